@@ -1,0 +1,1 @@
+"""A multi-cluster control plane for Kubernetes."""

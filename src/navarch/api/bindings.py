@@ -1,0 +1,226 @@
+"""ResourceBinding and its cluster-scoped twin: the hub's one record of where a template is."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from navarch.api.conditions import Condition
+from navarch.api.model import Metadata, Model
+from navarch.api.placement import Placement
+from navarch.api.propagation import Failover, PurgeMode, Suspension
+from navarch.api.selectors import LabelSelector
+from navarch.objects.identity import GroupKind, Key
+
+Health = Literal["Healthy", "Unhealthy", "Unknown"]
+
+
+class ObjectReference(Model, frozen=True, kw_only=True):
+    """A template."""
+
+    api_version: str
+    """Its group and version."""
+    kind: str
+    """Its kind."""
+    name: str
+    """Its name."""
+    namespace: str = ""
+    """Its namespace, if it has one."""
+    uid: str = ""
+    """Its UID."""
+
+    @property
+    def key(self) -> Key:
+        return Key(*GroupKind.of(self.api_version, self.kind), self.namespace, self.name)
+
+
+class TargetCluster(Model, frozen=True, kw_only=True):
+    """A cluster that gets a copy."""
+
+    name: str
+    """The cluster."""
+    replicas: int | None = None
+    """Its share. Unset for kinds without replicas."""
+
+
+class ReplicaRequirements(Model, frozen=True, kw_only=True):
+    """What one replica needs."""
+
+    resource_request: dict[str, str | int] = {}
+    """The resources that it requests."""
+    node_claim: dict[str, Any] | None = None
+    """Its nodeSelector, tolerations and hardNodeAffinity."""
+    namespace: str = ""
+    """The namespace that it runs in."""
+    priority_class_name: str = ""
+    """Its priority class."""
+
+
+class EvictionTask(Model, frozen=True, kw_only=True):
+    """A cluster that the template is moving away from."""
+
+    from_cluster: str
+    """The cluster."""
+    reason: str
+    """TaintUntolerated or ApplicationFailure."""
+    producer: str
+    """What asked for the eviction."""
+    purge_mode: PurgeMode = "Gracefully"
+    """When the old copy goes."""
+    message: str = ""
+    """The cause, for people."""
+    replicas: int | None = None
+    """The share that the cluster had."""
+    creation_timestamp: datetime | None = None
+    """When the eviction began."""
+    grace_period_seconds: int | None = None
+    """When to give up waiting for a healthy replacement."""
+    suppress_deletion: bool | None = None
+    """True keeps the old copy. Set it to false to let the copy go."""
+
+
+class Dependent(Model, frozen=True, kw_only=True):
+    """A binding whose template uses this one."""
+
+    name: str
+    """The binding's name."""
+    namespace: str = ""
+    """Its namespace."""
+    clusters: tuple[TargetCluster, ...] = ()
+    """Where it needs this template."""
+
+
+class Dependency(Model, frozen=True, kw_only=True):
+    """Something that a template uses, by name or by labels."""
+
+    api_version: str
+    """Its group and version."""
+    kind: str
+    """Its kind."""
+    namespace: str = ""
+    """Its namespace."""
+    name: str = ""
+    """Its name."""
+    label_selector: LabelSelector | None = None
+    """Its labels, if it has no name."""
+
+
+class PlacedDependency(Dependency, frozen=True, kw_only=True):
+    """Something that the copies use, and where."""
+
+    clusters: tuple[str, ...] = ()
+    """The clusters whose copy uses it, or may still use it."""
+
+
+class PlacedClaim(Model, frozen=True, kw_only=True):
+    """A wish for the template from something other than its propagation policy."""
+
+    source: str
+    """What made the wish."""
+    clusters: tuple[TargetCluster, ...] = ()
+    """Where it puts the template."""
+
+
+class Departure(Model, frozen=True, kw_only=True):
+    """A cluster that is told to give up its copy, and has not yet confirmed."""
+
+    name: str
+    """The cluster."""
+    release: bool = False
+    """The copy is to stay, unmanaged."""
+
+
+class BindingSuspension(Suspension, frozen=True, kw_only=True):
+    """Pauses delivery or scheduling."""
+
+    scheduling: bool = False
+    """Keep the present clusters and shares."""
+
+
+class BindingSpec(Model, frozen=True, kw_only=True):
+    """Where a template goes, and on what terms."""
+
+    resource: ObjectReference
+    """The template."""
+    clusters: tuple[TargetCluster, ...] = ()
+    """The clusters that its propagation policy chose."""
+    replicas: int | None = None
+    """The template's replicas."""
+    replica_requirements: ReplicaRequirements | None = None
+    """What one replica needs."""
+    placement: Placement | None = None
+    """The policy's placement, as last activated."""
+    failover: Failover | None = None
+    """The policy's failover."""
+    suspension: BindingSuspension | None = None
+    """The policy's suspension."""
+    propagate_deps: bool = False
+    """Whether dependencies follow."""
+    conflict_resolution: Literal["Abort", "Overwrite"] = "Abort"
+    """Whether to leave or adopt an object that a member already has."""
+    preserve_resources_on_deletion: bool = False
+    """Whether copies outlive the template."""
+    graceful_eviction_tasks: tuple[EvictionTask, ...] = ()
+    """Clusters that the template is moving away from."""
+    required_by: tuple[Dependent, ...] = ()
+    """Bindings that pull this template along."""
+    reschedule_triggered_at: datetime | None = None
+    """Asks for a fresh schedule."""
+    rescheduled_for: datetime | None = None
+    """The last rescheduleTriggeredAt that was carried out."""
+    affinity_name: str = ""
+    """The entry of clusterAffinities that is in use."""
+    claims: tuple[PlacedClaim, ...] = ()
+    """Other wishes for this template. It goes to the union."""
+    dependencies: tuple[PlacedDependency, ...] = ()
+    """What this template pulls along."""
+    leaving: tuple[Departure, ...] = ()
+    """Clusters that have yet to confirm that their copy is gone."""
+
+
+class CopyStatus(Model, frozen=True, kw_only=True):
+    """The state of one cluster's copy."""
+
+    cluster_name: str
+    """The cluster."""
+    applied: bool = False
+    """Whether the cluster holds the copy as it is rendered now."""
+    applied_message: str = ""
+    """Why not."""
+    health: Health
+    """Whether the copy works."""
+    status: dict[str, Any] | None = None
+    """The copy's own status."""
+    digest: str = ""
+    """The hash of the manifest that the copy was made from. Left out for Secrets."""
+    drift: tuple[str, ...] = ()
+    """Fields that were changed or added on the member."""
+    stale: bool = False
+    """The cluster is out of reach, so this is its last word."""
+    finished: bool = False
+    """The copy ran to its end, and is never created again."""
+    unhealthy_since: datetime | None = None
+    """When the copy turned Unhealthy, if application failover is on."""
+
+
+class BindingStatus(Model, frozen=True, kw_only=True):
+    """What became of a template."""
+
+    conditions: tuple[Condition, ...] = ()
+    """Scheduled, FullyApplied, and while they apply, Dispatching and Drifted."""
+    aggregated_status: tuple[CopyStatus, ...] = ()
+    """Each cluster's copy."""
+    last_scheduled_time: datetime | None = None
+    """When the binding was last scheduled."""
+    scheduler_observed_generation: int | None = None
+    """The generation that was last scheduled."""
+    scheduler_observing_affinity_name: str = ""
+    """The entry of clusterAffinities that is in use."""
+
+
+class Binding(Model, frozen=True, kw_only=True):
+    """Records where one template is placed and how its copies fare. Only the hub writes it."""
+
+    metadata: Metadata
+    spec: BindingSpec
+    """Where the template goes, and on what terms."""
+    status: BindingStatus = BindingStatus()
+    """What became of it."""

@@ -1,0 +1,75 @@
+"""What the hub asks of a member's syncer, and what the syncer answers."""
+
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+
+from navarch.api.bindings import Health
+from navarch.objects.identity import Key
+from navarch.objects.pointers import Path
+
+
+class Action(StrEnum):
+    APPLY = "apply"
+    HOLD = "hold"
+    """Watch what is there, and neither update nor repair it."""
+    REMOVE = "remove"
+    RELEASE = "release"
+    """Leave the copy in place, unmanaged."""
+
+
+class DriftMode(StrEnum):
+    REPAIR = "repair"
+    REPORT = "report"
+    IGNORE = "ignore"
+
+
+class Handling(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How a copy is to be treated once it is on the member."""
+
+    drift: DriftMode = DriftMode.REPAIR
+    member_fields: tuple[Path, ...] = ()
+    """Set at creation, and left to the member afterwards."""
+    adopt: bool = False
+    """Take over an object of the same name that no hub owns."""
+    recreate: bool = False
+    """Delete and create the copy if an edit changes an immutable field."""
+    create: bool = True
+    """False for work that has finished and must not run again."""
+
+
+class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What should become of one object on one member."""
+
+    key: Key
+    action: Action
+    manifest: bytes = b""
+    """JSON. Clusters that get the same copy share these bytes."""
+    api_version: str = ""
+    digest: str = ""
+    handling: Handling = Handling()
+
+    def __repr__(self) -> str:
+        return f"<{self.action} {self.key}>"  # The manifest may be a Secret's.
+
+
+class Report(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What came of an intent."""
+
+    key: Key
+    action: Action
+    """The action of the intent that this answers."""
+    digest: str = ""
+    """The digest that the copy carries. Empty if the member has no copy."""
+    error: str = ""
+    """Why the intent is not met."""
+    drift: tuple[str, ...] = ()
+    status: dict[str, Any] | None = None
+    health: Health = "Unknown"
+    finished: bool = False
+
+    @property
+    def departed(self) -> bool:
+        """Whether this confirms that the hub has nothing of the object left on the member."""
+        return self.action in (Action.REMOVE, Action.RELEASE) and not self.error

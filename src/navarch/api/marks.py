@@ -1,0 +1,68 @@
+"""The labels, annotations and reserved names that Navarch reads and writes."""
+
+SYSTEM_NAMESPACE = "navarch-system"
+CLUSTER_NAMESPACE = "karmada-cluster"
+
+# Written by users, on a template or on its policy.
+DRIFT = "navarch.io/drift"
+MEMBER_OWNED_FIELDS = "navarch.io/member-owned-fields"
+ON_IMMUTABLE_CHANGE = "navarch.io/on-immutable-change"
+STATUS_MODE = "navarch.io/status"
+
+# Written by users, on a template.
+CONFLICT_RESOLUTION = "work.karmada.io/conflict-resolution"
+DELETION_PROTECTED = "resourcetemplate.karmada.io/deletion-protected"
+RETAIN_REPLICAS = "resourcetemplate.karmada.io/retain-replicas"
+CLAIMED_BY = "resourcetemplate.karmada.io/claimed-by"
+SKIP_NAMESPACE = "namespace.karmada.io/skip-auto-propagation"
+
+# A policy's claim, on the template, its binding and its copies.
+POLICY_ID = "propagationpolicy.karmada.io/permanent-id"
+POLICY_NAME = "propagationpolicy.karmada.io/name"
+POLICY_NAMESPACE = "propagationpolicy.karmada.io/namespace"
+CLUSTER_POLICY_ID = "clusterpropagationpolicy.karmada.io/permanent-id"
+CLUSTER_POLICY_NAME = "clusterpropagationpolicy.karmada.io/name"
+DORMANT = "navarch.io/dormant"
+
+# On bindings.
+FINALIZER = "navarch.io/copies"
+APPLIED_PLACEMENT = "policy.karmada.io/applied-placement"
+DEPENDENCIES = "resourcebinding.karmada.io/dependencies"
+DEPENDED_BY = "resourcebinding.karmada.io/depended-by-"
+DEFINED_BY = "navarch.io/defined-by"
+
+# On bindings and copies.
+FORMAT = "navarch.io/format"
+FORMAT_VERSION = "1"
+BINDING_ID = "resourcebinding.karmada.io/permanent-id"
+CLUSTER_BINDING_ID = "clusterresourcebinding.karmada.io/permanent-id"
+
+# On copies.
+HUB = "navarch.io/hub"
+DIGEST = "navarch.io/digest"
+ADOPTED = "navarch.io/adopted"
+MANAGED = "karmada.io/managed"
+BINDING_NAME = "resourcebinding.karmada.io/name"
+BINDING_NAMESPACE = "resourcebinding.karmada.io/namespace"
+CLUSTER_BINDING_NAME = "clusterresourcebinding.karmada.io/name"
+TEMPLATE_UID = "resourcetemplate.karmada.io/uid"
+TEMPLATE_GENERATION = "resourcetemplate.karmada.io/generation"
+
+# On Clusters.
+PURGE = "navarch.io/purge"
+ABANDON = "navarch.io/abandon"
+
+CLAIM_LABELS = frozenset({POLICY_ID, CLUSTER_POLICY_ID})
+CLAIM_ANNOTATIONS = frozenset({POLICY_NAME, POLICY_NAMESPACE, CLUSTER_POLICY_NAME, DORMANT})
+
+_HUB_WRITTEN = (
+    CLAIM_LABELS
+    | CLAIM_ANNOTATIONS
+    | {FORMAT, BINDING_ID, CLUSTER_BINDING_ID, BINDING_NAME, BINDING_NAMESPACE, CLUSTER_BINDING_NAME}
+    | {HUB, DIGEST, ADOPTED, MANAGED, TEMPLATE_UID, TEMPLATE_GENERATION}
+)
+
+
+def is_mark(key: str) -> bool:
+    """Whether a label or annotation is the hub's bookkeeping, and so no part of what a user declared."""
+    return key in _HUB_WRITTEN

@@ -1,0 +1,104 @@
+"""PropagationPolicy and its cluster-scoped twin."""
+
+from typing import Literal
+
+from navarch.api.model import Metadata, Model
+from navarch.api.placement import Placement
+from navarch.api.selectors import ResourceSelector
+
+PurgeMode = Literal["Directly", "Gracefully", "Never", "Immediately", "Graciously"]
+
+
+class DecisionConditions(Model, frozen=True, kw_only=True):
+    """When a copy counts as failed."""
+
+    toleration_seconds: int = 300
+    """How long it must be Unhealthy without a break."""
+
+
+class ApplicationFailover(Model, frozen=True, kw_only=True):
+    """Moves a workload off a cluster where it stays unhealthy."""
+
+    decision_conditions: DecisionConditions
+    """When to move it."""
+    purge_mode: PurgeMode = "Gracefully"
+    """When the failed copy goes: once its replacement is healthy, first of all, or never."""
+    grace_period_seconds: int | None = None
+    """Remove the failed copy after this long even with no healthy replacement. Unset means wait."""
+
+
+class ClusterFailover(Model, frozen=True, kw_only=True):
+    """How a workload leaves a cluster with a NoExecute taint."""
+
+    purge_mode: Literal["Directly", "Gracefully"] = "Gracefully"
+    """Gracefully waits for a healthy replacement; Directly removes the old copy first."""
+
+
+class Failover(Model, frozen=True, kw_only=True):
+    """What happens when a cluster or a copy fails."""
+
+    application: ApplicationFailover | None = None
+    """Failover on bad health. Needs propagateDeps."""
+    cluster: ClusterFailover | None = None
+    """Failover on a NoExecute taint."""
+
+
+class ClusterNames(Model, frozen=True, kw_only=True):
+    """Some clusters."""
+
+    cluster_names: tuple[str, ...] = ()
+    """Their names."""
+
+
+class Suspension(Model, frozen=True, kw_only=True):
+    """Stops creation, updates and repair. Scheduling, status and deletion go on."""
+
+    dispatching: bool = False
+    """Suspend on every cluster."""
+    dispatching_on_clusters: ClusterNames | None = None
+    """Suspend on these clusters."""
+
+    def covers(self, cluster: str) -> bool:
+        some = self.dispatching_on_clusters
+        return self.dispatching or (some is not None and cluster in some.cluster_names)
+
+
+class PropagationSpec(Model, frozen=True, kw_only=True):
+    """What to propagate, and where."""
+
+    resource_selectors: tuple[ResourceSelector, ...]
+    """The templates. One matching selector is enough."""
+    placement: Placement = Placement()
+    """The clusters, and each one's replicas."""
+    priority: int = 0
+    """Among policies that match an unclaimed template, the highest wins."""
+    preemption: Literal["Always", "Never"] = "Never"
+    """Whether to take templates from policies of lower priority."""
+    activation_preference: Literal["Lazy"] | None = None
+    """Lazy holds back changes to this policy until each template is next edited."""
+    dependent_overrides: tuple[str, ...] = ()
+    """Override policies that must exist before anything is sent."""
+    propagate_deps: bool = False
+    """Send the ConfigMaps, Secrets, ServiceAccounts and claims that a template uses along with it."""
+    conflict_resolution: Literal["Abort", "Overwrite"] = "Abort"
+    """Whether to leave or adopt an object that a member already has."""
+    preserve_resources_on_deletion: bool = False
+    """Leave the copies in place, unmanaged, when the template is deleted."""
+    suspension: Suspension | None = None
+    """Pauses delivery."""
+    failover: Failover | None = None
+    """Moves workloads away from failures."""
+    scheduler_name: str = "default-scheduler"
+    """There is one scheduler, default-scheduler."""
+
+
+class PropagationPolicy(Model, frozen=True, kw_only=True):
+    """Places the templates that it selects on member clusters."""
+
+    metadata: Metadata
+    spec: PropagationSpec
+    """What to propagate, and where."""
+
+    @property
+    def kind(self) -> str:
+        return "PropagationPolicy" if self.metadata.namespace else "ClusterPropagationPolicy"

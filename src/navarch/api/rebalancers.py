@@ -1,0 +1,65 @@
+"""WorkloadRebalancer."""
+
+from datetime import datetime
+from typing import Literal
+
+from navarch.api.model import Metadata, Model
+from navarch.objects.identity import GroupKind, Key
+
+
+class WorkloadReference(Model, frozen=True, kw_only=True):
+    """A template."""
+
+    api_version: str
+    """Its group and version."""
+    kind: str
+    """Its kind."""
+    name: str
+    """Its name."""
+    namespace: str = ""
+    """Its namespace, if it has one."""
+
+    @property
+    def key(self) -> Key:
+        return Key(*GroupKind.of(self.api_version, self.kind), self.namespace, self.name)
+
+
+class RebalancerSpec(Model, frozen=True, kw_only=True):
+    """What to schedule afresh."""
+
+    workloads: tuple[WorkloadReference, ...]
+    """The templates."""
+    ttl_seconds_after_finished: int | None = None
+    """Delete this object so long after it has finished."""
+
+
+class ObservedWorkload(Model, frozen=True, kw_only=True):
+    """What happened to one template."""
+
+    workload: WorkloadReference
+    """The template."""
+    result: Literal["Successful", "Failed"]
+    """Successful means that a fresh schedule was asked for."""
+    reason: str = ""
+    """Why it failed."""
+
+
+class RebalancerStatus(Model, frozen=True, kw_only=True):
+    """What happened."""
+
+    observed_workloads: tuple[ObservedWorkload, ...] = ()
+    """One result for each template."""
+    observed_generation: int | None = None
+    """The generation that the results are for."""
+    finish_time: datetime | None = None
+    """When the last template was dealt with."""
+
+
+class WorkloadRebalancer(Model, frozen=True, kw_only=True):
+    """Schedules templates afresh, from their first affinity."""
+
+    metadata: Metadata
+    spec: RebalancerSpec
+    """What to schedule afresh."""
+    status: RebalancerStatus = RebalancerStatus()
+    """What happened."""

@@ -1,0 +1,5 @@
+"""The root of every expected failure."""
+
+
+class NavarchError(Exception):
+    """A failure whose message names its cause and is fit to show to a person as it is."""

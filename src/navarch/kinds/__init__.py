@@ -1,0 +1,1 @@
+"""What each kind means: replicas, member-owned fields, dependencies, health and status."""

@@ -1,0 +1,87 @@
+"""The questions that Navarch asks about an object, and the answers for a kind that it does not know."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from navarch.api.bindings import CopyStatus, Dependency, Health, ReplicaRequirements
+from navarch.errors import NavarchError
+from navarch.objects.identity import Obj
+from navarch.objects.pointers import Path
+
+
+class InterpreterError(NavarchError):
+    """An object could not be understood. Whatever depends on the answer is held as it is."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    replicas: int
+    requirements: ReplicaRequirements | None = None
+
+
+@dataclass(frozen=True)
+class Share:
+    """One cluster's part of a workload."""
+
+    replicas: int
+    cluster: str = ""
+    split: tuple[tuple[str, int], ...] = ()
+    """Every cluster's replicas, if they were divided. A Job splits its completions by them."""
+
+
+class Interpreter:
+    """No method changes its arguments, unless it says so. Any may raise `InterpreterError`."""
+
+    blocking: bool = False
+    """Whether calls wait for a script, and so must be kept off the event loop."""
+
+    member_fields: tuple[Path, ...] = ()
+    """What a member's own controllers fill in. It is never reported as drift."""
+
+    replica_field: Path | None = None
+    """Where the replica count is, if that is known."""
+
+    def prune(self, template: Obj) -> None:
+        """Remove, in place, what the hub's API server generated for this kind.
+
+        The template still has its status, and the managedFields of a Service.
+        """
+
+    def workload(self, template: Obj) -> Workload | None:
+        """None for a kind without replicas, which goes whole to every chosen cluster."""
+        return None
+
+    def revise(self, manifest: Obj, share: Share) -> Obj:
+        """The manifest with one cluster's replicas. It may be changed in place."""
+        return manifest
+
+    def dependencies(self, manifest: Obj) -> Sequence[Dependency]:
+        return ()
+
+    def retain(self, manifest: Obj, copy: Obj) -> Obj:
+        """The manifest to apply over an existing copy. It may be changed in place."""
+        return manifest
+
+    def reflect(self, copy: Obj) -> Obj | None:
+        """The part of a copy's status that is reported to the hub."""
+        status = copy.get("status")
+        return status if isinstance(status, dict) else None
+
+    def health(self, copy: Obj) -> Health:
+        return "Healthy"
+
+    def finished(self, obj: Obj) -> bool:
+        """Whether a template or a copy has run to its end, and must not run again."""
+        return False
+
+    def aggregate(
+        self, template: Obj, copies: Sequence[CopyStatus], *, per_cluster: bool, now: datetime
+    ) -> Obj | None:
+        """The template's whole new status, or None to leave it alone.
+
+        There is one item for each target cluster, also for those that have not reported. An item is
+        `applied` only if its copy was made from the template as it is now. Given its own result as the
+        template's status, this returns the same again, whatever the time.
+        """
+        return None

@@ -1,0 +1,1 @@
+"""A thin Kubernetes client, with discovery, informers and a work queue."""

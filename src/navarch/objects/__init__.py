@@ -1,0 +1,1 @@
+"""The formats of Kubernetes objects: identity, pointers, selectors, quantities, files. No I/O."""

@@ -1,0 +1,63 @@
+"""Objects as plain JSON, and the keys that name them in any version."""
+
+from typing import Any, NamedTuple, TypeAlias
+
+import msgspec
+
+Obj: TypeAlias = dict[str, Any]
+
+
+class GroupKind(NamedTuple):
+    group: str
+    kind: str
+
+    @classmethod
+    def of(cls, api_version: str, kind: str) -> "GroupKind":
+        return cls(api_version.rpartition("/")[0], kind)
+
+    def api_version(self, version: str) -> str:
+        return f"{self.group}/{version}" if self.group else version
+
+    def __str__(self) -> str:
+        return f"{self.kind}.{self.group}" if self.group else self.kind
+
+
+class Key(NamedTuple):
+    """One object. The namespace is empty if its kind is cluster-scoped."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, obj: Obj) -> "Key":
+        metadata = obj["metadata"]
+        group_kind = GroupKind.of(obj["apiVersion"], obj["kind"])
+        return cls(*group_kind, metadata.get("namespace") or "", metadata["name"])
+
+    @property
+    def group_kind(self) -> GroupKind:
+        return GroupKind(self.group, self.kind)
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}" if self.namespace else f"{self.kind} {self.name}"
+
+
+NAMESPACE = GroupKind("", "Namespace")
+SECRET = GroupKind("", "Secret")
+CRD = GroupKind("apiextensions.k8s.io", "CustomResourceDefinition")
+
+
+def labels_of(obj: Obj) -> dict[str, str]:
+    return obj.get("metadata", {}).get("labels") or {}
+
+
+def annotations_of(obj: Obj) -> dict[str, str]:
+    return obj.get("metadata", {}).get("annotations") or {}
+
+
+def clone(obj: Obj) -> Obj:
+    """A deep copy. A trip through JSON is several times faster than `copy.deepcopy`."""
+    copy: Obj = msgspec.json.decode(msgspec.json.encode(obj))
+    return copy

@@ -1,0 +1,49 @@
+"""Forgiving access to nested JSON, by paths and by JSON pointers (RFC 6901)."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+from navarch.errors import NavarchError
+
+Path: TypeAlias = tuple[str, ...]
+
+
+def parse_pointer(pointer: str) -> Path:
+    if not pointer.startswith("/"):
+        raise NavarchError(f"{pointer!r} is not a JSON pointer: it must start with '/'")
+    return tuple(step.replace("~1", "/").replace("~0", "~") for step in pointer[1:].split("/"))
+
+
+def format_pointer(path: Iterable[str]) -> str:
+    return "".join("/" + step.replace("~", "~0").replace("/", "~1") for step in path)
+
+
+def dig(value: Any, *path: str) -> Any:
+    """The value at the path, or None if any step is missing."""
+    for step in path:
+        if isinstance(value, dict):
+            value = value.get(step)
+        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return None
+    return value
+
+
+def put(root: Any, path: Sequence[str], value: Any) -> None:
+    """Set a value in place. Missing maps on the way are made; missing list items are not."""
+    *parents, last = path
+    for step in parents:
+        if isinstance(root, dict) and root.get(step) is None:
+            root[step] = {}
+        root = dig(root, step)
+    if isinstance(root, dict):
+        root[last] = value
+    elif isinstance(root, list) and dig(root, last) is not None:
+        root[int(last)] = value
+
+
+def drop(root: Any, *path: str) -> None:
+    """Remove a map's entry in place, if it is there."""
+    if isinstance(parent := dig(root, *path[:-1]), dict):
+        parent.pop(path[-1], None)
