@@ -1,0 +1,38 @@
+"""Webster's method (Sainte-Laguë), which splits a whole number in proportion."""
+
+import heapq
+from collections.abc import Mapping
+
+
+def apportion(total: int, weights: Mapping[str, int], *, descending: bool = False) -> dict[str, int]:
+    """Give each name its share of the total. Raising the total never lowers a share.
+
+    The result is that of handing out units one by one to the largest `weight / (2 * given + 1)`, with ties
+    going to whoever has fewer, then by name. A name of weight zero gets nothing, unless all weigh zero:
+    then they count as equal. The cost does not depend on the total.
+    """
+    names = sorted((name for name, weight in weights.items() if weight > 0), reverse=descending)
+    if not names:
+        return apportion(total, dict.fromkeys(weights, 1), descending=descending) if weights else {}
+
+    # Rounding the quotas of a slightly smaller total is a state that the one-by-one process passes through:
+    # it grants every claim above one threshold. It overshoots by at most half a unit for each name.
+    head_start = max(0, total - (len(names) + 1) // 2)
+    whole = sum(weights[name] for name in names)
+    shares = dict.fromkeys(weights, 0)
+    for name in names:
+        shares[name] = (2 * weights[name] * head_start + whole) // (2 * whole)
+
+    # Two unequal fractions over these weights differ by at least 1 / scale, so whole numbers order them.
+    scale = whole * whole
+
+    def claim(rank: int) -> tuple[int, int, int]:
+        given = shares[names[rank]]
+        return (2 * given + 1) * scale // weights[names[rank]], given, rank
+
+    claims = sorted(map(claim, range(len(names))))
+    for _ in range(total - sum(shares.values())):
+        rank = claims[0][2]
+        shares[names[rank]] += 1
+        heapq.heapreplace(claims, claim(rank))
+    return shares
