@@ -1,0 +1,45 @@
+"""Reads what `-f` and its relatives name: files, folders, and `-` for standard input."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from navarch.errors import NavarchError
+from navarch.objects.documents import MAX_BYTES, parse_documents, parse_objects
+from navarch.objects.identity import Obj
+
+_SUFFIXES = (".json", ".yaml", ".yml")
+
+
+def read_objects(paths: Iterable[str | Path], *, recursive: bool = False) -> list[Obj]:
+    """The Kubernetes objects in all the paths, in order."""
+    return [obj for data, source in _contents(paths, recursive) for obj in parse_objects(data, source)]
+
+
+def read_documents(path: str | Path) -> list[Any]:
+    """The documents at one path, of any shape."""
+    return [value for data, source in _contents([path], False) for value in parse_documents(data, source)]
+
+
+def _contents(paths: Iterable[str | Path], recursive: bool) -> Iterator[tuple[bytes, str]]:
+    # One byte past the limit is enough for the parser to refuse, even if the input never ends.
+    for path in paths:
+        if str(path) == "-":
+            yield sys.stdin.buffer.read(MAX_BYTES + 1), "standard input"
+            continue
+        try:
+            for file in _files(Path(path), recursive):
+                with file.open("rb") as stream:
+                    yield stream.read(MAX_BYTES + 1), str(file)
+        except OSError as error:
+            raise NavarchError(f"cannot read {error.filename or path}: {error.strerror}") from None
+
+
+def _files(path: Path, recursive: bool) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    entries = path.rglob("*") if recursive else path.iterdir()
+    if files := sorted(entry for entry in entries if entry.suffix in _SUFFIXES and not entry.is_dir()):
+        return files
+    raise NavarchError(f"{path} holds no .json, .yaml or .yml file")

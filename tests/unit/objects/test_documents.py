@@ -1,0 +1,90 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from navarch.errors import NavarchError
+from navarch.objects.documents import MAX_BYTES, dump_yaml, parse_documents, parse_objects, parse_yaml
+
+VALUES = {
+    "timestamps stay strings": ("[2024-01-02, 2024-01-02T03:04:05Z]", ["2024-01-02", "2024-01-02T03:04:05Z"]),
+    "there is no base 60": ("a: 22:22", {"a": "22:22"}),
+    "short booleans count": ("[y, N, on, Off, 'y']", [True, False, True, False, "y"]),
+    "numbers in every base": ("[0644, 0o644, 0x1f, 1_000, 1e3, 1.5, 09]", [420, 420, 31, 1000, 1000, 1.5, 9]),
+    "keys become strings": ("{80: a, yes: b}", {"80": "a", "true": "b"}),
+    "an equals sign is text": ("a: =", {"a": "="}),
+    "a tag forces a string": ("a: !!str 1", {"a": "1"}),
+    "maps merge": ("a: &a {x: 1, z: 1}\nb: {<<: *a, z: 2}", {"a": {"x": 1, "z": 1}, "b": {"x": 1, "z": 2}}),
+    "JSON may hold tabs and surrogate pairs": ('{\n\t"a": "\\ud83d\\ude00"\n}', {"a": "😀"}),
+    "nothing is None": ("# a comment\n", None),
+}
+
+
+@pytest.mark.parametrize(("text", "expected"), VALUES.values(), ids=VALUES)
+def test_values(text, expected):
+    assert repr(parse_yaml(text)) == repr(expected)
+
+
+STREAMS = {
+    "empty documents": b"---\n---\na: 1\n---\n# nothing\n---\na: 2\n---\n",
+    "a BOM and CRLF": b"\xef\xbb\xbfa: 1\r\n---\r\na: 2\r\n",
+    "UTF-16": "a: 1\n---\na: 2".encode("utf-16"),
+    "JSON objects in a row": b'{"a": 1}\n{"a": 2}',
+    "JSON objects with separators": b'{"a": 1}\n---\n{"a": 2}',
+}
+
+
+@pytest.mark.parametrize("data", STREAMS.values(), ids=STREAMS)
+def test_streams(data):
+    assert parse_documents(data, "f") == [{"a": 1}, {"a": 2}]
+
+
+def test_aliases_are_separate_copies():
+    value = parse_yaml("a: &a {x: 1}\nb: *a")
+    assert value["a"] == value["b"]
+    assert value["a"] is not value["b"]
+
+
+def test_lists_are_flattened():
+    data = b"{apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: PodList, items: [{spec: {}}]}]}"
+    assert parse_objects(data, "f") == [{"apiVersion": "v1", "kind": "Pod", "spec": {}}]
+
+
+LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
+REFUSED = {
+    "bad syntax": (b"a: 1\nb: hunter2: [", "f, line 2: not valid YAML"),
+    "no kind": (b"---\n---\napiVersion: hunter2", "f, line 3: the object has no kind"),
+    "no map": (b"hunter2", "f, line 1: expected a Kubernetes object"),
+    "an alias bomb": (LAUGHS.encode(), "aliases expand to more than 16 MiB"),
+    "an alias of itself": (b"&hunter2 [*hunter2]", "an alias names no anchor"),
+    "deep YAML": (b"[" * 100_000, "nested more than 200 deep"),
+    "deep JSON": (b"[" * 300 + b"]" * 300, "nested more than 200 deep"),
+    "infinity": (b"a: .inf", "no JSON form"),
+    "binary data": (b"\xff\x00\xfe", "not UTF-8"),
+    "a control character": (b"a: \x00", "control characters"),
+}
+
+
+@pytest.mark.parametrize(("data", "message"), REFUSED.values(), ids=REFUSED)
+def test_refusals_name_the_place_but_no_value(data, message):
+    with pytest.raises(NavarchError, match=message) as caught:
+        parse_objects(data, "f")
+    assert "hunter2" not in str(caught.value)
+
+
+def test_size_is_limited():
+    with pytest.raises(NavarchError, match="limit of 64 MiB"):
+        parse_objects(bytes(MAX_BYTES + 1), "f")
+
+
+TEXT = st.text() | st.sampled_from(["y", "1e3", "0o7", "<<", ".inf", "a\n b\n", "2024-01-02"])
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers(-(2**63), 2**63) | TEXT,
+    lambda inner: st.lists(inner) | st.dictionaries(TEXT, inner),
+    max_leaves=10,
+)
+
+
+@settings(derandomize=True, deadline=None)
+@given(JSON)
+def test_what_is_dumped_reads_back(value):
+    assert parse_yaml(dump_yaml(value)) == value
