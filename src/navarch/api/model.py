@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import msgspec
 
@@ -15,10 +15,22 @@ class Rule:
 
     expression: str
     message: str
+    field: str = ""
+    """The field to blame, such as `failover.application`. Empty blames the whole model."""
+
+
+@dataclass(frozen=True)
+class Unsupported:
+    """A peer's field that Navarch does not act on. Left out of the schema, it would vanish unremarked."""
+
+    name: str
+    advice: str
+    type: Literal["object", "array", "boolean"] = "object"
 
 
 class Model(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
     rules: ClassVar[tuple[Rule, ...]] = ()
+    unsupported: ClassVar[tuple[Unsupported, ...]] = ()
 
 
 class OwnerReference(Model, frozen=True, kw_only=True):

@@ -1,0 +1,167 @@
+"""The kinds that the hub serves. To add one, model it and list it here."""
+
+from dataclasses import dataclass, replace
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+from navarch.api.bindings import Binding
+from navarch.api.clusters import Cluster, ClusterTaintPolicy
+from navarch.api.customizations import Customization
+from navarch.api.model import Model
+from navarch.api.overrides import OverridePolicy
+from navarch.api.propagation import PropagationPolicy
+from navarch.api.rebalancers import WorkloadRebalancer
+from navarch.objects.identity import GroupKind
+
+M_co = TypeVar("M_co", bound=Model, covariant=True)
+
+
+class Column(NamedTuple):
+    """A column of `kubectl get`."""
+
+    name: str
+    path: str
+    type: Literal["string", "integer", "boolean", "date"] = "string"
+    wide: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServedKind(Generic[M_co]):
+    group: str
+    version: str = "v1alpha1"
+    kind: str
+    plural: str
+    short_names: tuple[str, ...] = ()
+    namespaced: bool = False
+    model: type[M_co]
+    columns: tuple[Column, ...] = ()
+    has_status: bool = False
+    """Whether status is a subresource."""
+    hub_written: bool = False
+    """Whether the objects are the hub's records, which users only read."""
+
+    @property
+    def api_version(self) -> str:
+        return f"{self.group}/{self.version}"
+
+    @property
+    def group_kind(self) -> GroupKind:
+        return GroupKind(self.group, self.kind)
+
+    @property
+    def crd_name(self) -> str:
+        return f"{self.plural}.{self.group}"
+
+
+def _cluster_scoped(twin: ServedKind[M_co]) -> ServedKind[M_co]:
+    return replace(
+        twin,
+        kind=f"Cluster{twin.kind}",
+        plural=f"cluster{twin.plural}",
+        short_names=tuple(f"c{name}" for name in twin.short_names),
+        namespaced=False,
+    )
+
+
+def _condition(type_: str, field: str = "status") -> str:
+    return f'.status.conditions[?(@.type=="{type_}")].{field}'
+
+
+CLUSTER = ServedKind(
+    group="cluster.karmada.io",
+    kind="Cluster",
+    plural="clusters",
+    model=Cluster,
+    has_status=True,
+    columns=(
+        Column("Version", ".status.kubernetesVersion"),
+        Column("Mode", ".spec.syncMode"),
+        Column("Ready", _condition("Ready")),
+        Column("Nodes", ".status.nodeSummary.readyNum", "integer", wide=True),
+        Column("Provider", ".spec.provider", wide=True),
+        Column("Region", ".spec.region", wide=True),
+        Column("Endpoint", ".spec.apiEndpoint", wide=True),
+    ),
+)
+PROPAGATION_POLICY = ServedKind(
+    group="policy.karmada.io",
+    kind="PropagationPolicy",
+    plural="propagationpolicies",
+    short_names=("pp",),
+    namespaced=True,
+    model=PropagationPolicy,
+    columns=(
+        Column("Conflict-Resolution", ".spec.conflictResolution"),
+        Column("Priority", ".spec.priority", "integer"),
+        Column("Replicas", ".spec.placement.replicaScheduling.replicaSchedulingType", wide=True),
+        Column("Preemption", ".spec.preemption", wide=True),
+    ),
+)
+CLUSTER_PROPAGATION_POLICY = _cluster_scoped(PROPAGATION_POLICY)
+OVERRIDE_POLICY = ServedKind(
+    group="policy.karmada.io",
+    kind="OverridePolicy",
+    plural="overridepolicies",
+    short_names=("op",),
+    namespaced=True,
+    model=OverridePolicy,
+)
+CLUSTER_OVERRIDE_POLICY = _cluster_scoped(OVERRIDE_POLICY)
+RESOURCE_BINDING = ServedKind(
+    group="work.karmada.io",
+    version="v1alpha2",
+    kind="ResourceBinding",
+    plural="resourcebindings",
+    short_names=("rb",),
+    namespaced=True,
+    model=Binding,
+    has_status=True,
+    hub_written=True,
+    columns=(
+        Column("Scheduled", _condition("Scheduled")),
+        Column("FullyApplied", _condition("FullyApplied")),
+        Column("Drifted", _condition("Drifted"), wide=True),
+        Column("Clusters", ".spec.clusters", wide=True),
+    ),
+)
+CLUSTER_RESOURCE_BINDING = _cluster_scoped(RESOURCE_BINDING)
+CLUSTER_TAINT_POLICY = ServedKind(
+    group="policy.karmada.io",
+    kind="ClusterTaintPolicy",
+    plural="clustertaintpolicies",
+    model=ClusterTaintPolicy,
+    columns=(Column("Taints", ".spec.taints"),),
+)
+WORKLOAD_REBALANCER = ServedKind(
+    group="apps.karmada.io",
+    kind="WorkloadRebalancer",
+    plural="workloadrebalancers",
+    model=WorkloadRebalancer,
+    has_status=True,
+    columns=(Column("Finished", ".status.finishTime", "date"),),
+)
+CUSTOMIZATION = ServedKind(
+    group="config.karmada.io",
+    kind="ResourceInterpreterCustomization",
+    plural="resourceinterpretercustomizations",
+    short_names=("ric",),
+    model=Customization,
+    has_status=True,
+    columns=(
+        Column("Target-API-Version", ".spec.target.apiVersion"),
+        Column("Target-Kind", ".spec.target.kind"),
+        Column("Ready", _condition("Ready")),
+    ),
+)
+
+SERVED: tuple[ServedKind[Model], ...] = (
+    CLUSTER,
+    PROPAGATION_POLICY,
+    CLUSTER_PROPAGATION_POLICY,
+    OVERRIDE_POLICY,
+    CLUSTER_OVERRIDE_POLICY,
+    RESOURCE_BINDING,
+    CLUSTER_RESOURCE_BINDING,
+    CLUSTER_TAINT_POLICY,
+    WORKLOAD_REBALANCER,
+    CUSTOMIZATION,
+)
