@@ -1,0 +1,178 @@
+"""Kubernetes' verbs, on plain JSON objects."""
+
+import random
+import re
+from collections.abc import AsyncIterator, Mapping
+from typing import Any, Self
+
+import msgspec
+
+from navarch.kube.connection import Connection
+from navarch.kube.errors import ApiError, KubeError, NotFoundError
+from navarch.kube.resources import Resource
+from navarch.kube.transport import REQUEST_TIMEOUT, Transport
+from navarch.objects.identity import Obj
+
+JSON = "application/json"
+_METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+_PAGE_SIZE = 500
+
+# The server reads an apply body as YAML, which refuses or folds these characters unless they are escaped.
+_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+
+
+class Client:
+    def __init__(self, connection: Connection, *, manager: str = "navarch") -> None:
+        self.transport = Transport(connection)
+        self.manager = manager
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self.transport.close()
+
+    async def read(self, path: str, *, seconds: float = REQUEST_TIMEOUT) -> bytes:
+        async with self.transport.open("GET", path, seconds=seconds) as response:
+            return await response.read()
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        media: str = JSON,
+        accept: str = JSON,
+    ) -> Obj:
+        headers = {"Accept": accept, "Content-Type": media}
+        async with self.transport.open(method, path, query=query, headers=headers, body=body) as response:
+            data = await response.read()
+        try:
+            return msgspec.json.decode(data, type=dict[str, Any])
+        except ValueError:
+            raise KubeError(f"{self.transport.connection.server} is not a Kubernetes API server") from None
+
+    async def get(self, resource: Resource, name: str, namespace: str = "") -> Obj | None:
+        try:
+            return await self.call("GET", resource.path(namespace, name))
+        except NotFoundError as error:
+            if not error.details.get("name"):
+                raise  # The kind is not served, which says nothing about the object.
+            return None
+
+    async def pages(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+    ) -> AsyncIterator[Obj]:
+        """A consistent list, a page at a time. Its items carry their apiVersion and kind."""
+        query = {"limit": str(_PAGE_SIZE), **_selectors(labels, fields)}
+        accept = _METADATA_ONLY if metadata_only else JSON
+        identity = {"apiVersion": resource.api_version, "kind": resource.kind}
+        while True:
+            page = await self.call("GET", resource.path(namespace), query=query, accept=accept)
+            page["items"] = [item | identity for item in page.get("items") or ()]
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            query["continue"] = token
+
+    async def list(
+        self,
+        resource: Resource,
+        namespace: str = "",
+        *,
+        labels: str = "",
+        fields: str = "",
+        metadata_only: bool = False,
+    ) -> list[Obj]:
+        pages = self.pages(resource, namespace, labels=labels, fields=fields, metadata_only=metadata_only)
+        return [item async for page in pages for item in page["items"]]
+
+    async def watch(
+        self, resource: Resource, version: str, namespace: str = "", *, labels: str = "", fields: str = ""
+    ) -> AsyncIterator[tuple[str, Obj]]:
+        """Events after `version`, until the server ends the watch."""
+        seconds = random.randint(300, 600)
+        query = {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(seconds),
+            **_selectors(labels, fields),
+        }
+        # Our own deadline catches a connection that died without a word.
+        path = resource.path(namespace)
+        async with self.transport.open("GET", path, query=query, seconds=seconds + 5) as response:
+            pending = bytearray()
+            async for chunk in response.content.iter_any():
+                pending += chunk
+                if b"\n" not in chunk:
+                    continue
+                *lines, pending = pending.split(b"\n")
+                for line in filter(None, lines):
+                    event = msgspec.json.decode(line)
+                    if event["type"] == "ERROR":
+                        raise ApiError(event["object"].get("code", 500), event["object"])
+                    yield event["type"], event["object"]
+
+    async def create(self, resource: Resource, obj: Obj) -> Obj:
+        path = resource.path(obj.get("metadata", {}).get("namespace", ""))
+        return await self.call("POST", path, msgspec.json.encode(obj), query={"fieldManager": self.manager})
+
+    async def replace(self, resource: Resource, obj: Obj, subresource: str = "") -> Obj:
+        path = _path_of(resource, obj, subresource)
+        return await self.call("PUT", path, msgspec.json.encode(obj), query={"fieldManager": self.manager})
+
+    async def apply(
+        self, resource: Resource, obj: Obj, subresource: str = "", *, dry_run: bool = False
+    ) -> Obj:
+        """Server-side apply, taking fields from other managers by force."""
+        query = {"fieldManager": self.manager, "force": "true"} | ({"dryRun": "All"} if dry_run else {})
+        text = _UNSAFE_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", msgspec.json.encode(obj).decode())
+        path = _path_of(resource, obj, subresource)
+        return await self.call(
+            "PATCH", path, text.encode(), query=query, media="application/apply-patch+yaml"
+        )
+
+    async def patch(
+        self,
+        resource: Resource,
+        name: str,
+        namespace: str,
+        change: Obj | tuple[Obj, ...],
+        subresource: str = "",
+    ) -> Obj:
+        """A JSON merge patch, or for a tuple of operations, a JSON patch."""
+        media = f"application/{'merge' if isinstance(change, dict) else 'json'}-patch+json"
+        path = resource.path(namespace, name, subresource)
+        body = msgspec.json.encode(change)
+        return await self.call("PATCH", path, body, query={"fieldManager": self.manager}, media=media)
+
+    async def delete(
+        self, resource: Resource, name: str, namespace: str = "", *, uid: str = "", version: str = ""
+    ) -> None:
+        """Ask for deletion, children included. Finalizers may hold the object for a while yet."""
+        preconditions = {"uid": uid or None, "resourceVersion": version or None}
+        options = {"propagationPolicy": "Background", "preconditions": preconditions}
+        try:
+            await self.call("DELETE", resource.path(namespace, name), msgspec.json.encode(options))
+        except NotFoundError:
+            return
+
+
+def _path_of(resource: Resource, obj: Obj, subresource: str) -> str:
+    return resource.path(obj["metadata"].get("namespace", ""), obj["metadata"]["name"], subresource)
+
+
+def _selectors(labels: str, fields: str) -> dict[str, str]:
+    return {name: value for name, value in (("labelSelector", labels), ("fieldSelector", fields)) if value}

@@ -1,0 +1,49 @@
+"""How a call to an API server fails. No error of the HTTP library gets past `kube`."""
+
+from typing import Any
+
+import msgspec
+
+from navarch.errors import NavarchError
+from navarch.objects.identity import Obj
+
+
+class KubeError(NavarchError):
+    pass
+
+
+class UnreachableError(KubeError):
+    """No answer came. A write may still have landed."""
+
+
+class ApiError(KubeError):
+    """The server answered with a Status."""
+
+    def __init__(self, code: int, status: Obj) -> None:
+        super().__init__(status.get("message") or f"HTTP {code}")
+        self.code = code
+        self.reason: str = status.get("reason", "")
+        self.details: Obj = status.get("details") or {}
+
+    @property
+    def causes(self) -> list[dict[str, str]]:
+        return self.details.get("causes") or []
+
+
+class NotFoundError(ApiError):
+    pass
+
+
+class ConflictError(ApiError):
+    """The object exists already, or is no longer the one that was read. Read again, and decide again."""
+
+
+def api_error(code: int, body: bytes) -> ApiError:
+    status: Any
+    try:
+        status = msgspec.json.decode(body)
+    except ValueError:
+        status = None
+    if not isinstance(status, dict):  # A proxy's error page, perhaps.
+        status = {"message": f"HTTP {code}: {body[:200].decode(errors='replace').strip()}"}
+    return {404: NotFoundError, 409: ConflictError}.get(code, ApiError)(code, status)

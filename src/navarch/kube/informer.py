@@ -1,0 +1,158 @@
+"""A cache of one kind, kept current by list and watch."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Generic, TypeAlias, TypeVar
+
+import structlog
+
+from navarch.kube.client import Client
+from navarch.kube.errors import ApiError, KubeError
+from navarch.kube.resources import Resource
+from navarch.objects.identity import Obj
+
+T = TypeVar("T")
+Name: TypeAlias = tuple[str, str]
+"""A namespace and a name."""
+
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.1, 5.0
+log = structlog.get_logger()
+
+
+class Informer(Mapping[Name, T], Generic[T]):
+    """Holds `keep(obj)` for each object, and calls `changed(name, old, new)` as they come, change and go.
+
+    Until `synced` is set, an object that is missing here is unknown, not absent.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        resource: Resource,
+        keep: Callable[[Obj], T],
+        changed: Callable[[Name, T | None, T | None], None] = lambda *_: None,
+        *,
+        namespace: str = "",
+        labels: str = "",
+        fields: str = "",
+    ) -> None:
+        self.resource = resource
+        self.synced = asyncio.Event()
+        self.error = ""
+        """Why the cache is not being kept current, if it is not."""
+        self._client, self._keep, self._changed = client, keep, changed
+        self._namespace, self._labels, self._fields = namespace, labels, fields
+        self._entries: dict[Name, tuple[int, T]] = {}
+        self._version = ""
+        self._absorbed: set[Name] = set()
+
+    def __getitem__(self, name: Name) -> T:
+        return self._entries[name][1]
+
+    def __iter__(self) -> Iterator[Name]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def absorb(self, obj: Obj) -> None:
+        """Take in the server's answer to our own request, so that the next decision sees it.
+
+        `changed` is called neither now nor when the watch echoes this version.
+        """
+        name, order = _name(obj), _order(obj["metadata"]["resourceVersion"])
+        if order > _order(self._version) and not self._has_seen(name, order):
+            self._entries[name] = order, self._keep(obj)
+            if not self._version:
+                self._absorbed.add(name)
+
+    async def run(self) -> None:
+        wait = _SHORTEST_WAIT
+        while True:
+            started = time.monotonic()
+            try:
+                if not self._version:
+                    await self._list()
+                await self._watch()
+            except KubeError as error:
+                self._note(error)
+            # A watch that closes at once counts as a failure too.
+            wait = (
+                _SHORTEST_WAIT if time.monotonic() - started > _LONGEST_WAIT else min(wait * 2, _LONGEST_WAIT)
+            )
+            await asyncio.sleep(wait * random.uniform(0.5, 1))
+
+    def _note(self, error: KubeError) -> None:
+        if isinstance(error, ApiError) and _is_expired(error):
+            self._version = ""
+            return
+        if str(error) != self.error:
+            log.warning("cannot watch", kind=self.resource.kind, error=str(error))
+        self.error = str(error)
+        # What answers next may be another cluster, or one restored from a backup.
+        self._version = ""
+
+    async def _list(self) -> None:
+        self._absorbed.clear()
+        listed: dict[Name, tuple[int, T]] = {}
+        pages = self._client.pages(self.resource, self._namespace, labels=self._labels, fields=self._fields)
+        async for page in pages:
+            version = page["metadata"]["resourceVersion"]
+            for obj in page["items"]:
+                if entry := self._entry(obj):
+                    listed[_name(obj)] = entry
+        previous = self._entries
+        listed |= {name: previous[name] for name in self._absorbed if previous[name][0] > _order(version)}
+        self._entries, self._version, self.error = listed, version, ""
+        self.synced.set()
+        for name in previous.keys() - listed.keys():
+            self._changed(name, previous[name][1], None)
+        for name, (order, value) in list(listed.items()):
+            if name not in previous:
+                self._changed(name, None, value)
+            elif not order or order != previous[name][0]:
+                self._changed(name, previous[name][1], value)
+
+    async def _watch(self) -> None:
+        events = self._client.watch(
+            self.resource, self._version, self._namespace, labels=self._labels, fields=self._fields
+        )
+        async for event, obj in events:
+            self._version = obj["metadata"]["resourceVersion"]
+            if event == "BOOKMARK":
+                continue
+            name, order = _name(obj), _order(self._version)
+            old = self.get(name)
+            if event == "DELETED":
+                if name in self._entries and self._entries[name][0] <= order:
+                    del self._entries[name]
+                    self._changed(name, old, None)
+            elif not self._has_seen(name, order) and (entry := self._entry(obj)):
+                self._entries[name] = entry
+                self._changed(name, old, entry[1])
+
+    def _has_seen(self, name: Name, order: int) -> bool:
+        return name in self._entries and 0 < order <= self._entries[name][0]
+
+    def _entry(self, obj: Obj) -> tuple[int, T] | None:
+        """One unreadable object must not stop the rest, nor look deleted: its last good value stands."""
+        try:
+            return _order(obj["metadata"]["resourceVersion"]), self._keep(obj)
+        except Exception:
+            log.exception("cannot read an object", kind=self.resource.kind, name="/".join(_name(obj)))
+            return self._entries.get(_name(obj))
+
+
+def _name(obj: Obj) -> Name:
+    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
+
+
+def _order(version: str) -> int:
+    """Versions of one resource are ordered as numbers. Zero is for an extension server whose are not."""
+    return int(version) if version.isdecimal() else 0
+
+
+def _is_expired(error: ApiError) -> bool:
+    return error.code == 410 or any(c.get("reason") == "ResourceVersionTooLarge" for c in error.causes)

@@ -1,0 +1,141 @@
+"""A queue of keys to reconcile."""
+
+import asyncio
+import random
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+import structlog
+
+from navarch.errors import NavarchError
+from navarch.kube.errors import ConflictError
+
+K = TypeVar("K", bound=Hashable)
+
+_FIRST_RETRY = 0.02
+log = structlog.get_logger()
+
+
+@dataclass
+class _Lane(Generic[K]):
+    waiting: OrderedDict[K, None] = field(default_factory=OrderedDict)
+    urgent: OrderedDict[K, None] = field(default_factory=OrderedDict)
+    workers: int = 0
+
+
+class WorkQueue(Generic[K]):
+    """A key waits once and has one worker; if it is added while it runs, it runs again afterwards.
+
+    Each lane has workers of its own, so slow keys in one lane hold up no other. A key whose work
+    raises is tried again, less and less often. Nothing runs before `run` is called.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        work: Callable[[K], Awaitable[None]],
+        *,
+        workers: int = 8,
+        lane: Callable[[K], Hashable] = lambda _: None,
+        longest_retry: float = 15.0,
+    ) -> None:
+        self._name, self._work, self._lane_of = name, work, lane
+        self._workers_per_lane, self._longest_retry = workers, longest_retry
+        self._lanes: dict[Hashable, _Lane[K]] = {}
+        self._running: set[K] = set()
+        self._again: dict[K, bool] = {}
+        self._timers: dict[K, tuple[float, asyncio.TimerHandle]] = {}
+        self._failures: dict[K, tuple[int, str]] = {}
+        self._tasks: asyncio.TaskGroup | None = None
+
+    def __len__(self) -> int:
+        """How many keys wait for a worker."""
+        return sum(len(lane.waiting) + len(lane.urgent) for lane in self._lanes.values())
+
+    def add(self, key: K, *, urgent: bool = False) -> None:
+        if key in self._running:
+            self._again[key] = urgent or self._again.get(key, False)
+            return
+        lane_name = self._lane_of(key)
+        lane = self._lanes.get(lane_name) or self._lanes.setdefault(lane_name, _Lane())
+        if urgent:
+            lane.waiting.pop(key, None)
+            lane.urgent[key] = None
+        elif key not in lane.urgent:
+            lane.waiting[key] = None
+        self._staff(lane)
+
+    def add_after(self, key: K, seconds: float) -> None:
+        """Of two delays, the earlier wins."""
+        loop = asyncio.get_running_loop()
+        due = loop.time() + seconds
+        if key in self._timers:
+            if self._timers[key][0] <= due:
+                return
+            self._timers[key][1].cancel()
+        self._timers[key] = due, loop.call_later(seconds, self._ring, key)
+
+    def retry_failed(self) -> None:
+        """Something changed that may let failed keys through."""
+        for key in list(self._failures):
+            self.add(key)
+
+    async def run(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as self._tasks:
+                try:
+                    for lane in self._lanes.values():
+                        for _ in range(self._workers_per_lane):
+                            self._staff(lane)
+                    await asyncio.Future()
+                finally:
+                    self._tasks = None
+        finally:
+            for _, timer in self._timers.values():
+                timer.cancel()
+            self._timers.clear()
+
+    def _ring(self, key: K) -> None:
+        del self._timers[key]
+        self.add(key)
+
+    def _staff(self, lane: _Lane[K]) -> None:
+        if self._tasks and lane.workers < self._workers_per_lane:
+            lane.workers += 1
+            self._tasks.create_task(self._drain(lane))
+
+    async def _drain(self, lane: _Lane[K]) -> None:
+        try:
+            while lane.urgent or lane.waiting:
+                key, _ = (lane.urgent or lane.waiting).popitem(last=False)
+                self._running.add(key)
+                try:
+                    await self._attempt(key)
+                finally:
+                    self._running.discard(key)
+                if key in self._again:
+                    self.add(key, urgent=self._again.pop(key))
+                await asyncio.sleep(0)  # Work that needs no I/O would otherwise starve the watches.
+        finally:
+            lane.workers -= 1
+
+    async def _attempt(self, key: K) -> None:
+        try:
+            await self._work(key)
+        except Exception as error:
+            count, last = self._failures.get(key, (0, ""))
+            self._failures[key] = count + 1, str(error)
+            if str(error) != last:
+                self._log(key, error)
+            wait = min(_FIRST_RETRY * 2 ** min(count, 20), self._longest_retry)
+            self.add_after(key, wait * random.uniform(0.8, 1))
+        else:
+            self._failures.pop(key, None)
+
+    def _log(self, key: K, error: Exception) -> None:
+        if not isinstance(error, NavarchError):
+            log.error("unexpected failure", queue=self._name, key=str(key), exc_info=error)
+        elif not isinstance(error, ConflictError):  # Losing a race is ordinary.
+            log.warning("will retry", queue=self._name, key=str(key), error=str(error))
