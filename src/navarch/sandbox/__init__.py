@@ -1,0 +1,1 @@
+"""A local fleet: real control planes on loopback, with simulated nodes."""

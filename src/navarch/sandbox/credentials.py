@@ -1,0 +1,80 @@
+"""Who is who in a fleet, and the kubeconfigs that say so."""
+
+from base64 import b64encode
+from pathlib import Path
+
+import yaml
+
+from navarch.sandbox.files import write_private
+from navarch.sandbox.folder import HUB, Fleet
+from navarch.sandbox.pki import Authority, KeyPair, ensure_key
+
+ADMIN = "navarch-admin"
+HUB_USER = "navarch:hub"
+FRONT_PROXY_USER = "front-proxy-client"
+MASTERS = "system:masters"
+COMPONENTS = {
+    "controller-manager": "system:kube-controller-manager",
+    "scheduler": "system:kube-scheduler",
+    "node": "navarch:simulated-node",
+}
+
+
+def component_kubeconfig(fleet: Fleet, cluster: str, component: str) -> Path:
+    return fleet.pki(cluster) / f"{component}.kubeconfig"
+
+
+def write_credentials(fleet: Fleet) -> None:
+    """Make whichever keys, certificates and kubeconfigs are missing."""
+    etcd = Authority(fleet.pki("etcd"))
+    etcd.issue_server()
+    etcd.issue_client("client", "kube-apiserver")
+    # Every cluster trusts this CA, which signs nothing else. Trusting the hub's own instead would let in
+    # whoever gets a certificate from the hub.
+    fleet_admin = Authority(fleet.pki("admin")).issue_client("admin", ADMIN, MASTERS)
+    for cluster in fleet.clusters:
+        _write_cluster(fleet, cluster, fleet_admin)
+
+
+def _write_cluster(fleet: Fleet, cluster: str, fleet_admin: KeyPair) -> None:
+    folder = fleet.pki(cluster)
+    authority = Authority(folder)
+    authority.issue_server()
+    Authority(fleet.pki(f"{cluster}-front-proxy")).issue_client("client", FRONT_PROXY_USER)
+    ensure_key(folder / "service-accounts.key")
+    trusted = authority.pair, KeyPair(fleet_admin.folder, "ca")
+    _write_once(folder / "client-cas.crt", b"".join(ca.certificate.read_bytes() for ca in trusted))
+
+    admin = fleet_admin if cluster == HUB else authority.issue_client("admin", ADMIN, MASTERS)
+    _write_once(fleet.kubeconfig(cluster), _kubeconfig(fleet, cluster, admin))
+    users = COMPONENTS | ({HUB: HUB_USER} if cluster == HUB else {})
+    for component, user in users.items():
+        client = authority.issue_client(component, user, MASTERS)
+        _write_once(component_kubeconfig(fleet, cluster, component), _kubeconfig(fleet, cluster, client))
+
+
+def _write_once(path: Path, content: bytes) -> None:
+    if not path.exists():
+        write_private(path, content)
+
+
+def _kubeconfig(fleet: Fleet, cluster: str, client: KeyPair) -> bytes:
+    def embed(path: Path) -> str:
+        return b64encode(path.read_bytes()).decode()
+
+    # Names differ between clusters, so that the files can be merged in KUBECONFIG.
+    user = f"{cluster}-{client.name}"
+    server = {
+        "server": fleet.url(cluster),
+        "certificate-authority-data": embed(fleet.pki(cluster) / "ca.crt"),
+    }
+    identity = {"client-certificate-data": embed(client.certificate), "client-key-data": embed(client.key)}
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": cluster, "cluster": server}],
+        "users": [{"name": user, "user": identity}],
+        "contexts": [{"name": cluster, "context": {"cluster": cluster, "user": user}}],
+        "current-context": cluster,
+    }
+    return yaml.safe_dump(config, sort_keys=False).encode()

@@ -1,0 +1,137 @@
+"""A fleet's folder: what it remembers, and where each file is."""
+
+import fcntl
+import os
+import random
+import shutil
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from navarch.errors import NavarchError
+from navarch.sandbox.files import write_private
+
+FORMAT = 1
+HUB = "hub"
+RECORD_NAME = "fleet.json"
+SUBFOLDERS = ("etcd", "logs", "pki", "run")
+# Below the ports that the kernel hands out, so that no outgoing connection takes one while we are down.
+PORTS = range(20000, 30000)
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True):
+    """What a fleet keeps over restarts."""
+
+    version: int
+    members: int
+    bare: bool
+    ports: dict[str, int]
+    binaries: str | None = None
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+@dataclass(frozen=True)
+class Fleet:
+    folder: Path
+    record: Record
+
+    @property
+    def members(self) -> list[str]:
+        return _member_names(self.record.members)
+
+    @property
+    def clusters(self) -> list[str]:
+        return [HUB, *self.members]
+
+    @property
+    def hub_pid(self) -> Path:
+        return self.folder / "hub.pid"
+
+    def url(self, server: str) -> str:
+        return f"https://127.0.0.1:{self.record.ports[server]}"
+
+    def kubeconfig(self, cluster: str) -> Path:
+        """The admin's."""
+        return self.folder / f"{cluster}.kubeconfig"
+
+    def pki(self, owner: str) -> Path:
+        return self.folder / "pki" / owner
+
+    def log(self, process: str) -> Path:
+        return self.folder / "logs" / f"{process}.log"
+
+    def save(self) -> None:
+        write_private(self.folder / RECORD_NAME, msgspec.json.format(msgspec.json.encode(self.record)))
+
+    def prepare(self) -> None:
+        for name in SUBFOLDERS:
+            (self.folder / name).mkdir(mode=0o700, exist_ok=True)
+
+    def contents(self) -> list[Path]:
+        """All that is the fleet's. The record is last, so that an interrupted purge can be run again."""
+        subfolders = [self.folder / name for name in SUBFOLDERS]
+        return [*subfolders, *map(self.kubeconfig, self.clusters), self.hub_pid, self.folder / RECORD_NAME]
+
+    def purge(self) -> None:
+        for path in self.contents():
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+        with suppress(OSError):  # Someone else's files keep the folder.
+            self.folder.rmdir()
+
+
+def read_fleet(folder: Path) -> Fleet | None:
+    path = folder / RECORD_NAME
+    if not path.exists():
+        return None
+    content = path.read_bytes()
+    try:
+        if (version := msgspec.json.decode(content, type=_Versioned).version) != FORMAT:
+            raise NavarchError(f"{path} has format {version}, and this Navarch reads format {FORMAT}")
+        return Fleet(folder, msgspec.json.decode(content, type=Record))
+    except msgspec.DecodeError as error:
+        raise NavarchError(f"{path} does not describe a fleet: {error}") from error
+
+
+def create_fleet(folder: Path, *, members: int, bare: bool) -> Fleet:
+    servers = ["etcd", "etcd-peer", HUB, *_member_names(members)]
+    ports = dict(zip(servers, _free_ports(), strict=False))
+    fleet = Fleet(folder, Record(version=FORMAT, members=members, bare=bare, ports=ports))
+    if taken := [path.name for path in fleet.contents() if os.path.lexists(path)]:
+        raise NavarchError(f"{folder} is not a fleet's, yet holds {', '.join(taken)}; choose another --dir")
+    fleet.save()
+    return fleet
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keep every other `up` and `down` out of the folder."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise NavarchError(f"another navarch command is starting or stopping {folder}") from None
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _member_names(count: int) -> list[str]:
+    return [f"member{number}" for number in range(1, count + 1)]
+
+
+def _free_ports() -> Iterator[int]:
+    for port in random.SystemRandom().sample(PORTS, len(PORTS)):
+        with suppress(OSError):
+            socket.create_server(("127.0.0.1", port)).close()
+            yield port

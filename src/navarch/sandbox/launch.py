@@ -1,0 +1,71 @@
+"""Starting processes so that either all come up, or none is left behind."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Self
+
+from navarch.errors import NavarchError
+from navarch.kube import KubeError
+from navarch.sandbox.folder import Fleet
+from navarch.sandbox.processes import Process, Program, stop_all
+
+PATIENCE_SECONDS = 180
+POLL_SECONDS = 0.1
+
+
+class Launch:
+    """If the block fails or is cancelled, what it started is stopped. What ran before keeps running."""
+
+    def __init__(self, fleet: Fleet) -> None:
+        self._fleet = fleet
+        self._started: list[Process] = []
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        if failure:
+            await stop_all(self._started)
+
+    def start(self, *programs: Program) -> None:
+        """Start those that are not running."""
+        for program in programs:
+            process = Process(self._fleet, program.name)
+            if not process.pid:
+                self._started.append(process)
+                process.start(program)
+
+    async def wait(self, program: Program, goal: str, reached: Callable[[], Awaitable[bool]]) -> None:
+        """Wait for the program to reach a goal, for as long as every process lives."""
+        deadline, obstacle = time.monotonic() + PATIENCE_SECONDS, ""
+
+        async def poll() -> None:
+            nonlocal obstacle
+            while True:
+                try:
+                    if await reached():
+                        return
+                except KubeError as error:
+                    obstacle = f": {error}"
+                await asyncio.sleep(POLL_SECONDS)
+
+        polling = asyncio.create_task(poll())
+        try:
+            while not polling.done():
+                await asyncio.wait([polling], timeout=POLL_SECONDS)
+                self._check_alive()
+                if time.monotonic() > deadline:
+                    log = Process(self._fleet, program.name).log_tail()
+                    raise NavarchError(
+                        f"{program.name} did not {goal} in {PATIENCE_SECONDS} s{obstacle}\n{log}"
+                    )
+            polling.result()
+        finally:
+            polling.cancel()
+
+    def _check_alive(self) -> None:
+        # In the order of their start, so that a cause comes before its effects.
+        for process in self._started:
+            if not process.pid:
+                raise NavarchError(f"{process.name} exited. {process.log_tail()}")

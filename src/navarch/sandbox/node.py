@@ -1,0 +1,90 @@
+"""Plays the kubelet for each member whose kubeconfig is an argument."""
+
+import asyncio
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import uvloop
+
+from navarch.kube import Client, Informer, Name, NotFoundError, WorkQueue, load_kubeconfig
+from navarch.kube.resources import NODES, PODS
+from navarch.objects.clock import format_time, utc_now
+from navarch.objects.identity import Obj
+from navarch.sandbox.pods import next_status
+
+NODE_NAME = "simulated"
+CAPACITY = {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "2000"}
+
+
+class SimulatedNode:
+    """Keeps its Node registered. It also runs the pods of any Node that a user adds."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._pod_queue: WorkQueue[Name] = WorkQueue("pods", self._advance)
+        self._node_queue: WorkQueue[str] = WorkQueue("node", self._register, longest_retry=1)
+        self._pods: Informer[Obj] = Informer(
+            client, PODS, dict, lambda name, *_: self._pod_queue.add(name), fields="spec.nodeName!="
+        )
+        self._nodes = Informer(client, NODES, bool, lambda *_: self._node_queue.add(NODE_NAME))
+
+    async def run(self) -> None:
+        self._node_queue.add(NODE_NAME)
+        await asyncio.gather(
+            self._pods.run(), self._nodes.run(), self._pod_queue.run(), self._node_queue.run()
+        )
+
+    async def _register(self, name: str) -> None:
+        if not await self._client.get(NODES, name):
+            version = (await self._client.call("GET", "/version"))["gitVersion"]
+            await self._client.create(NODES, _node(name, version))
+
+    async def _advance(self, name: Name) -> None:
+        if not (pod := self._pods.get(name)):
+            return
+        with suppress(NotFoundError):
+            if status := next_status(pod, format_time(utc_now())):
+                await self._client.replace(PODS, pod | {"status": status}, "status")
+            elif pod["metadata"].get("deletionGracePeriodSeconds"):
+                options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
+                await self._client.call("DELETE", PODS.path(*name), msgspec.json.encode(options))
+
+
+def _node(name: str, version: str) -> Obj:
+    """It has no address, so `kubectl logs` and `exec` fail at once and dial nothing."""
+    now = format_time(utc_now())
+    ready = {
+        "type": "Ready",
+        "status": "True",
+        "reason": "Simulated",
+        "message": "This node is simulated, and runs no containers.",
+        "lastHeartbeatTime": now,
+        "lastTransitionTime": now,
+    }
+    labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": labels},
+        "status": {
+            "capacity": CAPACITY,
+            "allocatable": CAPACITY,
+            "conditions": [ready],
+            "nodeInfo": {"kubeletVersion": version, "operatingSystem": "linux", "architecture": "amd64"},
+        },
+    }
+
+
+async def _simulate(kubeconfig: Path) -> None:
+    async with Client(await load_kubeconfig(kubeconfig), manager="simulated-node") as client:
+        await SimulatedNode(client).run()
+
+
+async def _main(kubeconfigs: list[str]) -> None:
+    await asyncio.gather(*(_simulate(Path(each)) for each in kubeconfigs))
+
+
+if __name__ == "__main__":
+    uvloop.run(_main(sys.argv[1:]))

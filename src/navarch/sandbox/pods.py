@@ -1,0 +1,75 @@
+"""What the simulated node says of a pod. No container runs."""
+
+from ipaddress import ip_network
+from zlib import crc32
+
+from navarch.objects.identity import Obj
+
+HOST_IP = "192.0.2.1"
+POD_NETWORK = ip_network("100.64.0.0/10")
+FINISHED = ("Succeeded", "Failed")
+
+
+def next_status(pod: Obj, now: str) -> Obj | None:
+    """The status to report, or None if the one that the pod has stands."""
+    status: Obj = pod["status"]
+    phase = next_phase(pod)
+    images = [container["image"] for container in pod["spec"]["containers"]]
+    reported = [container["image"] for container in status.get("containerStatuses", ())]
+    if status["phase"] in FINISHED or (phase == status["phase"] and images == reported):
+        return None
+    started = status.get("startTime", now)
+    address = str(POD_NETWORK[crc32(pod["metadata"]["uid"].encode()) % POD_NETWORK.num_addresses])
+    return status | {
+        "phase": phase,
+        "startTime": started,
+        "hostIP": HOST_IP,
+        "hostIPs": [{"ip": HOST_IP}],
+        "podIP": address,
+        "podIPs": [{"ip": address}],
+        "conditions": _conditions(status.get("conditions", []), phase, now),
+        "containerStatuses": [_container(each, phase, started, now) for each in pod["spec"]["containers"]],
+    }
+
+
+def next_phase(pod: Obj) -> str:
+    metadata, spec = pod["metadata"], pod["spec"]
+    images = " ".join(each["image"] for each in (*spec.get("initContainers", ()), *spec["containers"]))
+    in_job = any(owner["kind"] == "Job" for owner in metadata.get("ownerReferences", ()))
+    if in_job and "deletionTimestamp" in metadata:
+        return "Failed"  # A Job may wait for this before it replaces the pod.
+    if "unpullable" in images:
+        return "Pending"
+    if in_job and pod["status"]["phase"] == "Running":
+        return "Failed" if "failing" in images else "Succeeded"
+    return "Running"
+
+
+def _conditions(present: list[Obj], phase: str, now: str) -> list[Obj]:
+    ready = {"status": "True"}
+    if phase != "Running":
+        ready = {"status": "False", "reason": "PodCompleted" if phase in FINISHED else "ContainersNotReady"}
+    ours = {"Initialized": {"status": "True"}, "ContainersReady": ready, "Ready": ready}
+    others = [each for each in present if each["type"] not in ours]
+    return [*others, *({"type": name, "lastTransitionTime": now, **state} for name, state in ours.items())]
+
+
+def _container(container: Obj, phase: str, started: str, now: str) -> Obj:
+    ended = {"startedAt": started, "finishedAt": now}
+    states = {
+        "Pending": {
+            "waiting": {"reason": "ImagePullBackOff", "message": "the image is simulated as missing"}
+        },
+        "Running": {"running": {"startedAt": started}},
+        "Succeeded": {"terminated": {"reason": "Completed", "exitCode": 0, **ended}},
+        "Failed": {"terminated": {"reason": "Error", "exitCode": 1, **ended}},
+    }
+    return {
+        "name": container["name"],
+        "image": container["image"],
+        "imageID": "",
+        "state": states[phase],
+        "ready": phase == "Running",
+        "started": phase == "Running",
+        "restartCount": 0,
+    }

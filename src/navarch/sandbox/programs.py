@@ -1,0 +1,177 @@
+"""The command line of each process in a fleet."""
+
+import platform
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from navarch.sandbox.credentials import FRONT_PROXY_USER, component_kubeconfig
+from navarch.sandbox.folder import HUB, Fleet
+from navarch.sandbox.processes import Program
+
+Flags = Mapping[str, object]
+
+HOUSEKEEPING = (
+    "bootstrap-signer-controller",
+    "certificatesigningrequest-cleaner-controller",
+    "certificatesigningrequest-signing-controller",
+    "clusterrole-aggregation-controller",
+    "garbage-collector-controller",
+    "namespace-controller",
+    "serviceaccount-token-controller",
+    "token-cleaner-controller",
+    "ttl-after-finished-controller",
+)
+BARE_MEMBER = (*HOUSEKEEPING, "root-ca-certificate-publisher-controller", "serviceaccount-controller")
+# With nobody to judge heartbeats, the simulated node needs none, and stays Ready while a laptop sleeps.
+FULL_MEMBER = ("*", "-node-lifecycle-controller")
+
+# These would let a template act on the hub itself.
+HUB_ADMISSION_OFF = (
+    "MutatingAdmissionWebhook",
+    "ResourceQuota",
+    "ServiceAccount",
+    "StorageObjectInUseProtection",
+    "ValidatingAdmissionWebhook",
+)
+# Only the node lifecycle controller would take this plugin's taint off again.
+MEMBER_ADMISSION_OFF = ("TaintNodesByCondition",)
+
+CONTROLLER_FLAGS: Flags = {
+    "secure-port": 0,
+    "leader-elect": "false",
+    "kube-api-qps": 500,
+    "kube-api-burst": 1000,
+}
+
+
+@dataclass(frozen=True)
+class Programs:
+    fleet: Fleet
+    binaries: Path
+
+    def etcd(self) -> Program:
+        """One for the fleet, in which each cluster has a prefix."""
+        pki, clients, peers = self.fleet.pki("etcd"), self.fleet.url("etcd"), self.fleet.url("etcd-peer")
+        tls: Flags = {
+            "cert-file": pki / "server.crt",
+            "key-file": pki / "server.key",
+            "trusted-ca-file": pki / "ca.crt",
+            "client-cert-auth": "true",
+        }
+        flags = {
+            "name": "fleet",
+            "data-dir": self.fleet.folder / "etcd",
+            "listen-client-urls": clients,
+            "advertise-client-urls": clients,
+            "listen-peer-urls": peers,
+            "initial-advertise-peer-urls": peers,
+            "initial-cluster": f"fleet={peers}",
+            "quota-backend-bytes": 8 * 2**30,
+            **tls,
+            **{f"peer-{name}": value for name, value in tls.items()},
+        }
+        # These are variables because a newer etcd ignores one that it does not know, but not a flag.
+        environment = {
+            # An API server cannot ask etcd 3.4.16 for progress, so the cache of a quiet kind lags behind,
+            # and a read at a recent version fails after 3 s. Frequent reports keep every cache current.
+            "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL": "1s",
+            **({"ETCD_UNSUPPORTED_ARCH": "arm64"} if platform.machine() in ("aarch64", "arm64") else {}),
+        }
+        return Program("etcd", self._command("etcd", flags), environment)
+
+    def api_server(self, cluster: str) -> Program:
+        pki = self.fleet.pki(cluster)
+        flags = {
+            "bind-address": "127.0.0.1",
+            "advertise-address": "127.0.0.1",
+            "endpoint-reconciler-type": "none",  # Endpoints may not hold a loopback address.
+            "secure-port": self.fleet.record.ports[cluster],
+            "tls-cert-file": pki / "server.crt",
+            "tls-private-key-file": pki / "server.key",
+            "service-cluster-ip-range": f"10.{96 + self.fleet.clusters.index(cluster)}.0.0/16",
+            "allow-privileged": "true",
+            "disable-admission-plugins": ",".join(
+                HUB_ADMISSION_OFF if cluster == HUB else MEMBER_ADMISSION_OFF
+            ),
+            # Without these, an open watch holds up a shutdown for a minute.
+            "shutdown-send-retry-after": "true",
+            "shutdown-watch-termination-grace-period": "1s",
+            **self._storage(cluster),
+            **self._access(cluster),
+            **self._aggregation(cluster),
+        }
+        return Program(f"{cluster}-apiserver", self._command("kube-apiserver", flags))
+
+    def controller_manager(self, cluster: str) -> Program:
+        pki = self.fleet.pki(cluster)
+        member = BARE_MEMBER if self.fleet.record.bare else FULL_MEMBER
+        flags = {
+            "kubeconfig": component_kubeconfig(self.fleet, cluster, "controller-manager"),
+            "controllers": ",".join(HOUSEKEEPING if cluster == HUB else member),
+            "root-ca-file": pki / "ca.crt",
+            "cluster-signing-cert-file": pki / "ca.crt",
+            "cluster-signing-key-file": pki / "ca.key",
+            "service-account-private-key-file": pki / "service-accounts.key",
+            # The default is under /usr, and would be created there.
+            "flex-volume-plugin-dir": self.fleet.folder / "run" / "volume-plugins",
+            **CONTROLLER_FLAGS,
+        }
+        return Program(f"{cluster}-controller-manager", self._command("kube-controller-manager", flags))
+
+    def schedulers(self) -> list[Program]:
+        return [] if self.fleet.record.bare else [self._scheduler(name) for name in self.fleet.members]
+
+    def nodes(self) -> Program:
+        """One process plays the node of every member."""
+        kubeconfigs = (str(component_kubeconfig(self.fleet, name, "node")) for name in self.fleet.members)
+        return Program("nodes", _python("navarch.sandbox.node", *kubeconfigs))
+
+    def hub(self) -> Program:
+        kubeconfig = str(component_kubeconfig(self.fleet, HUB, HUB))
+        return Program(HUB, _python("navarch", "hub", "--kubeconfig", kubeconfig))
+
+    def _storage(self, cluster: str) -> Flags:
+        pki = self.fleet.pki("etcd")
+        return {
+            "etcd-servers": self.fleet.url("etcd"),
+            "etcd-prefix": f"/{cluster}/registry",
+            "etcd-cafile": pki / "ca.crt",
+            "etcd-certfile": pki / "client.crt",
+            "etcd-keyfile": pki / "client.key",
+        }
+
+    def _access(self, cluster: str) -> Flags:
+        pki = self.fleet.pki(cluster)
+        return {
+            "authorization-mode": "RBAC",
+            "client-ca-file": pki / "client-cas.crt",
+            "enable-bootstrap-token-auth": "true",
+            "service-account-issuer": "https://kubernetes.default.svc.cluster.local",
+            "service-account-key-file": pki / "service-accounts.key",
+            "service-account-signing-key-file": pki / "service-accounts.key",
+        }
+
+    def _aggregation(self, cluster: str) -> Flags:
+        pki = self.fleet.pki(f"{cluster}-front-proxy")
+        return {
+            "proxy-client-cert-file": pki / "client.crt",
+            "proxy-client-key-file": pki / "client.key",
+            "requestheader-client-ca-file": pki / "ca.crt",
+            "requestheader-allowed-names": FRONT_PROXY_USER,
+            "requestheader-username-headers": "X-Remote-User",
+            "requestheader-group-headers": "X-Remote-Group",
+            "requestheader-extra-headers-prefix": "X-Remote-Extra-",
+        }
+
+    def _scheduler(self, cluster: str) -> Program:
+        flags = {"kubeconfig": component_kubeconfig(self.fleet, cluster, "scheduler"), **CONTROLLER_FLAGS}
+        return Program(f"{cluster}-scheduler", self._command("kube-scheduler", flags))
+
+    def _command(self, binary: str, flags: Flags) -> list[str]:
+        return [str(self.binaries / binary), *(f"--{name}={value}" for name, value in flags.items())]
+
+
+def _python(module: str, *arguments: str) -> list[str]:
+    return [sys.executable, "-P", "-m", module, *arguments]  # -P: import nothing from the current folder.

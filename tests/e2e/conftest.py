@@ -1,0 +1,47 @@
+"""Servers that all tests share. Leave them running, and keep to a namespace or names of your own."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.fleets import LocalFleet, control_planes, local_fleet
+from tests.support.manifests import namespace_named, unique
+
+
+@pytest.fixture(scope="session")
+def api_server(tmp_path_factory):
+    """An API server that is set up as a hub's is, with no Navarch process."""
+    with control_planes(tmp_path_factory.mktemp("api-server")) as planes:
+        yield planes.hub
+
+
+@pytest.fixture(scope="session")
+def fleet(tmp_path_factory):
+    """A hub and three members: new ones, or the running fleet whose folder is NAVARCH_TEST_FLEET."""
+    if folder := os.environ.get("NAVARCH_TEST_FLEET"):
+        yield LocalFleet(Path(folder).resolve())
+    else:
+        with local_fleet(tmp_path_factory.mktemp("fleet")) as started:
+            yield started
+
+
+@pytest.fixture(scope="session")
+def hub(fleet):
+    return fleet.hub
+
+
+@pytest.fixture(scope="session")
+def members(fleet):
+    return fleet.members
+
+
+@pytest.fixture
+def namespace(hub, members):
+    """The name of a new namespace that has reached every member."""
+    name = unique("test")
+    hub.create(namespace_named(name))
+    for member in members:
+        member.wait_for(namespace_named(name))
+    yield name
+    hub.delete(namespace_named(name))

@@ -1,0 +1,1 @@
+"""What tests share: a client, waits, manifests and a handle on a local fleet."""
