@@ -36,3 +36,23 @@ def apportion(total: int, weights: Mapping[str, int], *, descending: bool = Fals
         shares[names[rank]] += 1
         heapq.heapreplace(claims, claim(rank))
     return shares
+
+
+def apportion_above(
+    total: int, weights: Mapping[str, int], floors: Mapping[str, int], *, descending: bool = False
+) -> dict[str, int]:
+    """Webster's method, carried on from what each name has already. The floors must fit in the total."""
+    held: dict[str, int] = {}
+    while True:
+        rest = {name: weight for name, weight in weights.items() if name not in held}
+        shares = apportion(total - sum(held.values()), rest, descending=descending)
+        ahead = {name: floors[name] for name, share in shares.items() if share < floors.get(name, 0)}
+        if not ahead:
+            return shares | held
+        held |= ahead
+
+
+def ties_descend(uid: str) -> bool:
+    """Which way an object's ties go: the parity of its UID's FNV-1a hash, as in Karmada."""
+    # The offset and the prime are both odd, so the hash's last bit flips with each odd byte.
+    return bool(uid) and sum(uid.encode()) % 2 == 0
