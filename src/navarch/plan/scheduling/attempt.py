@@ -134,7 +134,7 @@ def _by_room(problem: Problem, tier_of: dict[str, int]) -> Outcome:
         tiers[tier_of[name]].append(name)
     if not problem.total:
         first = next(iter(tiers.values()))
-        return Outcome.each(divider.anchors or first[:1] if pack else first, 0)
+        return Outcome.each((divider.anchors or first[:1]) if pack else first, 0)
 
     held = {name: problem.held.get(name, 0) for name in chosen}
     empty = sum(1 for name in divider.anchors[: problem.total] if capacity[name] and not held[name])
