@@ -1,35 +1,56 @@
 """Cluster, and the policy that taints one by its conditions."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import field
+from msgspec import Meta, field
 
 from navarch.api.conditions import Condition, find_condition
-from navarch.api.model import Metadata, Model
+from navarch.api.fields import DNS_LABEL, FEW, LabelKey, LabelValue, Name, checked, filled
+from navarch.api.model import Metadata, Model, Rule, Unsupported
 from navarch.api.selectors import ClusterAffinity
 
 NOT_READY_TAINT = "cluster.karmada.io/not-ready"
 UNREACHABLE_TAINT = "cluster.karmada.io/unreachable"
 
+_TAINTS = Meta(max_length=128)
+_TAINTED_ONCE = checked(
+    "self.all(a, self.exists_one(b, a.key == b.key && a.effect == b.effect))",
+    "two taints have the same key and effect",
+)
+_HEADER_NAMES = checked("self.all(name, name.matches('^[-A-Za-z0-9_.]+$'))", "each key must be a header name")
+
+
+def _url(*schemes: str) -> Meta:
+    return checked(
+        "self == '' || isURL(self)"
+        f" && url(self).getScheme() in {list(schemes)} && url(self).getHostname() != ''",
+        f"must be a URL that starts with {' or '.join(f'{scheme}://' for scheme in schemes)}",
+    )
+
+
+_Endpoint = Annotated[str, Meta(max_length=2048), _url("https")]
+_Proxy = Annotated[str, Meta(max_length=2048), _url("http", "https")]
+_HeaderValue = Annotated[str, Meta(pattern=r"^[^\x00-\x08\x0a-\x1f\x7f]*$")]
+
 
 class SecretReference(Model, frozen=True, kw_only=True):
     """A Secret on the hub."""
 
-    namespace: str
+    namespace: Name
     """Its namespace."""
-    name: str
+    name: Name
     """Its name."""
 
 
 class Taint(Model, frozen=True, kw_only=True):
     """Keeps away the templates that do not tolerate it."""
 
-    key: str
+    key: LabelKey
     """The taint's name."""
     effect: Literal["NoSchedule", "NoExecute"]
     """NoSchedule keeps new templates off; NoExecute also evicts those that are there."""
-    value: str = ""
+    value: LabelValue = ""
     """A value for tolerations to compare."""
     time_added: datetime | None = None
     """When a NoExecute taint was added. The hub fills it in."""
@@ -42,7 +63,7 @@ class ClusterSpec(Model, frozen=True, kw_only=True):
     """Push: the hub writes to the member's API server."""
     id: str = ""
     """The UID of the member's kube-system namespace."""
-    api_endpoint: str = ""
+    api_endpoint: _Endpoint = ""
     """The URL of the member's API server."""
     secret_ref: SecretReference | None = None
     """The Secret with the keys token and caBundle."""
@@ -50,20 +71,29 @@ class ClusterSpec(Model, frozen=True, kw_only=True):
     """The Secret with the token of an account that may only impersonate."""
     insecure_skip_tls_verification: bool = field(default=False, name="insecureSkipTLSVerification")
     """Do not verify the member's certificate."""
-    proxy_url: str = field(default="", name="proxyURL")
+    proxy_url: _Proxy = field(default="", name="proxyURL")
     """An HTTP or HTTPS proxy on the way to the member."""
-    proxy_header: dict[str, str] = {}
+    proxy_header: Annotated[dict[str, _HeaderValue], FEW, _HEADER_NAMES] = {}
     """Headers for that proxy."""
-    provider: str = ""
+    provider: LabelValue = ""
     """Who runs the cluster."""
-    region: str = ""
+    region: LabelValue = ""
     """Its region."""
-    zones: tuple[str, ...] = ()
+    zones: Annotated[tuple[LabelValue, ...], FEW] = ()
     """Its zones."""
-    zone: str = ""
+    zone: LabelValue = ""
     """The older way to give a single zone."""
-    taints: tuple[Taint, ...] = ()
+    taints: Annotated[tuple[Taint, ...], _TAINTS, _TAINTED_ONCE] = ()
     """What keeps templates away."""
+
+    rules = (
+        Rule(
+            f"!({filled('self.zone')} && {filled('self.zones')})",
+            "zone and zones cannot be used together",
+            "zone",
+        ),
+    )
+    unsupported = (Unsupported("resourceModels", "capacity is taken from the resource summary", "array"),)
 
     @property
     def all_zones(self) -> tuple[str, ...]:
@@ -132,6 +162,13 @@ class Cluster(Model, frozen=True, kw_only=True):
     status: ClusterStatus = ClusterStatus()
     """What the hub last learned of it."""
 
+    rules = (
+        Rule(
+            f"size(self.metadata.name) <= 48 && self.metadata.name.matches('^{DNS_LABEL}$')",
+            "metadata.name must be a DNS label of at most 48 characters",
+        ),
+    )
+
     @property
     def name(self) -> str:
         return self.metadata.name
@@ -145,35 +182,35 @@ class Cluster(Model, frozen=True, kw_only=True):
 class ConditionMatch(Model, frozen=True, kw_only=True):
     """One test of a cluster's conditions. A condition that is absent never matches."""
 
-    condition_type: str
+    condition_type: Name
     """The condition."""
     operator: Literal["In", "NotIn"]
     """The test."""
-    status_values: tuple[Literal["True", "False", "Unknown"], ...]
+    status_values: Annotated[tuple[Literal["True", "False", "Unknown"], ...], Meta(min_length=1)]
     """The statuses to look for."""
 
 
 class PolicyTaint(Model, frozen=True, kw_only=True):
     """A taint to add or remove."""
 
-    key: str
+    key: LabelKey
     """The taint's name."""
     effect: Literal["NoSchedule", "NoExecute"]
     """Its effect."""
-    value: str = ""
+    value: LabelValue = ""
     """Its value."""
 
 
 class ClusterTaintSpec(Model, frozen=True, kw_only=True):
     """Which taints follow which conditions."""
 
-    taints: tuple[PolicyTaint, ...]
+    taints: Annotated[tuple[PolicyTaint, ...], Meta(min_length=1), _TAINTS, _TAINTED_ONCE]
     """The taints."""
     target_clusters: ClusterAffinity | None = None
     """The clusters. Unset means all."""
-    add_on_conditions: tuple[ConditionMatch, ...] = ()
+    add_on_conditions: Annotated[tuple[ConditionMatch, ...], FEW] = ()
     """Add the taints when all of these match."""
-    remove_on_conditions: tuple[ConditionMatch, ...] = ()
+    remove_on_conditions: Annotated[tuple[ConditionMatch, ...], FEW] = ()
     """Remove the taints when all of these match."""
 
 

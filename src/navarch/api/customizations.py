@@ -1,6 +1,7 @@
 """ResourceInterpreterCustomization: Lua that teaches Navarch a kind."""
 
 from navarch.api.conditions import Condition
+from navarch.api.fields import Name
 from navarch.api.model import Metadata, Model
 from navarch.objects.identity import GroupKind
 
@@ -36,9 +37,9 @@ class Scripts(Model, frozen=True, kw_only=True):
 class Target(Model, frozen=True, kw_only=True):
     """A kind."""
 
-    api_version: str
+    api_version: Name
     """The group, and the version that the scripts are written for."""
-    kind: str
+    kind: Name
     """The kind."""
 
     @property

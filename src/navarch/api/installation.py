@@ -1,5 +1,6 @@
 """What the hub installs on its own API server."""
 
+from navarch.api.admission import admission_manifests
 from navarch.api.model import Model
 from navarch.api.schema import object_schema
 from navarch.api.served import SERVED, Column, ServedKind
@@ -15,6 +16,7 @@ def hub_manifests(hub_user: str) -> list[Obj]:
     namespaced = [kind for kind in SERVED if kind.namespaced]
     return [
         *map(_definition, SERVED),
+        *admission_manifests(hub_user),
         _role("view", _READ, namespaced),
         _role("admin", _WRITE, [kind for kind in namespaced if not kind.hub_written]),
     ]

@@ -18,6 +18,12 @@ class Rule:
     field: str = ""
     """The field to blame, such as `failover.application`. Empty blames the whole model."""
 
+    @property
+    def validation(self) -> Obj:
+        """As an entry of x-kubernetes-validations."""
+        entry = {"rule": self.expression, "message": self.message}
+        return {**entry, "fieldPath": f".{self.field}"} if self.field else entry
+
 
 @dataclass(frozen=True)
 class Unsupported:

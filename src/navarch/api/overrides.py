@@ -1,17 +1,22 @@
 """OverridePolicy and its cluster-scoped twin."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from navarch.api.model import Metadata, Model
+from msgspec import Meta
+
+from navarch.api.fields import MAX_SELECTORS, PER_CLUSTER, Name, Pointer, filled
+from navarch.api.model import Metadata, Model, Rule
 from navarch.api.selectors import ClusterAffinity, ResourceSelector
 
 Operator = Literal["add", "remove", "replace"]
+
+_CHANGES = Meta(max_length=256)
 
 
 class ImagePredicate(Model, frozen=True, kw_only=True):
     """Points at one image."""
 
-    path: str
+    path: Pointer
     """A JSON pointer to the image string."""
 
 
@@ -31,7 +36,7 @@ class ImageOverrider(Model, frozen=True, kw_only=True):
 class CommandOverrider(Model, frozen=True, kw_only=True):
     """Changes a container's command or arguments."""
 
-    container_name: str
+    container_name: Name
     """The container."""
     operator: Literal["add", "remove"]
     """add appends the values; remove drops every equal item."""
@@ -51,7 +56,7 @@ class MetadataOverrider(Model, frozen=True, kw_only=True):
 class EmbeddedPatch(Model, frozen=True, kw_only=True):
     """One change to a document that is held in a string."""
 
-    sub_path: str
+    sub_path: Pointer
     """A JSON pointer into the document."""
     operator: Operator
     """The JSON Patch operation."""
@@ -62,18 +67,20 @@ class EmbeddedPatch(Model, frozen=True, kw_only=True):
 class FieldOverrider(Model, frozen=True, kw_only=True):
     """Patches a JSON or YAML document that is held in a string."""
 
-    field_path: str
+    field_path: Pointer
     """A JSON pointer to the string."""
-    json: tuple[EmbeddedPatch, ...] = ()
+    json: Annotated[tuple[EmbeddedPatch, ...], _CHANGES] = ()
     """Changes, if the string is JSON."""
-    yaml: tuple[EmbeddedPatch, ...] = ()
+    yaml: Annotated[tuple[EmbeddedPatch, ...], _CHANGES] = ()
     """Changes, if the string is YAML. Its comments are lost."""
+
+    rules = (Rule(f"{filled('self.json')} != {filled('self.yaml')}", "give exactly one of json and yaml"),)
 
 
 class PlaintextOverrider(Model, frozen=True, kw_only=True):
     """One JSON Patch operation."""
 
-    path: str
+    path: Pointer
     """A JSON pointer into the object."""
     operator: Operator
     """The operation."""
@@ -84,20 +91,24 @@ class PlaintextOverrider(Model, frozen=True, kw_only=True):
 class Overriders(Model, frozen=True, kw_only=True):
     """Changes, made in this order: image, command, args, labels, annotations, field, plaintext."""
 
-    image_overrider: tuple[ImageOverrider, ...] = ()
+    image_overrider: Annotated[tuple[ImageOverrider, ...], _CHANGES] = ()
     """Changes to images."""
-    command_overrider: tuple[CommandOverrider, ...] = ()
+    command_overrider: Annotated[tuple[CommandOverrider, ...], _CHANGES] = ()
     """Changes to commands."""
-    args_overrider: tuple[CommandOverrider, ...] = ()
+    args_overrider: Annotated[tuple[CommandOverrider, ...], _CHANGES] = ()
     """Changes to arguments."""
-    labels_overrider: tuple[MetadataOverrider, ...] = ()
+    labels_overrider: Annotated[tuple[MetadataOverrider, ...], _CHANGES] = ()
     """Changes to labels."""
-    annotations_overrider: tuple[MetadataOverrider, ...] = ()
+    annotations_overrider: Annotated[tuple[MetadataOverrider, ...], _CHANGES] = ()
     """Changes to annotations."""
-    field_overrider: tuple[FieldOverrider, ...] = ()
+    field_overrider: Annotated[tuple[FieldOverrider, ...], _CHANGES] = ()
     """Changes inside embedded documents."""
-    plaintext: tuple[PlaintextOverrider, ...] = ()
+    plaintext: Annotated[tuple[PlaintextOverrider, ...], _CHANGES] = ()
     """Changes anywhere."""
+
+
+# Go clients send `overriders: {}` beside overrideRules, which mixes nothing.
+_ANY_CHANGE = " || ".join(filled(f"self.overriders.{name}") for name in Overriders.__struct_encode_fields__)
 
 
 class OverrideRule(Model, frozen=True, kw_only=True):
@@ -112,14 +123,23 @@ class OverrideRule(Model, frozen=True, kw_only=True):
 class OverrideSpec(Model, frozen=True, kw_only=True):
     """What to change, and where."""
 
-    resource_selectors: tuple[ResourceSelector, ...] = ()
+    resource_selectors: Annotated[tuple[ResourceSelector, ...], Meta(max_length=MAX_SELECTORS)] = ()
     """The templates. None means every one."""
-    override_rules: tuple[OverrideRule, ...] = ()
+    override_rules: Annotated[tuple[OverrideRule, ...], PER_CLUSTER] = ()
     """The rules, applied in order."""
     target_cluster: ClusterAffinity | None = None
     """The clusters of the older, single-rule form."""
     overriders: Overriders | None = None
     """The changes of the older, single-rule form."""
+
+    rules = (
+        Rule(
+            f"!{filled('self.overrideRules')} || !has(self.targetCluster)"
+            f" && !(has(self.overriders) && ({_ANY_CHANGE}))",
+            "overrideRules cannot be used together with the older targetCluster and overriders",
+            "overrideRules",
+        ),
+    )
 
 
 class OverridePolicy(Model, frozen=True, kw_only=True):

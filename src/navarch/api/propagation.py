@@ -1,18 +1,34 @@
 """PropagationPolicy and its cluster-scoped twin."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from navarch.api.model import Metadata, Model
+from msgspec import Meta
+
+from navarch.api.fields import (
+    MAX_SELECTORS,
+    PER_CLUSTER,
+    ClusterList,
+    Count,
+    Name,
+    Positive,
+    checked,
+    filled,
+    stored_default,
+)
+from navarch.api.model import Metadata, Model, Rule, Unsupported
 from navarch.api.placement import Placement
 from navarch.api.selectors import ResourceSelector
 
 PurgeMode = Literal["Directly", "Gracefully", "Never", "Immediately", "Graciously"]
 
+_STATE_PRESERVATION = Unsupported("statePreservation", "no status is carried from one cluster to the next")
+_ONE_SCHEDULER = checked("self in ['', 'default-scheduler']", "schedulerName must be default-scheduler")
+
 
 class DecisionConditions(Model, frozen=True, kw_only=True):
     """When a copy counts as failed."""
 
-    toleration_seconds: int = 300
+    toleration_seconds: Count = 300
     """How long it must be Unhealthy without a break."""
 
 
@@ -23,8 +39,17 @@ class ApplicationFailover(Model, frozen=True, kw_only=True):
     """When to move it."""
     purge_mode: PurgeMode = "Gracefully"
     """When the failed copy goes: once its replacement is healthy, first of all, or never."""
-    grace_period_seconds: int | None = None
+    grace_period_seconds: Positive | None = None
     """Remove the failed copy after this long even with no healthy replacement. Unset means wait."""
+
+    rules = (
+        Rule(
+            "!has(self.gracePeriodSeconds) || self.purgeMode in ['Gracefully', 'Graciously']",
+            "gracePeriodSeconds needs purgeMode Gracefully",
+            "gracePeriodSeconds",
+        ),
+    )
+    unsupported = (_STATE_PRESERVATION,)
 
 
 class ClusterFailover(Model, frozen=True, kw_only=True):
@@ -32,6 +57,8 @@ class ClusterFailover(Model, frozen=True, kw_only=True):
 
     purge_mode: Literal["Directly", "Gracefully"] = "Gracefully"
     """Gracefully waits for a healthy replacement; Directly removes the old copy first."""
+
+    unsupported = (_STATE_PRESERVATION,)
 
 
 class Failover(Model, frozen=True, kw_only=True):
@@ -46,7 +73,7 @@ class Failover(Model, frozen=True, kw_only=True):
 class ClusterNames(Model, frozen=True, kw_only=True):
     """Some clusters."""
 
-    cluster_names: tuple[str, ...] = ()
+    cluster_names: ClusterList = ()
     """Their names."""
 
 
@@ -58,6 +85,14 @@ class Suspension(Model, frozen=True, kw_only=True):
     dispatching_on_clusters: ClusterNames | None = None
     """Suspend on these clusters."""
 
+    rules = (
+        Rule(
+            "!self.?dispatching.orValue(false) || !has(self.dispatchingOnClusters)"
+            f" || !{filled('self.dispatchingOnClusters.clusterNames')}",
+            "dispatching: true and dispatchingOnClusters.clusterNames cannot be used together",
+        ),
+    )
+
     def covers(self, cluster: str) -> bool:
         some = self.dispatching_on_clusters
         return self.dispatching or (some is not None and cluster in some.cluster_names)
@@ -66,17 +101,17 @@ class Suspension(Model, frozen=True, kw_only=True):
 class PropagationSpec(Model, frozen=True, kw_only=True):
     """What to propagate, and where."""
 
-    resource_selectors: tuple[ResourceSelector, ...]
+    resource_selectors: Annotated[tuple[ResourceSelector, ...], Meta(min_length=1, max_length=MAX_SELECTORS)]
     """The templates. One matching selector is enough."""
     placement: Placement = Placement()
     """The clusters, and each one's replicas."""
-    priority: int = 0
+    priority: Annotated[int, Meta(ge=-(2**31), le=2**31 - 1), stored_default(0)] = 0
     """Among policies that match an unclaimed template, the highest wins."""
     preemption: Literal["Always", "Never"] = "Never"
     """Whether to take templates from policies of lower priority."""
     activation_preference: Literal["Lazy"] | None = None
     """Lazy holds back changes to this policy until each template is next edited."""
-    dependent_overrides: tuple[str, ...] = ()
+    dependent_overrides: Annotated[tuple[Name, ...], PER_CLUSTER] = ()
     """Override policies that must exist before anything is sent."""
     propagate_deps: bool = False
     """Send the ConfigMaps, Secrets, ServiceAccounts and claims that a template uses along with it."""
@@ -88,8 +123,25 @@ class PropagationSpec(Model, frozen=True, kw_only=True):
     """Pauses delivery."""
     failover: Failover | None = None
     """Moves workloads away from failures."""
-    scheduler_name: str = "default-scheduler"
+    scheduler_name: Annotated[str, _ONE_SCHEDULER] = "default-scheduler"
     """There is one scheduler, default-scheduler."""
+
+    rules = (
+        Rule(
+            f"self.preemption != 'Always' || self.resourceSelectors.all(s, {filled('s.name')})",
+            "with preemption: Always, every selector needs a name",
+            "resourceSelectors",
+        ),
+        Rule(
+            "!self.?failover.?application.hasValue() || self.?propagateDeps.orValue(false)",
+            "failover.application needs propagateDeps: true",
+            "propagateDeps",
+        ),
+    )
+    unsupported = (
+        Unsupported("association", "use propagateDeps", "boolean"),
+        Unsupported("schedulePriority", "templates are scheduled as they come"),
+    )
 
 
 class PropagationPolicy(Model, frozen=True, kw_only=True):

@@ -1,8 +1,11 @@
 """WorkloadRebalancer."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
+from msgspec import Meta
+
+from navarch.api.fields import Count, Name
 from navarch.api.model import Metadata, Model
 from navarch.objects.identity import GroupKind, Key
 
@@ -10,11 +13,11 @@ from navarch.objects.identity import GroupKind, Key
 class WorkloadReference(Model, frozen=True, kw_only=True):
     """A template."""
 
-    api_version: str
+    api_version: Name
     """Its group and version."""
-    kind: str
+    kind: Name
     """Its kind."""
-    name: str
+    name: Name
     """Its name."""
     namespace: str = ""
     """Its namespace, if it has one."""
@@ -27,9 +30,9 @@ class WorkloadReference(Model, frozen=True, kw_only=True):
 class RebalancerSpec(Model, frozen=True, kw_only=True):
     """What to schedule afresh."""
 
-    workloads: tuple[WorkloadReference, ...]
+    workloads: Annotated[tuple[WorkloadReference, ...], Meta(min_length=1, max_length=5000)]
     """The templates."""
-    ttl_seconds_after_finished: int | None = None
+    ttl_seconds_after_finished: Count | None = None
     """Delete this object so long after it has finished."""
 
 

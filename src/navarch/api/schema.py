@@ -49,7 +49,7 @@ class _Translator:
         rules = []
         if not self.lean:
             properties |= {each.name: _refusal(each) for each in _inherited(info.cls, "unsupported")}
-            rules = [_validation(rule) for rule in _inherited(info.cls, "rules")]
+            rules = [rule.validation for rule in _inherited(info.cls, "rules")]
         return _present(
             type="object",
             description=class_doc(info.cls),
@@ -124,11 +124,6 @@ def _scalar(info: types.Type) -> Obj:
     raise TypeError(f"a CRD cannot describe {info}")
 
 
-def _validation(rule: Rule) -> Obj:
-    blamed = f".{rule.field}" if rule.field else None
-    return _present(rule=rule.expression, message=rule.message, fieldPath=blamed)
-
-
 def _refusal(field: Unsupported) -> Obj:
     """A field that is accepted only while it asks for nothing."""
     free_form = {"type": "object", **_FREE_FORM}
@@ -139,7 +134,7 @@ def _refusal(field: Unsupported) -> Obj:
     }
     shape, harmless = shapes[field.type]
     rule = Rule(harmless, f"{field.name} is not supported: {field.advice}")
-    return {**shape, "description": f"Not supported: {field.advice}.", _RULES: [_validation(rule)]}
+    return {**shape, "description": f"Not supported: {field.advice}.", _RULES: [rule.validation]}
 
 
 def _inherited(model: type, attribute: str) -> list[Any]:

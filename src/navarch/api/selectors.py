@@ -1,21 +1,42 @@
 """How policies point at objects and at clusters."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
-from navarch.api.model import Model
+from navarch.api.fields import (
+    FEW,
+    LABEL_KEY,
+    PER_CLUSTER,
+    ClusterList,
+    LabelKey,
+    LabelValue,
+    Name,
+    checked,
+    filled,
+)
+from navarch.api.model import Model, Rule
 from navarch.objects.identity import GroupKind, Key
+
+_LABEL_KEYS = checked(f"self.all(key, key.matches('{LABEL_KEY}'))", "each key must be a valid label key")
 
 
 class LabelRequirement(Model, frozen=True, kw_only=True):
     """One test of one label."""
 
-    key: str
+    key: LabelKey
     """The label."""
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     """The test."""
-    values: tuple[str, ...] = ()
+    values: Annotated[tuple[LabelValue, ...], PER_CLUSTER] = ()
     """The values for In and NotIn."""
+
+    rules = (
+        Rule(
+            f"(self.operator in ['In', 'NotIn']) == {filled('self.values')}",
+            "In and NotIn need values; Exists and DoesNotExist take none",
+            "values",
+        ),
+    )
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         if self.operator in ("In", "NotIn"):
@@ -26,9 +47,9 @@ class LabelRequirement(Model, frozen=True, kw_only=True):
 class LabelSelector(Model, frozen=True, kw_only=True):
     """Tests of labels, which must all pass. An empty selector matches everything."""
 
-    match_labels: dict[str, str] = {}
+    match_labels: Annotated[dict[str, LabelValue], FEW, _LABEL_KEYS] = {}
     """Labels that must have exactly these values."""
-    match_expressions: tuple[LabelRequirement, ...] = ()
+    match_expressions: Annotated[tuple[LabelRequirement, ...], FEW] = ()
     """Further tests."""
 
     def matches(self, labels: Mapping[str, str]) -> bool:
@@ -40,9 +61,9 @@ class LabelSelector(Model, frozen=True, kw_only=True):
 class ResourceSelector(Model, frozen=True, kw_only=True):
     """Selects objects of one kind."""
 
-    api_version: str
+    api_version: Name
     """The kind's group and any version of it that the hub serves."""
-    kind: str
+    kind: Name
     """The kind."""
     namespace: str = ""
     """Only objects in this namespace. A namespaced policy sees its own namespace alone."""
@@ -75,23 +96,25 @@ class FieldRequirement(Model, frozen=True, kw_only=True):
     """The field of the Cluster."""
     operator: Literal["In", "NotIn"]
     """The test. A field that is not set fails In and passes NotIn."""
-    values: tuple[str, ...] = ()
+    values: Annotated[tuple[str, ...], PER_CLUSTER] = ()
     """The values to look for."""
+
+    rules = (Rule(filled("self.values"), "In and NotIn need values", "values"),)
 
 
 class FieldSelector(Model, frozen=True, kw_only=True):
     """Tests of where a cluster is, which must all pass."""
 
-    match_expressions: tuple[FieldRequirement, ...] = ()
+    match_expressions: Annotated[tuple[FieldRequirement, ...], FEW] = ()
     """The tests."""
 
 
 class ClusterAffinity(Model, frozen=True, kw_only=True):
     """Selects clusters. Each part that is set must match; with none set, every cluster does."""
 
-    cluster_names: tuple[str, ...] = ()
+    cluster_names: ClusterList = ()
     """Only these clusters."""
-    exclude: tuple[str, ...] = ()
+    exclude: ClusterList = ()
     """Never these clusters."""
     label_selector: LabelSelector | None = None
     """Only clusters with these labels."""

@@ -1,0 +1,199 @@
+"""The checks that a CRD cannot make, because they need metadata, the caller or an object of any kind."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from navarch.api import marks
+from navarch.api.delivery import DriftMode
+from navarch.api.fields import LABEL_KEY, LABEL_VALUE
+from navarch.api.model import Model, Rule
+from navarch.api.served import (
+    CLUSTER_OVERRIDE_POLICY,
+    CLUSTER_PROPAGATION_POLICY,
+    CLUSTER_RESOURCE_BINDING,
+    OVERRIDE_POLICY,
+    PROPAGATION_POLICY,
+    RESOURCE_BINDING,
+    ServedKind,
+)
+from navarch.objects.identity import Obj
+
+_API_VERSION = "admissionregistration.k8s.io/v1"
+_CHOICES = {
+    marks.DRIFT: [mode.value for mode in DriftMode],
+    marks.STATUS_MODE: ["sum", "per-cluster"],
+    marks.ON_IMMUTABLE_CHANGE: ["fail", "recreate"],
+}
+_OPEN_BINDING_FIELDS = ["gracefulEvictionTasks", "suspension", "rescheduleTriggeredAt"]
+
+_BARE_POINTERS = r"[\s,]*(/([^~\s,]|~[01])*[\s,]*)*"
+_QUOTED_POINTER = r'\s*"\\?/([^"\\~\x00-\x1f]|~[01]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*"\s*'
+_POINTERS = rf"^({_BARE_POINTERS}|\s*\[(\s*|{_QUOTED_POINTER}(,{_QUOTED_POINTER})*)\]\s*)$"
+
+
+def admission_manifests(hub_user: str) -> list[Obj]:
+    """Each ValidatingAdmissionPolicy, followed by the binding that puts it in force."""
+    policies = (
+        _deletion_protection(),
+        _own_namespace(),
+        _propagation_metadata(),
+        _overridden_metadata(),
+        _hub_writes_bindings(hub_user),
+    )
+    return [manifest for policy in policies for manifest in (policy, _binding(policy))]
+
+
+def _deletion_protection() -> Obj:
+    everything = {"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["DELETE"]}
+    protected = {"matchLabels": {marks.DELETION_PROTECTED: "Always"}}
+    refusal = f"this object is protected from deletion; remove its label {marks.DELETION_PROTECTED} first"
+    return _policy(
+        "deletion-protection",
+        {"resourceRules": [everything], "objectSelector": protected},
+        [Rule("false", refusal)],
+        reason="Forbidden",
+    )
+
+
+def _own_namespace() -> Obj:
+    rule = Rule(
+        "object.spec.?resourceSelectors.orValue([])"
+        ".all(s, s.?namespace.orValue('') in ['', request.namespace])",
+        "spec.resourceSelectors: a selector's namespace must be the policy's own",
+    )
+    return _policy("own-namespace", _requests([PROPAGATION_POLICY, OVERRIDE_POLICY]), [rule])
+
+
+def _propagation_metadata() -> Obj:
+    rules = [_permanent(label) for label in sorted(marks.CLAIM_LABELS)]
+    rules += [
+        _annotation(key, f"value in {_literal(values)}", f"one of {', '.join(values)}")
+        for key, values in _CHOICES.items()
+    ]
+    rules.append(
+        _annotation(
+            marks.MEMBER_OWNED_FIELDS,
+            f"value.matches({_literal(_POINTERS)})",
+            "JSON pointers such as /spec/replicas, separated by commas or white space, or in a JSON array",
+        )
+    )
+    return _policy("propagation-metadata", _requests([PROPAGATION_POLICY, CLUSTER_PROPAGATION_POLICY]), rules)
+
+
+def _permanent(label: str) -> Rule:
+    old, new = (f"{side}.metadata.?labels[?{_literal(label)}]" for side in ("oldObject", "object"))
+    return Rule(
+        f"oldObject == null || !{old}.hasValue() || {old} == {new}",
+        f"metadata.labels: {label} cannot be changed or removed",
+    )
+
+
+def _annotation(key: str, test: str, wanted: str) -> Rule:
+    return Rule(
+        f"object.metadata.?annotations[?{_literal(key)}].optMap(value, {test}).orValue(true)",
+        f"metadata.annotations: {key} must be {wanted}",
+    )
+
+
+def _overridden_metadata() -> Obj:
+    """In the CRD, these would be charged for the largest policy allowed, which is beyond its budget."""
+
+    def each_entry(overrider: str, test: str, wanted: str) -> Rule:
+        return Rule(
+            "(object.spec.?overrideRules.orValue([]) + [object.spec]).all(rule, "
+            f"rule.?overriders.?{overrider}.orValue([]).all(change, change.value.all(key, {test})))",
+            f"overriders.{overrider}: {wanted}",
+        )
+
+    key, value = _literal(LABEL_KEY), _literal(LABEL_VALUE)
+    word = "up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
+    key_syntax = f"each key must be an optional DNS prefix and '/', then {word}"
+    rules = [
+        each_entry("labelsOverrider", f"key.matches({key})", key_syntax),
+        each_entry(
+            "labelsOverrider",
+            f"change.operator == 'remove' || change.value[key].matches({value})",
+            f"each value must be empty or {word}",
+        ),
+        each_entry("annotationsOverrider", f"key.lowerAscii().matches({key})", key_syntax),
+    ]
+    return _policy("overridden-metadata", _requests([OVERRIDE_POLICY, CLUSTER_OVERRIDE_POLICY]), rules)
+
+
+def _hub_writes_bindings(hub_user: str) -> Obj:
+    def kept(side: str, other: str) -> str:
+        return (
+            f"dyn({side}.spec).all(field, field in {_literal(_OPEN_BINDING_FIELDS)}"
+            f" || dyn({other}.spec)[?field] == dyn({side}.spec)[?field])"
+        )
+
+    rules = [
+        Rule("request.operation != 'CREATE'", "only the hub creates bindings; write a policy instead"),
+        Rule("request.?subResource.orValue('') != 'status'", "only the hub writes a binding's status"),
+        Rule(
+            f"request.operation != 'UPDATE'"
+            f" || {kept('object', 'oldObject')} && {kept('oldObject', 'object')}",
+            f"only the hub changes a binding's spec, except for {', '.join(_OPEN_BINDING_FIELDS)}",
+        ),
+        Rule(
+            "request.operation != 'DELETE' || size(oldObject.metadata.?ownerReferences.orValue([])) == 0"
+            " || request.userInfo.username == 'system:kube-controller-manager'"
+            " || request.userInfo.username.startsWith('system:serviceaccount:kube-system:')",
+            "a binding goes with its template; delete the template instead",
+        ),
+    ]
+    writes = _requests(
+        [RESOURCE_BINDING, CLUSTER_RESOURCE_BINDING], ("CREATE", "UPDATE", "DELETE"), ("", "/status")
+    )
+    policy = _policy("hub-writes-bindings", writes, rules, reason="Forbidden")
+    others = f"request.userInfo.username != {_literal(hub_user)}"
+    policy["spec"]["matchConditions"] = [{"name": "not-the-hub", "expression": others}]
+    return policy
+
+
+def _requests(
+    kinds: Iterable[ServedKind[Model]],
+    operations: Sequence[str] = ("CREATE", "UPDATE"),
+    suffixes: Sequence[str] = ("",),
+) -> Obj:
+    return {
+        "resourceRules": [
+            {
+                "apiGroups": [kind.group],
+                "apiVersions": [kind.version],
+                "resources": [kind.plural + suffix for suffix in suffixes],
+                "operations": list(operations),
+            }
+            for kind in kinds
+        ]
+    }
+
+
+def _policy(
+    name: str, requests: Obj, rules: Iterable[Rule], reason: Literal["Invalid", "Forbidden"] = "Invalid"
+) -> Obj:
+    validations = [
+        {"expression": rule.expression, "message": rule.message, "reason": reason} for rule in rules
+    ]
+    return {
+        "apiVersion": _API_VERSION,
+        "kind": "ValidatingAdmissionPolicy",
+        "metadata": {"name": f"{name}.navarch.io"},
+        "spec": {"failurePolicy": "Fail", "matchConstraints": requests, "validations": validations},
+    }
+
+
+def _binding(policy: Obj) -> Obj:
+    name = policy["metadata"]["name"]
+    return {
+        "apiVersion": _API_VERSION,
+        "kind": "ValidatingAdmissionPolicyBinding",
+        "metadata": {"name": name},
+        "spec": {"policyName": name, "validationActions": ["Deny"]},
+    }
+
+
+def _literal(value: str | list[str]) -> str:
+    """As CEL, whose strings and lists are written as JSON's are."""
+    return json.dumps(value, ensure_ascii=False)
