@@ -37,15 +37,23 @@ class Interpreter:
     """Whether calls wait for a script, and so must be kept off the event loop."""
 
     member_fields: tuple[Path, ...] = ()
-    """What a member's own controllers fill in. It is never reported as drift."""
+    """What a member's own controllers fill in. It is never reported as drift.
+
+    A plain path keeps the copy's live value. One with a "*" step only excuses what the manifest lacks.
+    """
 
     replica_field: Path | None = None
     """Where the replica count is, if that is known."""
 
+    @property
+    def reads_managed_fields(self) -> bool:
+        """Whether `prune` needs the template's managedFields, to tell what the user set."""
+        return False
+
     def prune(self, template: Obj) -> None:
         """Remove, in place, what the hub's API server generated for this kind.
 
-        The template still has its status, and the managedFields of a Service.
+        The template still has its status, and its managedFields if `reads_managed_fields`.
         """
 
     def workload(self, template: Obj) -> Workload | None:

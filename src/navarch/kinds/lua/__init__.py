@@ -1,0 +1,1 @@
+"""Runs Lua 5.1 in worker processes. Only they load Lua itself."""

@@ -1,0 +1,22 @@
+"""Tells the fields that someone wrote from those that an API server added, which have no manager."""
+
+import json
+from typing import Any
+
+from navarch.objects.identity import Obj
+from navarch.objects.pointers import dig
+
+
+def is_declared(obj: Obj, *path: str | Obj) -> bool:
+    """A step is a field, or the keys of a list item. Without managedFields, as in a file, all is declared."""
+    entries = dig(obj, "metadata", "managedFields")
+    return not entries or any(_owns(entry.get("fieldsV1"), path) for entry in entries)
+
+
+def _owns(fields: Any, path: tuple[str | Obj, ...]) -> bool:
+    for step in path:
+        if isinstance(step, str):
+            fields = dig(fields, f"f:{step}")
+        else:
+            fields = dig(fields, "k:" + json.dumps(step, sort_keys=True, separators=(",", ":")))
+    return fields is not None
