@@ -1,12 +1,11 @@
 from fractions import Fraction
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from navarch.objects.apportion import apportion, apportion_above, ties_descend
 
-quick = settings(derandomize=True, deadline=None, max_examples=200)
 WEIGHTS = st.dictionaries(st.sampled_from("abcdef"), st.integers(1, 12), min_size=1)
 CASES = {
     "a tie goes to whoever has fewer": (2, {"a": 3, "b": 1}, [1, 1]),
@@ -31,13 +30,11 @@ def one_at_a_time(extra, weights, start, descending):
     return shares
 
 
-@quick
 @given(st.integers(0, 60), WEIGHTS, st.booleans())
 def test_it_agrees_with_handing_out_one_at_a_time(total, weights, descending):
     assert apportion(total, weights, descending=descending) == one_at_a_time(total, weights, {}, descending)
 
 
-@quick
 @given(st.integers(0, 40), WEIGHTS, WEIGHTS, st.booleans())
 def test_it_carries_on_from_floors(extra, weights, start, descending):
     floors = {name: start.get(name, 0) for name in weights}
@@ -45,7 +42,6 @@ def test_it_carries_on_from_floors(extra, weights, start, descending):
     assert shares == one_at_a_time(extra, weights, floors, descending)
 
 
-@quick
 @given(st.uuids().map(str))
 def test_ties_follow_the_fnv_hash_of_the_uid(uid):
     digest = 0x811C9DC5

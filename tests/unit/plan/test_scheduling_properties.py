@@ -1,6 +1,6 @@
 from itertools import combinations
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from navarch.api.model import load
@@ -18,7 +18,6 @@ from tests.support.placing import (
     weighted,
 )
 
-quick = settings(derandomize=True, deadline=None, max_examples=150)
 NAMES = st.sampled_from("abcdef")
 GROUPS = st.sampled_from("xyz")
 SITES = st.fixed_dictionaries(
@@ -51,7 +50,6 @@ def within(placement, candidates, names):
     return True
 
 
-@quick
 @given(FLEETS, SPLITS, SPREADS, COUNTS, CURRENT, st.booleans())
 def test_shares_sum_to_the_total(candidates, split, bounds, total, current, fresh):
     result = place(candidates, split | bounds, total, current, placement_changed=True, fresh=fresh)
@@ -63,14 +61,12 @@ def test_shares_sum_to_the_total(candidates, split, bounds, total, current, fres
     assert all(result.verdicts.values())
 
 
-@quick
 @given(FLEETS, st.sampled_from([DYNAMIC, AGGREGATED]), SPREADS, COUNTS, CURRENT)
 def test_no_cluster_is_given_more_than_it_has_room_for(candidates, split, bounds, total, current):
     for name, share in shares_of(place(candidates, split | bounds, total, current, failed=True)).items():
         assert share <= current.get(name, 0) + candidates[name].room({"cpu": 1000}, {})
 
 
-@quick
 @given(FLEETS, FLEETS, SPLITS, COUNTS, COUNTS, UIDS)
 def test_scaling_up_shrinks_no_cluster_whatever_has_joined(before, joined, split, total, extra, uid):
     first = shares_of(place(before, split, total, uid=uid))
@@ -78,7 +74,6 @@ def test_scaling_up_shrinks_no_cluster_whatever_has_joined(before, joined, split
     assert all(second.get(name, 0) >= share for name, share in first.items())
 
 
-@quick
 @given(FLEETS, STATIC, SPREADS, COUNTS, COUNTS)
 def test_scaling_up_under_spread_shrinks_no_cluster(candidates, split, bounds, total, extra):
     first = shares_of(place(candidates, split | bounds, total))
@@ -86,7 +81,6 @@ def test_scaling_up_under_spread_shrinks_no_cluster(candidates, split, bounds, t
     assert all(second.get(name, 0) >= share for name, share in first.items())
 
 
-@quick
 @given(FLEETS, SPLITS, COUNTS, COUNTS, UIDS)
 def test_scaling_down_grows_no_cluster(candidates, split, total, extra, uid):
     first = shares_of(place(candidates, split, total + extra, uid=uid))
@@ -94,7 +88,6 @@ def test_scaling_down_grows_no_cluster(candidates, split, total, extra, uid):
     assert not first or all(share <= first.get(name, 0) for name, share in second.items())
 
 
-@quick
 @given(FLEETS, SPLITS | st.just({}), SPREADS, COUNTS | st.none(), CURRENT, st.booleans())
 def test_order_is_irrelevant_and_a_result_is_stable(candidates, split, bounds, total, current, changed):
     placement = split | bounds
@@ -107,14 +100,12 @@ def test_order_is_irrelevant_and_a_result_is_stable(candidates, split, bounds, t
     assert (again.clusters, again.reason, again.message) == (result.clusters, result.reason, result.message)
 
 
-@quick
 @given(FLEETS, FLEETS, SPREADS)
 def test_a_new_cluster_displaces_no_copy(before, joined, bounds):
     first = shares_of(place(before, bounds, 1))
     assert first.keys() <= shares_of(place(joined | before, bounds, 1, first)).keys()
 
 
-@quick
 @given(FLEETS, SPREADS, CURRENT)
 def test_a_valid_spread_is_found_whenever_there_is_one(candidates, bounds, current):
     choices = (names for size in range(1, 7) for names in combinations(candidates, size))

@@ -114,7 +114,7 @@ def select(constraints: Sequence[SpreadConstraint], wish: Wish) -> list[str]:
             raise UnplacedError(
                 SCHEDULER_ERROR,
                 f"spreadConstraints by {tally.subject} need {tally.least} groups, "
-                f"and the clusters that fit make {tally.offered}",
+                "and the clusters that fit make fewer",
             )
     chosen = search.run()
     if chosen is None:
