@@ -94,7 +94,7 @@ def control_planes(folder, *, members=0, bare=True):
     programs = Programs(fleet, binaries())
 
     async def start():
-        async with admin_clients(fleet) as clients, Launch(fleet) as launch:
+        async with admin_clients(fleet) as clients, Launch(fleet, print) as launch:
             await start_api_servers(launch, programs, clients)
             await start_controllers(launch, programs, clients)
 

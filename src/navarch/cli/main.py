@@ -6,9 +6,13 @@ from typing import Annotated
 
 import typer
 
+from navarch.cli import fleet
 from navarch.errors import NavarchError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+for command in (fleet.demo, fleet.up, fleet.down):
+    app.command()(command)
 
 
 def _print_version(wanted: bool) -> None:

@@ -31,6 +31,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     bare: bool
     ports: dict[str, int]
     binaries: str | None = None
+    joined: bool = False
+    """Members are joined once, so that a restart does not undo an `unjoin`."""
 
 
 class _Versioned(msgspec.Struct):
@@ -89,6 +91,10 @@ class Fleet:
             self.folder.rmdir()
 
 
+def is_vacant(folder: Path) -> bool:
+    return not folder.exists() or not any(folder.iterdir())
+
+
 def read_fleet(folder: Path) -> Fleet | None:
     path = folder / RECORD_NAME
     if not path.exists():
@@ -114,7 +120,9 @@ def create_fleet(folder: Path, *, members: int, bare: bool) -> Fleet:
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep every other `up` and `down` out of the folder."""
+    """Keep every other `up` and `down` out of the folder, which is made if need be."""
+    with suppress(FileExistsError):
+        folder.mkdir(mode=0o700, parents=True)
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         try:

@@ -17,8 +17,8 @@ POLL_SECONDS = 0.1
 class Launch:
     """If the block fails or is cancelled, what it started is stopped. What ran before keeps running."""
 
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
+    def __init__(self, fleet: Fleet, say: Callable[[str], None]) -> None:
+        self._fleet, self._say = fleet, say
         self._started: list[Process] = []
 
     async def __aenter__(self) -> Self:
@@ -26,15 +26,20 @@ class Launch:
 
     async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if failure:
-            await stop_all(self._started)
+            try:
+                await stop_all(self._started)
+            except asyncio.CancelledError:  # An interruption must not cut the clean-up short.
+                await stop_all(self._started)
+                raise
 
     def start(self, *programs: Program) -> None:
         """Start those that are not running."""
-        for program in programs:
-            process = Process(self._fleet, program.name)
-            if not process.pid:
-                self._started.append(process)
-                process.start(program)
+        missing = [program for program in programs if not Process(self._fleet, program.name).pid]
+        for program in missing:
+            self._started.append(Process(self._fleet, program.name))
+            self._started[-1].start(program)
+        if missing:
+            self._say(f"Starting {', '.join(program.name for program in missing)}")
 
     async def wait(self, program: Program, goal: str, reached: Callable[[], Awaitable[bool]]) -> None:
         """Wait for the program to reach a goal, for as long as every process lives."""

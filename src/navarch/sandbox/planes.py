@@ -35,8 +35,7 @@ async def start_api_servers(launch: Launch, programs: Programs, clients: Clients
 
 async def start_controllers(launch: Launch, programs: Programs, clients: Clients) -> None:
     members = {name: client for name, client in clients.items() if name != HUB}
-    for name in clients:
-        launch.start(programs.controller_manager(name))
+    launch.start(*map(programs.controller_manager, clients))
     if members:
         launch.start(*programs.schedulers(), programs.nodes())
     for name, client in clients.items():

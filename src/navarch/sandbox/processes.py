@@ -8,6 +8,8 @@ import asyncio
 import fcntl
 import os
 import signal
+import subprocess
+import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -15,7 +17,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from navarch.errors import NavarchError
-from navarch.sandbox.folder import Fleet
+from navarch.sandbox.files import write_private
+from navarch.sandbox.folder import HUB, Fleet
 
 GRACE_SECONDS = 10
 POLL_SECONDS = 0.05
@@ -56,34 +59,39 @@ class Process:
             log.replace(log.with_suffix(".previous.log"))
         # etcd refuses to start if a variable repeats one of its flags.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("ETCD_")}
-        with self._pid_file.open("w") as pid_file:
+        with self._pid_file.open("w") as pid_file, log.open("ab") as output:
             fcntl.flock(pid_file, fcntl.LOCK_EX)
-            os.set_inheritable(pid_file.fileno(), True)
-            streams = [
-                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-                (os.POSIX_SPAWN_OPEN, 1, log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600),
-                (os.POSIX_SPAWN_DUP2, 1, 2),
-            ]
-            environment = inherited | dict(program.environment)
             try:
-                pid = os.posix_spawn(
-                    program.command[0], list(program.command), environment, file_actions=streams, setsid=True
+                child = subprocess.Popen(
+                    program.command,
+                    cwd=self._pid_file.parent,
+                    env=inherited | dict(program.environment),
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    pass_fds=[pid_file.fileno()],
+                    start_new_session=True,
                 )
             except OSError as error:
                 raise NavarchError(f"cannot run {program.command[0]}: {error.strerror}") from error
-            pid_file.write(str(pid))
+            pid_file.write(str(child.pid))
+        if self.name == HUB:
+            write_private(self.fleet.hub_pid, f"{child.pid}\n".encode())
+        threading.Thread(target=child.wait, daemon=True).start()  # Leaves no zombie while we run.
 
     async def stop(self, first: signal.Signals = signal.SIGTERM) -> None:
         """Signal it and wait. One that does not end in time is killed."""
-        if not (pid := self.pid):
-            return
+        if pid := self.pid:
+            await self._end(pid, first)
+        if self.name == HUB:
+            self.fleet.hub_pid.unlink(missing_ok=True)
+
+    async def _end(self, pid: int, first: signal.Signals) -> None:
         for number in (first, signal.SIGKILL):
-            with suppress(ProcessLookupError):
+            with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a zombie.
                 os.killpg(pid, number)
                 os.killpg(pid, signal.SIGCONT)  # A paused process handles no signal.
             if await self._ends_within(GRACE_SECONDS):
-                with suppress(ChildProcessError):  # Ours to reap only if this command started it.
-                    await asyncio.to_thread(os.waitpid, pid, 0)
                 return
         raise NavarchError(f"{self.name} (process {pid}) survived SIGKILL")
 

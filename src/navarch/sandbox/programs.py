@@ -74,9 +74,9 @@ class Programs:
         }
         # These are variables because a newer etcd ignores one that it does not know, but not a flag.
         environment = {
-            # An API server cannot ask etcd 3.4.16 for progress, so the cache of a quiet kind lags behind,
-            # and a read at a recent version fails after 3 s. Frequent reports keep every cache current.
-            "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL": "1s",
+            # An API server cannot ask etcd 3.4.16 for progress, so it lists from etcd, and the cache of a
+            # quiet kind advances only with these reports. Each round costs CPU; this is kubeadm's interval.
+            "ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL": "5s",
             **({"ETCD_UNSUPPORTED_ARCH": "arm64"} if platform.machine() in ("aarch64", "arm64") else {}),
         }
         return Program("etcd", self._command("etcd", flags), environment)
@@ -116,6 +116,7 @@ class Programs:
             "service-account-private-key-file": pki / "service-accounts.key",
             # The default is under /usr, and would be created there.
             "flex-volume-plugin-dir": self.fleet.folder / "run" / "volume-plugins",
+            "feature-gates": "WatchListClient=false",  # Streamed lists need a newer etcd.
             **CONTROLLER_FLAGS,
         }
         return Program(f"{cluster}-controller-manager", self._command("kube-controller-manager", flags))
@@ -174,4 +175,4 @@ class Programs:
 
 
 def _python(module: str, *arguments: str) -> list[str]:
-    return [sys.executable, "-P", "-m", module, *arguments]  # -P: import nothing from the current folder.
+    return [sys.executable, "-m", module, *arguments]

@@ -1,0 +1,99 @@
+"""`up`, `down` and `demo`. The sandbox is imported late, because no other command needs its libraries."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+from platformdirs import user_state_path
+
+from navarch.errors import NavarchError
+
+if TYPE_CHECKING:
+    from navarch.sandbox.programs import Programs
+
+T = TypeVar("T")
+
+MOST_MEMBERS = 100
+DEFAULT_FOLDER = user_state_path("navarch") / "fleet"
+
+Folder = Annotated[Path, typer.Option("--dir", resolve_path=True, help="The fleet's folder.")]
+Members = Annotated[
+    int | None, typer.Option(min=0, max=MOST_MEMBERS, help="How many members a new fleet has. Default: 3.")
+]
+Bare = Annotated[bool, typer.Option("--bare", help="Members run no workload controllers or scheduler.")]
+Binaries = Annotated[
+    Path | None,
+    typer.Option(
+        envvar="NAVARCH_BINARIES",
+        resolve_path=True,
+        help="A folder with etcd, kube-apiserver, kube-controller-manager, kube-scheduler and kubectl. "
+        "Default: install them from conda-forge.",
+    ),
+]
+
+
+def up(
+    folder: Folder = DEFAULT_FOLDER, members: Members = None, bare: Bare = False, binaries: Binaries = None
+) -> None:
+    """Start a local fleet, or whichever of its processes are not running.
+
+    The control planes are real. The nodes are simulated, so no container runs.
+    """
+    from navarch.sandbox.lifecycle import Options, bring_up
+
+    options = Options(members=members, bare=bare, binaries=binaries)
+    _describe(_run(bring_up(folder, options, typer.echo)))
+
+
+def down(
+    folder: Folder = DEFAULT_FOLDER,
+    purge: Annotated[bool, typer.Option("--purge", help="Also delete the fleet's data.")] = False,
+) -> None:
+    """Stop a local fleet."""
+    from navarch.sandbox.lifecycle import take_down
+
+    if not _run(take_down(folder, purge=purge)):
+        typer.echo(f"There is no fleet in {folder}.")
+    elif purge:
+        typer.echo(f"Stopped and deleted the fleet in {folder}.")
+    else:
+        typer.echo(f"Stopped the fleet in {folder}. Its data is kept for the next `navarch up`.")
+
+
+def demo(folder: Folder = DEFAULT_FOLDER, binaries: Binaries = None) -> None:
+    """Start a local fleet, spread an application over it, and watch a deleted copy come back."""
+    from navarch.sandbox.demo import next_steps, run_demo, stop_command
+    from navarch.sandbox.lifecycle import Options, bring_up
+
+    programs = _run(bring_up(folder, Options(binaries=binaries), typer.echo))
+    _describe(programs)
+    _run(run_demo(programs.fleet, typer.echo))
+    typer.echo("\n   ".join(["\n3. The fleet is still running. Try these next:", *next_steps(programs)]))
+    typer.echo(f"\nStop it with: {stop_command(folder)}")
+
+
+def _describe(programs: "Programs") -> None:
+    fleet = programs.fleet
+    typer.echo("The fleet is ready. Its control planes are real; its nodes are simulated: no container runs.")
+    for cluster in fleet.clusters:
+        typer.echo(f"   {cluster:<9} {fleet.kubeconfig(cluster)}")
+    typer.echo(f"   {'kubectl':<9} {programs.binaries / 'kubectl'}")
+
+
+def _run(work: Coroutine[Any, Any, T]) -> T:
+    """A signal cancels the work once, and further ones do not cut its clean-up short."""
+
+    async def guarded() -> T:
+        task = asyncio.create_task(work)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                task.get_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+        return await task
+
+    try:
+        return asyncio.run(guarded())
+    except asyncio.CancelledError:
+        raise NavarchError("interrupted") from None

@@ -1,0 +1,135 @@
+"""The main job, once through: spread an application, lose a copy, and see it come back."""
+
+import asyncio
+import shlex
+import shutil
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from navarch.errors import NavarchError
+from navarch.kube import Client, KubeError, Resource
+from navarch.kube.resources import NAMESPACES
+from navarch.objects.identity import Obj
+from navarch.sandbox.folder import HUB, Fleet
+from navarch.sandbox.planes import admin_clients
+from navarch.sandbox.programs import Programs
+
+NAMESPACE = "demo"
+APP = "storefront"
+DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments")
+SERVICES = Resource("", "v1", "Service", "services")
+POLICIES = Resource("policy.karmada.io", "v1alpha1", "PropagationPolicy", "propagationpolicies")
+PATIENCE_SECONDS = 60
+POLL_SECONDS = 0.02
+
+
+async def run_demo(fleet: Fleet, say: Callable[[str], None]) -> None:
+    if fleet.record.bare or not fleet.members:
+        raise NavarchError(f"the fleet in {fleet.folder} has no member that runs pods; use another --dir")
+    first = fleet.members[0]
+    weights = {name: 2 if name == first else 1 for name in fleet.members}
+    replicas = sum(weights.values())
+    async with admin_clients(fleet) as clients:
+        say("\n1. Applying a Deployment, a Service and a PropagationPolicy to the hub.")
+        say(f"   The policy divides {replicas} replicas {':'.join(map(str, weights.values()))}.")
+        for resource, obj in _application(weights):
+            await clients[HUB].apply(resource, obj)
+        copies = {}
+        for name, share in [*weights.items(), (HUB, replicas)]:
+            copies[name] = await _wait_for(clients[name], f"became ready on {name}", _has_ready(share))
+            say(
+                f"   {name:<9} {share}/{share} ready" + (", added up from the members" if name == HUB else "")
+            )
+
+        lost = copies[first]["metadata"]["uid"]
+        say(f"\n2. Deleting the copy on {first} (uid {lost}), behind the hub's back.")
+        await clients[first].delete(DEPLOYMENTS, APP, NAMESPACE, uid=lost)
+        is_ready = _has_ready(weights[first])
+        restored = await _wait_for(
+            clients[first], "came back", lambda copy: copy["metadata"]["uid"] != lost and is_ready(copy)
+        )
+        say(f"   The hub restored it (uid {restored['metadata']['uid']}), and its pods are ready again.")
+
+
+def next_steps(programs: Programs) -> list[str]:
+    """Commands that work as printed, in any shell, whether or not the machine has kubectl."""
+    fleet = programs.fleet
+    kubectl = "kubectl" if shutil.which("kubectl") else str(programs.binaries / "kubectl")
+    hub, member = (
+        [kubectl, "--kubeconfig", str(fleet.kubeconfig(name)), "-n", NAMESPACE] for name in fleet.clusters[:2]
+    )
+    commands = (
+        [*hub, "get", "clusters"],
+        [*hub, "get", "deployments,resourcebindings"],
+        [*hub, "scale", "deployment", APP, "--replicas=12"],
+        [*member, "get", "pods"],
+    )
+    return [shlex.join(command) for command in commands]
+
+
+def stop_command(folder: Path) -> str:
+    navarch = ["navarch"] if shutil.which("navarch") else [sys.executable, "-m", "navarch"]
+    return shlex.join([*navarch, "down", "--dir", str(folder)])
+
+
+def _has_ready(replicas: int) -> Callable[[Obj], bool]:
+    def check(deployment: Obj) -> bool:
+        status = deployment["status"]
+        counts = deployment["spec"]["replicas"], status.get("replicas"), status.get("readyReplicas")
+        return all(count == replicas for count in counts)
+
+    return check
+
+
+async def _wait_for(client: Client, goal: str, reached: Callable[[Obj], bool]) -> Obj:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            while True:
+                with suppress(KubeError):
+                    if (deployment := await client.get(DEPLOYMENTS, APP, NAMESPACE)) and reached(deployment):
+                        return deployment
+                await asyncio.sleep(POLL_SECONDS)
+    raise NavarchError(
+        f"Deployment {APP} never {goal}; see its ResourceBinding in the hub's namespace {NAMESPACE}"
+    )
+
+
+def _application(weights: dict[str, int]) -> list[tuple[Resource, Obj]]:
+    labels = {"app": APP}
+    container = {"name": "web", "image": "nginx:1.27", "resources": {"requests": {"cpu": "100m"}}}
+    deployment = {
+        "replicas": sum(weights.values()),
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
+    }
+    specs = {
+        DEPLOYMENTS: deployment,
+        SERVICES: {"selector": labels, "ports": [{"port": 80}]},
+        POLICIES: {
+            "resourceSelectors": [_type_of(kind) | {"name": APP} for kind in (DEPLOYMENTS, SERVICES)],
+            "placement": _divided(weights),
+        },
+    }
+    metadata = {"name": APP, "namespace": NAMESPACE}
+    return [
+        (NAMESPACES, _type_of(NAMESPACES) | {"metadata": {"name": NAMESPACE}}),
+        *((kind, _type_of(kind) | {"metadata": metadata, "spec": spec}) for kind, spec in specs.items()),
+    ]
+
+
+def _divided(weights: dict[str, int]) -> Obj:
+    shares = [{"targetCluster": {"clusterNames": [name]}, "weight": each} for name, each in weights.items()]
+    return {
+        "clusterAffinity": {"clusterNames": list(weights)},
+        "replicaScheduling": {
+            "replicaSchedulingType": "Divided",
+            "replicaDivisionPreference": "Weighted",
+            "weightPreference": {"staticWeightList": shares},
+        },
+    }
+
+
+def _type_of(resource: Resource) -> Obj:
+    return {"apiVersion": resource.api_version, "kind": resource.kind}

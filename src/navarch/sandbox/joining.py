@@ -1,0 +1,43 @@
+"""Bringing up Navarch on a fleet's control planes: the hub process, and each member's membership."""
+
+from functools import partial
+
+from navarch.api.clusters import Cluster
+from navarch.api.model import load
+from navarch.hub.membership import JoinRequest, join
+from navarch.kube import Client, Resource
+from navarch.sandbox.folder import HUB
+from navarch.sandbox.launch import Launch
+from navarch.sandbox.planes import Clients
+from navarch.sandbox.programs import Programs
+
+CLUSTERS = Resource("cluster.karmada.io", "v1alpha1", "Cluster", "clusters", namespaced=False)
+
+
+async def start_hub(launch: Launch, programs: Programs, clients: Clients) -> None:
+    launch.start(programs.hub())
+    await launch.wait(programs.hub(), "install its kinds", partial(_serves_clusters, clients[HUB]))
+
+
+async def join_members(launch: Launch, programs: Programs, clients: Clients) -> None:
+    async def joined(name: str) -> bool:
+        await join(clients[HUB], clients[name], JoinRequest(name=name))
+        return True
+
+    for name in programs.fleet.members:
+        await launch.wait(programs.hub(), f"admit {name}", partial(joined, name))
+
+
+async def wait_for_members(launch: Launch, programs: Programs, clients: Clients) -> None:
+    for name in programs.fleet.members:
+        await launch.wait(programs.hub(), f"find {name} Ready", partial(_ready_or_gone, clients[HUB], name))
+
+
+async def _serves_clusters(hub: Client) -> bool:
+    await hub.list(CLUSTERS, metadata_only=True)
+    return True
+
+
+async def _ready_or_gone(hub: Client, name: str) -> bool:
+    cluster = await hub.get(CLUSTERS, name)
+    return cluster is None or load(Cluster, cluster).ready

@@ -1,0 +1,92 @@
+"""`up` and `down`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from navarch.errors import NavarchError
+from navarch.sandbox.binaries import find_binaries
+from navarch.sandbox.folder import Fleet, Record, create_fleet, is_vacant, locked, read_fleet
+from navarch.sandbox.joining import join_members, start_hub, wait_for_members
+from navarch.sandbox.launch import Launch
+from navarch.sandbox.planes import admin_clients, start_api_servers, start_controllers
+from navarch.sandbox.processes import running, stop_all
+from navarch.sandbox.programs import Programs
+
+DEFAULT_MEMBERS = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What a user asked for. Where they said nothing, the folder's memory or the default holds."""
+
+    members: int | None = None
+    bare: bool = False
+    binaries: Path | None = None
+
+
+async def bring_up(folder: Path, options: Options, say: Callable[[str], None]) -> Programs:
+    """Start whatever is not running, and return when all is ready."""
+    with _plain_errors(folder), locked(folder):
+        programs = await _prepare(folder, options)
+        fleet = programs.fleet
+        async with admin_clients(fleet) as clients, Launch(fleet, say) as launch:
+            await start_api_servers(launch, programs, clients)
+            await start_controllers(launch, programs, clients)
+            await start_hub(launch, programs, clients)
+            if not fleet.record.joined:
+                await join_members(launch, programs, clients)
+            await wait_for_members(launch, programs, clients)
+            # Binaries are remembered only once they have worked.
+            binaries = str(options.binaries) if options.binaries else fleet.record.binaries
+            Fleet(folder, replace(fleet.record, binaries=binaries, joined=True)).save()
+    return programs
+
+
+async def take_down(folder: Path, *, purge: bool) -> bool:
+    """Whether there was a fleet."""
+    with _plain_errors(folder):
+        if is_vacant(folder):
+            return False
+        with locked(folder):
+            if not (fleet := read_fleet(folder)):
+                raise NavarchError(f"{folder} is not a fleet's folder; nothing was stopped or deleted")
+            await stop_all(running(fleet))
+            fleet.hub_pid.unlink(missing_ok=True)
+            if purge:
+                fleet.purge()
+    return True
+
+
+def conflict(record: Record, options: Options, *, is_running: bool) -> str | None:
+    """Why an existing fleet cannot have these options."""
+    anew = "use another --dir, or delete this fleet with `navarch down --purge`"
+    if options.members not in (None, record.members):
+        return f"was made with --members {record.members}; {anew}"
+    if options.bare and not record.bare:
+        return f"was made without --bare; {anew}"
+    if is_running and options.binaries and str(options.binaries) != record.binaries:
+        return "is running other binaries; stop it with `navarch down` first"
+    return None
+
+
+async def _prepare(folder: Path, options: Options) -> Programs:
+    if not (fleet := read_fleet(folder)):
+        binaries = await find_binaries(options.binaries)
+        members = DEFAULT_MEMBERS if options.members is None else options.members
+        return Programs(create_fleet(folder, members=members, bare=options.bare), binaries)
+    if reason := conflict(fleet.record, options, is_running=bool(running(fleet))):
+        raise NavarchError(f"the fleet in {folder} {reason}")
+    remembered = Path(fleet.record.binaries) if fleet.record.binaries else None
+    return Programs(fleet, await find_binaries(options.binaries or remembered))
+
+
+@contextmanager
+def _plain_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise NavarchError(f"cannot use {error.filename or folder}: {error.strerror or error}") from error

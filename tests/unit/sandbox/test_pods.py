@@ -1,0 +1,53 @@
+import pytest
+
+from navarch.sandbox.pods import next_phase, next_status
+
+NOW = "2030-01-01T00:00:00Z"
+LATER = "2030-01-01T00:05:00Z"
+IN_JOB = {"ownerReferences": [{"kind": "Job"}]}
+DELETED = {"deletionTimestamp": NOW}
+
+
+def pod(image="app", phase="Pending", init_image=None, **metadata):
+    spec = {"containers": [{"name": "main", "image": image}]}
+    if init_image:
+        spec["initContainers"] = [{"name": "setup", "image": init_image}]
+    scheduled = {"type": "PodScheduled", "status": "True"}
+    status = {"phase": phase, "conditions": [scheduled]}
+    return {"metadata": {"uid": "1", **metadata}, "spec": spec, "status": status}
+
+
+PHASES = {
+    "a pod starts": (pod(), "Running"),
+    "and keeps running": (pod(phase="Running"), "Running"),
+    "an unpullable image never starts": (pod("example.com/unpullable:1"), "Pending"),
+    "nor does an unpullable init container": (pod(init_image="unpullable"), "Pending"),
+    "nor an unpullable Job": (pod("unpullable", **IN_JOB), "Pending"),
+    "a Job's pod runs first": (pod(**IN_JOB), "Running"),
+    "and then succeeds": (pod(phase="Running", **IN_JOB), "Succeeded"),
+    "unless its image says to fail": (pod("failing:1", "Running", **IN_JOB), "Failed"),
+    "or it is being deleted": (pod("unpullable", **IN_JOB, **DELETED), "Failed"),
+    "only a Job's pod fails": (pod("failing:1", "Running"), "Running"),
+}
+
+
+@pytest.mark.parametrize(("given", "expected"), PHASES.values(), ids=PHASES)
+def test_next_phase(given, expected):
+    assert next_phase(given) == expected
+
+
+@pytest.mark.parametrize("given", [given for given, _ in PHASES.values()], ids=PHASES)
+def test_every_pod_comes_to_rest_and_is_ready_only_if_running(given):
+    for _ in range(2):
+        given = given | {"status": next_status(given, NOW) or given["status"]}
+    assert next_status(given, LATER) is None
+    conditions = {each["type"]: each["status"] for each in given["status"]["conditions"]}
+    assert conditions["PodScheduled"] == "True"
+    assert conditions["Ready"] == str(given["status"]["phase"] == "Running")
+
+
+def test_an_image_changed_in_place_is_reported_and_the_pod_keeps_its_start_and_address():
+    before = next_status(pod("app:1"), NOW)
+    after = next_status(pod("app:2") | {"status": before}, LATER)
+    assert after["containerStatuses"][0]["image"] == "app:2"
+    assert (after["startTime"], after["podIP"]) == (NOW, before["podIP"])
