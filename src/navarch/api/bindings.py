@@ -1,5 +1,6 @@
 """ResourceBinding and its cluster-scoped twin: the hub's one record of where a template is."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
 
@@ -102,6 +103,16 @@ class Dependency(Model, frozen=True, kw_only=True):
     label_selector: LabelSelector | None = None
     """Its labels, if it has no name."""
 
+    @property
+    def scope(self) -> Key:
+        """The object's key. With a selector, the name is empty."""
+        return Key(*GroupKind.of(self.api_version, self.kind), self.namespace, self.name)
+
+    def covers(self, key: Key, labels: Mapping[str, str]) -> bool:
+        if self.name or self.label_selector is None:
+            return key == self.scope
+        return key._replace(name="") == self.scope and self.label_selector.matches(labels)
+
 
 class PlacedDependency(Dependency, frozen=True, kw_only=True):
     """Something that the copies use, and where."""
@@ -168,12 +179,27 @@ class BindingSpec(Model, frozen=True, kw_only=True):
     """The last rescheduleTriggeredAt that was carried out."""
     affinity_name: str = ""
     """The entry of clusterAffinities that is in use."""
+    unscheduled: bool = False
+    """The last schedule failed, so the clusters are merely those that were kept."""
     claims: tuple[PlacedClaim, ...] = ()
     """Other wishes for this template. It goes to the union."""
     dependencies: tuple[PlacedDependency, ...] = ()
     """What this template pulls along."""
     leaving: tuple[Departure, ...] = ()
     """Clusters that have yet to confirm that their copy is gone."""
+
+    def added_targets(self) -> list[TargetCluster]:
+        """Where dependents and other claims put the template."""
+        lists = [each.clusters for each in self.required_by] + [each.clusters for each in self.claims]
+        return [target for targets in lists for target in targets]
+
+    def wanted_clusters(self) -> set[str]:
+        return {target.name for target in (*self.clusters, *self.added_targets())}
+
+    def named_clusters(self) -> set[str]:
+        """Every cluster that may hold a copy. Nothing is sent to any other."""
+        evicting = {task.from_cluster for task in self.graceful_eviction_tasks}
+        return self.wanted_clusters() | evicting | {departure.name for departure in self.leaving}
 
 
 class CopyStatus(Model, frozen=True, kw_only=True):

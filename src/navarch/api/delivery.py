@@ -64,6 +64,8 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The digest that the copy carries. Empty if the member has no copy."""
     error: str = ""
     """Why the intent is not met."""
+    status_error: str = ""
+    """Why the copy's status and health could not be read."""
     drift: tuple[str, ...] = ()
     status: dict[str, Any] | None = None
     health: Health = "Unknown"

@@ -50,16 +50,22 @@ TEMPLATE_GENERATION = "resourcetemplate.karmada.io/generation"
 
 # On Clusters.
 PURGE = "navarch.io/purge"
-ABANDON = "navarch.io/abandon"
+CORDONED = "navarch.io/cordoned"
+DRAINING = "navarch.io/draining"
+
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+# On what the hub installs for itself.
+SYSTEM = "navarch.io/system"
 
 CLAIM_LABELS = frozenset({POLICY_ID, CLUSTER_POLICY_ID})
-CLAIM_ANNOTATIONS = frozenset({POLICY_NAME, POLICY_NAMESPACE, CLUSTER_POLICY_NAME, DORMANT})
+CLAIM_ANNOTATIONS = frozenset({POLICY_NAME, POLICY_NAMESPACE, CLUSTER_POLICY_NAME})
 
 _HUB_WRITTEN = (
     CLAIM_LABELS
     | CLAIM_ANNOTATIONS
     | {FORMAT, BINDING_ID, CLUSTER_BINDING_ID, BINDING_NAME, BINDING_NAMESPACE, CLUSTER_BINDING_NAME}
-    | {HUB, DIGEST, ADOPTED, MANAGED, TEMPLATE_UID, TEMPLATE_GENERATION}
+    | {DORMANT, HUB, DIGEST, ADOPTED, MANAGED, TEMPLATE_UID, TEMPLATE_GENERATION}
 )
 
 

@@ -76,6 +76,10 @@ class ResourceSelector(Model, frozen=True, kw_only=True):
     def group_kind(self) -> GroupKind:
         return GroupKind.of(self.api_version, self.kind)
 
+    def scope(self, policy_namespace: str) -> Key:
+        """Bounds what this can select. An empty namespace or name stands for any."""
+        return Key(*self.group_kind, policy_namespace or self.namespace, self.name)
+
     def precision(self, key: Key, labels: Mapping[str, str]) -> int:
         """Karmada's implicit priority: 3 by name, 2 by labels, 1 by kind alone, 0 for no match."""
         if self.kind != key.kind or self.group_kind.group != key.group:

@@ -6,12 +6,22 @@ from typing import Annotated
 
 import typer
 
-from navarch.cli import fleet
+from navarch.cli import fleet, hub, maintenance, members
 from navarch.errors import NavarchError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-for command in (fleet.demo, fleet.up, fleet.down):
+for command in (
+    fleet.demo,
+    fleet.up,
+    fleet.down,
+    hub.hub,
+    members.join,
+    members.unjoin,
+    maintenance.cordon,
+    maintenance.uncordon,
+    maintenance.drain,
+):
     app.command()(command)
 
 

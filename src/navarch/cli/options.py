@@ -1,12 +1,42 @@
 """The options that commands share with kubectl. They all mean the hub."""
 
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
+
+from navarch.errors import NavarchError
+from navarch.kube import Client, load_kubeconfig
+
+T = TypeVar("T")
 
 Kubeconfig = Annotated[
     Path | None,
     typer.Option("--kubeconfig", help="The hub's kubeconfig. Default: KUBECONFIG, then ~/.kube/config."),
 ]
 Context = Annotated[str | None, typer.Option("--context", help="The context to use in that kubeconfig.")]
+
+
+def on_hub(kubeconfig: Path | None, context: str | None, command: Callable[[Client], Awaitable[T]]) -> T:
+    async def run() -> T:
+        async with Client(await load_kubeconfig(kubeconfig, context), manager="navarch-cli") as hub:
+            return await command(hub)
+
+    return asyncio.run(run())
+
+
+def parse_labels(pairs: Iterable[str] | None) -> dict[str, str]:
+    """From any number of `key=value,key=value` arguments."""
+    labels = {}
+    for pair in split_commas(pairs):
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise NavarchError(f"the label {pair!r} is not of the form key=value")
+        labels[key] = value
+    return labels
+
+
+def split_commas(arguments: Iterable[str] | None) -> list[str]:
+    return [part.strip() for argument in arguments or () for part in argument.split(",") if part.strip()]

@@ -125,9 +125,10 @@ class Client:
                         raise ApiError(event["object"].get("code", 500), event["object"])
                     yield event["type"], event["object"]
 
-    async def create(self, resource: Resource, obj: Obj) -> Obj:
+    async def create(self, resource: Resource, obj: Obj, *, dry_run: bool = False) -> Obj:
         path = resource.path(obj.get("metadata", {}).get("namespace", ""))
-        return await self.call("POST", path, msgspec.json.encode(obj), query={"fieldManager": self.manager})
+        query = {"fieldManager": self.manager} | ({"dryRun": "All"} if dry_run else {})
+        return await self.call("POST", path, msgspec.json.encode(obj), query=query)
 
     async def replace(self, resource: Resource, obj: Obj, subresource: str = "") -> Obj:
         path = _path_of(resource, obj, subresource)

@@ -47,6 +47,7 @@ class Informer(Mapping[Name, T], Generic[T]):
         self._entries: dict[Name, tuple[int, T]] = {}
         self._version = ""
         self._absorbed: set[Name] = set()
+        self._tried = asyncio.Event()
 
     def __getitem__(self, name: Name) -> T:
         return self._entries[name][1]
@@ -56,6 +57,12 @@ class Informer(Mapping[Name, T], Generic[T]):
 
     def __len__(self) -> int:
         return len(self._entries)
+
+    async def current(self) -> None:
+        """Wait for the first list. Raises while the cache is not being kept current."""
+        await self._tried.wait()
+        if self.error:
+            raise KubeError(f"cannot watch {self.resource.plural}: {self.error}")
 
     def absorb(self, obj: Obj) -> None:
         """Take in the server's answer to our own request, so that the next decision sees it.
@@ -91,6 +98,7 @@ class Informer(Mapping[Name, T], Generic[T]):
         if str(error) != self.error:
             log.warning("cannot watch", kind=self.resource.kind, error=str(error))
         self.error = str(error)
+        self._tried.set()
         # What answers next may be another cluster, or one restored from a backup.
         self._version = ""
 
@@ -107,6 +115,7 @@ class Informer(Mapping[Name, T], Generic[T]):
         listed |= {name: previous[name] for name in self._absorbed if previous[name][0] > _order(version)}
         self._entries, self._version, self.error = listed, version, ""
         self.synced.set()
+        self._tried.set()
         for name in previous.keys() - listed.keys():
             self._changed(name, previous[name][1], None)
         for name, (order, value) in list(listed.items()):

@@ -14,7 +14,7 @@ class Resource:
     plural: str
     namespaced: bool = True
     verbs: frozenset[str] = field(default=frozenset(), compare=False)
-    subresources: frozenset[str] = field(default=frozenset(), compare=False)
+    subresources: frozenset[str] = field(default=frozenset(), hash=False)
     short_names: tuple[str, ...] = field(default=(), compare=False)
 
     @property

@@ -1,0 +1,47 @@
+"""What the long-running commands share: logging, and stopping on a signal."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+import sys
+from collections.abc import Coroutine
+from enum import StrEnum
+from typing import Any
+
+import structlog
+import uvloop
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+
+
+def serve(program: Coroutine[Any, Any, None], level: LogLevel) -> None:
+    structlog.configure(
+        processors=[
+            structlog.processors.add_log_level,
+            structlog.processors.TimeStamper(fmt="iso"),
+            # A richer traceback would print local variables, and so Secrets.
+            structlog.dev.ConsoleRenderer(
+                colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
+            ),
+        ],
+        wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
+        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+    )
+    # The caches are large and hold no cycles, so frequent collections would only walk them in vain.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    uvloop.run(_until_signalled(program))
+
+
+async def _until_signalled(program: Coroutine[Any, Any, None]) -> None:
+    task = asyncio.create_task(program)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    with contextlib.suppress(asyncio.CancelledError):
+        await task

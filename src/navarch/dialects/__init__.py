@@ -1,0 +1,1 @@
+"""Each peer's policies, turned into claims on templates."""

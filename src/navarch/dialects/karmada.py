@@ -1,0 +1,187 @@
+"""Karmada's propagation policies compete for a template, and at most one holds it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from navarch.api import marks
+from navarch.api.bindings import Binding, BindingSpec, BindingSuspension
+from navarch.api.propagation import PropagationPolicy, Suspension
+from navarch.objects.digests import digest
+from navarch.objects.identity import Key, Obj, annotations_of, labels_of
+
+
+@dataclass(frozen=True)
+class ClaimMarks:
+    """The labels and annotations that say which policy holds a template."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)
+    annotations: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, policy: PropagationPolicy) -> "ClaimMarks":
+        name, namespace = policy.metadata.name, policy.metadata.namespace
+        identity = {id_label(policy): policy.metadata.labels.get(id_label(policy), policy.metadata.uid)}
+        if namespace:
+            return cls(identity, {marks.POLICY_NAME: name, marks.POLICY_NAMESPACE: namespace})
+        return cls(identity, {marks.CLUSTER_POLICY_NAME: name})
+
+    @classmethod
+    def among(cls, labels: Mapping[str, str], annotations: Mapping[str, str]) -> "ClaimMarks":
+        return cls(
+            {key: labels[key] for key in marks.CLAIM_LABELS if key in labels},
+            {key: annotations[key] for key in marks.CLAIM_ANNOTATIONS if key in annotations},
+        )
+
+    @classmethod
+    def on(cls, binding: Binding | None) -> "ClaimMarks":
+        return cls.among(binding.metadata.labels, binding.metadata.annotations) if binding else cls()
+
+    def __bool__(self) -> bool:
+        return bool(self.labels)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tenure:
+    """Who holds a template."""
+
+    policy: PropagationPolicy | None = None
+    dormant: bool = False
+    """The policy is Lazy, and its latest terms wait for the template's next edit."""
+    dormant_mark: str | None = None
+    """The template's fingerprint when the wait began. It is kept on the template, to outlast a restart."""
+    verdicts: Mapping[str, str] = field(default_factory=dict)
+    """Why each matching policy does or does not hold the template."""
+
+    def template_patch(self, template: Obj) -> Obj | None:
+        """The merge patch that records this on the template, if it is not recorded yet."""
+        claim = ClaimMarks.of(self.policy) if self.policy else ClaimMarks()
+        annotations = {**claim.annotations, marks.DORMANT: self.dormant_mark}
+        changes = {
+            "labels": _differences(labels_of(template), claim.labels, marks.CLAIM_LABELS),
+            "annotations": _differences(
+                annotations_of(template), annotations, {*marks.CLAIM_ANNOTATIONS, marks.DORMANT}
+            ),
+        }
+        changes = {name: change for name, change in changes.items() if change}
+        version = {"resourceVersion": template["metadata"].get("resourceVersion")}
+        return {"metadata": changes | version} if changes else None
+
+
+def id_label(policy: PropagationPolicy) -> str:
+    return marks.POLICY_ID if policy.metadata.namespace else marks.CLUSTER_POLICY_ID
+
+
+def policy_name(policy: PropagationPolicy) -> str:
+    return "/".join(filter(None, (policy.kind, policy.metadata.namespace, policy.metadata.name)))
+
+
+def find_tenure(
+    template: Obj,
+    binding: Binding | None,
+    policies: Iterable[PropagationPolicy],
+    *,
+    older_policies: Iterable[PropagationPolicy] = (),
+) -> Tenure:
+    """`older_policies` are those known to have last changed before the template did."""
+    key, labels = Key.of(template), labels_of(template)
+    ranked = _rank(key, labels, policies)
+    if not ranked:
+        return Tenure()
+    recorded = (ClaimMarks.among(labels, annotations_of(template)), ClaimMarks.on(binding))
+    holder = next((p for claim in filter(None, recorded) for p in ranked if ClaimMarks.of(p) == claim), None)
+    winner = next((p for p in ranked if holder is None or _preempts(p, holder)), holder or ranked[0])
+    verdicts = {policy_name(policy): _verdict(policy, winner, ranked) for policy in ranked}
+    if winner.spec.activation_preference is None or _is_in_force(winner, binding):
+        return Tenure(policy=winner, verdicts=verdicts)
+    mark, now = annotations_of(template).get(marks.DORMANT), digest(declared(template))
+    if winner in older_policies or mark not in (None, now):
+        # The old mark stays until the binding has the new terms, or a crash would forget the edit.
+        return Tenure(policy=winner, dormant_mark=mark, verdicts=verdicts)
+    return Tenure(policy=winner, dormant=True, dormant_mark=now, verdicts=verdicts)
+
+
+def with_terms(spec: BindingSpec, policy: PropagationPolicy) -> BindingSpec:
+    """The binding keeps its own record of the terms, since the policy may be Lazy, or be deleted."""
+    terms, paused = policy.spec, spec.suspension is not None and spec.suspension.scheduling
+    wanted = terms.suspension or Suspension()
+    suspension = BindingSuspension(
+        dispatching=wanted.dispatching,
+        dispatching_on_clusters=wanted.dispatching_on_clusters,
+        scheduling=paused,
+    )
+    imports_service = spec.resource.kind == "ServiceImport"
+    return replace(
+        spec,
+        placement=terms.placement,
+        failover=terms.failover,
+        suspension=None if suspension == BindingSuspension() else suspension,
+        propagate_deps=terms.propagate_deps or imports_service,
+        conflict_resolution=terms.conflict_resolution,
+        preserve_resources_on_deletion=terms.preserve_resources_on_deletion,
+    )
+
+
+def declared(template: Obj) -> Obj:
+    """What counts as an edit for a Lazy policy."""
+
+    def counted(entries: Mapping[str, str]) -> dict[str, str]:
+        return {
+            key: value
+            for key, value in entries.items()
+            if key == marks.SKIP_NAMESPACE or not (".karmada.io" in key or marks.is_mark(key))
+        }
+
+    metadata = {"labels": counted(labels_of(template)), "annotations": counted(annotations_of(template))}
+    return template | {"metadata": metadata, "status": None}
+
+
+def _rank(
+    key: Key, labels: Mapping[str, str], policies: Iterable[PropagationPolicy]
+) -> list[PropagationPolicy]:
+    """The matching policies, best first."""
+    matching = []
+    for policy in policies:
+        metadata = policy.metadata
+        if metadata.namespace in ("", key.namespace) and not metadata.deletion_timestamp:
+            precision = max(
+                (each.precision(key, labels) for each in policy.spec.resource_selectors), default=0
+            )
+            if precision:
+                order = not metadata.namespace, -policy.spec.priority, -precision, metadata.name
+                matching.append((order, policy))
+    return [policy for _, policy in sorted(matching, key=lambda pair: pair[0])]
+
+
+def _preempts(challenger: PropagationPolicy, holder: PropagationPolicy) -> bool:
+    if challenger.spec.preemption != "Always":
+        return False
+    if challenger.kind == holder.kind:
+        return challenger.spec.priority > holder.spec.priority
+    return bool(challenger.metadata.namespace)
+
+
+def _verdict(
+    policy: PropagationPolicy, winner: PropagationPolicy, ranked: Sequence[PropagationPolicy]
+) -> str:
+    rival = policy_name(winner)
+    if policy is winner:
+        return "holds the template"
+    if ranked.index(policy) < ranked.index(winner):
+        return f"{rival} holds the template, and this policy may not preempt it"
+    if policy.kind != winner.kind:
+        return f"{rival} is namespaced, and so comes first"
+    if policy.spec.priority != winner.spec.priority:
+        return f"{rival} has the higher priority, {winner.spec.priority} against {policy.spec.priority}"
+    return f"{rival} has a more exact selector, or else the smaller name"
+
+
+def _is_in_force(policy: PropagationPolicy, binding: Binding | None) -> bool:
+    if binding is None or ClaimMarks.on(binding) != ClaimMarks.of(policy):
+        return False
+    return with_terms(binding.spec, policy) == binding.spec
+
+
+def _differences(have: Mapping[str, str], want: Mapping[str, str | None], keys: Iterable[str]) -> Obj:
+    return {key: want.get(key) for key in keys if have.get(key) != want.get(key)}

@@ -1,0 +1,78 @@
+"""The bindings, indexed by their template and by what they depend on."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from navarch.api import marks, served
+from navarch.api.bindings import Binding, BindingStatus
+from navarch.hub.signals import Signal
+from navarch.hub.store import Store
+from navarch.kube import Client, Name, NotFoundError
+from navarch.objects.identity import GroupKind, Key
+from navarch.plan.scopes import ScopeIndex
+
+
+class Bindings:
+    def __init__(self, client: Client) -> None:
+        self.store = Store(client, served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING)
+        self.needs_changed = Signal[[Key]]()
+        """Some binding needs the templates in this scope somewhere else, or on other terms."""
+        self._by_template: dict[Key, Binding] = {}
+        self._needs = ScopeIndex[Name]()
+        self._named = Counter[str]()
+        self.store.indexed.connect(self._index)
+
+    def of(self, key: Key) -> Binding | None:
+        return self._by_template.get(key)
+
+    def templates(self) -> Iterable[Key]:
+        return self._by_template.keys()
+
+    def kinds(self) -> set[GroupKind]:
+        return {key.group_kind for key in self._by_template} | self._needs.kinds()
+
+    def dependents(self, key: Key) -> list[Binding]:
+        return [self.store[name] for name in self._needs.covering(key)]
+
+    def name_cluster(self, cluster: str) -> bool:
+        return self._named[cluster] > 0
+
+    async def save(self, binding: Binding) -> None:
+        await self.store.save(replace(binding, status=BindingStatus()))
+
+    async def remove(self, binding: Binding) -> None:
+        """Deletion comes first: the finalizer is all that guards the record until then."""
+        metadata = binding.metadata
+        name = metadata.namespace, metadata.name
+        if not metadata.deletion_timestamp:
+            await self.store.delete(name, uid=metadata.uid, version=metadata.resource_version)
+        elif marks.FINALIZER in metadata.finalizers:
+            others = [each for each in metadata.finalizers if each != marks.FINALIZER]
+            try:
+                await self.store.patch(name, metadata.resource_version, {"metadata": {"finalizers": others}})
+            except NotFoundError:
+                return
+
+    def _index(self, name: Name, old: Binding | None, new: Binding | None) -> None:
+        # A binding speaks only for a template in its own namespace, whoever wrote it.
+        old, new = (each if each and each.spec.resource.namespace == name[0] else None for each in (old, new))
+        if old:
+            self._named.subtract(old.spec.named_clusters())
+            if self._by_template.get(old.spec.resource.key) is old:
+                del self._by_template[old.spec.resource.key]
+        if new:
+            self._named.update(new.spec.named_clusters())
+            self._by_template[new.spec.resource.key] = new
+        if _needs(old) != _needs(new):
+            for scope in self._needs.assign(
+                name, (each.scope for each in (new.spec.dependencies if new else ()))
+            ):
+                self.needs_changed(scope)
+
+
+def _needs(binding: Binding | None) -> object:
+    if binding is None or not (spec := binding.spec).dependencies:
+        return None
+    return spec.dependencies, spec.conflict_resolution, spec.preserve_resources_on_deletion

@@ -1,0 +1,109 @@
+"""Makes an API server into a hub."""
+
+import asyncio
+import re
+import secrets
+
+import structlog
+
+from navarch.api import marks, served
+from navarch.api.installation import hub_manifests
+from navarch.errors import NavarchError
+from navarch.hub.store import resource_of
+from navarch.kube import ApiError, Client, Resource, UnreachableError, discover
+from navarch.kube.resources import CONFIG_MAPS, NODES
+from navarch.objects.digests import digest
+from navarch.objects.identity import Obj, annotations_of
+from navarch.objects.pointers import dig
+
+_IDENTITY = "navarch-hub"
+_HUB_ID = re.compile(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?")
+_RETRY_PAUSE = 0.5
+_WHO_AM_I = Resource(
+    "authentication.k8s.io", "v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False
+)
+log = structlog.get_logger()
+
+
+async def bootstrap(client: Client, *, hub_id: str | None, allow_nodes: bool) -> str:
+    """Returns the hub's id. Waits for as long as the API server is away."""
+    if hub_id is not None and not _HUB_ID.fullmatch(hub_id):
+        raise NavarchError("--hub-id must be at most 40 lower-case letters, digits and inner dashes")
+    complaint = ""
+    while True:
+        try:
+            return await _prepare(client, hub_id, allow_nodes)
+        except (UnreachableError, ApiError) as error:
+            if isinstance(error, ApiError) and error.code < 500 and error.code not in (409, 429):
+                raise
+            if str(error) != complaint:
+                log.warning("waiting for the API server", error=(complaint := str(error))[:200])
+            await asyncio.sleep(_RETRY_PAUSE)
+
+
+async def stored_hub_id(client: Client) -> str | None:
+    data = dig(await client.get(CONFIG_MAPS, _IDENTITY, marks.SYSTEM_NAMESPACE), "data") or {}
+    if data.get("format", marks.FORMAT_VERSION) != marks.FORMAT_VERSION:
+        raise NavarchError(f"this hub's data has format {data['format']}, which needs a newer Navarch")
+    return data.get("id") or None
+
+
+async def _prepare(client: Client, wanted_id: str | None, allow_nodes: bool) -> str:
+    await client.read("/readyz")
+    if not allow_nodes and (await client.call("GET", NODES.path(), query={"limit": "1"})).get("items"):
+        raise NavarchError(
+            f"{client.transport.connection.server} has Nodes, so it would run the templates itself. "
+            "A hub needs an API server of its own; pass --allow-nodes if this is meant."
+        )
+    stored_id = await stored_hub_id(client)
+    review = await client.create(_WHO_AM_I, {"apiVersion": _WHO_AM_I.api_version, "kind": _WHO_AM_I.kind})
+    catalog = await discover(client)
+    reserved = (marks.SYSTEM_NAMESPACE, marks.CLUSTER_NAMESPACE)
+    namespaces = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in reserved]
+    for manifest in (*namespaces, *hub_manifests(review["status"]["userInfo"]["username"])):
+        if (resource := catalog.find(manifest["apiVersion"], manifest["kind"])) is None:
+            raise NavarchError(
+                f"the API server does not serve {manifest['kind']}; a hub needs Kubernetes 1.30 or later"
+            )
+        await _install(client, resource, manifest)
+    await _until_served(client)
+    hub_id = wanted_id or stored_id or secrets.token_hex(5)
+    if hub_id != stored_id:
+        await _store_id(client, hub_id, stored_id)
+    return hub_id
+
+
+async def _install(client: Client, resource: Resource, manifest: Obj) -> None:
+    """Writes only what is new or upgraded, so that a restart is quiet."""
+    metadata, fingerprint = manifest["metadata"], digest(manifest)
+    present = await client.get(resource, metadata["name"], metadata.get("namespace", ""))
+    if present is None or annotations_of(present).get(marks.DIGEST) != fingerprint:
+        labels = metadata.get("labels", {}) | {marks.SYSTEM: "true"}
+        annotations = metadata.get("annotations", {}) | {marks.DIGEST: fingerprint}
+        await client.apply(
+            resource, manifest | {"metadata": metadata | {"labels": labels, "annotations": annotations}}
+        )
+
+
+async def _until_served(client: Client) -> None:
+    while True:
+        catalog = await discover(client)
+        if all(catalog.find(kind.api_version, kind.kind) for kind in served.SERVED):
+            return
+        await asyncio.sleep(0.1)
+
+
+async def _store_id(client: Client, hub_id: str, stored_id: str | None) -> None:
+    if stored_id and await client.list(resource_of(served.CLUSTER), metadata_only=True):
+        raise NavarchError(
+            f"this hub's id is {stored_id}, and its members' copies carry that id. "
+            f"Unjoin them before changing it to {hub_id}."
+        )
+    identity = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": _IDENTITY, "namespace": marks.SYSTEM_NAMESPACE},
+        "data": {"id": hub_id, "format": marks.FORMAT_VERSION},
+    }
+    # Of two new hub processes, one creates the id, and the other gets a conflict and reads it.
+    await (client.apply if stored_id else client.create)(CONFIG_MAPS, identity)

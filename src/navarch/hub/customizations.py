@@ -1,0 +1,51 @@
+"""Puts ResourceInterpreterCustomizations into effect, and says on each whether its scripts work."""
+
+import asyncio
+import contextlib
+
+from msgspec.structs import replace
+
+from navarch.api import served
+from navarch.api.conditions import condition, stamp
+from navarch.api.customizations import Customization, CustomizationStatus
+from navarch.hub.state import HubState
+from navarch.hub.store import Store
+from navarch.kube import KubeError, Name
+from navarch.objects.clock import utc_now
+
+_REPORT_EVERY = 1.0
+
+
+class Customizations:
+    def __init__(self, state: HubState) -> None:
+        self.store = Store(state.client, served.CUSTOMIZATION)
+        self._state = state
+        self._edited = asyncio.Event()
+        self.store.indexed.connect(self._changed)
+
+    def _changed(self, _: Name, old: Customization | None, new: Customization | None) -> None:
+        if old and new and old.spec == new.spec:
+            return
+        self._edited.set()
+        for group_kind in self._state.interpreters.set_customizations(self.store.values()):
+            self._state.templates.kind_changed(group_kind)
+
+    async def report(self) -> None:
+        while True:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._edited.wait(), _REPORT_EVERY if self.store else None)
+            if self._edited.is_set():
+                self._edited.clear()
+                await asyncio.to_thread(self._state.interpreters.check)
+            for customization in list(self.store.values()):
+                if not self._edited.is_set():
+                    with contextlib.suppress(KubeError):  # The next round tries again.
+                        await self._update_status(customization)
+
+    async def _update_status(self, customization: Customization) -> None:
+        problem = self._state.interpreters.problems().get(customization.metadata.name)
+        ready = condition("Ready", not problem, "ScriptFailed" if problem else "ScriptsLoaded", problem or "")
+        ready = replace(ready, observed_generation=customization.metadata.generation)
+        status = CustomizationStatus(conditions=stamp([ready], customization.status.conditions, utc_now()))
+        if status != customization.status:
+            await self.store.save(replace(customization, status=status), "status")

@@ -1,0 +1,82 @@
+"""The intents that the hub has given out, and the latest report on each."""
+
+from collections.abc import Iterable, Mapping
+from typing import Protocol
+
+from navarch.api.delivery import Intent, Report
+from navarch.hub.signals import Signal
+from navarch.objects.identity import GroupKind, Key
+
+
+class Courier(Protocol):
+    """Carries intents to one member. It reports only on the latest intent that it was given for a key."""
+
+    @property
+    def backlog(self) -> int: ...
+
+    def want(self, intent: Intent, *, urgent: bool = False) -> None: ...
+
+    def forget(self, key: Key) -> None: ...
+
+    def reinterpret(self, group_kind: GroupKind) -> None: ...
+
+
+class Dispatch:
+    def __init__(self) -> None:
+        self.reported = Signal[[Key]]()
+        self._intents: dict[Key, dict[str, Intent]] = {}
+        self._reports: dict[Key, dict[str, Report]] = {}
+        self._couriers: dict[str, Courier] = {}
+
+    @property
+    def backlog(self) -> int:
+        return sum(courier.backlog for courier in self._couriers.values())
+
+    def intents(self, key: Key) -> Mapping[str, Intent]:
+        return self._intents.get(key, {})
+
+    def reports(self, key: Key) -> Mapping[str, Report]:
+        return self._reports.get(key, {})
+
+    def send(self, key: Key, intents: Mapping[str, Intent], *, urgent: bool = False) -> None:
+        for cluster, intent in intents.items():
+            given = self._intents.setdefault(key, {})
+            previous, given[cluster] = given.get(cluster), intent
+            if previous == intent:
+                given[cluster] = previous  # One copy of the manifest, shared with the courier.
+                continue
+            if previous and previous.action is not intent.action:
+                # An old "it is gone" must never be taken for the answer to a later removal.
+                self._reports.get(key, {}).pop(cluster, None)
+            if courier := self._couriers.get(cluster):
+                courier.want(intent, urgent=urgent)
+
+    def keep_only(self, key: Key, clusters: Iterable[str]) -> None:
+        for cluster in self.intents(key).keys() - clusters:
+            del self._intents[key][cluster]
+            self._reports.get(key, {}).pop(cluster, None)
+            if courier := self._couriers.get(cluster):
+                courier.forget(key)
+        if not self.intents(key):
+            self._intents.pop(key, None)
+            self._reports.pop(key, None)
+
+    def receive(self, cluster: str, report: Report) -> None:
+        intent = self.intents(report.key).get(cluster)
+        if intent and intent.action is report.action and report != self.reports(report.key).get(cluster):
+            self._reports.setdefault(report.key, {})[cluster] = report
+            self.reported(report.key)
+
+    def attach(self, cluster: str, courier: Courier) -> None:
+        self._couriers[cluster] = courier
+        for given in self._intents.values():
+            if intent := given.get(cluster):
+                courier.want(intent)
+
+    def detach(self, cluster: str, courier: Courier) -> None:
+        if self._couriers.get(cluster) is courier:
+            del self._couriers[cluster]
+
+    def reinterpret(self, group_kind: GroupKind) -> None:
+        for courier in self._couriers.values():
+            courier.reinterpret(group_kind)

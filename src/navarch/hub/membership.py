@@ -1,0 +1,187 @@
+"""Joining a Push member to a hub, and parting them."""
+
+import asyncio
+import base64
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from navarch.api import marks, served
+from navarch.api.bindings import Binding
+from navarch.api.clusters import Cluster
+from navarch.api.model import load
+from navarch.errors import NavarchError
+from navarch.hub.bootstrap import stored_hub_id
+from navarch.hub.store import resource_of
+from navarch.kube import Client, NotFoundError
+from navarch.kube.resources import SECRETS
+from navarch.member.accounts import create_accounts, remove_accounts
+from navarch.member.survey import cluster_id
+from navarch.objects.identity import Key, Obj
+
+CLUSTERS = resource_of(served.CLUSTER)
+_HUB_WAIT = 30.0
+_POLL = 0.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class JoinRequest:
+    name: str
+    labels: Mapping[str, str] = field(default_factory=dict)
+    provider: str = ""
+    region: str = ""
+    zones: Sequence[str] = ()
+
+
+async def join(hub: Client, member: Client, request: JoinRequest) -> None:
+    """Every refusal comes before the first write. Joining again renews the credentials."""
+    hub_id, identity = await _wait_for_hub(hub), await cluster_id(member)
+    if identity == await cluster_id(hub):
+        raise NavarchError("that kubeconfig leads to the hub itself, which cannot be its own member")
+    clusters = [load(Cluster, each) for each in await hub.list(CLUSTERS)]
+    _refuse_clash(request.name, identity, clusters)
+    manifest = _cluster_manifest(request, identity, member)
+    # Creation fails if another join takes the name first; an apply would overwrite that one.
+    write = hub.apply if any(each.name == request.name for each in clusters) else hub.create
+    await write(CLUSTERS, manifest, dry_run=True)
+
+    tokens = await create_accounts(member, hub_id)
+    cluster = await write(CLUSTERS, manifest)
+    credentials = {"token": tokens.worker.encode(), "caBundle": member.transport.connection.ca}
+    await hub.apply(SECRETS, _secret(cluster, "secretRef", credentials))
+    await hub.apply(
+        SECRETS, _secret(cluster, "impersonatorSecretRef", {"token": tokens.impersonator.encode()})
+    )
+
+
+async def unjoin(
+    hub: Client,
+    name: str,
+    *,
+    member: Client | None = None,
+    purge: bool = False,
+    force: bool = False,
+    wait: float = 60,
+) -> list[Key]:
+    """The hub does the work. Returns the copies that a forced unjoin left behind."""
+    cluster, hub_id = await get_cluster(hub, name), await stored_hub_id(hub)
+    if member and cluster.spec.id not in ("", await cluster_id(member)):
+        raise NavarchError(f"--cluster-kubeconfig leads to another cluster than {name}")
+    await hub.patch(
+        CLUSTERS, name, "", {"metadata": {"annotations": {marks.PURGE: "true" if purge else None}}}
+    )
+    await hub.delete(CLUSTERS, name, uid=cluster.metadata.uid)
+    left = []
+    if not await _wait_until_gone(hub, cluster, wait, give_up_if_down=force):
+        left = [binding.spec.resource.key for binding in await bindings_naming(hub, name)]
+        if not force:
+            raise NavarchError(
+                f"{name} has not let go of {len(left)} objects after {wait:g} s. The hub keeps trying; "
+                "if the cluster is gone for good, run this again with --force."
+            )
+        try:
+            await hub.patch(
+                CLUSTERS, name, "", {"metadata": {"uid": cluster.metadata.uid, "finalizers": None}}
+            )
+        except NotFoundError:
+            left = []
+    for secret_name in (name, f"{name}-impersonator"):
+        await _delete_if_owned(hub, secret_name, cluster)
+    if member and hub_id:
+        await remove_accounts(member, hub_id)
+    return sorted(left)
+
+
+async def get_cluster(hub: Client, name: str) -> Cluster:
+    try:
+        found = await hub.get(CLUSTERS, name) if name else None
+    except NotFoundError:
+        raise NavarchError(f"{hub.transport.connection.server} is not a Navarch hub") from None
+    if found is None:
+        raise NavarchError(f"there is no cluster named {name!r}")
+    return load(Cluster, found)
+
+
+async def bindings_naming(hub: Client, cluster: str) -> list[Binding]:
+    kinds = served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING
+    bindings = [load(Binding, each) for kind in kinds for each in await hub.list(resource_of(kind))]
+    return [binding for binding in bindings if cluster in binding.spec.named_clusters()]
+
+
+async def _wait_for_hub(hub: Client) -> str:
+    deadline = time.monotonic() + _HUB_WAIT
+    while not (hub_id := await stored_hub_id(hub)):
+        if time.monotonic() > deadline:
+            raise NavarchError(
+                f"{hub.transport.connection.server} is not a hub yet; run `navarch hub` on it first"
+            )
+        await asyncio.sleep(_POLL)
+    return hub_id
+
+
+async def _wait_until_gone(hub: Client, cluster: Cluster, seconds: float, *, give_up_if_down: bool) -> bool:
+    deadline = time.monotonic() + seconds
+    while (found := await hub.get(CLUSTERS, cluster.name)) and found["metadata"][
+        "uid"
+    ] == cluster.metadata.uid:
+        if time.monotonic() > deadline or (give_up_if_down and not load(Cluster, found).ready):
+            return False
+        await asyncio.sleep(_POLL)
+    return True
+
+
+def _refuse_clash(name: str, identity: str, clusters: Sequence[Cluster]) -> None:
+    for cluster in clusters:
+        if cluster.spec.id == identity and cluster.name != name:
+            raise NavarchError(f"that cluster has already joined, as {cluster.name}")
+        if cluster.name == name and cluster.spec.id != identity:
+            raise NavarchError(f"the name {name} is taken by another cluster")
+        if cluster.name == name and cluster.metadata.deletion_timestamp:
+            raise NavarchError(f"{name} is still being unjoined")
+        # One cluster's name could otherwise claim the Secret of another's impersonator.
+        if f"{name}-impersonator" == cluster.name or f"{cluster.name}-impersonator" == name:
+            raise NavarchError(f"the Secrets of {name} would have the same name as those of {cluster.name}")
+
+
+def _cluster_manifest(request: JoinRequest, identity: str, member: Client) -> Obj:
+    connection = member.transport.connection
+    spec = {
+        "id": identity,
+        "syncMode": "Push",
+        "apiEndpoint": connection.server,
+        "secretRef": {"namespace": marks.CLUSTER_NAMESPACE, "name": request.name},
+        "impersonatorSecretRef": {
+            "namespace": marks.CLUSTER_NAMESPACE,
+            "name": f"{request.name}-impersonator",
+        },
+        "insecureSkipTLSVerification": connection.insecure,
+        "proxyURL": connection.proxy,
+        "provider": request.provider,
+        "region": request.region,
+        "zones": list(request.zones),
+    }
+    return {
+        "apiVersion": CLUSTERS.api_version,
+        "kind": CLUSTERS.kind,
+        "metadata": {"name": request.name, "labels": dict(request.labels), "finalizers": [marks.FINALIZER]},
+        "spec": {key: value for key, value in spec.items() if value},
+    }
+
+
+def _secret(cluster: Obj, reference: str, data: Mapping[str, bytes]) -> Obj:
+    owner = {"apiVersion": cluster["apiVersion"], "kind": cluster["kind"]}
+    owner |= {key: cluster["metadata"][key] for key in ("name", "uid")}
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": cluster["spec"][reference] | {"ownerReferences": [owner]},
+        "data": {key: base64.b64encode(value).decode() for key, value in data.items() if value},
+    }
+
+
+async def _delete_if_owned(hub: Client, name: str, cluster: Cluster) -> None:
+    """The garbage collector would, but a moment later, and a hub need not run one."""
+    secret = await hub.get(SECRETS, name, marks.CLUSTER_NAMESPACE)
+    metadata = secret["metadata"] if secret else {}
+    if any(owner["uid"] == cluster.metadata.uid for owner in metadata.get("ownerReferences") or ()):
+        await hub.delete(SECRETS, name, marks.CLUSTER_NAMESPACE, uid=metadata["uid"])

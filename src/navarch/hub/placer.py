@@ -1,0 +1,117 @@
+"""Reconciles one template: decide, record the decision in its binding, then hand out the intents."""
+
+import structlog
+
+from navarch.api.bindings import Binding, ObjectReference
+from navarch.api.delivery import Action
+from navarch.dialects.karmada import Tenure
+from navarch.hub import situations
+from navarch.hub.arrivals import Arrivals
+from navarch.hub.signals import Signal
+from navarch.hub.state import HubState
+from navarch.kube import ApiError, ConflictError, NotFoundError, WorkQueue
+from navarch.member.consult import consult
+from navarch.objects.clock import utc_now
+from navarch.objects.identity import Key, Obj
+from navarch.plan.decision import Decision, decide
+from navarch.plan.situation import Situation
+
+_WORKERS_PER_KIND = 16
+log = structlog.get_logger()
+
+
+class Placer:
+    def __init__(self, state: HubState) -> None:
+        self.decided = Signal[[Key]]()
+        self.warned = Signal[[ObjectReference, str, str]]()
+        """A template, a reason and a message."""
+        self.queue = WorkQueue[Key](
+            "place", self._place, workers=_WORKERS_PER_KIND, lane=lambda key: key.group_kind
+        )
+        self._state = state
+        self._arrivals = Arrivals(state, self.queue.add)
+        self._urgent: set[Key] = set()
+
+    def hurry(self, key: Key) -> None:
+        """One person's edit goes ahead of bulk work, here and at the members."""
+        self._urgent.add(key)
+        self.queue.add(key, urgent=True)
+
+    async def _place(self, key: Key) -> None:
+        state, urgent = self._state, key in self._urgent
+        self._urgent.discard(key)
+        if state.templates.is_loading(key.group_kind):
+            return  # Every key of the kind is queued again once it has loaded.
+        found, tenure = await situations.find_template(state, key), Tenure()
+        if isinstance(found, dict):
+            tenure = situations.tenure_of(state, key, found)
+            found = await self._mark(key, found, tenure)
+        situation = await situations.with_conversions(state, situations.gather(state, key, found, tenure))
+        decision = await consult(situation.interpreter, lambda: decide(situation))
+        if decision.binding is None:
+            await self._close(key, situation.binding)
+        else:
+            await self._carry_out(situation, self._arrivals.in_order(key, decision), decision.binding, urgent)
+
+    async def _mark(self, key: Key, template: Obj, tenure: Tenure) -> Obj:
+        """This comes first because it can raise the template's generation, which the copies carry."""
+        cache, patch = self._state.templates.cache(key.group_kind), tenure.template_patch(template)
+        if cache is None or patch is None:
+            return template
+        try:
+            marked = await self._state.client.patch(cache.resource, key.name, key.namespace, patch)
+        except (ConflictError, NotFoundError):
+            raise ConflictError(409, {"message": "the template has changed"}) from None
+        except ApiError as error:
+            if error.code >= 500:
+                raise
+            # The binding has the claim too, so a template that cannot take the marks is still delivered.
+            log.warning("cannot mark a template", template=str(key), reason=error.reason)
+            return template
+        return self._state.templates.absorb(marked)
+
+    async def _carry_out(
+        self, situation: Situation, decision: Decision, binding: Binding, urgent: bool
+    ) -> None:
+        state, key, stored = self._state, situation.key, situation.binding
+        state.promises.promise(key, binding.spec, decision.outlook.targets, decision.copies.values())
+        if binding != stored:
+            # Only a new cluster or a removal has to be written ahead.
+            named = stored.spec.named_clusters() if stored else ()
+            early = {c: i for c, i in decision.intents.items() if c in named and i.action is Action.APPLY}
+            state.outlooks.pop(key, None)
+            state.dispatch.send(key, early, urgent=urgent)
+            await self._record(key, binding)
+        state.dispatch.send(key, decision.intents, urgent=urgent)
+        state.dispatch.keep_only(key, decision.intents)
+        state.outlooks[key] = decision.outlook
+        if binding != stored:
+            for reason, message in decision.warnings:
+                self.warned(binding.spec.resource, reason, message)
+        self.decided(key)
+        if decision.wake_at:
+            self.queue.add_after(key, max(0.2, (decision.wake_at - utc_now()).total_seconds()))
+        if situation.template is None and state.templates.get(key) is not None and not situation.hold:
+            self.queue.add_after(key, 1)  # A new template of the same name waits for its turn.
+        if binding != stored and situation.tenure.dormant_mark and not situation.tenure.dormant:
+            self.queue.add(key)  # The Lazy policy is in force now, so the mark can go.
+
+    async def _record(self, key: Key, binding: Binding) -> None:
+        try:
+            await self._state.bindings.save(binding)
+        except Exception as error:
+            self._state.promises.withdraw(key)
+            if isinstance(error, ApiError) and not isinstance(error, ConflictError | NotFoundError):
+                self.warned(binding.spec.resource, "BindingFailed", f"cannot store the binding: {error}")
+            raise
+
+    async def _close(self, key: Key, binding: Binding | None) -> None:
+        state = self._state
+        state.outlooks.pop(key, None)
+        state.promises.withdraw(key)
+        if binding:
+            # The reports stay until the binding is gone: they are the proof that it may go.
+            await state.bindings.remove(binding)
+        else:
+            state.dispatch.keep_only(key, ())
+            state.interpreters.forget(key)

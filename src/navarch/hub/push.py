@@ -1,0 +1,118 @@
+"""The hub's own connection to one Push member."""
+
+import asyncio
+import base64
+from collections.abc import Callable
+from functools import partial
+
+from navarch.api.clusters import ClusterSpec, ClusterStatus
+from navarch.api.conditions import condition
+from navarch.errors import NavarchError
+from navarch.hub.state import HubState
+from navarch.kube import ApiError, Client, Connection, Informer
+from navarch.kube.resources import SECRETS
+from navarch.member.accounts import remove_accounts
+from navarch.member.ownership import manager_name
+from navarch.member.survey import Survey
+from navarch.member.syncer import Syncer
+from navarch.objects.identity import Obj
+
+
+def connection_for(spec: ClusterSpec, secret: Obj | None) -> Connection:
+    if not spec.api_endpoint or spec.secret_ref is None:
+        raise NavarchError("a Push cluster needs spec.apiEndpoint and spec.secretRef")
+    name = f"{spec.secret_ref.namespace}/{spec.secret_ref.name}"
+    if secret is None:
+        raise NavarchError(f"the Secret {name} does not exist")
+    data = {key: base64.b64decode(value) for key, value in (secret.get("data") or {}).items()}
+    if not data.get("token"):
+        raise NavarchError(f"the Secret {name} has no token")
+    connection = Connection(
+        server=spec.api_endpoint.rstrip("/"),
+        token=data["token"].decode(errors="replace").strip(),
+        ca=data.get("caBundle", b""),
+        insecure=spec.insecure_skip_tls_verification,
+        proxy=spec.proxy_url,
+        proxy_headers=spec.proxy_header,
+    )
+    connection.tls()
+    return connection
+
+
+def route(spec: ClusterSpec) -> object:
+    """The part of a Cluster whose change calls for a new session."""
+    return (
+        spec.id,
+        spec.sync_mode,
+        spec.api_endpoint,
+        spec.secret_ref,
+        spec.insecure_skip_tls_verification,
+        spec.proxy_url,
+        spec.proxy_header,
+    )
+
+
+class PushSession:
+    """Follows the member's Secret, and runs a syncer and a survey with whatever credentials it holds."""
+
+    def __init__(
+        self, state: HubState, name: str, spec: ClusterSpec, publish: Callable[[ClusterStatus], None]
+    ) -> None:
+        self._state, self._name, self._spec, self._publish = state, name, spec, publish
+        self._rotated = asyncio.Event()
+        self._member: Client | None = None
+
+    async def run(self) -> None:
+        if (reference := self._spec.secret_ref) is None:
+            await self._serve(None)
+            return
+        secrets = Informer(
+            self._state.client,
+            SECRETS,
+            lambda secret: {"data": secret.get("data")},
+            lambda _, old, new: self._rotated.set() if old != new else None,
+            namespace=reference.namespace,
+            fields=f"metadata.name={reference.name}",
+        )
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(secrets.run())
+            await secrets.synced.wait()
+            while True:
+                self._rotated.clear()
+                serving = tasks.create_task(self._serve(next(iter(secrets.values()), None)))
+                await self._rotated.wait()
+                serving.cancel()
+
+    async def sign_off(self) -> None:
+        """Remove the hub's accounts from the member."""
+        if self._member is None:
+            return
+        try:
+            await remove_accounts(self._member, self._state.hub_id)
+        except ApiError as error:
+            if error.code not in (401, 403):  # Those mean that an earlier try got through.
+                raise
+
+    async def _serve(self, secret: Obj | None) -> None:
+        state = self._state
+        try:
+            connection = connection_for(self._spec, secret)
+        except NavarchError as error:
+            self._publish(
+                ClusterStatus(conditions=(condition("Ready", False, "StatusCollectionFailed", str(error)),))
+            )
+            return
+        async with Client(connection, manager=manager_name(state.hub_id)) as member:
+            syncer = Syncer(
+                member, state.hub_id, state.interpreters, partial(state.dispatch.receive, self._name)
+            )
+            state.dispatch.attach(self._name, syncer)
+            self._member = member
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(syncer.run())
+                    tasks.create_task(Survey(member, self._spec.id, syncer, self._publish).run())
+            finally:
+                state.dispatch.detach(self._name, syncer)
+                if self._member is member:
+                    self._member = None

@@ -1,0 +1,138 @@
+"""Writes status: each binding's from the reports, and each template's from its binding's."""
+
+import asyncio
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from navarch.api.bindings import Binding, BindingStatus, CopyStatus
+from navarch.api.conditions import condition, stamp
+from navarch.api.delivery import Action
+from navarch.errors import NavarchError
+from navarch.hub.events import Events
+from navarch.hub.state import HubState
+from navarch.kube import ApiError, ConflictError, NotFoundError, WorkQueue
+from navarch.member.consult import consult
+from navarch.objects.clock import utc_now
+from navarch.objects.identity import Key, Obj
+from navarch.plan.status import Outlook, binding_status, placed_copies
+
+_GATHER = 0.05
+"""Reports come in flurries. Waiting this long makes one write of them."""
+_STRAGGLERS = 2.0
+_BETWEEN_WRITES = 0.3
+_BUSY_BACKLOG, _LONGEST_YIELD = 32, 5.0
+
+
+class Statuses:
+    def __init__(self, state: HubState, events: Events, deliveries_waiting: Callable[[], int]) -> None:
+        self._state, self._events, self._deliveries_waiting = state, events, deliveries_waiting
+        self.queue = WorkQueue[Key]("status", self._update, workers=8, lane=lambda key: key.group_kind)
+        self._written: dict[Key, tuple[str, Obj]] = {}
+        """The version that our last write gave a template, and what we sent. The server may store less."""
+        self._resting: set[Key] = set()
+        state.dispatch.reported.connect(self.refresh)
+        state.templates.changed.connect(lambda key, _, new: new is None and self._written.pop(key, None))
+
+    def refresh(self, key: Key) -> None:
+        if key in self._state.outlooks:
+            soon = _BETWEEN_WRITES if key in self._resting else _GATHER
+            self.queue.add_after(key, soon if self._all_answered(key) else _STRAGGLERS)
+
+    def _all_answered(self, key: Key) -> bool:
+        dispatch, reports = self._state.dispatch, self._state.dispatch.reports(key)
+        for cluster, intent in dispatch.intents(key).items():
+            report = reports.get(cluster)
+            answered = report and (
+                intent.action is not Action.APPLY or report.error or report.digest == intent.digest
+            )
+            if not answered and self._state.fleet.is_ready(cluster):
+                return False
+        return True
+
+    async def _update(self, key: Key) -> None:
+        await self._yield_to_delivery()
+        state = self._state
+        binding, outlook = state.bindings.of(key), state.outlooks.get(key)
+        if binding is None or outlook is None:
+            return
+        reports = state.dispatch.reports(key)
+        status = binding_status(binding, outlook, reports, state.fleet.is_ready, utc_now())
+        state.promises.observe(key, outlook.targets, status.aggregated_status)
+        problem = next((report.status_error for report in reports.values() if report.status_error), "")
+        wrote = False
+        if not problem:
+            try:
+                wrote = await self._update_template(
+                    key, outlook, placed_copies(outlook, status.aggregated_status)
+                )
+            except ConflictError:
+                self.queue.add_after(key, _GATHER)
+            except NavarchError as error:
+                problem = str(error)
+                if isinstance(error, ApiError) and error.code >= 500:
+                    self.queue.add_after(key, _STRAGGLERS)
+        status = _with_problem(status, binding.status, problem)
+        if status != binding.status:
+            wrote = await self._update_binding(binding, status) or wrote
+        if wrote:
+            self._resting.add(key)
+            asyncio.get_running_loop().call_later(_BETWEEN_WRITES, self._resting.discard, key)
+
+    async def _yield_to_delivery(self) -> None:
+        deadline = time.monotonic() + _LONGEST_YIELD
+        while self._deliveries_waiting() > _BUSY_BACKLOG and time.monotonic() < deadline:  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+
+    async def _update_binding(self, binding: Binding, status: BindingStatus) -> bool:
+        try:
+            await self._state.bindings.store.save(replace(binding, status=status), "status")
+        except NotFoundError:
+            return False
+        self._events.note_changes(binding, status, self._state.dispatch.reports(binding.spec.resource.key))
+        return True
+
+    async def _update_template(self, key: Key, outlook: Outlook, copies: Sequence[CopyStatus]) -> bool:
+        state = self._state
+        template, cache = state.templates.get(key), state.templates.cache(key.group_kind)
+        if template is None or cache is None or "status" not in cache.resource.subresources:
+            return False
+        if outlook.template is None or _edition(outlook.template) != _edition(template):
+            return False  # The copies say nothing of an edit that is yet to be decided.
+        interpreter = state.interpreters.get(key.group_kind)
+        status = await consult(
+            interpreter,
+            lambda: interpreter.aggregate(template, copies, per_cluster=outlook.per_cluster, now=utc_now()),
+        )
+        if status is None or _essence(status) == _essence(template.get("status") or {}):
+            return False
+        if self._written.get(key) == (template["metadata"]["resourceVersion"], status):
+            return False
+        try:
+            stored = await state.client.replace(cache.resource, template | {"status": status}, "status")
+        except NotFoundError:
+            return False
+        if _essence(stored.get("status") or {}) != _essence(status):
+            self._written[key] = stored["metadata"]["resourceVersion"], status
+        state.templates.absorb(stored)
+        return True
+
+
+def _edition(template: Obj) -> tuple[str, int | None]:
+    return template["metadata"]["uid"], template["metadata"].get("generation")
+
+
+def _essence(value: Any) -> Any:
+    """Without the empty values that Go's types add and drop as they please."""
+    if isinstance(value, dict):
+        return {key: kept for key, each in value.items() if (kept := _essence(each))}
+    return [_essence(each) for each in value] if isinstance(value, list) else value
+
+
+def _with_problem(status: BindingStatus, before: BindingStatus, problem: str) -> BindingStatus:
+    if not problem:
+        return status
+    failed = condition("StatusAggregated", False, "AggregationFailed", problem)
+    return replace(status, conditions=status.conditions + stamp([failed], before.conditions, utc_now()))

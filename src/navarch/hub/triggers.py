@@ -1,0 +1,100 @@
+"""Which changes make which templates worth deciding again."""
+
+from collections.abc import Callable, Iterable
+
+from navarch.api.bindings import Binding
+from navarch.hub.placer import Placer
+from navarch.hub.state import HubState
+from navarch.kube import Name
+from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj
+from navarch.objects.pointers import dig
+from navarch.plan.scopes import EVERY_KIND
+
+_CAPACITY_PAUSE = 0.5
+
+
+class Triggers:
+    def __init__(self, state: HubState, placer: Placer, status_changed: Callable[[Key], None]) -> None:
+        self._state, self._placer, self._status_changed = state, placer, status_changed
+        self._unscheduled: set[Key] = set()
+        state.templates.changed.connect(self._template_changed)
+        state.templates.kind_changed.connect(self._kind_changed)
+        state.policies.changed.connect(self._scope_changed)
+        state.bindings.needs_changed.connect(self._scope_changed)
+        state.bindings.store.indexed.connect(self._note_unscheduled)
+        state.bindings.store.changed.connect(self._binding_changed)
+        state.fleet.reshaped.connect(self._fleet_reshaped)
+        state.fleet.kind_changed.connect(lambda kind: self._add(self._bound(kind)))
+        state.fleet.capacity_changed.connect(self._capacity_appeared)
+        state.promises.freed.connect(self._capacity_appeared)
+        state.dispatch.reported.connect(self._reported)
+
+    def _add(self, keys: Iterable[Key]) -> None:
+        for key in keys:
+            self._placer.queue.add(key)
+
+    def _bound(self, group_kind: GroupKind) -> list[Key]:
+        return [key for key in self._state.bindings.templates() if key.group_kind == group_kind]
+
+    def _template_changed(self, key: Key, old: Obj | None, new: Obj | None) -> None:
+        if old is None or new is None:
+            self._placer.queue.add(key)
+        elif _without_status(old) != _without_status(new):
+            self._placer.hurry(key)
+        else:
+            self._status_changed(key)
+        if key.group_kind == NAMESPACE and dig(new, "metadata", "deletionTimestamp"):
+            self._scope_changed(Key(*EVERY_KIND, key.name, ""))
+
+    def _kind_changed(self, group_kind: GroupKind) -> None:
+        self._add(self._bound(group_kind))
+        self._add(self._state.templates.within(Key(*group_kind, "", "")))
+        self._state.dispatch.reinterpret(group_kind)
+
+    def _scope_changed(self, scope: Key) -> None:
+        if scope.group_kind == EVERY_KIND:
+            self._add(
+                key for key in self._state.bindings.templates() if scope.namespace in ("", key.namespace)
+            )
+        else:
+            self._add(self._state.templates.within(scope))
+
+    def _binding_changed(self, _: Name, old: Binding | None, new: Binding | None) -> None:
+        for binding in filter(None, (old, new)):
+            key = binding.spec.resource.key
+            if (
+                old
+                and new
+                and old.status != new.status
+                and old.metadata.generation == new.metadata.generation
+            ):
+                self._status_changed(key)
+                if old.metadata.deletion_timestamp == new.metadata.deletion_timestamp:
+                    continue
+            self._placer.queue.add(key)
+
+    def _note_unscheduled(self, _: Name, old: Binding | None, new: Binding | None) -> None:
+        if old:
+            self._unscheduled.discard(old.spec.resource.key)
+        if new and new.spec.unscheduled:
+            self._unscheduled.add(new.spec.resource.key)
+
+    def _fleet_reshaped(self) -> None:
+        self._add(self._state.bindings.templates())
+
+    def _capacity_appeared(self) -> None:
+        for key in self._unscheduled:
+            self._placer.queue.add_after(key, _CAPACITY_PAUSE)
+
+    def _reported(self, key: Key) -> None:
+        """Most reports only change status. These are the ones that a decision may be waiting for."""
+        if binding := self._state.bindings.of(key):
+            spec = binding.spec
+            finished = any(report.finished for report in self._state.dispatch.reports(key).values())
+            if spec.leaving or spec.graceful_eviction_tasks or spec.dependencies or spec.failover or finished:
+                self._placer.queue.add(key)
+
+
+def _without_status(template: Obj) -> Obj:
+    metadata = template["metadata"] | {"resourceVersion": None, "managedFields": None}
+    return template | {"metadata": metadata, "status": None}

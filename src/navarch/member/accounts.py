@@ -1,0 +1,72 @@
+"""A hub's service accounts on a member. They are named by the hub's id, so hubs can share a member."""
+
+import asyncio
+import base64
+from typing import NamedTuple
+
+from navarch.errors import NavarchError
+from navarch.kube import Client, Resource
+from navarch.kube.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, SECRETS, SERVICE_ACCOUNTS
+from navarch.objects.identity import Obj
+from navarch.objects.pointers import dig
+
+_NAMESPACE = "kube-system"
+_TOKEN_WAIT = 30
+_EVERYTHING: list[Obj] = [
+    {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]},
+    {"nonResourceURLs": ["*"], "verbs": ["get"]},
+]
+_IMPERSONATION: list[Obj] = [
+    {"apiGroups": [""], "resources": ["users", "groups", "serviceaccounts"], "verbs": ["impersonate"]}
+]
+
+
+class Tokens(NamedTuple):
+    worker: str
+    impersonator: str
+
+
+def account_names(hub_id: str) -> tuple[str, str]:
+    return f"navarch-{hub_id}", f"navarch-{hub_id}-impersonator"
+
+
+async def create_accounts(member: Client, hub_id: str) -> Tokens:
+    """Everything is owned by the first role, so that an account can remove itself with one call."""
+    worker, impersonator = account_names(hub_id)
+    root = await member.apply(CLUSTER_ROLES, _manifest(CLUSTER_ROLES, worker, None, rules=_EVERYTHING))
+    await member.apply(CLUSTER_ROLES, _manifest(CLUSTER_ROLES, impersonator, root, rules=_IMPERSONATION))
+    return Tokens(*await asyncio.gather(*(_create_account(member, n, root) for n in (worker, impersonator))))
+
+
+async def remove_accounts(member: Client, hub_id: str) -> None:
+    await member.delete(CLUSTER_ROLES, account_names(hub_id)[0])
+
+
+async def _create_account(member: Client, name: str, root: Obj) -> str:
+    binding = _manifest(
+        CLUSTER_ROLE_BINDINGS,
+        name,
+        root,
+        roleRef={"apiGroup": CLUSTER_ROLES.group, "kind": "ClusterRole", "name": name},
+        subjects=[{"kind": "ServiceAccount", "namespace": _NAMESPACE, "name": name}],
+    )
+    secret = _manifest(SECRETS, name, root, type="kubernetes.io/service-account-token")
+    secret["metadata"]["annotations"] = {"kubernetes.io/service-account.name": name}
+    await member.apply(SERVICE_ACCOUNTS, _manifest(SERVICE_ACCOUNTS, name, root))
+    await member.apply(CLUSTER_ROLE_BINDINGS, binding)
+    await member.apply(SECRETS, secret)
+    for _ in range(_TOKEN_WAIT * 10):
+        if token := dig(await member.get(SECRETS, name, _NAMESPACE), "data", "token"):
+            return base64.b64decode(token).decode()
+        await asyncio.sleep(0.1)
+    raise NavarchError(
+        f"the member issued no token for {_NAMESPACE}/{name} in {_TOKEN_WAIT} s; is its token controller up?"
+    )
+
+
+def _manifest(resource: Resource, name: str, root: Obj | None, **body: object) -> Obj:
+    metadata: Obj = {"name": name} | ({"namespace": _NAMESPACE} if resource.namespaced else {})
+    if root:
+        owner = {"apiVersion": root["apiVersion"], "kind": root["kind"]}
+        metadata["ownerReferences"] = [owner | {key: root["metadata"][key] for key in ("name", "uid")}]
+    return {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, **body}

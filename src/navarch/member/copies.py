@@ -1,0 +1,186 @@
+"""The writes that bring one copy in line with its intent.
+
+Every write carries the version that was read, so none can land on an object that was not looked at.
+"""
+
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from navarch.api import marks
+from navarch.api.delivery import DriftMode, Intent
+from navarch.errors import NavarchError
+from navarch.kinds.interpreter import Interpreter
+from navarch.kube import ApiError, Client, ConflictError, Resource
+from navarch.member import ownership
+from navarch.member.consult import consult
+from navarch.member.drift import Addition, Drift, find_drift
+from navarch.objects.identity import Obj, annotations_of, labels_of
+from navarch.objects.pointers import Path, dig, drop, put
+
+# No object has this version, and the server ignores it on creation. So an apply that carries it can
+# only create: one write, and no gap between looking and writing.
+_CREATE_ONLY = "1"
+_MOST_REPAIRS, _REPAIR_WINDOW = 10, 10.0
+_IMMUTABLE = ("immutable", "updates to statefulset spec", "may not change", "cannot change")
+
+
+class PendingError(NavarchError):
+    """The intent is not met yet, but time alone should meet it."""
+
+
+@dataclass
+class Memory:
+    """What the syncer has learned of one copy. Losing it costs a dry run."""
+
+    uid: str = ""
+    rewritten: dict[Path, Any] | None = None
+    """Where the member stores something other than what is sent, by normalisation or a webhook."""
+    repairs: deque[float] | None = None
+
+
+@dataclass(kw_only=True)
+class Copy:
+    client: Client
+    hub_id: str
+    resource: Resource
+    interpreter: Interpreter
+    intent: Intent
+    memory: Memory
+    drift: Drift = field(default_factory=Drift)
+    """What `update` left as it was."""
+
+    async def fetch(self) -> Obj | None:
+        return await self.client.get(self.resource, self.intent.key.name, self.intent.key.namespace)
+
+    def is_ours(self, live: Obj) -> bool:
+        owner = ownership.owner_of(live)
+        return owner == self.hub_id or (owner is None and live["metadata"]["uid"] == self.memory.uid)
+
+    async def create(self) -> Obj | None:
+        """None if something of that name is there already."""
+        try:
+            return await self._apply(msgspec.json.decode(self.intent.manifest), _CREATE_ONLY)
+        except ConflictError:
+            return None
+        except ApiError as error:
+            # A manifest can be invalid merely as an update of what is there.
+            if error.code == 422 and await self.fetch():
+                return None
+            raise
+
+    async def adopt(self, live: Obj) -> Obj:
+        if owner := ownership.owner_of(live):
+            raise NavarchError(f"conflict: the object on the member belongs to hub {owner}")
+        if not self.intent.handling.adopt:
+            raise NavarchError(
+                "conflict: the member already has an object of this name that Navarch does not manage; "
+                "set conflictResolution: Overwrite to adopt it"
+            )
+        return await self._patch(ownership.adoption(live, self.hub_id))
+
+    async def update(self, live: Obj) -> Obj:
+        """Apply a hub edit, or deal with drift. Writes nothing if there is neither."""
+        manifest: Obj = msgspec.json.decode(self.intent.manifest)
+        mode = self.intent.handling.drift
+        edited = annotations_of(live).get(marks.DIGEST) != self.intent.digest or marks.HUB not in labels_of(
+            live
+        )
+        if not edited and (mode is DriftMode.IGNORE or not self._compare(manifest, live)):
+            return live
+        manifest = await consult(self.interpreter, lambda: self._retain(manifest, live))
+        drift = self._compare(manifest, live)
+        if edited or (await self._confirm(drift, manifest, live) and mode is DriftMode.REPAIR):
+            if not edited:
+                self._count_repair(drift)
+            live = await self._overwrite(manifest, live, drift.added)
+            drift = Drift(added=self._compare(manifest, live).added)
+        if mode is not DriftMode.IGNORE:
+            self.drift = drift
+        return live
+
+    async def release(self, live: Obj) -> None:
+        await self._patch(ownership.release(live))
+        self.memory.uid = ""
+
+    async def delete(self, live: Obj) -> None:
+        key, metadata = self.intent.key, live["metadata"]
+        await self.client.delete(
+            self.resource, key.name, key.namespace, uid=metadata["uid"], version=metadata["resourceVersion"]
+        )
+
+    def _compare(self, manifest: Obj, live: Obj) -> Drift:
+        member_fields = self.interpreter.member_fields + self.intent.handling.member_fields
+        return find_drift(manifest, live, self.client.manager, member_fields)
+
+    def _retain(self, manifest: Obj, live: Obj) -> Obj:
+        # The member's value is sent back, not left out: an apply that omits a field it owns removes it.
+        manifest = self.interpreter.retain(manifest, live)
+        for path in self.interpreter.member_fields + self.intent.handling.member_fields:
+            if (value := dig(live, *path)) is None:
+                drop(manifest, *path)
+            else:
+                put(manifest, path, value)
+        return manifest
+
+    async def _confirm(self, drift: Drift, manifest: Obj, live: Obj) -> bool:
+        """Strike out the changes that an apply would not undo, and say whether any are left."""
+        if drift.changed and self.memory.rewritten is None:
+            await self._apply(manifest, live["metadata"]["resourceVersion"], dry_run=True)
+        for path, value in (self.memory.rewritten or {}).items():
+            if path in drift.changed and drift.changed[path] == value:
+                del drift.changed[path]
+        return bool(drift.changed)
+
+    def _count_repair(self, drift: Drift) -> None:
+        repairs = self.memory.repairs = self.memory.repairs or deque(maxlen=_MOST_REPAIRS)
+        if len(repairs) == _MOST_REPAIRS and time.monotonic() - repairs[0] < _REPAIR_WINDOW:
+            raise NavarchError(
+                f"something on the member keeps changing {', '.join(Drift(drift.changed).fields()[:5])}; "
+                f"list its fields in {marks.MEMBER_OWNED_FIELDS}"
+            )
+        repairs.append(time.monotonic())
+
+    async def _overwrite(self, manifest: Obj, live: Obj, added: list[Addition]) -> Obj:
+        """Additions stay, unless they stand in the place of something of ours."""
+        displacing = [each for each in added if each.displaces]
+        live = await self._take_over(live, [each for each in displacing if each.item is not None])
+        try:
+            return await self._apply(manifest, live["metadata"]["resourceVersion"])
+        except ApiError as error:
+            if error.code != 422:
+                raise
+            if rivals := [each for each in displacing if each.item is None]:  # Two arms of a one-of.
+                return await self._overwrite(manifest, await self._take_over(live, rivals), [])
+            if self.intent.handling.recreate and await self._needs_recreation(error, manifest):
+                await self.delete(live)
+                raise PendingError("re-creating the copy, since an immutable field changed") from None
+            raise
+
+    async def _needs_recreation(self, error: ApiError, manifest: Obj) -> bool:
+        """Every cause must be immutability: a typo is no reason to delete."""
+        messages = [cause.get("message", "").lower() for cause in error.causes]
+        if not messages or not all(any(words in message for words in _IMMUTABLE) for message in messages):
+            return False
+        try:
+            await self.client.create(self.resource, manifest, dry_run=True)
+        except ConflictError:  # It passed validation, and failed only because the old copy is there.
+            return True
+        return False
+
+    async def _take_over(self, live: Obj, additions: list[Addition]) -> Obj:
+        if not additions:
+            return live
+        return await self._patch(ownership.takeover(live, self.hub_id, (each.steps for each in additions)))
+
+    async def _patch(self, change: Obj) -> Obj:
+        return await self.client.patch(self.resource, self.intent.key.name, self.intent.key.namespace, change)
+
+    async def _apply(self, manifest: Obj, version: str, *, dry_run: bool = False) -> Obj:
+        guarded = manifest | {"metadata": manifest["metadata"] | {"resourceVersion": version}}
+        stored = await self.client.apply(self.resource, guarded, dry_run=dry_run)
+        self.memory.rewritten = self._compare(manifest, stored).changed
+        return stored

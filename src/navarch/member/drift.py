@@ -1,0 +1,143 @@
+"""How a copy differs from its manifest. Pure.
+
+Values show what was changed or removed. They cannot show what was added, since the member's API server
+adds defaults; managedFields can, since nobody owns a default.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import msgspec
+
+from navarch.objects.identity import Obj
+from navarch.objects.pointers import Path, format_pointer
+
+_EMPTY: tuple[object, ...] = (None, "", 0, [], {})
+
+
+@dataclass(frozen=True)
+class Addition:
+    path: Path
+    steps: tuple[str, ...]
+    """The same place, as managedFields spell it."""
+    item: str | None = None
+    """If it is an item of a list, what identifies it there."""
+    displaces: bool = False
+    """Something of the manifest's is missing beside it, so it may be half of an edit."""
+
+    def __str__(self) -> str:
+        return f"{format_pointer(self.path)}{f' ({self.item})' if self.item else ''} added"
+
+
+@dataclass
+class Drift:
+    changed: dict[Path, Any] = field(default_factory=dict)
+    """The copy's value at each place where the manifest says otherwise."""
+    added: list[Addition] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.changed or self.added)
+
+    def fields(self) -> tuple[str, ...]:
+        """For people. It has no values, which may be secret."""
+        return tuple(sorted({*map(format_pointer, self.changed), *map(str, self.added)}))
+
+
+def find_drift(manifest: Obj, copy: Obj, manager: str, member_fields: Sequence[Path] = ()) -> Drift:
+    drift = Drift(dict(_changes(manifest, copy, ())))
+    for entry in copy["metadata"].get("managedFields") or ():
+        if entry.get("manager") != manager and entry.get("subresource") != "status":
+            _walk(entry.get("fieldsV1") or {}, manifest, copy, Addition((), ()), drift)
+    drift.added = [each for each in dict.fromkeys(drift.added) if not _is_members(each.path, member_fields)]
+    return drift
+
+
+def _changes(want: Any, have: Any, path: Path) -> Iterator[tuple[Path, Any]]:
+    """Where `have` fails to contain `want`."""
+    if want == have or (have is None and want in _EMPTY):  # Go omits empty values.
+        return
+    if isinstance(want, dict) and isinstance(have, dict | None):
+        for key, value in want.items():
+            yield from _changes(value, (have or {}).get(key), (*path, key))
+    elif isinstance(want, list) and isinstance(have, list):
+        for index, item in enumerate(want):
+            if index >= len(have) or not _contains(have[index], item):
+                yield from _item_changes(item, index, have, (*path, str(index)))
+    else:
+        yield path, have
+
+
+def _contains(have: Any, want: Any) -> bool:
+    return next(_changes(want, have, ()), None) is None
+
+
+def _item_changes(item: Any, index: int, have: list[Any], path: Path) -> Iterator[tuple[Path, Any]]:
+    """An item may have moved, to make room for one that the member added."""
+    if any(_contains(other, item) for other in have):
+        return
+    if isinstance(item, dict) and "name" in item:
+        counterpart = _locate(have, {"name": item["name"]})[1]
+    else:
+        counterpart = have[index] if index < len(have) else None
+    yield from [(path, None)] if counterpart is None else _changes(item, counterpart, path)
+
+
+def _locate(items: Any, identity: Obj) -> tuple[int, Any]:
+    """A key that an item leaves out, such as a port's protocol, is one that gets its default."""
+    for index, item in enumerate(items if isinstance(items, list) else ()):
+        shared = identity.keys() & item.keys() if isinstance(item, dict) else ()
+        if shared and all(item[key] == identity[key] for key in shared):
+            return index, item
+    return -1, None
+
+
+def _walk(owned: Obj, want: Any, have: Any, at: Addition, drift: Drift) -> None:
+    """Follow the fields that another manager owns."""
+    if not owned:
+        if want is None:
+            if have not in _EMPTY:
+                drift.added.append(at)
+        elif want != have and at.path:  # An atomic value, such as a list of arguments, has grown.
+            drift.changed[at.path] = have
+    for step, below in owned.items():
+        form, _, text = step.partition(":")
+        if form == "f" and isinstance(have, dict):
+            ours = want if isinstance(want, dict) else {}
+            displaces = at.displaces if want is None else not ours.keys() <= have.keys()
+            child = Addition((*at.path, text), (*at.steps, step), displaces=displaces)
+            _walk(below, ours.get(text), have.get(text), child, drift)
+        elif form == "k":
+            _walk_item(step, below, want, have, at, drift)
+        elif (
+            form == "v" and (value := msgspec.json.decode(text)) not in (want or ()) and value in (have or ())
+        ):
+            drift.added.append(Addition((*at.path, str(have.index(value))), (*at.steps, step), item=""))
+
+
+def _walk_item(step: str, owned: Obj, want: Any, have: Any, at: Addition, drift: Drift) -> None:
+    identity = msgspec.json.decode(step[2:])
+    (index, theirs), (_, ours) = _locate(have, identity), _locate(want, identity)
+    path, steps = (*at.path, str(index)), (*at.steps, step)
+    if theirs is None:
+        return
+    if ours is not None:
+        if owned:
+            _walk(owned, ours, theirs, Addition(path, steps), drift)
+        return
+    wanted = ({key: item[key] for key in identity if key in item} for item in want or ())
+    displaces = any(_locate(have, each)[1] is None for each in wanted)
+    drift.added.append(Addition(path, steps, "/".join(map(str, identity.values())), displaces))
+
+
+def _is_members(path: Path, member_fields: Sequence[Path]) -> bool:
+    if not path or path[0] in ("metadata", "status"):
+        return True
+    if any(pair in (("metadata", "labels"), ("metadata", "annotations")) for pair in pairwise(path)):
+        return True
+    return any(
+        len(prefix) <= len(path)
+        and all(step in ("*", ours) for step, ours in zip(prefix, path, strict=False))
+        for prefix in member_fields
+    )

@@ -1,0 +1,76 @@
+"""Whose an object is, and the merge patches that change that. Pure."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from navarch.api import marks
+from navarch.objects.identity import Obj, annotations_of, clone, labels_of
+from navarch.objects.pointers import dig, drop
+
+_MANAGER_PREFIX = "navarch:"
+_RELEASED_MANAGER = "navarch-released"
+
+
+def manager_name(hub_id: str) -> str:
+    return _MANAGER_PREFIX + hub_id
+
+
+def owner_of(obj: Obj) -> str | None:
+    """A hub's id. If the label was stripped, the hub's field manager still proves whose the object is."""
+    if labelled := labels_of(obj).get(marks.HUB):
+        return labelled
+    managers = (entry.get("manager", "") for entry in obj["metadata"].get("managedFields") or ())
+    return next((m.removeprefix(_MANAGER_PREFIX) for m in managers if m.startswith(_MANAGER_PREFIX)), None)
+
+
+def adoption(obj: Obj, hub_id: str) -> Obj:
+    """Own the whole body, so that the next apply removes whatever the manifest does not have."""
+    body = [(f"f:{name}",) for name in obj if name not in ("apiVersion", "kind", "metadata", "status")]
+    patch = takeover(obj, hub_id, body)
+    patch["metadata"]["labels"] = {marks.HUB: hub_id}
+    patch["metadata"]["annotations"] = {marks.ADOPTED: "true", marks.LAST_APPLIED: None}
+    return patch
+
+
+def takeover(obj: Obj, hub_id: str, subtrees: Iterable[tuple[str, ...]]) -> Obj:
+    """Move parts of other managers' fields to ours. A forced apply takes only the fields that it sends."""
+    manager = manager_name(hub_id)
+    entries: list[Obj] = [clone(entry) for entry in obj["metadata"].get("managedFields") or ()]
+    ours = next((e for e in entries if (e.get("manager"), e["operation"]) == (manager, "Apply")), None)
+    if ours is None:
+        ours = {"manager": manager, "operation": "Apply", "apiVersion": obj["apiVersion"]}
+        entries.append(ours := ours | {"fieldsType": "FieldsV1", "fieldsV1": {}})
+    for steps in subtrees:
+        for entry in entries:
+            owned = dig(entry, "fieldsV1", *steps)
+            if entry is not ours and owned is not None and entry.get("subresource") != "status":
+                for step in reversed(steps):
+                    owned = {step: owned}
+                _merge(ours["fieldsV1"], owned)
+                drop(entry, "fieldsV1", *steps)
+    return _guarded(obj, managedFields=entries)
+
+
+def release(obj: Obj) -> Obj:
+    """Strip every trace of the hub. Its fields pass to an ordinary manager, so their values stay."""
+    entries = [
+        entry | {"manager": _RELEASED_MANAGER, "operation": "Update"}
+        if entry.get("manager", "").startswith(_MANAGER_PREFIX)
+        else entry
+        for entry in obj["metadata"].get("managedFields") or ()
+    ]
+    return _guarded(
+        obj,
+        labels=dict.fromkeys(filter(marks.is_mark, labels_of(obj))),
+        annotations=dict.fromkeys(filter(marks.is_mark, annotations_of(obj))),
+        managedFields=entries,
+    )
+
+
+def _guarded(obj: Obj, **metadata: Any) -> Obj:
+    return {"metadata": {"resourceVersion": obj["metadata"]["resourceVersion"], **metadata}}
+
+
+def _merge(into: Obj, fields: Obj) -> None:
+    for step, below in fields.items():
+        _merge(into.setdefault(step, {}), below)

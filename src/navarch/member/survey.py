@@ -1,0 +1,112 @@
+"""Finds out whether a member works and what it offers, over the connection that the syncer uses."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from navarch.api.clusters import ApiEnablement, ApiResource, ClusterStatus
+from navarch.api.conditions import Condition, condition
+from navarch.errors import NavarchError
+from navarch.kube import ApiError, Catalog, Client, Informer, UnreachableError
+from navarch.kube.catalog_watch import CatalogWatch
+from navarch.kube.resources import CRDS, NAMESPACES
+from navarch.member.capacity import Capacity
+from navarch.member.syncer import Syncer
+from navarch.objects.pointers import dig
+
+_PROBE_EVERY, _PROBE_TIMEOUT, _SHORTEST_GAP = 5.0, 5.0, 0.5
+
+
+class _NotReadyError(NavarchError):
+    pass
+
+
+async def cluster_id(client: Client) -> str:
+    return dig(await client.get(NAMESPACES, "kube-system"), "metadata", "uid") or ""
+
+
+class Survey:
+    """Lets the syncer write only while the member answers and is the cluster that it should be."""
+
+    def __init__(
+        self, client: Client, expected_id: str, syncer: Syncer, publish: Callable[[ClusterStatus], None]
+    ) -> None:
+        self._client, self._expected_id, self._syncer, self._publish = client, expected_id, syncer, publish
+        self._changed = asyncio.Event()
+        self._kinds = CatalogWatch(client, self._changed.set)
+        self._crds = Informer(client, CRDS, lambda _: True, self._kinds.refresh)
+        self._capacity = Capacity(client, self._changed.set)
+        self._version = ""
+        self._enablements: tuple[Catalog, tuple[ApiEnablement, ...]] = Catalog(), ()
+
+    async def run(self) -> None:
+        await asyncio.gather(self._kinds.run(), self._crds.run(), self._capacity.run(), self._keep_probing())
+
+    async def _keep_probing(self) -> None:
+        while True:
+            self._changed.clear()
+            self._publish(await self._status())
+            await asyncio.sleep(_SHORTEST_GAP)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), _PROBE_EVERY if self._version else _SHORTEST_GAP)
+
+    async def _status(self) -> ClusterStatus:
+        try:
+            await self._probe()
+        except NavarchError as error:
+            self._syncer.pause()
+            self._version = ""
+            return _failure(error)
+        self._syncer.resume(catalog := self._kinds.catalog)
+        try:
+            nodes, resources = await self._capacity.summaries()
+        except NavarchError as error:
+            return _failure(error)
+        if self._enablements[0] is not catalog:
+            self._enablements = catalog, _enablements(catalog)
+        return ClusterStatus(
+            conditions=(condition("Ready", True, "ClusterReady", "the cluster is ready"), _complete(catalog)),
+            kubernetes_version=self._version,
+            api_enablements=self._enablements[1],
+            node_summary=nodes,
+            resource_summary=resources,
+        )
+
+    async def _probe(self) -> None:
+        try:
+            await self._client.read("/readyz", seconds=_PROBE_TIMEOUT)
+        except ApiError as error:
+            if error.code >= 500:
+                raise _NotReadyError("the API server says that it is not ready") from None
+            raise
+        # Anyone may read /readyz. This needs the rights that the work needs.
+        found = await cluster_id(self._client)
+        if self._expected_id and found != self._expected_id:
+            raise _NotReadyError(f"the endpoint leads to cluster {found}, not to {self._expected_id}")
+        if not self._version or self._crds.error:
+            await self._kinds.read()
+        self._version = (await self._client.call("GET", "/version")).get("gitVersion", "unknown")
+
+
+def _failure(error: NavarchError) -> ClusterStatus:
+    reasons = {UnreachableError: "ClusterNotReachable", _NotReadyError: "ClusterNotReady"}
+    reason = reasons.get(type(error), "StatusCollectionFailed")
+    return ClusterStatus(conditions=(condition("Ready", False, reason, str(error)),))
+
+
+def _complete(catalog: Catalog) -> Condition:
+    if catalog.failed:
+        return condition(
+            "CompleteAPIEnablements", False, "Partial", f"no answer from {', '.join(sorted(catalog.failed))}"
+        )
+    return condition("CompleteAPIEnablements", True, "Complete", "every API group answered")
+
+
+def _enablements(catalog: Catalog) -> tuple[ApiEnablement, ...]:
+    served: dict[str, list[ApiResource]] = {}
+    resources = (resource for versions in catalog.kinds.values() for resource in versions)
+    for resource in sorted(resources, key=lambda each: (each.api_version, each.plural)):
+        served.setdefault(resource.api_version, []).append(
+            ApiResource(name=resource.plural, kind=resource.kind)
+        )
+    return tuple(ApiEnablement(group_version=name, resources=tuple(kinds)) for name, kinds in served.items())

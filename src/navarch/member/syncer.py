@@ -1,0 +1,278 @@
+"""Carries out intents on one member, watches the copies, and reports."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from navarch.api import marks
+from navarch.api.delivery import Action, Intent, Report
+from navarch.errors import NavarchError
+from navarch.kinds.interpreter import Interpreter, InterpreterError
+from navarch.kinds.registry import Interpreters
+from navarch.kube import (
+    ApiError,
+    Catalog,
+    Client,
+    ConflictError,
+    Informer,
+    Name,
+    Resource,
+    UnreachableError,
+    WorkQueue,
+    discover,
+)
+from navarch.member import occupants
+from navarch.member.consult import consult
+from navarch.member.copies import Copy, Memory, PendingError
+from navarch.objects.identity import NAMESPACE, SECRET, GroupKind, Key, Obj, annotations_of
+
+_WORKERS_PER_KIND = 8
+_UNWATCHED_RECHECK = 15.0
+_MOST_DRIFTED_FIELDS = 20
+
+
+@dataclass(slots=True)
+class _Entry:
+    intent: Intent
+    memory: Memory = field(default_factory=Memory)
+    report: Report | None = None
+    last_copy: bytes | None = None
+    """The copy as it was when it vanished."""
+
+
+class Syncer:
+    """An object without an intent is never touched, whatever marks it carries."""
+
+    def __init__(
+        self, client: Client, hub_id: str, interpreters: Interpreters, report: Callable[[Report], None]
+    ) -> None:
+        self._client, self._hub_id, self._interpreters, self._send = client, hub_id, interpreters, report
+        self._entries: dict[Key, _Entry] = {}
+        self._catalog = Catalog()
+        self._online = asyncio.Event()
+        # Copies are cached as JSON, which is a fifth of the size of the parsed form.
+        self._watches: dict[Resource, tuple[Informer[bytes], asyncio.Task[None]]] = {}
+        self._tasks = asyncio.TaskGroup()
+        self._queue = WorkQueue[Key](
+            "sync", self._sync, workers=_WORKERS_PER_KIND, lane=lambda key: key.group_kind
+        )
+
+    @property
+    def backlog(self) -> int:
+        return len(self._queue) if self._online.is_set() else 0
+
+    def want(self, intent: Intent, *, urgent: bool = False) -> None:
+        entry = self._entries.setdefault(intent.key, _Entry(intent))
+        if intent.action is not entry.intent.action:
+            entry.report = entry.last_copy = None
+        entry.intent = intent
+        self._queue.add(intent.key, urgent=urgent)
+
+    def forget(self, key: Key) -> None:
+        self._entries.pop(key, None)
+
+    def reinterpret(self, group_kind: GroupKind) -> None:
+        for key in self._entries:
+            if key.group_kind == group_kind:
+                self._queue.add(key)
+
+    def resume(self, catalog: Catalog) -> None:
+        """The member answers, and serves these kinds."""
+        if self._online.is_set() and catalog is self._catalog:
+            return
+        self._catalog = catalog
+        for resource in list(self._watches):
+            if catalog.find(resource.api_version, resource.kind) != resource:
+                self._watches.pop(resource)[1].cancel()
+                self.reinterpret(resource.group_kind)
+        self._online.set()
+        self._queue.retry_failed()
+
+    def pause(self) -> None:
+        self._online.clear()
+
+    async def run(self) -> None:
+        async with self._tasks:
+            await self._queue.run()
+
+    async def _sync(self, key: Key) -> None:
+        await self._online.wait()
+        if (entry := self._entries.get(key)) is None:
+            return
+        intent = entry.intent
+        try:
+            if intent.action in (Action.REMOVE, Action.RELEASE):
+                report = await self._withdraw(entry)
+            else:
+                report = await self._keep(entry)
+        except (ConflictError, UnreachableError):
+            raise  # Neither says anything about this object.
+        except NavarchError as error:
+            self._blame_namespace(key, error)
+            message = _describe(key, error)
+            report = await self._observe(intent, self._cached(key))
+            self._report(entry, intent, replace(report, error=message))
+            raise NavarchError(message) from None
+        if report:
+            self._report(entry, intent, report)
+
+    def _report(self, entry: _Entry, intent: Intent, report: Report) -> None:
+        if entry.intent is intent and self._entries.get(intent.key) is entry and report != entry.report:
+            entry.report = report
+            self._send(report)
+
+    async def _keep(self, entry: _Entry) -> Report:
+        intent, key = entry.intent, entry.intent.key
+        copy = self._copy(entry)
+        watch = self._watch(copy.resource)
+        await watch.current()
+        live = _parse(watch.get((key.namespace, key.name)))
+        if live is None and entry.last_copy:
+            last = await self._observe(intent, _parse(entry.last_copy))
+            if last.finished:
+                return replace(last, digest=intent.digest or last.digest)
+        if intent.action is Action.HOLD or (live is None and not intent.handling.create):
+            return await self._observe(intent, live)
+        if live is None:
+            live = await self._obtain(copy, entry)
+            if not copy.is_ours(live):  # Namespaces are shared: one that exists is all that is wanted.
+                self._queue.add_after(key, _UNWATCHED_RECHECK)
+                return Report(key=key, action=intent.action, digest=intent.digest, health="Healthy")
+        if live["metadata"].get("deletionTimestamp"):
+            raise PendingError(_terminating(live))
+        live = await copy.update(live)
+        entry.memory.uid, entry.last_copy = live["metadata"]["uid"], None
+        watch.absorb(live)
+        return replace(await self._observe(intent, live), drift=copy.drift.fields()[:_MOST_DRIFTED_FIELDS])
+
+    async def _obtain(self, copy: Copy, entry: _Entry) -> Obj:
+        """Create the copy, or take over what has its name."""
+        is_namespace = entry.intent.key.group_kind == NAMESPACE
+        expect_rival = is_namespace or (entry.report is not None and bool(entry.report.error))
+        live = await copy.fetch() if expect_rival else None
+        if live is None and (live := await copy.create()):
+            return live
+        if live is None and (live := await copy.fetch()) is None:
+            raise ConflictError(409, {"message": "the object came and went"})
+        if live["metadata"].get("deletionTimestamp"):
+            raise PendingError(_terminating(live))
+        if copy.is_ours(live) or (is_namespace and not entry.intent.handling.adopt):
+            return live
+        return await copy.adopt(live)
+
+    async def _withdraw(self, entry: _Entry) -> Report | None:
+        """Only the member's own answer proves that a copy is gone: the cache may lag a creation."""
+        intent, key = entry.intent, entry.intent.key
+        departed = Report(key=key, action=intent.action)
+        if self._catalog.lacks(key.group_kind):
+            await self._client.read("/readyz")  # A starting server has yet to list its CRDs.
+            if (await discover(self._client)).lacks(key.group_kind):
+                return departed
+        copy = self._copy(entry)
+        self._watch(copy.resource)
+        live = await copy.fetch()
+        if live is None or not copy.is_ours(live):
+            return departed
+        if live["metadata"].get("deletionTimestamp") and intent.action is Action.REMOVE:
+            raise PendingError(_terminating(live))
+        if intent.action is Action.RELEASE or (occupants.is_container(key) and await self._must_stay(live)):
+            await copy.release(live)
+            return departed
+        await copy.delete(live)
+        self._queue.add(key)
+        return None
+
+    async def _must_stay(self, container: Obj) -> bool:
+        if marks.ADOPTED in annotations_of(container):
+            return True
+        for key, entry in self._entries.items():
+            if occupants.encloses(container, key) and not (entry.report and entry.report.departed):
+                raise PendingError("waiting for the copies inside it to leave")
+        return await occupants.is_occupied(self._client, container)
+
+    def _copy(self, entry: _Entry) -> Copy:
+        intent, key = entry.intent, entry.intent.key
+        resource = self._catalog.find(intent.api_version, key.kind)
+        if resource is None and intent.action is not Action.APPLY:
+            resource = self._catalog.preferred(key.group_kind)
+        if resource is None:
+            raise NavarchError(f"the member does not serve {intent.api_version} {key.kind}")
+        if resource.namespaced != bool(key.namespace):
+            raise NavarchError(f"{key.kind} is namespaced on only one of the hub and the member")
+        return Copy(
+            client=self._client,
+            hub_id=self._hub_id,
+            resource=resource,
+            interpreter=self._interpreters.get(key.group_kind),
+            intent=intent,
+            memory=entry.memory,
+        )
+
+    def _watch(self, resource: Resource) -> Informer[bytes]:
+        if resource not in self._watches:
+            changed = partial(self._copy_changed, resource.group_kind)
+            ours = f"{marks.HUB}={self._hub_id}"
+            informer = Informer(self._client, resource, msgspec.json.encode, changed, labels=ours)
+            self._watches[resource] = informer, self._tasks.create_task(informer.run())
+        return self._watches[resource][0]
+
+    def _cached(self, key: Key) -> Obj | None:
+        watches = (each for each, _ in self._watches.values() if each.resource.group_kind == key.group_kind)
+        return next(filter(None, (_parse(watch.get((key.namespace, key.name))) for watch in watches)), None)
+
+    def _copy_changed(self, group_kind: GroupKind, name: Name, old: bytes | None, new: bytes | None) -> None:
+        key = Key(*group_kind, *name)
+        if entry := self._entries.get(key):
+            if new is None:
+                entry.last_copy = old
+            self._queue.add(key, urgent=new is None)
+
+    def _blame_namespace(self, key: Key, error: NavarchError) -> None:
+        """A namespace that the hub did not make is not watched, so this is how its loss shows."""
+        if isinstance(error, ApiError) and error.details.get("kind") == "namespaces":
+            self._queue.add(Key(*NAMESPACE, "", key.namespace), urgent=True)
+
+    async def _observe(self, intent: Intent, live: Obj | None) -> Report:
+        report = Report(key=intent.key, action=intent.action)
+        if live is None:
+            return report
+        report = replace(report, digest=annotations_of(live).get(marks.DIGEST, ""))
+        interpreter = self._interpreters.get(intent.key.group_kind)
+        try:
+            return await consult(interpreter, partial(_with_status, report, interpreter, live))
+        except InterpreterError as error:
+            return replace(report, status_error=str(error))
+
+
+def _with_status(report: Report, interpreter: Interpreter, live: Obj) -> Report:
+    return replace(
+        report,
+        status=interpreter.reflect(live),
+        health=interpreter.health(live),
+        finished=interpreter.finished(live),
+    )
+
+
+def _parse(cached: bytes | None) -> Obj | None:
+    return msgspec.json.decode(cached) if cached else None
+
+
+def _terminating(live: Obj) -> str:
+    finalizers = ", ".join(live["metadata"].get("finalizers") or ())
+    return f"the object is being deleted on the member{f', and waits for {finalizers}' if finalizers else ''}"
+
+
+def _describe(key: Key, error: NavarchError) -> str:
+    """The server's words can quote values, so a Secret's error is rebuilt from its field names."""
+    if key.group_kind != SECRET or not isinstance(error, ApiError) or error.code == 404:
+        return str(error)
+    causes = [
+        f"{cause['field']} {'is immutable' if 'immutable' in cause.get('message', '') else 'is not valid'}"
+        for cause in error.causes
+        if cause.get("field")
+    ]
+    return "; ".join([f"the member refused the Secret: {error.reason or error.code}", *causes])

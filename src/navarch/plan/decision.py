@@ -1,0 +1,213 @@
+"""The whole decision about one template: its binding, and an intent for each cluster that it names."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from dataclasses import replace as amend
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from navarch.api import marks
+from navarch.api.bindings import Binding, BindingSpec, CopyStatus, Dependency
+from navarch.api.delivery import Action, DriftMode, Intent
+from navarch.dialects.karmada import ClaimMarks
+from navarch.errors import NavarchError
+from navarch.kinds.interpreter import InterpreterError, Share
+from navarch.plan import records
+from navarch.plan.departures import departures
+from navarch.plan.dependencies import record_uses
+from navarch.plan.drafting import Draft, draft
+from navarch.plan.eviction import finish_evictions, is_direct
+from navarch.plan.rendering import Rendered, Renderer
+from navarch.plan.scheduling import divides
+from navarch.plan.situation import Hold, Situation
+from navarch.plan.status import Outlook, Role, Target, copy_status
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    binding: Binding | None = None
+    """As it should be stored. None if there should be none."""
+    intents: Mapping[str, Intent] = field(default_factory=dict)
+    rendered: Mapping[str, Rendered] = field(default_factory=dict)
+    copies: Mapping[str, CopyStatus] = field(default_factory=dict)
+    outlook: Outlook = field(default_factory=Outlook)
+    verdicts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The scheduler's reasons, for every cluster."""
+    warnings: tuple[Hold, ...] = ()
+    """What a person should hear of, if this decision changes the binding."""
+    wake_at: datetime | None = None
+    """When time alone may change this decision."""
+
+    def postponing(self, holds: Mapping[str, Hold]) -> "Decision":
+        """The same, except that some clusters must wait."""
+        intents = {
+            name: _holding(intent) if name in holds else intent for name, intent in self.intents.items()
+        }
+        targets = tuple(amend(each, waiting=holds.get(each.cluster)) for each in self.outlook.targets)
+        return amend(self, intents=intents, outlook=amend(self.outlook, targets=targets))
+
+
+def decide(situation: Situation) -> Decision:
+    plan = draft(situation)
+    if plan is None:
+        return Decision()
+    targets, rendered = _render(situation, plan)
+    stored = situation.stored_copies()
+    copies = {name: _status(situation, target, stored.get(name)) for name, target in targets.items()}
+    spec, wake_at = _finish_evictions(situation, plan, copies)
+    targets = {name: targets[name] for name in _shares(spec)}
+    rendered = {name: copy for name, copy in rendered.items() if name in targets}
+    spec = replace(spec, leaving=departures(situation, targets))
+    if situation.template is None and not situation.hold and not spec.leaving:
+        return Decision()
+    spec = _record_uses(spec, targets, rendered, copies)
+
+    intents = {
+        name: _intent(situation, plan, targets[name], rendered.get(name), copies[name]) for name in targets
+    }
+    for departure in spec.leaving:
+        action = Action.RELEASE if departure.release else Action.REMOVE
+        intents[departure.name] = Intent(
+            key=situation.key, action=action, api_version=spec.resource.api_version
+        )
+        targets[departure.name] = Target(cluster=departure.name, role=Role.LEAVING)
+    metadata = plan.binding.metadata
+    if plan.dependent_ids is not None:
+        metadata = records.with_relations(metadata, spec, plan.dependent_ids)
+    return Decision(
+        binding=replace(plan.binding, metadata=metadata, spec=spec),
+        intents=intents,
+        rendered=rendered,
+        copies=copies,
+        outlook=Outlook(
+            targets=tuple(targets[name] for name in sorted(targets)),
+            scheduled=plan.scheduled,
+            template=None if plan.hold else situation.template,
+            per_cluster=plan.options.per_cluster_status,
+            reports_drift=plan.options.handling.drift is DriftMode.REPORT,
+        ),
+        warnings=plan.warnings + _new_evictions(situation, spec),
+        verdicts=plan.schedule.verdicts if plan.schedule else {},
+        wake_at=min(filter(None, (plan.wake_at, wake_at)), default=None),
+    )
+
+
+def _shares(spec: BindingSpec) -> dict[str, Share | None]:
+    """Each cluster that is to have a copy. With no share, it gets the template's own replicas."""
+    divided = spec.placement is not None and divides(spec.placement)
+    split = tuple((each.name, each.replicas or 0) for each in spec.clusters) if divided else ()
+    tasks = (task for task in spec.graceful_eviction_tasks if not is_direct(task))
+    counts = {task.from_cluster: task.replicas if divided else None for task in tasks}
+    counts |= {target.name: target.replicas for target in (*spec.clusters, *spec.added_targets())}
+    return {
+        name: None
+        if count is None or (count == spec.replicas and len(split) < 2)
+        else Share(count, name, split)
+        for name, count in counts.items()
+    }
+
+
+def _render(situation: Situation, plan: Draft) -> tuple[dict[str, Target], dict[str, Rendered]]:
+    spec, metadata, template = plan.binding.spec, plan.binding.metadata, situation.template
+    renderer = None
+    if template is not None and not plan.hold:
+        follow = spec.propagate_deps and bool(situation.key.namespace and ClaimMarks.on(plan.binding))
+        renderer = Renderer(situation, template, metadata, follow=follow)
+    wanted, targets, rendered = spec.wanted_clusters(), {}, {}
+    for name, share in _shares(spec).items():
+        hold, digest = _hold(plan, name), ""
+        if renderer and name not in plan.unclaimed:
+            try:
+                copy = renderer.render(name, share)
+                _check_reach(situation, plan.binding, copy.uses)
+                rendered[name], digest = copy, copy.digest
+            except NavarchError as error:
+                reason = "InterpreterError" if isinstance(error, InterpreterError) else "RenderFailed"
+                hold = Hold(reason, str(error))
+        role = Role.PLACED if name in wanted else Role.EVICTING
+        replicas = share.replicas if share else spec.replicas
+        targets[name] = Target(cluster=name, role=role, digest=digest, hold=hold, replicas=replicas)
+    return targets, rendered
+
+
+def _hold(plan: Draft, cluster: str) -> Hold | None:
+    spec = plan.binding.spec
+    if hold := plan.hold or plan.unclaimed.get(cluster):
+        return hold
+    if spec.suspension and spec.suspension.covers(cluster) and ClaimMarks.on(plan.binding):
+        return Hold("SuspendDispatching", "dispatching is suspended")
+    if purging := [task.from_cluster for task in spec.graceful_eviction_tasks if is_direct(task)]:
+        return Hold("Purging", f"waiting for the old copy to leave {', '.join(purging)}")
+    return None
+
+
+def _check_reach(situation: Situation, binding: Binding, uses: Iterable[Dependency]) -> None:
+    if marks.POLICY_ID in binding.metadata.labels:
+        for dependency in uses:
+            if dependency.namespace != situation.key.namespace:
+                raise NavarchError(
+                    f"it depends on {dependency.scope}, outside the namespace of its PropagationPolicy"
+                )
+
+
+def _status(situation: Situation, target: Target, stored: CopyStatus | None) -> CopyStatus:
+    ready = situation.candidates[target.cluster].cluster.ready
+    return copy_status(target, situation.reports.get(target.cluster), stored, ready=ready, now=situation.now)
+
+
+def _finish_evictions(
+    situation: Situation, plan: Draft, copies: Mapping[str, CopyStatus]
+) -> tuple[BindingSpec, datetime | None]:
+    spec = plan.binding.spec
+    if plan.schedule is None or not spec.graceful_eviction_tasks:
+        return spec, None
+    # A replacement's health must be first-hand, not remembered from before a restart.
+    reported = {name: copy for name, copy in copies.items() if name in situation.reports}
+    tasks, wake_at = finish_evictions(
+        spec.graceful_eviction_tasks, plan.schedule, reported, cut_off=situation.cut_off, now=situation.now
+    )
+    return replace(spec, graceful_eviction_tasks=tasks), wake_at
+
+
+def _new_evictions(situation: Situation, spec: BindingSpec) -> tuple[Hold, ...]:
+    known = situation.binding.spec.graceful_eviction_tasks if situation.binding else ()
+    started = (task for task in spec.graceful_eviction_tasks if task not in known)
+    return tuple(
+        Hold("EvictWorkloadFromCluster", f"leaving {task.from_cluster}: {task.message}") for task in started
+    )
+
+
+def _record_uses(
+    spec: BindingSpec,
+    targets: Mapping[str, Target],
+    rendered: Mapping[str, Rendered],
+    copies: Mapping[str, CopyStatus],
+) -> BindingSpec:
+    uses = {name: copy.uses for name, copy in rendered.items() if not targets[name].hold}
+    settled = {name for name in uses if copies[name].applied and copies[name].health == "Healthy"}
+    return replace(spec, dependencies=record_uses(spec.dependencies, uses, spec.named_clusters() - settled))
+
+
+def _intent(
+    situation: Situation, plan: Draft, target: Target, copy: Rendered | None, state: CopyStatus
+) -> Intent:
+    if copy is None or target.hold:
+        return Intent(
+            key=situation.key, action=Action.HOLD, api_version=plan.binding.spec.resource.api_version
+        )
+    ended = state.finished or (
+        situation.template is not None and situation.interpreter.finished(situation.template)
+    )
+    return Intent(
+        key=situation.key,
+        action=Action.APPLY,
+        manifest=copy.manifest,
+        api_version=copy.api_version,
+        digest=copy.digest,
+        handling=replace(plan.options.handling, create=False) if ended else plan.options.handling,
+    )
+
+
+def _holding(intent: Intent) -> Intent:
+    return Intent(key=intent.key, action=Action.HOLD, api_version=intent.api_version)

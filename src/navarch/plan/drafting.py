@@ -1,0 +1,172 @@
+"""Where a template should be: the union of its policy's clusters, its dependents' and any other claim's."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from dataclasses import replace as amend
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from navarch.api import marks
+from navarch.api.bindings import Binding, BindingSpec, PlacedClaim, TargetCluster
+from navarch.api.conditions import Condition, condition, find_condition
+from navarch.dialects.karmada import ClaimMarks, with_terms
+from navarch.errors import NavarchError
+from navarch.kinds.interpreter import InterpreterError
+from navarch.objects.identity import Obj, labels_of
+from navarch.plan import dependencies, records
+from navarch.plan.eligibility import follows_everywhere, ineligibility
+from navarch.plan.handling import Options, read_options
+from navarch.plan.placing import place
+from navarch.plan.scheduling import Schedule
+from navarch.plan.situation import Hold, Situation
+
+_NAMESPACE_CLAIM = "Namespace"
+_NO_POLICY = Hold("NoPolicy", "no policy selects the template any more, so the copy is held as it is")
+_OPTED_OUT = Hold("NoPolicy", f"the namespace has the label {marks.SKIP_NAMESPACE}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    binding: Binding
+    scheduled: Condition | None = None
+    schedule: Schedule | None = None
+    """Set if a policy is in force and had its say."""
+    hold: Hold | None = None
+    """Applies to every cluster."""
+    unclaimed: Mapping[str, Hold] = field(default_factory=dict)
+    """Clusters that keep a copy which nothing asks for any more."""
+    options: Options = field(default_factory=Options)
+    dependent_ids: Mapping[str, str] | None = None
+    warnings: tuple[Hold, ...] = ()
+    wake_at: datetime | None = None
+
+
+def draft(situation: Situation) -> Draft | None:
+    """None if the template has no binding and needs none."""
+    template, stored = situation.template, situation.binding
+    if stored and situation.hold:
+        return _frozen(situation, stored, situation.hold)
+    if template is None or situation.hold:
+        return Draft(binding=replace(stored, spec=_nowhere(stored.spec))) if stored else None
+    binding = _with_claims(situation, template, records.open_binding(situation, template))
+    needs = (
+        []
+        if ineligibility(template)
+        else dependencies.needing(situation.key, labels_of(template), situation.dependents)
+    )
+    members = ((parent, set(filter(situation.is_member, clusters))) for parent, clusters in needs)
+    binding = replace(binding, spec=replace(binding.spec, required_by=dependencies.required_by(members)))
+    if not (stored or ClaimMarks.on(binding) or binding.spec.claims or needs):
+        return None
+    try:
+        result = _arrange(situation, template, binding, [parent for parent, _ in needs])
+    except NavarchError as error:
+        reason = "InterpreterError" if isinstance(error, InterpreterError) else "InvalidAnnotation"
+        result = _frozen(situation, binding, Hold(reason, str(error)), unscheduled=True)
+    ids = {parent.metadata.name: parent.spec.resource.uid for parent, _ in needs}
+    return amend(result, dependent_ids=ids)
+
+
+def _with_claims(situation: Situation, template: Obj, binding: Binding) -> Binding:
+    """A dormant policy changes nothing: the binding goes on under the terms that it has."""
+    policy, metadata, spec = situation.tenure.policy, binding.metadata, binding.spec
+    if policy is None:
+        metadata = records.with_claim(metadata, ClaimMarks())
+    elif not situation.tenure.dormant:
+        metadata, spec = records.with_claim(metadata, ClaimMarks.of(policy)), with_terms(spec, policy)
+    if follows_everywhere(template):
+        everywhere = tuple(TargetCluster(name=name) for name in sorted(situation.candidates))
+        spec = replace(spec, claims=(PlacedClaim(source=_NAMESPACE_CLAIM, clusters=everywhere),))
+    return replace(binding, metadata=metadata, spec=_members_only(spec, situation))
+
+
+def _arrange(situation: Situation, template: Obj, binding: Binding, dependents: list[Binding]) -> Draft:
+    spec, policy, governed = binding.spec, situation.tenure.policy, bool(ClaimMarks.on(binding))
+    warnings: tuple[Hold, ...] = ()
+    if dependents and not governed and not spec.clusters:
+        binding = replace(binding, spec=(spec := dependencies.inherit_terms(spec, dependents)))
+        if dependencies.disagree(dependents):
+            message = "its dependents' policies differ in conflictResolution or preserveResourcesOnDeletion"
+            warnings = (Hold("DependencyPolicyConflict", message),)
+    options = read_options(
+        template,
+        policy.metadata.annotations if policy else {},
+        situation.interpreter,
+        overwrite=spec.conflict_resolution == "Overwrite",
+    )
+    result = Draft(
+        binding=binding,
+        options=options,
+        warnings=warnings,
+        unclaimed=_unclaimed(spec, governed=governed, follows=follows_everywhere(template)),
+        scheduled=_standing_verdict(situation, followed=bool(dependents or spec.claims)),
+    )
+    if not governed or spec.placement is None:
+        return result
+    if missing := _missing_overrides(situation):
+        hold = Hold("DependentOverridesMissing", f"waiting for the override policies {', '.join(missing)}")
+        return _frozen(situation, binding, hold, unscheduled=True)
+    if spec.suspension and spec.suspension.scheduling:
+        return amend(
+            result, scheduled=condition("Scheduled", False, "SchedulingSuspended", "scheduling is suspended")
+        )
+    if spec.clusters and situation.interpreter.finished(template):
+        return result  # Work that has ended is not moved.
+    placed = place(situation, binding, spec.placement, situation.interpreter.workload(template))
+    outcome = placed.schedule
+    scheduled = condition("Scheduled", outcome.succeeded, outcome.reason, outcome.message)
+    return amend(
+        result, binding=placed.binding, schedule=outcome, scheduled=scheduled, wake_at=placed.wake_at
+    )
+
+
+def _unclaimed(spec: BindingSpec, *, governed: bool, follows: bool) -> dict[str, Hold]:
+    own = {target.name for target in spec.clusters} | {t.from_cluster for t in spec.graceful_eviction_tasks}
+    namespace = {target.name for claim in spec.claims for target in claim.clusters}
+    claimed = {target.name for dependent in spec.required_by for target in dependent.clusters}
+    claimed |= (own if governed else set()) | (namespace if follows else set())
+    return dict.fromkeys(namespace - claimed, _OPTED_OUT) | dict.fromkeys(own - claimed, _NO_POLICY)
+
+
+def _missing_overrides(situation: Situation) -> list[str]:
+    policy = situation.tenure.policy
+    if policy is None or situation.tenure.dormant:
+        return []
+    return [name for name in policy.spec.dependent_overrides if name not in situation.existing_overrides]
+
+
+def _standing_verdict(situation: Situation, *, followed: bool = False) -> Condition | None:
+    stored = situation.binding
+    if followed and not (stored and stored.spec.clusters):
+        return condition("Scheduled", True, "Success", "the template goes where it is needed")
+    return find_condition(stored.status.conditions, "Scheduled") if stored else None
+
+
+def _frozen(situation: Situation, binding: Binding, hold: Hold, *, unscheduled: bool = False) -> Draft:
+    scheduled = condition("Scheduled", False, *hold) if unscheduled else _standing_verdict(situation)
+    binding = replace(binding, spec=_members_only(binding.spec, situation))
+    return Draft(binding=binding, hold=hold, scheduled=scheduled)
+
+
+def _nowhere(spec: BindingSpec) -> BindingSpec:
+    return replace(spec, clusters=(), required_by=(), claims=(), graceful_eviction_tasks=())
+
+
+def _members_only(spec: BindingSpec, situation: Situation) -> BindingSpec:
+    """A cluster that leaves the fleet leaves every binding, held or not."""
+    if all(map(situation.is_member, spec.named_clusters())):
+        return spec
+
+    def staying(targets: tuple[TargetCluster, ...]) -> tuple[TargetCluster, ...]:
+        return tuple(target for target in targets if situation.is_member(target.name))
+
+    return replace(
+        spec,
+        clusters=staying(spec.clusters),
+        required_by=tuple(replace(each, clusters=staying(each.clusters)) for each in spec.required_by),
+        claims=tuple(replace(each, clusters=staying(each.clusters)) for each in spec.claims),
+        graceful_eviction_tasks=tuple(
+            task for task in spec.graceful_eviction_tasks if situation.is_member(task.from_cluster)
+        ),
+    )

@@ -1,0 +1,69 @@
+"""The annotations that say how copies are treated. A template's own win over its policy's."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import msgspec
+
+from navarch.api import marks
+from navarch.api.delivery import DriftMode, Handling
+from navarch.errors import NavarchError
+from navarch.kinds.interpreter import Interpreter
+from navarch.objects.identity import Obj, annotations_of, labels_of
+from navarch.objects.pointers import Path, parse_pointer
+
+_MOST_POINTERS = 256
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    handling: Handling = field(default_factory=Handling)
+    per_cluster_status: bool = False
+
+
+def read_options(
+    template: Obj, policy_annotations: Mapping[str, str], interpreter: Interpreter, *, overwrite: bool
+) -> Options:
+    annotations = {**policy_annotations, **annotations_of(template)}
+    member_fields = _pointers(annotations.get(marks.MEMBER_OWNED_FIELDS, ""))
+    if labels_of(template).get(marks.RETAIN_REPLICAS) == "true":
+        member_fields += (interpreter.replica_field or ("spec", "replicas"),)
+    conflicts = annotations_of(template).get(marks.CONFLICT_RESOLUTION, "")
+    handling = Handling(
+        drift=DriftMode(_choice(annotations, marks.DRIFT, *DriftMode)),
+        member_fields=member_fields,
+        adopt={"overwrite": True, "abort": False}.get(conflicts, overwrite),
+        recreate=_choice(annotations, marks.ON_IMMUTABLE_CHANGE, "fail", "recreate") == "recreate",
+    )
+    per_cluster = _choice(annotations, marks.STATUS_MODE, "sum", "per-cluster") == "per-cluster"
+    return Options(handling=handling, per_cluster_status=per_cluster)
+
+
+def _choice(annotations: Mapping[str, str], name: str, *choices: str) -> str:
+    """The first choice is the default."""
+    value = annotations.get(name, choices[0])
+    if value not in choices:
+        raise NavarchError(
+            f"the annotation {name} is {value[:60]!r}, and must be one of {', '.join(choices)}"
+        )
+    return value
+
+
+def _pointers(text: str) -> tuple[Path, ...]:
+    try:
+        is_array = text.lstrip().startswith("[")
+        pointers = msgspec.json.decode(text, type=list[str]) if is_array else re.findall(r"[^,\s]+", text)
+        if len(pointers) > _MOST_POINTERS:
+            raise NavarchError(f"it lists more than {_MOST_POINTERS} fields")
+        return tuple(_member_field(pointer) for pointer in pointers)
+    except (NavarchError, ValueError) as error:
+        raise NavarchError(f"the annotation {marks.MEMBER_OWNED_FIELDS} is not valid: {error}") from None
+
+
+def _member_field(pointer: str) -> Path:
+    path = parse_pointer(pointer)
+    is_bookkeeping = path[0] == "metadata" and (len(path) != 3 or marks.is_mark(path[2]))
+    if is_bookkeeping or path[0] in ("apiVersion", "kind"):
+        raise NavarchError(f"{pointer} cannot be left to a member")
+    return path

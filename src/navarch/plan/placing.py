@@ -1,0 +1,96 @@
+"""Where a template's own propagation policy puts it: evict, then schedule."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from navarch.api.bindings import Binding, BindingSpec, CopyStatus
+from navarch.api.placement import Placement
+from navarch.kinds.interpreter import Workload
+from navarch.objects.quantities import parse_resources
+from navarch.plan import records
+from navarch.plan.eviction import is_direct, start_evictions
+from navarch.plan.scheduling import Demand, Schedule, placement_differs, schedule
+from navarch.plan.situation import Situation
+from navarch.plan.status import Target, copy_status
+
+
+@dataclass(frozen=True)
+class Placed:
+    binding: Binding
+    schedule: Schedule
+    wake_at: datetime | None
+
+
+def place(situation: Situation, binding: Binding, placement: Placement, workload: Workload | None) -> Placed:
+    spec = replace(
+        binding.spec,
+        replicas=workload.replicas if workload else None,
+        replica_requirements=workload.requirements if workload else None,
+    )
+    evictions = start_evictions(
+        _without_purged(spec, situation),
+        _freshly_reported(situation),
+        situation.candidates,
+        cut_off=situation.cut_off,
+        now=situation.now,
+    )
+    requirements = spec.replica_requirements
+    demand = Demand(
+        uid=spec.resource.uid,
+        group_kind=situation.key.group_kind,
+        versions=tuple(situation.versions),
+        placement=placement,
+        replicas=spec.replicas,
+        request=parse_resources(requirements.resource_request if requirements else None),
+        current=evictions.clusters,
+        placement_changed=placement_differs(
+            records.applied_placement(binding.metadata), placement, spec.affinity_name
+        ),
+        affinity_name=spec.affinity_name,
+        evicted=frozenset(task.from_cluster for task in evictions.tasks),
+        fresh=spec.reschedule_triggered_at not in (None, spec.rescheduled_for),
+        failed=spec.unscheduled,
+        now=situation.now,
+    )
+    result = schedule(demand, situation.candidates, situation.promised)
+    spec = replace(
+        spec,
+        unscheduled=not result.succeeded,
+        clusters=result.clusters,
+        affinity_name=result.affinity_name,
+        graceful_eviction_tasks=evictions.tasks,
+    )
+    metadata = binding.metadata
+    if result.succeeded:
+        spec = replace(spec, rescheduled_for=spec.reschedule_triggered_at)
+        metadata = records.with_applied_placement(metadata, placement)
+    return Placed(replace(binding, metadata=metadata, spec=spec), result, evictions.wake_at)
+
+
+def _without_purged(spec: BindingSpec, situation: Situation) -> BindingSpec:
+    """A direct eviction is over once its cluster confirms that the copy is gone."""
+    gone = {name for name, report in situation.reports.items() if report.departed}
+    tasks = (
+        task for task in spec.graceful_eviction_tasks if not (is_direct(task) and task.from_cluster in gone)
+    )
+    return replace(spec, graceful_eviction_tasks=tuple(tasks))
+
+
+def _freshly_reported(situation: Situation) -> dict[str, CopyStatus]:
+    """What was stored before a restart may be long out of date, and is no ground for an eviction."""
+    if not (situation.binding and situation.binding.spec.failover):
+        return {}
+    stored = situation.stored_copies()
+    return {
+        name: copy_status(
+            Target(cluster=name, digest=report.digest),
+            report,
+            stored.get(name),
+            ready=situation.candidates[name].cluster.ready,
+            now=situation.now,
+        )
+        for name, report in situation.reports.items()
+        if name in situation.candidates
+    }

@@ -1,0 +1,63 @@
+"""Everything that the decision about one template depends on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import NamedTuple
+
+from navarch.api.bindings import Binding, CopyStatus
+from navarch.api.delivery import Report
+from navarch.api.overrides import OverridePolicy
+from navarch.dialects.karmada import Tenure
+from navarch.kinds.interpreter import Interpreter
+from navarch.objects.identity import Key, Obj
+from navarch.objects.quantities import Resources
+from navarch.plan.scheduling import Candidate
+
+
+class Hold(NamedTuple):
+    """Why a copy is neither updated nor repaired."""
+
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Situation:
+    key: Key
+    now: datetime
+    hub_id: str
+    interpreter: Interpreter
+    candidates: Mapping[str, Candidate]
+    template: Obj | None = None
+    """None if it is deleted, or if `hold` says why it is unknown."""
+    hold: Hold | None = None
+    """Set when nothing about this template may change."""
+    versions: Sequence[str] = ()
+    """The versions in which the template can be sent, best first."""
+    conversions: Mapping[str, Obj] = field(default_factory=dict)
+    """The template in those of its other versions that some cluster needs."""
+    defined_by: str = ""
+    """The name of its kind's CRD."""
+    binding: Binding | None = None
+    name_taken: bool = False
+    """Whether another template's binding has the name that this one's would get."""
+    tenure: Tenure = field(default_factory=Tenure)
+    overrides: Sequence[OverridePolicy] = ()
+    existing_overrides: frozenset[str] = frozenset()
+    """Those of the policy's dependentOverrides that exist."""
+    dependents: Sequence[Binding] = ()
+    """Bindings that may list this template as a dependency."""
+    deleted_dependents: frozenset[str] = frozenset()
+    """Those in the binding's requiredBy whose own template is deleted."""
+    reports: Mapping[str, Report] = field(default_factory=dict)
+    promised: Mapping[str, Resources] = field(default_factory=dict)
+    cut_off: bool = False
+
+    def stored_copies(self) -> dict[str, CopyStatus]:
+        items = self.binding.status.aggregated_status if self.binding else ()
+        return {item.cluster_name: item for item in items}
+
+    def is_member(self, cluster: str) -> bool:
+        candidate = self.candidates.get(cluster)
+        return candidate is not None and not candidate.cluster.metadata.deletion_timestamp

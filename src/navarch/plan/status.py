@@ -1,0 +1,196 @@
+"""Reports become a binding's status."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
+
+from msgspec.structs import replace
+
+from navarch.api.bindings import Binding, BindingStatus, CopyStatus
+from navarch.api.conditions import Condition, clip, condition, find_condition, stamp
+from navarch.api.delivery import Action, Report
+from navarch.objects.identity import SECRET, Obj
+from navarch.plan.situation import Hold
+
+PENDING = "the copy is on its way"
+_MOST_NAMED = 5
+
+
+class Role(Enum):
+    PLACED = auto()
+    EVICTING = auto()
+    LEAVING = auto()
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Target:
+    cluster: str
+    role: Role = Role.PLACED
+    digest: str = ""
+    """Of the copy that the cluster should have. Empty if none could be rendered."""
+    replicas: int | None = None
+    hold: Hold | None = None
+    waiting: Hold | None = None
+    """A hold that ends by itself, and is worth a word only while the copy is behind."""
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Outlook:
+    """What a decision expects, for reports to be measured against."""
+
+    targets: tuple[Target, ...] = ()
+    scheduled: Condition | None = None
+    template: Obj | None = None
+    """The template that was rendered."""
+    per_cluster: bool = False
+    reports_drift: bool = False
+
+
+def copy_status(
+    target: Target, report: Report | None, stored: CopyStatus | None, *, ready: bool, now: datetime
+) -> CopyStatus:
+    """Until a member reports, what is stored stands. So a restart changes nothing."""
+    stored = stored or CopyStatus(cluster_name=target.cluster, health="Unknown")
+    if target.role is Role.LEAVING:
+        message = (report and report.error) or "waiting for the cluster to give up its copy"
+        item = CopyStatus(cluster_name=target.cluster, health="Unknown", applied_message=clip(message))
+    elif report is not None and report.action in (Action.APPLY, Action.HOLD):
+        item = _reported(target, report, stored, now)
+    elif stored.digest in ("", target.digest) or not stored.applied:
+        item = replace(stored, applied_message=stored.applied_message or ("" if stored.applied else PENDING))
+    else:
+        item = replace(stored, applied=False, applied_message=PENDING)
+    if not item.applied and (hold := target.hold or target.waiting):
+        item = replace(item, applied_message=clip(hold.message))
+    if not ready:
+        message = "the cluster is not ready" if item.applied_message == PENDING else item.applied_message
+        return replace(item, stale=True, health="Unknown", unhealthy_since=None, applied_message=message)
+    return replace(item, stale=False) if item.stale else item
+
+
+def _reported(target: Target, report: Report, stored: CopyStatus, now: datetime) -> CopyStatus:
+    if stored.finished and not report.digest:
+        return replace(stored, applied=True, applied_message="")  # Cleared away after it ended.
+    applied = bool(target.digest) and report.digest == target.digest and not report.error
+    # A copy that is merely held has no other form to be compared with, and its health is its own.
+    health = report.health if applied or (target.hold and report.digest) else "Unknown"
+    return CopyStatus(
+        cluster_name=target.cluster,
+        applied=applied,
+        applied_message=clip(report.error or report.status_error or ("" if applied else PENDING)),
+        health=health,
+        status=stored.status if report.status_error else report.status,
+        digest=report.digest,
+        drift=stored.drift if report.action is Action.HOLD else report.drift,
+        finished=report.finished,
+        unhealthy_since=(stored.unhealthy_since or now) if health == "Unhealthy" else None,
+    )
+
+
+def binding_status(
+    binding: Binding,
+    outlook: Outlook,
+    reports: Mapping[str, Report],
+    is_ready: Callable[[str], bool],
+    now: datetime,
+) -> BindingStatus:
+    before = binding.status
+    stored = {item.cluster_name: item for item in before.aggregated_status}
+    items = tuple(
+        _as_stored(
+            binding,
+            copy_status(
+                each,
+                reports.get(each.cluster),
+                stored.get(each.cluster),
+                ready=is_ready(each.cluster),
+                now=now,
+            ),
+        )
+        for each in outlook.targets
+    )
+    conditions = (
+        outlook.scheduled,
+        _fully_applied(placed_copies(outlook, items)),
+        _dispatching(outlook.targets),
+        _drifted(items, always=outlook.reports_drift or bool(find_condition(before.conditions, "Drifted"))),
+    )
+    status = replace(
+        before,
+        aggregated_status=items,
+        conditions=stamp(filter(None, conditions), before.conditions, now),
+        scheduler_observing_affinity_name=binding.spec.affinity_name,
+    )
+    generation = binding.metadata.generation
+    if (
+        outlook.scheduled
+        and outlook.scheduled.status == "True"
+        and before.scheduler_observed_generation != generation
+    ):
+        return replace(status, scheduler_observed_generation=generation, last_scheduled_time=now)
+    return status
+
+
+def placed_copies(outlook: Outlook, items: Iterable[CopyStatus]) -> list[CopyStatus]:
+    """The copies that speak for the template. One under eviction does so only while there is no other."""
+    roles = {target.cluster: target.role for target in outlook.targets}
+    speaking = Role.PLACED if Role.PLACED in roles.values() else Role.EVICTING
+    return [item for item in items if roles.get(item.cluster_name) is speaking]
+
+
+def unstarted_replicas(target: Target, item: CopyStatus | None) -> int:
+    """How much of a share the member has made no pods for, so that its own summary leaves them out."""
+    share = target.replicas or 0
+    if item is None:
+        return share
+    status = item.status or {}
+    started = status.get("replicas", status.get("active"))
+    if item.finished or (not isinstance(started, int) and item.health == "Healthy"):
+        return 0
+    return max(0, share - started) if isinstance(started, int) else share
+
+
+def _as_stored(binding: Binding, item: CopyStatus) -> CopyStatus:
+    if binding.spec.resource.key.group_kind == SECRET:
+        item = replace(item, digest="")  # Anyone who reads the binding could test guesses against it.
+    if item.unhealthy_since and not (binding.spec.failover and binding.spec.failover.application):
+        item = replace(item, unhealthy_since=None)
+    return item
+
+
+def _fully_applied(items: Sequence[CopyStatus]) -> Condition:
+    behind = [(item.cluster_name, item.applied_message) for item in items if not item.applied]
+    if items and not behind:
+        return condition("FullyApplied", True, "FullyAppliedSuccess", "every cluster has its copy")
+    return condition(
+        "FullyApplied", False, "FullyAppliedFailed", _by_cluster(behind) or "no cluster is targeted"
+    )
+
+
+def _dispatching(targets: Iterable[Target]) -> Condition | None:
+    holds = [(target.cluster, target.hold) for target in targets if target.hold]
+    if not holds:
+        return None
+    return condition(
+        "Dispatching", False, holds[0][1].reason, _by_cluster((c, hold.message) for c, hold in holds)
+    )
+
+
+def _drifted(items: Iterable[CopyStatus], *, always: bool) -> Condition | None:
+    if drifted := [(item.cluster_name, ", ".join(item.drift)) for item in items if item.drift]:
+        return condition("Drifted", True, "LocalChanges", _by_cluster(drifted))
+    return condition("Drifted", False, "InSync", "no copy has local changes") if always else None
+
+
+def _by_cluster(messages: Iterable[tuple[str, str]]) -> str:
+    """Clusters with the same message are named together."""
+    grouped: dict[str, list[str]] = {}
+    for cluster, message in messages:
+        grouped.setdefault(message, []).append(cluster)
+    return "; ".join(f"{_some(clusters)}: {message}" for message, clusters in grouped.items())
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
