@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from navarch.cli import fleet, hub, maintenance, members
+from navarch.cli import fleet, hub, interpret, maintenance, members
 from navarch.errors import NavarchError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -18,6 +18,7 @@ for command in (
     hub.hub,
     members.join,
     members.unjoin,
+    interpret.interpret,
     maintenance.cordon,
     maintenance.uncordon,
     maintenance.drain,

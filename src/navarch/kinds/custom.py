@@ -32,13 +32,7 @@ _HEARTBEATS = ("lastHeartbeatTime", "lastProbeTime")
 class Custom(Described):
     @classmethod
     def of(cls, definition: Definition) -> "Custom":
-        return cls(
-            definition=definition,
-            replica_field=definition.stored.spec_replicas,
-            pod_spec=POD_SPEC,
-            # Without a status subresource, a controller writes the status like any other field.
-            member_fields=(("status", "*"),),
-        )
+        return cls(definition=definition, replica_field=definition.stored.spec_replicas, pod_spec=POD_SPEC)
 
     def workload(self, template: Obj) -> Workload | None:
         # What an unset count means is known only to the kind's controller.

@@ -36,7 +36,8 @@ class Operation(Generic[T]):
     function: str
     read: Callable[..., T]
     """Checks the function's results. Raises `NavarchError` if they will not do."""
-    results: int = 1
+    results: tuple[str, ...]
+    """What `navarch interpret` calls them."""
     returns_object: bool = False
 
 
@@ -110,14 +111,24 @@ def _verdict(value: Any) -> bool:
     return _convert(value, bool, "true or false")
 
 
-RETAIN = Operation("Retain", "retention", "Retain", _table, returns_object=True)
-REPLICAS = Operation("InterpretReplica", "replica_resource", "GetReplicas", _workload, results=2)
-COMPONENTS = Operation("InterpretComponent", "component_resource", "GetComponents", _components)
-REVISE = Operation("ReviseReplica", "replica_revision", "ReviseReplica", _table, returns_object=True)
-REFLECT = Operation("InterpretStatus", "status_reflection", "ReflectStatus", _report)
-AGGREGATE = Operation("AggregateStatus", "status_aggregation", "AggregateStatus", _aggregated)
-HEALTH = Operation("InterpretHealth", "health_interpretation", "InterpretHealth", _verdict)
-DEPENDENCIES = Operation("InterpretDependency", "dependency_interpretation", "GetDependencies", _dependencies)
+RETAIN = Operation("Retain", "retention", "Retain", _table, ("retained",), returns_object=True)
+REPLICAS = Operation(
+    "InterpretReplica", "replica_resource", "GetReplicas", _workload, ("replica", "requires")
+)
+COMPONENTS = Operation(
+    "InterpretComponent", "component_resource", "GetComponents", _components, ("components",)
+)
+REVISE = Operation(
+    "ReviseReplica", "replica_revision", "ReviseReplica", _table, ("revised",), returns_object=True
+)
+REFLECT = Operation("InterpretStatus", "status_reflection", "ReflectStatus", _report, ("status",))
+AGGREGATE = Operation(
+    "AggregateStatus", "status_aggregation", "AggregateStatus", _aggregated, ("aggregatedStatus",)
+)
+HEALTH = Operation("InterpretHealth", "health_interpretation", "InterpretHealth", _verdict, ("healthy",))
+DEPENDENCIES = Operation(
+    "InterpretDependency", "dependency_interpretation", "GetDependencies", _dependencies, ("dependencies",)
+)
 
 OPERATIONS: tuple[Operation[Any], ...] = (
     RETAIN,

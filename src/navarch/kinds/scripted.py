@@ -75,9 +75,11 @@ class Scripted(Interpreter):
     def reflect(self, copy: Obj) -> Obj | None:
         if scripts := self.scripts(operations.REFLECT, copy):
             return scripts[0].run(copy)
-        if isinstance(self._native, Custom) and self.scripts(operations.AGGREGATE, copy):
-            return whole_status(copy)
-        return self._native.reflect(copy)
+        if not self.scripts(operations.AGGREGATE, copy):
+            return self._native.reflect(copy)
+        # There is no telling which fields that script reads.
+        known = None if isinstance(self._native, Custom) else self._native.reflect(copy)
+        return (known or {}) | (whole_status(copy) or {}) or None
 
     def health(self, copy: Obj) -> Health:
         if scripts := self.scripts(operations.HEALTH, copy):

@@ -39,7 +39,7 @@ class Script(Generic[T]):
 
     def __init__(self, source: Source, runner: Runner) -> None:
         self.source = source
-        self._lane = Lane(runner)
+        self._lane, self._checking_lane = Lane(runner), Lane(runner)
         self._lock = threading.Lock()
         self._load_error: str | None = None
         self._errors: dict[tuple[str, str], str] = {}
@@ -52,7 +52,7 @@ class Script(Generic[T]):
                 self.source.text,
                 operation.function,
                 (obj, *arguments),
-                operation.results,
+                len(operation.results),
                 operation.returns_object,
             )
         )
@@ -72,7 +72,7 @@ class Script(Generic[T]):
         """Why the script does not load or lacks its function. Empty if all is well."""
         if self._load_error is not None:
             return self._load_error
-        reply = self._lane.call(Call(self.source.text, self.source.operation.function, None))
+        reply = self._checking_lane.call(Call(self.source.text, self.source.operation.function, None))
         if reply.repeatable:
             self._load_error = reply.error
         return reply.error

@@ -101,7 +101,7 @@ class _Workflow(Described):
 
 _WORKFLOW = _Workflow(
     replica_field=("spec", "parallelism"),
-    member_fields=(("status", "*"), filled_in("suspend"), filled_in("shutdown")),
+    member_fields=(filled_in("suspend"), filled_in("shutdown")),
     references=(
         *(each.under(holder) for holder in ("spec", "spec.templates.*") for each in VOLUME_REFERENCES),
         *(

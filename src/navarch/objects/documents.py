@@ -57,7 +57,8 @@ def parse_objects(data: bytes, source: str) -> list[Obj]:
 
 def dump_yaml(value: Any) -> str:
     """Block-style YAML, in the order given, that reads back as the same value."""
-    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+    text = yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
+    return text.removesuffix("...\n") if text.endswith("\n...\n") else text
 
 
 def _flatten(value: Any, place: str) -> Iterator[Obj]:

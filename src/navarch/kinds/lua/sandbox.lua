@@ -72,30 +72,38 @@ function globals.require(name)
 end
 
 -- Gives any error the line of the script that was running.
-local getinfo, find = debug.getinfo, string.find
+local getinfo, find, sub = debug.getinfo, string.find, string.sub
+local last_line = "?"
+local function note_line(_, line)
+  if getinfo(2, "S").source == "=script" then last_line = line end
+end
 local function locate(problem)
   if problem == OUT_OF_MEMORY then return problem end
   local text = (type(problem) == "string" or type(problem) == "number") and problem .. ""
     or "a " .. type(problem) .. " was raised as an error"
   if find(text, "^script:%d+:") then return text end
   local _, prefix_end = find(text, "^sandbox:%d+: ")
-  text = text:sub((prefix_end or 0) + 1)
-  for level = 2, 200 do
+  for level = 2, 20 do
     local frame = getinfo(level, "Sl")
-    if not frame then break end
-    if frame.source == "=script" then return "script:" .. frame.currentline .. ": " .. text end
+    if not frame or frame.what == "tail" then break end
+    if frame.source == "=script" then
+      last_line = frame.currentline
+      break
+    end
   end
-  return text
+  return "script:" .. last_line .. ": " .. sub(text, (prefix_end or 0) + 1)
 end
 
-return function(source, name, run, ...)
+return function(source, name, run, follow_lines, ...)
   local chunk, problem = loadstring(source, "=script")
   if not chunk then return false, problem end
+  if follow_lines then debug.sethook(note_line, "l") end
+  local loaded, failure = xpcall(setfenv(chunk, globals), locate)
+  if not loaded then return false, failure end
+  if type(globals[name]) ~= "function" then return false, "the script defines no function " .. name end
+  if not run then return true, nil end
   local arguments, size = {...}, select("#", ...)
   return xpcall(function()
-    setfenv(chunk, globals)()
-    if type(globals[name]) ~= "function" then error("the script defines no function " .. name, 0) end
-    if not run then return nil end
     local first, second = globals[name](unpack(arguments, 1, size))
     return first, second
   end, locate)

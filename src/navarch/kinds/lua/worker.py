@@ -16,7 +16,14 @@ from lupa.lua51 import LuaRuntime
 
 from navarch.errors import NavarchError
 from navarch.kinds.lua.kube import FUNCTIONS
-from navarch.kinds.lua.protocol import MAX_MEMORY_BYTES, MAX_SECONDS, OUT_OF_MEMORY, Call, Reply
+from navarch.kinds.lua.protocol import (
+    MAX_MEMORY_BYTES,
+    MAX_RESULT_DEPTH,
+    MAX_SECONDS,
+    OUT_OF_MEMORY,
+    Call,
+    Reply,
+)
 from navarch.kinds.lua.values import Converter
 
 _SANDBOX = files("navarch.kinds.lua").joinpath("sandbox.lua").read_bytes()
@@ -28,7 +35,8 @@ def _no_attributes(*_: Any) -> NoReturn:
 
 
 class _Run:
-    def __init__(self) -> None:
+    def __init__(self, *, follow_lines: bool) -> None:
+        self._follow_lines = follow_lines
         self._runtime = LuaRuntime(
             encoding=None,
             register_eval=False,
@@ -57,6 +65,7 @@ class _Run:
             call.source.encode(),
             call.function.encode(),
             call.arguments is not None,
+            self._follow_lines,
             *map(self._converter.to_lua, arguments),
         )
         if not ok:
@@ -80,17 +89,24 @@ class _Run:
 def _explain(problem: bytes) -> str:
     if problem == b"not enough memory":
         return OUT_OF_MEMORY
-    return re.sub(r"^script:(\d+):", r"line \1:", problem[:_MESSAGE_BYTES].decode(errors="replace"))
+    return re.sub(r"^script:(\d+|\?):", r"line \1:", problem[:_MESSAGE_BYTES].decode(errors="replace"))
+
+
+def _answer(call: Call) -> Reply:
+    reply = _Run(follow_lines=False).reply(call)
+    # A tail call, such as `return kube.resourceAdd(1)`, leaves no trace of its line but in a slower run.
+    return _Run(follow_lines=True).reply(call) if reply.error.startswith("line ?:") else reply
 
 
 def main() -> None:
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
+    sys.setrecursionlimit(10 * MAX_RESULT_DEPTH)
     gc.freeze()
     for line in sys.stdin.buffer:
         call = msgspec.json.decode(line, type=Call)
         signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)
-        reply = _Run().reply(call)
+        reply = _answer(call)
         signal.setitimer(signal.ITIMER_PROF, 0)
         sys.stdout.buffer.write(msgspec.json.encode(reply) + b"\n")
         sys.stdout.buffer.flush()
