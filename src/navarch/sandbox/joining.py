@@ -4,19 +4,23 @@ from functools import partial
 
 from navarch.api.clusters import Cluster
 from navarch.api.model import load
-from navarch.hub.membership import JoinRequest, join
-from navarch.kube import Client, Resource
+from navarch.hub.membership import CLUSTERS, JoinRequest, join
+from navarch.kube import Client
 from navarch.sandbox.folder import HUB
 from navarch.sandbox.launch import Launch
 from navarch.sandbox.planes import Clients
 from navarch.sandbox.programs import Programs
 
-CLUSTERS = Resource("cluster.karmada.io", "v1alpha1", "Cluster", "clusters", namespaced=False)
+# On a restart, the kinds and each Cluster's Ready are there from before, and only the log tells.
+HUB_AT_WORK = b"the hub is running"
 
 
-async def start_hub(launch: Launch, programs: Programs, clients: Clients) -> None:
-    launch.start(programs.hub())
-    await launch.wait(programs.hub(), "install its kinds", partial(_serves_clusters, clients[HUB]))
+async def start_hub(launch: Launch, programs: Programs) -> None:
+    async def at_work() -> bool:
+        return HUB_AT_WORK in programs.fleet.log(HUB).read_bytes()
+
+    if launch.start(programs.hub()):
+        await launch.wait(programs.hub(), "start work", at_work)
 
 
 async def join_members(launch: Launch, programs: Programs, clients: Clients) -> None:
@@ -31,11 +35,6 @@ async def join_members(launch: Launch, programs: Programs, clients: Clients) -> 
 async def wait_for_members(launch: Launch, programs: Programs, clients: Clients) -> None:
     for name in programs.fleet.members:
         await launch.wait(programs.hub(), f"find {name} Ready", partial(_ready_or_gone, clients[HUB], name))
-
-
-async def _serves_clusters(hub: Client) -> bool:
-    await hub.list(CLUSTERS, metadata_only=True)
-    return True
 
 
 async def _ready_or_gone(hub: Client, name: str) -> bool:

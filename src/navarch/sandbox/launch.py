@@ -32,14 +32,15 @@ class Launch:
                 await stop_all(self._started)
                 raise
 
-    def start(self, *programs: Program) -> None:
-        """Start those that are not running."""
+    def start(self, *programs: Program) -> bool:
+        """Start those that are not running, and tell whether there were any."""
         missing = [program for program in programs if not Process(self._fleet, program.name).pid]
         for program in missing:
             self._started.append(Process(self._fleet, program.name))
             self._started[-1].start(program)
         if missing:
             self._say(f"Starting {', '.join(program.name for program in missing)}")
+        return bool(missing)
 
     async def wait(self, program: Program, goal: str, reached: Callable[[], Awaitable[bool]]) -> None:
         """Wait for the program to reach a goal, for as long as every process lives."""

@@ -36,7 +36,7 @@ async def bring_up(folder: Path, options: Options, say: Callable[[str], None]) -
         async with admin_clients(fleet) as clients, Launch(fleet, say) as launch:
             await start_api_servers(launch, programs, clients)
             await start_controllers(launch, programs, clients)
-            await start_hub(launch, programs, clients)
+            await start_hub(launch, programs)
             if not fleet.record.joined:
                 await join_members(launch, programs, clients)
             await wait_for_members(launch, programs, clients)
