@@ -27,6 +27,10 @@ _TAG = "tag:yaml.org,2002:"
 _MERGE = object()
 _NO_KEY = object()
 _TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep"
+_PLAINER = (
+    ("nesting depth", _TOO_DEEP),  # The scanner reads ahead, and may reach its own, higher limit first.
+    ("cannot start any token", "a tab is used to indent, or an unquoted value starts with one of ` @ %"),
+)
 _BLANK = re.compile(r"[ \t\r\n]*")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -139,8 +143,7 @@ def _yaml_documents(text: str, source: str) -> list[tuple[int, Any]]:
         raise NavarchError(f"{source}, line {line}: {error}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else line
-        # The scanner reads ahead, and may reach its own, higher limit first.
-        problem = _TOO_DEEP if "nesting depth" in str(error.problem) else error.problem
+        problem = next((ours for words, ours in _PLAINER if words in str(error.problem)), error.problem)
         raise NavarchError(f"{source}, line {line}: not valid YAML or JSON: {problem}") from None
     except yaml.YAMLError:
         raise NavarchError(f"{source}: control characters are not allowed in YAML") from None

@@ -52,6 +52,7 @@ def test_lists_are_flattened():
 LAUGHS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))
 REFUSED = {
     "bad syntax": (b"a: 1\nb: hunter2: [", "f, line 2: not valid YAML"),
+    "a tab": (b"a:\n\tb: hunter2", "line 2: .* a tab is used to indent"),
     "no kind": (b"---\n---\napiVersion: hunter2", "f, line 3: the object has no kind"),
     "no map": (b"hunter2", "f, line 1: expected a Kubernetes object"),
     "an alias bomb": (LAUGHS.encode(), "aliases expand to more than 16 MiB"),
