@@ -84,8 +84,8 @@ def _propagation_metadata() -> Obj:
 def _permanent(label: str) -> Rule:
     old, new = (f"{side}.metadata.?labels[?{_literal(label)}]" for side in ("oldObject", "object"))
     return Rule(
-        f"oldObject == null || !{old}.hasValue() || {old} == {new}",
-        f"metadata.labels: {label} cannot be changed or removed",
+        f"oldObject == null || !{old}.hasValue() || !{new}.hasValue() || {old} == {new}",
+        f"metadata.labels: {label} cannot be changed",
     )
 
 

@@ -10,6 +10,7 @@ from navarch.api.model import Model
 from navarch.api.overrides import OverridePolicy
 from navarch.api.propagation import PropagationPolicy
 from navarch.api.rebalancers import WorkloadRebalancer
+from navarch.api.registries import ResourceRegistry
 from navarch.objects.identity import GroupKind
 
 M_co = TypeVar("M_co", bound=Model, covariant=True)
@@ -152,6 +153,14 @@ CUSTOMIZATION = ServedKind(
         Column("Ready", _condition("Ready")),
     ),
 )
+RESOURCE_REGISTRY = ServedKind(
+    group="search.karmada.io",
+    kind="ResourceRegistry",
+    plural="resourceregistries",
+    model=ResourceRegistry,
+    has_status=True,
+    columns=(Column("Ready", _condition("Ready")),),
+)
 
 SERVED: tuple[ServedKind[Model], ...] = (
     CLUSTER,
@@ -164,4 +173,5 @@ SERVED: tuple[ServedKind[Model], ...] = (
     CLUSTER_TAINT_POLICY,
     WORKLOAD_REBALANCER,
     CUSTOMIZATION,
+    RESOURCE_REGISTRY,
 )

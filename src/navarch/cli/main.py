@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from navarch.cli import fleet, hub, interpret, maintenance, members
+from navarch.cli import agents, dashboard, fleet, foresight, gateway, hub, interpret, maintenance, members
 from navarch.errors import NavarchError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -24,6 +24,8 @@ for command in (
     maintenance.drain,
 ):
     app.command()(command)
+for group in (agents, gateway, foresight, dashboard):
+    app.add_typer(group.commands)
 
 
 def _print_version(wanted: bool) -> None:

@@ -12,6 +12,7 @@ from navarch.api import marks, served
 from navarch.api.clusters import Cluster, ClusterStatus
 from navarch.api.conditions import condition, find_condition, stamp
 from navarch.api.model import dump
+from navarch.hub.agents import Agents
 from navarch.hub.push import PushSession, route
 from navarch.hub.state import HubState
 from navarch.hub.store import Store
@@ -39,6 +40,8 @@ class _Member:
 class Members:
     def __init__(self, state: HubState, *, failure_threshold: float) -> None:
         self.taint_policies = Store(state.client, served.CLUSTER_TAINT_POLICY)
+        self.caches = (self.taint_policies,)
+        self.agents = Agents(state)
         self._state, self._clusters, self._failure_threshold = state, state.fleet.store, failure_threshold
         self._members: dict[str, _Member] = {}
         self._tasks = asyncio.TaskGroup()

@@ -5,6 +5,7 @@ import structlog
 from navarch.api.bindings import Binding, ObjectReference
 from navarch.api.delivery import Action
 from navarch.dialects.karmada import Tenure
+from navarch.errors import PendingError
 from navarch.hub import situations
 from navarch.hub.arrivals import Arrivals
 from navarch.hub.signals import Signal
@@ -61,7 +62,7 @@ class Placer:
         try:
             marked = await self._state.client.patch(cache.resource, key.name, key.namespace, patch)
         except (ConflictError, NotFoundError):
-            raise ConflictError(409, {"message": "the template has changed"}) from None
+            raise PendingError("the template has changed") from None
         except ApiError as error:
             if error.code >= 500:
                 raise

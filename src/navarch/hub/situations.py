@@ -6,8 +6,9 @@ from datetime import timedelta
 from navarch.api import marks
 from navarch.api.bindings import Binding
 from navarch.dialects.karmada import Tenure, find_tenure
+from navarch.errors import PendingError
 from navarch.hub.state import HubState
-from navarch.kube import ConflictError, NotFoundError
+from navarch.kube import NotFoundError
 from navarch.kube.resources import CRDS
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import CRD, NAMESPACE, Key, Obj, annotations_of, labels_of
@@ -23,10 +24,6 @@ HANDOVER_WAIT = timedelta(seconds=10)
 _ORPHANED = Hold(
     "Orphaned", "the template was deleted with --cascade=orphan; delete this binding to remove the copies"
 )
-
-
-def _lagging() -> ConflictError:
-    return ConflictError(409, {"message": "the cache is behind"})
 
 
 async def find_template(state: HubState, key: Key) -> Obj | Hold | None:
@@ -84,7 +81,7 @@ async def _why_unknown(state: HubState, key: Key, binding: Binding) -> Hold | No
             pass  # The kind itself has just gone.
         else:
             if found and not _is_going(key, found):
-                raise _lagging()
+                raise PendingError("the cache is behind")
             return None
     definition = binding.metadata.annotations.get(marks.DEFINED_BY)
     if definition and await state.client.get(CRDS, definition) is None:
@@ -172,6 +169,6 @@ async def with_conversions(state: HubState, situation: Situation) -> Situation:
         if resource and resource.api_version != template["apiVersion"]:
             converted = await state.templates.read_as(resource, key)
             if dig(converted, "metadata", "resourceVersion") != template["metadata"]["resourceVersion"]:
-                raise _lagging()
+                raise PendingError("the cache is behind")
             conversions[version] = converted or {}
     return replace(situation, conversions=conversions)

@@ -7,6 +7,7 @@ from navarch.hub.dispatch import Dispatch
 from navarch.hub.fleet import Fleet
 from navarch.hub.policies import Policies
 from navarch.hub.promises import Promises
+from navarch.hub.reach import Reaches
 from navarch.hub.templates import Templates
 from navarch.kinds.registry import Interpreters
 from navarch.kube import Client
@@ -25,6 +26,7 @@ class HubState:
             client, self.interpreters, lambda: self.policies.kinds() | self.bindings.kinds()
         )
         self.dispatch = Dispatch()
+        self.reaches = Reaches()
         self.promises = Promises()
         self.outlooks: dict[Key, Outlook] = {}
         """What the latest decision about each bound template expects."""

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 
 import structlog
 
-from navarch.errors import NavarchError
+from navarch.errors import NavarchError, PendingError
 from navarch.kube.errors import ConflictError
 
 K = TypeVar("K", bound=Hashable)
@@ -137,5 +137,5 @@ class WorkQueue(Generic[K]):
     def _log(self, key: K, error: Exception) -> None:
         if not isinstance(error, NavarchError):
             log.error("unexpected failure", queue=self._name, key=str(key), exc_info=error)
-        elif not isinstance(error, ConflictError):  # Losing a race is ordinary.
+        elif not isinstance(error, ConflictError | PendingError):  # Losing a race is ordinary.
             log.warning("will retry", queue=self._name, key=str(key), error=str(error))

@@ -12,7 +12,7 @@ import msgspec
 
 from navarch.api import marks
 from navarch.api.delivery import DriftMode, Intent
-from navarch.errors import NavarchError
+from navarch.errors import NavarchError, PendingError
 from navarch.kinds.interpreter import Interpreter
 from navarch.kube import ApiError, Client, ConflictError, Resource
 from navarch.member import ownership
@@ -26,10 +26,6 @@ from navarch.objects.pointers import Path, dig, drop, put
 _CREATE_ONLY = "1"
 _MOST_REPAIRS, _REPAIR_WINDOW = 10, 10.0
 _IMMUTABLE = ("immutable", "updates to statefulset spec", "may not change", "cannot change")
-
-
-class PendingError(NavarchError):
-    """The intent is not met yet, but time alone should meet it."""
 
 
 @dataclass

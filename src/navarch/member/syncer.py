@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.delivery import Action, Intent, Report
-from navarch.errors import NavarchError
+from navarch.errors import NavarchError, PendingError
 from navarch.kinds.interpreter import Interpreter, InterpreterError
 from navarch.kinds.registry import Interpreters
 from navarch.kube import (
@@ -27,7 +27,7 @@ from navarch.kube import (
 )
 from navarch.member import occupants
 from navarch.member.consult import consult
-from navarch.member.copies import Copy, Memory, PendingError
+from navarch.member.copies import Copy, Memory
 from navarch.objects.identity import NAMESPACE, SECRET, GroupKind, Key, Obj, annotations_of
 
 _WORKERS_PER_KIND = 8
@@ -116,7 +116,7 @@ class Syncer:
             message = _describe(key, error)
             report = await self._observe(intent, self._cached(key))
             self._report(entry, intent, replace(report, error=message))
-            raise NavarchError(message) from None
+            raise (PendingError if isinstance(error, PendingError) else NavarchError)(message) from None
         if report:
             self._report(entry, intent, report)
 
@@ -157,7 +157,7 @@ class Syncer:
         if live is None and (live := await copy.create()):
             return live
         if live is None and (live := await copy.fetch()) is None:
-            raise ConflictError(409, {"message": "the object came and went"})
+            raise PendingError("an object of this name came and went")
         if live["metadata"].get("deletionTimestamp"):
             raise PendingError(_terminating(live))
         if copy.is_ours(live) or (is_namespace and not entry.intent.handling.adopt):

@@ -1,0 +1,5 @@
+"""Commands for clusters that dial in."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""`navarch ui`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that show what is and what would be."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that reach members through the hub."""
+
+import typer
+
+commands = typer.Typer()

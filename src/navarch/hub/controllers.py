@@ -1,0 +1,39 @@
+"""The controllers that turn policies into bindings, intents and status."""
+
+import asyncio
+
+from navarch.hub.customizations import Customizations
+from navarch.hub.events import Events
+from navarch.hub.placer import Placer
+from navarch.hub.rebalancers import Rebalancers
+from navarch.hub.state import HubState
+from navarch.hub.statuses import Statuses
+from navarch.hub.triggers import Triggers
+
+
+class Controllers:
+    """Make these before the caches start, and `run` them once the caches have loaded."""
+
+    def __init__(self, state: HubState) -> None:
+        self._state = state
+        self._events, self.placer = Events(state.client), Placer(state)
+        self._statuses = Statuses(
+            state, self._events, lambda: len(self.placer.queue) + state.dispatch.backlog
+        )
+        self._rebalancers, self._customizations = Rebalancers(state, self.placer), Customizations(state)
+        self.caches = self._rebalancers.store, self._customizations.store
+        Triggers(state, self.placer, self._statuses.refresh)
+        self.placer.decided.connect(self._statuses.refresh)
+        self.placer.warned.connect(self._events.warn)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for controller in (
+                self.placer.queue,
+                self._statuses.queue,
+                self._rebalancers.queue,
+                self._events,
+            ):
+                tasks.create_task(controller.run())
+            tasks.create_task(self._state.policies.label_policies())
+            tasks.create_task(self._customizations.report())
