@@ -37,6 +37,8 @@ class Handling(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Delete and create the copy if an edit changes an immutable field."""
     create: bool = True
     """False for work that has finished and must not run again."""
+    whole_status: bool = False
+    """Report the copy's entire status, not just what its interpreter reflects."""
 
 
 class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -68,6 +70,8 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Why the copy's status and health could not be read."""
     drift: tuple[str, ...] = ()
     status: dict[str, Any] | None = None
+    generation: int = 0
+    """The copy's own. Reported along with a whole status."""
     health: Health = "Unknown"
     finished: bool = False
 

@@ -40,6 +40,8 @@ CLUSTER_BINDING_ID = "clusterresourcebinding.karmada.io/permanent-id"
 # On copies.
 HUB = "navarch.io/hub"
 DIGEST = "navarch.io/digest"
+PLACED_BY = "navarch.io/placed-by"
+PLACED_BY_PREFIX = "placed-by.navarch.io/"
 ADOPTED = "navarch.io/adopted"
 MANAGED = "karmada.io/managed"
 BINDING_NAME = "resourcebinding.karmada.io/name"
@@ -65,10 +67,10 @@ _HUB_WRITTEN = (
     CLAIM_LABELS
     | CLAIM_ANNOTATIONS
     | {FORMAT, BINDING_ID, CLUSTER_BINDING_ID, BINDING_NAME, BINDING_NAMESPACE, CLUSTER_BINDING_NAME}
-    | {DORMANT, HUB, DIGEST, ADOPTED, MANAGED, TEMPLATE_UID, TEMPLATE_GENERATION}
+    | {DORMANT, PLACED_BY, HUB, DIGEST, ADOPTED, MANAGED, TEMPLATE_UID, TEMPLATE_GENERATION}
 )
 
 
 def is_mark(key: str) -> bool:
     """Whether a label or annotation is the hub's bookkeeping, and so no part of what a user declared."""
-    return key in _HUB_WRITTEN
+    return key in _HUB_WRITTEN or key.startswith(PLACED_BY_PREFIX)

@@ -243,9 +243,13 @@ class Syncer:
         report = replace(report, digest=annotations_of(live).get(marks.DIGEST, ""))
         interpreter = self._interpreters.get(intent.key.group_kind)
         try:
-            return await consult(interpreter, partial(_with_status, report, interpreter, live))
+            report = await consult(interpreter, partial(_with_status, report, interpreter, live))
         except InterpreterError as error:
             return replace(report, status_error=str(error))
+        if intent.handling.whole_status:
+            status = live["status"] if isinstance(live.get("status"), dict) else None
+            return replace(report, status=status, generation=live["metadata"].get("generation", 0))
+        return report
 
 
 def _with_status(report: Report, interpreter: Interpreter, live: Obj) -> Report:
