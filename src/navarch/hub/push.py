@@ -3,11 +3,13 @@
 import asyncio
 import base64
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
-from navarch.api.clusters import ClusterSpec, ClusterStatus
+from navarch.api.clusters import ClusterSpec, ClusterStatus, SecretReference
 from navarch.api.conditions import condition
 from navarch.errors import NavarchError
+from navarch.hub.reach import Reach
 from navarch.hub.state import HubState
 from navarch.kube import ApiError, Client, Connection, Informer
 from navarch.kube.resources import SECRETS
@@ -24,19 +26,22 @@ def connection_for(spec: ClusterSpec, secret: Obj | None) -> Connection:
     name = f"{spec.secret_ref.namespace}/{spec.secret_ref.name}"
     if secret is None:
         raise NavarchError(f"the Secret {name} does not exist")
-    data = {key: base64.b64decode(value) for key, value in (secret.get("data") or {}).items()}
-    if not data.get("token"):
+    if not (token := _token(secret)):
         raise NavarchError(f"the Secret {name} has no token")
     connection = Connection(
         server=spec.api_endpoint.rstrip("/"),
-        token=data["token"].decode(errors="replace").strip(),
-        ca=data.get("caBundle", b""),
+        token=token,
+        ca=base64.b64decode(secret.get("caBundle", "")),
         insecure=spec.insecure_skip_tls_verification,
         proxy=spec.proxy_url,
         proxy_headers=spec.proxy_header,
     )
     connection.tls()
     return connection
+
+
+def _token(secret: Obj | None) -> str:
+    return base64.b64decode((secret or {}).get("token", "")).decode(errors="replace").strip()
 
 
 def route(spec: ClusterSpec) -> object:
@@ -46,6 +51,7 @@ def route(spec: ClusterSpec) -> object:
         spec.sync_mode,
         spec.api_endpoint,
         spec.secret_ref,
+        spec.impersonator_secret_ref,
         spec.insecure_skip_tls_verification,
         spec.proxy_url,
         spec.proxy_header,
@@ -63,25 +69,29 @@ class PushSession:
         self._member: Client | None = None
 
     async def run(self) -> None:
-        if (reference := self._spec.secret_ref) is None:
-            await self._serve(None)
-            return
-        secrets = Informer(
+        worker, impersonator = map(self._follow, (self._spec.secret_ref, self._spec.impersonator_secret_ref))
+        async with asyncio.TaskGroup() as tasks:
+            for informer in (worker, impersonator):
+                if informer is not None:
+                    tasks.create_task(informer.run())
+                    await informer.synced.wait()
+            while True:
+                self._rotated.clear()
+                serving = tasks.create_task(self._serve(_only(worker), _token(_only(impersonator))))
+                await self._rotated.wait()
+                serving.cancel()
+
+    def _follow(self, reference: SecretReference | None) -> Informer[Obj] | None:
+        if reference is None:
+            return None
+        return Informer(
             self._state.client,
             SECRETS,
-            lambda secret: {"data": secret.get("data")},
+            lambda secret: secret.get("data") or {},
             lambda _, old, new: self._rotated.set() if old != new else None,
             namespace=reference.namespace,
             fields=f"metadata.name={reference.name}",
         )
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(secrets.run())
-            await secrets.synced.wait()
-            while True:
-                self._rotated.clear()
-                serving = tasks.create_task(self._serve(next(iter(secrets.values()), None)))
-                await self._rotated.wait()
-                serving.cancel()
 
     async def sign_off(self) -> None:
         """Remove the hub's accounts from the member."""
@@ -93,7 +103,7 @@ class PushSession:
             if error.code not in (401, 403):  # Those mean that an earlier try got through.
                 raise
 
-    async def _serve(self, secret: Obj | None) -> None:
+    async def _serve(self, secret: Obj | None, impersonator_token: str) -> None:
         state = self._state
         try:
             connection = connection_for(self._spec, secret)
@@ -102,7 +112,12 @@ class PushSession:
                 ClusterStatus(conditions=(condition("Ready", False, "StatusCollectionFailed", str(error)),))
             )
             return
-        async with Client(connection, manager=manager_name(state.hub_id)) as member:
+        async with (
+            Client(connection, manager=manager_name(state.hub_id)) as member,
+            Client(replace(connection, token=impersonator_token)) as impersonator,
+        ):
+            reach = Reach(client=member, impersonator=impersonator if impersonator_token else None)
+            state.reaches.open(self._name, reach)
             syncer = Syncer(
                 member, state.hub_id, state.interpreters, partial(state.dispatch.receive, self._name)
             )
@@ -113,6 +128,11 @@ class PushSession:
                     tasks.create_task(syncer.run())
                     tasks.create_task(Survey(member, self._spec.id, syncer, self._publish).run())
             finally:
+                state.reaches.close(self._name, reach)
                 state.dispatch.detach(self._name, syncer)
                 if self._member is member:
                     self._member = None
+
+
+def _only(secrets: Informer[Obj] | None) -> Obj | None:
+    return next(iter(secrets.values()), None) if secrets else None
