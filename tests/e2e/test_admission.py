@@ -157,7 +157,7 @@ def test_the_permanent_id_is_set_once(server, policy, label):
     assert relabel({label: "first"}) == ""
     assert relabel({"team": "shop"}) == ""
     assert label in relabel({label: "second"})
-    assert label in relabel({label: None})
+    assert relabel({label: None}) == ""  # As `kubectl replace` does.
     server.delete(policy)
 
 

@@ -13,7 +13,8 @@ from navarch.api.delivery import Action
 from navarch.errors import NavarchError
 from navarch.hub.events import Events
 from navarch.hub.state import HubState
-from navarch.kube import ApiError, ConflictError, NotFoundError, WorkQueue
+from navarch.kinds.interpreter import RETRY_SECONDS
+from navarch.kube import ApiError, ConflictError, NotFoundError, UnreachableError, WorkQueue
 from navarch.member.consult import consult
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key, Obj
@@ -68,12 +69,12 @@ class Statuses:
                 wrote = await self._update_template(
                     key, outlook, placed_copies(outlook, status.aggregated_status)
                 )
-            except ConflictError:
-                self.queue.add_after(key, _GATHER)
+            except (ConflictError, UnreachableError):
+                self.queue.add_after(key, _BETWEEN_WRITES)
             except NavarchError as error:
                 problem = str(error)
-                if isinstance(error, ApiError) and error.code >= 500:
-                    self.queue.add_after(key, _STRAGGLERS)
+                if not isinstance(error, ApiError) or error.code >= 500:
+                    self.queue.add_after(key, RETRY_SECONDS)
         status = _with_problem(status, binding.status, problem)
         if status != binding.status:
             wrote = await self._update_binding(binding, status) or wrote

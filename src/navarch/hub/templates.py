@@ -14,7 +14,6 @@ from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj
 from navarch.plan.eligibility import is_template_kind
 
 _SWEEP_EVERY = 60.0
-_SERVICE = GroupKind("", "Service")
 
 
 class Templates:
@@ -92,7 +91,7 @@ class Templates:
         """Take in the answer to the hub's own write."""
         if (cache := self.cache(Key.of(written).group_kind)) is not None:
             cache.absorb(written)
-        return _slim(written)
+        return self._slim(written)
 
     def _catalog_changed(self) -> None:
         self._match_caches(self._wanted | self._caches.keys())
@@ -112,7 +111,7 @@ class Templates:
                 self._caches.pop(group_kind)[1].cancel()
             if resource:
                 informer = Informer(
-                    self._client, resource, _slim, partial(self._template_changed, group_kind)
+                    self._client, resource, self._slim, partial(self._template_changed, group_kind)
                 )
                 self._caches[group_kind] = informer, self._tasks.create_task(self._fill(informer))
             elif group_kind in self._wanted:
@@ -153,11 +152,10 @@ class Templates:
     async def read_as(self, resource: Resource, key: Key) -> Obj | None:
         """Straight from the API server."""
         found = await self._client.get(resource, key.name, key.namespace)
-        return _slim(found) if found else None
+        return self._slim(found) if found else None
 
-
-def _slim(template: Obj) -> Obj:
-    """managedFields are half of an object. Only a Service's are of use: they tell who chose its ports."""
-    if GroupKind.of(template["apiVersion"], template["kind"]) != _SERVICE:
-        template["metadata"].pop("managedFields", None)
-    return template
+    def _slim(self, template: Obj) -> Obj:
+        """managedFields are half of an object. A few kinds need them, to tell a default from a choice."""
+        if not self._interpreters.get(Key.of(template).group_kind).reads_managed_fields:
+            template["metadata"].pop("managedFields", None)
+        return template

@@ -10,6 +10,10 @@ from navarch.objects.identity import Obj
 from navarch.objects.pointers import Path
 
 
+RETRY_SECONDS = 5
+"""A script can fail for no fault of the object, so a question that failed is asked again."""
+
+
 class InterpreterError(NavarchError):
     """An object could not be understood. Whatever depends on the answer is held as it is."""
 

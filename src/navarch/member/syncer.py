@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from navarch.api import marks
 from navarch.api.delivery import Action, Intent, Report
 from navarch.errors import NavarchError, PendingError
-from navarch.kinds.interpreter import Interpreter, InterpreterError
+from navarch.kinds.interpreter import RETRY_SECONDS, Interpreter, InterpreterError
 from navarch.kinds.registry import Interpreters
 from navarch.kube import (
     ApiError,
@@ -245,6 +245,7 @@ class Syncer:
         try:
             report = await consult(interpreter, partial(_with_status, report, interpreter, live))
         except InterpreterError as error:
+            self._queue.add_after(intent.key, RETRY_SECONDS)
             return replace(report, status_error=str(error))
         if intent.handling.whole_status:
             status = live["status"] if isinstance(live.get("status"), dict) else None

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from dataclasses import replace as amend
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
@@ -12,7 +12,7 @@ from navarch.api.bindings import Binding, BindingSpec, CopyStatus, Dependency
 from navarch.api.delivery import Action, DriftMode, Intent
 from navarch.dialects.karmada import ClaimMarks
 from navarch.errors import NavarchError
-from navarch.kinds.interpreter import InterpreterError, Share
+from navarch.kinds.interpreter import RETRY_SECONDS, InterpreterError, Share
 from navarch.plan import records
 from navarch.plan.departures import departures
 from navarch.plan.dependencies import record_uses
@@ -72,6 +72,9 @@ def decide(situation: Situation) -> Decision:
             key=situation.key, action=action, api_version=spec.resource.api_version
         )
         targets[departure.name] = Target(cluster=departure.name, role=Role.LEAVING)
+    holds = (plan.hold, *(target.hold for target in targets.values()))
+    if any(hold and hold.reason == "InterpreterError" for hold in holds):
+        wake_at = situation.now + timedelta(seconds=RETRY_SECONDS)
     metadata = plan.binding.metadata
     if plan.dependent_ids is not None:
         metadata = records.with_relations(metadata, spec, plan.dependent_ids)
@@ -84,7 +87,7 @@ def decide(situation: Situation) -> Decision:
             targets=tuple(targets[name] for name in sorted(targets)),
             scheduled=plan.scheduled,
             template=None if plan.hold else situation.template,
-            per_cluster=plan.options.per_cluster_status,
+            per_cluster=plan.options.per_cluster_status and not (spec.placement and divides(spec.placement)),
             reports_drift=plan.options.handling.drift is DriftMode.REPORT,
         ),
         warnings=plan.warnings + _new_evictions(situation, spec),
