@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from navarch.cli.daemon import LogLevel, serve
-from navarch.cli.options import Context, Kubeconfig
+from navarch.cli.options import Context, Kubeconfig, split_commas
 from navarch.hub.app import HubOptions, run_hub
+from navarch.hub.gateway.address import Address
 from navarch.kube import load_kubeconfig
 
 
@@ -22,11 +23,28 @@ def hub(
     cluster_failure_threshold: Annotated[
         float, typer.Option(min=0, help="Seconds that a member must keep failing before it is not Ready.")
     ] = HubOptions.cluster_failure_threshold,
+    gateway_listen: Annotated[
+        str, typer.Option(help="HOST or HOST:PORT for the gateway. With no port, a free one is kept.")
+    ] = HubOptions.gateway_listen.host,
+    gateway_advertise: Annotated[
+        str | None,
+        typer.Option(help="HOST or HOST:PORT at which the API server reaches the gateway, if that differs."),
+    ] = None,
+    proxy_system_names: Annotated[
+        str, typer.Option(help="The system: users and groups that the proxy passes on. * is a wildcard.")
+    ] = ",".join(HubOptions.proxy_system_names),
     log_level: Annotated[LogLevel, typer.Option(help="The least severe messages to log.")] = LogLevel.INFO,
 ) -> None:
     """Run the control plane against a dedicated API server."""
     options = HubOptions(
-        hub_id=hub_id, allow_nodes=allow_nodes, cluster_failure_threshold=cluster_failure_threshold
+        hub_id=hub_id,
+        allow_nodes=allow_nodes,
+        cluster_failure_threshold=cluster_failure_threshold,
+        gateway_listen=Address.parse(gateway_listen, "--gateway-listen"),
+        gateway_advertise=Address.parse(gateway_advertise, "--gateway-advertise")
+        if gateway_advertise
+        else None,
+        proxy_system_names=tuple(split_commas([proxy_system_names])),
     )
 
     async def run() -> None:

@@ -7,6 +7,10 @@ import structlog
 
 from navarch.hub.bootstrap import bootstrap
 from navarch.hub.controllers import Controllers
+from navarch.hub.gateway.address import LOOPBACK, Address
+from navarch.hub.gateway.proxy import DEFAULT_SYSTEM_NAMES, Proxy
+from navarch.hub.gateway.routes import Routes
+from navarch.hub.gateway.server import Gateway
 from navarch.hub.members import Members
 from navarch.hub.state import HubState
 from navarch.kube import Client, Connection
@@ -19,6 +23,9 @@ class HubOptions:
     hub_id: str | None = None
     allow_nodes: bool = False
     cluster_failure_threshold: float = 15.0
+    gateway_listen: Address = LOOPBACK
+    gateway_advertise: Address | None = None
+    proxy_system_names: tuple[str, ...] = DEFAULT_SYSTEM_NAMES
 
 
 async def run_hub(connection: Connection, options: HubOptions) -> None:
@@ -31,6 +38,8 @@ async def _serve(state: HubState, options: HubOptions) -> None:
     async with asyncio.TaskGroup() as tasks:
         controllers = Controllers(state)
         members = Members(state, failure_threshold=options.cluster_failure_threshold)
+        gateway = Gateway(state.client, options.gateway_listen, options.gateway_advertise)
+        tasks.create_task(gateway.run())
 
         # Nothing is decided from a cache that has not loaded.
         caches = state, *members.caches, *controllers.caches
@@ -39,5 +48,6 @@ async def _serve(state: HubState, options: HubOptions) -> None:
         for cache in caches:
             await cache.synced()
         log.info("the hub is running", hub_id=state.hub_id)
+        gateway.open(Routes(state.client, members.agents, Proxy(state, options.proxy_system_names)).serve)
         tasks.create_task(members.run())
         tasks.create_task(controllers.run())

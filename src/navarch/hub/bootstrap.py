@@ -65,7 +65,7 @@ async def _prepare(client: Client, wanted_id: str | None, allow_nodes: bool) -> 
             raise NavarchError(
                 f"the API server does not serve {manifest['kind']}; a hub needs Kubernetes 1.30 or later"
             )
-        await _install(client, resource, manifest)
+        await install(client, resource, manifest)
     await _until_served(client)
     hub_id = wanted_id or stored_id or secrets.token_hex(5)
     if hub_id != stored_id:
@@ -73,16 +73,19 @@ async def _prepare(client: Client, wanted_id: str | None, allow_nodes: bool) -> 
     return hub_id
 
 
-async def _install(client: Client, resource: Resource, manifest: Obj) -> None:
+async def install(client: Client, resource: Resource, manifest: Obj) -> None:
     """Writes only what is new or upgraded, so that a restart is quiet."""
-    metadata, fingerprint = manifest["metadata"], digest(manifest)
+    metadata = manifest["metadata"]
     present = await client.get(resource, metadata["name"], metadata.get("namespace", ""))
-    if present is None or annotations_of(present).get(marks.DIGEST) != fingerprint:
-        labels = metadata.get("labels", {}) | {marks.SYSTEM: "true"}
-        annotations = metadata.get("annotations", {}) | {marks.DIGEST: fingerprint}
-        await client.apply(
-            resource, manifest | {"metadata": metadata | {"labels": labels, "annotations": annotations}}
-        )
+    if present is None or annotations_of(present).get(marks.DIGEST) != digest(manifest):
+        await client.apply(resource, marked(manifest))
+
+
+def marked(manifest: Obj) -> Obj:
+    metadata = manifest["metadata"]
+    labels = metadata.get("labels", {}) | {marks.SYSTEM: "true"}
+    annotations = metadata.get("annotations", {}) | {marks.DIGEST: digest(manifest)}
+    return manifest | {"metadata": metadata | {"labels": labels, "annotations": annotations}}
 
 
 async def _until_served(client: Client) -> None:

@@ -1,5 +1,6 @@
 """Where an API server is, and how to prove who we are to it."""
 
+import socket
 import ssl
 import tempfile
 from collections.abc import Awaitable, Callable, Mapping
@@ -24,6 +25,8 @@ class Connection:
     namespace: str = "default"
     renew: Callable[[], Awaitable["Connection"]] | None = field(default=None, repr=False, compare=False)
     """Reads the credentials again from wherever they came."""
+    dial: Callable[[], Awaitable[socket.socket]] | None = field(default=None, repr=False, compare=False)
+    """Opens a stream to the server through a tunnel. It carries plain HTTP, and `server` is only a name."""
 
     def tls(self) -> ssl.SSLContext:
         try:

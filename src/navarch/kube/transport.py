@@ -1,35 +1,51 @@
 """Authenticated HTTP to one API server."""
 
 import asyncio
+import socket
 import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any
 from urllib.parse import urlencode
 
 import aiohttp
+from aiohttp.client_proto import ResponseHandler
+from multidict import CIMultiDict
 from yarl import URL
 
 from navarch.kube.connection import Connection
-from navarch.kube.errors import UnreachableError, api_error
+from navarch.kube.errors import ApiError, UnreachableError, api_error
 
 REQUEST_TIMEOUT = 60.0
 _CONNECT_TIMEOUT = 10.0
+_IDLE_TIMEOUT = 60.0
 _RENEW_EVERY = 300.0
 _RETRIES = 10
 _LONGEST_RETRY_WAIT = 10
+_USER_AGENT = {"User-Agent": "navarch"}
+
+
+class _DialingConnector(aiohttp.BaseConnector):
+    def __init__(self, dial: Callable[[], Awaitable[socket.socket]]) -> None:
+        super().__init__(limit=0, keepalive_timeout=_IDLE_TIMEOUT)
+        self._dial = dial
+
+    async def _create_connection(self, *_: object, **__: object) -> ResponseHandler:
+        return (await self._loop.create_connection(self._factory, sock=await self._dial()))[1]
 
 
 class Transport:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
-        self._tls = connection.tls()
+        self._tls = None if connection.dial else connection.tls()
         self._renewed_at = time.monotonic()
         self._renewing = asyncio.Lock()
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
-            headers={"User-Agent": "navarch"},
+            connector=_DialingConnector(connection.dial)
+            if connection.dial
+            else aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_TIMEOUT),
             cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=("Accept-Encoding",),
+            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
         )
 
     async def close(self) -> None:
@@ -37,7 +53,7 @@ class Transport:
 
     def use(self, connection: Connection) -> None:
         """Take new credentials. The pool is keyed by TLS context, so they get new connections."""
-        if connection != self.connection:
+        if self._tls and connection != self.connection:
             self._tls = connection.tls()
         self.connection = connection
 
@@ -53,16 +69,63 @@ class Transport:
         seconds: float = REQUEST_TIMEOUT,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response, whose body must be read within `seconds`. The path is already quoted."""
-        target = f"{path}?{urlencode(query)}" if query else path
-        try:
-            async with await self._send_patiently(method, target, headers or {}, body, seconds) as response:
-                if response.status >= 300:
-                    raise api_error(response.status, await response.read())
-                yield response
-        except TimeoutError:
-            raise UnreachableError(f"{self.connection.server} did not answer in time") from None
-        except (aiohttp.ClientError, OSError) as error:
-            raise UnreachableError(f"cannot reach {self.connection.server}: {_cause(error)}") from None
+        headers = {**_USER_AGENT, "Accept": "*/*", **(headers or {})}
+        with self._explained():
+            async with await self._send_patiently(
+                method, _target(path, query), headers, body, seconds
+            ) as reply:
+                if reply.status >= 300:
+                    raise api_error(reply.status, await reply.read())
+                yield reply
+
+    async def relay(
+        self, method: str, target: str, headers: Mapping[str, str], body: aiohttp.StreamReader | None
+    ) -> aiohttp.ClientResponse:
+        """Whatever the server answers to someone else's request, still encoded and with no deadline."""
+        with self._explained():
+            await self._renew(if_older_than=_RENEW_EVERY)
+            used = self.connection
+            response = await self._send(method, target, headers, body, None, decompress=False)
+            if response.status == 401 and await self._has_better_than(used) and body is None:
+                response.release()
+                return await self._send(method, target, headers, body, None, decompress=False)
+            return response
+
+    @asynccontextmanager
+    async def websocket(
+        self,
+        path: str,
+        *,
+        query: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+        **options: Any,
+    ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
+        """The options are those of aiohttp's `ws_connect`. A refusal raises `ApiError`."""
+        session = aiohttp.ClientSession(
+            connector=self._session.connector,
+            connector_owner=False,
+            headers={**_USER_AGENT, **(headers or {})},
+            cookie_jar=aiohttp.DummyCookieJar(),
+            middlewares=(_insist_on_upgrade,),
+        )
+
+        async def connect() -> Any:
+            async with asyncio.timeout(REQUEST_TIMEOUT):
+                with self._discreet():
+                    return await session.ws_connect(**self._route(_target(path, query), {}), **options)
+
+        with self._explained():
+            async with session:
+                await self._renew(if_older_than=_RENEW_EVERY)
+                used = self.connection
+                try:
+                    websocket = await connect()
+                except ApiError as error:
+                    if error.code != 401 or not await self._has_better_than(used):
+                        raise
+                    websocket = await connect()
+                async with websocket:
+                    yield websocket
 
     async def _send_patiently(
         self, method: str, target: str, headers: Mapping[str, str], body: bytes | None, seconds: float
@@ -73,10 +136,7 @@ class Transport:
             used = self.connection
             response = await self._send(method, target, headers, body, seconds)
             wait = response.headers.get("Retry-After", "")
-            if response.status == 401:
-                await self._renew(if_older_than=1)
-                if self.connection == used:
-                    return response
+            if response.status == 401 and await self._has_better_than(used):
                 response.release()
             elif response.status in (429, 503) and wait.isdecimal():
                 response.release()
@@ -86,29 +146,67 @@ class Transport:
         return await self._send(method, target, headers, body, seconds)
 
     async def _send(
-        self, method: str, target: str, headers: Mapping[str, str], body: bytes | None, seconds: float
+        self,
+        method: str,
+        target: str,
+        headers: Mapping[str, str],
+        body: bytes | aiohttp.StreamReader | None,
+        seconds: float | None,
+        *,
+        decompress: bool = True,
     ) -> aiohttp.ClientResponse:
-        connection = self.connection
-        if connection.token:
-            headers = {**headers, "Authorization": f"Bearer {connection.token}"}
-        try:
+        if self._session.closed:
+            raise UnreachableError(f"the connection to {self.connection.server} was closed")
+        with self._discreet():
             return await self._session.request(
                 method,
-                URL(connection.server + target, encoded=True),
-                headers=headers,
+                **self._route(target, headers),
                 data=body,
-                ssl=self._tls,
-                server_hostname=connection.server_name or None,
-                proxy=connection.proxy or None,
-                proxy_headers=connection.proxy_headers or None,
                 allow_redirects=False,
+                auto_decompress=decompress,
                 timeout=aiohttp.ClientTimeout(total=seconds, connect=_CONNECT_TIMEOUT),
             )
+
+    def _route(self, target: str, headers: Mapping[str, str]) -> dict[str, Any]:
+        """Where a request goes, and the credentials that go with it."""
+        connection, sent = self.connection, CIMultiDict(headers)
+        if connection.token:
+            sent["Authorization"] = f"Bearer {connection.token}"
+        if connection.dial:
+            return {"url": URL(f"http://tunnel{target}", encoded=True), "headers": sent}
+        return {
+            "url": URL(connection.server + target, encoded=True),
+            "headers": sent,
+            "ssl": self._tls,
+            "server_hostname": connection.server_name or None,
+            "proxy": connection.proxy or None,
+            "proxy_headers": connection.proxy_headers or None,
+        }
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError:
+            raise UnreachableError(f"{self.connection.server} did not answer in time") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise UnreachableError(f"cannot reach {self.connection.server}: {_cause(error)}") from None
+
+    @contextmanager
+    def _discreet(self) -> Iterator[None]:
+        try:
+            yield
         except ValueError as error:
             if isinstance(error, aiohttp.ClientError):
                 raise
             # The library's own words would quote the token.
-            raise UnreachableError(f"the token or address for {connection.server} is malformed") from None
+            raise UnreachableError(
+                f"the token or address for {self.connection.server} is malformed"
+            ) from None
+
+    async def _has_better_than(self, refused: Connection) -> bool:
+        await self._renew(if_older_than=1)
+        return self.connection != refused
 
     async def _renew(self, *, if_older_than: float) -> None:
         if self.connection.renew is None:
@@ -117,6 +215,21 @@ class Transport:
             if time.monotonic() - self._renewed_at > if_older_than:
                 self._renewed_at = time.monotonic()
                 self.use(await self.connection.renew())
+
+
+def _target(path: str, query: Mapping[str, str] | None) -> str:
+    return f"{path}?{urlencode(query)}" if query else path
+
+
+async def _insist_on_upgrade(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """aiohttp would drop the body of a refusal, which holds the reason."""
+    response = await send(request)
+    if response.status != 101:
+        async with response:
+            raise api_error(response.status, await response.read())
+    return response
 
 
 def _cause(error: Exception) -> str:

@@ -1,0 +1,72 @@
+"""The gateway's URLs, and who may use them."""
+
+import re
+import time
+from urllib.parse import unquote
+
+import msgspec
+from aiohttp import web
+
+from navarch.hub.agents import Agents
+from navarch.hub.gateway import GROUP, PREFIX, VERSION
+from navarch.hub.gateway.callers import Caller
+from navarch.hub.gateway.proxy import Proxy
+from navarch.hub.gateway.refusals import RefusalError
+from navarch.kube import Client, Resource
+
+_URL = re.compile(rf"{re.escape(PREFIX)}/(clusters|search)/([-a-z0-9.]+)/(link|proxy)(/.*)?")
+_VERBS = {
+    "GET": "get",
+    "HEAD": "get",
+    "POST": "create",
+    "PUT": "update",
+    "PATCH": "patch",
+    "DELETE": "delete",
+}
+_REVIEWS = Resource("authorization.k8s.io", "v1", "SubjectAccessReview", "subjectaccessreviews", False)
+_REMEMBER_SECONDS, _REMEMBER_AT_MOST = 60.0, 1024
+
+
+class Routes:
+    def __init__(self, client: Client, agents: Agents, proxy: Proxy) -> None:
+        self._client, self._agents, self._proxy = client, agents, proxy
+        self._allowed_until: dict[bytes, float] = {}
+
+    async def serve(self, request: web.Request, caller: Caller) -> web.StreamResponse:
+        path = request.rel_url.raw_path
+        if {".", ".."} & set(re.split(r"[/\\]", unquote(path))):
+            raise RefusalError(400, "a path may not hold . or .. as a segment")
+        found = _URL.fullmatch(path)
+        match found.groups("") if found else None:
+            case "clusters", cluster, "link", "":
+                # An agent's registration, which `accept` checks, is its permission.
+                return await self._agents.accept(request, cluster, caller.user, frozenset(caller.groups))
+            case "clusters", cluster, "proxy", rest:
+                await self._authorize(request, caller, "clusters", cluster)
+                return await self._proxy.serve(request, caller, cluster, rest or "/")
+        raise RefusalError(404, "the gateway serves no such path")
+
+    async def _authorize(self, request: web.Request, caller: Caller, resource: str, name: str) -> None:
+        """The API server has just checked its own reading of the URL, and this checks ours.
+
+        So a yes can be remembered: a right that is withdrawn stops the request before it gets here.
+        """
+        if (verb := _VERBS.get(request.method)) is None:
+            raise RefusalError(405, f"the gateway does not serve {request.method}")
+        action = {"group": GROUP, "version": VERSION, "resource": resource, "subresource": "proxy"}
+        spec = {
+            "user": caller.user,
+            "groups": caller.groups,
+            "uid": caller.uid,
+            "extra": caller.extra,
+            "resourceAttributes": action | {"name": name, "verb": verb},
+        }
+        key = msgspec.json.encode(spec, order="sorted")
+        if self._allowed_until.get(key, 0) > time.monotonic():
+            return
+        review = {"apiVersion": _REVIEWS.api_version, "kind": _REVIEWS.kind, "spec": spec}
+        if not (await self._client.create(_REVIEWS, review))["status"].get("allowed"):
+            raise RefusalError(403, f"{caller.user} may not {verb} {resource}/proxy of {name} in {GROUP}")
+        if len(self._allowed_until) >= _REMEMBER_AT_MOST:
+            self._allowed_until.clear()
+        self._allowed_until[key] = time.monotonic() + _REMEMBER_SECONDS

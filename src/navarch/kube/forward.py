@@ -1,0 +1,134 @@
+"""A streaming reverse proxy to an API server, upgrades included."""
+
+import asyncio
+import contextlib
+from collections.abc import Coroutine, Mapping
+from http import HTTPStatus
+from typing import Any
+
+import aiohttp
+from aiohttp import web
+from aiohttp.base_protocol import BaseProtocol
+from aiohttp.http import StreamWriter
+from multidict import CIMultiDict
+
+from navarch.kube.errors import KubeError
+from navarch.kube.transport import Transport
+
+_CHUNK = 2**16
+_DEPARTURE_CHECK = 0.5
+_ONE_HOP = frozenset(
+    {"connection", "expect", "host", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
+    | {"proxy-authenticate", "proxy-authorization", "proxy-connection"}
+)
+
+
+def end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
+    """Without the headers that concern only the connection they came on."""
+    dropped = _ONE_HOP | _connection_options(headers)
+    return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in dropped)
+
+
+def failure(code: int, message: str) -> web.Response:
+    """An error as Kubernetes clients expect it."""
+    reason = {410: "Expired", 500: "InternalError"}.get(code) or HTTPStatus(code).phrase.replace(" ", "")
+    status = {"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Failure"}
+    return web.json_response(status | {"code": code, "reason": reason, "message": message}, status=code)
+
+
+async def while_connected(request: web.BaseRequest, *work: Coroutine[Any, Any, None]) -> None:
+    """Run until any of the work ends, or the caller leaves, which a quiet stream would never notice."""
+
+    async def departure() -> None:
+        while request.transport is not None:  # noqa: ASYNC110 (aiohttp has no event for it)
+            await asyncio.sleep(_DEPARTURE_CHECK)
+
+    tasks = [asyncio.create_task(each) for each in (*work, departure())]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    with contextlib.suppress(ConnectionError):
+        for task in done:
+            task.result()
+
+
+async def forward(
+    request: web.Request, transport: Transport, target: str, headers: Mapping[str, str]
+) -> web.StreamResponse:
+    """Send the request's method and body to `target`, a quoted path and query, and stream the answer back.
+
+    Only the given headers go along, with the transport's credentials and the request's wish to upgrade.
+    """
+    sent, response = end_to_end(headers), web.StreamResponse()
+    upgrade = request.headers.get("Upgrade") if "upgrade" in _connection_options(request.headers) else None
+    if upgrade:
+        sent.update({"Connection": "Upgrade", "Upgrade": upgrade})
+
+    async def exchange() -> None:
+        body = request.content if request.body_exists else None
+        async with await transport.relay(request.method, target, sent, body) as answer:
+            response.set_status(answer.status)
+            response.headers.extend(end_to_end(answer.headers))
+            await (_tunnel if upgrade and answer.status == 101 else _stream)(request, answer, response)
+
+    if upgrade:
+        response.force_close()
+    try:
+        await while_connected(request, exchange())
+    except KubeError as error:
+        return failure(503, str(error))
+    return response
+
+
+def _connection_options(headers: Mapping[str, str]) -> set[str]:
+    listed = ",".join(value for name, value in headers.items() if name.lower() == "connection")
+    return {option.strip().lower() for option in listed.split(",")}
+
+
+async def _stream(request: web.Request, answer: aiohttp.ClientResponse, response: web.StreamResponse) -> None:
+    await response.prepare(request)
+    try:
+        async for chunk in answer.content.iter_any():
+            await response.write(chunk)
+    except aiohttp.ClientError:
+        if request.transport:
+            request.transport.close()  # A proper ending would pass a part off as the whole.
+
+
+async def _tunnel(request: web.Request, answer: aiohttp.ClientResponse, response: web.StreamResponse) -> None:
+    backend = answer.connection and answer.connection.protocol
+    if not backend or not backend.transport or not request.transport:
+        raise KubeError("the connection closed as it was upgraded")
+    from_caller, from_backend = _Tap(request.protocol), _Tap(backend)
+    backend.set_parser(from_backend, None)
+    request.protocol.set_parser(from_caller)  # type: ignore[arg-type]
+    response.headers.update({"Connection": "Upgrade", "Upgrade": answer.headers.get("Upgrade", "")})
+    try:
+        await response.prepare(request)
+        await while_connected(request, from_caller.pour(backend), from_backend.pour(request.protocol))
+    finally:
+        answer.close()
+
+
+class _Tap:
+    """Stands in for aiohttp's WebSocket parser, to get an upgraded connection's bytes unparsed."""
+
+    def __init__(self, source: BaseProtocol) -> None:
+        assert source.transport
+        self._reader = asyncio.StreamReader(_CHUNK)
+        self._reader.set_transport(source.transport)
+
+    def feed_data(self, data: bytes) -> tuple[bool, bytes]:
+        self._reader.feed_data(data)
+        return False, b""
+
+    def feed_eof(self) -> None:
+        self._reader.feed_eof()
+
+    async def pour(self, sink: BaseProtocol) -> None:
+        writer = StreamWriter(sink, asyncio.get_running_loop())
+        while data := await self._reader.read(_CHUNK):
+            await writer.write(data)
