@@ -100,10 +100,12 @@ async def _stream(request: web.Request, answer: aiohttp.ClientResponse, response
 
 async def _tunnel(request: web.Request, answer: aiohttp.ClientResponse, response: web.StreamResponse) -> None:
     backend = answer.connection and answer.connection.protocol
-    if not backend or not backend.transport or not request.transport:
+    if backend is None:
         raise KubeError("the connection closed as it was upgraded")
     from_caller, from_backend = _Tap(request.protocol), _Tap(backend)
     backend.set_parser(from_backend, None)
+    if backend.transport is None:  # It has said all that it had to say.
+        from_backend.feed_eof()
     request.protocol.set_parser(from_caller)  # type: ignore[arg-type]
     response.headers.update({"Connection": "Upgrade", "Upgrade": answer.headers.get("Upgrade", "")})
     try:
@@ -117,9 +119,9 @@ class _Tap:
     """Stands in for aiohttp's WebSocket parser, to get an upgraded connection's bytes unparsed."""
 
     def __init__(self, source: BaseProtocol) -> None:
-        assert source.transport
         self._reader = asyncio.StreamReader(_CHUNK)
-        self._reader.set_transport(source.transport)
+        if source.transport:
+            self._reader.set_transport(source.transport)
 
     def feed_data(self, data: bytes) -> tuple[bool, bytes]:
         self._reader.feed_data(data)
