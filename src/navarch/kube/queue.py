@@ -3,7 +3,7 @@
 import asyncio
 import random
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Collection, Hashable
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -53,6 +53,26 @@ class WorkQueue(Generic[K]):
     def __len__(self) -> int:
         """How many keys wait for a worker."""
         return sum(len(lane.waiting) + len(lane.urgent) for lane in self._lanes.values())
+
+    @property
+    def idle(self) -> bool:
+        """Whether no key waits or runs. Some may be due later."""
+        return not self._running and not len(self)
+
+    @property
+    def delayed(self) -> Collection[K]:
+        return self._timers.keys()
+
+    @property
+    def failures(self) -> dict[K, str]:
+        """The keys whose last attempt failed, and how."""
+        return {key: message for key, (_, message) in self._failures.items()}
+
+    def clear(self) -> None:
+        """Drop the keys that wait for a worker."""
+        for lane in self._lanes.values():
+            lane.waiting.clear()
+            lane.urgent.clear()
 
     def add(self, key: K, *, urgent: bool = False) -> None:
         if key in self._running:

@@ -1,0 +1,1 @@
+"""What is, and what would be: the hub's own controllers, run where they can change nothing."""

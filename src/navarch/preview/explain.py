@@ -1,0 +1,154 @@
+"""Why a template is, or is not, on each cluster."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from navarch.api.bindings import Binding, BindingSpec, CopyStatus, Health
+from navarch.api.conditions import Condition
+from navarch.hub.state import HubState
+from navarch.kube import Client
+from navarch.objects.identity import Key
+from navarch.plan.decision import Decision
+from navarch.plan.eligibility import ineligibility
+from navarch.plan.situation import Situation
+from navarch.plan.status import Role, Target
+from navarch.preview.policies import PolicyVerdict, near_misses, verdicts
+from navarch.preview.present import looking_at
+from navarch.preview.rehearsal import decision_in
+
+
+class ClusterVerdict(Struct, frozen=True, kw_only=True, rename="camel"):
+    name: str
+    placed: bool
+    reasons: list[str]
+    replicas: int | None = None
+    applied: bool = False
+    health: Health = "Unknown"
+
+
+class Explanation(Struct, frozen=True, kw_only=True, rename="camel"):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    summary: str
+    policies: list[PolicyVerdict]
+    near_misses: list[PolicyVerdict]
+    clusters: list[ClusterVerdict]
+    conditions: list[Condition]
+    """The binding's, as the hub last wrote them."""
+    warnings: list[str]
+
+
+async def explain(client: Client, key: Key) -> Explanation:
+    async with looking_at(client, key) as (rehearsal, present):
+        state, situation = rehearsal.state, await rehearsal.situation(key)
+        decision = await decision_in(situation)
+        template, binding = rehearsal.overlay.peek(key), state.bindings.of(key)
+        targets = {each.cluster: each for each in state.outlooks.get(key, decision.outlook).targets}
+        barred = ineligibility(template) if template else "the template is deleted"
+        account = _Account(state, situation, decision, barred)
+        clusters = [account.verdict(name, targets.get(name)) for name in sorted(situation.candidates)]
+        api_version = template["apiVersion"] if template else ""
+        return Explanation(
+            api_version=binding.spec.resource.api_version if binding else api_version,
+            kind=key.kind,
+            namespace=key.namespace,
+            name=key.name,
+            summary=account.summary(clusters),
+            policies=verdicts(situation),
+            near_misses=near_misses(rehearsal.overlay, template) if template and not barred else [],
+            clusters=clusters,
+            conditions=list(binding.status.conditions) if binding else [],
+            warnings=present.warnings,
+        )
+
+
+class _Account:
+    def __init__(self, state: HubState, situation: Situation, decision: Decision, barred: str) -> None:
+        self._state, self._situation, self._decision, self._barred = state, situation, decision, barred
+        self._recorded = situation.stored_copies()
+
+    def summary(self, clusters: list[ClusterVerdict]) -> str:
+        count, scheduled = sum(each.placed for each in clusters), self._decision.outlook.scheduled
+        placed = f"placed on {count} of {len(clusters)} clusters"
+        if scheduled and scheduled.status != "True":
+            return f"{placed}; scheduling failed: {scheduled.message}"
+        return placed if count else f"not placed: {self._unwanted()}"
+
+    def verdict(self, name: str, target: Target | None) -> ClusterVerdict:
+        reasons = list(self._decision.verdicts.get(name, ()))
+        if target is None or (binding := self._decision.binding) is None:
+            return ClusterVerdict(name=name, placed=False, reasons=reasons or [self._unwanted()])
+        said, copy = self._recorded.get(name), self._decision.rendered.get(name)
+        if (
+            reasons
+            and target.role is Role.PLACED
+            and all(each.name != name for each in binding.spec.clusters)
+        ):
+            reasons = [f"its own policy leaves the cluster out: {'; '.join(reasons)}"]
+        reasons += self._wishes(binding, name)
+        reasons += _leaving(binding.spec, name)
+        reasons += [f"overridden by {rule}" for rule in (copy.overrides if copy else ())]
+        reasons += _state_of(target, said)
+        return ClusterVerdict(
+            name=name,
+            placed=target.role is not Role.LEAVING,
+            reasons=list(dict.fromkeys(reasons)) or ["the binding names it"],
+            replicas=target.replicas,
+            applied=bool(said and said.applied),
+            health=said.health if said else "Unknown",
+        )
+
+    def _unwanted(self) -> str:
+        situation, scheduled = self._situation, self._decision.outlook.scheduled
+        if self._barred or situation.hold:
+            return situation.hold.message if situation.hold else self._barred
+        if situation.tenure.dormant:
+            return "its policy is Lazy, and waits for the template's next edit"
+        if scheduled and scheduled.status != "True":
+            return scheduled.message
+        if self._decision.binding is None:
+            return "no policy selects it, and nothing that is placed depends on it"
+        return "no policy or dependent puts it there"
+
+    def _wishes(self, binding: Binding, cluster: str) -> Iterator[str]:
+        for claim in binding.spec.claims:
+            if any(each.name == cluster for each in claim.clusters):
+                is_namespace = claim.source == "Namespace"
+                yield "a namespace goes to every cluster" if is_namespace else f"{claim.source} puts it there"
+        for dependent in binding.spec.required_by:
+            if any(each.name == cluster for each in dependent.clusters):
+                parent = self._state.bindings.store.get((dependent.namespace, dependent.name))
+                yield f"{parent.spec.resource.key if parent else dependent.name} depends on it there"
+
+
+def _leaving(spec: BindingSpec, cluster: str) -> Iterator[str]:
+    for task in spec.graceful_eviction_tasks:
+        if task.from_cluster == cluster:
+            until = (
+                "suppressDeletion is set to false" if task.suppress_deletion else "its replacement is healthy"
+            )
+            yield f"it is being evicted, since {task.message}; the copy stays until {until}"
+    for departure in spec.leaving:
+        if departure.name == cluster:
+            yield f"its copy is being {'released' if departure.release else 'removed'}"
+
+
+def _state_of(target: Target, said: CopyStatus | None) -> Iterator[str]:
+    if target.hold:
+        yield f"the copy is held: {target.hold.message}"
+    elif target.waiting and not (said and said.applied and said.digest == target.digest):
+        yield target.waiting.message
+    if said is None:
+        yield "the cluster has not reported on it yet"
+        return
+    if said.stale:
+        yield "the cluster is not ready"
+    if said.applied_message and not target.hold:
+        yield said.applied_message
+    if said.health == "Unhealthy":
+        yield "the copy is not healthy"
+    if said.drift:
+        yield f"changed on the member: {', '.join(said.drift)}"

@@ -1,0 +1,88 @@
+"""The hub as it is now, for a preview to start from."""
+
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
+
+from navarch.api import served
+from navarch.api.bindings import Binding
+from navarch.api.model import load
+from navarch.errors import NavarchError
+from navarch.hub.bootstrap import stored_hub_id
+from navarch.hub.store import resource_of
+from navarch.kube import ApiError, Catalog, Client, discover
+from navarch.objects.identity import Key
+from navarch.preview.overlay import Overlay
+from navarch.preview.reader import Query, Reader, is_forbidden
+from navarch.preview.rehearsal import Rehearsal
+
+UNKNOWN_HUB = "unknown"
+
+
+@dataclass(frozen=True)
+class Present:
+    overlay: Overlay
+    hub_id: str
+
+    @property
+    def warnings(self) -> list[str]:
+        if (reader := self.overlay.reader) is None:
+            return []
+        blind = "you may not read the hub's id, so the marks differ and every copy is taken to be healthy"
+        return [*reader.warnings, *([blind] if self.hub_id == UNKNOWN_HUB else [])]
+
+
+async def hub_catalog(client: Client) -> Catalog:
+    catalog = await discover(client)
+    if catalog.preferred(served.CLUSTER.group_kind) is None:
+        raise NavarchError(
+            f"{client.transport.connection.server} is not a Navarch hub: it serves no Clusters"
+        )
+    if missing := [kind.kind for kind in served.SERVED if not catalog.find(kind.api_version, kind.kind)]:
+        raise NavarchError(f"the hub does not serve {', '.join(missing)}; is it older than this command?")
+    return catalog
+
+
+async def read_present(reader: Reader) -> Present:
+    try:
+        hub_id = await stored_hub_id(reader.client)
+    except ApiError as error:
+        if not is_forbidden(error):
+            raise
+        hub_id = None
+    return Present(Overlay(reader.catalog, reader), hub_id or UNKNOWN_HUB)
+
+
+@asynccontextmanager
+async def looking_at(client: Client, key: Key) -> AsyncIterator[tuple[Rehearsal, Present]]:
+    """A rehearsal that has decided one template, with members that say only what they really said."""
+    catalog, home = await hub_catalog(client), {key.namespace} - {""}
+    if (resource := catalog.preferred(key.group_kind)) is None:
+        raise NavarchError(f"the hub does not serve {key.group_kind}")
+    template = await client.get(resource, key.name, key.namespace)
+    with closing(Reader(client, catalog, home=home, focus=home)) as reader:
+        binding = await _binding_of(reader, key)
+        if template is None and binding is None:
+            raise NavarchError(f"the hub has no {key}")
+        others = _related_namespaces(binding) - home
+        with closing(Reader(client, catalog, home=home, focus=home | others)) as wider:
+            present = await read_present(wider if others else reader)
+            if template:
+                (wider if others else reader).seen.setdefault(key, template)
+            async with Rehearsal.of(present.overlay, present.hub_id) as rehearsal:
+                await rehearsal.consider([key])
+                yield rehearsal, present
+
+
+async def _binding_of(reader: Reader, key: Key) -> Binding | None:
+    kind = served.RESOURCE_BINDING if key.namespace else served.CLUSTER_RESOURCE_BINDING
+    stored = await reader.select(Query(resource_of(kind)))
+    namesakes = (load(Binding, each) for each in stored if each["spec"]["resource"]["name"] == key.name)
+    return next((each for each in namesakes if each.spec.resource.key == key), None)
+
+
+def _related_namespaces(binding: Binding | None) -> set[str]:
+    if binding is None:
+        return set()
+    related: Collection[str] = [each.namespace for each in binding.spec.required_by]
+    return {*related, *(each.namespace for each in binding.spec.dependencies)} - {""}
