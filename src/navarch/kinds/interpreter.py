@@ -9,7 +9,6 @@ from navarch.errors import NavarchError
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import Path
 
-
 RETRY_SECONDS = 5
 """A script can fail for no fault of the object, so a question that failed is asked again."""
 

@@ -1,0 +1,139 @@
+"""`navarch hub`, `join` and `unjoin`, by hand, on control planes that no `up` has joined."""
+
+import signal
+import subprocess
+import sys
+from base64 import b64encode
+
+import pytest
+
+from tests.support.copies import uid, wait_applied
+from tests.support.fleets import control_planes, navarch
+from tests.support.manifests import cluster, condition_of, config_map, propagation_policy, resource, unique
+from tests.support.waits import becomes, eventually
+
+HUB_ID = "blue"
+
+
+@pytest.fixture(scope="module")
+def planes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("membership")
+    with control_planes(folder, members=2) as started, (folder / "hub.log").open("w") as log:
+        flags = [
+            "--kubeconfig",
+            started.hub.kubeconfig,
+            "--hub-id",
+            HUB_ID,
+            "--cluster-failure-threshold",
+            "1",
+        ]
+        with subprocess.Popen([sys.executable, "-m", "navarch", "hub", *flags], stderr=log) as hub:
+            try:
+                yield started
+            finally:
+                hub.terminate()
+        assert hub.returncode == 0
+
+
+def join(planes, name, member, *flags):
+    return planes.navarch("join", name, "--cluster-kubeconfig", member.kubeconfig, *flags)
+
+
+def accounts(member):
+    listed = member.list(resource("v1", "ServiceAccount", "", "kube-system"))
+    return [each["metadata"]["name"] for each in listed if HUB_ID in each["metadata"]["name"]]
+
+
+def credentials(name):
+    return resource("v1", "Secret", name, "karmada-cluster")
+
+
+def readiness(planes, name):
+    return condition_of(planes.hub.get(cluster(name)), "Ready")["status"]
+
+
+def deliver(planes, name):
+    template = config_map("default", unique("config"))
+    planes.hub.create(template, propagation_policy(template, clusters=[name]))
+    wait_applied(planes.hub, template)
+    return template
+
+
+def test_a_member_joins_is_refused_twice_and_leaves_its_copies_behind(planes):
+    hub, (first, second) = planes.hub, planes.members
+    where = "--labels", "tier=gold,env=prod", "--provider", "metal", "--region", "north", "--zones", "a,b"
+    assert join(planes, "one", first, *where).stdout == "cluster one joined\n"
+    joined = hub.get(cluster("one"))
+    assert joined["metadata"]["labels"] == {"tier": "gold", "env": "prod"}
+    assert [joined["spec"][field] for field in ("provider", "region", "zones")] == [
+        "metal",
+        "north",
+        ["a", "b"],
+    ]
+    assert joined["status"]["kubernetesVersion"].startswith("v1.34")
+    assert "apps/v1" in [each["groupVersion"] for each in joined["status"]["apiEnablements"]]
+    assert hub.get(credentials("one"))["data"].keys() == {"token", "caBundle"}
+    assert hub.get(credentials("one-impersonator"))["data"].keys() == {"token"}
+    assert accounts(first) == ["navarch-blue", "navarch-blue-impersonator"]
+
+    refusals = {
+        "already joined, as one": ("two", first),
+        "taken by another cluster": ("one", second),
+        "hub itself": ("self", hub),
+        "Not_A_Name": ("Not_A_Name", second),
+    }
+    for words, (name, member) in refusals.items():
+        refused = join(planes, name, member)
+        assert (refused.returncode, words in refused.stderr) == (1, True), refused.stderr
+    assert [each["spec"] for each in hub.list(cluster(""))] == [hub.get(cluster("one"))["spec"]]
+    assert accounts(second) == []
+
+    template = deliver(planes, "one")
+    kept = uid(first, template)
+    assert planes.navarch("unjoin", "one").stdout == "cluster one unjoined\n"
+    assert (uid(first, template), "labels" in first.get(template)["metadata"]) == (kept, False)
+    assert hub.list(cluster("")) == hub.list(credentials("")) == []
+    becomes(lambda: accounts(first), [])
+
+
+def test_a_rotated_secret_is_picked_up_and_purge_removes_the_copies(planes):
+    hub, member = planes.hub, planes.members[0]
+    assert join(planes, "rotating", member).returncode == 0
+    template = deliver(planes, "rotating")
+    hub.patch(credentials("rotating"), {"data": {"token": b64encode(b"expired").decode()}})
+    becomes(lambda: readiness(planes, "rotating"), "False")
+    hub.patch(template, {"data": {"greeting": "while away"}})
+    token = member.kubectl("-n", "kube-system", "create", "token", f"navarch-{HUB_ID}").stdout
+    hub.patch(credentials("rotating"), {"data": {"token": b64encode(token.encode()).decode()}})
+    becomes(lambda: member.get(template)["data"], {"greeting": "while away"})
+    becomes(lambda: readiness(planes, "rotating"), "True")
+    assert planes.navarch("unjoin", "rotating", "--purge").returncode == 0
+    assert member.get(template) is None
+
+
+def test_a_dead_member_needs_force_which_lists_what_is_left(planes):
+    assert join(planes, "doomed", planes.members[1]).returncode == 0
+    template = deliver(planes, "doomed")
+    planes.stop("member2-apiserver", signal.SIGKILL)
+    assert "--force" in planes.navarch("unjoin", "doomed", "--wait", 1).stderr
+    forced = planes.navarch("unjoin", "doomed", "--force")
+    assert forced.returncode == 0
+    assert f"ConfigMap default/{template['metadata']['name']}" in forced.stdout
+    assert planes.hub.get(cluster("doomed")) is None
+
+
+def test_a_cluster_with_nodes_is_refused_as_a_hub_untouched(planes):
+    member = planes.members[0]
+    member.create(resource("v1", "Node", unique("node")))
+    refused = navarch("hub", "--kubeconfig", member.kubeconfig)
+    assert (refused.returncode, "--allow-nodes" in refused.stderr) == (1, True)
+    assert member.list({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}) == []
+
+
+def test_the_hub_waits_for_its_api_server(planes, tmp_path):
+    planes.stop("hub-apiserver", signal.SIGKILL)
+    command = [sys.executable, "-m", "navarch", "hub", "--kubeconfig", planes.hub.kubeconfig]
+    with (tmp_path / "log").open("w") as log, subprocess.Popen(command, stderr=log) as waiting:
+        eventually(lambda: "waiting for the API server" in (tmp_path / "log").read_text())
+        assert waiting.poll() is None
+        waiting.terminate()

@@ -1,0 +1,43 @@
+"""Namespaces follow by themselves, and take nothing of a member's with them when they go."""
+
+from tests.support.copies import holders, uid, wait_applied, wait_for_condition
+from tests.support.manifests import (
+    binding_of,
+    config_map,
+    deployment,
+    labelled,
+    namespace_named,
+    propagation_policy,
+    secret,
+    service,
+    unique,
+)
+from tests.support.waits import becomes
+
+
+def test_a_namespace_is_deleted_only_where_navarch_made_it_and_nothing_foreign_is_inside(hub, members):
+    name = unique("going")
+    space, shop, front = namespace_named(name), deployment(name), service(name)
+    had_it = members[2].create(space)["metadata"]["uid"]
+    hub.create(space, shop, front, propagation_policy(shop, front))
+    wait_applied(hub, space, shop, front)
+    local = members[1].create(secret(name, "local"))
+    hub.delete(space)
+    hub.wait_gone(binding_of(space))
+    assert holders(members, space) == ["member2", "member3"]
+    assert holders(members, shop) == holders(members, front) == []
+    assert (uid(members[1], local), uid(members[2], space)) == (local["metadata"]["uid"], had_it)
+    assert "navarch.io/hub" not in members[1].get(space)["metadata"]["labels"]
+    for member in members[1:]:
+        member.delete(space)
+
+
+def test_a_namespace_can_opt_out_and_its_objects_say_what_they_lack(hub, members):
+    skip, name = "namespace.karmada.io/skip-auto-propagation", unique("stays")
+    space, template = labelled(namespace_named(name), {skip: "True"}), config_map(name)
+    hub.create(space, template, propagation_policy(template, clusters=["member1"]))
+    wait_for_condition(hub, template, "FullyApplied", "False", f'namespaces "{name}" not found')
+    assert holders(members, space) == []
+    hub.patch(space, {"metadata": {"labels": {skip: None}}})
+    becomes(lambda: holders(members, template), ["member1"])
+    hub.delete(space)

@@ -1,0 +1,77 @@
+"""Questions about one template's copies and binding."""
+
+from contextlib import contextmanager
+
+from tests.support.manifests import binding_of, cluster, condition_of
+from tests.support.waits import becomes
+
+
+def holders(members, template):
+    return [member.name for member in members if member.get(template)]
+
+
+def shares(members, template):
+    """Each holder's replicas."""
+    copies = {member.name: member.get(template) for member in members}
+    return {name: copy["spec"]["replicas"] for name, copy in copies.items() if copy}
+
+
+def uid(server, manifest):
+    return server.wait_for(manifest)["metadata"]["uid"]
+
+
+def image(server, workload):
+    return server.get(workload)["spec"]["template"]["spec"]["containers"][0]["image"]
+
+
+def set_image(server, workload, name):
+    change = {"op": "replace", "path": "/spec/template/spec/containers/0/image", "value": name}
+    return server.patch(workload, [change])
+
+
+def move(hub, policy, *clusters):
+    hub.patch(policy, {"spec": {"placement": {"clusterAffinity": {"clusterNames": list(clusters)}}}})
+
+
+def condition(hub, template, type_):
+    return condition_of(hub.get(binding_of(template)), type_)
+
+
+def wait_for_condition(hub, template, type_, status, saying=""):
+    __tracebackhide__ = True
+
+    def state():
+        found = condition(hub, template, type_)
+        words = f"{found.get('reason')}: {found.get('message', '')}"
+        return found["status"], saying if saying in words else words
+
+    becomes(state, (status, saying))
+
+
+def wait_applied(hub, *templates):
+    __tracebackhide__ = True
+    for template in templates:
+        wait_for_condition(hub, template, "FullyApplied", "True")
+
+
+@contextmanager
+def existing(server, *manifests):
+    """For cluster-scoped objects, which no namespace clears away."""
+    try:
+        yield server.create(*manifests)
+    finally:
+        server.delete(*manifests)
+
+
+@contextmanager
+def cluster_patched(hub, name, change, undo):
+    hub.patch(cluster(name), change)
+    try:
+        yield
+    finally:
+        hub.patch(cluster(name), undo)
+
+
+def tainted(hub, name, effect="NoExecute"):
+    taints = [{"key": "test", "effect": effect}]
+    return cluster_patched(hub, name, {"spec": {"taints": taints}}, {"spec": {"taints": None}})

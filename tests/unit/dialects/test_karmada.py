@@ -1,0 +1,78 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from navarch.api.model import load
+from navarch.api.propagation import PropagationPolicy
+from navarch.dialects.karmada import ClaimMarks, find_tenure
+from tests.support.manifests import annotated, config_map, labelled
+
+BY_KIND, BY_NAME = {}, {"name": "config"}
+BY_LABEL = {"labelSelector": {}}
+
+
+def policy(name, selector=BY_KIND, namespace="shop", **spec):
+    metadata = {"name": name, "namespace": namespace, "uid": f"uid-{name}"}
+    selectors = [{"apiVersion": "v1", "kind": "ConfigMap", **selector}]
+    return load(PropagationPolicy, {"metadata": metadata, "spec": {"resourceSelectors": selectors, **spec}})
+
+
+def held_by(holder):
+    claim = ClaimMarks.of(holder) if holder else ClaimMarks()
+    return annotated(labelled(config_map("shop"), claim.labels), claim.annotations)
+
+
+PREEMPTS = {"selector": BY_NAME, "preemption": "Always"}
+# The first policy holds the template already, if the flag says so.
+CASES = {
+    "priority beats precision": (False, [policy("a", BY_NAME), policy("b", priority=1)], "b"),
+    "a name beats labels": (False, [policy("a", BY_LABEL), policy("b", BY_NAME)], "b"),
+    "labels beat a kind": (False, [policy("a"), policy("b", BY_LABEL)], "b"),
+    "the smaller name wins a tie": (False, [policy("b"), policy("a")], "a"),
+    "namespaced beats cluster-wide": (False, [policy("a", namespace="", priority=9), policy("b")], "b"),
+    "another namespace's policy sees nothing": (False, [policy("a", namespace="other")], None),
+    "any version matches": (False, [policy("a", {"apiVersion": "v2"})], "a"),
+    "a claim sticks": (True, [policy("a"), policy("b", priority=9)], "a"),
+    "a claim ends with its match": (True, [policy("a", {"name": "other"}), policy("b")], "b"),
+    "preemption needs a higher priority": (True, [policy("a"), policy("b", **PREEMPTS)], "a"),
+    "a higher priority preempts": (True, [policy("a"), policy("b", priority=1, **PREEMPTS)], "b"),
+    "namespaced preempts cluster-wide": (
+        True,
+        [policy("a", namespace="", priority=9), policy("b", **PREEMPTS)],
+        "b",
+    ),
+    "cluster-wide never preempts namespaced": (
+        True,
+        [policy("a"), policy("b", namespace="", priority=9, **PREEMPTS)],
+        "a",
+    ),
+}
+
+
+@pytest.mark.parametrize(("held", "policies", "winner"), CASES.values(), ids=CASES)
+def test_who_holds_a_template(held, policies, winner):
+    found = find_tenure(held_by(policies[0] if held else None), None, policies).policy
+    assert (found and found.metadata.name) == winner
+
+
+@given(st.permutations([policy("a"), policy("b", BY_NAME), policy("c", namespace=""), policy("d", BY_NAME)]))
+def test_the_order_of_policies_does_not_matter(policies):
+    tenure = find_tenure(held_by(None), None, policies)
+    assert (tenure.policy.metadata.name, len(tenure.verdicts)) == ("b", 4)
+
+
+@pytest.mark.parametrize(
+    ("edit", "dormant"),
+    [
+        ({}, True),
+        ({"status": {"seen": 1}}, True),
+        ({"data": {"greeting": "edited"}}, False),
+    ],
+)
+def test_a_lazy_policy_remembers_the_template_that_it_waits_on(edit, dormant):
+    lazy = policy("lazy", activationPreference="Lazy")
+    waiting = find_tenure(held_by(None), None, [lazy])
+    marks = waiting.template_patch(held_by(None))["metadata"]
+    template = annotated(labelled(held_by(None), marks["labels"]), marks["annotations"])
+    assert waiting.template_patch(template) is None
+    assert find_tenure(template | edit, None, [lazy]).dormant is dormant
