@@ -1,0 +1,143 @@
+"""What the ResourceRegistries ask for, kept from every member that they name."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from navarch.api import served
+from navarch.api.registries import ResourceRegistry
+from navarch.hub.reach import Reach
+from navarch.hub.search.feed import Feed, Kind, within
+from navarch.hub.search.shelf import Room, Shelf
+from navarch.hub.signals import Signal
+from navarch.hub.state import HubState
+from navarch.hub.store import Store
+from navarch.kube import Resource
+from navarch.objects.identity import SECRET, GroupKind
+from navarch.plan.affinity import matches
+
+_LOADING_WAIT = 3.0
+
+
+@dataclass(frozen=True)
+class _Source:
+    """A change in any of this calls for reading the member afresh."""
+
+    namespaces: frozenset[str]
+    reach: Reach | None
+    ready: bool
+
+
+@dataclass
+class _Supply:
+    source: _Source
+    feeds: list[Feed]
+    tasks: list[asyncio.Task[None]]
+
+    def problem(self, namespace: str) -> str:
+        feeds = [feed for feed in self.feeds if not namespace or feed.namespace in ("", namespace)]
+        if not feeds:
+            return ""
+        if self.source.reach is None:
+            return "it is not connected to the hub"
+        unready = "" if self.source.ready else "it is not Ready"
+        return next((feed.problem for feed in feeds if feed.problem), unready)
+
+
+@dataclass
+class Stock:
+    """One kind: its objects, and where they come from."""
+
+    kind: Kind
+    shelf: Shelf
+    resource: Resource | None
+    """Unknown until the hub or some member is seen to serve the kind."""
+    supplies: dict[str, _Supply] = field(default_factory=dict)
+
+    def coverage(self) -> dict[str, list[str]]:
+        """The namespaces that are cached from each cluster. An empty name stands for all."""
+        return {cluster: sorted(each.source.namespaces) for cluster, each in self.supplies.items()}
+
+    def problems(self, namespace: str = "") -> dict[str, str]:
+        found = ((cluster, supply.problem(namespace)) for cluster, supply in sorted(self.supplies.items()))
+        return {cluster: problem for cluster, problem in found if problem}
+
+
+class Cache:
+    def __init__(self, state: HubState, *, allow_secrets: bool, limit: int) -> None:
+        self.registries = Store(state.client, served.RESOURCE_REGISTRY)
+        self.stocks: dict[Kind, Stock] = {}
+        self.changed = Signal[[]]()
+        """What is cached, or how well, has changed."""
+        self._state, self._allow_secrets, self._room = state, allow_secrets, Room(limit)
+        self._outdated = asyncio.Event()
+        self._tasks = asyncio.TaskGroup()
+        for signal in (self.registries.indexed, state.fleet.reshaped, state.reaches.changed):
+            signal.connect(lambda *_: self._outdated.set())
+
+    def refuses(self, kind: Kind) -> bool:
+        return GroupKind.of(*kind) == SECRET and not self._allow_secrets
+
+    def clusters(self, registry: ResourceRegistry | None = None) -> list[str]:
+        affinity, candidates = registry.spec.target_cluster if registry else None, self._state.fleet.candidates
+        return sorted(name for name, each in candidates.items() if matches(affinity, each.cluster))
+
+    async def loaded(self, stocks: Iterable[Stock]) -> None:
+        """Give feeds that have just started a moment. Those that need longer make a warning."""
+        supplies = [each for stock in stocks for each in stock.supplies.values() if each.source.ready]
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LOADING_WAIT):
+                for feed in (feed for supply in supplies if supply.tasks for feed in supply.feeds):
+                    await feed.tried.wait()
+
+    async def run(self) -> None:
+        async with self._tasks:
+            while await self._outdated.wait():
+                self._outdated.clear()
+                self._replan()
+                self.changed()
+
+    def _wishes(self) -> Iterator[tuple[Kind, str, list[str]]]:
+        for registry in self.registries.values():
+            clusters = self.clusters(registry)
+            for selector in registry.spec.resource_selectors:
+                if not self.refuses(kind := Kind(selector.api_version, selector.kind)):
+                    yield kind, selector.namespace, clusters
+
+    def _replan(self) -> None:
+        wanted: dict[Kind, dict[str, set[str]]] = {}
+        for kind, namespace, clusters in self._wishes():
+            sources = wanted.setdefault(kind, {})
+            for cluster in clusters:
+                sources.setdefault(cluster, set()).add(namespace)
+        for kind in wanted.keys() - self.stocks.keys():
+            self.stocks[kind] = Stock(kind, Shelf(self._room), self._state.templates.catalog.find(*kind))
+        for kind, stock in list(self.stocks.items()):
+            sources = wanted.get(kind, {})
+            for cluster in sources.keys() | stock.supplies.keys():
+                self._resupply(stock, cluster, sources.get(cluster, set()))
+            if kind not in wanted:
+                self.stocks.pop(kind).shelf.close()
+
+    def _resupply(self, stock: Stock, cluster: str, wanted: set[str]) -> None:
+        namespaces = frozenset({""} if "" in wanted else wanted)
+        source = _Source(namespaces, self._state.reaches.get(cluster), self._state.fleet.is_ready(cluster))
+        if old := stock.supplies.get(cluster):
+            if old.source == source:
+                return
+            for task in stock.supplies.pop(cluster).tasks:
+                task.cancel()
+            for place in [place for place in stock.shelf.entries if place.cluster == cluster]:
+                if not any(within(place, namespace) for namespace in namespaces):
+                    stock.shelf.remove(place)
+        if not namespaces:
+            return
+
+        def fed() -> None:
+            stock.resource = next((feed.resource for feed in feeds if feed.resource), stock.resource)
+            self.changed()
+
+        feeds = [Feed(stock.shelf, stock.kind, cluster, namespace, fed) for namespace in sorted(namespaces)]
+        tasks = [self._tasks.create_task(feed.run(source.reach.client)) for feed in feeds if source.reach]
+        stock.supplies[cluster] = _Supply(source, feeds, tasks)
