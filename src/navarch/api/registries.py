@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from navarch.api.conditions import Condition
 from navarch.api.fields import MAX_SELECTORS, Name
-from navarch.api.model import Metadata, Model
+from navarch.api.model import Metadata, Model, Unsupported
 from navarch.api.selectors import ClusterAffinity
 
 
@@ -28,6 +28,8 @@ class RegistrySpec(Model, frozen=True, kw_only=True):
     """The members."""
     resource_selectors: Annotated[tuple[CachedKind, ...], Meta(max_length=MAX_SELECTORS)]
     """The kinds."""
+
+    unsupported = (Unsupported("backendStore", "search keeps its cache in the hub's memory"),)
 
 
 class RegistryStatus(Model, frozen=True, kw_only=True):

@@ -10,12 +10,11 @@ import typer
 
 from navarch.cli.options import Context, Kubeconfig, on_hub, split_commas
 from navarch.errors import NavarchError
-from navarch.hub.gateway import proxy_path
-from navarch.hub.gateway.kubeconfig import proxy_kubeconfig
+from navarch.hub.gateway.kubeconfig import hub_user, proxy_kubeconfig
 from navarch.hub.membership import CLUSTERS
 from navarch.hub.search.lookup import Findings, Question, cluster_of, look_up
 from navarch.hub.search.tables import align
-from navarch.kube import ApiError, Client
+from navarch.kube import ApiError, Client, Connection
 from navarch.objects.documents import dump_yaml
 
 commands = typer.Typer()
@@ -45,16 +44,17 @@ def print_kubeconfig(
     if not re.fullmatch(r"[a-z0-9][-a-z0-9.]{0,252}", name):
         raise NavarchError(f"{name!r} is not the name of a cluster")
 
-    async def check(hub: Client) -> None:
+    async def checked(hub: Client) -> Connection:
         try:
             if await hub.get(CLUSTERS, name) is None:
                 raise NavarchError(f"there is no cluster named {name}")
         except ApiError as error:
             if error.code != 403:  # Using the proxy needs no right to read Clusters.
                 raise
+        return hub.transport.connection
 
-    on_hub(kubeconfig, context, check)
-    _print_document(proxy_kubeconfig(kubeconfig, context, name, proxy_path(name), namespace), output)
+    hub = on_hub(kubeconfig, context, checked)
+    _print_document(proxy_kubeconfig(hub, hub_user(hub, kubeconfig, context), name, namespace), output)
 
 
 @commands.command()
@@ -71,7 +71,9 @@ def get(
         list[str] | None, typer.Option("--cluster", "--clusters", help="Only these, comma-separated.")
     ] = None,
     output: Annotated[Output | None, typer.Option("--output", "-o", help="Default: a table.")] = None,
-    no_headers: Annotated[bool, typer.Option("--no-headers", help="Leave out the table's first line.")] = False,
+    no_headers: Annotated[
+        bool, typer.Option("--no-headers", help="Leave out the table's first line.")
+    ] = False,
     timeout: Annotated[
         float, typer.Option(min=0, help="Seconds to wait for a member's first answer.")
     ] = Question.seconds,
@@ -100,7 +102,9 @@ def get(
     if name and not findings.rows:
         raise NavarchError(f'{findings.resource.plural} "{name}" not found')
     if output in (Output.JSON, Output.YAML):
-        _print_document({"apiVersion": "v1", "kind": "List", "items": [row.obj for row in findings.rows]}, output)
+        _print_document(
+            {"apiVersion": "v1", "kind": "List", "items": [row.obj for row in findings.rows]}, output
+        )
     elif not findings.rows:
         print("No resources found", file=sys.stderr)
     elif output == Output.NAME:
@@ -115,8 +119,8 @@ def _table(findings: Findings, everywhere: bool, *, wide: bool) -> list[list[obj
     by_name = {column.name: column for columns in layouts for column in columns}
     shown = tuple(column for column in by_name.values() if wide or not column.priority)
     place = ["namespace"] if everywhere and findings.resource.namespaced else []
-    titles = ["cluster", *place, *(column.name for column in shown)]
-    return [[title.upper() for title in titles]] + [
+    titles: list[object] = [title.upper() for title in ("cluster", *place, *(each.name for each in shown))]
+    return [titles] + [
         [cluster_of(row), *(row.obj["metadata"][key] for key in place), *align(row.cells, row.columns, shown)]
         for row in findings.rows
     ]

@@ -33,6 +33,12 @@ def hub(
     proxy_system_names: Annotated[
         str, typer.Option(help="The system: users and groups that the proxy passes on. * is a wildcard.")
     ] = ",".join(HubOptions.proxy_system_names),
+    search_secrets: Annotated[
+        bool, typer.Option("--search-secrets", help="Let a ResourceRegistry cache Secrets.")
+    ] = False,
+    search_cache_mib: Annotated[
+        int, typer.Option(min=1, help="The most memory that search may cache objects in.")
+    ] = HubOptions.search_cache_mib,
     log_level: Annotated[LogLevel, typer.Option(help="The least severe messages to log.")] = LogLevel.INFO,
 ) -> None:
     """Run the control plane against a dedicated API server."""
@@ -45,6 +51,8 @@ def hub(
         if gateway_advertise
         else None,
         proxy_system_names=tuple(split_commas([proxy_system_names])),
+        search_secrets=search_secrets,
+        search_cache_mib=search_cache_mib,
     )
 
     async def run() -> None:

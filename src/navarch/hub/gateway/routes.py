@@ -12,6 +12,7 @@ from navarch.hub.gateway import GROUP, PREFIX, VERSION
 from navarch.hub.gateway.callers import Caller
 from navarch.hub.gateway.proxy import Proxy
 from navarch.hub.gateway.refusals import RefusalError
+from navarch.hub.search.api import Search
 from navarch.kube import Client, Resource
 
 _URL = re.compile(rf"{re.escape(PREFIX)}/(clusters|search)/([-a-z0-9.]+)/(link|proxy)(/.*)?")
@@ -28,8 +29,8 @@ _REMEMBER_SECONDS, _REMEMBER_AT_MOST = 60.0, 1024
 
 
 class Routes:
-    def __init__(self, client: Client, agents: Agents, proxy: Proxy) -> None:
-        self._client, self._agents, self._proxy = client, agents, proxy
+    def __init__(self, client: Client, agents: Agents, proxy: Proxy, search: Search) -> None:
+        self._client, self._agents, self._proxy, self._search = client, agents, proxy, search
         self._allowed_until: dict[bytes, float] = {}
 
     async def serve(self, request: web.Request, caller: Caller) -> web.StreamResponse:
@@ -44,6 +45,9 @@ class Routes:
             case "clusters", cluster, "proxy", rest:
                 await self._authorize(request, caller, "clusters", cluster)
                 return await self._proxy.serve(request, caller, cluster, rest or "/")
+            case "search", "cache", "proxy", rest:
+                await self._authorize(request, caller, "search", "cache")
+                return await self._search.serve(request, rest)
         raise RefusalError(404, "the gateway serves no such path")
 
     async def _authorize(self, request: web.Request, caller: Caller, resource: str, name: str) -> None:

@@ -18,7 +18,6 @@ from navarch.hub.search.shelf import Entry, ExpiredError
 from navarch.hub.search.views import view_for
 from navarch.kube import Client, Resource
 from navarch.kube.client import JSON
-from navarch.objects.identity import GroupKind
 
 _OBJECTS = re.compile(r"/(?:api/(v1)|apis/([^/]+/[^/]+))(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?/?")
 _DETAILED_WARNINGS, _NAMES_IN_A_WARNING = 20, 100
@@ -81,7 +80,9 @@ class Search:
         for stock in stocks:
             if stock.resource and stock.resource.plural == plural:
                 return stock, stock.resource
-        if silent := {at: why for stock in stocks if not stock.resource for at, why in stock.problems().items()}:
+        if silent := {
+            at: why for stock in stocks if not stock.resource for at, why in stock.problems().items()
+        }:
             raise RefusalError(503, f"cannot tell whether there are {plural}: {_listed(silent)}")
         if plural == "secrets" and self._cache.refuses(Kind(api_version, "Secret")):
             raise RefusalError(403, "Secrets are cached only if the hub runs with --search-secrets")
@@ -109,7 +110,9 @@ async def _the_one(stock: Stock, query: Query, wanted: str, problems: Mapping[st
         return entries[0]
     if entries:
         clusters = ", ".join(sorted({entry.place.cluster for entry in entries}))
-        raise RefusalError(409, f"{wanted} is on {clusters}; list them with a field selector on metadata.name")
+        raise RefusalError(
+            409, f"{wanted} is on {clusters}; list them with a field selector on metadata.name"
+        )
     if problems:
         raise RefusalError(503, f"cannot tell whether {wanted} exists: {_listed(problems)}")
     raise RefusalError(404, f"{wanted} not found")

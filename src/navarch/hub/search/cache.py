@@ -80,7 +80,10 @@ class Cache:
         return GroupKind.of(*kind) == SECRET and not self._allow_secrets
 
     def clusters(self, registry: ResourceRegistry | None = None) -> list[str]:
-        affinity, candidates = registry.spec.target_cluster if registry else None, self._state.fleet.candidates
+        affinity, candidates = (
+            registry.spec.target_cluster if registry else None,
+            self._state.fleet.candidates,
+        )
         return sorted(name for name, each in candidates.items() if matches(affinity, each.cluster))
 
     async def loaded(self, stocks: Iterable[Stock]) -> None:

@@ -1,4 +1,4 @@
-"""One question to the whole fleet: the cache answers for the clusters that it covers, and the rest are asked."""
+"""One question to the whole fleet: the cache answers for the clusters it covers, the rest are asked."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable
@@ -97,7 +97,9 @@ class _Lookup:
             coverage = await search.call("GET", "/coverage")
         except ApiError as error:
             if error.code != 403:
-                raise NavarchError(f"the hub's gateway does not answer; is the hub running? ({error})") from None
+                raise NavarchError(
+                    f"the hub's gateway does not answer; is the hub running? ({error})"
+                ) from None
             clusters = await self._hub.list(CLUSTERS, metadata_only=True)
             return [cluster["metadata"]["name"] for cluster in clusters], None, set()
         resource = resolve(self._question.kind, await discover(search))
@@ -137,7 +139,9 @@ class _Lookup:
             findings.warnings += [text for text in page.warnings if text not in findings.warnings]
             for columns, cells, obj in page.rows:
                 at = columns.index(CLUSTER_COLUMN)
-                findings.rows.append(Row(columns[:at] + columns[at + 1 :], [*cells[:at], *cells[at + 1 :]], obj))
+                findings.rows.append(
+                    Row(columns[:at] + columns[at + 1 :], [*cells[:at], *cells[at + 1 :]], obj)
+                )
 
     async def _read_member(self, findings: Findings, cluster: str) -> None:
         (member, catalog), question, wanted = self._catalogs[cluster], self._question, findings.resource

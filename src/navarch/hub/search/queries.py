@@ -82,7 +82,9 @@ def continue_token(version: int, after: Place) -> str:
 
 def _resume(token: str) -> tuple[int, Place]:
     try:
-        form, version, after = msgspec.json.decode(base64.urlsafe_b64decode(token), type=tuple[int, int, Place])
+        form, version, after = msgspec.json.decode(
+            base64.urlsafe_b64decode(token), type=tuple[int, int, Place]
+        )
     except ValueError:
         form = None
     if form != _TOKEN_FORMAT:

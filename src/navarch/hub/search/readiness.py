@@ -31,7 +31,9 @@ class Readiness:
         if (registry := self._cache.registries.get(name)) is None or (ready := self._judge(registry)) is None:
             return
         before = registry.status.conditions
-        conditions = stamp([replace(ready, observed_generation=registry.metadata.generation)], before, utc_now())
+        conditions = stamp(
+            [replace(ready, observed_generation=registry.metadata.generation)], before, utc_now()
+        )
         if conditions == before:
             return
         # Agents take a while to find a restarted hub, and that is no news.
@@ -44,7 +46,8 @@ class Readiness:
 
     def _judge(self, registry: ResourceRegistry) -> Condition | None:
         """None while it is too early to tell."""
-        clusters, problems, unknown = self._cache.clusters(registry), {}, []
+        clusters, unknown = self._cache.clusters(registry), []
+        problems: dict[str, str] = {}
         for selector in registry.spec.resource_selectors:
             if self._cache.refuses(kind := Kind(selector.api_version, selector.kind)):
                 message = "Secrets are left out, since the hub does not run with --search-secrets"

@@ -31,7 +31,12 @@ _SELECTABLE = {
     "Job": ["status.successful"],
     "Namespace": ["status.phase"],
     "Node": ["spec.unschedulable"],
-    "Pod": [*(f"spec.{each}" for each in _POD_SPEC), "status.nominatedNodeName", "status.phase", "status.podIP"],
+    "Pod": [
+        *(f"spec.{each}" for each in _POD_SPEC),
+        "status.nominatedNodeName",
+        "status.phase",
+        "status.podIP",
+    ],
     "ReplicaSet": ["status.replicas"],
     "ReplicationController": ["status.replicas"],
     "Secret": ["type"],
@@ -105,7 +110,9 @@ def _label_test(term: str) -> LabelTest:
     if found["absent"]:
         return LabelTest(found["absent"], "absent")
     if found["sign"]:
-        return LabelTest(found["key"], "notin" if found["sign"] == "!=" else "in", frozenset({found["value"] or ""}))
+        return LabelTest(
+            found["key"], "notin" if found["sign"] == "!=" else "in", frozenset({found["value"] or ""})
+        )
     if found["order"]:
         return LabelTest(found["key"], found["order"], frozenset({found["number"]}))
     return LabelTest(found["key"], found["set"] or "present", values)

@@ -101,7 +101,7 @@ class Shelf:
         self._room.take(-sum(map(_size, self.entries.values())))
         self.entries.clear()
         self._history.clear()
-        self.version = self._oldest = self.version + 1
+        self._oldest = self.version + 1
         self._wake()
 
     def since(self, version: int) -> list[Change]:

@@ -55,9 +55,12 @@ def align(cells: Sequence[object], columns: Columns, wanted: Columns) -> list[ob
 
 def age(elapsed: timedelta) -> str:
     seconds = max(int(elapsed.total_seconds()), 0)
-    first, *rest = next((units for below, units in (*_PRECISION, *_LONG_PRECISION) if seconds < below), "y")
+    units = next((units for below, units in (*_PRECISION, *_LONG_PRECISION) if seconds < below), "y")
+    first, rest = units[0], units[1:]
     whole, left = divmod(seconds, _UNITS[first])
-    return f"{whole}{first}" + "".join(f"{left // _UNITS[unit]}{unit}" for unit in rest if left >= _UNITS[unit])
+    return f"{whole}{first}" + "".join(
+        f"{left // _UNITS[unit]}{unit}" for unit in rest if left >= _UNITS[unit]
+    )
 
 
 class TableReader:
@@ -104,7 +107,9 @@ class TableReader:
             return [Row(PLAIN_COLUMNS, [obj["metadata"]["name"], None], obj | identity) for obj in objects]
         if definitions := content.get("columnDefinitions"):  # A watch states them only once.
             self.columns = msgspec.convert(definitions, Columns)
-        return [Row(self.columns, row["cells"], row["object"] | identity) for row in content.get("rows") or ()]
+        return [
+            Row(self.columns, row["cells"], row["object"] | identity) for row in content.get("rows") or ()
+        ]
 
 
 def _decode(data: bytes) -> Obj:

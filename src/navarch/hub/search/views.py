@@ -55,7 +55,9 @@ class Table(Objects):
         cells = align(entry.cells, entry.columns, self._columns)
         if created := metadata.get("creationTimestamp"):  # The member's own figure is as old as the entry.
             now = age(utc_now() - datetime.fromisoformat(created))
-            cells = [now if at.name == "Age" else cell for at, cell in zip(self._columns, cells, strict=False)]
+            cells = [
+                now if at.name == "Age" else cell for at, cell in zip(self._columns, cells, strict=False)
+            ]
         partial = {"apiVersion": _META, "kind": "PartialObjectMetadata", "metadata": metadata}
         included = {"Object": msgspec.Raw(entry.json), "None": None}.get(self._include, partial)
         return {"cells": [*cells[:1], entry.place.cluster, *cells[1:]], "object": included}
