@@ -139,11 +139,8 @@ class Client:
     ) -> Obj:
         """Server-side apply, taking fields from other managers by force."""
         query = {"fieldManager": self.manager, "force": "true"} | ({"dryRun": "All"} if dry_run else {})
-        text = _UNSAFE_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", msgspec.json.encode(obj).decode())
-        path = _path_of(resource, obj, subresource)
-        return await self.call(
-            "PATCH", path, text.encode(), query=query, media="application/apply-patch+yaml"
-        )
+        path, body = _path_of(resource, obj, subresource), apply_body(obj)
+        return await self.call("PATCH", path, body, query=query, media="application/apply-patch+yaml")
 
     async def patch(
         self,
@@ -169,6 +166,11 @@ class Client:
             await self.call("DELETE", resource.path(namespace, name), msgspec.json.encode(options))
         except NotFoundError:
             return
+
+
+def apply_body(obj: Obj) -> bytes:
+    text = msgspec.json.encode(obj).decode()
+    return _UNSAFE_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode()
 
 
 def _path_of(resource: Resource, obj: Obj, subresource: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from navarch.api.served import SERVED
 from navarch.hub.store import resource_of
 from navarch.kube import Catalog, Resource
-from navarch.objects.identity import GroupKind, Obj
+from navarch.objects.identity import Obj
 
 _VERBS = frozenset({"create", "delete", "get", "list", "patch", "update", "watch"})
 
@@ -94,10 +94,6 @@ def preferring(catalog: Catalog, resources: Iterable[Resource]) -> Catalog:
     for resource in resources:
         kinds[resource.group_kind] = tuple(sorted(kinds[resource.group_kind], key=resource.__ne__))
     return Catalog(kinds, catalog.failed)
-
-
-def without(catalog: Catalog, group_kind: GroupKind) -> Catalog:
-    return Catalog({kind: each for kind, each in catalog.kinds.items() if kind != group_kind}, catalog.failed)
 
 
 def discovery_document(catalog: Catalog) -> Obj:

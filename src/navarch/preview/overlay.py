@@ -16,6 +16,7 @@ from navarch.kube import Catalog, Client, ConflictError, NotFoundError, Resource
 from navarch.kube.client import JSON
 from navarch.objects.clock import format_time, utc_now
 from navarch.objects.identity import Key, Obj
+from navarch.objects.pointers import dig
 from navarch.preview.catalogs import discovery_document
 from navarch.preview.merging import merged
 from navarch.preview.reader import Query, Reader, is_forbidden
@@ -69,6 +70,10 @@ class Overlay(Client):
                 metadata["generation"] = generation + (old.get("spec") != obj.get("spec"))
         is_done = metadata.get("deletionTimestamp") and not metadata.get("finalizers")
         return self._announce(obj | {"metadata": metadata}, gone=bool(is_done))
+
+    def remove(self, key: Key) -> None:
+        """Delete an object as a server does: finalizers hold it."""
+        (self.condemn if dig(self.peek(key), "metadata", "finalizers") else self.erase)(key)
 
     def condemn(self, key: Key) -> None:
         """Mark an object as being deleted."""
@@ -193,7 +198,7 @@ class Overlay(Client):
         key = Key(*resource.group_kind, namespace, name)
         if old := self.peek(key):
             _check_version(old, version)
-            (self.condemn if old["metadata"].get("finalizers") else self.erase)(key)
+            self.remove(key)
 
     def _existing(self, key: Key) -> Obj:
         if (obj := self.peek(key)) is None:

@@ -6,6 +6,8 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
+from msgspec.structs import replace
+
 from navarch.dialects.karmada import Tenure
 from navarch.errors import NavarchError
 from navarch.hub import situations
@@ -13,9 +15,11 @@ from navarch.hub.controllers import Controllers
 from navarch.hub.rebalancers import Rebalancers
 from navarch.hub.state import HubState
 from navarch.member.consult import consult
+from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key
 from navarch.plan.decision import Decision, decide
 from navarch.plan.situation import Situation
+from navarch.plan.status import binding_status
 from navarch.preview.couriers import Courier, Delivery, Progress
 from navarch.preview.overlay import Overlay
 
@@ -84,6 +88,15 @@ class Rehearsal:
         key, message = min(failures.items())
         raise NavarchError(f"cannot work out what becomes of {key}: {message}")
 
+    async def record_statuses(self) -> None:
+        """Write down what the members said, for a later rehearsal to start from."""
+        state = self.state
+        for key, outlook in list(state.outlooks.items()):
+            if binding := state.bindings.of(key):
+                reports = state.dispatch.reports(key)
+                status = binding_status(binding, outlook, reports, state.fleet.is_ready, utc_now())
+                await state.bindings.store.save(replace(binding, status=status), "status")
+
     async def situation(self, key: Key) -> Situation:
         """What the placer would go by now."""
         found = await situations.find_template(self.state, key)
@@ -134,9 +147,6 @@ class Rehearsal:
             await asyncio.sleep(0)
             turns = turns + 1 if is_idle() and activity == self.overlay.activity else 0
             await self._until(is_idle, deadline)
-        if self.state.templates.catalog != self.overlay.catalog:
-            await self._until(lambda: self.state.templates.catalog == self.overlay.catalog)
-            await self._until_quiet(working=working)
 
     async def _until(self, holds: Callable[[], bool], deadline: float | None = None) -> None:
         deadline = deadline or time.monotonic() + _LONGEST_SECONDS

@@ -1,0 +1,174 @@
+"""The difference that a proposal makes to each member. Pure."""
+
+from collections.abc import Iterable, Mapping
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from navarch.api.delivery import Action, Intent
+from navarch.member.occupants import is_container
+from navarch.objects.identity import SECRET, Key, Obj
+from navarch.objects.pointers import Path
+from navarch.plan.status import PENDING
+from navarch.preview.diffs import diff, substance
+from navarch.preview.fates import Fate, Outcome
+
+Verb = Literal["create", "update", "delete"]
+
+_UNKNOWN = "the copy was held, so the hub does not know just what it has now"
+_CONTAINER = "only if Navarch made it there, and nothing foreign is inside"
+_RELEASED = "the copy stays, and is no longer managed"
+
+
+class Replicas(Struct, frozen=True):
+    before: int | None
+    after: int | None
+
+
+class Change(Struct, frozen=True, kw_only=True, rename="camel"):
+    cluster: str
+    action: Verb
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    replicas: Replicas | None = None
+    waits: str = ""
+    """Why it does not happen at once, or if it is held, why not at all."""
+    note: str = ""
+    diff: str = ""
+
+    @property
+    def title(self) -> str:
+        return str(Key("", self.kind, self.namespace, self.name))
+
+
+class Remark(NamedTuple):
+    message: str
+    key: Key
+    cluster: str = ""
+
+
+class Comparison:
+    def __init__(self, before: Mapping[Key, Outcome], after: Mapping[Key, Outcome]) -> None:
+        self.changes: list[Change] = []
+        self.held: list[Change] = []
+        self.remarks: list[Remark] = []
+        self._diffs: dict[tuple[bytes, bytes], str] = {}
+        for key, new in after.items():
+            old = before.get(key, Outcome())
+            if new.scheduled and new.scheduled.status != "True" and new.scheduled != old.scheduled:
+                self.remarks.append(Remark(f"cannot be scheduled: {new.scheduled.message}", key))
+            for cluster, fate in new.fates.items():
+                self._compare(key, cluster, old.fates.get(cluster), fate, new.member_fields)
+            self._diffs.clear()
+
+    def _compare(self, key: Key, cluster: str, old: Fate | None, new: Fate, fields: tuple[Path, ...]) -> None:
+        if new.intent.action is Action.RELEASE and (old is None or old.intent.action is not Action.RELEASE):
+            self.remarks.append(Remark(_RELEASED, key, cluster))
+        had = _copy_of(old)
+        if change := self._change(cluster, old, had, new, new.intent, fields):
+            conflict = new.delivery.conflict
+            (self.held if conflict else self.changes).append(replace(change, waits=conflict or new.waits))
+        if not new.held:
+            return
+        if old and old.withheld and old.withheld.action is Action.APPLY and new.withheld:
+            had = old.withheld
+        is_news = not (old and old.withheld == new.withheld)
+        if (
+            is_news
+            and new.withheld
+            and (change := self._change(cluster, old, had, new, new.withheld, fields))
+        ):
+            self.held.append(replace(change, waits=new.held))
+        elif old is None or old.held != new.held:
+            self.remarks.append(Remark(f"the copy is held: {new.held}", key, cluster))
+
+    def _change(
+        self,
+        cluster: str,
+        old: Fate | None,
+        had: Intent | None,
+        new: Fate,
+        intent: Intent,
+        fields: tuple[Path, ...],
+    ) -> Change | None:
+        key, was = intent.key, old.replicas if old and had else None
+
+        def change(verb: Verb, *, now: int | None = None, note: str = "", diff: str = "") -> Change:
+            return Change(
+                cluster=cluster,
+                action=verb,
+                api_version=intent.api_version or new.intent.api_version,
+                kind=key.kind,
+                namespace=key.namespace,
+                name=key.name,
+                replicas=Replicas(was, now) if was != now else None,
+                note=note,
+                diff=diff,
+            )
+
+        if intent.action is Action.REMOVE:
+            is_ours = had and old and not old.delivery.conflict and not _was_refused(old)
+            return change("delete", note=_CONTAINER if is_container(key) else "") if is_ours else None
+        if intent.action is not Action.APPLY:
+            return None
+        if old is None or had is None:
+            is_made = intent.handling.create
+            return change("create", now=new.replicas, diff=self._diff(b"", intent, ())) if is_made else None
+        if not had.manifest:
+            said = old.delivery.recorded
+            if said and said.digest == intent.digest:
+                return None
+            known = self._diff(old.withheld.manifest, intent, fields) if old.withheld else ""
+            return change("update", now=new.replicas, note=_UNKNOWN, diff=known)
+        text = self._diff(had.manifest, intent, fields + intent.handling.member_fields)
+        if old.delivery.conflict and not new.delivery.conflict:
+            return change("update", now=new.replicas, note="the member's own object is adopted", diff=text)
+        if not text:
+            return None
+        if _was_refused(old) and not old.delivery.conflict:
+            was = None
+            return change("create", now=new.replicas, note="the member refused its last form", diff=text)
+        return change("update", now=new.replicas, diff=text)
+
+    def _diff(self, old: bytes, intent: Intent, member_fields: Iterable[Path]) -> str:
+        """Clusters that get the same copy share the work."""
+        if old == intent.manifest:
+            return ""
+        if (old, intent.manifest) not in self._diffs:
+            before = _plain(old, member_fields) if old else None
+            after = _plain(intent.manifest, member_fields)
+            same = before is not None and _canonical(before) == _canonical(after)
+            self._diffs[old, intent.manifest] = "" if same else diff(before, after)
+        return self._diffs[old, intent.manifest]
+
+
+def _plain(manifest: bytes, member_fields: Iterable[Path]) -> Obj:
+    return substance(msgspec.json.decode(manifest), member_fields)
+
+
+def _canonical(manifest: Obj) -> bytes:
+    return msgspec.json.encode(manifest, order="sorted")
+
+
+def _copy_of(fate: Fate | None) -> Intent | None:
+    """What the member has in the end. It has no manifest if it is held, and the hub cannot tell."""
+    if fate is None or fate.intent.action in (Action.REMOVE, Action.RELEASE):
+        return None
+    if fate.intent.action is Action.APPLY:
+        return fate.intent
+    delivery, said = fate.delivery, fate.delivery.recorded
+    if delivery.applied or not delivery.was_there:
+        return delivery.applied
+    return fate.withheld if fate.withheld and said and said.applied else fate.intent
+
+
+def _was_refused(fate: Fate) -> bool:
+    """Whether the member is known to have failed to create the copy."""
+    said = fate.delivery.recorded
+    if said is None or said.stale or fate.delivery.was_there or fate.intent.key.group_kind == SECRET:
+        return False
+    return said.applied_message not in ("", PENDING) and not said.applied_message.startswith("waiting for")

@@ -1,0 +1,167 @@
+"""Plays a rehearsal to its end, and tells what becomes of each copy."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from navarch.api.bindings import BindingSpec
+from navarch.api.conditions import Condition
+from navarch.api.delivery import Action, Intent, Report
+from navarch.objects.clock import format_time
+from navarch.objects.identity import Key
+from navarch.objects.pointers import Path
+from navarch.plan.decision import Decision
+from navarch.plan.situation import Situation
+from navarch.plan.status import Role, Target
+from navarch.preview.couriers import Delivery, Progress
+from navarch.preview.rehearsal import Rehearsal, decision_in
+from navarch.preview.surroundings import install_definitions
+
+_MOST_STEPS = 200
+_EVICTING = "the copy stays until its replacement is healthy"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fate:
+    """Where one copy ends up."""
+
+    delivery: Delivery
+    intent: Intent
+    """The last that it gets, also if that is a while off."""
+    replicas: int | None = None
+    waits: str = ""
+    """Why that intent does not come at once."""
+    held: str = ""
+    """Why it is neither updated nor removed."""
+    withheld: Intent | None = None
+    """What it would get but for that."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    fates: Mapping[str, Fate] = field(default_factory=dict)
+    scheduled: Condition | None = None
+    member_fields: tuple[Path, ...] = ()
+
+
+async def play_out(rehearsal: Rehearsal, also: Iterable[Key] = ()) -> dict[Key, Outcome]:
+    """What has happened before any new copy is healthy comes at once. The rest waits."""
+    await rehearsal.consider(also)
+    await rehearsal.advance(Progress.APPLIED)
+    await install_definitions(rehearsal)
+    early = {key: (rehearsal.deliveries(key), _targets(rehearsal, key)) for key in rehearsal.decided}
+    await rehearsal.advance(Progress.HEALTHY)
+    delayed = rehearsal.delayed
+    return {
+        key: await _outcome(rehearsal, key, *early.get(key, ({}, {})), is_delayed=key in delayed)
+        for key in sorted(rehearsal.decided)
+    }
+
+
+def _targets(rehearsal: Rehearsal, key: Key) -> dict[str, Target]:
+    outlook = rehearsal.state.outlooks.get(key)
+    return {target.cluster: target for target in outlook.targets} if outlook else {}
+
+
+async def _outcome(
+    rehearsal: Rehearsal,
+    key: Key,
+    early: Mapping[str, Delivery],
+    early_targets: Mapping[str, Target],
+    *,
+    is_delayed: bool,
+) -> Outcome:
+    state, targets, fates = rehearsal.state, _targets(rehearsal, key), {}
+    for name, delivery in rehearsal.deliveries(key).items():
+        is_prompt = name in early and early[name].latest == delivery.latest
+        fates[name] = Fate(
+            delivery=delivery,
+            intent=delivery.latest,
+            replicas=targets[name].replicas if name in targets else None,
+            waits=_wait(early_targets.get(name), delivery.latest) if not is_prompt else "",
+        )
+    if is_delayed or any(
+        each.hold or each.waiting or each.role is Role.EVICTING for each in targets.values()
+    ):
+        situation = await rehearsal.situation(key)
+        fates = await _in_the_end(situation, fates, targets)
+    for name, fate in fates.items():
+        if not state.fleet.is_ready(name):
+            fates[name] = replace(fate, waits="the cluster is not ready")
+    outlook = state.outlooks.get(key)
+    return Outcome(
+        fates=fates,
+        scheduled=outlook.scheduled if outlook else None,
+        member_fields=state.interpreters.get(key.group_kind).member_fields,
+    )
+
+
+def _wait(target: Target | None, intent: Intent) -> str:
+    if target and target.role is Role.EVICTING:
+        return _EVICTING
+    if target and (hold := target.waiting or target.hold):
+        return hold.message
+    if intent.action is Action.APPLY:
+        return "it follows once other copies are healthy"
+    return "it stays until the copies that used it are gone, or healthy without it"
+
+
+async def _in_the_end(
+    situation: Situation, fates: Mapping[str, Fate], targets: Mapping[str, Target]
+) -> dict[str, Fate]:
+    """Adds what time brings, and what is held back for good."""
+    ended, decision = dict(fates), await decision_in(situation)
+    due = decision.wake_at
+    later, decision = await _with_time(situation, decision)
+    shares = {each.cluster: each.replicas for each in decision.outlook.targets}
+    for name, intent in later.items():
+        fate = fates.get(name) or Fate(delivery=Delivery(intent, None, None), intent=intent)
+        if due and (name not in fates or intent != fate.intent):
+            waiting = targets[name].waiting if name in targets else None
+            waits = waiting.message if waiting else f"it is not due before {format_time(due)}"
+            ended[name] = replace(fate, intent=intent, waits=waits, replicas=shares.get(name))
+    for target in decision.outlook.targets:
+        if target.cluster in ended and decision.binding:
+            ended[target.cluster] = _held(ended[target.cluster], target, decision, decision.binding.spec)
+    return ended
+
+
+async def _with_time(situation: Situation, decision: Decision) -> tuple[dict[str, Intent], Decision]:
+    """Each cluster's last intent, if every new copy turns out healthy and the clock moves on."""
+    intents: dict[str, Intent] = {}
+    waited = False
+    for _ in range(_MOST_STEPS):
+        intents |= decision.intents
+        reports = {
+            name: _answer(each, situation.reports.get(name)) for name, each in decision.intents.items()
+        }
+        is_at_rest = decision.binding == situation.binding and reports == situation.reports
+        if decision.binding is None or (is_at_rest and (waited or decision.wake_at is None)):
+            break
+        waited, now = is_at_rest, decision.wake_at if is_at_rest and decision.wake_at else situation.now
+        situation = replace(situation, binding=decision.binding, reports=reports, now=now)
+        decision = await decision_in(situation)
+    return intents, decision
+
+
+def _answer(intent: Intent, known: Report | None) -> Report:
+    if known and known.action is intent.action and (known.error or intent.digest in ("", known.digest)):
+        return known
+    return Report(key=intent.key, action=intent.action, digest=intent.digest, health="Healthy")
+
+
+def _held(fate: Fate, target: Target, decision: Decision, spec: BindingSpec) -> Fate:
+    key = fate.intent.key
+    if target.role is Role.EVICTING:
+        task = next(each for each in spec.graceful_eviction_tasks if each.from_cluster == target.cluster)
+        why = (
+            "suppressDeletion keeps the copy"
+            if task.suppress_deletion
+            else _EVICTING + ", and none is in sight"
+        )
+        return replace(fate, held=why, withheld=Intent(key=key, action=Action.REMOVE))
+    if not target.hold:
+        return fate
+    withheld = None
+    if copy := decision.rendered.get(target.cluster):
+        withheld = Intent(key=key, action=Action.APPLY, manifest=copy.manifest, digest=copy.digest)
+    return replace(fate, held=target.hold.message, withheld=withheld)

@@ -1,0 +1,155 @@
+"""What applying or deleting some objects would do: one rehearsal with the change, and one without."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import closing
+
+from msgspec import Struct
+
+from navarch.api import served
+from navarch.errors import NavarchError
+from navarch.hub.store import resource_of
+from navarch.kube import Client
+from navarch.objects.identity import Key, Obj
+from navarch.objects.pointers import dig
+from navarch.plan.eligibility import is_template_kind
+from navarch.preview import surroundings
+from navarch.preview.catalogs import stock_catalog
+from navarch.preview.cautions import cautions
+from navarch.preview.changes import Change, Comparison, Remark
+from navarch.preview.dry_runs import DryRuns
+from navarch.preview.fates import play_out
+from navarch.preview.merging import merged
+from navarch.preview.overlay import Overlay
+from navarch.preview.present import Present, hub_catalog, read_present
+from navarch.preview.proposals import Namespaces, Proposal, propose
+from navarch.preview.reader import Query, Reader
+from navarch.preview.rehearsal import Rehearsal
+from navarch.preview.surroundings import CLUSTER, joined
+from navarch.preview.validation import validated
+
+_MOST_NAMED = 3
+_LOCAL_POLICIES = {served.PROPAGATION_POLICY.group_kind, served.OVERRIDE_POLICY.group_kind}
+
+
+class Forecast(Struct, frozen=True, kw_only=True):
+    changes: list[Change]
+    """What members will see, by cluster."""
+    held: list[Change]
+    """What they would see, but for something that does not end by itself."""
+    warnings: list[str]
+
+
+async def forecast(
+    client: Client,
+    objects: Sequence[Obj],
+    namespaces: Namespaces,
+    *,
+    delete: bool = False,
+    server_side: bool | None = None,
+) -> Forecast:
+    catalog = await hub_catalog(client)
+    proposal = propose(objects, catalog, namespaces)
+    with closing(Reader(client, catalog, home=proposal.namespaces, focus=None)) as reader:
+        results = await DryRuns(reader, proposal, server_side=server_side).results(delete=delete)
+        for key in [key for key in results if key.group_kind == CLUSTER and key not in reader.seen]:
+            results[key] = joined(results[key], proposal.catalog, objects)
+            proposal.warnings.append(
+                f"{key} is new, so it is taken to be ready, to serve everything and to have room"
+            )
+        if await _stays_at_home(reader, results):
+            reader.focus = proposal.namespaces
+        present = await read_present(reader)
+        present.overlay.catalog = proposal.catalog
+        found = await _compare(present, proposal, results, delete=delete)
+        if blind := sorted(reader.unreadable & {key.group_kind for key in results}):
+            raise NavarchError(f"a plan for {blind[0]} objects needs the right to list them")
+        return found
+
+
+async def _stays_at_home(reader: Reader, keys: Collection[Key]) -> bool:
+    """Whether the change is sure to bear on its own namespaces alone, so that no others need be read."""
+    if not all(
+        key.namespace and (is_template_kind(key.group_kind) or key.group_kind in _LOCAL_POLICIES)
+        for key in keys
+    ):
+        return False
+    policies = await reader.select(Query(resource_of(served.CLUSTER_PROPAGATION_POLICY)))
+    return not any(dig(policy, "spec", "propagateDeps") for policy in policies)
+
+
+async def forecast_offline(
+    objects: Sequence[Obj], namespaces: Namespaces, *, base: Sequence[Obj] = (), delete: bool = False
+) -> Forecast:
+    """The hub starts with `base`. With none, it has the files' Clusters, and what is to be deleted."""
+    everything = [*base, *objects]
+    known = Proposal(catalog=stock_catalog())
+    known.learn_kinds(everything, guess=True)
+    standing, proposal = (propose(each, known.catalog, namespaces) for each in (base, objects))
+    proposal.warnings += known.warnings
+    stored, results = (
+        {key: _stored_offline(obj, known, everything) for key, obj in each.objects.items()}
+        for each in (standing, proposal)
+    )
+    clusters = {key: obj for key, obj in results.items() if key.group_kind == CLUSTER}
+    if not clusters and all(key.group_kind != CLUSTER for key in stored):
+        raise NavarchError("--offline takes the Clusters from the files, and they have none")
+    if not base:
+        stored = results if delete else clusters
+        results = {key: obj for key, obj in results.items() if key not in clusters}
+    elif delete:
+        proposal.warnings += [f"the base has no {key} to delete" for key in results if key not in stored]
+        results = {key: obj for key, obj in results.items() if key in stored}
+    present = Present(Overlay(proposal.catalog), "offline")
+    async with Rehearsal.of(present.overlay, present.hub_id) as rehearsal:
+        await surroundings.apply(rehearsal, stored)
+        await play_out(rehearsal)
+        await rehearsal.record_statuses()
+    return await _compare(present, proposal, results, delete=delete)
+
+
+def _stored_offline(obj: Obj, known: Proposal, everything: Sequence[Obj]) -> Obj:
+    group_kind = Key.of(obj).group_kind
+    if group_kind != CLUSTER:
+        return validated(obj, known.definitions.get(group_kind))
+    reachable = merged({"spec": {"syncMode": "Push"}}, obj | {"spec": obj.get("spec") or {}})
+    return joined(validated(reachable, None), known.catalog, everything)
+
+
+async def _compare(
+    present: Present, proposal: Proposal, objects: Mapping[Key, Obj], *, delete: bool
+) -> Forecast:
+    async with Rehearsal.of(present.overlay.fork(), present.hub_id) as rehearsal:
+        await (surroundings.delete if delete else surroundings.apply)(rehearsal, objects)
+        after = await play_out(rehearsal, (key for key in objects if is_template_kind(key.group_kind)))
+        new = [key for key in objects if present.overlay.peek(key) is None]
+        remarks = [] if delete else await cautions(rehearsal, objects, new)
+    async with Rehearsal.of(present.overlay.fork(), present.hub_id) as rehearsal:
+        before = await play_out(rehearsal, after)
+    comparison = Comparison(before, after)
+    return Forecast(
+        changes=_in_order(comparison.changes),
+        held=_in_order(comparison.held),
+        warnings=[*present.warnings, *proposal.warnings, *_summarised([*remarks, *comparison.remarks])],
+    )
+
+
+def _in_order(changes: Iterable[Change]) -> list[Change]:
+    return sorted(changes, key=lambda each: (each.cluster, each.namespace, each.kind, each.name))
+
+
+def _summarised(remarks: Iterable[Remark]) -> list[str]:
+    """One line for each thing to be said, however many copies it is about."""
+    about: dict[str, list[Remark]] = {}
+    for remark in remarks:
+        about.setdefault(remark.message, []).append(remark)
+    lines = []
+    for message, alike in about.items():
+        clusters = _some(each.cluster for each in alike if each.cluster)
+        lines.append(f"{_some(str(each.key) for each in alike)}{clusters and f' on {clusters}'}: {message}")
+    return lines
+
+
+def _some(names: Iterable[str]) -> str:
+    distinct = sorted(set(names))
+    more = len(distinct) - _MOST_NAMED
+    return ", ".join(distinct[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,120 @@
+"""What goes on around the placer as objects come and go: garbage collection, taints, and surveys."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+import msgspec
+
+from navarch.api import marks, served
+from navarch.api.clusters import Cluster, ClusterTaintPolicy
+from navarch.api.model import dump, load
+from navarch.hub.store import resource_of
+from navarch.kube import Catalog, Resource
+from navarch.member.occupants import encloses, is_container
+from navarch.objects.clock import utc_now
+from navarch.objects.identity import CRD, Key, Obj
+from navarch.objects.pointers import dig
+from navarch.plan.taints import wanted_taints
+from navarch.preview.catalogs import defined_by
+from navarch.preview.merging import merged
+from navarch.preview.overlay import Overlay
+from navarch.preview.rehearsal import Rehearsal
+
+CLUSTER, TAINT_POLICY = served.CLUSTER.group_kind, served.CLUSTER_TAINT_POLICY.group_kind
+_PLENTY = "1P"
+_BASIC_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+
+
+async def apply(rehearsal: Rehearsal, objects: Mapping[Key, Obj]) -> None:
+    overlay = rehearsal.overlay
+    bears_on_taints = any(key.group_kind in (CLUSTER, TAINT_POLICY) for key in objects)
+    if bears_on_taints:
+        await overlay.list(resource_of(served.CLUSTER_TAINT_POLICY))
+    for obj in objects.values():
+        overlay.put(obj)
+    if bears_on_taints:
+        _taint_clusters(overlay)
+    await rehearsal.settle()
+
+
+async def delete(rehearsal: Rehearsal, keys: Collection[Key]) -> None:
+    """A Namespace or a CRD is marked first, and goes last."""
+    overlay = rehearsal.overlay
+    known = overlay.known()
+    containers = [known[key] for key in keys if is_container(key)]
+    for container in containers:
+        overlay.condemn(Key.of(container))
+    await rehearsal.settle()
+    doomed = {*keys, *(key for key in known if any(encloses(each, key) for each in containers))}
+    for key in sorted(_with_children(doomed, known)):
+        if not is_container(key):
+            overlay.remove(key)
+    await rehearsal.settle()
+    for container in containers:
+        overlay.erase(Key.of(container))
+    await rehearsal.settle()
+
+
+def _with_children(doomed: set[Key], known: Mapping[Key, Obj]) -> set[Key]:
+    owners = {
+        key: {each["uid"] for each in references}
+        for key, obj in known.items()
+        if (references := obj["metadata"].get("ownerReferences"))
+    }
+    while True:
+        uids = {known[key]["metadata"]["uid"] for key in doomed}
+        if not (orphans := {key for key, theirs in owners.items() if theirs <= uids} - doomed):
+            return doomed
+        doomed = doomed | orphans
+
+
+def _taint_clusters(overlay: Overlay) -> None:
+    known = overlay.known()
+    policies = [load(ClusterTaintPolicy, obj) for key, obj in known.items() if key.group_kind == TAINT_POLICY]
+    for obj in (obj for key, obj in known.items() if key.group_kind == CLUSTER):
+        cluster = load(Cluster, obj)
+        if (taints := wanted_taints(cluster, policies, utc_now())) != cluster.spec.taints:
+            overlay.put(merged(obj, {"spec": {"taints": [dump(taint) for taint in taints]}}))
+
+
+async def install_definitions(rehearsal: Rehearsal) -> None:
+    """A member that has been sent a CRD serves its kind."""
+    for key in [key for key in rehearsal.decided if key.group_kind == CRD]:
+        for name, delivery in rehearsal.deliveries(key).items():
+            cluster = rehearsal.overlay.peek(Key(*CLUSTER, "", name))
+            if cluster and delivery.applied:
+                have = dig(cluster, "status", "apiEnablements") or []
+                more = _enablements(defined_by(msgspec.json.decode(delivery.applied.manifest)))
+                rehearsal.overlay.put(merged(cluster, {"status": {"apiEnablements": have + more}}))
+    await rehearsal.settle()
+
+
+def joined(cluster: Obj, catalog: Catalog, workloads: Iterable[Obj]) -> Obj:
+    """A cluster that nothing has surveyed is ready, serves everything and has room, unless it says not."""
+    status = cluster.get("status") or {}
+    conditions = status.get("conditions") or []
+    if all(each["type"] != "Ready" for each in conditions):
+        conditions = [*conditions, {"type": "Ready", "status": "True"}]
+    allocatable = dict.fromkeys((*_BASIC_RESOURCES, *_requested(list(workloads))), _PLENTY) | {"pods": "1M"}
+    assumed = {
+        "apiEnablements": _enablements(each for versions in catalog.kinds.values() for each in versions),
+        "resourceSummary": {"allocatable": allocatable},
+    }
+    metadata = cluster["metadata"] | {"finalizers": [marks.FINALIZER]}
+    return cluster | {"metadata": metadata, "status": assumed | status | {"conditions": conditions}}
+
+
+def _enablements(resources: Iterable[Resource]) -> list[Obj]:
+    return [
+        {"groupVersion": each.api_version, "resources": [{"name": each.plural, "kind": each.kind}]}
+        for each in resources
+    ]
+
+
+def _requested(value: object) -> Iterator[str]:
+    """The names of all resources that anything asks for, such as GPUs."""
+    if isinstance(value, dict):
+        for name, each in value.items():
+            yield from each if name in ("requests", "limits") and isinstance(each, dict) else _requested(each)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _requested(each)
