@@ -9,12 +9,14 @@ from navarch.api.delivery import DriftMode
 from navarch.api.fields import LABEL_KEY, LABEL_VALUE
 from navarch.api.model import Model, Rule
 from navarch.api.served import (
+    BINDING_POLICY,
     CLUSTER_OVERRIDE_POLICY,
     CLUSTER_PROPAGATION_POLICY,
     CLUSTER_RESOURCE_BINDING,
     OVERRIDE_POLICY,
     PROPAGATION_POLICY,
     RESOURCE_BINDING,
+    SUBSCRIPTION,
     ServedKind,
 )
 from navarch.objects.identity import Obj
@@ -78,7 +80,8 @@ def _propagation_metadata() -> Obj:
             "JSON pointers such as /spec/replicas, separated by commas or white space, or in a JSON array",
         )
     )
-    return _policy("propagation-metadata", _requests([PROPAGATION_POLICY, CLUSTER_PROPAGATION_POLICY]), rules)
+    policies = _requests([PROPAGATION_POLICY, CLUSTER_PROPAGATION_POLICY, BINDING_POLICY, SUBSCRIPTION])
+    return _policy("propagation-metadata", policies, rules)
 
 
 def _permanent(label: str) -> Rule:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
 
+from navarch.api.clusternet import Override
 from navarch.api.conditions import Condition
 from navarch.api.model import Metadata, Model
 from navarch.api.placement import Placement
@@ -125,9 +126,41 @@ class PlacedClaim(Model, frozen=True, kw_only=True):
     """A wish for the template from something other than its propagation policy."""
 
     source: str
-    """What made the wish."""
+    """What made the wish: Kind/name or Kind/namespace/name of a policy, or Namespace."""
+    uid: str = ""
+    """The policy's UID."""
     clusters: tuple[TargetCluster, ...] = ()
     """Where it puts the template."""
+    unplaced: int = 0
+    """Replicas for which its clusters have no room."""
+    drainable: bool = False
+    """Whether it gives up a cluster that is drained."""
+
+
+class Patch(Model, frozen=True, kw_only=True):
+    """A Globalization or a Localization."""
+
+    source: str
+    """Kind/name or Kind/namespace/name."""
+    edition: str
+    """Changes whenever it does."""
+    rank: tuple[int, ...] = ()
+    """Lower ranks apply first."""
+    deferred: bool = False
+    """Whether its policy is ApplyLater."""
+    clusters: LabelSelector = LabelSelector()
+    """Where it applies."""
+    overrides: tuple[Override, ...] | None = None
+    """What it changes. Not recorded for a Secret, nor if it is large."""
+
+
+class PatchRecord(Model, frozen=True, kw_only=True):
+    """The ApplyLater patches that the copies were last rendered with."""
+
+    occasion: str
+    """A hash of what has the template rendered anew when it changes."""
+    patches: tuple[Patch, ...] = ()
+    """The patches, as they were then."""
 
 
 class Departure(Model, frozen=True, kw_only=True):
@@ -183,6 +216,10 @@ class BindingSpec(Model, frozen=True, kw_only=True):
     """The last schedule failed, so the clusters are merely those that were kept."""
     claims: tuple[PlacedClaim, ...] = ()
     """Other wishes for this template. It goes to the union."""
+    policy_uid: str = ""
+    """The UID of its propagation policy, if that is not the policy's permanent id."""
+    deferred_patches: PatchRecord | None = None
+    """The ApplyLater patches that are in force."""
     dependencies: tuple[PlacedDependency, ...] = ()
     """What this template pulls along."""
     leaving: tuple[Departure, ...] = ()
@@ -231,7 +268,7 @@ class BindingStatus(Model, frozen=True, kw_only=True):
     """What became of a template."""
 
     conditions: tuple[Condition, ...] = ()
-    """Scheduled, FullyApplied, and while they apply, Dispatching and Drifted."""
+    """Scheduled, FullyApplied, and while they apply, Dispatching, Drifted and ClaimsDisagree."""
     aggregated_status: tuple[CopyStatus, ...] = ()
     """Each cluster's copy."""
     last_scheduled_time: datetime | None = None

@@ -9,6 +9,9 @@ from navarch.api.bindings import Health
 from navarch.objects.identity import Key
 from navarch.objects.pointers import Path
 
+OTHER_HUB = "conflict: the object on the member belongs to hub "
+"""How the error begins when another hub has a copy of the same name."""
+
 
 class Action(StrEnum):
     APPLY = "apply"
@@ -37,6 +40,8 @@ class Handling(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Delete and create the copy if an edit changes an immutable field."""
     create: bool = True
     """False for work that has finished and must not run again."""
+    create_only: bool = False
+    """Once the copy exists, change nothing in it but the hub's own marks."""
     whole_status: bool = False
     """Report the copy's entire status, not just what its interpreter reflects."""
 
@@ -51,6 +56,10 @@ class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True):
     api_version: str = ""
     digest: str = ""
     handling: Handling = Handling()
+    heir: str = ""
+    """The hub that a released copy passes to."""
+    attempt: int = 0
+    """Raised to have the member try again now."""
 
     def __repr__(self) -> str:
         return f"<{self.action} {self.key}>"  # The manifest may be a Secret's.

@@ -13,7 +13,7 @@ _WRITE = ("create", "update", "patch", "delete", "deletecollection")
 
 def hub_manifests(hub_user: str) -> list[Obj]:
     """Everything to apply at start, CRDs first. `hub_user` is the name that the hub authenticates as."""
-    namespaced = [kind for kind in SERVED if kind.namespaced]
+    namespaced = [kind for kind in SERVED if kind.namespaced and not kind.reaches_out]
     return [
         *map(_definition, SERVED),
         *admission_manifests(hub_user),
@@ -28,7 +28,7 @@ def _definition(kind: ServedKind[Model]) -> Obj:
         "listKind": f"{kind.kind}List",
         "plural": kind.plural,
         "singular": kind.kind.lower(),
-        "categories": ["navarch", "karmada-io"],
+        "categories": ["navarch", "karmada-io"] if kind.group.endswith(".karmada.io") else ["navarch"],
     }
     if kind.short_names:
         names["shortNames"] = list(kind.short_names)

@@ -2,6 +2,8 @@
 
 SYSTEM_NAMESPACE = "navarch-system"
 CLUSTER_NAMESPACE = "karmada-cluster"
+PROPERTY_NAMESPACE = "customization-properties"
+REPORT_NAMESPACE = "kubestellar-report"
 
 # Written by users, on a template or on its policy.
 DRIFT = "navarch.io/drift"
@@ -15,6 +17,15 @@ DELETION_PROTECTED = "resourcetemplate.karmada.io/deletion-protected"
 RETAIN_REPLICAS = "resourcetemplate.karmada.io/retain-replicas"
 CLAIMED_BY = "resourcetemplate.karmada.io/claimed-by"
 SKIP_NAMESPACE = "namespace.karmada.io/skip-auto-propagation"
+
+# Written by users, on a template or on a Cluster.
+HAND_OVER_TO = "navarch.io/hand-over-to"
+
+# On templates whose status KubeStellar's policies ask for.
+EXECUTING_COUNT = "kubestellar.io/executing-count"
+SINGLE_STATUS = "managed-by.kubestellar.io/singletonstatus"
+MERGED_STATUS = "managed-by.kubestellar.io/multiwecstatus"
+RETURN_LABELS = frozenset({EXECUTING_COUNT, SINGLE_STATUS, MERGED_STATUS})
 
 # A policy's claim, on the template, its binding and its copies.
 POLICY_ID = "propagationpolicy.karmada.io/permanent-id"
@@ -43,6 +54,7 @@ DIGEST = "navarch.io/digest"
 PLACED_BY = "navarch.io/placed-by"
 PLACED_BY_PREFIX = "placed-by.navarch.io/"
 ADOPTED = "navarch.io/adopted"
+CREATE_ONLY = "navarch.io/create-only"
 MANAGED = "karmada.io/managed"
 BINDING_NAME = "resourcebinding.karmada.io/name"
 BINDING_NAMESPACE = "resourcebinding.karmada.io/namespace"
@@ -66,6 +78,8 @@ CLAIM_ANNOTATIONS = frozenset({POLICY_NAME, POLICY_NAMESPACE, CLUSTER_POLICY_NAM
 _HUB_WRITTEN = (
     CLAIM_LABELS
     | CLAIM_ANNOTATIONS
+    | RETURN_LABELS
+    | {CREATE_ONLY, HAND_OVER_TO}
     | {FORMAT, BINDING_ID, CLUSTER_BINDING_ID, BINDING_NAME, BINDING_NAMESPACE, CLUSTER_BINDING_NAME}
     | {DORMANT, PLACED_BY, HUB, DIGEST, ADOPTED, MANAGED, TEMPLATE_UID, TEMPLATE_GENERATION}
 )

@@ -31,7 +31,7 @@ class Unsupported:
 
     name: str
     advice: str
-    type: Literal["object", "array", "boolean"] = "object"
+    type: Literal["object", "array", "boolean", "integer"] = "object"
 
 
 class Model(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):

@@ -30,7 +30,7 @@ def object_schema(model: type[Model], *, lean: bool = False) -> Obj:
     schema = _Translator(lean).struct(root, skip="metadata")
     if lean:
         for part in schema["properties"].values():
-            for field in part["properties"].values():
+            for field in part.get("properties", {}).values():
                 if field["type"] == "object":
                     field["x-kubernetes-map-type"] = "atomic"
     text = {"type": "string"}
@@ -131,6 +131,7 @@ def _refusal(field: Unsupported) -> Obj:
         "object": (free_form, "false"),
         "array": ({"type": "array", "items": free_form}, "size(self) == 0"),
         "boolean": ({"type": "boolean"}, "!self"),
+        "integer": ({"type": "integer"}, "self == 0"),
     }
     shape, harmless = shapes[field.type]
     rule = Rule(harmless, f"{field.name} is not supported: {field.advice}")

@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from navarch.api.bindings import Binding
+from navarch.api.clusternet import Globalization, Localization, Subscription
 from navarch.api.clusters import Cluster, ClusterTaintPolicy
 from navarch.api.customizations import Customization
+from navarch.api.kubestellar import BindingPolicy, CombinedStatus, CustomTransform, StatusCollector
 from navarch.api.model import Model
 from navarch.api.overrides import OverridePolicy
 from navarch.api.propagation import PropagationPolicy
@@ -39,6 +41,8 @@ class ServedKind(Generic[M_co]):
     """Whether status is a subresource."""
     hub_written: bool = False
     """Whether the objects are the hub's records, which users only read."""
+    reaches_out: bool = False
+    """Whether an object can affect other namespaces, so that a namespace's admins must not write it."""
 
     @property
     def api_version(self) -> str:
@@ -162,6 +166,82 @@ RESOURCE_REGISTRY = ServedKind(
     columns=(Column("Ready", _condition("Ready")),),
 )
 
+_KUBESTELLAR, _CLUSTERNET = "control.kubestellar.io", "apps.clusternet.io"
+_PROGRESS = (Column("Synced", _condition("Synced")), Column("Ready", _condition("Ready")))
+_PATCHING = (
+    Column("Feed", ".spec.feed.name"),
+    Column("Priority", ".spec.priority", "integer"),
+    Column("Policy", ".spec.overridePolicy"),
+)
+BINDING_POLICY = ServedKind(
+    group=_KUBESTELLAR,
+    kind="BindingPolicy",
+    plural="bindingpolicies",
+    short_names=("bp",),
+    model=BindingPolicy,
+    has_status=True,
+    columns=_PROGRESS,
+)
+CUSTOM_TRANSFORM = ServedKind(
+    group=_KUBESTELLAR,
+    kind="CustomTransform",
+    plural="customtransforms",
+    short_names=("ct",),
+    model=CustomTransform,
+    has_status=True,
+    columns=(Column("Group", ".spec.apiGroup"), Column("Resource", ".spec.resource")),
+)
+STATUS_COLLECTOR = ServedKind(
+    group=_KUBESTELLAR,
+    kind="StatusCollector",
+    plural="statuscollectors",
+    short_names=("sc",),
+    model=StatusCollector,
+    has_status=True,
+)
+COMBINED_STATUS = ServedKind(
+    group=_KUBESTELLAR,
+    kind="CombinedStatus",
+    plural="combinedstatuses",
+    short_names=("cs",),
+    namespaced=True,
+    model=CombinedStatus,
+    hub_written=True,
+    columns=tuple(
+        Column(label.title(), rf".metadata.labels.status\.kubestellar\.io/{label}")
+        for label in ("resource", "binding-policy")
+    ),
+)
+SUBSCRIPTION = ServedKind(
+    group=_CLUSTERNET,
+    kind="Subscription",
+    plural="subscriptions",
+    short_names=("sub", "subs"),
+    namespaced=True,
+    model=Subscription,
+    has_status=True,
+    reaches_out=True,
+    columns=(Column("Clusters", ".status.desiredReleases", "integer"), *_PROGRESS),
+)
+GLOBALIZATION = ServedKind(
+    group=_CLUSTERNET,
+    kind="Globalization",
+    plural="globalizations",
+    short_names=("glob", "global"),
+    model=Globalization,
+    columns=_PATCHING,
+)
+LOCALIZATION = ServedKind(
+    group=_CLUSTERNET,
+    kind="Localization",
+    plural="localizations",
+    short_names=("loc", "local"),
+    namespaced=True,
+    model=Localization,
+    reaches_out=True,
+    columns=_PATCHING,
+)
+
 SERVED: tuple[ServedKind[Model], ...] = (
     CLUSTER,
     PROPAGATION_POLICY,
@@ -174,4 +254,11 @@ SERVED: tuple[ServedKind[Model], ...] = (
     WORKLOAD_REBALANCER,
     CUSTOMIZATION,
     RESOURCE_REGISTRY,
+    BINDING_POLICY,
+    CUSTOM_TRANSFORM,
+    STATUS_COLLECTOR,
+    COMBINED_STATUS,
+    SUBSCRIPTION,
+    GLOBALIZATION,
+    LOCALIZATION,
 )

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from navarch.api import marks
 from navarch.api.bindings import Binding, BindingSpec, BindingSuspension
 from navarch.api.propagation import PropagationPolicy, Suspension
+from navarch.dialects.claims import Author
 from navarch.objects.digests import digest
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
 
@@ -74,7 +75,19 @@ def id_label(policy: PropagationPolicy) -> str:
 
 
 def policy_name(policy: PropagationPolicy) -> str:
-    return "/".join(filter(None, (policy.kind, policy.metadata.namespace, policy.metadata.name)))
+    return Author.of(policy.kind, policy.metadata).source
+
+
+def author_of(binding: Binding) -> Author | None:
+    """The policy whose terms the binding has, unless that policy has let go."""
+    labels, annotations = binding.metadata.labels, binding.metadata.annotations
+    if identity := labels.get(marks.POLICY_ID):
+        source = f"PropagationPolicy/{binding.metadata.namespace}/{annotations.get(marks.POLICY_NAME)}"
+    elif identity := labels.get(marks.CLUSTER_POLICY_ID):
+        source = f"ClusterPropagationPolicy/{annotations.get(marks.CLUSTER_POLICY_NAME)}"
+    else:
+        return None
+    return Author(source, binding.spec.policy_uid or identity)
 
 
 def find_tenure(
@@ -112,8 +125,10 @@ def with_terms(spec: BindingSpec, policy: PropagationPolicy) -> BindingSpec:
         scheduling=paused,
     )
     imports_service = spec.resource.kind == "ServiceImport"
+    uid = policy.metadata.uid
     return replace(
         spec,
+        policy_uid="" if policy.metadata.labels.get(id_label(policy), uid) == uid else uid,
         placement=terms.placement,
         failover=terms.failover,
         suspension=None if suspension == BindingSuspension() else suspension,

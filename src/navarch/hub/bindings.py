@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from navarch.api import marks, served
 from navarch.api.bindings import Binding, BindingStatus
+from navarch.dialects.karmada import author_of
 from navarch.hub.signals import Signal
 from navarch.hub.store import Store
 from navarch.kube import Client, Name, NotFoundError
@@ -75,4 +76,9 @@ class Bindings:
 def _needs(binding: Binding | None) -> object:
     if binding is None or not (spec := binding.spec).dependencies:
         return None
-    return spec.dependencies, spec.conflict_resolution, spec.preserve_resources_on_deletion
+    return (
+        spec.dependencies,
+        spec.conflict_resolution,
+        spec.preserve_resources_on_deletion,
+        author_of(binding),
+    )

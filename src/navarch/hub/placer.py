@@ -96,6 +96,8 @@ class Placer:
             self.queue.add_after(key, 1)  # A new template of the same name waits for its turn.
         if binding != stored and situation.tenure.dormant_mark and not situation.tenure.dormant:
             self.queue.add(key)  # The Lazy policy is in force now, so the mark can go.
+        if binding != stored and not decision.intents:
+            self.queue.add(key)  # The binding may have nothing left to record.
 
     async def _record(self, key: Key, binding: Binding) -> None:
         try:

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from navarch.api import marks
 from navarch.api.bindings import Binding
+from navarch.dialects.claims import Claim
 from navarch.dialects.karmada import Tenure, find_tenure
 from navarch.errors import PendingError
 from navarch.hub.state import HubState
@@ -101,6 +102,11 @@ def tenure_of(state: HubState, key: Key, template: Obj) -> Tenure:
     return find_tenure(template, binding, policies, older_policies=older)
 
 
+def claims_on(state: HubState, key: Key, template: Obj) -> list[Claim]:
+    claims = state.binding_policies.claims(key, template) + state.subscriptions.claims(key)
+    return claims if claims and not ineligibility(template) else []
+
+
 def gather(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure) -> Situation:
     binding, interpreter = state.bindings.of(key), state.interpreters.get(key.group_kind)
     promised = state.promises.by_cluster
@@ -117,6 +123,10 @@ def gather(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure) 
         binding=binding,
         name_taken=binding is None and (key.namespace, binding_name(key)) in state.bindings.store,
         tenure=tenure,
+        claims=claims_on(state, key, found) if isinstance(found, dict) else (),
+        removals=state.patches.removals(key.group_kind),
+        patches=state.patches.on(key),
+        properties=state.patches.properties,
         overrides=state.policies.overriding(key),
         existing_overrides=state.policies.existing_overrides(tenure.policy),
         dependents=state.bindings.dependents(key),
@@ -160,7 +170,7 @@ async def with_conversions(state: HubState, situation: Situation) -> Situation:
     if (
         template is None
         or len(versions) == 1
-        or not (situation.binding or situation.tenure.policy or situation.dependents)
+        or not (situation.binding or situation.tenure.policy or situation.claims or situation.dependents)
     ):
         return situation
     conversions = {}

@@ -3,15 +3,17 @@
 import asyncio
 
 from navarch.hub.bindings import Bindings
+from navarch.hub.claims import BindingPolicies, Subscriptions
 from navarch.hub.dispatch import Dispatch
 from navarch.hub.fleet import Fleet
+from navarch.hub.patches import Patches
 from navarch.hub.policies import Policies
 from navarch.hub.promises import Promises
 from navarch.hub.reach import Reaches
 from navarch.hub.templates import Templates
 from navarch.kinds.registry import Interpreters
 from navarch.kube import Client
-from navarch.objects.identity import Key
+from navarch.objects.identity import GroupKind, Key
 from navarch.plan.status import Outlook
 
 
@@ -22,24 +24,36 @@ class HubState:
         self.policies = Policies(client)
         self.bindings = Bindings(client)
         self.fleet = Fleet(client)
-        self.templates = Templates(
-            client, self.interpreters, lambda: self.policies.kinds() | self.bindings.kinds()
-        )
+        self.templates = Templates(client, self.interpreters, self._needed_kinds)
+        self.binding_policies = BindingPolicies(client, self.templates)
+        self.subscriptions = Subscriptions(client, self.templates)
+        self.patches = Patches(client, self.templates)
         self.dispatch = Dispatch()
         self.reaches = Reaches()
         self.promises = Promises()
         self.outlooks: dict[Key, Outlook] = {}
         """What the latest decision about each bound template expects."""
+        self._caches = (
+            self.templates,
+            self.policies,
+            self.binding_policies,
+            self.subscriptions.store,
+            self.patches,
+            self.bindings.store,
+            self.fleet.store,
+        )
 
     async def run(self) -> None:
         """Keep the caches current. This writes nothing."""
         try:
-            await asyncio.gather(
-                self.templates.run(), self.policies.run(), self.bindings.store.run(), self.fleet.store.run()
-            )
+            await asyncio.gather(*(cache.run() for cache in self._caches))
         finally:
             self.interpreters.close()
 
     async def synced(self) -> None:
-        for cache in (self.templates, self.policies, self.bindings.store, self.fleet.store):
+        for cache in self._caches:
             await cache.synced()
+
+    def _needed_kinds(self) -> set[GroupKind]:
+        selecting = self.policies, self.binding_policies, self.subscriptions, self.bindings
+        return {kind for each in selecting for kind in each.kinds()}

@@ -102,6 +102,8 @@ class Statuses:
             return False
         if outlook.template is None or _edition(outlook.template) != _edition(template):
             return False  # The copies say nothing of an edit that is yet to be decided.
+        if not outlook.aggregates:
+            return False
         interpreter = state.interpreters.get(key.group_kind)
         status = await consult(
             interpreter,

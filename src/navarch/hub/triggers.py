@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from navarch.api.bindings import Binding
+from navarch.dialects.expansion import wants_expansion
 from navarch.hub.placer import Placer
 from navarch.hub.state import HubState
 from navarch.kube import Name
@@ -20,6 +21,11 @@ class Triggers:
         state.templates.changed.connect(self._template_changed)
         state.templates.kind_changed.connect(self._kind_changed)
         state.policies.changed.connect(self._scope_changed)
+        state.binding_policies.changed.connect(self._scope_changed)
+        state.subscriptions.changed.connect(self._feed_changed)
+        state.patches.changed.connect(self._patch_changed)
+        state.patches.resource_changed.connect(lambda kind: self._add(self._bound(kind)))
+        state.patches.properties_changed.connect(self._properties_changed)
         state.bindings.needs_changed.connect(self._scope_changed)
         state.bindings.store.indexed.connect(self._note_unscheduled)
         state.bindings.store.changed.connect(self._binding_changed)
@@ -59,6 +65,20 @@ class Triggers:
         else:
             self._add(self._state.templates.within(scope))
 
+    def _feed_changed(self, key: Key, urgent: bool) -> None:
+        if self._state.templates.get(key) is not None:
+            self._placer.queue.add(key, urgent=urgent)
+
+    def _patch_changed(self, key: Key) -> None:
+        if self._state.bindings.of(key):
+            self._placer.queue.add(key)
+
+    def _properties_changed(self) -> None:
+        state = self._state
+        self._add(
+            key for key in state.bindings.templates() if wants_expansion(state.templates.get(key) or {})
+        )
+
     def _binding_changed(self, _: Name, old: Binding | None, new: Binding | None) -> None:
         for binding in filter(None, (old, new)):
             key = binding.spec.resource.key
@@ -76,7 +96,7 @@ class Triggers:
     def _note_unscheduled(self, _: Name, old: Binding | None, new: Binding | None) -> None:
         if old:
             self._unscheduled.discard(old.spec.resource.key)
-        if new and new.spec.unscheduled:
+        if new and (new.spec.unscheduled or any(claim.unplaced for claim in new.spec.claims)):
             self._unscheduled.add(new.spec.resource.key)
 
     def _fleet_reshaped(self) -> None:

@@ -11,14 +11,14 @@ from typing import Any
 import msgspec
 
 from navarch.api import marks
-from navarch.api.delivery import DriftMode, Intent
+from navarch.api.delivery import OTHER_HUB, DriftMode, Intent
 from navarch.errors import NavarchError, PendingError
 from navarch.kinds.interpreter import Interpreter
 from navarch.kube import ApiError, Client, ConflictError, Resource
 from navarch.member import ownership
 from navarch.member.consult import consult
 from navarch.member.drift import Addition, Drift, find_drift
-from navarch.objects.identity import Obj, annotations_of, labels_of
+from navarch.objects.identity import NAMESPACE, Obj, annotations_of, labels_of
 from navarch.objects.pointers import Path, dig, drop, put
 
 # No object has this version, and the server ignores it on creation. So an apply that carries it can
@@ -70,7 +70,9 @@ class Copy:
 
     async def adopt(self, live: Obj) -> Obj:
         if owner := ownership.owner_of(live):
-            raise NavarchError(f"conflict: the object on the member belongs to hub {owner}")
+            if self.intent.key.group_kind == NAMESPACE:
+                return live  # Hubs share it.
+            raise NavarchError(OTHER_HUB + owner)
         if not self.intent.handling.adopt:
             raise NavarchError(
                 "conflict: the member already has an object of this name that Navarch does not manage; "
@@ -81,6 +83,8 @@ class Copy:
     async def update(self, live: Obj) -> Obj:
         """Apply a hub edit, or deal with drift. Writes nothing if there is neither."""
         manifest: Obj = msgspec.json.decode(self.intent.manifest)
+        if self.intent.handling.create_only:
+            return await self._remark(live, manifest)
         mode = self.intent.handling.drift
         edited = annotations_of(live).get(marks.DIGEST) != self.intent.digest or marks.HUB not in labels_of(
             live
@@ -92,14 +96,15 @@ class Copy:
         if edited or (await self._confirm(drift, manifest, live) and mode is DriftMode.REPAIR):
             if not edited:
                 self._count_repair(drift)
-            live = await self._overwrite(manifest, live, drift.added)
+            live = await self._remark(await self._overwrite(manifest, live, drift.added), manifest)
             drift = Drift(added=self._compare(manifest, live).added)
         if mode is not DriftMode.IGNORE:
             self.drift = drift
         return live
 
     async def release(self, live: Obj) -> None:
-        await self._patch(ownership.release(live))
+        heir = self.intent.heir
+        await self._patch(ownership.bequest(live, self.hub_id, heir) if heir else ownership.release(live))
         self.memory.uid = ""
 
     async def delete(self, live: Obj) -> None:
@@ -107,6 +112,11 @@ class Copy:
         await self.client.delete(
             self.resource, key.name, key.namespace, uid=metadata["uid"], version=metadata["resourceVersion"]
         )
+
+    async def _remark(self, live: Obj, manifest: Obj) -> Obj:
+        """Marks that were once patched in, and not applied, do not go with an apply."""
+        change = ownership.remarking(live, manifest)
+        return await self._patch(change) if change else live
 
     def _compare(self, manifest: Obj, live: Obj) -> Drift:
         member_fields = self.interpreter.member_fields + self.intent.handling.member_fields

@@ -67,6 +67,26 @@ def release(obj: Obj) -> Obj:
     )
 
 
+def bequest(obj: Obj, hub_id: str, heir: str) -> Obj:
+    """One write makes the copy another hub's, fields and all. With no digest, that hub applies its own."""
+    entries = [
+        entry | {"manager": manager_name(heir)} if entry.get("manager") == manager_name(hub_id) else entry
+        for entry in obj["metadata"].get("managedFields") or ()
+    ]
+    return _guarded(obj, labels={marks.HUB: heir}, annotations={marks.DIGEST: None}, managedFields=entries)
+
+
+def remarking(obj: Obj, manifest: Obj) -> Obj | None:
+    """Give the copy the manifest's marks and no others, unless it has them."""
+    changes = {}
+    for field, read in (("labels", labels_of), ("annotations", annotations_of)):
+        have, want = read(obj), read(manifest)
+        differing = (key for key in have.keys() | want.keys() if have.get(key) != want.get(key))
+        if change := {key: want.get(key) for key in differing if marks.is_mark(key) and key != marks.ADOPTED}:
+            changes[field] = change
+    return _guarded(obj, **changes) if changes else None
+
+
 def _guarded(obj: Obj, **metadata: Any) -> Obj:
     return {"metadata": {"resourceVersion": obj["metadata"]["resourceVersion"], **metadata}}
 

@@ -1,6 +1,6 @@
 """Whether a cluster is among those that an affinity selects, and if not, why."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from navarch.api.clusters import Cluster
 from navarch.api.selectors import ClusterAffinity, LabelRequirement, LabelSelector
@@ -29,7 +29,7 @@ def _objections(affinity: ClusterAffinity, cluster: Cluster) -> Iterator[str]:
     if affinity.cluster_names and cluster.name not in affinity.cluster_names:
         yield "it is not listed under clusterNames"
     if affinity.label_selector is not None:
-        yield from _label_objections(affinity.label_selector, cluster.metadata.labels)
+        yield from label_objections(affinity.label_selector, cluster.metadata.labels)
     for test in affinity.field_selector.match_expressions if affinity.field_selector else ():
         values = field_values(cluster, test.key)
         if any(value in test.values for value in values) != (test.operator == "In"):
@@ -37,7 +37,7 @@ def _objections(affinity: ClusterAffinity, cluster: Cluster) -> Iterator[str]:
             yield f"fieldSelector wants {test.key} {test.operator} ({', '.join(test.values)}); it is {found}"
 
 
-def _label_objections(selector: LabelSelector, labels: dict[str, str]) -> Iterator[str]:
+def label_objections(selector: LabelSelector, labels: Mapping[str, str]) -> Iterator[str]:
     for key, value in selector.match_labels.items():
         if labels.get(key) != value:
             yield f"labelSelector wants {key}={value}; {_label(key, labels)}"
@@ -51,5 +51,5 @@ def _wish(test: LabelRequirement) -> str:
     return f"{test.key} {test.operator}{values}"
 
 
-def _label(key: str, labels: dict[str, str]) -> str:
+def _label(key: str, labels: Mapping[str, str]) -> str:
     return f"it has {key}={labels[key]}" if key in labels else f"it has no label {key}"

@@ -9,15 +9,18 @@ from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.bindings import Binding, BindingSpec, CopyStatus, Dependency
-from navarch.api.delivery import Action, DriftMode, Intent
+from navarch.api.delivery import Action, DriftMode, Handling, Intent
 from navarch.dialects.karmada import ClaimMarks
 from navarch.errors import NavarchError
-from navarch.kinds.interpreter import RETRY_SECONDS, InterpreterError, Share
+from navarch.kinds.interpreter import RETRY_SECONDS, InterpreterError
+from navarch.objects.identity import labels_of
 from navarch.plan import records
 from navarch.plan.departures import departures
 from navarch.plan.dependencies import record_uses
 from navarch.plan.drafting import Draft, draft
 from navarch.plan.eviction import finish_evictions, is_direct
+from navarch.plan.handover import heir_of
+from navarch.plan.overlap import Terms, settle, shares
 from navarch.plan.rendering import Rendered, Renderer
 from navarch.plan.scheduling import divides
 from navarch.plan.situation import Hold, Situation
@@ -33,7 +36,9 @@ class Decision:
     copies: Mapping[str, CopyStatus] = field(default_factory=dict)
     outlook: Outlook = field(default_factory=Outlook)
     verdicts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """The scheduler's reasons, for every cluster."""
+    """The scheduler's reasons, for every cluster. Those of other claims are in `outlook.allotments`."""
+    terms: Mapping[str, Terms] = field(default_factory=dict)
+    """What the claims on each cluster came to."""
     warnings: tuple[Hold, ...] = ()
     """What a person should hear of, if this decision changes the binding."""
     wake_at: datetime | None = None
@@ -50,13 +55,15 @@ class Decision:
 
 def decide(situation: Situation) -> Decision:
     plan = draft(situation)
-    if plan is None:
+    if plan is None or _is_spent(situation, plan):
         return Decision()
-    targets, rendered = _render(situation, plan)
+    terms = settle(plan)
+    targets, rendered = _render(situation, plan, terms)
     stored = situation.stored_copies()
     copies = {name: _status(situation, target, stored.get(name)) for name, target in targets.items()}
     spec, wake_at = _finish_evictions(situation, plan, copies)
-    targets = {name: targets[name] for name in _shares(spec)}
+    if spec.graceful_eviction_tasks != plan.binding.spec.graceful_eviction_tasks:
+        targets = {name: targets[name] for name in shares(spec)}
     rendered = {name: copy for name, copy in rendered.items() if name in targets}
     spec = replace(spec, leaving=departures(situation, targets))
     if situation.template is None and not situation.hold and not spec.leaving:
@@ -64,12 +71,14 @@ def decide(situation: Situation) -> Decision:
     spec = _record_uses(spec, targets, rendered, copies)
 
     intents = {
-        name: _intent(situation, plan, targets[name], rendered.get(name), copies[name]) for name in targets
+        name: _intent(situation, spec, targets[name], terms[name].handling, rendered.get(name), copies[name])
+        for name in targets
     }
     for departure in spec.leaving:
-        action = Action.RELEASE if departure.release else Action.REMOVE
+        heir = heir_of(situation, departure.name)
+        action = Action.RELEASE if departure.release or heir else Action.REMOVE
         intents[departure.name] = Intent(
-            key=situation.key, action=action, api_version=spec.resource.api_version
+            key=situation.key, action=action, api_version=spec.resource.api_version, heir=heir
         )
         targets[departure.name] = Target(cluster=departure.name, role=Role.LEAVING)
     holds = (plan.hold, *(target.hold for target in targets.values()))
@@ -87,57 +96,75 @@ def decide(situation: Situation) -> Decision:
             targets=tuple(targets[name] for name in sorted(targets)),
             scheduled=plan.scheduled,
             template=None if plan.hold else situation.template,
-            per_cluster=plan.options.per_cluster_status and not (spec.placement and divides(spec.placement)),
-            reports_drift=plan.options.handling.drift is DriftMode.REPORT,
+            per_cluster=plan.options.per_cluster_status and not _is_divided(spec),
+            reports_drift=any(each.handling.drift is DriftMode.REPORT for each in terms.values()),
+            allotments=plan.allotments,
+            aggregates=not plan.allotments
+            or any(each.propagated for each in terms.values())
+            or any(each.claim.aggregated_status for each in plan.allotments),
         ),
         warnings=plan.warnings + _new_evictions(situation, spec),
         verdicts=plan.schedule.verdicts if plan.schedule else {},
-        wake_at=min(filter(None, (plan.wake_at, wake_at)), default=None),
+        terms=terms,
+        wake_at=min(
+            filter(None, (plan.wake_at, wake_at, *(a.wake_at for a in plan.allotments))), default=None
+        ),
     )
 
 
-def _shares(spec: BindingSpec) -> dict[str, Share | None]:
-    """Each cluster that is to have a copy. With no share, it gets the template's own replicas."""
-    divided = spec.placement is not None and divides(spec.placement)
-    split = tuple((each.name, each.replicas or 0) for each in spec.clusters) if divided else ()
-    tasks = (task for task in spec.graceful_eviction_tasks if not is_direct(task))
-    counts = {task.from_cluster: task.replicas if divided else None for task in tasks}
-    counts |= {target.name: target.replicas for target in (*spec.clusters, *spec.added_targets())}
-    return {
-        name: None
-        if count is None or (count == spec.replicas and len(split) < 2)
-        else Share(count, name, split)
-        for name, count in counts.items()
-    }
+def _is_divided(spec: BindingSpec) -> bool:
+    shared = any(target.replicas is not None for claim in spec.claims for target in claim.clusters)
+    return shared or (spec.placement is not None and divides(spec.placement))
 
 
-def _render(situation: Situation, plan: Draft) -> tuple[dict[str, Target], dict[str, Rendered]]:
+def _is_spent(situation: Situation, plan: Draft) -> bool:
+    """Whether the binding has nothing left to record. One that is being deleted makes way for a new one."""
+    stored, spec, template = situation.binding, plan.binding.spec, situation.template
+    if stored is None or template is None or stored.spec.named_clusters():
+        return False
+    wanted = spec.placement or spec.claims or spec.required_by or ClaimMarks.on(plan.binding)
+    return bool(stored.metadata.deletion_timestamp) or not (
+        wanted or marks.RETURN_LABELS & labels_of(template).keys()
+    )
+
+
+def _render(
+    situation: Situation, plan: Draft, terms: Mapping[str, Terms]
+) -> tuple[dict[str, Target], dict[str, Rendered]]:
     spec, metadata, template = plan.binding.spec, plan.binding.metadata, situation.template
     renderer = None
     if template is not None and not plan.hold:
         follow = spec.propagate_deps and bool(situation.key.namespace and ClaimMarks.on(plan.binding))
-        renderer = Renderer(situation, template, metadata, follow=follow)
+        renderer = Renderer(situation, template, metadata, plan.patches, follow=follow)
     wanted, targets, rendered = spec.wanted_clusters(), {}, {}
-    for name, share in _shares(spec).items():
-        hold, digest = _hold(plan, name), ""
-        if renderer and name not in plan.unclaimed:
+    for name, agreed in terms.items():
+        hold, digest, heir = _hold(plan, name, agreed), "", heir_of(situation, name)
+        if renderer and name not in plan.unclaimed and not heir:
             try:
-                copy = renderer.render(name, share)
+                copy = renderer.render(name, agreed)
                 _check_reach(situation, plan.binding, copy.uses)
                 rendered[name], digest = copy, copy.digest
             except NavarchError as error:
                 reason = "InterpreterError" if isinstance(error, InterpreterError) else "RenderFailed"
                 hold = Hold(reason, str(error))
-        role = Role.PLACED if name in wanted else Role.EVICTING
-        replicas = share.replicas if share else spec.replicas
-        targets[name] = Target(cluster=name, role=role, digest=digest, hold=hold, replicas=replicas)
+        targets[name] = Target(
+            cluster=name,
+            role=Role.PLACED if name in wanted else Role.EVICTING,
+            digest=digest,
+            hold=None if heir else hold,
+            replicas=agreed.share.replicas if agreed.share else spec.replicas,
+            disagreement=agreed.disagreement,
+            heir=heir,
+        )
     return targets, rendered
 
 
-def _hold(plan: Draft, cluster: str) -> Hold | None:
+def _hold(plan: Draft, cluster: str, terms: Terms) -> Hold | None:
     spec = plan.binding.spec
     if hold := plan.hold or plan.unclaimed.get(cluster):
         return hold
+    if terms.claimed and not terms.propagated:
+        return None
     if spec.suspension and spec.suspension.covers(cluster) and ClaimMarks.on(plan.binding):
         return Hold("SuspendDispatching", "dispatching is suspended")
     if purging := [task.from_cluster for task in spec.graceful_eviction_tasks if is_direct(task)]:
@@ -193,12 +220,18 @@ def _record_uses(
 
 
 def _intent(
-    situation: Situation, plan: Draft, target: Target, copy: Rendered | None, state: CopyStatus
+    situation: Situation,
+    spec: BindingSpec,
+    target: Target,
+    handling: Handling,
+    copy: Rendered | None,
+    state: CopyStatus,
 ) -> Intent:
+    key, api_version = situation.key, spec.resource.api_version
+    if target.heir:
+        return Intent(key=key, action=Action.RELEASE, api_version=api_version, heir=target.heir)
     if copy is None or target.hold:
-        return Intent(
-            key=situation.key, action=Action.HOLD, api_version=plan.binding.spec.resource.api_version
-        )
+        return _holding(Intent(key=key, action=Action.HOLD, api_version=api_version, handling=handling))
     ended = state.finished or (
         situation.template is not None and situation.interpreter.finished(situation.template)
     )
@@ -208,9 +241,10 @@ def _intent(
         manifest=copy.manifest,
         api_version=copy.api_version,
         digest=copy.digest,
-        handling=replace(plan.options.handling, create=False) if ended else plan.options.handling,
+        handling=replace(handling, create=False) if ended else handling,
     )
 
 
 def _holding(intent: Intent) -> Intent:
-    return Intent(key=intent.key, action=Action.HOLD, api_version=intent.api_version)
+    handling = Handling(whole_status=intent.handling.whole_status)
+    return Intent(key=intent.key, action=Action.HOLD, api_version=intent.api_version, handling=handling)

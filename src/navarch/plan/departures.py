@@ -2,6 +2,8 @@
 
 from collections.abc import Collection
 
+from msgspec.structs import replace
+
 from navarch.api import marks
 from navarch.api.bindings import BindingSpec, Departure
 from navarch.plan.situation import Situation
@@ -26,11 +28,14 @@ def departures(situation: Situation, staying: Collection[str]) -> tuple[Departur
 def _is_spared(situation: Situation, before: BindingSpec, name: str) -> bool:
     """Preservation is about deletion. A copy that merely moves elsewhere is removed."""
     cluster = situation.candidates[name].cluster.metadata
+    claimed = {target.name for claim in before.claims if claim.uid for target in claim.clusters}
+    propagated = name in replace(before, claims=()).named_clusters() or name not in claimed
+    preserved = before.preserve_resources_on_deletion and propagated
     if cluster.deletion_timestamp:
-        return cluster.annotations.get(marks.PURGE) != "true" or before.preserve_resources_on_deletion
+        return cluster.annotations.get(marks.PURGE) != "true" or preserved
     lost_its_dependent = any(
         dependent.name in situation.deleted_dependents
         and any(each.name == name for each in dependent.clusters)
         for dependent in before.required_by
     )
-    return before.preserve_resources_on_deletion and (situation.template is None or lost_its_dependent)
+    return preserved and (situation.template is None or lost_its_dependent)

@@ -6,6 +6,8 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from navarch.api.bindings import Binding, BindingSpec, Dependency, Dependent, PlacedDependency, TargetCluster
+from navarch.dialects.claims import Author
+from navarch.dialects.karmada import author_of
 from navarch.objects.identity import Key
 
 _MOST_DEPENDENTS = 200
@@ -52,6 +54,17 @@ def required_by(needs: Iterable[tuple[Binding, set[str]]]) -> tuple[Dependent, .
             metadata = binding.metadata
             dependents.append(Dependent(name=metadata.name, namespace=metadata.namespace, clusters=targets))
     return tuple(dependents)
+
+
+def authors(needs: Iterable[tuple[Binding, set[str]]], listed: Iterable[Dependent]) -> dict[str, set[Author]]:
+    """For each cluster, the policies of the listed dependents that need the object there."""
+    policies = {(each.metadata.namespace, each.metadata.name): author_of(each) for each, _ in needs}
+    found: dict[str, set[Author]] = {}
+    for dependent in listed:
+        if policy := policies[dependent.namespace, dependent.name]:
+            for target in dependent.clusters:
+                found.setdefault(target.name, set()).add(policy)
+    return found
 
 
 def inherit_terms(spec: BindingSpec, dependents: Sequence[Binding]) -> BindingSpec:

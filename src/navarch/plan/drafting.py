@@ -1,6 +1,6 @@
 """Where a template should be: the union of its policy's clusters, its dependents' and any other claim's."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as amend
 from datetime import datetime
@@ -8,15 +8,19 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.bindings import Binding, BindingSpec, PlacedClaim, TargetCluster
+from navarch.api.bindings import Binding, BindingSpec, Patch, PlacedClaim, TargetCluster
 from navarch.api.conditions import Condition, condition, find_condition
+from navarch.api.delivery import Handling
+from navarch.dialects.claims import Author, Division
 from navarch.dialects.karmada import ClaimMarks, with_terms
 from navarch.errors import NavarchError
 from navarch.kinds.interpreter import InterpreterError
 from navarch.objects.identity import Obj, labels_of
 from navarch.plan import dependencies, records
+from navarch.plan.claims import Allotment, allot
 from navarch.plan.eligibility import follows_everywhere, ineligibility
-from navarch.plan.handling import Options, read_options
+from navarch.plan.handling import Options, claim_handling, read_options
+from navarch.plan.patching import patches_in_force
 from navarch.plan.placing import place
 from navarch.plan.scheduling import Schedule
 from navarch.plan.situation import Hold, Situation
@@ -37,6 +41,13 @@ class Draft:
     unclaimed: Mapping[str, Hold] = field(default_factory=dict)
     """Clusters that keep a copy which nothing asks for any more."""
     options: Options = field(default_factory=Options)
+    allotments: tuple[Allotment, ...] = ()
+    """Where each BindingPolicy and Subscription puts the template, in order of name."""
+    claim_handling: Mapping[str, Handling] = field(default_factory=dict)
+    """How each of them wants its copies treated."""
+    pulled_by: Mapping[str, set[Author]] = field(default_factory=dict)
+    """For each cluster, the policies that pull the template along as a dependency."""
+    patches: tuple[Patch, ...] = ()
     dependent_ids: Mapping[str, str] | None = None
     warnings: tuple[Hold, ...] = ()
     wake_at: datetime | None = None
@@ -57,15 +68,17 @@ def draft(situation: Situation) -> Draft | None:
     )
     members = ((parent, set(filter(situation.is_member, clusters))) for parent, clusters in needs)
     binding = replace(binding, spec=replace(binding.spec, required_by=dependencies.required_by(members)))
-    if not (stored or ClaimMarks.on(binding) or binding.spec.claims or needs):
+    if not (stored or ClaimMarks.on(binding) or binding.spec.claims or situation.claims or needs):
         return None
     try:
-        result = _arrange(situation, template, binding, [parent for parent, _ in needs])
+        binding, allotments = _with_allotments(situation, template, binding)
+        result = _arrange(situation, template, binding, [parent for parent, _ in needs], allotments)
+        result = _with_patches(situation, template, result)
     except NavarchError as error:
         reason = "InterpreterError" if isinstance(error, InterpreterError) else "InvalidAnnotation"
         result = _frozen(situation, binding, Hold(reason, str(error)), unscheduled=True)
     ids = {parent.metadata.name: parent.spec.resource.uid for parent, _ in needs}
-    return amend(result, dependent_ids=ids)
+    return amend(result, dependent_ids=ids, pulled_by=dependencies.authors(needs, binding.spec.required_by))
 
 
 def _with_claims(situation: Situation, template: Obj, binding: Binding) -> Binding:
@@ -77,11 +90,45 @@ def _with_claims(situation: Situation, template: Obj, binding: Binding) -> Bindi
         metadata, spec = records.with_claim(metadata, ClaimMarks.of(policy)), with_terms(spec, policy)
     if follows_everywhere(template):
         everywhere = tuple(TargetCluster(name=name) for name in sorted(situation.candidates))
-        spec = replace(spec, claims=(PlacedClaim(source=_NAMESPACE_CLAIM, clusters=everywhere),))
+        others = (claim for claim in spec.claims if claim.source != _NAMESPACE_CLAIM)
+        spec = replace(spec, claims=(PlacedClaim(source=_NAMESPACE_CLAIM, clusters=everywhere), *others))
     return replace(binding, metadata=metadata, spec=_members_only(spec, situation))
 
 
-def _arrange(situation: Situation, template: Obj, binding: Binding, dependents: list[Binding]) -> Draft:
+def _with_allotments(
+    situation: Situation, template: Obj, binding: Binding
+) -> tuple[Binding, tuple[Allotment, ...]]:
+    spec, claims = binding.spec, sorted(situation.claims, key=lambda claim: claim.author)
+    if not (claims or spec.claims):
+        return binding, ()
+    divided = any(claim.division is not Division.WHOLE for claim in claims)
+    workload = situation.interpreter.workload(template) if divided else None
+    if spec.placement is None:  # Otherwise its propagation policy keeps these.
+        replicas, requirements = (workload.replicas, workload.requirements) if workload else (None, None)
+        spec = replace(spec, replicas=replicas, replica_requirements=requirements)
+    allotments = tuple(allot(claim, situation, workload) for claim in claims)
+    automatic = (claim for claim in spec.claims if claim.source == _NAMESPACE_CLAIM)
+    spec = replace(spec, claims=(*automatic, *(each.record for each in allotments)))
+    return replace(binding, spec=spec), allotments
+
+
+def _with_patches(situation: Situation, template: Obj, plan: Draft) -> Draft:
+    spec, stored = plan.binding.spec, situation.binding
+    if plan.hold or not (situation.patches or spec.deferred_patches):
+        return plan
+    placed = stored is not None and bool(stored.spec.wanted_clusters())
+    patches, record = patches_in_force(spec, template, situation.patches, placed=placed)
+    binding = replace(plan.binding, spec=replace(spec, deferred_patches=record))
+    return amend(plan, binding=binding, patches=patches)
+
+
+def _arrange(
+    situation: Situation,
+    template: Obj,
+    binding: Binding,
+    dependents: list[Binding],
+    allotments: tuple[Allotment, ...],
+) -> Draft:
     spec, policy, governed = binding.spec, situation.tenure.policy, bool(ClaimMarks.on(binding))
     warnings: tuple[Hold, ...] = ()
     if dependents and not governed and not spec.clusters:
@@ -94,13 +141,21 @@ def _arrange(situation: Situation, template: Obj, binding: Binding, dependents: 
         policy.metadata.annotations if policy else {},
         situation.interpreter,
         overwrite=spec.conflict_resolution == "Overwrite",
+        claims=situation.claims,
     )
     result = Draft(
         binding=binding,
         options=options,
         warnings=warnings,
-        unclaimed=_unclaimed(spec, governed=governed, follows=follows_everywhere(template)),
-        scheduled=_standing_verdict(situation, followed=bool(dependents or spec.claims)),
+        allotments=allotments,
+        claim_handling={
+            claim.author.source: claim_handling(template, claim, situation.interpreter)
+            for claim in situation.claims
+        },
+        unclaimed=_unclaimed(spec, allotments, governed=governed, follows=follows_everywhere(template)),
+        scheduled=_claims_verdict(spec, allotments)
+        if allotments and not governed
+        else _standing_verdict(situation, followed=bool(dependents or spec.claims)),
     )
     if not governed or spec.placement is None:
         return result
@@ -121,12 +176,37 @@ def _arrange(situation: Situation, template: Obj, binding: Binding, dependents: 
     )
 
 
-def _unclaimed(spec: BindingSpec, *, governed: bool, follows: bool) -> dict[str, Hold]:
+def _unclaimed(
+    spec: BindingSpec, allotments: Sequence[Allotment], *, governed: bool, follows: bool
+) -> dict[str, Hold]:
     own = {target.name for target in spec.clusters} | {t.from_cluster for t in spec.graceful_eviction_tasks}
-    namespace = {target.name for claim in spec.claims for target in claim.clusters}
+    namespace = {t.name for claim in spec.claims if claim.source == _NAMESPACE_CLAIM for t in claim.clusters}
     claimed = {target.name for dependent in spec.required_by for target in dependent.clusters}
     claimed |= (own if governed else set()) | (namespace if follows else set())
-    return dict.fromkeys(namespace - claimed, _OPTED_OUT) | dict.fromkeys(own - claimed, _NO_POLICY)
+    holds = dict.fromkeys(namespace, _OPTED_OUT) | dict.fromkeys(own, _NO_POLICY)
+    for each in allotments:
+        if each.claim.waiting:
+            holds |= dict.fromkeys(
+                each.shares, Hold("ClaimWaiting", f"{each.record.source}: {each.claim.waiting}")
+            )
+        else:
+            claimed.update(each.shares)
+    return {name: hold for name, hold in holds.items() if name not in claimed}
+
+
+def _claims_verdict(spec: BindingSpec, allotments: Sequence[Allotment]) -> Condition:
+    for each in allotments:
+        if each.claim.waiting:
+            return condition(
+                "Scheduled", False, "ClaimWaiting", f"{each.record.source}: {each.claim.waiting}"
+            )
+        if each.record.unplaced:
+            message = f"{each.record.source}: not enough free capacity for {each.record.unplaced} replicas"
+            return condition("Scheduled", False, "Unschedulable", message)
+    if not spec.wanted_clusters():
+        sources = ", ".join(each.record.source for each in allotments)
+        return condition("Scheduled", False, "NoClusterFit", f"no cluster fits {sources}")
+    return condition("Scheduled", True, "Success", "the template goes where it is claimed")
 
 
 def _missing_overrides(situation: Situation) -> list[str]:

@@ -44,7 +44,7 @@ def drain_progress(cluster: str, bindings: Iterable[Binding]) -> Progress:
 def _why_it_stays(cluster: str, binding: Binding) -> str:
     spec = binding.spec
     for claim in spec.claims:
-        if any(target.name == cluster for target in claim.clusters):
+        if not claim.drainable and any(target.name == cluster for target in claim.clusters):
             return f"{claim.source} puts it there"
     if any(task.from_cluster == cluster and task.suppress_deletion for task in spec.graceful_eviction_tasks):
         return "its purgeMode is Never"

@@ -5,7 +5,13 @@ from navarch.api.served import SERVED
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, annotations_of, labels_of
 
 _CONTROL_GROUPS = {kind.group for kind in SERVED} | {"events.k8s.io", "coordination.k8s.io"}
-_OWN_NAMESPACES = (marks.SYSTEM_NAMESPACE, marks.CLUSTER_NAMESPACE, "karmada-system")
+_OWN_NAMESPACES = (
+    marks.SYSTEM_NAMESPACE,
+    marks.CLUSTER_NAMESPACE,
+    marks.PROPERTY_NAMESPACE,
+    marks.REPORT_NAMESPACE,
+    "karmada-system",
+)
 _OWN_PREFIXES = ("kube-", "karmada-es-")
 
 # Every cluster makes these for itself, and the hub's would break a member's.

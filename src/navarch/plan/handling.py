@@ -1,13 +1,15 @@
 """The annotations that say how copies are treated. A template's own win over its policy's."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
+from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.delivery import DriftMode, Handling
+from navarch.dialects.claims import Claim
 from navarch.errors import NavarchError
 from navarch.kinds.interpreter import Interpreter
 from navarch.objects.identity import Obj, annotations_of, labels_of
@@ -23,7 +25,12 @@ class Options:
 
 
 def read_options(
-    template: Obj, policy_annotations: Mapping[str, str], interpreter: Interpreter, *, overwrite: bool
+    template: Obj,
+    policy_annotations: Mapping[str, str],
+    interpreter: Interpreter,
+    *,
+    overwrite: bool,
+    claims: Sequence[Claim] = (),
 ) -> Options:
     annotations = {**policy_annotations, **annotations_of(template)}
     member_fields = _pointers(annotations.get(marks.MEMBER_OWNED_FIELDS, ""))
@@ -36,8 +43,17 @@ def read_options(
         adopt={"overwrite": True, "abort": False}.get(conflicts, overwrite),
         recreate=_choice(annotations, marks.ON_IMMUTABLE_CHANGE, "fail", "recreate") == "recreate",
     )
-    per_cluster = _choice(annotations, marks.STATUS_MODE, "sum", "per-cluster") == "per-cluster"
+    wishes = (annotations, *({**claim.annotations, **annotations_of(template)} for claim in claims))
+    per_cluster = any(
+        _choice(each, marks.STATUS_MODE, "sum", "per-cluster") == "per-cluster" for each in wishes
+    )
     return Options(handling=handling, per_cluster_status=per_cluster)
+
+
+def claim_handling(template: Obj, claim: Claim, interpreter: Interpreter) -> Handling:
+    handling = read_options(template, claim.annotations, interpreter, overwrite=False).handling
+    whole_status = claim.returns_status or bool(claim.collectors)
+    return replace(handling, create_only=claim.create_only, whole_status=whole_status)
 
 
 def _choice(annotations: Mapping[str, str], name: str, *choices: str) -> str:

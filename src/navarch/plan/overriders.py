@@ -54,7 +54,7 @@ def steps(overriders: Overriders) -> Iterator[Step]:
 
 def _change_images(change: ImageOverrider, manifest: Obj) -> None:
     if change.predicate:
-        places = [_string_at(manifest, change.predicate.path)]
+        places = [string_at(manifest, change.predicate.path)]
     else:
         places = [(container, "image") for container in _containers(manifest)]
     for parent, slot in places:
@@ -89,9 +89,9 @@ def _change_metadata(field: str, change: MetadataOverrider, manifest: Obj) -> No
 
 
 def _change_embedded(change: FieldOverrider, manifest: Obj) -> None:
-    parent, slot = _string_at(manifest, change.field_path)
+    parent, slot = string_at(manifest, change.field_path)
     if change.json:
-        parent[slot] = msgspec.json.encode(_patched(_parse_json(parent[slot]), change.json)).decode()
+        parent[slot] = msgspec.json.encode(_patched(parse_json(parent[slot]), change.json)).decode()
     if change.yaml:
         parent[slot] = dump_yaml(_patched(parse_yaml(parent[slot]), change.yaml))
 
@@ -109,14 +109,14 @@ def _patched(document: Any, patches: Sequence[EmbeddedPatch]) -> Any:
     return document
 
 
-def _parse_json(text: str) -> Any:
+def parse_json(text: str) -> Any:
     try:
         return msgspec.json.decode(text)
     except msgspec.DecodeError:
         raise NavarchError("the string there is not valid JSON") from None
 
 
-def _string_at(manifest: Obj, pointer: str) -> tuple[Any, Any]:
+def string_at(manifest: Obj, pointer: str) -> tuple[Any, Any]:
     parent, slot = locate(manifest, pointer)
     if not isinstance(parent[slot], str):
         raise NavarchError("the value there is not a string")

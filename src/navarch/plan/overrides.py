@@ -98,7 +98,7 @@ def _apply_rule(manifest: Obj, name: str, rule: OverrideRule) -> Obj:
     for step in steps(rule.overriders):
         try:
             step.run(draft)
-            _check(draft, manifest)
+            check_overridden(draft, manifest)
         except (NavarchError, RecursionError) as error:
             where = f"{step.name} at {step.path}" if step.path else step.name
             why = "values are nested too deeply" if isinstance(error, RecursionError) else error
@@ -109,7 +109,7 @@ def _apply_rule(manifest: Obj, name: str, rule: OverrideRule) -> Obj:
     return draft
 
 
-def _check(draft: Obj, original: Obj) -> None:
+def check_overridden(draft: Obj, original: Obj) -> None:
     for path in _IDENTITY:
         if dig(draft, *path) != dig(original, *path):
             raise NavarchError(f"an override cannot change an object's identity ({'.'.join(path)})")

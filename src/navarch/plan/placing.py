@@ -72,6 +72,9 @@ def place(situation: Situation, binding: Binding, placement: Placement, workload
 def _without_purged(spec: BindingSpec, situation: Situation) -> BindingSpec:
     """A direct eviction is over once its cluster confirms that the copy is gone."""
     gone = {name for name, report in situation.reports.items() if report.departed}
+    gone |= {
+        target.name for target in spec.added_targets()
+    }  # Another claim keeps that copy, so it never will.
     tasks = (
         task for task in spec.graceful_eviction_tasks if not (is_direct(task) and task.from_cluster in gone)
     )

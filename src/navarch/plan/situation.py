@@ -5,12 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from navarch.api.bindings import Binding, CopyStatus
+from navarch.api.bindings import Binding, CopyStatus, Patch
 from navarch.api.delivery import Report
 from navarch.api.overrides import OverridePolicy
+from navarch.dialects.claims import Claim
 from navarch.dialects.karmada import Tenure
 from navarch.kinds.interpreter import Interpreter
 from navarch.objects.identity import Key, Obj
+from navarch.objects.pointers import Path
 from navarch.objects.quantities import Resources
 from navarch.plan.scheduling import Candidate
 
@@ -43,6 +45,13 @@ class Situation:
     name_taken: bool = False
     """Whether another template's binding has the name that this one's would get."""
     tenure: Tenure = field(default_factory=Tenure)
+    claims: Sequence[Claim] = ()
+    """Those of BindingPolicies and Subscriptions, in any order."""
+    removals: Sequence[Path] = ()
+    """What CustomTransforms take out of every copy."""
+    patches: Sequence[Patch] = ()
+    properties: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """What each cluster's property ConfigMap holds."""
     overrides: Sequence[OverridePolicy] = ()
     existing_overrides: frozenset[str] = frozenset()
     """Those of the policy's dependentOverrides that exist."""

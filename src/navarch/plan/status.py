@@ -11,6 +11,7 @@ from navarch.api.bindings import Binding, BindingStatus, CopyStatus
 from navarch.api.conditions import Condition, clip, condition, find_condition, stamp
 from navarch.api.delivery import Action, Report
 from navarch.objects.identity import SECRET, Obj
+from navarch.plan.claims import Allotment
 from navarch.plan.situation import Hold
 
 PENDING = "the copy is on its way"
@@ -33,6 +34,9 @@ class Target:
     hold: Hold | None = None
     waiting: Hold | None = None
     """A hold that ends by itself, and is worth a word only while the copy is behind."""
+    disagreement: str = ""
+    heir: str = ""
+    """The hub that the copy is handed over to."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -45,6 +49,9 @@ class Outlook:
     """The template that was rendered."""
     per_cluster: bool = False
     reports_drift: bool = False
+    allotments: tuple[Allotment, ...] = ()
+    aggregates: bool = True
+    """Whether anything but BindingPolicies placed the template. Those return status only on request."""
 
 
 def copy_status(
@@ -55,6 +62,8 @@ def copy_status(
     if target.role is Role.LEAVING:
         message = (report and report.error) or "waiting for the cluster to give up its copy"
         item = CopyStatus(cluster_name=target.cluster, health="Unknown", applied_message=clip(message))
+    elif target.heir:
+        item = _handed_over(target, report, stored)
     elif report is not None and report.action in (Action.APPLY, Action.HOLD):
         item = _reported(target, report, stored, now)
     elif stored.digest in ("", target.digest) or not stored.applied:
@@ -67,6 +76,15 @@ def copy_status(
         message = "the cluster is not ready" if item.applied_message == PENDING else item.applied_message
         return replace(item, stale=True, health="Unknown", unhealthy_since=None, applied_message=message)
     return replace(item, stale=False) if item.stale else item
+
+
+def _handed_over(target: Target, report: Report | None, stored: CopyStatus) -> CopyStatus:
+    done = f"handed over to hub {target.heir}"
+    if report.departed if report else stored.applied_message == done:
+        message = done
+    else:
+        message = (report and report.error) or f"being {done}"
+    return CopyStatus(cluster_name=target.cluster, health="Unknown", applied_message=clip(message))
 
 
 def _reported(target: Target, report: Report, stored: CopyStatus, now: datetime) -> CopyStatus:
@@ -114,6 +132,7 @@ def binding_status(
         outlook.scheduled,
         _fully_applied(placed_copies(outlook, items)),
         _dispatching(outlook.targets),
+        _disagreeing(outlook.targets),
         _drifted(items, always=outlook.reports_drift or bool(find_condition(before.conditions, "Drifted"))),
     )
     status = replace(
@@ -164,7 +183,7 @@ def _fully_applied(items: Sequence[CopyStatus]) -> Condition:
     if items and not behind:
         return condition("FullyApplied", True, "FullyAppliedSuccess", "every cluster has its copy")
     return condition(
-        "FullyApplied", False, "FullyAppliedFailed", _by_cluster(behind) or "no cluster is targeted"
+        "FullyApplied", False, "FullyAppliedFailed", by_cluster(behind) or "no cluster is targeted"
     )
 
 
@@ -173,17 +192,22 @@ def _dispatching(targets: Iterable[Target]) -> Condition | None:
     if not holds:
         return None
     return condition(
-        "Dispatching", False, holds[0][1].reason, _by_cluster((c, hold.message) for c, hold in holds)
+        "Dispatching", False, holds[0][1].reason, by_cluster((c, hold.message) for c, hold in holds)
     )
+
+
+def _disagreeing(targets: Iterable[Target]) -> Condition | None:
+    found = [(target.cluster, target.disagreement) for target in targets if target.disagreement]
+    return condition("ClaimsDisagree", True, "ConflictingClaims", by_cluster(found)) if found else None
 
 
 def _drifted(items: Iterable[CopyStatus], *, always: bool) -> Condition | None:
     if drifted := [(item.cluster_name, ", ".join(item.drift)) for item in items if item.drift]:
-        return condition("Drifted", True, "LocalChanges", _by_cluster(drifted))
+        return condition("Drifted", True, "LocalChanges", by_cluster(drifted))
     return condition("Drifted", False, "InSync", "no copy has local changes") if always else None
 
 
-def _by_cluster(messages: Iterable[tuple[str, str]]) -> str:
+def by_cluster(messages: Iterable[tuple[str, str]]) -> str:
     """Clusters with the same message are named together."""
     grouped: dict[str, list[str]] = {}
     for cluster, message in messages:

@@ -32,6 +32,15 @@ class Share(NamedTuple):
         )
 
 
+def round_down(total: int, weights: Mapping[str, int]) -> dict[str, Share]:
+    """Clusternet's way: what rounding down leaves over goes, one each, to the heaviest."""
+    whole = sum(weights.values())
+    counts = {name: total * weight // whole for name, weight in weights.items()}
+    for name in sorted(weights, key=lambda name: (-weights[name], name))[: total - sum(counts.values())]:
+        counts[name] += 1
+    return {name: Share(count, "weight", weights[name], whole, total) for name, count in counts.items()}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Divider:
     descending: bool

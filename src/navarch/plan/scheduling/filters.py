@@ -1,7 +1,10 @@
 """Which clusters may take a template at all."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
 
+from navarch.api.clusters import Taint
+from navarch.api.placement import Toleration
 from navarch.api.selectors import ClusterAffinity
 from navarch.plan.affinity import matches
 from navarch.plan.scheduling.model import Candidate, Demand
@@ -48,14 +51,19 @@ def obstacles(candidate: Candidate, demand: Demand, *, held: bool) -> Iterator[s
             yield f"it has no {subject(constraint)}, which spreadConstraints need"
     if held:
         return
-    tolerations = demand.placement.cluster_tolerations
     for taint in cluster.spec.taints:
-        if not tolerated(taint, tolerations):
-            yield f"its taint {describe(taint)} is not tolerated"
-        elif seconds_left(taint, tolerations, demand.now) == 0:
-            yield f"the toleration of its taint {describe(taint)} has run out"
+        if obstacle := taint_obstacle(taint, demand.placement.cluster_tolerations, demand.now):
+            yield obstacle
     if not serves(candidate, demand):
         yield missing_api(candidate, demand)
+
+
+def taint_obstacle(taint: Taint, tolerations: Sequence[Toleration], now: datetime | None) -> str:
+    if not tolerated(taint, tolerations):
+        return f"its taint {describe(taint)} is not tolerated"
+    if seconds_left(taint, tolerations, now) == 0:
+        return f"the toleration of its taint {describe(taint)} has run out"
+    return ""
 
 
 def missing_api(candidate: Candidate, demand: Demand) -> str:

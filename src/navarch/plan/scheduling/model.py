@@ -8,6 +8,7 @@ from datetime import datetime
 from navarch.api.bindings import TargetCluster
 from navarch.api.clusters import Cluster, ResourceSummary
 from navarch.api.placement import Placement
+from navarch.dialects.claims import selector_labels
 from navarch.errors import NavarchError
 from navarch.objects.identity import GroupKind
 from navarch.objects.quantities import Resources, thousandths
@@ -25,6 +26,8 @@ class Candidate:
     cluster: Cluster
     versions: Mapping[GroupKind, frozenset[str]]
     free: Resources
+    labels: Mapping[str, str]
+    """As BindingPolicies, Subscriptions and their patches see them."""
 
     @classmethod
     def of(cls, cluster: Cluster) -> "Candidate":
@@ -35,7 +38,7 @@ class Candidate:
                 kind = GroupKind(group, resource.kind)
                 versions[kind] = versions.get(kind, frozenset()) | {version}
         summary = cluster.status.resource_summary or ResourceSummary()
-        return cls(cluster=cluster, versions=versions, free=_free(summary))
+        return cls(cluster=cluster, versions=versions, free=_free(summary), labels=selector_labels(cluster))
 
     @property
     def leaving(self) -> bool:

@@ -1,0 +1,180 @@
+"""The BindingPolicies and Subscriptions, and what they claim."""
+
+import asyncio
+from collections.abc import Iterator
+
+from navarch.api import served
+from navarch.api.clusternet import Feed, Subscription
+from navarch.api.kubestellar import BindingPolicy
+from navarch.api.model import Metadata
+from navarch.dialects import clusternet, kubestellar
+from navarch.dialects.claims import Claim
+from navarch.hub.signals import Signal
+from navarch.hub.store import Store
+from navarch.hub.templates import Templates
+from navarch.kube import Catalog, Client, Name
+from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, labels_of
+from navarch.plan.eligibility import ineligibility, is_template_kind
+from navarch.plan.scopes import ScopeIndex
+
+_CATALOG_CHECK = 0.25
+
+
+class BindingPolicies:
+    def __init__(self, client: Client, templates: Templates) -> None:
+        self.store = Store(client, served.BINDING_POLICY)
+        self.changed = Signal[[Key]]()
+        """The templates in this scope may have to be decided again."""
+        self._templates = templates
+        self._index, self._catalog = ScopeIndex[Name](), Catalog()
+        self._in_use = asyncio.Event()
+        self.store.indexed.connect(self._policy_changed)
+        templates.changed.connect(self._template_changed)
+
+    async def run(self) -> None:
+        await asyncio.gather(self.store.run(), self._notice_new_kinds())
+
+    async def synced(self) -> None:
+        await self.store.synced()
+        await self._templates.synced()
+        self.follow_catalog()
+
+    def kinds(self) -> set[GroupKind]:
+        return self._index.kinds()
+
+    def claims(self, key: Key, template: Obj) -> list[Claim]:
+        if not self.store:
+            return []
+        self.follow_catalog()
+        claims = (self.claim(self.store[name], key, template) for name in self._index.covering(key))
+        return [claim for claim in claims if claim]
+
+    def claim(self, policy: BindingPolicy, key: Key, template: Obj) -> Claim | None:
+        resource = self._catalog.preferred(key.group_kind)
+        namespace = self._templates.get(Key(*NAMESPACE, "", key.namespace))
+        around = labels_of(namespace) if namespace else None
+        subject = kubestellar.Subject(key, resource.plural if resource else "", labels_of(template), around)
+        return kubestellar.claim_of(policy, subject)
+
+    def scopes(self, policy: BindingPolicy) -> set[Key]:
+        """Only the kinds that a clause can reach are in them, so only those are cached."""
+        return {
+            Key(*kind, namespace, "")
+            for clause in policy.spec.downsync
+            for kind, (resource, *_) in self._catalog.kinds.items()
+            if is_template_kind(kind)
+            and kubestellar.reaches(clause, kind.group, resource.plural, namespaced=resource.namespaced)
+            for namespace in kubestellar.named(clause.namespaces) or ("",)
+        }
+
+    def follow_catalog(self) -> None:
+        if self._catalog is not self._templates.catalog:
+            self._catalog, known = self._templates.catalog, self.kinds()
+            for name, policy in self.store.items():
+                self._index.assign(name, self.scopes(policy))
+            for kind in self.kinds() - known:
+                self.changed(Key(*kind, "", ""))
+
+    async def _notice_new_kinds(self) -> None:
+        await self._in_use.wait()
+        while True:
+            self.follow_catalog()
+            await asyncio.sleep(_CATALOG_CHECK)
+
+    def _policy_changed(self, name: Name, old: BindingPolicy | None, new: BindingPolicy | None) -> None:
+        if old and new and _edition(old.metadata) == _edition(new.metadata):
+            return
+        self._in_use.set()
+        for scope in self._index.assign(name, self.scopes(new) if new else ()):
+            self.changed(scope)
+
+    def _template_changed(self, key: Key, old: Obj | None, new: Obj | None) -> None:
+        if key.group_kind != NAMESPACE or new is None or (old and labels_of(old) == labels_of(new)):
+            return
+        watching = (
+            policy
+            for policy in self.store.values()
+            if any(clause.namespace_selectors for clause in policy.spec.downsync)
+        )
+        for kind in {scope.group_kind for policy in watching for scope in self.scopes(policy)}:
+            self.changed(Key(*kind, key.name, ""))
+
+
+class Subscriptions:
+    def __init__(self, client: Client, templates: Templates) -> None:
+        self.store = Store(client, served.SUBSCRIPTION)
+        self.changed = Signal[[Key, bool]]()
+        """This template may have to be decided again, and whether that is urgent."""
+        self._templates = templates
+        self._feeding: dict[Key, set[Name]] = {}
+        self._lacks: dict[Name, str] = {}
+        self.store.indexed.connect(self._subscription_changed)
+        templates.changed.connect(self._template_changed)
+        templates.kind_changed.connect(self._kind_changed)
+
+    def kinds(self) -> set[GroupKind]:
+        return {key.group_kind for key in self._feeding}
+
+    def claims(self, key: Key) -> list[Claim]:
+        return [self.claim(name, key) for name in self._feeding.get(key, ())]
+
+    def claim(self, name: Name, key: Key) -> Claim:
+        return clusternet.claim_of(self.store[name], key.group_kind, waiting=self.lack(name))
+
+    def key_of(self, feed: Feed, namespace: str) -> Key:
+        namespaced, cluster_scoped = feed.keys(namespace)
+        resource = self._templates.catalog.preferred(namespaced.group_kind)
+        return cluster_scoped if resource and not resource.namespaced else namespaced
+
+    def lack(self, name: Name) -> str:
+        """Why the feeds are held back, if they are."""
+        if name not in self._lacks:
+            self._lacks[name] = next(iter(list(self._missing(self.store[name]))), "")
+        return self._lacks[name]
+
+    def _missing(self, subscription: Subscription) -> Iterator[str]:
+        for feed in subscription.spec.feeds:
+            key = self.key_of(feed, subscription.metadata.namespace)
+            if (template := self._templates.get(key)) is None:
+                yield f"waiting for the feed {key}, which is missing"
+            elif reason := ineligibility(template):
+                yield f"the feed {key} cannot be sent: {reason}"
+
+    def _subscription_changed(self, name: Name, old: Subscription | None, new: Subscription | None) -> None:
+        if old and new and _edition(old.metadata) == _edition(new.metadata):
+            return
+        for key in _feeds(old):
+            self._feeding[key].discard(name)
+            if not self._feeding[key]:
+                del self._feeding[key]
+        for key in _feeds(new):
+            self._feeding.setdefault(key, set()).add(name)
+        self._lacks.pop(name, None)
+        for key in _feeds(old) | _feeds(new):
+            self.changed(key, new is not None and new.spec.priority > 0)
+
+    def _template_changed(self, key: Key, old: Obj | None, new: Obj | None) -> None:
+        if key in self._feeding and not (old and new and ineligibility(old) == ineligibility(new)):
+            self._recount(self._feeding[key])
+
+    def _kind_changed(self, kind: GroupKind) -> None:
+        self._recount(
+            {name for key, names in self._feeding.items() if key.group_kind == kind for name in names}
+        )
+
+    def _recount(self, names: set[Name]) -> None:
+        for name in names:
+            if self._lacks.pop(name, None) is not None:  # Otherwise nothing was decided from it.
+                for key in _feeds(self.store[name]):
+                    self.changed(key, False)
+
+
+def _feeds(subscription: Subscription | None) -> set[Key]:
+    if subscription is None or subscription.metadata.deletion_timestamp:
+        return set()
+    return {key for feed in subscription.spec.feeds for key in feed.keys(subscription.metadata.namespace)}
+
+
+def _edition(metadata: Metadata) -> object:
+    """What a write of status leaves as it is."""
+    return metadata.uid, metadata.generation, metadata.annotations, metadata.deletion_timestamp

@@ -1,0 +1,154 @@
+"""Where one BindingPolicy's or Subscription's claim puts a template, and why."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from navarch.api import marks
+from navarch.api.bindings import PlacedClaim, TargetCluster
+from navarch.api.clusters import NOT_READY_TAINT, UNREACHABLE_TAINT
+from navarch.dialects.claims import Claim, Division
+from navarch.kinds.interpreter import Workload
+from navarch.objects.digests import digest
+from navarch.objects.quantities import parse_resources
+from navarch.plan.affinity import label_objections
+from navarch.plan.draining import DRAINING
+from navarch.plan.scheduling import Candidate
+from navarch.plan.scheduling.division import Divider, Share, round_down
+from navarch.plan.scheduling.filters import taint_obstacle
+from navarch.plan.situation import Situation
+from navarch.plan.taints import seconds_left, tolerated
+
+_LOST = (NOT_READY_TAINT, UNREACHABLE_TAINT)
+# Navarch's own taints keep newcomers away. They are no reason to take a copy off a cluster.
+_SPARING = (*_LOST, marks.CORDONED)
+_MOST_EXPLAINED = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Allotment:
+    claim: Claim
+    record: PlacedClaim
+    shares: Mapping[str, int | None]
+    """The clusters that get a copy. With no count, it is a whole one."""
+    verdicts: Mapping[str, tuple[str, ...]]
+    """For every cluster, why it is or is not there."""
+    wake_at: datetime | None = None
+
+
+def allot(claim: Claim, situation: Situation, workload: Workload | None) -> Allotment:
+    held = _held(claim, situation)
+    if claim.waiting:
+        return _allotment(claim, held, dict.fromkeys(situation.candidates, (claim.waiting,)))
+    reasons = {
+        name: tuple(_obstacles(claim, candidate, situation.now, held=name in held))
+        for name, candidate in situation.candidates.items()
+    }
+    fit = [name for name in sorted(reasons) if not reasons[name]]
+    lost = set() if situation.cut_off else {name for name in fit if _is_lost(claim, situation, name)}
+    weights = _weights(claim, situation, fit, lost)
+    shares = dict.fromkeys(weights, Share(None))
+    if workload and claim.division is not Division.WHOLE and weights:
+        lost = lost if weights.keys() - lost else set()
+        shares |= _divide(claim, situation, workload, weights, lost, held)
+    reasons |= dict.fromkeys(fit, ("its subgroup has enough clusters without it",))
+    for name, share in shares.items():
+        reasons[name] = (
+            f"it is not ready, so {share}" if name in lost and share.replicas == 0 else str(share),
+        )
+    counts = {name: share.replicas for name, share in shares.items()}
+    divided = [count for count in counts.values() if count is not None]
+    unplaced = workload.replicas - sum(divided) if workload and divided else 0
+    return _allotment(claim, counts, reasons, unplaced, _first_expiry(claim, situation, fit))
+
+
+def _allotment(
+    claim: Claim,
+    shares: Mapping[str, int | None],
+    verdicts: Mapping[str, tuple[str, ...]],
+    unplaced: int = 0,
+    wake_at: datetime | None = None,
+) -> Allotment:
+    record = PlacedClaim(
+        source=claim.author.source,
+        uid=claim.author.uid,
+        clusters=tuple(TargetCluster(name=name, replicas=shares[name]) for name in sorted(shares)),
+        unplaced=unplaced,
+        drainable=claim.tolerations is not None
+        and not claim.waiting
+        and seconds_left(DRAINING, claim.tolerations, None) is not None,
+    )
+    return Allotment(claim=claim, record=record, shares=shares, verdicts=verdicts, wake_at=wake_at)
+
+
+def _held(claim: Claim, situation: Situation) -> dict[str, int | None]:
+    recorded = situation.binding.spec.claims if situation.binding else ()
+    targets = (target for each in recorded if each.source == claim.author.source for target in each.clusters)
+    return {target.name: target.replicas for target in targets if situation.is_member(target.name)}
+
+
+def _obstacles(claim: Claim, candidate: Candidate, now: datetime, *, held: bool) -> Iterator[str]:
+    if not claim.groups:
+        yield "the policy selects no cluster"
+    if not any(group.selector.matches(candidate.labels) for group in claim.groups):
+        for group in claim.groups[:_MOST_EXPLAINED]:
+            yield from label_objections(group.selector, candidate.labels)
+    if candidate.leaving:
+        yield "it is being deleted"
+    if claim.tolerations is None:
+        return
+    for taint in candidate.cluster.spec.taints:
+        spared = held and taint.key in _SPARING and taint.effect == "NoSchedule"
+        if not spared and (obstacle := taint_obstacle(taint, claim.tolerations, now)):
+            yield obstacle
+
+
+def _is_lost(claim: Claim, situation: Situation, name: str) -> bool:
+    taints = (each for each in situation.candidates[name].cluster.spec.taints if each.key in _LOST)
+    return claim.tolerations is not None and not all(tolerated(each, claim.tolerations) for each in taints)
+
+
+def _weights(claim: Claim, situation: Situation, fit: list[str], lost: set[str]) -> dict[str, int]:
+    """The chosen clusters. A subgroup's choice is the same for every feed, and differs between policies."""
+    weights: dict[str, int] = {}
+    for group in claim.groups:
+        names = [name for name in fit if group.selector.matches(situation.candidates[name].labels)]
+        if group.size is not None:
+            names.sort(key=lambda name: (name in lost, digest((claim.author.source, name))))
+        for name in names[: group.size]:
+            weights[name] = weights.get(name, 0) + group.weight
+    return weights
+
+
+def _divide(
+    claim: Claim,
+    situation: Situation,
+    workload: Workload,
+    weights: Mapping[str, int],
+    lost: set[str],
+    held: Mapping[str, int | None],
+) -> dict[str, Share]:
+    """A lost cluster's share goes to the others."""
+    if claim.division is Division.WEIGHTED:
+        if not any(weights.values()):
+            return {}
+        living = {name: 0 if name in lost else weight for name, weight in weights.items()}
+        return round_down(workload.replicas, living if any(living.values()) else weights)
+    request = parse_resources(workload.requirements.resource_request if workload.requirements else None)
+    names = sorted(weights.keys() - lost)
+    has = {name: held.get(name) or 0 for name in names}
+    room = {
+        name: situation.candidates[name].room(request, situation.promised.get(name, {})) for name in names
+    }
+    total = min(workload.replicas, sum(has.values()) + sum(room.values()))
+    shares = Divider(descending=False).by_room(
+        total, [names], has, room, pack=claim.division is Division.PACKED
+    )
+    return dict.fromkeys(weights, Share(0)) | shares
+
+
+def _first_expiry(claim: Claim, situation: Situation, fit: list[str]) -> datetime | None:
+    taints = (taint for name in fit for taint in situation.candidates[name].cluster.spec.taints)
+    left = (seconds_left(taint, claim.tolerations or (), situation.now) for taint in taints)
+    soonest = min(filter(None, left), default=None)
+    return situation.now + timedelta(seconds=soonest) if soonest else None
