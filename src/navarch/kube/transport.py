@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 from urllib.parse import urlencode
+from weakref import WeakSet
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
@@ -40,6 +41,7 @@ class Transport:
         self._tls = None if connection.dial else connection.tls()
         self._renewed_at = time.monotonic()
         self._renewing = asyncio.Lock()
+        self._responses: WeakSet[aiohttp.ClientResponse] = WeakSet()
         self._session = aiohttp.ClientSession(
             connector=_DialingConnector(connection.dial)
             if connection.dial
@@ -49,6 +51,9 @@ class Transport:
         )
 
     async def close(self) -> None:
+        for response in self._responses:  # aiohttp would leave their readers waiting for ever.
+            if not response.closed:
+                response.close()
         await self._session.close()
 
     def use(self, connection: Connection) -> None:
@@ -158,7 +163,7 @@ class Transport:
         if self._session.closed:
             raise UnreachableError(f"the connection to {self.connection.server} was closed")
         with self._discreet():
-            return await self._session.request(
+            response = await self._session.request(
                 method,
                 **self._route(target, headers),
                 data=body,
@@ -166,6 +171,8 @@ class Transport:
                 auto_decompress=decompress,
                 timeout=aiohttp.ClientTimeout(total=seconds, connect=_CONNECT_TIMEOUT),
             )
+        self._responses.add(response)
+        return response
 
     def _route(self, target: str, headers: Mapping[str, str]) -> dict[str, Any]:
         """Where a request goes, and the credentials that go with it."""

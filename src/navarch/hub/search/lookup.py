@@ -77,8 +77,8 @@ class _Lookup:
             if from_cache:
                 await self._read_cache(search, findings, [name for name in known if name not in from_cache])
             await self._each(self._catalogs, partial(self._read_member, findings))
-        failures = [f"{name}: {why}" for name, why in sorted(self._failures.items())]
-        if len(failures) == len(wanted):
+        failures = _by_cause(self._failures)
+        if len(self._failures) == len(wanted):
             raise NavarchError("; ".join(["no cluster gave an answer", *failures]))
         if not resource:
             raise NavarchError("; ".join([f"no cluster serves a kind called {question.kind!r}", *failures]))
@@ -157,6 +157,13 @@ class _Lookup:
             row.obj["metadata"].pop("managedFields", None)
             row.obj["metadata"]["annotations"] = annotations_of(row.obj) | {CACHED_FROM: cluster}
         findings.rows += rows
+
+
+def _by_cause(failures: dict[str, str]) -> list[str]:
+    clusters: dict[str, list[str]] = {}
+    for cluster, cause in sorted(failures.items()):
+        clusters.setdefault(cause, []).append(cluster)
+    return [f"{', '.join(names)}: {cause}" for cause, names in clusters.items()]
 
 
 def _under(connection: Connection, path: str) -> Connection:
