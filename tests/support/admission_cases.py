@@ -291,7 +291,7 @@ REFUSED = {
     ),
     "a long cluster name": (member("m" * 49), "metadata.name"),
     "a dotted cluster name": (member("a.b"), "metadata.name"),
-    "Pull": (member(syncMode="Pull"), "spec.syncMode"),
+    "an unknown sync mode": (member(syncMode="Poll"), "spec.syncMode"),
     "plain http": (member(apiEndpoint="http://a.example"), "spec.apiEndpoint"),
     "no host": (member(apiEndpoint="https://:6443"), "spec.apiEndpoint"),
     "socks": (member(proxyURL="socks5://a.example"), "spec.proxyURL"),

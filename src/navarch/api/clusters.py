@@ -1,7 +1,7 @@
 """Cluster, and the policy that taints one by its conditions."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, field
 
@@ -12,6 +12,15 @@ from navarch.api.selectors import ClusterAffinity
 
 NOT_READY_TAINT = "cluster.karmada.io/not-ready"
 UNREACHABLE_TAINT = "cluster.karmada.io/unreachable"
+
+TYPE_LABEL = "navarch.io/cluster-type"
+REGISTRATION = "navarch.io/registration"
+"""On a Cluster that has an agent: the id that its certificate must carry."""
+AGENT_SYNC_MODE = "navarch.io/agent-sync-mode"
+"""The `--sync-mode` that the agent last had. An edit of spec.syncMode stands until that changes."""
+
+SyncMode: TypeAlias = Literal["Push", "Pull", "Dual"]
+ClusterType: TypeAlias = Literal["standard", "edge"]
 
 _TAINTS = Meta(max_length=128)
 _TAINTED_ONCE = checked(
@@ -59,8 +68,8 @@ class Taint(Model, frozen=True, kw_only=True):
 class ClusterSpec(Model, frozen=True, kw_only=True):
     """How to reach a member, and where it is."""
 
-    sync_mode: Literal["Push"]
-    """Push: the hub writes to the member's API server."""
+    sync_mode: SyncMode
+    """Who writes to the member. Push: the hub. Pull: its agent. Dual: the hub, or else the agent."""
     id: str = ""
     """The UID of the member's kube-system namespace."""
     api_endpoint: _Endpoint = ""
@@ -172,6 +181,11 @@ class Cluster(Model, frozen=True, kw_only=True):
     @property
     def name(self) -> str:
         return self.metadata.name
+
+    @property
+    def registration(self) -> str:
+        """Empty unless an agent has joined."""
+        return self.metadata.annotations.get(REGISTRATION, "")
 
     @property
     def ready(self) -> bool:

@@ -23,6 +23,14 @@ Folder = Annotated[Path, typer.Option("--dir", resolve_path=True, help="The flee
 Members = Annotated[
     int | None, typer.Option(min=0, max=MOST_MEMBERS, help="How many members a new fleet has. Default: 3.")
 ]
+Pull = Annotated[
+    int | None,
+    typer.Option(min=0, help="How many of them, from the last, join through an agent. Default: 0."),
+]
+AgentArgs = Annotated[
+    list[str] | None,
+    typer.Option("--agent-arg", help="An argument for each agent. New ones restart the agents."),
+]
 Bare = Annotated[bool, typer.Option("--bare", help="Members run no workload controllers or scheduler.")]
 Binaries = Annotated[
     Path | None,
@@ -36,7 +44,12 @@ Binaries = Annotated[
 
 
 def up(
-    folder: Folder = DEFAULT_FOLDER, members: Members = None, bare: Bare = False, binaries: Binaries = None
+    folder: Folder = DEFAULT_FOLDER,
+    members: Members = None,
+    pull: Pull = None,
+    agent_args: AgentArgs = None,
+    bare: Bare = False,
+    binaries: Binaries = None,
 ) -> None:
     """Start a local fleet, or whichever of its processes are not running.
 
@@ -44,7 +57,8 @@ def up(
     """
     from navarch.sandbox.lifecycle import Options, bring_up
 
-    options = Options(members=members, bare=bare, binaries=binaries)
+    arguments = tuple(filter(None, agent_args)) if agent_args else None
+    options = Options(members=members, pull=pull, agent_args=arguments, bare=bare, binaries=binaries)
     _describe(_run(bring_up(folder, options, typer.echo)))
 
 
@@ -66,9 +80,11 @@ def down(
 def demo(folder: Folder = DEFAULT_FOLDER, binaries: Binaries = None) -> None:
     """Start a local fleet, spread an application over it, and watch a deleted copy come back."""
     from navarch.sandbox.demo import next_steps, run_demo, stop_command
+    from navarch.sandbox.folder import RECORD_NAME
     from navarch.sandbox.lifecycle import Options, bring_up
 
-    programs = _run(bring_up(folder, Options(binaries=binaries), typer.echo))
+    pull = None if (folder / RECORD_NAME).exists() else 1
+    programs = _run(bring_up(folder, Options(pull=pull, binaries=binaries), typer.echo))
     _describe(programs)
     _run(run_demo(programs.fleet, typer.echo))
     typer.echo("\n   ".join(["\n3. The fleet is still running. Try these next:", *next_steps(programs)]))
@@ -79,7 +95,8 @@ def _describe(programs: "Programs") -> None:
     fleet = programs.fleet
     typer.echo("The fleet is ready. Its control planes are real; its nodes are simulated: no container runs.")
     for cluster in fleet.clusters:
-        typer.echo(f"   {cluster:<9} {fleet.kubeconfig(cluster)}")
+        agent = "  (dials the hub through an agent)" if cluster in fleet.agent_members else ""
+        typer.echo(f"   {cluster:<9} {fleet.kubeconfig(cluster)}{agent}")
     typer.echo(f"   {'kubectl':<9} {programs.binaries / 'kubectl'}")
 
 

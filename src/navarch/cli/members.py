@@ -16,6 +16,15 @@ from navarch.objects.identity import Key
 
 ClusterName = Annotated[str, typer.Argument(help="The cluster's name on the hub.")]
 ClusterContext = Annotated[str | None, typer.Option(help="The context to use in the member's kubeconfig.")]
+Labels = Annotated[
+    list[str] | None,
+    typer.Option("--labels", "--label", "--cluster-labels", help="key=value, comma-separated."),
+]
+Provider = Annotated[str, typer.Option("--provider", "--cluster-provider", help="Who runs the cluster.")]
+Region = Annotated[str, typer.Option("--region", "--cluster-region", help="Its region.")]
+Zones = Annotated[
+    list[str] | None, typer.Option("--zones", "--zone", "--cluster-zones", help="Its zones, comma-separated.")
+]
 _READY_WAIT = 10.0
 
 
@@ -25,18 +34,10 @@ def join(
         Path, typer.Option(help="An admin kubeconfig of the member. It is not stored.")
     ],
     cluster_context: ClusterContext = None,
-    labels: Annotated[
-        list[str] | None,
-        typer.Option("--labels", "--label", "--cluster-labels", help="key=value, comma-separated."),
-    ] = None,
-    provider: Annotated[
-        str, typer.Option("--provider", "--cluster-provider", help="Who runs the cluster.")
-    ] = "",
-    region: Annotated[str, typer.Option("--region", "--cluster-region", help="Its region.")] = "",
-    zones: Annotated[
-        list[str] | None,
-        typer.Option("--zones", "--zone", "--cluster-zones", help="Its zones, comma-separated."),
-    ] = None,
+    labels: Labels = None,
+    provider: Provider = "",
+    region: Region = "",
+    zones: Zones = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
@@ -101,4 +102,4 @@ def unjoin(
             *(f"  {key}" for key in left),
             sep="\n",
         )
-        print("So are the hub's service accounts, kube-system/navarch-*, and their ClusterRoles.")
+        print("So are any service accounts of the hub, kube-system/navarch-*, and their ClusterRoles.")

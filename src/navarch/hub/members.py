@@ -12,7 +12,7 @@ from navarch.api import marks, served
 from navarch.api.clusters import Cluster, ClusterStatus
 from navarch.api.conditions import condition, find_condition, stamp
 from navarch.api.model import dump
-from navarch.hub.agents import Agents
+from navarch.hub.agents import Agents, AgentSession
 from navarch.hub.push import PushSession, route
 from navarch.hub.state import HubState
 from navarch.hub.store import Store
@@ -30,18 +30,29 @@ log = structlog.get_logger()
 @dataclass
 class _Member:
     route: object
-    session: PushSession
+    session: PushSession | AgentSession
     task: asyncio.Task[None]
     found: ClusterStatus | None = None
     failing_since: float | None = None
     was_empty: bool = False
 
 
+def _has_agent(cluster: Cluster) -> bool:
+    return bool(cluster.registration) or cluster.spec.sync_mode != "Push"
+
+
+def _route(cluster: Cluster) -> object:
+    """What calls for a new session when it changes."""
+    spec = cluster.spec
+    way = (spec.id, spec.sync_mode, cluster.registration) if _has_agent(cluster) else route(spec)
+    return cluster.metadata.uid, way
+
+
 class Members:
     def __init__(self, state: HubState, *, failure_threshold: float) -> None:
         self.taint_policies = Store(state.client, served.CLUSTER_TAINT_POLICY)
-        self.caches = (self.taint_policies,)
         self.agents = Agents(state)
+        self.caches = self.taint_policies, *self.agents.caches
         self._state, self._clusters, self._failure_threshold = state, state.fleet.store, failure_threshold
         self._members: dict[str, _Member] = {}
         self._tasks = asyncio.TaskGroup()
@@ -53,6 +64,7 @@ class Members:
 
     async def run(self) -> None:
         async with self._tasks:
+            self._tasks.create_task(self.agents.run())
             await self._queue.run()
 
     def _requeue_all(self, *also: str) -> None:
@@ -83,16 +95,21 @@ class Members:
             return
 
     def _member(self, cluster: Cluster) -> _Member:
-        name, wanted = cluster.name, (cluster.metadata.uid, route(cluster.spec))
+        name, wanted = cluster.name, _route(cluster)
         if name not in self._members or self._members[name].route != wanted:
             self._stop(name)
-            session = PushSession(self._state, name, cluster.spec, partial(self._found, name))
+            publish = partial(self._found, name)
+            session = (
+                AgentSession(self.agents, cluster, publish)
+                if _has_agent(cluster)
+                else PushSession(self._state, name, cluster.spec, publish)
+            )
             self._members[name] = _Member(
                 wanted, session, self._tasks.create_task(self._supervise(name, session))
             )
         return self._members[name]
 
-    async def _supervise(self, name: str, session: PushSession) -> None:
+    async def _supervise(self, name: str, session: PushSession | AgentSession) -> None:
         """Whatever one member answers, it cannot bring the hub down."""
         while True:
             try:

@@ -1,4 +1,4 @@
-"""Joining a Push member to a hub, and parting them."""
+"""Joining a member that the hub can reach, and parting with any member."""
 
 import asyncio
 import base64
@@ -13,7 +13,7 @@ from navarch.api.model import load
 from navarch.errors import NavarchError
 from navarch.hub.bootstrap import stored_hub_id
 from navarch.hub.store import resource_of
-from navarch.kube import Client, NotFoundError
+from navarch.kube import Client, Connection, NotFoundError
 from navarch.kube.resources import SECRETS
 from navarch.member.accounts import create_accounts, remove_accounts
 from navarch.member.survey import cluster_id
@@ -39,19 +39,21 @@ async def join(hub: Client, member: Client, request: JoinRequest) -> None:
     if identity == await cluster_id(hub):
         raise NavarchError("that kubeconfig leads to the hub itself, which cannot be its own member")
     clusters = [load(Cluster, each) for each in await hub.list(CLUSTERS)]
-    _refuse_clash(request.name, identity, clusters)
-    manifest = _cluster_manifest(request, identity, member)
+    refuse_clash(request.name, identity, clusters, rejoining=True)
+    connection = member.transport.connection
+    manifest = cluster_manifest(request, _direct_access(request.name, identity, connection))
     # Creation fails if another join takes the name first; an apply would overwrite that one.
     write = hub.apply if any(each.name == request.name for each in clusters) else hub.create
     await write(CLUSTERS, manifest, dry_run=True)
 
     tokens = await create_accounts(member, hub_id)
-    cluster = await write(CLUSTERS, manifest)
-    credentials = {"token": tokens.worker.encode(), "caBundle": member.transport.connection.ca}
-    await hub.apply(SECRETS, _secret(cluster, "secretRef", credentials))
-    await hub.apply(
-        SECRETS, _secret(cluster, "impersonatorSecretRef", {"token": tokens.impersonator.encode()})
+    cluster = load(Cluster, await write(CLUSTERS, manifest))
+    contents = (
+        {"token": tokens.worker.encode(), "caBundle": connection.ca},
+        {"token": tokens.impersonator.encode()},
     )
+    for name, data in zip(secret_names(request.name).values(), contents, strict=True):
+        await hub.apply(SECRETS, credentials_secret(cluster, name, data))
 
 
 async def unjoin(
@@ -85,7 +87,7 @@ async def unjoin(
             )
         except NotFoundError:
             left = []
-    for secret_name in (name, f"{name}-impersonator"):
+    for secret_name in secret_names(name).values():
         await _delete_if_owned(hub, secret_name, cluster)
     if member and hub_id:
         await remove_accounts(member, hub_id)
@@ -130,9 +132,10 @@ async def _wait_until_gone(hub: Client, cluster: Cluster, seconds: float, *, giv
     return True
 
 
-def _refuse_clash(name: str, identity: str, clusters: Sequence[Cluster]) -> None:
+def refuse_clash(name: str, identity: str, clusters: Sequence[Cluster], *, rejoining: bool) -> None:
+    """With `rejoining`, a cluster without an agent may take its own name again."""
     for cluster in clusters:
-        if cluster.spec.id == identity and cluster.name != name:
+        if cluster.spec.id == identity and (cluster.name != name or cluster.registration or not rejoining):
             raise NavarchError(f"that cluster has already joined, as {cluster.name}")
         if cluster.name == name and cluster.spec.id != identity:
             raise NavarchError(f"the name {name} is taken by another cluster")
@@ -143,23 +146,13 @@ def _refuse_clash(name: str, identity: str, clusters: Sequence[Cluster]) -> None
             raise NavarchError(f"the Secrets of {name} would have the same name as those of {cluster.name}")
 
 
-def _cluster_manifest(request: JoinRequest, identity: str, member: Client) -> Obj:
-    connection = member.transport.connection
-    spec = {
-        "id": identity,
-        "syncMode": "Push",
-        "apiEndpoint": connection.server,
-        "secretRef": {"namespace": marks.CLUSTER_NAMESPACE, "name": request.name},
-        "impersonatorSecretRef": {
-            "namespace": marks.CLUSTER_NAMESPACE,
-            "name": f"{request.name}-impersonator",
-        },
-        "insecureSkipTLSVerification": connection.insecure,
-        "proxyURL": connection.proxy,
-        "provider": request.provider,
-        "region": request.region,
-        "zones": list(request.zones),
-    }
+def secret_names(cluster: str) -> dict[str, str]:
+    """By the field of the Cluster that refers to each."""
+    return {"secretRef": cluster, "impersonatorSecretRef": f"{cluster}-impersonator"}
+
+
+def cluster_manifest(request: JoinRequest, access: Obj) -> Obj:
+    spec = access | {"provider": request.provider, "region": request.region, "zones": list(request.zones)}
     return {
         "apiVersion": CLUSTERS.api_version,
         "kind": CLUSTERS.kind,
@@ -168,20 +161,36 @@ def _cluster_manifest(request: JoinRequest, identity: str, member: Client) -> Ob
     }
 
 
-def _secret(cluster: Obj, reference: str, data: Mapping[str, bytes]) -> Obj:
-    owner = {"apiVersion": cluster["apiVersion"], "kind": cluster["kind"]}
-    owner |= {key: cluster["metadata"][key] for key in ("name", "uid")}
+def _direct_access(name: str, identity: str, connection: Connection) -> Obj:
+    secrets = secret_names(name).items()
+    return {
+        "id": identity,
+        "syncMode": "Push",
+        "apiEndpoint": connection.server,
+        "insecureSkipTLSVerification": connection.insecure,
+        "proxyURL": connection.proxy,
+        **{field: {"namespace": marks.CLUSTER_NAMESPACE, "name": secret} for field, secret in secrets},
+    }
+
+
+def credentials_secret(cluster: Cluster, name: str, data: Mapping[str, bytes]) -> Obj:
+    owner = {"apiVersion": CLUSTERS.api_version, "kind": CLUSTERS.kind}
+    owner |= {"name": cluster.name, "uid": cluster.metadata.uid}
     return {
         "apiVersion": "v1",
         "kind": "Secret",
-        "metadata": cluster["spec"][reference] | {"ownerReferences": [owner]},
+        "metadata": {"namespace": marks.CLUSTER_NAMESPACE, "name": name, "ownerReferences": [owner]},
         "data": {key: base64.b64encode(value).decode() for key, value in data.items() if value},
     }
 
 
+def is_owned(secret: Obj, cluster: Cluster) -> bool:
+    return any(
+        each["uid"] == cluster.metadata.uid for each in secret["metadata"].get("ownerReferences") or ()
+    )
+
+
 async def _delete_if_owned(hub: Client, name: str, cluster: Cluster) -> None:
     """The garbage collector would, but a moment later, and a hub need not run one."""
-    secret = await hub.get(SECRETS, name, marks.CLUSTER_NAMESPACE)
-    metadata = secret["metadata"] if secret else {}
-    if any(owner["uid"] == cluster.metadata.uid for owner in metadata.get("ownerReferences") or ()):
-        await hub.delete(SECRETS, name, marks.CLUSTER_NAMESPACE, uid=metadata["uid"])
+    if (secret := await hub.get(SECRETS, name, marks.CLUSTER_NAMESPACE)) and is_owned(secret, cluster):
+        await hub.delete(SECRETS, name, marks.CLUSTER_NAMESPACE, uid=secret["metadata"]["uid"])

@@ -31,15 +31,40 @@ def account_names(hub_id: str) -> tuple[str, str]:
 
 
 async def create_accounts(member: Client, hub_id: str) -> Tokens:
-    """Everything is owned by the first role, so that an account can remove itself with one call."""
-    worker, impersonator = account_names(hub_id)
-    root = await member.apply(CLUSTER_ROLES, _manifest(CLUSTER_ROLES, worker, None, rules=_EVERYTHING))
-    await member.apply(CLUSTER_ROLES, _manifest(CLUSTER_ROLES, impersonator, root, rules=_IMPERSONATION))
-    return Tokens(*await asyncio.gather(*(_create_account(member, n, root) for n in (worker, impersonator))))
+    root = await _create_roles(member, hub_id)
+    return Tokens(*await asyncio.gather(*(_create_account(member, n, root) for n in account_names(hub_id))))
+
+
+async def keep_accounts(member: Client, hub_id: str, *, worker: bool, impersonator: bool) -> Tokens:
+    """Have these accounts and not the others, whose tokens come back empty. Writes only to change that."""
+    tokens = []
+    for name, wanted in zip(account_names(hub_id), (worker, impersonator), strict=True):
+        token = await _token(member, name)
+        if wanted and not token:
+            token = await _create_account(member, name, await _create_roles(member, hub_id))
+        elif token and not wanted:
+            for resource in (CLUSTER_ROLE_BINDINGS, SERVICE_ACCOUNTS, SECRETS):
+                await member.delete(resource, name, _NAMESPACE)
+        tokens.append(token if wanted else "")
+    if not any(tokens) and await member.get(CLUSTER_ROLES, account_names(hub_id)[0]):
+        await remove_accounts(member, hub_id)
+    return Tokens(*tokens)
 
 
 async def remove_accounts(member: Client, hub_id: str) -> None:
     await member.delete(CLUSTER_ROLES, account_names(hub_id)[0])
+
+
+async def _create_roles(member: Client, hub_id: str) -> Obj:
+    """Everything is owned by the first role, so that an account can remove itself with one call."""
+    worker, impersonator = account_names(hub_id)
+    root = await member.apply(CLUSTER_ROLES, _manifest(CLUSTER_ROLES, worker, None, rules=_EVERYTHING))
+    await member.apply(CLUSTER_ROLES, _manifest(CLUSTER_ROLES, impersonator, root, rules=_IMPERSONATION))
+    return root
+
+
+async def _token(member: Client, name: str) -> str:
+    return base64.b64decode(dig(await member.get(SECRETS, name, _NAMESPACE), "data", "token") or "").decode()
 
 
 async def _create_account(member: Client, name: str, root: Obj) -> str:
@@ -56,8 +81,8 @@ async def _create_account(member: Client, name: str, root: Obj) -> str:
     await member.apply(CLUSTER_ROLE_BINDINGS, binding)
     await member.apply(SECRETS, secret)
     for _ in range(_TOKEN_WAIT * 10):
-        if token := dig(await member.get(SECRETS, name, _NAMESPACE), "data", "token"):
-            return base64.b64decode(token).decode()
+        if token := await _token(member, name):
+            return token
         await asyncio.sleep(0.1)
     raise NavarchError(
         f"the member issued no token for {_NAMESPACE}/{name} in {_TOKEN_WAIT} s; is its token controller up?"

@@ -42,14 +42,29 @@ class _Entry:
     report: Report | None = None
     last_copy: bytes | None = None
     """The copy as it was when it vanished."""
+    answered: bool = False
+    suspended: bool = False
+    recalled: bool = False
+    """The intent may be older than the copy."""
+    met: str = ""
+    """The digest that this syncer last found on the copy, or gave it."""
 
 
 class Syncer:
     """An object without an intent is never touched, whatever marks it carries."""
 
     def __init__(
-        self, client: Client, hub_id: str, interpreters: Interpreters, report: Callable[[Report], None]
+        self,
+        client: Client,
+        hub_id: str,
+        interpreters: Interpreters,
+        report: Callable[[Report], None],
+        permit: asyncio.Event | None = None,
     ) -> None:
+        """Each intent gets at least one report. Work waits while there is a `permit` that is not set."""
+        self._permit = permit
+        self._in_hand = 0
+        self._idle = asyncio.Event()
         self._client, self._hub_id, self._interpreters, self._send = client, hub_id, interpreters, report
         self._entries: dict[Key, _Entry] = {}
         self._catalog = Catalog()
@@ -65,15 +80,25 @@ class Syncer:
     def backlog(self) -> int:
         return len(self._queue) if self._online.is_set() else 0
 
-    def want(self, intent: Intent, *, urgent: bool = False) -> None:
+    def want(self, intent: Intent, *, urgent: bool = False, recalled: bool = False) -> None:
+        """A recalled intent is the last that was heard from a hub that is away. It undoes no later one."""
         entry = self._entries.setdefault(intent.key, _Entry(intent))
         if intent.action is not entry.intent.action:
             entry.report = entry.last_copy = None
-        entry.intent = intent
+        entry.intent, entry.recalled = intent, recalled
+        entry.answered = entry.suspended = False
         self._queue.add(intent.key, urgent=urgent)
 
     def forget(self, key: Key) -> None:
         self._entries.pop(key, None)
+
+    async def suspend(self) -> None:
+        """Leave each object alone until it is wanted again. Returns when no write is on its way."""
+        for entry in self._entries.values():
+            entry.suspended, entry.met = True, ""
+        while self._in_hand:
+            self._idle.clear()
+            await self._idle.wait()
 
     def reinterpret(self, group_kind: GroupKind) -> None:
         for key in self._entries:
@@ -101,9 +126,19 @@ class Syncer:
 
     async def _sync(self, key: Key) -> None:
         await self._online.wait()
-        if (entry := self._entries.get(key)) is None:
+        if self._permit:
+            await self._permit.wait()
+        if (entry := self._entries.get(key)) is None or entry.suspended:
             return
-        intent = entry.intent
+        self._in_hand += 1
+        try:
+            await self._carry_out(entry)
+        finally:
+            self._in_hand -= 1
+            self._idle.set()
+
+    async def _carry_out(self, entry: _Entry) -> None:
+        intent, key = entry.intent, entry.intent.key
         try:
             if intent.action in (Action.REMOVE, Action.RELEASE):
                 report = await self._withdraw(entry)
@@ -121,8 +156,9 @@ class Syncer:
             self._report(entry, intent, report)
 
     def _report(self, entry: _Entry, intent: Intent, report: Report) -> None:
-        if entry.intent is intent and self._entries.get(intent.key) is entry and report != entry.report:
-            entry.report = report
+        is_current = entry.intent is intent and self._entries.get(intent.key) is entry
+        if is_current and (report != entry.report or not entry.answered):
+            entry.report, entry.answered = report, True
             self._send(report)
 
     async def _keep(self, entry: _Entry) -> Report:
@@ -144,7 +180,11 @@ class Syncer:
                 return Report(key=key, action=intent.action, digest=intent.digest, health="Healthy")
         if live["metadata"].get("deletionTimestamp"):
             raise PendingError(_terminating(live))
+        carried = annotations_of(live).get(marks.DIGEST, intent.digest)
+        if entry.recalled and intent.digest not in (carried, entry.met):
+            return await self._observe(intent, live)
         live = await copy.update(live)
+        entry.met = intent.digest
         entry.memory.uid, entry.last_copy = live["metadata"]["uid"], None
         watch.absorb(live)
         return replace(await self._observe(intent, live), drift=copy.drift.fields()[:_MOST_DRIFTED_FIELDS])

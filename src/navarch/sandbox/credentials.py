@@ -10,6 +10,7 @@ from navarch.sandbox.folder import HUB, Fleet
 from navarch.sandbox.pki import Authority, KeyPair, ensure_key
 
 ADMIN = "navarch-admin"
+AGENT = "agent"
 HUB_USER = "navarch:hub"
 FRONT_PROXY_USER = "front-proxy-client"
 MASTERS = "system:masters"
@@ -47,7 +48,7 @@ def _write_cluster(fleet: Fleet, cluster: str, fleet_admin: KeyPair) -> None:
 
     admin = fleet_admin if cluster == HUB else authority.issue_client("admin", ADMIN, MASTERS)
     _write_once(fleet.kubeconfig(cluster), _kubeconfig(fleet, cluster, admin))
-    users = COMPONENTS | ({HUB: HUB_USER} if cluster == HUB else {})
+    users = COMPONENTS | ({HUB: HUB_USER} if cluster == HUB else {AGENT: "navarch:agent"})
     for component, user in users.items():
         client = authority.issue_client(component, user, MASTERS)
         _write_once(component_kubeconfig(fleet, cluster, component), _kubeconfig(fleet, cluster, client))

@@ -31,6 +31,8 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     bare: bool
     ports: dict[str, int]
     binaries: str | None = None
+    pull: int = 0
+    agent_args: tuple[str, ...] = ()
     joined: bool = False
     """Members are joined once, so that a restart does not undo an `unjoin`."""
 
@@ -47,6 +49,15 @@ class Fleet:
     @property
     def members(self) -> list[str]:
         return _member_names(self.record.members)
+
+    @property
+    def agent_members(self) -> list[str]:
+        return self.members[self.record.members - self.record.pull :]
+
+    @property
+    def token(self) -> Path:
+        """The one with which the agents joined."""
+        return self.pki(HUB) / "agents.token"
 
     @property
     def clusters(self) -> list[str]:
@@ -108,10 +119,10 @@ def read_fleet(folder: Path) -> Fleet | None:
         raise NavarchError(f"{path} does not describe a fleet: {error}") from error
 
 
-def create_fleet(folder: Path, *, members: int, bare: bool) -> Fleet:
+def create_fleet(folder: Path, *, members: int, bare: bool, pull: int = 0) -> Fleet:
     servers = ["etcd", "etcd-peer", HUB, *_member_names(members)]
     ports = dict(zip(servers, _free_ports(), strict=False))
-    fleet = Fleet(folder, Record(version=FORMAT, members=members, bare=bare, ports=ports))
+    fleet = Fleet(folder, Record(version=FORMAT, members=members, bare=bare, pull=pull, ports=ports))
     if taken := [path.name for path in fleet.contents() if os.path.lexists(path)]:
         raise NavarchError(f"{folder} is not a fleet's, yet holds {', '.join(taken)}; choose another --dir")
     fleet.save()

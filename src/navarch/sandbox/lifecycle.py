@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from navarch.errors import NavarchError
 from navarch.sandbox.binaries import find_binaries
+from navarch.sandbox.credentials import AGENT
 from navarch.sandbox.folder import Fleet, Record, create_fleet, is_vacant, locked, read_fleet
-from navarch.sandbox.joining import join_members, start_hub, wait_for_members
+from navarch.sandbox.joining import join_members, start_agents, start_hub, wait_for_members
 from navarch.sandbox.launch import Launch
 from navarch.sandbox.planes import admin_clients, start_api_servers, start_controllers
-from navarch.sandbox.processes import running, stop_all
+from navarch.sandbox.processes import Process, running, stop_all
 from navarch.sandbox.programs import Programs
 
 DEFAULT_MEMBERS = 3
@@ -24,6 +25,8 @@ class Options:
     """What a user asked for. Where they said nothing, the folder's memory or the default holds."""
 
     members: int | None = None
+    pull: int | None = None
+    agent_args: tuple[str, ...] | None = None
     bare: bool = False
     binaries: Path | None = None
 
@@ -31,7 +34,7 @@ class Options:
 async def bring_up(folder: Path, options: Options, say: Callable[[str], None]) -> Programs:
     """Start whatever is not running, and return when all is ready."""
     with _plain_errors(folder), locked(folder):
-        programs = await _prepare(folder, options)
+        programs = await _with_agent_args(await _prepare(folder, options), options.agent_args)
         fleet = programs.fleet
         async with admin_clients(fleet) as clients, Launch(fleet, say) as launch:
             await start_api_servers(launch, programs, clients)
@@ -39,8 +42,9 @@ async def bring_up(folder: Path, options: Options, say: Callable[[str], None]) -
             await start_hub(launch, programs)
             if not fleet.record.joined:
                 await join_members(launch, programs, clients)
+            await start_agents(launch, programs, clients)
             await wait_for_members(launch, programs, clients)
-            # Binaries are remembered only once they have worked.
+            # Binaries and the agents' arguments are remembered only once they have worked.
             binaries = str(options.binaries) if options.binaries else fleet.record.binaries
             Fleet(folder, replace(fleet.record, binaries=binaries, joined=True)).save()
     return programs
@@ -66,6 +70,8 @@ def conflict(record: Record, options: Options, *, is_running: bool) -> str | Non
     anew = "use another --dir, or delete this fleet with `navarch down --purge`"
     if options.members not in (None, record.members):
         return f"was made with --members {record.members}; {anew}"
+    if options.pull not in (None, record.pull):
+        return f"was made with --pull {record.pull}; {anew}"
     if options.bare and not record.bare:
         return f"was made without --bare; {anew}"
     if is_running and options.binaries and str(options.binaries) != record.binaries:
@@ -75,13 +81,24 @@ def conflict(record: Record, options: Options, *, is_running: bool) -> str | Non
 
 async def _prepare(folder: Path, options: Options) -> Programs:
     if not (fleet := read_fleet(folder)):
-        binaries = await find_binaries(options.binaries)
         members = DEFAULT_MEMBERS if options.members is None else options.members
-        return Programs(create_fleet(folder, members=members, bare=options.bare), binaries)
+        if (pull := options.pull or 0) > members:
+            raise NavarchError(f"--pull {pull} is more than the {members} members")
+        binaries = await find_binaries(options.binaries)
+        return Programs(create_fleet(folder, members=members, bare=options.bare, pull=pull), binaries)
     if reason := conflict(fleet.record, options, is_running=bool(running(fleet))):
         raise NavarchError(f"the fleet in {folder} {reason}")
     remembered = Path(fleet.record.binaries) if fleet.record.binaries else None
     return Programs(fleet, await find_binaries(options.binaries or remembered))
+
+
+async def _with_agent_args(programs: Programs, arguments: tuple[str, ...] | None) -> Programs:
+    """Agents that run with other arguments are stopped, and so will be started again."""
+    fleet = programs.fleet
+    if arguments is None or arguments == fleet.record.agent_args:
+        return programs
+    await stop_all(Process(fleet, f"{name}-{AGENT}") for name in fleet.agent_members)
+    return Programs(Fleet(fleet.folder, replace(fleet.record, agent_args=arguments)), programs.binaries)
 
 
 @contextmanager

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from navarch.sandbox.credentials import FRONT_PROXY_USER, component_kubeconfig
+from navarch.link.identity import ca_hash
+from navarch.sandbox.credentials import AGENT, FRONT_PROXY_USER, component_kubeconfig
 from navarch.sandbox.folder import HUB, Fleet
 from navarch.sandbox.processes import Program
 
@@ -132,6 +133,18 @@ class Programs:
     def hub(self) -> Program:
         kubeconfig = str(component_kubeconfig(self.fleet, HUB, HUB))
         return Program(HUB, _python("navarch", "hub", "--kubeconfig", kubeconfig))
+
+    def agent(self, member: str) -> Program:
+        fleet = self.fleet
+        flags = {
+            "hub": fleet.url(HUB),
+            "ca-hash": f"sha256:{ca_hash((fleet.pki(HUB) / 'ca.crt').read_bytes())}",
+            "token-file": fleet.token,
+            "name": member,
+            "cluster-kubeconfig": component_kubeconfig(fleet, member, AGENT),
+        }
+        arguments = *(f"--{name}={value}" for name, value in flags.items()), *fleet.record.agent_args
+        return Program(f"{member}-{AGENT}", _python("navarch", "agent", *arguments))
 
     def _storage(self, cluster: str) -> Flags:
         pki = self.fleet.pki("etcd")

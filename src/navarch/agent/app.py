@@ -1,0 +1,146 @@
+"""Assembles the agent and runs it."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass
+
+import structlog
+from msgspec.structs import replace
+
+from navarch.agent.archive import Archive
+from navarch.agent.bulletins import Bulletins
+from navarch.agent.enrolment import Enrolment, Passport
+from navarch.agent.options import AgentOptions
+from navarch.agent.patience import patiently
+from navarch.agent.steward import Steward
+from navarch.agent.uplink import UnjoinedError, Uplink, is_unregistered
+from navarch.agent.vault import Vault
+from navarch.errors import NavarchError
+from navarch.kinds.registry import Interpreters
+from navarch.kube import Client, Connection, KubeError
+from navarch.kube.lease import Lease
+from navarch.link.identity import link_path
+from navarch.link.messages import Hello
+from navarch.member.accounts import keep_accounts
+from navarch.member.ownership import manager_name
+from navarch.member.survey import Survey, cluster_id
+from navarch.objects.clock import utc_now
+
+_LAST_SAVE = 3.0
+log = structlog.get_logger()
+
+
+async def run_agent(connection: Connection, options: AgentOptions) -> None:
+    if connection.server == options.hub:
+        raise NavarchError("the kubeconfig leads to the hub; pass the member's with --cluster-kubeconfig")
+    async with Client(connection, manager="navarch-agent") as client:
+        vault = Vault(client, options.namespace, options.prefix)
+        await patiently(vault.prepare)
+        lease = Lease(client, options.namespace, options.prefix)
+        identity = await patiently(lambda: cluster_id(client))
+        agent = _Agent(connection, options, identity, vault, Enrolment(options, vault), lease.held)
+        await agent.refuse_second_name()
+        await lease.lead(agent.run, patient=True)
+
+
+@dataclass(frozen=True)
+class _Agent:
+    member: Connection
+    options: AgentOptions
+    cluster_id: str
+    vault: Vault
+    enrolment: Enrolment
+    leading: asyncio.Event
+
+    async def refuse_second_name(self) -> None:
+        """Before the election, in which the mistake would only wait as a standby."""
+        passport = await self.enrolment.stored()
+        if passport is None or not passport.certificate or not self._is_renamed(passport):
+            return
+        async with Client(self.enrolment.connection(passport)) as hub:
+            try:
+                await hub.read(link_path(passport.claims.name))
+            except KubeError as error:
+                if is_unregistered(error) or passport.validity[1] < utc_now():
+                    return
+        raise NavarchError(f"this cluster has already joined, as {passport.claims.name}")
+
+    async def run(self) -> None:
+        """An unjoin stands until someone gives the agent a new token or name."""
+        passport = await self.enrolment.stored()
+        if passport and passport.certificate:
+            has_new_token = self.options.token_id not in ("", passport.token_id)
+            may_rejoin = has_new_token or self._is_renamed(passport)
+            if not (may_rejoin and passport.validity[1] < utc_now()):
+                was_up = await self._serve(passport)
+                if was_up or not may_rejoin:
+                    raise await self._retire(passport)
+        await (await self._archive()).clear()
+        passport = await self.enrolment.join(self.cluster_id, passport)
+        await self._serve(passport)
+        raise await self._retire(passport)
+
+    async def _serve(self, passport: Passport) -> bool:
+        """Until the cluster is unjoined. Returns whether there was a link before that."""
+        self._warn_of_new_claims(passport)
+        archive, bulletins = await self._archive(), Bulletins(self.options)
+        async with (
+            Client(self.member, manager=manager_name(passport.hub_id)) as member,
+            Client(self.enrolment.connection(passport)) as hub,
+        ):
+            with contextlib.closing(Interpreters()) as interpreters:
+                steward = Steward(member, passport.hub_id, interpreters, archive, self.leading)
+                uplink = Uplink(
+                    hub=hub,
+                    member=member,
+                    passport=passport,
+                    hello=Hello(self.cluster_id, self.options.claims.sync_mode),
+                    steward=steward,
+                    bulletins=bulletins,
+                    leading=self.leading,
+                )
+                await self._work(uplink, archive)
+            await patiently(archive.clear)
+            await patiently(lambda: keep_accounts(member, passport.hub_id, worker=False, impersonator=False))
+        return uplink.was_up
+
+    async def _work(self, uplink: Uplink, archive: Archive) -> None:
+        passport, member, syncer = uplink.passport, uplink.member, uplink.steward.syncer
+        survey = Survey(member, passport.claims.cluster_id, syncer, uplink.bulletins.surveyed)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(syncer.run())
+                tasks.create_task(survey.run())
+                tasks.create_task(archive.run(lambda: syncer.backlog > 0))
+                tasks.create_task(uplink.bulletins.report_credentials(member, passport.hub_id))
+                tasks.create_task(self.enrolment.keep_renewed(uplink.hub, passport))
+                tasks.create_task(uplink.run())
+        except* UnjoinedError:
+            log.warning("the cluster has been unjoined", cluster=passport.claims.name)
+        finally:
+            if self.leading.is_set():
+                with contextlib.suppress(KubeError, TimeoutError):
+                    await asyncio.wait_for(archive.save(), _LAST_SAVE)
+
+    async def _archive(self) -> Archive:
+        archive = Archive(self.vault, self.leading)
+        await patiently(archive.load)
+        return archive
+
+    async def _retire(self, passport: Passport) -> NavarchError:
+        if self.options.token_id not in ("", passport.token_id):
+            passport = await self.enrolment.stored() or passport
+            await self.enrolment.store(replace(passport, token_id=self.options.token_id))
+        return NavarchError(
+            f"{passport.claims.name} has been unjoined from the hub; to join again, start with a new token"
+        )
+
+    def _is_renamed(self, passport: Passport) -> bool:
+        return self.options.named and self.options.claims.name != passport.claims.name
+
+    def _warn_of_new_claims(self, passport: Passport) -> None:
+        approved, fields = passport.claims, ("type", "labels", "provider", "region", "zones")
+        if changed := [
+            each for each in fields if getattr(approved, each) != getattr(self.options.claims, each)
+        ]:
+            log.warning("ignoring what differs from the approval; edit the Cluster instead", differs=changed)

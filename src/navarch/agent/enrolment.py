@@ -1,0 +1,229 @@
+"""Getting a certificate from the hub with a token, keeping it, and renewing it."""
+
+import asyncio
+import base64
+import secrets
+from dataclasses import replace as replace_connection
+from datetime import datetime, timedelta
+
+import msgspec
+import structlog
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from msgspec.structs import replace
+
+from navarch.agent.options import AgentOptions
+from navarch.agent.patience import patiently
+from navarch.agent.vault import Vault
+from navarch.errors import NavarchError
+from navarch.kube import ApiError, Client, ConflictError, Connection
+from navarch.kube.resources import CONFIG_MAPS
+from navarch.link import identity
+from navarch.link.identity import CSRS, Claims, Registration
+from navarch.objects.clock import utc_now
+from navarch.objects.identity import Obj, annotations_of
+from navarch.objects.pointers import dig
+
+_SECRET = "credentials"
+_POLL, _TOKEN_LAG = 0.25, 1.0
+_RENEWAL_CHECK = 60.0
+log = structlog.get_logger()
+
+
+class Passport(msgspec.Struct, frozen=True, kw_only=True):
+    """An agent's identity. It has no certificate until it is approved."""
+
+    registration: str
+    claims: Claims
+    token_id: str
+    ca: str
+    key: str
+    certificate: str = ""
+    hub_id: str = ""
+
+    def __repr__(self) -> str:
+        return f"<passport {self.registration}>"
+
+    @property
+    def validity(self) -> tuple[datetime, datetime]:
+        certificate = x509.load_pem_x509_certificate(self.certificate.encode())
+        return certificate.not_valid_before_utc, certificate.not_valid_after_utc
+
+
+class Enrolment:
+    def __init__(self, options: AgentOptions, vault: Vault) -> None:
+        self._options, self._vault = options, vault
+
+    def connection(self, passport: Passport) -> Connection:
+        return Connection(
+            server=self._options.hub,
+            proxy=self._options.proxy,
+            ca=passport.ca.encode(),
+            certificate=passport.certificate.encode(),
+            key=passport.key.encode(),
+        )
+
+    async def stored(self) -> Passport | None:
+        if not (contents := await patiently(lambda: self._vault.read(_SECRET))):
+            return None
+        try:
+            return msgspec.json.decode(contents.get("passport", b""), type=Passport)
+        except msgspec.DecodeError:
+            where = self._vault.locate(_SECRET)
+            raise NavarchError(f"the Secret {where} is damaged; delete it, and join again") from None
+
+    async def store(self, passport: Passport) -> None:
+        await patiently(lambda: self._vault.write(_SECRET, {"passport": msgspec.json.encode(passport)}))
+
+    async def join(self, cluster_id: str, earlier: Passport | None) -> Passport:
+        """Returns once approved. A request that was pending before a restart is taken up again."""
+        options = self._options
+        if not options.token:
+            raise NavarchError(
+                "this cluster has not joined yet, and needs a token: see `navarch token create`"
+            )
+        passport = await self._application(cluster_id, earlier)
+        applicant = replace_connection(self.connection(passport), token=options.token, key=b"")
+        request = _request(passport, Registration(passport.registration).request_name)
+        request["metadata"]["annotations"] = {identity.CLAIMS: passport.claims.text}
+        async with Client(applicant) as hub:
+            await _check_token(hub, request)
+            if passport != earlier:
+                await self.store(passport)
+            name = passport.claims.name
+            log.info(
+                f"waiting for approval: run `navarch approve {name}`", registration=passport.registration
+            )
+            try:
+                issued = await _issued(hub, request, identity.ADMITTED)
+            except ApiError as error:
+                if error.code != 401:
+                    raise
+                raise NavarchError("the token expired during the wait; start again with a new one") from None
+            except NavarchError:
+                await self._vault.delete(_SECRET)
+                raise
+        hub_id = annotations_of(issued)[identity.ADMITTED]
+        await self.store(passport := replace(passport, certificate=_certificate(issued), hub_id=hub_id))
+        log.info("joined", cluster=name, hub_id=hub_id)
+        return passport
+
+    async def keep_renewed(self, hub: Client, passport: Passport) -> None:
+        """With a new key each time. The link goes on, and uses the new certificate when it next connects."""
+        while True:
+            issued, expires = passport.validity
+            margin = self._options.renew_before
+            if utc_now() >= expires - (timedelta(seconds=margin) if margin else (expires - issued) / 3):
+                try:
+                    passport = await self._renewed(hub, passport)
+                except NavarchError as error:
+                    log.warning("cannot renew the certificate", error=str(error), expires=str(expires))
+            await asyncio.sleep(_RENEWAL_CHECK)
+
+    async def _renewed(self, hub: Client, passport: Passport) -> Passport:
+        passport = replace(passport, key=_pem(ec.generate_private_key(ec.SECP256R1())))
+        name = f"{Registration(passport.registration).request_name}-{secrets.token_hex(8)}"
+        passport = replace(passport, certificate=_certificate(await _issued(hub, _request(passport, name))))
+        await self.store(passport)
+        hub.transport.use(self.connection(passport))
+        log.info("renewed the certificate", expires=str(passport.validity[1]))
+        return passport
+
+    async def _application(self, cluster_id: str, earlier: Passport | None) -> Passport:
+        options = self._options
+        claims = replace(options.claims, cluster_id=cluster_id)
+        if not options.named:
+            name = earlier.claims.name if earlier else f"{claims.name}-{secrets.token_hex(3)}"
+            claims = replace(claims, name=name)
+        if earlier and not earlier.certificate and earlier.claims == claims:
+            return replace(earlier, token_id=options.token_id)
+        key, ca = ec.generate_private_key(ec.SECP256R1()), await _pinned_ca(options)
+        registration = Registration.of(key.public_key(), claims.text).id
+        return Passport(
+            registration=registration, claims=claims, token_id=options.token_id, ca=ca, key=_pem(key)
+        )
+
+
+async def _pinned_ca(options: AgentOptions) -> str:
+    """Nothing is sent over this unverified connection, and nothing believed but what has the hash."""
+    offered = [options.ca]
+    if not options.ca:
+        async with Client(Connection(server=options.hub, proxy=options.proxy, insecure=True)) as stranger:
+            try:
+                found = await patiently(
+                    lambda: stranger.get(CONFIG_MAPS, identity.CA_NAME, identity.CA_NAMESPACE)
+                )
+            except ApiError as error:
+                raise NavarchError(
+                    f"{options.hub} does not show its CA to strangers (HTTP {error.code}); "
+                    "if it is a Navarch hub, pass --ca-file"
+                ) from None
+        offered = [str(each).encode() for each in (dig(found, "data") or {}).values()]
+    for bundle in offered:
+        if identity.ca_hash(bundle) == options.ca_hash:
+            return identity.only_certificates(bundle).decode()
+    raise NavarchError(
+        f"the CA of {options.hub} does not match --ca-hash, so the token was not sent; "
+        "this may not be the hub that it was made for"
+    )
+
+
+async def _check_token(hub: Client, request: Obj) -> None:
+    for is_last in (False, False, True):  # The API server takes a moment to see a new token.
+        try:
+            await patiently(lambda: hub.get(CSRS, request["metadata"]["name"]))
+            return
+        except ApiError as error:
+            if error.code not in (401, 403):
+                raise
+            if is_last:
+                raise NavarchError(
+                    "the hub refused the token: it is wrong or has expired; see `navarch token create`"
+                ) from None
+        await asyncio.sleep(_TOKEN_LAG)
+
+
+async def _issued(hub: Client, request: Obj, *annotations: str) -> Obj:
+    """The request, once it has a certificate and these annotations. It is made again if it lapses."""
+
+    async def look() -> Obj:
+        try:
+            return await hub.get(CSRS, request["metadata"]["name"]) or await hub.create(CSRS, request)
+        except ConflictError:
+            return request
+
+    while True:
+        found = await patiently(look)
+        conditions = dig(found, "status", "conditions") or ()
+        refusals = [each.get("message", "") for each in conditions if each["type"] in ("Denied", "Failed")]
+        if (refusal := next(iter(refusals), annotations_of(found).get(identity.REFUSED))) is not None:
+            raise NavarchError(f"the hub denied the request: {refusal or 'no reason was given'}")
+        if dig(found, "status", "certificate") and annotations_of(found).keys() >= set(annotations):
+            return found
+        age = utc_now() - datetime.fromisoformat(
+            dig(found, "metadata", "creationTimestamp") or str(utc_now())
+        )
+        await asyncio.sleep(_POLL if age < timedelta(seconds=10) else _POLL * 8)
+
+
+def _request(passport: Passport, name: str) -> Obj:
+    key = serialization.load_pem_private_key(passport.key.encode(), None)
+    assert isinstance(key, ec.EllipticCurvePrivateKey)
+    builder = x509.CertificateSigningRequestBuilder(Registration(passport.registration).subject)
+    pem = builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+    spec = {
+        "request": base64.b64encode(pem).decode(),
+        "signerName": identity.SIGNER,
+        "usages": identity.USAGES,
+    }
+    return {"apiVersion": CSRS.api_version, "kind": CSRS.kind, "metadata": {"name": name}, "spec": spec}
+
+
+def _certificate(issued: Obj) -> str:
+    return base64.b64decode(issued["status"]["certificate"]).decode()
+
+
+def _pem(key: ec.EllipticCurvePrivateKey) -> str:
+    encoding, layout = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
+    return key.private_bytes(encoding, layout, serialization.NoEncryption()).decode()

@@ -1,0 +1,36 @@
+"""What `navarch agent` was told."""
+
+from dataclasses import dataclass, field
+
+from navarch.api import marks
+from navarch.link.identity import Claims
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentOptions:
+    hub: str
+    """The URL of the hub's API server."""
+    ca_hash: str
+    claims: Claims
+    """The cluster's id is filled in later, and so is its name if `named` is not set."""
+    named: bool = True
+    """If not, the name in the claims is a prefix."""
+    token: str = field(default="", repr=False)
+    ca: bytes = b""
+    proxy: str = field(default="", repr=False)
+    namespace: str = marks.SYSTEM_NAMESPACE
+    status_frequency: float = 1.0
+    report_credentials: bool = False
+    report_impersonator: bool = False
+    api_endpoint: str = ""
+    renew_before: float | None = None
+
+    @property
+    def prefix(self) -> str:
+        """Of all that the agent stores, so that agents of several hubs can share a cluster."""
+        return f"navarch-agent-{self.ca_hash[:10]}"
+
+    @property
+    def token_id(self) -> str:
+        """The public half."""
+        return self.token.partition(".")[0]

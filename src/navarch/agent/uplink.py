@@ -1,0 +1,140 @@
+"""The agent's side of the link: dialling, and serving what comes down it."""
+
+import asyncio
+import contextlib
+import random
+import socket
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+from aiohttp import ClientWSTimeout, web
+
+from navarch.agent.bulletins import Bulletins
+from navarch.agent.enrolment import Passport
+from navarch.agent.steward import Steward
+from navarch.errors import NavarchError
+from navarch.kube import ApiError, Client
+from navarch.kube.forward import forward
+from navarch.link import codec, messages
+from navarch.link.channel import Channel
+from navarch.link.codec import LinkError
+from navarch.link.identity import UNREGISTERED, link_path
+from navarch.link.tunnel import Tunnel
+from navarch.objects.clock import utc_now
+
+UP, DOWN = "the link is up", "the link is down"
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.2, 4.0
+_STEADY = 5.0
+_DIAL_TIMEOUT = 15.0
+_CLOSE_QUICKLY = ClientWSTimeout(ws_close=1)
+_HEADER_LIMITS: dict[str, Any] = {"max_line_size": 2**16, "max_field_size": 2**16, "max_headers": 2048}
+log = structlog.get_logger()
+
+
+class UnjoinedError(NavarchError):
+    pass
+
+
+def is_unregistered(error: NavarchError) -> bool:
+    return isinstance(error, ApiError) and error.code == 403 and str(error).startswith(UNREGISTERED)
+
+
+@dataclass(kw_only=True)
+class Uplink:
+    hub: Client
+    member: Client
+    passport: Passport
+    hello: messages.Hello
+    steward: Steward
+    bulletins: Bulletins
+    leading: asyncio.Event
+    was_up: bool = False
+    _complaint: str = ""
+
+    async def run(self) -> None:
+        """Ends only when the hub says that the cluster has left."""
+        wait = _SHORTEST_WAIT
+        async with _relay(self.member) as serve:
+            while await self.leading.wait():
+                started = time.monotonic()
+                try:
+                    await self._dial(serve)
+                except NavarchError as error:
+                    if is_unregistered(error):
+                        raise UnjoinedError from None
+                    self._complain(error)
+                self.bulletins.disconnect()
+                self.steward.take_over()
+                wait = (
+                    _SHORTEST_WAIT if time.monotonic() - started > _STEADY else min(wait * 2, _LONGEST_WAIT)
+                )
+                await asyncio.sleep(wait * random.uniform(0.25, 1))
+
+    async def _dial(self, serve: Callable[[socket.socket], Awaitable[object]]) -> None:
+        path, query = link_path(self.passport.claims.name), {"version": str(codec.VERSION)}
+        async with contextlib.AsyncExitStack() as stack:
+            try:
+                async with asyncio.timeout(_DIAL_TIMEOUT):
+                    opening = self.hub.transport.websocket(
+                        path, query=query, max_msg_size=codec.FRAME_LIMIT, timeout=_CLOSE_QUICKLY
+                    )
+                    channel = Channel(await stack.enter_async_context(opening))
+            except TimeoutError:
+                raise LinkError("the hub did not answer in time") from None
+            tunnel = stack.enter_context(contextlib.closing(Tunnel(channel, serve)))
+            await channel.carry(self._converse(channel, tunnel))
+
+    async def _converse(self, channel: Channel, tunnel: Tunnel) -> None:
+        channel.send(self.hello)
+        welcome = await channel.receive()
+        if not isinstance(welcome, messages.Welcome) or welcome.hub_id != self.passport.hub_id:
+            raise LinkError(f"this is not hub {self.passport.hub_id}, which the cluster joined")
+        await self.steward.hand_over(channel, welcome.mode)
+        self.bulletins.connect(channel, welcome.known)
+        self.was_up, self._complaint = True, ""
+        log.info(UP, cluster=self.passport.claims.name, mode=welcome.mode)
+        async for message in channel:
+            match message:
+                case messages.Want() | messages.Confirm() | messages.Forget() | messages.Lesson():
+                    self.steward.receive(message)
+                case messages.Open() | messages.Data() | messages.Credit() | messages.Close():
+                    await tunnel.receive(message)
+                case _:
+                    raise LinkError(f"the hub sent {message!r} out of turn")
+
+    def _complain(self, error: NavarchError) -> None:
+        cause = str(error)[:200]
+        if self.passport.validity[1] < utc_now() and isinstance(error, ApiError) and error.code == 401:
+            cause = "the certificate has expired; unjoin the cluster with --force, and use a new token"
+        if cause != self._complaint:
+            self._complaint = cause
+            log.warning(DOWN, cause=cause)
+
+
+@contextlib.asynccontextmanager
+async def _relay(member: Client) -> AsyncIterator[Callable[[socket.socket], Awaitable[object]]]:
+    """Serves HTTP on the tunnel's streams. It leads to the member only, and adds the credentials."""
+
+    async def relay(request: web.Request) -> web.StreamResponse:
+        return await forward(request, member.transport, request.rel_url.raw_path_qs, request.headers)
+
+    app = web.Application()
+    app.router.add_route("*", "/{path:(?s:.*)}", relay)
+    runner = web.AppRunner(
+        app,
+        access_log=None,
+        handler_cancellation=True,
+        shutdown_timeout=0.1,
+        auto_decompress=False,
+        **_HEADER_LIMITS,
+    )
+    await runner.setup()
+    try:
+        server = runner.server
+        assert server is not None
+        yield lambda stream: asyncio.get_running_loop().connect_accepted_socket(server, stream)
+    finally:
+        await runner.cleanup()

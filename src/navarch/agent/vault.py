@@ -1,0 +1,60 @@
+"""The agent's Secrets in its own cluster."""
+
+import base64
+from collections.abc import Mapping
+
+from navarch.api import marks
+from navarch.errors import NavarchError
+from navarch.kube import Client
+from navarch.kube.resources import NAMESPACES, SECRETS
+from navarch.objects.identity import Obj, annotations_of
+
+_OWNER = "navarch.io/agent"
+_FORMAT = "1"
+
+
+class Vault:
+    def __init__(self, member: Client, namespace: str, prefix: str) -> None:
+        self._member, self._namespace, self._prefix = member, namespace, prefix
+
+    def locate(self, name: str) -> str:
+        return f"{self._namespace}/{self._prefix}-{name}"
+
+    async def prepare(self) -> None:
+        if not await self._member.get(NAMESPACES, self._namespace):
+            metadata = {"name": self._namespace}
+            await self._member.apply(
+                NAMESPACES, {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+            )
+
+    async def read(self, name: str) -> dict[str, bytes]:
+        secret = await self._member.get(SECRETS, f"{self._prefix}-{name}", self._namespace)
+        return _contents(secret) if secret else {}
+
+    async def read_all(self) -> dict[str, dict[str, bytes]]:
+        secrets = await self._member.list(SECRETS, self._namespace, labels=f"{_OWNER}={self._prefix}")
+        return {
+            each["metadata"]["name"].removeprefix(f"{self._prefix}-"): _contents(each) for each in secrets
+        }
+
+    async def write(self, name: str, contents: Mapping[str, bytes]) -> None:
+        metadata = {
+            "name": f"{self._prefix}-{name}",
+            "namespace": self._namespace,
+            "labels": {_OWNER: self._prefix},
+            "annotations": {marks.FORMAT: _FORMAT},
+        }
+        data = {key: base64.b64encode(value).decode() for key, value in contents.items()}
+        await self._member.apply(
+            SECRETS, {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
+        )
+
+    async def delete(self, name: str) -> None:
+        await self._member.delete(SECRETS, f"{self._prefix}-{name}", self._namespace)
+
+
+def _contents(secret: Obj) -> dict[str, bytes]:
+    if (found := annotations_of(secret).get(marks.FORMAT, _FORMAT)) != _FORMAT:
+        name = "{namespace}/{name}".format_map(secret["metadata"])
+        raise NavarchError(f"the Secret {name} has format {found}, which needs a newer agent")
+    return {key: base64.b64decode(value) for key, value in (secret.get("data") or {}).items()}

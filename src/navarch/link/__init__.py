@@ -1,0 +1,1 @@
+"""What a hub and an agent agree on: identities, messages, frames and the tunnel."""

@@ -1,0 +1,112 @@
+"""Who an agent is: what it claims, the subject of its certificate, and how it knows its hub."""
+
+import hashlib
+import re
+from typing import Annotated, NamedTuple
+
+import msgspec
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
+from cryptography.x509.oid import NameOID
+
+from navarch.api.clusters import ClusterType, SyncMode
+from navarch.api.fields import DNS_LABEL, FEW, LabelKey, LabelValue
+from navarch.errors import NavarchError
+from navarch.kube import Resource
+
+CSRS = Resource(
+    "certificates.k8s.io", "v1", "CertificateSigningRequest", "certificatesigningrequests", namespaced=False
+)
+SIGNER = "kubernetes.io/kube-apiserver-client"
+USAGES = ["client auth", "digital signature"]
+AGENTS = "navarch:agents"
+TOKEN = re.compile(r"([a-z0-9]{6})\.([a-z0-9]{16})")
+CA_NAMESPACE, CA_NAME = "kube-public", "navarch-ca"
+"""The ConfigMap from which anyone may fetch the hub's CA, by its hash."""
+UNREGISTERED = "this certificate is not registered for the cluster"
+"""How the hub's refusal begins when the cluster has left, or was never this agent's."""
+
+# On a request: what the agent claims, and then the hub's id if it was admitted, or else why not.
+CLAIMS = "navarch.io/claims"
+ADMITTED = "navarch.io/admitted-by"
+REFUSED = "navarch.io/refused"
+
+_USER_PREFIX = "navarch:agent:"
+_USER = re.compile(f"{_USER_PREFIX}([0-9a-f]{{32}})")
+
+
+class Claims(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    """What an agent says of its cluster."""
+
+    version: Annotated[int, msgspec.Meta(ge=1, le=1)] = 1
+    name: Annotated[str, msgspec.Meta(pattern=rf"^{DNS_LABEL}\Z", max_length=48)]
+    cluster_id: Annotated[str, msgspec.Meta(pattern=r"^[-0-9a-f]{1,64}\Z")]
+    type: ClusterType = "standard"
+    sync_mode: SyncMode = "Pull"
+    labels: Annotated[dict[LabelKey, LabelValue], FEW] = {}
+    provider: LabelValue = ""
+    region: LabelValue = ""
+    zones: Annotated[tuple[LabelValue, ...], FEW] = ()
+
+    @classmethod
+    def parse(cls, text: str) -> "Claims":
+        try:
+            return msgspec.json.decode(text, type=cls)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise NavarchError(f"the description of the cluster is not valid: {error}") from None
+
+    @property
+    def text(self) -> str:
+        return msgspec.json.encode(self, order="sorted").decode()
+
+
+class Registration(NamedTuple):
+    """One approval of one cluster. An agent's certificate carries this, and nothing else."""
+
+    id: str
+
+    @classmethod
+    def of(cls, key: CertificatePublicKeyTypes, claims: str) -> "Registration":
+        """Made from the first key and the claims, so nobody can ask for another's, or swap the claims."""
+        return cls(hashlib.sha256(_der(key) + claims.encode()).hexdigest()[:32])
+
+    @classmethod
+    def of_user(cls, user: str) -> "Registration | None":
+        return cls(found[1]) if (found := _USER.fullmatch(user)) else None
+
+    @property
+    def user(self) -> str:
+        return _USER_PREFIX + self.id
+
+    @property
+    def request_name(self) -> str:
+        return f"navarch-{self.id}"
+
+    @property
+    def subject(self) -> x509.Name:
+        parts = (NameOID.ORGANIZATION_NAME, AGENTS), (NameOID.COMMON_NAME, self.user)
+        return x509.Name([x509.NameAttribute(*part) for part in parts])
+
+
+def link_path(cluster: str) -> str:
+    return f"/apis/gateway.navarch.io/v1alpha1/clusters/{cluster}/link"
+
+
+def ca_hash(bundle: bytes) -> str:
+    """Over the public key of every certificate, so a CA that is issued again keeps its hash."""
+    try:
+        keys = [_der(each.public_key()) for each in x509.load_pem_x509_certificates(bundle)]
+    except ValueError:
+        raise NavarchError("the hub's CA is not a PEM certificate") from None
+    return hashlib.sha256(b"".join(keys)).hexdigest()
+
+
+def only_certificates(bundle: bytes) -> bytes:
+    """Exactly what `ca_hash` covers. OpenSSL trusts more kinds of PEM block than that reads."""
+    certificates = x509.load_pem_x509_certificates(bundle)
+    return b"".join(each.public_bytes(serialization.Encoding.PEM) for each in certificates)
+
+
+def _der(key: CertificatePublicKeyTypes) -> bytes:
+    return key.public_bytes(serialization.Encoding.DER, serialization.PublicFormat.SubjectPublicKeyInfo)
