@@ -1,0 +1,1 @@
+"""The dashboard: a live, read-only page on loopback."""

@@ -1,0 +1,95 @@
+"""The dashboard's HTTP server. It has no route that writes."""
+
+import asyncio
+import os
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import aclosing, asynccontextmanager, suppress
+from functools import partial
+from importlib.resources import files
+from pathlib import PurePath
+from typing import TypeAlias
+
+import msgspec
+from aiohttp import web
+
+from navarch.errors import NavarchError
+from navarch.objects.identity import Key
+from navarch.web.board import Board
+from navarch.web.guard import guard, has_token
+
+View: TypeAlias = Callable[[str, Key], Awaitable[object]]
+"""Answers one question about an object, given its row's name and its key."""
+
+_MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_MOST_VIEWS_AT_ONCE = 4
+
+
+@asynccontextmanager
+async def listening(board: Board, views: Mapping[str, View], port: int) -> AsyncIterator[str]:
+    """Serve on loopback, and give the link that opens the page."""
+    token = secrets.token_urlsafe(32)
+    app = _application(board, views)
+    guard(app, token)
+    # An access log would hold the token. Streams never end by themselves, so shutdown does not wait.
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, "127.0.0.1", port).start()
+        except OSError as error:
+            raise NavarchError(f"cannot listen on port {port}: {os.strerror(error.errno or 0)}") from None
+        yield f"http://127.0.0.1:{runner.addresses[0][1]}/?token={token}"
+    finally:
+        await runner.cleanup()
+
+
+def _application(board: Board, views: Mapping[str, View]) -> web.Application:
+    assets = {each.name: each.read_bytes() for each in (files("navarch.web") / "static").iterdir()}
+    turns = asyncio.Semaphore(_MOST_VIEWS_AT_ONCE)
+    app = web.Application()
+    app.router.add_get("/", partial(_page, assets), name="page")
+    app.router.add_get("/static/{name}", partial(_asset, assets), name="asset")
+    app.router.add_get("/api/board", partial(_stream, board), allow_head=False)
+    for name, view in views.items():
+        app.router.add_get(f"/api/{name}", partial(_view, board, view, turns))
+    return app
+
+
+async def _page(assets: Mapping[str, bytes], request: web.Request) -> web.Response:
+    """The page holds no data, so it is its own refusal: reloaded, it goes on with the token that it kept."""
+    return _file(assets, "index.html", 200 if has_token(request) else 403)
+
+
+async def _asset(assets: Mapping[str, bytes], request: web.Request) -> web.Response:
+    return _file(assets, request.match_info["name"], 200)
+
+
+def _file(assets: Mapping[str, bytes], name: str, status: int) -> web.Response:
+    if name not in assets:
+        raise web.HTTPNotFound
+    media = _MEDIA.get(PurePath(name).suffix)
+    return web.Response(status=status, body=assets[name], content_type=media, charset="utf-8")
+
+
+async def _stream(board: Board, request: web.Request) -> web.StreamResponse:
+    response = web.StreamResponse(headers={"Content-Type": "application/x-ndjson"})
+    await response.prepare(request)
+    with suppress(ConnectionError):
+        async with aclosing(board.follow()) as lines:
+            async for line in lines:
+                await response.write(line)
+    return response
+
+
+async def _view(board: Board, view: View, turns: asyncio.Semaphore, request: web.Request) -> web.Response:
+    """Only for what is on the board, so that nothing from a request ends up in a path on the hub."""
+    name = request.query.get("row", "")
+    if (key := board.key_of(name)) is None:
+        raise web.HTTPNotFound(text="the hub has no binding for this object")
+    try:
+        async with turns:
+            answer = await view(name, key)
+    except NavarchError as error:
+        raise web.HTTPBadGateway(text=str(error)) from None
+    return web.Response(body=msgspec.json.encode(answer), content_type="application/json")

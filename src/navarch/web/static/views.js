@@ -1,0 +1,69 @@
+// The parts of the panel for one object, each a function of the server's answer.
+
+import { counted, h } from "./dom.js";
+import { BUSY, ERROR, FINE, MARKS, TONES, WARNING, chip, verdict } from "./marks.js";
+
+const MOST_NAMED = 6;
+const WAVES = { Waiting: BUSY, Progressing: BUSY, Soaking: BUSY, Done: FINE, Failed: ERROR };
+const DIFF_LINES = { "+": "ins", "-": "del", "@": "span.quiet" };
+
+export function statusView({ findings, rollout, copies }) {
+  const finding = ([severity, title, detail]) =>
+    h(`li.problem.${TONES[severity]}`, verdict(severity, title), " ", detail);
+  return [
+    h("ul", findings.map(finding)),
+    rollout && rolloutView(rollout),
+    h("h3", "Copies"),
+    copies.length ? h("ul", copies.map(copyEntry)) : h("p.quiet", "No cluster has a copy."),
+  ];
+}
+
+function copyEntry({ clusters, cell: [state, message, ready, share, drift] }) {
+  const drifted = drift.length > 0;
+  const summary = h("span.state", MARKS[state].label, chip({ state, ready, share, drifted }));
+  const drifts = drifted && h("p", "Changed on the cluster: ", h("code", drift.join(", ")));
+  return entry(clusters, summary, message && h("p", message), drifts);
+}
+
+function rolloutView({ policy, phase, message, revision, waves }) {
+  const wave = ({ state, clusters = [], updated = [], healthy = [] }, index) =>
+    h(
+      `li.wave.${state === "Waiting" ? "waiting" : TONES[WAVES[state] ?? WARNING]}`,
+      h("div.line", h("strong", `Wave ${index + 1}`), verdict(WAVES[state] ?? WARNING, state)),
+      h("p.quiet", `${updated.length} of ${clusters.length} updated, ${healthy.length} healthy`),
+      names(clusters),
+    );
+  return [
+    h("h3", "Rollout"),
+    h("p", h("strong", phase.replace(/\B[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`)), message && `: ${message}`),
+    h("p.quiet", [`Policy ${policy}`, revision && `revision ${revision}`].filter(Boolean).join(", ")),
+    h("ol.waves", { "aria-label": "Waves" }, (waves ?? []).map(wave)),
+  ];
+}
+
+export function explanationView({ notes, verdicts }) {
+  const one = ({ clusters, placed, reasons }) =>
+    entry(clusters, h("span.state", placed ? "Placed" : "Not placed"), reasons.map((each) => h("p", each)));
+  return [notes.map((note) => h("p.note", note)), h("ul", verdicts.map(one))];
+}
+
+export function copiesView([common, ...others]) {
+  if (!common) return h("p.quiet", "No cluster has a copy.");
+  const label = others.length ? "The base for comparison" : "The same everywhere";
+  const manifest = fold("manifest", "Manifest", h("pre", common.lines.join("\n")));
+  const line = (text) => h(DIFF_LINES[text[0]] ?? "span", text);
+  const variant = ({ clusters, lines }) =>
+    entry(clusters, h("span.state", "Differs"), h("pre.diff", lines.map(line)));
+  return h("ul", entry(common.clusters, h("span.state", label), manifest), others.map(variant));
+}
+
+const entry = (clusters, summary, ...rest) =>
+  h("li.entry", { "data-clusters": clusters.join(" ") }, h("div.line", names(clusters), summary), rest);
+
+function names(clusters) {
+  if (clusters.length <= MOST_NAMED) return h("span.names", clusters.join(", "));
+  const summary = h("span.names", counted(clusters.length, "cluster"));
+  return fold(clusters[0], summary, h("p", clusters.join(", ")));
+}
+
+const fold = (name, summary, content) => h("details", { "data-name": name }, h("summary", summary), content);

@@ -1,0 +1,90 @@
+"""Keeps the board current from the hub, with the user's own credentials."""
+
+import asyncio
+from collections.abc import Callable
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from navarch.api.model import Model, load
+from navarch.api.served import CLUSTER, CLUSTER_RESOURCE_BINDING, RESOURCE_BINDING, ServedKind
+from navarch.errors import NavarchError
+from navarch.hub.store import resource_of
+from navarch.kube import ApiError, Client, Informer, NotFoundError
+from navarch.web.board import Board, Table
+from navarch.web.cards import Card, card_of
+from navarch.web.rows import Row, row_of
+
+M = TypeVar("M", bound=Model)
+
+_LOOK_SECONDS, _PROBE_SECONDS, _PATIENCE_SECONDS = 0.2, 2.0, 10.0
+
+
+async def check_access(client: Client, namespace: str) -> None:
+    """Without bindings there is nothing to show. Any other refusal only leaves a gap in the page."""
+    try:
+        await client.call("GET", resource_of(RESOURCE_BINDING).path(namespace), query={"limit": "1"})
+    except NotFoundError:
+        server = client.transport.connection.server
+        raise NavarchError(f"{server} is not a Navarch hub: it serves no ResourceBindings") from None
+    except ApiError as error:
+        if error.code != 403 or namespace:
+            raise
+        raise NavarchError(f"{error}; to see one namespace, pass -n NAMESPACE") from None
+
+
+class Watches:
+    def __init__(self, client: Client, board: Board) -> None:
+        self._client, self._board = client, board
+        self._silence = ""
+        self._informers = [self._informer(CLUSTER, "cards", card_of)]
+        for kind in (RESOURCE_BINDING, CLUSTER_RESOURCE_BINDING):
+            if kind.namespaced or not board.source.namespace:
+                self._informers.append(self._informer(kind, "rows", lambda each: row_of(each, board.number)))
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._report())
+            while True:
+                watching = [tasks.create_task(informer.run()) for informer in self._informers]
+                await self._probe_until(answers=False)
+                # A watch over a link that died in silence would look quiet for minutes after its repair.
+                for task in watching:
+                    task.cancel()
+                await self._probe_until(answers=True)
+
+    def _informer(
+        self, kind: ServedKind[M], table: Table, summarise: Callable[[M], Card | Row]
+    ) -> Informer[Card | Row]:
+        return Informer(
+            self._client,
+            resource_of(kind),
+            lambda obj: summarise(load(kind.model, obj)),
+            lambda name, _, entry: self._board.put(table, "/".join(name), entry),
+            namespace=self._board.source.namespace,
+        )
+
+    async def _probe_until(self, *, answers: bool) -> None:
+        while answers == bool(self._silence):
+            await asyncio.sleep(_PROBE_SECONDS)
+            try:
+                await self._client.read("/version", seconds=_PATIENCE_SECONDS)
+            except ApiError:
+                self._silence = ""  # A refusal is an answer too.
+            except NavarchError as error:
+                self._silence = str(error)
+            else:
+                self._silence = ""
+
+    async def _report(self) -> None:
+        while True:
+            errors = [informer.error for informer in self._informers if informer.error]
+            refusals = tuple(error for error in errors if " is forbidden: " in error)
+            source = replace(
+                self._board.source,
+                loading=not all(each.synced.is_set() or each.error for each in self._informers),
+                lost=self._silence or next((error for error in errors if error not in refusals), ""),
+                refusals=refusals,
+            )
+            self._board.describe(source)
+            await asyncio.sleep(_LOOK_SECONDS)
