@@ -81,7 +81,9 @@ class Board:
             while True:
                 names = list(self._numbers)[numbered:]
                 numbered += len(names)
-                yield msgspec.json.encode({"source": self.source, "names": names, **self._take(reader)}) + b"\n"
+                yield (
+                    msgspec.json.encode({"source": self.source, "names": names, **self._take(reader)}) + b"\n"
+                )
                 await asyncio.sleep(_GATHER_SECONDS)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(reader.wanted.wait(), _HEARTBEAT_SECONDS)

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import msgspec
 
-from navarch.api.clusters import Cluster, ResourceSummary
+from navarch.api.clusters import Cluster, NodeSummary, ResourceSummary
 from navarch.api.conditions import find_condition
 from navarch.errors import NavarchError
 from navarch.objects.quantities import parse_quantity
@@ -34,7 +34,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
 def card_of(cluster: Cluster) -> Card:
     spec, status = cluster.spec, cluster.status
-    verdict, nodes = find_condition(status.conditions, "Ready"), status.node_summary
+    verdict, nodes = find_condition(status.conditions, "Ready"), status.node_summary or NodeSummary()
     message = (verdict.message or verdict.reason) if verdict else "it has not reported yet"
     return Card(
         name=cluster.name,
@@ -42,8 +42,8 @@ def card_of(cluster: Cluster) -> Card:
         message="" if cluster.ready else message,
         facts=tuple(filter(None, (spec.provider, spec.region, spec.sync_mode, status.kubernetes_version))),
         taints=tuple(f"{taint.key}:{taint.effect}" for taint in spec.taints),
-        ready_nodes=nodes and nodes.ready_num,
-        nodes=nodes and nodes.total_num,
+        ready_nodes=nodes.ready_num,
+        nodes=nodes.total_num,
         meters=_meters(status.resource_summary or ResourceSummary()),
     )
 
@@ -53,7 +53,8 @@ def _meters(summary: ResourceSummary) -> tuple[Meter, ...]:
     for resource in _METERED:
         with suppress(NavarchError):  # One amount that is no quantity must not hide the cluster.
             requested = sum(
-                parse_quantity(amounts.get(resource, 0)) for amounts in (summary.allocated, summary.allocating)
+                parse_quantity(amounts.get(resource, 0))
+                for amounts in (summary.allocated, summary.allocating)
             )
             if (allocatable := parse_quantity(summary.allocatable.get(resource, 0))) > 0:
                 meters.append(Meter(resource, float(requested), float(allocatable)))

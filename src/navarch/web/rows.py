@@ -100,5 +100,5 @@ def _of_cells(cells: Mapping[str, Cell]) -> Iterator[Finding]:
 
 def _where(messages: Mapping[str, str]) -> str:
     first, message = next(iter(messages.items()))
-    place = first if len(messages) == 1 else f"{first} and {len(messages) - 1} more"
+    place = f"on {first}" if len(messages) == 1 else f"on {first} and {len(messages) - 1} more"
     return f"{place}: {message}" if message else place

@@ -12,11 +12,14 @@ const NEARLY_FULL = 0.9;
 
 export class Cards {
   #strip;
+  #spreader;
   #drawn = new Map();
   #current = null;
 
-  constructor(strip, choose) {
-    this.#strip = strip;
+  constructor(strip, spreader, choose) {
+    [this.#strip, this.#spreader] = [strip, spreader];
+    spreader.addEventListener("click", () => (spreader.ariaPressed = strip.classList.toggle("spread")));
+    new ResizeObserver(() => this.#offerSpreading()).observe(strip);
     strip.addEventListener("click", ({ target }) => {
       const button = target.closest("button");
       if (button) choose(button.value);
@@ -33,6 +36,12 @@ export class Cards {
     arrange(this.#strip, buttons);
     this.#makeTabStop(this.#current?.isConnected ? this.#current : buttons[0]);
     if (hadFocus) this.#current?.focus({ preventScroll: true });
+    this.#offerSpreading();
+  }
+
+  #offerSpreading() {
+    const needed = this.#strip.scrollWidth > this.#strip.clientWidth || this.#strip.matches(".spread");
+    this.#spreader.style.visibility = needed ? "" : "hidden";
   }
 
   #draw(cluster) {
@@ -75,13 +84,15 @@ function contents({ name, card, copies, problems }) {
       : h("span.meters", card?.meters.map(meter)),
     h(
       "span.line",
-      h("span.quiet.clipped", [nodesOf(card), counted(copies, "object")].filter(Boolean).join(" · ")),
-      problems > 0 && verdict(WARNING, counted(problems, "problem")),
+      h("span.quiet.clipped", nodesOf(card)),
+      problems ? verdict(WARNING, counted(problems, "problem")) : h("span.quiet", counted(copies, "object")),
     ),
     card?.taints.length > 0 &&
-      h("span.taints.clipped", { title: card.taints.join("\n") }, `Tainted ${card.taints.join(", ")}`),
+      h("span.taints.clipped", { title: card.taints.join("\n") }, taintsOf(card)),
   ];
 }
+
+const taintsOf = ({ taints }) => `Tainted ${taints.map((taint) => taint.split("/").at(-1)).join(", ")}`;
 
 function nodesOf(card) {
   if (card?.nodes == null) return "";

@@ -6,8 +6,8 @@ import { copiesView, explanationView, statusView } from "./views.js";
 
 const VIEWS = [
   { name: "status", draw: statusView, restMs: 300 },
-  { name: "explanation", title: "Why", draw: explanationView, restMs: 3000 },
   { name: "copies", title: "Differences", draw: copiesView, restMs: 3000 },
+  { name: "explanation", title: "Why", draw: explanationView, restMs: 3000 },
 ];
 // A policy edit can change an explanation and leave the binding as it was.
 const REFRESH_MS = 30000;

@@ -2,6 +2,7 @@
 
 import { ERROR, FINE, WARNING, severityOf } from "./marks.js";
 
+const FEW_CLUSTERS = 6; // So few are all in view, and had better keep their places.
 const alphabetically = new Intl.Collator("en", { numeric: true }).compare;
 
 export class Fleet {
@@ -21,9 +22,10 @@ export class Fleet {
     // Starting from the last order leaves the sort little to do.
     const kept = this.sortedRows.filter((row) => this.rows.get(row.id) === row);
     this.sortedRows = [...new Set([...kept, ...this.rows.values()])].sort(
-      (a, b) => b.severity - a.severity || alphabetically(a.text, b.text),
+      (a, b) => b.severity - a.severity || !a.namespace - !b.namespace || alphabetically(a.text, b.text),
     );
-    this.clusters = this.#tally().sort((a, b) => b.rank - a.rank || alphabetically(a.name, b.name));
+    this.clusters = this.#tally().sort((a, b) => alphabetically(a.name, b.name));
+    if (this.clusters.length > FEW_CLUSTERS) this.clusters.sort((a, b) => rankOf(b) - rankOf(a));
     return true;
   }
 
@@ -44,7 +46,7 @@ export class Fleet {
     for (const card of this.#cards.values()) {
       clusters.set(card.name, { ...(clusters.get(card.name) ?? blank(card.name, -1)), card });
     }
-    return [...clusters.values()].map((cluster) => ({ ...cluster, rank: rankOf(cluster) }));
+    return [...clusters.values()];
   }
 }
 

@@ -14,7 +14,7 @@ const THEMES = ["auto", "light", "dark"];
 takeTokenFromAddress();
 
 const filter = byId("filter");
-const cards = new Cards(byId("cards"), (name) => setFilter(toggled(filter.value, `cluster:${name}`)));
+const cards = new Cards(byId("cards"), byId("spread"), (name) => toggle(`cluster:${name}`));
 const matrix = new Matrix(byId("matrix"), open);
 const detail = new Detail();
 let fleet = new Fleet();
@@ -103,6 +103,10 @@ function setFilter(query) {
   matrix.rewind();
 }
 
+function toggle(term) {
+  setFilter(toggled(filter.value, term));
+}
+
 function open(id, cluster) {
   openId = id;
   navigated();
@@ -127,11 +131,8 @@ filter.addEventListener("keydown", (event) => {
   event.preventDefault();
   byId("matrix").focus();
 });
-byId("problems").addEventListener("click", () => setFilter(toggled(filter.value, PROBLEMS)));
+byId("problems").addEventListener("click", () => toggle(PROBLEMS));
 byId("close").addEventListener("click", close);
-byId("spread").addEventListener("click", ({ target }) => {
-  target.ariaPressed = byId("cards").classList.toggle("spread");
-});
 byId("theme").addEventListener("click", () => {
   setTheme(THEMES[(THEMES.indexOf(document.documentElement.dataset.theme) + 1) % THEMES.length]);
 });

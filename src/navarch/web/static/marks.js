@@ -42,7 +42,7 @@ export const verdict = (severity, text) =>
 
 export const severityOf = (cell) => Math.max(MARKS[cell.state].severity, cell.drifted ? WARNING : FINE);
 
-export function replicasOf({ ready, share }) {
+function replicasOf({ ready, share }) {
   if (share === null) return "";
   return ready === null ? `${share}` : `${ready}/${share}`;
 }
@@ -54,7 +54,8 @@ export function wordsFor(cell) {
 }
 
 export function chip(cell) {
+  const replicas = replicasOf(cell);
   const shapes = cell.drifted && cell.state === "healthy" ? [] : [cell.state];
   if (cell.drifted) shapes.push("drifted");
-  return h(`span.chip.${TONES[severityOf(cell)]}`, shapes.map(mark), replicasOf(cell));
+  return h(`span.chip.${TONES[severityOf(cell)]}`, shapes.map(mark), replicas && h("span.clipped", replicas));
 }

@@ -7,8 +7,8 @@ import { ERROR, chip, verdict, wordsFor } from "./marks.js";
 
 const ROW_HEIGHT = 28;
 const MARGIN = 4;
-const LEAD = { least: 180, share: 0.46, most: 860 };
-const COLUMN = { narrow: 58, level: 84, most: 150 };
+const LEAD = { least: 180, statusFrom: 370, share: 0.54, crowdedShare: 0.42, most: 860 };
+const COLUMN = { narrow: 58, level: 76, most: 150 };
 const HEAD = { level: 34, slanted: 96 };
 const LEAD_COLUMN = -1;
 
@@ -61,16 +61,18 @@ export class Matrix {
 
   #measure() {
     const [width, count] = [this.#grid.clientWidth, this.#clusters.length];
-    const least = clamp(Math.round(width * LEAD.share), LEAD.least, LEAD.most);
+    const crowded = count * COLUMN.level > width * (1 - LEAD.share);
+    const least = clamp(Math.round(width * (crowded ? LEAD.crowdedShare : LEAD.share)), LEAD.least, LEAD.most);
     const column = clamp(Math.floor((width - least) / count), COLUMN.narrow, COLUMN.most);
     const slanted = column < COLUMN.level;
     const overhang = slanted ? COLUMN.narrow : 0;
     const lead = Math.max(least, width - column * count - overhang);
-    this.#size = { lead, column, head: slanted ? HEAD.slanted : HEAD.level, row: ROW_HEIGHT };
+    this.#size = { lead, column, overhang, head: slanted ? HEAD.slanted : HEAD.level, row: ROW_HEIGHT };
     for (const [name, pixels] of Object.entries(this.#size)) {
       this.#sheet.style.setProperty(`--${name}`, `${pixels}px`);
     }
     this.#sheet.classList.toggle("slanted", slanted);
+    this.#sheet.classList.toggle("cramped", lead < LEAD.statusFrom);
     this.#sheet.style.width = `${lead + column * count + overhang}px`;
     this.#sheet.style.height = `${this.#size.head + this.#rows.length * ROW_HEIGHT}px`;
   }
@@ -81,10 +83,8 @@ export class Matrix {
     const rows = inView(grid.scrollTop, grid.clientHeight, ROW_HEIGHT, this.#rows.length, cursor.row);
     const across = grid.clientWidth - size.lead;
     const columns = inView(grid.scrollLeft, across, size.column, this.#clusters.length, cursor.column);
-    const layout = columns.map((each) => {
-      const { name, number, card } = this.#clusters[each];
-      return [each, name, number, card?.ready];
-    }).join();
+    const describe = ({ name, number, card }) => [name, number, card?.ready];
+    const layout = columns.map((each) => [each, describe(this.#clusters[each])]).join();
 
     const before = this.#drawn;
     this.#drawn = new Map();
@@ -121,7 +121,7 @@ export class Matrix {
       return h(
         "div.cell",
         { role: "columnheader", title: label, "aria-label": label, ...positioned(column) },
-        h("span.label", down && verdict(ERROR), h("span.clipped", name)),
+        h("span.label", down && verdict(ERROR), h("span.clipped", h("bdi", name))),
       );
     };
     const titles = [h("span.name", "Object"), h("span.kind", "Kind"), h("span.finding", "Status")];
@@ -184,10 +184,11 @@ export class Matrix {
   }
 
   #reveal() {
-    const [grid, { lead, head, column: width }, { row, column }] = [this.#grid, this.#size, this.#cursor];
+    const [grid, { row, column }] = [this.#grid, this.#cursor];
+    const { lead, head, overhang, column: width } = this.#size;
     const [top, left] = [row * ROW_HEIGHT, Math.max(column, 0) * width];
     grid.scrollTo(
-      Math.min(left, Math.max(grid.scrollLeft, lead + left + width - grid.clientWidth)),
+      Math.min(left, Math.max(grid.scrollLeft, lead + left + width + overhang - grid.clientWidth)),
       Math.min(top, Math.max(grid.scrollTop, head + top + ROW_HEIGHT - grid.clientHeight)),
     );
     this.#draw();

@@ -5,7 +5,7 @@ import { BUSY, ERROR, FINE, MARKS, TONES, WARNING, chip, verdict } from "./marks
 
 const MOST_NAMED = 6;
 const WAVES = { Waiting: BUSY, Progressing: BUSY, Soaking: BUSY, Done: FINE, Failed: ERROR };
-const DIFF_LINES = { "+": "ins", "-": "del", "@": "span.quiet" };
+const DIFF_LINES = { "+": "ins", "-": "del" };
 
 export function statusView({ findings, rollout, copies }) {
   const finding = ([severity, title, detail]) =>
@@ -41,21 +41,38 @@ function rolloutView({ policy, phase, message, revision, waves }) {
   ];
 }
 
-export function explanationView({ notes, verdicts }) {
+export function explanationView({ summary, warnings, policies, verdicts }) {
   const one = ({ clusters, placed, reasons }) =>
     entry(clusters, h("span.state", placed ? "Placed" : "Not placed"), reasons.map((each) => h("p", each)));
-  return [notes.map((note) => h("p.note", note)), h("ul", verdicts.map(one))];
+  return [
+    warnings.map((warning) => h("p.note", verdict(WARNING), sentence(warning))),
+    h("p.note", sentence(summary)),
+    policies.map((each) => h("p.note", h("span.names", each.policy), " ", h("span.quiet", each.verdict))),
+    h("ul", verdicts.map(one)),
+  ];
 }
 
 export function copiesView([common, ...others]) {
   if (!common) return h("p.quiet", "No cluster has a copy.");
   const label = others.length ? "The base for comparison" : "The same everywhere";
   const manifest = fold("manifest", "Manifest", h("pre", common.lines.join("\n")));
-  const line = (text) => h(DIFF_LINES[text[0]] ?? "span", text);
-  const variant = ({ clusters, lines }) =>
-    entry(clusters, h("span.state", "Differs"), h("pre.diff", lines.map(line)));
+  const variant = ({ clusters, lines }) => entry(clusters, h("span.state", "Differs"), diffOf(lines));
   return h("ul", entry(common.clusters, h("span.state", label), manifest), others.map(variant));
 }
+
+/** One line of context is enough beside the manifest. */
+function diffOf(lines) {
+  const isChange = (index) => /^[-+…]/.test(lines[index] ?? "");
+  const isShown = (index) => [-1, 0, 1].some((step) => isChange(index + step)) && lines[index][0] !== "@";
+  const shown = [...lines.keys()].filter(isShown);
+  const line = (index, place) => [
+    place > 0 && shown[place - 1] < index - 1 && h("hr"),
+    h(DIFF_LINES[lines[index][0]] ?? "span", lines[index]),
+  ];
+  return h("pre.diff", shown.map(line));
+}
+
+const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
 
 const entry = (clusters, summary, ...rest) =>
   h("li.entry", { "data-clusters": clusters.join(" ") }, h("div.line", names(clusters), summary), rest);
