@@ -2,12 +2,13 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.copies import holders, move, wait_applied
+from tests.support.copies import holders, move, wait_applied, wait_emptied
 from tests.support.manifests import (
     binding_of,
     config_map,
     deployment,
     labelled,
+    namespace_named,
     propagation_policy,
     secret,
     service,
@@ -69,14 +70,10 @@ def test_a_restart_at_rest_writes_nothing_and_wakes_no_lazy_policy(fleet, hub, m
     wait_applied(hub, shop, secret(namespace), service(namespace), lazy)
     move(hub, policy, "member2")
     becomes(lambda: hub.get(shop)["status"]["availableReplicas"], 3)
-    becomes(
-        lambda: [
-            ns
-            for ns in hub.list({"apiVersion": "v1", "kind": "Namespace"})
-            if "deletionTimestamp" in ns["metadata"]
-        ],
-        [],
-    )
+    for space in hub.list(namespace_named("")):
+        if "deletionTimestamp" in space["metadata"]:
+            wait_emptied(fleet, namespace_named(space["metadata"]["name"]))
+    becomes(lambda: "deletionTimestamp" in str([each.list(namespace_named("")) for each in members]), False)
 
     def writes():
         return [

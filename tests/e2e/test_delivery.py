@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.copies import existing, holders, move, uid, wait_applied, wait_for_condition
+from tests.support.copies import existing, holders, move, uid, wait_applied, wait_emptied, wait_for_condition
 from tests.support.manifests import (
     annotated,
     binding_of,
@@ -76,7 +76,7 @@ def test_names_that_a_binding_cannot_have_are_delivered(hub, members, namespace)
     becomes(lambda: hub.list(binding_of(roles[0])), [])
 
 
-def test_a_kind_installed_after_its_policy_travels_with_its_definition(hub, members, namespace):
+def test_a_kind_installed_after_its_policy_travels_with_its_definition(fleet, hub, members, namespace):
     group = f"{unique('late')}.example"
     definition = custom_resource_definition(group, "Widget")
     widget = resource(f"{group}/v1", "Widget", "one", namespace, spec={"size": 1})
@@ -85,7 +85,7 @@ def test_a_kind_installed_after_its_policy_travels_with_its_definition(hub, memb
         hub.create(widget)
         assert [member.wait_for(widget)["spec"] for member in members[:2]] == [{"size": 1}] * 2
         theirs = members[1].create(resource(f"{group}/v1", "Widget", "local", namespace))
-    hub.wait_gone(binding_of(definition))
+    wait_emptied(fleet, definition)
     assert holders(members, definition) == ["member2"]
     assert [each["metadata"]["uid"] for each in members[1].list(widget)] == [theirs["metadata"]["uid"]]
     assert "navarch.io/hub" not in members[1].get(definition)["metadata"].get("labels", {})

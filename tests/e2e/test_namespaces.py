@@ -1,8 +1,7 @@
 """Namespaces follow by themselves, and take nothing of a member's with them when they go."""
 
-from tests.support.copies import holders, uid, wait_applied, wait_for_condition
+from tests.support.copies import holders, uid, wait_applied, wait_emptied, wait_for_condition
 from tests.support.manifests import (
-    binding_of,
     config_map,
     deployment,
     labelled,
@@ -15,7 +14,7 @@ from tests.support.manifests import (
 from tests.support.waits import becomes
 
 
-def test_a_namespace_is_deleted_only_where_navarch_made_it_and_nothing_foreign_is_inside(hub, members):
+def test_a_namespace_is_deleted_only_where_navarch_made_it_and_nothing_foreign_is_inside(fleet, hub, members):
     name = unique("going")
     space, shop, front = namespace_named(name), deployment(name), service(name)
     had_it = members[2].create(space)["metadata"]["uid"]
@@ -23,7 +22,7 @@ def test_a_namespace_is_deleted_only_where_navarch_made_it_and_nothing_foreign_i
     wait_applied(hub, space, shop, front)
     local = members[1].create(secret(name, "local"))
     hub.delete(space)
-    hub.wait_gone(binding_of(space))
+    wait_emptied(fleet, space)
     assert holders(members, space) == ["member2", "member3"]
     assert holders(members, shop) == holders(members, front) == []
     assert (uid(members[1], local), uid(members[2], space)) == (local["metadata"]["uid"], had_it)

@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 from tests.support.manifests import binding_of, cluster, condition_of
-from tests.support.waits import becomes
+from tests.support.waits import becomes, eventually
 
 
 def holders(members, template):
@@ -52,6 +52,20 @@ def wait_applied(hub, *templates):
     __tracebackhide__ = True
     for template in templates:
         wait_for_condition(hub, template, "FullyApplied", "True")
+
+
+def wait_emptied(fleet, container):
+    """The namespaces that earlier tests deleted count towards the brake, so it may have to be released."""
+    __tracebackhide__ = True
+
+    def is_gone():
+        if fleet.hub.get(binding_of(container)) is None:
+            return True
+        if "RemovalHeld" in fleet.hub.kubectl("get", "resourcebindings", "-A", "-o", "json").stdout:
+            fleet.navarch("brake", "release")
+        return False
+
+    eventually(is_gone, "the container's binding to go")
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from navarch.api.served import (
     OVERRIDE_POLICY,
     PROPAGATION_POLICY,
     RESOURCE_BINDING,
+    ROLLOUT_POLICY,
     SUBSCRIPTION,
     ServedKind,
 )
@@ -64,7 +65,7 @@ def _own_namespace() -> Obj:
         ".all(s, s.?namespace.orValue('') in ['', request.namespace])",
         "spec.resourceSelectors: a selector's namespace must be the policy's own",
     )
-    return _policy("own-namespace", _requests([PROPAGATION_POLICY, OVERRIDE_POLICY]), [rule])
+    return _policy("own-namespace", _requests([PROPAGATION_POLICY, OVERRIDE_POLICY, ROLLOUT_POLICY]), [rule])
 
 
 def _propagation_metadata() -> Obj:

@@ -9,6 +9,7 @@ from navarch.api.conditions import Condition
 from navarch.api.model import Metadata, Model
 from navarch.api.placement import Placement
 from navarch.api.propagation import Failover, PurgeMode, Suspension
+from navarch.api.rollouts import Rollout, RolloutStatus
 from navarch.api.selectors import LabelSelector
 from navarch.objects.identity import GroupKind, Key
 
@@ -170,6 +171,10 @@ class Departure(Model, frozen=True, kw_only=True):
     """The cluster."""
     release: bool = False
     """The copy is to stay, unmanaged."""
+    brake: Literal["Pending", "Held"] | None = None
+    """Set while the deletion brake has yet to rule on the removal, or holds it."""
+    wholesale: bool = False
+    """The template went with its Namespace or CRD."""
 
 
 class BindingSuspension(Suspension, frozen=True, kw_only=True):
@@ -222,6 +227,8 @@ class BindingSpec(Model, frozen=True, kw_only=True):
     """The ApplyLater patches that are in force."""
     dependencies: tuple[PlacedDependency, ...] = ()
     """What this template pulls along."""
+    rollout: Rollout | None = None
+    """Which cluster runs which revision, if a RolloutPolicy selects the template."""
     leaving: tuple[Departure, ...] = ()
     """Clusters that have yet to confirm that their copy is gone."""
 
@@ -271,6 +278,8 @@ class BindingStatus(Model, frozen=True, kw_only=True):
     """Scheduled, FullyApplied, and while they apply, Dispatching, Drifted and ClaimsDisagree."""
     aggregated_status: tuple[CopyStatus, ...] = ()
     """Each cluster's copy."""
+    rollout: RolloutStatus | None = None
+    """How the latest change fares, if a RolloutPolicy selects the template."""
     last_scheduled_time: datetime | None = None
     """When the binding was last scheduled."""
     scheduler_observed_generation: int | None = None

@@ -40,6 +40,7 @@ FINALIZER = "navarch.io/copies"
 APPLIED_PLACEMENT = "policy.karmada.io/applied-placement"
 DEPENDENCIES = "resourcebinding.karmada.io/dependencies"
 DEPENDED_BY = "resourcebinding.karmada.io/depended-by-"
+BRAKE = "navarch.io/brake"
 DEFINED_BY = "navarch.io/defined-by"
 
 # On bindings and copies.
@@ -61,6 +62,9 @@ BINDING_NAMESPACE = "resourcebinding.karmada.io/namespace"
 CLUSTER_BINDING_NAME = "clusterresourcebinding.karmada.io/name"
 TEMPLATE_UID = "resourcetemplate.karmada.io/uid"
 TEMPLATE_GENERATION = "resourcetemplate.karmada.io/generation"
+
+# On RolloutPolicies, followed by a template's UID.
+ORDERS = "rollout.navarch.io/"
 
 # On Clusters.
 PURGE = "navarch.io/purge"

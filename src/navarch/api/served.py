@@ -13,6 +13,7 @@ from navarch.api.overrides import OverridePolicy
 from navarch.api.propagation import PropagationPolicy
 from navarch.api.rebalancers import WorkloadRebalancer
 from navarch.api.registries import ResourceRegistry
+from navarch.api.rollouts import RolloutPolicy
 from navarch.objects.identity import GroupKind
 
 M_co = TypeVar("M_co", bound=Model, covariant=True)
@@ -124,6 +125,7 @@ RESOURCE_BINDING = ServedKind(
     columns=(
         Column("Scheduled", _condition("Scheduled")),
         Column("FullyApplied", _condition("FullyApplied")),
+        Column("Rollout", ".status.rollout.phase", wide=True),
         Column("Drifted", _condition("Drifted"), wide=True),
         Column("Clusters", ".spec.clusters", wide=True),
     ),
@@ -241,6 +243,18 @@ LOCALIZATION = ServedKind(
     reaches_out=True,
     columns=_PATCHING,
 )
+ROLLOUT_POLICY = ServedKind(
+    group="navarch.io",
+    kind="RolloutPolicy",
+    plural="rolloutpolicies",
+    short_names=("rp",),
+    namespaced=True,
+    model=RolloutPolicy,
+    columns=(
+        Column("On-Failure", ".spec.onFailure"),
+        Column("Deadline", ".spec.progressDeadlineSeconds", "integer"),
+    ),
+)
 
 SERVED: tuple[ServedKind[Model], ...] = (
     CLUSTER,
@@ -254,6 +268,7 @@ SERVED: tuple[ServedKind[Model], ...] = (
     WORKLOAD_REBALANCER,
     CUSTOMIZATION,
     RESOURCE_REGISTRY,
+    ROLLOUT_POLICY,
     BINDING_POLICY,
     CUSTOM_TRANSFORM,
     STATUS_COLLECTOR,

@@ -23,6 +23,10 @@ def hub(
     cluster_failure_threshold: Annotated[
         float, typer.Option(min=0, help="Seconds that a member must keep failing before it is not Ready.")
     ] = HubOptions.cluster_failure_threshold,
+    deletion_brake: Annotated[
+        int,
+        typer.Option(min=0, help="Hold removals past this many copies in a minute. 0 turns the brake off."),
+    ] = HubOptions.deletion_brake,
     gateway_listen: Annotated[
         str, typer.Option(help="HOST or HOST:PORT for the gateway. With no port, a free one is kept.")
     ] = HubOptions.gateway_listen.host,
@@ -46,6 +50,7 @@ def hub(
         hub_id=hub_id,
         allow_nodes=allow_nodes,
         cluster_failure_threshold=cluster_failure_threshold,
+        deletion_brake=deletion_brake,
         gateway_listen=Address.parse(gateway_listen, "--gateway-listen"),
         gateway_advertise=Address.parse(gateway_advertise, "--gateway-advertise")
         if gateway_advertise

@@ -6,7 +6,19 @@ from typing import Annotated
 
 import typer
 
-from navarch.cli import agents, dashboard, fleet, foresight, gateway, hub, interpret, maintenance, members
+from navarch.cli import (
+    agents,
+    brake,
+    dashboard,
+    fleet,
+    foresight,
+    gateway,
+    hub,
+    interpret,
+    maintenance,
+    members,
+    rollouts,
+)
 from navarch.errors import NavarchError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -22,9 +34,10 @@ for command in (
     maintenance.cordon,
     maintenance.uncordon,
     maintenance.drain,
+    brake.brake,
 ):
     app.command()(command)
-for group in (agents, gateway, foresight, dashboard):
+for group in (agents, gateway, foresight, rollouts, dashboard):
     app.add_typer(group.commands)
 
 

@@ -26,6 +26,7 @@ class HubOptions:
     hub_id: str | None = None
     allow_nodes: bool = False
     cluster_failure_threshold: float = 15.0
+    deletion_brake: int = 100
     gateway_listen: Address = LOOPBACK
     gateway_advertise: Address | None = None
     proxy_system_names: tuple[str, ...] = DEFAULT_SYSTEM_NAMES
@@ -41,6 +42,7 @@ async def run_hub(connection: Connection, options: HubOptions) -> None:
 
 async def _serve(state: HubState, options: HubOptions) -> None:
     async with asyncio.TaskGroup() as tasks:
+        state.brake.limit = options.deletion_brake or None
         controllers = Controllers(state)
         members = Members(state, failure_threshold=options.cluster_failure_threshold)
         search = Cache(state, allow_secrets=options.search_secrets, limit=options.search_cache_mib * 2**20)

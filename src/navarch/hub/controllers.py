@@ -1,6 +1,7 @@
 """The controllers that turn policies into bindings, intents and status."""
 
 import asyncio
+import contextlib
 
 from navarch.hub.customizations import Customizations
 from navarch.hub.events import Events
@@ -9,6 +10,7 @@ from navarch.hub.rebalancers import Rebalancers
 from navarch.hub.state import HubState
 from navarch.hub.statuses import Statuses
 from navarch.hub.triggers import Triggers
+from navarch.kube import KubeError
 
 
 class Controllers:
@@ -25,8 +27,10 @@ class Controllers:
         Triggers(state, self.placer, self._statuses.refresh)
         self.placer.decided.connect(self._statuses.refresh)
         self.placer.warned.connect(self._events.warn)
+        state.brake.warned.connect(self._events.warn)
 
     async def run(self) -> None:
+        await self._sweep_revisions()
         async with asyncio.TaskGroup() as tasks:
             for controller in (
                 self.placer.queue,
@@ -35,5 +39,10 @@ class Controllers:
                 self._events,
             ):
                 tasks.create_task(controller.run())
+            tasks.create_task(self._state.brake.run(lambda: not self.placer.queue.idle))
             tasks.create_task(self._state.policies.label_policies())
             tasks.create_task(self._customizations.report())
+
+    async def _sweep_revisions(self) -> None:
+        with contextlib.suppress(KubeError):  # The next start tries again.
+            await self._state.revisions.sweep(self._state.bindings.store.values())

@@ -14,12 +14,14 @@ from navarch.kube.resources import EVENTS
 from navarch.objects.clock import format_time, utc_now
 from navarch.objects.digests import digest
 from navarch.objects.identity import Obj
+from navarch.plan.waves import STOPPED
 
 _MOST_WAITING, _PER_SECOND, _REPEAT_AFTER = 500, 20, 600.0
 _REASONS = {
     ("Scheduled", "False"): "ScheduleBindingFailed",
     ("StatusAggregated", "False"): "AggregateStatusFailed",
     ("Drifted", "True"): "Drifted",
+    ("RemovalHeld", "True"): "RemovalHeld",
 }
 
 
@@ -40,6 +42,13 @@ class Events:
                 before is None or before.status != now.status
             ):
                 self.warn(about, reason, now.message)
+        was = binding.status.rollout
+        if (
+            status.rollout
+            and status.rollout.phase in STOPPED
+            and not (was and was.phase == status.rollout.phase)
+        ):
+            self.warn(about, f"Rollout{status.rollout.phase}", status.rollout.message)
         said = {item.applied_message for item in binding.status.aggregated_status}
         for cluster, report in reports.items():
             if report.error and report.action is Action.APPLY and clip(report.error) not in said:

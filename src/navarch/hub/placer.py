@@ -47,7 +47,7 @@ class Placer:
         if isinstance(found, dict):
             tenure = situations.tenure_of(state, key, found)
             found = await self._mark(key, found, tenure)
-        situation = await situations.with_conversions(state, situations.gather(state, key, found, tenure))
+        situation = await situations.gather_all(state, key, found, tenure)
         decision = await consult(situation.interpreter, lambda: decide(situation))
         if decision.binding is None:
             await self._close(key, situation.binding)
@@ -76,9 +76,10 @@ class Placer:
     ) -> None:
         state, key, stored = self._state, situation.key, situation.binding
         state.promises.promise(key, binding.spec, decision.outlook.targets, decision.copies.values())
+        await state.revisions.save(binding.spec.resource, decision.revisions)
         if binding != stored:
-            # Only a new cluster or a removal has to be written ahead.
-            named = stored.spec.named_clusters() if stored else ()
+            # Only a new cluster, a removal or a step of a rollout has to be written ahead.
+            named = stored.spec.named_clusters() if stored and not binding.spec.rollout else ()
             early = {c: i for c, i in decision.intents.items() if c in named and i.action is Action.APPLY}
             state.outlooks.pop(key, None)
             state.dispatch.send(key, early, urgent=urgent)
@@ -98,6 +99,7 @@ class Placer:
             self.queue.add(key)  # The Lazy policy is in force now, so the mark can go.
         if binding != stored and not decision.intents:
             self.queue.add(key)  # The binding may have nothing left to record.
+        await state.revisions.prune(stored, binding)
 
     async def _record(self, key: Key, binding: Binding) -> None:
         try:
@@ -114,6 +116,7 @@ class Placer:
         state.promises.withdraw(key)
         if binding:
             # The reports stay until the binding is gone: they are the proof that it may go.
+            await state.revisions.prune(binding, None)
             await state.bindings.remove(binding)
         else:
             state.dispatch.keep_only(key, ())

@@ -1,10 +1,11 @@
-"""The propagation and override policies, indexed by what they may select."""
+"""The propagation, override and rollout policies, indexed by what they may select."""
 
 import asyncio
 
 from navarch.api import served
 from navarch.api.overrides import OverridePolicy
 from navarch.api.propagation import PropagationPolicy
+from navarch.api.rollouts import RolloutPolicy
 from navarch.dialects.karmada import id_label
 from navarch.hub.signals import Signal
 from navarch.hub.store import Store
@@ -21,13 +22,15 @@ class Policies:
         self._propagation = Store(client, served.PROPAGATION_POLICY, served.CLUSTER_PROPAGATION_POLICY)
         self._overrides = Store(client, served.OVERRIDE_POLICY, served.CLUSTER_OVERRIDE_POLICY)
         self._propagation_index, self._override_index = ScopeIndex[Name](), ScopeIndex[Name]()
+        self._rollouts, self._rollout_index = Store(client, served.ROLLOUT_POLICY), ScopeIndex[Name]()
+        self._rollouts.indexed.connect(self._rollout_changed)
         self._edited_at: dict[Name, int] = {}
         self._unlabelled = WorkQueue[Name]("policy ids", self._label)
         self._propagation.indexed.connect(self._propagation_changed)
         self._overrides.indexed.connect(self._override_changed)
 
     async def run(self) -> None:
-        await asyncio.gather(self._propagation.run(), self._overrides.run())
+        await asyncio.gather(self._propagation.run(), self._overrides.run(), self._rollouts.run())
 
     async def label_policies(self) -> None:
         await self._unlabelled.run()
@@ -35,6 +38,7 @@ class Policies:
     async def synced(self) -> None:
         await self._propagation.synced()
         await self._overrides.synced()
+        await self._rollouts.synced()
 
     def kinds(self) -> set[GroupKind]:
         return self._propagation_index.kinds()
@@ -44,6 +48,9 @@ class Policies:
 
     def overriding(self, key: Key) -> tuple[OverridePolicy, ...]:
         return select_overrides(key, (self._overrides[name] for name in self._override_index.covering(key)))
+
+    def staging(self, key: Key) -> list[RolloutPolicy]:
+        return [self._rollouts[name] for name in self._rollout_index.covering(key)]
 
     def existing_overrides(self, policy: PropagationPolicy | None) -> frozenset[str]:
         if policy is None:
@@ -81,6 +88,11 @@ class Policies:
                 if policy_name[0] == name[0] and name[1] in policy.spec.dependent_overrides:
                     for selector in policy.spec.resource_selectors:
                         self.changed(selector.scope(name[0]))
+
+    def _rollout_changed(self, name: Name, _: RolloutPolicy | None, new: RolloutPolicy | None) -> None:
+        selectors = new.spec.resource_selectors if new else ()
+        for scope in self._rollout_index.assign(name, (each.scope(name[0]) for each in selectors)):
+            self.changed(scope)
 
     async def _label(self, name: Name) -> None:
         """A policy's id is its UID unless it came with one, so nothing has to wait for this label."""

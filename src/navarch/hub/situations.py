@@ -66,7 +66,7 @@ def _may_take_over(state: HubState, binding: Binding, template: Obj) -> bool:
     if spec.wanted_clusters() or not spec.leaving:
         return False
     waited = utc_now() - (metadata.deletion_timestamp or utc_now()) >= HANDOVER_WAIT
-    return waited or not any(state.fleet.is_ready(each.name) for each in spec.leaving)
+    return waited or not any(state.fleet.is_ready(each.name) and not each.brake for each in spec.leaving)
 
 
 async def _why_unknown(state: HubState, key: Key, binding: Binding) -> Hold | None:
@@ -107,7 +107,7 @@ def claims_on(state: HubState, key: Key, template: Obj) -> list[Claim]:
     return claims if claims and not ineligibility(template) else []
 
 
-def gather(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure) -> Situation:
+def _gather(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure) -> Situation:
     binding, interpreter = state.bindings.of(key), state.interpreters.get(key.group_kind)
     promised = state.promises.by_cluster
     return Situation(
@@ -131,6 +131,10 @@ def gather(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure) 
         existing_overrides=state.policies.existing_overrides(tenure.policy),
         dependents=state.bindings.dependents(key),
         deleted_dependents=_deleted_dependents(state, binding),
+        unfollowed_dependents=_unfollowed_dependents(state, binding),
+        rollout_policies=state.policies.staging(key),
+        doomed=binding is not None and state.doomed_by(key) is not None,
+        rulings=state.brake.rulings(key),
         reports=dict(state.dispatch.reports(key)),
         promised={name: dict(each) for name, each in promised.items()} if interpreter.blocking else promised,
         cut_off=state.fleet.cut_off,
@@ -164,7 +168,21 @@ def _deleted_dependents(state: HubState, binding: Binding | None) -> frozenset[s
     )
 
 
-async def with_conversions(state: HubState, situation: Situation) -> Situation:
+def _unfollowed_dependents(state: HubState, binding: Binding | None) -> frozenset[str]:
+    names = ((each.namespace, each.name) for each in binding.spec.required_by) if binding else ()
+    parents = filter(None, map(state.bindings.store.get, names))
+    return frozenset(parent.metadata.name for parent in parents if not parent.spec.propagate_deps)
+
+
+async def gather_all(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure) -> Situation:
+    """With the little that is in no cache."""
+    situation = await _with_conversions(state, _gather(state, key, found, tenure))
+    if situation.template is not None and (revisions := await state.revisions.of(situation.binding)):
+        return replace(situation, revisions=revisions)
+    return situation
+
+
+async def _with_conversions(state: HubState, situation: Situation) -> Situation:
     """Have the hub's API server convert the template for the clusters that need another version."""
     key, template, versions = situation.key, situation.template, situation.versions
     if (

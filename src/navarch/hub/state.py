@@ -2,7 +2,9 @@
 
 import asyncio
 
+from navarch.api import marks
 from navarch.hub.bindings import Bindings
+from navarch.hub.brake import Brake
 from navarch.hub.claims import BindingPolicies, Subscriptions
 from navarch.hub.dispatch import Dispatch
 from navarch.hub.fleet import Fleet
@@ -10,6 +12,7 @@ from navarch.hub.patches import Patches
 from navarch.hub.policies import Policies
 from navarch.hub.promises import Promises
 from navarch.hub.reach import Reaches
+from navarch.hub.revisions import Revisions
 from navarch.hub.templates import Templates
 from navarch.kinds.registry import Interpreters
 from navarch.kube import Client
@@ -28,6 +31,8 @@ class HubState:
         self.binding_policies = BindingPolicies(client, self.templates)
         self.subscriptions = Subscriptions(client, self.templates)
         self.patches = Patches(client, self.templates)
+        self.revisions = Revisions(client)
+        self.brake = Brake(self.bindings, self.doomed_by)
         self.dispatch = Dispatch()
         self.reaches = Reaches()
         self.promises = Promises()
@@ -53,6 +58,11 @@ class HubState:
     async def synced(self) -> None:
         for cache in self._caches:
             await cache.synced()
+
+    def doomed_by(self, key: Key) -> Key | None:
+        binding = self.bindings.of(key)
+        custom = binding is not None and marks.DEFINED_BY in binding.metadata.annotations
+        return self.templates.doomed_by(key, custom=custom)
 
     def _needed_kinds(self) -> set[GroupKind]:
         selecting = self.policies, self.binding_policies, self.subscriptions, self.bindings

@@ -18,7 +18,7 @@ from navarch.kube import ApiError, ConflictError, NotFoundError, UnreachableErro
 from navarch.member.consult import consult
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key, Obj
-from navarch.plan.status import Outlook, binding_status, placed_copies
+from navarch.plan.status import Outlook, binding_status, copies_to_aggregate
 
 _GATHER = 0.05
 """Reports come in flurries. Waiting this long makes one write of them."""
@@ -67,7 +67,7 @@ class Statuses:
         if not problem:
             try:
                 wrote = await self._update_template(
-                    key, outlook, placed_copies(outlook, status.aggregated_status)
+                    key, outlook, copies_to_aggregate(outlook, status.aggregated_status)
                 )
             except (ConflictError, UnreachableError):
                 self.queue.add_after(key, _BETWEEN_WRITES)

@@ -10,7 +10,8 @@ from navarch.kinds.registry import Interpreters
 from navarch.kube import Catalog, Client, Informer, KubeError, Name, Resource
 from navarch.kube.catalog_watch import CatalogWatch
 from navarch.kube.resources import CRDS
-from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj
+from navarch.objects.identity import CRD, NAMESPACE, GroupKind, Key, Obj
+from navarch.objects.pointers import dig
 from navarch.plan.eligibility import is_template_kind
 
 _SWEEP_EVERY = 60.0
@@ -27,6 +28,7 @@ class Templates:
         self._kinds = CatalogWatch(client, self._catalog_changed)
         self._crds = Informer(client, CRDS, self._learn_definition, self._definition_changed)
         self._definitions: dict[GroupKind, str] = {}
+        self._terminating: set[GroupKind] = set()
         self._wanted = {NAMESPACE}
         self._caches: dict[GroupKind, tuple[Informer[Obj], asyncio.Task[None]]] = {}
         self._edited_at: dict[Key, int] = {}
@@ -82,6 +84,15 @@ class Templates:
     def definition(self, group_kind: GroupKind) -> str:
         """The name of the kind's CRD, or nothing for a built-in kind."""
         return self._definitions.get(group_kind, "")
+
+    def doomed_by(self, key: Key, *, custom: bool) -> Key | None:
+        """The Namespace or CRD whose deletion takes this object along."""
+        namespace = Key(*NAMESPACE, "", key.namespace)
+        if key.namespace and dig(self.get(namespace), "metadata", "deletionTimestamp"):
+            return namespace
+        if custom and (key.group_kind in self._terminating or key.group_kind not in self._definitions):
+            return Key(*CRD, "", str(key.group_kind))
+        return None
 
     def edited_at(self, key: Key) -> int:
         """The version of the last edit that this process saw, or zero."""
@@ -139,6 +150,9 @@ class Templates:
     def _learn_definition(self, crd: Obj) -> GroupKind:
         group_kind = GroupKind(crd["spec"]["group"], crd["spec"]["names"]["kind"])
         self._definitions[group_kind] = crd["metadata"]["name"]
+        (self._terminating.add if crd["metadata"].get("deletionTimestamp") else self._terminating.discard)(
+            group_kind
+        )
         if self._interpreters.set_definition(crd) and group_kind in self._caches:
             self.kind_changed(group_kind)
         return group_kind

@@ -32,6 +32,7 @@ class Triggers:
         state.fleet.reshaped.connect(self._fleet_reshaped)
         state.fleet.kind_changed.connect(lambda kind: self._add(self._bound(kind)))
         state.fleet.capacity_changed.connect(self._capacity_appeared)
+        state.brake.ruled.connect(placer.queue.add)
         state.promises.freed.connect(self._capacity_appeared)
         state.dispatch.reported.connect(self._reported)
 
@@ -111,7 +112,14 @@ class Triggers:
         if binding := self._state.bindings.of(key):
             spec = binding.spec
             finished = any(report.finished for report in self._state.dispatch.reports(key).values())
-            if spec.leaving or spec.graceful_eviction_tasks or spec.dependencies or spec.failover or finished:
+            if (
+                spec.leaving
+                or spec.rollout
+                or spec.graceful_eviction_tasks
+                or spec.dependencies
+                or spec.failover
+                or finished
+            ):
                 self._placer.queue.add(key)
 
 

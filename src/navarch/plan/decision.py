@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.bindings import Binding, BindingSpec, CopyStatus, Dependency
+from navarch.api.bindings import Binding, BindingSpec, CopyStatus, Departure, Dependency
 from navarch.api.delivery import Action, DriftMode, Handling, Intent
 from navarch.dialects.karmada import ClaimMarks
 from navarch.errors import NavarchError
@@ -21,10 +21,15 @@ from navarch.plan.drafting import Draft, draft
 from navarch.plan.eviction import finish_evictions, is_direct
 from navarch.plan.handover import heir_of
 from navarch.plan.overlap import Terms, settle, shares
-from navarch.plan.rendering import Rendered, Renderer
+from navarch.plan.rendering import Rendered
+from navarch.plan.revisions import Revision
 from navarch.plan.scheduling import divides
 from navarch.plan.situation import Hold, Situation
+from navarch.plan.staging import NoRevisionError, Unstaged, stage
 from navarch.plan.status import Outlook, Role, Target, copy_status
+
+_BRAKED = Hold("RemovalHeld", "the deletion brake holds its removal; see `navarch brake`")
+_HOLD_REASONS = {InterpreterError: "InterpreterError", NoRevisionError: "AwaitingWave"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +44,8 @@ class Decision:
     """The scheduler's reasons, for every cluster. Those of other claims are in `outlook.allotments`."""
     terms: Mapping[str, Terms] = field(default_factory=dict)
     """What the claims on each cluster came to."""
+    revisions: Mapping[str, Revision] = field(default_factory=dict)
+    """To be stored before the binding is."""
     warnings: tuple[Hold, ...] = ()
     """What a person should hear of, if this decision changes the binding."""
     wake_at: datetime | None = None
@@ -58,14 +65,17 @@ def decide(situation: Situation) -> Decision:
     if plan is None or _is_spent(situation, plan):
         return Decision()
     terms = settle(plan)
-    targets, rendered = _render(situation, plan, terms)
-    stored = situation.stored_copies()
-    copies = {name: _status(situation, target, stored.get(name)) for name, target in targets.items()}
+    plan, staging = _stage(situation, plan, terms)
+    targets, rendered, copies = _render(situation, plan, terms, staging)
+    if staging and staging.advance(targets, copies):
+        targets, rendered, copies = _render(situation, plan, terms, staging)
     spec, wake_at = _finish_evictions(situation, plan, copies)
+    if not plan.hold:
+        spec = replace(spec, rollout=staging.rollout if staging else None)
     if spec.graceful_eviction_tasks != plan.binding.spec.graceful_eviction_tasks:
         targets = {name: targets[name] for name in shares(spec)}
     rendered = {name: copy for name, copy in rendered.items() if name in targets}
-    spec = replace(spec, leaving=departures(situation, targets))
+    spec = replace(spec, leaving=departures(situation, spec, targets))
     if situation.template is None and not situation.hold and not spec.leaving:
         return Decision()
     spec = _record_uses(spec, targets, rendered, copies)
@@ -75,18 +85,21 @@ def decide(situation: Situation) -> Decision:
         for name in targets
     }
     for departure in spec.leaving:
-        heir = heir_of(situation, departure.name)
-        action = Action.RELEASE if departure.release or heir else Action.REMOVE
-        intents[departure.name] = Intent(
-            key=situation.key, action=action, api_version=spec.resource.api_version, heir=heir
-        )
-        targets[departure.name] = Target(cluster=departure.name, role=Role.LEAVING)
+        intents[departure.name] = _parting(situation, spec, departure)
+        hold = _BRAKED if departure.brake == "Held" else None
+        targets[departure.name] = Target(cluster=departure.name, role=Role.LEAVING, hold=hold)
     holds = (plan.hold, *(target.hold for target in targets.values()))
     if any(hold and hold.reason == "InterpreterError" for hold in holds):
         wake_at = situation.now + timedelta(seconds=RETRY_SECONDS)
-    metadata = plan.binding.metadata
+    metadata = records.without_orders(plan.binding.metadata)
     if plan.dependent_ids is not None:
         metadata = records.with_relations(metadata, spec, plan.dependent_ids)
+    alarms = (
+        plan.wake_at,
+        wake_at,
+        staging.wake_at if staging else None,
+        *(each.wake_at for each in plan.allotments),
+    )
     return Decision(
         binding=replace(plan.binding, metadata=metadata, spec=spec),
         intents=intents,
@@ -98,6 +111,7 @@ def decide(situation: Situation) -> Decision:
             template=None if plan.hold else situation.template,
             per_cluster=plan.options.per_cluster_status and not _is_divided(spec),
             reports_drift=any(each.handling.drift is DriftMode.REPORT for each in terms.values()),
+            rollout=staging.status if staging else plan.binding.status.rollout if spec.rollout else None,
             allotments=plan.allotments,
             aggregates=not plan.allotments
             or any(each.propagated for each in terms.values())
@@ -106,9 +120,8 @@ def decide(situation: Situation) -> Decision:
         warnings=plan.warnings + _new_evictions(situation, spec),
         verdicts=plan.schedule.verdicts if plan.schedule else {},
         terms=terms,
-        wake_at=min(
-            filter(None, (plan.wake_at, wake_at, *(a.wake_at for a in plan.allotments))), default=None
-        ),
+        revisions=staging.to_store if staging else {},
+        wake_at=min(filter(None, alarms), default=None),
     )
 
 
@@ -128,25 +141,29 @@ def _is_spent(situation: Situation, plan: Draft) -> bool:
     )
 
 
+def _stage(situation: Situation, plan: Draft, terms: Mapping[str, Terms]) -> tuple[Draft, Unstaged | None]:
+    if situation.template is None or plan.hold:
+        return plan, None
+    try:
+        return plan, stage(situation, situation.template, plan, terms)
+    except InterpreterError as error:
+        return amend(plan, hold=Hold("InterpreterError", str(error))), None
+
+
 def _render(
-    situation: Situation, plan: Draft, terms: Mapping[str, Terms]
-) -> tuple[dict[str, Target], dict[str, Rendered]]:
-    spec, metadata, template = plan.binding.spec, plan.binding.metadata, situation.template
-    renderer = None
-    if template is not None and not plan.hold:
-        follow = spec.propagate_deps and bool(situation.key.namespace and ClaimMarks.on(plan.binding))
-        renderer = Renderer(situation, template, metadata, plan.patches, follow=follow)
+    situation: Situation, plan: Draft, terms: Mapping[str, Terms], staging: Unstaged | None
+) -> tuple[dict[str, Target], dict[str, Rendered], dict[str, CopyStatus]]:
+    spec, stored = plan.binding.spec, situation.stored_copies()
     wanted, targets, rendered = spec.wanted_clusters(), {}, {}
     for name, agreed in terms.items():
         hold, digest, heir = _hold(plan, name, agreed), "", heir_of(situation, name)
-        if renderer and name not in plan.unclaimed and not heir:
+        if staging and name not in plan.unclaimed and not heir:
             try:
-                copy = renderer.render(name, agreed)
+                copy = staging.render(name)
                 _check_reach(situation, plan.binding, copy.uses)
                 rendered[name], digest = copy, copy.digest
             except NavarchError as error:
-                reason = "InterpreterError" if isinstance(error, InterpreterError) else "RenderFailed"
-                hold = Hold(reason, str(error))
+                hold = Hold(_HOLD_REASONS.get(type(error), "RenderFailed"), str(error))
         targets[name] = Target(
             cluster=name,
             role=Role.PLACED if name in wanted else Role.EVICTING,
@@ -155,8 +172,10 @@ def _render(
             replicas=agreed.share.replicas if agreed.share else spec.replicas,
             disagreement=agreed.disagreement,
             heir=heir,
+            lag=staging.lag(name) if staging else "",
         )
-    return targets, rendered
+    copies = {name: _status(situation, target, stored.get(name)) for name, target in targets.items()}
+    return targets, rendered, copies
 
 
 def _hold(plan: Draft, cluster: str, terms: Terms) -> Hold | None:
@@ -243,6 +262,13 @@ def _intent(
         digest=copy.digest,
         handling=replace(handling, create=False) if ended else handling,
     )
+
+
+def _parting(situation: Situation, spec: BindingSpec, departure: Departure) -> Intent:
+    heir = heir_of(situation, departure.name)
+    action = Action.RELEASE if departure.release or heir else Action.REMOVE
+    intent = Intent(key=situation.key, action=action, api_version=spec.resource.api_version, heir=heir)
+    return _holding(intent) if departure.brake else intent
 
 
 def _holding(intent: Intent) -> Intent:

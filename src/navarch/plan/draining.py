@@ -61,8 +61,12 @@ def _why_it_stays(cluster: str, binding: Binding) -> str:
 
 def _what_it_awaits(cluster: str, binding: Binding) -> str:
     spec, scheduled = binding.spec, find_condition(binding.status.conditions, "Scheduled")
-    if any(departure.name == cluster for departure in spec.leaving):
-        return "being removed"
+    if departure := next((each for each in spec.leaving if each.name == cluster), None):
+        return (
+            "held by the deletion brake; see `navarch brake`"
+            if departure.brake == "Held"
+            else "being removed"
+        )
     if scheduled and scheduled.status == "False":
         return f"nowhere to go: {scheduled.message}"
     if any(task.from_cluster == cluster for task in spec.graceful_eviction_tasks):

@@ -56,7 +56,7 @@ def open_binding(situation: Situation, template: Obj) -> Binding:
         finalizers=metadata.finalizers or (marks.FINALIZER,),
     )
     if stored:
-        return replace(stored, metadata=metadata, spec=replace(stored.spec, resource=resource))
+        return replace(stored, metadata=metadata, spec=replace(stored.spec, resource=resource, rollout=None))
     return Binding(metadata=metadata, spec=BindingSpec(resource=resource))
 
 
@@ -66,6 +66,13 @@ def with_claim(metadata: Metadata, claim: ClaimMarks) -> Metadata:
     return replace(
         metadata, labels={**labels, **claim.labels}, annotations={**annotations, **claim.annotations}
     )
+
+
+def without_orders(metadata: Metadata) -> Metadata:
+    """An order to the brake is carried out in the write that removes it."""
+    if marks.BRAKE not in metadata.annotations:
+        return metadata
+    return replace(metadata, annotations={k: v for k, v in metadata.annotations.items() if k != marks.BRAKE})
 
 
 def applied_placement(metadata: Metadata) -> Placement | None:

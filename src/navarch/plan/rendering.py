@@ -1,23 +1,22 @@
-"""A template becomes one cluster's copy: prune, transform, patch, set replicas, override, expand, mark."""
+"""A revision becomes one cluster's copy: patch, set replicas, override, expand, mark."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
 
 from navarch.api import marks
-from navarch.api.bindings import Dependency, Patch
-from navarch.api.model import Metadata
+from navarch.api.bindings import Binding, Dependency
 from navarch.dialects.expansion import expand, wants_expansion
 from navarch.dialects.karmada import ClaimMarks
-from navarch.dialects.transforms import keep_node_ports
+from navarch.errors import NavarchError
 from navarch.kinds.interpreter import Share
 from navarch.objects.digests import digest
 from navarch.objects.identity import GroupKind, Obj, annotations_of, clone, labels_of
-from navarch.objects.pointers import drop
 from navarch.plan.overlap import Terms
 from navarch.plan.overrides import Overridden, apply_overrides
 from navarch.plan.patching import apply_patches
+from navarch.plan.revisions import Revision, unmarked
 from navarch.plan.scheduling import Candidate
 from navarch.plan.situation import Situation
 
@@ -38,31 +37,33 @@ def version_for(candidate: Candidate, group_kind: GroupKind, versions: Sequence[
 
 
 class Renderer:
-    """Renders one template. Clusters that get the same copy share the work and the result."""
+    """Renders one revision. Clusters that get the same copy share the work and the result."""
 
     def __init__(
         self,
         situation: Situation,
-        template: Obj,
-        binding: Metadata,
-        patches: Sequence[Patch],
+        revision: Revision,
+        binding: Binding,
         *,
+        generation: int | None,
+        whole: Share | None,
         follow: bool,
     ) -> None:
-        self._situation, self._template, self._patches, self._follow = situation, template, patches, follow
-        self._claim = ClaimMarks.among(binding.labels, binding.annotations)
-        self._labels, self._annotations = _copy_marks(situation.hub_id, template, binding)
-        self._revised: dict[tuple[str, Share | None], Obj] = {}
+        """`whole` is for a copy with no share, if the template was scaled since the revision."""
+        self._situation, self._revision, self._whole, self._follow = situation, revision, whole, follow
+        self._claim = ClaimMarks.on(binding)
+        self._labels, self._annotations = _copy_marks(situation.hub_id, binding, generation)
+        self._revised: dict[tuple[str, Share], Obj] = {}
         self._plain: dict[object, Rendered] = {}
 
     def render(self, cluster: str, terms: Terms) -> Rendered:
         situation = self._situation
         candidate = situation.candidates[cluster]
         version = version_for(candidate, situation.key.group_kind, situation.versions)
-        patched = self._patch(version, candidate, terms.share)
-        result = apply_overrides(patched.manifest, situation.overrides, candidate.cluster)
+        patched = self._patch(version, candidate, terms.share or self._whole)
+        result = apply_overrides(patched.manifest, self._revision.overrides, candidate.cluster)
         manifest, applied = result.manifest, patched.applied + result.applied
-        if wants_expansion(self._template):
+        if wants_expansion(self._revise(version, None)):
             # A namespace's own policies must not reach the ConfigMaps, which are outside it.
             stored = situation.properties.get(cluster, {}) if terms.claimed else {}
             return self._finish(expand(manifest, candidate.cluster, stored), applied, terms)
@@ -82,7 +83,7 @@ class Renderer:
 
     def _patch(self, version: str, candidate: Candidate, share: Share | None) -> Overridden:
         """A share is set after the patches, and so wins over them."""
-        patches = [patch for patch in self._patches if patch.clusters.matches(candidate.labels)]
+        patches = [patch for patch in self._revision.patches if patch.clusters.matches(candidate.labels)]
         if not patches:
             return Overridden(self._revise(version, share))
         result = apply_patches(self._revise(version, None), patches)
@@ -91,29 +92,21 @@ class Renderer:
         return Overridden(self._situation.interpreter.revise(clone(result.manifest), share), result.applied)
 
     def _revise(self, version: str, share: Share | None) -> Obj:
+        if version not in self._revision.manifests:
+            raise NavarchError(f"the revision was not stored in version {version}, which the cluster needs")
+        manifest = self._revision.manifests[version]
+        if share is None:
+            return manifest
         if (version, share) not in self._revised:
-            if share is None:
-                manifest = self._pruned(self._situation.conversions.get(version, self._template))
-            else:
-                manifest = self._situation.interpreter.revise(clone(self._revise(version, None)), share)
-            self._revised[version, share] = manifest
+            self._revised[version, share] = self._situation.interpreter.revise(clone(manifest), share)
         return self._revised[version, share]
-
-    def _pruned(self, template: Obj) -> Obj:
-        manifest = clone(template)
-        self._situation.interpreter.prune(manifest)
-        keep_node_ports(manifest, template)
-        for path in self._situation.removals:
-            drop(manifest, *path)
-        _keep_declared(manifest)
-        return manifest
 
     def _finish(self, manifest: Obj, overrides: Sequence[str], terms: Terms) -> Rendered:
         # Identity and marks come last, so that no script or override can change them.
         key, (own_labels, own_annotations) = self._situation.key, self._marks(terms)
-        annotations = _unmarked(annotations_of(manifest)) | own_annotations
+        annotations = unmarked(annotations_of(manifest)) | own_annotations
         metadata = manifest["metadata"] | {"name": key.name, "annotations": annotations}
-        metadata["labels"] = _unmarked(labels_of(manifest)) | own_labels
+        metadata["labels"] = unmarked(labels_of(manifest)) | own_labels
         if key.namespace:
             metadata["namespace"] = key.namespace
         manifest = manifest | {"metadata": metadata}
@@ -141,30 +134,18 @@ class Renderer:
         return labels, annotations
 
 
-def _keep_declared(manifest: Obj) -> None:
-    manifest.pop("status", None)
-    metadata = manifest["metadata"]
-    (metadata.get("annotations") or {}).pop(marks.LAST_APPLIED, None)
-    manifest["metadata"] = {name: metadata[name] for name in ("name", "namespace") if name in metadata}
-    # Both maps are always there, so that an override can add to them.
-    for name in ("labels", "annotations"):
-        manifest["metadata"][name] = _unmarked(metadata.get(name) or {})
-
-
-def _unmarked(entries: Mapping[str, str]) -> dict[str, str]:
-    return {key: value for key, value in entries.items() if not marks.is_mark(key)}
-
-
-def _copy_marks(hub_id: str, template: Obj, binding: Metadata) -> tuple[dict[str, str], dict[str, str]]:
-    uid = template["metadata"].get("uid", "")
+def _copy_marks(
+    hub_id: str, binding: Binding, generation: int | None
+) -> tuple[dict[str, str], dict[str, str]]:
+    uid, name, namespace = binding.spec.resource.uid, binding.metadata.name, binding.metadata.namespace
     labels = {marks.HUB: hub_id, marks.MANAGED: "true"}
     annotations = {marks.FORMAT: marks.FORMAT_VERSION, marks.TEMPLATE_UID: uid}
-    if generation := template["metadata"].get("generation"):
+    if generation:
         annotations[marks.TEMPLATE_GENERATION] = str(generation)
-    if binding.namespace:
+    if namespace:
         labels[marks.BINDING_ID] = uid
-        annotations |= {marks.BINDING_NAME: binding.name, marks.BINDING_NAMESPACE: binding.namespace}
+        annotations |= {marks.BINDING_NAME: name, marks.BINDING_NAMESPACE: namespace}
     else:
         labels[marks.CLUSTER_BINDING_ID] = uid
-        annotations[marks.CLUSTER_BINDING_NAME] = binding.name
+        annotations[marks.CLUSTER_BINDING_NAME] = name
     return labels, annotations

@@ -3,17 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import Enum, auto
 from typing import NamedTuple
 
 from navarch.api.bindings import Binding, CopyStatus, Patch
 from navarch.api.delivery import Report
 from navarch.api.overrides import OverridePolicy
+from navarch.api.rollouts import RolloutPolicy
 from navarch.dialects.claims import Claim
 from navarch.dialects.karmada import Tenure
 from navarch.kinds.interpreter import Interpreter
 from navarch.objects.identity import Key, Obj
 from navarch.objects.pointers import Path
 from navarch.objects.quantities import Resources
+from navarch.plan.revisions import Revision
 from navarch.plan.scheduling import Candidate
 
 
@@ -22,6 +25,13 @@ class Hold(NamedTuple):
 
     reason: str
     message: str
+
+
+class Ruling(Enum):
+    """The deletion brake's."""
+
+    PASS = auto()
+    HOLD = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,6 +69,15 @@ class Situation:
     """Bindings that may list this template as a dependency."""
     deleted_dependents: frozenset[str] = frozenset()
     """Those in the binding's requiredBy whose own template is deleted."""
+    unfollowed_dependents: frozenset[str] = frozenset()
+    """Those whose policy no longer propagates dependencies."""
+    rollout_policies: Sequence[RolloutPolicy] = ()
+    revisions: Mapping[str, Revision] = field(default_factory=dict)
+    """The stored ones, by name."""
+    doomed: bool = False
+    """Its Namespace or CRD is being deleted."""
+    rulings: Mapping[str, Ruling] | None = None
+    """By cluster. None if the brake is off."""
     reports: Mapping[str, Report] = field(default_factory=dict)
     promised: Mapping[str, Resources] = field(default_factory=dict)
     cut_off: bool = False

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from navarch.api.bindings import Binding, BindingStatus, CopyStatus
 from navarch.api.conditions import Condition, clip, condition, find_condition, stamp
 from navarch.api.delivery import Action, Report
+from navarch.api.rollouts import RolloutStatus
 from navarch.objects.identity import SECRET, Obj
 from navarch.plan.claims import Allotment
 from navarch.plan.situation import Hold
@@ -34,6 +35,8 @@ class Target:
     hold: Hold | None = None
     waiting: Hold | None = None
     """A hold that ends by itself, and is worth a word only while the copy is behind."""
+    lag: str = ""
+    """Why it is to have an older revision than the template's."""
     disagreement: str = ""
     heir: str = ""
     """The hub that the copy is handed over to."""
@@ -49,6 +52,7 @@ class Outlook:
     """The template that was rendered."""
     per_cluster: bool = False
     reports_drift: bool = False
+    rollout: RolloutStatus | None = None
     allotments: tuple[Allotment, ...] = ()
     aggregates: bool = True
     """Whether anything but BindingPolicies placed the template. Those return status only on request."""
@@ -118,6 +122,7 @@ def binding_status(
     items = tuple(
         _as_stored(
             binding,
+            each,
             copy_status(
                 each,
                 reports.get(each.cluster),
@@ -132,12 +137,15 @@ def binding_status(
         outlook.scheduled,
         _fully_applied(placed_copies(outlook, items)),
         _dispatching(outlook.targets),
+        _rolled_out(outlook.rollout),
+        _removal_held(outlook.targets),
         _disagreeing(outlook.targets),
         _drifted(items, always=outlook.reports_drift or bool(find_condition(before.conditions, "Drifted"))),
     )
     status = replace(
         before,
         aggregated_status=items,
+        rollout=outlook.rollout,
         conditions=stamp(filter(None, conditions), before.conditions, now),
         scheduler_observing_affinity_name=binding.spec.affinity_name,
     )
@@ -158,6 +166,19 @@ def placed_copies(outlook: Outlook, items: Iterable[CopyStatus]) -> list[CopySta
     return [item for item in items if roles.get(item.cluster_name) is speaking]
 
 
+def copies_to_aggregate(outlook: Outlook, items: Iterable[CopyStatus]) -> list[CopyStatus]:
+    """A template must not look finished while its last wave still soaks."""
+    copies = placed_copies(outlook, items)
+    if (
+        copies
+        and outlook.rollout
+        and outlook.rollout.phase != "Complete"
+        and all(each.applied for each in copies)
+    ):
+        copies[-1] = replace(copies[-1], applied=False, applied_message=outlook.rollout.message)
+    return copies
+
+
 def unstarted_replicas(target: Target, item: CopyStatus | None) -> int:
     """How much of a share the member has made no pods for, so that its own summary leaves them out."""
     share = target.replicas or 0
@@ -170,7 +191,9 @@ def unstarted_replicas(target: Target, item: CopyStatus | None) -> int:
     return max(0, share - started) if isinstance(started, int) else share
 
 
-def _as_stored(binding: Binding, item: CopyStatus) -> CopyStatus:
+def _as_stored(binding: Binding, target: Target, item: CopyStatus) -> CopyStatus:
+    if target.lag and item.applied:
+        item = replace(item, applied=False, applied_message=target.lag)
     if binding.spec.resource.key.group_kind == SECRET:
         item = replace(item, digest="")  # Anyone who reads the binding could test guesses against it.
     if item.unhealthy_since and not (binding.spec.failover and binding.spec.failover.application):
@@ -188,12 +211,25 @@ def _fully_applied(items: Sequence[CopyStatus]) -> Condition:
 
 
 def _dispatching(targets: Iterable[Target]) -> Condition | None:
-    holds = [(target.cluster, target.hold) for target in targets if target.hold]
+    holds = [
+        (target.cluster, target.hold) for target in targets if target.hold and target.role is not Role.LEAVING
+    ]
     if not holds:
         return None
     return condition(
         "Dispatching", False, holds[0][1].reason, by_cluster((c, hold.message) for c, hold in holds)
     )
+
+
+def _rolled_out(rollout: RolloutStatus | None) -> Condition | None:
+    if rollout is None:
+        return None
+    return condition("RolledOut", rollout.phase == "Complete", rollout.phase, rollout.message)
+
+
+def _removal_held(targets: Iterable[Target]) -> Condition | None:
+    held = [(each.cluster, each.hold.message) for each in targets if each.role is Role.LEAVING and each.hold]
+    return condition("RemovalHeld", True, "TooManyRemovals", by_cluster(held)) if held else None
 
 
 def _disagreeing(targets: Iterable[Target]) -> Condition | None:

@@ -101,9 +101,7 @@ class Rehearsal:
         """What the placer would go by now."""
         found = await situations.find_template(self.state, key)
         tenure = situations.tenure_of(self.state, key, found) if isinstance(found, dict) else Tenure()
-        return await situations.with_conversions(
-            self.state, situations.gather(self.state, key, found, tenure)
-        )
+        return await situations.gather_all(self.state, key, found, tenure)
 
     async def _load(self) -> None:
         caches = self.state, *self._controllers.caches, self._rebalancers.store

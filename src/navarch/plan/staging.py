@@ -1,0 +1,238 @@
+"""Which revision of a template each cluster is rendered from. Without a RolloutPolicy, all get the latest."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from navarch.api import marks
+from navarch.api.bindings import CopyStatus
+from navarch.api.rollouts import Orders, RevisionUse, Rollout, RolloutPolicy, RolloutStatus
+from navarch.dialects.karmada import ClaimMarks
+from navarch.errors import NavarchError
+from navarch.kinds.interpreter import Share
+from navarch.objects.identity import Key, Obj, labels_of
+from navarch.plan import waves
+from navarch.plan.drafting import Draft
+from navarch.plan.eviction import APPLICATION_FAILURE
+from navarch.plan.handover import heir_of
+from navarch.plan.overlap import Terms
+from navarch.plan.rendering import Rendered, Renderer
+from navarch.plan.revisions import Revision, declared_manifest, for_storage
+from navarch.plan.situation import Situation
+from navarch.plan.status import Target
+
+_UNKNOWN = ""
+"""The revision of copies that were made before any was stored."""
+_FAULTS = ("RenderFailed", "InterpreterError")
+
+
+class NoRevisionError(NavarchError):
+    pass
+
+
+def choose_policy(template: Obj, policies: Iterable[RolloutPolicy]) -> RolloutPolicy | None:
+    key, labels = Key.of(template), labels_of(template)
+    ranked = [
+        (-precision, policy.metadata.name, policy)
+        for policy in policies
+        if (precision := max(each.precision(key, labels) for each in policy.spec.resource_selectors))
+    ]
+    return min(ranked, key=lambda entry: entry[:2])[2] if ranked else None
+
+
+def orders_for(policy: RolloutPolicy, template_uid: str) -> Orders:
+    try:
+        return msgspec.json.decode(
+            policy.metadata.annotations.get(marks.ORDERS + template_uid, "{}"), type=Orders
+        )
+    except ValueError:
+        return Orders(paused=True)  # Whatever was meant, standing still does no harm.
+
+
+class Unstaged:
+    rollout: Rollout | None = None
+    status: RolloutStatus | None = None
+    wake_at: datetime | None = None
+
+    def __init__(self, situation: Situation, template: Obj, plan: Draft, terms: Mapping[str, Terms]) -> None:
+        self.to_store: dict[str, Revision] = {}
+        self._situation, self._template, self._plan, self._terms = situation, template, plan, terms
+        self._generation: int | None = template["metadata"].get("generation")
+        versions = {template["apiVersion"].rpartition("/")[2]: template, **situation.conversions}
+        self._latest = Revision(
+            manifests={
+                version: declared_manifest(each, situation.interpreter, situation.removals)
+                for version, each in versions.items()
+            },
+            overrides=tuple(situation.overrides),
+            patches=plan.patches,
+        )
+        self._renderer = self._renderer_of(self._latest, self._generation)
+
+    def render(self, cluster: str) -> Rendered:
+        return self._renderer.render(cluster, self._terms[cluster])
+
+    def advance(self, targets: Mapping[str, Target], copies: Mapping[str, CopyStatus]) -> bool:
+        """Whether some cluster has moved to another revision."""
+        return False
+
+    def lag(self, cluster: str) -> str:
+        """Why the cluster is not to have the latest revision yet, if it is not."""
+        return ""
+
+    def _renderer_of(
+        self, revision: Revision, generation: int | None, whole: Share | None = None
+    ) -> Renderer:
+        situation, binding = self._situation, self._plan.binding
+        follow = binding.spec.propagate_deps and bool(situation.key.namespace and ClaimMarks.on(binding))
+        return Renderer(situation, revision, binding, generation=generation, whole=whole, follow=follow)
+
+
+class Staged(Unstaged):
+    rollout: Rollout
+
+    def __init__(
+        self,
+        situation: Situation,
+        template: Obj,
+        plan: Draft,
+        terms: Mapping[str, Terms],
+        policy: RolloutPolicy,
+    ) -> None:
+        super().__init__(situation, template, plan, terms)
+        self._policy, self._latest = policy, for_storage(self._latest, situation.interpreter)
+        self._older: dict[str, Renderer] = {}
+        spec = plan.binding.spec
+        staged = (name for name in spec.wanted_clusters() if not heir_of(situation, name))
+        self._course = waves.Course(
+            policy=policy.spec,
+            stages=waves.stages_of(policy.spec, [situation.candidates[name].cluster for name in staged]),
+            orders=orders_for(policy, spec.resource.uid),
+            failed_over=[
+                t.from_cluster for t in spec.graceful_eviction_tasks if t.reason == APPLICATION_FAILURE
+            ],
+            now=situation.now,
+        )
+        rollout = self._follow(spec.rollout) if spec.rollout else self._open()
+        self._settle_on(waves.seat(rollout, self._course, list(terms)))
+
+    def render(self, cluster: str) -> Rendered:
+        name = self._assigned[cluster]
+        if name == self.rollout.target:
+            return super().render(cluster)
+        if name not in self._older:
+            if name not in self._situation.revisions:
+                raise NoRevisionError("its revision is not stored, so the copy is held until its wave")
+            generation = next(use.generation for use in self.rollout.revisions if use.name == name)
+            self._older[name] = self._rescaled(self._situation.revisions[name], generation)
+        return self._older[name].render(cluster, self._terms[cluster])
+
+    def advance(self, targets: Mapping[str, Target], copies: Mapping[str, CopyStatus]) -> bool:
+        healthy = {
+            name: copy.applied and copy.health == "Healthy"
+            for name, copy in copies.items()
+            if self._is_known(targets[name], copy)
+        }
+        before, stages = self._assigned, self._course.stages
+        rollout, self.wake_at = waves.advance(self.rollout, self._course, healthy)
+        self._settle_on(rollout)
+        proven = {name: well and before[name] == rollout.target for name, well in healthy.items()}
+        self.status = RolloutStatus(
+            policy=self._policy.metadata.name,
+            phase=rollout.phase,
+            revision=rollout.target,
+            message=waves.describe(rollout, len(stages)),
+            waves=waves.wave_statuses(rollout, stages, proven),
+        )
+        return self._assigned != before
+
+    def lag(self, cluster: str) -> str:
+        if self._assigned[cluster] == self.rollout.target:
+            return ""
+        return (
+            "the change was rolled back"
+            if self.rollout.phase == "RolledBack"
+            else "waiting for its rollout wave"
+        )
+
+    def _is_known(self, target: Target, copy: CopyStatus) -> bool:
+        if target.hold:
+            return target.hold.reason in _FAULTS
+        return copy.stale or target.cluster in self._situation.reports
+
+    def _settle_on(self, rollout: Rollout) -> None:
+        """Copies that stay behind keep the generation that they have, and so are not written to."""
+        uses = (
+            replace(u, generation=self._generation) if u.name == rollout.target else u
+            for u in rollout.revisions
+        )
+        self.rollout = replace(rollout, revisions=tuple(uses))
+        self._assigned = waves.revision_by_cluster(rollout)
+
+    def _open(self) -> Rollout:
+        """Serials go on from the binding's generation, so no order left from an earlier rollout matches."""
+        serial = self._plan.binding.metadata.generation + 1
+        name = str(serial)
+        self.to_store[name] = self._latest
+        if behind := self._clusters_behind():
+            unknown = (RevisionUse(name=_UNKNOWN, clusters=behind),)
+            return Rollout(serial=serial, phase="Progressing", target=name, revisions=unknown)
+        return Rollout(serial=serial, phase="Complete", target=name, stable=name)
+
+    def _clusters_behind(self) -> tuple[str, ...]:
+        """Those with a copy from before an edit that came together with the policy."""
+        digests = {name: item.digest for name, item in self._situation.stored_copies().items()}
+        digests |= {name: report.digest for name, report in self._situation.reports.items()}
+        having = [name for name in self._terms if digests.get(name)]
+        return tuple(
+            name for name in having if digests[name] != _digest(self._renderer, name, self._terms[name])
+        )
+
+    def _follow(self, rollout: Rollout) -> Rollout:
+        stored = self._situation.revisions
+        known = (name for name in (rollout.target, rollout.stable, *sorted(stored)) if name in stored)
+        name = next((each for each in known if stored[each].fingerprint == self._latest.fingerprint), None)
+        if name is None:
+            # An override that changes nothing here is no reason to start again.
+            name = (
+                rollout.target
+                if self._renders_as_latest(stored.get(rollout.target))
+                else str(rollout.serial + 1)
+            )
+            self.to_store[name] = self._latest
+        elif not self._latest.manifests.keys() <= stored[name].manifests.keys():
+            self.to_store[name] = self._latest
+        return rollout if name == rollout.target else waves.begin(rollout, name)
+
+    def _renders_as_latest(self, revision: Revision | None) -> bool:
+        if revision is None:
+            return False
+        other = self._rescaled(revision, self._generation)
+        pairs = (
+            (_digest(self._renderer, c, terms), _digest(other, c, terms)) for c, terms in self._terms.items()
+        )
+        return all(latest and latest == older for latest, older in pairs)
+
+    def _rescaled(self, revision: Revision, generation: int | None) -> Renderer:
+        count = self._latest.replicas
+        return self._renderer_of(
+            revision, generation, None if count in (None, revision.replicas) else Share(count or 0)
+        )
+
+
+def stage(situation: Situation, template: Obj, plan: Draft, terms: Mapping[str, Terms]) -> Unstaged:
+    policy = choose_policy(template, situation.rollout_policies) if situation.rollout_policies else None
+    return (
+        Staged(situation, template, plan, terms, policy)
+        if policy
+        else Unstaged(situation, template, plan, terms)
+    )
+
+
+def _digest(renderer: Renderer, cluster: str, terms: Terms) -> str:
+    try:
+        return renderer.render(cluster, terms).digest
+    except NavarchError:
+        return ""
