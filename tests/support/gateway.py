@@ -58,7 +58,7 @@ def running(command, **environment):
 
 def wait_for_line(lines, text):
     __tracebackhide__ = True
-    return eventually(lambda: next((line for line in lines if text in line), None), f"{text!r} in {lines}")
+    return eventually(lambda: next((line for line in lines if text in line), None), (text, "in", lines))
 
 
 def hub_process(kubeconfig, *flags):
