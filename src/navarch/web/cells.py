@@ -67,6 +67,8 @@ def _state(copy: CopyStatus, holds: str) -> State:
     if copy.stale:
         return State.STALE
     message = copy.applied_message
+    if message.removeprefix("being ").startswith("handed over to hub "):
+        return State.LEAVING
     held = bool(message) and message in holds
     underway = message in ("", PENDING) or message.startswith("waiting for ")
     if not (copy.applied or held or underway):

@@ -38,7 +38,16 @@ _BY_CONDITION = {
     ("Scheduled", "False"): (Severity.ERROR, "Not scheduled"),
     ("RemovalHeld", "True"): (Severity.WARNING, "Removal held"),
     ("Dispatching", "False"): (Severity.WARNING, "Held"),
+    ("ClaimsDisagree", "True"): (Severity.WARNING, "Policies disagree"),
     ("StatusAggregated", "False"): (Severity.WARNING, "No status"),
+}
+_BY_PHASE = {
+    "Halted": (Severity.ERROR, "Rollout halted"),
+    "RolledBack": (Severity.ERROR, "Rolled back"),
+    "AwaitingApproval": (Severity.WARNING, "Needs approval"),
+    "Paused": (Severity.WARNING, "Rollout paused"),
+    "Progressing": (Severity.BUSY, "Rolling out"),
+    "Soaking": (Severity.BUSY, "Soaking"),
 }
 _BY_REASON = dict.fromkeys(("RenderFailed", "InterpreterError"), (Severity.ERROR, "Cannot render"))
 
@@ -81,6 +90,8 @@ def findings_of(binding: Binding, cells: Mapping[str, Cell]) -> list[Finding]:
 
 
 def _of_conditions(binding: Binding) -> Iterator[Finding]:
+    if (rollout := binding.status.rollout) and rollout.phase in _BY_PHASE:
+        yield Finding(*_BY_PHASE[rollout.phase], rollout.message)
     for (type_, status), verdict in _BY_CONDITION.items():
         found = find_condition(binding.status.conditions, type_)
         if found and found.status == status:

@@ -48,6 +48,7 @@ def status_of(binding: Binding) -> Obj:
     worst_first = sorted(groups, key=lambda cell: (list(State).index(cell.state), not cell.drift))
     return {
         "findings": findings_of(binding, cells),
+        "rollout": binding.status.rollout,
         "copies": [{"clusters": groups[cell], "cell": cell} for cell in worst_first],
     }
 

@@ -103,6 +103,24 @@ def test_one_object_is_explained_and_compared_without_secret_values(page, link, 
     expect(page.get_by_role("complementary")).to_contain_text("The hub has no binding for this object.")
 
 
+def test_a_rollout_shows_its_waves(page, link, hub, namespace):
+    flags = config_map(namespace, "flags")
+    waves = [{"clusters": {"clusterNames": ["member1"]}}, {"requireApproval": True}]
+    spec = {"resourceSelectors": [{"apiVersion": "v1", "kind": "ConfigMap"}], "waves": waves}
+    hub.create(resource("navarch.io/v1alpha1", "RolloutPolicy", "careful", namespace, spec=spec))
+    hub.create(flags, propagation_policy(flags, clusters=["member1", "member2"]))
+    visit(page, link, namespace)
+    cell(page, "flags", "member2: Healthy").click()
+    shown = page.get_by_role("list", name="Waves").get_by_role("listitem")
+    expect(shown).to_contain_text(["Done", "Done"])
+
+    hub.patch(flags, {"data": {"greeting": "changed"}})
+    expect(page.get_by_role("rowheader")).to_contain_text("Needs approval")
+    expect(shown).to_have_text(
+        ["Wave 1Done1 of 1 updated, 1 healthymember1", "Wave 2Waiting0 of 1 updated, 0 healthymember2"]
+    )
+
+
 @pytest.fixture
 def marked_up_role(hub):
     """Of all kinds, only RBAC's take such a name."""

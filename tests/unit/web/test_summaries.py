@@ -19,6 +19,10 @@ def having(type_, status, message="why", reason=""):
     return {"conditions": [{"type": type_, "status": status, "message": message, "reason": reason}]}
 
 
+def rolling(phase):
+    return {"rollout": {"policy": "waves", "phase": phase, "revision": "1", "message": "why"}}
+
+
 EVICTED = {"fromCluster": "a", "reason": "TaintUntolerated", "producer": "taints"}
 CLAIMED = {"claims": [{"source": "other", "clusters": [{"name": "a", "replicas": 5}]}]}
 NO_SHARE = {"spec": {"clusters": [{"name": "a"}]}}
@@ -43,6 +47,11 @@ CELLS = {
     "a stale count is not shown": ({"stale": True}, {}, Cell(State.STALE, "", None, 2)),
     "on its way": (unapplied(PENDING), {}, Cell(State.PENDING, PENDING, 2, 2)),
     "a wait is no failure": (unapplied("waiting for x"), {}, Cell(State.PENDING, "waiting for x", 2, 2)),
+    "nor is a handover": (
+        unapplied("being handed over to hub b"),
+        {},
+        Cell(State.LEAVING, "being handed over to hub b", 2, 2),
+    ),
     "refused": (unapplied("denied"), {}, Cell(State.FAILED, "denied", 2, 2)),
     "held": (
         unapplied("paused"),
@@ -78,6 +87,12 @@ FINDINGS = {
     ),
     "drift": ({"a": {"drift": ["/x", "/y"]}}, {}, (Severity.WARNING, "Drifted", "on a: /x, /y")),
     "unscheduled": ({}, having("Scheduled", "False"), (Severity.ERROR, "Not scheduled", "why")),
+    "a finished rollout": ({}, rolling("Complete"), None),
+    "a halted rollout outranks its symptom": (
+        {"a": {"health": "Unhealthy"}},
+        rolling("Halted"),
+        (Severity.ERROR, "Rollout halted", "why"),
+    ),
     "the brake": ({}, having("RemovalHeld", "True"), (Severity.WARNING, "Removal held", "why")),
     "a hold that is an error": (
         {},

@@ -1,4 +1,4 @@
-// The panel for one object. Its views are asked for separately, so that one that is slow or refused spoils no other.
+// The panel for one object. Each view is asked for by itself, so a slow or refused one spoils no other.
 
 import { ask } from "./api.js";
 import { byId, h, say } from "./dom.js";

@@ -6,6 +6,7 @@ export const [FINE, BUSY, WARNING, ERROR] = [0, 1, 2, 3];
 export const TONES = ["fine", "busy", "warning", "error"];
 
 const RING = "M6 1.75a4.25 4.25 0 1 0 0 8.5 4.25 4.25 0 0 0 0-8.5";
+const QUESTION = "M3.75 4a2.25 2.25 0 1 1 3.4 1.9Q6 6.5 6 7.5M6 10.2v.1";
 
 export const MARKS = {
   healthy: { label: "Healthy", severity: FINE, path: "M2.25 6.5 4.75 9l5-6" },
@@ -14,7 +15,7 @@ export const MARKS = {
   leaving: { label: "Leaving", severity: BUSY, path: "M1.5 6h8.5M6.75 2.75 10 6 6.75 9.25" },
   held: { label: "Held", severity: WARNING, path: "M4 2.5v7M8 2.5v7" },
   drifted: { label: "Drifted", severity: WARNING, path: "M2 4.25h8M2 7.75h8M8 1.5l-4 9" },
-  stale: { label: "Out of reach", severity: WARNING, path: "M3.75 4a2.25 2.25 0 1 1 3.4 1.9Q6 6.5 6 7.5M6 10.2v.1" },
+  stale: { label: "Out of reach", severity: WARNING, path: QUESTION },
   unhealthy: { label: "Unhealthy", severity: ERROR, path: "M6 1.75 10.75 10h-9.5z" },
   failed: { label: "Not applied", severity: ERROR, path: "m2.75 2.75 6.5 6.5m0-6.5-6.5 6.5" },
 };

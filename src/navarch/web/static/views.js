@@ -25,19 +25,18 @@ function copyEntry({ clusters, cell: [state, message, ready, share, drift] }) {
   return entry(clusters, summary, message && h("p", message), drifts);
 }
 
-function rolloutView({ policy, phase, message, revision, waves }) {
+function rolloutView({ policy, revision, waves = [] }) {
   const wave = ({ state, clusters = [], updated = [], healthy = [] }, index) =>
     h(
-      `li.wave.${state === "Waiting" ? "waiting" : TONES[WAVES[state] ?? WARNING]}`,
-      h("div.line", h("strong", `Wave ${index + 1}`), verdict(WAVES[state] ?? WARNING, state)),
+      `li.wave.${state === "Waiting" ? "waiting" : TONES[WAVES[state]]}`,
+      h("div.line", h("strong", `Wave ${index + 1}`), verdict(WAVES[state], state)),
       h("p.quiet", `${updated.length} of ${clusters.length} updated, ${healthy.length} healthy`),
       names(clusters),
     );
   return [
     h("h3", "Rollout"),
-    h("p", h("strong", phase.replace(/\B[A-Z]/g, (letter) => ` ${letter.toLowerCase()}`)), message && `: ${message}`),
-    h("p.quiet", [`Policy ${policy}`, revision && `revision ${revision}`].filter(Boolean).join(", ")),
-    h("ol.waves", { "aria-label": "Waves" }, (waves ?? []).map(wave)),
+    h("p.quiet", `RolloutPolicy ${policy}, revision `, h("code", revision)),
+    h("ol.waves", { "aria-label": "Waves" }, waves.map(wave)),
   ];
 }
 
