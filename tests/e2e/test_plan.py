@@ -1,0 +1,193 @@
+"""`plan` against a real hub: dry runs, what is known from bindings, rights, and exit codes."""
+
+import json
+
+import pytest
+import yaml
+
+from navarch.api.served import SERVED
+from navarch.errors import NavarchError
+from navarch.objects.identity import Key
+from navarch.preview.explain import explain
+from tests.support.copies import existing, holders, wait_applied, wait_for_condition
+from tests.support.manifests import (
+    config_map,
+    custom_resource_definition,
+    deployment,
+    labelled,
+    namespace_named,
+    propagation_policy,
+    resource,
+    secret,
+    unique,
+)
+from tests.support.planning import actions, ask, edits, kubectl, plan
+from tests.support.waits import becomes, eventually
+
+RBAC = "rbac.authorization.k8s.io"
+
+
+def test_it_exits_like_kubectl_diff_and_writes_nothing(fleet, hub, members, namespace):
+    settings = config_map(namespace)
+    policy = propagation_policy(settings, clusters=["member1"])
+    hub.create(settings, policy)
+    wait_applied(hub, settings)
+
+    def run(*objects):
+        return fleet.navarch("plan", "-f", "-", "-o", "json", stdin="".join(map(json.dumps, objects)))
+
+    moved = propagation_policy(settings, name=policy["metadata"]["name"], clusters=["member2"])
+    stored = [hub.get(each) for each in (settings, policy)]
+    same, changed, refused = (
+        run(settings, policy),
+        run(moved),
+        run(propagation_policy(settings, priority="high")),
+    )
+
+    assert (same.returncode, json.loads(same.stdout)["changes"]) == (0, [])
+    assert changed.returncode == 1
+    assert [
+        (each["cluster"], each["action"], each["apiVersion"])
+        for each in json.loads(changed.stdout)["changes"]
+    ] == [
+        ("member1", "delete", "v1"),
+        ("member2", "create", "v1"),
+    ]
+    assert (refused.returncode, refused.stdout) == (2, "")
+    assert "spec.priority" in refused.stderr
+    assert [hub.get(each) for each in (settings, policy)] == stored
+    assert holders(members, settings) == ["member1"]
+
+
+@pytest.mark.parametrize(
+    ("verb", "flags", "expected"),
+    [("apply", [], ["-b: '2'"]), ("apply", ["--server-side"], ["-b: '2'"]), ("create", [], [])],
+    ids=["client-side", "server-side", "never applied"],
+)
+def test_a_field_goes_if_kubectl_would_remove_it(hub, namespace, verb, flags, expected):
+    settings = config_map(namespace, data={"a": "1", "b": "2"})
+    kubectl(hub, verb, settings, propagation_policy(settings, clusters=["member1"]), flags=flags)
+    hub.patch(settings, {"data": {"added": "by another"}})
+    wait_applied(hub, settings)
+
+    changes = plan(hub, config_map(namespace, data={"a": "1"})).changes
+    assert [line.replace('"', "'") for each in changes for line in edits(each.diff)] == expected
+
+
+def test_a_namespace_and_a_crd_may_be_in_the_files_only(hub):
+    name = unique("new")
+    crd = custom_resource_definition(f"{name}.example.com", "Widget")
+    widget, web = resource(f"{name}.example.com/v1", "Widget", "one", name), deployment(name)
+    policies = [
+        propagation_policy(crd, clusters=["member1"]),
+        propagation_policy(widget, web, clusters=["member1"]),
+    ]
+    policies[1]["spec"]["resourceSelectors"][0]["namespace"] = name
+
+    changes = plan(hub, widget, web, *policies, crd, namespace_named(name)).changes
+    assert actions(changes) == {
+        *((member, "create", name) for member in ("member1", "member2", "member3")),
+        *(("member1", "create", each["metadata"]["name"]) for each in (crd, widget, web)),
+    }
+    assert "+revisionHistoryLimit: 10" in edits(next(each.diff for each in changes if each.name == "shop"))
+    with pytest.raises(NavarchError, match=f'namespaces "{name}" not found'):
+        plan(hub, web)
+
+
+def test_deleting_a_namespace_takes_all_in_it_unless_admission_refuses(hub, namespace):
+    settings = labelled(config_map(namespace), {"resourcetemplate.karmada.io/deletion-protected": "Always"})
+    hub.create(settings, propagation_policy(settings, clusters=["member2"]))
+    wait_applied(hub, settings)
+    with pytest.raises(NavarchError, match="protected from deletion"):
+        plan(hub, settings, delete=True)
+    hub.patch(settings, {"metadata": {"labels": None}})
+
+    assert actions(plan(hub, namespace_named(namespace), delete=True).changes) == {
+        *((member, "delete", namespace) for member in ("member1", "member2", "member3")),
+        ("member2", "delete", "config"),
+    }
+
+
+def test_a_known_conflict_holds_a_change_back(hub, members, namespace):
+    settings = config_map(namespace)
+    members[0].create(config_map(namespace, data={"mine": "yes"}))
+    hub.create(settings, propagation_policy(settings, name="both", clusters=["member1", "member2"]))
+    wait_for_condition(hub, settings, "FullyApplied", "False", "conflict")
+
+    edited = plan(hub, config_map(namespace, data={"greeting": "hi"}))
+    assert actions(edited.changes) == {("member2", "update", "config")}
+    assert [(each.cluster, each.waits[:8]) for each in edited.held] == [("member1", "conflict")]
+    assert actions(plan(hub, settings, delete=True).changes) == {("member2", "delete", "config")}
+    adopting = propagation_policy(
+        settings, name="both", clusters=["member1", "member2"], conflictResolution="Overwrite"
+    )
+    assert actions(plan(hub, adopting).changes) == {("member1", "update", "config")}
+
+
+@pytest.mark.parametrize(
+    "fault", [{"data": {"password": "hunter2!"}}, {"strangeData": {"password": "hunter2!"}}]
+)
+def test_a_refusal_does_not_quote_a_secret(hub, namespace, fault):
+    kubectl(hub, "apply", secret(namespace, data={"password": "hunter2!"}))
+    with pytest.raises(NavarchError, match="would refuse Secret") as refusal:
+        plan(hub, secret(namespace, data={"other": "hunter2!"}) | fault)
+    assert "hunter2" not in str(refusal.value)
+    assert "aHVudGVy" not in str(refusal.value)
+
+
+class Tenant:
+    """An account that may view one namespace, which leaves out its Secrets."""
+
+    def __init__(self, hub, namespace, folder):
+        account = hub.create(resource("v1", "ServiceAccount", "tenant", namespace))
+        token = hub.request("POST", f"{hub.path(account)}/token", {"spec": {}})["status"]["token"]
+        config = yaml.safe_load(hub.kubeconfig.read_text())
+        config["users"][0]["user"] = {"token": token}
+        self.kubeconfig = folder / "tenant.kubeconfig"
+        self.kubeconfig.write_text(yaml.safe_dump(config))
+        self._subjects = [{"kind": "ServiceAccount", "name": "tenant", "namespace": namespace}]
+        hub.create(self.granted("view", namespace))
+
+    def granted(self, role, namespace=None):
+        kind = "RoleBinding" if namespace else "ClusterRoleBinding"
+        reference = {"apiGroup": RBAC, "kind": "ClusterRole", "name": role}
+        return resource(
+            f"{RBAC}/v1", kind, unique("tenant"), namespace, roleRef=reference, subjects=self._subjects
+        )
+
+
+def test_limited_rights_give_an_error_or_a_warning(hub, namespace, tmp_path):
+    settings, credentials = config_map(namespace), secret(namespace)
+    hub.create(
+        settings, credentials, propagation_policy(settings, credentials, name="both", clusters=["member1"])
+    )
+    wait_applied(hub, settings, credentials)
+    tenant = Tenant(hub, namespace, tmp_path)
+    moved = propagation_policy(settings, credentials, name="both", clusters=["member2"])
+
+    def attempt():
+        try:
+            return plan(tenant, moved)
+        except NavarchError as error:
+            return str(error)
+
+    eventually(lambda: "objects that you may not read" in attempt())
+    shared = [kind.plural for kind in SERVED if not kind.namespaced] + [
+        "namespaces",
+        "customresourcedefinitions",
+    ]
+    rules = [{"apiGroups": ["*"], "resources": shared, "verbs": ["get", "list"]}]
+    role = resource(f"{RBAC}/v1", "ClusterRole", unique("fleet-reader"), rules=rules)
+    with existing(hub, role, tenant.granted(role["metadata"]["name"])):
+        becomes(lambda: (said := attempt()) and (said if isinstance(said, str) else "a plan"), "a plan")
+        forecast = plan(tenant, moved)
+        assert actions(forecast.changes) == {("member1", "delete", "config"), ("member2", "create", "config")}
+        for words in (
+            "may not list Secret objects",
+            f"only in {namespace}",
+            "no dry run of propagationpolicies",
+        ):
+            assert words in "\n".join(forecast.warnings)
+        with pytest.raises(NavarchError, match="secrets"):
+            plan(tenant, credentials)
+        assert ask(tenant.kubeconfig, explain, Key.of(settings)).clusters[0].placed
