@@ -12,7 +12,7 @@ from navarch.errors import NavarchError
 from navarch.objects.identity import Key
 from navarch.preview.copies import render_copies
 from navarch.preview.explain import explain
-from tests.support.copies import wait_applied, wait_for_condition
+from tests.support.copies import existing, wait_applied, wait_for_condition
 from tests.support.manifests import (
     config_map,
     deployment,
@@ -22,7 +22,7 @@ from tests.support.manifests import (
     propagation_policy,
     secret,
 )
-from tests.support.planning import ask, kubectl
+from tests.support.planning import ask, binding_policy, kubectl, subscription
 from tests.support.waits import PATIENCE_SECONDS
 
 
@@ -64,6 +64,18 @@ def test_explain_names_rivals_shares_overrides_and_dependents(hub, namespace):
     assert needed["member1"] == (True, f"Deployment {namespace}/shop depends on it there")
 
 
+def test_explain_speaks_for_a_subscription(hub, namespace):
+    settings = config_map(namespace)
+    hub.create(settings, subscription("feeds", [settings], {"member2": 1}))
+    wait_applied(hub, settings)
+
+    explanation = ask(hub.kubeconfig, explain, Key.of(settings))
+    source = f"Subscription/{namespace}/feeds"
+    assert [(each.policy, each.claims) for each in explanation.policies] == [(source, True)]
+    assert [each.placed for each in explanation.clusters] == [False, True, False]
+    assert all(each.reasons[0].startswith(f"{source}: it") for each in explanation.clusters)
+
+
 def test_explain_names_near_misses(fleet, hub, namespace):
     settings = labelled(config_map(namespace, "settings"), {"tier": "tin"})
     by_label = [{"apiVersion": "v1", "kind": "ConfigMap", "labelSelector": {"matchLabels": {"tier": "gold"}}}]
@@ -74,7 +86,9 @@ def test_explain_names_near_misses(fleet, hub, namespace):
     )
     hub.create(settings, by_labels, typo, far)
 
-    said = fleet.navarch("explain", "cm", "settings", "-n", namespace).stdout
+    with existing(hub, binding_policy(namespace, namespace, "member1", resources=["services"])):
+        said = fleet.navarch("explain", "cm", "settings", "-n", namespace).stdout
+    assert 'every test of downsync[0] but resources: ["services"]' in said
     assert "not placed: no policy selects it" in said
     assert "it wants the label tier=gold, and the object has tier=tin" in said
     assert "it selects the name setings, not settings" in said

@@ -18,7 +18,7 @@ from tests.support.manifests import (
     unique,
 )
 from tests.support.manifests import cluster as cluster_named
-from tests.support.planning import copies_in, edits, kubectl, plan
+from tests.support.planning import binding_policy, copies_in, edits, kubectl, plan, subscription
 from tests.support.waits import becomes, stays
 
 SEED, ROUNDS = 7, 2
@@ -78,6 +78,18 @@ class Author:
         chosen = {"labelSelector": {"matchLabels": {self.label: self.random.choice(["on", "off"])}}}
         return "apply", propagation_policy(*self.extras, name="extras", placement={"clusterAffinity": chosen})
 
+    def move_bind_as_kubestellar(self):
+        resources = self.random.sample(["deployments", "services"], self.random.randint(1, 2))
+        policy = binding_policy(self.namespace, self.namespace, *self.some_clusters(), resources=resources)
+        return self.random.choice(["apply", "apply", "delete"]), policy
+
+    def move_subscribe_as_clusternet(self):
+        weights = {name: self.random.randint(1, 3) for name in self.some_clusters()}
+        feeds = [self.web(), self.random.choice(self.extras)]
+        return self.random.choice(["apply", "apply", "delete"]), subscription(
+            "feeds", feeds, weights, divided=True
+        )
+
     def move_relabel_a_cluster(self):
         labels = {self.label: self.random.choice(["on", "off"])}
         return "apply", labelled(cluster_named(self.random.choice(NAMES)), labels)
@@ -127,7 +139,7 @@ def test_plan_foretells_exactly_what_random_changes_do(hub, members, namespace):
     moves = [move for _ in range(ROUNDS) for move in author.random.sample(author.moves, len(author.moves))]
     steps = [*author.opening(), *(move() for move in moves)]
     before = {}
-    with unlabelled_afterwards(hub, author.label):
+    with tidied_afterwards(hub, author):
         for verb, *objects in steps:
             expected = foretold(plan(hub, *objects, delete=verb == "delete"), namespace)
             assert copies_in(namespace, members) == before, "planning, or an earlier step, changed something"
@@ -142,12 +154,13 @@ def test_plan_foretells_exactly_what_random_changes_do(hub, members, namespace):
 
 
 @contextmanager
-def unlabelled_afterwards(hub, label):
+def tidied_afterwards(hub, author):
     try:
         yield
     finally:
+        hub.delete(binding_policy(author.namespace, author.namespace))
         for name in NAMES:
             hub.patch(
                 cluster_named(name),
-                {"metadata": {"labels": {label: None}, "annotations": {LAST_APPLIED: None}}},
+                {"metadata": {"labels": {author.label: None}, "annotations": {LAST_APPLIED: None}}},
             )

@@ -8,7 +8,7 @@ from navarch.objects.identity import clone
 from navarch.preview.diffs import substance
 from navarch.preview.forecast import forecast, forecast_offline
 from navarch.preview.proposals import Namespaces
-from tests.support.manifests import cluster, config_map, deployment, labelled, secret, service
+from tests.support.manifests import cluster, config_map, deployment, labelled, resource, secret, service
 
 
 def ask(kubeconfig, question, *arguments, **options):
@@ -30,6 +30,32 @@ def plan_offline(*objects, base=(), **options):
 
 def clusters(*names, **labels):
     return [labelled(cluster(name), labels) for name in names]
+
+
+def binding_policy(name, namespace, *on, **clause):
+    selectors = [{"matchLabels": {"name": each}} for each in on]
+    spec = {"clusterSelectors": selectors, "downsync": [{"namespaces": [namespace], **clause}]}
+    return resource("control.kubestellar.io/v1alpha1", "BindingPolicy", name, spec=spec)
+
+
+def subscription(name, feeds, weights, *, divided=False):
+    spec = {
+        "feeds": [
+            {"apiVersion": each["apiVersion"], "kind": each["kind"], **_name_of(each)} for each in feeds
+        ],
+        "subscribers": [
+            {"clusterAffinity": {"matchLabels": {"name": cluster}}, "weight": weight}
+            for cluster, weight in weights.items()
+        ],
+        **({"schedulingStrategy": "Dividing", "dividingScheduling": {"type": "Static"}} if divided else {}),
+    }
+    return resource(
+        "apps.clusternet.io/v1alpha1", "Subscription", name, feeds[0]["metadata"]["namespace"], spec=spec
+    )
+
+
+def _name_of(manifest):
+    return {field: manifest["metadata"][field] for field in ("name", "namespace")}
 
 
 def actions(changes):

@@ -1,20 +1,23 @@
 """What is worth a word about the files themselves, though it changes nothing on a member."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
 
 from navarch.api.bindings import TargetCluster
+from navarch.api.kubestellar import BindingPolicy
+from navarch.api.model import load
+from navarch.api.selectors import ResourceSelector
+from navarch.api.served import BINDING_POLICY
+from navarch.hub.state import HubState
 from navarch.objects.identity import NAMESPACE, Key, Obj, labels_of
 from navarch.plan.eligibility import ineligibility, is_template_kind
-from navarch.plan.scheduling import divides
 from navarch.plan.situation import Situation
 from navarch.preview.changes import Remark
 from navarch.preview.policies import selectors_of
 from navarch.preview.rehearsal import Rehearsal, decision_in
 
-_TIE = (
-    "its replicas do not divide evenly, and the UID that it gets will decide which clusters have the odd ones"
-)
+_TIE = "clusters tie for some of its replicas, and the UID that it gets will decide between them"
 
 
 async def cautions(rehearsal: Rehearsal, objects: Mapping[Key, Obj], new: Collection[Key]) -> list[Remark]:
@@ -30,31 +33,45 @@ async def cautions(rehearsal: Rehearsal, objects: Mapping[Key, Obj], new: Collec
 
 
 async def _selects_nothing(rehearsal: Rehearsal, policy: Obj) -> bool:
-    templates, selectors = rehearsal.state.templates, selectors_of(policy)
-    for selector in selectors:
-        if templates.is_loading(selector.group_kind):
+    state, templates = rehearsal.state, rehearsal.state.templates
+    wishes = _wishes(state, policy)
+    for scope, selects in wishes:
+        if templates.is_loading(scope.group_kind):
             await rehearsal.settle()
-        if (cache := templates.cache(selector.group_kind)) is not None and cache.error:
+        if (cache := templates.cache(scope.group_kind)) is not None and cache.error:
             return False
-        for key in templates.within(selector.scope(Key.of(policy).namespace)):
-            template = templates.get(key)
-            if template and not ineligibility(template) and selector.precision(key, labels_of(template)):
-                return False
-    return bool(selectors)
+        found = filter(None, map(templates.get, templates.within(scope)))
+        if any(selects(template) and not ineligibility(template) for template in found):
+            return False
+    return bool(wishes) or Key.of(policy).group_kind == BINDING_POLICY.group_kind
+
+
+def _wishes(state: HubState, policy: Obj) -> list[tuple[Key, Callable[[Obj], object]]]:
+    """Where a policy looks, and its test of what it finds there."""
+    if Key.of(policy).group_kind == BINDING_POLICY.group_kind:
+        model, claim = load(BindingPolicy, policy), state.binding_policies.claim
+        return [
+            (each, lambda obj: claim(model, Key.of(obj), obj))
+            for each in state.binding_policies.scopes(model)
+        ]
+    return [(each.scope(""), partial(_precision, each)) for each in selectors_of(state, policy)]
+
+
+def _precision(selector: ResourceSelector, template: Obj) -> int:
+    return selector.precision(Key.of(template), labels_of(template))
 
 
 async def _hangs_on_a_tie(rehearsal: Rehearsal, key: Key) -> bool:
     binding = rehearsal.state.bindings.of(key)
-    placement = binding.spec.placement if binding else None
-    if placement is None or not (divides(placement) or placement.spread_constraints):
+    if binding is None or not (binding.spec.claims or binding.spec.clusters) or key.group_kind == NAMESPACE:
         return False
     situation = replace(await rehearsal.situation(key), binding=None, reports={})
     return await _shares(situation, "0") != await _shares(situation, "1")
 
 
-async def _shares(situation: Situation, uid: str) -> tuple[TargetCluster, ...]:
+async def _shares(situation: Situation, uid: str) -> list[TargetCluster]:
     template = situation.template and situation.template | {
         "metadata": situation.template["metadata"] | {"uid": uid}
     }
     binding = (await decision_in(replace(situation, template=template))).binding
-    return binding.spec.clusters if binding else ()
+    return [*binding.spec.clusters, *binding.spec.added_targets()] if binding else []

@@ -118,6 +118,8 @@ class Comparison:
         if old is None or had is None:
             is_made = intent.handling.create
             return change("create", now=new.replicas, diff=self._diff(b"", intent, ())) if is_made else None
+        if intent.handling.create_only and not _was_refused(old):
+            return None
         if not had.manifest:
             said = old.delivery.recorded
             if said and said.digest == intent.digest:

@@ -10,7 +10,7 @@ from navarch.hub.state import HubState
 from navarch.kube import Client
 from navarch.objects.identity import Key
 from navarch.plan.decision import Decision
-from navarch.plan.eligibility import ineligibility
+from navarch.plan.eligibility import follows_everywhere, ineligibility
 from navarch.plan.situation import Situation
 from navarch.plan.status import Role, Target
 from navarch.preview.policies import PolicyVerdict, near_misses, verdicts
@@ -57,8 +57,8 @@ async def explain(client: Client, key: Key) -> Explanation:
             namespace=key.namespace,
             name=key.name,
             summary=account.summary(clusters),
-            policies=verdicts(situation),
-            near_misses=near_misses(rehearsal.overlay, template) if template and not barred else [],
+            policies=verdicts(situation, decision),
+            near_misses=near_misses(rehearsal, template) if template and not barred else [],
             clusters=clusters,
             conditions=list(binding.status.conditions) if binding else [],
             warnings=present.warnings,
@@ -79,8 +79,12 @@ class _Account:
 
     def verdict(self, name: str, target: Target | None) -> ClusterVerdict:
         reasons = list(self._decision.verdicts.get(name, ()))
+        allotments = self._decision.outlook.allotments
+        claimed = [
+            f"{each.claim.author.source}: {'; '.join(each.verdicts.get(name, ()))}" for each in allotments
+        ]
         if target is None or (binding := self._decision.binding) is None:
-            return ClusterVerdict(name=name, placed=False, reasons=reasons or [self._unwanted()])
+            return ClusterVerdict(name=name, placed=False, reasons=reasons + claimed or [self._unwanted()])
         said, copy = self._recorded.get(name), self._decision.rendered.get(name)
         if (
             reasons
@@ -88,7 +92,7 @@ class _Account:
             and all(each.name != name for each in binding.spec.clusters)
         ):
             reasons = [f"its own policy leaves the cluster out: {'; '.join(reasons)}"]
-        reasons += self._wishes(binding, name)
+        reasons += [*claimed, *self._wishes(binding, name), *filter(None, [target.disagreement])]
         reasons += _leaving(binding.spec, name)
         reasons += [f"overridden by {rule}" for rule in (copy.overrides if copy else ())]
         reasons += _state_of(target, said)
@@ -114,10 +118,8 @@ class _Account:
         return "no policy or dependent puts it there"
 
     def _wishes(self, binding: Binding, cluster: str) -> Iterator[str]:
-        for claim in binding.spec.claims:
-            if any(each.name == cluster for each in claim.clusters):
-                is_namespace = claim.source == "Namespace"
-                yield "a namespace goes to every cluster" if is_namespace else f"{claim.source} puts it there"
+        if self._situation.template and follows_everywhere(self._situation.template):
+            yield "a namespace goes to every cluster"
         for dependent in binding.spec.required_by:
             if any(each.name == cluster for each in dependent.clusters):
                 parent = self._state.bindings.store.get((dependent.namespace, dependent.name))

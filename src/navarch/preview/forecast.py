@@ -5,7 +5,7 @@ from contextlib import closing
 
 from msgspec import Struct
 
-from navarch.api import served
+from navarch.api import marks, served
 from navarch.errors import NavarchError
 from navarch.hub.store import resource_of
 from navarch.kube import Client
@@ -20,7 +20,7 @@ from navarch.preview.dry_runs import DryRuns
 from navarch.preview.fates import play_out
 from navarch.preview.merging import merged
 from navarch.preview.overlay import Overlay
-from navarch.preview.present import Present, hub_catalog, read_present
+from navarch.preview.present import Present, fellow_namespaces, hub_catalog, read_present
 from navarch.preview.proposals import Namespaces, Proposal, propose
 from navarch.preview.reader import Query, Reader
 from navarch.preview.rehearsal import Rehearsal
@@ -57,7 +57,7 @@ async def forecast(
                 f"{key} is new, so it is taken to be ready, to serve everything and to have room"
             )
         if await _stays_at_home(reader, results):
-            reader.focus = proposal.namespaces
+            reader.focus = proposal.namespaces | await fellow_namespaces(reader, results)
         present = await read_present(reader)
         present.overlay.catalog = proposal.catalog
         found = await _compare(present, proposal, results, delete=delete)
@@ -68,11 +68,10 @@ async def forecast(
 
 async def _stays_at_home(reader: Reader, keys: Collection[Key]) -> bool:
     """Whether the change is sure to bear on its own namespaces alone, so that no others need be read."""
-    if not all(
-        key.namespace and (is_template_kind(key.group_kind) or key.group_kind in _LOCAL_POLICIES)
-        for key in keys
-    ):
-        return False
+    for key in keys:
+        is_local = is_template_kind(key.group_kind) or key.group_kind in _LOCAL_POLICIES
+        if not is_local or key.namespace in ("", marks.PROPERTY_NAMESPACE):
+            return False
     policies = await reader.select(Query(resource_of(served.CLUSTER_PROPAGATION_POLICY)))
     return not any(dig(policy, "spec", "propagateDeps") for policy in policies)
 

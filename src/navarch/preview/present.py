@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from navarch.api import served
 from navarch.api.bindings import Binding
+from navarch.api.clusternet import Subscription
 from navarch.api.model import load
 from navarch.errors import NavarchError
 from navarch.hub.bootstrap import stored_hub_id
@@ -64,14 +65,27 @@ async def looking_at(client: Client, key: Key) -> AsyncIterator[tuple[Rehearsal,
         binding = await _binding_of(reader, key)
         if template is None and binding is None:
             raise NavarchError(f"the hub has no {key}")
-        others = _related_namespaces(binding) - home
+        others = (_related_namespaces(binding) | await fellow_namespaces(reader, [key])) - home
         with closing(Reader(client, catalog, home=home, focus=home | others)) as wider:
-            present = await read_present(wider if others else reader)
-            if template:
-                (wider if others else reader).seen.setdefault(key, template)
+            used = wider if others else reader
+            used.seen |= {key: template} if template else {}
+            present = await read_present(used)
             async with Rehearsal.of(present.overlay, present.hub_id) as rehearsal:
                 await rehearsal.consider([key])
                 yield rehearsal, present
+
+
+async def fellow_namespaces(reader: Reader, keys: Collection[Key]) -> set[str]:
+    """A Subscription sends all its feeds or none, wherever they are."""
+    homes, found = {key.namespace for key in keys}, set()
+    for obj in await reader.select(Query(resource_of(served.SUBSCRIPTION))):
+        subscription = load(Subscription, obj)
+        feeds = [
+            key for feed in subscription.spec.feeds for key in feed.keys(subscription.metadata.namespace)
+        ]
+        if any(feed in keys or (feed.namespace and feed.namespace in homes) for feed in feeds):
+            found |= {feed.namespace for feed in feeds}
+    return found - {""}
 
 
 async def _binding_of(reader: Reader, key: Key) -> Binding | None:

@@ -1,7 +1,8 @@
 """Reads the real hub with the user's credentials, each thing once, so that all rehearsals see one state."""
 
 import asyncio
-from collections.abc import Collection
+import re
+from collections.abc import Callable, Collection
 from http import HTTPStatus
 from typing import NamedTuple, TypeGuard
 
@@ -11,6 +12,11 @@ from navarch.kube import ApiError, Catalog, Client, Resource
 from navarch.objects.identity import CRD, NAMESPACE, GroupKind, Key, Obj, labels_of
 from navarch.objects.pointers import dig
 from navarch.plan.eligibility import is_template_kind
+
+_TERM = re.compile(r"([^,= ]+)(?:=([^,]*)| in \(([^)]*)\))?")
+_BINDINGS = {served.RESOURCE_BINDING.group_kind, served.CLUSTER_RESOURCE_BINDING.group_kind}
+_OUTPUTS = {kind.group_kind for kind in served.SERVED if kind.hub_written} - _BINDINGS
+"""No decision depends on these."""
 
 
 class Query(NamedTuple):
@@ -30,19 +36,17 @@ class Query(NamedTuple):
         return (
             key.group_kind == self.resource.group_kind
             and self.namespace in ("", key.namespace)
-            and all(_passes(labels.get(name), value) for name, value in _terms(self.labels))
-            and all(_passes(dig(obj, *name.split(".")), value) for name, value in _terms(self.fields))
+            and _passes(self.labels, labels.get)
+            and _passes(self.fields, lambda name: dig(obj, *name.split(".")))
         )
 
 
-def _terms(selector: str) -> list[tuple[str, str | None]]:
-    """The hub selects by `key` and by `key=value` alone."""
-    parts = (term.partition("=") for term in selector.split(",") if term)
-    return [(name, value if equals else None) for name, equals, value in parts]
-
-
-def _passes(found: object, wanted: str | None) -> bool:
-    return found is not None and wanted in (None, found)
+def _passes(selector: str, value_of: Callable[[str], object]) -> bool:
+    """The hub selects by `key`, `key=value` and `key in (a,b)` alone."""
+    return all(
+        value_of(name) in (one or several).split(",") if one or several else value_of(name) is not None
+        for name, one, several in _TERM.findall(selector)
+    )
 
 
 def is_forbidden(error: Exception) -> TypeGuard[ApiError]:
@@ -62,12 +66,14 @@ class Reader:
         self.seen: dict[Key, Obj] = {}
         self.unreadable: set[GroupKind] = set()
         self._confined: set[str] = set()
+        self._unseen: set[str] = set()
         self._home = sorted(home)
         self._lists: dict[Query, asyncio.Future[list[Obj]]] = {}
 
     @property
     def warnings(self) -> list[str]:
         said = [f"you may not list {kind} objects, so they are left out" for kind in sorted(self.unreadable)]
+        said += [f"you may not list {each}, so there are taken to be none" for each in sorted(self._unseen)]
         if self._confined:
             said.append(
                 f"you may list {', '.join(sorted(self._confined))} only in {', '.join(self._home)}, "
@@ -92,15 +98,19 @@ class Reader:
         return await asyncio.shield(self._lists[query])
 
     async def _select(self, query: Query) -> list[Obj]:
+        resource = query.resource
         try:
-            objects = await self._widest(query)
+            objects = [] if resource.group_kind in _OUTPUTS else await self._widest(query)
         except ApiError as error:
             if not is_forbidden(error):
                 raise
-            if not query.is_for_templates:
+            if query.is_for_templates:
+                self.unreadable.add(resource.group_kind)
+                raise
+            if not query.namespace:
                 raise NavarchError(f"the answer depends on objects that you may not read: {error}") from None
-            self.unreadable.add(query.resource.group_kind)
-            raise
+            self._unseen.add(f"{resource.plural} in {query.namespace}")
+            return []
         self.seen.update((Key.of(obj), obj) for obj in objects)
         return objects
 
@@ -108,8 +118,7 @@ class Reader:
         resource = query.resource
         if query.namespace or not resource.namespaced:
             return await self._within(query, [query.namespace])
-        is_binding = resource.group_kind == served.RESOURCE_BINDING.group_kind
-        if self.focus is not None and (query.is_for_templates or is_binding):
+        if self.focus is not None and (query.is_for_templates or resource.group_kind in _BINDINGS):
             return await self._within(query, self.focus)
         try:
             return await self._within(query, [""])

@@ -17,7 +17,7 @@ from tests.support.manifests import (
     resource,
     secret,
 )
-from tests.support.planning import actions, clusters, edits, plan_offline
+from tests.support.planning import actions, binding_policy, clusters, edits, plan_offline, subscription
 
 FLEET = clusters("east", "west")
 SHOP = deployment("store", replicas=4)
@@ -74,6 +74,21 @@ CASES = {
         [namespace_named("store"), SHOP, placing()],
         clusters("north"),
         {("north", "create", "store"), ("north", "create", "shop")},
+    ),
+    "a second claim on a cluster is bookkeeping": (
+        [SHOP, placing(clusters=["east"])],
+        [binding_policy("all", "store", "east", "west", resources=["deployments"])],
+        {("west", "create", "shop")},
+    ),
+    "a create-only copy is not updated": (
+        [SHOP, binding_policy("once", "store", "east", resources=["deployments"], createOnly=True)],
+        [deployment("store", image="shop:2")],
+        set(),
+    ),
+    "the last feed to come releases them all": (
+        [SHOP, subscription("feeds", [SHOP, config_map("other")], {"east": 1})],
+        [config_map("other")],
+        {("east", "create", "shop"), ("east", "create", "config")},
     ),
     "dependencies follow": (
         [
@@ -159,9 +174,16 @@ WARNINGS = {
         {},
         "PropagationPolicy store/main: the policy selects nothing",
     ),
+    "a BindingPolicy that selects nothing": (
+        [SHOP],
+        [binding_policy("b", "other", "east")],
+        {},
+        "selects nothing",
+    ),
+    "a Subscription with no feed": ([], [subscription("s", [SHOP], {"east": 1})], {}, "selects nothing"),
     "a template that nothing selects": ([], [SHOP], {}, "it goes to no cluster: no policy selects it"),
     "a tie": ([], [deployment("store", replicas=3), EVEN], {}, "the UID that it gets will decide"),
-    "no cluster fits": ([SHOP, EVEN], [placing(clusters=["moon"])], {}, "cannot be scheduled"),
+    "no cluster fits": ([SHOP, EVEN], [placing(weights={"moon": 1})], {}, "cannot be scheduled"),
     "a failing override": (
         [SHOP, EVEN],
         [BAD_PATH],
