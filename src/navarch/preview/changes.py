@@ -11,7 +11,7 @@ from navarch.api.delivery import Action, Intent
 from navarch.member.occupants import is_container
 from navarch.objects.identity import SECRET, Key, Obj
 from navarch.objects.pointers import Path
-from navarch.plan.status import PENDING
+from navarch.plan.status import PENDING, Role
 from navarch.preview.diffs import diff, substance
 from navarch.preview.fates import Fate, Outcome
 
@@ -20,6 +20,7 @@ Verb = Literal["create", "update", "delete"]
 _UNKNOWN = "the copy was held, so the hub does not know just what it has now"
 _CONTAINER = "only if Navarch made it there, and nothing foreign is inside"
 _RELEASED = "the copy stays, and is no longer managed"
+_CANCELLED = "the removal that the brake holds is cancelled"
 
 
 class Replicas(Struct, frozen=True):
@@ -51,6 +52,30 @@ class Remark(NamedTuple):
     cluster: str = ""
 
 
+class _Pair(NamedTuple):
+    """One copy, without the proposal and with it."""
+
+    cluster: str
+    old: Fate | None
+    new: Fate
+    member_fields: tuple[Path, ...]
+
+    def change(self, verb: Verb, intent: Intent, *, note: str = "", diff: str = "") -> Change:
+        before = self.old.replicas if self.old and verb != "create" else None
+        after = self.new.replicas if verb != "delete" else None
+        return Change(
+            cluster=self.cluster,
+            action=verb,
+            api_version=intent.api_version or self.new.intent.api_version,
+            kind=intent.key.kind,
+            namespace=intent.key.namespace,
+            name=intent.key.name,
+            replicas=Replicas(before, after) if before != after else None,
+            note=note,
+            diff=diff,
+        )
+
+
 class Comparison:
     def __init__(self, before: Mapping[Key, Outcome], after: Mapping[Key, Outcome]) -> None:
         self.changes: list[Change] = []
@@ -62,79 +87,52 @@ class Comparison:
             if new.scheduled and new.scheduled.status != "True" and new.scheduled != old.scheduled:
                 self.remarks.append(Remark(f"cannot be scheduled: {new.scheduled.message}", key))
             for cluster, fate in new.fates.items():
-                self._compare(key, cluster, old.fates.get(cluster), fate, new.member_fields)
+                self._compare(_Pair(cluster, old.fates.get(cluster), fate, new.member_fields))
             self._diffs.clear()
 
-    def _compare(self, key: Key, cluster: str, old: Fate | None, new: Fate, fields: tuple[Path, ...]) -> None:
+    def _compare(self, pair: _Pair) -> None:
+        old, new = pair.old, pair.new
+        key, had = new.intent.key, _copy_of(old)
         if new.intent.action is Action.RELEASE and (old is None or old.intent.action is not Action.RELEASE):
-            self.remarks.append(Remark(_RELEASED, key, cluster))
-        had = _copy_of(old)
-        if change := self._change(cluster, old, had, new, new.intent, fields):
-            conflict = new.delivery.conflict
-            (self.held if conflict else self.changes).append(replace(change, waits=conflict or new.waits))
-        if not new.held:
+            self.remarks.append(Remark(_RELEASED, key, pair.cluster))
+        if old and _is_braked(old) and new.intent.action is Action.APPLY:
+            self.remarks.append(Remark(_CANCELLED, key, pair.cluster))
             return
-        if old and old.withheld and old.withheld.action is Action.APPLY and new.withheld:
+        withheld = new.withheld if not (old and old.withheld == new.withheld) else None
+        coming, waits = (withheld, new.held) if withheld and new.gated else (new.intent, new.waits)
+        if change := self._change(pair, had, coming):
+            conflict = new.delivery.conflict
+            (self.held if conflict else self.changes).append(replace(change, waits=conflict or waits))
+        if not new.held or new.gated:
+            return
+        if old and old.withheld and not old.gated:
             had = old.withheld
-        is_news = not (old and old.withheld == new.withheld)
-        if (
-            is_news
-            and new.withheld
-            and (change := self._change(cluster, old, had, new, new.withheld, fields))
-        ):
+        if withheld and (change := self._change(pair, had, withheld)):
             self.held.append(replace(change, waits=new.held))
         elif old is None or old.held != new.held:
-            self.remarks.append(Remark(f"the copy is held: {new.held}", key, cluster))
+            self.remarks.append(Remark(f"the copy is held: {new.held}", key, pair.cluster))
 
-    def _change(
-        self,
-        cluster: str,
-        old: Fate | None,
-        had: Intent | None,
-        new: Fate,
-        intent: Intent,
-        fields: tuple[Path, ...],
-    ) -> Change | None:
-        key, was = intent.key, old.replicas if old and had else None
-
-        def change(verb: Verb, *, now: int | None = None, note: str = "", diff: str = "") -> Change:
-            return Change(
-                cluster=cluster,
-                action=verb,
-                api_version=intent.api_version or new.intent.api_version,
-                kind=key.kind,
-                namespace=key.namespace,
-                name=key.name,
-                replicas=Replicas(was, now) if was != now else None,
-                note=note,
-                diff=diff,
-            )
-
-        if intent.action is Action.REMOVE:
-            is_ours = had and old and not old.delivery.conflict and not _was_refused(old)
-            return change("delete", note=_CONTAINER if is_container(key) else "") if is_ours else None
-        if intent.action is not Action.APPLY:
-            return None
+    def _change(self, pair: _Pair, had: Intent | None, intent: Intent) -> Change | None:
+        old, new = pair.old, pair.new
         if old is None or had is None:
-            is_made = intent.handling.create
-            return change("create", now=new.replicas, diff=self._diff(b"", intent, ())) if is_made else None
-        if intent.handling.create_only and not _was_refused(old):
+            is_made = intent.action is Action.APPLY and intent.handling.create
+            return pair.change("create", intent, diff=self._diff(b"", intent, ())) if is_made else None
+        if intent.action is Action.REMOVE and not old.delivery.conflict and not _was_refused(old):
+            return pair.change("delete", intent, note=_CONTAINER if is_container(intent.key) else "")
+        if intent.action is not Action.APPLY or (intent.handling.create_only and not _was_refused(old)):
             return None
+        fields = pair.member_fields + intent.handling.member_fields
         if not had.manifest:
-            said = old.delivery.recorded
-            if said and said.digest == intent.digest:
+            if old.delivery.recorded and old.delivery.recorded.digest == intent.digest:
                 return None
             known = self._diff(old.withheld.manifest, intent, fields) if old.withheld else ""
-            return change("update", now=new.replicas, note=_UNKNOWN, diff=known)
-        text = self._diff(had.manifest, intent, fields + intent.handling.member_fields)
+            return pair.change("update", intent, note=_UNKNOWN, diff=known)
+        text = self._diff(had.manifest, intent, fields)
         if old.delivery.conflict and not new.delivery.conflict:
-            return change("update", now=new.replicas, note="the member's own object is adopted", diff=text)
-        if not text:
-            return None
-        if _was_refused(old) and not old.delivery.conflict:
-            was = None
-            return change("create", now=new.replicas, note="the member refused its last form", diff=text)
-        return change("update", now=new.replicas, diff=text)
+            return pair.change("update", intent, note="the member's own object is adopted", diff=text)
+        if text and _was_refused(old) and not old.delivery.conflict:
+            return pair.change("create", intent, note="the member refused its last form", diff=text)
+        return pair.change("update", intent, diff=text) if text else None
 
     def _diff(self, old: bytes, intent: Intent, member_fields: Iterable[Path]) -> str:
         """Clusters that get the same copy share the work."""
@@ -160,17 +158,27 @@ def _copy_of(fate: Fate | None) -> Intent | None:
     """What the member has in the end. It has no manifest if it is held, and the hub cannot tell."""
     if fate is None or fate.intent.action in (Action.REMOVE, Action.RELEASE):
         return None
-    if fate.intent.action is Action.APPLY:
+    if fate.intent.action is Action.APPLY or _is_braked(fate):
         return fate.intent
     delivery, said = fate.delivery, fate.delivery.recorded
     if delivery.applied or not delivery.was_there:
         return delivery.applied
-    return fate.withheld if fate.withheld and said and said.applied else fate.intent
+    return fate.withheld if fate.withheld and not fate.gated and said and said.applied else fate.intent
+
+
+def _is_braked(fate: Fate) -> bool:
+    return fate.held != "" and fate.role is Role.LEAVING
 
 
 def _was_refused(fate: Fate) -> bool:
     """Whether the member is known to have failed to create the copy."""
     said = fate.delivery.recorded
-    if said is None or said.stale or fate.delivery.was_there or fate.intent.key.group_kind == SECRET:
+    if (
+        said is None
+        or said.stale
+        or fate.held
+        or fate.delivery.was_there
+        or fate.intent.key.group_kind == SECRET
+    ):
         return False
     return said.applied_message not in ("", PENDING) and not said.applied_message.startswith("waiting for")

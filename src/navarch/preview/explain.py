@@ -95,6 +95,8 @@ class _Account:
         reasons += [*claimed, *self._wishes(binding, name), *filter(None, [target.disagreement])]
         reasons += _leaving(binding.spec, name)
         reasons += [f"overridden by {rule}" for rule in (copy.overrides if copy else ())]
+        if target.lag and (rollout := self._decision.outlook.rollout):
+            reasons.append(f"it keeps an earlier revision: {target.lag} ({rollout.message})")
         reasons += _state_of(target, said)
         return ClusterVerdict(
             name=name,

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
-from navarch.api.bindings import BindingSpec
 from navarch.api.conditions import Condition
 from navarch.api.delivery import Action, Intent, Report
 from navarch.objects.clock import format_time
@@ -27,6 +26,7 @@ class Fate:
     delivery: Delivery
     intent: Intent
     """The last that it gets, also if that is a while off."""
+    role: Role | None = None
     replicas: int | None = None
     waits: str = ""
     """Why that intent does not come at once."""
@@ -34,6 +34,8 @@ class Fate:
     """Why it is neither updated nor removed."""
     withheld: Intent | None = None
     """What it would get but for that."""
+    gated: bool = False
+    """The hold is a step of the change itself, such as an approval, and so is meant to end."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,12 +78,11 @@ async def _outcome(
         fates[name] = Fate(
             delivery=delivery,
             intent=delivery.latest,
+            role=targets[name].role if name in targets else None,
             replicas=targets[name].replicas if name in targets else None,
             waits=_wait(early_targets.get(name), delivery.latest) if not is_prompt else "",
         )
-    if is_delayed or any(
-        each.hold or each.waiting or each.role is Role.EVICTING for each in targets.values()
-    ):
+    if is_delayed or any(map(_is_behind, targets.values())):
         situation = await rehearsal.situation(key)
         fates = await _in_the_end(situation, fates, targets)
     for name, fate in fates.items():
@@ -95,11 +96,22 @@ async def _outcome(
     )
 
 
-def _wait(target: Target | None, intent: Intent) -> str:
-    if target and target.role is Role.EVICTING:
+def _is_behind(target: Target) -> bool:
+    return bool(target.hold or target.waiting or target.lag) or target.role is Role.EVICTING
+
+
+def _obstacle(target: Target | None) -> str:
+    if target is None:
+        return ""
+    if target.role is Role.EVICTING:
         return _EVICTING
-    if target and (hold := target.waiting or target.hold):
-        return hold.message
+    hold = target.waiting or target.hold
+    return target.lag or (hold.message if hold else "")
+
+
+def _wait(target: Target | None, intent: Intent) -> str:
+    if obstacle := _obstacle(target):
+        return obstacle
     if intent.action is Action.APPLY:
         return "it follows once other copies are healthy"
     return "it stays until the copies that used it are gone, or healthy without it"
@@ -109,23 +121,29 @@ async def _in_the_end(
     situation: Situation, fates: Mapping[str, Fate], targets: Mapping[str, Target]
 ) -> dict[str, Fate]:
     """Adds what time brings, and what is held back for good."""
+    if not any(each.brake for each in (situation.binding.spec.leaving if situation.binding else ())):
+        situation = replace(situation, rulings=None)  # The brake cannot rule on what is not yet due.
     ended, decision = dict(fates), await decision_in(situation)
     due = decision.wake_at
-    later, decision = await _with_time(situation, decision)
-    shares = {each.cluster: each.replicas for each in decision.outlook.targets}
+    later, situation, decision = await _with_time(situation, decision)
+    final = {each.cluster: each for each in decision.outlook.targets}
     for name, intent in later.items():
         fate = fates.get(name) or Fate(delivery=Delivery(intent, None, None), intent=intent)
         if due and (name not in fates or intent != fate.intent):
-            waiting = targets[name].waiting if name in targets else None
-            waits = waiting.message if waiting else f"it is not due before {format_time(due)}"
-            ended[name] = replace(fate, intent=intent, waits=waits, replicas=shares.get(name))
-    for target in decision.outlook.targets:
-        if target.cluster in ended and decision.binding:
-            ended[target.cluster] = _held(ended[target.cluster], target, decision, decision.binding.spec)
+            waits = _obstacle(targets.get(name)) or f"it is not due before {format_time(due)}"
+            replicas = final[name].replicas if name in final else None
+            ended[name] = replace(fate, intent=intent, waits=waits, replicas=replicas)
+    unstaged = decision
+    if any(each.lag for each in final.values()):
+        unstaged = await decision_in(replace(situation, rollout_policies=()))
+    for name in ended.keys() & final.keys():
+        ended[name] = _held(ended[name], final[name], decision, unstaged)
     return ended
 
 
-async def _with_time(situation: Situation, decision: Decision) -> tuple[dict[str, Intent], Decision]:
+async def _with_time(
+    situation: Situation, decision: Decision
+) -> tuple[dict[str, Intent], Situation, Decision]:
     """Each cluster's last intent, if every new copy turns out healthy and the clock moves on."""
     intents: dict[str, Intent] = {}
     waited = False
@@ -140,7 +158,7 @@ async def _with_time(situation: Situation, decision: Decision) -> tuple[dict[str
         waited, now = is_at_rest, decision.wake_at if is_at_rest and decision.wake_at else situation.now
         situation = replace(situation, binding=decision.binding, reports=reports, now=now)
         decision = await decision_in(situation)
-    return intents, decision
+    return intents, situation, decision
 
 
 def _answer(intent: Intent, known: Report | None) -> Report:
@@ -149,16 +167,15 @@ def _answer(intent: Intent, known: Report | None) -> Report:
     return Report(key=intent.key, action=intent.action, digest=intent.digest, health="Healthy")
 
 
-def _held(fate: Fate, target: Target, decision: Decision, spec: BindingSpec) -> Fate:
-    key = fate.intent.key
-    if target.role is Role.EVICTING:
-        task = next(each for each in spec.graceful_eviction_tasks if each.from_cluster == target.cluster)
-        why = (
-            "suppressDeletion keeps the copy"
-            if task.suppress_deletion
-            else _EVICTING + ", and none is in sight"
-        )
-        return replace(fate, held=why, withheld=Intent(key=key, action=Action.REMOVE))
+def _held(fate: Fate, target: Target, decision: Decision, unstaged: Decision) -> Fate:
+    key, rollout = fate.intent.key, decision.outlook.rollout
+    if target.role is Role.EVICTING or (target.role is Role.LEAVING and target.hold):
+        tasks = decision.binding.spec.graceful_eviction_tasks if decision.binding else ()
+        is_kept = any(each.suppress_deletion and each.from_cluster == target.cluster for each in tasks)
+        why = "the copy stays until suppressDeletion is set to false" if is_kept else _obstacle(target)
+        return replace(fate, held=why, withheld=Intent(key=key, action=Action.REMOVE), gated=True)
+    if target.lag and rollout and (latest := unstaged.intents[target.cluster]).action is Action.APPLY:
+        return replace(fate, held=f"{target.lag} ({rollout.message})", withheld=latest, gated=True)
     if not target.hold:
         return fate
     withheld = None

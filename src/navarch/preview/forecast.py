@@ -28,7 +28,11 @@ from navarch.preview.surroundings import CLUSTER, joined
 from navarch.preview.validation import validated
 
 _MOST_NAMED = 3
-_LOCAL_POLICIES = {served.PROPAGATION_POLICY.group_kind, served.OVERRIDE_POLICY.group_kind}
+_LOCAL_POLICIES = {
+    served.PROPAGATION_POLICY.group_kind,
+    served.OVERRIDE_POLICY.group_kind,
+    served.ROLLOUT_POLICY.group_kind,
+}
 
 
 class Forecast(Struct, frozen=True, kw_only=True):

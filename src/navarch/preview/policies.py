@@ -96,7 +96,8 @@ def _failed_tests(state: HubState, policy: BindingPolicy, template: Obj) -> Iter
         given = dump(clause)
         for test in (each for each in _DOWNSYNC_TESTS if each in given):
             if claims(load(DownsyncClause, {name: each for name, each in given.items() if name != test})):
-                yield f"the object passes every test of downsync[{position}] but {test}: {json.dumps(given[test])}"
+                wish = json.dumps(given[test])
+                yield f"the object passes every test of downsync[{position}] but {test}: {wish}"
 
 
 def _misses(selector: ResourceSelector, key: Key, labels: Mapping[str, str]) -> Iterator[str]:

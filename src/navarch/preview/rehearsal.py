@@ -8,12 +8,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from navarch.api.bindings import Binding
 from navarch.dialects.karmada import Tenure
 from navarch.errors import NavarchError
 from navarch.hub import situations
+from navarch.hub.app import HubOptions
 from navarch.hub.controllers import Controllers
 from navarch.hub.rebalancers import Rebalancers
 from navarch.hub.state import HubState
+from navarch.kube import Name
 from navarch.member.consult import consult
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key
@@ -42,6 +45,9 @@ class Rehearsal:
         self._couriers: dict[str, Courier] = {}
         self._progress = Progress.NONE
         self._tasks: list[asyncio.Task[None]] = []
+        self._braking: set[Name] = set()
+        self.state.brake.limit = HubOptions.deletion_brake
+        self.state.bindings.store.indexed.connect(self._note_braking)
         self._placer.decided.connect(self._note_decided)
         self.state.fleet.store.indexed.connect(lambda name, *_: self._connect(name[1]))
 
@@ -112,9 +118,13 @@ class Rehearsal:
         for group_kind in self.state.bindings.kinds():
             self.state.templates.need(group_kind)
         await self._until_quiet(working=False)
+        # A running hub has asked this of each, and reacts only when an answer that it gave changes.
+        for name in self.state.subscriptions.store:
+            self.state.subscriptions.lack(name)
         for queue in (self._placer.queue, self._rebalancers.queue):
             queue.clear()
             self._start(queue.run())
+        self._start(self.state.brake.run(lambda: not self._placer.queue.idle))
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.append(asyncio.create_task(work))
@@ -124,6 +134,10 @@ class Rehearsal:
         if cluster not in self._couriers:
             self._couriers[cluster] = Courier(self.state, cluster, self._progress)
             self.state.dispatch.attach(cluster, self._couriers[cluster])
+
+    def _note_braking(self, name: Name, _: Binding | None, new: Binding | None) -> None:
+        is_pending = new is not None and any(each.brake == "Pending" for each in new.spec.leaving)
+        (self._braking.add if is_pending else self._braking.discard)(name)
 
     def _note_decided(self, key: Key) -> None:
         """A workload waits for word of its dependencies, which a running hub would have had."""
@@ -136,8 +150,11 @@ class Rehearsal:
 
     async def _until_quiet(self, *, working: bool = True) -> None:
         def is_idle() -> bool:
-            at_rest = not working or (self._placer.queue.idle and self._rebalancers.queue.idle)
-            return at_rest and not self.overlay.reading
+            queue = self._placer.queue
+            at_rest = (
+                queue.idle and self._rebalancers.queue.idle and (not self._braking or bool(queue.failures))
+            )
+            return (at_rest or not working) and not self.overlay.reading
 
         deadline, turns = time.monotonic() + _LONGEST_SECONDS, 0
         while turns < _QUIET_TURNS:

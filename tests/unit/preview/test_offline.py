@@ -158,6 +158,28 @@ def test_a_suspended_copy_is_held_back():
     }
 
 
+@pytest.mark.parametrize("gate", [{}, {"soakSeconds": 600}, {"requireApproval": True}], ids=str)
+def test_a_later_wave_waits(gate):
+    waves = [{"clusters": {"clusterNames": [name]}, **gate} for name in ("east", "west")]
+    waves[0].pop("requireApproval", None)
+    spec = {"resourceSelectors": EVEN["spec"]["resourceSelectors"], "waves": waves}
+    base = [*FLEET, SHOP, EVEN, resource("navarch.io/v1alpha1", "RolloutPolicy", "waves", "store", spec=spec)]
+
+    first, second = plan_offline(deployment("store", replicas=4, image="shop:2"), base=base).changes
+    assert (first.cluster, first.waits) == ("east", "")
+    assert (second.cluster, second.waits[:28]) == ("west", "waiting for its rollout wave")
+    assert edits(first.diff) == edits(second.diff) == ["-- image: shop:1", "+- image: shop:2"]
+    assert plan_offline(SHOP, base=base).changes == []
+
+
+@pytest.mark.parametrize(("count", "is_braked"), [(100, False), (101, True)])
+def test_a_mass_removal_waits_for_the_brake(count, is_braked):
+    maps = [config_map("store", f"map-{number}") for number in range(count)]
+    base = [*FLEET, *maps, placing(*maps)]
+    changes = plan_offline(placing(*maps, clusters=["east"]), base=base).changes
+    assert [(each.action, "brake" in each.waits) for each in changes] == [("delete", is_braked)] * count
+
+
 def test_secret_values_are_masked():
     old, new = (
         secret("store", data={"same": "unchanging", "password": word}) for word in ("swordfish", "hunter2!")

@@ -1,0 +1,108 @@
+"""What `navarch plan` prints, and how it exits."""
+
+import json
+import socket
+
+import pytest
+from typer.testing import CliRunner
+
+from navarch.api.marks import LAST_APPLIED
+from navarch.cli.main import app
+from navarch.objects.documents import dump_yaml
+from tests.support.manifests import annotated, config_map, deployment, propagation_policy, resource, secret
+from tests.support.planning import clusters
+
+FLEET = clusters("east", "north", "west")
+
+
+def text_of(*objects):
+    return "---\n".join(map(dump_yaml, objects))
+
+
+@pytest.fixture
+def plan(tmp_path):
+    def run(base, files, *flags):
+        (tmp_path / "base.yaml").write_text(text_of(*FLEET, *base))
+        arguments = ["plan", "--base", str(tmp_path / "base.yaml"), "-f", "-", *flags]
+        return CliRunner().invoke(app, arguments, input=text_of(*files))
+
+    return run
+
+
+def test_like_diffs_are_grouped_and_deletions_stand_out(plan):
+    shop = deployment("store")
+    policy = propagation_policy(shop, name="main", clusters=["east", "west"])
+    result = plan(
+        [shop, propagation_policy(shop, name="main")], [deployment("store", image="shop:2"), policy]
+    )
+
+    assert result.exit_code == 1
+    assert "north\n  - DELETE   Deployment store/shop   replicas 1 → 0\n" in result.stdout
+    assert "Deployment store/shop on east, west\n" in result.stdout
+    assert result.stdout.count("image: shop:2") == 1
+    assert result.stdout.endswith("Plan: 0 to create, 2 to update, 1 to delete, on 3 clusters.\n")
+
+
+def test_no_change_exits_with_zero(plan):
+    result = plan([], [config_map("store")])
+    assert (result.exit_code, result.stdout) == (0, "No changes.\n")
+    assert "warning: ConfigMap store/config: it goes to no cluster" in result.stderr
+
+
+@pytest.mark.parametrize("output", ["text", "json", "yaml", "markdown"])
+def test_no_format_shows_a_secret(plan, output):
+    credentials = secret("store", data={"password": "hunter2!"})
+    saved = annotated(credentials, {LAST_APPLIED: json.dumps(credentials), "note": "it is hunter2!"})
+    result = plan([], [saved, propagation_policy(saved)], "--full", "-o", output)
+
+    assert "password" in result.stdout
+    assert not any(each in result.output for each in ("hunter2", "aHVudGVy", LAST_APPLIED))
+
+
+def test_users_text_stays_text(plan):
+    name = "[red]<b>|`x`\x1b[2J"
+    role = resource("rbac.authorization.k8s.io/v1", "Role", name, "store", annotations={"a": "```\n# title"})
+    files = [role, propagation_policy(role, clusters=["east"])]
+
+    assert "Role store/[red]<b>|`x`\\x1b[2J" in plan([], files).stdout
+    markdown = plan([], files, "--full", "-o", "markdown").stdout
+    assert r"| Role store/\[red\]&lt;b&gt;\|\`x\`\\x1b\[2J |" in markdown
+    assert "\n````diff\n" in markdown
+
+
+ERRORS = {
+    "no file named": ([], ""),
+    "an unknown format": (["-f", "-", "-o", "xml"], ""),
+    "a missing file": (["-f", "/no/such/file"], ""),
+    "no objects": (["-f", "-", "--offline"], "# nothing"),
+    "broken YAML": (["-f", "-", "--offline"], "a: ["),
+    "no Clusters": (["-f", "-", "--offline"], text_of(config_map("store"))),
+    "another namespace": (["-f", "-", "--offline", "-n", "other"], text_of(*FLEET, config_map("store"))),
+    "a missing kubeconfig": (["-f", "-", "--kubeconfig", "/no/such/file"], text_of(config_map("store"))),
+}
+
+
+@pytest.mark.parametrize(("arguments", "text"), ERRORS.values(), ids=ERRORS)
+def test_every_error_exits_with_two(arguments, text):
+    result = CliRunner().invoke(app, ["plan", *arguments], input=text)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "Traceback" not in result.stderr
+
+
+def test_an_unreachable_hub_exits_with_two(tmp_path):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        config = {
+            "current-context": "hub",
+            "contexts": [{"name": "hub", "context": {"cluster": "hub", "user": "me"}}],
+            "clusters": [
+                {"name": "hub", "cluster": {"server": f"https://127.0.0.1:{deaf.getsockname()[1]}"}}
+            ],
+            "users": [{"name": "me", "user": {"token": "token"}}],
+        }
+        (path := tmp_path / "kubeconfig").write_text(dump_yaml(config))
+        result = CliRunner().invoke(
+            app, ["plan", "-f", "-", "--kubeconfig", str(path)], input=text_of(*FLEET)
+        )
+    assert result.exit_code == 2
+    assert "connection refused" in result.stderr
