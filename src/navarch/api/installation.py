@@ -13,7 +13,7 @@ _WRITE = ("create", "update", "patch", "delete", "deletecollection")
 
 def hub_manifests(hub_user: str) -> list[Obj]:
     """Everything to apply at start, CRDs first. `hub_user` is the name that the hub authenticates as."""
-    namespaced = [kind for kind in SERVED if kind.namespaced and not kind.reaches_out]
+    namespaced = [kind for kind in SERVED if kind.namespaced and not kind.restricted]
     return [
         *map(_definition, SERVED),
         *admission_manifests(hub_user),

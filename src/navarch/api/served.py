@@ -42,8 +42,8 @@ class ServedKind(Generic[M_co]):
     """Whether status is a subresource."""
     hub_written: bool = False
     """Whether the objects are the hub's records, which users only read."""
-    reaches_out: bool = False
-    """Whether an object can affect other namespaces, so that a namespace's admins must not write it."""
+    restricted: bool = False
+    """Whether it stays out of the built-in roles, since it can change or show what they cannot."""
 
     @property
     def api_version(self) -> str:
@@ -208,6 +208,7 @@ COMBINED_STATUS = ServedKind(
     short_names=("cs",),
     namespaced=True,
     model=CombinedStatus,
+    restricted=True,
     hub_written=True,
     columns=tuple(
         Column(label.title(), rf".metadata.labels.status\.kubestellar\.io/{label}")
@@ -222,7 +223,7 @@ SUBSCRIPTION = ServedKind(
     namespaced=True,
     model=Subscription,
     has_status=True,
-    reaches_out=True,
+    restricted=True,
     columns=(Column("Clusters", ".status.desiredReleases", "integer"), *_PROGRESS),
 )
 GLOBALIZATION = ServedKind(
@@ -240,7 +241,7 @@ LOCALIZATION = ServedKind(
     short_names=("loc", "local"),
     namespaced=True,
     model=Localization,
-    reaches_out=True,
+    restricted=True,
     columns=_PATCHING,
 )
 ROLLOUT_POLICY = ServedKind(

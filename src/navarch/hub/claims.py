@@ -105,15 +105,23 @@ class Subscriptions:
         self.store = Store(client, served.SUBSCRIPTION)
         self.changed = Signal[[Key, bool]]()
         """This template may have to be decided again, and whether that is urgent."""
+        self.recounted = Signal[[Name]]()
+        """One of this Subscription's feeds may have come or gone."""
         self._templates = templates
         self._feeding: dict[Key, set[Name]] = {}
+        self._kinds: dict[Name, set[GroupKind]] = {}
         self._lacks: dict[Name, str] = {}
         self.store.indexed.connect(self._subscription_changed)
         templates.changed.connect(self._template_changed)
         templates.kind_changed.connect(self._kind_changed)
 
     def kinds(self) -> set[GroupKind]:
-        return {key.group_kind for key in self._feeding}
+        return {kind for kinds in self._kinds.values() for kind in kinds}
+
+    def is_loading(self, key: Key) -> bool:
+        """Whether it is too early to tell if a feed beside this one is missing."""
+        kinds = (kind for name in self._feeding.get(key, ()) for kind in self._kinds[name])
+        return any(map(self._templates.is_loading, kinds))
 
     def claims(self, key: Key) -> list[Claim]:
         return [self.claim(name, key) for name in self._feeding.get(key, ())]
@@ -150,23 +158,26 @@ class Subscriptions:
         for key in _feeds(new):
             self._feeding.setdefault(key, set()).add(name)
         self._lacks.pop(name, None)
+        self._kinds[name] = {key.group_kind for key in _feeds(new)}
+        if new is None:
+            del self._kinds[name]
         for key in _feeds(old) | _feeds(new):
             self.changed(key, new is not None and new.spec.priority > 0)
 
     def _template_changed(self, key: Key, old: Obj | None, new: Obj | None) -> None:
         if key in self._feeding and not (old and new and ineligibility(old) == ineligibility(new)):
-            self._recount(self._feeding[key])
+            # With no answer stored, nothing was decided from one since the last recount.
+            self._recount(self._feeding[key] & self._lacks.keys())
 
     def _kind_changed(self, kind: GroupKind) -> None:
-        self._recount(
-            {name for key, names in self._feeding.items() if key.group_kind == kind for name in names}
-        )
+        self._recount({name for name, kinds in self._kinds.items() if kind in kinds})
 
     def _recount(self, names: set[Name]) -> None:
         for name in names:
-            if self._lacks.pop(name, None) is not None:  # Otherwise nothing was decided from it.
-                for key in _feeds(self.store[name]):
-                    self.changed(key, False)
+            self._lacks.pop(name, None)
+            self.recounted(name)
+            for key in _feeds(self.store[name]):
+                self.changed(key, False)
 
 
 def _feeds(subscription: Subscription | None) -> set[Key]:

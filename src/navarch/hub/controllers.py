@@ -3,10 +3,14 @@
 import asyncio
 import contextlib
 
+from navarch.hub.collectors import Collectors
+from navarch.hub.combined import CombinedStatuses
 from navarch.hub.customizations import Customizations
 from navarch.hub.events import Events
 from navarch.hub.placer import Placer
+from navarch.hub.progress import Progress
 from navarch.hub.rebalancers import Rebalancers
+from navarch.hub.rivals import Rivals
 from navarch.hub.state import HubState
 from navarch.hub.statuses import Statuses
 from navarch.hub.triggers import Triggers
@@ -23,7 +27,15 @@ class Controllers:
             state, self._events, lambda: len(self.placer.queue) + state.dispatch.backlog
         )
         self._rebalancers, self._customizations = Rebalancers(state, self.placer), Customizations(state)
-        self.caches = self._rebalancers.store, self._customizations.store
+        self._collectors = Collectors(state.client)
+        self._combined = CombinedStatuses(state, self.placer, self._collectors)
+        self._progress, self._rivals = Progress(state, self.placer, self._collectors), Rivals(state.dispatch)
+        self.caches = (
+            self._rebalancers.store,
+            self._customizations.store,
+            self._collectors.store,
+            self._combined.store,
+        )
         Triggers(state, self.placer, self._statuses.refresh)
         self.placer.decided.connect(self._statuses.refresh)
         self.placer.warned.connect(self._events.warn)
@@ -36,6 +48,10 @@ class Controllers:
                 self.placer.queue,
                 self._statuses.queue,
                 self._rebalancers.queue,
+                self._collectors,
+                self._combined.queue,
+                self._progress.queue,
+                self._rivals,
                 self._events,
             ):
                 tasks.create_task(controller.run())

@@ -41,7 +41,7 @@ class Placer:
     async def _place(self, key: Key) -> None:
         state, urgent = self._state, key in self._urgent
         self._urgent.discard(key)
-        if state.templates.is_loading(key.group_kind):
+        if state.templates.is_loading(key.group_kind) or state.subscriptions.is_loading(key):
             return  # Every key of the kind is queued again once it has loaded.
         found, tenure = await situations.find_template(state, key), Tenure()
         if isinstance(found, dict):

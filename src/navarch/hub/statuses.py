@@ -2,23 +2,22 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from navarch.api.bindings import Binding, BindingStatus, CopyStatus
+from navarch.api.bindings import Binding, BindingStatus
 from navarch.api.conditions import condition, stamp
 from navarch.api.delivery import Action
 from navarch.errors import NavarchError
 from navarch.hub.events import Events
 from navarch.hub.state import HubState
+from navarch.hub.template_statuses import TemplateStatuses
 from navarch.kinds.interpreter import RETRY_SECONDS
 from navarch.kube import ApiError, ConflictError, NotFoundError, UnreachableError, WorkQueue
-from navarch.member.consult import consult
 from navarch.objects.clock import utc_now
-from navarch.objects.identity import Key, Obj
-from navarch.plan.status import Outlook, binding_status, copies_to_aggregate
+from navarch.objects.identity import Key
+from navarch.plan.status import binding_status, copies_to_aggregate
 
 _GATHER = 0.05
 """Reports come in flurries. Waiting this long makes one write of them."""
@@ -31,11 +30,9 @@ class Statuses:
     def __init__(self, state: HubState, events: Events, deliveries_waiting: Callable[[], int]) -> None:
         self._state, self._events, self._deliveries_waiting = state, events, deliveries_waiting
         self.queue = WorkQueue[Key]("status", self._update, workers=8, lane=lambda key: key.group_kind)
-        self._written: dict[Key, tuple[str, Obj]] = {}
-        """The version that our last write gave a template, and what we sent. The server may store less."""
+        self._template_statuses = TemplateStatuses(state)
         self._resting: set[Key] = set()
         state.dispatch.reported.connect(self.refresh)
-        state.templates.changed.connect(lambda key, _, new: new is None and self._written.pop(key, None))
 
     def refresh(self, key: Key) -> None:
         if key in self._state.outlooks:
@@ -66,7 +63,7 @@ class Statuses:
         wrote = False
         if not problem:
             try:
-                wrote = await self._update_template(
+                wrote = await self._template_statuses.update(
                     key, outlook, copies_to_aggregate(outlook, status.aggregated_status)
                 )
             except (ConflictError, UnreachableError):
@@ -94,44 +91,6 @@ class Statuses:
             return False
         self._events.note_changes(binding, status, self._state.dispatch.reports(binding.spec.resource.key))
         return True
-
-    async def _update_template(self, key: Key, outlook: Outlook, copies: Sequence[CopyStatus]) -> bool:
-        state = self._state
-        template, cache = state.templates.get(key), state.templates.cache(key.group_kind)
-        if template is None or cache is None or "status" not in cache.resource.subresources:
-            return False
-        if outlook.template is None or _edition(outlook.template) != _edition(template):
-            return False  # The copies say nothing of an edit that is yet to be decided.
-        if not outlook.aggregates:
-            return False
-        interpreter = state.interpreters.get(key.group_kind)
-        status = await consult(
-            interpreter,
-            lambda: interpreter.aggregate(template, copies, per_cluster=outlook.per_cluster, now=utc_now()),
-        )
-        if status is None or _essence(status) == _essence(template.get("status") or {}):
-            return False
-        if self._written.get(key) == (template["metadata"]["resourceVersion"], status):
-            return False
-        try:
-            stored = await state.client.replace(cache.resource, template | {"status": status}, "status")
-        except NotFoundError:
-            return False
-        if _essence(stored.get("status") or {}) != _essence(status):
-            self._written[key] = stored["metadata"]["resourceVersion"], status
-        state.templates.absorb(stored)
-        return True
-
-
-def _edition(template: Obj) -> tuple[str, int | None]:
-    return template["metadata"]["uid"], template["metadata"].get("generation")
-
-
-def _essence(value: Any) -> Any:
-    """Without the empty values that Go's types add and drop as they please."""
-    if isinstance(value, dict):
-        return {key: kept for key, each in value.items() if (kept := _essence(each))}
-    return [_essence(each) for each in value] if isinstance(value, list) else value
 
 
 def _with_problem(status: BindingStatus, before: BindingStatus, problem: str) -> BindingStatus:

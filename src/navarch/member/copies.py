@@ -83,12 +83,12 @@ class Copy:
     async def update(self, live: Obj) -> Obj:
         """Apply a hub edit, or deal with drift. Writes nothing if there is neither."""
         manifest: Obj = msgspec.json.decode(self.intent.manifest)
-        if self.intent.handling.create_only:
-            return await self._remark(live, manifest)
         mode = self.intent.handling.drift
         edited = annotations_of(live).get(marks.DIGEST) != self.intent.digest or marks.HUB not in labels_of(
             live
         )
+        if self.intent.handling.create_only:
+            return await self._remark(live, manifest) if edited else live
         if not edited and (mode is DriftMode.IGNORE or not self._compare(manifest, live)):
             return live
         manifest = await consult(self.interpreter, lambda: self._retain(manifest, live))

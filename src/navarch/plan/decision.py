@@ -157,6 +157,8 @@ def _render(
     wanted, targets, rendered = spec.wanted_clusters(), {}, {}
     for name, agreed in terms.items():
         hold, digest, heir = _hold(plan, name, agreed), "", heir_of(situation, name)
+        if isinstance(heir, Hold):
+            hold, heir = heir, ""
         if staging and name not in plan.unclaimed and not heir:
             try:
                 copy = staging.render(name)
@@ -265,9 +267,14 @@ def _intent(
 
 
 def _parting(situation: Situation, spec: BindingSpec, departure: Departure) -> Intent:
+    """A copy that is meant for another hub is not removed, even if that hub's id is mistyped."""
     heir = heir_of(situation, departure.name)
-    action = Action.RELEASE if departure.release or heir else Action.REMOVE
-    intent = Intent(key=situation.key, action=action, api_version=spec.resource.api_version, heir=heir)
+    intent = Intent(
+        key=situation.key,
+        action=Action.RELEASE if departure.release or heir else Action.REMOVE,
+        api_version=spec.resource.api_version,
+        heir=heir if isinstance(heir, str) else "",
+    )
     return _holding(intent) if departure.brake else intent
 
 

@@ -114,7 +114,7 @@ def _with_allotments(
 
 def _with_patches(situation: Situation, template: Obj, plan: Draft) -> Draft:
     spec, stored = plan.binding.spec, situation.binding
-    if plan.hold or not (situation.patches or spec.deferred_patches):
+    if plan.hold or not (situation.patches or spec.deferred_patches or plan.allotments):
         return plan
     placed = stored is not None and bool(stored.spec.wanted_clusters())
     patches, record = patches_in_force(spec, template, situation.patches, placed=placed)

@@ -32,7 +32,9 @@ def patches_in_force(
     """
     record = spec.deferred_patches
     deferred = [patch for patch in patches if patch.deferred]
-    if not (deferred or (record and record.patches)):
+    # A feed's occasion is recorded in advance, so that an edit is noticed even along with a first patch.
+    is_feed = any(claim.source.startswith("Subscription/") for claim in spec.claims)
+    if not (is_feed or deferred or (record and record.patches)):
         return tuple(patches), None
     prompt = [patch for patch in patches if not patch.deferred]
     occasion = digest(

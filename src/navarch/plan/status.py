@@ -120,7 +120,7 @@ def binding_status(
     before = binding.status
     stored = {item.cluster_name: item for item in before.aggregated_status}
     items = tuple(
-        _as_stored(
+        as_stored(
             binding,
             each,
             copy_status(
@@ -191,7 +191,7 @@ def unstarted_replicas(target: Target, item: CopyStatus | None) -> int:
     return max(0, share - started) if isinstance(started, int) else share
 
 
-def _as_stored(binding: Binding, target: Target, item: CopyStatus) -> CopyStatus:
+def as_stored(binding: Binding, target: Target, item: CopyStatus) -> CopyStatus:
     if target.lag and item.applied:
         item = replace(item, applied=False, applied_message=target.lag)
     if binding.spec.resource.key.group_kind == SECRET:
