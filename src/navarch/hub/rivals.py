@@ -26,10 +26,10 @@ class Rivals:
                 if not (clusters := self._blocked(key)):
                     self._contested.discard(key)
                     continue
-                given = self._dispatch.intents(key)
-                self._dispatch.send(
-                    key, {c: replace(given[c], attempt=given[c].attempt + 1) for c in clusters}
-                )
+                given = {name: self._dispatch.intents(key)[name] for name in clusters}
+                # Only the second is carried, so an agent has nothing new to store.
+                self._dispatch.send(key, {name: replace(each, nudge=True) for name, each in given.items()})
+                self._dispatch.send(key, given)
                 await asyncio.sleep(len(clusters) / _MOST_PER_SECOND)
             if not self._contested:
                 self._any.clear()
