@@ -25,6 +25,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     ready: bool
     message: str
     """Why it is not ready."""
+    mode: str
     facts: tuple[str, ...]
     taints: tuple[str, ...]
     ready_nodes: int | None
@@ -40,7 +41,8 @@ def card_of(cluster: Cluster) -> Card:
         name=cluster.name,
         ready=cluster.ready,
         message="" if cluster.ready else message,
-        facts=tuple(filter(None, (spec.provider, spec.region, spec.sync_mode, status.kubernetes_version))),
+        mode=spec.sync_mode,
+        facts=tuple(filter(None, (spec.provider, spec.region, status.kubernetes_version))),
         taints=tuple(f"{taint.key}:{taint.effect}" for taint in spec.taints),
         ready_nodes=nodes.ready_num,
         nodes=nodes.total_num,

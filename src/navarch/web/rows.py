@@ -32,7 +32,7 @@ _BY_STATE = {
     State.UNHEALTHY: (Severity.ERROR, "Unhealthy"),
     State.STALE: (Severity.WARNING, "Out of reach"),
     State.LEAVING: (Severity.BUSY, "Leaving"),
-    State.PENDING: (Severity.BUSY, "On its way"),
+    State.PENDING: (Severity.BUSY, "Pending"),
 }
 _BY_CONDITION = {
     ("Scheduled", "False"): (Severity.ERROR, "Not scheduled"),

@@ -54,7 +54,7 @@ def setting(path, value):
 def test_the_matrix_follows_replicas_health_and_drift(page, link, hub, members, namespace):
     visit(page, link, namespace)
     card = page.get_by_role("button", name="member1")
-    expect(card).to_contain_text(re.compile(r"Ready.*CPU\d+%Memory\d+%Pods\d+%1 node"))
+    expect(card).to_contain_text(re.compile(r"Ready.*CPU\d+%Memory\d+%Pods\d+%\w+ · 1 node"))
     expect(page.get_by_role("status", name="Results")).to_be_visible()
 
     shop = deployment(namespace, replicas=3)

@@ -84,7 +84,7 @@ function contents({ name, card, copies, problems }) {
       : h("span.meters", card?.meters.map(meter)),
     h(
       "span.line",
-      h("span.quiet.clipped", nodesOf(card)),
+      h("span.quiet.clipped", [card?.mode, nodesOf(card)].filter(Boolean).join(" · ")),
       problems ? verdict(WARNING, counted(problems, "problem")) : h("span.quiet", counted(copies, "object")),
     ),
     card?.taints.length > 0 &&

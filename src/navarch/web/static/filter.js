@@ -44,6 +44,6 @@ function parse(term, fleet) {
 /** An exact name means that cluster alone, so that `edge-1` does not bring `edge-10` along. */
 function clustersCalled(value, clusters) {
   const exact = clusters.filter(({ name }) => name === value);
-  const words = ({ name, card }) => [name, ...(card?.facts ?? [])].join(" ").toLowerCase();
+  const words = ({ name, card }) => [name, card?.mode, ...(card?.facts ?? [])].join(" ").toLowerCase();
   return exact.length ? exact : clusters.filter((cluster) => words(cluster).includes(value));
 }

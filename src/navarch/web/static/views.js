@@ -9,7 +9,7 @@ const DIFF_LINES = { "+": "ins", "-": "del" };
 
 export function statusView({ findings, rollout, copies }) {
   const finding = ([severity, title, detail]) =>
-    h(`li.problem.${TONES[severity]}`, verdict(severity, title), " ", detail);
+    h(`li.problem.${TONES[severity]}`, verdict(severity, title), " ", withCommands(detail));
   return [
     h("ul", findings.map(finding)),
     rollout && rolloutView(rollout),
@@ -35,7 +35,7 @@ function rolloutView({ policy, revision, waves = [] }) {
     );
   return [
     h("h3", "Rollout"),
-    h("p.quiet", `RolloutPolicy ${policy}, revision `, h("code", revision)),
+    h("p.quiet", `RolloutPolicy ${policy}, revision ${revision}`),
     h("ol.waves", { "aria-label": "Waves" }, waves.map(wave)),
   ];
 }
@@ -70,6 +70,8 @@ function diffOf(lines) {
   ];
   return h("pre.diff", shown.map(line));
 }
+
+const withCommands = (text) => text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", part) : part));
 
 const sentence = (text) => `${text.charAt(0).toUpperCase()}${text.slice(1)}.`;
 
