@@ -24,7 +24,7 @@ from navarch.preview.present import Present, fellow_namespaces, hub_catalog, rea
 from navarch.preview.proposals import Namespaces, Proposal, propose
 from navarch.preview.reader import Query, Reader
 from navarch.preview.rehearsal import Rehearsal
-from navarch.preview.surroundings import CLUSTER, joined
+from navarch.preview.surroundings import CLUSTER, assumed_status, joined
 from navarch.preview.validation import validated
 
 _MOST_NAMED = 3
@@ -56,7 +56,7 @@ async def forecast(
     with closing(Reader(client, catalog, home=proposal.namespaces, focus=None)) as reader:
         results = await DryRuns(reader, proposal, server_side=server_side).results(delete=delete)
         for key in [key for key in results if key.group_kind == CLUSTER and key not in reader.seen]:
-            results[key] = joined(results[key], proposal.catalog, objects)
+            results[key] = joined(results[key], assumed_status(proposal.catalog, objects))
             proposal.warnings.append(
                 f"{key} is new, so it is taken to be ready, to serve everything and to have room"
             )
@@ -89,8 +89,9 @@ async def forecast_offline(
     known.learn_kinds(everything, guess=True)
     standing, proposal = (propose(each, known.catalog, namespaces) for each in (base, objects))
     proposal.warnings += known.warnings
+    assumed = assumed_status(known.catalog, everything)
     stored, results = (
-        {key: _stored_offline(obj, known, everything) for key, obj in each.objects.items()}
+        {key: _stored_offline(obj, known, assumed) for key, obj in each.objects.items()}
         for each in (standing, proposal)
     )
     clusters = {key: obj for key, obj in results.items() if key.group_kind == CLUSTER}
@@ -110,12 +111,12 @@ async def forecast_offline(
     return await _compare(present, proposal, results, delete=delete)
 
 
-def _stored_offline(obj: Obj, known: Proposal, everything: Sequence[Obj]) -> Obj:
+def _stored_offline(obj: Obj, known: Proposal, assumed: Obj) -> Obj:
     group_kind = Key.of(obj).group_kind
     if group_kind != CLUSTER:
         return validated(obj, known.definitions.get(group_kind))
     reachable = merged({"spec": {"syncMode": "Push"}}, obj | {"spec": obj.get("spec") or {}})
-    return joined(validated(reachable, None), known.catalog, everything)
+    return joined(validated(reachable, None), assumed)
 
 
 async def _compare(

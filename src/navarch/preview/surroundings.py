@@ -1,6 +1,6 @@
 """What goes on around the placer as objects come and go: garbage collection, taints, and surveys."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -88,17 +88,21 @@ async def install_definitions(rehearsal: Rehearsal) -> None:
     await rehearsal.settle()
 
 
-def joined(cluster: Obj, catalog: Catalog, workloads: Iterable[Obj]) -> Obj:
-    """A cluster that nothing has surveyed is ready, serves everything and has room, unless it says not."""
+def assumed_status(catalog: Catalog, objects: Sequence[Obj]) -> Obj:
+    """Of a cluster that nothing has surveyed: it serves everything, and has room for these objects."""
+    allocatable = dict.fromkeys((*_BASIC_RESOURCES, *_requested(list(objects))), _PLENTY) | {"pods": "1M"}
+    return {
+        "apiEnablements": _enablements(each for versions in catalog.kinds.values() for each in versions),
+        "resourceSummary": {"allocatable": allocatable},
+    }
+
+
+def joined(cluster: Obj, assumed: Obj) -> Obj:
+    """A Cluster from a file is a ready member, unless it says otherwise."""
     status = cluster.get("status") or {}
     conditions = status.get("conditions") or []
     if all(each["type"] != "Ready" for each in conditions):
         conditions = [*conditions, {"type": "Ready", "status": "True"}]
-    allocatable = dict.fromkeys((*_BASIC_RESOURCES, *_requested(list(workloads))), _PLENTY) | {"pods": "1M"}
-    assumed = {
-        "apiEnablements": _enablements(each for versions in catalog.kinds.values() for each in versions),
-        "resourceSummary": {"allocatable": allocatable},
-    }
     metadata = cluster["metadata"] | {"finalizers": [marks.FINALIZER]}
     return cluster | {"metadata": metadata, "status": assumed | status | {"conditions": conditions}}
 
