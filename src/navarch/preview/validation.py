@@ -12,6 +12,7 @@ from navarch.api.served import SERVED
 from navarch.errors import NavarchError
 from navarch.objects.identity import SECRET, Key, Obj
 from navarch.objects.pointers import dig
+from navarch.preview.rules import broken_rules
 
 _SERVED = {kind.group_kind: kind for kind in SERVED}
 _IDENTITY = ("apiVersion", "kind", "metadata")
@@ -41,6 +42,8 @@ def validated(obj: Obj, definition: Obj | None) -> Obj:
                 raise _InvalidError("only the hub writes these")
             obj = _conforming(obj, _schema_of(served.model))
             load(served.model, obj)
+            if broken := next(broken_rules(obj, _schema_of(served.model)), ""):
+                raise _InvalidError(broken)
             return obj
         if definition:
             return _conforming(obj, _version_schema(definition, obj["apiVersion"]))
@@ -73,8 +76,6 @@ def _conform(value: Any, schema: Any, path: str) -> Any:
         raise _InvalidError(f"{path} must be of type {schema['type']}")
     if "enum" in schema and value not in schema["enum"]:
         raise _InvalidError(f"{path} must be one of {', '.join(map(str, schema['enum']))}")
-    if str(schema.get("description")).startswith("Not supported: ") and value not in (False, []):
-        raise _InvalidError(f"{path} is n{schema['description'][1:]}")
     if isinstance(value, list):
         return [_conform(item, schema.get("items"), f"{path}[{at}]") for at, item in enumerate(value)]
     return _conform_object(value, schema, f"{path}.") if isinstance(value, dict) else value

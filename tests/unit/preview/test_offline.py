@@ -261,7 +261,7 @@ ERRORS = {
     "a wrong type": (placing(priority="high"), "spec.priority must be of type integer"),
     "a wrong choice": (placing(preemption="Maybe"), "spec.preemption must be one of Always, Never"),
     "a broken limit": (placing(weights={"east": -1}), "weight"),
-    "an unsupported field": (placing(association=True), "spec.association is not supported"),
+    "an unsupported field": (placing(association=True), "association is not supported"),
     "a misspelt kind": (resource("apps/v1", "Deploymnet", "x"), "there is Deployment in apps/v1"),
     "an old version": (
         resource("extensions/v1beta1", "Ingress", "x"),
