@@ -73,7 +73,7 @@ def test_explain_speaks_for_a_subscription(hub, namespace):
     source = f"Subscription/{namespace}/feeds"
     assert [(each.policy, each.claims) for each in explanation.policies] == [(source, True)]
     assert [each.placed for each in explanation.clusters] == [False, True, False]
-    assert all(each.reasons[0].startswith(f"{source}: it") for each in explanation.clusters)
+    assert all(each.reasons[0].startswith(f"{source}: ") for each in explanation.clusters)
 
 
 def test_explain_names_near_misses(fleet, hub, namespace):

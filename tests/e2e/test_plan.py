@@ -8,6 +8,7 @@ import yaml
 from navarch.api.served import SERVED
 from navarch.errors import NavarchError
 from navarch.objects.identity import Key
+from navarch.preview.copies import render_copies
 from navarch.preview.explain import explain
 from tests.support.copies import existing, holders, wait_applied, wait_for_condition
 from tests.support.manifests import (
@@ -124,6 +125,27 @@ def test_a_known_conflict_holds_a_change_back(hub, members, namespace):
     assert actions(plan(hub, adopting).changes) == {("member1", "update", "config")}
 
 
+def test_a_rollout_under_way_is_planned_from_where_it_stands(hub, members, namespace):
+    old, new = (config_map(namespace, data={"greeting": word}) for word in ("old", "new"))
+    policy = propagation_policy(old, clusters=["member1", "member2"])
+    waves = [{"clusters": {"clusterNames": ["member1"]}}, {"clusters": {}, "requireApproval": True}]
+    spec = {"resourceSelectors": policy["spec"]["resourceSelectors"], "waves": waves}
+    hub.create(resource("navarch.io/v1alpha1", "RolloutPolicy", "waves", namespace, spec=spec), old, policy)
+    wait_for_condition(hub, old, "RolledOut", "True")
+    wait_applied(hub, old)
+
+    assert [(each.cluster, "wave" in each.waits) for each in plan(hub, new).changes] == [
+        ("member1", False),
+        ("member2", True),
+    ]
+    hub.patch(old, new)
+    becomes(lambda: [member.get(old)["data"]["greeting"] for member in members[:2]], ["new", "old"])
+    assert plan(hub, new).changes == []
+    assert actions(plan(hub, old).changes) == {("member1", "update", "config")}
+    assert ask(hub.kubeconfig, render_copies, Key.of(old))["member2"]["data"] == old["data"]
+    assert "earlier revision" in str(ask(hub.kubeconfig, explain, Key.of(old)).clusters[1].reasons)
+
+
 @pytest.mark.parametrize(
     "fault", [{"data": {"password": "hunter2!"}}, {"strangeData": {"password": "hunter2!"}}]
 )
@@ -172,10 +194,8 @@ def test_limited_rights_give_an_error_or_a_warning(hub, namespace, tmp_path):
             return str(error)
 
     eventually(lambda: "objects that you may not read" in attempt())
-    shared = [kind.plural for kind in SERVED if not kind.namespaced] + [
-        "namespaces",
-        "customresourcedefinitions",
-    ]
+    shared = [kind.plural for kind in SERVED if not kind.namespaced]
+    shared += ["subscriptions", "localizations", "namespaces", "customresourcedefinitions"]
     rules = [{"apiGroups": ["*"], "resources": shared, "verbs": ["get", "list"]}]
     role = resource(f"{RBAC}/v1", "ClusterRole", unique("fleet-reader"), rules=rules)
     with existing(hub, role, tenant.granted(role["metadata"]["name"])):

@@ -98,7 +98,7 @@ class Comparison:
         if old and _is_braked(old) and new.intent.action is Action.APPLY:
             self.remarks.append(Remark(_CANCELLED, key, pair.cluster))
             return
-        withheld = new.withheld if not (old and old.withheld == new.withheld) else None
+        withheld = self._newly_withheld(pair)
         coming, waits = (withheld, new.held) if withheld and new.gated else (new.intent, new.waits)
         if change := self._change(pair, had, coming):
             conflict = new.delivery.conflict
@@ -111,6 +111,15 @@ class Comparison:
             self.held.append(replace(change, waits=new.held))
         elif old is None or old.held != new.held:
             self.remarks.append(Remark(f"the copy is held: {new.held}", key, pair.cluster))
+
+    def _newly_withheld(self, pair: _Pair) -> Intent | None:
+        """What was being withheld already is no effect of the proposal."""
+        before, now = pair.old.withheld if pair.old else None, pair.new.withheld
+        if before is None or now is None or before.action is not now.action:
+            return now
+        return (
+            now if self._diff(before.manifest, now, pair.member_fields + now.handling.member_fields) else None
+        )
 
     def _change(self, pair: _Pair, had: Intent | None, intent: Intent) -> Change | None:
         old, new = pair.old, pair.new

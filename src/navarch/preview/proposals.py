@@ -46,8 +46,9 @@ class Proposal:
         if resource := self.catalog.find(obj["apiVersion"], obj["kind"]):
             return resource
         resources = [each for versions in self.catalog.kinds.values() for each in versions]
-        close = difflib.get_close_matches(obj["kind"], [each.kind for each in resources], n=1, cutoff=0.85)
-        known = [f"{each.kind} in {each.api_version}" for each in resources if each.kind in close]
+        kinds = [each.kind.lower() for each in resources]
+        close = difflib.get_close_matches(obj["kind"].lower(), kinds, n=1, cutoff=0.85)
+        known = [f"{each.kind} in {each.api_version}" for each in resources if each.kind.lower() in close]
         hint = f"there is {' and '.join(known)}" if known else "add its CustomResourceDefinition"
         raise NavarchError(f"the kind {obj['kind']} is not served in {obj['apiVersion']}; {hint}")
 
