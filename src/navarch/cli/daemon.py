@@ -8,9 +8,10 @@ import signal
 import sys
 from collections.abc import Coroutine
 from enum import StrEnum
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import structlog
+import typer
 import uvloop
 
 
@@ -20,15 +21,20 @@ class LogLevel(StrEnum):
     WARNING = "warning"
 
 
-def serve(program: Coroutine[Any, Any, None], level: LogLevel) -> None:
+LogFormat = Annotated[Literal["text", "json"], typer.Option(help="json is one object for each line.")]
+
+
+def serve(program: Coroutine[Any, Any, None], level: LogLevel, form: str = "text") -> None:
+    as_text = structlog.dev.ConsoleRenderer(
+        colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
+    )
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="iso"),
             # A richer traceback would print local variables, and so Secrets.
-            structlog.dev.ConsoleRenderer(
-                colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
-            ),
+            structlog.processors.format_exc_info,
+            structlog.processors.JSONRenderer() if form == "json" else as_text,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
         logger_factory=structlog.PrintLoggerFactory(sys.stderr),

@@ -1,23 +1,29 @@
-"""Assembles the hub and runs it."""
+"""Assembles the hub and runs it, as the leader or as a standby."""
 
 import asyncio
 from dataclasses import dataclass
 
 import structlog
 
+from navarch.api import marks
 from navarch.hub.bootstrap import bootstrap
 from navarch.hub.controllers import Controllers
 from navarch.hub.gateway.address import LOOPBACK, Address
 from navarch.hub.gateway.proxy import DEFAULT_SYSTEM_NAMES, Proxy
+from navarch.hub.gateway.relay import relay_to_leader
 from navarch.hub.gateway.routes import Routes
 from navarch.hub.gateway.server import Gateway
 from navarch.hub.members import Members
+from navarch.hub.metrics import Metrics
+from navarch.hub.probes import serve_probes
 from navarch.hub.search.api import Search
 from navarch.hub.search.cache import Cache
 from navarch.hub.search.readiness import Readiness
 from navarch.hub.state import HubState
 from navarch.kube import Client, Connection
+from navarch.kube.lease import Lease
 
+_LEASE = "navarch-hub"
 log = structlog.get_logger()
 
 
@@ -29,37 +35,63 @@ class HubOptions:
     deletion_brake: int = 100
     gateway_listen: Address = LOOPBACK
     gateway_advertise: Address | None = None
+    gateway_peer: Address | None = None
+    probe_listen: Address | None = None
     proxy_system_names: tuple[str, ...] = DEFAULT_SYSTEM_NAMES
     search_secrets: bool = False
     search_cache_mib: int = 256
 
 
 async def run_hub(connection: Connection, options: HubOptions) -> None:
-    async with Client(connection) as client:
+    metrics = Metrics()
+    async with Client(connection) as client, serve_probes(options.probe_listen, metrics):
         hub_id = await bootstrap(client, hub_id=options.hub_id, allow_nodes=options.allow_nodes)
-        await _serve(HubState(client, hub_id), options)
+        while True:
+            await _Term(HubState(client, hub_id), options, metrics).run()
 
 
-async def _serve(state: HubState, options: HubOptions) -> None:
-    async with asyncio.TaskGroup() as tasks:
+class _Term:
+    """From loading the caches to losing the lead. Whatever a deposed leader believed is thrown away with it."""
+
+    def __init__(self, state: HubState, options: HubOptions, metrics: Metrics) -> None:
+        self._state, self._options, self._metrics = state, options, metrics
         state.brake.limit = options.deletion_brake or None
-        controllers = Controllers(state)
-        members = Members(state, failure_threshold=options.cluster_failure_threshold)
-        search = Cache(state, allow_secrets=options.search_secrets, limit=options.search_cache_mib * 2**20)
-        readiness = Readiness(search)
-        gateway = Gateway(state.client, options.gateway_listen, options.gateway_advertise)
-        tasks.create_task(gateway.run())
+        self._controllers = Controllers(state)
+        self._members = Members(state, failure_threshold=options.cluster_failure_threshold)
+        self._search = Cache(
+            state, allow_secrets=options.search_secrets, limit=options.search_cache_mib * 2**20
+        )
+        self._readiness = Readiness(self._search)
+        peer = options.gateway_peer or (options.gateway_listen if options.gateway_listen.port else None)
+        self._lease = Lease(state.client, marks.SYSTEM_NAMESPACE, _LEASE, address=str(peer) if peer else "")
+        self._over = asyncio.Event()
 
+    async def run(self) -> None:
         # Nothing is decided from a cache that has not loaded.
-        caches = state, *members.caches, *controllers.caches, search.registries
-        for cache in caches:
-            tasks.create_task(cache.run())
-        for cache in caches:
-            await cache.synced()
-        log.info("the hub is running", hub_id=state.hub_id)
-        tasks.create_task(search.run())
-        tasks.create_task(readiness.queue.run())
-        proxy = Proxy(state, options.proxy_system_names)
-        gateway.open(Routes(state.client, members.agents, proxy, Search(state.client, search)).serve)
-        tasks.create_task(members.run())
-        tasks.create_task(controllers.run())
+        caches = self._state, *self._members.caches, *self._controllers.caches, self._search.registries
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(cache.run()) for cache in caches]
+            for cache in caches:
+                await cache.synced()
+            standby = group.create_task(relay_to_leader(self._options.gateway_listen, self._lease))
+            tasks += standby, group.create_task(self._lease.lead(lambda: self._lead(standby)))
+            with self._metrics.reading(self._state, self._lease, self._controllers.queues):
+                await self._over.wait()
+            for task in tasks:
+                task.cancel()
+
+    async def _lead(self, standby: asyncio.Task[None]) -> None:
+        state, options = self._state, self._options
+        try:
+            standby.cancel()
+            await asyncio.wait([standby])
+            proxy, search = Proxy(state, options.proxy_system_names), Search(state.client, self._search)
+            routes = Routes(state.client, self._members.agents, proxy, search, self._metrics)
+            gateway = Gateway(state.client, options.gateway_listen, options.gateway_advertise, routes.serve)
+            log.info("the hub is running", hub_id=state.hub_id)
+            async with asyncio.TaskGroup() as tasks:
+                for part in (gateway, self._search, self._readiness.queue, self._members, self._controllers):
+                    tasks.create_task(part.run())
+        except asyncio.CancelledError:
+            self._over.set()
+            raise

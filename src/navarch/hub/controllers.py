@@ -36,6 +36,7 @@ class Controllers:
             self._collectors.store,
             self._combined.store,
         )
+        self.queues = {"place": self.placer.queue, "status": self._statuses.queue}
         Triggers(state, self.placer, self._statuses.refresh)
         self.placer.decided.connect(self._statuses.refresh)
         self.placer.warned.connect(self._events.warn)

@@ -1,5 +1,6 @@
 """The intents that the hub has given out, and the latest report on each."""
 
+import time
 from collections.abc import Iterable, Mapping
 from typing import Protocol
 
@@ -24,6 +25,9 @@ class Courier(Protocol):
 class Dispatch:
     def __init__(self) -> None:
         self.reported = Signal[[Key]]()
+        self.delivered = Signal[[float]]()
+        """A new form of a copy took this many seconds to arrive."""
+        self._sent_at: dict[tuple[Key, str], float] = {}
         self._intents: dict[Key, dict[str, Intent]] = {}
         self._reports: dict[Key, dict[str, Report]] = {}
         self._couriers: dict[str, Courier] = {}
@@ -48,12 +52,15 @@ class Dispatch:
             if previous and previous.action is not intent.action:
                 # An old "it is gone" must never be taken for the answer to a later removal.
                 self._reports.get(key, {}).pop(cluster, None)
+            if intent.digest and intent.digest != (previous and previous.digest):
+                self._sent_at[key, cluster] = time.monotonic()
             if courier := self._couriers.get(cluster):
                 courier.want(intent, urgent=urgent)
 
     def keep_only(self, key: Key, clusters: Iterable[str]) -> None:
         for cluster in self.intents(key).keys() - clusters:
             del self._intents[key][cluster]
+            self._sent_at.pop((key, cluster), None)
             self._reports.get(key, {}).pop(cluster, None)
             if courier := self._couriers.get(cluster):
                 courier.forget(key)
@@ -65,6 +72,8 @@ class Dispatch:
         intent = self.intents(report.key).get(cluster)
         if intent and intent.action is report.action and report != self.reports(report.key).get(cluster):
             self._reports.setdefault(report.key, {})[cluster] = report
+            if report.digest == intent.digest and (sent := self._sent_at.pop((report.key, cluster), None)):
+                self.delivered(time.monotonic() - sent)
             self.reported(report.key)
 
     def attach(self, cluster: str, courier: Courier) -> None:

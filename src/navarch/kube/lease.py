@@ -20,6 +20,7 @@ from navarch.kube.client import Client
 from navarch.kube.errors import ConflictError, KubeError
 from navarch.kube.informer import Informer
 from navarch.kube.resources import LEASES
+from navarch.kube.transport import may_write
 from navarch.objects.clock import utc_now
 from navarch.objects.digests import digest
 from navarch.objects.identity import Obj
@@ -29,9 +30,18 @@ log = structlog.get_logger()
 
 class Lease:
     def __init__(
-        self, client: Client, namespace: str, name: str, *, seconds: int = 15, identity: str = ""
+        self,
+        client: Client,
+        namespace: str,
+        name: str,
+        *,
+        seconds: int = 15,
+        identity: str = "",
+        address: str = "",
     ) -> None:
-        self.identity = identity or f"{socket.gethostname()}_{_process_space()}_{os.getpid()}"
+        self.identity = identity or f"{socket.gethostname()}@{address}_{_process_space()}_{os.getpid()}"
+        self.address = address
+        """Where the others can reach this process."""
         self.held = asyncio.Event()
         """Set while this process can be sure that no other leads."""
         self.holder = ""
@@ -40,6 +50,11 @@ class Lease:
         self._seen: tuple[object, float] = None, 0.0
         self._expiry: asyncio.TimerHandle | None = None
         self._complaint = ""
+        self._sure_until = 0.0
+
+    @property
+    def leader_address(self) -> str:
+        return self.holder.rpartition("@")[2].partition("_")[0] if "@" in self.holder else ""
 
     async def lead(self, work: Callable[[], Awaitable[None]], *, patient: bool = False) -> None:
         """Run `work` whenever this process leads, until it returns or raises. Then hand over at once.
@@ -51,7 +66,7 @@ class Lease:
             while True:
                 await self._campaign()
                 log.info("leading", lease=self._name)
-                working = asyncio.ensure_future(work())
+                working = asyncio.create_task(self._fenced(work, patient))
                 renewing = asyncio.create_task(self._renew(patient))
                 try:
                     done, _ = await asyncio.wait([working, renewing], return_when=asyncio.FIRST_COMPLETED)
@@ -65,6 +80,12 @@ class Lease:
                 log.warning("no longer leading", lease=self._name)
         finally:
             await self._resign()
+
+    async def _fenced(self, work: Callable[[], Awaitable[None]], patient: bool) -> None:
+        """After a long pause, writes that were ready can be quicker than the cancellation. This stops them."""
+        if not patient:
+            may_write.set(lambda: time.monotonic() < self._sure_until)
+        await work()
 
     async def _campaign(self) -> None:
         self.held.clear()
@@ -103,7 +124,8 @@ class Lease:
 
     async def _try(self) -> bool:
         loop = asyncio.get_running_loop()
-        sure_until = loop.time() + self._seconds * 2 / 3
+        sure_for = self._seconds * 2 / 3
+        sure_until, began = loop.time() + sure_for, time.monotonic()
         try:
             async with asyncio.timeout_at(sure_until):
                 if not await self._take():
@@ -117,6 +139,7 @@ class Lease:
             self._expiry.cancel()
         self._expiry = loop.call_at(sure_until, self.held.clear)
         self.holder, self._complaint = self.identity, ""
+        self._sure_until = began + sure_for
         self.held.set()
         return True
 

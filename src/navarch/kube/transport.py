@@ -5,6 +5,7 @@ import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from typing import Any
 from urllib.parse import urlencode
 from weakref import WeakSet
@@ -24,6 +25,9 @@ _RENEW_EVERY = 300.0
 _RETRIES = 10
 _LONGEST_RETRY_WAIT = 10
 _USER_AGENT = {"User-Agent": "navarch"}
+
+may_write = ContextVar[Callable[[], bool]]("may_write", default=lambda: True)
+"""Asked before every write by this task, or by any task that it starts."""
 
 
 class _DialingConnector(aiohttp.BaseConnector):
@@ -162,6 +166,8 @@ class Transport:
     ) -> aiohttp.ClientResponse:
         if self._session.closed:
             raise UnreachableError(f"the connection to {self.connection.server} was closed")
+        if method != "GET" and not may_write.get()():
+            raise UnreachableError("this process may no longer be the leader")
         with self._discreet():
             response = await self._session.request(
                 method,

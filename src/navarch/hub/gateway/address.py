@@ -21,6 +21,9 @@ class Address(NamedTuple):
             raise NavarchError(f"{flag} must be HOST or HOST:PORT, not {text!r}")
         return cls(found[1] or found[2], int(found[3] or 0))
 
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
 
 LOOPBACK = Address("127.0.0.1")
 

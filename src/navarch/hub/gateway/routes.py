@@ -12,6 +12,7 @@ from navarch.hub.gateway import GROUP, PREFIX, VERSION
 from navarch.hub.gateway.callers import Caller
 from navarch.hub.gateway.proxy import Proxy
 from navarch.hub.gateway.refusals import RefusalError
+from navarch.hub.metrics import Metrics
 from navarch.hub.search.api import Search
 from navarch.kube import Client, Resource
 
@@ -29,14 +30,19 @@ _REMEMBER_SECONDS, _REMEMBER_AT_MOST = 60.0, 1024
 
 
 class Routes:
-    def __init__(self, client: Client, agents: Agents, proxy: Proxy, search: Search) -> None:
+    def __init__(
+        self, client: Client, agents: Agents, proxy: Proxy, search: Search, metrics: Metrics
+    ) -> None:
         self._client, self._agents, self._proxy, self._search = client, agents, proxy, search
+        self._metrics = metrics
         self._allowed_until: dict[bytes, float] = {}
 
     async def serve(self, request: web.Request, caller: Caller) -> web.StreamResponse:
         path = request.rel_url.raw_path
         if {".", ".."} & set(re.split(r"[/\\]", unquote(path))):
             raise RefusalError(400, "a path may not hold . or .. as a segment")
+        if path == f"{PREFIX}/metrics":  # The API server has checked the right to list `metrics`.
+            return self._metrics.page()
         found = _URL.fullmatch(path)
         match found.groups("") if found else None:
             case "clusters", cluster, "link", "":

@@ -47,15 +47,8 @@ log = structlog.get_logger()
 
 
 class Gateway:
-    def __init__(self, client: Client, address: Address, advertise: Address | None) -> None:
-        self._client, self._address, self._advertise = client, address, advertise
-        self._handler: Handler | None = None
-        self._opened = asyncio.Event()
-
-    def open(self, handler: Handler) -> None:
-        """Until this is called, discovery is answered and other requests wait."""
-        self._handler = handler
-        self._opened.set()
+    def __init__(self, client: Client, address: Address, advertise: Address | None, handler: Handler) -> None:
+        self._client, self._address, self._advertise, self._handler = client, address, advertise, handler
 
     async def run(self) -> None:
         """A change of trust starts the server afresh, so that no connection outlives its CA."""
@@ -122,8 +115,6 @@ class Gateway:
             return web.json_response(_DISCOVERY)
         if not request.path.startswith(PREFIX):
             return failure(404, "the gateway serves no such path")
-        await self._opened.wait()
-        assert self._handler
         try:
             return await self._handler(request, caller)
         except NavarchError as error:

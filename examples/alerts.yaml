@@ -1,0 +1,28 @@
+# Prometheus alert rules for a Navarch hub.
+groups:
+  - name: navarch
+    rules:
+      - alert: NavarchHasNoLeader
+        expr: absent(navarch_leader == 1)
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "No hub replica leads, so nothing is delivered."}
+      - alert: NavarchHoldsRemovals
+        expr: navarch_removals_held > 0
+        labels: {severity: critical}
+        annotations: {summary: "The deletion brake holds removals. Run navarch brake."}
+      - alert: NavarchClusterNotReady
+        expr: navarch_clusters{ready="false"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Some members are not Ready. Run navarch status."}
+      - alert: NavarchDeliveryFails
+        expr: navarch_errors > 0 or navarch_bindings_unscheduled > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Some objects cannot be placed or delivered. Run navarch status."}
+      - alert: NavarchDeliveryIsSlow
+        expr: histogram_quantile(0.9, rate(navarch_delivery_seconds_bucket[10m])) > 15
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "A tenth of deliveries take longer than 15 s."}

@@ -1,0 +1,102 @@
+"""Prometheus metrics. No label names an object or a cluster, so their number does not grow with the fleet."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from aiohttp import web
+from prometheus_client import (
+    CONTENT_TYPE_LATEST,
+    CollectorRegistry,
+    Histogram,
+    ProcessCollector,
+    generate_latest,
+)
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from navarch.hub.state import HubState
+from navarch.kube import WorkQueue
+from navarch.kube.lease import Lease
+
+_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.ready = False
+        """Whether the caches have loaded, so that this replica leads or could."""
+        self._registry = CollectorRegistry()
+        self._latency = Histogram(
+            "navarch_delivery_seconds",
+            "From deciding on a new form of a copy until its member reports it.",
+            buckets=_BUCKETS,
+            registry=self._registry,
+        )
+        ProcessCollector(registry=self._registry)
+
+    def page(self) -> web.Response:
+        return web.Response(
+            body=generate_latest(self._registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
+        )
+
+    @contextmanager
+    def reading(self, state: HubState, lease: Lease, queues: Mapping[str, WorkQueue[Any]]) -> Iterator[None]:
+        state.dispatch.delivered.connect(self._latency.observe)
+        self._registry.register(gauges := _Gauges(state, lease, queues))
+        self.ready = True
+        try:
+            yield
+        finally:
+            self.ready = False
+            self._registry.unregister(gauges)
+
+
+class _Gauges(Collector):
+    """Counted when they are scraped, so they cost nothing otherwise."""
+
+    def __init__(self, state: HubState, lease: Lease, queues: Mapping[str, WorkQueue[Any]]) -> None:
+        self._state, self._lease, self._queues = state, lease, queues
+
+    def collect(self) -> Iterable[Metric]:
+        state, leads = self._state, self._lease.held.is_set()
+        yield GaugeMetricFamily("navarch_leader", "Whether this replica leads.", int(leads))
+        if not leads:
+            return
+        clusters = [each.cluster for each in state.fleet.candidates.values()]
+        linked = [each.name in state.reaches for each in clusters if each.registration]
+        reports = [each for key in state.outlooks for each in state.dispatch.reports(key).values()]
+        unscheduled = sum(binding.spec.unscheduled for binding in state.bindings.store.values())
+        depths = {name: len(queue) for name, queue in self._queues.items()} | {"sync": state.dispatch.backlog}
+        failing = {name: len(queue.failures) for name, queue in self._queues.items()}
+        failing["sync"] = sum(bool(report.error) for report in reports)
+        yield _by(
+            "navarch_clusters", "Clusters.", "ready", _split((c.ready for c in clusters), "true", "false")
+        )
+        yield _by("navarch_links", "Agents' links.", "state", _split(linked, "up", "down"))
+        yield _by("navarch_queue_depth", "Keys that wait for a worker.", "queue", depths)
+        yield _by("navarch_errors", "Keys whose last attempt failed.", "queue", failing)
+        yield GaugeMetricFamily("navarch_bindings", "Placed templates.", len(state.bindings.store))
+        yield GaugeMetricFamily(
+            "navarch_bindings_unscheduled", "Those whose placement is not met.", unscheduled
+        )
+        yield GaugeMetricFamily("navarch_copies", "Copies that members have reported on.", len(reports))
+        yield GaugeMetricFamily(
+            "navarch_copies_drifted", "Those with local changes.", sum(bool(r.drift) for r in reports)
+        )
+        yield GaugeMetricFamily(
+            "navarch_removals_held", "Removals that the deletion brake holds.", state.brake.held
+        )
+
+
+def _split(flags: Iterable[bool], yes: str, no: str) -> dict[str, int]:
+    counts = Counter(flags)
+    return {yes: counts[True], no: counts[False]}
+
+
+def _by(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
+    family = GaugeMetricFamily(name, meaning, labels=[label])
+    for value, count in values.items():
+        family.add_metric([value], count)
+    return family
