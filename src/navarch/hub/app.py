@@ -51,7 +51,7 @@ async def run_hub(connection: Connection, options: HubOptions) -> None:
 
 
 class _Term:
-    """From loading the caches to losing the lead. Whatever a deposed leader believed is thrown away with it."""
+    """From loading the caches to losing the lead. What a deposed leader believed is thrown away with it."""
 
     def __init__(self, state: HubState, options: HubOptions, metrics: Metrics) -> None:
         self._state, self._options, self._metrics = state, options, metrics

@@ -82,7 +82,7 @@ class Lease:
             await self._resign()
 
     async def _fenced(self, work: Callable[[], Awaitable[None]], patient: bool) -> None:
-        """After a long pause, writes that were ready can be quicker than the cancellation. This stops them."""
+        """After a long pause, a write that was ready can be quicker than the cancellation."""
         if not patient:
             may_write.set(lambda: time.monotonic() < self._sure_until)
         await work()
