@@ -90,5 +90,5 @@ def test_a_restart_at_rest_writes_nothing_and_wakes_no_lazy_policy(fleet, hub, m
 
 
 def _is_heartbeat(kind):
-    """Kubernetes itself notes that nodes live, and whether the hub's gateway answers."""
-    return kind in ("nodes/status", "apiservices/status")
+    """These say only that nodes live, and that the hub's gateway has gone and is back."""
+    return kind in ("nodes/status", "apiservices", "apiservices/status")

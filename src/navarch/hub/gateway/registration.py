@@ -85,7 +85,9 @@ class Registration:
     async def _remind(self) -> None:
         api_service = marked(self._api_service)
         api_service["metadata"]["annotations"][_REMINDED] = utc_now().isoformat()
-        await self._client.apply(_SERVICES, marked(self._service))
+        service = await self._client.get(_SERVICES, NAME, marks.SYSTEM_NAMESPACE)
+        if dig(service, "spec", "externalName") != self._service["spec"]["externalName"]:
+            await self._client.apply(_SERVICES, marked(self._service))
         await self._client.apply(API_SERVICES, api_service)
 
 
