@@ -1,5 +1,7 @@
 """Templates reach their members, follow edits, and leave when told to."""
 
+import json
+
 import pytest
 
 from tests.support.copies import existing, holders, move, uid, wait_applied, wait_emptied, wait_for_condition
@@ -225,3 +227,31 @@ def test_nothing_in_a_reserved_namespace_is_a_template(hub, members, namespace):
     with existing(hub, reserved, ordinary, policy):
         wait_applied(hub, ordinary)
         stays(lambda: hub.get(binding_of(reserved)), None, seconds=0.3)
+
+
+def test_repeated_list_keys_are_delivered_as_they_are(hub, members, namespace):
+    shop = labelled(deployment(namespace, replicas=0), {"old": "yes"})
+    variables = [{"name": "PATH", "value": "/bin"}, {"name": "PATH", "value": "$(PATH):/opt"}]
+    shop["spec"]["template"]["spec"]["containers"][0]["env"] = variables
+    hub.create(shop, propagation_policy(shop, clusters=["member1"]))
+    assert members[0].wait_for(shop)["spec"]["template"]["spec"]["containers"][0]["env"] == variables
+    members[0].patch(shop, {"metadata": {"labels": {"site": "edge"}}})
+    paths = "/spec/template/spec/containers/0/env", "/metadata/labels/old"
+    hub.patch(shop, [{"op": "remove", "path": path} for path in paths])
+    becomes(lambda: "env" in members[0].get(shop)["spec"]["template"]["spec"]["containers"][0], False)
+    assert members[0].get(shop)["metadata"]["labels"].keys() & {"old", "site"} == {"site"}
+
+
+def test_an_object_nested_too_deeply_is_held_and_harms_no_other(hub, members, namespace):
+    group = f"{unique('deep')}.example"
+    definition = custom_resource_definition(group, "Tree")
+    deep, plain = (resource(f"{group}/v1", "Tree", name, namespace, spec={}) for name in ("deep", "plain"))
+    with existing(members[0], definition), existing(hub, definition):
+        hub.create(plain, propagation_policy(deep, plain, clusters=["member1"]))
+        text = json.dumps(deep).replace("{}", '{"a":' + "[" * 1500 + "]" * 1500 + "}")
+        assert (
+            hub.kubectl("create", "--raw", hub.collection_path(deep), "-f", "-", stdin=text).returncode == 0
+        )
+        wait_for_condition(hub, deep, "FullyApplied", "False", "levels deep")
+        hub.patch(plain, {"spec": {"size": 2}})
+        becomes(lambda: members[0].get(plain)["spec"], {"size": 2})

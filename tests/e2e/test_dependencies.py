@@ -85,6 +85,6 @@ def test_a_preserved_workload_keeps_its_dependencies(hub, members, namespace):
     )
     hub.create(config, shop, policy)
     wait_applied(hub, shop, config)
-    hub.delete(shop)
+    hub.request("DELETE", hub.path(shop), propagationPolicy="Foreground")
     becomes(lambda: members[0].get(config)["metadata"].get("labels"), None)
     assert holders(members, shop) == holders(members, config) == ["member1"]

@@ -86,15 +86,16 @@ def test_an_added_container_is_reported_and_added_metadata_is_not(hub, member, n
 
 @pytest.mark.parametrize("mode", ["report", "ignore"])
 def test_local_changes_can_be_left_until_the_next_hub_edit(hub, member, namespace, mode):
-    template = config_map(namespace)
+    template = config_map(namespace, data={"greeting": "hello", "dropped": "soon"})
     policy = annotated(propagation_policy(template, clusters=[member.name]), {"navarch.io/drift": mode})
     hub.create(template, policy)
     member.wait_for(template)
     member.patch(template, {"data": {"greeting": "local"}})
     if mode == "report":
         wait_for_condition(hub, template, "Drifted", "True", "member3: /data/greeting")
-    stays(lambda: member.get(template)["data"], {"greeting": "local"}, seconds=0.7)
-    hub.patch(template, {"data": {"more": "yes"}})
+    stays(lambda: member.get(template)["data"]["greeting"], "local", seconds=0.7)
+    member.patch(template, {"data": {"dropped": "local"}})
+    hub.patch(template, {"data": {"more": "yes", "dropped": None}})
     becomes(lambda: member.get(template)["data"], {"greeting": "hello", "more": "yes"})
     first = uid(member, template)
     member.delete(template)

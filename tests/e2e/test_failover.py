@@ -44,6 +44,7 @@ def test_a_lost_member_is_failed_over_and_cleaned_up_when_it_returns(fleet, hub,
             assert condition_of(hub.get(cluster("member1")), "Ready")["reason"] == "ClusterNotReachable"
             becomes(lambda: hub.get(binding_of(shop))["spec"]["leaving"], [{"name": "member1"}])
             becomes(lambda: hub.get(steady)["status"]["readyReplicas"], 2)
+            assert hub.get(steady)["status"]["updatedReplicas"] == 2
             assert hub.get(binding_of(steady))["status"]["aggregatedStatus"][0]["stale"]
         becomes(lambda: holders(members, shop), ["member2"])
         becomes(lambda: hub.get(cluster("member1"))["spec"].get("taints"), None)

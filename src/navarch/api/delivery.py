@@ -75,6 +75,8 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The digest that the copy carries. Empty if the member has no copy."""
     error: str = ""
     """Why the intent is not met."""
+    lacks_namespace: bool = False
+    """The error is only that its namespace has yet to arrive."""
     status_error: str = ""
     """Why the copy's status and health could not be read."""
     drift: tuple[str, ...] = ()

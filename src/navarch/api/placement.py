@@ -52,7 +52,7 @@ class Toleration(Model, frozen=True, kw_only=True):
     """The taint's value."""
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
     """The taint's effect. Empty tolerates every effect."""
-    toleration_seconds: Count | None = None
+    toleration_seconds: Annotated[int, Meta(ge=0)] | None = None
     """How long a copy may stay after a NoExecute taint was added. Unset means for ever."""
 
     rules = (

@@ -79,6 +79,8 @@ class Rollout(Model, frozen=True, kw_only=True):
     """When the wait for health began."""
     healthy_since: datetime | None = None
     """When the soak began."""
+    rescaled: bool = False
+    """The template was scaled during the soak, which goes on while the copies catch up."""
     retries: int | None = None
     """How often the rollout was resumed after it failed."""
     failure: str = ""

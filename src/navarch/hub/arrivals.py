@@ -37,7 +37,11 @@ class Arrivals:
             template, report = templates.get(key), self._state.dispatch.reports(key).get(cluster)
             if template is None or ineligibility(template) or template["metadata"].get("deletionTimestamp"):
                 continue
-            answered = report is not None and report.action in (Action.APPLY, Action.HOLD)
+            answered = (
+                report is not None
+                and report.action in (Action.APPLY, Action.HOLD)
+                and not report.lacks_namespace
+            )
             if not answered and dependency.covers(key, labels_of(template)):
                 yield key
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 import structlog
+from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.bindings import Binding, ObjectReference
@@ -42,6 +43,8 @@ class Brake:
         self._rulings: dict[Key, dict[str, Ruling]] = {}
         self._held: dict[Key, int] = {}
         self._passed = deque[_Passed]()
+        self._interrupted = 0
+        """What an earlier process had held of a change when it stopped, with the rest still to record."""
         self._asked = asyncio.Event()
         bindings.store.indexed.connect(self._index)
 
@@ -54,6 +57,7 @@ class Brake:
 
     async def run(self, is_busy: Callable[[], bool]) -> None:
         """`is_busy` says whether templates are still waiting to be decided."""
+        self._interrupted = self.held if self._pending else 0
         while self.limit is not None:
             await self._asked.wait()
             while self._asked.is_set():
@@ -79,8 +83,26 @@ class Brake:
         containers = set(filter(None, map(self._doomed_by, self._pending)))
         # The routine clearing away of namespaces must not use up what a failover needs.
         recent = sum(each.count for each in self._passed if containers or not each.wholesale)
-        count = recent + sum(map(len, self._pending.values())) + self._still_inside(containers)
+        count = recent + self._interrupted + self._size() + self._still_inside(containers)
         return self.limit is not None and count > self.limit
+
+    def _size(self) -> int:
+        """Dependencies leave after their workload, unasked, so they are counted with it."""
+        followers = set()
+        for key, clusters in self._pending.items():
+            binding = self._bindings.of(key)
+            for dependency in binding.spec.dependencies if binding and not self._doomed_by(key) else ():
+                followers |= {
+                    (dependency.scope, cluster) for cluster in clusters.intersection(dependency.clusters)
+                }
+        return sum(map(len, self._pending.values())) + sum(self._follows(*each) for each in followers)
+
+    def _follows(self, key: Key, cluster: str) -> bool:
+        binding = self._bindings.of(key)
+        if binding is None or cluster in replace(binding.spec, required_by=()).named_clusters():
+            return False
+        users = (each.spec for each in self._bindings.dependents(key))
+        return not any(cluster in spec.wanted_clusters() for spec in users)
 
     def _still_inside(self, containers: Collection[Key]) -> int:
         """A Namespace or CRD is emptied bit by bit, but the copies of all that it holds are one change."""
@@ -97,7 +119,7 @@ class Brake:
         )
 
     def _rule(self) -> None:
-        if not (count := sum(map(len, self._pending.values()))):
+        if not (count := self._size()):
             return
         ruling = Ruling.HOLD if self._is_too_many() else Ruling.PASS
         if ruling is Ruling.PASS:
@@ -108,7 +130,7 @@ class Brake:
             message = f"more than {self.limit} copies would be removed within a minute; see `navarch brake`"
             log.warning("the deletion brake holds removals", count=count, limit=self.limit)
             self.warned(_HUB, "RemovalHeld", message)
-        pending, self._pending = self._pending, {}
+        pending, self._pending, self._interrupted = self._pending, {}, 0
         for key, clusters in pending.items():
             self._rulings.setdefault(key, {}).update(dict.fromkeys(clusters, ruling))
             self.ruled(key)

@@ -1,5 +1,6 @@
 """The clusters, as the scheduler sees them."""
 
+import asyncio
 from collections.abc import Mapping
 
 from navarch.api import served
@@ -10,6 +11,8 @@ from navarch.kube import Client, Name
 from navarch.objects.identity import GroupKind
 from navarch.plan.eviction import cut_off
 from navarch.plan.scheduling import Candidate
+
+_RECOVERY_SECONDS = 20.0
 
 
 class Fleet:
@@ -22,22 +25,41 @@ class Fleet:
         """Something changed that may bear on any placement."""
         self.kind_changed = Signal[[GroupKind]]()
         self.capacity_changed = Signal[[]]()
+        self._lost, self._fading = False, set[str]()
+        self._recovery: asyncio.TimerHandle | None = None
         self.store.indexed.connect(self._index)
 
     def is_ready(self, name: str) -> bool:
         return name in self.candidates and self.candidates[name].cluster.ready
 
+    def note_contact(self, name: str, *, lost: bool) -> None:
+        """Members turn unready in turn. Those about to must count too, or the first would be evicted."""
+        if lost != (name in self._fading):
+            (self._fading.add if lost else self._fading.discard)(name)
+            self._judge_cut_off()
+
+    def _judge_cut_off(self) -> None:
+        clusters = [each.cluster for each in self.candidates.values()]
+        was_lost, self._lost = self._lost, cut_off(clusters)
+        if was_lost and not self._lost:
+            # They come back one after another too, each still with its taints.
+            if self._recovery:
+                self._recovery.cancel()
+            self._recovery = asyncio.get_running_loop().call_later(_RECOVERY_SECONDS, self._recovered)
+        was_cut_off, self.cut_off = self.cut_off, bool(self._recovery) or cut_off(clusters, self._fading)
+        if was_cut_off != self.cut_off:
+            self.reshaped()
+
+    def _recovered(self) -> None:
+        self._recovery = None
+        self._judge_cut_off()
+
     def _index(self, name: Name, _: Cluster | None, cluster: Cluster | None) -> None:
         candidates = dict(self.candidates)
         old, new = candidates.pop(name[1], None), Candidate.of(cluster) if cluster else None
         self.candidates = candidates | {name[1]: new} if new else candidates
-        was_cut_off, self.cut_off = self.cut_off, cut_off(each.cluster for each in self.candidates.values())
-        if (
-            old is None
-            or new is None
-            or _shape(old.cluster) != _shape(new.cluster)
-            or was_cut_off != self.cut_off
-        ):
+        self._judge_cut_off()
+        if old is None or new is None or _shape(old.cluster) != _shape(new.cluster):
             self.reshaped()
             return
         for group_kind in {kind for kind, _ in old.versions.items() ^ new.versions.items()}:

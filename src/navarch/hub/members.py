@@ -20,6 +20,7 @@ from navarch.kube import NotFoundError, WorkQueue
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Obj
 from navarch.objects.patches import merge_patch
+from navarch.plan.eviction import is_unreachable
 from navarch.plan.taints import wanted_taints
 
 _LEAVING_RECHECK = 0.3
@@ -124,6 +125,7 @@ class Members:
     def _stop(self, name: str) -> None:
         if member := self._members.pop(name, None):
             member.task.cancel()
+            self._state.fleet.note_contact(name, lost=False)
 
     def _older_twin(self, cluster: Cluster) -> str | None:
         """Two names for one cluster would undo each other's work."""
@@ -139,6 +141,7 @@ class Members:
             failing = ready is None or ready.status != "True"
             member.failing_since = (member.failing_since or time.monotonic()) if failing else None
             member.found = status
+            self._state.fleet.note_contact(name, lost=is_unreachable(status))
             self._queue.add(name)
 
     def _is_blip(self, cluster: Cluster, member: _Member) -> bool:

@@ -99,6 +99,8 @@ class Placer:
             self.queue.add(key)  # The Lazy policy is in force now, so the mark can go.
         if binding != stored and not decision.intents:
             self.queue.add(key)  # The binding may have nothing left to record.
+        if binding != stored and binding.spec.rollout:
+            self.queue.add(key)  # A wave whose copies do not change will send no report.
         await state.revisions.prune(stored, binding)
 
     async def _record(self, key: Key, binding: Binding) -> None:

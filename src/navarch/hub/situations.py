@@ -9,7 +9,7 @@ from navarch.dialects.claims import Claim
 from navarch.dialects.karmada import Tenure, find_tenure
 from navarch.errors import PendingError
 from navarch.hub.state import HubState
-from navarch.kube import NotFoundError
+from navarch.kube import ApiError, NotFoundError
 from navarch.kube.resources import CRDS
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import CRD, NAMESPACE, Key, Obj, annotations_of, labels_of
@@ -161,11 +161,12 @@ def _deleted_dependents(state: HubState, binding: Binding | None) -> frozenset[s
     parents = {
         each.name: state.bindings.store.get((each.namespace, each.name)) for each in binding.spec.required_by
     }
-    return frozenset(
-        name
-        for name, parent in parents.items()
-        if parent is None or state.templates.get(parent.spec.resource.key) is None
-    )
+    return frozenset(name for name, parent in parents.items() if parent is None or _is_bereft(state, parent))
+
+
+def _is_bereft(state: HubState, binding: Binding) -> bool:
+    metadata = dig(state.templates.get(binding.spec.resource.key), "metadata") or {}
+    return metadata.get("uid") != binding.spec.resource.uid or "deletionTimestamp" in metadata
 
 
 def _unfollowed_dependents(state: HubState, binding: Binding | None) -> frozenset[str]:
@@ -195,7 +196,10 @@ async def _with_conversions(state: HubState, situation: Situation) -> Situation:
     for version in {version_for(each, key.group_kind, versions) for each in situation.candidates.values()}:
         resource = state.templates.catalog.find(key.group_kind.api_version(version), key.kind)
         if resource and resource.api_version != template["apiVersion"]:
-            converted = await state.templates.read_as(resource, key)
+            try:
+                converted = await state.templates.read_as(resource, key)
+            except ApiError:
+                continue  # Only the clusters that need this version are held.
             if dig(converted, "metadata", "resourceVersion") != template["metadata"]["resourceVersion"]:
                 raise PendingError("the cache is behind")
             conversions[version] = converted or {}

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -23,7 +24,7 @@ _GATHER = 0.05
 """Reports come in flurries. Waiting this long makes one write of them."""
 _STRAGGLERS = 2.0
 _BETWEEN_WRITES = 0.3
-_BUSY_BACKLOG, _LONGEST_YIELD = 32, 5.0
+_BUSY_BACKLOG, _BUSY_REPORTS_PER_SECOND, _LONGEST_YIELD = 32, 16, 5.0
 
 
 class Statuses:
@@ -31,8 +32,9 @@ class Statuses:
         self._state, self._events, self._deliveries_waiting = state, events, deliveries_waiting
         self.queue = WorkQueue[Key]("status", self._update, workers=8, lane=lambda key: key.group_kind)
         self._template_statuses = TemplateStatuses(state)
+        self._report_times = deque[float](maxlen=_BUSY_REPORTS_PER_SECOND)
         self._resting: set[Key] = set()
-        state.dispatch.reported.connect(self.refresh)
+        state.dispatch.reported.connect(self._note_report)
 
     def refresh(self, key: Key) -> None:
         if key in self._state.outlooks:
@@ -79,10 +81,20 @@ class Statuses:
             self._resting.add(key)
             asyncio.get_running_loop().call_later(_BETWEEN_WRITES, self._resting.discard, key)
 
+    def _note_report(self, key: Key) -> None:
+        self._report_times.append(time.monotonic())
+        self.refresh(key)
+
     async def _yield_to_delivery(self) -> None:
         deadline = time.monotonic() + _LONGEST_YIELD
-        while self._deliveries_waiting() > _BUSY_BACKLOG and time.monotonic() < deadline:  # noqa: ASYNC110
+        while self._is_delivering_in_bulk() and time.monotonic() < deadline:  # noqa: ASYNC110
             await asyncio.sleep(0.1)
+
+    def _is_delivering_in_bulk(self) -> bool:
+        """A backlog that barely moves is one slow member's, and is no reason for the others to wait."""
+        times = self._report_times
+        moving = len(times) == times.maxlen and time.monotonic() - times[0] < 1
+        return moving and self._deliveries_waiting() > _BUSY_BACKLOG
 
     async def _update_binding(self, binding: Binding, status: BindingStatus) -> bool:
         try:

@@ -25,14 +25,14 @@ class Report:
     done: bool
     """It is current and healthy."""
     was_done: bool
-    """It is done, or was when the cluster was last heard."""
+    """It is done, or had caught up when the cluster was last heard."""
 
     @classmethod
     def of(cls, copy: CopyStatus, tracks_generation: bool) -> "Report":
         caught_up = copy.applied and _has_observed(copy, tracks_generation)
+        if copy.stale:  # Its health is unknown by now.
+            return cls(copy.cluster_name, {}, stale=True, current=False, done=False, was_done=caught_up)
         was_done = caught_up and copy.health == "Healthy"
-        if copy.stale:
-            return cls(copy.cluster_name, {}, stale=True, current=False, done=False, was_done=was_done)
         return cls(copy.cluster_name, copy.status or {}, False, caught_up, was_done, was_done)
 
     def condition(self, type_: str) -> Obj | None:

@@ -15,6 +15,7 @@ from navarch.kinds.operations import Component, Operation
 from navarch.kinds.scripts import Script
 from navarch.kinds.status import pick
 from navarch.objects.identity import Obj
+from navarch.objects.pointers import dig
 from navarch.objects.quantities import add_resources, parse_resources
 
 T = TypeVar("T")
@@ -94,6 +95,13 @@ class Scripted(Interpreter):
         if not self._native.definition.version_of(template).has_status:
             return None
         status: Obj | None = scripts[0].run(template, [_item(copy) for copy in copies] or None).get("status")
+        if (
+            isinstance(status, dict)
+            and "observedGeneration" in status
+            and not all(c.applied and not c.stale for c in copies)
+        ):
+            # A script compares generations, and cannot see a missing override or an unfinished rollout.
+            return status | {"observedGeneration": dig(template, "status", "observedGeneration") or 0}
         return status
 
 

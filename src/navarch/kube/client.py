@@ -12,6 +12,7 @@ from navarch.kube.errors import ApiError, KubeError, NotFoundError
 from navarch.kube.resources import Resource
 from navarch.kube.transport import REQUEST_TIMEOUT, Transport
 from navarch.objects.identity import Obj
+from navarch.objects.nesting import decode_any_depth
 
 JSON = "application/json"
 _METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
@@ -53,7 +54,7 @@ class Client:
         async with self.transport.open(method, path, query=query, headers=headers, body=body) as response:
             data = await response.read()
         try:
-            return msgspec.json.decode(data, type=dict[str, Any])
+            return msgspec.convert(decode_any_depth(data), dict[str, Any])
         except ValueError:
             raise KubeError(f"{self.transport.connection.server} is not a Kubernetes API server") from None
 
@@ -120,25 +121,26 @@ class Client:
                     continue
                 *lines, pending = pending.split(b"\n")
                 for line in filter(None, lines):
-                    event = msgspec.json.decode(line)
+                    event = decode_any_depth(line)
                     if event["type"] == "ERROR":
                         raise ApiError(event["object"].get("code", 500), event["object"])
                     yield event["type"], event["object"]
 
     async def create(self, resource: Resource, obj: Obj, *, dry_run: bool = False) -> Obj:
         path = resource.path(obj.get("metadata", {}).get("namespace", ""))
-        query = {"fieldManager": self.manager} | ({"dryRun": "All"} if dry_run else {})
-        return await self.call("POST", path, msgspec.json.encode(obj), query=query)
+        return await self.call("POST", path, msgspec.json.encode(obj), query=self._writing(dry_run))
 
-    async def replace(self, resource: Resource, obj: Obj, subresource: str = "") -> Obj:
+    async def replace(
+        self, resource: Resource, obj: Obj, subresource: str = "", *, dry_run: bool = False
+    ) -> Obj:
         path = _path_of(resource, obj, subresource)
-        return await self.call("PUT", path, msgspec.json.encode(obj), query={"fieldManager": self.manager})
+        return await self.call("PUT", path, msgspec.json.encode(obj), query=self._writing(dry_run))
 
     async def apply(
         self, resource: Resource, obj: Obj, subresource: str = "", *, dry_run: bool = False
     ) -> Obj:
         """Server-side apply, taking fields from other managers by force."""
-        query = {"fieldManager": self.manager, "force": "true"} | ({"dryRun": "All"} if dry_run else {})
+        query = self._writing(dry_run) | {"force": "true"}
         path, body = _path_of(resource, obj, subresource), apply_body(obj)
         return await self.call("PATCH", path, body, query=query, media="application/apply-patch+yaml")
 
@@ -166,6 +168,9 @@ class Client:
             await self.call("DELETE", resource.path(namespace, name), msgspec.json.encode(options))
         except NotFoundError:
             return
+
+    def _writing(self, dry_run: bool) -> dict[str, str]:
+        return {"fieldManager": self.manager} | ({"dryRun": "All"} if dry_run else {})
 
 
 def apply_body(obj: Obj) -> bytes:

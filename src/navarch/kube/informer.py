@@ -76,6 +76,13 @@ class Informer(Mapping[Name, T], Generic[T]):
                 self._absorbed.add(name)
 
     async def run(self) -> None:
+        try:
+            await self._follow()
+        finally:
+            self.error = "the watch has ended"
+            self._tried.set()
+
+    async def _follow(self) -> None:
         wait = _SHORTEST_WAIT
         while True:
             started = time.monotonic()
@@ -85,6 +92,9 @@ class Informer(Mapping[Name, T], Generic[T]):
                 await self._watch()
             except KubeError as error:
                 self._note(error)
+            except Exception as error:  # One kind's odd answer must not end the whole program.
+                log.exception("a watch failed", kind=self.resource.kind)
+                self._note(KubeError(type(error).__name__))
             # A watch that closes at once counts as a failure too.
             wait = (
                 _SHORTEST_WAIT if time.monotonic() - started > _LONGEST_WAIT else min(wait * 2, _LONGEST_WAIT)
@@ -117,12 +127,12 @@ class Informer(Mapping[Name, T], Generic[T]):
         self.synced.set()
         self._tried.set()
         for name in previous.keys() - listed.keys():
-            self._changed(name, previous[name][1], None)
+            self._tell(name, previous[name][1], None)
         for name, (order, value) in list(listed.items()):
             if name not in previous:
-                self._changed(name, None, value)
+                self._tell(name, None, value)
             elif not order or order != previous[name][0]:
-                self._changed(name, previous[name][1], value)
+                self._tell(name, previous[name][1], value)
 
     async def _watch(self) -> None:
         events = self._client.watch(
@@ -137,10 +147,16 @@ class Informer(Mapping[Name, T], Generic[T]):
             if event == "DELETED":
                 if name in self._entries and self._entries[name][0] <= order:
                     del self._entries[name]
-                    self._changed(name, old, None)
+                    self._tell(name, old, None)
             elif not self._has_seen(name, order) and (entry := self._entry(obj)):
                 self._entries[name] = entry
-                self._changed(name, old, entry[1])
+                self._tell(name, old, entry[1])
+
+    def _tell(self, name: Name, old: T | None, new: T | None) -> None:
+        try:
+            self._changed(name, old, new)
+        except Exception:
+            log.exception("cannot handle a change", kind=self.resource.kind, name="/".join(name))
 
     def _has_seen(self, name: Name, order: int) -> bool:
         return name in self._entries and 0 < order <= self._entries[name][0]

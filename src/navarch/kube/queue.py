@@ -29,7 +29,7 @@ class WorkQueue(Generic[K]):
     """A key waits once and has one worker; if it is added while it runs, it runs again afterwards.
 
     Each lane has workers of its own, so slow keys in one lane hold up no other. A key whose work
-    raises is tried again, less and less often. Nothing runs before `run` is called.
+    raises is tried again, less and less often, in a lane beside its own. Nothing runs before `run` is called.
     """
 
     def __init__(
@@ -78,7 +78,7 @@ class WorkQueue(Generic[K]):
         if key in self._running:
             self._again[key] = urgent or self._again.get(key, False)
             return
-        lane_name = self._lane_of(key)
+        lane_name = self._lane_of(key), key in self._failures and not urgent
         lane = self._lanes.get(lane_name) or self._lanes.setdefault(lane_name, _Lane())
         if urgent:
             lane.waiting.pop(key, None)
@@ -130,6 +130,9 @@ class WorkQueue(Generic[K]):
         try:
             while lane.urgent or lane.waiting:
                 key, _ = (lane.urgent or lane.waiting).popitem(last=False)
+                if key in self._running:  # It waited in two lanes.
+                    self._again.setdefault(key, False)
+                    continue
                 self._running.add(key)
                 try:
                     await self._attempt(key)

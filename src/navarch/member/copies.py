@@ -18,13 +18,14 @@ from navarch.kube import ApiError, Client, ConflictError, Resource
 from navarch.member import ownership
 from navarch.member.consult import consult
 from navarch.member.drift import Addition, Drift, find_drift
-from navarch.objects.identity import NAMESPACE, Obj, annotations_of, labels_of
+from navarch.objects.identity import NAMESPACE, Obj, annotations_of, clone, labels_of
 from navarch.objects.pointers import Path, dig, drop, put
 
 # No object has this version, and the server ignores it on creation. So an apply that carries it can
 # only create: one write, and no gap between looking and writing.
 _CREATE_ONLY = "1"
 _MOST_REPAIRS, _REPAIR_WINDOW = 10, 10.0
+_BEYOND_APPLY = ("duplicate entries for key", "too large", "larger than max")
 _IMMUTABLE = ("immutable", "updates to statefulset spec", "may not change", "cannot change")
 
 
@@ -36,6 +37,8 @@ class Memory:
     rewritten: dict[Path, Any] | None = None
     """Where the member stores something other than what is sent, by normalisation or a webhook."""
     repairs: deque[float] | None = None
+    manifest: bytes = b""
+    """What the copy was last made from."""
 
 
 @dataclass(kw_only=True)
@@ -59,7 +62,7 @@ class Copy:
     async def create(self) -> Obj | None:
         """None if something of that name is there already."""
         try:
-            return await self._apply(msgspec.json.decode(self.intent.manifest), _CREATE_ONLY)
+            return await self._apply(msgspec.json.decode(self.intent.manifest), None)
         except ConflictError:
             return None
         except ApiError as error:
@@ -96,6 +99,7 @@ class Copy:
         if edited or (await self._confirm(drift, manifest, live) and mode is DriftMode.REPAIR):
             if not edited:
                 self._count_repair(drift)
+            live = await self._take_over(live, self._dropped(drift, live) if edited else [])
             live = await self._remark(await self._overwrite(manifest, live, drift.added), manifest)
             drift = Drift(added=self._compare(manifest, live).added)
         if mode is not DriftMode.IGNORE:
@@ -113,6 +117,13 @@ class Copy:
             self.resource, key.name, key.namespace, uid=metadata["uid"], version=metadata["resourceVersion"]
         )
 
+    def _dropped(self, drift: Drift, live: Obj) -> list[Addition]:
+        """Fields that the hub's edit removes, but that someone had taken over by changing them."""
+        if not drift.added or not self.memory.manifest:
+            return []
+        theirs = {each.steps for each in self._compare(msgspec.json.decode(self.memory.manifest), live).added}
+        return [each for each in drift.added if each.steps not in theirs]
+
     async def _remark(self, live: Obj, manifest: Obj) -> Obj:
         """Marks that were once patched in, and not applied, do not go with an apply."""
         change = ownership.remarking(live, manifest)
@@ -124,7 +135,8 @@ class Copy:
 
     def _retain(self, manifest: Obj, live: Obj) -> Obj:
         # The member's value is sent back, not left out: an apply that omits a field it owns removes it.
-        manifest = self.interpreter.retain(manifest, live)
+        sent = clone(manifest["metadata"])
+        manifest = ownership.with_identity(self.interpreter.retain(manifest, live), sent)
         for path in self.interpreter.member_fields + self.intent.handling.member_fields:
             if (value := dig(live, *path)) is None:
                 drop(manifest, *path)
@@ -135,7 +147,7 @@ class Copy:
     async def _confirm(self, drift: Drift, manifest: Obj, live: Obj) -> bool:
         """Strike out the changes that an apply would not undo, and say whether any are left."""
         if drift.changed and self.memory.rewritten is None:
-            await self._apply(manifest, live["metadata"]["resourceVersion"], dry_run=True)
+            await self._apply(manifest, live, dry_run=True)
         for path, value in (self.memory.rewritten or {}).items():
             if path in drift.changed and drift.changed[path] == value:
                 del drift.changed[path]
@@ -155,7 +167,7 @@ class Copy:
         displacing = [each for each in added if each.displaces]
         live = await self._take_over(live, [each for each in displacing if each.item is not None])
         try:
-            return await self._apply(manifest, live["metadata"]["resourceVersion"])
+            return await self._apply(manifest, live)
         except ApiError as error:
             if error.code != 422:
                 raise
@@ -185,8 +197,22 @@ class Copy:
     async def _patch(self, change: Obj) -> Obj:
         return await self.client.patch(self.resource, self.intent.key.name, self.intent.key.namespace, change)
 
-    async def _apply(self, manifest: Obj, version: str, *, dry_run: bool = False) -> Obj:
-        guarded = manifest | {"metadata": manifest["metadata"] | {"resourceVersion": version}}
-        stored = await self.client.apply(self.resource, guarded, dry_run=dry_run)
+    async def _apply(self, manifest: Obj, live: Obj | None, *, dry_run: bool = False) -> Obj:
+        stored = await self._write(manifest, live, dry_run)
         self.memory.rewritten = self._compare(manifest, stored).changed
         return stored
+
+    async def _write(self, manifest: Obj, live: Obj | None, dry_run: bool) -> Obj:
+        """Server-side apply refuses a few objects that are valid. Those are written whole."""
+        client, version = self.client, live["metadata"]["resourceVersion"] if live else _CREATE_ONLY
+        if live is None or not ownership.was_replaced(live, client.manager):
+            guarded = manifest | {"metadata": manifest["metadata"] | {"resourceVersion": version}}
+            try:
+                return await client.apply(self.resource, guarded, dry_run=dry_run)
+            except ApiError as error:
+                if not any(words in str(error) for words in _BEYOND_APPLY):
+                    raise
+        if live is None:
+            return await client.create(self.resource, manifest)
+        whole = ownership.replacement(manifest, live, client.manager)
+        return await client.replace(self.resource, whole, dry_run=dry_run)

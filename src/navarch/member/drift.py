@@ -56,17 +56,29 @@ def find_drift(manifest: Obj, copy: Obj, manager: str, member_fields: Sequence[P
 
 def _changes(want: Any, have: Any, path: Path) -> Iterator[tuple[Path, Any]]:
     """Where `have` fails to contain `want`."""
-    if want == have or (have is None and want in _EMPTY):  # Go omits empty values.
+    if want == have:
         return
-    if isinstance(want, dict) and isinstance(have, dict | None):
+    if isinstance(want, dict) and (isinstance(have, dict) or (want and have is None)):
         for key, value in want.items():
             yield from _changes(value, (have or {}).get(key), (*path, key))
     elif isinstance(want, list) and isinstance(have, list):
+        if _is_reordered(want, have):
+            yield path, have
         for index, item in enumerate(want):
             if index >= len(have) or not _contains(have[index], item):
                 yield from _item_changes(item, index, have, (*path, str(index)))
     else:
         yield path, have
+
+
+def _is_reordered(want: list[Any], have: list[Any]) -> bool:
+    """The order of init containers and of variables has a meaning."""
+    ours, theirs = (
+        [e["name"] for e in items if isinstance(e, dict) and isinstance(e.get("name"), str)]
+        for items in (want, have)
+    )
+    shared = set(ours).intersection(theirs)
+    return [name for name in ours if name in shared] != [name for name in theirs if name in shared]
 
 
 def _contains(have: Any, want: Any) -> bool:

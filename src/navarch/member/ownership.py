@@ -87,6 +87,36 @@ def remarking(obj: Obj, manifest: Obj) -> Obj | None:
     return _guarded(obj, **changes) if changes else None
 
 
+def with_identity(retained: Obj, sent: Obj) -> Obj:
+    """A script may take anything from the live object, but not its marks or the server's own metadata."""
+    metadata: Obj = {name: sent[name] for name in ("name", "namespace") if name in sent}
+    for name, read in (("labels", labels_of), ("annotations", annotations_of)):
+        metadata[name] = {key: value for key, value in read(retained).items() if not marks.is_mark(key)}
+        metadata[name] |= {key: value for key, value in sent.get(name, {}).items() if marks.is_mark(key)}
+    metadata |= {name: value for name, value in sent.items() if name not in metadata}
+    return {name: value for name, value in retained.items() if name != "status"} | {"metadata": metadata}
+
+
+def replacement(manifest: Obj, obj: Obj, manager: str) -> Obj:
+    """The manifest as a whole new body for the object, with the metadata that others have put on it."""
+    entries = [each for each in obj["metadata"].get("managedFields") or () if each.get("manager") == manager]
+    metadata = dict(obj["metadata"])
+    for name, read in (("labels", labels_of), ("annotations", annotations_of)):
+        ours = {key for each in entries for key in dig(each, "fieldsV1", "f:metadata", f"f:{name}") or ()}
+        kept = {
+            key: value for key, value in read(obj).items() if f"f:{key}" not in ours or key == marks.ADOPTED
+        }
+        metadata[name] = kept | read(manifest)
+    return manifest | {"metadata": metadata}
+
+
+def was_replaced(obj: Obj, manager: str) -> bool:
+    """Whether the hub wrote the body whole. An apply would then remove nothing."""
+    entries = obj["metadata"].get("managedFields") or ()
+    updates = (each for each in entries if (each.get("manager"), each["operation"]) == (manager, "Update"))
+    return not entries or any(each.get("fieldsV1", {}).keys() - {"f:metadata"} for each in updates)
+
+
 def _guarded(obj: Obj, **metadata: Any) -> Obj:
     return {"metadata": {"resourceVersion": obj["metadata"]["resourceVersion"], **metadata}}
 

@@ -14,12 +14,12 @@ from navarch.errors import NavarchError, PendingError
 from navarch.kinds.interpreter import RETRY_SECONDS, Interpreter, InterpreterError
 from navarch.kinds.registry import Interpreters
 from navarch.kube import (
-    ApiError,
     Catalog,
     Client,
     ConflictError,
     Informer,
     Name,
+    NotFoundError,
     Resource,
     UnreachableError,
     WorkQueue,
@@ -28,10 +28,12 @@ from navarch.kube import (
 from navarch.member import occupants
 from navarch.member.consult import consult
 from navarch.member.copies import Copy, Memory
-from navarch.objects.identity import NAMESPACE, SECRET, GroupKind, Key, Obj, annotations_of
+from navarch.member.failures import describe
+from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, annotations_of
 
 _WORKERS_PER_KIND = 8
 _UNWATCHED_RECHECK = 15.0
+_PATIENCE = 6
 _MOST_DRIFTED_FIELDS = 20
 
 
@@ -42,6 +44,7 @@ class _Entry:
     report: Report | None = None
     last_copy: bytes | None = None
     """The copy as it was when it vanished."""
+    failures: int = 0
     answered: bool = False
     suspended: bool = False
     recalled: bool = False
@@ -144,16 +147,30 @@ class Syncer:
                 report = await self._withdraw(entry)
             else:
                 report = await self._keep(entry)
-        except (ConflictError, UnreachableError):
-            raise  # Neither says anything about this object.
-        except NavarchError as error:
-            self._blame_namespace(key, error)
-            message = _describe(key, error)
-            report = await self._observe(intent, self._cached(key))
-            self._report(entry, intent, replace(report, error=message))
-            raise (PendingError if isinstance(error, PendingError) else NavarchError)(message) from None
+        except Exception as error:
+            entry.failures += 1
+            if isinstance(error, ConflictError | UnreachableError) and entry.failures < _PATIENCE:
+                raise  # Once or twice, neither says anything about this object.
+            await self._report_failure(entry, intent, error)
+            if not isinstance(error, NavarchError):
+                raise
+            raise (PendingError if isinstance(error, PendingError) else NavarchError)(
+                describe(key, error)
+            ) from None
+        entry.failures = 0
         if report:
             self._report(entry, intent, report)
+
+    async def _report_failure(self, entry: _Entry, intent: Intent, error: Exception) -> None:
+        key = intent.key
+        lacks_namespace = isinstance(error, NotFoundError) and error.details.get("kind") == "namespaces"
+        if lacks_namespace and key.namespace:
+            # A namespace that the hub did not make is not watched, so this is how its loss shows.
+            self._queue.add(Key(*NAMESPACE, "", key.namespace), urgent=True)
+        report = await self._observe(intent, self._cached(key))
+        self._report(
+            entry, intent, replace(report, error=describe(key, error), lacks_namespace=lacks_namespace)
+        )
 
     def _report(self, entry: _Entry, intent: Intent, report: Report) -> None:
         is_current = entry.intent is intent and self._entries.get(intent.key) is entry
@@ -185,7 +202,11 @@ class Syncer:
             return await self._observe(intent, live)
         live = await copy.update(live)
         entry.met = intent.digest
-        entry.memory.uid, entry.last_copy = live["metadata"]["uid"], None
+        entry.memory.uid, entry.memory.manifest, entry.last_copy = (
+            live["metadata"]["uid"],
+            intent.manifest,
+            None,
+        )
         watch.absorb(live)
         return replace(await self._observe(intent, live), drift=copy.drift.fields()[:_MOST_DRIFTED_FIELDS])
 
@@ -195,6 +216,8 @@ class Syncer:
         expect_rival = is_namespace or (entry.report is not None and bool(entry.report.error))
         live = await copy.fetch() if expect_rival else None
         if live is None and (live := await copy.create()):
+            if is_namespace:
+                self._queue.retry_failed()
             return live
         if live is None and (live := await copy.fetch()) is None:
             raise PendingError("an object of this name came and went")
@@ -271,11 +294,6 @@ class Syncer:
                 entry.last_copy = old
             self._queue.add(key, urgent=new is None)
 
-    def _blame_namespace(self, key: Key, error: NavarchError) -> None:
-        """A namespace that the hub did not make is not watched, so this is how its loss shows."""
-        if isinstance(error, ApiError) and error.details.get("kind") == "namespaces":
-            self._queue.add(Key(*NAMESPACE, "", key.namespace), urgent=True)
-
     async def _observe(self, intent: Intent, live: Obj | None) -> Report:
         report = Report(key=intent.key, action=intent.action)
         if live is None:
@@ -309,15 +327,3 @@ def _parse(cached: bytes | None) -> Obj | None:
 def _terminating(live: Obj) -> str:
     finalizers = ", ".join(live["metadata"].get("finalizers") or ())
     return f"the object is being deleted on the member{f', and waits for {finalizers}' if finalizers else ''}"
-
-
-def _describe(key: Key, error: NavarchError) -> str:
-    """The server's words can quote values, so a Secret's error is rebuilt from its field names."""
-    if key.group_kind != SECRET or not isinstance(error, ApiError) or error.code == 404:
-        return str(error)
-    causes = [
-        f"{cause['field']} {'is immutable' if 'immutable' in cause.get('message', '') else 'is not valid'}"
-        for cause in error.causes
-        if cause.get("field")
-    ]
-    return "; ".join([f"the member refused the Secret: {error.reason or error.code}", *causes])

@@ -21,7 +21,7 @@ from navarch.plan.drafting import Draft, draft
 from navarch.plan.eviction import finish_evictions, is_direct
 from navarch.plan.handover import heir_of
 from navarch.plan.overlap import Terms, settle, shares
-from navarch.plan.rendering import Rendered
+from navarch.plan.rendering import ConversionError, Rendered
 from navarch.plan.revisions import Revision
 from navarch.plan.scheduling import divides
 from navarch.plan.situation import Hold, Situation
@@ -29,7 +29,11 @@ from navarch.plan.staging import NoRevisionError, Unstaged, stage
 from navarch.plan.status import Outlook, Role, Target, copy_status
 
 _BRAKED = Hold("RemovalHeld", "the deletion brake holds its removal; see `navarch brake`")
-_HOLD_REASONS = {InterpreterError: "InterpreterError", NoRevisionError: "AwaitingWave"}
+_HOLD_REASONS = {
+    InterpreterError: "InterpreterError",
+    NoRevisionError: "AwaitingWave",
+    ConversionError: "ConversionFailed",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +93,7 @@ def decide(situation: Situation) -> Decision:
         hold = _BRAKED if departure.brake == "Held" else None
         targets[departure.name] = Target(cluster=departure.name, role=Role.LEAVING, hold=hold)
     holds = (plan.hold, *(target.hold for target in targets.values()))
-    if any(hold and hold.reason == "InterpreterError" for hold in holds):
+    if any(hold and hold.reason in ("InterpreterError", "ConversionFailed") for hold in holds):
         wake_at = situation.now + timedelta(seconds=RETRY_SECONDS)
     metadata = records.without_orders(plan.binding.metadata)
     if plan.dependent_ids is not None:
@@ -156,7 +160,11 @@ def _render(
     spec, stored = plan.binding.spec, situation.stored_copies()
     wanted, targets, rendered = spec.wanted_clusters(), {}, {}
     for name, agreed in terms.items():
-        hold, digest, heir = _hold(plan, name, agreed), "", heir_of(situation, name)
+        hold, digest, heir = (
+            _hold(plan, name, agreed, _has_copy(situation, name)),
+            "",
+            heir_of(situation, name),
+        )
         if isinstance(heir, Hold):
             hold, heir = heir, ""
         if staging and name not in plan.unclaimed and not heir:
@@ -180,7 +188,11 @@ def _render(
     return targets, rendered, copies
 
 
-def _hold(plan: Draft, cluster: str, terms: Terms) -> Hold | None:
+def _has_copy(situation: Situation, cluster: str) -> bool:
+    return cluster in situation.reports and bool(situation.reports[cluster].digest)
+
+
+def _hold(plan: Draft, cluster: str, terms: Terms, has_copy: bool) -> Hold | None:
     spec = plan.binding.spec
     if hold := plan.hold or plan.unclaimed.get(cluster):
         return hold
@@ -188,6 +200,8 @@ def _hold(plan: Draft, cluster: str, terms: Terms) -> Hold | None:
         return None
     if spec.suspension and spec.suspension.covers(cluster) and ClaimMarks.on(plan.binding):
         return Hold("SuspendDispatching", "dispatching is suspended")
+    if has_copy and not _is_divided(spec):
+        return None  # It takes over nothing from a copy that is being purged.
     if purging := [task.from_cluster for task in spec.graceful_eviction_tasks if is_direct(task)]:
         return Hold("Purging", f"waiting for the old copy to leave {', '.join(purging)}")
     return None

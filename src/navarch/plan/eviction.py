@@ -4,13 +4,13 @@
 that is stored on the hub, so a restart resets none.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from navarch.api.bindings import BindingSpec, CopyStatus, EvictionTask, TargetCluster
-from navarch.api.clusters import Cluster
+from navarch.api.clusters import Cluster, ClusterStatus
 from navarch.api.conditions import find_condition
 from navarch.api.placement import Placement
 from navarch.api.propagation import ClusterFailover, Failover
@@ -42,9 +42,9 @@ class _Due(NamedTuple):
     task: EvictionTask
 
 
-def cut_off(clusters: Iterable[Cluster]) -> bool:
+def cut_off(clusters: Iterable[Cluster], also_lost: Container[str] = ()) -> bool:
     """With more than half of the fleet out of reach, the fault is more likely the hub's."""
-    lost = [_unreachable(cluster) for cluster in clusters]
+    lost = [is_unreachable(cluster.status) or cluster.name in also_lost for cluster in clusters]
     return 2 * sum(lost) > len(lost)
 
 
@@ -239,8 +239,8 @@ class _Judge:
         )
 
 
-def _unreachable(cluster: Cluster) -> bool:
-    ready = find_condition(cluster.status.conditions, "Ready")
+def is_unreachable(status: ClusterStatus) -> bool:
+    ready = find_condition(status.conditions, "Ready")
     if ready is None:
         return False
     return ready.status == "Unknown" or (ready.status == "False" and ready.reason == "ClusterNotReachable")

@@ -13,12 +13,17 @@ from navarch.errors import NavarchError
 from navarch.kinds.interpreter import Share
 from navarch.objects.digests import digest
 from navarch.objects.identity import GroupKind, Obj, annotations_of, clone, labels_of
+from navarch.objects.nesting import DEEPEST, TOO_DEEP
 from navarch.plan.overlap import Terms
 from navarch.plan.overrides import Overridden, apply_overrides
 from navarch.plan.patching import apply_patches
 from navarch.plan.revisions import Revision, unmarked
 from navarch.plan.scheduling import Candidate
 from navarch.plan.situation import Situation
+
+
+class ConversionError(NavarchError):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,7 +80,7 @@ class Renderer:
             terms.authors,
             terms.governed,
             terms.propagated,
-            terms.handling.create_only,
+            terms.handling,
         )
         if alike not in self._plain:
             self._plain[alike] = self._finish(manifest, (), terms)
@@ -93,7 +98,7 @@ class Renderer:
 
     def _revise(self, version: str, share: Share | None) -> Obj:
         if version not in self._revision.manifests:
-            raise NavarchError(f"the revision was not stored in version {version}, which the cluster needs")
+            raise ConversionError(f"the hub has not been able to convert the template to version {version}")
         manifest = self._revision.manifests[version]
         if share is None:
             return manifest
@@ -113,9 +118,11 @@ class Renderer:
         # Only its marks are ever changed in a copy that is create-only.
         fingerprint = digest((own_labels, own_annotations) if terms.handling.create_only else manifest)
         annotations[marks.DIGEST] = fingerprint
+        if f'"{TOO_DEEP}":'.encode() in (encoded := msgspec.json.encode(manifest)):
+            raise NavarchError(f"the template is nested more than {DEEPEST} levels deep")
         follow = self._follow and terms.propagated
         return Rendered(
-            manifest=msgspec.json.encode(manifest),
+            manifest=encoded,
             api_version=manifest["apiVersion"],
             digest=fingerprint,
             overrides=overrides,
@@ -125,6 +132,8 @@ class Renderer:
     def _marks(self, terms: Terms) -> tuple[dict[str, str], dict[str, str]]:
         claim = self._claim if terms.governed else ClaimMarks()
         labels, annotations = {**claim.labels, **self._labels}, {**claim.annotations, **self._annotations}
+        if terms.propagated:
+            annotations[marks.CONFLICT_RESOLUTION] = "overwrite" if terms.handling.adopt else "abort"
         if terms.authors:
             labels |= {marks.PLACED_BY_PREFIX + author.uid: "true" for author in terms.authors if author.uid}
             annotations[marks.PLACED_BY] = ",".join(author.source for author in terms.authors)

@@ -105,7 +105,12 @@ class Staged(Unstaged):
         self._policy, self._latest = policy, for_storage(self._latest, situation.interpreter)
         self._older: dict[str, Renderer] = {}
         spec = plan.binding.spec
-        staged = (name for name in spec.wanted_clusters() if not heir_of(situation, name))
+        staged = {name for name in spec.wanted_clusters() if not heir_of(situation, name)}
+        before = situation.binding.spec if situation.binding else spec
+        rollout = self._follow(spec.rollout) if spec.rollout else self._open()
+        if rollout.healthy_since and before.replicas != spec.replicas:
+            rollout = replace(rollout, rescaled=True)
+        have = waves.revision_by_cluster(rollout)
         self._course = waves.Course(
             policy=policy.spec,
             stages=waves.stages_of(policy.spec, [situation.candidates[name].cluster for name in staged]),
@@ -113,9 +118,10 @@ class Staged(Unstaged):
             failed_over=[
                 t.from_cluster for t in spec.graceful_eviction_tasks if t.reason == APPLICATION_FAILURE
             ],
+            deserted=sorted(c for c in before.wanted_clusters() - staged if have.get(c) == rollout.target),
+            suspended=spec.suspension is not None and any(map(spec.suspension.covers, staged)),
             now=situation.now,
         )
-        rollout = self._follow(spec.rollout) if spec.rollout else self._open()
         self._settle_on(waves.seat(rollout, self._course, list(terms)))
 
     def render(self, cluster: str) -> Rendered:
@@ -131,7 +137,7 @@ class Staged(Unstaged):
 
     def advance(self, targets: Mapping[str, Target], copies: Mapping[str, CopyStatus]) -> bool:
         healthy = {
-            name: copy.applied and copy.health == "Healthy"
+            name: copy.applied and copy.health == "Healthy" and not copy.stale
             for name, copy in copies.items()
             if self._is_known(targets[name], copy)
         }
@@ -160,6 +166,9 @@ class Staged(Unstaged):
     def _is_known(self, target: Target, copy: CopyStatus) -> bool:
         if target.hold:
             return target.hold.reason in _FAULTS
+        revision = self._situation.revisions.get(self.rollout.target, self._latest)
+        if target.replicas == 0 and revision.replicas:
+            return False  # With no pods, a bad revision looks as healthy as a good one.
         return copy.stale or target.cluster in self._situation.reports
 
     def _settle_on(self, rollout: Rollout) -> None:

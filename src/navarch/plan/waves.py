@@ -30,6 +30,9 @@ class Course:
     now: datetime
     failed_over: Sequence[str] = ()
     """Clusters under eviction for bad health. Their wave must not pass for having been emptied."""
+    suspended: bool = False
+    deserted: Sequence[str] = ()
+    """Clusters with the new revision that the template is just now leaving. Nor must theirs."""
 
 
 def stages_of(policy: RolloutSpec, clusters: Sequence[Cluster]) -> list[Stage]:
@@ -92,19 +95,31 @@ def advance(rollout: Rollout, course: Course, healthy: Mapping[str, bool]) -> tu
         rollout = replace(rollout, phase="Progressing", wave=wave, retries=orders.retries, failure="")
     if rollout.phase in (*STOPPED, "Complete"):
         return rollout, None
+    if _is_deserted(rollout, course):
+        failure = f"{', '.join(course.deserted[:5])} left before the wave was done"
+        return replace(_waiting(rollout, "Halted"), failure=failure), None
     if orders.paused:
         return _waiting(rollout, "Paused"), None
     if rollout.target == rollout.stable:  # Going back to what is known to be good needs no caution.
         return complete(rollout), None
-    if evicted := [
-        name for name in course.failed_over if revision_by_cluster(rollout).get(name) == rollout.target
-    ]:
+    updated = {name for name, each in revision_by_cluster(rollout).items() if each == rollout.target}
+    if evicted := sorted(updated.union(course.deserted).intersection(course.failed_over)):
         return _failed(rollout, f"{', '.join(evicted[:5])} failed over", course), None
     for index in range(min(rollout.wave or 0, max(len(course.stages) - 1, 0)), len(course.stages)):
         if step := _work_on(replace(rollout, wave=index), index, course, orders, healthy):
             return step
         rollout = _waiting(rollout, "Progressing")
     return complete(rollout), None
+
+
+def _is_deserted(rollout: Rollout, course: Course) -> bool:
+    """Whether the wave lost all that had the new revision, with later waves still to come."""
+    have, index = revision_by_cluster(rollout), rollout.wave or 0
+    if not course.deserted or course.failed_over or rollout.phase == "AwaitingApproval":
+        return False
+    current = [name for stage in course.stages[index : index + 1] for name in stage.clusters]
+    ahead = [name for stage in course.stages[index:] for name in stage.clusters]
+    return bool(ahead) and all(have[name] != rollout.target for name in current)
 
 
 def _work_on(
@@ -117,7 +132,10 @@ def _work_on(
         return _start(rollout, stragglers, course)
     updated = [name for name in members if have[name] == rollout.target]
     if any(name not in healthy for name in (*earlier, *updated)):
-        return rollout, None
+        # Time in which the hub could not see, or not deliver, does not count against the revision.
+        since = rollout.waiting_since
+        expired = since is not None and _deadline(since, course) <= course.now
+        return replace(rollout, waiting_since=None) if expired or course.suspended else rollout, None
     unwell = [name for name in (*earlier, *updated) if not healthy[name]]
     untouched = [name for name in members if have[name] != rollout.target]
     if untouched and all(healthy[name] for name in earlier):
@@ -134,7 +152,7 @@ def _work_on(
         and wave.soak_seconds
         and (end := since + timedelta(seconds=wave.soak_seconds + 1)) > course.now
     ):
-        return replace(rollout, phase="Soaking", healthy_since=since, waiting_since=None), end
+        return replace(rollout, phase="Soaking", healthy_since=since, waiting_since=None, rescaled=False), end
     return None
 
 
@@ -145,9 +163,9 @@ def _start(rollout: Rollout, clusters: Sequence[str], course: Course) -> tuple[R
 
 
 def _await_health(rollout: Rollout, unwell: Sequence[str], course: Course) -> tuple[Rollout, datetime | None]:
-    since = rollout.waiting_since or course.now
+    since, soak = rollout.waiting_since or course.now, rollout.healthy_since if rollout.rescaled else None
     if (deadline := _deadline(since, course)) > course.now:
-        return replace(rollout, phase="Progressing", waiting_since=since, healthy_since=None), deadline
+        return replace(rollout, phase="Progressing", waiting_since=since, healthy_since=soak), deadline
     more = f" and {len(unwell) - 5} more" if len(unwell) > 5 else ""
     failure = f"{', '.join(unwell[:5])}{more} not healthy within {course.policy.progress_deadline_seconds} s"
     return _failed(rollout, failure, course), None
@@ -164,7 +182,7 @@ def _deadline(since: datetime, course: Course) -> datetime:
 
 
 def _waiting(rollout: Rollout, phase: Phase) -> Rollout:
-    return replace(rollout, phase=phase, waiting_since=None, healthy_since=None)
+    return replace(rollout, phase=phase, waiting_since=None, healthy_since=None, rescaled=False)
 
 
 def undo_revision(rollout: Rollout) -> str:

@@ -170,7 +170,9 @@ class Overlay(Client):
             raise ConflictError(HTTPStatus.CONFLICT, {"message": f"{Key.of(obj)} already exists"})
         return obj if dry_run else self.put(obj)
 
-    async def replace(self, resource: Resource, obj: Obj, subresource: str = "") -> Obj:
+    async def replace(
+        self, resource: Resource, obj: Obj, subresource: str = "", *, dry_run: bool = False
+    ) -> Obj:
         return self._update(self._existing(Key.of(obj)), obj, subresource)
 
     async def apply(

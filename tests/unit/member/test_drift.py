@@ -10,7 +10,8 @@ MAIN, SIDECAR = {"name": "main", "image": "shop:1"}, {"name": "sidecar"}
 OWNS_SIDECAR = {"f:containers": {'k:{"name":"sidecar"}': {".": {}, "f:name": {}}}}
 
 CASES = {
-    "an omitted false is no change": ({}, {}, ()),
+    "no change": ({}, {}, ()),
+    "a removed false": ({"paused": None}, {}, ("/spec/paused",)),
     "a default is nobody's addition": ({"containers": [MAIN | {"imagePullPolicy": "Always"}]}, {}, ()),
     "an injected container is nobody's addition": ({"containers": [SIDECAR, MAIN]}, {}, ()),
     "a changed value": ({"containers": [MAIN | {"image": "x"}]}, {}, ("/spec/containers/0/image",)),
@@ -36,7 +37,7 @@ CASES = {
 def copy_with(spec, owned):
     fields = [{"manager": "someone", "fieldsV1": {"f:spec": owned}}] if owned else []
     metadata = MANIFEST["metadata"] | {"managedFields": fields}
-    return {"metadata": metadata, "spec": {"args": ["a"], "containers": [MAIN]} | spec}
+    return {"metadata": metadata, "spec": MANIFEST["spec"] | spec}
 
 
 @pytest.mark.parametrize(("spec", "owned", "expected"), CASES.values(), ids=CASES)
@@ -48,3 +49,8 @@ def test_drift(spec, owned, expected):
 def test_an_addition_displaces_only_if_something_of_ours_is_missing(containers, displaces):
     (addition,) = find_drift(MANIFEST, copy_with({"containers": containers}, OWNS_SIDECAR), "hub").added
     assert addition.displaces is displaces
+
+
+def test_a_change_of_order_is_drift():
+    manifest, copy = ({"metadata": {}, "init": order} for order in ([MAIN, SIDECAR], [SIDECAR, MAIN]))
+    assert find_drift(manifest, copy, "hub").fields() == ("/init",)

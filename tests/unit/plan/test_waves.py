@@ -125,6 +125,21 @@ def test_rollout(options, steps, phase):
     assert run.state.phase == phase
 
 
+def test_a_wave_does_not_pass_by_losing_its_clusters():
+    run = Run()
+    run.step()
+    stages = [waves.Stage(Wave(), ()), *run.stages[1:]]
+    course = waves.Course(policy=run.policy, stages=stages, orders=Orders(), now=START, deserted=["a"])
+    state, _ = waves.advance(waves.seat(run.state, course, "bcd"), course, dict.fromkeys("bcd", True))
+    assert (state.phase, set(waves.revision_by_cluster(state).values())) == ("Halted", {"1"})
+
+
+def test_a_deadline_that_passed_unseen_starts_again():
+    run = Run(onFailure="Rollback")
+    run.step(), run.step(silent="a", at=999)
+    assert run.step(sick="a", at=1000) == ("2111", "Progressing")
+
+
 def test_a_newer_edit_starts_again_from_the_first_wave():
     run = Run()
     run.step(), run.step()

@@ -4,6 +4,7 @@ local call_kube, mark_unrepeatable = ...
 
 local error, ipairs, loadstring, pcall, select, setfenv = error, ipairs, loadstring, pcall, select, setfenv
 local tostring, type, unpack, xpcall, format = tostring, type, unpack, xpcall, string.format
+local gsub = string.gsub
 
 local globals = {
   assert = assert, error = error, ipairs = ipairs, next = next, pairs = pairs, select = select,
@@ -40,7 +41,7 @@ end
 function globals.pcall(...) return unless_out_of_memory(pcall(...)) end
 function globals.xpcall(...) return unless_out_of_memory(xpcall(...)) end
 
--- Scripts written for a Lua in Go expect whole numbers in full, and %s to take any value.
+-- Scripts written for a Lua in Go expect whole numbers in full, and %s and %v to take any value.
 function globals.tostring(value)
   if type(value) == "number" and value % 1 == 0 and value > -2^63 and value < 2^63 then
     return format("%.0f", value + 0)
@@ -52,8 +53,11 @@ function string.format(pattern, ...)
   local values, index = {...}, 0
   for verb in tostring(pattern):gmatch("%%[-+ #%d.]*(.)") do
     if verb ~= "%" then index = index + 1 end
-    if verb == "s" then values[index] = write(values[index]) end
+    if verb == "s" or verb == "v" then values[index] = write(values[index]) end
   end
+  pattern = gsub(tostring(pattern), "(%%[-+ #%d.]*)(.)", function(flags, verb)
+    return verb == "v" and flags .. "s"
+  end)
   return format(pattern, unpack(values, 1, select("#", ...)))
 end
 

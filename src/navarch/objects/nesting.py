@@ -1,0 +1,35 @@
+"""Reading JSON that is nested more deeply than Python can follow."""
+
+import re
+from typing import Any
+
+import msgspec
+
+DEEPEST = 400
+TOO_DEEP = "navarch.io/too-deep"
+"""Stands where something was cut off. An object that holds it must never be sent anywhere."""
+
+_TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
+
+
+def decode_any_depth(data: bytes | bytearray) -> Any:
+    """One such object must not make its whole list, or its watch, unreadable."""
+    try:
+        return msgspec.json.decode(data)
+    except RecursionError:
+        return msgspec.json.decode(_cut(bytes(data)))
+
+
+def _cut(data: bytes) -> bytes:
+    kept: list[bytes] = []
+    depth = start = 0
+    for token in _TOKEN.finditer(data):
+        if token[0] in (b"[", b"{"):
+            depth += 1
+            if depth == DEEPEST + 1:
+                kept += data[start : token.start()], b'{"%s":{}}' % TOO_DEEP.encode()
+        elif token[0] in (b"]", b"}"):
+            depth -= 1
+            if depth == DEEPEST:
+                start = token.end()
+    return b"".join([*kept, data[start:]])
