@@ -18,11 +18,11 @@ def api_server(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def fleet(tmp_path_factory):
-    """A hub and three members: new ones, or the running fleet whose folder is NAVARCH_TEST_FLEET."""
+    """A hub and three members, the last with an agent. NAVARCH_TEST_FLEET names a running one instead."""
     if folder := os.environ.get("NAVARCH_TEST_FLEET"):
         yield LocalFleet(Path(folder).resolve())
     else:
-        with local_fleet(tmp_path_factory.mktemp("fleet")) as started:
+        with local_fleet(tmp_path_factory.mktemp("fleet"), "--pull", 1) as started:
             yield started
 
 

@@ -34,7 +34,9 @@ def navarch(*arguments, stdin=None, **options):
 
 
 class LocalFleet:
-    """Its processes are `hub`, `etcd`, `nodes`, and CLUSTER-apiserver, -controller-manager and -scheduler."""
+    """Its processes are `hub`, `etcd`, `nodes`, and CLUSTER-apiserver, -controller-manager, -scheduler
+    and -agent.
+    """
 
     def __init__(self, folder: Path):
         self.folder = folder
@@ -61,9 +63,9 @@ class LocalFleet:
     def kill(self, process):
         self.stop(process, signal.SIGKILL)
 
-    def restart(self):
+    def restart(self, *options):
         """Start whatever is not running, and wait until every member is Ready."""
-        result = navarch("up", "--dir", self.folder)
+        result = navarch("up", "--dir", self.folder, *options)
         assert result.returncode == 0, result.stderr
 
     @contextmanager

@@ -112,6 +112,7 @@ class _Agent:
                 tasks.create_task(syncer.run())
                 tasks.create_task(survey.run())
                 tasks.create_task(archive.run(lambda: syncer.backlog > 0))
+                tasks.create_task(uplink.bulletins.report_capacity())
                 tasks.create_task(uplink.bulletins.report_credentials(member, passport.hub_id))
                 tasks.create_task(self.enrolment.keep_renewed(uplink.hub, passport))
                 tasks.create_task(uplink.run())

@@ -1,7 +1,6 @@
 """What the agent tells the hub unasked: its cluster's status, and the credentials that it is to report."""
 
 import asyncio
-import time
 
 import structlog
 
@@ -22,7 +21,7 @@ class Bulletins:
         self._options = options
         self._latest: dict[type, Status | Credentials] = {}
         self._channel: Channel | None = None
-        self._status, self._status_at = ClusterStatus(), float("-inf")
+        self._status = ClusterStatus()
 
     def connect(self, channel: Channel, known: tuple[bytes, ...]) -> None:
         self._channel = channel
@@ -34,12 +33,16 @@ class Bulletins:
         self._channel = None
 
     def surveyed(self, status: ClusterStatus) -> None:
-        """Capacity changes with every pod, and can wait for a later survey. Readiness and kinds cannot."""
-        before, now = self._status, time.monotonic()
-        is_news = (status.conditions, status.api_enablements) != (before.conditions, before.api_enablements)
-        if is_news or (status != before and now - self._status_at >= self._options.status_frequency):
-            self._status, self._status_at = status, now
+        """Capacity changes with every pod, and waits its turn. Readiness and kinds do not."""
+        before, self._status = self._status, status
+        if (status.conditions, status.api_enablements) != (before.conditions, before.api_enablements):
             self._post(Status(status))
+
+    async def report_capacity(self) -> None:
+        while True:
+            await asyncio.sleep(self._options.status_frequency)
+            if self._status.conditions:
+                self._post(Status(self._status))
 
     async def report_credentials(self, member: Client, hub_id: str) -> None:
         worker, impersonator = self._options.report_credentials, self._options.report_impersonator

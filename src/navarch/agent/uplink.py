@@ -119,7 +119,10 @@ async def _relay(member: Client) -> AsyncIterator[Callable[[socket.socket], Awai
     """Serves HTTP on the tunnel's streams. It leads to the member only, and adds the credentials."""
 
     async def relay(request: web.Request) -> web.StreamResponse:
-        return await forward(request, member.transport, request.rel_url.raw_path_qs, request.headers)
+        response = await forward(request, member.transport, request.rel_url.raw_path_qs, request.headers)
+        if not response.prepared and "Impersonate-User" not in request.headers and request.transport:
+            request.transport.abort()  # The member gave no answer, and the hub must not think that it did.
+        return response
 
     app = web.Application()
     app.router.add_route("*", "/{path:(?s:.*)}", relay)

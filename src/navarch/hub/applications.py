@@ -37,9 +37,10 @@ class Application:
 
     @property
     def state(self) -> str:
-        if REFUSED in annotations_of(self.request) or verdict(self.request) == "Denied":
-            return "Denied"
-        return "Joined" if ADMITTED in annotations_of(self.request) else verdict(self.request) or "Pending"
+        if (decided := verdict(self.request)) != "Approved":
+            return decided or "Pending"
+        outcome = annotations_of(self.request)
+        return "Denied" if REFUSED in outcome else "Joined" if ADMITTED in outcome else decided
 
 
 def check_asks_only_for(request: Obj, registration: Registration) -> None:

@@ -12,6 +12,7 @@ from navarch.hub.gateway import PREFIX
 from navarch.hub.membership import CLUSTERS, JoinRequest, join
 from navarch.hub.tokens import create_token
 from navarch.kube import Client
+from navarch.kube.lease import STANDING_BY
 from navarch.objects.clock import utc_now
 from navarch.sandbox.files import write_private
 from navarch.sandbox.folder import HUB
@@ -83,5 +84,6 @@ async def _has_agent(hub: Client, name: str) -> bool:
 
 
 async def _is_linked(log: Path) -> bool:
+    """Or leaves that to a replica that someone else has started."""
     text = await asyncio.to_thread(log.read_text)
-    return text.rfind(UP) > text.rfind(DOWN)
+    return max(text.rfind(UP), text.rfind(STANDING_BY)) > text.rfind(DOWN)

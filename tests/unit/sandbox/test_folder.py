@@ -80,6 +80,7 @@ AGREEING = {
 CONFLICTING = {
     "more members": (Options(members=3), "--members 2"),
     "no members": (Options(members=0), "--members 2"),
+    "agents": (Options(pull=1), "--pull 0"),
     "bare": (Options(bare=True), "without --bare"),
     "other binaries": (Options(binaries=Path("/b")), "running other binaries"),
 }

@@ -1,0 +1,78 @@
+import asyncio
+
+from navarch.kube import Client, load_kubeconfig
+from navarch.kube.lease import Lease
+from navarch.kube.resources import LEASES
+from tests.support.manifests import unique
+
+
+def elect(api_server, scenario):
+    """The scenario gets a client, the Lease's name, a way to start a candidate, and what candidates do."""
+
+    async def run():
+        name, events, tasks = unique("lease"), asyncio.Queue(), []
+
+        async def work(identity):
+            events.put_nowait(f"{identity} leads")
+            try:
+                await asyncio.Future()
+            finally:
+                events.put_nowait(f"{identity} stops")
+
+        def start(client, identity, seconds, **options):
+            lease = Lease(client, "default", name, seconds=seconds, identity=identity)
+            tasks.append(asyncio.create_task(lease.lead(lambda: work(identity), **options)))
+            return lease, tasks[-1]
+
+        async with Client(await load_kubeconfig(api_server.kubeconfig)) as client, asyncio.timeout(60):
+            await scenario(client, name, start, events)
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    asyncio.run(run())
+
+
+async def until(holds):
+    while not holds():  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
+
+
+def test_a_leader_that_stops_hands_over_without_the_wait(api_server):
+    async def scenario(client, _, start, events):
+        _, first = start(client, "a", 3600)
+        assert await events.get() == "a leads"
+        second, _ = start(client, "b", 3600)
+        await until(lambda: second.holder == "a")
+        first.cancel()
+        assert [await events.get(), await events.get()] == ["a stops", "b leads"]
+
+    elect(api_server, scenario)
+
+
+def test_a_leader_that_cannot_renew_stops_before_another_leads(api_server):
+    async def scenario(client, name, start, events):
+        failing = Client(client.transport.connection)
+        start(failing, "a", 3)
+        assert await events.get() == "a leads"
+        start(client, "b", 3)
+        await failing.close()
+        assert [await events.get(), await events.get()] == ["a stops", "b leads"]
+        assert (await client.get(LEASES, name, "default"))["spec"]["leaseTransitions"] == 1
+
+    elect(api_server, scenario)
+
+
+def test_patient_work_outlasts_a_doubt_but_not_another_leader(api_server):
+    async def scenario(client, name, start, events):
+        failing = Client(client.transport.connection)
+        lease, _ = start(failing, "a", 3, patient=True)
+        assert await events.get() == "a leads"
+        await failing.close()
+        await until(lambda: not lease.held.is_set())
+        assert events.empty()
+        await client.patch(LEASES, name, "default", {"spec": {"holderIdentity": "b"}})
+        failing.transport = client.transport
+        assert await events.get() == "a stops"
+
+    elect(api_server, scenario)
