@@ -27,7 +27,7 @@ SHARD_BYTES = 2 * 2**20
 """Before compression."""
 _SECRET_BYTES = 900 * 2**10
 _HEAD, _TAIL = "state-", "tail-"
-_QUIET, _LONGEST_DELAY = 0.1, 10.0
+_QUIET_PER_CHANGE, _LONGEST_QUIET, _LONGEST_DELAY = 0.05, 1.5, 10.0
 _BURST, _SAVE_EVERY = 4, 2.0
 log = structlog.get_logger()
 
@@ -55,6 +55,7 @@ class Archive(Mapping[Key, Entry]):
         """Includes a dropped key until the drop is saved."""
         self._dirty: set[int] = set()
         self._changed = asyncio.Event()
+        self._changes = 1
         self._saving = asyncio.Lock()
 
     def __getitem__(self, key: Key) -> Entry:
@@ -107,7 +108,8 @@ class Archive(Mapping[Key, Entry]):
             deadline = time.monotonic() + _LONGEST_DELAY
             while (self._changed.is_set() or busy()) and time.monotonic() < deadline:
                 self._changed.clear()
-                await asyncio.sleep(_QUIET)
+                await asyncio.sleep(min(self._changes * _QUIET_PER_CHANGE, _LONGEST_QUIET))
+            self._changes = 1
             allowed_at = max(allowed_at, time.monotonic() - (_BURST - 1) * _SAVE_EVERY) + _SAVE_EVERY
             try:
                 await self.save()
@@ -180,6 +182,7 @@ class Archive(Mapping[Key, Entry]):
 
     def _touch(self, number: int) -> None:
         self._dirty.add(number)
+        self._changes += 1
         self._changed.set()
 
 

@@ -1,5 +1,6 @@
 """Carrying intents over one link. A courier lives as long as its link does."""
 
+import asyncio
 import itertools
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
@@ -11,6 +12,8 @@ from navarch.link.codec import UnsendableError, encode
 from navarch.link.messages import Answer, Confirm, Forget, Want, stamp
 from navarch.member.syncer import Syncer
 from navarch.objects.identity import GroupKind, Key
+
+_HOLD_GRACE = 5.0
 
 
 class LinkCourier:
@@ -31,6 +34,7 @@ class LinkCourier:
         """What the agent came with, and the hub has yet to mention."""
         self._waiting: OrderedDict[Key, Intent | None] = OrderedDict()
         self._urgent: OrderedDict[Key, Intent | None] = OrderedDict()
+        self._delayed: dict[Key, Intent] = {}
         self._serials: dict[Key, int] = {}
         self._unanswered: set[Key] = set()
         self._taught: dict[GroupKind, bytes] = {}
@@ -46,7 +50,16 @@ class LinkCourier:
         if (kind := intent.key.group_kind) not in self._taught:
             self._taught[kind] = self._holdings.pop(Key(*kind, "", ""), b"")
             self._outdated.add(kind)
-        self._queue(intent.key, intent, urgent)
+        held = self._holdings.get(intent.key)
+        if intent.action is Action.HOLD and held and held != stamp(intent):
+            # After a restart the hub holds a workload until it has heard of its dependencies. The agent
+            # leaves an unmentioned object alone anyway, and told of the hold would drop the manifest.
+            self._waiting.pop(intent.key, None)
+            self._urgent.pop(intent.key, None)
+            self._delayed[intent.key] = intent
+            asyncio.get_running_loop().call_later(_HOLD_GRACE, self._still_held, intent)
+        else:
+            self._queue(intent.key, intent, urgent)
 
     def forget(self, key: Key) -> None:
         self._queue(key, None, False)
@@ -61,7 +74,12 @@ class LinkCourier:
             self._unanswered.discard(answer.report.key)
             self._report(answer.report)
 
+    def _still_held(self, intent: Intent) -> None:
+        if self._delayed.get(intent.key) is intent:
+            self._queue(intent.key, intent, False)
+
     def _queue(self, key: Key, intent: Intent | None, urgent: bool) -> None:
+        self._delayed.pop(key, None)
         self._serials.pop(key, None)  # Whatever answer is on its way is to an earlier intent.
         self._unanswered.discard(key)
         if urgent or key in self._urgent:

@@ -4,6 +4,7 @@ import hashlib
 from typing import TypeAlias
 
 import msgspec
+from msgspec.structs import replace
 
 from navarch.api.clusters import ClusterStatus, SyncMode
 from navarch.api.customizations import Customization
@@ -136,4 +137,7 @@ Message: TypeAlias = (
 
 def stamp(value: object) -> bytes:
     """A digest by which the two ends compare a value without sending it."""
+    if isinstance(value, Intent) and value.manifest:
+        # The order of a manifest's keys depends on whether the hub listed or watched its template.
+        value = replace(value, manifest=b"", nudge=False), msgspec.json.decode(value.manifest)
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).digest()[:8]

@@ -1,3 +1,4 @@
+import asyncio
 from types import SimpleNamespace
 
 from msgspec.structs import replace
@@ -48,6 +49,17 @@ def test_what_the_agent_holds_is_only_confirmed_and_what_is_not_mentioned_is_not
     link, sent, _ = courier({KEY: stamp(APPLY), KEY._replace(name="later"): b"stamp"}, heard=APPLIED)
     link.want(APPLY)
     assert sent() == [Confirm(0, KEY, stamp(APPLIED))]
+
+
+def test_neither_the_order_of_keys_nor_a_passing_hold_sends_a_manifest_again():
+    async def run():
+        link, sent, _ = courier({KEY: stamp(replace(APPLY, manifest=b'{"a":1,"b":2}'))})
+        link.want(Intent(key=KEY, action=Action.HOLD))
+        assert sent() == []
+        link.want(replace(APPLY, manifest=b'{"b":2,"a":1}'))
+        assert sent() == [Confirm(0, KEY)]
+
+    asyncio.run(run())
 
 
 def test_a_lesson_goes_first_and_once_and_an_urgent_edit_overtakes_the_rest():
