@@ -256,6 +256,22 @@ def test_a_crd_in_the_files_gives_scope_and_defaults():
     assert (change.namespace, edits(change.diff)[-1]) == ("", "+size: 7")
 
 
+def test_deleting_a_crd_takes_its_objects_along():
+    widget = resource("example.com/v1", "Widget", "one", spec={})
+    base = [cluster("east"), widgets(), widget, placing(widget, widgets())]
+    assert actions(plan_offline(widgets(), base=base, delete=True).changes) == {
+        ("east", "delete", "one"),
+        ("east", "delete", "widgets.example.com"),
+    }
+
+
+def test_deleting_a_full_namespace_waits_for_the_brake():
+    maps = [config_map("store", f"map-{number}") for number in range(101)]
+    base = [*FLEET, *maps, placing(*maps)]
+    doomed = plan_offline(namespace_named("store"), base=[*base, namespace_named("store")], delete=True)
+    assert {"brake" in each.waits for each in doomed.changes if each.namespace} == {True}
+
+
 ERRORS = {
     "an unknown field": (placing(placment={}), "unknown field spec.placment"),
     "a wrong type": (placing(priority="high"), "spec.priority must be of type integer"),
