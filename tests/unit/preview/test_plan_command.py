@@ -70,6 +70,25 @@ def test_users_text_stays_text(plan):
     assert "\n````diff\n" in markdown
 
 
+SAVED = {
+    "Windows line ends": lambda text: text.replace("\n", "\r\n").encode(),
+    "a byte-order mark": lambda text: text.encode("utf-8-sig"),
+    "UTF-16, as PowerShell redirects": lambda text: text.encode("utf-16"),
+    "empty documents, as Helm leaves them": lambda text: f"---\n# Source: a.yaml\n---\n{text}---\n".encode(),
+}
+
+
+@pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
+def test_files_as_people_save_them_give_the_same_plan(save):
+    shop = deployment("store", replicas=3)
+    text = text_of(*FLEET, shop, propagation_policy(shop, weights={"east": 2, "west": 1}))
+    clean, saved = (
+        CliRunner().invoke(app, ["plan", "--offline", "--full", "-f", "-"], input=data)
+        for data in (text, save(text))
+    )
+    assert (saved.exit_code, saved.output) == (1, clean.output)
+
+
 ERRORS = {
     "no file named": ([], ""),
     "an unknown format": (["-f", "-", "-o", "xml"], ""),
