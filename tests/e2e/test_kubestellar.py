@@ -11,6 +11,7 @@ from tests.support.manifests import (
     config_map,
     custom_resource_definition,
     deployment,
+    job,
     labelled,
     namespace_named,
     propagation_policy,
@@ -21,6 +22,7 @@ from tests.support.server import Refused
 from tests.support.waits import becomes, eventually, stays
 
 COUNT = "kubestellar.io/executing-count"
+CLUSTER = [{"name": "cluster", "def": "inventory.name"}]
 
 
 def errors(hub, policy):
@@ -144,8 +146,29 @@ def test_merged_and_combined_status(hub, members, namespace):
         becomes(lambda: hub.list(combined), [])
 
 
+def test_a_cluster_scoped_object_is_reported_in_a_namespace_that_stays_on_the_hub(hub, members):
+    role, query = (
+        resource("rbac.authorization.k8s.io/v1", "ClusterRole", unique("odd:name")),
+        collector(select=CLUSTER),
+    )
+    combined = resource(KUBESTELLAR, "CombinedStatus", None, "kubestellar-report")
+    policy = binding_policy(role, "member1", statusCollectors=[query["metadata"]["name"]])
+    with existing(hub, role, query, policy):
+        becomes(lambda: hub.list(combined)[0]["results"][0]["rows"][0]["columns"][0]["string"], "member1")
+        assert holders(members, namespace_named("kubestellar-report")) == []
+    becomes(lambda: hub.list(combined), [])
+
+
+def test_a_job_on_several_clusters_gets_a_status_that_the_server_accepts(hub, namespace):
+    report = hub.create(job(namespace))
+    with existing(hub, binding_policy(report, "member1", "member2", wantMultiWECReportedState=True)):
+        becomes(lambda: condition_of(hub.get(report), "Complete")["status"], "True")
+        assert hub.get(report)["status"]["succeeded"] == 2
+    hub.wait_gone(binding_of(report))
+
+
 def test_collecting_leaves_a_propagation_policys_status_whole(hub, members, namespace):
-    shop, query = deployment(namespace), collector(select=[{"name": "cluster", "def": "inventory.name"}])
+    shop, query = deployment(namespace), collector(select=CLUSTER)
     hub.create(shop, propagation_policy(shop, clusters=["member1"]))
     policy = binding_policy(shop, "member2", statusCollectors=[query["metadata"]["name"]])
     with existing(hub, query, policy):

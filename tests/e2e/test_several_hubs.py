@@ -52,9 +52,15 @@ def test_the_first_hub_keeps_a_name_until_it_lets_go(hub, second, members, conte
     becomes(lambda: members[0].get(contested)["data"], {"from": "second"})
 
 
-def test_a_copy_is_handed_over_and_the_old_hub_leaves_it_alone(hub, second, members, contested):
+def test_a_copy_is_handed_over_despite_a_slip_and_the_old_hub_leaves_it_alone(
+    hub, second, members, contested
+):
     member, before = members[0], uid(members[0], contested)
+    hub.patch(contested, {"metadata": {"annotations": {HAND_OVER: "mistyped"}}})
+    wait_for_condition(second, contested, "FullyApplied", "False", "belongs to hub mistyped")
     hub.patch(contested, {"metadata": {"annotations": {HAND_OVER: id_of(second)}}})
+    wait_for_condition(hub, contested, "FullyApplied", "False", id_of(second))
+    member.patch(contested, {"metadata": {"labels": {"navarch.io/hub": id_of(hub)}}})
     wait_for_condition(
         hub, contested, "FullyApplied", "False", f"member1: handed over to hub {id_of(second)}"
     )

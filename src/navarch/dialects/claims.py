@@ -63,6 +63,10 @@ class Claim:
     def returns_status(self) -> bool:
         return self.single_status or self.merged_status
 
+    @property
+    def whole_status(self) -> bool:
+        return self.returns_status or bool(self.collectors)
+
 
 def selector_labels(cluster: Cluster) -> dict[str, str]:
     """A cluster's labels, as these dialects see them."""

@@ -68,7 +68,11 @@ def _merge_maps(maps: Sequence[Obj]) -> Obj:
     merged = {}
     for field in sorted({field for each in maps for field in each}):
         values = [each[field] for each in maps if each.get(field) is not None]
-        value = _merge_conditions(values) if field == "conditions" else _merge(values)
+        value = (
+            _merge_conditions([each.get(field) or [] for each in maps])
+            if field == "conditions"
+            else _merge(values)
+        )
         if value is not None:
             merged[field] = value
     return merged
@@ -95,8 +99,10 @@ def _merge_conditions(lists: Sequence[Any]) -> Any:
     for each in lists:
         for item in each:
             by_type.setdefault(str(item.get("type")), []).append(item)
-    return [min(items, key=_gravity) for items in by_type.values()] or None
+    return [_gravest(items, everywhere=len(items) >= len(lists)) for items in by_type.values()] or None
 
 
-def _gravity(condition: Obj) -> tuple[bool, bool]:
-    return condition.get("status") != "False", condition.get("status") == "True"
+def _gravest(conditions: Sequence[Obj], *, everywhere: bool) -> Obj:
+    """What only some clusters say is true is not known of all."""
+    found = min(conditions, key=lambda each: (each.get("status") != "False", each.get("status") == "True"))
+    return found | {"status": "Unknown"} if found.get("status") == "True" and not everywhere else found

@@ -10,12 +10,14 @@ from navarch.api.bindings import CopyStatus
 from navarch.api.delivery import Report
 from navarch.hub.state import HubState
 from navarch.kinds.interpreter import Interpreter
-from navarch.kube import NotFoundError, Resource
+from navarch.kube import ApiError, NotFoundError, Resource
 from navarch.member.consult import consult
 from navarch.objects.clock import utc_now
-from navarch.objects.identity import Key, Obj, labels_of
+from navarch.objects.identity import GroupKind, Key, Obj, labels_of
 from navarch.plan.returns import Request, returned_status, status_request
 from navarch.plan.status import Outlook
+
+_JOB = GroupKind("batch", "Job")
 
 
 class TemplateStatuses:
@@ -35,7 +37,7 @@ class TemplateStatuses:
         request = status_request(key, outlook.allotments)
         try:
             if request or not marks.RETURN_LABELS.isdisjoint(labels_of(template)):
-                return await self._return(cache.resource, template, outlook, request)
+                return await self._return(cache.resource, template, outlook, copies, request)
             if outlook.aggregates and "status" in cache.resource.subresources:
                 status = await self._aggregate(key, template, outlook, copies)
                 return status is not None and await self._write(cache.resource, template, status)
@@ -50,7 +52,7 @@ class TemplateStatuses:
             self._state.interpreters.get(key.group_kind),
             dict(self._state.dispatch.reports(key)),
         )
-        whole = {name for each in outlook.allotments if each.claim.collectors for name in each.shares}
+        whole = {name for each in outlook.allotments if each.claim.whole_status for name in each.shares}
 
         def aggregate() -> Obj | None:
             items = [
@@ -62,16 +64,30 @@ class TemplateStatuses:
         return await consult(interpreter, aggregate)
 
     async def _return(
-        self, resource: Resource, template: Obj, outlook: Outlook, request: Request | None
+        self,
+        resource: Resource,
+        template: Obj,
+        outlook: Outlook,
+        copies: Sequence[CopyStatus],
+        request: Request | None,
     ) -> bool:
         """The labels come before the status and go after it, so that a crash leaves none unaccounted for."""
         key, generation = Key.of(template), template["metadata"].get("generation", 0)
         if request is None:
-            await self._write(resource, template, {})
+            try:
+                await self._write(resource, template, {})
+            except ApiError as error:
+                if error.code != 422:  # Some status, such as a finished Job's, can never be taken back.
+                    raise
             await self._label(resource, self._state.templates.get(key) or template, {})
             return True
         if await self._label(resource, template, request.labels):
             return True  # That change brings the template back here.
+        if key.group_kind == _JOB and len(request.sources) > 1:  # The API server would refuse a plain merge.
+            status = await self._aggregate(
+                key, template, outlook, [c for c in copies if c.cluster_name in request.sources]
+            )
+            return status is not None and await self._write(resource, template, status)
         reports = self._state.dispatch.reports(key)
         status = returned_status(template, request, outlook, reports, generation)
         if status and "status" not in resource.subresources and status != template.get("status"):
@@ -121,7 +137,7 @@ class TemplateStatuses:
 def _reflected(
     interpreter: Interpreter, template: Obj, item: CopyStatus, reports: Mapping[str, Report]
 ) -> CopyStatus:
-    """A collector has the member send a copy's whole status, which is not the form that is added up."""
+    """A BindingPolicy can have the member send a whole status, which is not the form that is added up."""
     if item.status is None:
         return item
     report, metadata = reports.get(item.cluster_name), template["metadata"]

@@ -108,7 +108,7 @@ class Copy:
 
     async def release(self, live: Obj) -> None:
         heir = self.intent.heir
-        await self._patch(ownership.bequest(live, self.hub_id, heir) if heir else ownership.release(live))
+        await self._patch(ownership.bequest(live, heir) if heir else ownership.release(live))
         self.memory.uid = ""
 
     async def delete(self, live: Obj) -> None:

@@ -67,10 +67,12 @@ def release(obj: Obj) -> Obj:
     )
 
 
-def bequest(obj: Obj, hub_id: str, heir: str) -> Obj:
+def bequest(obj: Obj, heir: str) -> Obj:
     """One write makes the copy another hub's, fields and all. With no digest, that hub applies its own."""
     entries = [
-        entry | {"manager": manager_name(heir)} if entry.get("manager") == manager_name(hub_id) else entry
+        entry | {"manager": manager_name(heir)}
+        if entry.get("manager", "").startswith(_MANAGER_PREFIX)
+        else entry
         for entry in obj["metadata"].get("managedFields") or ()
     ]
     return _guarded(obj, labels={marks.HUB: heir}, annotations={marks.DIGEST: None}, managedFields=entries)

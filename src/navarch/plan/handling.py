@@ -52,8 +52,7 @@ def read_options(
 
 def claim_handling(template: Obj, claim: Claim, interpreter: Interpreter) -> Handling:
     handling = read_options(template, claim.annotations, interpreter, overwrite=False).handling
-    whole_status = claim.returns_status or bool(claim.collectors)
-    return replace(handling, create_only=claim.create_only, whole_status=whole_status)
+    return replace(handling, create_only=claim.create_only, whole_status=claim.whole_status)
 
 
 def _choice(annotations: Mapping[str, str], name: str, *choices: str) -> str:

@@ -122,6 +122,11 @@ MERGES = {
         [{"replicas": 1}, {"replicas": 3, "readyReplicas": 3}],
         {"replicas": 1, "readyReplicas": 1},
     ),
+    "true on only some clusters": (
+        "Farm",
+        [{"conditions": [UP]}, {}],
+        {"conditions": [UP | {"status": "Unknown"}]},
+    ),
     "any other kind": (
         "Farm",
         [
