@@ -251,6 +251,6 @@ def test_roles(server, role):
 
         return {kind.kind for kind in SERVED if allowed(kind)}
 
-    policies = {"PropagationPolicy", "OverridePolicy"}
+    policies = {"PropagationPolicy", "OverridePolicy", "RolloutPolicy"}
     becomes(lambda: may("list"), policies | {"ResourceBinding"})
     becomes(lambda: may("patch"), policies if role == "admin" else set())

@@ -58,8 +58,6 @@ class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True):
     handling: Handling = Handling()
     heir: str = ""
     """The hub that a released copy passes to."""
-    nudge: bool = False
-    """Means nothing to a member. It makes an intent differ, so that it is carried out again."""
 
     def __repr__(self) -> str:
         return f"<{self.action} {self.key}>"  # The manifest may be a Secret's.

@@ -75,6 +75,7 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 # On what the hub installs for itself.
 SYSTEM = "navarch.io/system"
+REMINDED = "navarch.io/reminded-at"
 
 CLAIM_LABELS = frozenset({POLICY_ID, CLUSTER_POLICY_ID})
 CLAIM_ANNOTATIONS = frozenset({POLICY_NAME, POLICY_NAMESPACE, CLUSTER_POLICY_NAME})

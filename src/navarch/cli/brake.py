@@ -15,6 +15,8 @@ from navarch.hub.store import resource_of
 from navarch.kube import Client, ConflictError
 from navarch.plan.departures import brake_orders
 
+commands = typer.Typer()
+
 _AT_ONCE = 16
 
 
@@ -23,6 +25,7 @@ class _Held(NamedTuple):
     clusters: list[str]
 
 
+@commands.command()
 def brake(
     action: Annotated[
         Literal["list", "release", "keep"],

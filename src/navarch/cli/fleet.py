@@ -14,6 +14,8 @@ from navarch.errors import NavarchError
 if TYPE_CHECKING:
     from navarch.sandbox.programs import Programs
 
+commands = typer.Typer()
+
 T = TypeVar("T")
 
 MOST_MEMBERS = 100
@@ -43,6 +45,7 @@ Binaries = Annotated[
 ]
 
 
+@commands.command()
 def up(
     folder: Folder = DEFAULT_FOLDER,
     members: Members = None,
@@ -62,6 +65,7 @@ def up(
     _describe(_run(bring_up(folder, options, typer.echo)))
 
 
+@commands.command()
 def down(
     folder: Folder = DEFAULT_FOLDER,
     purge: Annotated[bool, typer.Option("--purge", help="Also delete the fleet's data.")] = False,
@@ -77,6 +81,7 @@ def down(
         typer.echo(f"Stopped the fleet in {folder}. Its data is kept for the next `navarch up`.")
 
 
+@commands.command()
 def demo(folder: Folder = DEFAULT_FOLDER, binaries: Binaries = None) -> None:
     """Start a local fleet, spread an application over it, and watch a deleted copy come back."""
     from navarch.sandbox.demo import next_steps, run_demo, stop_command

@@ -11,7 +11,10 @@ from navarch.hub.app import HubOptions, run_hub
 from navarch.hub.gateway.address import Address
 from navarch.kube import load_kubeconfig
 
+commands = typer.Typer()
 
+
+@commands.command()
 def hub(
     kubeconfig: Kubeconfig = None,
     context: Context = None,

@@ -13,6 +13,8 @@ from navarch.objects.identity import Obj
 if TYPE_CHECKING:
     from navarch.kinds.offline import Verdicts
 
+commands = typer.Typer()
+
 Filenames = Annotated[
     list[str] | None,
     typer.Option(
@@ -38,6 +40,7 @@ StatusFile = Annotated[str, typer.Option(help="The aggregatedStatus items, for A
 DesiredReplica = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="The share, for ReviseReplica.")]
 
 
+@commands.command()
 def interpret(
     filenames: Filenames = None,
     recursive: Recursive = False,

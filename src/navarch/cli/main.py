@@ -1,44 +1,48 @@
 """The command tree, and the one place where an error becomes a message and an exit code."""
 
+import importlib
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
+from typer.main import get_group
 
-from navarch.cli import (
-    agents,
-    brake,
-    dashboard,
-    fleet,
-    foresight,
-    gateway,
-    hub,
-    interpret,
-    maintenance,
-    members,
-    rollouts,
-)
 from navarch.errors import NavarchError
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+_MODULES = {
+    "fleet": ("demo", "up", "down"),
+    "hub": ("hub",),
+    "members": ("join", "unjoin"),
+    "agents": ("agent", "token", "requests", "approve", "deny"),
+    "maintenance": ("cordon", "uncordon", "drain"),
+    "foresight": ("plan", "explain", "render", "status"),
+    "rollouts": ("rollout",),
+    "brake": ("brake",),
+    "gateway": ("get", "kubeconfig"),
+    "dashboard": ("ui",),
+    "interpret": ("interpret",),
+}
+_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
 
-for command in (
-    fleet.demo,
-    fleet.up,
-    fleet.down,
-    hub.hub,
-    members.join,
-    members.unjoin,
-    interpret.interpret,
-    maintenance.cordon,
-    maintenance.uncordon,
-    maintenance.drain,
-    brake.brake,
-):
-    app.command()(command)
-for group in (agents, gateway, foresight, rollouts, dashboard):
-    app.add_typer(group.commands)
+
+class _LazyGroup(TyperGroup):
+    """Imports only the command that is run, so that none pays for the libraries of the others."""
+
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(_MODULE_OF)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in _MODULE_OF:
+            return None
+        module = importlib.import_module(f"navarch.cli.{_MODULE_OF[cmd_name]}")
+        holder = typer.Typer(rich_markup_mode=None)
+        holder.add_typer(module.commands)
+        return get_group(holder).commands[cmd_name]
+
+
+app = typer.Typer(cls=_LazyGroup, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
 def _print_version(wanted: bool) -> None:

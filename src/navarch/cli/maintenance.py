@@ -18,22 +18,27 @@ from navarch.hub.membership import CLUSTERS, bindings_naming, get_cluster
 from navarch.kube import Client, ConflictError
 from navarch.plan.draining import DRAINING, Progress, drain_progress
 
+commands = typer.Typer()
+
 _CORDONED = Taint(key=marks.CORDONED, effect="NoSchedule")
 _MOST_SHOWN = 10
 
 
+@commands.command()
 def cordon(name: ClusterName, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Keep new templates off a cluster. What is there stays."""
     on_hub(kubeconfig, context, lambda hub: _retaint(hub, name, add=[_CORDONED]))
     print(f"cluster {name} cordoned")
 
 
+@commands.command()
 def uncordon(name: ClusterName, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Undo cordon and drain."""
     on_hub(kubeconfig, context, lambda hub: _retaint(hub, name, remove=[_CORDONED.key, DRAINING.key]))
     print(f"cluster {name} uncordoned")
 
 
+@commands.command()
 def drain(
     name: ClusterName,
     timeout: Annotated[

@@ -14,6 +14,8 @@ from navarch.hub import membership
 from navarch.kube import Client, load_kubeconfig
 from navarch.objects.identity import Key
 
+commands = typer.Typer()
+
 ClusterName = Annotated[str, typer.Argument(help="The cluster's name on the hub.")]
 ClusterContext = Annotated[str | None, typer.Option(help="The context to use in the member's kubeconfig.")]
 Labels = Annotated[
@@ -28,6 +30,7 @@ Zones = Annotated[
 _READY_WAIT = 10.0
 
 
+@commands.command()
 def join(
     name: ClusterName,
     cluster_kubeconfig: Annotated[
@@ -64,6 +67,7 @@ async def _readiness(hub: Client, name: str) -> str:
     return ""
 
 
+@commands.command()
 def unjoin(
     name: ClusterName,
     purge: Annotated[

@@ -23,7 +23,8 @@ from navarch.plan.records import binding_name
 from navarch.plan.staging import orders_for
 from navarch.preview.naming import key_named
 
-commands = typer.Typer(name="rollout", help="Follow and steer a staged rollout.", no_args_is_help=True)
+commands, verbs = typer.Typer(), typer.Typer(help="Follow and steer a staged rollout.", no_args_is_help=True)
+commands.add_typer(verbs, name="rollout")
 
 Words = Annotated[list[str], typer.Argument(metavar="TYPE/NAME", help="The template, such as deploy/web.")]
 Namespace = Annotated[str, typer.Option("--namespace", "-n", help="Its namespace. Default: the context's.")]
@@ -32,7 +33,7 @@ _BINDINGS, _POLICIES = resource_of(served.RESOURCE_BINDING), resource_of(served.
 _CATCH_UP_POLLS, _POLL = 25, 0.2
 
 
-@commands.command()
+@verbs.command()
 def status(
     words: Words,
     namespace: Namespace = "",
@@ -82,7 +83,7 @@ def _undo(rollout: Rollout, orders: Orders) -> Orders:
 
 
 def _add_order(name: str, done: str, change: Callable[[Rollout, Orders], Orders]) -> None:
-    @commands.command(name, help=change.__doc__)
+    @verbs.command(name, help=change.__doc__)
     def command(
         words: Words, namespace: Namespace = "", kubeconfig: Kubeconfig = None, context: Context = None
     ) -> None:

@@ -34,16 +34,17 @@ class Arrivals:
         if templates.is_loading(dependency.scope.group_kind):
             yield dependency.scope.group_kind
         for key in templates.within(dependency.scope):
-            template, report = templates.get(key), self._state.dispatch.reports(key).get(cluster)
+            template = templates.get(key)
             if template is None or ineligibility(template) or template["metadata"].get("deletionTimestamp"):
                 continue
-            answered = (
-                report is not None
-                and report.action in (Action.APPLY, Action.HOLD)
-                and not report.lacks_namespace
-            )
-            if not answered and dependency.covers(key, labels_of(template)):
+            if not self._is_answered(key, cluster) and dependency.covers(key, labels_of(template)):
                 yield key
+
+    def _is_answered(self, key: Key, cluster: str) -> bool:
+        dispatch = self._state.dispatch
+        if (report := dispatch.reports(key).get(cluster)) is None or report.lacks_namespace:
+            return False
+        return report.action in (Action.APPLY, Action.HOLD) or bool(dispatch.intents(key)[cluster].heir)
 
     def _release(self, awaited: Key | GroupKind) -> None:
         for key in self._waiting.pop(awaited, ()):

@@ -1,6 +1,7 @@
 """Makes an API server into a hub."""
 
 import asyncio
+import itertools
 import re
 import secrets
 
@@ -11,13 +12,15 @@ from navarch.api.installation import hub_manifests
 from navarch.errors import NavarchError
 from navarch.hub.store import resource_of
 from navarch.kube import ApiError, Client, Resource, UnreachableError, discover
-from navarch.kube.resources import CONFIG_MAPS, NODES
+from navarch.kube.resources import CONFIG_MAPS, CRDS, NODES
+from navarch.objects.clock import utc_now
 from navarch.objects.digests import digest
 from navarch.objects.identity import Obj, annotations_of
 from navarch.objects.pointers import dig
 
 _IDENTITY = "navarch-hub"
 _HUB_ID = re.compile(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?")
+_ATTEMPTS_BEFORE_REMINDER = 100
 _RETRY_PAUSE = 0.5
 _WHO_AM_I = Resource(
     "authentication.k8s.io", "v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False
@@ -89,10 +92,16 @@ def marked(manifest: Obj) -> Obj:
 
 
 async def _until_served(client: Client) -> None:
-    while True:
+    for attempt in itertools.count(1):
         catalog = await discover(client)
-        if all(catalog.find(kind.api_version, kind.kind) for kind in served.SERVED):
+        if not (missing := [kind for kind in served.SERVED if not catalog.find(kind.api_version, kind.kind)]):
             return
+        if attempt % _ATTEMPTS_BEFORE_REMINDER == 0:
+            log.warning("waiting for CRDs to be established", crds=[kind.crd_name for kind in missing])
+            # An API server that was stopped halfway can overlook a CRD until it changes.
+            reminder = {"metadata": {"annotations": {marks.REMINDED: utc_now().isoformat()}}}
+            for kind in missing:
+                await client.patch(CRDS, kind.crd_name, "", reminder)
         await asyncio.sleep(0.1)
 
 

@@ -10,7 +10,6 @@ from navarch.hub.events import Events
 from navarch.hub.placer import Placer
 from navarch.hub.progress import Progress
 from navarch.hub.rebalancers import Rebalancers
-from navarch.hub.rivals import Rivals
 from navarch.hub.state import HubState
 from navarch.hub.statuses import Statuses
 from navarch.hub.triggers import Triggers
@@ -29,7 +28,7 @@ class Controllers:
         self._rebalancers, self._customizations = Rebalancers(state, self.placer), Customizations(state)
         self._collectors = Collectors(state.client)
         self._combined = CombinedStatuses(state, self.placer, self._collectors)
-        self._progress, self._rivals = Progress(state, self.placer, self._collectors), Rivals(state.dispatch)
+        self._progress = Progress(state, self.placer, self._collectors)
         self.caches = (
             self._rebalancers.store,
             self._customizations.store,
@@ -52,7 +51,6 @@ class Controllers:
                 self._collectors,
                 self._combined.queue,
                 self._progress.queue,
-                self._rivals,
                 self._events,
             ):
                 tasks.create_task(controller.run())

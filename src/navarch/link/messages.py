@@ -139,5 +139,5 @@ def stamp(value: object) -> bytes:
     """A digest by which the two ends compare a value without sending it."""
     if isinstance(value, Intent) and value.manifest:
         # The order of a manifest's keys depends on whether the hub listed or watched its template.
-        value = replace(value, manifest=b"", nudge=False), msgspec.json.decode(value.manifest)
+        value = replace(value, manifest=b""), msgspec.json.decode(value.manifest)
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).digest()[:8]

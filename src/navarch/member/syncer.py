@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.delivery import Action, Intent, Report
+from navarch.api.delivery import OTHER_HUB, Action, Intent, Report
 from navarch.errors import NavarchError, PendingError
 from navarch.kinds.interpreter import RETRY_SECONDS, Interpreter, InterpreterError
 from navarch.kinds.registry import Interpreters
@@ -33,6 +33,7 @@ from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, annotations
 
 _WORKERS_PER_KIND = 8
 _UNWATCHED_RECHECK = 15.0
+_RIVAL_RECHECK = 3.0
 _PATIENCE = 6
 _MOST_DRIFTED_FIELDS = 20
 
@@ -167,6 +168,8 @@ class Syncer:
         if lacks_namespace and key.namespace:
             # A namespace that the hub did not make is not watched, so this is how its loss shows.
             self._queue.add(Key(*NAMESPACE, "", key.namespace), urgent=True)
+        if str(error).startswith(OTHER_HUB):
+            self._queue.add_after(key, _RIVAL_RECHECK)  # No watch tells when that hub lets go.
         report = await self._observe(intent, self._cached(key))
         self._report(
             entry, intent, replace(report, error=describe(key, error), lacks_namespace=lacks_namespace)

@@ -18,7 +18,6 @@ from navarch.objects.pointers import dig
 API_SERVICES = Resource("apiregistration.k8s.io", "v1", "APIService", "apiservices", namespaced=False)
 API_SERVICE = f"{VERSION}.{GROUP}"
 _SERVICES = Resource("", "v1", "Service", "services")
-_REMINDED = "navarch.io/reminded-at"
 _PATIENCE = 2.0
 log = structlog.get_logger()
 
@@ -84,7 +83,7 @@ class Registration:
 
     async def _remind(self) -> None:
         api_service = marked(self._api_service)
-        api_service["metadata"]["annotations"][_REMINDED] = utc_now().isoformat()
+        api_service["metadata"]["annotations"][marks.REMINDED] = utc_now().isoformat()
         service = await self._client.get(_SERVICES, NAME, marks.SYSTEM_NAMESPACE)
         if dig(service, "spec", "externalName") != self._service["spec"]["externalName"]:
             await self._client.apply(_SERVICES, marked(self._service))
