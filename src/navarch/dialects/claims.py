@@ -58,6 +58,8 @@ class Claim:
     """The template gets the status that a propagation policy would give it."""
     waiting: str = ""
     """Why the claim cannot be acted on. Until it can, it keeps the clusters that it has."""
+    bound: frozenset[str] = field(default=frozenset(), compare=False)
+    """The clusters that any feed of its Subscription is on. They are no part of the wish itself."""
 
     @property
     def returns_status(self) -> bool:

@@ -1,9 +1,12 @@
 """The BindingPolicies and Subscriptions, and what they claim."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from navarch.api import served
+from navarch.api.bindings import Binding
 from navarch.api.clusternet import Feed, Subscription
 from navarch.api.kubestellar import BindingPolicy
 from navarch.api.model import Metadata
@@ -15,6 +18,7 @@ from navarch.hub.templates import Templates
 from navarch.kube import Catalog, Client, Name
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, labels_of
 from navarch.plan.eligibility import ineligibility, is_template_kind
+from navarch.plan.handling import vetted
 from navarch.plan.scopes import ScopeIndex
 
 _CATALOG_CHECK = 0.25
@@ -54,7 +58,8 @@ class BindingPolicies:
         namespace = self._templates.get(Key(*NAMESPACE, "", key.namespace))
         around = labels_of(namespace) if namespace else None
         subject = kubestellar.Subject(key, resource.plural if resource else "", labels_of(template), around)
-        return kubestellar.claim_of(policy, subject)
+        claim = kubestellar.claim_of(policy, subject)
+        return vetted(claim) if claim else None
 
     def scopes(self, policy: BindingPolicy) -> set[Key]:
         """Only the kinds that a clause can reach are in them, so only those are cached."""
@@ -111,6 +116,9 @@ class Subscriptions:
         self._feeding: dict[Key, set[Name]] = {}
         self._kinds: dict[Name, set[GroupKind]] = {}
         self._lacks: dict[Name, str] = {}
+        self._catalog = Catalog()
+        self._bound: dict[Name, Counter[str]] = {}
+        """How many of each Subscription's feeds are on each cluster."""
         self.store.indexed.connect(self._subscription_changed)
         templates.changed.connect(self._template_changed)
         templates.kind_changed.connect(self._kind_changed)
@@ -127,7 +135,25 @@ class Subscriptions:
         return [self.claim(name, key) for name in self._feeding.get(key, ())]
 
     def claim(self, name: Name, key: Key) -> Claim:
-        return clusternet.claim_of(self.store[name], key.group_kind, waiting=self.lack(name))
+        claim = clusternet.claim_of(self.store[name], key.group_kind, waiting=self.lack(name))
+        return vetted(replace(claim, bound=frozenset(self._bound.get(name, ()))))
+
+    def api_versions(self, key: Key) -> list[str]:
+        """Those in which Subscriptions name this feed."""
+        names = sorted(self._feeding.get(key, ()))
+        feeds = ((feed, name[0]) for name in names for feed in self.store[name].spec.feeds)
+        return [feed.api_version for feed, home in feeds if feed.name == key.name and key in feed.keys(home)]
+
+    def note_binding(self, _: Name, old: Binding | None, new: Binding | None) -> None:
+        """Where one feed is bears on where the others go."""
+        before, after = _bound_by(old), _bound_by(new)
+        for name in before.keys() | after.keys():
+            known = self._bound.pop(name, Counter())
+            if counts := known + Counter(after.get(name)) - Counter(before.get(name)):
+                self._bound[name] = counts
+            if counts.keys() != known.keys():
+                for key in _feeds(self.store.get(name)):
+                    self.changed(key, False)
 
     def key_of(self, feed: Feed, namespace: str) -> Key:
         namespaced, cluster_scoped = feed.keys(namespace)
@@ -136,15 +162,23 @@ class Subscriptions:
 
     def lack(self, name: Name) -> str:
         """Why the feeds are held back, if they are."""
+        if self._catalog is not self._templates.catalog:
+            self._catalog = self._templates.catalog
+            self._recount({each for each, known in self._lacks.items() if known != self._first_lack(each)})
         if name not in self._lacks:
-            self._lacks[name] = next(iter(list(self._missing(self.store[name]))), "")
+            self._lacks[name] = self._first_lack(name)
         return self._lacks[name]
+
+    def _first_lack(self, name: Name) -> str:
+        return next(iter(list(self._missing(self.store[name]))), "")
 
     def _missing(self, subscription: Subscription) -> Iterator[str]:
         for feed in subscription.spec.feeds:
             key = self.key_of(feed, subscription.metadata.namespace)
             if (template := self._templates.get(key)) is None:
                 yield f"waiting for the feed {key}, which is missing"
+            elif self._catalog.find(feed.api_version, feed.kind) is None:
+                yield f"waiting for the feed {key}, which is missing: the hub has none in {feed.api_version}"
             elif reason := ineligibility(template):
                 yield f"the feed {key} cannot be sent: {reason}"
 
@@ -184,6 +218,23 @@ def _feeds(subscription: Subscription | None) -> set[Key]:
     if subscription is None or subscription.metadata.deletion_timestamp:
         return set()
     return {key for feed in subscription.spec.feeds for key in feed.keys(subscription.metadata.namespace)}
+
+
+def _bound_by(binding: Binding | None) -> dict[Name, list[str]]:
+    """The clusters on which each Subscription has this feed."""
+    bound = {}
+    for claim in binding.spec.claims if binding else ():
+        kind, name = policy_named(claim.source)
+        if kind == served.SUBSCRIPTION.kind:
+            bound[name] = [target.name for target in claim.clusters]
+    return bound
+
+
+def policy_named(source: str) -> tuple[str, Name]:
+    """The kind and name in a claim's source."""
+    kind, _, rest = source.partition("/")
+    namespace, _, name = rest.rpartition("/")
+    return kind, (namespace, name)
 
 
 def _edition(metadata: Metadata) -> object:

@@ -1,6 +1,5 @@
 """Checks StatusCollectors, and runs their queries."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from msgspec.structs import replace
@@ -12,11 +11,12 @@ from navarch.dialects.queries import expressions, failed_query, form_errors, run
 from navarch.hub.cel import Evaluator
 from navarch.hub.store import Store
 from navarch.kube import Client, Name, WorkQueue
-from navarch.objects.identity import Obj
+from navarch.objects.identity import Key, Obj
 
 _MOST_OVERRUNS = 3
 _STOPPED = (
-    f"the query passed its cost limit {_MOST_OVERRUNS} times in a row, and is not run until it is edited"
+    f"the query passed its cost limit {_MOST_OVERRUNS} times in a row, "
+    "and is not run on this object until the collector is edited"
 )
 
 
@@ -25,7 +25,8 @@ class Collectors:
         self.store = Store(client, served.STATUS_COLLECTOR)
         self._evaluator = Evaluator()
         self._queue = WorkQueue[Name]("collectors", self._check, workers=1)
-        self._overruns = Counter[Name]()
+        self._overruns: dict[str, dict[Key, int]] = {}
+        """For each collector, the objects on which its last runs cost too much, and how many did."""
         self.store.indexed.connect(self._changed)
 
     async def run(self) -> None:
@@ -44,23 +45,28 @@ class Collectors:
         ]
 
     async def query(self, collector: StatusCollector, obj: Obj, rows: dict[str, Obj]) -> QueryResult:
-        name = "", collector.metadata.name
-        if self._overruns[name] >= _MOST_OVERRUNS:
+        key, overruns = Key.of(obj), self._overruns.setdefault(collector.metadata.name, {})
+        if overruns.get(key, 0) >= _MOST_OVERRUNS:
             return failed_query(collector, _STOPPED)
         if error := next(form_errors(collector.spec), ""):
             return failed_query(collector, error)
         texts = tuple(expressions(collector.spec).values())
         answer = await self._evaluator.evaluate(Evaluation(expressions=texts, obj=obj, rows=rows))
-        self._overruns[name] = self._overruns[name] + 1 if answer.error else 0
-        if self._overruns[name] >= _MOST_OVERRUNS:
-            self._queue.add(name)
+        earlier = overruns.pop(key, 0)
+        if answer.error:
+            overruns[key] = earlier + 1
         if error := answer.error or next(iter(answer.invalid.values()), ""):
             return failed_query(collector, error)
         return run_query(collector, answer.values)
 
+    def forget(self, key: Key) -> None:
+        """Nothing is collected from this object any more."""
+        for overruns in self._overruns.values():
+            overruns.pop(key, None)
+
     def _changed(self, name: Name, old: StatusCollector | None, new: StatusCollector | None) -> None:
         if not (old and new and old.spec == new.spec):
-            del self._overruns[name]
+            self._overruns.pop(name[1], None)
         self._queue.add(name)
 
     async def _check(self, name: Name) -> None:
@@ -72,7 +78,6 @@ class Collectors:
             *form_errors(collector.spec),
             *(f"{place}: {answer.invalid[text]}" for place, text in places.items() if text in answer.invalid),
             answer.error,
-            _STOPPED if self._overruns[name] >= _MOST_OVERRUNS else "",
         )
         status = Checked(
             observed_generation=collector.metadata.generation, errors=tuple(filter(None, errors))

@@ -11,6 +11,8 @@ from navarch.api.fields import LABEL_VALUE
 from navarch.api.kubestellar import CombinedStatus
 from navarch.api.model import Metadata, OwnerReference
 from navarch.dialects.claims import Claim
+from navarch.dialects.queries import expressions
+from navarch.dialects.timestamps import RETURNED_AT, dated_rows
 from navarch.hub.collectors import Collectors
 from navarch.hub.placer import Placer
 from navarch.hub.situations import claims_on
@@ -19,7 +21,7 @@ from navarch.hub.state import HubState
 from navarch.hub.store import Store
 from navarch.kube import Name, WorkQueue
 from navarch.kube.resources import NAMESPACES
-from navarch.objects.clock import format_time, utc_now
+from navarch.objects.clock import utc_now
 from navarch.objects.identity import NAMESPACE, SECRET, GroupKind, Key, Obj
 from navarch.plan.progress import Standing
 
@@ -32,8 +34,6 @@ class CombinedStatuses:
         self.queue = WorkQueue[Key]("combined status", self._update, workers=4)
         self._state, self._collectors = state, collectors
         self._written: dict[Key, set[Name]] = {}
-        self._updated: dict[Key, dict[str, Obj]] = {}
-        """Each copy's last status, and when the hub first had it."""
         self.store.indexed.connect(self._index)
         placer.decided.connect(self._refresh)
         state.dispatch.reported.connect(self._refresh)
@@ -78,27 +78,26 @@ class CombinedStatuses:
             if stale := self.store.get(name):
                 await self.store.delete(name, uid=stale.metadata.uid)
         if not wanted:
-            self._updated.pop(key, None)
+            self._collectors.forget(key)
 
     async def _write(self, metadata: Metadata, template: Obj, claim: Claim, found: Standing) -> None:
         collectors = [each for name in claim.collectors if (each := self._collectors.store.get(("", name)))]
-        obj, rows = _visible(template), self._rows(found)
-        results = tuple([await self._collectors.query(each, obj, rows) for each in collectors])
-        if (stored := self.store.get((metadata.namespace, metadata.name))) is None:
+        name = metadata.namespace, metadata.name
+        record = self.store[name].metadata.annotations.get(RETURNED_AT, "") if name in self.store else ""
+        statuses = {c: copy.status or {} for c, copy in found.copies.items() if copy.applied or copy.digest}
+        rows, record = dated_rows(statuses, record, utc_now())
+        results = tuple([await self._collectors.query(each, _visible(template), rows) for each in collectors])
+        stored = self.store.get(name)
+        wanted = stored or CombinedStatus(metadata=metadata)
+        annotations = {key: value for key, value in wanted.metadata.annotations.items() if key != RETURNED_AT}
+        # The record changes with every status, so it is written only for a query that can read it.
+        if any("propagation" in text for each in collectors for text in expressions(each.spec).values()):
+            annotations[RETURNED_AT] = record
+        wanted = replace(wanted, metadata=replace(wanted.metadata, annotations=annotations), results=results)
+        if stored is None:
             await self._make_room(metadata.namespace)
-            await self.store.save(CombinedStatus(metadata=metadata, results=results))
-        elif stored.results != results:
-            await self.store.save(replace(stored, results=results))
-
-    def _rows(self, found: Standing) -> dict[str, Obj]:
-        known = self._updated.setdefault(found.key, {})
-        present = {
-            name: copy.status or {} for name, copy in found.copies.items() if copy.applied or copy.digest
-        }
-        for name, status in present.items():
-            if name not in known or known[name]["status"] != status:
-                known[name] = {"status": status, "updated": format_time(utc_now())}
-        return {name: known[name] for name in present}
+        if wanted != stored:
+            await self.store.save(wanted)
 
     async def _make_room(self, namespace: str) -> None:
         if namespace == marks.REPORT_NAMESPACE and not self._state.templates.get(

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 
 from navarch.api.bindings import Binding, PlacedClaim
 from navarch.api.clusternet import Subscription
-from navarch.api.kubestellar import BindingPolicy, CustomTransform
+from navarch.api.conditions import clip, condition, stamp
+from navarch.api.kubestellar import BindingPolicy, BindingPolicyStatus, CustomTransform
 from navarch.dialects.transforms import transform_status
+from navarch.hub.claims import policy_named
 from navarch.hub.collectors import Collectors
 from navarch.hub.placer import Placer
 from navarch.hub.standings import standing
@@ -19,6 +21,7 @@ from navarch.kube import Name, WorkQueue
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key, Obj
 from navarch.plan.eligibility import ineligibility
+from navarch.plan.handling import sift
 from navarch.plan.progress import Standing, binding_policy_status, subscription_status
 
 P = TypeVar("P", BindingPolicy, Subscription, CustomTransform)
@@ -27,6 +30,7 @@ _Policy = tuple[str, Name]
 
 _GATHER, _GATHER_PER_TEMPLATE = 0.3, 0.002
 _PATIENCE = 10.0
+_RECHECK = 5.0
 
 
 class Progress:
@@ -56,9 +60,8 @@ class Progress:
     def _claims_changed(self, claims: Iterable[PlacedClaim]) -> None:
         for claim in claims:
             if claim.uid:
-                kind, _, rest = claim.source.partition("/")
-                namespace, _, name = rest.rpartition("/")
-                self._refresh(kind, [(namespace, name)])
+                kind, name = policy_named(claim.source)
+                self._refresh(kind, [name])
 
     def _template_changed(self, key: Key) -> None:
         if binding := self._state.bindings.of(key):
@@ -92,7 +95,7 @@ class Progress:
         if self._can_tell(which, scopes, standings):
             named = (name for clause in policy.spec.downsync for name in clause.status_collectors)
             status = binding_policy_status(policy, standings, self._collectors.unusable(named), utc_now())
-            await _save(state.binding_policies.store, policy, status)
+            await _save(state.binding_policies.store, policy, _with_fault(policy, status))
 
     async def _update_subscription(self, which: _Policy, subscription: Subscription) -> None:
         state, name = self._state, which[1]
@@ -103,9 +106,10 @@ class Progress:
         ]
         if self._can_tell(which, keys, present):
             ids = {cluster: each.cluster.spec.id for cluster, each in state.fleet.candidates.items()}
-            status = subscription_status(
-                subscription, standings, ids, state.subscriptions.lack(name), utc_now()
-            )
+            if lack := state.subscriptions.lack(name):
+                self.queue.add_after(which, _RECHECK)  # No signal says that a kind has gained a version.
+            _, fault = sift(subscription.metadata.annotations)
+            status = subscription_status(subscription, standings, ids, fault or lack, utc_now())
             await _save(state.subscriptions.store, subscription, status)
 
     def _can_tell(self, which: _Policy, scopes: Iterable[Key], standings: Sequence[Standing]) -> bool:
@@ -120,6 +124,26 @@ class Progress:
             self._refresh(which[0], [which[1]])
             return False
         return True
+
+
+def _with_fault(policy: BindingPolicy, status: BindingPolicyStatus) -> BindingPolicyStatus:
+    _, fault = sift(policy.metadata.annotations)
+    if not fault:
+        return status
+    conditions = (
+        replace(
+            condition(each.type, False, "InvalidAnnotation", fault),
+            observed_generation=each.observed_generation,
+        )
+        if each.type in ("Synced", "Ready")
+        else each
+        for each in status.conditions
+    )
+    return replace(
+        status,
+        errors=(clip(fault), *status.errors),
+        conditions=stamp(conditions, policy.status.conditions, utc_now()),
+    )
 
 
 def _is_going(template: Obj) -> bool:

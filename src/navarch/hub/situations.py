@@ -142,16 +142,16 @@ def _gather(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure)
 
 
 def _versions(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure) -> list[str]:
-    """Versions of a custom kind may differ in their fields, so the one that the policy names comes first."""
+    """Versions of a custom kind may differ in their fields, so one that a policy names comes first."""
     if not isinstance(found, dict):
         return []
     served = [each.version for each in state.templates.catalog.kinds.get(key.group_kind, ())]
     named = []
-    if tenure.policy and state.templates.definition(key.group_kind):
-        selectors = (
-            each for each in tenure.policy.spec.resource_selectors if each.precision(key, labels_of(found))
-        )
-        named = [version for each in selectors if (version := each.api_version.rpartition("/")[2]) in served]
+    if state.templates.definition(key.group_kind):
+        selectors = tenure.policy.spec.resource_selectors if tenure.policy else ()
+        asked = [each.api_version for each in selectors if each.precision(key, labels_of(found))]
+        asked += state.subscriptions.api_versions(key)
+        named = [version for each in asked if (version := each.rpartition("/")[2]) in served]
     return list(dict.fromkeys([*named, found["apiVersion"].rpartition("/")[2], *served]))
 
 

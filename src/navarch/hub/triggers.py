@@ -28,6 +28,7 @@ class Triggers:
         state.patches.properties_changed.connect(self._properties_changed)
         state.bindings.needs_changed.connect(self._scope_changed)
         state.bindings.store.indexed.connect(self._note_unscheduled)
+        state.bindings.store.indexed.connect(state.subscriptions.note_binding)
         state.bindings.store.changed.connect(self._binding_changed)
         state.fleet.reshaped.connect(self._fleet_reshaped)
         state.fleet.kind_changed.connect(lambda kind: self._add(self._bound(kind)))
@@ -67,7 +68,7 @@ class Triggers:
             self._add(self._state.templates.within(scope))
 
     def _feed_changed(self, key: Key, urgent: bool) -> None:
-        if self._state.templates.get(key) is not None:
+        if self._state.templates.get(key) is not None or self._state.bindings.of(key):
             self._placer.queue.add(key, urgent=urgent)
 
     def _patch_changed(self, key: Key) -> None:

@@ -1,6 +1,6 @@
 """Where one BindingPolicy's or Subscription's claim puts a template, and why."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -40,16 +40,16 @@ def allot(claim: Claim, situation: Situation, workload: Workload | None) -> Allo
     held = _held(claim, situation)
     if claim.waiting:
         return _allotment(claim, held, dict.fromkeys(situation.candidates, (claim.waiting,)))
+    bound = claim.bound.union(held)
     reasons = {
-        name: tuple(_obstacles(claim, candidate, situation.now, held=name in held))
+        name: tuple(_obstacles(claim, candidate, situation.now, bound=name in bound))
         for name, candidate in situation.candidates.items()
     }
     fit = [name for name in sorted(reasons) if not reasons[name]]
-    lost = set() if situation.cut_off else {name for name in fit if _is_lost(claim, situation, name)}
-    weights = _weights(claim, situation, fit, lost)
+    weights = _weights(claim, situation, fit, bound)
+    lost = _lost(claim, situation, weights.keys(), held)
     shares = dict.fromkeys(weights, Share(None))
     if workload and claim.division is not Division.WHOLE and weights:
-        lost = lost if weights.keys() - lost else set()
         shares |= _divide(claim, situation, workload, weights, lost, held)
     reasons |= dict.fromkeys(fit, ("its subgroup has enough clusters without it",))
     for name, share in shares.items():
@@ -87,7 +87,7 @@ def _held(claim: Claim, situation: Situation) -> dict[str, int | None]:
     return {target.name: target.replicas for target in targets if situation.is_member(target.name)}
 
 
-def _obstacles(claim: Claim, candidate: Candidate, now: datetime, *, held: bool) -> Iterator[str]:
+def _obstacles(claim: Claim, candidate: Candidate, now: datetime, *, bound: bool) -> Iterator[str]:
     if not claim.groups:
         yield "the policy selects no cluster"
     if not any(group.selector.matches(candidate.labels) for group in claim.groups):
@@ -98,9 +98,20 @@ def _obstacles(claim: Claim, candidate: Candidate, now: datetime, *, held: bool)
     if claim.tolerations is None:
         return
     for taint in candidate.cluster.spec.taints:
-        spared = held and taint.key in _SPARING and taint.effect == "NoSchedule"
+        spared = bound and taint.key in _SPARING and taint.effect == "NoSchedule"
         if not spared and (obstacle := taint_obstacle(taint, claim.tolerations, now)):
             yield obstacle
+
+
+def _lost(
+    claim: Claim, situation: Situation, chosen: Collection[str], held: Mapping[str, int | None]
+) -> set[str]:
+    """The chosen clusters that do without a share."""
+    lost = {name for name in chosen if _is_lost(claim, situation, name)}
+    if situation.cut_off or len(lost) == len(chosen):
+        # No more shares move, and none moves back: that would scale down the clusters that took it.
+        lost = {name for name in lost if held.get(name, 0) == 0}
+    return lost if len(lost) < len(chosen) else set()
 
 
 def _is_lost(claim: Claim, situation: Situation, name: str) -> bool:
@@ -108,13 +119,13 @@ def _is_lost(claim: Claim, situation: Situation, name: str) -> bool:
     return claim.tolerations is not None and not all(tolerated(each, claim.tolerations) for each in taints)
 
 
-def _weights(claim: Claim, situation: Situation, fit: list[str], lost: set[str]) -> dict[str, int]:
-    """The chosen clusters. A subgroup's choice is the same for every feed, and differs between policies."""
+def _weights(claim: Claim, situation: Situation, fit: list[str], bound: Collection[str]) -> dict[str, int]:
+    """The chosen clusters. A subgroup stays where it is, and otherwise chooses alike for every feed."""
     weights: dict[str, int] = {}
     for group in claim.groups:
         names = [name for name in fit if group.selector.matches(situation.candidates[name].labels)]
         if group.size is not None:
-            names.sort(key=lambda name: (name in lost, digest((claim.author.source, name))))
+            names.sort(key=lambda name: (name not in bound, digest((claim.author.source, name))))
         for name in names[: group.size]:
             weights[name] = weights.get(name, 0) + group.weight
     return weights
@@ -141,10 +152,27 @@ def _divide(
         name: situation.candidates[name].room(request, situation.promised.get(name, {})) for name in names
     }
     total = min(workload.replicas, sum(has.values()) + sum(room.values()))
-    shares = Divider(descending=False).by_room(
-        total, [names], has, room, pack=claim.division is Division.PACKED
-    )
+    if claim.division is Division.PACKED:
+        shares = Divider(descending=False).by_room(total, [names], has, room, pack=True)
+    else:
+        shares = _spread(total - sum(has.values()), has, room)
     return dict.fromkeys(weights, Share(0)) | shares
+
+
+def _spread(change: int, has: Mapping[str, int], room: Mapping[str, int]) -> dict[str, Share]:
+    """Only the change is split, by largest remainder. A tie goes to the heavier cluster."""
+    if change == 0:
+        return {name: Share(count) for name, count in has.items()}
+    weights, basis, sign = (room, "room for replicas", 1) if change > 0 else (has, "present share", -1)
+    amount, whole = abs(change), sum(weights.values())
+    parts = {name: amount * weight // whole for name, weight in weights.items()}
+    ranked = sorted(weights, key=lambda name: (-(amount * weights[name] % whole), -weights[name], name))
+    for name in ranked[: amount - sum(parts.values())]:
+        parts[name] += 1
+    return {
+        name: Share(has[name] + sign * part, basis, weights[name], whole, change, has[name])
+        for name, part in parts.items()
+    }
 
 
 def _first_expiry(claim: Claim, situation: Situation, fit: list[str]) -> datetime | None:

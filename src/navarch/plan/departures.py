@@ -59,6 +59,8 @@ def _concerns_the_brake(situation: Situation, before: BindingSpec, after: Bindin
         return situation.doomed or any(
             each.name in situation.unfollowed_dependents for each in before.required_by
         )
+    if any(target.name == name for claim in before.claims for target in claim.clusters):
+        return True  # Scaling never takes a claim off a cluster: a share of zero stays bound.
     scaled_down = (after.replicas or 0) < (before.replicas or 0) and after.placement == before.placement
     return not scaled_down
 

@@ -12,14 +12,14 @@ from navarch.api.bindings import Binding, BindingSpec, Patch, PlacedClaim, Targe
 from navarch.api.conditions import Condition, condition, find_condition
 from navarch.api.delivery import Handling
 from navarch.dialects.claims import Author, Division
-from navarch.dialects.karmada import ClaimMarks, with_terms
+from navarch.dialects.karmada import ClaimMarks, policy_name, with_terms
 from navarch.errors import NavarchError
 from navarch.kinds.interpreter import InterpreterError
-from navarch.objects.identity import Obj, labels_of
+from navarch.objects.identity import Obj, annotations_of, labels_of
 from navarch.plan import dependencies, records
 from navarch.plan.claims import Allotment, allot
 from navarch.plan.eligibility import follows_everywhere, ineligibility
-from navarch.plan.handling import Options, claim_handling, read_options
+from navarch.plan.handling import Options, claim_handling, read_options, sift
 from navarch.plan.patching import patches_in_force
 from navarch.plan.placing import place
 from navarch.plan.scheduling import Schedule
@@ -102,10 +102,18 @@ def _with_allotments(
     if not (claims or spec.claims):
         return binding, ()
     divided = any(claim.division is not Division.WHOLE for claim in claims)
-    workload = situation.interpreter.workload(template) if divided else None
+    try:
+        workload = situation.interpreter.workload(template)
+    except InterpreterError:
+        if divided:
+            raise
+        workload = None  # A whole copy can go without being counted.
     if spec.placement is None:  # Otherwise its propagation policy keeps these.
-        replicas, requirements = (workload.replicas, workload.requirements) if workload else (None, None)
-        spec = replace(spec, replicas=replicas, replica_requirements=requirements)
+        spec = replace(
+            spec,
+            replicas=workload.replicas if workload else None,
+            replica_requirements=workload.requirements if workload and divided else None,
+        )
     allotments = tuple(allot(claim, situation, workload) for claim in claims)
     automatic = (claim for claim in spec.claims if claim.source == _NAMESPACE_CLAIM)
     spec = replace(spec, claims=(*automatic, *(each.record for each in allotments)))
@@ -113,11 +121,10 @@ def _with_allotments(
 
 
 def _with_patches(situation: Situation, template: Obj, plan: Draft) -> Draft:
-    spec, stored = plan.binding.spec, situation.binding
+    spec = plan.binding.spec
     if plan.hold or not (situation.patches or spec.deferred_patches or plan.allotments):
         return plan
-    placed = stored is not None and bool(stored.spec.wanted_clusters())
-    patches, record = patches_in_force(spec, template, situation.patches, placed=placed)
+    patches, record = patches_in_force(situation, spec, template)
     binding = replace(plan.binding, spec=replace(spec, deferred_patches=record))
     return amend(plan, binding=binding, patches=patches)
 
@@ -129,16 +136,19 @@ def _arrange(
     dependents: list[Binding],
     allotments: tuple[Allotment, ...],
 ) -> Draft:
-    spec, policy, governed = binding.spec, situation.tenure.policy, bool(ClaimMarks.on(binding))
+    spec, governed = binding.spec, bool(ClaimMarks.on(binding))
     warnings: tuple[Hold, ...] = ()
     if dependents and not governed and not spec.clusters:
         binding = replace(binding, spec=(spec := dependencies.inherit_terms(spec, dependents)))
         if dependencies.disagree(dependents):
             message = "its dependents' policies differ in conflictResolution or preserveResourcesOnDeletion"
             warnings = (Hold("DependencyPolicyConflict", message),)
+    annotations, fault = _policy_annotations(situation, template)
+    if fault and not allotments:
+        return _frozen(situation, binding, fault, unscheduled=True)
     options = read_options(
         template,
-        policy.metadata.annotations if policy else {},
+        annotations,
         situation.interpreter,
         overwrite=spec.conflict_resolution == "Overwrite",
         claims=situation.claims,
@@ -157,6 +167,10 @@ def _arrange(
         if allotments and not governed
         else _standing_verdict(situation, followed=bool(dependents or spec.claims)),
     )
+    if fault:
+        claimed = {name for each in allotments if not each.claim.waiting for name in each.shares}
+        holds = {**dict.fromkeys(spec.named_clusters() - claimed, fault), **result.unclaimed}
+        return amend(result, unclaimed=holds, scheduled=condition("Scheduled", False, *fault))
     if not governed or spec.placement is None:
         return result
     if missing := _missing_overrides(situation):
@@ -174,6 +188,15 @@ def _arrange(
     return amend(
         result, binding=placed.binding, schedule=outcome, scheduled=scheduled, wake_at=placed.wake_at
     )
+
+
+def _policy_annotations(situation: Situation, template: Obj) -> tuple[dict[str, str], Hold | None]:
+    """The valid ones of the propagation policy, and the hold that any other puts on its copies."""
+    if (policy := situation.tenure.policy) is None:
+        return {}, None
+    overruled = annotations_of(template)
+    sound, fault = sift({k: v for k, v in policy.metadata.annotations.items() if k not in overruled})
+    return sound, Hold("InvalidAnnotation", f"{policy_name(policy)}: {fault}") if fault else None
 
 
 def _unclaimed(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from dataclasses import replace as amend
 
 import msgspec
 from msgspec.structs import replace
@@ -16,6 +17,12 @@ from navarch.objects.identity import Obj, annotations_of, labels_of
 from navarch.objects.pointers import Path, parse_pointer
 
 _MOST_POINTERS = 256
+# The first choice is the default.
+_CHOICES: dict[str, tuple[str, ...]] = {
+    marks.DRIFT: tuple(DriftMode),
+    marks.ON_IMMUTABLE_CHANGE: ("fail", "recreate"),
+    marks.STATUS_MODE: ("sum", "per-cluster"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,15 +45,13 @@ def read_options(
         member_fields += (interpreter.replica_field or ("spec", "replicas"),)
     conflicts = annotations_of(template).get(marks.CONFLICT_RESOLUTION, "")
     handling = Handling(
-        drift=DriftMode(_choice(annotations, marks.DRIFT, *DriftMode)),
+        drift=DriftMode(_choice(annotations, marks.DRIFT)),
         member_fields=member_fields,
         adopt={"overwrite": True, "abort": False}.get(conflicts, overwrite),
-        recreate=_choice(annotations, marks.ON_IMMUTABLE_CHANGE, "fail", "recreate") == "recreate",
+        recreate=_choice(annotations, marks.ON_IMMUTABLE_CHANGE) == "recreate",
     )
     wishes = (annotations, *({**claim.annotations, **annotations_of(template)} for claim in claims))
-    per_cluster = any(
-        _choice(each, marks.STATUS_MODE, "sum", "per-cluster") == "per-cluster" for each in wishes
-    )
+    per_cluster = any(_choice(each, marks.STATUS_MODE) == "per-cluster" for each in wishes)
     return Options(handling=handling, per_cluster_status=per_cluster)
 
 
@@ -55,8 +60,30 @@ def claim_handling(template: Obj, claim: Claim, interpreter: Interpreter) -> Han
     return replace(handling, create_only=claim.create_only, whole_status=claim.whole_status)
 
 
-def _choice(annotations: Mapping[str, str], name: str, *choices: str) -> str:
-    """The first choice is the default."""
+def vetted(claim: Claim) -> Claim:
+    """A claim with a bad annotation waits, and so stops no other."""
+    sound, fault = sift(claim.annotations)
+    return amend(claim, annotations=sound, waiting=fault) if fault else claim
+
+
+def sift(annotations: Mapping[str, str]) -> tuple[dict[str, str], str]:
+    """The annotations that are valid, and what is wrong with any others."""
+    faults = {}
+    for name in sorted(annotations.keys() & {*_CHOICES, marks.MEMBER_OWNED_FIELDS}):
+        try:
+            if name in _CHOICES:
+                _choice(annotations, name)
+            else:
+                _pointers(annotations[name])
+        except NavarchError as error:
+            faults[name] = str(error)
+    return {name: value for name, value in annotations.items() if name not in faults}, "; ".join(
+        faults.values()
+    )
+
+
+def _choice(annotations: Mapping[str, str], name: str) -> str:
+    choices = _CHOICES[name]
     value = annotations.get(name, choices[0])
     if value not in choices:
         raise NavarchError(

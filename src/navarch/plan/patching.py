@@ -1,6 +1,7 @@
 """Which Globalizations and Localizations are in force on a template, and what they make of a copy."""
 
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any
 
 import jsonpatch
@@ -17,6 +18,8 @@ from navarch.objects.documents import dump_yaml, parse_yaml
 from navarch.objects.identity import SECRET, Obj, clone
 from navarch.plan.overriders import parse_json, string_at
 from navarch.plan.overrides import Overridden, OverrideError, check_overridden
+from navarch.plan.revisions import declared_manifest
+from navarch.plan.situation import Situation
 
 _MOST_OPERATIONS = 10_000
 _MOST_COPIED = 3 * 2**20
@@ -24,13 +27,13 @@ _MOST_RECORDED = 32 * 2**10
 
 
 def patches_in_force(
-    spec: BindingSpec, template: Obj, patches: Sequence[Patch], *, placed: bool
+    situation: Situation, spec: BindingSpec, template: Obj
 ) -> tuple[tuple[Patch, ...], PatchRecord | None]:
     """ApplyLater patches stay as the binding recorded them, until something else has the template rendered.
 
-    `placed` says whether the template has copies already.
+    Recorded patches that cannot be rendered give way at once, so that a correction takes effect.
     """
-    record = spec.deferred_patches
+    record, patches = spec.deferred_patches, situation.patches
     deferred = [patch for patch in patches if patch.deferred]
     # A feed's occasion is recorded in advance, so that an edit is noticed even along with a first patch.
     is_feed = any(claim.source.startswith("Subscription/") for claim in spec.claims)
@@ -46,11 +49,35 @@ def patches_in_force(
             [patch.edition for patch in prompt],
         )
     )
+    placed = situation.binding is not None and bool(situation.binding.spec.wanted_clusters())
     if placed and (record is None or record.occasion == occasion):
         restored = _restored(record.patches if record else (), deferred)
-        deferred = deferred if restored is None else restored
+        if (
+            restored is not None
+            and restored != deferred
+            and _can_render(situation, spec, template, [*prompt, *restored])
+        ):
+            deferred = restored
     recorded = tuple(_for_the_record(spec, patch) for patch in deferred)
     return in_order([*prompt, *deferred]), PatchRecord(occasion=occasion, patches=recorded)
+
+
+def _can_render(situation: Situation, spec: BindingSpec, template: Obj, patches: Sequence[Patch]) -> bool:
+    manifest, ordered = unpatched(situation, template), in_order(patches)
+    labels = (situation.candidates[name].labels for name in spec.wanted_clusters())
+    selections = {tuple(patch.clusters.matches(each) for patch in ordered) for each in labels}
+    try:
+        for selection in selections:
+            apply_patches(manifest, list(compress(ordered, selection)))
+    except OverrideError:
+        return False
+    return True
+
+
+def unpatched(situation: Situation, template: Obj) -> Obj:
+    """What the patches start from, in the template's best version."""
+    best = situation.conversions.get(situation.versions[0], template)
+    return declared_manifest(best, situation.interpreter, situation.removals)
 
 
 def _version_of(spec: BindingSpec, template: Obj) -> object:
@@ -71,14 +98,19 @@ def _restored(recorded: Sequence[Patch], present: Sequence[Patch]) -> list[Patch
     return None if any(patch.overrides is None for patch in patches) else patches
 
 
-def apply_patches(manifest: Obj, patches: Sequence[Patch]) -> Overridden:
-    """The manifest itself is left as it is."""
+def apply_patches(
+    manifest: Obj, patches: Sequence[Patch], skipped: Callable[[str], object] = lambda _: None
+) -> Overridden:
+    """The manifest itself is left as it is. `skipped` is told of each override that lacks a path, and why."""
     applied = []
     for patch in patches:
         for at, override in enumerate(patch.overrides or ()):
             name = f"{patch.source}, overrides[{at}]" + (f" ({override.name})" if override.name else "")
             try:
                 changed = _overridden(manifest, override)
+            except _NoSuchPathError as error:
+                skipped(f"{name} is skipped: {error}")
+                continue
             except (NavarchError, RecursionError) as error:
                 why = "values are nested too deeply" if isinstance(error, RecursionError) else error
                 raise OverrideError(f"{name}: {why}") from None
@@ -97,17 +129,14 @@ def _overridden(manifest: Obj, override: Override) -> Obj:
         return manifest
     change: Callable[[Any, Any], Any] = _json_patched if "JSON" in override.type else _merge_patched
     draft = clone(manifest)
-    try:
-        if override.type.startswith("Field"):
-            parent, slot = string_at(draft, "/" + override.field_path.removeprefix("/"))
-            if override.field_format == "JSON":
-                parent[slot] = msgspec.json.encode(change(parse_json(parent[slot]), value)).decode()
-            else:
-                parent[slot] = dump_yaml(change(parse_yaml(parent[slot]), value))
+    if override.type.startswith("Field"):
+        parent, slot = string_at(draft, "/" + override.field_path.removeprefix("/"))
+        if override.field_format == "JSON":
+            parent[slot] = msgspec.json.encode(change(parse_json(parent[slot]), value)).decode()
         else:
-            draft = change(draft, value)
-    except _NoSuchPathError:
-        return manifest
+            parent[slot] = dump_yaml(change(parse_yaml(parent[slot]), value))
+    else:
+        draft = change(draft, value)
     check_overridden(draft, manifest)
     return draft
 
@@ -143,7 +172,7 @@ def _json_patched(document: Any, operations: Any) -> Any:
         except jsonpatch.JsonPatchTestFailed:
             raise NavarchError(f"the test of {operation['path']} failed") from None
         except (jsonpatch.JsonPatchConflict, jsonpatch.JsonPointerException):
-            raise _NoSuchPathError from None
+            raise _NoSuchPathError(f"operation {at} needs a path that does not exist") from None
         except (jsonpatch.InvalidJsonPatch, LookupError, TypeError, ValueError, AttributeError):
             raise NavarchError(f"operation {at} is not valid") from None
     return document

@@ -18,6 +18,7 @@ from navarch.preview.fates import Fate, Outcome
 Verb = Literal["create", "update", "delete"]
 
 _UNKNOWN = "the copy was held, so the hub does not know just what it has now"
+_NEVER_UPDATED = "the copy was create-only, so what it has now is unknown, and will be overwritten"
 _CONTAINER = "only if Navarch made it there, and nothing foreign is inside"
 _RELEASED = "the copy stays, and is no longer managed"
 _CANCELLED = "the removal that the brake holds is cancelled"
@@ -139,6 +140,8 @@ class Comparison:
         text = self._diff(had.manifest, intent, fields)
         if old.delivery.conflict and not new.delivery.conflict:
             return pair.change("update", intent, note="the member's own object is adopted", diff=text)
+        if had.handling.create_only and not _was_refused(old):
+            return pair.change("update", intent, note=_NEVER_UPDATED, diff=text)
         if text and _was_refused(old) and not old.delivery.conflict:
             return pair.change("create", intent, note="the member refused its last form", diff=text)
         return pair.change("update", intent, diff=text) if text else None

@@ -1,8 +1,9 @@
 """Why a template is, or is not, on each cluster."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from navarch.api.bindings import Binding, BindingSpec, CopyStatus, Health
 from navarch.api.conditions import Condition
@@ -13,9 +14,10 @@ from navarch.plan.decision import Decision
 from navarch.plan.eligibility import follows_everywhere, ineligibility
 from navarch.plan.situation import Situation
 from navarch.plan.status import Role, Target
+from navarch.preview.alterations import alterations
 from navarch.preview.policies import PolicyVerdict, near_misses, verdicts
 from navarch.preview.present import looking_at
-from navarch.preview.rehearsal import decision_in
+from navarch.preview.rehearsal import Rehearsal, decision_in
 
 
 class ClusterVerdict(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -43,32 +45,43 @@ class Explanation(Struct, frozen=True, kw_only=True, rename="camel"):
 
 async def explain(client: Client, key: Key) -> Explanation:
     async with looking_at(client, key) as (rehearsal, present):
-        state, situation = rehearsal.state, await rehearsal.situation(key)
-        decision = await decision_in(situation)
-        template, binding = rehearsal.overlay.peek(key), state.bindings.of(key)
-        targets = {each.cluster: each for each in state.outlooks.get(key, decision.outlook).targets}
-        barred = ineligibility(template) if template else "the template is deleted"
-        account = _Account(state, situation, decision, barred)
-        clusters = [account.verdict(name, targets.get(name)) for name in sorted(situation.candidates)]
-        api_version = template["apiVersion"] if template else ""
-        return Explanation(
-            api_version=binding.spec.resource.api_version if binding else api_version,
-            kind=key.kind,
-            namespace=key.namespace,
-            name=key.name,
-            summary=account.summary(clusters),
-            policies=verdicts(situation, decision),
-            near_misses=near_misses(rehearsal, template) if template and not barred else [],
-            clusters=clusters,
-            conditions=list(binding.status.conditions) if binding else [],
-            warnings=present.warnings,
-        )
+        return replace(await explain_in(rehearsal, key), warnings=present.warnings)
+
+
+async def explain_in(rehearsal: Rehearsal, key: Key) -> Explanation:
+    state, situation = rehearsal.state, await rehearsal.situation(key)
+    decision = await decision_in(situation)
+    template, binding = rehearsal.overlay.peek(key), state.bindings.of(key)
+    targets = {each.cluster: each for each in state.outlooks.get(key, decision.outlook).targets}
+    barred = ineligibility(template) if template else "the template is deleted"
+    account = _Account(state, situation, decision, barred, await alterations(state, situation))
+    clusters = [account.verdict(name, targets.get(name)) for name in sorted(situation.candidates)]
+    api_version = template["apiVersion"] if template else ""
+    return Explanation(
+        api_version=binding.spec.resource.api_version if binding else api_version,
+        kind=key.kind,
+        namespace=key.namespace,
+        name=key.name,
+        summary=account.summary(clusters),
+        policies=verdicts(situation, decision),
+        near_misses=near_misses(rehearsal, template) if template and not barred else [],
+        clusters=clusters,
+        conditions=list(binding.status.conditions) if binding else [],
+        warnings=[],
+    )
 
 
 class _Account:
-    def __init__(self, state: HubState, situation: Situation, decision: Decision, barred: str) -> None:
+    def __init__(
+        self,
+        state: HubState,
+        situation: Situation,
+        decision: Decision,
+        barred: str,
+        altered: Mapping[str, list[str]],
+    ) -> None:
         self._state, self._situation, self._decision, self._barred = state, situation, decision, barred
-        self._recorded = situation.stored_copies()
+        self._recorded, self._altered = situation.stored_copies(), altered
 
     def summary(self, clusters: list[ClusterVerdict]) -> str:
         count, scheduled = sum(each.placed for each in clusters), self._decision.outlook.scheduled
@@ -95,6 +108,8 @@ class _Account:
         reasons += [*claimed, *self._wishes(binding, name), *filter(None, [target.disagreement])]
         reasons += _leaving(binding.spec, name)
         reasons += [f"overridden by {rule}" for rule in (copy.overrides if copy else ())]
+        if copy and not target.lag:
+            reasons += self._altered[name]
         if target.lag and (rollout := self._decision.outlook.rollout):
             reasons.append(f"it keeps an earlier revision: {target.lag} ({rollout.message})")
         reasons += _state_of(target, said)

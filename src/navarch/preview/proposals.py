@@ -11,7 +11,7 @@ from navarch.objects.pointers import dig
 from navarch.preview.catalogs import defined_by, guess_resource, is_built_in, preferring, with_resources
 
 # A file saved from `kubectl get` has these, and they say nothing of what is wanted.
-_SERVER_SET = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")
+SERVER_SET = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,7 +89,7 @@ def _guesses(objects: Iterable[Obj], proposal: Proposal) -> Iterator[Resource]:
 
 
 def _located(obj: Obj, resource: Resource, namespaces: Namespaces) -> Obj:
-    metadata = {name: value for name, value in obj.get("metadata", {}).items() if name not in _SERVER_SET}
+    metadata = {name: value for name, value in obj.get("metadata", {}).items() if name not in SERVER_SET}
     name, namespace = metadata.get("name"), metadata.pop("namespace", None) or namespaces.default
     if not name or not isinstance(name, str) or not isinstance(namespace, str):
         raise NavarchError(f"a {obj['kind']} needs metadata.name, and its name and namespace must be strings")

@@ -13,13 +13,16 @@ from navarch.member.occupants import encloses, is_container
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import CRD, Key, Obj
 from navarch.objects.pointers import dig
+from navarch.plan.eligibility import is_template_kind
 from navarch.plan.taints import wanted_taints
 from navarch.preview.catalogs import defined_by
 from navarch.preview.merging import merged
 from navarch.preview.overlay import Overlay
+from navarch.preview.proposals import SERVER_SET
 from navarch.preview.rehearsal import Rehearsal
 
 CLUSTER, TAINT_POLICY = served.CLUSTER.group_kind, served.CLUSTER_TAINT_POLICY.group_kind
+_TEMPLATE_MARKS = {*marks.CLAIM_LABELS, *marks.CLAIM_ANNOTATIONS, marks.DORMANT}
 _PLENTY = "1P"
 _BASIC_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
@@ -29,11 +32,22 @@ async def apply(rehearsal: Rehearsal, objects: Mapping[Key, Obj]) -> None:
     bears_on_taints = any(key.group_kind in (CLUSTER, TAINT_POLICY) for key in objects)
     if bears_on_taints:
         await overlay.list(resource_of(served.CLUSTER_TAINT_POLICY))
-    for obj in objects.values():
-        overlay.put(obj)
+    for key, obj in objects.items():
+        # A server gives no new version for a write that changes nothing.
+        if (stored := overlay.peek(key)) is None or _content(overlay, stored) != _content(overlay, obj):
+            overlay.put(obj)
     if bears_on_taints:
         _taint_clusters(overlay)
     await rehearsal.settle()
+
+
+def _content(overlay: Overlay, obj: Obj) -> Obj:
+    """Offline, no dry run has merged the hub's marks into a file's object, so they are no difference."""
+    metadata = {name: value for name, value in obj["metadata"].items() if name not in SERVER_SET}
+    if overlay.reader is None and is_template_kind(Key.of(obj).group_kind):
+        for part in ("labels", "annotations"):
+            metadata[part] = {k: v for k, v in (metadata.get(part) or {}).items() if k not in _TEMPLATE_MARKS}
+    return obj | {"metadata": metadata}
 
 
 async def delete(rehearsal: Rehearsal, keys: Collection[Key]) -> None:

@@ -10,7 +10,7 @@ from navarch.api.model import Metadata, Model, load
 from navarch.api.schema import object_schema
 from navarch.api.served import SERVED
 from navarch.errors import NavarchError
-from navarch.objects.identity import SECRET, Key, Obj
+from navarch.objects.identity import NAMESPACE, SECRET, Key, Obj, labels_of
 from navarch.objects.pointers import dig
 from navarch.preview.rules import broken_rules
 
@@ -37,6 +37,8 @@ def validated(obj: Obj, definition: Obj | None) -> Obj:
         metadata = _without_nulls(obj["metadata"])
         load(Metadata, metadata)
         obj = obj | {"metadata": metadata}
+        if key.group_kind == NAMESPACE:
+            metadata["labels"] = {**labels_of(obj), "kubernetes.io/metadata.name": key.name}
         if served := _SERVED.get(key.group_kind):
             if served.hub_written:
                 raise _InvalidError("only the hub writes these")

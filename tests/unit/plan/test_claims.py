@@ -109,3 +109,53 @@ def test_a_claim_that_cannot_be_evaluated_removes_nothing():
     hub.actions = []
     assert set(hub.settle(claims=[unsure]).actions) == {("a", "hold")}
     assert "something is unknown" in hub.decision.outlook.scheduled.message
+
+
+def without(*lost):
+    return fleet(*(cluster(name, taints=[LOST] if name in lost else []) for name in "abc"))
+
+
+def test_a_share_that_has_moved_does_not_move_back_while_the_hub_is_cut_off():
+    shop = deployment("team", replicas=6)
+    policy = subscription(shop, weights=dict.fromkeys("abc", 1), **STATIC)
+    hub = Rehearsal(shop).settle(policy)
+    for lost, cut_off in (("a", False), ("ab", True), ("abc", True), ("abc", False)):
+        hub.candidates = without(*lost)
+        assert hub.settle(policy, cut_off=cut_off).replicas == {"a": 0, "b": 3, "c": 3}
+    hub.candidates = without()
+    assert hub.settle(policy).replicas == {"a": 2, "b": 2, "c": 2}
+
+
+@pytest.mark.parametrize("first", "abc")
+def test_a_subgroup_stays_where_it_is(first):
+    subscribers = [{"clusterAffinity": {}, "subGroupStrategy": {"minClusters": 1}}]
+    policy = subscription(SHOP, weights={}, subscribers=subscribers, schedulingBySubGroup=True)
+    hub = Rehearsal(SHOP, fleet(cluster(first))).settle(policy)
+    for hub.candidates in (without(), without(first)):
+        assert hub.settle(policy).replicas == {first: 5}
+
+
+def test_spread_grows_and_shrinks_by_largest_remainder():
+    policy = subscription(SHOP, weights=dict.fromkeys("abc", 0), **dynamic("Spread"))
+    hub = Rehearsal(SHOP, fleet(a=78, b=11, c=11))
+
+    def scaled(replicas):
+        hub.template = hub.template | {"spec": SHOP["spec"] | {"replicas": replicas}}
+        return list(hub.settle(policy).replicas.values())
+
+    assert scaled(4) == [3, 1, 0]
+    assert scaled(0) == [0, 0, 0]
+    assert scaled(100) == [78, 11, 11]
+    assert scaled(96) == [75, 10, 11]
+
+
+def test_a_whole_copy_goes_even_if_it_cannot_be_counted():
+    odd = SHOP | {"spec": SHOP["spec"] | {"replicas": "many"}}
+    assert Rehearsal(odd).settle(binding_policy(odd, "a")).replicas == {"a": "many"}
+
+
+def test_a_claim_that_leaves_along_with_a_scale_down_meets_the_brake():
+    hub = Rehearsal(SHOP).settle(binding_policy(SHOP, "a", "b", name="p"))
+    hub.template = hub.template | {"spec": SHOP["spec"] | {"replicas": 1}}
+    hub.settle(binding_policy(SHOP, "a", name="p"), rulings={})
+    assert [(each.name, each.brake) for each in hub.binding.spec.leaving] == [("b", "Pending")]

@@ -130,3 +130,12 @@ def test_a_secrets_patches_stay_out_of_its_binding():
             == value
         )
         assert value not in str(dump(hub.binding))
+
+
+@pytest.mark.parametrize(("mended", "shown"), [([later(SETTINGS, "two", 2)], "two"), ([], "hush")])
+def test_correcting_or_deleting_a_broken_apply_later_patch_takes_effect_at_once(mended, shown):
+    broken = later(SETTINGS, "one")
+    broken["spec"]["overrides"] = [override("{}", "JSONPatch")]
+    hub = Rehearsal(SETTINGS).settle(EVERYWHERE, broken)
+    assert hub.copies == {}
+    assert hub.settle(EVERYWHERE, *mended).copies["a"]["data"]["plain"] == shown
