@@ -98,6 +98,7 @@ def test_each_mistake_has_its_own_message(own, run, unjoined):
     assert "the name other is taken" in fails(*command, "--name=other")
     assert "wrong or has expired" in fails(*command, "--token=abcdef.0123456789abcdef")
     assert "wrong or has expired" in fails(*expiring)
+    assert "cannot read" in fails(*command, f"--token-file={own.folder / 'spent'}")
 
 
 def test_a_denied_agent_is_told_why(own, run, unjoined):
@@ -145,7 +146,7 @@ def test_what_was_shown_at_approval_is_fixed_and_the_credentials_last(own, run, 
     joined = hub.get(cluster(name))
     assert joined["metadata"]["labels"] == {"tier": "gold", "navarch.io/cluster-type": "edge"}
     assert (joined["spec"]["region"], joined["spec"]["zones"]) == ("north", ["a", "b"])
-    with run(*command) as third:
+    with run(*command, f"--token-file={own.folder / 'spent'}") as third:
         third.says("the link is up")
 
 

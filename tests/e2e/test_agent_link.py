@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.agents import Wire, stored
+from tests.support.agents import Wire, passport, stored
 from tests.support.fleets import local_fleet
 from tests.support.manifests import (
     binding_of,
@@ -17,6 +17,7 @@ from tests.support.manifests import (
     condition_of,
     config_map,
     custom_resource_definition,
+    job,
     namespace_named,
     propagation_policy,
     resource,
@@ -88,6 +89,12 @@ def noise(size):
     return b64encode(os.urandom(size)).decode()
 
 
+def fail(member, work):
+    """No Job controller runs on this member."""
+    conditions = [{"type": each, "status": "True"} for each in ("FailureTarget", "Failed")]
+    member.patch(work, {"status": {"startTime": "2026-01-01T00:00:00Z", "conditions": conditions}}, "status")
+
+
 def second_shard(member):
     return zlib.decompress(b64decode(stored(member, "state-1")[0]["data"]["data"]))
 
@@ -139,24 +146,30 @@ def test_an_agent_that_restarts_cut_off_repairs_even_what_spans_secrets(fleet, w
     large = [config_map(namespace, f"large-{n}", {"greeting": noise(700_000)}) for n in range(3)]
     small, removed, overtaken = (config_map(namespace, name) for name in ("small", "removed", "overtaken"))
     deliver(hub, member, *large)
-    deliver(hub, member, small, removed, overtaken)
+    deliver(hub, member, small, removed, overtaken, work := job(namespace))
     eventually(lambda: all(name in second_shard(member) for name in (b"small", b"removed", b"overtaken")))
     assert stored(member, "tail")
     hub.delete(removed)
     hub.wait_gone(binding_of(removed))
 
-    fleet.kill(AGENT)
+    with wire.being("cut"):
+        becomes(lambda: link_state(fleet)[0], "down")
+        fail(member, work)
+        eventually(lambda: b"FailureTarget" in second_shard(member))
+        fleet.kill(AGENT)
     # As if the agent had applied an edit, and died before it could save the intent.
     later = {"metadata": {"annotations": {"navarch.io/digest": "later"}}, "data": {"greeting": "later"}}
     member.patch(overtaken, later)
-    member.delete(small, *large)
-    with ThreadPoolExecutor() as background, wire.being("cut"):
+    member.delete(small, work, *large)
+    with ThreadPoolExecutor() as background, wire.being("silent"):
         restarted = background.submit(fleet.restart)  # It returns when the link is back.
         for template in (small, *large):
             assert member.wait_for(template)["data"] == template["data"]
         stays(lambda: (member.get(removed), greeting(member, overtaken)), (None, "later"))
     restarted.result()
     becomes(lambda: greeting(member, overtaken), "hello")
+    becomes(lambda: condition_of(hub.get(work), "Failed")["status"], "True")
+    assert member.get(work) is None
 
 
 def test_a_stale_state_brings_nothing_back_once_the_link_is_up(fleet, hub, member, namespace):
@@ -225,7 +238,7 @@ def test_reported_secrets_follow_the_option(fleet, wire, hub, member):
 
     for value, fields in {
         "KubeImpersonator": {"impersonatorSecretRef"},
-        "KubeCredentials,KubeImpersonator": set(names),
+        "both": set(names),
         "KubeCredentials": {"secretRef"},
     }.items():
         restart_agent(fleet, wire, f"--report-secrets={value}")
@@ -235,7 +248,11 @@ def test_reported_secrets_follow_the_option(fleet, wire, hub, member):
     assert b64decode(data["caBundle"]).startswith(b"-----BEGIN CERTIFICATE")
     assert hub.get(CLUSTER)["spec"]["apiEndpoint"] == member.url
     assert b64decode(data["token"]).decode() not in fleet.log(AGENT) + fleet.log("hub")
+    hub.delete(secrets["secretRef"])
+    hub.patch(CLUSTER, {"spec": {"secretRef": None}})
+    becomes(reported, {"secretRef"})
     [token] = member.list(accounts)
+    assert token["metadata"]["name"].endswith(".agent")
     member.delete({**accounts, "metadata": token["metadata"]})
     eventually(
         lambda: member.get({**accounts, "metadata": token["metadata"]})["data"]["token"], "a new token"
@@ -247,6 +264,16 @@ def test_reported_secrets_follow_the_option(fleet, wire, hub, member):
     spec = hub.get(CLUSTER)["spec"]
     assert (spec["syncMode"], spec.get("apiEndpoint")) == ("Dual", None)
     assert hub.request("GET", f"{GATEWAY}/clusters/member1/proxy/api/v1/namespaces/default")
+
+
+def test_an_agent_brings_back_its_namespace(hub, member, namespace):
+    identity, home = passport(member), namespace_named("navarch-system")
+    uid = member.get(home)["metadata"]["uid"]
+    member.delete(home)
+    eventually(lambda: member.get(home)["metadata"]["uid"] != uid)
+    deliver(hub, member, config_map(namespace))
+    becomes(lambda: passport(member), identity)
+    eventually(lambda: stored(member, "state"))
 
 
 def test_an_agent_whose_api_server_is_down_says_so_and_catches_up(fleet, hub, member, namespace):
@@ -262,8 +289,11 @@ def test_a_silent_link_makes_the_cluster_unknown_while_the_agent_takes_over(wire
     template = config_map(namespace)
     deliver(hub, member, template)
     with wire.being("silent"):
-        member.delete(template)
+        identity, vault = passport(member), stored(member, "agent")
+        member.delete(template, *(resource("v1", "Secret", "") | each for each in vault))
         becomes(lambda: condition_of(hub.get(CLUSTER), "Ready")["status"], "Unknown", seconds=90)
         assert "no heartbeat" in condition_of(hub.get(CLUSTER), "Ready")["message"]
         member.wait_for(template)
+        becomes(lambda: len(stored(member, "agent")), len(vault))
+        assert passport(member) == identity
     becomes(lambda: condition_of(hub.get(CLUSTER), "Ready")["status"], "True")

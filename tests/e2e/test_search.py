@@ -185,6 +185,10 @@ def test_a_kind_is_cached_once_a_member_defines_it_and_until_its_registry_goes(h
             becomes(
                 lambda: places(hub.request("GET", path, fieldSelector="size=3")["items"]), [("member2", "w")]
             )
+            with temporarily(members[0], custom_resource_definition(group, "Widget", scope="Cluster")):
+                becomes(lambda: ready(hub, created), ("False", "Incomplete"))
+                inside = hub.request("GET", f"{SEARCH}/apis/{group}/v1/namespaces/{local}/widgets")
+                assert places(inside["items"]) == [("member2", "w")]
         becomes(lambda: hub.request("GET", path)["items"], [])
     eventually(lambda: outcome(hub, path).startswith("404"))
 

@@ -21,7 +21,7 @@ from navarch.kube import Client, Connection, KubeError
 from navarch.kube.lease import Lease
 from navarch.link.identity import link_path
 from navarch.link.messages import Hello
-from navarch.member.accounts import keep_accounts
+from navarch.member.accounts import keep_agent_accounts
 from navarch.member.ownership import manager_name
 from navarch.member.survey import Survey, cluster_id
 from navarch.objects.clock import utc_now
@@ -35,12 +35,16 @@ async def run_agent(connection: Connection, options: AgentOptions) -> None:
         raise NavarchError("the kubeconfig leads to the hub; pass the member's with --cluster-kubeconfig")
     async with Client(connection, manager="navarch-agent") as client:
         vault = Vault(client, options.namespace, options.prefix)
-        await patiently(vault.prepare)
+        await patiently(client, vault.prepare)
         lease = Lease(client, options.namespace, options.prefix)
-        identity = await patiently(lambda: cluster_id(client))
+        identity = await patiently(client, lambda: cluster_id(client))
         agent = _Agent(connection, options, identity, vault, Enrolment(options, vault), lease.held)
         await agent.refuse_second_name()
-        await lease.lead(agent.run, patient=True)
+        keeping = asyncio.create_task(agent.enrolment.keep_stored())
+        try:
+            await lease.lead(agent.run, patient=True)
+        finally:
+            keeping.cancel()
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ class _Agent:
             return
         async with Client(self.enrolment.connection(passport)) as hub:
             try:
-                await hub.read(link_path(passport.claims.name))
+                await patiently(hub, lambda: hub.read(link_path(passport.claims.name)))
             except KubeError as error:
                 if is_unregistered(error) or passport.validity[1] < utc_now():
                     return
@@ -75,7 +79,7 @@ class _Agent:
                 was_up = await self._serve(passport)
                 if was_up or not may_rejoin:
                     raise await self._retire(passport)
-        await (await self._archive()).clear()
+        await patiently(self.vault.member, (await self._archive()).clear)
         passport = await self.enrolment.join(self.cluster_id, passport)
         await self._serve(passport)
         raise await self._retire(passport)
@@ -83,7 +87,7 @@ class _Agent:
     async def _serve(self, passport: Passport) -> bool:
         """Until the cluster is unjoined. Returns whether there was a link before that."""
         self._warn_of_new_claims(passport)
-        archive, bulletins = await self._archive(), Bulletins(self.options)
+        archive, bulletins = await self._archive(), Bulletins(self.options, self.leading)
         async with (
             Client(self.member, manager=manager_name(passport.hub_id)) as member,
             Client(self.enrolment.connection(passport)) as hub,
@@ -100,8 +104,10 @@ class _Agent:
                     leading=self.leading,
                 )
                 await self._work(uplink, archive)
-            await patiently(archive.clear)
-            await patiently(lambda: keep_accounts(member, passport.hub_id, worker=False, impersonator=False))
+            await patiently(member, archive.clear)
+            await patiently(
+                member, lambda: keep_agent_accounts(member, passport.hub_id, worker=False, impersonator=False)
+            )
         return uplink.was_up
 
     async def _work(self, uplink: Uplink, archive: Archive) -> None:
@@ -113,6 +119,7 @@ class _Agent:
                 tasks.create_task(survey.run())
                 tasks.create_task(archive.run(lambda: syncer.backlog > 0))
                 tasks.create_task(uplink.bulletins.report_capacity())
+                tasks.create_task(uplink.bulletins.report_lease())
                 tasks.create_task(uplink.bulletins.report_credentials(member, passport.hub_id))
                 tasks.create_task(self.enrolment.keep_renewed(uplink.hub, passport))
                 tasks.create_task(uplink.run())
@@ -125,7 +132,7 @@ class _Agent:
 
     async def _archive(self) -> Archive:
         archive = Archive(self.vault, self.leading)
-        await patiently(archive.load)
+        await patiently(self.vault.member, archive.load)
         return archive
 
     async def _retire(self, passport: Passport) -> NavarchError:

@@ -5,6 +5,7 @@ A shard that is too large for a Secret has its tail in others, named by content 
 """
 
 import asyncio
+import contextlib
 import hashlib
 import time
 import zlib
@@ -16,7 +17,7 @@ import msgspec
 import structlog
 
 from navarch.agent.vault import Vault
-from navarch.api.delivery import Intent
+from navarch.api.delivery import Intent, Report
 from navarch.kube import KubeError
 from navarch.link.messages import Lesson
 from navarch.objects.identity import Key
@@ -28,18 +29,22 @@ SHARD_BYTES = 2 * 2**20
 _SECRET_BYTES = 900 * 2**10
 _HEAD, _TAIL = "state-", "tail-"
 _QUIET_PER_CHANGE, _LONGEST_QUIET, _LONGEST_DELAY = 0.05, 1.5, 10.0
-_BURST, _SAVE_EVERY = 4, 2.0
+_BURST, _SAVE_EVERY = 6, 2.0
+_FEW, _GATHER = 10, 0.03
+_CHECK_EVERY = 5.0
 log = structlog.get_logger()
 
 
 class _Stored(msgspec.Struct):
     intents: list[Intent]
     lessons: list[Lesson]
+    endings: list[Report] = []
 
 
 @dataclass
 class _Shard:
     entries: dict[Key, Entry] = field(default_factory=dict)
+    endings: dict[Key, Report] = field(default_factory=dict)
     size: int = 0
     stored: frozenset[Key] = frozenset()
     """The keys that its Secret has, or may have."""
@@ -55,7 +60,8 @@ class Archive(Mapping[Key, Entry]):
         """Includes a dropped key until the drop is saved."""
         self._dirty: set[int] = set()
         self._changed = asyncio.Event()
-        self._changes = 1
+        self._changes = 0
+        self._hurried = asyncio.Event()
         self._saving = asyncio.Lock()
 
     def __getitem__(self, key: Key) -> Entry:
@@ -77,10 +83,32 @@ class Archive(Mapping[Key, Entry]):
             self._place(number, entry)
             self._touch(number)
 
+    def ending(self, key: Key) -> Report | None:
+        """The report that the work of this intent has finished."""
+        if not isinstance(intent := self.get(key), Intent):
+            return None
+        ending = self._shards[self._homes[key]].endings.get(key)
+        return ending if ending and intent.digest in ("", ending.digest) else None
+
+    def note(self, report: Report) -> None:
+        """Of a copy's reports, only one that says finished is kept."""
+        if (key := report.key) not in self:
+            return
+        endings, ending = self._shards[self._homes[key]].endings, report if report.finished else None
+        if endings.pop(key, None) != ending:
+            self._touch(self._homes[key])
+        if ending:
+            endings[key] = ending
+
+    def hurry(self) -> None:
+        """Save now, whatever it costs in writes."""
+        self._hurried.set()
+
     def drop(self, key: Key) -> None:
         if key in self:
             shard = self._shards[self._homes[key]]
             shard.size -= _size(shard.entries.pop(key))
+            shard.endings.pop(key, None)
             self._touch(self._homes[key])
             if key not in shard.stored:
                 del self._homes[key]
@@ -101,21 +129,49 @@ class Archive(Mapping[Key, Entry]):
                 await self._vault.delete(name)
 
     async def run(self, busy: Callable[[], bool]) -> None:
-        """Save a lone change at once, and a flood of them in a few writes, once it has passed."""
+        await asyncio.gather(self._save_changes(busy), self._save_when_hurried(), self._replace_lost())
+
+    async def _save_changes(self, busy: Callable[[], bool]) -> None:
+        """A few at once, and a flood of them in a few writes, once it has passed."""
         allowed_at = 0.0
         while await self._changed.wait():
-            await asyncio.sleep(allowed_at - time.monotonic())
-            deadline = time.monotonic() + _LONGEST_DELAY
-            while (self._changed.is_set() or busy()) and time.monotonic() < deadline:
+            await asyncio.sleep(max(_GATHER, allowed_at - time.monotonic()))
+            if self._changes <= _FEW or await self._flood_passes(busy):
+                self._changes = 0
                 self._changed.clear()
-                await asyncio.sleep(min(self._changes * _QUIET_PER_CHANGE, _LONGEST_QUIET))
-            self._changes = 1
             allowed_at = max(allowed_at, time.monotonic() - (_BURST - 1) * _SAVE_EVERY) + _SAVE_EVERY
-            try:
-                await self.save()
-            except KubeError as error:
-                log.warning("cannot save the last known state", error=str(error))
+            await self._try_to_save()
+
+    async def _flood_passes(self, busy: Callable[[], bool]) -> bool:
+        deadline = time.monotonic() + _LONGEST_DELAY
+        while self._changed.is_set() or busy():
+            if time.monotonic() > deadline:
                 self._changed.set()
+                return False
+            self._changed.clear()
+            await asyncio.sleep(min(self._changes * _QUIET_PER_CHANGE, _LONGEST_QUIET))
+        return True
+
+    async def _save_when_hurried(self) -> None:
+        while await self._hurried.wait():
+            self._hurried.clear()
+            await self._try_to_save()
+
+    async def _replace_lost(self) -> None:
+        while True:
+            await asyncio.sleep(_CHECK_EVERY)
+            with contextlib.suppress(KubeError):
+                present = await self._vault.names()
+                for number, shard in self._shards.items():
+                    is_settled = shard.stored and number not in self._dirty and not self._saving.locked()
+                    if is_settled and not present >= {f"{_HEAD}{number}", *shard.tails}:
+                        self._touch(number)
+
+    async def _try_to_save(self) -> None:
+        try:
+            await self.save()
+        except KubeError as error:
+            log.warning("cannot save the last known state", error=str(error))
 
     async def save(self) -> None:
         async with self._saving:
@@ -133,7 +189,7 @@ class Archive(Mapping[Key, Entry]):
         entries, tails = dict(shard.entries), {}
         shard.stored |= frozenset(entries)
         if entries:
-            packed = await asyncio.to_thread(_pack, list(entries.values()))
+            packed = await asyncio.to_thread(_pack, list(entries.values()), list(shard.endings.values()))
             head, *rest = (packed[at : at + _SECRET_BYTES] for at in range(0, len(packed), _SECRET_BYTES))
             tails = {f"{_TAIL}{number}-{hashlib.sha256(part).hexdigest()[:16]}": part for part in rest}
             shard.tails.update(tails)
@@ -167,6 +223,7 @@ class Archive(Mapping[Key, Entry]):
         entries: list[Entry] = [*stored.intents, *stored.lessons]
         for entry in entries:
             self._place(number, entry)
+        shard.endings = {each.key: each for each in stored.endings}
         shard.stored, shard.tails = frozenset(shard.entries), set(tails)
 
     def _roomy_shard(self) -> int:
@@ -190,7 +247,7 @@ def _size(entry: Entry) -> int:
     return len(entry.manifest if isinstance(entry, Intent) else entry.definition) + 200
 
 
-def _pack(entries: list[Entry]) -> bytes:
+def _pack(entries: list[Entry], endings: list[Report]) -> bytes:
     intents = [each for each in entries if isinstance(each, Intent)]
     lessons = [each for each in entries if isinstance(each, Lesson)]
-    return zlib.compress(msgspec.msgpack.encode(_Stored(intents, lessons)), 1)
+    return zlib.compress(msgspec.msgpack.encode(_Stored(intents, lessons, endings)), 1)

@@ -6,22 +6,23 @@ import structlog
 
 from navarch.agent.options import AgentOptions
 from navarch.api.clusters import ClusterStatus
+from navarch.api.conditions import condition, find_condition
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.link.channel import Channel
 from navarch.link.messages import Credentials, Status, stamp
-from navarch.member.accounts import keep_accounts
+from navarch.member.accounts import keep_agent_accounts
 
-_ACCOUNTS_CHECK = 5.0
+_ACCOUNTS_CHECK, _LEASE_CHECK = 5.0, 0.5
 log = structlog.get_logger()
 
 
 class Bulletins:
-    def __init__(self, options: AgentOptions) -> None:
-        self._options = options
+    def __init__(self, options: AgentOptions, leading: asyncio.Event) -> None:
+        self._options, self._leading = options, leading
         self._latest: dict[type, Status | Credentials] = {}
         self._channel: Channel | None = None
-        self._status = ClusterStatus()
+        self._surveyed = self._status = ClusterStatus()
 
     def connect(self, channel: Channel, known: tuple[bytes, ...]) -> None:
         self._channel = channel
@@ -34,9 +35,19 @@ class Bulletins:
 
     def surveyed(self, status: ClusterStatus) -> None:
         """Capacity changes with every pod, and waits its turn. Readiness and kinds do not."""
+        self._surveyed, ready = status, find_condition(status.conditions, "Ready")
+        if ready and ready.status == "True" and not self._leading.is_set():
+            lease = f"{self._options.namespace}/{self._options.prefix}"
+            cause = f"its agent writes nothing, since it cannot renew the Lease {lease}; its log says why"
+            status = ClusterStatus(conditions=(condition("Ready", False, "ClusterNotReady", cause),))
         before, self._status = self._status, status
         if (status.conditions, status.api_enablements) != (before.conditions, before.api_enablements):
             self._post(Status(status))
+
+    async def report_lease(self) -> None:
+        while True:
+            await asyncio.sleep(_LEASE_CHECK)
+            self.surveyed(self._surveyed)
 
     async def report_capacity(self) -> None:
         while True:
@@ -49,7 +60,7 @@ class Bulletins:
         complaint = ""
         while True:
             try:
-                tokens = await keep_accounts(member, hub_id, worker=worker, impersonator=impersonator)
+                tokens = await keep_agent_accounts(member, hub_id, worker=worker, impersonator=impersonator)
             except NavarchError as error:
                 if str(error) != complaint:
                     log.warning("cannot keep the reported accounts", error=(complaint := str(error)))

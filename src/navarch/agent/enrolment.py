@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from msgspec.structs import replace
 
 from navarch.agent.options import AgentOptions
-from navarch.agent.patience import patiently
+from navarch.agent.patience import REFUSALS, patiently
 from navarch.agent.vault import Vault
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, ConflictError, Connection
@@ -26,8 +26,8 @@ from navarch.objects.identity import Obj, annotations_of
 from navarch.objects.pointers import dig
 
 _SECRET = "credentials"
-_POLL, _TOKEN_LAG = 0.25, 1.0
-_RENEWAL_CHECK = 60.0
+_POLL = 0.25
+_RENEWAL_CHECK, _VAULT_CHECK = 60.0, 3.0
 log = structlog.get_logger()
 
 
@@ -54,6 +54,8 @@ class Passport(msgspec.Struct, frozen=True, kw_only=True):
 class Enrolment:
     def __init__(self, options: AgentOptions, vault: Vault) -> None:
         self._options, self._vault = options, vault
+        self._last: Passport | None = None
+        """As last read or written."""
 
     def connection(self, passport: Passport) -> Connection:
         return Connection(
@@ -65,23 +67,46 @@ class Enrolment:
         )
 
     async def stored(self) -> Passport | None:
-        if not (contents := await patiently(lambda: self._vault.read(_SECRET))):
+        return await patiently(self._vault.member, self._read) or self._last
+
+    async def store(self, passport: Passport) -> None:
+        await patiently(self._vault.member, lambda: self._write(passport))
+
+    async def keep_stored(self) -> None:
+        """Bring back the namespace and the passport. Standbys do too: without the namespace, none leads."""
+        complaint = ""
+        while True:
+            await asyncio.sleep(_VAULT_CHECK)
+            try:
+                if await self._read() is None:
+                    await self._vault.prepare()
+                    if self._last and self._last.certificate:
+                        await self._write(self._last)
+            except NavarchError as error:
+                if str(error) != complaint:
+                    log.warning("cannot keep the credentials stored", error=(complaint := str(error)))
+
+    async def _read(self) -> Passport | None:
+        if not (contents := await self._vault.read(_SECRET)):
             return None
         try:
-            return msgspec.json.decode(contents.get("passport", b""), type=Passport)
+            self._last = msgspec.json.decode(contents.get("passport", b""), type=Passport)
         except msgspec.DecodeError:
             where = self._vault.locate(_SECRET)
             raise NavarchError(f"the Secret {where} is damaged; delete it, and join again") from None
+        return self._last
 
-    async def store(self, passport: Passport) -> None:
-        await patiently(lambda: self._vault.write(_SECRET, {"passport": msgspec.json.encode(passport)}))
+    async def _write(self, passport: Passport) -> None:
+        await self._vault.write(_SECRET, {"passport": msgspec.json.encode(passport)})
+        self._last = passport
 
     async def join(self, cluster_id: str, earlier: Passport | None) -> Passport:
         """Returns once approved. A request that was pending before a restart is taken up again."""
         options = self._options
         if not options.token:
             raise NavarchError(
-                "this cluster has not joined yet, and needs a token: see `navarch token create`"
+                options.token_error
+                or "this cluster has not joined yet, and needs a token: see `navarch token create`"
             )
         passport = await self._application(cluster_id, earlier)
         applicant = replace_connection(self.connection(passport), token=options.token, key=b"")
@@ -152,7 +177,7 @@ async def _pinned_ca(options: AgentOptions) -> str:
         async with Client(Connection(server=options.hub, proxy=options.proxy, insecure=True)) as stranger:
             try:
                 found = await patiently(
-                    lambda: stranger.get(CONFIG_MAPS, identity.CA_NAME, identity.CA_NAMESPACE)
+                    stranger, lambda: stranger.get(CONFIG_MAPS, identity.CA_NAME, identity.CA_NAMESPACE)
                 )
             except ApiError as error:
                 raise NavarchError(
@@ -170,18 +195,14 @@ async def _pinned_ca(options: AgentOptions) -> str:
 
 
 async def _check_token(hub: Client, request: Obj) -> None:
-    for is_last in (False, False, True):  # The API server takes a moment to see a new token.
-        try:
-            await patiently(lambda: hub.get(CSRS, request["metadata"]["name"]))
-            return
-        except ApiError as error:
-            if error.code not in (401, 403):
-                raise
-            if is_last:
-                raise NavarchError(
-                    "the hub refused the token: it is wrong or has expired; see `navarch token create`"
-                ) from None
-        await asyncio.sleep(_TOKEN_LAG)
+    try:
+        await patiently(hub, lambda: hub.get(CSRS, request["metadata"]["name"]))
+    except ApiError as error:
+        if error.code not in REFUSALS:
+            raise
+        raise NavarchError(
+            "the hub refused the token: it is wrong or has expired; see `navarch token create`"
+        ) from None
 
 
 async def _issued(hub: Client, request: Obj, *annotations: str) -> Obj:
@@ -194,7 +215,7 @@ async def _issued(hub: Client, request: Obj, *annotations: str) -> Obj:
             return request
 
     while True:
-        found = await patiently(look)
+        found = await patiently(hub, look)
         conditions = dig(found, "status", "conditions") or ()
         refusals = [each.get("message", "") for each in conditions if each["type"] in ("Denied", "Failed")]
         if (refusal := next(iter(refusals), annotations_of(found).get(identity.REFUSED))) is not None:

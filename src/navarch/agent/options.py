@@ -16,6 +16,8 @@ class AgentOptions:
     named: bool = True
     """If not, the name in the claims is a prefix."""
     token: str = field(default="", repr=False)
+    token_error: str = ""
+    """Why the token's file could not be read. That matters only if the agent has to join."""
     ca: bytes = b""
     proxy: str = field(default="", repr=False)
     namespace: str = marks.SYSTEM_NAMESPACE

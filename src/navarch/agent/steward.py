@@ -46,15 +46,15 @@ class Steward:
         if self._alone:
             return
         self._channel, self._alone = None, True
+        self._archive.hurry()
         for key in self._serials.keys() - self._archive.keys():
             self.syncer.forget(key)  # A withdrawal. The hub asks again if it still means it.
         for of_that_link in (self._serials, self._heard, self._answers, self._deferred):
             of_that_link.clear()
         for entry in self._archive.values():
             if isinstance(entry, Intent):
-                self.syncer.want(
-                    replace(entry, handling=replace(entry.handling, recreate=False)), recalled=True
-                )
+                harmless = replace(entry, handling=replace(entry.handling, recreate=False))
+                self.syncer.want(self._once_only(harmless), recalled=True)
 
     async def hand_over(self, channel: Channel, mode: SyncMode) -> None:
         """The hub is back. It hears of that only once this syncer's last write has landed."""
@@ -94,9 +94,15 @@ class Steward:
         else:
             self._archive.put(intent)
         if self._mode == "Pull":
-            self.syncer.want(intent, urgent=urgent)
+            self.syncer.want(self._once_only(intent), urgent=urgent)
         elif is_withdrawal:
             self._answer(Report(key=key, action=intent.action))  # Which lets the hub carry it out.
+
+    def _once_only(self, intent: Intent) -> Intent:
+        """Finished work must not run again, though the hub may not have heard that it finished."""
+        if self._archive.ending(intent.key):
+            return replace(intent, handling=replace(intent.handling, create=False))
+        return intent
 
     def _forget(self, key: Key) -> None:
         self._unsay(key)
@@ -122,6 +128,10 @@ class Steward:
         self.syncer.reinterpret(lesson.group_kind)
 
     def _reported(self, report: Report) -> None:
+        if report.digest and not (report.error or report.status_error):
+            self._archive.note(report)
+        elif not (report.digest or report.error) and (ending := self._archive.ending(report.key)):
+            report = replace(ending, action=report.action)
         if report.key in self._serials:
             heard = self._heard.pop(report.key, None)
             if not heard or heard != stamp(report):

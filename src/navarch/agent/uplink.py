@@ -28,7 +28,7 @@ from navarch.objects.clock import utc_now
 UP, DOWN = "the link is up", "the link is down"
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.2, 4.0
 _STEADY = 5.0
-_DIAL_TIMEOUT = 15.0
+_DIAL_TIMEOUT, _WAIT_FOR_WELCOME = 15.0, 3.0
 _CLOSE_QUICKLY = ClientWSTimeout(ws_close=1)
 _HEADER_LIMITS: dict[str, Any] = {"max_line_size": 2**16, "max_field_size": 2**16, "max_headers": 2048}
 log = structlog.get_logger()
@@ -60,12 +60,16 @@ class Uplink:
         async with _relay(self.member) as serve:
             while await self.leading.wait():
                 started = time.monotonic()
+                # A hub that is frozen takes long to fail, and repair cannot wait for that.
+                impatience = asyncio.get_running_loop().call_later(_WAIT_FOR_WELCOME, self.steward.take_over)
                 try:
-                    await self._dial(serve)
+                    await self._dial(serve, impatience.cancel)
                 except NavarchError as error:
                     if is_unregistered(error):
                         raise UnjoinedError from None
                     self._complain(error)
+                finally:
+                    impatience.cancel()
                 self.bulletins.disconnect()
                 self.steward.take_over()
                 wait = (
@@ -73,7 +77,9 @@ class Uplink:
                 )
                 await asyncio.sleep(wait * random.uniform(0.25, 1))
 
-    async def _dial(self, serve: Callable[[socket.socket], Awaitable[object]]) -> None:
+    async def _dial(
+        self, serve: Callable[[socket.socket], Awaitable[object]], welcomed: Callable[[], None]
+    ) -> None:
         path, query = link_path(self.passport.claims.name), {"version": str(codec.VERSION)}
         async with contextlib.AsyncExitStack() as stack:
             try:
@@ -85,13 +91,14 @@ class Uplink:
             except TimeoutError:
                 raise LinkError("the hub did not answer in time") from None
             tunnel = stack.enter_context(contextlib.closing(Tunnel(channel, serve)))
-            await channel.carry(self._converse(channel, tunnel))
+            await channel.carry(self._converse(channel, tunnel, welcomed))
 
-    async def _converse(self, channel: Channel, tunnel: Tunnel) -> None:
+    async def _converse(self, channel: Channel, tunnel: Tunnel, welcomed: Callable[[], None]) -> None:
         channel.send(self.hello)
         welcome = await channel.receive()
         if not isinstance(welcome, messages.Welcome) or welcome.hub_id != self.passport.hub_id:
             raise LinkError(f"this is not hub {self.passport.hub_id}, which the cluster joined")
+        welcomed()
         await self.steward.hand_over(channel, welcome.mode)
         self.bulletins.connect(channel, welcome.known)
         self.was_up, self._complaint = True, ""

@@ -15,27 +15,27 @@ _FORMAT = "1"
 
 class Vault:
     def __init__(self, member: Client, namespace: str, prefix: str) -> None:
-        self._member, self._namespace, self._prefix = member, namespace, prefix
+        self.member, self._namespace, self._prefix = member, namespace, prefix
 
     def locate(self, name: str) -> str:
         return f"{self._namespace}/{self._prefix}-{name}"
 
     async def prepare(self) -> None:
-        if not await self._member.get(NAMESPACES, self._namespace):
+        if not await self.member.get(NAMESPACES, self._namespace):
             metadata = {"name": self._namespace}
-            await self._member.apply(
+            await self.member.apply(
                 NAMESPACES, {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
             )
 
     async def read(self, name: str) -> dict[str, bytes]:
-        secret = await self._member.get(SECRETS, f"{self._prefix}-{name}", self._namespace)
+        secret = await self.member.get(SECRETS, f"{self._prefix}-{name}", self._namespace)
         return _contents(secret) if secret else {}
 
     async def read_all(self) -> dict[str, dict[str, bytes]]:
-        secrets = await self._member.list(SECRETS, self._namespace, labels=f"{_OWNER}={self._prefix}")
-        return {
-            each["metadata"]["name"].removeprefix(f"{self._prefix}-"): _contents(each) for each in secrets
-        }
+        return {name: _contents(each) for name, each in (await self._list(metadata_only=False)).items()}
+
+    async def names(self) -> set[str]:
+        return set(await self._list(metadata_only=True))
 
     async def write(self, name: str, contents: Mapping[str, bytes]) -> None:
         metadata = {
@@ -45,12 +45,17 @@ class Vault:
             "annotations": {marks.FORMAT: _FORMAT},
         }
         data = {key: base64.b64encode(value).decode() for key, value in contents.items()}
-        await self._member.apply(
+        await self.member.apply(
             SECRETS, {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
         )
 
     async def delete(self, name: str) -> None:
-        await self._member.delete(SECRETS, f"{self._prefix}-{name}", self._namespace)
+        await self.member.delete(SECRETS, f"{self._prefix}-{name}", self._namespace)
+
+    async def _list(self, *, metadata_only: bool) -> dict[str, Obj]:
+        ours = f"{_OWNER}={self._prefix}"
+        secrets = await self.member.list(SECRETS, self._namespace, labels=ours, metadata_only=metadata_only)
+        return {each["metadata"]["name"].removeprefix(f"{self._prefix}-"): each for each in secrets}
 
 
 def _contents(secret: Obj) -> dict[str, bytes]:

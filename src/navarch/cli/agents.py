@@ -112,12 +112,14 @@ def agent(
         "zones": split_commas(zones),
     }
     reported = _reported(split_commas(report_secrets))
+    token, token_error = _token(token, token_file)
     options = AgentOptions(
         hub=hub.rstrip("/"),
         ca_hash=pin.lower().removeprefix("sha256:"),
         claims=Claims.parse(json.dumps(claims)),
         named=bool(name),
-        token=_token(token, token_file),
+        token=token,
+        token_error=token_error,
         ca=_read(ca_file) if ca_file else b"",
         proxy=proxy_url,
         namespace=namespace,
@@ -226,20 +228,24 @@ def _print_table(applications: list[Application], *, wide: bool) -> None:
         print("   ".join(map(str.ljust, row, widths)).rstrip())
 
 
-def _token(given: str, file: Path | None) -> str:
-    token = (_read(file).decode(errors="replace") if file else given).strip()
+def _token(given: str, file: Path | None) -> tuple[str, str]:
+    """The token, or why there is none. Its file may well be removed once the cluster has joined."""
+    try:
+        token = (_read(file).decode(errors="replace") if file else given).strip()
+    except NavarchError as error:
+        return "", str(error)
     if token and not TOKEN.fullmatch(token):
         raise NavarchError(
             "the token is wrong: it must be 6 lower-case letters or digits, a dot, and 16 more"
         )
-    return token
+    return token, ""
 
 
 def _reported(values: list[str]) -> list[str]:
+    if values == ["both"]:
+        return list(_REPORTABLE)
     if values != ["None"] and not set(values) <= set(_REPORTABLE):
-        raise NavarchError(
-            f"--report-secrets takes {', '.join(_REPORTABLE)}, both with a comma, or None alone"
-        )
+        raise NavarchError(f"--report-secrets takes {', '.join(_REPORTABLE)}, both, or None alone")
     return values
 
 

@@ -18,7 +18,7 @@ from navarch.hub.membership import CLUSTERS
 from navarch.hub.registrar import Registrar
 from navarch.hub.reported import keep_reported
 from navarch.hub.state import HubState
-from navarch.kube import WorkQueue
+from navarch.kube import Name, WorkQueue
 from navarch.link import codec
 from navarch.link.channel import Channel
 from navarch.link.codec import LinkError
@@ -27,6 +27,7 @@ from navarch.link.messages import Credentials, Hello, Status, Welcome, stamp
 from navarch.objects.identity import GroupKind
 
 _FIRST_LINK_WAIT = 25.0
+_SECRETS_CHECK = 10.0
 _SURVEYED = ("Ready", "CompleteAPIEnablements")
 log = structlog.get_logger()
 
@@ -39,6 +40,7 @@ class Agents:
         self.sessions: dict[str, AgentSession] = {}
         self.uploads = WorkQueue[str]("reported secrets", self._upload)
         self.lessons.changed.connect(self._reteach)
+        state.fleet.store.changed.connect(self._cluster_changed)
 
     async def run(self) -> None:
         await asyncio.gather(self._registrar.run(), self.uploads.run())
@@ -75,9 +77,17 @@ class Agents:
             if session.conversation:
                 session.conversation.reteach(group_kind)
 
+    def _cluster_changed(self, name: Name, old: Cluster | None, new: Cluster | None) -> None:
+        if old and new and old.spec != new.spec and (session := self.sessions.get(name[1])):
+            session.recheck_secrets()
+
     async def _upload(self, name: str) -> None:
-        if (session := self.sessions.get(name)) and session.credentials:
-            await keep_reported(self.state, name, session.credentials)
+        session, cluster = self.sessions.get(name), self.state.fleet.store.get(("", name))
+        if not (session and session.credentials and cluster) or cluster.metadata.deletion_timestamp:
+            return
+        if cluster.registration == session.cluster.registration:
+            await keep_reported(self.state, cluster, session.credentials)
+            session.recheck_secrets(_SECRETS_CHECK)
 
 
 class AgentSession:
@@ -112,6 +122,10 @@ class AgentSession:
 
     async def sign_off(self) -> None:
         """The agent clears up after itself, once its link is refused."""
+
+    def recheck_secrets(self, seconds: float = 0) -> None:
+        if self.credentials and (self.credentials.token or self.credentials.impersonator_token):
+            self._agents.uploads.add_after(self.cluster.name, seconds)
 
     async def serve(self, channel: Channel) -> None:
         if self._over:
@@ -151,6 +165,7 @@ class AgentSession:
         self.conversation = Conversation(state, self._agents.lessons, cluster.name, channel, self._told)
         if self._status:
             self._note(self._status)
+        self.recheck_secrets()
         log.info("a link is up", cluster=cluster.name, mode=cluster.spec.sync_mode)
         await self.conversation.run(cluster.spec.sync_mode)
 

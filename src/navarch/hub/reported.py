@@ -1,6 +1,7 @@
 """The credentials that an agent uploads with `--report-secrets`."""
 
 from navarch.api import marks
+from navarch.api.clusters import Cluster
 from navarch.api.model import dump
 from navarch.errors import NavarchError
 from navarch.hub.membership import credentials_secret, is_owned, secret_names
@@ -10,11 +11,9 @@ from navarch.link.messages import Credentials
 from navarch.objects.identity import Obj
 
 
-async def keep_reported(state: HubState, name: str, credentials: Credentials) -> None:
+async def keep_reported(state: HubState, cluster: Cluster, credentials: Credentials) -> None:
     """Make the Secrets and the Cluster's references say this. The agent chooses no name and no place."""
-    client, store = state.client, state.fleet.store
-    if (cluster := store.get(("", name))) is None:
-        return
+    client, store, name = state.client, state.fleet.store, cluster.name
     contents = (
         {"token": credentials.token.encode(), "caBundle": credentials.ca},
         {"token": credentials.impersonator_token.encode()},
@@ -27,7 +26,7 @@ async def keep_reported(state: HubState, name: str, credentials: Credentials) ->
             if present and not is_owned(present, cluster):
                 raise NavarchError(f"the Secret {marks.CLUSTER_NAMESPACE}/{secret_name} is not {name}'s")
             secret = credentials_secret(cluster, secret_name, data)
-            if present is None or present.get("data") != secret["data"]:
+            if present is None or not secret["data"].items() <= present.get("data", {}).items():
                 await client.apply(SECRETS, secret)
             change |= {field: reference, "apiEndpoint": credentials.endpoint}
         elif present is None or is_owned(present, cluster):

@@ -35,19 +35,20 @@ async def create_accounts(member: Client, hub_id: str) -> Tokens:
     return Tokens(*await asyncio.gather(*(_create_account(member, n, root) for n in account_names(hub_id))))
 
 
-async def keep_accounts(member: Client, hub_id: str, *, worker: bool, impersonator: bool) -> Tokens:
+async def keep_agent_accounts(member: Client, hub_id: str, *, worker: bool, impersonator: bool) -> Tokens:
     """Have these accounts and not the others, whose tokens come back empty. Writes only to change that."""
+    holder = f"{hub_id}.agent"  # No hub's id has a dot, so these are never the accounts that `join` made.
     tokens = []
-    for name, wanted in zip(account_names(hub_id), (worker, impersonator), strict=True):
+    for name, wanted in zip(account_names(holder), (worker, impersonator), strict=True):
         token = await _token(member, name)
         if wanted and not token:
-            token = await _create_account(member, name, await _create_roles(member, hub_id))
+            token = await _create_account(member, name, await _create_roles(member, holder))
         elif token and not wanted:
             for resource in (CLUSTER_ROLE_BINDINGS, SERVICE_ACCOUNTS, SECRETS):
                 await member.delete(resource, name, _NAMESPACE)
         tokens.append(token if wanted else "")
-    if not any(tokens) and await member.get(CLUSTER_ROLES, account_names(hub_id)[0]):
-        await remove_accounts(member, hub_id)
+    if not any(tokens) and await member.get(CLUSTER_ROLES, account_names(holder)[0]):
+        await remove_accounts(member, holder)
     return Tokens(*tokens)
 
 

@@ -8,6 +8,7 @@ from navarch.hub.search.answers import transition
 from navarch.hub.search.queries import Query
 from navarch.hub.search.shelf import HISTORY_CHANGES, ExpiredError, FullError, Place, Room, Shelf
 from navarch.hub.search.tables import PLAIN_COLUMNS, Row
+from navarch.hub.search.views import Table
 from navarch.objects.identity import GroupKind
 
 STEPS = st.lists(
@@ -74,6 +75,25 @@ def test_a_slow_watcher_loses_its_place(changes, size):
     assert len(shelf.since(shelf.version - 5)) == 5
     with pytest.raises(ExpiredError):
         shelf.since(start)
+
+
+def test_one_member_of_several_leaves_room_for_the_others():
+    shelf = Shelf(Room(2**20, members=2))
+    shelf.put("x", row("a", 1, data="x" * 400_000))
+    with pytest.raises(FullError, match="half"):
+        shelf.put("x", row("b", 1, data="x" * 400_000))
+    shelf.put("y", row("a", 1, data="x" * 400_000))
+    shelf.remove(Place("x", "", "a"))
+    shelf.put("x", row("b", 1, data="x" * 400_000))
+    assert shelf.entries.keys() == {("x", "", "b"), ("y", "", "a")}
+
+
+@pytest.mark.parametrize("created", ["yesterday", "2020-01-01T00:00:00", 7, None])
+def test_a_bad_timestamp_leaves_the_members_own_age(created):
+    shelf = Shelf(Room(2**20))
+    shelf.put("x", Row(PLAIN_COLUMNS, ["a", "5m"], {"metadata": {"name": "a", "creationTimestamp": created}}))
+    [entry] = shelf.entries.values()
+    assert Table(PLAIN_COLUMNS, "None").item(entry)["cells"] == ["a", "x", "5m"]
 
 
 def test_a_full_cache_refuses_more_and_a_closed_shelf_makes_room():

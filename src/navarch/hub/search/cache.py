@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 from navarch.api import served
 from navarch.api.registries import ResourceRegistry
+from navarch.errors import NavarchError
 from navarch.hub.reach import Reach
 from navarch.hub.search.feed import Feed, Kind, within
 from navarch.hub.search.shelf import Room, Shelf
@@ -114,6 +116,7 @@ class Cache:
             sources = wanted.setdefault(kind, {})
             for cluster in clusters:
                 sources.setdefault(cluster, set()).add(namespace)
+        self._room.members = len({cluster for sources in wanted.values() for cluster in sources})
         for kind in wanted.keys() - self.stocks.keys():
             self.stocks[kind] = Stock(kind, Shelf(self._room), self._state.templates.catalog.find(*kind))
         for kind, stock in list(self.stocks.items()):
@@ -136,11 +139,23 @@ class Cache:
                     stock.shelf.remove(place)
         if not namespaces:
             return
-
-        def fed() -> None:
-            stock.resource = next((feed.resource for feed in feeds if feed.resource), stock.resource)
-            self.changed()
-
-        feeds = [Feed(stock.shelf, stock.kind, cluster, namespace, fed) for namespace in sorted(namespaces)]
+        agree = partial(self._agree, stock)
+        feeds = [
+            Feed(stock.shelf, stock.kind, cluster, each, self.changed, agree) for each in sorted(namespaces)
+        ]
         tasks = [self._tasks.create_task(feed.run(source.reach.client)) for feed in feeds if source.reach]
         stock.supplies[cluster] = _Supply(source, feeds, tasks)
+
+    def _agree(self, stock: Stock, offered: Resource) -> None:
+        """The hub's idea of a kind holds, or else that of the members that are being read already."""
+        feeds = (feed for supply in stock.supplies.values() for feed in supply.feeds)
+        settled = next((feed.resource for feed in feeds if feed.resource), offered)
+        stock.resource = self._state.templates.catalog.find(*stock.kind) or settled
+        if _shape(offered) != _shape(stock.resource):
+            raise NavarchError(
+                f"it serves {stock.kind} as {_shape(offered)}, not as {_shape(stock.resource)}"
+            )
+
+
+def _shape(resource: Resource) -> str:
+    return f"{'namespaced' if resource.namespaced else 'cluster-scoped'} {resource.plural}"

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import structlog
 
 from navarch.errors import NavarchError
+from navarch.hub.search.absence import discover_if_ready
 from navarch.hub.search.shelf import FullError, Place, Shelf, place_of
 from navarch.hub.search.tables import TableReader
 from navarch.kube import ApiError, Client, NotFoundError, Resource, discover
@@ -31,9 +32,16 @@ class Feed:
     """Reads one namespace, or all. What it has read stays on the shelf while the member is away."""
 
     def __init__(
-        self, shelf: Shelf, kind: Kind, cluster: str, namespace: str, changed: Callable[[], None]
+        self,
+        shelf: Shelf,
+        kind: Kind,
+        cluster: str,
+        namespace: str,
+        changed: Callable[[], None],
+        agree: Callable[[Resource], None],
     ) -> None:
-        self.namespace = namespace
+        """`agree` raises if the member's resource is not the one that the shelf holds."""
+        self.namespace, self._agree = namespace, agree
         self.resource: Resource | None = None
         self.problem = LOADING
         """Why its objects may be missing or out of date, if they may."""
@@ -60,13 +68,17 @@ class Feed:
             await asyncio.sleep(wait * random.uniform(0.5, 1))
 
     async def _follow(self, member: Client) -> None:
-        catalog = await discover(member)
-        if catalog.lacks(GroupKind.of(*self._kind)):
+        catalog, group_kind = await discover(member), GroupKind.of(*self._kind)
+        if catalog.lacks(group_kind):
+            catalog = await discover_if_ready(member)
+        self.resource = None
+        if catalog.lacks(group_kind):
             self._keep_only(set())
             self._report("")
             return
         if (resource := catalog.find(*self._kind)) is None or "watch" not in resource.verbs:
             raise NavarchError(f"it does not serve a watch of {self._kind}")
+        self._agree(resource)
         self.resource = resource
         self._changed()
         reader = TableReader(member, resource, self.namespace)

@@ -10,6 +10,7 @@ from navarch.errors import NavarchError
 from navarch.hub.gateway import SEARCH_PATH, proxy_path
 from navarch.hub.membership import CLUSTERS
 from navarch.hub.search import CACHED_FROM, CLUSTER_FIELD
+from navarch.hub.search.absence import discover_if_ready
 from navarch.hub.search.tables import Row, TableReader
 from navarch.hub.search.views import CLUSTER_COLUMN
 from navarch.kube import ApiError, Catalog, Client, Connection, KubeError, Resource, discover
@@ -129,7 +130,10 @@ class _Lookup:
     async def _discover(self, cluster: str) -> None:
         member = self._client(proxy_path(cluster))
         async with asyncio.timeout(self._question.seconds):
-            self._catalogs[cluster] = member, await discover(member)
+            catalog = await discover(member)
+            if resolve(self._question.kind, catalog) is None:
+                catalog = await discover_if_ready(member)
+        self._catalogs[cluster] = member, catalog
 
     async def _read_cache(self, search: Client, findings: Findings, left_out: list[str]) -> None:
         question = self._question
@@ -145,6 +149,9 @@ class _Lookup:
 
     async def _read_member(self, findings: Findings, cluster: str) -> None:
         (member, catalog), question, wanted = self._catalogs[cluster], self._question, findings.resource
+        if catalog.lacks(wanted.group_kind) and resolve(question.kind, catalog):  # A namesake misled us.
+            async with asyncio.timeout(question.seconds):
+                catalog = await discover_if_ready(member)
         if catalog.lacks(wanted.group_kind):
             return
         resource = catalog.find(wanted.api_version, wanted.kind) or catalog.preferred(wanted.group_kind)

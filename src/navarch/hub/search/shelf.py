@@ -6,9 +6,9 @@ They start from the clock, so that one from before a restart is always too old.
 
 import asyncio
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -58,15 +58,22 @@ class FullError(NavarchError):
 
 @dataclass
 class Room:
-    """The memory that all shelves share."""
+    """The memory that all shelves share. Of several members, none may have more than half."""
 
     limit: int
+    members: int = 1
     used: int = 0
+    held: Counter[str] = field(default_factory=Counter)
 
-    def take(self, size: int) -> None:
+    def take(self, cluster: str, size: int) -> None:
         if size > 0 and self.used + size > self.limit:
             raise FullError(f"the cache is full at {self.limit // 2**20} MiB; see --search-cache-mib")
+        if size > 0 and self.members > 1 and self.held[cluster] + size > self.limit / 2:
+            raise FullError(
+                f"the cache is full for a member at half of {self.limit // 2**20} MiB; see --search-cache-mib"
+            )
         self.used += size
+        self.held[cluster] += size
 
 
 class Shelf:
@@ -98,7 +105,8 @@ class Shelf:
 
     def close(self) -> None:
         """Give back the room, and end every watch."""
-        self._room.take(-sum(map(_size, self.entries.values())))
+        for place, entry in self.entries.items():
+            self._room.take(place.cluster, -_size(entry))
         self.entries.clear()
         self._history.clear()
         self._oldest = self.version + 1
@@ -117,7 +125,7 @@ class Shelf:
 
     def _record(self, place: Place, new: Entry | None) -> None:
         old = self.entries.get(place)
-        self._room.take(_size(new) - _size(old))
+        self._room.take(place.cluster, _size(new) - _size(old))
         if new:
             self.entries[place] = new
         else:

@@ -53,8 +53,7 @@ class Table(Objects):
     def item(self, entry: Entry) -> object:
         metadata = _metadata(entry)
         cells = align(entry.cells, entry.columns, self._columns)
-        if created := metadata.get("creationTimestamp"):  # The member's own figure is as old as the entry.
-            now = age(utc_now() - datetime.fromisoformat(created))
+        if now := _age(metadata):  # The member's own figure is as old as the entry.
             cells = [
                 now if at.name == "Age" else cell for at, cell in zip(self._columns, cells, strict=False)
             ]
@@ -80,6 +79,13 @@ def restamped(entry: Entry, version: int) -> Entry:
     obj = msgspec.json.decode(entry.json)
     obj["metadata"]["resourceVersion"] = str(version)
     return entry._replace(json=msgspec.json.encode(obj))
+
+
+def _age(metadata: Obj) -> str:
+    try:
+        return age(utc_now() - datetime.fromisoformat(metadata.get("creationTimestamp", "")))
+    except (TypeError, ValueError):
+        return ""
 
 
 def _metadata(entry: Entry) -> Obj:
