@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.fleets import LocalFleet, control_planes, local_fleet
-from tests.support.manifests import namespace_named, unique
+from tests.support.manifests import binding_of, config_map, namespace_named, resource, unique
 
 
 @pytest.fixture(scope="session")
@@ -44,4 +44,8 @@ def namespace(hub, members):
     for member in members:
         member.wait_for(namespace_named(name))
     yield name
-    hub.delete(namespace_named(name))
+    # Deleting the namespace would cost each API server some 200 requests, and count towards the brake.
+    for binding in hub.list(binding_of(config_map(name))):
+        template = binding["spec"]["resource"]
+        if hub.serves(template["apiVersion"], template["kind"]):
+            hub.delete(resource(template["apiVersion"], template["kind"], template["name"], name))

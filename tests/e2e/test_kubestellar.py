@@ -3,7 +3,15 @@
 import pytest
 
 from tests.support.copies import existing, holders, uid, wait_applied, wait_for_condition
-from tests.support.dialects import KUBESTELLAR, binding_policy, collector, example, named, placed_by
+from tests.support.dialects import (
+    KUBESTELLAR,
+    binding_policy,
+    collector,
+    example,
+    named,
+    placed_by,
+    subscription,
+)
 from tests.support.manifests import (
     annotated,
     binding_of,
@@ -209,3 +217,17 @@ def test_namespace_labels_transforms_and_properties(hub, members, namespace):
 def test_a_clause_must_restrict_something(hub, clause):
     with pytest.raises(Refused, match="must restrict something"):
         hub.create(resource(KUBESTELLAR, "BindingPolicy", "all", spec={"downsync": [clause]}), dryRun="All")
+
+
+def test_a_bad_annotation_shows_in_its_own_policys_status(hub, members, namespace):
+    settings = config_map(namespace)
+    hub.create(settings)
+    typo = {"navarch.io/drift": "Report"}
+    feeds = hub.create(annotated(subscription(settings, weights={"member3": 1}), typo))
+    bad, good = annotated(binding_policy(settings, "member2"), typo), binding_policy(settings, "member1")
+    with existing(hub, bad), existing(hub, good):
+        becomes(lambda: holders(members, settings), ["member1"])
+        eventually(lambda: "navarch.io/drift" in errors(hub, bad))
+        for policy in (bad, feeds):
+            eventually(lambda policy=policy: "'Report'" in condition_of(hub.get(policy), "Synced")["message"])
+        becomes(lambda: condition_of(hub.get(good), "Synced")["status"], "True")

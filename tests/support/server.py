@@ -110,13 +110,16 @@ class Server:
 
     def collection_path(self, manifest):
         version, namespace = manifest["apiVersion"], manifest.get("metadata", {}).get("namespace")
-        prefix = f"/apis/{version}" if "/" in version else f"/api/{version}"
+        prefix = _prefix(version)
         key = prefix, manifest["kind"]
         if key not in self._resources:  # Waiting covers a CRD that was only just created.
             self._resources[key] = eventually(lambda: self._discover(*key), f"{self.name} to serve {key}")
         resource = self._resources[key]
         scope = f"/namespaces/{namespace}" if namespace and resource["namespaced"] else ""
         return f"{prefix}{scope}/{resource['name']}"
+
+    def serves(self, version, kind):
+        return bool(self._discover(_prefix(version), kind))
 
     def _discover(self, prefix, kind):
         try:
@@ -132,6 +135,10 @@ class Server:
             if refusal.status != 404:
                 raise
             return None
+
+
+def _prefix(version):
+    return f"/apis/{version}" if "/" in version else f"/api/{version}"
 
 
 def _tls(cluster, user):
