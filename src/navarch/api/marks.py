@@ -17,6 +17,7 @@ DELETION_PROTECTED = "resourcetemplate.karmada.io/deletion-protected"
 RETAIN_REPLICAS = "resourcetemplate.karmada.io/retain-replicas"
 CLAIMED_BY = "resourcetemplate.karmada.io/claimed-by"
 SKIP_NAMESPACE = "namespace.karmada.io/skip-auto-propagation"
+START_FROM = "navarch.io/start-from"
 
 # Written by users, on a template or on a Cluster.
 HAND_OVER_TO = "navarch.io/hand-over-to"
@@ -63,6 +64,14 @@ CLUSTER_BINDING_NAME = "clusterresourcebinding.karmada.io/name"
 TEMPLATE_UID = "resourcetemplate.karmada.io/uid"
 TEMPLATE_GENERATION = "resourcetemplate.karmada.io/generation"
 
+# On copies that Karmada wrote. Navarch writes none of these.
+WORK_ID = "work.karmada.io/permanent-id"
+WORK_NAME = "work.karmada.io/name"
+WORK_NAMESPACE = "work.karmada.io/namespace"
+MANAGED_LABELS = "resourcetemplate.karmada.io/managed-labels"
+MANAGED_ANNOTATIONS = "resourcetemplate.karmada.io/managed-annotations"
+KARMADA_ONLY = frozenset({WORK_ID, WORK_NAME, WORK_NAMESPACE, MANAGED_LABELS, MANAGED_ANNOTATIONS})
+
 # On RolloutPolicies, followed by a template's UID.
 ORDERS = "rollout.navarch.io/"
 
@@ -70,6 +79,7 @@ ORDERS = "rollout.navarch.io/"
 PURGE = "navarch.io/purge"
 CORDONED = "navarch.io/cordoned"
 DRAINING = "navarch.io/draining"
+AGENT_EXPIRY = "navarch.io/agent-certificate-expires"
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -84,7 +94,8 @@ _HUB_WRITTEN = (
     CLAIM_LABELS
     | CLAIM_ANNOTATIONS
     | RETURN_LABELS
-    | {CREATE_ONLY, HAND_OVER_TO}
+    | KARMADA_ONLY
+    | {CREATE_ONLY, HAND_OVER_TO, START_FROM}
     | {FORMAT, BINDING_ID, CLUSTER_BINDING_ID, BINDING_NAME, BINDING_NAMESPACE, CLUSTER_BINDING_NAME}
     | {
         CONFLICT_RESOLUTION,

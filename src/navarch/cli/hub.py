@@ -21,6 +21,13 @@ def hub(
     hub_id: Annotated[
         str | None, typer.Option(help="The id that copies carry. Default: the stored one, or a new one.")
     ] = None,
+    restore: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Hold every write to members until `navarch restore release`. Each NAME holds once.",
+        ),
+    ] = None,
     allow_nodes: Annotated[
         bool, typer.Option("--allow-nodes", help="Accept an API server that has Nodes.")
     ] = False,
@@ -61,6 +68,7 @@ def hub(
     """Run the control plane against a dedicated API server."""
     options = HubOptions(
         hub_id=hub_id,
+        restore=restore,
         allow_nodes=allow_nodes,
         cluster_failure_threshold=cluster_failure_threshold,
         deletion_brake=deletion_brake,

@@ -8,6 +8,7 @@ import structlog
 from navarch.api import marks
 from navarch.hub.bootstrap import bootstrap
 from navarch.hub.controllers import Controllers
+from navarch.hub.expiries import AgentExpiries
 from navarch.hub.gateway.address import LOOPBACK, Address
 from navarch.hub.gateway.proxy import DEFAULT_SYSTEM_NAMES, Proxy
 from navarch.hub.gateway.relay import relay_to_leader
@@ -20,16 +21,18 @@ from navarch.hub.search.api import Search
 from navarch.hub.search.cache import Cache
 from navarch.hub.search.readiness import Readiness
 from navarch.hub.state import HubState
-from navarch.kube import Client, Connection
+from navarch.kube import Client, Connection, KubeError
 from navarch.kube.lease import Lease
 
-_LEASE = "navarch-hub"
+LEASE = "navarch-hub"
+_RETRY_PAUSE = 0.5
 log = structlog.get_logger()
 
 
 @dataclass(frozen=True, kw_only=True)
 class HubOptions:
     hub_id: str | None = None
+    restore: str | None = None
     allow_nodes: bool = False
     cluster_failure_threshold: float = 15.0
     deletion_brake: int = 100
@@ -45,7 +48,9 @@ class HubOptions:
 async def run_hub(connection: Connection, options: HubOptions) -> None:
     metrics = Metrics()
     async with Client(connection) as client, serve_probes(options.probe_listen, metrics):
-        hub_id = await bootstrap(client, hub_id=options.hub_id, allow_nodes=options.allow_nodes)
+        hub_id = await bootstrap(
+            client, hub_id=options.hub_id, allow_nodes=options.allow_nodes, restore=options.restore
+        )
         while True:
             await _Term(HubState(client, hub_id), options, metrics).run()
 
@@ -63,12 +68,19 @@ class _Term:
         )
         self._readiness = Readiness(self._search)
         peer = options.gateway_peer or (options.gateway_listen if options.gateway_listen.port else None)
-        self._lease = Lease(state.client, marks.SYSTEM_NAMESPACE, _LEASE, address=str(peer) if peer else "")
+        self._lease = Lease(state.client, marks.SYSTEM_NAMESPACE, LEASE, address=str(peer) if peer else "")
         self._over = asyncio.Event()
 
     async def run(self) -> None:
         # Nothing is decided from a cache that has not loaded.
-        caches = self._state, *self._members.caches, *self._controllers.caches, self._search.registries
+        state = self._state
+        caches = (
+            state,
+            state.restore,
+            *self._members.caches,
+            *self._controllers.caches,
+            self._search.registries,
+        )
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(cache.run()) for cache in caches]
             for cache in caches:
@@ -90,8 +102,35 @@ class _Term:
             gateway = Gateway(state.client, options.gateway_listen, options.gateway_advertise, routes.serve)
             log.info("the hub is running", hub_id=state.hub_id)
             async with asyncio.TaskGroup() as tasks:
-                for part in (gateway, self._search, self._readiness.queue, self._members, self._controllers):
+                for part in (
+                    gateway,
+                    self._search,
+                    self._readiness.queue,
+                    self._members,
+                    AgentExpiries(state),
+                ):
                     tasks.create_task(part.run())
+                await self._wait_for_release()
+                tasks.create_task(self._controllers.run())
+                while not state.restore.holds:
+                    await state.restore.changed()
+                # Syncers go on repairing for as long as they have intents, so those must go with the term.
+                self._over.set()
         except asyncio.CancelledError:
             self._over.set()
             raise
+
+    async def _wait_for_release(self) -> None:
+        """With no decisions there are no intents, and without an intent no syncer touches a copy."""
+        restore = self._state.restore
+        if not restore.holds:
+            return
+        log.warning(f"{restore.current.notice}; see `navarch restore plan`")
+        while restore.holds:
+            try:
+                await restore.confirm()
+            except KubeError:
+                await asyncio.sleep(_RETRY_PAUSE)
+            else:
+                await restore.changed()
+        log.info("the restore is released", restore=restore.current.name)

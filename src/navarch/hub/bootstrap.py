@@ -10,6 +10,7 @@ import structlog
 from navarch.api import marks, served
 from navarch.api.installation import hub_manifests
 from navarch.errors import NavarchError
+from navarch.hub.restore import begin_restore, check_name
 from navarch.hub.store import resource_of
 from navarch.kube import ApiError, Client, Resource, UnreachableError, discover
 from navarch.kube.resources import CONFIG_MAPS, CRDS, NODES
@@ -28,14 +29,18 @@ _WHO_AM_I = Resource(
 log = structlog.get_logger()
 
 
-async def bootstrap(client: Client, *, hub_id: str | None, allow_nodes: bool) -> str:
+async def bootstrap(
+    client: Client, *, hub_id: str | None, allow_nodes: bool, restore: str | None = None
+) -> str:
     """Returns the hub's id. Waits for as long as the API server is away."""
     if hub_id is not None and not _HUB_ID.fullmatch(hub_id):
         raise NavarchError("--hub-id must be at most 40 lower-case letters, digits and inner dashes")
+    if restore is not None:
+        check_name(restore)
     complaint = ""
     while True:
         try:
-            return await _prepare(client, hub_id, allow_nodes)
+            return await _prepare(client, hub_id, allow_nodes, restore)
         except (UnreachableError, ApiError) as error:
             if isinstance(error, ApiError) and error.code < 500 and error.code not in (409, 429):
                 raise
@@ -51,7 +56,7 @@ async def stored_hub_id(client: Client) -> str | None:
     return data.get("id") or None
 
 
-async def _prepare(client: Client, wanted_id: str | None, allow_nodes: bool) -> str:
+async def _prepare(client: Client, wanted_id: str | None, allow_nodes: bool, restore: str | None) -> str:
     await client.read("/readyz")
     if not allow_nodes and (await client.call("GET", NODES.path(), query={"limit": "1"})).get("items"):
         raise NavarchError(
@@ -70,6 +75,8 @@ async def _prepare(client: Client, wanted_id: str | None, allow_nodes: bool) -> 
             )
         await install(client, resource, manifest)
     await _until_served(client)
+    if restore and not (await begin_restore(client, restore)).holds:
+        log.warning("this restore has been released, so --restore holds nothing", restore=restore)
     hub_id = wanted_id or stored_id or secrets.token_hex(5)
     if hub_id != stored_id:
         await _store_id(client, hub_id, stored_id)

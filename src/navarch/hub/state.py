@@ -12,6 +12,7 @@ from navarch.hub.patches import Patches
 from navarch.hub.policies import Policies
 from navarch.hub.promises import Promises
 from navarch.hub.reach import Reaches
+from navarch.hub.restore import RestoreWatch
 from navarch.hub.revisions import Revisions
 from navarch.hub.templates import Templates
 from navarch.kinds.registry import Interpreters
@@ -27,12 +28,13 @@ class HubState:
         self.policies = Policies(client)
         self.bindings = Bindings(client)
         self.fleet = Fleet(client)
-        self.templates = Templates(client, self.interpreters, self._needed_kinds)
+        self.templates = Templates(client, self.interpreters, self.needed_kinds)
         self.binding_policies = BindingPolicies(client, self.templates)
         self.subscriptions = Subscriptions(client, self.templates)
         self.patches = Patches(client, self.templates)
         self.revisions = Revisions(client)
         self.brake = Brake(self.bindings, self.doomed_by)
+        self.restore = RestoreWatch(client)
         self.dispatch = Dispatch()
         self.reaches = Reaches()
         self.promises = Promises()
@@ -64,6 +66,6 @@ class HubState:
         custom = binding is not None and marks.DEFINED_BY in binding.metadata.annotations
         return self.templates.doomed_by(key, custom=custom)
 
-    def _needed_kinds(self) -> set[GroupKind]:
+    def needed_kinds(self) -> set[GroupKind]:
         selecting = self.policies, self.binding_policies, self.subscriptions, self.bindings
         return {kind for each in selecting for kind in each.kinds()}

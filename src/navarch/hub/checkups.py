@@ -1,0 +1,89 @@
+"""What only the hub can tell `navarch doctor` of a member: its own rights and credentials there."""
+
+import asyncio
+from datetime import datetime
+from importlib.metadata import version
+
+import msgspec
+from aiohttp import web
+
+from navarch.hub.gateway import PREFIX
+from navarch.hub.gateway.refusals import RefusalError
+from navarch.hub.reach import Reach
+from navarch.hub.state import HubState
+from navarch.kube import Client, KubeError, Resource
+from navarch.kube.expiry import connection_expiries
+from navarch.link import codec
+
+_SECONDS = 4.0
+_REVIEWS = Resource(
+    "authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", namespaced=False
+)
+_VERBS = ("get", "list", "watch", "create", "update", "patch", "delete", "bind", "escalate")
+
+
+class Build(msgspec.Struct, frozen=True):
+    version: str
+    link: str
+    """The version of the link protocol."""
+
+    @classmethod
+    def own(cls) -> "Build":
+        return cls(version("navarch"), str(codec.VERSION))
+
+
+class Checkup(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    hub: Build
+    agent: Build | None = None
+    """The last that dialled this leader."""
+    error: str = ""
+    """Why the member could not be asked."""
+    denied_verbs: tuple[str, ...] = ()
+    """What the syncer's account may not do to every resource."""
+    can_impersonate: bool = True
+    expiries: dict[str, datetime] = {}
+
+
+def checkup_path(cluster: str) -> str:
+    return f"{PREFIX}/clusters/{cluster}/checkup"
+
+
+async def serve_checkup(state: HubState, cluster: str, agent: Build | None) -> web.Response:
+    if cluster not in state.fleet.candidates:
+        raise RefusalError(404, f"there is no cluster named {cluster}")
+    checkup = Checkup(hub=Build.own(), agent=agent, error="the hub has no connection to it")
+    if reach := state.reaches.get(cluster):
+        expiries, checkup = await asyncio.gather(
+            connection_expiries(reach.client.transport.connection), _with_rights(checkup, reach)
+        )
+        checkup = msgspec.structs.replace(checkup, expiries=expiries)
+    return web.Response(body=msgspec.json.encode(checkup), content_type="application/json")
+
+
+async def _with_rights(checkup: Checkup, reach: Reach) -> Checkup:
+    try:
+        async with asyncio.timeout(_SECONDS):
+            denied = () if await _may(reach.client, "*", "*", "*") else await _denied_verbs(reach.client)
+            can_impersonate = await _can_impersonate(reach.impersonator)
+    except (KubeError, TimeoutError) as error:
+        return msgspec.structs.replace(checkup, error=str(error) or f"it gave no answer in {_SECONDS:g} s")
+    return msgspec.structs.replace(checkup, error="", denied_verbs=denied, can_impersonate=can_impersonate)
+
+
+async def _denied_verbs(client: Client) -> tuple[str, ...]:
+    return tuple([verb for verb in _VERBS if not await _may(client, verb, "*", "*")])
+
+
+async def _can_impersonate(client: Client | None) -> bool:
+    try:
+        return client is not None and all(
+            [await _may(client, "impersonate", "", r) for r in ("users", "groups")]
+        )
+    except KubeError:
+        return False  # The member has just answered the other account, so it is this one that is refused.
+
+
+async def _may(client: Client, verb: str, group: str, resource: str) -> bool:
+    spec = {"resourceAttributes": {"verb": verb, "group": group, "resource": resource}}
+    review = {"apiVersion": _REVIEWS.api_version, "kind": _REVIEWS.kind, "spec": spec}
+    return bool((await client.create(_REVIEWS, review))["status"].get("allowed"))
