@@ -89,6 +89,8 @@ class Dependent(Model, frozen=True, kw_only=True):
     """Its namespace."""
     clusters: tuple[TargetCluster, ...] = ()
     """Where it needs this template."""
+    cluster_mask: bytes = b""
+    """In place of a long list: a deflated bitmap over the clusters that the binding names elsewhere."""
 
 
 class Dependency(Model, frozen=True, kw_only=True):
@@ -121,6 +123,8 @@ class PlacedDependency(Dependency, frozen=True, kw_only=True):
 
     clusters: tuple[str, ...] = ()
     """The clusters whose copy uses it, or may still use it."""
+    cluster_mask: bytes = b""
+    """In place of a long list: a deflated bitmap over the clusters that the binding names elsewhere."""
 
 
 class PlacedClaim(Model, frozen=True, kw_only=True):
@@ -132,6 +136,8 @@ class PlacedClaim(Model, frozen=True, kw_only=True):
     """The policy's UID."""
     clusters: tuple[TargetCluster, ...] = ()
     """Where it puts the template."""
+    cluster_mask: bytes = b""
+    """In place of a long list: a deflated bitmap over the clusters that the binding names elsewhere."""
     unplaced: int = 0
     """Replicas for which its clusters have no room."""
     drainable: bool = False
@@ -271,13 +277,47 @@ class CopyStatus(Model, frozen=True, kw_only=True):
     """When the copy turned Unhealthy, if application failover is on."""
 
 
+class Ledger(Model, frozen=True, kw_only=True):
+    """Every copy's state, for the hub and its tools to read."""
+
+    version: int
+    """The format."""
+    copies: bytes
+    """A JSON list like aggregatedStatus, compressed with zlib."""
+    omits: tuple[str, ...] = ()
+    """What was left out to keep it small: status, then details, then digest."""
+
+
+class Summary(Model, frozen=True, kw_only=True):
+    """Totals over all the copies."""
+
+    clusters: int
+    """How many there are."""
+    applied: int
+    """Those that are as rendered now."""
+    healthy: int
+    """Those that are known to work."""
+    unhealthy: int
+    """Those that are known not to."""
+    stale: int
+    """Those whose cluster is out of reach."""
+    drifted: int
+    """Those with local changes."""
+    in_trouble: int
+    """Those that are not applied, unhealthy, stale or drifted, or have an error."""
+    ledger: Ledger
+    """Every copy's state."""
+
+
 class BindingStatus(Model, frozen=True, kw_only=True):
     """What became of a template."""
 
     conditions: tuple[Condition, ...] = ()
     """Scheduled, FullyApplied, and while they apply, Dispatching, Drifted and ClaimsDisagree."""
     aggregated_status: tuple[CopyStatus, ...] = ()
-    """Each cluster's copy."""
+    """Each cluster's copy, or if there is a summary, the few that are in the worst trouble."""
+    summary: Summary | None = None
+    """Set when the copies are too many or too large to list."""
     rollout: RolloutStatus | None = None
     """How the latest change fares, if a RolloutPolicy selects the template."""
     last_scheduled_time: datetime | None = None

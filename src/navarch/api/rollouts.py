@@ -56,6 +56,8 @@ class RevisionUse(Model, frozen=True, kw_only=True):
     """The template's generation when this revision was last its own."""
     clusters: tuple[str, ...] = ()
     """The clusters that are to run it."""
+    cluster_mask: bytes = b""
+    """In place of a long list: a deflated bitmap over the clusters that the binding names elsewhere."""
 
 
 class Rollout(Model, frozen=True, kw_only=True):
@@ -87,6 +89,17 @@ class Rollout(Model, frozen=True, kw_only=True):
     """Why it halted or was rolled back."""
 
 
+class WaveTotals(Model, frozen=True, kw_only=True):
+    """The lengths of a wave's lists."""
+
+    clusters: int
+    """Its clusters."""
+    updated: int
+    """Those that were given the new revision."""
+    healthy: int
+    """Those that are healthy on it."""
+
+
 class WaveStatus(Model, frozen=True, kw_only=True):
     """One wave."""
 
@@ -98,6 +111,14 @@ class WaveStatus(Model, frozen=True, kw_only=True):
     """Those that were given the new revision."""
     healthy: tuple[str, ...] = ()
     """Those that are healthy on it."""
+    totals: WaveTotals | None = None
+    """In place of the lists, for a large wave of a binding whose status has a summary."""
+
+    @property
+    def counts(self) -> WaveTotals:
+        return self.totals or WaveTotals(
+            clusters=len(self.clusters), updated=len(self.updated), healthy=len(self.healthy)
+        )
 
 
 class RolloutStatus(Model, frozen=True, kw_only=True):

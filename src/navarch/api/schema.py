@@ -115,6 +115,8 @@ def _scalar(info: types.Type) -> Obj:
             return {"type": "string", "enum": list(info.values)}
         case types.IntType():
             return _present(type="integer", format="int64", minimum=info.ge, maximum=info.le)
+        case types.BytesType():
+            return {"type": "string", "format": "byte"}
         case types.BoolType():
             return {"type": "boolean"}
         case types.DateTimeType():

@@ -158,5 +158,5 @@ def _show(rollout: RolloutStatus, output: str) -> None:
         return
     print(f"Revision {rollout.revision}: {rollout.phase}, {rollout.message}")
     for number, wave in enumerate(rollout.waves, start=1):
-        counts = f"{len(wave.updated)}/{len(wave.clusters)} updated, {len(wave.healthy)} healthy"
+        counts = f"{wave.counts.updated}/{wave.counts.clusters} updated, {wave.counts.healthy} healthy"
         print(f"  wave {number}   {wave.state:11}   {counts}   {', '.join(wave.clusters)}", flush=True)

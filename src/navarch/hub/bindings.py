@@ -11,13 +11,22 @@ from navarch.dialects.karmada import author_of
 from navarch.hub.signals import Signal
 from navarch.hub.store import Store
 from navarch.kube import Client, Name, NotFoundError
-from navarch.objects.identity import GroupKind, Key
+from navarch.objects.identity import GroupKind, Key, Obj
+from navarch.plan.masks import masked, unmasked
 from navarch.plan.scopes import ScopeIndex
+
+
+class _MaskingStore(Store[Binding]):
+    def _load(self, model: type[Binding], obj: Obj) -> Binding:
+        return unmasked(super()._load(model, obj))
+
+    def _dump(self, model: Binding) -> Obj:
+        return super()._dump(masked(model))
 
 
 class Bindings:
     def __init__(self, client: Client) -> None:
-        self.store = Store(client, served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING)
+        self.store = _MaskingStore(client, served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING)
         self.needs_changed = Signal[[Key]]()
         """Some binding needs the templates in this scope somewhere else, or on other terms."""
         self._by_template: dict[Key, Binding] = {}

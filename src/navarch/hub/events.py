@@ -14,6 +14,7 @@ from navarch.kube.resources import EVENTS
 from navarch.objects.clock import format_time, utc_now
 from navarch.objects.digests import digest
 from navarch.objects.identity import Obj
+from navarch.plan.ledger import copies_of
 from navarch.plan.waves import STOPPED
 
 _MOST_WAITING, _PER_SECOND, _REPEAT_AFTER = 500, 20, 600.0
@@ -49,7 +50,7 @@ class Events:
             and not (was and was.phase == status.rollout.phase)
         ):
             self.warn(about, f"Rollout{status.rollout.phase}", status.rollout.message)
-        said = {item.applied_message for item in binding.status.aggregated_status}
+        said = {item.applied_message for item in copies_of(binding.status).values()}
         for cluster, report in reports.items():
             if report.error and report.action is Action.APPLY and clip(report.error) not in said:
                 self.warn(about, "SyncFailed", f"{cluster}: {report.error}")

@@ -4,6 +4,7 @@ from navarch.dialects.claims import Claim
 from navarch.hub.state import HubState
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key
+from navarch.plan.ledger import copies_of
 from navarch.plan.progress import Standing
 from navarch.plan.status import Outlook, as_stored, copy_status
 
@@ -13,7 +14,7 @@ def standing(state: HubState, key: Key, claim: Claim) -> Standing:
     allotment = next((each for each in outlook.allotments if each.claim == claim), None) if outlook else None
     if outlook is None or binding is None or allotment is None:
         return Standing(key=key, outlook=outlook or Outlook())
-    stored = {item.cluster_name: item for item in binding.status.aggregated_status}
+    stored = copies_of(binding.status)
     reports, now = state.dispatch.reports(key), utc_now()
     copies = {}
     for target in outlook.targets:

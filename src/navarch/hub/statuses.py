@@ -12,6 +12,7 @@ from navarch.api.conditions import condition, stamp
 from navarch.api.delivery import Action
 from navarch.errors import NavarchError
 from navarch.hub.events import Events
+from navarch.hub.pacing import pause_for
 from navarch.hub.state import HubState
 from navarch.hub.template_statuses import TemplateStatuses
 from navarch.kinds.interpreter import RETRY_SECONDS
@@ -19,11 +20,13 @@ from navarch.kube import ApiError, ConflictError, NotFoundError, UnreachableErro
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key
 from navarch.plan.status import binding_status, copies_to_aggregate
+from navarch.plan.summary import summarised
 
 _GATHER = 0.05
 """Reports come in flurries. Waiting this long makes one write of them."""
 _STRAGGLERS = 2.0
 _BETWEEN_WRITES = 0.3
+_ROLL_CALL = 30.0
 _BUSY_BACKLOG, _BUSY_REPORTS_PER_SECOND, _LONGEST_YIELD = 32, 16, 5.0
 
 
@@ -34,29 +37,59 @@ class Statuses:
         self._template_statuses = TemplateStatuses(state)
         self._report_times = deque[float](maxlen=_BUSY_REPORTS_PER_SECOND)
         self._resting: set[Key] = set()
+        self._awaited: dict[Key, list[str]] = {}
+        """Clusters that may not have answered the latest decision."""
+        self._roll_call_ends = 0.0
         state.dispatch.reported.connect(self._note_report)
 
     def refresh(self, key: Key) -> None:
         if key in self._state.outlooks:
-            soon = _BETWEEN_WRITES if key in self._resting else _GATHER
-            self.queue.add_after(key, soon if self._all_answered(key) else _STRAGGLERS)
+            self._roll_call_ends = self._roll_call_ends or time.monotonic() + _ROLL_CALL
+            self._awaited[key] = list(self._state.dispatch.intents(key))
+            self._schedule(key)
+
+    def _schedule(self, key: Key) -> None:
+        pause = pause_for(len(self._state.dispatch.intents(key)))
+        if not self._all_answered(key):
+            self.queue.add_after(key, _STRAGGLERS + pause)
+        else:
+            self.queue.add_after(
+                key, _BETWEEN_WRITES + pause if key in self._resting else _GATHER + pause / 10
+            )
 
     def _all_answered(self, key: Key) -> bool:
-        dispatch, reports = self._state.dispatch, self._state.dispatch.reports(key)
-        for cluster, intent in dispatch.intents(key).items():
-            report = reports.get(cluster)
-            answered = report and (
-                intent.action is not Action.APPLY or report.error or report.digest == intent.digest
-            )
-            if not answered and self._state.fleet.is_ready(cluster):
-                return False
-        return True
+        """Each cluster is struck off once, so a report costs the same in a fleet of any size."""
+        awaited = self._awaited.get(key, [])
+        while awaited and not self._owes_answer(key, awaited[-1]):
+            awaited.pop()
+        if not awaited:
+            self._awaited.pop(key, None)
+        return not awaited
+
+    def _owes_answer(self, key: Key, cluster: str) -> bool:
+        dispatch = self._state.dispatch
+        intent, report = dispatch.intents(key).get(cluster), dispatch.reports(key).get(cluster)
+        if intent is None or not self._state.fleet.is_ready(cluster):
+            return False
+        return report is None or (
+            intent.action is Action.APPLY and not report.error and report.digest != intent.digest
+        )
+
+    def _awaits_roll_call(self, key: Key, before: BindingStatus) -> bool:
+        """What a summary has only in part, a new leader must hear again before it writes."""
+        if time.monotonic() > self._roll_call_ends or before.summary is None:
+            return False
+        return bool(before.summary.ledger.omits or before.rollout) and not self._all_answered(key)
 
     async def _update(self, key: Key) -> None:
         await self._yield_to_delivery()
         state = self._state
         binding, outlook = state.bindings.of(key), state.outlooks.get(key)
         if binding is None or outlook is None:
+            self._awaited.pop(key, None)
+            return
+        if self._awaits_roll_call(key, binding.status):
+            self._schedule(key)
             return
         reports = state.dispatch.reports(key)
         status = binding_status(binding, outlook, reports, state.fleet.is_ready, utc_now())
@@ -75,15 +108,17 @@ class Statuses:
                 if not isinstance(error, ApiError) or error.code >= 500:
                     self.queue.add_after(key, RETRY_SECONDS)
         status = _with_problem(status, binding.status, problem)
-        if status != binding.status:
+        if (status := summarised(status)) != binding.status:
             wrote = await self._update_binding(binding, status) or wrote
         if wrote:
             self._resting.add(key)
-            asyncio.get_running_loop().call_later(_BETWEEN_WRITES, self._resting.discard, key)
+            rest = _BETWEEN_WRITES + pause_for(len(outlook.targets))
+            asyncio.get_running_loop().call_later(rest, self._resting.discard, key)
 
     def _note_report(self, key: Key) -> None:
         self._report_times.append(time.monotonic())
-        self.refresh(key)
+        if key in self._state.outlooks:
+            self._schedule(key)
 
     async def _yield_to_delivery(self) -> None:
         deadline = time.monotonic() + _LONGEST_YIELD

@@ -28,7 +28,9 @@ class Store(Mapping[Name, M], Generic[M]):
         """Sent exactly once for every change, ours too, and before `changed`."""
         self._client = client
         self._informers = {
-            kind.namespaced: Informer(client, resource_of(kind), partial(load, kind.model), self._watched)
+            kind.namespaced: Informer(
+                client, resource_of(kind), partial(self._load, kind.model), self._watched
+            )
             for kind in kinds
         }
 
@@ -50,7 +52,7 @@ class Store(Mapping[Name, M], Generic[M]):
 
     async def save(self, model: M, subresource: str = "") -> None:
         """Create the object, or if it has a version, replace it."""
-        obj = dump(model)
+        obj = self._dump(model)
         resource = self._resource(obj["metadata"].get("namespace", ""))
         obj |= {"apiVersion": resource.api_version, "kind": resource.kind}
         if "resourceVersion" in obj["metadata"]:
@@ -64,6 +66,12 @@ class Store(Mapping[Name, M], Generic[M]):
 
     async def delete(self, name: Name, *, uid: str, version: str = "") -> None:
         await self._client.delete(self._resource(name[0]), name[1], name[0], uid=uid, version=version)
+
+    def _load(self, model: type[M], obj: Obj) -> M:
+        return load(model, obj)
+
+    def _dump(self, model: M) -> Obj:
+        return dump(model)
 
     def _resource(self, namespace: str) -> Resource:
         return self._informers[bool(namespace)].resource

@@ -9,6 +9,8 @@ from navarch.api.clusters import Taint
 from navarch.api.conditions import find_condition
 from navarch.dialects.karmada import ClaimMarks
 from navarch.objects.identity import NAMESPACE
+from navarch.plan.ledger import copies_of
+from navarch.plan.masks import unmasked
 from navarch.plan.taints import seconds_left
 
 DRAINING = Taint(key=marks.DRAINING, effect="NoExecute")
@@ -23,7 +25,7 @@ class Progress(NamedTuple):
 
 def drain_progress(cluster: str, bindings: Iterable[Binding]) -> Progress:
     """`bindings` are those that name the cluster. Namespaces are on every cluster, and are not mentioned."""
-    present = {each.metadata.name + "/" + each.metadata.namespace: each for each in bindings}
+    present = {each.metadata.name + "/" + each.metadata.namespace: unmasked(each) for each in bindings}
     stays = {name: _why_it_stays(cluster, binding) for name, binding in present.items()}
     progress = Progress([], [])
     for name, binding in present.items():
@@ -54,7 +56,7 @@ def _why_it_stays(cluster: str, binding: Binding) -> str:
         return "no policy selects it, so it is held"
     if spec.placement and seconds_left(DRAINING, spec.placement.cluster_tolerations, None) is None:
         return "it tolerates the taint"
-    if any(item.cluster_name == cluster and item.finished for item in binding.status.aggregated_status):
+    if (copy := copies_of(binding.status).get(cluster)) and copy.finished:
         return "it has finished"
     return ""
 

@@ -16,6 +16,7 @@ from navarch.kinds.interpreter import Interpreter
 from navarch.objects.identity import Key, Obj
 from navarch.objects.pointers import Path
 from navarch.objects.quantities import Resources
+from navarch.plan.ledger import copies_of
 from navarch.plan.revisions import Revision
 from navarch.plan.scheduling import Candidate
 
@@ -82,9 +83,8 @@ class Situation:
     promised: Mapping[str, Resources] = field(default_factory=dict)
     cut_off: bool = False
 
-    def stored_copies(self) -> dict[str, CopyStatus]:
-        items = self.binding.status.aggregated_status if self.binding else ()
-        return {item.cluster_name: item for item in items}
+    def stored_copies(self) -> Mapping[str, CopyStatus]:
+        return copies_of(self.binding.status) if self.binding else {}
 
     def is_member(self, cluster: str) -> bool:
         candidate = self.candidates.get(cluster)

@@ -13,6 +13,7 @@ from navarch.api.delivery import Action, Report
 from navarch.api.rollouts import RolloutStatus
 from navarch.objects.identity import SECRET, Obj
 from navarch.plan.claims import Allotment
+from navarch.plan.ledger import copies_of
 from navarch.plan.situation import Hold
 
 PENDING = "the copy is on its way"
@@ -117,8 +118,8 @@ def binding_status(
     is_ready: Callable[[str], bool],
     now: datetime,
 ) -> BindingStatus:
-    before = binding.status
-    stored = {item.cluster_name: item for item in before.aggregated_status}
+    """It lists every copy. See `summarised` for the form that is stored."""
+    before, stored = binding.status, copies_of(binding.status)
     items = tuple(
         as_stored(
             binding,
@@ -145,6 +146,7 @@ def binding_status(
     status = replace(
         before,
         aggregated_status=items,
+        summary=None,
         rollout=outlook.rollout,
         conditions=stamp(filter(None, conditions), before.conditions, now),
         scheduler_observing_affinity_name=binding.spec.affinity_name,

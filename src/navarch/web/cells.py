@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from navarch.api.bindings import Binding, CopyStatus
 from navarch.api.conditions import find_condition
+from navarch.plan.ledger import copies_of
 from navarch.plan.status import PENDING
 
 _READY_FIELDS = ("readyReplicas", "numberReady", "succeeded")
@@ -32,7 +33,7 @@ class Cell(NamedTuple):
 def cells_of(binding: Binding) -> dict[str, Cell]:
     """By cluster, for every cluster that may hold a copy."""
     spec = binding.spec
-    reported = {copy.cluster_name: copy for copy in binding.status.aggregated_status}
+    reported = copies_of(binding.status)
     dispatching = find_condition(binding.status.conditions, "Dispatching")
     holds = dispatching.message if dispatching and dispatching.status == "False" else ""
     shares, departures = _shares(binding), _departures(binding)

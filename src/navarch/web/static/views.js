@@ -26,11 +26,12 @@ function copyEntry({ clusters, cell: [state, message, ready, share, drift] }) {
 }
 
 function rolloutView({ policy, revision, waves = [] }) {
-  const wave = ({ state, clusters = [], updated = [], healthy = [] }, index) =>
+  const progress = ({ clusters, updated, healthy }) => `${updated} of ${clusters} updated, ${healthy} healthy`;
+  const wave = ({ state, clusters = [], updated = [], healthy = [], totals }, index) =>
     h(
       `li.wave.${state === "Waiting" ? "waiting" : TONES[WAVES[state]]}`,
       h("div.line", h("strong", `Wave ${index + 1}`), verdict(WAVES[state], state)),
-      h("p.quiet", `${updated.length} of ${clusters.length} updated, ${healthy.length} healthy`),
+      h("p.quiet", progress(totals ?? { clusters: clusters.length, updated: updated.length, healthy: healthy.length })),
       names(clusters),
     );
   return [
