@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from navarch.agent.archive import Archive
 from navarch.agent.bulletins import Bulletins
 from navarch.agent.enrolment import Enrolment, Passport
+from navarch.agent.metrics import Gauges
 from navarch.agent.options import AgentOptions
 from navarch.agent.patience import patiently
 from navarch.agent.steward import Steward
@@ -19,6 +20,7 @@ from navarch.errors import NavarchError
 from navarch.kinds.registry import Interpreters
 from navarch.kube import Client, Connection, KubeError
 from navarch.kube.lease import Lease
+from navarch.kube.probes import Vitals, serve_probes
 from navarch.link.identity import link_path
 from navarch.link.messages import Hello
 from navarch.member.accounts import keep_agent_accounts
@@ -33,14 +35,22 @@ log = structlog.get_logger()
 async def run_agent(connection: Connection, options: AgentOptions) -> None:
     if connection.server == options.hub:
         raise NavarchError("the kubeconfig leads to the hub; pass the member's with --cluster-kubeconfig")
-    async with Client(connection, manager="navarch-agent") as client:
+    vitals = Vitals()
+    async with (
+        Client(connection, manager="navarch-agent") as client,
+        serve_probes(options.probe_listen, vitals),
+    ):
         vault = Vault(client, options.namespace, options.prefix)
         await patiently(client, vault.prepare)
         lease = Lease(client, options.namespace, options.prefix)
         identity = await patiently(client, lambda: cluster_id(client))
-        agent = _Agent(connection, options, identity, vault, Enrolment(options, vault), lease.held)
+        enrolment = Enrolment(options, vault)
+        vitals.registry.register(gauges := Gauges(lease.held, enrolment))
+        agent = _Agent(connection, options, identity, vault, enrolment, lease.held, gauges)
         await agent.refuse_second_name()
-        keeping = asyncio.create_task(agent.enrolment.keep_stored())
+        # Not tied to the link: an agent must be upgradable before its approval, and while the hub is away.
+        vitals.ready = True
+        keeping = asyncio.create_task(enrolment.keep_stored())
         try:
             await lease.lead(agent.run, patient=True)
         finally:
@@ -55,6 +65,7 @@ class _Agent:
     vault: Vault
     enrolment: Enrolment
     leading: asyncio.Event
+    gauges: Gauges
 
     async def refuse_second_name(self) -> None:
         """Before the election, in which the mistake would only wait as a standby."""
@@ -113,6 +124,7 @@ class _Agent:
     async def _work(self, uplink: Uplink, archive: Archive) -> None:
         passport, member, syncer = uplink.passport, uplink.member, uplink.steward.syncer
         survey = Survey(member, passport.claims.cluster_id, syncer, uplink.bulletins.surveyed)
+        self.gauges.uplink = uplink
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(syncer.run())
@@ -126,6 +138,7 @@ class _Agent:
         except* UnjoinedError:
             log.warning("the cluster has been unjoined", cluster=passport.claims.name)
         finally:
+            self.gauges.uplink = None
             if self.leading.is_set():
                 with contextlib.suppress(KubeError, TimeoutError):
                     await asyncio.wait_for(archive.save(), _LAST_SAVE)

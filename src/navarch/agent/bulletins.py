@@ -24,6 +24,10 @@ class Bulletins:
         self._channel: Channel | None = None
         self._surveyed = self._status = ClusterStatus()
 
+    @property
+    def connected(self) -> bool:
+        return self._channel is not None
+
     def connect(self, channel: Channel, known: tuple[bytes, ...]) -> None:
         self._channel = channel
         for message in self._latest.values():

@@ -57,6 +57,10 @@ class Enrolment:
         self._last: Passport | None = None
         """As last read or written."""
 
+    @property
+    def expires(self) -> datetime | None:
+        return self._last.validity[1] if self._last and self._last.certificate else None
+
     def connection(self, passport: Passport) -> Connection:
         return Connection(
             server=self._options.hub,

@@ -26,6 +26,7 @@ class AgentOptions:
     report_impersonator: bool = False
     api_endpoint: str = ""
     renew_before: float | None = None
+    probe_listen: tuple[str, int] | None = None
 
     @property
     def prefix(self) -> str:

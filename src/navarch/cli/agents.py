@@ -14,13 +14,15 @@ import yaml
 
 from navarch.agent.app import run_agent
 from navarch.agent.options import AgentOptions
+from navarch.api import marks
 from navarch.api.clusters import Cluster
 from navarch.api.model import load
-from navarch.cli.daemon import LogLevel, serve
+from navarch.cli.daemon import LogFormat, LogLevel, ProbeListen, serve
 from navarch.cli.members import ClusterContext, Labels, Provider, Region, Zones
 from navarch.cli.options import Context, Kubeconfig, on_hub, parse_labels, split_commas
 from navarch.errors import NavarchError
 from navarch.hub.applications import Application, decide, find_pending, list_applications
+from navarch.hub.gateway.address import Address
 from navarch.hub.membership import CLUSTERS, refuse_clash
 from navarch.hub.tokens import create_token
 from navarch.kube import Client, load_kubeconfig
@@ -36,6 +38,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LONGEST = 3650 * 86400
 _REPORTABLE = ("KubeCredentials", "KubeImpersonator")
 _FILE_LIMIT = 2**20
+_HELM_INSTALL = "helm upgrade --install navarch-agent charts/navarch-agent"
 
 RequestName = Annotated[str, typer.Argument(help="The cluster's name, or its request's id.")]
 
@@ -45,6 +48,12 @@ class Output(StrEnum):
     WIDE = "wide"
     JSON = "json"
     YAML = "yaml"
+
+
+class Invitation(StrEnum):
+    COMMAND = "command"
+    HELM = "helm"
+    VALUES = "values"
 
 
 @commands.command()
@@ -88,11 +97,15 @@ def agent(
         str, typer.Option("--namespace", "-n", help="Where on the member to keep credentials and state.")
     ] = AgentOptions.namespace,
     ca_file: Annotated[Path | None, typer.Option(help="The hub's CA, if strangers cannot fetch it.")] = None,
-    proxy_url: Annotated[str, typer.Option(help="An HTTP proxy on the way to the hub.")] = "",
+    proxy_url: Annotated[
+        str, typer.Option(envvar="NAVARCH_PROXY_URL", help="An HTTP proxy on the way to the hub.")
+    ] = "",
     renew_before: Annotated[
         str, typer.Option(help="When to renew the certificate. Default: with a third of its life left.")
     ] = "",
+    probe_listen: ProbeListen = None,
     log_level: Annotated[LogLevel, typer.Option(help="The least severe messages to log.")] = LogLevel.INFO,
+    log_format: LogFormat = "text",
 ) -> None:
     """Join a cluster to a hub by dialling out, and keep it in step."""
     if not re.fullmatch(r"https://[^\s/?#@]+(/\S*)?", hub):
@@ -128,12 +141,13 @@ def agent(
         report_impersonator="KubeImpersonator" in reported,
         api_endpoint=api_endpoint,
         renew_before=_seconds("--renew-before", renew_before) if renew_before else None,
+        probe_listen=Address.parse_with_port(probe_listen, "--probe-listen"),
     )
 
     async def run() -> None:
         await run_agent(await load_kubeconfig(cluster_kubeconfig, cluster_context), options)
 
-    serve(run(), log_level)
+    serve(run(), log_level, log_format)
 
 
 @tokens.command()
@@ -144,22 +158,31 @@ def create(
     ] = False,
     hub_url: Annotated[str, typer.Option(help="The hub's URL for agents. Default: the kubeconfig's.")] = "",
     ca_file: Annotated[Path | None, typer.Option(help="That URL's CA. Default: the kubeconfig's.")] = None,
+    output: Annotated[
+        Invitation,
+        typer.Option("--output", "-o", help="The agent's command, Helm's command, or the chart's values."),
+    ] = Invitation.COMMAND,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
     """Make a token, and print the command that joins a cluster with it."""
     expires = utc_now() + timedelta(seconds=_seconds("--ttl", ttl))
 
-    async def run(hub: Client) -> list[str]:
+    async def run(hub: Client) -> dict[str, str]:
         connection = hub.transport.connection
         if not (ca := _read(ca_file) if ca_file else connection.ca):
             raise NavarchError("the kubeconfig has no CA for an agent to pin; pass --ca-file")
         token = await create_token(hub, ca, expires, auto_approve=auto_approve)
-        return ["--hub", hub_url or connection.server, "--token", token, "--ca-hash", f"sha256:{ca_hash(ca)}"]
+        return {"hub": hub_url or connection.server, "token": token, "caHash": f"sha256:{ca_hash(ca)}"}
 
-    arguments = on_hub(kubeconfig, context, run)
-    print(f"Run this against the member before {expires:%Y-%m-%d %H:%M:%S} UTC:", file=sys.stderr)
-    print(shlex.join(["navarch", "agent", *arguments]))
+    values = on_hub(kubeconfig, context, run)
+    advice = {
+        Invitation.COMMAND: "Run this against the member before {} (for the chart, see `-o helm`):",
+        Invitation.HELM: "Run this against the member before {}, with `--set image.repository=IMAGE`:",
+        Invitation.VALUES: "Install the chart navarch-agent on the member with these values before {}:",
+    }
+    print(advice[output].format(f"{expires:%Y-%m-%d %H:%M:%S} UTC"), file=sys.stderr)
+    print(_invitation(output, values))
 
 
 @commands.command()
@@ -213,6 +236,18 @@ def deny(
         return application.claims.name
 
     print(f"cluster {on_hub(kubeconfig, context, run)} denied")
+
+
+def _invitation(form: Invitation, values: dict[str, str]) -> str:
+    match form:
+        case Invitation.COMMAND:
+            flags = "--hub", values["hub"], "--token", values["token"], "--ca-hash", values["caHash"]
+            return shlex.join(["navarch", "agent", *flags])
+        case Invitation.HELM:
+            settings = shlex.join(f"--set-literal={key}={value}" for key, value in values.items())
+            return f"{_HELM_INSTALL} --namespace {marks.SYSTEM_NAMESPACE} --create-namespace {settings}"
+        case Invitation.VALUES:
+            return yaml.safe_dump(values, sort_keys=False).rstrip()
 
 
 def _print_table(applications: list[Application], *, wide: bool) -> None:

@@ -22,6 +22,10 @@ class LogLevel(StrEnum):
 
 
 LogFormat = Annotated[Literal["text", "json"], typer.Option(help="json is one object for each line.")]
+ProbeListen = Annotated[
+    str | None,
+    typer.Option(help="HOST:PORT for /healthz, /readyz and /metrics, in plain HTTP. Default: off."),
+]
 
 
 def serve(program: Coroutine[Any, Any, None], level: LogLevel, form: str = "text") -> None:

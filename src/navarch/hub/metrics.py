@@ -5,52 +5,38 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from aiohttp import web
-from prometheus_client import (
-    CONTENT_TYPE_LATEST,
-    CollectorRegistry,
-    Histogram,
-    ProcessCollector,
-    generate_latest,
-)
+from prometheus_client import Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from navarch.hub.state import HubState
 from navarch.kube import WorkQueue
 from navarch.kube.lease import Lease
+from navarch.kube.probes import Vitals
 
 _BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
 
 
-class Metrics:
+class Metrics(Vitals):
     def __init__(self) -> None:
-        self.ready = False
-        """Whether the caches have loaded, so that this replica leads or could."""
-        self._registry = CollectorRegistry()
+        super().__init__()
         self._latency = Histogram(
             "navarch_delivery_seconds",
             "From deciding on a new form of a copy until its member reports it.",
             buckets=_BUCKETS,
-            registry=self._registry,
-        )
-        ProcessCollector(registry=self._registry)
-
-    def page(self) -> web.Response:
-        return web.Response(
-            body=generate_latest(self._registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
+            registry=self.registry,
         )
 
     @contextmanager
     def reading(self, state: HubState, lease: Lease, queues: Mapping[str, WorkQueue[Any]]) -> Iterator[None]:
         state.dispatch.delivered.connect(self._latency.observe)
-        self._registry.register(gauges := _Gauges(state, lease, queues))
+        self.registry.register(gauges := _Gauges(state, lease, queues))
         self.ready = True
         try:
             yield
         finally:
             self.ready = False
-            self._registry.unregister(gauges)
+            self.registry.unregister(gauges)
 
 
 class _Gauges(Collector):

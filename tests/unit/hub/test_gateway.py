@@ -12,6 +12,7 @@ ADDRESSES = {
     "hub.example.com": Address("hub.example.com"),
     "0.0.0.0:8443": Address("0.0.0.0", 8443),
     "[::1]:443": Address("::1", 443),
+    "[127.0.0.1]:443": Address("127.0.0.1", 443),
 }
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple, Self
 
 from navarch.errors import NavarchError
 
-_ADDRESS = re.compile(r"(?:\[([0-9a-f:]+)\]|([a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?))(?::([0-9]{1,5}))?")
+# Brackets may hold IPv4 too, so that `[$(POD_IP)]:PORT` suits a pod of either family.
+_ADDRESS = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9](?:[-a-z0-9.]{0,251}[a-z0-9])?))(?::([0-9]{1,5}))?")
 _THIS_MACHINE = ("127.0.0.1", "0.0.0.0", "::1", "::")
 
 
@@ -20,6 +21,15 @@ class Address(NamedTuple):
         if not (found := _ADDRESS.fullmatch(text.lower())) or int(found[3] or 0) >= 2**16:
             raise NavarchError(f"{flag} must be HOST or HOST:PORT, not {text!r}")
         return cls(found[1] or found[2], int(found[3] or 0))
+
+    @classmethod
+    def parse_with_port(cls, text: str | None, flag: str) -> Self | None:
+        """None for a flag that was not given."""
+        if not text:
+            return None
+        if not (address := cls.parse(text, flag)).port:
+            raise NavarchError(f"{flag} must be HOST:PORT, not {text!r}")
+        return address
 
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
