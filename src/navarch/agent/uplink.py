@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Any
 
 import structlog
@@ -80,7 +81,8 @@ class Uplink:
     async def _dial(
         self, serve: Callable[[socket.socket], Awaitable[object]], welcomed: Callable[[], None]
     ) -> None:
-        path, query = link_path(self.passport.claims.name), {"version": str(codec.VERSION)}
+        path = link_path(self.passport.claims.name)
+        query = {"version": str(codec.VERSION), "release": version("navarch")}
         async with contextlib.AsyncExitStack() as stack:
             try:
                 async with asyncio.timeout(_DIAL_TIMEOUT):

@@ -11,6 +11,7 @@ from navarch.api.clusters import AGENT_SYNC_MODE, Cluster, ClusterStatus
 from navarch.api.conditions import Condition, clip
 from navarch.api.model import load
 from navarch.errors import NavarchError
+from navarch.hub.checkups import Build
 from navarch.hub.conversation import Conversation
 from navarch.hub.gateway.refusals import RefusalError
 from navarch.hub.lessons import Lessons
@@ -54,8 +55,10 @@ class Agents:
         session = self.sessions.get(cluster)
         if session is None or session.cluster.registration != registration.id:
             raise await self._refusal(cluster, registration)
-        if (version := request.query.get("version")) != str(codec.VERSION):
-            raise RefusalError(400, f"this hub speaks link version {codec.VERSION}, not {version!r:.20}")
+        release, version = request.query.get("release", "")[:40], request.query.get("version", "")[:20]
+        session.build = Build(release, version)  # Before the check, so that a refused agent shows too.
+        if version != str(codec.VERSION):
+            raise RefusalError(400, f"this hub speaks link version {codec.VERSION}, not {version!r}")
         socket = web.WebSocketResponse(max_msg_size=codec.FRAME_LIMIT, compress=False, timeout=1)
         if not socket.can_prepare(request):
             raise RefusalError(426, "a link is a WebSocket")
@@ -97,6 +100,7 @@ class AgentSession:
         self.cluster = cluster
         self.conversation: Conversation | None = None
         self.credentials: Credentials | None = None
+        self.build: Build | None = None
         self._agents, self._state, self._publish = agents, agents.state, publish
         self._status: ClusterStatus | None = None
         self._known: dict[type, bytes] = {}

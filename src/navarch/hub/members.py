@@ -178,7 +178,8 @@ class Members:
     async def _let_go(self, cluster: Cluster, member: _Member) -> None:
         """Two looks, since a binding that names the cluster may be on its way to the store at the first."""
         metadata = cluster.metadata
-        was_empty, member.was_empty = member.was_empty, not self._state.bindings.name_cluster(cluster.name)
+        is_needed = self._state.restore.holds or self._state.bindings.name_cluster(cluster.name)
+        was_empty, member.was_empty = member.was_empty, not is_needed
         if marks.FINALIZER not in metadata.finalizers:
             return
         self._queue.add_after(cluster.name, _LEAVING_RECHECK)

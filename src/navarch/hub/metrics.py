@@ -74,6 +74,9 @@ class _Gauges(Collector):
         yield GaugeMetricFamily(
             "navarch_removals_held", "Removals that the deletion brake holds.", state.brake.held
         )
+        yield GaugeMetricFamily(
+            "navarch_restore_held", "Whether restore mode holds.", int(state.restore.holds)
+        )
 
 
 def _split(flags: Iterable[bool], yes: str, no: str) -> dict[str, int]:

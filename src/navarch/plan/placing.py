@@ -5,11 +5,14 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from navarch.api import marks
 from navarch.api.bindings import Binding, BindingSpec, CopyStatus
 from navarch.api.placement import Placement
 from navarch.kinds.interpreter import Workload
+from navarch.objects.identity import annotations_of
 from navarch.objects.quantities import parse_resources
 from navarch.plan import records
+from navarch.plan.beginnings import beginning_at
 from navarch.plan.eviction import is_direct, start_evictions
 from navarch.plan.scheduling import Demand, Schedule, placement_differs, schedule
 from navarch.plan.situation import Situation
@@ -54,6 +57,9 @@ def place(situation: Situation, binding: Binding, placement: Placement, workload
         failed=spec.unscheduled,
         now=situation.now,
     )
+    start = annotations_of(situation.template or {}).get(marks.START_FROM)
+    if start and not spec.clusters and records.applied_placement(binding.metadata) is None:
+        demand = beginning_at(start, demand, situation.candidates)
     result = schedule(demand, situation.candidates, situation.promised)
     spec = replace(
         spec,

@@ -8,6 +8,7 @@ import msgspec
 from aiohttp import web
 
 from navarch.hub.agents import Agents
+from navarch.hub.checkups import serve_checkup
 from navarch.hub.gateway import GROUP, PREFIX, VERSION
 from navarch.hub.gateway.callers import Caller
 from navarch.hub.gateway.proxy import Proxy
@@ -16,7 +17,7 @@ from navarch.hub.metrics import Metrics
 from navarch.hub.search.api import Search
 from navarch.kube import Client, Resource
 
-_URL = re.compile(rf"{re.escape(PREFIX)}/(clusters|search)/([-a-z0-9.]+)/(link|proxy)(/.*)?")
+_URL = re.compile(rf"{re.escape(PREFIX)}/(clusters|search)/([-a-z0-9.]+)/(checkup|link|proxy)(/.*)?")
 _VERBS = {
     "GET": "get",
     "HEAD": "get",
@@ -48,6 +49,10 @@ class Routes:
             case "clusters", cluster, "link", "":
                 # An agent's registration, which `accept` checks, is its permission.
                 return await self._agents.accept(request, cluster, caller.user, frozenset(caller.groups))
+            case "clusters", cluster, "checkup", "":
+                # The API server has checked the right to `clusters/checkup`.
+                session = self._agents.sessions.get(cluster)
+                return await serve_checkup(self._agents.state, cluster, session.build if session else None)
             case "clusters", cluster, "proxy", rest:
                 await self._authorize(request, caller, "clusters", cluster)
                 return await self._proxy.serve(request, caller, cluster, rest or "/")

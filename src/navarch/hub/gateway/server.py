@@ -30,6 +30,7 @@ _OFF = "agents, the proxy and search are off"
 
 # Subresources only: the garbage collector would watch a resource, and kubectl take it for Cluster.
 _SERVED = {
+    "clusters/checkup": ("ClusterCheckup", ["get"]),
     "clusters/link": ("ClusterLink", ["get"]),
     "clusters/proxy": ("ClusterProxy", ["create", "delete", "get", "patch", "update"]),
     "search/proxy": ("SearchProxy", ["get"]),
