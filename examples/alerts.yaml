@@ -11,6 +11,11 @@ groups:
         expr: navarch_removals_held > 0
         labels: {severity: critical}
         annotations: {summary: "The deletion brake holds removals. Run navarch brake."}
+      - alert: NavarchHoldsARestore
+        expr: navarch_restore_held > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations: {summary: "Restore mode holds every write to members. Run navarch restore plan."}
       - alert: NavarchClusterNotReady
         expr: navarch_clusters{ready="false"} > 0
         for: 5m

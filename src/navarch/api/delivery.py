@@ -11,6 +11,8 @@ from navarch.objects.pointers import Path
 
 OTHER_HUB = "conflict: the object on the member belongs to hub "
 """How the error begins when another hub has a copy of the same name."""
+KARMADAS = "conflict: the object is Karmada's"
+"""How it begins while Karmada has not let go of the member."""
 
 
 class Action(StrEnum):

@@ -50,6 +50,8 @@ def status_lines(overview: Overview, height: int | None) -> Iterator[Text]:
         f"; {count(len(objects), 'object')}, ",
         (f"{troubled} with problems", "bold red") if troubled else "none with problems",
     )
+    if overview.restore:
+        yield line((f"Restore mode: {overview.restore}. See `navarch restore plan`.", "bold red"))
     if overview.stale:
         yield line((f"Out of date: {overview.stale}", "bold red"))
     room = max(2 * _FEWEST_ROWS, height - 9) if height else len(clusters) + len(objects)

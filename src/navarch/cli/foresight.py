@@ -33,7 +33,7 @@ from navarch.preview.proposals import Namespaces
 
 commands = typer.Typer()
 
-_CHANGES, _ERROR = 1, 2
+CHANGES, ERROR = 1, 2
 
 
 class PlanFormat(StrEnum):
@@ -90,7 +90,7 @@ def plan(
     context: Context = None,
 ) -> None:
     """Show what applying files would do to each cluster. Exits 0 for no change, 1 for changes, 2 on error."""
-    with _errors_exit_with(_ERROR):
+    with errors_exit_with(ERROR):
         if not (objects := read_objects(filenames, recursive=recursive)):
             raise NavarchError("the files hold no objects")
 
@@ -104,11 +104,11 @@ def plan(
             found = asyncio.run(forecast_offline(objects, namespaces, base=standing, delete=delete))
         else:
             found = on_hub(kubeconfig, context, online)
-        _print_plan(found, output, full=full)
-    raise typer.Exit(_CHANGES if found.changes else 0)
+        print_plan(found, output, full=full)
+    raise typer.Exit(CHANGES if found.changes else 0)
 
 
-def _print_plan(found: Forecast, output: PlanFormat, *, full: bool) -> None:
+def print_plan(found: Forecast, output: PlanFormat, *, full: bool) -> None:
     if output is PlanFormat.MARKDOWN:
         print(*plan_views.as_markdown(found, full=full), sep="\n")
         return
@@ -132,7 +132,7 @@ def explain(
     async def run(hub: Client) -> explaining.Explanation:
         return await explaining.explain(hub, await _key(hub, named, namespace))
 
-    _mute_logs()
+    mute_logs()
     explanation = on_hub(kubeconfig, context, run)
     warn(explanation.warnings)
     if output is Format.TEXT:
@@ -159,7 +159,7 @@ def render(
         key = await _key(hub, named, namespace)
         return _copy_on(cluster, key, await read_copies(hub, key))
 
-    _mute_logs()
+    mute_logs()
     copy = on_hub(kubeconfig, context, run)
     first = {name: copy[name] for name in ("apiVersion", "kind", "metadata")}
     show_data(first | copy if show_secrets else masked(first | copy), output)
@@ -207,7 +207,7 @@ def status(
                 print_once(overview)
                 print("---" if output is Format.YAML else "", flush=True)
 
-    _mute_logs()
+    mute_logs()
     if watch:
         on_hub(kubeconfig, context, follow)
     else:
@@ -222,15 +222,15 @@ async def _key(hub: Client, words: list[str], namespace: str) -> Key:
     return key_named(words, await hub_catalog(hub), _namespace(hub, namespace))
 
 
-def _mute_logs() -> None:
+def mute_logs() -> None:
     """The hub's code runs here, and what it would log comes out as an error or a warning."""
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
 
 
 @contextmanager
-def _errors_exit_with(code: int) -> Iterator[None]:
+def errors_exit_with(code: int) -> Iterator[None]:
     """A script takes 1 for "there are changes", so no failure may end in it, not even a bug."""
-    _mute_logs()
+    mute_logs()
     try:
         yield
     except NavarchError as error:

@@ -20,6 +20,8 @@ _MODULES = {
     "foresight": ("plan", "explain", "render", "status"),
     "rollouts": ("rollout",),
     "brake": ("brake",),
+    "restore": ("restore", "export"),
+    "orphans": ("orphans",),
     "gateway": ("get", "kubeconfig"),
     "dashboard": ("ui",),
     "interpret": ("interpret",),

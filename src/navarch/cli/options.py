@@ -17,6 +17,8 @@ Kubeconfig = Annotated[
     typer.Option("--kubeconfig", help="The hub's kubeconfig. Default: KUBECONFIG, then ~/.kube/config."),
 ]
 Context = Annotated[str | None, typer.Option("--context", help="The context to use in that kubeconfig.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+MemberTimeout = Annotated[float, typer.Option(min=0.1, help="Seconds for each member to list its copies.")]
 
 
 def on_hub(kubeconfig: Path | None, context: str | None, command: Callable[[Client], Awaitable[T]]) -> T:

@@ -5,10 +5,12 @@ import sys
 from collections.abc import Iterable, Sequence
 
 import msgspec
+import typer
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from navarch.errors import NavarchError
 from navarch.objects.documents import dump_yaml
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
@@ -56,6 +58,15 @@ def warn(warnings: Iterable[str]) -> None:
     console = Console(stderr=True, highlight=False, soft_wrap=True)
     for warning in warnings:
         console.print(line(("warning: ", "yellow"), warning))
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise NavarchError("nothing was done, since there is no terminal to ask on; pass --yes")
+    if not typer.confirm(question):
+        raise NavarchError("nothing was done")
 
 
 def some(names: Sequence[str], most: int = 8) -> str:

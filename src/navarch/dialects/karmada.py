@@ -12,6 +12,8 @@ from navarch.dialects.claims import Author
 from navarch.objects.digests import digest
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
 
+_FINALIZERS = {"karmada.io/propagation-policy-controller", "karmada.io/cluster-propagation-policy-controller"}
+
 
 @dataclass(frozen=True)
 class ClaimMarks:
@@ -72,6 +74,20 @@ class Tenure:
 
 def id_label(policy: PropagationPolicy) -> str:
     return marks.POLICY_ID if policy.metadata.namespace else marks.CLUSTER_POLICY_ID
+
+
+def policy_patch(policy: PropagationPolicy) -> Obj | None:
+    """A policy's id is its UID unless it came with one, so nothing has to wait for this label.
+
+    One that was exported from Karmada also comes with a finalizer, which nothing here would ever lift.
+    """
+    metadata = policy.metadata
+    change: Obj = {}
+    if id_label(policy) not in metadata.labels:
+        change["labels"] = {id_label(policy): metadata.uid}
+    if _FINALIZERS.intersection(metadata.finalizers):
+        change["finalizers"] = [each for each in metadata.finalizers if each not in _FINALIZERS]
+    return {"metadata": change} if change else None
 
 
 def policy_name(policy: PropagationPolicy) -> str:

@@ -6,7 +6,7 @@ from navarch.api import served
 from navarch.api.overrides import OverridePolicy
 from navarch.api.propagation import PropagationPolicy
 from navarch.api.rollouts import RolloutPolicy
-from navarch.dialects.karmada import id_label
+from navarch.dialects.karmada import policy_patch
 from navarch.hub.signals import Signal
 from navarch.hub.store import Store
 from navarch.kube import Client, Name, WorkQueue
@@ -95,8 +95,6 @@ class Policies:
             self.changed(scope)
 
     async def _label(self, name: Name) -> None:
-        """A policy's id is its UID unless it came with one, so nothing has to wait for this label."""
         policy = self._propagation.get(name)
-        if policy and id_label(policy) not in policy.metadata.labels:
-            change = {"metadata": {"labels": {id_label(policy): policy.metadata.uid}}}
+        if policy and (change := policy_patch(policy)):
             await self._propagation.patch(name, policy.metadata.resource_version, change)

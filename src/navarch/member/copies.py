@@ -18,6 +18,8 @@ from navarch.kube import ApiError, Client, ConflictError, Resource
 from navarch.member import ownership
 from navarch.member.consult import consult
 from navarch.member.drift import Addition, Drift, find_drift
+from navarch.member.failures import ConflictingObjectError
+from navarch.member.succession import KarmadaAccess, is_karmadas
 from navarch.objects.identity import NAMESPACE, Obj, annotations_of, clone, labels_of
 from navarch.objects.pointers import Path, dig, drop, put
 
@@ -71,25 +73,56 @@ class Copy:
                 return None
             raise
 
-    async def adopt(self, live: Obj) -> Obj:
-        if owner := ownership.owner_of(live):
+    async def may_adopt(self, live: Obj, karmada: KarmadaAccess) -> bool:
+        """Raises for a conflict. A namespace is never one: it is shared."""
+        try:
+            if owner := ownership.owner_of(live):
+                raise ConflictingObjectError(OTHER_HUB + owner)
+            if is_karmadas(live):
+                await karmada.check_revoked()
+            elif not self.intent.handling.adopt:
+                raise ConflictingObjectError(
+                    "conflict: the member already has an object of this name that Navarch does not manage; "
+                    "set conflictResolution: Overwrite to adopt it"
+                )
+        except ConflictingObjectError:
             if self.intent.key.group_kind == NAMESPACE:
-                return live  # Hubs share it.
-            raise NavarchError(OTHER_HUB + owner)
-        if not self.intent.handling.adopt:
-            raise NavarchError(
-                "conflict: the member already has an object of this name that Navarch does not manage; "
-                "set conflictResolution: Overwrite to adopt it"
-            )
+                return False
+            raise
+        return True
+
+    async def adopt(self, live: Obj) -> Obj:
         return await self._patch(ownership.adoption(live, self.hub_id))
+
+    async def foresee(self, live: Obj) -> Obj:
+        """What `update` would make of the object, once it is adopted if need be. Only dry runs are sent."""
+        manifest: Obj = msgspec.json.decode(self.intent.manifest)
+        is_kept = (
+            self.intent.handling.drift is not DriftMode.REPAIR or not self._compare(manifest, live).changed
+        )
+        if self.intent.handling.create_only or (is_kept and not self._is_edited(live)):
+            return live
+        manifest = await consult(self.interpreter, lambda: self._retain(manifest, live))
+        if self.is_ours(live):
+            return await self._write(manifest, live, dry_run=True)
+        # An apply cannot be tried on top of an adoption that was itself only tried. This comes to the same,
+        # except that it also drops what the member added to a copy of Karmada's.
+        fields = ownership.adoption(live, self.hub_id)["metadata"]["managedFields"]
+        adopted = live | {"metadata": live["metadata"] | {"managedFields": fields}}
+        whole = ownership.replacement(manifest, adopted, self.client.manager)
+        return await self.client.replace(self.resource, whole, dry_run=True)
 
     async def update(self, live: Obj) -> Obj:
         """Apply a hub edit, or deal with drift. Writes nothing if there is neither."""
         manifest: Obj = msgspec.json.decode(self.intent.manifest)
-        mode = self.intent.handling.drift
-        edited = annotations_of(live).get(marks.DIGEST) != self.intent.digest or marks.HUB not in labels_of(
-            live
-        )
+        mode, edited = self.intent.handling.drift, self._is_edited(live)
+        if is_karmadas(live):
+            if not edited:
+                raise NavarchError(
+                    "Karmada has written to the copy since it was adopted, so it is not repaired; "
+                    f"stop Karmada, then remove the label {marks.HUB} from the copy"
+                )
+            live = await self.adopt(live)
         if self.intent.handling.create_only:
             return await self._remark(live, manifest) if edited else live
         if not edited and (mode is DriftMode.IGNORE or not self._compare(manifest, live)):
@@ -115,6 +148,11 @@ class Copy:
         key, metadata = self.intent.key, live["metadata"]
         await self.client.delete(
             self.resource, key.name, key.namespace, uid=metadata["uid"], version=metadata["resourceVersion"]
+        )
+
+    def _is_edited(self, live: Obj) -> bool:
+        return annotations_of(live).get(marks.DIGEST) != self.intent.digest or marks.HUB not in labels_of(
+            live
         )
 
     def _dropped(self, drift: Drift, live: Obj) -> list[Addition]:

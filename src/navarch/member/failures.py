@@ -14,6 +14,10 @@ _KNOWN_CAUSES = (
 )
 
 
+class ConflictingObjectError(NavarchError):
+    """Something that is not the hub's has the copy's name."""
+
+
 def describe(key: Key, error: Exception) -> str:
     if not isinstance(error, NavarchError):
         return f"the syncer failed with {type(error).__name__}; see its log"

@@ -1,9 +1,10 @@
 """Whose an object is, and the merge patches that change that. Pure."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from navarch.api import marks
+from navarch.member.succession import is_karmadas, karmadas_managers
 from navarch.objects.identity import Obj, annotations_of, clone, labels_of
 from navarch.objects.pointers import dig, drop
 
@@ -23,16 +24,38 @@ def owner_of(obj: Obj) -> str | None:
     return next((m.removeprefix(_MANAGER_PREFIX) for m in managers if m.startswith(_MANAGER_PREFIX)), None)
 
 
+def is_copy(obj: Obj) -> bool:
+    """Of an object with a hub's label. Controllers pass labels on, as from a Service to its Endpoints."""
+    metadata = obj["metadata"]
+    if any(
+        each.get("manager", "").startswith(_MANAGER_PREFIX) for each in metadata.get("managedFields") or ()
+    ):
+        return True
+    return marks.TEMPLATE_UID in annotations_of(obj) and not metadata.get("ownerReferences")
+
+
 def adoption(obj: Obj, hub_id: str) -> Obj:
     """Own the whole body, so that the next apply removes whatever the manifest does not have."""
     body = [(f"f:{name}",) for name in obj if name not in ("apiVersion", "kind", "metadata", "status")]
-    patch = takeover(obj, hub_id, body)
-    patch["metadata"]["labels"] = {marks.HUB: hub_id}
-    patch["metadata"]["annotations"] = {marks.ADOPTED: "true", marks.LAST_APPLIED: None}
+    if is_karmadas(obj):  # Just what Karmada wrote, so that what the member added stays.
+        patch = takeover(obj, hub_id, [*body, *_listed_by_karmada(obj)], only=karmadas_managers(obj))
+    else:
+        patch = takeover(obj, hub_id, body)
+    works = dict.fromkeys(sorted(marks.KARMADA_ONLY))
+    patch["metadata"]["labels"] = works | {marks.HUB: hub_id}
+    patch["metadata"]["annotations"] = works | {marks.ADOPTED: "true", marks.LAST_APPLIED: None}
     return patch
 
 
-def takeover(obj: Obj, hub_id: str, subtrees: Iterable[tuple[str, ...]]) -> Obj:
+def _listed_by_karmada(obj: Obj) -> Iterator[tuple[str, ...]]:
+    for part, listing in (("labels", marks.MANAGED_LABELS), ("annotations", marks.MANAGED_ANNOTATIONS)):
+        for key in filter(None, annotations_of(obj).get(listing, "").split(",")):
+            yield "f:metadata", f"f:{part}", f"f:{key}"
+
+
+def takeover(
+    obj: Obj, hub_id: str, subtrees: Iterable[tuple[str, ...]], *, only: Collection[str] = ()
+) -> Obj:
     """Move parts of other managers' fields to ours. A forced apply takes only the fields that it sends."""
     manager = manager_name(hub_id)
     entries: list[Obj] = [clone(entry) for entry in obj["metadata"].get("managedFields") or ()]
@@ -40,10 +63,11 @@ def takeover(obj: Obj, hub_id: str, subtrees: Iterable[tuple[str, ...]]) -> Obj:
     if ours is None:
         ours = {"manager": manager, "operation": "Apply", "apiVersion": obj["apiVersion"]}
         entries.append(ours := ours | {"fieldsType": "FieldsV1", "fieldsV1": {}})
+    others = [each for each in entries if each is not ours and (not only or each.get("manager") in only)]
     for steps in subtrees:
-        for entry in entries:
+        for entry in others:
             owned = dig(entry, "fieldsV1", *steps)
-            if entry is not ours and owned is not None and entry.get("subresource") != "status":
+            if owned is not None and entry.get("subresource") != "status":
                 for step in reversed(steps):
                     owned = {step: owned}
                 _merge(ours["fieldsV1"], owned)

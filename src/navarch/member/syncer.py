@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.delivery import OTHER_HUB, Action, Intent, Report
+from navarch.api.delivery import KARMADAS, OTHER_HUB, Action, Intent, Report
 from navarch.errors import NavarchError, PendingError
 from navarch.kinds.interpreter import RETRY_SECONDS, Interpreter, InterpreterError
 from navarch.kinds.registry import Interpreters
@@ -29,6 +29,7 @@ from navarch.member import occupants
 from navarch.member.consult import consult
 from navarch.member.copies import Copy, Memory
 from navarch.member.failures import describe
+from navarch.member.succession import KarmadaAccess
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, annotations_of
 
 _WORKERS_PER_KIND = 8
@@ -72,6 +73,7 @@ class Syncer:
         self._client, self._hub_id, self._interpreters, self._send = client, hub_id, interpreters, report
         self._entries: dict[Key, _Entry] = {}
         self._catalog = Catalog()
+        self._karmada = KarmadaAccess(client)
         self._online = asyncio.Event()
         # Copies are cached as JSON, which is a fifth of the size of the parsed form.
         self._watches: dict[Resource, tuple[Informer[bytes], asyncio.Task[None]]] = {}
@@ -168,7 +170,7 @@ class Syncer:
         if lacks_namespace and key.namespace:
             # A namespace that the hub did not make is not watched, so this is how its loss shows.
             self._queue.add(Key(*NAMESPACE, "", key.namespace), urgent=True)
-        if str(error).startswith(OTHER_HUB):
+        if str(error).startswith((OTHER_HUB, KARMADAS)):
             self._queue.add_after(key, _RIVAL_RECHECK)  # No watch tells when that hub lets go.
         report = await self._observe(intent, self._cached(key))
         self._report(
@@ -226,7 +228,7 @@ class Syncer:
             raise PendingError("an object of this name came and went")
         if live["metadata"].get("deletionTimestamp"):
             raise PendingError(_terminating(live))
-        if copy.is_ours(live) or (is_namespace and not entry.intent.handling.adopt):
+        if copy.is_ours(live) or not await copy.may_adopt(live, self._karmada):
             return live
         return await copy.adopt(live)
 

@@ -19,7 +19,7 @@ Verb = Literal["create", "update", "delete"]
 
 _UNKNOWN = "the copy was held, so the hub does not know just what it has now"
 _NEVER_UPDATED = "the copy was create-only, so what it has now is unknown, and will be overwritten"
-_CONTAINER = "only if Navarch made it there, and nothing foreign is inside"
+CONTAINER_NOTE = "only if Navarch made it there, and nothing foreign is inside"
 _RELEASED = "the copy stays, and is no longer managed"
 _CANCELLED = "the removal that the brake holds is cancelled"
 
@@ -128,7 +128,7 @@ class Comparison:
             is_made = intent.action is Action.APPLY and intent.handling.create
             return pair.change("create", intent, diff=self._diff(b"", intent, ())) if is_made else None
         if intent.action is Action.REMOVE and not old.delivery.conflict and not _was_refused(old):
-            return pair.change("delete", intent, note=_CONTAINER if is_container(intent.key) else "")
+            return pair.change("delete", intent, note=CONTAINER_NOTE if is_container(intent.key) else "")
         if intent.action is not Action.APPLY or (intent.handling.create_only and not _was_refused(old)):
             return None
         fields = pair.member_fields + intent.handling.member_fields

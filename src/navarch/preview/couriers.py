@@ -7,7 +7,7 @@ from enum import IntEnum
 from msgspec.structs import replace
 
 from navarch.api.bindings import CopyStatus
-from navarch.api.delivery import Action, Intent, Report
+from navarch.api.delivery import KARMADAS, OTHER_HUB, Action, Intent, Report
 from navarch.hub.state import HubState
 from navarch.objects.identity import GroupKind, Key
 
@@ -34,7 +34,7 @@ class Delivery:
     def conflict(self) -> str:
         """Why the member refuses the copy, if something that is not ours is known to have its name."""
         message = self.recorded.applied_message if self.recorded else ""
-        adopts = self.latest.handling.adopt and "belongs to hub" not in message
+        adopts = self.latest.handling.adopt and not message.startswith((OTHER_HUB, KARMADAS))
         return message if message.startswith("conflict") and not adopts else ""
 
     @property

@@ -133,7 +133,7 @@ async def _compare(
     return Forecast(
         changes=_in_order(comparison.changes),
         held=_in_order(comparison.held),
-        warnings=[*present.warnings, *proposal.warnings, *_summarised([*remarks, *comparison.remarks])],
+        warnings=[*present.warnings, *proposal.warnings, *summarised([*remarks, *comparison.remarks])],
     )
 
 
@@ -141,7 +141,7 @@ def _in_order(changes: Iterable[Change]) -> list[Change]:
     return sorted(changes, key=lambda each: (each.cluster, each.namespace, each.kind, each.name))
 
 
-def _summarised(remarks: Iterable[Remark]) -> list[str]:
+def summarised(remarks: Iterable[Remark]) -> list[str]:
     """One line for each thing to be said, however many copies it is about."""
     about: dict[str, list[Remark]] = {}
     for remark in remarks:

@@ -12,12 +12,13 @@ from navarch.api.clusters import Cluster
 from navarch.api.conditions import Condition, find_condition
 from navarch.api.model import Model, load
 from navarch.api.served import ServedKind
+from navarch.hub.restore import RestoreWatch
 from navarch.hub.store import resource_of
 from navarch.kube import Client, Informer
 from navarch.objects.identity import Key, Obj
 from navarch.objects.quantities import thousandths
 from navarch.plan.taints import describe
-from navarch.preview.present import hub_catalog
+from navarch.preview.present import hub_catalog, restore_notice
 
 T = TypeVar("T")
 
@@ -57,6 +58,8 @@ class Overview(Struct, frozen=True, kw_only=True, rename="camel"):
     objects: list[ObjectRow]
     stale: str = ""
     """Why this is no longer being kept current."""
+    restore: str = ""
+    """Set while restore mode holds, for those who may read that."""
 
 
 def cluster_row(obj: Obj) -> ClusterRow:
@@ -127,13 +130,16 @@ def _cause(condition: Condition) -> str:
     return condition.message or condition.reason
 
 
-def overview(clusters: Iterable[ClusterRow], objects: Iterable[ObjectRow], stale: str = "") -> Overview:
+def overview(
+    clusters: Iterable[ClusterRow], objects: Iterable[ObjectRow], stale: str = "", restore: str = ""
+) -> Overview:
     return Overview(
         clusters=sorted(clusters, key=lambda row: (row.ready, not row.problems, row.name)),
         objects=sorted(
             objects, key=lambda row: (not row.problems, not row.namespace, row.namespace, row.kind, row.name)
         ),
         stale=stale,
+        restore=restore,
     )
 
 
@@ -148,17 +154,19 @@ async def follow_fleet(client: Client, namespace: str = "") -> AsyncGenerator[Ov
     clusters = informer(served.CLUSTER, cluster_row)
     bindings = [informer(kind, object_row) for kind in _binding_kinds(namespace)]
     informers: list[Informer[ClusterRow] | Informer[ObjectRow]] = [clusters, *bindings]
-    tasks = [asyncio.create_task(each.run()) for each in informers]
+    restore = RestoreWatch(client)
+    tasks = [asyncio.create_task(each.run()) for each in (*informers, restore)]
     try:
         for each in informers:
             await each.current()
         shown = None
         while True:
             stale = next((each.error for each in informers if each.error), "")
-            if shown is None or changed.is_set() or stale != shown.stale:
+            notice = restore.current.notice
+            if shown is None or changed.is_set() or (stale, notice) != (shown.stale, shown.restore):
                 changed.clear()
                 fresh = overview(
-                    clusters.values(), (row for each in bindings for row in each.values()), stale
+                    clusters.values(), (row for each in bindings for row in each.values()), stale, notice
                 )
                 if fresh != shown:
                     yield (shown := fresh)
@@ -174,7 +182,8 @@ async def read_fleet(client: Client, namespace: str = "") -> Overview:
     await hub_catalog(client)
     kinds = [served.CLUSTER, *_binding_kinds(namespace)]
     clusters, *bindings = await asyncio.gather(*(client.list(resource_of(each), namespace) for each in kinds))
-    return overview(map(cluster_row, clusters), (object_row(obj) for each in bindings for obj in each))
+    objects = (object_row(obj) for each in bindings for obj in each)
+    return overview(map(cluster_row, clusters), objects, restore=await restore_notice(client))
 
 
 def _binding_kinds(namespace: str) -> list[ServedKind[Model]]:

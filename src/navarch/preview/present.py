@@ -10,6 +10,7 @@ from navarch.api.clusternet import Subscription
 from navarch.api.model import load
 from navarch.errors import NavarchError
 from navarch.hub.bootstrap import stored_hub_id
+from navarch.hub.restore import read_restore
 from navarch.hub.store import resource_of
 from navarch.kube import ApiError, Catalog, Client, discover
 from navarch.objects.identity import Key
@@ -24,13 +25,19 @@ UNKNOWN_HUB = "unknown"
 class Present:
     overlay: Overlay
     hub_id: str
+    restore: str = ""
 
     @property
     def warnings(self) -> list[str]:
         if (reader := self.overlay.reader) is None:
             return []
         blind = "you may not read the hub's id, so the marks differ and every copy is taken to be healthy"
-        return [*reader.warnings, *([blind] if self.hub_id == UNKNOWN_HUB else [])]
+        held = f"{self.restore}, and members may differ from what is shown; see `navarch restore plan`"
+        return [
+            *reader.warnings,
+            *([blind] if self.hub_id == UNKNOWN_HUB else []),
+            *([held] if self.restore else []),
+        ]
 
 
 async def hub_catalog(client: Client) -> Catalog:
@@ -44,6 +51,15 @@ async def hub_catalog(client: Client) -> Catalog:
     return catalog
 
 
+async def restore_notice(client: Client) -> str:
+    try:
+        return (await read_restore(client)).notice
+    except ApiError as error:
+        if not is_forbidden(error):
+            raise
+        return ""
+
+
 async def read_present(reader: Reader) -> Present:
     try:
         hub_id = await stored_hub_id(reader.client)
@@ -51,7 +67,9 @@ async def read_present(reader: Reader) -> Present:
         if not is_forbidden(error):
             raise
         hub_id = None
-    return Present(Overlay(reader.catalog, reader), hub_id or UNKNOWN_HUB)
+    return Present(
+        Overlay(reader.catalog, reader), hub_id or UNKNOWN_HUB, await restore_notice(reader.client)
+    )
 
 
 @asynccontextmanager

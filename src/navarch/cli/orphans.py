@@ -1,0 +1,156 @@
+"""`navarch orphans`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal
+
+import typer
+
+from navarch.cli import plan_views
+from navarch.cli.foresight import mute_logs
+from navarch.cli.options import Context, Kubeconfig, MemberTimeout, Yes, on_hub, split_commas
+from navarch.cli.terminal import columns, confirm, count, line, show, show_data, warn
+from navarch.errors import NavarchError
+from navarch.hub.restore import read_restore
+from navarch.kube import Catalog, Client
+from navarch.objects.identity import Key
+from navarch.preview.forecast import Forecast
+from navarch.preview.naming import key_named
+from navarch.recovery.adoption import adopt, plan_adoption
+from navarch.recovery.orphans import Orphan, Orphanage, find_orphans, let_go
+from navarch.recovery.visits import PATIENCE, read_clusters
+
+commands = typer.Typer()
+
+Action = Literal["list", "adopt", "remove", "release"]
+_DONE = {"adopt": "adopted", "remove": "removed", "release": "released"}
+
+
+@commands.command()
+def orphans(
+    action: Annotated[
+        Action, typer.Argument(help="adopt makes templates of them; release leaves them, unmanaged.")
+    ] = "list",
+    names: Annotated[list[str] | None, typer.Argument(metavar="[TYPE/NAME]...", help="Only these.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Act on all that are listed.")] = False,
+    namespace: Annotated[str, typer.Option("--namespace", "-n", help="Only this one. Default: all.")] = "",
+    clusters: Annotated[
+        list[str] | None, typer.Option("--cluster", help="Only these, comma-separated.")
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Adopt also if a copy then changes.")
+    ] = False,
+    yes: Yes = False,
+    output: Annotated[Literal["text", "json"], typer.Option("--output", "-o", help="For list.")] = "text",
+    timeout: MemberTimeout = PATIENCE,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """List the copies that carry this hub's id but that it does not know, or adopt or remove them."""
+    if action != "list" and bool(names) == everything:
+        raise NavarchError(f"name what to {action}, as TYPE/NAME, or else pass --all")
+    if action != "list" and output != "text":
+        raise NavarchError("--output is for the list")
+
+    async def run(hub: Client) -> None:
+        if action in ("remove", "release") and (restore := await read_restore(hub)).holds:
+            raise NavarchError(f"{restore.notice}; release that first")
+        found = await find_orphans(hub, await read_clusters(hub, split_commas(clusters)), timeout)
+        warn(found.members.warnings)
+        warn(f"{name} is left out: {why}" for name, why in sorted(found.members.unreached.items()))
+        chosen = _choose(found, names or (), namespace)
+        if output == "json":
+            show_data({"orphans": list(map(_as_data, chosen)), "unreached": found.members.unreached}, output)
+        elif not chosen:
+            print("No orphans.")
+        else:
+            _print_table(chosen)
+            if action == "list":
+                print(
+                    f"\n{count(len(chosen), 'orphan')}. Run `navarch orphans adopt`, `remove` or `release`."
+                )
+            else:
+                _report(action, chosen, await act(hub, found, chosen))
+        if found.members.unreached:
+            raise NavarchError(f"{count(len(found.members.unreached), 'cluster')} could not be looked at")
+
+    async def act(hub: Client, found: Orphanage, chosen: list[Orphan]) -> dict[Orphan, str]:
+        if action == "adopt":
+            return await _adopt(hub, found, chosen, overwrite=overwrite, yes=yes)
+        confirm(f"{action.capitalize()} {count(len(chosen), 'orphan')}?", yes=yes)
+        return await let_go(hub, found, chosen, delete=action == "remove")
+
+    mute_logs()
+    on_hub(kubeconfig, context, run)
+
+
+def _choose(found: Orphanage, names: Sequence[str], namespace: str) -> list[Orphan]:
+    """A name means the orphans so called in every namespace, unless one is given."""
+    within = [
+        each
+        for each in found.orphans
+        if namespace in ("", each.key.namespace) or (names and not each.key.namespace)
+    ]
+    if not names or not found.members.visits:
+        return within
+    kinds = {
+        kind: each for visit in found.members.visits.values() for kind, each in visit.catalog.kinds.items()
+    }
+    chosen: set[Orphan] = set()
+    for name in names:
+        key = key_named([name], Catalog(kinds), "")
+        if not (alike := {each for each in within if each.key._replace(namespace="") == key}):
+            raise NavarchError(f"no orphan is named {name}")
+        if len(homes := sorted({each.key.namespace for each in alike})) > 1:
+            raise NavarchError(
+                f"{name} is an orphan in the namespaces {', '.join(homes)}; choose one with -n"
+            )
+        chosen |= alike
+    return sorted(chosen)
+
+
+async def _adopt(
+    hub: Client, found: Orphanage, chosen: Sequence[Orphan], *, overwrite: bool, yes: bool
+) -> dict[Orphan, str]:
+    adoption = await plan_adoption(hub, found, chosen, overwrite=overwrite)
+    if created := [Key.of(each) for objects in adoption.objects.values() for each in objects]:
+        show([line(), line(("To be created on the hub", "bold")), *(line(f"  + {key}") for key in created)])
+        show(
+            [
+                line(),
+                *plan_views.as_text(Forecast(changes=adoption.changes, held=[], warnings=[]), full=False),
+            ]
+        )
+        confirm(f"Adopt {count(len(chosen) - len(adoption.refusals), 'orphan')}?", yes=yes)
+    refused = await adopt(hub, adoption)
+    return adoption.refusals | {each: refused[each.key] for each in chosen if each.key in refused}
+
+
+def _report(action: str, chosen: Sequence[Orphan], refusals: Mapping[Orphan, str]) -> None:
+    print(f"\n{count(len(chosen) - len(refusals), 'orphan')} {_DONE[action]}.", flush=True)
+    if refusals:
+        warn(
+            f"{each.key} on {each.cluster} is left as it is: {why}" for each, why in sorted(refusals.items())
+        )
+        raise NavarchError(f"{count(len(refusals), 'orphan')} could not be {_DONE[action]}")
+
+
+def _print_table(chosen: Sequence[Orphan]) -> None:
+    headings = [line((each, "bold")) for each in ("CLUSTER", "OBJECT", "CREATED", "PLACED BY")]
+    rows = [
+        list(map(line, (each.cluster, str(each.key), each.created, each.policy or "-"))) for each in chosen
+    ]
+    show(columns([headings, *rows]))
+
+
+def _as_data(orphan: Orphan) -> dict[str, str]:
+    key = orphan.key
+    return {
+        "cluster": orphan.cluster,
+        "apiVersion": orphan.api_version,
+        "kind": key.kind,
+        "namespace": key.namespace,
+        "name": key.name,
+        "uid": orphan.uid,
+        "created": orphan.created,
+        "placedBy": orphan.policy,
+    }

@@ -1,0 +1,210 @@
+"""Making orphans the hub's again: a template from the copy, and a policy that keeps it where it is."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from navarch.api import served
+from navarch.api.propagation import PropagationPolicy
+from navarch.errors import NavarchError
+from navarch.hub import situations
+from navarch.hub.state import HubState
+from navarch.hub.store import resource_of
+from navarch.kinds.interpreter import Interpreter, Share
+from navarch.kinds.ownership import is_declared
+from navarch.kube import Catalog, Client, KubeError
+from navarch.kube.resources import NAMESPACES
+from navarch.member.occupants import is_container
+from navarch.member.ownership import manager_name
+from navarch.objects.digests import digest
+from navarch.objects.identity import NAMESPACE, SECRET, Key, Obj
+from navarch.objects.pointers import dig, drop
+from navarch.plan.eligibility import follows_everywhere, ineligibility
+from navarch.plan.records import binding_name
+from navarch.plan.revisions import declared_manifest
+from navarch.plan.scheduling import divides
+from navarch.preview.changes import Change
+from navarch.preview.fates import play_out
+from navarch.preview.rehearsal import Rehearsal
+from navarch.recovery.comparison import effects_of
+from navarch.recovery.orphans import Orphan, Orphanage
+from navarch.recovery.rehearsals import beginning, placement_of, rehearsing, replicas_of, starting_from
+from navarch.recovery.visits import Tour, Visit, few_at_once
+
+
+@dataclass
+class Adoption:
+    catalog: Catalog
+    objects: dict[Key, list[Obj]] = field(default_factory=dict)
+    """What to create on the hub, in order, for each template."""
+    changes: list[Change] = field(default_factory=list)
+    """What members would see of that."""
+    refusals: dict[Orphan, str] = field(default_factory=dict)
+
+
+async def plan_adoption(
+    hub: Client, found: Orphanage, orphans: Collection[Orphan], *, overwrite: bool
+) -> Adoption:
+    """Unless `overwrite`, a template is left out if the hub would then change one of its copies."""
+    # The listing had metadata only, so the comparison must read each copy for itself.
+    visits = {name: Visit(each.client, each.catalog) for name, each in found.members.visits.items()}
+    holders = await _read(visits, _with_namespaces(orphans, found.orphans))
+    async with rehearsing(hub, found.hub_id) as rehearsal:
+        adoption, refused = Adoption(rehearsal.overlay.catalog), dict[Key, str]()
+        for key in sorted(holders, key=lambda key: (not is_container(key), key)):
+            try:
+                adoption.objects[key] = await _objects_for(rehearsal, key, holders[key])
+            except NavarchError as error:
+                refused[key] = str(error)
+        for obj in (obj for objects in adoption.objects.values() for obj in objects):
+            rehearsal.overlay.put(obj)
+        outcomes = await play_out(rehearsal, adoption.objects)
+        ours = {key: outcomes[key] for key in adoption.objects if key in outcomes}
+        effects = await effects_of(ours, Tour(visits), found.hub_id, rehearsal.state.interpreters)
+    for change in effects.held:
+        refused[_key_of(change)] = f"on {change.cluster}, {change.waits}"
+    for change in effects.changes:
+        if change.action != "create" and not overwrite:
+            refused[_key_of(change)] = f"the copy on {change.cluster} would change; --overwrite shows how"
+    for orphan in orphans:
+        if orphan.key not in holders:
+            adoption.refusals[orphan] = "it is no longer the copy that was listed"
+        elif orphan.key in refused:
+            adoption.refusals[orphan] = refused[orphan.key]
+        elif orphan.key not in ours or orphan.cluster not in ours[orphan.key].fates:
+            adoption.refusals[orphan] = "its policy does not place it here; edit that, or remove the copy"
+    adopted = {each.key for each in orphans if each not in adoption.refusals}
+    wanted = adopted | {Key(*NAMESPACE, "", key.namespace) for key in adopted}
+    adoption.objects = {key: each for key, each in adoption.objects.items() if key in wanted - refused.keys()}
+    adoption.changes = [each for each in effects.changes if _key_of(each) in adoption.objects]
+    return adoption
+
+
+async def adopt(hub: Client, adoption: Adoption) -> dict[Key, str]:
+    """Returns why the hub refused any. A template comes before its policy, and does nothing without it."""
+    refusals: dict[Key, str] = {}
+
+    async def create(key: Key) -> None:
+        try:
+            if key.namespace and await hub.get(NAMESPACES, key.namespace) is None:
+                await hub.apply(NAMESPACES, _namespace(key.namespace))
+            for obj in adoption.objects[key]:
+                resource = adoption.catalog.find(obj["apiVersion"], obj["kind"])
+                assert resource, "the rehearsal served it"
+                await hub.create(resource, obj)
+        except KubeError as error:
+            # The server's words can quote a Secret's values.
+            refusals[key] = f"the hub refused it{'' if key.group_kind == SECRET else f': {error}'}"
+
+    for containers in (True, False):
+        await few_at_once(create, (key for key in adoption.objects if is_container(key) is containers))
+    return refusals
+
+
+def template_from(copies: Mapping[str, Obj], interpreter: Interpreter, manager: str, *, divided: bool) -> Obj:
+    """The form that most of the copies have, without what their members filled in."""
+    forms = [_as_sent(copy, interpreter, manager) for copy in copies.values()]
+    if divided and (replicas := replicas_of(interpreter, copies)):
+        forms = [interpreter.revise(each, Share(sum(replicas.values()))) for each in forms]
+    counts = Counter(map(digest, forms))
+    return max(forms, key=lambda each: counts[digest(each)])
+
+
+def policy_for(template: Obj, name: str, clusters: Collection[str], weights: Mapping[str, int]) -> Obj:
+    key = Key.of(template)
+    placement: Obj = {"clusterAffinity": {"clusterNames": sorted(clusters)}}
+    if weights:
+        shares = [
+            {"targetCluster": {"clusterNames": [c]}, "weight": w} for c, w in sorted(weights.items()) if w
+        ]
+        placement["replicaScheduling"] = {
+            "replicaSchedulingType": "Divided",
+            "replicaDivisionPreference": "Weighted",
+            "weightPreference": {"staticWeightList": shares},
+        }
+    kind = _policy_kind(key)
+    selector = {"apiVersion": template["apiVersion"], "kind": key.kind, "name": key.name}
+    return {
+        "apiVersion": kind.api_version,
+        "kind": kind.kind,
+        "metadata": {"name": name} | ({"namespace": key.namespace} if key.namespace else {}),
+        "spec": {"resourceSelectors": [selector], "placement": placement},
+    }
+
+
+async def _objects_for(rehearsal: Rehearsal, key: Key, copies: Mapping[str, Obj]) -> list[Obj]:
+    state, first = rehearsal.state, next(iter(copies.values()))
+    if (resource := rehearsal.overlay.catalog.find(first["apiVersion"], key.kind)) is None:
+        raise NavarchError(f"the hub does not serve {first['apiVersion']} {key.kind}; adopt its CRD first")
+    if why := ineligibility(first):
+        raise NavarchError(f"it cannot be a template: {why}")
+    interpreter, placement = state.interpreters.get(key.group_kind), placement_of(state, first)
+    replicas = replicas_of(interpreter, copies)
+    objects = []
+    if (template := await rehearsal.overlay.get(resource, key.name, key.namespace)) is None:
+        divided = divides(placement) if placement else len(set(replicas.values())) > 1
+        template = template_from(copies, interpreter, manager_name(state.hub_id), divided=divided)
+        objects.append(
+            starting_from(template, beginning(placement, interpreter, copies) if placement else "")
+        )
+    if not _is_placed(state, template):
+        binding = state.bindings.of(key)
+        clusters = copies.keys() | (binding.spec.wanted_clusters() if binding else set())
+        weights = replicas if len(set(replicas.values())) > 1 else {}
+        objects.append(policy_for(template, await _policy_name(rehearsal, key), clusters, weights))
+    return objects
+
+
+def _is_placed(state: HubState, template: Obj) -> bool:
+    """Whether something on the hub already says where such a template goes."""
+    key = Key.of(template)
+    claimed = placement_of(state, template) is not None or situations.claims_on(state, key, template)
+    return bool(claimed) or follows_everywhere(template)
+
+
+async def _policy_name(rehearsal: Rehearsal, key: Key) -> str:
+    named = key._replace(name=f"adopted-{key.name}")
+    namesake = await rehearsal.overlay.get(resource_of(_policy_kind(key)), binding_name(named), key.namespace)
+    return binding_name(named, taken=namesake is not None)
+
+
+def _policy_kind(key: Key) -> served.ServedKind[PropagationPolicy]:
+    return served.PROPAGATION_POLICY if key.namespace else served.CLUSTER_PROPAGATION_POLICY
+
+
+def _as_sent(copy: Obj, interpreter: Interpreter, manager: str) -> Obj:
+    """With only the hub's managedFields, an interpreter takes whatever else there is for generated."""
+    entries = [
+        each for each in dig(copy, "metadata", "managedFields") or () if each.get("manager") == manager
+    ]
+    sent = copy | {"metadata": copy["metadata"] | {"managedFields": entries}}
+    manifest = declared_manifest(sent, interpreter, ())
+    for path in interpreter.member_fields:
+        if "*" not in path and not is_declared(sent, *path):
+            drop(manifest, *path)
+    return manifest
+
+
+def _with_namespaces(chosen: Collection[Orphan], everyone: Collection[Orphan]) -> set[Orphan]:
+    homes = {(each.cluster, Key(*NAMESPACE, "", each.key.namespace)) for each in chosen}
+    return {*chosen, *(each for each in everyone if (each.cluster, each.key) in homes)}
+
+
+async def _read(visits: Mapping[str, Visit], orphans: Collection[Orphan]) -> dict[Key, dict[str, Obj]]:
+    async def read(orphan: Orphan) -> None:
+        visit = visits[orphan.cluster]
+        if (live := await visit.fetch(orphan.key, orphan.api_version)) and live["metadata"][
+            "uid"
+        ] == orphan.uid:
+            visit.objects[orphan.key] = live
+
+    await few_at_once(read, orphans)
+    return Tour(dict(visits)).holders()
+
+
+def _namespace(name: str) -> Obj:
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
+
+
+def _key_of(change: Change) -> Key:
+    return Key(change.api_version.rpartition("/")[0], change.kind, change.namespace, change.name)

@@ -1,0 +1,188 @@
+"""What a rehearsed decision would do to the copy that a member really has."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import msgspec
+
+from navarch.api import marks
+from navarch.api.delivery import Action, Intent
+from navarch.errors import NavarchError
+from navarch.kinds.interpreter import Interpreter
+from navarch.kinds.registry import Interpreters
+from navarch.member.copies import Copy, Memory
+from navarch.member.failures import ConflictingObjectError, describe
+from navarch.member.occupants import is_container
+from navarch.member.ownership import owner_of
+from navarch.member.succession import KarmadaAccess, is_karmadas
+from navarch.objects.identity import Key, Obj, annotations_of
+from navarch.objects.pointers import dig
+from navarch.preview.changes import CONTAINER_NOTE, Change, Replicas, Verb
+from navarch.preview.diffs import diff
+from navarch.preview.fates import Fate, Outcome
+from navarch.preview.proposals import SERVER_SET
+from navarch.recovery.visits import Tour, Visit, few_at_once
+
+
+@dataclass
+class Effects:
+    changes: list[Change] = field(default_factory=list)
+    held: list[Change] = field(default_factory=list)
+    """What is wanted, but would not happen."""
+    unchanged: int = 0
+    """Copies that stay as they are, but for the hub's marks."""
+    warnings: set[str] = field(default_factory=set)
+
+
+async def effects_of(
+    outcomes: Mapping[Key, Outcome], members: Tour, hub_id: str, interpreters: Interpreters
+) -> Effects:
+    effects = Effects()
+
+    async def on_member(cluster: str) -> None:
+        member = _Member(cluster, members.visits[cluster], hub_id, interpreters, effects)
+        fates = (each.fates[cluster] for each in outcomes.values() if cluster in each.fates)
+        await few_at_once(member.compare, fates)
+
+    await few_at_once(on_member, members.visits)
+    for changes in (effects.changes, effects.held):
+        changes.sort(key=lambda each: (each.cluster, each.namespace, each.kind, each.name))
+    return effects
+
+
+class _Member:
+    def __init__(
+        self, name: str, visit: Visit, hub_id: str, interpreters: Interpreters, effects: Effects
+    ) -> None:
+        self._name, self._visit, self._hub_id, self._interpreters = name, visit, hub_id, interpreters
+        self._effects, self._karmada = effects, KarmadaAccess(visit.client)
+
+    async def compare(self, fate: Fate) -> None:
+        is_held = fate.withheld is not None and fate.intent.action is not Action.RELEASE
+        intent = fate.withheld if is_held and fate.withheld else fate.intent
+        if intent.action is Action.HOLD:
+            return
+        live = await self._live(intent)
+        try:
+            change = await (self._kept if intent.action is Action.APPLY else self._left)(intent, live)
+        except NavarchError as error:
+            refusal = describe(intent.key, error)
+            if intent.handling.recreate and not isinstance(error, ConflictingObjectError):
+                note = f"the copy may be deleted and created again: {refusal}"
+                self._effects.changes.append(self._change("update", intent, note=note))
+            else:
+                self._effects.held.append(self._change("update", intent, waits=refusal))
+            return
+        if change:
+            change = msgspec.structs.replace(change, waits=fate.held or fate.waits)
+            (self._effects.held if is_held and not fate.gated else self._effects.changes).append(change)
+
+    async def _live(self, intent: Intent) -> Obj | None:
+        api_version = _api_version(intent)
+        listed = self._visit.objects.get(intent.key)
+        if listed and api_version in ("", listed["apiVersion"]):
+            return listed
+        return await self._visit.fetch(intent.key, api_version)
+
+    async def _left(self, intent: Intent, live: Obj | None) -> Change | None:
+        if live is None or owner_of(live) != self._hub_id:
+            return None
+        if intent.action is Action.RELEASE:
+            fate = f"pass to hub {intent.heir}" if intent.heir else "stay, and are no longer managed"
+            self._effects.warnings.add(f"some copies on {self._name} {fate}")
+            return None
+        return self._change("delete", intent, note=CONTAINER_NOTE if is_container(intent.key) else "")
+
+    async def _kept(self, intent: Intent, live: Obj | None) -> Change | None:
+        manifest, interpreter = (
+            msgspec.json.decode(intent.manifest),
+            self._interpreters.get(intent.key.group_kind),
+        )
+        if live is None:
+            return (
+                self._change("create", intent, diff=diff(None, manifest)) if intent.handling.create else None
+            )
+        copy = Copy(
+            client=self._visit.client,
+            hub_id=self._hub_id,
+            resource=self._visit.resource(live),
+            interpreter=interpreter,
+            intent=intent,
+            memory=Memory(),
+        )
+        if not copy.is_ours(live) and not await self._would_adopt(copy, live):
+            return None
+        result = await copy.foresee(live)
+        if not (text := diff(_declared(live), _declared(result)) if result is not live else ""):
+            self._effects.unchanged += 1
+            return None
+        notes = ([] if copy.is_ours(live) else ["it is adopted"]) + cautions(live, result)
+        replicas = _replicas(interpreter, live, result)
+        return self._change("update", intent, note="; ".join(notes), diff=text, replicas=replicas)
+
+    async def _would_adopt(self, copy: Copy, live: Obj) -> bool:
+        """Karmada's copies are compared before it has let go, while there is still a way back."""
+        if owner_of(live) or not is_karmadas(live):
+            return await copy.may_adopt(live, self._karmada)
+        if role_bindings := await self._karmada.role_bindings():
+            self._effects.warnings.add(
+                f"Karmada can still write to {self._name}; its copies there are adopted once you delete "
+                f"the ClusterRoleBinding {', '.join(role_bindings)}"
+            )
+        return True
+
+    def _change(
+        self,
+        verb: Verb,
+        intent: Intent,
+        *,
+        note: str = "",
+        waits: str = "",
+        diff: str = "",
+        replicas: Replicas | None = None,
+    ) -> Change:
+        key = intent.key
+        return Change(
+            cluster=self._name,
+            action=verb,
+            api_version=_api_version(intent) or dig(self._visit.objects.get(key), "apiVersion") or "",
+            kind=key.kind,
+            namespace=key.namespace,
+            name=key.name,
+            replicas=replicas,
+            waits=waits,
+            note=note,
+            diff=diff,
+        )
+
+
+def cautions(live: Obj, result: Obj) -> list[str]:
+    """What a person should know of an update before reading its diff."""
+    before, after = annotations_of(live), annotations_of(result)
+    generations = [each.get(marks.TEMPLATE_GENERATION, "") for each in (before, after)]
+    is_same = before.get(marks.TEMPLATE_UID) == after.get(marks.TEMPLATE_UID)
+    found = []
+    if is_same and all(map(str.isdecimal, generations)) and int(generations[0]) > int(generations[1]):
+        found.append("the member's copy is newer than the hub's template")
+    if dig(live, "spec", "template") != dig(result, "spec", "template"):
+        found.append("its pod template changes")
+    return found
+
+
+def _api_version(intent: Intent) -> str:
+    """An intent that is withheld has only its manifest to say so."""
+    return intent.api_version or (
+        msgspec.json.decode(intent.manifest)["apiVersion"] if intent.manifest else ""
+    )
+
+
+def _replicas(interpreter: Interpreter, live: Obj, result: Obj) -> Replicas | None:
+    before, after = (
+        workload.replicas if workload else None for workload in map(interpreter.workload, (live, result))
+    )
+    return Replicas(before, after) if before != after else None
+
+
+def _declared(obj: Obj) -> Obj:
+    metadata = {name: value for name, value in obj["metadata"].items() if name not in SERVER_SET}
+    return {name: value for name, value in obj.items() if name != "status"} | {"metadata": metadata}

@@ -1,0 +1,83 @@
+"""A hub's policies and placed templates, as files that another hub accepts. Karmada's hub will do as well."""
+
+from collections.abc import Iterable
+
+from navarch.api import marks, served
+from navarch.errors import NavarchError
+from navarch.hub.store import resource_of
+from navarch.kinds.definitions import defined_kind
+from navarch.kinds.interpreter import Interpreter
+from navarch.kinds.registry import Interpreters
+from navarch.kube import Catalog, Client, discover
+from navarch.kube.resources import CONFIG_MAPS, CRDS, NAMESPACES
+from navarch.objects.identity import CRD, NAMESPACE, GroupKind, Key, Obj, annotations_of, labels_of
+from navarch.objects.pointers import dig, put
+from navarch.plan.eligibility import ineligibility, is_template_kind
+from navarch.plan.revisions import declared_manifest
+from navarch.recovery.visits import few_at_once
+
+_BINDINGS = served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING
+_NOT_EXPORTED = served.CLUSTER, served.WORKLOAD_REBALANCER
+"""Members join anew, and a rebalancer is an order that has been carried out."""
+_TTL = "spec", "ttlSecondsAfterFinished"
+_USERS_OWN = marks.CONFLICT_RESOLUTION, marks.HAND_OVER_TO
+"""Annotations that a copy is not given, but that a user wrote."""
+
+
+async def export(source: Client) -> list[Obj]:
+    """In the order in which to create them. Policies precede templates, or a Lazy one would not act."""
+    catalog = await discover(source)
+    if not all(catalog.preferred(each.group_kind) for each in _BINDINGS):
+        raise NavarchError(f"{source.transport.connection.server} is neither a Navarch nor a Karmada hub")
+    kinds = (each for each in served.SERVED if not each.hub_written and each not in _NOT_EXPORTED)
+    policies = await _all_of(source, catalog, (each.group_kind for each in kinds))
+    bindings = [each for kind in _BINDINGS for each in await source.list(resource_of(kind))]
+    bound = {_template_key(each["spec"]["resource"]) for each in bindings}
+    listed = await _all_of(source, catalog, {key.group_kind for key in bound} - {NAMESPACE, CRD})
+    templates = [each for each in listed if Key.of(each) in bound and not ineligibility(each)]
+    properties = await source.list(CONFIG_MAPS, marks.PROPERTY_NAMESPACE)
+    inhabited = {Key.of(each).namespace for each in (*policies, *properties)}
+    namespaces = [
+        each
+        for each in await source.list(NAMESPACES)
+        if not ineligibility(each) or each["metadata"]["name"] in inhabited
+    ]
+    in_use = {key.group_kind for key in bound if is_template_kind(key.group_kind)}
+    definitions = [
+        each for each in await source.list(CRDS) if Key.of(each) in bound or defined_kind(each) in in_use
+    ]
+    interpreters = Interpreters()
+    everything = (*namespaces, *definitions, *properties, *policies, *templates)
+    return [
+        portable(each, interpreters.get(Key.of(each).group_kind))
+        for each in everything
+        if not each["metadata"].get("deletionTimestamp")
+    ]
+
+
+def portable(obj: Obj, interpreter: Interpreter) -> Obj:
+    """Without what its API server and its hub added. The claim stays, so the same policy still holds it."""
+    manifest = declared_manifest(obj, interpreter, ())
+    if (seconds := dig(obj, *_TTL)) is not None:
+        put(manifest, _TTL, seconds)  # It is kept from copies, but is the template's.
+    metadata = manifest["metadata"]
+    for part, entries, kept in (
+        ("labels", labels_of(obj), marks.CLAIM_LABELS),
+        ("annotations", annotations_of(obj), (*marks.CLAIM_ANNOTATIONS, *_USERS_OWN)),
+    ):
+        if declared := metadata.pop(part) | {key: value for key, value in entries.items() if key in kept}:
+            metadata[part] = declared
+    return {name: manifest[name] for name in ("apiVersion", "kind", "metadata")} | manifest
+
+
+async def _all_of(source: Client, catalog: Catalog, kinds: Iterable[GroupKind]) -> list[Obj]:
+    kinds = sorted(kinds)
+    if silent := [kind for kind in kinds if not catalog.preferred(kind) and not catalog.lacks(kind)]:
+        raise NavarchError(f"the API of {silent[0]} does not answer, so an export would be incomplete")
+    lists = await few_at_once(source.list, filter(None, map(catalog.preferred, kinds)))
+    return [each for objects in lists for each in objects]
+
+
+def _template_key(reference: Obj) -> Key:
+    group_kind = GroupKind.of(reference["apiVersion"], reference["kind"])
+    return Key(*group_kind, reference.get("namespace", ""), reference["name"])

@@ -1,0 +1,165 @@
+"""Copies that carry the hub's id, but that it does not know. Nothing touches them unless a person asks."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from navarch.api import marks, served
+from navarch.api.bindings import Binding
+from navarch.api.clusters import Cluster
+from navarch.api.model import load
+from navarch.errors import NavarchError
+from navarch.hub.restore import read_restore
+from navarch.hub.store import resource_of
+from navarch.kube import Client, ConflictError
+from navarch.member import occupants, ownership
+from navarch.member.failures import describe
+from navarch.objects.identity import Key, Obj, annotations_of, labels_of
+from navarch.plan.records import binding_name
+from navarch.preview.fates import play_out
+from navarch.recovery.rehearsals import every_template, rehearsing
+from navarch.recovery.visits import PATIENCE, Tour, Visit, few_at_once, read_hub_id, tour
+
+_ATTEMPTS = 5
+
+
+@dataclass(frozen=True, order=True)
+class Orphan:
+    cluster: str
+    key: Key
+    uid: str
+    api_version: str
+    created: str
+    policy: str
+    """What its marks say put it there."""
+
+
+@dataclass(frozen=True)
+class Orphanage:
+    hub_id: str
+    orphans: list[Orphan]
+    members: Tour
+
+
+async def find_orphans(hub: Client, clusters: Iterable[Cluster], seconds: float = PATIENCE) -> Orphanage:
+    """A binding is written before its copy and goes after it, so the copies are read before and after."""
+    hub_id = await read_hub_id(hub)
+    ours, manager = f"{marks.HUB}={hub_id}", ownership.manager_name(hub_id)
+    members = await tour(hub, clusters, ours, manager=manager, whole=False, seconds=seconds)
+    known = await _known(hub, hub_id)
+    suspects = {
+        name: [
+            key for key, obj in visit.objects.items() if _is_ours(obj, hub_id) and (key, name) not in known
+        ]
+        for name, visit in members.visits.items()
+    }
+
+    async def still_there(name: str) -> list[Orphan]:
+        visit, keys = members.visits[name], suspects[name]
+        try:
+            lists = [
+                await visit.client.list(resource, labels=ours, metadata_only=True)
+                for resource in {visit.resource(visit.objects[key]) for key in keys}
+            ]
+        except NavarchError as error:
+            members.unreached[name] = str(error)
+            return []
+        uids = {each["metadata"]["uid"] for objects in lists for each in objects}
+        orphans = (_orphan(name, visit.objects[key]) for key in keys)
+        return [each for each in orphans if each.uid in uids]
+
+    found = await few_at_once(still_there, suspects)
+    return Orphanage(hub_id, sorted(each for orphans in found for each in orphans), members)
+
+
+async def let_go(
+    hub: Client, found: Orphanage, orphans: Collection[Orphan], *, delete: bool
+) -> dict[Orphan, str]:
+    """Delete them, or leave them unmanaged. Returns why any was left as it was."""
+
+    async def attempt(orphan: Orphan) -> str:
+        try:
+            await _let_go(hub, found.hub_id, found.members.visits[orphan.cluster], orphan, delete)
+        except NavarchError as error:
+            return describe(orphan.key, error)
+        return ""
+
+    refusals: dict[Orphan, str] = {}
+    for containers in (False, True):  # What a namespace holds goes before it is looked into.
+        batch = [each for each in orphans if occupants.is_container(each.key) is containers]
+        refusals |= dict(zip(batch, await few_at_once(attempt, batch), strict=True))
+    return {orphan: why for orphan, why in refusals.items() if why}
+
+
+async def _let_go(hub: Client, hub_id: str, member: Visit, orphan: Orphan, delete: bool) -> None:
+    """If the hub takes the copy up after the binding was looked for, its write makes this one fail."""
+    key = orphan.key
+    for _ in range(_ATTEMPTS):
+        if (live := await member.fetch(key, orphan.api_version)) is None:
+            return
+        metadata = live["metadata"]
+        if metadata["uid"] != orphan.uid or not _is_ours(live, hub_id):
+            raise NavarchError("it is no longer the copy that was listed")
+        if await _is_bound(hub, key, orphan.cluster):
+            raise NavarchError("the hub has taken it up meanwhile")
+        try:
+            if not delete:
+                await member.client.patch(
+                    member.resource(live), key.name, key.namespace, ownership.release(live)
+                )
+                return
+            await _check_deletable(member, live)
+            await member.client.delete(
+                member.resource(live),
+                key.name,
+                key.namespace,
+                uid=orphan.uid,
+                version=metadata["resourceVersion"],
+            )
+            return
+        except ConflictError:
+            continue
+    raise NavarchError("it keeps changing; try again")
+
+
+async def _check_deletable(member: Visit, live: Obj) -> None:
+    if not occupants.is_container(Key.of(live)):
+        return
+    if marks.ADOPTED in annotations_of(live):
+        raise NavarchError("Navarch did not create it; `navarch orphans release` leaves it unmanaged")
+    if await occupants.is_occupied(member.client, live):
+        raise NavarchError("other objects would go with it; `navarch orphans release` leaves it unmanaged")
+
+
+async def _known(hub: Client, hub_id: str) -> set[tuple[Key, str]]:
+    """While a restore holds, the bindings are out of date or missing, and a rehearsal stands in for them."""
+    if (await read_restore(hub)).holds:
+        async with rehearsing(hub, hub_id) as rehearsal:
+            outcomes = await play_out(rehearsal, every_template(rehearsal.state))
+        return {(key, cluster) for key, outcome in outcomes.items() for cluster in outcome.fates}
+    specs = (each.spec for each in await read_bindings(hub))
+    return {(spec.resource.key, cluster) for spec in specs for cluster in spec.named_clusters()}
+
+
+async def read_bindings(hub: Client) -> list[Binding]:
+    kinds = served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING
+    return [load(Binding, each) for kind in kinds for each in await hub.list(resource_of(kind))]
+
+
+async def _is_bound(hub: Client, key: Key, cluster: str) -> bool:
+    resource = resource_of(served.RESOURCE_BINDING if key.namespace else served.CLUSTER_RESOURCE_BINDING)
+    for name in {binding_name(key), binding_name(key, taken=True)}:
+        if found := await hub.get(resource, name, key.namespace):
+            spec = load(Binding, found).spec
+            if spec.resource.key == key and cluster in spec.named_clusters():
+                return True
+    return False
+
+
+def _is_ours(obj: Obj, hub_id: str) -> bool:
+    return labels_of(obj).get(marks.HUB) == hub_id and ownership.is_copy(obj)
+
+
+def _orphan(cluster: str, obj: Obj) -> Orphan:
+    metadata = obj["metadata"]
+    created, policy = metadata.get("creationTimestamp", ""), annotations_of(obj).get(marks.PLACED_BY, "")
+    return Orphan(cluster, Key.of(obj), metadata["uid"], obj["apiVersion"], created, policy)
