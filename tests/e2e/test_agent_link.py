@@ -95,6 +95,12 @@ def fail(member, work):
     member.patch(work, {"status": {"startTime": "2026-01-01T00:00:00Z", "conditions": conditions}}, "status")
 
 
+def state_parts(member):
+    """The names of the last known state's Secrets, without the hash that ends a tail's."""
+    names = (each["metadata"]["name"] for each in stored(member, "state") + stored(member, "tail"))
+    return {re.sub(r"-[0-9a-f]{16}$", "", name) for name in names}
+
+
 def second_shard(member):
     return zlib.decompress(b64decode(stored(member, "state-1")[0]["data"]["data"]))
 
@@ -268,12 +274,13 @@ def test_reported_secrets_follow_the_option(fleet, wire, hub, member):
 
 def test_an_agent_brings_back_its_namespace(hub, member, namespace):
     identity, home = passport(member), namespace_named("navarch-system")
-    uid = member.get(home)["metadata"]["uid"]
+    uid, parts = member.get(home)["metadata"]["uid"], state_parts(member)
+    assert parts
     member.delete(home)
     eventually(lambda: member.get(home)["metadata"]["uid"] != uid)
     deliver(hub, member, config_map(namespace))
     becomes(lambda: passport(member), identity)
-    eventually(lambda: stored(member, "state"))
+    becomes(lambda: state_parts(member), parts)
 
 
 def test_an_agent_whose_api_server_is_down_says_so_and_catches_up(fleet, hub, member, namespace):
@@ -289,11 +296,11 @@ def test_a_silent_link_makes_the_cluster_unknown_while_the_agent_takes_over(wire
     template = config_map(namespace)
     deliver(hub, member, template)
     with wire.being("silent"):
-        identity, vault = passport(member), stored(member, "agent")
-        member.delete(template, *(resource("v1", "Secret", "") | each for each in vault))
+        identity, parts = passport(member), state_parts(member)
+        member.delete(template, *(resource("v1", "Secret", "") | each for each in stored(member, "agent")))
         becomes(lambda: condition_of(hub.get(CLUSTER), "Ready")["status"], "Unknown", seconds=90)
         assert "no heartbeat" in condition_of(hub.get(CLUSTER), "Ready")["message"]
         member.wait_for(template)
-        becomes(lambda: len(stored(member, "agent")), len(vault))
+        becomes(lambda: state_parts(member), parts)
         assert passport(member) == identity
     becomes(lambda: condition_of(hub.get(CLUSTER), "Ready")["status"], "True")

@@ -222,12 +222,14 @@ def test_a_clause_must_restrict_something(hub, clause):
 def test_a_bad_annotation_shows_in_its_own_policys_status(hub, members, namespace):
     settings = config_map(namespace)
     hub.create(settings)
-    typo = {"navarch.io/drift": "Report"}
+    typo = {"navarch.io/member-owned-fields": "/kind"}  # Well formed, so the API server lets it in.
     feeds = hub.create(annotated(subscription(settings, weights={"member3": 1}), typo))
     bad, good = annotated(binding_policy(settings, "member2"), typo), binding_policy(settings, "member1")
     with existing(hub, bad), existing(hub, good):
         becomes(lambda: holders(members, settings), ["member1"])
-        eventually(lambda: "navarch.io/drift" in errors(hub, bad))
+        eventually(lambda: "navarch.io/member-owned-fields" in errors(hub, bad))
         for policy in (bad, feeds):
-            eventually(lambda policy=policy: "'Report'" in condition_of(hub.get(policy), "Synced")["message"])
+            eventually(
+                lambda policy=policy: "/kind cannot" in condition_of(hub.get(policy), "Synced")["message"]
+            )
         becomes(lambda: condition_of(hub.get(good), "Synced")["status"], "True")
