@@ -8,3 +8,15 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=100, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("quick")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share servers run on one worker, in order, so that each server is started once."""
+    for item in items:
+        shared = [
+            fixture
+            for fixture in ("fleet", "api_server")
+            if fixture in item.fixturenames and not hasattr(item.module, fixture)
+        ]
+        item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.module.__name__))
