@@ -1,8 +1,11 @@
 import asyncio
+from contextlib import closing
+from dataclasses import replace
 
 from navarch.kube import Client, load_kubeconfig
 from navarch.kube.lease import Lease
 from navarch.kube.resources import LEASES
+from tests.support.links import Network
 from tests.support.manifests import unique
 
 
@@ -76,3 +79,23 @@ def test_patient_work_outlasts_a_doubt_but_not_another_leader(api_server):
         assert await events.get() == "a stops"
 
     elect(api_server, scenario)
+
+
+def test_a_leader_outlasts_the_silent_loss_of_its_connections(api_server):
+    async def scenario(client, name, start, events):
+        async def renewed_at():
+            return (await client.get(LEASES, name, "default"))["spec"]["renewTime"]
+
+        direct = client.transport.connection
+        async with Client(replace(direct, server=network.lay("link", direct.server), renew=None)) as linked:
+            await asyncio.gather(*(linked.read("/version") for _ in range(5)))
+            start(linked, "a", 9)
+            assert await events.get() == "a leads"
+            network.links["link"].strand()
+            before = await renewed_at()
+            while await renewed_at() == before and events.empty():  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
+            assert events.empty()
+
+    with closing(Network()) as network:
+        elect(api_server, scenario)

@@ -91,6 +91,7 @@ class Uplink:
                     )
                     channel = Channel(await stack.enter_async_context(opening))
             except TimeoutError:
+                await self.hub.transport.doubt_connections()
                 raise LinkError("the hub did not answer in time") from None
             tunnel = stack.enter_context(contextlib.closing(Tunnel(channel, serve)))
             await channel.carry(self._converse(channel, tunnel, welcomed))

@@ -1,15 +1,17 @@
 """A cache of one kind, kept current by list and watch."""
 
 import asyncio
+import contextlib
 import random
 import time
 from collections.abc import Callable, Iterator, Mapping
-from typing import Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
+from weakref import WeakKeyDictionary
 
 import structlog
 
 from navarch.kube.client import Client
-from navarch.kube.errors import ApiError, KubeError
+from navarch.kube.errors import ApiError, KubeError, UnreachableError
 from navarch.kube.resources import Resource
 from navarch.objects.identity import Obj
 
@@ -18,6 +20,10 @@ Name: TypeAlias = tuple[str, str]
 """A namespace and a name."""
 
 _SHORTEST_WAIT, _LONGEST_WAIT = 0.1, 5.0
+_USUAL_LAG = 1.0
+_LONGEST_SILENCE = 90.0
+"""A server sends a bookmark every minute. A connection that has died without a word sends nothing."""
+_running: "WeakKeyDictionary[Client, dict[int, Informer[Any]]]" = WeakKeyDictionary()
 log = structlog.get_logger()
 
 
@@ -42,12 +48,15 @@ class Informer(Mapping[Name, T], Generic[T]):
         self.synced = asyncio.Event()
         self.error = ""
         """Why the cache is not being kept current, if it is not."""
+        self.is_refused = False
+        """The error is the server's own answer."""
         self._client, self._keep, self._changed = client, keep, changed
         self._namespace, self._labels, self._fields = namespace, labels, fields
         self._entries: dict[Name, tuple[int, T]] = {}
         self._version = ""
         self._absorbed: set[Name] = set()
         self._tried = asyncio.Event()
+        self._attempt: asyncio.Task[None] | None = None
 
     def __getitem__(self, name: Name) -> T:
         return self._entries[name][1]
@@ -76,11 +85,47 @@ class Informer(Mapping[Name, T], Generic[T]):
                 self._absorbed.add(name)
 
     async def run(self) -> None:
+        _running.setdefault(self._client, {})[id(self)] = self
         try:
-            await self._follow()
+            while True:
+                self._attempt = asyncio.create_task(self._follow())
+                await asyncio.wait([self._attempt])
         finally:
-            self.error = "the watch has ended"
+            del _running[self._client][id(self)]
+            if self._attempt:
+                self._attempt.cancel()
+            self._attempt, self.error = None, "the watch has ended"
             self._tried.set()
+
+    async def catch_up(self) -> bool:
+        """Get all that the server has at this call. False if that failed, and is worth another try."""
+        await self._tried.wait()
+        with contextlib.suppress(KubeError):
+            if self._version and await self._is_keeping_up():
+                return True
+        if self._attempt:
+            self._attempt.cancel()
+            self._version = ""
+            self._tried.clear()
+            await self._tried.wait()
+        return not (self._attempt and self.error)
+
+    async def _is_keeping_up(self) -> bool:
+        """Versions alone are listed, which is cheaper than loading the cache again and keeps the watch."""
+        listed: dict[Name, int] = {}
+        async for page in self._client.pages(
+            self.resource, self._namespace, labels=self._labels, fields=self._fields, metadata_only=True
+        ):
+            taken_at = _order(page["metadata"]["resourceVersion"])
+            listed |= {_name(obj): _order(obj["metadata"]["resourceVersion"]) for obj in page["items"]}
+        newest, deadline = max(listed.values(), default=1), time.monotonic() + _USUAL_LAG
+        gone = self._entries.keys() - listed.keys()
+        while taken_at and time.monotonic() < deadline:
+            gone = {name for name in gone if name in self._entries and self._entries[name][0] <= taken_at}
+            if not gone and _order(self._version) >= newest:
+                return True
+            await asyncio.sleep(_USUAL_LAG / 50)
+        return False
 
     async def _follow(self) -> None:
         wait = _SHORTEST_WAIT
@@ -89,7 +134,9 @@ class Informer(Mapping[Name, T], Generic[T]):
             try:
                 if not self._version:
                     await self._list()
-                await self._watch()
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_LONGEST_SILENCE) as silence:
+                        await self._watch(silence)
             except KubeError as error:
                 self._note(error)
             except Exception as error:  # One kind's odd answer must not end the whole program.
@@ -102,15 +149,15 @@ class Informer(Mapping[Name, T], Generic[T]):
             await asyncio.sleep(wait * random.uniform(0.5, 1))
 
     def _note(self, error: KubeError) -> None:
+        # What answers next may be another cluster, or one restored from a backup.
+        self._version = ""
         if isinstance(error, ApiError) and _is_expired(error):
-            self._version = ""
+            log.debug("a watch expired", kind=self.resource.kind)
             return
         if str(error) != self.error:
             log.warning("cannot watch", kind=self.resource.kind, error=str(error))
-        self.error = str(error)
+        self.error, self.is_refused = str(error), not isinstance(error, UnreachableError)
         self._tried.set()
-        # What answers next may be another cluster, or one restored from a backup.
-        self._version = ""
 
     async def _list(self) -> None:
         self._absorbed.clear()
@@ -119,11 +166,11 @@ class Informer(Mapping[Name, T], Generic[T]):
         async for page in pages:
             version = page["metadata"]["resourceVersion"]
             for obj in page["items"]:
-                if entry := self._entry(obj):
+                if entry := self._unchanged(obj) or self._entry(obj):
                     listed[_name(obj)] = entry
         previous = self._entries
         listed |= {name: previous[name] for name in self._absorbed if previous[name][0] > _order(version)}
-        self._entries, self._version, self.error = listed, version, ""
+        self._entries, self._version, self.error, self.is_refused = listed, version, "", False
         self.synced.set()
         self._tried.set()
         for name in previous.keys() - listed.keys():
@@ -134,11 +181,12 @@ class Informer(Mapping[Name, T], Generic[T]):
             elif not order or order != previous[name][0]:
                 self._tell(name, previous[name][1], value)
 
-    async def _watch(self) -> None:
+    async def _watch(self, silence: asyncio.Timeout) -> None:
         events = self._client.watch(
             self.resource, self._version, self._namespace, labels=self._labels, fields=self._fields
         )
         async for event, obj in events:
+            silence.reschedule(asyncio.get_running_loop().time() + _LONGEST_SILENCE)
             self._version = obj["metadata"]["resourceVersion"]
             if event == "BOOKMARK":
                 continue
@@ -161,6 +209,11 @@ class Informer(Mapping[Name, T], Generic[T]):
     def _has_seen(self, name: Name, order: int) -> bool:
         return name in self._entries and 0 < order <= self._entries[name][0]
 
+    def _unchanged(self, obj: Obj) -> tuple[int, T] | None:
+        """Nobody is told of these, so the value that they have must stay the cache's own."""
+        entry = self._entries.get(_name(obj))
+        return entry if entry and 0 < entry[0] == _order(obj["metadata"]["resourceVersion"]) else None
+
     def _entry(self, obj: Obj) -> tuple[int, T] | None:
         """One unreadable object must not stop the rest, nor look deleted: its last good value stands."""
         try:
@@ -168,6 +221,11 @@ class Informer(Mapping[Name, T], Generic[T]):
         except Exception:
             log.exception("cannot read an object", kind=self.resource.kind, name="/".join(_name(obj)))
             return self._entries.get(_name(obj))
+
+
+def informers_of(client: Client) -> list[Informer[Any]]:
+    """Those that are running."""
+    return list(_running.get(client, {}).values())
 
 
 def _name(obj: Obj) -> Name:

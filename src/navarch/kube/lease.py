@@ -128,13 +128,16 @@ class Lease:
         sure_for = self._seconds * 2 / 3
         sure_until, began = loop.time() + sure_for, time.monotonic()
         try:
-            async with asyncio.timeout_at(sure_until):
+            async with asyncio.timeout(sure_for / 2):  # Which leaves a leader time for a second try.
                 if not await self._take():
                     return False
-        except (KubeError, TimeoutError) as error:
-            if not isinstance(error, ConflictError) and str(error) != self._complaint:
-                self._complaint = str(error)
-                log.warning("cannot use the lease", lease=self._name, error=self._complaint)
+        except TimeoutError:
+            self._complain("the API server did not answer in time")
+            await self._client.transport.doubt_connections()
+            return False
+        except KubeError as error:
+            if not isinstance(error, ConflictError):
+                self._complain(str(error))
             return False
         if self._expiry:
             self._expiry.cancel()
@@ -143,6 +146,11 @@ class Lease:
         self._sure_until = began + sure_for
         self.held.set()
         return True
+
+    def _complain(self, cause: str) -> None:
+        if cause != self._complaint:
+            self._complaint = cause
+            log.warning("cannot use the lease", lease=self._name, error=cause)
 
     async def _take(self) -> bool:
         lease = await self._client.get(LEASES, self._name, self._namespace)

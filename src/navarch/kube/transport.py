@@ -4,7 +4,7 @@ import asyncio
 import socket
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 from urllib.parse import urlencode
@@ -21,6 +21,7 @@ from navarch.kube.errors import ApiError, UnreachableError, api_error
 REQUEST_TIMEOUT = 60.0
 _CONNECT_TIMEOUT = 10.0
 _IDLE_TIMEOUT = 60.0
+_PROMPTLY = 1.5
 _RENEW_EVERY = 300.0
 _RETRIES = 10
 _LONGEST_RETRY_WAIT = 10
@@ -45,20 +46,52 @@ class Transport:
         self._tls = None if connection.dial else connection.tls()
         self._renewed_at = time.monotonic()
         self._renewing = asyncio.Lock()
-        self._responses: WeakSet[aiohttp.ClientResponse] = WeakSet()
-        self._session = aiohttp.ClientSession(
-            connector=_DialingConnector(connection.dial)
-            if connection.dial
+        self._responses: dict[aiohttp.ClientSession, WeakSet[aiohttp.ClientResponse]] = {}
+        self._session = self._new_session()
+        self._doubting = False
+
+    async def close(self) -> None:
+        await self._retire(self._session)
+
+    async def doubt_connections(self) -> None:
+        """For when a request got no answer. If a new connection gets one promptly, drop all the others.
+
+        A NAT or a balancer that forgets connections tells nobody, and each would have to time out by itself.
+        """
+        if self._doubting or self._session.closed:
+            return
+        self._doubting, spare = True, self._new_session()
+        try:
+            with suppress(aiohttp.ClientError, OSError, ValueError):
+                async with (
+                    asyncio.timeout(_PROMPTLY),
+                    spare.get(**self._route("/readyz", _USER_AGENT)) as reply,
+                ):
+                    if reply.ok and not self._session.closed:
+                        spare, self._session = self._session, spare
+        finally:
+            self._doubting = False
+            await self._retire(spare)
+
+    def _new_session(self) -> aiohttp.ClientSession:
+        session = aiohttp.ClientSession(
+            connector=_DialingConnector(self.connection.dial)
+            if self.connection.dial
             else aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_TIMEOUT),
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
         )
+        self._responses[session] = WeakSet()
+        return session
 
-    async def close(self) -> None:
-        for response in self._responses:  # aiohttp would leave their readers waiting for ever.
+    async def _retire(self, session: aiohttp.ClientSession) -> None:
+        # aiohttp would leave their readers waiting for ever.
+        for response in self._responses.pop(session, ()):
             if not response.closed:
                 response.close()
-        await self._session.close()
+        # Closing the session itself would make its requests in flight fail an assertion.
+        if session.connector:
+            await session.connector.close()
 
     def use(self, connection: Connection) -> None:
         """Take new credentials. The pool is keyed by TLS context, so they get new connections."""
@@ -168,16 +201,22 @@ class Transport:
             raise UnreachableError(f"the connection to {self.connection.server} was closed")
         if method != "GET" and not may_write.get()():
             raise UnreachableError("this process may no longer be the leader")
-        with self._discreet():
-            response = await self._session.request(
-                method,
-                **self._route(target, headers),
-                data=body,
-                allow_redirects=False,
-                auto_decompress=decompress,
-                timeout=aiohttp.ClientTimeout(total=seconds, connect=_CONNECT_TIMEOUT),
-            )
-        self._responses.add(response)
+        responses = self._responses[self._session]
+        try:
+            with self._discreet():
+                response = await self._session.request(
+                    method,
+                    **self._route(target, headers),
+                    data=body,
+                    allow_redirects=False,
+                    auto_decompress=decompress,
+                    timeout=aiohttp.ClientTimeout(total=seconds, connect=_CONNECT_TIMEOUT),
+                )
+        except TimeoutError:
+            if method == "GET":  # A write may be slow for a reason of its own, such as a webhook.
+                await self.doubt_connections()
+            raise
+        responses.add(response)
         return response
 
     def _route(self, target: str, headers: Mapping[str, str]) -> dict[str, Any]:
