@@ -22,6 +22,7 @@ from navarch.hub.search.cache import Cache
 from navarch.hub.search.readiness import Readiness
 from navarch.hub.state import HubState
 from navarch.kube import Client, Connection, KubeError
+from navarch.kube.freshness import catch_up
 from navarch.kube.lease import Lease
 
 LEASE = "navarch-hub"
@@ -110,6 +111,8 @@ class _Term:
                     AgentExpiries(state),
                 ):
                     tasks.create_task(part.run())
+                # The last leader may have delivered edits that a standby's watches have yet to bring.
+                await catch_up(state.client)
                 await self._wait_for_release()
                 tasks.create_task(self._controllers.run())
                 while not state.restore.holds:
