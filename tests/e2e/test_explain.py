@@ -10,7 +10,6 @@ import yaml
 
 from navarch.errors import NavarchError
 from navarch.objects.identity import Key
-from navarch.preview.copies import render_copies
 from navarch.preview.explain import explain
 from tests.support.copies import existing, wait_applied, wait_for_condition
 from tests.support.manifests import (
@@ -109,7 +108,7 @@ def test_render_prints_what_the_member_has_and_masks_secrets(fleet, hub, members
     assert exact == copy | {"metadata": {name: copy["metadata"][name] for name in exact["metadata"]}}
     assert json.loads(render("member1", "-o", "json").stdout)["data"] == {"password": "***"}
     assert "not placed there" in render("member2").stderr
-    assert copy["data"]["password"] not in json.dumps(ask(hub.kubeconfig, render_copies, Key.of(credentials)))
+    assert copy["data"]["password"] not in render("member1").stdout
 
 
 def test_status_puts_problems_first_and_follows_them(fleet, hub, namespace):

@@ -8,7 +8,7 @@ import yaml
 from navarch.api.served import SERVED
 from navarch.errors import NavarchError
 from navarch.objects.identity import Key
-from navarch.preview.copies import render_copies
+from navarch.preview.copies import read_copies
 from navarch.preview.explain import explain
 from tests.support.copies import existing, holders, wait_applied, wait_for_condition
 from tests.support.manifests import (
@@ -142,7 +142,7 @@ def test_a_rollout_under_way_is_planned_from_where_it_stands(hub, members, names
     becomes(lambda: [member.get(old)["data"]["greeting"] for member in members[:2]], ["new", "old"])
     assert plan(hub, new).changes == []
     assert actions(plan(hub, old).changes) == {("member1", "update", "config")}
-    assert ask(hub.kubeconfig, render_copies, Key.of(old))["member2"]["data"] == old["data"]
+    assert ask(hub.kubeconfig, read_copies, Key.of(old)).manifests["member2"]["data"] == old["data"]
     assert "earlier revision" in str(ask(hub.kubeconfig, explain, Key.of(old)).clusters[1].reasons)
 
 

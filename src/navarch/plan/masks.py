@@ -5,8 +5,8 @@ masks them only on their way to the API server.
 """
 
 import zlib
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
@@ -42,15 +42,7 @@ def masked(binding: Binding) -> Binding:
     def use(each: Use) -> Use:
         return replace(each, clusters=(), cluster_mask=bits) if (bits := mask(each.clusters)) else each
 
-    spec = replace(
-        spec,
-        claims=tuple(wish(each) for each in spec.claims),
-        required_by=tuple(wish(each) for each in spec.required_by),
-        dependencies=tuple(use(each) for each in spec.dependencies),
-        rollout=spec.rollout
-        and replace(spec.rollout, revisions=tuple(use(u) for u in spec.rollout.revisions)),
-    )
-    return replace(binding, spec=spec)
+    return _rewritten(binding, wish, use)
 
 
 def unmasked(binding: Binding) -> Binding:
@@ -74,6 +66,11 @@ def unmasked(binding: Binding) -> Binding:
             replace(each, clusters=names(each.cluster_mask), cluster_mask=b"") if each.cluster_mask else each
         )
 
+    return _rewritten(binding, wish, use)
+
+
+def _rewritten(binding: Binding, wish: Callable[[Any], Any], use: Callable[[Any], Any]) -> Binding:
+    spec = binding.spec
     spec = replace(
         spec,
         claims=tuple(wish(each) for each in spec.claims),

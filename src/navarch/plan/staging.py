@@ -58,7 +58,7 @@ class Unstaged:
 
     def __init__(self, situation: Situation, template: Obj, plan: Draft, terms: Mapping[str, Terms]) -> None:
         self.to_store: dict[str, Revision] = {}
-        self._situation, self._template, self._plan, self._terms = situation, template, plan, terms
+        self._situation, self._plan, self._terms = situation, plan, terms
         self._generation: int | None = template["metadata"].get("generation")
         versions = {template["apiVersion"].rpartition("/")[2]: template, **situation.conversions}
         self._latest = Revision(

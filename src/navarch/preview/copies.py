@@ -6,7 +6,6 @@ import msgspec
 
 from navarch.kube import Client
 from navarch.objects.identity import Key, Obj
-from navarch.preview.diffs import masked
 from navarch.preview.present import looking_at
 from navarch.preview.rehearsal import decision_in
 
@@ -37,8 +36,3 @@ async def read_copies(client: Client, key: Key) -> Copies:
             clusters=sorted(state.fleet.candidates),
             warnings=present.warnings,
         )
-
-
-async def render_copies(client: Client, key: Key) -> dict[str, Obj]:
-    """By cluster, with Secret values masked."""
-    return {name: masked(copy) for name, copy in (await read_copies(client, key)).manifests.items()}
