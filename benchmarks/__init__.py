@@ -1,0 +1,1 @@
+"""Navarch's benchmarks. docs/performance.md has their method and their figures."""

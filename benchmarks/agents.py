@@ -1,0 +1,186 @@
+"""One hub with hundreds of simulated agents, which reach it through its real API server."""
+
+import asyncio
+import gc
+import itertools
+import resource
+import statistics
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+import msgspec
+
+from benchmarks.figures import Figure, require
+from benchmarks.rig import Rig, local_rig
+from benchmarks.sightings import Edition, Sightings
+from benchmarks.simulated import CLUSTERS, SimulatedAgent, cluster_status
+from benchmarks.workloads import DEPLOYMENTS, POLICIES, policy, workload, workloads, write
+from navarch.api import served
+from navarch.api.clusters import Cluster
+from navarch.api.model import load
+from navarch.errors import NavarchError
+from navarch.hub.store import resource_of
+from navarch.kube import discover
+from navarch.sandbox.folder import HUB
+from navarch.sandbox.pki import Authority
+
+_FEW, _EDITS, _PATIENCE = 10, 3, 300.0
+_UNTIL_GIVEN_UP = 45.0
+"""Long enough for the hub to find a link silent, and to take its cluster for lost."""
+
+
+async def agents(agents: int = 500, objects: int = 200) -> AsyncIterator[Figure]:
+    """Every object on every simulated agent: writes per edit, a reconnection, a restart, and dead agents."""
+    require(2 * _FEW, agents=agents)
+    require(1, objects=objects)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 8 * agents + 1024), most_files))
+    gc.set_threshold(100_000, 50, 50)  # A pause here would be put down to the hub.
+    async with local_rig(members=0) as rig:
+        crowd = _Crowd(rig, objects)
+        try:
+            for stage in (
+                crowd.deliver(agents),
+                crowd.reconnect(),
+                crowd.restart(),
+                crowd.lose(agents // 10),
+            ):
+                async for figure in stage:
+                    yield figure
+            yield Figure("hub memory at its peak, MiB", rig.peak_mib, 1024)
+        finally:
+            await crowd.dismiss()
+
+
+class _Crowd:
+    def __init__(self, rig: Rig, objects: int) -> None:
+        self._rig, self._objects, self._seen = rig, objects, Sightings()
+        self._agents: dict[SimulatedAgent, asyncio.Task[None]] = {}
+        self._releases = itertools.count(1)
+
+    async def deliver(self, count: int) -> AsyncIterator[Figure]:
+        rig = self._rig
+        await rig.add_namespace("placed")
+        await self._grow(_FEW)
+        await write([rig.hub], [workload("placed", 0)])
+        await rig.hub.create(POLICIES, policy("placed"))
+        yield Figure(f"hub writes per edit, {_FEW} agents", few := await self._writes_per_edit())
+        start = time.perf_counter()
+        await self._grow(count)
+        yield Figure(f"{count - _FEW} more agents join, s", time.perf_counter() - start)
+
+        await rig.until_quiet()
+        cpu, start, release = rig.cpu_seconds, time.perf_counter(), next(self._releases)
+        copies, action = count * self._objects, write([rig.hub], workloads("placed", self._objects, release))
+        yield Figure(
+            f"delivery of {copies} copies, s",
+            await self._seen.time(action, Edition("placed", release), copies),
+        )
+        yield Figure("until the last status, s", (await rig.until_quiet())[1] - start)
+        yield Figure("hub CPU per copy, ms", (rig.cpu_seconds - cpu) * 1000 / copies)
+        yield Figure("templates whose status is not the whole sum", await self._wrong_statuses(count), 0)
+        bindings = await rig.hub.list(resource_of(served.RESOURCE_BINDING))
+        yield Figure("largest binding, KiB", max(len(msgspec.json.encode(b)) for b in bindings) / 2**10, 256)
+        yield Figure(f"hub writes per edit, {count} agents", await self._writes_per_edit(), few)
+        yield Figure("hub at rest, % of a core", await rig.percent_of_a_core(), 2)
+
+    async def reconnect(self) -> AsyncIterator[Figure]:
+        async def hang_up() -> None:
+            for agent in self._agents:
+                agent.hang_up()
+
+        async for figure in self._catch_up("all reconnect at once", hang_up):
+            yield figure
+
+    async def restart(self) -> AsyncIterator[Figure]:
+        async def restart_hub() -> None:
+            await self._rig.stop_hub()
+            await self._rig.start_hub()
+
+        async for figure in self._catch_up("the hub restarts", restart_hub):
+            yield figure
+
+    async def lose(self, count: int) -> AsyncIterator[Figure]:
+        """Half of them vanish, and half fall silent with their connections open."""
+        before = await self._edit_for(10, len(self._agents))
+        yield Figure("one edit reaches all, median, s", statistics.median(before))
+        yield Figure("one edit reaches all, slowest, s", max(before))
+        for number, agent in enumerate(list(self._agents)[::10][:count]):
+            agent.freeze() if number % 2 else self._agents[agent].cancel()
+        living = len(self._agents) - count
+        after = await self._edit_for(_UNTIL_GIVEN_UP, living)
+        await self._until_ready(living)
+        yield Figure(
+            f"with {count} dead, median, s", statistics.median(after), 1.5 * statistics.median(before)
+        )
+        yield Figure(f"with {count} dead, slowest, s", max(after))
+
+    async def dismiss(self) -> None:
+        for task in self._agents.values():
+            task.cancel()
+        await asyncio.gather(*self._agents.values(), return_exceptions=True)
+
+    async def _grow(self, count: int) -> None:
+        hub, authority = self._rig.hub, Authority(self._rig.fleet.pki(HUB))
+        status = cluster_status(await discover(hub))
+        new = [SimulatedAgent(number, status, self._seen) for number in range(len(self._agents), count)]
+        connections = [agent.credentials(hub.transport.connection, authority) for agent in new]
+        await write([hub], [agent.cluster for agent in new], CLUSTERS)
+        for agent, connection in zip(new, connections, strict=True):
+            self._agents[agent] = asyncio.create_task(agent.run(connection))
+        await self._until_ready(count)
+
+    async def _until_ready(self, count: int) -> None:
+        async def is_so() -> bool:
+            return sum(load(Cluster, each).ready for each in await self._rig.hub.list(CLUSTERS)) == count
+
+        await _until(is_so, f"exactly {count} clusters to be ready", 2)
+
+    async def _edit(self, copies: int) -> float:
+        release = next(self._releases)
+        action = write([self._rig.hub], [workload("placed", 0, release)])
+        return await self._seen.time(action, Edition("placed", release), copies)
+
+    async def _edit_for(self, seconds: float, copies: int) -> list[float]:
+        end, samples = time.monotonic() + seconds, []
+        while time.monotonic() < end:
+            samples.append(await self._edit(copies))
+            await asyncio.sleep(1)
+        return samples
+
+    async def _writes_per_edit(self) -> float:
+        """The most that any took, less the edit itself."""
+        counts = [(await self._rig.until_quiet())[0]]
+        for _ in range(_EDITS):
+            await self._edit(len(self._agents))
+            counts.append((await self._rig.until_quiet())[0])
+        return max(after - before - 1 for before, after in itertools.pairwise(counts))
+
+    async def _wrong_statuses(self, count: int) -> int:
+        return sum(
+            (each["status"].get("observedGeneration"), each["status"].get("readyReplicas"))
+            != (each["metadata"]["generation"], count)
+            for each in await self._rig.hub.list(DEPLOYMENTS, "placed")
+        )
+
+    async def _catch_up(self, event: str, cause: Callable[[], Awaitable[None]]) -> AsyncIterator[Figure]:
+        (writes, _), start = await self._rig.until_quiet(), time.perf_counter()
+        for agent in self._agents:
+            agent.manifests = agent.confirmations = 0
+
+        async def all_are_told() -> bool:
+            return all(each.manifests + each.confirmations > self._objects for each in self._agents)
+
+        await cause()
+        await _until(all_are_told, "the agents to catch up", 0.1)
+        yield Figure(f"{event}: until all have caught up, s", time.perf_counter() - start)
+        yield Figure(f"{event}: hub writes", (await self._rig.until_quiet())[0] - writes, 0)
+        yield Figure(f"{event}: manifests sent again", sum(each.manifests for each in self._agents), 0)
+
+
+async def _until(holds: Callable[[], Awaitable[bool]], what: str, pause: float) -> None:
+    deadline = time.monotonic() + _PATIENCE
+    while not await holds():
+        if time.monotonic() > deadline:
+            raise NavarchError(f"gave up waiting for {what}")
+        await asyncio.sleep(pause)

@@ -1,0 +1,184 @@
+"""What deciding and reporting cost, against the number of clusters. No server runs."""
+
+import gc
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from dataclasses import replace
+
+from benchmarks.figures import Figure, require
+from benchmarks.simulated import cluster_name, cluster_status
+from benchmarks.workloads import DEPLOYMENTS, policy, workload
+from navarch.api.clusters import Cluster, ClusterSpec
+from navarch.api.delivery import Report
+from navarch.api.kubestellar import BindingPolicy
+from navarch.api.model import Metadata, load
+from navarch.api.overrides import OverridePolicy
+from navarch.api.propagation import PropagationPolicy
+from navarch.api.rollouts import RolloutPolicy
+from navarch.dialects.karmada import find_tenure
+from navarch.dialects.kubestellar import Subject, claim_of
+from navarch.kinds.registry import Interpreters
+from navarch.kube import Catalog, Resource
+from navarch.objects.clock import utc_now
+from navarch.objects.identity import Key, Obj
+from navarch.plan.decision import decide
+from navarch.plan.scheduling import Candidate
+from navarch.plan.situation import Situation
+from navarch.plan.status import binding_status
+from navarch.plan.summary import summarised
+
+Fleet = Mapping[str, Candidate]
+
+_JOBS = Resource("batch", "v1", "Job", "jobs")
+_DIVIDED = {
+    "replicaScheduling": {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted"}
+}
+_ROUNDS = 3
+_MOST_GROWTH = 1.5
+"""Sorting and the processor's caches account for this much."""
+
+
+async def planner(clusters: int = 2000, objects: int = 20) -> AsyncIterator[Figure]:
+    """CPU per object and cluster, which must stay level from a tenth of the clusters to all of them."""
+    require(100, clusters=clusters)
+    require(10, objects=objects)
+    gc.set_threshold(20_000, 20, 20)  # As in the hub.
+    small, large = _fleet(clusters // 10), _fleet(clusters)
+    for name, case in _CASES.items():
+        before, after = _cost(case, small, objects), _cost(case, large, objects // 10)
+        yield Figure(f"{name}: µs per copy on {clusters} clusters", after)
+        yield Figure(f"{name}: as a multiple of that on {clusters // 10}", after / before, _MOST_GROWTH)
+    more, fewer = (_cost(_duplicated, small, count) for count in (10 * objects, objects))
+    yield Figure(f"per copy, {10 * objects} objects as a multiple of {objects}", more / fewer, _MOST_GROWTH)
+
+
+def _cost(case: Callable[[Obj, Fleet], Situation], fleet: Fleet, objects: int) -> float:
+    """Two decisions, the second with a binding and reports, and one status. The best of a few rounds."""
+    situations, costs = [case(workload("placed", number), fleet) for number in range(objects)], []
+    for _ in range(_ROUNDS):
+        start = time.process_time()
+        for situation in situations:
+            first = decide(situation)
+            assert len(first.intents) == len(fleet)
+            assert first.binding is not None
+            reports = {
+                c: Report(key=i.key, action=i.action, digest=i.digest) for c, i in first.intents.items()
+            }
+            second = decide(
+                replace(situation, binding=first.binding, reports=reports, revisions=first.revisions)
+            )
+            summarised(
+                binding_status(first.binding, second.outlook, reports, fleet.__contains__, situation.now)
+            )
+        costs.append(time.process_time() - start)
+    return min(costs) * 1e6 / (objects * len(fleet))
+
+
+def _fleet(count: int) -> Fleet:
+    status = cluster_status(Catalog({each.group_kind: (each,) for each in (DEPLOYMENTS, _JOBS)}))
+    return {
+        (name := cluster_name(number)): Candidate.of(
+            Cluster(
+                metadata=Metadata(name=name, labels={"ring": str(number % 4)}),
+                spec=ClusterSpec(sync_mode="Pull", region=f"region-{number % 10}"),
+                status=status,
+            )
+        )
+        for number in range(count)
+    }
+
+
+def _situation(template: Obj, fleet: Fleet, **spec: object) -> Situation:
+    key, template["metadata"]["uid"] = Key.of(template), "template"
+    selectors = [{"apiVersion": template["apiVersion"], "kind": key.kind}]
+    placing = load(PropagationPolicy, policy("placed", resourceSelectors=selectors, **spec))
+    return Situation(
+        key=key,
+        now=utc_now(),
+        hub_id="hub",
+        interpreter=_INTERPRETERS.get(key.group_kind),
+        candidates=fleet,
+        template=template,
+        versions=["v1"],
+        tenure=find_tenure(template, None, [placing]),
+    )
+
+
+def _duplicated(template: Obj, fleet: Fleet) -> Situation:
+    return _situation(template, fleet)
+
+
+def _named(template: Obj, fleet: Fleet) -> Situation:
+    return _situation(template, fleet, placement={"clusterAffinity": {"clusterNames": list(fleet)}})
+
+
+def _divided(template: Obj, fleet: Fleet) -> Situation:
+    template["spec"]["replicas"] = 5 * len(fleet) // 2
+    return _situation(template, fleet, placement=_DIVIDED)
+
+
+def _divided_job(template: Obj, fleet: Fleet) -> Situation:
+    spec = {
+        "parallelism": 2 * len(fleet),
+        "completions": 5 * len(fleet),
+        "template": template["spec"]["template"],
+    }
+    job = template | {"apiVersion": _JOBS.api_version, "kind": _JOBS.kind, "spec": spec}
+    return _situation(job, fleet, placement=_DIVIDED)
+
+
+def _spread(template: Obj, fleet: Fleet) -> Situation:
+    bounds = [("region", 10), ("cluster", len(fleet))]
+    constraints = [{"spreadByField": field, "minGroups": n, "maxGroups": n} for field, n in bounds]
+    return _situation(template, fleet, placement={"spreadConstraints": constraints})
+
+
+def _overridden(template: Obj, fleet: Fleet) -> Situation:
+    rules = [
+        {
+            "targetCluster": {"labelSelector": {"matchLabels": {"ring": ring}}},
+            "overriders": {"labelsOverrider": [{"operator": "add", "value": {"ring": ring}}]},
+        }
+        for ring in "0123"
+    ]
+    overrides = load(OverridePolicy, {"metadata": {"name": "rings"}, "spec": {"overrideRules": rules}})
+    return replace(_situation(template, fleet), overrides=[overrides])
+
+
+def _staged(template: Obj, fleet: Fleet) -> Situation:
+    template["spec"]["template"]["spec"]["volumes"] = [{"name": "files", "configMap": {"name": "files"}}]
+    waves = [{"clusters": {"labelSelector": {"matchLabels": {"ring": ring}}}} for ring in "012"]
+    staging = load(RolloutPolicy, policy("placed", waves=waves))
+    failover = {"application": {"decisionConditions": {}}}
+    return replace(
+        _situation(template, fleet, propagateDeps=True, failover=failover), rollout_policies=[staging]
+    )
+
+
+def _claimed(template: Obj, fleet: Fleet) -> Situation:
+    situation = _situation(template, fleet)
+    spec = {"clusterSelectors": [{}], "downsync": [{"resources": [DEPLOYMENTS.plural]}]}
+    claiming = load(BindingPolicy, {"metadata": {"name": "everything", "uid": "policy"}, "spec": spec})
+    claim = claim_of(claiming, Subject(situation.key, DEPLOYMENTS.plural, {}, {}))
+    assert claim is not None
+    return replace(situation, claims=[claim])
+
+
+def _withdrawn(template: Obj, fleet: Fleet) -> Situation:
+    situation = _situation(template, fleet)
+    nowhere = _situation(template, fleet, placement={"clusterAffinity": {"clusterNames": [cluster_name(0)]}})
+    return replace(nowhere, binding=decide(situation).binding, rulings={})
+
+
+_INTERPRETERS = Interpreters()
+_CASES = {
+    "duplicated": _duplicated,
+    "clusters listed by name": _named,
+    "divided": _divided,
+    "a divided Job": _divided_job,
+    "spread over regions": _spread,
+    "four overrides": _overridden,
+    "waves, dependencies, failover": _staged,
+    "with a BindingPolicy too": _claimed,
+    "withdrawn from all but one": _withdrawn,
+}

@@ -1,0 +1,115 @@
+"""A new local fleet, and the meters on its hub."""
+
+import asyncio
+import re
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from navarch.errors import NavarchError
+from navarch.kube import Client, load_kubeconfig
+from navarch.kube.resources import NAMESPACES
+from navarch.sandbox.folder import HUB, Fleet, read_fleet
+from navarch.sandbox.processes import Process
+
+_WRITES = re.compile(
+    r'^apiserver_request_total\{.*dry_run="".*,resource="(\w+)".*verb="(?:APPLY|DELETE|PATCH|POST|PUT)".*\} (\S+)$',
+    re.MULTILINE,
+)
+_QUIET_SECONDS, _LOOK_SECONDS, _REST_SECONDS = 4.0, 1.0, 30.0
+
+
+async def writes_to(*clients: Client) -> int:
+    """Refused ones too. Heartbeats, clusters' own status and access reviews are left out."""
+    counts = Counter[str]()
+    for client in clients:
+        for resource, count in _WRITES.findall((await client.read("/metrics")).decode()):
+            counts[resource] += int(float(count))
+    return sum(
+        n for resource, n in counts.items() if not resource.endswith(("leases", "clusters", "reviews"))
+    )
+
+
+@dataclass
+class Rig:
+    fleet: Fleet
+    hub: Client
+    members: list[Client]
+    _peak: int = 0
+
+    @property
+    def process(self) -> psutil.Process:
+        return psutil.Process(int(self.fleet.hub_pid.read_text()))
+
+    @property
+    def cpu_seconds(self) -> float:
+        return sum(self.process.cpu_times()[:2])
+
+    @property
+    def peak_mib(self) -> float:
+        """The most resident memory that any hub process was seen with."""
+        self._peak = max(self._peak, self.process.memory_info().rss)
+        return self._peak / 2**20
+
+    async def add_namespace(self, name: str, *, on_members: bool = False) -> None:
+        for client in self.members if on_members else [self.hub]:
+            await client.create(NAMESPACES, {"metadata": {"name": name}})
+
+    async def until_quiet(self) -> tuple[int, float]:
+        """The hub's writes so far, and about when the last was made."""
+        count, since = await writes_to(self.hub), time.perf_counter()
+        while time.perf_counter() - since < _QUIET_SECONDS:
+            await asyncio.sleep(_LOOK_SECONDS)
+            if (now := await writes_to(self.hub)) != count:
+                count, since = now, time.perf_counter()
+        return count, since
+
+    async def percent_of_a_core(self) -> float:
+        before = self.cpu_seconds
+        await asyncio.sleep(_REST_SECONDS)
+        return 100 * (self.cpu_seconds - before) / _REST_SECONDS
+
+    async def stop_hub(self) -> None:
+        await Process(self.fleet, HUB).stop()
+
+    async def start_hub(self) -> None:
+        await _navarch("up", "--dir", self.fleet.folder)
+
+    async def watch_memory(self) -> None:
+        while True:
+            with suppress(psutil.NoSuchProcess, FileNotFoundError, ValueError):  # It is being restarted.
+                _ = self.peak_mib
+            await asyncio.sleep(0.25)
+
+
+@asynccontextmanager
+async def local_rig(members: int, pull: int = 0) -> AsyncIterator[Rig]:
+    async with AsyncExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="navarch-bench-")))
+        stack.push_async_callback(_navarch, "down", "--dir", folder, check=False)
+        await _navarch("up", "--bare", "--dir", folder, "--members", members, "--pull", pull)
+        fleet = read_fleet(folder)
+        assert fleet is not None
+        hub, *others = [
+            await stack.enter_async_context(
+                Client(await load_kubeconfig(fleet.kubeconfig(name)), manager="benchmark")
+            )
+            for name in fleet.clusters
+        ]
+        rig = Rig(fleet, hub, others)
+        stack.callback(asyncio.create_task(rig.watch_memory()).cancel)
+        yield rig
+
+
+async def _navarch(*arguments: object, check: bool = True) -> None:
+    command = sys.executable, "-m", "navarch", *map(str, arguments)
+    process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.DEVNULL)
+    if await process.wait() and check:
+        raise NavarchError(f"navarch {arguments[0]} failed")
