@@ -43,8 +43,8 @@ async def planner(clusters: int = 2000, objects: int = 20) -> AsyncIterator[Figu
     require(100, clusters=clusters)
     require(10, objects=objects)
     gc.set_threshold(20_000, 20, 20)  # As in the hub.
-    small, large = _fleet(clusters // 10), _fleet(clusters)
-    for name, case in _CASES.items():
+    small, large = fleet_of(clusters // 10), fleet_of(clusters)
+    for name, case in CASES.items():
         before, after = _cost(case, small, objects), _cost(case, large, objects // 10)
         yield Figure(f"{name}: µs per copy on {clusters} clusters", after)
         yield Figure(f"{name}: as a multiple of that on {clusters // 10}", after / before, _MOST_GROWTH)
@@ -53,28 +53,27 @@ async def planner(clusters: int = 2000, objects: int = 20) -> AsyncIterator[Figu
 
 
 def _cost(case: Callable[[Obj, Fleet], Situation], fleet: Fleet, objects: int) -> float:
-    """Two decisions, the second with a binding and reports, and one status. The best of a few rounds."""
+    """The best of a few rounds."""
     situations, costs = [case(workload("placed", number), fleet) for number in range(objects)], []
     for _ in range(_ROUNDS):
         start = time.process_time()
         for situation in situations:
-            first = decide(situation)
-            assert len(first.intents) == len(fleet)
-            assert first.binding is not None
-            reports = {
-                c: Report(key=i.key, action=i.action, digest=i.digest) for c, i in first.intents.items()
-            }
-            second = decide(
-                replace(situation, binding=first.binding, reports=reports, revisions=first.revisions)
-            )
-            summarised(
-                binding_status(first.binding, second.outlook, reports, fleet.__contains__, situation.now)
-            )
+            decide_and_report(situation)
         costs.append(time.process_time() - start)
     return min(costs) * 1e6 / (objects * len(fleet))
 
 
-def _fleet(count: int) -> Fleet:
+def decide_and_report(situation: Situation) -> None:
+    """Two decisions, the second with a binding and reports, and one status."""
+    first, fleet = decide(situation), situation.candidates
+    assert len(first.intents) == len(fleet)
+    assert first.binding is not None
+    reports = {c: Report(key=i.key, action=i.action, digest=i.digest) for c, i in first.intents.items()}
+    second = decide(replace(situation, binding=first.binding, reports=reports, revisions=first.revisions))
+    summarised(binding_status(first.binding, second.outlook, reports, fleet.__contains__, situation.now))
+
+
+def fleet_of(count: int) -> Fleet:
     status = cluster_status(Catalog({each.group_kind: (each,) for each in (DEPLOYMENTS, _JOBS)}))
     return {
         (name := cluster_name(number)): Candidate.of(
@@ -149,7 +148,7 @@ def _staged(template: Obj, fleet: Fleet) -> Situation:
     template["spec"]["template"]["spec"]["volumes"] = [{"name": "files", "configMap": {"name": "files"}}]
     waves = [{"clusters": {"labelSelector": {"matchLabels": {"ring": ring}}}} for ring in "012"]
     staging = load(RolloutPolicy, policy("placed", waves=waves))
-    failover = {"application": {"decisionConditions": {}}}
+    failover: Obj = {"application": {"decisionConditions": {}}}
     return replace(
         _situation(template, fleet, propagateDeps=True, failover=failover), rollout_policies=[staging]
     )
@@ -171,7 +170,7 @@ def _withdrawn(template: Obj, fleet: Fleet) -> Situation:
 
 
 _INTERPRETERS = Interpreters()
-_CASES = {
+CASES = {
     "duplicated": _duplicated,
     "clusters listed by name": _named,
     "divided": _divided,

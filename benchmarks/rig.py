@@ -20,7 +20,8 @@ from navarch.sandbox.folder import HUB, Fleet, read_fleet
 from navarch.sandbox.processes import Process
 
 _WRITES = re.compile(
-    r'^apiserver_request_total\{.*dry_run="".*,resource="(\w+)".*verb="(?:APPLY|DELETE|PATCH|POST|PUT)".*\} (\S+)$',
+    r'^apiserver_request_total\{.*dry_run="".*,resource="(\w+)"'
+    r'.*verb="(?:APPLY|DELETE|PATCH|POST|PUT)".*\} (\S+)$',
     re.MULTILINE,
 )
 _QUIET_SECONDS, _LOOK_SECONDS, _REST_SECONDS = 4.0, 1.0, 30.0

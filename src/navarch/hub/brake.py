@@ -88,21 +88,23 @@ class Brake:
 
     def _size(self) -> int:
         """Dependencies leave after their workload, unasked, so they are counted with it."""
-        followers = set()
+        followers: dict[Key, set[str]] = {}
         for key, clusters in self._pending.items():
             binding = self._bindings.of(key)
             for dependency in binding.spec.dependencies if binding and not self._doomed_by(key) else ():
-                followers |= {
-                    (dependency.scope, cluster) for cluster in clusters.intersection(dependency.clusters)
-                }
-        return sum(map(len, self._pending.values())) + sum(self._follows(*each) for each in followers)
+                followers.setdefault(dependency.scope, set()).update(
+                    clusters.intersection(dependency.clusters)
+                )
+        return sum(map(len, self._pending.values())) + sum(
+            self._following(*each) for each in followers.items()
+        )
 
-    def _follows(self, key: Key, cluster: str) -> bool:
-        binding = self._bindings.of(key)
-        if binding is None or cluster in replace(binding.spec, required_by=()).named_clusters():
-            return False
-        users = (each.spec for each in self._bindings.dependents(key))
-        return not any(cluster in spec.wanted_clusters() for spec in users)
+    def _following(self, key: Key, clusters: set[str]) -> int:
+        """On how many of these clusters nothing else keeps the dependency."""
+        if (binding := self._bindings.of(key)) is None:
+            return 0
+        users = (each.spec.wanted_clusters() for each in self._bindings.dependents(key))
+        return len(clusters.difference(replace(binding.spec, required_by=()).named_clusters(), *users))
 
     def _still_inside(self, containers: Collection[Key]) -> int:
         """A Namespace or CRD is emptied bit by bit, but the copies of all that it holds are one change."""

@@ -1,11 +1,12 @@
 """The questions that Navarch asks about an object, and the answers for a kind that it does not know."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from navarch.api.bindings import CopyStatus, Dependency, Health, ReplicaRequirements
 from navarch.errors import NavarchError
+from navarch.objects.apportion import Split
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import Path
 
@@ -29,7 +30,7 @@ class Share:
 
     replicas: int
     cluster: str = ""
-    split: tuple[tuple[str, int], ...] = ()
+    split: Split | None = field(default=None, compare=False)
     """Every cluster's replicas, if they were divided. A Job splits its completions by them."""
 
 

@@ -38,6 +38,18 @@ def apportion(total: int, weights: Mapping[str, int], *, descending: bool = Fals
     return shares
 
 
+class Split:
+    """Weights by which many callers split the same few totals, each to learn its own share."""
+
+    def __init__(self, weights: Mapping[str, int]) -> None:
+        self._weights, self._shares = weights, dict[int, dict[str, int]]()
+
+    def share(self, total: int, name: str) -> int:
+        if total not in self._shares:
+            self._shares[total] = apportion(total, self._weights)
+        return self._shares[total].get(name, 0)
+
+
 def apportion_above(
     total: int, weights: Mapping[str, int], floors: Mapping[str, int], *, descending: bool = False
 ) -> dict[str, int]:

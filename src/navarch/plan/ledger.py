@@ -25,7 +25,9 @@ def copies_of(status: BindingStatus) -> Mapping[str, CopyStatus]:
     listed = {item.cluster_name: item for item in status.aggregated_status}
     if status.summary is None or status.summary.ledger.version != _VERSION:
         return listed
-    return _read(status.summary.ledger.copies) | listed
+    ledger = status.summary.ledger
+    copies = _read(ledger.copies)
+    return copies | listed if ledger.omits or not copies else copies
 
 
 def ledger_of(items: Sequence[CopyStatus]) -> Ledger:

@@ -10,6 +10,7 @@ from navarch.api.delivery import DriftMode, Handling
 from navarch.dialects.claims import Author
 from navarch.dialects.karmada import author_of
 from navarch.kinds.interpreter import Share
+from navarch.objects.apportion import Split
 from navarch.plan.drafting import Draft
 from navarch.plan.eviction import is_direct
 from navarch.plan.scheduling import divides
@@ -77,13 +78,14 @@ def shares(spec: BindingSpec) -> dict[str, Share | None]:
 
 def _own_shares(spec: BindingSpec) -> dict[str, Share | None]:
     divided = spec.placement is not None and divides(spec.placement)
-    split = tuple((each.name, each.replicas or 0) for each in spec.clusters) if divided else ()
+    weights = {each.name: each.replicas or 0 for each in spec.clusters} if divided else {}
+    split = Split(weights) if weights else None
     tasks = (task for task in spec.graceful_eviction_tasks if not is_direct(task))
     counts = {task.from_cluster: task.replicas if divided else None for task in tasks}
     counts |= {target.name: target.replicas for target in spec.clusters}
     return {
         name: None
-        if count is None or (count == spec.replicas and len(split) < 2)
+        if count is None or (count == spec.replicas and len(weights) < 2)
         else Share(count, name, split)
         for name, count in counts.items()
     }

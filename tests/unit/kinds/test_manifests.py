@@ -3,6 +3,7 @@
 import pytest
 
 from navarch.kinds.interpreter import Share
+from navarch.objects.apportion import Split
 from navarch.objects.identity import clone
 from tests.support.interpreting import interpreter_of, pruned
 from tests.support.manifests import annotated, deployment, job, pod, resource, service
@@ -102,7 +103,11 @@ def test_a_jobs_replicas(parallelism, completions, replicas):
 
 @pytest.mark.parametrize(
     ("share", "completions"),
-    [(Share(1, "a", (("a", 1), ("b", 2))), 3), (Share(2, "b", (("a", 1), ("b", 2))), 7), (Share(3, "a"), 10)],
+    [
+        (Share(1, "a", Split({"a": 1, "b": 2})), 3),
+        (Share(2, "b", Split({"a": 1, "b": 2})), 7),
+        (Share(3, "a"), 10),
+    ],
 )
 def test_a_divided_job_splits_its_completions(share, completions):
     template = job("n", parallelism=3, completions=10)

@@ -9,7 +9,6 @@ from navarch.kinds.described import POD_SPEC, Described, filled_in, label, read_
 from navarch.kinds.fleet import Fleet, Report, name_clusters
 from navarch.kinds.interpreter import Share, Workload
 from navarch.kinds.status import conditions_of, count, holds, pick, status_of
-from navarch.objects.apportion import apportion
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig, drop, put
 
@@ -46,7 +45,7 @@ class Job(Described):
     def revise(self, manifest: Obj, share: Share) -> Obj:
         completions = dig(manifest, *_COMPLETIONS)
         if completions is not None and share.split:
-            put(manifest, _COMPLETIONS, apportion(completions, dict(share.split)).get(share.cluster, 0))
+            put(manifest, _COMPLETIONS, share.split.share(completions, share.cluster))
         return super().revise(manifest, share)
 
     def retain(self, manifest: Obj, copy: Obj) -> Obj:
