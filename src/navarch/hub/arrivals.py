@@ -12,7 +12,7 @@ from navarch.plan.situation import Hold
 
 
 class Arrivals:
-    def __init__(self, state: HubState, wake: Callable[[Key], None]) -> None:
+    def __init__(self, state: HubState, wake: Callable[[Key], object]) -> None:
         self._state, self._wake = state, wake
         self._waiting: dict[Key | GroupKind, set[Key]] = {}
         state.dispatch.reported.connect(self._release)

@@ -1,6 +1,5 @@
 """The BindingPolicies and Subscriptions, and what they claim."""
 
-import asyncio
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,13 +14,11 @@ from navarch.dialects.claims import Claim
 from navarch.hub.signals import Signal
 from navarch.hub.store import Store
 from navarch.hub.templates import Templates
-from navarch.kube import Catalog, Client, Name
+from navarch.kube import Client, Name
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, labels_of
 from navarch.plan.eligibility import ineligibility, is_template_kind
 from navarch.plan.handling import vetted
 from navarch.plan.scopes import ScopeIndex
-
-_CATALOG_CHECK = 0.25
 
 
 class BindingPolicies:
@@ -30,18 +27,10 @@ class BindingPolicies:
         self.changed = Signal[[Key]]()
         """The templates in this scope may have to be decided again."""
         self._templates = templates
-        self._index, self._catalog = ScopeIndex[Name](), Catalog()
-        self._in_use = asyncio.Event()
+        self._index = ScopeIndex[Name]()
         self.store.indexed.connect(self._policy_changed)
         templates.changed.connect(self._template_changed)
-
-    async def run(self) -> None:
-        await asyncio.gather(self.store.run(), self._notice_new_kinds())
-
-    async def synced(self) -> None:
-        await self.store.synced()
-        await self._templates.synced()
-        self.follow_catalog()
+        templates.catalog_changed.connect(self._catalog_changed)
 
     def kinds(self) -> set[GroupKind]:
         return self._index.kinds()
@@ -49,12 +38,11 @@ class BindingPolicies:
     def claims(self, key: Key, template: Obj) -> list[Claim]:
         if not self.store:
             return []
-        self.follow_catalog()
         claims = (self.claim(self.store[name], key, template) for name in self._index.covering(key))
         return [claim for claim in claims if claim]
 
     def claim(self, policy: BindingPolicy, key: Key, template: Obj) -> Claim | None:
-        resource = self._catalog.preferred(key.group_kind)
+        resource = self._templates.catalog.preferred(key.group_kind)
         namespace = self._templates.get(Key(*NAMESPACE, "", key.namespace))
         around = labels_of(namespace) if namespace else None
         subject = kubestellar.Subject(key, resource.plural if resource else "", labels_of(template), around)
@@ -66,30 +54,22 @@ class BindingPolicies:
         return {
             Key(*kind, namespace, "")
             for clause in policy.spec.downsync
-            for kind, (resource, *_) in self._catalog.kinds.items()
+            for kind, (resource, *_) in self._templates.catalog.kinds.items()
             if is_template_kind(kind)
             and kubestellar.reaches(clause, kind.group, resource.plural, namespaced=resource.namespaced)
             for namespace in kubestellar.named(clause.namespaces) or ("",)
         }
 
-    def follow_catalog(self) -> None:
-        if self._catalog is not self._templates.catalog:
-            self._catalog, known = self._templates.catalog, self.kinds()
-            for name, policy in self.store.items():
-                self._index.assign(name, self.scopes(policy))
-            for kind in self.kinds() - known:
-                self.changed(Key(*kind, "", ""))
-
-    async def _notice_new_kinds(self) -> None:
-        await self._in_use.wait()
-        while True:
-            self.follow_catalog()
-            await asyncio.sleep(_CATALOG_CHECK)
+    def _catalog_changed(self) -> None:
+        known = self.kinds()
+        for name, policy in self.store.items():
+            self._index.assign(name, self.scopes(policy))
+        for kind in self.kinds() - known:
+            self.changed(Key(*kind, "", ""))
 
     def _policy_changed(self, name: Name, old: BindingPolicy | None, new: BindingPolicy | None) -> None:
         if old and new and _edition(old.metadata) == _edition(new.metadata):
             return
-        self._in_use.set()
         for scope in self._index.assign(name, self.scopes(new) if new else ()):
             self.changed(scope)
 
@@ -116,12 +96,12 @@ class Subscriptions:
         self._feeding: dict[Key, set[Name]] = {}
         self._kinds: dict[Name, set[GroupKind]] = {}
         self._lacks: dict[Name, str] = {}
-        self._catalog = Catalog()
         self._bound: dict[Name, Counter[str]] = {}
         """How many of each Subscription's feeds are on each cluster."""
         self.store.indexed.connect(self._subscription_changed)
         templates.changed.connect(self._template_changed)
         templates.kind_changed.connect(self._kind_changed)
+        templates.catalog_changed.connect(self._catalog_changed)
 
     def kinds(self) -> set[GroupKind]:
         return {kind for kinds in self._kinds.values() for kind in kinds}
@@ -162,9 +142,6 @@ class Subscriptions:
 
     def lack(self, name: Name) -> str:
         """Why the feeds are held back, if they are."""
-        if self._catalog is not self._templates.catalog:
-            self._catalog = self._templates.catalog
-            self._recount({each for each, known in self._lacks.items() if known != self._first_lack(each)})
         if name not in self._lacks:
             self._lacks[name] = self._first_lack(name)
         return self._lacks[name]
@@ -177,7 +154,7 @@ class Subscriptions:
             key = self.key_of(feed, subscription.metadata.namespace)
             if (template := self._templates.get(key)) is None:
                 yield f"waiting for the feed {key}, which is missing"
-            elif self._catalog.find(feed.api_version, feed.kind) is None:
+            elif self._templates.catalog.find(feed.api_version, feed.kind) is None:
                 yield f"waiting for the feed {key}, which is missing: the hub has none in {feed.api_version}"
             elif reason := ineligibility(template):
                 yield f"the feed {key} cannot be sent: {reason}"
@@ -205,6 +182,9 @@ class Subscriptions:
 
     def _kind_changed(self, kind: GroupKind) -> None:
         self._recount({name for name, kinds in self._kinds.items() if kind in kinds})
+
+    def _catalog_changed(self) -> None:
+        self._recount({name for name, known in self._lacks.items() if known != self._first_lack(name)})
 
     def _recount(self, names: set[Name]) -> None:
         for name in names:

@@ -14,6 +14,7 @@ from navarch.dialects.claims import Claim
 from navarch.dialects.queries import expressions
 from navarch.dialects.timestamps import RETURNED_AT, dated_rows
 from navarch.hub.collectors import Collectors
+from navarch.hub.pacing import pause_for
 from navarch.hub.placer import Placer
 from navarch.hub.situations import claims_on
 from navarch.hub.standings import standing
@@ -47,7 +48,7 @@ class CombinedStatuses:
             if key in self._written or (
                 outlook and any(each.claim.collectors for each in outlook.allotments)
             ):
-                self.queue.add_after(key, _GATHER)
+                self.queue.add_after(key, _GATHER + pause_for(len(outlook.targets) if outlook else 0))
 
     def _binding_changed(self, _: Name, old: Binding | None, new: Binding | None) -> None:
         if old and new is None:

@@ -19,9 +19,9 @@ from navarch.kube import KubeError
 class Controllers:
     """Make these before the caches start, and `run` them once the caches have loaded."""
 
-    def __init__(self, state: HubState) -> None:
+    def __init__(self, state: HubState, *, paced: bool = True) -> None:
         self._state = state
-        self._events, self.placer = Events(state.client), Placer(state)
+        self._events, self.placer = Events(state.client), Placer(state, paced=paced)
         self._statuses = Statuses(
             state, self._events, lambda: len(self.placer.queue) + state.dispatch.backlog
         )

@@ -39,6 +39,10 @@ class Dispatch:
     def intents(self, key: Key) -> Mapping[str, Intent]:
         return self._intents.get(key, {})
 
+    def breadth(self, key: Key) -> int:
+        """How many clusters have an intent for it."""
+        return len(self.intents(key))
+
     def reports(self, key: Key) -> Mapping[str, Report]:
         return self._reports.get(key, {})
 

@@ -1,11 +1,13 @@
 """Work on one template costs in proportion to its clusters, so it must not be done for each one's word."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 
+_FEW_CHANGES, _BURST_SECONDS = 10, 1.0
 _FEW_CLUSTERS = 20
 _SECONDS_PER_CLUSTER = 0.002
 
@@ -34,3 +36,33 @@ class Gatherer(Generic[K]):
     def _ring(self, key: K) -> None:
         self._due.remove(key)
         self._act(key)
+
+
+class Turnstile:
+    """Lets one long computation through for each turn of the event loop, so that I/O runs between them."""
+
+    def __init__(self) -> None:
+        self._lock = asyncio.Lock()
+
+    async def admit(self, clusters: int) -> None:
+        if clusters > _FEW_CLUSTERS:
+            async with self._lock:
+                await asyncio.sleep(0)
+
+
+class Bursts:
+    """Tells a person's change from one of a flood. A flood in one namespace says nothing of another."""
+
+    def __init__(self) -> None:
+        self._recent = Counter[str]()
+
+    def is_isolated(self, namespace: str) -> bool:
+        """Counts the change."""
+        self._recent[namespace] += 1
+        asyncio.get_running_loop().call_later(_BURST_SECONDS, self._lapse, namespace)
+        return self._recent[namespace] <= _FEW_CHANGES
+
+    def _lapse(self, namespace: str) -> None:
+        self._recent[namespace] -= 1
+        if not self._recent[namespace]:
+            del self._recent[namespace]

@@ -1,5 +1,7 @@
 """Reconciles one template: decide, record the decision in its binding, then hand out the intents."""
 
+from collections.abc import Callable
+
 import structlog
 
 from navarch.api.bindings import Binding, ObjectReference
@@ -8,6 +10,7 @@ from navarch.dialects.karmada import Tenure
 from navarch.errors import PendingError
 from navarch.hub import situations
 from navarch.hub.arrivals import Arrivals
+from navarch.hub.pacing import Gatherer, K
 from navarch.hub.signals import Signal
 from navarch.hub.state import HubState
 from navarch.kube import ApiError, ConflictError, NotFoundError, WorkQueue
@@ -22,15 +25,16 @@ log = structlog.get_logger()
 
 
 class Placer:
-    def __init__(self, state: HubState) -> None:
+    def __init__(self, state: HubState, *, paced: bool) -> None:
+        """Unless `paced`, nothing waits for a timer that the queue does not know of."""
         self.decided = Signal[[Key]]()
         self.warned = Signal[[ObjectReference, str, str]]()
         """A template, a reason and a message."""
         self.queue = WorkQueue[Key](
             "place", self._place, workers=_WORKERS_PER_KIND, lane=lambda key: key.group_kind
         )
-        self._state = state
-        self._arrivals = Arrivals(state, self.queue.add)
+        self._state, self._paced = state, paced
+        self._arrivals = Arrivals(state, self.gathering(self.queue.add, state.dispatch.breadth))
         self._urgent: set[Key] = set()
 
     def hurry(self, key: Key) -> None:
@@ -38,9 +42,15 @@ class Placer:
         self._urgent.add(key)
         self.queue.add(key, urgent=True)
 
+    def gathering(self, act: Callable[[K], object], clusters: Callable[[K], int]) -> Callable[[K], object]:
+        """For news that each of so many clusters may bring."""
+        return Gatherer(act, clusters) if self._paced else act
+
     async def _place(self, key: Key) -> None:
         state, urgent = self._state, key in self._urgent
         self._urgent.discard(key)
+        if not urgent:
+            await state.turnstile.admit(len(state.fleet.candidates))
         if state.templates.is_loading(key.group_kind) or state.subscriptions.is_loading(key):
             return  # Every key of the kind is queued again once it has loaded.
         found, tenure = await situations.find_template(state, key), Tenure()

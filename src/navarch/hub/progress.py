@@ -29,8 +29,8 @@ _Policy = tuple[str, Name]
 """A kind and a name."""
 
 _GATHER, _GATHER_PER_TEMPLATE = 0.3, 0.002
+_COPIES_AS_A_TEMPLATE = 20
 _PATIENCE = 10.0
-_RECHECK = 5.0
 
 
 class Progress:
@@ -106,15 +106,14 @@ class Progress:
         ]
         if self._can_tell(which, keys, present):
             ids = {cluster: each.cluster.spec.id for cluster, each in state.fleet.candidates.items()}
-            if lack := state.subscriptions.lack(name):
-                self.queue.add_after(which, _RECHECK)  # No signal says that a kind has gained a version.
+            lack = state.subscriptions.lack(name)
             _, fault = sift(subscription.metadata.annotations)
             status = subscription_status(subscription, standings, ids, fault or lack, utc_now())
             await _save(state.subscriptions.store, subscription, status)
 
     def _can_tell(self, which: _Policy, scopes: Iterable[Key], standings: Sequence[Standing]) -> bool:
         """Status waits for the decisions, so that a restart writes nothing. It does not wait for ever."""
-        self._sizes[which] = len(standings)
+        self._sizes[which] = sum(1 + len(each.copies) // _COPIES_AS_A_TEMPLATE for each in standings)
         loading = any(self._state.templates.is_loading(scope.group_kind) for scope in scopes)
         if not loading and all(each.allotment for each in standings):
             self._undecided_since.pop(which, None)

@@ -8,6 +8,7 @@ from navarch.hub.brake import Brake
 from navarch.hub.claims import BindingPolicies, Subscriptions
 from navarch.hub.dispatch import Dispatch
 from navarch.hub.fleet import Fleet
+from navarch.hub.pacing import Turnstile
 from navarch.hub.patches import Patches
 from navarch.hub.policies import Policies
 from navarch.hub.promises import Promises
@@ -38,12 +39,13 @@ class HubState:
         self.dispatch = Dispatch()
         self.reaches = Reaches()
         self.promises = Promises()
+        self.turnstile = Turnstile()
         self.outlooks: dict[Key, Outlook] = {}
         """What the latest decision about each bound template expects."""
         self._caches = (
             self.templates,
             self.policies,
-            self.binding_policies,
+            self.binding_policies.store,
             self.subscriptions.store,
             self.patches,
             self.bindings.store,

@@ -49,7 +49,7 @@ class Statuses:
             self._schedule(key)
 
     def _schedule(self, key: Key) -> None:
-        pause = pause_for(len(self._state.dispatch.intents(key)))
+        pause = pause_for(self._state.dispatch.breadth(key))
         if not self._all_answered(key):
             self.queue.add_after(key, _STRAGGLERS + pause)
         else:
@@ -84,6 +84,7 @@ class Statuses:
     async def _update(self, key: Key) -> None:
         await self._yield_to_delivery()
         state = self._state
+        await state.turnstile.admit(state.dispatch.breadth(key))
         binding, outlook = state.bindings.of(key), state.outlooks.get(key)
         if binding is None or outlook is None:
             self._awaited.pop(key, None)

@@ -24,6 +24,7 @@ class Templates:
         self.changed = Signal[[Key, Obj | None, Obj | None]]()
         self.kind_changed = Signal[[GroupKind]]()
         """The kind was loaded, failed to load, was redefined or is gone."""
+        self.catalog_changed = Signal[[]]()
         self._client, self._interpreters, self._needed = client, interpreters, needed
         self._kinds = CatalogWatch(client, self._catalog_changed)
         self._crds = Informer(client, CRDS, self._learn_definition, self._definition_changed)
@@ -106,6 +107,7 @@ class Templates:
 
     def _catalog_changed(self) -> None:
         self._match_caches(self._wanted | self._caches.keys())
+        self.catalog_changed()
         self._discovered.set()
 
     def _match_caches(self, kinds: Iterable[GroupKind]) -> None:

@@ -1,23 +1,28 @@
 """Which changes make which templates worth deciding again."""
 
 from collections.abc import Callable, Iterable
+from datetime import timedelta
 
 from navarch.api.bindings import Binding
 from navarch.dialects.expansion import wants_expansion
+from navarch.hub.pacing import Bursts
 from navarch.hub.placer import Placer
 from navarch.hub.state import HubState
 from navarch.kube import Name
+from navarch.objects.clock import format_time, utc_now
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj
 from navarch.objects.pointers import dig
 from navarch.plan.scopes import EVERY_KIND
 
 _CAPACITY_PAUSE = 0.5
+_FRESH = timedelta(seconds=5)
 
 
 class Triggers:
     def __init__(self, state: HubState, placer: Placer, status_changed: Callable[[Key], None]) -> None:
         self._state, self._placer, self._status_changed = state, placer, status_changed
         self._unscheduled: set[Key] = set()
+        self._bursts = Bursts()
         state.templates.changed.connect(self._template_changed)
         state.templates.kind_changed.connect(self._kind_changed)
         state.policies.changed.connect(self._scope_changed)
@@ -30,12 +35,14 @@ class Triggers:
         state.bindings.store.indexed.connect(self._note_unscheduled)
         state.bindings.store.indexed.connect(state.subscriptions.note_binding)
         state.bindings.store.changed.connect(self._binding_changed)
-        state.fleet.reshaped.connect(self._fleet_reshaped)
-        state.fleet.kind_changed.connect(lambda kind: self._add(self._bound(kind)))
+        # Clusters join, fail, return and are upgraded in crowds.
+        fleet_changed = placer.gathering(self._fleet_changed, lambda _: len(state.fleet.candidates))
+        state.fleet.reshaped.connect(lambda: fleet_changed(EVERY_KIND))
+        state.fleet.kind_changed.connect(fleet_changed)
         state.fleet.capacity_changed.connect(self._capacity_appeared)
         state.brake.ruled.connect(placer.queue.add)
         state.promises.freed.connect(self._capacity_appeared)
-        state.dispatch.reported.connect(self._reported)
+        state.dispatch.reported.connect(placer.gathering(self._reported, state.dispatch.breadth))
 
     def _add(self, keys: Iterable[Key]) -> None:
         for key in keys:
@@ -45,12 +52,12 @@ class Triggers:
         return [key for key in self._state.bindings.templates() if key.group_kind == group_kind]
 
     def _template_changed(self, key: Key, old: Obj | None, new: Obj | None) -> None:
-        if old is None or new is None:
-            self._placer.queue.add(key)
-        elif _without_status(old) != _without_status(new):
+        if old and new and _without_status(old) == _without_status(new):
+            self._status_changed(key)
+        elif new and (old or _is_fresh(new)) and self._bursts.is_isolated(key.namespace):
             self._placer.hurry(key)
         else:
-            self._status_changed(key)
+            self._placer.queue.add(key)
         if key.group_kind == NAMESPACE and dig(new, "metadata", "deletionTimestamp"):
             self._scope_changed(Key(*EVERY_KIND, key.name, ""))
 
@@ -101,8 +108,8 @@ class Triggers:
         if new and (new.spec.unscheduled or any(claim.unplaced for claim in new.spec.claims)):
             self._unscheduled.add(new.spec.resource.key)
 
-    def _fleet_reshaped(self) -> None:
-        self._add(self._state.bindings.templates())
+    def _fleet_changed(self, group_kind: GroupKind) -> None:
+        self._add(self._state.bindings.templates() if group_kind == EVERY_KIND else self._bound(group_kind))
 
     def _capacity_appeared(self) -> None:
         for key in self._unscheduled:
@@ -122,6 +129,11 @@ class Triggers:
                 or finished
             ):
                 self._placer.queue.add(key)
+
+
+def _is_fresh(template: Obj) -> bool:
+    """Just created, and not merely new to a cache that is loading."""
+    return bool(template["metadata"].get("creationTimestamp", "") >= format_time(utc_now() - _FRESH))
 
 
 def _without_status(template: Obj) -> Obj:

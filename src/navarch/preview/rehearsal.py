@@ -39,7 +39,7 @@ class Rehearsal:
     def __init__(self, overlay: Overlay, hub_id: str) -> None:
         self.overlay, self.state = overlay, HubState(overlay, hub_id)
         self.decided: set[Key] = set()
-        self._controllers = Controllers(self.state)
+        self._controllers = Controllers(self.state, paced=False)
         self._placer = self._controllers.placer
         self._rebalancers = Rebalancers(self.state, self._placer)
         self._couriers: dict[str, Courier] = {}

@@ -1,0 +1,46 @@
+import asyncio
+
+from navarch.hub.pacing import Bursts, Gatherer, Turnstile
+
+
+def test_news_from_many_clusters_is_acted_on_once_and_from_a_few_at_once():
+    async def scenario():
+        acted = asyncio.Queue()
+        gather = Gatherer(acted.put_nowait, {"narrow": 20, "wide": 25}.get)
+        for key in ["wide"] * 25 + ["narrow"] * 2:
+            gather(key)
+        assert [await acted.get() for _ in range(3)] == ["narrow", "narrow", "wide"]
+        assert acted.empty()
+        gather("wide")
+        assert await acted.get() == "wide"
+
+    asyncio.run(asyncio.wait_for(scenario(), 30))
+
+
+def test_other_work_runs_between_long_computations():
+    async def order(clusters):
+        turnstile, log = Turnstile(), []
+
+        async def compute():
+            await turnstile.admit(clusters)
+            log.append("c")
+
+        async def serve():
+            while log.count("c") < 8:
+                log.append(".")
+                await asyncio.sleep(0)
+
+        await asyncio.gather(serve(), *(compute() for _ in range(8)))
+        return "".join(log)
+
+    assert "cc" not in asyncio.run(order(500))
+    assert asyncio.run(order(3)) == ".cccccccc"
+
+
+def test_a_flood_of_changes_loses_its_priority_in_its_own_namespace_only():
+    async def scenario():
+        bursts = Bursts()
+        assert [bursts.is_isolated("bulk") for _ in range(100)] == [True] * 10 + [False] * 90
+        assert bursts.is_isolated("shop")
+
+    asyncio.run(scenario())
