@@ -1,0 +1,49 @@
+{{- $values := .Values.hub }}
+{{- $config := dict "kubeconfig" (include "navarch-hub.kubeconfig" (list . "hub")) }}
+{{- $_ := required "no image of Navarch is published: build one from the Dockerfile, and set image.repository" .Values.image.repository }}
+{{- $image := merge (dict "tag" (.Values.image.tag | default .Chart.AppVersion)) .Values.image }}
+# It leads to any replica, and a standby passes connections on to the leader.
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "navarch-hub.metadata" (list . "gateway") | nindent 2 }}
+spec:
+  selector:
+    {{- include "navarch-hub.selector" (list . "hub") | nindent 4 }}
+  ports:
+    - {name: gateway, port: 443, targetPort: gateway}
+---
+{{ include "navarch-hub.deployment" (list . "hub" $values $config) }}
+      containers:
+        - name: hub
+          {{- include "navarch-hub.container" (list $image $values list) | nindent 10 }}
+          command: [navarch]
+          args:
+            - hub
+            - --kubeconfig=/etc/navarch/config/kubeconfig
+            - --gateway-listen=[$(POD_IP)]:8443
+            - --gateway-advertise={{ include "navarch-hub.host" (list . "gateway") }}:443
+            - --probe-listen=[$(POD_IP)]:8080
+            - --log-level={{ $values.logLevel }}
+            - --log-format={{ $values.logFormat }}
+            {{- with $values.id }}
+            - --hub-id={{ . }}
+            {{- end }}
+            {{- range $values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          ports:
+            - {name: gateway, containerPort: 8443}
+            - {name: metrics, containerPort: 8080}
+          {{- include "navarch-hub.probes" (list "HTTP" "metrics" "/healthz" "/readyz") | nindent 10 }}
+          volumeMounts:
+            - {name: config, mountPath: /etc/navarch/config, readOnly: true}
+            - {name: pki, mountPath: /etc/navarch/pki, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+      volumes:
+        - name: config
+          configMap: {name: {{ include "navarch-hub.name" . }}-hub}
+        - {{ include "navarch-hub.pkiVolume" (list . (list "ca.crt") (list "hub.crt" "hub.key")) | nindent 10 | trim }}
+        # OpenSSL reads keys from files only, so each is here for a moment.
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 16Mi}
