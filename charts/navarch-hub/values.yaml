@@ -53,6 +53,8 @@ hub:
   replicas: 2
   # The id that copies carry. Default: a random one, kept in etcd.
   id: ""
+  # A name for a restore. The hub then holds every write to members until `navarch restore release`, once for each name.
+  restore: ""
   logLevel: info
   logFormat: json
   extraArgs: []

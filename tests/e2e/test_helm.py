@@ -1,26 +1,20 @@
 """Helm 4 waits on the hub's status, and must hear the truth."""
 
-import asyncio
 import json
 import subprocess
 
 import pytest
 
 from navarch.api.marks import STATUS_MODE
-from navarch.sandbox.binaries import install_packages
+from tests.support.charts import helm_program
 from tests.support.manifests import annotated, deployment, propagation_policy
 
 CLUSTERS = ["member1", "member2"]
 BAD = "unpullable:1"
 
 
-@pytest.fixture(scope="module")
-def helm_program():
-    return asyncio.run(install_packages(["kubernetes-helm==4.2.0"])) / "helm"
-
-
 @pytest.fixture
-def helm(helm_program, hub, namespace, tmp_path):
+def helm(hub, namespace, tmp_path):
     """Runs `helm VERB --wait` on a chart of one Deployment."""
     chart = tmp_path / "chart"
     (chart / "templates").mkdir(parents=True)
@@ -29,7 +23,7 @@ def helm(helm_program, hub, namespace, tmp_path):
     def run(verb, template, seconds):
         (chart / "templates" / "shop.yaml").write_text(json.dumps(template, indent=1))
         where = "--kubeconfig", hub.kubeconfig, "--namespace", namespace
-        command = [helm_program, verb, "shop", chart, "--wait", f"--timeout={seconds}s", *where]
+        command = [helm_program(), verb, "shop", chart, "--wait", f"--timeout={seconds}s", *where]
         return subprocess.run(
             command, capture_output=True, text=True, env={"HOME": str(tmp_path)}, check=False
         )

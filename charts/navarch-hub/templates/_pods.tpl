@@ -80,6 +80,11 @@ env:
   {{- end }}
 {{- end }}
 
+{{/* Free text as an argument. A kubelet would expand $(NAME) in it, and reads $$ as one dollar. */}}
+{{- define "navarch-hub.argument" -}}
+{{ replace "$" "$$" . | quote }}
+{{- end }}
+
 {{/* Takes (list SCHEME PORT LIVE READY). A restart cures little, so liveness waits long. */}}
 {{- define "navarch-hub.probes" -}}
 {{- $where := printf "scheme: %s, port: %s" (index . 0) (index . 1) -}}

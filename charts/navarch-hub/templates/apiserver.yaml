@@ -76,7 +76,7 @@ spec:
             - --etcd-certfile=/etc/navarch/pki/etcd-client.crt
             - --etcd-keyfile=/etc/navarch/pki/etcd-client.key
             {{- if $external.endpoints }}
-            - --etcd-prefix={{ $external.prefix }}
+            - {{ print "--etcd-prefix=" $external.prefix | quote }}
             {{- end }}
             - --encryption-provider-config=/etc/navarch/pki/encryption.yaml
             # Access
@@ -97,15 +97,15 @@ spec:
             - --requestheader-extra-headers-prefix=X-Remote-Extra-
             {{- with .Values.oidc }}
             {{- if .issuerUrl }}
-            - {{ print "--oidc-issuer-url=" .issuerUrl | quote }}
-            - {{ print "--oidc-client-id=" .clientId | quote }}
-            - {{ print "--oidc-username-claim=" .usernameClaim | quote }}
-            - {{ print "--oidc-username-prefix=" .prefix | quote }}
-            - {{ print "--oidc-groups-claim=" .groupsClaim | quote }}
-            - {{ print "--oidc-groups-prefix=" .prefix | quote }}
+            - {{ print "--oidc-issuer-url=" .issuerUrl | include "navarch-hub.argument" }}
+            - {{ print "--oidc-client-id=" .clientId | include "navarch-hub.argument" }}
+            - {{ print "--oidc-username-claim=" .usernameClaim | include "navarch-hub.argument" }}
+            - {{ print "--oidc-username-prefix=" .prefix | include "navarch-hub.argument" }}
+            - {{ print "--oidc-groups-claim=" .groupsClaim | include "navarch-hub.argument" }}
+            - {{ print "--oidc-groups-prefix=" .prefix | include "navarch-hub.argument" }}
             - --oidc-signing-algs=RS256,ES256
             {{- range $claim, $value := .requiredClaims }}
-            - {{ printf "--oidc-required-claim=%s=%s" $claim $value | quote }}
+            - {{ printf "--oidc-required-claim=%s=%s" $claim $value | include "navarch-hub.argument" }}
             {{- end }}
             {{- if .ca }}
             - --oidc-ca-file=/etc/navarch/config/oidc-ca.crt

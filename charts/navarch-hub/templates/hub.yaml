@@ -27,7 +27,10 @@ spec:
             - --log-level={{ $values.logLevel }}
             - --log-format={{ $values.logFormat }}
             {{- with $values.id }}
-            - --hub-id={{ . }}
+            - {{ print "--hub-id=" . | quote }}
+            {{- end }}
+            {{- with $values.restore }}
+            - {{ print "--restore=" . | quote }}
             {{- end }}
             {{- range $values.extraArgs }}
             - {{ quote . }}

@@ -21,6 +21,8 @@ metadata:
     navarch.io/format: "1"
     navarch.io/request: {{ quote .pki.request }}
     navarch.io/expires: {{ quote .pki.expires }}
+    # Or naming it in pki.existingSecrets would delete it.
+    helm.sh/resource-policy: keep
 data:
   {{- toYaml .pki.certificates | nindent 2 }}
 ---
