@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench chaos
 
 install: .venv/installed
 
@@ -17,7 +17,10 @@ test: install
 	$(BIN)/pytest
 
 bench: install
-	$(BIN)/python benchmarks/delivery.py $(OPTIONS)
+	$(BIN)/python -m benchmarks $(OPTIONS)
+
+chaos: install
+	$(BIN)/python -m tests.chaos $(if $(SEED),--seed $(SEED)) $(if $(FAULTS),--faults $(FAULTS)) $(OPTIONS)
 
 lint: install
 	$(BIN)/ruff check .

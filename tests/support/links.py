@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import uvloop
 
 _LOOPBACK = "127.0.0.1"
+_SOUND = {"is_cut": False, "is_stalled": False, "latency": 0.0}
 
 
 class Network:
@@ -75,7 +76,7 @@ class Link:
 
     @contextmanager
     def _being(self, **state):
-        usual = {name: getattr(self, name) for name in state}
+        usual = {name: _SOUND[name] for name in state}
         self.loop.call_soon_threadsafe(lambda: self._set(**state))
         try:
             yield

@@ -1,0 +1,1 @@
+"""A seeded fault runner on a real fleet. See docs/faults.md."""

@@ -1,0 +1,125 @@
+"""What each fault does. One returns when it is undone, and raises if it cannot show that it took effect."""
+
+import json
+import signal
+from base64 import b64encode
+
+from tests.chaos.rig import PATIENCE_SECONDS
+from tests.support.agents import passport
+from tests.support.manifests import config_map, resource, secret, unique
+from tests.support.server import Refused
+from tests.support.waits import eventually
+
+_LATENCY_PER_SECOND = 0.15
+_MOST_LATENCY = 0.6
+
+
+def kill(rig, process, seconds, how=signal.SIGKILL):
+    assert rig.pid(process), f"{process} has exited"
+    rig.stop(process, how)
+    rig.closed.wait(seconds)
+    rig.start(process)
+    rig.wait_at_work(process)
+
+
+def terminate(rig, process, seconds):
+    kill(rig, process, seconds, signal.SIGTERM)
+
+
+def pause(rig, process, seconds):
+    with rig.paused(process):
+        rig.closed.wait(seconds)
+
+
+def cut(rig, link, seconds):
+    with rig.network.links[link].cut():
+        rig.closed.wait(seconds)
+
+
+def stall(rig, link, seconds):
+    with rig.network.links[link].stalled():
+        rig.closed.wait(seconds)
+
+
+def delay(rig, link, seconds):
+    with rig.network.links[link].delayed(min(seconds * _LATENCY_PER_SECOND, _MOST_LATENCY)):
+        rig.closed.wait(seconds)
+
+
+def strand(rig, link, _):
+    rig.network.links[link].strand()
+
+
+def compact(rig, process, seconds):
+    """Compaction alone expires no watch: the API server serves them from its cache.
+
+    So it is cut off from etcd meanwhile. Then its own watches cannot resume, and it drops its caches.
+    """
+    server, like = rig.servers[process.removesuffix("-apiserver")], config_map("default")
+    path = rig.persist(lambda: server.collection_path(like))
+    version = rig.persist(lambda: server.request("GET", path))["metadata"]["resourceVersion"]
+
+    def compacted():
+        written = [rig.etcdctl("put", "/chaos", "tick", "--write-out=json") for _ in range(2)][-1]
+        revision = json.loads(written.stdout or "{}")["header"]["revision"]
+        return rig.etcdctl("compact", str(revision)).returncode == 0
+
+    def has_expired():
+        try:
+            events = server.request("GET", path, watch=1, resourceVersion=version, timeoutSeconds=1)
+        except json.JSONDecodeError:  # No event came, or several.
+            return False
+        except Refused as refusal:
+            if refusal.status != 410:
+                raise
+            return True
+        return events["object"].get("code") == 410
+
+    with rig.network.links[f"{process}>etcd"].cut():
+        rig.closed.wait(seconds / 2)
+        eventually(lambda: rig.closed.is_set() or compacted(), "a compaction", seconds=PATIENCE_SECONDS)
+    eventually(lambda: rig.closed.is_set() or rig.persist(has_expired), f"a watch on {process} to expire")
+
+
+def rotate_token(rig, name, seconds):
+    """The old token is revoked first, so the hub is left with a bad one for a while."""
+    member, hub_id = rig.servers[name], rig.persist(lambda: _hub_id(rig.hub))
+    account = resource("v1", "ServiceAccount", f"navarch-{hub_id}", "kube-system")
+    anchor = secret("kube-system", unique("token"))
+    anchor["metadata"]["labels"] = {"chaos": "token"}
+    older = rig.persist(lambda: member.list(anchor, labelSelector="chaos=token"))
+    for each in (account, *older):
+        rig.persist(lambda each=each: member.delete(secret("kube-system", each["metadata"]["name"])))
+    rig.closed.wait(seconds)
+
+    rig.persist(lambda: member.apply(anchor))
+    bound = {"apiVersion": "v1", "kind": "Secret", "name": anchor["metadata"]["name"]}
+    request = {"spec": {"boundObjectRef": bound, "expirationSeconds": 86400}}
+    issued = rig.persist(lambda: member.request("POST", f"{member.path(account)}/token", request))
+    change = {"data": {"token": b64encode(issued["status"]["token"].encode()).decode()}}
+    rig.persist(lambda: rig.hub.patch(secret("karmada-cluster", name), change))
+
+
+def renew_certificate(rig, agent, _):
+    """The agent is told that its certificate is due, and is killed as soon as it has stored a new one."""
+    member = rig.servers[agent.removesuffix("-agent")]
+    before = rig.persist(lambda: passport(member))
+    rig.stop(agent, signal.SIGTERM)
+    rig.start(agent, "--renew-before=3650d")
+
+    def is_renewed():
+        assert rig.closed.wait(0.2) or rig.pid(agent), f"{agent} has exited"
+        return rig.persist(lambda: passport(member)) != before
+
+    eventually(is_renewed, f"{agent} to renew its certificate", seconds=PATIENCE_SECONDS)
+    kill(rig, agent, 0)
+
+
+def _hub_id(hub):
+    return hub.get(config_map("navarch-system", "navarch-hub"))["data"]["id"]
+
+
+FAULTS = {
+    each.__name__.replace("_", " "): each
+    for each in (kill, terminate, pause, cut, stall, delay, strand, compact, rotate_token, renew_certificate)
+}

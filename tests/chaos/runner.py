@@ -1,0 +1,205 @@
+"""Plays a script on a fleet, and judges what the fleet does."""
+
+import threading
+import time
+from collections import Counter, defaultdict, deque
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from tests.chaos import checks
+from tests.chaos.faults import FAULTS
+from tests.chaos.model import MEMBERS, WIDGETS, World, vandalism
+from tests.chaos.rig import OUTAGE, PATIENCE_SECONDS
+from tests.chaos.script import LONG, Drift, Edit, Fault
+from tests.chaos.watcher import Watcher
+from tests.support.manifests import namespace_named, propagation_policy
+
+MOST_FAULTS_AT_ONCE = 3
+STEP_SECONDS = 0.3
+_STEPS_SHOWN = 40
+
+
+class ViolationError(AssertionError):
+    pass
+
+
+class Runner:
+    def __init__(self, rig, script, say=lambda _: None):
+        self.rig, self.script = rig, script
+        self.world = World(namespace=script.start.namespace)
+        self.faults, self.changes = Counter(), Counter()
+        self.watcher = None
+        self._say, self._began = say, time.monotonic()
+        self._journal = rig.folder / "logs" / "steps.log"
+        self._steps = deque(maxlen=_STEPS_SHOWN)
+        # Writes to one server keep their order, and wait for no other server.
+        self._lanes = {name: ThreadPoolExecutor(1) for name in rig.servers}
+        self._faulting = ThreadPoolExecutor(MOST_FAULTS_AT_ONCE)
+        self._room = threading.Semaphore(MOST_FAULTS_AT_ONCE)
+        self._victims = defaultdict(threading.Lock)
+        self._pending = []
+
+    def prepare(self):
+        hub, namespace = self.rig.hub, namespace_named(self.world.namespace)
+        hub.create(namespace, WIDGETS, propagation_policy(WIDGETS))
+        for member in MEMBERS:
+            self.rig.servers[member].wait_for(namespace)
+        self.watcher = Watcher(self.rig, self.world, self._note)
+        self.edit(World(namespace=self.world.namespace, foreign=self.script.start.foreign))
+        self._finish()
+        self.edit(self.script.start)
+        self.settle()
+        self.watcher.guard(self.world.wanted())
+
+    def play(self, *, quiet_seconds=2):
+        for number, round_ in enumerate(self.script.rounds, 1):
+            for edit in round_.opening:
+                self.take(edit)
+                self._finish()
+            for step in round_.steps:
+                self.take(step)
+                time.sleep(STEP_SECONDS)
+            self._finish()
+            healed, guarded = time.monotonic(), self.watcher.guarded
+            self.settle()
+            self._say(
+                f"Round {number} of {len(self.script.rounds)}: {guarded} copies were guarded throughout, "
+                f"and the fleet settled in {time.monotonic() - healed:.0f} s."
+            )
+            self.check_plan()
+            self.check_quiet(quiet_seconds)
+            self.watcher.guard(self.world.wanted())
+
+    def take(self, step):
+        self._raise_if_violated()
+        match step:
+            case Fault():
+                self._room.acquire()
+                self.faults[step.name, step.seconds >= LONG[0]] += 1
+                self._pending.append(self._faulting.submit(self._inflict, step))
+            case Edit():
+                self._step(step)
+                self.changes[step.name] += 1
+                self.edit(step.world)
+            case Drift():
+                self._step(step)
+                self.changes["drift"] += 1
+                self._submit(step.place, self._drift, step)
+
+    def edit(self, world):
+        before, after, self.world = self.world.declared(), world.declared(), world
+        self.watcher.guard_only(world.wanted())
+        for place, manifest in after.items():
+            if manifest != before.get(place):
+                self._submit(place, self._write, place, manifest)
+        for place in before.keys() - after.keys():
+            self._submit(place, self._delete, place, before[place])
+
+    def settle(self, patience=PATIENCE_SECONDS):
+        self._finish()
+        self._until_none(self._departures, "the fleet did not end as planned", patience)
+        self._note("settled")
+
+    def check_plan(self, patience=30):
+        self._until_none(lambda: checks.in_a_plan(self.rig, self.world), "changes are left", patience)
+
+    def check_quiet(self, seconds, patience=60):
+        self._until_none(lambda: checks.writes_within(self.rig, seconds), "the fleet is not quiet", patience)
+        self.settle(patience)
+
+    def close(self):
+        for pool in (self._faulting, *self._lanes.values()):
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _departures(self):
+        held = checks.held_by_members(self.rig, self.world)
+        yield from checks.against_the_model(self.world, held)
+        yield from checks.in_the_hubs_records(self.rig.hub, self.world)
+        if not self.watcher.has_seen(held):
+            yield "the watcher is behind"
+        if exited := [name for name in self.rig.programs if not self.rig.pid(name)]:
+            raise self._violation(f"{', '.join(exited)} exited")
+
+    def _until_none(self, find, headline, patience):
+        deadline = time.monotonic() + patience
+        while True:
+            try:
+                problems = list(find())
+            except OUTAGE as error:
+                problems = [str(error)]
+            self._raise_if_violated()
+            if not problems:
+                return
+            if time.monotonic() > deadline:
+                raise self._violation("\n  ".join([f"{headline} after {patience} s:", *problems]))
+            self._note(f"  waiting: {problems[0]}")
+            time.sleep(0.5)
+
+    def _inflict(self, fault):
+        """A link or a process has one fault at a time."""
+        try:
+            source, arrow, rest = fault.target.partition(">")
+            target = (
+                self.rig.replica(source) + arrow + rest if source in ("leader", "standby") else fault.target
+            )
+            with self._victims[target.removesuffix(">etcd")]:
+                self._step(f"{fault}{'' if target == fault.target else f', which is {target}'}")
+                FAULTS[fault.name](self.rig, target, fault.seconds)
+                self._note(f"over: {fault.name} {target}")
+        finally:
+            self._room.release()
+
+    def _submit(self, place, work, *arguments):
+        self._pending.append(self._lanes[place.server].submit(self.rig.persist, lambda: work(*arguments)))
+
+    def _write(self, place, manifest):
+        stored = self.rig.servers[place.server].apply(manifest, manager="kubectl")
+        self._note(f"  wrote {place}")
+        if place.server != "hub":
+            self.watcher.protect(place, stored)
+
+    def _delete(self, place, manifest):
+        server = self.rig.servers[place.server]
+        if found := server.get(manifest):
+            self.watcher.excuse(found)
+            options = {"preconditions": {"uid": found["metadata"]["uid"]}, "propagationPolicy": "Background"}
+            server.request("DELETE", server.path(manifest), options)
+            self._note(f"  deleted {place}")
+
+    def _drift(self, drift):
+        """One try, since a later one might find the copy of a later step."""
+        place, manifest = drift.place, self.world.named(drift.place.kind, drift.place.name)
+        with suppress(*OUTAGE):
+            if drift.delete:
+                self._delete(place, manifest)
+            else:
+                self.rig.servers[place.server].patch(manifest, vandalism(place.kind))
+
+    def _finish(self):
+        while self._pending:
+            self._raise_if_violated()
+            time.sleep(0.05)
+
+    def _raise_if_violated(self):
+        for work in [each for each in self._pending if each.done()]:
+            self._pending.remove(work)
+            if error := work.exception():
+                raise self._violation(f"a step failed: {error!r}") from error
+        if violations := self.watcher.violations:
+            self.watcher.violations = []
+            raise self._violation("\n".join(violations))
+
+    def _violation(self, what):
+        self._note(f"FAILED: {what}")
+        steps = "\n  ".join([f"The last steps of seed {self.script.seed}:", *self._steps])
+        return ViolationError(f"{what}\n\n{steps}\n\nAll the steps and logs are in {self._journal.parent}")
+
+    def _step(self, step):
+        self._steps.append(self._note(step))
+
+    def _note(self, event):
+        now = time.time()
+        line = f"{time.strftime('%H:%M:%S', time.gmtime(now))}.{int(now % 1 * 1000):03} {event}"
+        with self._journal.open("a") as journal:
+            journal.write(line + "\n")
+        return line

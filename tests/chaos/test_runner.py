@@ -1,0 +1,132 @@
+"""A short seed, and then each invariant broken on purpose, behind the runner's back."""
+
+import os
+import signal
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+
+from tests.chaos.model import EDITION, PUSH, Place, vandalism
+from tests.chaos.rig import rigged
+from tests.chaos.runner import Runner, ViolationError
+from tests.chaos.script import Script
+from tests.support.manifests import annotated, labelled
+from tests.support.waits import eventually
+
+SEED, FAULTS = 178, 12
+
+
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    script = Script(SEED, FAULTS, brief=True)
+    with rigged(tmp_path_factory.mktemp("chaos")) as rig, closing(Runner(rig, script)) as runner:
+        runner.prepare()
+        yield runner
+
+
+@pytest.fixture
+def runner(prepared):
+    prepared.settle()
+    return prepared
+
+
+def a_copy(runner):
+    """The place of a copy on the Push member that the hub keeps as declared, and its manifest."""
+    world = runner.world
+    return next(
+        (place, manifest)
+        for place, manifest in world.wanted().items()
+        if place[:2] == (PUSH, "Deployment") and world.apps[place.name].governed
+    )
+
+
+def is_caught(runner, words):
+    __tracebackhide__ = True
+    eventually(lambda: runner.watcher.violations)
+    with pytest.raises(ViolationError, match=words) as caught:
+        runner.settle()
+    return str(caught.value)
+
+
+def test_a_short_seed_breaks_nothing(runner):
+    runner.play(quiet_seconds=1)
+    assert runner.faults.total() == FAULTS
+
+
+def test_the_deletion_of_a_wanted_copy_is_caught_though_it_is_repaired(runner):
+    place, copy = a_copy(runner)
+    runner.rig.servers[PUSH].delete(copy)
+    report = is_caught(runner, f"a wanted copy was deleted: {place}")
+    assert f"steps of seed {SEED}" in report
+    assert f"FAILED: a wanted copy was deleted: {place}" in (runner.rig.folder / "logs/steps.log").read_text()
+
+
+def test_so_is_one_that_no_watch_saw(runner):
+    (place, copy), member = a_copy(runner), runner.rig.servers[PUSH]
+    uid = member.get(copy)["metadata"]["uid"]
+    with runner.rig.network.links[f"watcher>{PUSH}"].cut():
+        member.delete(copy)
+        eventually(lambda: member.get(copy)["metadata"]["uid"] != uid)
+        assert not runner.watcher.violations
+    is_caught(runner, f"a wanted copy was deleted: {place}")
+
+
+def test_a_copy_that_goes_back_to_an_older_form_is_caught(runner):
+    place, copy = a_copy(runner)
+    runner.rig.servers[PUSH].patch(copy, {"metadata": {"annotations": {EDITION: "0"}}})
+    is_caught(runner, f"a copy went back from edition [0-9]+ to 0: {place}")
+
+
+def test_a_foreign_object_that_is_changed_or_deleted_is_caught(runner):
+    place, world = Place(PUSH, "ConfigMap", "local"), runner.world
+    member, foreign = runner.rig.servers[PUSH], world.declared()[place]
+    member.apply(labelled(foreign, {"touched": "true"}))
+    is_caught(runner, f"a foreign object was changed: {place}")
+    member.delete(foreign)
+    is_caught(runner, f"a foreign object was deleted: {place}")
+    with pytest.raises(ViolationError, match=f"{place} is missing"):
+        runner.settle(patience=0)
+    runner.edit(replace(world, foreign={k: v for k, v in world.foreign.items() if k != place}))
+
+
+def test_a_copy_that_is_left_behind_is_caught(runner):
+    member, stray = runner.rig.servers[PUSH], runner.world.named("ConfigMap", "stray")
+    member.create(stray)
+    with pytest.raises(ViolationError, match=f"ConfigMap stray on {PUSH} should not be there"):
+        runner.settle(patience=0)
+    member.delete(stray)
+
+
+def test_a_fleet_that_ends_otherwise_than_declared_is_caught_by_model_and_plan(runner):
+    (place, copy), hub = a_copy(runner), runner.rig.hub
+    edited = hub.patch(copy, vandalism(place.kind))["spec"]["template"]
+    eventually(lambda: runner.rig.servers[PUSH].get(copy)["spec"]["template"] == edited)
+    with pytest.raises(ViolationError, match=f"{place}: /spec/template/spec/containers/0/image is"):
+        runner.settle(patience=0)
+    with pytest.raises(ViolationError, match="navarch plan exits with 1"):
+        runner.check_plan(patience=0)
+    hub.apply(runner.world.template(place.name), manager="kubectl")
+
+
+def test_a_fleet_that_keeps_writing_is_caught(runner, monkeypatch):
+    member, (_, copy) = runner.rig.servers[PUSH], a_copy(runner)
+    count = member.writes
+
+    def count_and_write():
+        counted = count()
+        member.apply(annotated(runner.world.named("Deployment", copy["metadata"]["name"]), {"noise": "on"}))
+        return counted
+
+    monkeypatch.setattr(member, "writes", count_and_write)
+    with pytest.raises(ViolationError, match=f"(?s)not quiet.*{PUSH} was written to: .*deployments"):
+        runner.check_quiet(0, patience=0)
+
+
+def test_a_process_that_exits_by_itself_is_caught(runner):
+    standby = runner.rig.replica("standby")
+    os.kill(runner.rig.pid(standby), signal.SIGKILL)
+    eventually(lambda: not runner.rig.pid(standby))
+    with pytest.raises(ViolationError, match=f"{standby} exited"):
+        runner.settle()
+    runner.rig.start(standby)
