@@ -93,6 +93,14 @@ def local_fleet(folder, *options):
 def control_planes(folder, *, members=0, bare=True):
     """A fleet's Kubernetes with no hub process: no CRD is installed and no member is joined."""
     fleet = create_fleet(folder, members=members, bare=bare)
+    try:
+        start_planes(fleet)
+        yield LocalFleet(folder)
+    finally:
+        asyncio.run(stop_all(running(fleet)))
+
+
+def start_planes(fleet):
     programs = Programs(fleet, binaries())
 
     async def start():
@@ -100,8 +108,4 @@ def control_planes(folder, *, members=0, bare=True):
             await start_api_servers(launch, programs, clients)
             await start_controllers(launch, programs, clients)
 
-    try:
-        asyncio.run(start())
-        yield LocalFleet(folder)
-    finally:
-        asyncio.run(stop_all(running(fleet)))
+    asyncio.run(start())

@@ -1,8 +1,10 @@
-"""What Karmada v1.18 is documented to leave on a member. No Karmada runs in these tests."""
+"""What Karmada v1.18 is documented to store, and to leave on a member. No Karmada runs in these tests."""
 
-from tests.support.manifests import annotated, labelled, resource
+from tests.support.manifests import annotated, binding_of, custom_resource_definition, labelled, resource
+from tests.support.waits import eventually
 
 MANAGER = "karmada-controller-manager"
+_CLAIM = {"propagationpolicy.karmada.io/permanent-id": "7a1f3c52-0000-4000-8000-000000000003"}
 
 
 def as_karmada_sends(template, cluster):
@@ -11,7 +13,7 @@ def as_karmada_sends(template, cluster):
         "karmada.io/managed": "true",
         "work.karmada.io/permanent-id": "7a1f3c52-0000-4000-8000-000000000001",
         "resourcebinding.karmada.io/permanent-id": "7a1f3c52-0000-4000-8000-000000000002",
-        "propagationpolicy.karmada.io/permanent-id": "7a1f3c52-0000-4000-8000-000000000003",
+        **_CLAIM,
     }
     annotations = {
         "work.karmada.io/name": f"{metadata['name']}-687f7fb96f",
@@ -47,3 +49,33 @@ def marks_left(copy):
     keys = {*copy["metadata"].get("labels", ()), *copy["metadata"].get("annotations", ())}
     theirs = ("work.karmada.io/", "resourcetemplate.karmada.io/managed-")
     return {key for key in keys if key.startswith(theirs)} - {"work.karmada.io/conflict-resolution"}
+
+
+def install_apis(server):
+    """Enough of Karmada's kinds for an API server to stand in for its own."""
+    for group, kind, plural, scope, version in (
+        ("policy", "PropagationPolicy", "propagationpolicies", "Namespaced", "v1alpha1"),
+        ("work", "ResourceBinding", "resourcebindings", "Namespaced", "v1alpha2"),
+        ("work", "ClusterResourceBinding", "clusterresourcebindings", "Cluster", "v1alpha2"),
+        ("autoscaling", "FederatedHPA", "federatedhpas", "Namespaced", "v1alpha1"),
+    ):
+        crd = custom_resource_definition(f"{group}.karmada.io", kind, scope=scope, versions=(version,))
+        crd["metadata"]["name"], crd["spec"]["names"]["plural"] = f"{plural}.{group}.karmada.io", plural
+        server.create(crd)
+        eventually(lambda: server.serves(f"{group}.karmada.io/{version}", kind))  # noqa: B023
+
+
+def store(server, template, policy):
+    """As Karmada keeps a placed template: claimed and bound, with the defaults of its webhook."""
+    names = {
+        f"propagationpolicy.karmada.io/{part}": policy["metadata"][part] for part in ("name", "namespace")
+    }
+    stored = labelled(policy, _CLAIM)
+    stored["metadata"]["finalizers"] = ["karmada.io/propagation-policy-controller"]
+    defaults = {"conflictResolution": "Abort", "preemption": "Never", "schedulerName": "default-scheduler"}
+    reference = {"apiVersion": template["apiVersion"], "kind": template["kind"], **template["metadata"]}
+    server.create(
+        stored | {"spec": defaults | policy["spec"]},
+        annotated(labelled(template, _CLAIM), names),
+        binding_of(template) | {"spec": {"resource": reference}},
+    )

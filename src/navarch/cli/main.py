@@ -20,6 +20,7 @@ _MODULES = {
     "foresight": ("plan", "explain", "render", "status"),
     "rollouts": ("rollout",),
     "brake": ("brake",),
+    "doctor": ("doctor",),
     "restore": ("restore", "export"),
     "orphans": ("orphans",),
     "gateway": ("get", "kubeconfig"),

@@ -17,6 +17,7 @@ from navarch.objects.clock import format_time, utc_now
 from navarch.objects.documents import dump_yaml
 from navarch.recovery import reckoning
 from navarch.recovery.export import export as export_objects
+from navarch.recovery.export import left_behind
 from navarch.recovery.reckoning import RestorePlan
 from navarch.recovery.visits import PATIENCE, read_hub_id
 
@@ -117,7 +118,13 @@ def release(
 @commands.command()
 def export(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Print a Navarch or Karmada hub's policies and placed templates, Secrets included, for another hub."""
-    print(*map(dump_yaml, on_hub(kubeconfig, context, export_objects)), sep="---\n", end="")
+
+    async def run(hub: Client) -> None:
+        objects = await export_objects(hub)
+        warn(await left_behind(hub))
+        print(*map(dump_yaml, objects), sep="---\n", end="")
+
+    on_hub(kubeconfig, context, run)
 
 
 def _print_state(found: Restore) -> None:

@@ -1,5 +1,6 @@
 """A hub's policies and placed templates, as files that another hub accepts. Karmada's hub will do as well."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from navarch.api import marks, served
@@ -19,6 +20,7 @@ from navarch.recovery.visits import few_at_once
 _BINDINGS = served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING
 _NOT_EXPORTED = served.CLUSTER, served.WORKLOAD_REBALANCER
 """Members join anew, and a rebalancer is an order that has been carried out."""
+_WORK = GroupKind("work.karmada.io", "Work")
 _TTL = "spec", "ttlSecondsAfterFinished"
 _USERS_OWN = marks.CONFLICT_RESOLUTION, marks.HAND_OVER_TO
 """Annotations that a copy is not given, but that a user wrote."""
@@ -52,6 +54,19 @@ async def export(source: Client) -> list[Obj]:
         portable(each, interpreters.get(Key.of(each).group_kind))
         for each in everything
         if not each["metadata"].get("deletionTimestamp")
+    ]
+
+
+async def left_behind(source: Client) -> list[str]:
+    """Karmada's objects of kinds that Navarch does not serve."""
+    catalog = await discover(source)
+    kinds = {kind for kind in catalog.kinds if kind.group.endswith(".karmada.io")}
+    kinds -= {_WORK, *(each.group_kind for each in served.SERVED)}
+    listable = (kind for kind in kinds if "list" in catalog.kinds[kind][0].verbs)
+    counts = Counter(each["kind"] for each in await _all_of(source, catalog, listable))
+    return [
+        f"Navarch does not serve {kind}, so the export leaves out {number}"
+        for kind, number in sorted(counts.items())
     ]
 
 

@@ -1,0 +1,60 @@
+"""Judges the hub's way to a member, and its rights there. Pure."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from navarch.api.clusters import Cluster
+from navarch.api.conditions import find_condition
+from navarch.doctor.findings import Check, Finding, Severity
+from navarch.hub.checkups import Checkup
+
+
+def rejoining(cluster: Cluster) -> str:
+    return f"`navarch join {cluster.name} --cluster-kubeconfig FILE`"
+
+
+def judge_connection(cluster: Cluster, checkup: Checkup) -> Finding:
+    """Ready trails a failure by some seconds, so the checkup counts too."""
+    finding = partial(Finding, Check.CONNECTIONS, cluster.name)
+    if checkup.error or not cluster.ready:
+        ready = find_condition(cluster.status.conditions, "Ready")
+        cause = ready.message if ready and not cluster.ready else checkup.error or "it is not Ready yet"
+        return finding(Severity.FAILURE, cause, _reconnecting(cluster))
+    complete = find_condition(cluster.status.conditions, "CompleteAPIEnablements")
+    if complete and complete.status != "True":
+        advice = "Mend or delete that APIService on the member. Until then, no namespace is removed there."
+        return finding(Severity.WARNING, complete.message, advice)
+    return finding(Severity.OK, f"it answers, in {cluster.spec.sync_mode} mode")
+
+
+def _reconnecting(cluster: Cluster) -> str:
+    if cluster.registration:
+        return "Check that its agent runs, and read the agent's log."
+    if cluster.spec.sync_mode != "Push":
+        return (
+            "No agent has joined under this name. Set spec.syncMode to Push, or unjoin it and start an agent."
+        )
+    return (
+        f"Check that the hub can reach {cluster.spec.api_endpoint or 'its API server'}. "
+        f"If its address, CA or token has changed, run {rejoining(cluster)}."
+    )
+
+
+def judge_rights(cluster: Cluster, checkup: Checkup) -> Iterator[Finding]:
+    if checkup.error:
+        return
+    finding = partial(Finding, Check.PERMISSIONS, cluster.name)
+    account, advice = (
+        ("its agent", "Bind the agent's account to cluster-admin on the member.")
+        if cluster.registration
+        else ("the hub's account", f"Run {rejoining(cluster)}, which restores its roles.")
+    )
+    if checkup.denied_verbs:
+        yield finding(
+            Severity.FAILURE, f"{account} may not {', '.join(checkup.denied_verbs)} every kind", advice
+        )
+    if not checkup.can_impersonate:
+        message = f"{account} cannot impersonate, so the proxy, restore plans and orphans do not work"
+        yield finding(Severity.WARNING, message, advice)
+    if checkup.can_impersonate and not checkup.denied_verbs:
+        yield finding(Severity.OK, f"{account} has all that it needs")

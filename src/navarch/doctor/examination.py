@@ -1,0 +1,142 @@
+"""Gathers the facts, from the hub outwards. What lies behind a failure is not looked at."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime, timedelta
+from functools import partial
+
+import msgspec
+
+from navarch.api import marks
+from navarch.api.clusters import Cluster
+from navarch.doctor.access import judge_connection, judge_rights
+from navarch.doctor.expiries import Calendar
+from navarch.doctor.findings import HUB, Check, Finding, Severity
+from navarch.doctor.versions import judge_hub_kubernetes, judge_hub_release, judge_member_versions
+from navarch.errors import NavarchError
+from navarch.hub.app import LEASE
+from navarch.hub.bootstrap import stored_hub_id
+from navarch.hub.checkups import Build, Checkup, checkup_path
+from navarch.hub.gateway import PREFIX
+from navarch.hub.restore import read_restore
+from navarch.kube import ApiError, Client, KubeError
+from navarch.kube.expiry import connection_expiries
+from navarch.kube.resources import LEASES
+from navarch.objects.pointers import dig
+from navarch.recovery.orphans import Orphanage, find_orphans
+from navarch.recovery.visits import few_at_once, read_clusters
+
+_SECONDS = 10.0
+_hub_failure = partial(Finding, Check.CONNECTIONS, HUB, Severity.FAILURE)
+
+
+async def examine(hub: Client, calendar: Calendar, only: Collection[str], seconds: float) -> list[Finding]:
+    """`seconds` is for each member to list its copies."""
+    findings = list(calendar.judge_hub(await connection_expiries(hub.transport.connection)))
+    try:
+        async with asyncio.timeout(3 * _SECONDS):
+            await hub.read("/readyz", seconds=_SECONDS)
+            kubernetes = (await hub.call("GET", "/version")).get("gitVersion", "of no known version")
+            findings += [judge_hub_kubernetes(kubernetes), state := await _hub_process(hub, calendar.now)]
+        if state.severity is not Severity.FAILURE:
+            findings += await _members(hub, await read_clusters(hub, only), calendar, kubernetes, seconds)
+    except (KubeError, TimeoutError) as error:
+        findings.append(_refused(error))
+    return sorted(
+        findings, key=lambda each: (list(Check).index(each.check), each.subject != HUB, each.subject)
+    )
+
+
+def _refused(error: Exception) -> Finding:
+    if isinstance(error, ApiError) and error.code in (401, 403):
+        advice = "Run this with the kubeconfig of one of the hub's admins."
+        return Finding(Check.PERMISSIONS, HUB, Severity.FAILURE, str(error), advice)
+    cause = str(error).partition("\n")[0] or "its API server does not answer"
+    return _hub_failure(cause, "Check the kubeconfig, then the hub's API server and its etcd.")
+
+
+async def _hub_process(hub: Client, now: datetime) -> Finding:
+    """Only a leader serves the gateway."""
+    if not (hub_id := await stored_hub_id(hub)):
+        message = f"{hub.transport.connection.server} is not a hub"
+        return _hub_failure(message, "Check --kubeconfig and --context, or run `navarch hub` on it.")
+    try:
+        await hub.read(PREFIX, seconds=_SECONDS)
+    except KubeError as error:
+        return _without_gateway(dig(await hub.get(LEASES, LEASE, marks.SYSTEM_NAMESPACE), "spec"), error, now)
+    if (restore := await read_restore(hub)).holds:
+        advice = "Run `navarch restore plan`, then `navarch restore release`."
+        return Finding(Check.CONNECTIONS, HUB, Severity.WARNING, restore.notice, advice)
+    return Finding(Check.CONNECTIONS, HUB, Severity.OK, f"hub {hub_id} has a leader, and its gateway answers")
+
+
+def _without_gateway(lease: dict[str, str] | None, error: KubeError, now: datetime) -> Finding:
+    lease = lease or {}
+    lasts = timedelta(seconds=int(lease.get("leaseDurationSeconds", 0)))
+    renewed = lease.get("holderIdentity") and lease.get("renewTime")
+    if not renewed or datetime.fromisoformat(renewed) + lasts < now:
+        return _hub_failure(
+            "no hub process leads", "Start `navarch hub`, or read its log for why it stopped."
+        )
+    return _hub_failure(
+        f"the leader's gateway does not answer: {error}",
+        "If the leader has just died, wait 20 s. Otherwise check that the API server can reach "
+        "the hub's --gateway-advertise address.",
+    )
+
+
+async def _members(
+    hub: Client, clusters: Sequence[Cluster], calendar: Calendar, kubernetes: str, seconds: float
+) -> list[Finding]:
+    findings: list[Finding] = []
+    reachable, builds = [], set[Build]()
+
+    async def check(cluster: Cluster) -> None:
+        try:
+            answer = await hub.read(checkup_path(cluster.name), seconds=_SECONDS)
+            checkup = msgspec.json.decode(answer, type=Checkup)
+        except (KubeError, msgspec.DecodeError) as error:
+            advice = "Run this again, as an admin of the hub and with the hub's version of the command."
+            findings.append(_unchecked(Check.CONNECTIONS, cluster.name, str(error), advice))
+            return
+        findings.append(connection := judge_connection(cluster, checkup))
+        findings.extend(judge_rights(cluster, checkup))
+        findings.extend(judge_member_versions(cluster, checkup, kubernetes))
+        findings.extend(calendar.judge_member(cluster, checkup.expiries))
+        builds.add(checkup.hub)
+        if connection.severity is not Severity.FAILURE and checkup.can_impersonate:
+            reachable.append(cluster)
+
+    await few_at_once(check, clusters)
+    findings.extend(judge_hub_release(each, Build.own()) for each in builds)
+    try:
+        findings.extend(_judge_orphans(await find_orphans(hub, reachable, seconds)))
+    except NavarchError as error:
+        findings.append(_unchecked(Check.ORPHANS, HUB, str(error), "Run `navarch orphans` as an admin."))
+    return findings
+
+
+def _judge_orphans(found: Orphanage) -> Iterator[Finding]:
+    members, counts = found.members, Counter(each.cluster for each in found.orphans)
+    first = {each.cluster: each.key for each in reversed(found.orphans)}
+    for name, why in members.unreached.items():
+        advice = "You need the right to list every kind on the member, through the proxy."
+        yield _unchecked(Check.ORPHANS, name, why, advice)
+    for name in members.visits.keys() - members.unreached.keys():
+        finding, unlisted = partial(Finding, Check.ORPHANS, name), members.visits[name].unlisted
+        if number := counts[name]:
+            message = f"the hub does not know {first[name]}" + (
+                f" and {number - 1} more" if number > 1 else ""
+            )
+            advice = f"Run `navarch orphans --cluster {name}`, then adopt, remove or release them."
+            yield finding(Severity.WARNING, message, advice)
+        elif unlisted:
+            why = f"{', '.join(sorted(unlisted))} gave no list"
+            yield _unchecked(Check.ORPHANS, name, why, "Mend that API on the member.")
+        else:
+            yield finding(Severity.OK, "the hub knows all of its copies")
+
+
+def _unchecked(check: Check, subject: str, why: str, advice: str) -> Finding:
+    return Finding(check, subject, Severity.WARNING, f"it could not be checked: {why}", advice)

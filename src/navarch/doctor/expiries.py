@@ -1,0 +1,71 @@
+"""Judges how long certificates and tokens will last. Pure."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from navarch.api import marks
+from navarch.api.clusters import Cluster
+from navarch.doctor.access import rejoining
+from navarch.doctor.findings import HUB, Check, Finding, Severity
+from navarch.objects.clock import format_time
+
+_SERVER = "its API server's certificate", "Renew that certificate."
+# A user's token is left out: most last minutes, and a plugin renews them.
+_ON_THE_HUB = {
+    "ca": ("its CA", "Rotate the CA. Agents pin it, so they must then join again."),
+    "server": _SERVER,
+    "client": ("the certificate in your kubeconfig", "Get a new kubeconfig."),
+}
+
+
+@dataclass(frozen=True)
+class Calendar:
+    now: datetime
+    notice: timedelta
+    """How long before an expiry to warn."""
+
+    def judge_hub(self, expiries: Mapping[str, datetime]) -> Iterator[Finding]:
+        return self._judge_all(HUB, expiries, _ON_THE_HUB)
+
+    def judge_member(self, cluster: Cluster, expiries: Mapping[str, datetime]) -> Iterator[Finding]:
+        words = {
+            "ca": ("its CA", f"Rotate the CA, then run {rejoining(cluster)}."),
+            "server": _SERVER,
+            "token": ("the hub's token", f"Run {rejoining(cluster)}."),
+        }
+        yield from self._judge_all(cluster.name, expiries, words)
+        if not cluster.registration:
+            return
+        if (expiry := _parse(cluster.metadata.annotations.get(marks.AGENT_EXPIRY, ""))) is None:
+            message = "the hub has no record of when its agent's certificate expires"
+            advice = "Read the agent's metrics. The hub records the date at the next renewal."
+            yield Finding(Check.CERTIFICATES, cluster.name, Severity.WARNING, message, advice)
+            return
+        advice = (
+            "An agent renews it by itself, so read the agent's log for why it has not."
+            if expiry > self.now
+            else f"Run `navarch unjoin {cluster.name} --force`, and give the agent a new token."
+        )
+        yield self._judge(cluster.name, expiry, "its agent's certificate", advice)
+
+    def _judge_all(
+        self, subject: str, expiries: Mapping[str, datetime], words: Mapping[str, tuple[str, str]]
+    ) -> Iterator[Finding]:
+        return (self._judge(subject, expiries[name], *words[name]) for name in words if name in expiries)
+
+    def _judge(self, subject: str, expiry: datetime, what: str, advice: str) -> Finding:
+        left, when = expiry - self.now, format_time(expiry)
+        if left <= timedelta():
+            return Finding(Check.CERTIFICATES, subject, Severity.FAILURE, f"{what} expired at {when}", advice)
+        if left < self.notice:
+            return Finding(Check.CERTIFICATES, subject, Severity.WARNING, f"{what} expires at {when}", advice)
+        return Finding(Check.CERTIFICATES, subject, Severity.OK, f"{what} lasts until {when}")
+
+
+def _parse(text: str) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    return moment if moment.tzinfo else None

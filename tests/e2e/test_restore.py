@@ -1,0 +1,196 @@
+"""A hub that is restored from a snapshot or built anew, with members in Push, Dual and Pull."""
+
+from collections import Counter
+
+import pytest
+
+from tests.support import karmada, sites
+from tests.support.copies import existing, holders, image, move, set_image, shares, tainted, uid, wait_applied
+from tests.support.fleets import control_planes
+from tests.support.manifests import (
+    config_map,
+    deployment,
+    namespace_named,
+    propagation_policy,
+    resource,
+    secret,
+    unique,
+)
+from tests.support.sites import MODES, command, succeed
+from tests.support.waits import becomes, stays
+
+EVERYWHERE = list(MODES)
+
+
+@pytest.fixture(scope="module")
+def planes(tmp_path_factory):
+    """The members. Their own hub's API server is spare."""
+    with control_planes(tmp_path_factory.mktemp("members"), members=3) as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, planes):
+    with sites.site(tmp_path_factory.mktemp("site"), planes.members) as built:
+        yield built
+
+
+@pytest.fixture
+def home(site):
+    name = unique("test")
+    site.hub.create(namespace_named(name))
+    wait_applied(site.hub, namespace_named(name))
+    return name
+
+
+def place(hub, *templates, **placement):
+    policy = hub.create(*templates, propagation_policy(*templates, **placement))
+    wait_applied(hub, *templates)
+    return policy
+
+
+def on_each(site, read):
+    return [read(member) for member in site.members]
+
+
+def writes(site):
+    """An agent keeps its own state in Secrets."""
+    total = sum(on_each(site, lambda member: member.writes()), Counter())
+    return {name: total[name] for name in ("configmaps", "deployments", "namespaces")}
+
+
+def planned(outcome, home):
+    changes = outcome.json["changes"]
+    return {(c["cluster"], c["action"], c["name"]): c for c in changes if c["namespace"] == home}
+
+
+def orphans(hub, home):
+    found = succeed(hub, "orphans", "-n", home, "-o", "json").json["orphans"]
+    return {(each["cluster"], each["name"]) for each in found}
+
+
+def test_an_old_snapshot_changes_nothing_until_it_is_released_and_then_just_what_was_planned(site, home):
+    hub, members, shop = site.hub, site.members, deployment(home)
+    steady, deleted, doomed, moved, newer = (
+        config_map(home, name) for name in ("steady", "deleted", "doomed", "moved", "newer")
+    )
+    place(hub, shop, steady, deleted, doomed)
+    policy = place(hub, moved, clusters=["member1"])
+    snapshot = site.snapshot()
+    set_image(hub, shop, "shop:2")
+    hub.delete(deleted)
+    move(hub, policy, "member2", "member3")
+    place(hub, newer)
+    becomes(lambda: on_each(site, lambda member: image(member, shop)), ["shop:2"] * 3)
+    becomes(lambda: (holders(members, deleted), holders(members, moved)), ([], ["member2", "member3"]))
+    before, uids = writes(site), on_each(site, lambda member: (uid(member, shop), uid(member, newer)))
+
+    site.restore(snapshot, "--restore", "monday")
+    hub.delete(doomed)
+    plan = command(hub, "restore", "plan", "-o", "json")
+    changes = planned(plan, home)
+    assert plan.code == 1
+    assert changes.keys() == {("member1", "create", "moved")} | {
+        (name, *change)
+        for name in EVERYWHERE
+        for change in (("update", "shop"), ("create", "deleted"), ("delete", "doomed"))
+    }
+    rollback = changes["member3", "update", "shop"]
+    assert "the member's copy is newer" in rollback["note"]
+    assert "-      - image: shop:2\n+      - image: shop:1" in rollback["diff"]
+    assert orphans(hub, home) == {("member2", "moved"), ("member3", "moved")} | {
+        (name, "newer") for name in EVERYWHERE
+    }
+    assert "release that first" in command(hub, "orphans", "remove", "--all", "--yes").err
+    assert "pass --yes" in command(hub, "restore", "release").err
+    assert "restore monday has held" in succeed(hub, "status").out
+    assert writes(site) == before
+
+    succeed(hub, "restore", "release", "--yes")
+    becomes(lambda: on_each(site, lambda member: image(member, shop)), ["shop:1"] * 3)
+    becomes(
+        lambda: [holders(members, each) for each in (deleted, doomed, moved)], [EVERYWHERE, [], EVERYWHERE]
+    )
+    assert on_each(site, lambda member: (uid(member, shop), uid(member, newer))) == uids
+    assert planned(command(hub, "restore", "plan", "-o", "json"), home) == {}
+
+
+def test_a_running_hub_can_be_held_and_then_neither_it_nor_an_agent_repairs(site, home):
+    hub, settings, edited = site.hub, config_map(home), {"greeting": "edited"}
+    place(hub, settings)
+    assert "Restore mode" in succeed(hub, "restore", "hold").out
+    site.wait_for_members()
+    on_each(site, lambda member: member.patch(settings, {"data": edited}))
+    assert len(planned(command(hub, "restore", "plan", "-o", "json"), home)) == 3
+    stays(lambda: on_each(site, lambda member: member.get(settings)["data"]), [edited] * 3, seconds=0.5)
+    succeed(hub, "restore", "release", "--yes")
+    becomes(lambda: on_each(site, lambda member: member.get(settings)["data"]), [settings["data"]] * 3)
+
+
+def test_without_restore_mode_what_the_hub_forgot_stays_until_someone_decides(site, home):
+    hub, members, snapshot = site.hub, site.members, site.snapshot()
+    shop, kept, junk = deployment(home, replicas=6), secret(home, "kept"), config_map(home, "junk")
+    place(hub, shop, weights={"member1": 1, "member2": 2, "member3": 3})
+    place(hub, kept, junk)
+    uids = on_each(site, lambda member: [uid(member, each) for each in (shop, kept)])
+
+    site.restore(snapshot)
+    place(hub, config_map(home, "later"))
+    assert orphans(hub, home) == {(name, each) for name in EVERYWHERE for each in ("shop", "kept", "junk")}
+
+    succeed(hub, "orphans", "adopt", "deployment/shop", "-n", home, "--yes")
+    succeed(hub, "orphans", "remove", "configmap/junk", "-n", home, "--cluster", "member2,member3", "--yes")
+    succeed(hub, "orphans", "release", "secret/kept", "-n", home, "--yes")
+    wait_applied(hub, shop)
+    assert orphans(hub, home) == {("member1", "junk")}
+    assert holders(members, junk) == ["member1"]
+    assert on_each(site, lambda member: [uid(member, each) for each in (shop, kept)]) == uids
+    assert on_each(site, lambda member: member.get(kept)["metadata"].get("labels")) == [None] * 3
+    assert hub.get(shop)["spec"]["replicas"] == 6
+    assert shares(members, shop) == {"member1": 1, "member2": 2, "member3": 3}
+
+
+def test_a_new_hub_takes_up_the_copies_of_its_id_and_karmadas_where_they_are(site, planes, home):
+    members, ours, theirs = site.members, deployment(home, "ours", replicas=6), deployment(home, "theirs")
+    dynamic = {"replicaScheduling": {"weightPreference": {"dynamicWeight": "AvailableReplicas"}}}
+    with tainted(site.hub, "member1", "NoSchedule"):  # So that a fresh schedule would come out otherwise.
+        place(site.hub, ours, placement=dynamic)
+    backup = succeed(site.hub, "export").out
+    place(site.hub, newer := config_map(home, "newer"))
+
+    source, theirs_before = planes.hub, {"member1": 5, "member3": 1}
+    karmada.install_apis(source)
+    source.create(
+        namespace_named(home), resource("autoscaling.karmada.io/v1alpha1", "FederatedHPA", "x", home)
+    )
+    karmada.store(
+        source, deployment(home, "theirs", replicas=6), propagation_policy(theirs, placement=dynamic)
+    )
+    for member in members[0], members[2]:
+        karmada.deliver(member, deployment(home, "theirs", replicas=theirs_before[member.name]))
+    moving = succeed(source, "export")
+    assert "does not serve FederatedHPA" in moving.err
+    before = on_each(site, lambda member: {c["metadata"]["uid"]: c["spec"] for c in member.list(ours)})
+
+    site.lose()
+    site.build("--restore", "anew")
+    hub = site.hub
+    for files in (backup, moving.out):
+        applied = hub.kubectl("apply", "--server-side", "-f", "-", stdin=files)
+        assert applied.returncode == 0, applied.stderr
+    with existing(members[0], karmada.rights_of("karmada-member1")):
+        plan = command(hub, "restore", "plan", "-o", "json")
+    assert planned(plan, home) == {}
+    assert any("Karmada can still write to member1" in each for each in plan.json["warnings"])
+
+    succeed(hub, "restore", "release", "--yes")
+    wait_applied(hub, ours, theirs)
+    assert (shares(members, ours), shares(members, theirs)) == ({"member2": 3, "member3": 3}, theirs_before)
+    assert on_each(site, lambda m: {c["metadata"]["uid"]: c["spec"] for c in m.list(ours)}) == before
+    assert orphans(hub, home) == {(name, "newer") for name in EVERYWHERE}
+    hub.delete(ours, theirs)
+    becomes(lambda: on_each(site, lambda member: member.list(ours)), [[]] * 3)
+    assert holders(members, newer) == EVERYWHERE
+    succeed(hub, "orphans", "remove", "--all", "--yes")
+    assert holders(members, newer) == []
+    assert "0 failures, 0 warnings" in succeed(hub, "doctor").out
