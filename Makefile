@@ -14,7 +14,7 @@ demo: install
 	$(BIN)/navarch demo
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3
 
 bench: install
 	$(BIN)/python -m benchmarks $(OPTIONS)
