@@ -46,6 +46,7 @@ class Controllers:
         async with asyncio.TaskGroup() as tasks:
             for controller in (
                 self.placer.queue,
+                self.placer.second_look,
                 self._statuses.queue,
                 self._rebalancers.queue,
                 self._collectors,
@@ -54,7 +55,9 @@ class Controllers:
                 self._events,
             ):
                 tasks.create_task(controller.run())
-            tasks.create_task(self._state.brake.run(lambda: not self.placer.queue.idle))
+            tasks.create_task(
+                self._state.brake.run(lambda: not (self.placer.queue.idle and self.placer.second_look.idle))
+            )
             tasks.create_task(self._state.policies.label_policies())
             tasks.create_task(self._customizations.report())
 

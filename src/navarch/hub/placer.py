@@ -11,6 +11,7 @@ from navarch.errors import PendingError
 from navarch.hub import situations
 from navarch.hub.arrivals import Arrivals
 from navarch.hub.pacing import Gatherer, K
+from navarch.hub.second_look import SecondLook
 from navarch.hub.signals import Signal
 from navarch.hub.state import HubState
 from navarch.kube import ApiError, ConflictError, NotFoundError, WorkQueue
@@ -36,6 +37,7 @@ class Placer:
         self._state, self._paced = state, paced
         self._arrivals = Arrivals(state, self.gathering(self.queue.add, state.dispatch.breadth))
         self._urgent: set[Key] = set()
+        self.second_look = SecondLook(state.client, self.queue)
 
     def hurry(self, key: Key) -> None:
         """One person's edit goes ahead of bulk work, here and at the members."""
@@ -53,6 +55,7 @@ class Placer:
             await state.turnstile.admit(len(state.fleet.candidates))
         if state.templates.is_loading(key.group_kind) or state.subscriptions.is_loading(key):
             return  # Every key of the kind is queued again once it has loaded.
+        is_verified = self.second_look.is_verified(key)
         found, tenure = await situations.find_template(state, key), Tenure()
         if isinstance(found, dict):
             tenure = situations.tenure_of(state, key, found)
@@ -61,7 +64,7 @@ class Placer:
         decision = await consult(situation.interpreter, lambda: decide(situation))
         if decision.binding is None:
             await self._close(key, situation.binding)
-        else:
+        elif is_verified or not self.second_look.postpones(situation, decision.binding.spec):
             await self._carry_out(situation, self._arrivals.in_order(key, decision), decision.binding, urgent)
 
     async def _mark(self, key: Key, template: Obj, tenure: Tenure) -> Obj:
