@@ -9,7 +9,7 @@ from navarch.hub.signals import Signal
 from navarch.hub.store import Store
 from navarch.kube import Client, Name
 from navarch.objects.identity import GroupKind
-from navarch.plan.eviction import cut_off
+from navarch.plan.eviction import cut_off, is_unreachable
 from navarch.plan.scheduling import Candidate
 
 _RECOVERY_SECONDS = 20.0
@@ -26,6 +26,7 @@ class Fleet:
         self.kind_changed = Signal[[GroupKind]]()
         self.capacity_changed = Signal[[]]()
         self._lost, self._fading = False, set[str]()
+        self._unreachable: set[str] = set()
         self._recovery: asyncio.TimerHandle | None = None
         self.store.indexed.connect(self._index)
 
@@ -39,14 +40,14 @@ class Fleet:
             self._judge_cut_off()
 
     def _judge_cut_off(self) -> None:
-        clusters = [each.cluster for each in self.candidates.values()]
-        was_lost, self._lost = self._lost, cut_off(clusters)
+        count, failing = len(self.candidates), self._unreachable | (self._fading & self.candidates.keys())
+        was_lost, self._lost = self._lost, cut_off(len(self._unreachable), count)
         if was_lost and not self._lost:
             # They come back one after another too, each still with its taints.
             if self._recovery:
                 self._recovery.cancel()
             self._recovery = asyncio.get_running_loop().call_later(_RECOVERY_SECONDS, self._recovered)
-        was_cut_off, self.cut_off = self.cut_off, bool(self._recovery) or cut_off(clusters, self._fading)
+        was_cut_off, self.cut_off = self.cut_off, bool(self._recovery) or cut_off(len(failing), count)
         if was_cut_off != self.cut_off:
             self.reshaped()
 
@@ -58,6 +59,8 @@ class Fleet:
         candidates = dict(self.candidates)
         old, new = candidates.pop(name[1], None), Candidate.of(cluster) if cluster else None
         self.candidates = candidates | {name[1]: new} if new else candidates
+        lost = cluster is not None and is_unreachable(cluster.status)
+        (self._unreachable.add if lost else self._unreachable.discard)(name[1])
         self._judge_cut_off()
         if old is None or new is None or _shape(old.cluster) != _shape(new.cluster):
             self.reshaped()

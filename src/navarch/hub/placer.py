@@ -73,7 +73,8 @@ class Placer:
         if cache is None or patch is None:
             return template
         try:
-            marked = await self._state.client.patch(cache.resource, key.name, key.namespace, patch)
+            request = self._state.client.patch(cache.resource, key.name, key.namespace, patch)
+            marked = await self._state.templates.echoes.write(key, request)
         except (ConflictError, NotFoundError):
             raise PendingError("the template has changed") from None
         except ApiError as error:

@@ -1,17 +1,22 @@
 """A typed cache of one of Navarch's kinds, or of a namespaced kind and its cluster-scoped twin."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Iterator, Mapping
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar, cast
 
-from navarch.api.model import Model, dump, load
+from navarch.api.model import Metadata, Model, dump, load
 from navarch.api.served import ServedKind
+from navarch.hub.echoes import Echoes
 from navarch.hub.signals import Signal
 from navarch.kube import Client, Informer, Name, Resource
 from navarch.objects.identity import Obj
 
 M = TypeVar("M", bound=Model)
+
+
+class _Stored(Protocol):
+    metadata: Metadata
 
 
 def resource_of(kind: ServedKind[Model]) -> Resource:
@@ -23,10 +28,10 @@ class Store(Mapping[Name, M], Generic[M]):
 
     def __init__(self, client: Client, *kinds: ServedKind[M]) -> None:
         self.changed = Signal[[Name, M | None, M | None]]()
-        """Sent for others' writes, and for ours if the watch is quicker than the answer."""
+        """Sent for others' writes, and for deletions."""
         self.indexed = Signal[[Name, M | None, M | None]]()
         """Sent exactly once for every change, ours too, and before `changed`."""
-        self._client = client
+        self._client, self._echoes = client, Echoes[Name]()
         self._informers = {
             kind.namespaced: Informer(
                 client, resource_of(kind), partial(self._load, kind.model), self._watched
@@ -56,13 +61,15 @@ class Store(Mapping[Name, M], Generic[M]):
         resource = self._resource(obj["metadata"].get("namespace", ""))
         obj |= {"apiVersion": resource.api_version, "kind": resource.kind}
         if "resourceVersion" in obj["metadata"]:
-            self._absorb(await self._client.replace(resource, obj, subresource))
+            await self._write(_name(obj), self._client.replace(resource, obj, subresource))
         else:
-            self._absorb(await self._client.create(resource, obj))
+            await self._write(_name(obj), self._client.create(resource, obj))
 
     async def patch(self, name: Name, version: str, change: Obj, subresource: str = "") -> None:
         change = change | {"metadata": change.get("metadata", {}) | {"resourceVersion": version}}
-        self._absorb(await self._client.patch(self._resource(name[0]), name[1], name[0], change, subresource))
+        await self._write(
+            name, self._client.patch(self._resource(name[0]), name[1], name[0], change, subresource)
+        )
 
     async def delete(self, name: Name, *, uid: str, version: str = "") -> None:
         await self._client.delete(self._resource(name[0]), name[1], name[0], uid=uid, version=version)
@@ -76,8 +83,8 @@ class Store(Mapping[Name, M], Generic[M]):
     def _resource(self, namespace: str) -> Resource:
         return self._informers[bool(namespace)].resource
 
-    def _absorb(self, obj: Obj) -> None:
-        name = obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
+    async def _write(self, name: Name, request: Awaitable[Obj]) -> None:
+        obj = await self._echoes.write(name, request)
         old = self.get(name)
         self._informers[bool(name[0])].absorb(obj)
         if (new := self.get(name)) is not old:
@@ -85,4 +92,9 @@ class Store(Mapping[Name, M], Generic[M]):
 
     def _watched(self, name: Name, old: M | None, new: M | None) -> None:
         self.indexed(name, old, new)
-        self.changed(name, old, new)
+        version = cast("_Stored", new).metadata.resource_version if new else ""
+        self._echoes.tell(name, version, partial(self.changed, name, old, new))
+
+
+def _name(obj: Obj) -> Name:
+    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]

@@ -117,9 +117,10 @@ class TemplateStatuses:
             return False
         subresource = "status" if "status" in resource.subresources else ""
         cleared = {name: value for name, value in template.items() if name != "status"}
-        stored = await self._state.client.replace(
+        request = self._state.client.replace(
             resource, cleared | {"status": status} if status else cleared, subresource
         )
+        stored = await self._state.templates.echoes.write(key, request)
         kept = stored.get("status") or {}
         if kept != status if exact else _essence(kept) != _essence(status):
             self._written[key] = stored["metadata"]["resourceVersion"], status

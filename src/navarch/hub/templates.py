@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 
 from navarch.dialects.karmada import declared
+from navarch.hub.echoes import Echoes
 from navarch.hub.signals import Signal
 from navarch.kinds.registry import Interpreters
 from navarch.kube import Catalog, Client, Informer, KubeError, Name, Resource
@@ -25,6 +26,7 @@ class Templates:
         self.kind_changed = Signal[[GroupKind]]()
         """The kind was loaded, failed to load, was redefined or is gone."""
         self.catalog_changed = Signal[[]]()
+        self.echoes = Echoes[Key]()
         self._client, self._interpreters, self._needed = client, interpreters, needed
         self._kinds = CatalogWatch(client, self._catalog_changed)
         self._crds = Informer(client, CRDS, self._learn_definition, self._definition_changed)
@@ -142,12 +144,12 @@ class Templates:
 
     def _template_changed(self, group_kind: GroupKind, name: Name, old: Obj | None, new: Obj | None) -> None:
         key = Key(*group_kind, *name)
+        version = new["metadata"]["resourceVersion"] if new else ""
         if new is None:
             self._edited_at.pop(key, None)
         elif old is not None and declared(old) != declared(new):
-            version = new["metadata"]["resourceVersion"]
             self._edited_at[key] = int(version) if version.isdecimal() else 0
-        self.changed(key, old, new)
+        self.echoes.tell(key, version, partial(self.changed, key, old, new))
 
     def _learn_definition(self, crd: Obj) -> GroupKind:
         group_kind = GroupKind(crd["spec"]["group"], crd["spec"]["names"]["kind"])

@@ -4,13 +4,13 @@
 that is stored on the hub, so a restart resets none.
 """
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from navarch.api.bindings import BindingSpec, CopyStatus, EvictionTask, TargetCluster
-from navarch.api.clusters import Cluster, ClusterStatus
+from navarch.api.clusters import ClusterStatus
 from navarch.api.conditions import find_condition
 from navarch.api.placement import Placement
 from navarch.api.propagation import ClusterFailover, Failover
@@ -42,10 +42,9 @@ class _Due(NamedTuple):
     task: EvictionTask
 
 
-def cut_off(clusters: Iterable[Cluster], also_lost: Container[str] = ()) -> bool:
+def cut_off(lost: int, clusters: int) -> bool:
     """With more than half of the fleet out of reach, the fault is more likely the hub's."""
-    lost = [is_unreachable(cluster.status) or cluster.name in also_lost for cluster in clusters]
-    return 2 * sum(lost) > len(lost)
+    return 2 * lost > clusters
 
 
 def is_direct(task: EvictionTask) -> bool:

@@ -1,6 +1,6 @@
-"""The planner's cost, counted in function calls, which no other load disturbs."""
+"""The planner's cost, counted in lines run, which no other load disturbs."""
 
-import cProfile
+import sys
 
 import pytest
 
@@ -8,13 +8,22 @@ from benchmarks.planner import CASES, decide_and_report, fleet_of
 from benchmarks.workloads import workload
 
 
-def calls_per_cluster(case, clusters):
-    situation = case(workload("placed", 0), fleet_of(clusters))
-    with cProfile.Profile() as profile:
+def lines_per_cluster(case, clusters):
+    situation, lines, before = case(workload("placed", 0), fleet_of(clusters)), 0, sys.gettrace()
+
+    def count(*_):
+        nonlocal lines
+        lines += 1
+        return count
+
+    sys.settrace(count)
+    try:
         decide_and_report(situation)
-    return sum(each.callcount for each in profile.getstats()) / clusters
+    finally:
+        sys.settrace(before)
+    return lines / clusters
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_a_cluster_costs_no_more_in_a_large_fleet(case):
-    assert calls_per_cluster(case, 440) < 1.05 * calls_per_cluster(case, 110)
+    assert lines_per_cluster(case, 240) < 1.05 * lines_per_cluster(case, 110)

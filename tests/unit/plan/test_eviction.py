@@ -2,7 +2,7 @@ import pytest
 
 from navarch.api.bindings import BindingSpec, CopyStatus, EvictionTask
 from navarch.api.model import dump, load
-from navarch.plan.eviction import cut_off, finish_evictions, start_evictions
+from navarch.plan.eviction import cut_off, finish_evictions, is_unreachable, start_evictions
 from tests.support.placing import (
     EQUAL,
     NOW,
@@ -172,4 +172,5 @@ FLEETS = {
 @pytest.mark.parametrize(("states", "expected"), FLEETS.values(), ids=FLEETS)
 def test_cut_off(states, expected):
     conditions = [{"type": "Ready", "status": status, "reason": reason} for status, reason in states]
-    assert cut_off(cluster("a", conditions=[each]) for each in conditions) == expected
+    lost = sum(is_unreachable(cluster("a", conditions=[each]).status) for each in conditions)
+    assert cut_off(lost, len(conditions)) == expected
