@@ -28,6 +28,19 @@ ProbeListen = Annotated[
 ]
 
 
+class _LibraryLog(logging.Handler):
+    """Libraries would print plain text, even between lines of JSON."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        log, message = structlog.get_logger(library=record.name), record.getMessage()
+        error = record.exc_info[1] if record.exc_info else None
+        # uvloop takes these for bugs. Whoever was using the connection reports its loss.
+        if isinstance(error, ConnectionError) or (error and "the handler is closed" in str(error)):
+            log.debug("a connection broke", error=type(error).__name__)
+        else:
+            (log.error if record.levelno >= logging.ERROR else log.warning)(message, exc_info=error)
+
+
 def serve(program: Coroutine[Any, Any, None], level: LogLevel, form: str = "text") -> None:
     as_text = structlog.dev.ConsoleRenderer(
         colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
@@ -43,6 +56,7 @@ def serve(program: Coroutine[Any, Any, None], level: LogLevel, form: str = "text
         wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
         logger_factory=structlog.PrintLoggerFactory(sys.stderr),
     )
+    logging.basicConfig(level=logging.WARNING, handlers=[_LibraryLog()])
     # The caches are large and hold no cycles, so frequent collections would only walk them in vain.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
