@@ -1,6 +1,7 @@
 """A hub and an agent, started as processes from what the charts install. The host is also the member."""
 
 import json
+import re
 import shlex
 import subprocess
 from base64 import b64encode
@@ -71,7 +72,6 @@ def installed(api_server, tmp_path_factory):
         pods.start(API_SERVER)
         pods.start(CONTROLLER_MANAGER, FIRST_HUB)
         eventually(lambda: "the gateway is listening" in pods[FIRST_HUB].log)
-        pods.start(SECOND_HUB)
         hub = admin_of(pods, "navarch")
 
         def on_hub(*arguments):
@@ -80,8 +80,9 @@ def installed(api_server, tmp_path_factory):
         # The last --namespace wins, and that is the site's.
         _, *printed = shlex.split(on_hub("token", "create", "-o", "helm").stdout)
         site.helm(*printed, IMAGE, "--set=name=shop,labels.tier=gold,zones={a,b}")
-        pods.start(AGENT)
-        eventually(lambda: on_hub("approve", "shop").returncode == 0)
+        pods.start(SECOND_HUB, AGENT)
+        eventually(lambda: hub.list(resource("certificates.k8s.io/v1", "CertificateSigningRequest", "any")))
+        assert on_hub("approve", "shop").returncode == 0
         becomes(lambda: condition_of(hub.get(cluster("shop")), "Ready")["status"], "True")
         space = namespace_named(unique("shop"))
         hub.create(space)
@@ -147,6 +148,14 @@ def test_the_agent_tells_of_its_link_in_metrics_and_json(installed):
     assert "the link is up" in [json.loads(line)["event"] for line in agent.log.splitlines()]
 
 
+def test_neither_the_hub_nor_a_link_takes_a_seat_in_the_api_servers_queues(installed):
+    metrics = installed.hub.kubectl("get", "--raw=/metrics").stdout
+    served = re.findall(r'_requests_total{flow_schema="(navarch.*)",priority_level="(.*)"}', metrics)
+    assert dict(served) == {"navarch-hub": "exempt", "navarch-links": "exempt"}
+    seated = installed.hub.kubectl("get", "--raw=/debug/api_priority_and_fairness/dump_requests").stdout
+    assert "navarch-admin" in seated and "navarch:" not in seated
+
+
 def test_the_certificates_name_every_host_that_the_pods_dial(installed):
     certificates, named = installed.site.secret("navarch-certificates"), set()
     for name in ("apiserver.crt", "etcd.crt"):
@@ -207,7 +216,7 @@ def test_after_a_renewal_secrets_are_read_and_the_agent_returns_but_not_a_replac
     for member in ETCD:
         pods.start(member)
     pods.start(API_SERVER)
-    pods.start(CONTROLLER_MANAGER, SECOND_HUB, AGENT)
+    pods.start(SECOND_HUB, AGENT)
 
     assert outcome(installed.hub, "/api/v1/secrets").startswith("403")
     installed.hub = admin_of(pods, "navarch")

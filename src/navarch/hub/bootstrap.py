@@ -10,6 +10,7 @@ import structlog
 from navarch.api import marks, served
 from navarch.api.installation import hub_manifests
 from navarch.errors import NavarchError
+from navarch.hub.flow_control import exemptions
 from navarch.hub.restore import begin_restore, check_name
 from navarch.hub.store import resource_of
 from navarch.kube import ApiError, Client, Resource, UnreachableError, discover
@@ -68,7 +69,8 @@ async def _prepare(client: Client, wanted_id: str | None, allow_nodes: bool, res
     catalog = await discover(client)
     reserved = (marks.SYSTEM_NAMESPACE, marks.CLUSTER_NAMESPACE)
     namespaces = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in reserved]
-    for manifest in (*namespaces, *hub_manifests(review["status"]["userInfo"]["username"])):
+    user = review["status"]["userInfo"]["username"]
+    for manifest in (*namespaces, *hub_manifests(user), *exemptions(user)):
         if (resource := catalog.find(manifest["apiVersion"], manifest["kind"])) is None:
             raise NavarchError(
                 f"the API server does not serve {manifest['kind']}; a hub needs Kubernetes 1.30 or later"
