@@ -181,6 +181,7 @@ def test_a_new_hub_takes_up_the_copies_of_its_id_and_karmadas_where_they_are(sit
     with existing(members[0], karmada.rights_of("karmada-member1")):
         plan = command(hub, "restore", "plan", "-o", "json")
     assert planned(plan, home) == {}
+    assert home not in {each["name"] for each in succeed(hub, "orphans", "-o", "json").json["orphans"]}
     assert any("Karmada can still write to member1" in each for each in plan.json["warnings"])
 
     succeed(hub, "restore", "release", "--yes")

@@ -1,6 +1,6 @@
 """`navarch orphans`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Annotated, Literal
 
 import typer
@@ -54,10 +54,12 @@ def orphans(
     async def run(hub: Client) -> None:
         if action in ("remove", "release") and (restore := await read_restore(hub)).holds:
             raise NavarchError(f"{restore.notice}; release that first")
-        found = await find_orphans(hub, await read_clusters(hub, split_commas(clusters)), timeout)
+        named = await read_clusters(hub, split_commas(clusters))
+        # A new template can reach any cluster, so an adoption looks at them all.
+        found = await find_orphans(hub, await read_clusters(hub) if action == "adopt" else named, timeout)
         warn(found.members.warnings)
         warn(f"{name} is left out: {why}" for name, why in sorted(found.members.unreached.items()))
-        chosen = _choose(found, names or (), namespace)
+        chosen = _choose(found, {each.name for each in named}, names or (), namespace)
         if output == "json":
             show_data({"orphans": list(map(_as_data, chosen)), "unreached": found.members.unreached}, output)
         elif not chosen:
@@ -70,25 +72,26 @@ def orphans(
                 )
             else:
                 _report(action, chosen, await act(hub, found, chosen))
-        if found.members.unreached:
-            raise NavarchError(f"{count(len(found.members.unreached), 'cluster')} could not be looked at")
+        if unseen := found.members.unreached.keys() & {each.name for each in named}:
+            raise NavarchError(f"{count(len(unseen), 'cluster')} could not be looked at")
 
     async def act(hub: Client, found: Orphanage, chosen: list[Orphan]) -> dict[Orphan, str]:
         if action == "adopt":
             return await _adopt(hub, found, chosen, overwrite=overwrite, yes=yes)
         confirm(f"{action.capitalize()} {count(len(chosen), 'orphan')}?", yes=yes)
-        return await let_go(hub, found, chosen, delete=action == "remove")
+        return _warned(await let_go(hub, found, chosen, delete=action == "remove"))
 
     mute_logs()
     on_hub(kubeconfig, context, run)
 
 
-def _choose(found: Orphanage, names: Sequence[str], namespace: str) -> list[Orphan]:
-    """A name means the orphans so called in every namespace, unless one is given."""
+def _choose(found: Orphanage, clusters: Set[str], names: Sequence[str], namespace: str) -> list[Orphan]:
+    """A name needs no namespace, unless orphans in several have it."""
     within = [
         each
         for each in found.orphans
-        if namespace in ("", each.key.namespace) or (names and not each.key.namespace)
+        if each.cluster in clusters
+        and (namespace in ("", each.key.namespace) or (names and not each.key.namespace))
     ]
     if not names or not found.members.visits:
         return within
@@ -112,25 +115,24 @@ async def _adopt(
     hub: Client, found: Orphanage, chosen: Sequence[Orphan], *, overwrite: bool, yes: bool
 ) -> dict[Orphan, str]:
     adoption = await plan_adoption(hub, found, chosen, overwrite=overwrite)
+    _warned(adoption.refusals)
     if created := [Key.of(each) for objects in adoption.objects.values() for each in objects]:
         show([line(), line(("To be created on the hub", "bold")), *(line(f"  + {key}") for key in created)])
-        show(
-            [
-                line(),
-                *plan_views.as_text(Forecast(changes=adoption.changes, held=[], warnings=[]), full=False),
-            ]
-        )
+        on_members = Forecast(changes=adoption.changes, held=[], warnings=[])
+        show([line(), line(("On the members", "bold")), *plan_views.as_text(on_members, full=False)])
         confirm(f"Adopt {count(len(chosen) - len(adoption.refusals), 'orphan')}?", yes=yes)
     refused = await adopt(hub, adoption)
-    return adoption.refusals | {each: refused[each.key] for each in chosen if each.key in refused}
+    return adoption.refusals | _warned({each: refused[each.key] for each in chosen if each.key in refused})
+
+
+def _warned(refusals: dict[Orphan, str]) -> dict[Orphan, str]:
+    warn(f"{each.key} on {each.cluster} is left as it is: {why}" for each, why in sorted(refusals.items()))
+    return refusals
 
 
 def _report(action: str, chosen: Sequence[Orphan], refusals: Mapping[Orphan, str]) -> None:
     print(f"\n{count(len(chosen) - len(refusals), 'orphan')} {_DONE[action]}.", flush=True)
     if refusals:
-        warn(
-            f"{each.key} on {each.cluster} is left as it is: {why}" for each, why in sorted(refusals.items())
-        )
         raise NavarchError(f"{count(len(refusals), 'orphan')} could not be {_DONE[action]}")
 
 

@@ -1,7 +1,7 @@
 """Making orphans the hub's again: a template from the copy, and a policy that keeps it where it is."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field
 
 from navarch.api import served
@@ -24,9 +24,9 @@ from navarch.plan.records import binding_name
 from navarch.plan.revisions import declared_manifest
 from navarch.plan.scheduling import divides
 from navarch.preview.changes import Change
-from navarch.preview.fates import play_out
+from navarch.preview.fates import Outcome, play_out
 from navarch.preview.rehearsal import Rehearsal
-from navarch.recovery.comparison import effects_of
+from navarch.recovery.comparison import Effects, effects_of
 from navarch.recovery.orphans import Orphan, Orphanage
 from navarch.recovery.rehearsals import beginning, placement_of, rehearsing, replicas_of, starting_from
 from navarch.recovery.visits import Tour, Visit, few_at_once
@@ -56,25 +56,26 @@ async def plan_adoption(
                 adoption.objects[key] = await _objects_for(rehearsal, key, holders[key])
             except NavarchError as error:
                 refused[key] = str(error)
+        for home in {_home(key) for key in adoption.objects if key.namespace} - holders.keys():
+            if await rehearsal.overlay.get(NAMESPACES, home.name) is None:
+                adoption.objects[home] = [_namespace(home.name)]
         for obj in (obj for objects in adoption.objects.values() for obj in objects):
             rehearsal.overlay.put(obj)
         outcomes = await play_out(rehearsal, adoption.objects)
         ours = {key: outcomes[key] for key in adoption.objects if key in outcomes}
         effects = await effects_of(ours, Tour(visits), found.hub_id, rehearsal.state.interpreters)
-    for change in effects.held:
-        refused[_key_of(change)] = f"on {change.cluster}, {change.waits}"
-    for change in effects.changes:
-        if change.action != "create" and not overwrite:
-            refused[_key_of(change)] = f"the copy on {change.cluster} would change; --overwrite shows how"
+    refused |= _objections(ours, effects, found.members.unreached.keys(), overwrite=overwrite)
     for orphan in orphans:
         if orphan.key not in holders:
             adoption.refusals[orphan] = "it is no longer the copy that was listed"
         elif orphan.key in refused:
             adoption.refusals[orphan] = refused[orphan.key]
+        elif (home := _home(orphan.key)) in refused and await hub.get(NAMESPACES, home.name) is None:
+            adoption.refusals[orphan] = "its namespace could not be adopted"
         elif orphan.key not in ours or orphan.cluster not in ours[orphan.key].fates:
             adoption.refusals[orphan] = "its policy does not place it here; edit that, or remove the copy"
     adopted = {each.key for each in orphans if each not in adoption.refusals}
-    wanted = adopted | {Key(*NAMESPACE, "", key.namespace) for key in adopted}
+    wanted = adopted | set(map(_home, adopted))
     adoption.objects = {key: each for key, each in adoption.objects.items() if key in wanted - refused.keys()}
     adoption.changes = [each for each in effects.changes if _key_of(each) in adoption.objects]
     return adoption
@@ -86,8 +87,6 @@ async def adopt(hub: Client, adoption: Adoption) -> dict[Key, str]:
 
     async def create(key: Key) -> None:
         try:
-            if key.namespace and await hub.get(NAMESPACES, key.namespace) is None:
-                await hub.apply(NAMESPACES, _namespace(key.namespace))
             for obj in adoption.objects[key]:
                 resource = adoption.catalog.find(obj["apiVersion"], obj["kind"])
                 assert resource, "the rehearsal served it"
@@ -130,6 +129,21 @@ def policy_for(template: Obj, name: str, clusters: Collection[str], weights: Map
         "metadata": {"name": name} | ({"namespace": key.namespace} if key.namespace else {}),
         "spec": {"resourceSelectors": [selector], "placement": placement},
     }
+
+
+def _objections(
+    outcomes: Mapping[Key, Outcome], effects: Effects, unseen: Set[str], *, overwrite: bool
+) -> dict[Key, str]:
+    found = {_key_of(change): f"on {change.cluster}, {change.waits}" for change in effects.held}
+    if overwrite:
+        return found
+    for key, outcome in outcomes.items():
+        if blind := outcome.fates.keys() & unseen:
+            found[key] = f"it would also go to {min(blind)}, which could not be looked at; pass --overwrite"
+    for change in effects.changes:
+        if change.action != "create":
+            found[_key_of(change)] = f"the copy on {change.cluster} would change; --overwrite shows how"
+    return found
 
 
 async def _objects_for(rehearsal: Rehearsal, key: Key, copies: Mapping[str, Obj]) -> list[Obj]:
@@ -186,20 +200,23 @@ def _as_sent(copy: Obj, interpreter: Interpreter, manager: str) -> Obj:
 
 
 def _with_namespaces(chosen: Collection[Orphan], everyone: Collection[Orphan]) -> set[Orphan]:
-    homes = {(each.cluster, Key(*NAMESPACE, "", each.key.namespace)) for each in chosen}
+    homes = {(each.cluster, _home(each.key)) for each in chosen}
     return {*chosen, *(each for each in everyone if (each.cluster, each.key) in homes)}
 
 
 async def _read(visits: Mapping[str, Visit], orphans: Collection[Orphan]) -> dict[Key, dict[str, Obj]]:
     async def read(orphan: Orphan) -> None:
         visit = visits[orphan.cluster]
-        if (live := await visit.fetch(orphan.key, orphan.api_version)) and live["metadata"][
-            "uid"
-        ] == orphan.uid:
+        live = await visit.fetch(orphan.key, orphan.api_version)
+        if live and live["metadata"]["uid"] == orphan.uid:
             visit.objects[orphan.key] = live
 
     await few_at_once(read, orphans)
     return Tour(dict(visits)).holders()
+
+
+def _home(key: Key) -> Key:
+    return Key(*NAMESPACE, "", key.namespace)
 
 
 def _namespace(name: str) -> Obj:

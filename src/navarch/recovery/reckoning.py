@@ -84,11 +84,9 @@ async def release(hub: Client, reckoning: Reckoning) -> None:
 
 
 def _is_for(hub_id: str, obj: Obj) -> bool:
-    return (
-        is_copy(obj) and owner == hub_id
-        if (owner := owner_of(obj))
-        else is_karmadas(obj) and not _is_derived(obj)
-    )
+    if owner := owner_of(obj):
+        return owner == hub_id and is_copy(obj)
+    return is_karmadas(obj) and not _is_derived(obj)
 
 
 def _is_derived(obj: Obj) -> bool:

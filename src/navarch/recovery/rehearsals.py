@@ -10,7 +10,7 @@ from navarch.hub import situations
 from navarch.hub.state import HubState
 from navarch.kinds.interpreter import Interpreter
 from navarch.kube import Client
-from navarch.objects.identity import Key, Obj
+from navarch.objects.identity import NAMESPACE, Key, Obj
 from navarch.plan.scheduling import divides
 from navarch.preview.merging import merged
 from navarch.preview.overlay import Overlay
@@ -32,7 +32,8 @@ async def rehearsing(hub: Client, hub_id: str) -> AsyncIterator[Rehearsal]:
 
 def every_template(state: HubState) -> set[Key]:
     """All that a hub which has just started would decide."""
-    selected = (key for kind in state.needed_kinds() for key in state.templates.within(Key(*kind, "", "")))
+    kinds = state.needed_kinds() | {NAMESPACE}  # A namespace needs no policy.
+    selected = (key for kind in kinds for key in state.templates.within(Key(*kind, "", "")))
     return {*state.bindings.templates(), *selected}
 
 
