@@ -1,9 +1,12 @@
 """A hub that is restored from a snapshot or built anew, with members in Push, Dual and Pull."""
 
+import asyncio
 from collections import Counter
 
 import pytest
 
+from navarch.hub.restore import begin_restore
+from navarch.kube import Client, load_kubeconfig
 from tests.support import karmada, sites
 from tests.support.copies import existing, holders, image, move, set_image, shares, tainted, uid, wait_applied
 from tests.support.fleets import control_planes
@@ -17,9 +20,10 @@ from tests.support.manifests import (
     unique,
 )
 from tests.support.sites import MODES, command, succeed
-from tests.support.waits import becomes, stays
+from tests.support.waits import becomes
 
 EVERYWHERE = list(MODES)
+RBAC = "rbac.authorization.k8s.io/v1"
 
 
 @pytest.fixture(scope="module")
@@ -115,32 +119,63 @@ def test_an_old_snapshot_changes_nothing_until_it_is_released_and_then_just_what
     assert planned(command(hub, "restore", "plan", "-o", "json"), home) == {}
 
 
-def test_a_running_hub_can_be_held_and_then_neither_it_nor_an_agent_repairs(site, home):
+def test_a_hold_outlasts_the_hub_and_its_links_and_nobody_repairs(site, home):
     hub, settings, edited = site.hub, config_map(home), {"greeting": "edited"}
     place(hub, settings)
     assert "Restore mode" in succeed(hub, "restore", "hold").out
     site.wait_for_members()
     on_each(site, lambda member: member.patch(settings, {"data": edited}))
+    site.kill_hub()
+    site.start_hub()
+    site.wait_for_members()
     assert len(planned(command(hub, "restore", "plan", "-o", "json"), home)) == 3
-    stays(lambda: on_each(site, lambda member: member.get(settings)["data"]), [edited] * 3, seconds=0.5)
-    succeed(hub, "restore", "release", "--yes")
+    assert on_each(site, lambda member: member.get(settings)["data"]) == [edited] * 3
+
+    site.members[0].delete(resource(RBAC, "ClusterRoleBinding", f"navarch-{sites.HUB_ID}-impersonator"))
+    becomes(lambda: command(hub, "restore", "plan").code, 2)
+    assert "leaves out 1 cluster" in command(hub, "restore", "release", "--yes").err
+    succeed(hub, "restore", "release", "--yes", "--force")
+    succeed(hub, "join", "member1", "--cluster-kubeconfig", site.members[0].kubeconfig)
     becomes(lambda: on_each(site, lambda member: member.get(settings)["data"]), [settings["data"]] * 3)
 
 
-def test_without_restore_mode_what_the_hub_forgot_stays_until_someone_decides(site, home):
-    hub, members, snapshot = site.hub, site.members, site.snapshot()
+def test_a_name_holds_once_so_that_the_flag_can_stay(site):
+    async def start_with(name):
+        async with Client(await load_kubeconfig(site.hub.kubeconfig)) as client:
+            return (await begin_restore(client, name)).holds
+
+    record = config_map(
+        "navarch-system", "navarch-restore", {"format": "1", "phase": "Released", "names": "a b"}
+    )
+    site.hub.apply(record)
+    assert not asyncio.run(start_with("a"))
+
+
+def test_without_restore_mode_what_the_hub_forgot_stays_until_someone_decides(site):
+    hub, members, snapshot, home = site.hub, site.members, site.snapshot(), unique("forgotten")
     shop, kept, junk = deployment(home, replicas=6), secret(home, "kept"), config_map(home, "junk")
+    hub.create(namespace_named(home))
     place(hub, shop, weights={"member1": 1, "member2": 2, "member3": 3})
     place(hub, kept, junk)
     uids = on_each(site, lambda member: [uid(member, each) for each in (shop, kept)])
 
     site.restore(snapshot)
-    place(hub, config_map(home, "later"))
+    place(hub, config_map("default", unique("later")))
     assert orphans(hub, home) == {(name, each) for name in EVERYWHERE for each in ("shop", "kept", "junk")}
 
-    succeed(hub, "orphans", "adopt", "deployment/shop", "-n", home, "--yes")
-    succeed(hub, "orphans", "remove", "configmap/junk", "-n", home, "--cluster", "member2,member3", "--yes")
-    succeed(hub, "orphans", "release", "secret/kept", "-n", home, "--yes")
+    def decide(action, name, *options):
+        return command(hub, "orphans", action, name, "-n", home, "--yes", *options)
+
+    assert (
+        "other objects would go with it" in decide("remove", f"namespace/{home}", "--cluster", "member1").err
+    )
+    members[1].patch(junk, {"data": {"greeting": "unlike the others"}})
+    assert "the copy on member2 would change" in decide("adopt", "configmap/junk").err
+    assert (hub.get(junk), hub.get(namespace_named(home))) == (None, None)
+
+    assert decide("adopt", "deployment/shop").code == 0
+    assert decide("remove", "configmap/junk", "--cluster", "member2,member3").code == 0
+    assert decide("release", "secret/kept").code == 0
     wait_applied(hub, shop)
     assert orphans(hub, home) == {("member1", "junk")}
     assert holders(members, junk) == ["member1"]
@@ -172,6 +207,8 @@ def test_a_new_hub_takes_up_the_copies_of_its_id_and_karmadas_where_they_are(sit
     assert "does not serve FederatedHPA" in moving.err
     before = on_each(site, lambda member: {c["metadata"]["uid"]: c["spec"] for c in member.list(ours)})
 
+    succeed(site.hub, "restore", "hold")
+    assert "has not let go" in command(site.hub, "unjoin", "member1", "--purge", "--wait", 1).err
     site.lose()
     site.build("--restore", "anew")
     hub = site.hub

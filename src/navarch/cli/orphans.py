@@ -63,7 +63,7 @@ def orphans(
         if output == "json":
             show_data({"orphans": list(map(_as_data, chosen)), "unreached": found.members.unreached}, output)
         elif not chosen:
-            print("No orphans.")
+            print(f"No orphans{' on the members that answered' if found.members.unreached else ''}.")
         else:
             _print_table(chosen)
             if action == "list":

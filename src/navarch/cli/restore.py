@@ -39,8 +39,7 @@ def hold(
     """Put the hub in restore mode, whether or not its process is running."""
 
     async def run(hub: Client) -> Restore:
-        await read_hub_id(hub)
-        found = await read_restore(hub)
+        found = await _read(hub)
         if not found.holds:
             found = await begin_restore(hub, f"{format_time(utc_now())}.{len(found.names) + 1}")
         deadline = time.monotonic() + wait
@@ -59,7 +58,7 @@ def status(
     context: Context = None,
 ) -> None:
     """Say whether a restore holds."""
-    found = on_hub(kubeconfig, context, read_restore)
+    found = on_hub(kubeconfig, context, _read)
     if output == "json":
         show_data(
             {"holds": found.holds, "phase": found.phase, "name": found.name, "since": found.since}, output
@@ -99,7 +98,7 @@ def release(
     """Show the plan once more, and let the hub carry it out."""
 
     async def look(hub: Client) -> reckoning.Reckoning | None:
-        return await reckoning.reckon(hub, timeout) if (await read_restore(hub)).holds else None
+        return await reckoning.reckon(hub, timeout) if (await _read(hub)).holds else None
 
     mute_logs()
     if (found := on_hub(kubeconfig, context, look)) is None:
@@ -125,6 +124,11 @@ def export(kubeconfig: Kubeconfig = None, context: Context = None) -> None:
         print(*map(dump_yaml, objects), sep="---\n", end="")
 
     on_hub(kubeconfig, context, run)
+
+
+async def _read(hub: Client) -> Restore:
+    await read_hub_id(hub)  # Or a stray kubeconfig would pass for a hub on which nothing holds.
+    return await read_restore(hub)
 
 
 def _print_state(found: Restore) -> None:

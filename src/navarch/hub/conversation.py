@@ -101,8 +101,9 @@ class Conversation:
         )
         courier.stalled = not _is_ready(self._status)
         # A hub that has just started has given out few intents. Its bindings know what is still meant.
+        # In restore mode nothing is, or the agent would go back to repairing whenever its link drops.
         for key in holdings:
-            binding = bindings.of(key)
+            binding = None if self._state.restore.holds else bindings.of(key)
             if key.name and not (binding and self._name in binding.spec.named_clusters()):
                 courier.forget(key)
         return courier
