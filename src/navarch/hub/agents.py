@@ -16,6 +16,7 @@ from navarch.hub.conversation import Conversation
 from navarch.hub.gateway.refusals import RefusalError
 from navarch.hub.lessons import Lessons
 from navarch.hub.membership import CLUSTERS
+from navarch.hub.pacing import Turnstile
 from navarch.hub.registrar import Registrar
 from navarch.hub.reported import keep_reported
 from navarch.hub.state import HubState
@@ -29,6 +30,7 @@ from navarch.objects.identity import GroupKind
 
 _FIRST_LINK_WAIT = 25.0
 _SECRETS_CHECK = 10.0
+_LINKS_ABREAST = 16
 _SURVEYED = ("Ready", "CompleteAPIEnablements")
 log = structlog.get_logger()
 
@@ -39,6 +41,7 @@ class Agents:
         self.lessons, self._registrar = Lessons(state.client), Registrar(state)
         self.caches = (self.lessons,)
         self.sessions: dict[str, AgentSession] = {}
+        self._turnstile = Turnstile(_LINKS_ABREAST)
         self.uploads = WorkQueue[str]("reported secrets", self._upload)
         self.lessons.changed.connect(self._reteach)
         state.fleet.store.changed.connect(self._cluster_changed)
@@ -63,7 +66,7 @@ class Agents:
         if not socket.can_prepare(request):
             raise RefusalError(426, "a link is a WebSocket")
         await socket.prepare(request)
-        await session.serve(Channel(socket))
+        await session.serve(Channel(socket, lambda: self._turnstile.admit(len(self.sessions))))
         if request.transport and request.transport.get_write_buffer_size():
             request.transport.abort()  # A farewell would wait on a peer that has stopped reading.
         return socket

@@ -26,12 +26,12 @@ class Fleet:
         self.kind_changed = Signal[[GroupKind]]()
         self.capacity_changed = Signal[[]]()
         self._lost, self._fading = False, set[str]()
-        self._unreachable: set[str] = set()
+        self._ready, self._unreachable = set[str](), set[str]()
         self._recovery: asyncio.TimerHandle | None = None
         self.store.indexed.connect(self._index)
 
     def is_ready(self, name: str) -> bool:
-        return name in self.candidates and self.candidates[name].cluster.ready
+        return name in self._ready
 
     def note_contact(self, name: str, *, lost: bool) -> None:
         """Members turn unready in turn. Those about to must count too, or the first would be evicted."""
@@ -59,6 +59,7 @@ class Fleet:
         candidates = dict(self.candidates)
         old, new = candidates.pop(name[1], None), Candidate.of(cluster) if cluster else None
         self.candidates = candidates | {name[1]: new} if new else candidates
+        (self._ready.add if cluster and cluster.ready else self._ready.discard)(name[1])
         lost = cluster is not None and is_unreachable(cluster.status)
         (self._unreachable.add if lost else self._unreachable.discard)(name[1])
         self._judge_cut_off()

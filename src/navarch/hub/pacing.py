@@ -39,14 +39,14 @@ class Gatherer(Generic[K]):
 
 
 class Turnstile:
-    """Lets one long computation through for each turn of the event loop, so that I/O runs between them."""
+    """Lets so many through for each turn of the event loop. Long turns would cost the hub its lease."""
 
-    def __init__(self) -> None:
-        self._lock = asyncio.Lock()
+    def __init__(self, abreast: int = 1) -> None:
+        self._places = asyncio.Semaphore(abreast)
 
     async def admit(self, clusters: int) -> None:
         if clusters > _FEW_CLUSTERS:
-            async with self._lock:
+            async with self._places:
                 await asyncio.sleep(0)
 
 

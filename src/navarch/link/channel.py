@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from typing import Any
 
 import aiohttp
@@ -19,11 +19,16 @@ _LINGER = 0.02
 
 
 class Channel:
-    def __init__(self, socket: web.WebSocketResponse | aiohttp.ClientWebSocketResponse) -> None:
+    def __init__(
+        self,
+        socket: web.WebSocketResponse | aiohttp.ClientWebSocketResponse,
+        turn: Callable[[], Awaitable[None]] | None = None,
+    ) -> None:
+        """`turn` is awaited before each batch of messages, in either direction."""
         self.outbox: Callable[[], Iterator[bytes]] = lambda: iter(())
         """Asked for encoded messages whenever there is room. What waits in it can still be superseded."""
         self.sent = self.received = 0
-        self._socket = socket
+        self._socket, self._turn = socket, turn
         self._loop = asyncio.get_running_loop()
         self._control: deque[bytes] = deque()
         self._bulk: deque[tuple[bytes, asyncio.Future[None]]] = deque()
@@ -62,6 +67,8 @@ class Channel:
                 raise LinkError("the connection broke" if broken else "the connection was closed")
             self.received += len(frame.data)
             self._inbox.extend(codec.decode(frame.data))
+            if self._turn and self._inbox:
+                await self._turn()
         return self._inbox.popleft()
 
     async def __aiter__(self) -> AsyncIterator[Message]:
@@ -86,6 +93,8 @@ class Channel:
             with contextlib.suppress(TimeoutError):  # An empty frame is the heartbeat.
                 async with asyncio.timeout(HEARTBEAT):
                     await self._due.wait()
+            if self._turn and self._due.is_set():
+                await self._turn()
             self._due.clear()
             self._lingering = False
             batch = self._batch()

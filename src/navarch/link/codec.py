@@ -46,10 +46,19 @@ def encode(message: Message) -> bytes:
 
 
 def frame(encoded: Sequence[bytes]) -> bytes:
+    return _pack(encoded) if encoded else _HEARTBEAT
+
+
+def _pack(encoded: Sequence[bytes]) -> bytes:
     return bytes([VERSION]) + zlib.compress(_encoder.encode(list(map(msgspec.Raw, encoded))), _LEVEL)
 
 
+_HEARTBEAT = _pack(())
+
+
 def decode(data: bytes) -> list[Message]:
+    if data == _HEARTBEAT:
+        return []
     if not data:
         raise LinkError("a frame is empty")
     if data[0] != VERSION:

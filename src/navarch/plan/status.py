@@ -250,9 +250,9 @@ def by_cluster(messages: Iterable[tuple[str, str]]) -> str:
     grouped: dict[str, list[str]] = {}
     for cluster, message in messages:
         grouped.setdefault(message, []).append(cluster)
-    return "; ".join(f"{_some(clusters)}: {message}" for message, clusters in grouped.items())
+    return "; ".join(f"{name_some(clusters)}: {message}" for message, clusters in grouped.items())
 
 
-def _some(names: Sequence[str]) -> str:
+def name_some(names: Sequence[str]) -> str:
     more = len(names) - _MOST_NAMED
     return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -10,6 +10,7 @@ from navarch.api.bindings import CopyStatus
 from navarch.api.delivery import KARMADAS, OTHER_HUB, Action, Intent, Report
 from navarch.hub.state import HubState
 from navarch.objects.identity import GroupKind, Key
+from navarch.plan.ledger import copies_of
 
 
 class Progress(IntEnum):
@@ -71,8 +72,7 @@ class Courier:
 
     def _recorded(self, key: Key) -> CopyStatus | None:
         binding = self._state.bindings.of(key)
-        items = binding.status.aggregated_status if binding else ()
-        return next((item for item in items if item.cluster_name == self._cluster), None)
+        return copies_of(binding.status).get(self._cluster) if binding else None
 
     def _answer(self, key: Key) -> None:
         if self._state.fleet.is_ready(self._cluster) and (report := self._report(self.deliveries[key])):

@@ -17,6 +17,8 @@ from navarch.hub.store import resource_of
 from navarch.kube import Client, Informer
 from navarch.objects.identity import Key, Obj
 from navarch.objects.quantities import thousandths
+from navarch.plan.ledger import copies_of
+from navarch.plan.status import name_some
 from navarch.plan.taints import describe
 from navarch.preview.present import hub_catalog, restore_notice
 
@@ -94,7 +96,7 @@ def object_row(obj: Obj) -> ObjectRow:
     binding = load(Binding, obj)
     spec, status = binding.spec, binding.status
     clusters = {each.name: each.replicas for each in (*spec.added_targets(), *spec.clusters)}
-    copies = [each for each in status.aggregated_status if each.cluster_name in clusters]
+    copies = [each for name, each in copies_of(status).items() if name in clusters]
     problems = [_problem(each) for each in status.conditions if _is_problem(each)]
     if not status.conditions:
         problems.append("no status yet")
@@ -104,7 +106,7 @@ def object_row(obj: Obj) -> ObjectRow:
         ("being evicted from", [each.from_cluster for each in spec.graceful_eviction_tasks]),
         ("leaving", [each.name for each in spec.leaving]),
     ):
-        problems += [f"{label} {', '.join(names)}"] if names else []
+        problems += [f"{label} {name_some(names)}"] if names else []
     return ObjectRow(
         api_version=spec.resource.api_version,
         kind=spec.resource.kind,

@@ -14,6 +14,7 @@ from navarch.plan.draining import drain_progress
 from navarch.plan.ledger import copies_of
 from navarch.plan.masks import masked, unmasked
 from navarch.plan.summary import MOST_IN_TROUBLE
+from navarch.preview.overview import object_row
 from navarch.web.cells import cells_of
 from tests.support.large_fleets import all_amiss, healthy, laden, names, reported, reports_on
 from tests.support.placing import NOW, at
@@ -72,6 +73,9 @@ def test_readers_of_a_summary_see_what_a_list_would_show():
     assert drain_progress(NAMES[250], [stored(decision.binding)]).staying == [
         "Deployment shop/shop: it has finished"
     ]
+    row = object_row(dump(masked(decision.binding)))
+    assert (len(row.clusters), row.applied, row.healthy) == (300, 249, 247)
+    assert f"out of reach on {NAMES[270]}" in row.problems
 
 
 @pytest.mark.parametrize("heard", [0, 150, 299])
