@@ -10,21 +10,15 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 import msgspec
 
+from benchmarks.crowd import Crowd, until
 from benchmarks.figures import Figure, require
 from benchmarks.rig import Rig, local_rig
 from benchmarks.sightings import Edition, Sightings
-from benchmarks.simulated import CLUSTERS, SimulatedAgent, cluster_status
 from benchmarks.workloads import DEPLOYMENTS, POLICIES, policy, workload, workloads, write
 from navarch.api import served
-from navarch.api.clusters import Cluster
-from navarch.api.model import load
-from navarch.errors import NavarchError
 from navarch.hub.store import resource_of
-from navarch.kube import discover
-from navarch.sandbox.folder import HUB
-from navarch.sandbox.pki import Authority
 
-_FEW, _EDITS, _PATIENCE = 10, 3, 300.0
+_FEW, _EDITS = 10, 3
 _UNTIL_GIVEN_UP = 45.0
 """Long enough for the hub to find a link silent, and to take its cluster for lost."""
 
@@ -36,37 +30,30 @@ async def agents(agents: int = 500, objects: int = 200) -> AsyncIterator[Figure]
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 8 * agents + 1024), most_files))
     gc.set_threshold(100_000, 50, 50)  # A pause here would be put down to the hub.
-    async with local_rig(members=0) as rig:
-        crowd = _Crowd(rig, objects)
-        try:
-            for stage in (
-                crowd.deliver(agents),
-                crowd.reconnect(),
-                crowd.restart(),
-                crowd.lose(agents // 10),
-            ):
-                async for figure in stage:
-                    yield figure
-            yield Figure("hub memory at its peak, MiB", rig.peak_mib, 1024)
-        finally:
-            await crowd.dismiss()
+    seen = Sightings()
+    async with local_rig(members=0) as rig, Crowd(rig, seen) as crowd:
+        trial = _Trial(rig, crowd, seen, objects)
+        for stage in trial.deliver(agents), trial.reconnect(), trial.restart(), trial.lose(agents // 10):
+            async for figure in stage:
+                yield figure
+        yield Figure("hub memory at its peak, MiB", rig.peak_mib, 1024)
 
 
-class _Crowd:
-    def __init__(self, rig: Rig, objects: int) -> None:
-        self._rig, self._objects, self._seen = rig, objects, Sightings()
-        self._agents: dict[SimulatedAgent, asyncio.Task[None]] = {}
+class _Trial:
+    def __init__(self, rig: Rig, crowd: Crowd, seen: Sightings, objects: int) -> None:
+        self._rig, self._crowd, self._seen, self._objects = rig, crowd, seen, objects
+        self._agents = crowd.agents
         self._releases = itertools.count(1)
 
     async def deliver(self, count: int) -> AsyncIterator[Figure]:
         rig = self._rig
         await rig.add_namespace("placed")
-        await self._grow(_FEW)
+        await self._crowd.grow(_FEW)
         await write([rig.hub], [workload("placed", 0)])
         await rig.hub.create(POLICIES, policy("placed"))
         yield Figure(f"hub writes per edit, {_FEW} agents", few := await self._writes_per_edit())
         start = time.perf_counter()
-        await self._grow(count)
+        await self._crowd.grow(count)
         yield Figure(f"{count - _FEW} more agents join, s", time.perf_counter() - start)
 
         await rig.until_quiet()
@@ -109,32 +96,11 @@ class _Crowd:
             agent.freeze() if number % 2 else self._agents[agent].cancel()
         living = len(self._agents) - count
         after = await self._edit_for(_UNTIL_GIVEN_UP, living)
-        await self._until_ready(living)
+        await self._crowd.until_ready(living)
         yield Figure(
             f"with {count} dead, median, s", statistics.median(after), 1.5 * statistics.median(before)
         )
         yield Figure(f"with {count} dead, slowest, s", max(after))
-
-    async def dismiss(self) -> None:
-        for task in self._agents.values():
-            task.cancel()
-        await asyncio.gather(*self._agents.values(), return_exceptions=True)
-
-    async def _grow(self, count: int) -> None:
-        hub, authority = self._rig.hub, Authority(self._rig.fleet.pki(HUB))
-        status = cluster_status(await discover(hub))
-        new = [SimulatedAgent(number, status, self._seen) for number in range(len(self._agents), count)]
-        connections = [agent.credentials(hub.transport.connection, authority) for agent in new]
-        await write([hub], [agent.cluster for agent in new], CLUSTERS)
-        for agent, connection in zip(new, connections, strict=True):
-            self._agents[agent] = asyncio.create_task(agent.run(connection))
-        await self._until_ready(count)
-
-    async def _until_ready(self, count: int) -> None:
-        async def is_so() -> bool:
-            return sum(load(Cluster, each).ready for each in await self._rig.hub.list(CLUSTERS)) == count
-
-        await _until(is_so, f"exactly {count} clusters to be ready", 2)
 
     async def _edit(self, copies: int) -> float:
         release = next(self._releases)
@@ -172,15 +138,7 @@ class _Crowd:
             return all(each.manifests + each.confirmations > self._objects for each in self._agents)
 
         await cause()
-        await _until(all_are_told, "the agents to catch up", 0.1)
+        await until(all_are_told, "the agents to catch up", 0.1)
         yield Figure(f"{event}: until all have caught up, s", time.perf_counter() - start)
         yield Figure(f"{event}: hub writes", (await self._rig.until_quiet())[0] - writes, 0)
         yield Figure(f"{event}: manifests sent again", sum(each.manifests for each in self._agents), 0)
-
-
-async def _until(holds: Callable[[], Awaitable[bool]], what: str, pause: float) -> None:
-    deadline = time.monotonic() + _PATIENCE
-    while not await holds():
-        if time.monotonic() > deadline:
-            raise NavarchError(f"gave up waiting for {what}")
-        await asyncio.sleep(pause)

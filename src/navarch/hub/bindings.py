@@ -32,6 +32,7 @@ class Bindings:
         self._by_template: dict[Key, Binding] = {}
         self._needs = ScopeIndex[Name]()
         self._named = Counter[str]()
+        self._clusters: dict[Name, set[str]] = {}
         self.store.indexed.connect(self._index)
 
     def of(self, key: Key) -> Binding | None:
@@ -48,6 +49,11 @@ class Bindings:
 
     def name_cluster(self, cluster: str) -> bool:
         return self._named[cluster] > 0
+
+    def sends(self, key: Key, cluster: str) -> bool:
+        """Whether the template's binding names the cluster."""
+        binding = self.of(key)
+        return binding is not None and cluster in self._clusters[key.namespace, binding.metadata.name]
 
     async def save(self, binding: Binding) -> None:
         await self.store.save(replace(binding, status=BindingStatus()))
@@ -68,12 +74,13 @@ class Bindings:
     def _index(self, name: Name, old: Binding | None, new: Binding | None) -> None:
         # A binding speaks only for a template in its own namespace, whoever wrote it.
         old, new = (each if each and each.spec.resource.namespace == name[0] else None for each in (old, new))
-        if old:
-            self._named.subtract(old.spec.named_clusters())
-            if self._by_template.get(old.spec.resource.key) is old:
-                del self._by_template[old.spec.resource.key]
+        before, after = self._clusters.pop(name, set()), new.spec.named_clusters() if new else set()
+        self._named.subtract(before - after)
+        self._named.update(after - before)
+        if old and self._by_template.get(old.spec.resource.key) is old:
+            del self._by_template[old.spec.resource.key]
         if new:
-            self._named.update(new.spec.named_clusters())
+            self._clusters[name] = after
             self._by_template[new.spec.resource.key] = new
         if _needs(old) != _needs(new):
             for scope in self._needs.assign(

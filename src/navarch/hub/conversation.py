@@ -103,8 +103,7 @@ class Conversation:
         # A hub that has just started has given out few intents. Its bindings know what is still meant.
         # In restore mode nothing is, or the agent would go back to repairing whenever its link drops.
         for key in holdings:
-            binding = None if self._state.restore.holds else bindings.of(key)
-            if key.name and not (binding and self._name in binding.spec.named_clusters()):
+            if key.name and (self._state.restore.holds or not bindings.sends(key, self._name)):
                 courier.forget(key)
         return courier
 

@@ -40,6 +40,8 @@ class Statuses:
         self._awaited: dict[Key, list[str]] = {}
         """Clusters that may not have answered the latest decision."""
         self._roll_call_ends = 0.0
+        self._hearings: dict[Key, tuple[float, float]] = {}
+        """When the first and the last report came that are not written yet."""
         state.dispatch.reported.connect(self._note_report)
 
     def refresh(self, key: Key) -> None:
@@ -81,8 +83,20 @@ class Statuses:
             return False
         return bool(before.summary.ledger.omits or before.rollout) and not self._all_answered(key)
 
+    def _is_still_hearing(self, key: Key) -> bool:
+        """A write between each two of many clusters' reports would make writes grow with the fleet."""
+        pause, now = pause_for(self._state.dispatch.breadth(key)), time.monotonic()
+        first, last = self._hearings.get(key, (0, 0))
+        if now - last < pause / 4 and now - first < 5 * pause:
+            self.queue.add_after(key, pause / 4)
+            return True
+        self._hearings.pop(key, None)
+        return False
+
     async def _update(self, key: Key) -> None:
         await self._yield_to_delivery()
+        if self._is_still_hearing(key):
+            return
         state = self._state
         await state.turnstile.admit(state.dispatch.breadth(key))
         binding, outlook = state.bindings.of(key), state.outlooks.get(key)
@@ -117,8 +131,9 @@ class Statuses:
             asyncio.get_running_loop().call_later(rest, self._resting.discard, key)
 
     def _note_report(self, key: Key) -> None:
-        self._report_times.append(time.monotonic())
+        self._report_times.append(now := time.monotonic())
         if key in self._state.outlooks:
+            self._hearings[key] = self._hearings.get(key, (now, now))[0], now
             self._schedule(key)
 
     async def _yield_to_delivery(self) -> None:

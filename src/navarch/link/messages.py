@@ -139,5 +139,6 @@ def stamp(value: object) -> bytes:
     """A digest by which the two ends compare a value without sending it."""
     if isinstance(value, Intent) and value.manifest:
         # The order of a manifest's keys depends on whether the hub listed or watched its template.
-        value = replace(value, manifest=b""), msgspec.json.decode(value.manifest)
+        covered = bool(value.digest) and not value.handling.create_only  # Its digest spares the parsing.
+        value = replace(value, manifest=b""), covered or msgspec.json.decode(value.manifest)
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).digest()[:8]

@@ -1,0 +1,57 @@
+"""Simulated agents, registered with one hub and running in this process."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Self
+
+from benchmarks.rig import Rig
+from benchmarks.sightings import Sightings
+from benchmarks.simulated import CLUSTERS, SimulatedAgent, cluster_status
+from benchmarks.workloads import write
+from navarch.api.clusters import Cluster
+from navarch.api.model import load
+from navarch.errors import NavarchError
+from navarch.kube import discover
+from navarch.sandbox.folder import HUB
+from navarch.sandbox.pki import Authority
+
+_PATIENCE = 300.0
+
+
+class Crowd:
+    def __init__(self, rig: Rig, seen: Sightings) -> None:
+        self.agents: dict[SimulatedAgent, asyncio.Task[None]] = {}
+        self._rig, self._seen = rig, seen
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for task in self.agents.values():
+            task.cancel()
+        await asyncio.gather(*self.agents.values(), return_exceptions=True)
+
+    async def grow(self, count: int) -> None:
+        hub, authority = self._rig.hub, Authority(self._rig.fleet.pki(HUB))
+        status = cluster_status(await discover(hub))
+        new = [SimulatedAgent(number, status, self._seen) for number in range(len(self.agents), count)]
+        connections = [agent.credentials(hub.transport.connection, authority) for agent in new]
+        await write([hub], [agent.cluster for agent in new], CLUSTERS)
+        for agent, connection in zip(new, connections, strict=True):
+            self.agents[agent] = asyncio.create_task(agent.run(connection))
+        await self.until_ready(count)
+
+    async def until_ready(self, count: int) -> None:
+        async def is_so() -> bool:
+            return sum(load(Cluster, each).ready for each in await self._rig.hub.list(CLUSTERS)) == count
+
+        await until(is_so, f"exactly {count} clusters to be ready", count / 200)
+
+
+async def until(holds: Callable[[], Awaitable[bool]], what: str, pause: float) -> None:
+    deadline = time.monotonic() + _PATIENCE
+    while not await holds():
+        if time.monotonic() > deadline:
+            raise NavarchError(f"gave up waiting for {what}")
+        await asyncio.sleep(pause)
