@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from navarch.cli.main import app
 from navarch.errors import NavarchError
 from navarch.sandbox.credentials import component_kubeconfig
-from navarch.sandbox.folder import create_fleet
+from navarch.sandbox.folder import create_fleet, read_fleet
 from navarch.sandbox.processes import running
 from tests.support.agents import agent
 from tests.support.fleets import LocalFleet, binaries, start_planes
@@ -67,18 +67,19 @@ class Site:
         self.hub = LocalFleet(self._fleet.folder).hub
         self.start_hub("--hub-id", HUB_ID, *options)
         joining = shlex.split(succeed(self.hub, "token", "create", "--auto-approve").out)[1:]
-        for member in self.members:
+        for member in reversed(self.members):  # The agents start up while the first member joins.
             name, mode = member.name, MODES[member.name]
             if mode == "Push":
                 succeed(self.hub, "join", name, "--cluster-kubeconfig", member.kubeconfig)
             else:
                 log = self._fleet.log(f"{name}-agent")
-                self._agents.enter_context(agent(log, member, *joining, "--name", name, "--sync-mode", mode))
+                started = agent(log, member, *joining, "--name", name, "--sync-mode", mode)
+                self._agents.callback(self._agents.enter_context(started).process.kill)
         self.wait_for_members()
 
     def lose(self):
-        self._agents.close()
         self._crash()
+        self._agents.close()
 
     def start_hub(self, *options):
         kubeconfig, log = component_kubeconfig(self._fleet, "hub", "hub"), self._fleet.log("hub")
@@ -122,12 +123,8 @@ class Site:
 
     def _crash(self):
         self.kill_hub()
-
-        async def kill_all():
-            await asyncio.gather(*(each.stop(signal.SIGKILL) for each in running(self._fleet)))
-
         if self._fleet:
-            asyncio.run(kill_all())
+            _kill_all(self._fleet)
 
     def _reaches(self, name):
         try:
@@ -137,13 +134,22 @@ class Site:
 
 
 @contextmanager
-def site(folder, members):
-    built = Site(folder, members)
+def site(folder, planes):
+    """The members of `planes` go down with it, quickly."""
+    built = Site(folder, planes.members)
     try:
         built.build()
         yield built
     finally:
         built.lose()
+        _kill_all(read_fleet(planes.folder))
+
+
+def _kill_all(fleet):
+    async def kill():
+        await asyncio.gather(*(each.stop(signal.SIGKILL) for each in running(fleet)))
+
+    asyncio.run(kill())
 
 
 def _etcdctl(*arguments, **flags):
