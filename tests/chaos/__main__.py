@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from tests.chaos.faults import FAULTS
-from tests.chaos.rig import rigged
+from tests.chaos.rig import is_navarchs, rigged
 from tests.chaos.runner import Runner, ViolationError
 from tests.chaos.script import Script
 
@@ -35,17 +35,17 @@ def main(
             runner.prepare()
             runner.play()
             runner.check_quiet(_LAST_QUIET)
+            runner.check_logs()
     except ViolationError as error:
         typer.echo(f"\nFAILED: {error}\nTo repeat: make chaos SEED={script.seed} FAULTS={faults}", err=True)
         raise typer.Exit(1) from None
-    _summarize(runner, folder, time.monotonic() - began)
+    _summarize(runner, time.monotonic() - began)
     if not keep:
         shutil.rmtree(folder)
 
 
-def _summarize(runner, folder, seconds):
-    logs = (log for log in folder.glob("logs/*.log") if not log.name.endswith(".previous.log"))
-    text = "".join(log.read_text(errors="replace") for log in logs)
+def _summarize(runner, seconds):
+    text = "".join(runner.rig.whole_log(name) for name in runner.rig.programs if is_navarchs(name))
     typer.echo(f"\n{'FAULT':<20}{'BRIEF':>6}{'LONG':>6}")
     for name in FAULTS:
         typer.echo(f"{name:<20}{runner.faults[name, False]:>6}{runner.faults[name, True]:>6}")

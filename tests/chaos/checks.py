@@ -4,6 +4,7 @@ import json
 import time
 
 from tests.chaos.model import KINDS, MEMBERS, Place, differences
+from tests.chaos.rig import is_navarchs
 from tests.support.fleets import navarch
 from tests.support.manifests import binding_of, cluster, config_map
 
@@ -68,6 +69,14 @@ def writes_within(rig, seconds):
     for name, server in rig.servers.items():
         if writes := server.writes() - before[name]:
             yield f"{name} was written to: {dict(writes)}"
+
+
+def in_the_logs(rig):
+    """An outage is worth a warning. An error or a traceback is a fault that the program did not expect."""
+    for name in (name for name in rig.programs if is_navarchs(name)):
+        for line in rig.whole_log(name).splitlines():
+            if "[error" in line or line.startswith("Traceback"):
+                yield f"{name} logged: {line}"
 
 
 def _condition(obj, type_):

@@ -32,6 +32,10 @@ PATIENCE_SECONDS = 180
 _LEASE = resource("coordination.k8s.io/v1", "Lease", "navarch-hub", "navarch-system")
 
 
+def is_navarchs(process):
+    return process in REPLICAS or process.endswith(AGENT)
+
+
 class Rig:
     def __init__(self, folder):
         self.folder = folder
@@ -78,6 +82,10 @@ class Rig:
         """Since the process last started."""
         return self.fleet.log(name).read_text()
 
+    def whole_log(self, name):
+        earlier = self.fleet.log(name).with_suffix(".earlier.log")
+        return (earlier.read_text() if earlier.exists() else "") + self.log(name)
+
     def replica(self, role):
         """While the hub's API server is away, the leader is the last one known."""
         with suppress(*OUTAGE, LookupError):
@@ -99,7 +107,7 @@ class Rig:
         """Kubernetes' own programs give up if etcd is away while they start, and are then started again."""
 
         def at_work():
-            if name in REPLICAS or name.endswith(AGENT):
+            if is_navarchs(name):
                 assert self.pid(name), f"{name} exited while it started"
                 return any(words in self.log(name) for words in ("leading", "standing by"))
             if not self.pid(name):

@@ -107,6 +107,9 @@ class Runner:
         self._until_none(lambda: checks.writes_within(self.rig, seconds), "the fleet is not quiet", patience)
         self.settle(patience)
 
+    def check_logs(self):
+        self._until_none(lambda: checks.in_the_logs(self.rig), "a program was surprised", 0)
+
     def close(self):
         for pool in (self._faulting, *self._lanes.values()):
             pool.shutdown(wait=False, cancel_futures=True)

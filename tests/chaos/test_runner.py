@@ -51,6 +51,7 @@ def is_caught(runner, words):
 
 def test_a_short_seed_breaks_nothing(runner):
     runner.play(quiet_seconds=1)
+    runner.check_logs()
     assert runner.faults.total() == FAULTS
 
 
@@ -121,6 +122,13 @@ def test_a_fleet_that_keeps_writing_is_caught(runner, monkeypatch):
     monkeypatch.setattr(member, "writes", count_and_write)
     with pytest.raises(ViolationError, match=f"(?s)not quiet.*{PUSH} was written to: .*deployments"):
         runner.check_quiet(0, patience=0)
+
+
+def test_a_traceback_is_caught(runner):
+    with runner.rig.fleet.log("hub-a").with_suffix(".earlier.log").open("a") as log:
+        log.write("Traceback (most recent call last):\n")
+    with pytest.raises(ViolationError, match="hub-a logged: Traceback"):
+        runner.check_logs()
 
 
 def test_a_process_that_exits_by_itself_is_caught(runner):
