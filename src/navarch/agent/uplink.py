@@ -27,7 +27,7 @@ from navarch.link.tunnel import Tunnel
 from navarch.objects.clock import utc_now
 
 UP, DOWN = "the link is up", "the link is down"
-_SHORTEST_WAIT, _LONGEST_WAIT = 0.2, 4.0
+_SHORTEST_WAIT, _LONGEST_WAIT = 0.2, 2.5
 _STEADY = 5.0
 _DIAL_TIMEOUT, _WAIT_FOR_WELCOME = 15.0, 3.0
 _CLOSE_QUICKLY = ClientWSTimeout(ws_close=1)

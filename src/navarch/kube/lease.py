@@ -106,10 +106,14 @@ class Lease:
         try:
             while not await self._try():
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), self._seconds / 15)
+                    await asyncio.wait_for(changed.wait(), self._until_next_try())
                 changed.clear()
         finally:
             watching.cancel()
+
+    def _until_next_try(self) -> float:
+        usual, left = self._seconds / 15, self._seen[1] + self._seconds - time.monotonic()
+        return left if 0 < left < usual else usual
 
     async def _renew(self, patient: bool) -> None:
         """Returns when the lead is lost."""

@@ -1,6 +1,7 @@
 """The APIService through which the hub's API server sends requests to the gateway."""
 
 import asyncio
+import contextlib
 from base64 import b64encode
 
 import structlog
@@ -65,6 +66,10 @@ class Registration:
         )
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(watched.run())
+            await watched.synced.wait()
+            if watched.get(("", API_SERVICE), {}).get("status") == "False":  # The last leader's outage.
+                with contextlib.suppress(KubeError):
+                    await self._remind()
             handled = None
             while await changed.wait():
                 await asyncio.sleep(_PATIENCE)
