@@ -1,9 +1,8 @@
 """Authenticated HTTP to one API server."""
 
 import asyncio
-import socket
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
@@ -11,16 +10,15 @@ from urllib.parse import urlencode
 from weakref import WeakSet
 
 import aiohttp
-from aiohttp.client_proto import ResponseHandler
 from multidict import CIMultiDict
 from yarl import URL
 
 from navarch.kube.connection import Connection
+from navarch.kube.connectors import connector_for
 from navarch.kube.errors import ApiError, UnreachableError, api_error
 
 REQUEST_TIMEOUT = 60.0
 _CONNECT_TIMEOUT = 10.0
-_IDLE_TIMEOUT = 60.0
 _PROMPTLY = 1.5
 _RENEW_EVERY = 300.0
 _RETRIES = 10
@@ -29,15 +27,6 @@ _USER_AGENT = {"User-Agent": "navarch"}
 
 may_write = ContextVar[Callable[[], bool]]("may_write", default=lambda: True)
 """Asked before every write by this task, or by any task that it starts."""
-
-
-class _DialingConnector(aiohttp.BaseConnector):
-    def __init__(self, dial: Callable[[], Awaitable[socket.socket]]) -> None:
-        super().__init__(limit=0, keepalive_timeout=_IDLE_TIMEOUT)
-        self._dial = dial
-
-    async def _create_connection(self, *_: object, **__: object) -> ResponseHandler:
-        return (await self._loop.create_connection(self._factory, sock=await self._dial()))[1]
 
 
 class Transport:
@@ -75,9 +64,7 @@ class Transport:
 
     def _new_session(self) -> aiohttp.ClientSession:
         session = aiohttp.ClientSession(
-            connector=_DialingConnector(self.connection.dial)
-            if self.connection.dial
-            else aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_TIMEOUT),
+            connector=connector_for(self.connection),
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
         )
