@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -8,6 +10,10 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=100, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("quick")
+
+# Dozens of Go servers share a few cores. These keep them from spending those on idle threads and garbage.
+os.environ.setdefault("GOMAXPROCS", "1")
+os.environ.setdefault("GOGC", "300")
 
 
 @pytest.hookimpl(tryfirst=True)
