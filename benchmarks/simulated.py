@@ -101,7 +101,7 @@ class SimulatedAgent:
             while True:
                 self._link = tasks.create_task(self._dial(hub))
                 await asyncio.wait([self._link])
-                wait, self.linked = 0.2 if self.linked else min(2 * wait, 4), False
+                wait, self.linked = 0.2 if self.linked else min(2 * wait, 2.5), False
                 await asyncio.sleep(wait * random.uniform(0.25, 1))
 
     def hang_up(self) -> None:

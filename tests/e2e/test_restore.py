@@ -174,6 +174,9 @@ def test_without_restore_mode_what_the_hub_forgot_stays_until_someone_decides(si
     assert (hub.get(junk), hub.get(namespace_named(home))) == (None, None)
 
     assert decide("adopt", "deployment/shop").code == 0
+    hub.create(propagation_policy(junk))  # It would send the adopted template past --cluster.
+    assert "the copy on member2 would change" in decide("adopt", "configmap/junk", "--cluster", "member1").err
+    assert hub.get(junk) is None
     assert decide("remove", "configmap/junk", "--cluster", "member2,member3").code == 0
     assert decide("release", "secret/kept").code == 0
     wait_applied(hub, shop)
