@@ -81,8 +81,9 @@ class World:
             for member, replicas in self._shares(app).items():
                 site = "overridden" if member in app.overridden else "anywhere"
                 copies[Place(member, app.kind, name)] = self.template(name, replicas=replicas, site=site)
-                for used in self.settings.keys() & app.uses:
-                    copies[Place(member, SETTINGS[used], used)] = self.template(used)
+                if member in app.targets:  # A BindingPolicy pulls nothing along.
+                    for used in self.settings.keys() & app.uses:
+                        copies[Place(member, SETTINGS[used], used)] = self.template(used)
         return copies
 
     def wanted(self):

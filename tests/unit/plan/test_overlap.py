@@ -84,6 +84,16 @@ def test_deleting_a_karmada_policy_holds_the_copies_that_nothing_else_wants():
     assert hub.settle().copies.keys() == {"a", "b"}
 
 
+def test_dependencies_follow_only_the_policy_that_asks_for_them():
+    shop = deployment("team")
+    shop["spec"]["template"]["spec"]["imagePullSecrets"] = [{"name": "registry"}]
+    hub = Rehearsal(shop).settle(karmada(clusters="ab", propagateDeps=True), binding_policy(shop, *"bc"))
+    assert hub.copies.keys() == {"a", "b", "c"}
+    assert [(each.name, each.clusters) for each in hub.binding.spec.dependencies] == [
+        ("registry", ("a", "b"))
+    ]
+
+
 def test_the_larger_count_wins_and_is_reported():
     hub = Rehearsal(SHOP).settle(karmada(weights={"a": 2, "b": 1}), divided("split", a=1, b=2))
     assert hub.replicas == {"a": 4, "b": 4}
