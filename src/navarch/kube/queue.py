@@ -1,6 +1,7 @@
 """A queue of keys to reconcile."""
 
 import asyncio
+import contextvars
 import random
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Collection, Hashable
@@ -49,6 +50,7 @@ class WorkQueue(Generic[K]):
         self._timers: dict[K, tuple[float, asyncio.TimerHandle]] = {}
         self._failures: dict[K, tuple[int, str]] = {}
         self._tasks: asyncio.TaskGroup | None = None
+        self._context = contextvars.Context()
 
     def __len__(self) -> int:
         """How many keys wait for a worker."""
@@ -103,6 +105,8 @@ class WorkQueue(Generic[K]):
             self.add(key)
 
     async def run(self) -> None:
+        """Workers get this caller's context, and so its right to write, whoever adds their keys."""
+        self._context = contextvars.copy_context()
         try:
             async with asyncio.TaskGroup() as self._tasks:
                 try:
@@ -124,7 +128,7 @@ class WorkQueue(Generic[K]):
     def _staff(self, lane: _Lane[K]) -> None:
         if self._tasks and lane.workers < self._workers_per_lane:
             lane.workers += 1
-            self._tasks.create_task(self._drain(lane))
+            self._tasks.create_task(self._drain(lane), context=self._context.copy())
 
     async def _drain(self, lane: _Lane[K]) -> None:
         try:

@@ -2,6 +2,7 @@ import asyncio
 
 from navarch.errors import NavarchError
 from navarch.kube import WorkQueue
+from navarch.kube.transport import may_write
 
 
 def run(scenario, **options):
@@ -67,3 +68,26 @@ def test_failed_work_is_tried_again():
         return True
 
     assert run(scenario) == ["start"] * 3
+
+
+def test_workers_write_by_the_right_of_whoever_runs_the_queue_not_of_whoever_adds():
+    async def main():
+        rights = asyncio.Queue()
+
+        async def work(_):
+            rights.put_nowait(may_write.get()())
+
+        async def deposed():
+            may_write.set(lambda: False)
+            await queue.run()
+
+        queue = WorkQueue("test", work, lane=lambda key: key)
+        queue.add("before the start")
+        task = asyncio.create_task(deposed())
+        first = await rights.get()
+        queue.add("from a watch")
+        second = await rights.get()
+        task.cancel()
+        return first, second
+
+    assert asyncio.run(main()) == (False, False)
