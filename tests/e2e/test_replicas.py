@@ -9,7 +9,7 @@ import urllib3
 
 from tests.support.copies import wait_applied
 from tests.support.gateway import API_SERVICE, GATEWAY, hub_process, outcome, proxy, wait_for_line
-from tests.support.manifests import binding_of, config_map, propagation_policy
+from tests.support.manifests import binding_of, config_map, propagation_policy, resource
 from tests.support.waits import becomes, eventually, stays
 
 
@@ -61,3 +61,25 @@ def test_a_standby_passes_the_gateway_to_the_leader(fleet, hub, members):
             assert hub.get(API_SERVICE)["spec"]["service"]["port"] == front
             becomes(lambda: [outcome(hub, f"{proxy(member)}/version") for member in members], ["200"] * 3)
             assert "navarch_removals_held " in hub.request("GET", f"{GATEWAY}/metrics")
+
+
+def test_a_standby_leaves_the_port_to_a_leader_on_its_own_machine(fleet, hub):
+    kubeconfig, port = fleet.folder / "pki" / "hub" / "hub.kubeconfig", free_port()
+    lease = resource("coordination.k8s.io/v1", "Lease", "navarch-hub", "navarch-system")
+
+    def led_from(address):
+        hub.patch(lease, {"spec": {"holderIdentity": f"other@{address}_0_1", "leaseDurationSeconds": 3600}})
+
+    def is_taken():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with fleet.without("hub"):
+        led_from(f"127.0.0.1:{free_port()}")
+        try:
+            with hub_process(kubeconfig, f"--gateway-listen=127.0.0.1:{port}"):
+                becomes(is_taken, True)
+                led_from(f"127.0.0.1:{port}")
+                becomes(is_taken, False)
+        finally:
+            hub.patch(lease, {"spec": {"holderIdentity": None}})

@@ -6,6 +6,7 @@ own certificate. A standby needs no trust of its own.
 
 import asyncio
 import contextlib
+import socket
 
 from navarch.errors import NavarchError
 from navarch.hub.gateway.address import Address, listen
@@ -13,25 +14,36 @@ from navarch.kube.lease import Lease
 
 _CONNECT_TIMEOUT = 3.0
 _CHUNK = 2**16
+_POLL = 0.25
 
 
 async def relay_to_leader(address: Address, lease: Lease) -> None:
     """With no port of its own, a standby is not where the API server would look, and has nothing to do."""
     if not address.port:
         return
+    while True:
+        if _is_led_from_elsewhere(lease):
+            with contextlib.suppress(NavarchError):  # Another standby on this machine has the port.
+                await _serve(listen(address, 0), lease)
+        await asyncio.sleep(_POLL)
+
+
+def _is_led_from_elsewhere(lease: Lease) -> bool:
+    """A leader with this process's address needs the port itself."""
+    return lease.leader_address not in ("", lease.address)
+
+
+async def _serve(listener: socket.socket, lease: Lease) -> None:
     connections: set[asyncio.Task[None]] = set()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         connections.add(task := asyncio.create_task(_relay(reader, writer, lease)))
         task.add_done_callback(connections.discard)
 
-    try:
-        listener = listen(address, 0)
-    except NavarchError:
-        return  # The leader is on this machine, and has the port.
     server = await asyncio.start_server(accept, sock=listener)
     try:
-        await asyncio.Future()
+        while _is_led_from_elsewhere(lease):  # noqa: ASYNC110
+            await asyncio.sleep(_POLL)
     finally:
         server.close()
         for task in list(connections):
@@ -40,7 +52,7 @@ async def relay_to_leader(address: Address, lease: Lease) -> None:
 
 async def _relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, lease: Lease) -> None:
     with contextlib.closing(writer), contextlib.suppress(OSError, NavarchError):
-        if lease.leader_address in ("", lease.address):
+        if not _is_led_from_elsewhere(lease):
             return
         leader = Address.parse(lease.leader_address, "the leader's address")
         from_leader, to_leader = await asyncio.wait_for(asyncio.open_connection(*leader), _CONNECT_TIMEOUT)
