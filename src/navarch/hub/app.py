@@ -16,7 +16,6 @@ from navarch.hub.gateway.routes import Routes
 from navarch.hub.gateway.server import Gateway
 from navarch.hub.members import Members
 from navarch.hub.metrics import Metrics
-from navarch.hub.probes import serve_probes
 from navarch.hub.search.api import Search
 from navarch.hub.search.cache import Cache
 from navarch.hub.search.readiness import Readiness
@@ -24,6 +23,7 @@ from navarch.hub.state import HubState
 from navarch.kube import Client, Connection, KubeError
 from navarch.kube.freshness import catch_up
 from navarch.kube.lease import Lease
+from navarch.kube.probes import serve_probes
 
 LEASE = "navarch-hub"
 _RETRY_PAUSE = 0.5
@@ -113,7 +113,9 @@ class _Term:
                     tasks.create_task(part.run())
                 # The last leader may have delivered edits that a standby's watches have yet to bring.
                 await catch_up(state.client)
-                await self._wait_for_release()
+                while state.restore.holds:
+                    await self._wait_for_release()
+                    await catch_up(state.client)  # The release may have overtaken the edits made for it.
                 tasks.create_task(self._controllers.run())
                 while not state.restore.holds:
                     await state.restore.changed()
@@ -126,8 +128,6 @@ class _Term:
     async def _wait_for_release(self) -> None:
         """With no decisions there are no intents, and without an intent no syncer touches a copy."""
         restore = self._state.restore
-        if not restore.holds:
-            return
         log.warning(f"{restore.current.notice}; see `navarch restore plan`")
         while restore.holds:
             try:

@@ -12,6 +12,7 @@ from navarch.api.clusters import Cluster
 from navarch.api.model import load
 from navarch.errors import NavarchError
 from navarch.hub.bootstrap import stored_hub_id
+from navarch.hub.restore import read_restore
 from navarch.hub.store import resource_of
 from navarch.kube import Client, Connection, NotFoundError
 from navarch.kube.resources import SECRETS
@@ -77,6 +78,8 @@ async def unjoin(
     if not await _wait_until_gone(hub, cluster, wait, give_up_if_down=force):
         left = [binding.spec.resource.key for binding in await bindings_naming(hub, name)]
         if not force:
+            if (restore := await read_restore(hub)).holds:
+                raise NavarchError(f"{name} has not let go, and cannot yet: {restore.notice}")
             raise NavarchError(
                 f"{name} has not let go of {len(left)} objects after {wait:g} s. The hub keeps trying; "
                 "if the cluster is gone for good, run this again with --force."

@@ -1,3 +1,0 @@
-from navarch.kube.probes import serve_probes
-
-__all__ = ["serve_probes"]
