@@ -9,7 +9,7 @@ import typer
 from navarch.api import marks, served
 from navarch.api.bindings import Binding
 from navarch.api.model import load
-from navarch.cli.options import Context, Kubeconfig, on_hub
+from navarch.cli.options import Context, Kubeconfig, OnlyClusters, OnlyNamespace, on_hub, split_commas
 from navarch.errors import NavarchError
 from navarch.hub.store import resource_of
 from navarch.kube import Client, ConflictError
@@ -33,10 +33,8 @@ def brake(
             help="release lets the removals go ahead; keep leaves the copies in place, unmanaged."
         ),
     ] = "list",
-    namespace: Annotated[
-        str, typer.Option("--namespace", "-n", help="Only this namespace. Default: all.")
-    ] = "",
-    cluster: Annotated[str, typer.Option(help="Only this cluster.")] = "",
+    namespace: OnlyNamespace = None,
+    clusters: OnlyClusters = None,
     output: Annotated[Literal["text", "json"], typer.Option("--output", "-o")] = "text",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -44,7 +42,7 @@ def brake(
     """List the removals that the deletion brake holds, or release them."""
 
     async def run(hub: Client) -> list[_Held]:
-        held = await _find_held(hub, namespace, cluster)
+        held = await _find_held(hub, namespace or "", split_commas(clusters))
         if action != "list":
             order = "remove" if action == "release" else "keep"
             for start in range(0, len(held), _AT_ONCE):
@@ -78,7 +76,7 @@ def brake(
         )
 
 
-async def _find_held(hub: Client, namespace: str, cluster: str) -> list[_Held]:
+async def _find_held(hub: Client, namespace: str, only: list[str]) -> list[_Held]:
     kinds = (
         [served.RESOURCE_BINDING] if namespace else [served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING]
     )
@@ -86,7 +84,7 @@ async def _find_held(hub: Client, namespace: str, cluster: str) -> list[_Held]:
         load(Binding, each) for kind in kinds for each in await hub.list(resource_of(kind), namespace)
     ]
     held = (
-        _Held(each, [name for name in _held_clusters(each) if cluster in ("", name)]) for each in bindings
+        _Held(each, [name for name in _held_clusters(each) if not only or name in only]) for each in bindings
     )
     return [each for each in held if each.clusters]
 

@@ -9,7 +9,7 @@ import typer
 from rich.text import Text
 
 from navarch.cli.foresight import errors_exit_with
-from navarch.cli.options import Context, Kubeconfig, MemberTimeout, on_hub, split_commas
+from navarch.cli.options import Context, Kubeconfig, MemberTimeout, OnlyClusters, on_hub, split_commas
 from navarch.cli.terminal import count, line, show, show_data
 from navarch.doctor.examination import examine
 from navarch.doctor.expiries import Calendar
@@ -24,9 +24,7 @@ _STYLES = {Severity.OK: "green", Severity.WARNING: "yellow", Severity.FAILURE: "
 
 @commands.command()
 def doctor(
-    clusters: Annotated[
-        list[str] | None, typer.Option("--cluster", help="Only these members, comma-separated.")
-    ] = None,
+    clusters: OnlyClusters = None,
     expiry_days: Annotated[int, typer.Option(min=0, max=36500, help="Warn this long before an expiry.")] = 30,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Also show what is in order.")] = False,
     output: Annotated[Literal["text", "json"], typer.Option("--output", "-o", help="The format.")] = "text",

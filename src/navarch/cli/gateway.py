@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from navarch.cli.options import Context, Kubeconfig, on_hub, split_commas
+from navarch.cli.options import Context, Kubeconfig, OnlyClusters, on_hub, split_commas
 from navarch.errors import NavarchError
 from navarch.hub.gateway.kubeconfig import hub_user, proxy_kubeconfig
 from navarch.hub.membership import CLUSTERS
@@ -67,9 +67,7 @@ def get(
     everywhere: Annotated[bool, typer.Option("--all-namespaces", "-A", help="In all namespaces.")] = False,
     selector: Annotated[str, typer.Option("--selector", "-l", help="A label selector.")] = "",
     field_selector: Annotated[str, typer.Option(help="A field selector.")] = "",
-    clusters: Annotated[
-        list[str] | None, typer.Option("--cluster", "--clusters", help="Only these, comma-separated.")
-    ] = None,
+    clusters: OnlyClusters = None,
     output: Annotated[Output | None, typer.Option("--output", "-o", help="Default: a table.")] = None,
     no_headers: Annotated[
         bool, typer.Option("--no-headers", help="Leave out the table's first line.")

@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from navarch.cli.daemon import LogFormat, LogLevel, serve
+from navarch.cli.daemon import LogFormat, LogLevel, ProbeListen, serve
 from navarch.cli.options import Context, Kubeconfig, split_commas
-from navarch.errors import NavarchError
 from navarch.hub.app import HubOptions, run_hub
 from navarch.hub.gateway.address import Address
 from navarch.kube import load_kubeconfig
@@ -49,10 +48,7 @@ def hub(
         str | None,
         typer.Option(help="HOST:PORT at which other replicas reach this one's gateway, if that differs."),
     ] = None,
-    probe_listen: Annotated[
-        str | None,
-        typer.Option(help="HOST:PORT for /healthz, /readyz and /metrics, in plain HTTP. Default: off."),
-    ] = None,
+    probe_listen: ProbeListen = None,
     proxy_system_names: Annotated[
         str, typer.Option(help="The system: users and groups that the proxy passes on. * is a wildcard.")
     ] = ",".join(HubOptions.proxy_system_names),
@@ -76,8 +72,8 @@ def hub(
         gateway_advertise=Address.parse(gateway_advertise, "--gateway-advertise")
         if gateway_advertise
         else None,
-        gateway_peer=_with_port(gateway_peer, "--gateway-peer"),
-        probe_listen=_with_port(probe_listen, "--probe-listen"),
+        gateway_peer=Address.parse_with_port(gateway_peer, "--gateway-peer"),
+        probe_listen=Address.parse_with_port(probe_listen, "--probe-listen"),
         proxy_system_names=tuple(split_commas([proxy_system_names])),
         search_secrets=search_secrets,
         search_cache_mib=search_cache_mib,
@@ -87,9 +83,3 @@ def hub(
         await run_hub(await load_kubeconfig(kubeconfig, context), options)
 
     serve(run(), log_level, log_format)
-
-
-def _with_port(text: str | None, flag: str) -> Address | None:
-    if text and not Address.parse(text, flag).port:
-        raise NavarchError(f"{flag} must be HOST:PORT, not {text!r}")
-    return Address.parse(text, flag) if text else None

@@ -12,12 +12,27 @@ from navarch.kube import Client, load_kubeconfig
 
 T = TypeVar("T")
 
+
+def _named(value: str | list[str] | None) -> str | list[str] | None:
+    """A shell variable that is not set must not widen a command to everything."""
+    if any(not split_commas([each]) for each in ([value] if isinstance(value, str) else value or ())):
+        raise typer.BadParameter("it names nothing; leave the option out to mean all")
+    return value
+
+
 Kubeconfig = Annotated[
     Path | None,
     typer.Option("--kubeconfig", help="The hub's kubeconfig. Default: KUBECONFIG, then ~/.kube/config."),
 ]
 Context = Annotated[str | None, typer.Option("--context", help="The context to use in that kubeconfig.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+OnlyClusters = Annotated[
+    list[str] | None,
+    typer.Option("--cluster", "--clusters", help="Only these members, comma-separated.", callback=_named),
+]
+OnlyNamespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", help="Only this namespace. Default: all.", callback=_named)
+]
 MemberTimeout = Annotated[float, typer.Option(min=0.1, help="Seconds for each member to list its copies.")]
 
 

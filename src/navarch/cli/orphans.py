@@ -7,7 +7,16 @@ import typer
 
 from navarch.cli import plan_views
 from navarch.cli.foresight import mute_logs
-from navarch.cli.options import Context, Kubeconfig, MemberTimeout, Yes, on_hub, split_commas
+from navarch.cli.options import (
+    Context,
+    Kubeconfig,
+    MemberTimeout,
+    OnlyClusters,
+    OnlyNamespace,
+    Yes,
+    on_hub,
+    split_commas,
+)
 from navarch.cli.terminal import columns, confirm, count, line, show, show_data, warn
 from navarch.errors import NavarchError
 from navarch.hub.restore import read_restore
@@ -32,10 +41,8 @@ def orphans(
     ] = "list",
     names: Annotated[list[str] | None, typer.Argument(metavar="[TYPE/NAME]...", help="Only these.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Act on all that are listed.")] = False,
-    namespace: Annotated[str, typer.Option("--namespace", "-n", help="Only this one. Default: all.")] = "",
-    clusters: Annotated[
-        list[str] | None, typer.Option("--cluster", help="Only these, comma-separated.")
-    ] = None,
+    namespace: OnlyNamespace = None,
+    clusters: OnlyClusters = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Adopt also if a copy then changes.")
     ] = False,
@@ -52,14 +59,14 @@ def orphans(
         raise NavarchError("--output is for the list")
 
     async def run(hub: Client) -> None:
-        if action in ("remove", "release") and (restore := await read_restore(hub)).holds:
-            raise NavarchError(f"{restore.notice}; release that first")
+        if action in ("remove", "release"):
+            await _refuse_during_restore(hub)
         named = await read_clusters(hub, split_commas(clusters))
         # A new template can reach any cluster, so an adoption looks at them all.
         found = await find_orphans(hub, await read_clusters(hub) if action == "adopt" else named, timeout)
         warn(found.members.warnings)
         warn(f"{name} is left out: {why}" for name, why in sorted(found.members.unreached.items()))
-        chosen = _choose(found, {each.name for each in named}, names or (), namespace)
+        chosen = _choose(found, {each.name for each in named}, names or (), namespace or "")
         if output == "json":
             show_data({"orphans": list(map(_as_data, chosen)), "unreached": found.members.unreached}, output)
         elif not chosen:
@@ -79,10 +86,16 @@ def orphans(
         if action == "adopt":
             return await _adopt(hub, found, chosen, overwrite=overwrite, yes=yes)
         confirm(f"{action.capitalize()} {count(len(chosen), 'orphan')}?", yes=yes)
+        await _refuse_during_restore(hub)
         return _warned(await let_go(hub, found, chosen, delete=action == "remove"))
 
     mute_logs()
     on_hub(kubeconfig, context, run)
+
+
+async def _refuse_during_restore(hub: Client) -> None:
+    if (restore := await read_restore(hub)).holds:
+        raise NavarchError(f"{restore.notice}; release that first")
 
 
 def _choose(found: Orphanage, clusters: Set[str], names: Sequence[str], namespace: str) -> list[Orphan]:
