@@ -158,10 +158,18 @@ def test_without_restore_mode_what_the_hub_forgot_stays_until_someone_decides(si
     place(hub, shop, weights={"member1": 1, "member2": 2, "member3": 3})
     place(hub, kept, junk)
     uids = on_each(site, lambda member: [uid(member, each) for each in (shop, kept)])
+    user, settings = deployment(home, "user"), config_map(home, "settings")
+    user["spec"]["template"]["spec"]["volumes"] = [{"name": "settings", "configMap": {"name": "settings"}}]
+    hub.create(settings)
+    following = propagation_policy(user, clusters=["member1"], propagateDeps=True)
+    hub.create(user, following)
+    wait_applied(hub, user)
 
     site.restore(snapshot)
     place(hub, config_map("default", unique("later")))
-    assert orphans(hub, home) == {(name, each) for name in EVERYWHERE for each in ("shop", "kept", "junk")}
+    assert orphans(hub, home) == {
+        (name, each) for name in EVERYWHERE for each in ("shop", "kept", "junk")
+    } | {("member1", "user"), ("member1", "settings")}
 
     def decide(action, name, *options):
         return command(hub, "orphans", action, name, "-n", home, "--yes", *options)
@@ -174,6 +182,10 @@ def test_without_restore_mode_what_the_hub_forgot_stays_until_someone_decides(si
     assert (hub.get(junk), hub.get(namespace_named(home))) == (None, None)
 
     assert decide("adopt", "deployment/shop").code == 0
+    hub.create(settings | {"data": {"greeting": "older"}}, following)
+    assert "settings along: the copy on member1 would change" in decide("adopt", "deployment/user").err
+    assert "+  greeting: older" in decide("adopt", "deployment/user", "--overwrite").out
+    becomes(lambda: members[0].get(settings)["data"], {"greeting": "older"})
     hub.create(propagation_policy(junk))  # It would send the adopted template past --cluster.
     assert "the copy on member2 would change" in decide("adopt", "configmap/junk", "--cluster", "member1").err
     assert hub.get(junk) is None
@@ -225,10 +237,10 @@ def test_a_new_hub_takes_up_the_copies_of_its_id_and_karmadas_where_they_are(sit
     assert any("Karmada can still write to member1" in each for each in plan.json["warnings"])
 
     succeed(hub, "restore", "release", "--yes")
+    assert orphans(hub, home) == {(name, "newer") for name in EVERYWHERE}  # Bound yet or not.
     wait_applied(hub, ours, theirs)
     assert (shares(members, ours), shares(members, theirs)) == ({"member2": 3, "member3": 3}, theirs_before)
     assert on_each(site, lambda m: {c["metadata"]["uid"]: c["spec"] for c in m.list(ours)}) == before
-    assert orphans(hub, home) == {(name, "newer") for name in EVERYWHERE}
     hub.delete(ours, theirs)
     becomes(lambda: on_each(site, lambda member: member.list(ours)), [[]] * 3)
     assert holders(members, newer) == EVERYWHERE

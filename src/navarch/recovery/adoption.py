@@ -63,8 +63,15 @@ async def plan_adoption(
             rehearsal.overlay.put(obj)
         outcomes = await play_out(rehearsal, adoption.objects)
         ours = {key: outcomes[key] for key in adoption.objects if key in outcomes}
-        effects = await effects_of(ours, Tour(visits), found.hub_id, rehearsal.state.interpreters)
-    refused |= _objections(ours, effects, found.members.unreached.keys(), overwrite=overwrite)
+        reach = {key: _with_dependencies(rehearsal.state, key) & outcomes.keys() for key in ours}
+        touched = {each: outcomes[each] for keys in reach.values() for each in keys}
+        effects = await effects_of(touched, Tour(visits), found.hub_id, rehearsal.state.interpreters)
+    objections = _objections(ours, effects, found.members.unreached.keys(), overwrite=overwrite)
+    for key, keys in reach.items():
+        if key in objections:
+            refused[key] = objections[key]
+        elif needed := min(keys & objections.keys(), default=None):
+            refused[key] = f"it brings {needed} along: {objections[needed]}"
     for orphan in orphans:
         if orphan.key not in holders:
             adoption.refusals[orphan] = "it is no longer the copy that was listed"
@@ -77,7 +84,8 @@ async def plan_adoption(
     adopted = {each.key for each in orphans if each not in adoption.refusals}
     wanted = adopted | set(map(_home, adopted))
     adoption.objects = {key: each for key, each in adoption.objects.items() if key in wanted - refused.keys()}
-    adoption.changes = [each for each in effects.changes if _key_of(each) in adoption.objects]
+    delivered = {each for key in adoption.objects for each in reach.get(key, ())}
+    adoption.changes = [each for each in effects.changes if _key_of(each) in delivered]
     return adoption
 
 
@@ -129,6 +137,16 @@ def policy_for(template: Obj, name: str, clusters: Collection[str], weights: Map
         "metadata": {"name": name} | ({"namespace": key.namespace} if key.namespace else {}),
         "spec": {"resourceSelectors": [selector], "placement": placement},
     }
+
+
+def _with_dependencies(state: HubState, template: Key) -> set[Key]:
+    found, pending = {template}, [template]
+    while pending:
+        binding = state.bindings.of(pending.pop())
+        for dependency in binding.spec.dependencies if binding else ():
+            pending += (fresh := set(state.templates.within(dependency.scope)) - found)
+            found |= fresh
+    return found
 
 
 def _objections(

@@ -1,6 +1,6 @@
 """Copies that carry the hub's id, but that it does not know. Nothing touches them unless a person asks."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass
 
 from navarch.api import marks, served
@@ -45,13 +45,17 @@ async def find_orphans(hub: Client, clusters: Iterable[Cluster], seconds: float 
     hub_id = await read_hub_id(hub)
     ours, manager = f"{marks.HUB}={hub_id}", ownership.manager_name(hub_id)
     members = await tour(hub, clusters, ours, manager=manager, whole=False, seconds=seconds)
-    known = await _known(hub, hub_id)
-    suspects = {
-        name: [
-            key for key, obj in visit.objects.items() if _is_ours(obj, hub_id) and (key, name) not in known
-        ]
-        for name, visit in members.visits.items()
-    }
+
+    def outside(known: Set[tuple[Key, str]]) -> dict[str, list[Key]]:
+        return {
+            name: strays(visit.objects, {key for key in visit.objects if (key, name) in known}, hub_id)
+            for name, visit in members.visits.items()
+        }
+
+    # During a restore the bindings are out of date, and just after one the hub has yet to write some.
+    bound = set() if (await read_restore(hub)).holds else await _bound(hub)
+    if any((suspects := outside(bound)).values()):
+        suspects = outside(bound | await _foreseen(hub, hub_id))
 
     async def still_there(name: str) -> list[Orphan]:
         visit, keys = members.visits[name], suspects[name]
@@ -69,6 +73,20 @@ async def find_orphans(hub: Client, clusters: Iterable[Cluster], seconds: float 
 
     found = await few_at_once(still_there, suspects)
     return Orphanage(hub_id, sorted(each for orphans in found for each in orphans), members)
+
+
+def strays(objects: Mapping[Key, Obj], known: Set[Key], hub_id: str) -> list[Key]:
+    """One object can be served as two kinds, as OpenShift serves a Namespace as a Project. It counts once."""
+    seen, found = {objects[key]["metadata"]["uid"] for key in known}, []
+    for key in sorted(objects, key=lambda key: (not _is_built_in(key), key)):
+        if _is_ours(objects[key], hub_id) and (uid := objects[key]["metadata"]["uid"]) not in seen:
+            seen.add(uid)
+            found.append(key)
+    return found
+
+
+def _is_built_in(key: Key) -> bool:
+    return "." not in key.group or key.group.endswith(".k8s.io")
 
 
 async def let_go(
@@ -130,12 +148,13 @@ async def _check_deletable(member: Visit, live: Obj) -> None:
         raise NavarchError("other objects would go with it; `navarch orphans release` leaves it unmanaged")
 
 
-async def _known(hub: Client, hub_id: str) -> set[tuple[Key, str]]:
-    """While a restore holds, the bindings are out of date or missing, and a rehearsal stands in for them."""
-    if (await read_restore(hub)).holds:
-        async with rehearsing(hub, hub_id) as rehearsal:
-            outcomes = await play_out(rehearsal, every_template(rehearsal.state))
-        return {(key, cluster) for key, outcome in outcomes.items() for cluster in outcome.fates}
+async def _foreseen(hub: Client, hub_id: str) -> set[tuple[Key, str]]:
+    async with rehearsing(hub, hub_id) as rehearsal:
+        outcomes = await play_out(rehearsal, every_template(rehearsal.state))
+    return {(key, cluster) for key, outcome in outcomes.items() for cluster in outcome.fates}
+
+
+async def _bound(hub: Client) -> set[tuple[Key, str]]:
     specs = (each.spec for each in await read_bindings(hub))
     return {(spec.resource.key, cluster) for spec in specs for cluster in spec.named_clusters()}
 

@@ -118,9 +118,15 @@ def _remarks(outcomes: Mapping[Key, Outcome], holders: Mapping[Key, Mapping[str,
         for key, each in outcomes.items()
         if each.scheduled and each.scheduled.status != "True"
     ]
+    copies = [(key, cluster, copy) for key, each in holders.items() for cluster, copy in each.items()]
+    # By UID, since a member can serve one object as two kinds.
+    planned = {
+        (cluster, copy["metadata"]["uid"])
+        for key, cluster, copy in copies
+        if cluster in outcomes.get(key, Outcome()).fates
+    }
     return unscheduled + [
         Remark(_ORPHAN if owner_of(copy) else _KARMADAS, key, cluster)
-        for key, copies in holders.items()
-        for cluster, copy in copies.items()
-        if cluster not in outcomes.get(key, Outcome()).fates
+        for key, cluster, copy in copies
+        if (cluster, copy["metadata"]["uid"]) not in planned
     ]

@@ -5,12 +5,13 @@ from navarch.api.placement import Placement
 from navarch.errors import NavarchError
 from navarch.hub.restore import Restore, check_name
 from navarch.kinds.registry import Interpreters
-from navarch.objects.identity import GroupKind
+from navarch.objects.identity import GroupKind, Key
 from navarch.recovery.adoption import template_from
 from navarch.recovery.comparison import cautions
 from navarch.recovery.export import portable
+from navarch.recovery.orphans import strays
 from navarch.recovery.rehearsals import beginning
-from tests.support.manifests import annotated, deployment, job, labelled
+from tests.support.manifests import annotated, deployment, job, labelled, resource
 from tests.support.placing import DYNAMIC, on, spread, terms
 
 DEPLOYMENTS = Interpreters().get(GroupKind("apps", "Deployment"))
@@ -90,3 +91,20 @@ def test_an_export_keeps_the_claim_and_what_users_wrote_and_drops_what_the_hub_a
     stored = annotated(declared, {"navarch.io/start-from": "a"}) | {"status": {"active": 1}}
     stored["metadata"] |= {"uid": "u", "resourceVersion": "1", "finalizers": ["karmada.io/x"]}
     assert portable(stored, Interpreters().get(GroupKind("batch", "Job"))) == declared
+
+
+ALIASES = {
+    "a project": (("v1", "Namespace"), ("project.openshift.io/v1", "Project")),
+    "a role": (("rbac.authorization.k8s.io/v1", "Role"), ("authorization.openshift.io/v1", "Role")),
+}
+
+
+@pytest.mark.parametrize("kinds", ALIASES.values(), ids=ALIASES)
+def test_an_object_that_is_served_as_two_kinds_is_at_most_one_orphan(kinds):
+    marks = {"labels": {"navarch.io/hub": "a"}, "annotations": {"resourcetemplate.karmada.io/uid": "t"}}
+    views = [resource(*kind, "shop", **marks) for kind in kinds]
+    for view in views:
+        view["metadata"]["uid"] = "same"
+    objects = {Key.of(view): view for view in views}
+    built_in, alias = objects
+    assert [strays(objects, known, "a") for known in (set(), {built_in}, {alias})] == [[built_in], [], []]
