@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import psutil
@@ -83,7 +84,12 @@ def test_a_conflicting_option_is_refused(small):
 
 def test_a_taken_port_is_explained_and_the_rest_keeps_running(small):
     [member] = small.members
-    with small.without("member1-apiserver"), socket.create_server(("127.0.0.1", urlsplit(member.url).port)):
+
+    def take_port():
+        with suppress(OSError):  # The kernel frees a killed process's lock a moment before its sockets.
+            return socket.create_server(("127.0.0.1", urlsplit(member.url).port))
+
+    with small.without("member1-apiserver"), eventually(take_port):
         before = small.pids()
         result = navarch("up", "--dir", small.folder)
         assert result.returncode == 1
