@@ -1,25 +1,15 @@
 """Chromium, for the dashboard. If there is none and NAVARCH_TEST_BROWSER names none, these are left out."""
 
-import os
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.browser import BROWSER
 from tests.support.waits import PATIENCE_SECONDS
-
-BROWSER = os.environ.get("NAVARCH_TEST_BROWSER") or shutil.which("chromium")
 
 collect_ignore_glob = [] if BROWSER else ["test_*.py"]
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-
-
-def pytest_terminal_summary(terminalreporter):
-    if not BROWSER:
-        terminalreporter.write_line(
-            "The dashboard's browser tests were left out: install chromium, or set NAVARCH_TEST_BROWSER.",
-            yellow=True,
-        )
 
 
 @pytest.fixture(scope="module")
