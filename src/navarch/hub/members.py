@@ -13,6 +13,7 @@ from navarch.api.clusters import Cluster, ClusterStatus
 from navarch.api.conditions import condition, find_condition, stamp
 from navarch.api.model import dump
 from navarch.hub.agents import Agents, AgentSession
+from navarch.hub.outages import Outages
 from navarch.hub.push import PushSession, route
 from navarch.hub.state import HubState
 from navarch.hub.store import Store
@@ -33,8 +34,8 @@ class _Member:
     route: object
     session: PushSession | AgentSession
     task: asyncio.Task[None]
+    outages: Outages
     found: ClusterStatus | None = None
-    failing_since: float | None = None
     was_empty: bool = False
 
 
@@ -105,9 +106,8 @@ class Members:
                 if _has_agent(cluster)
                 else PushSession(self._state, name, cluster.spec, publish)
             )
-            self._members[name] = _Member(
-                wanted, session, self._tasks.create_task(self._supervise(name, session))
-            )
+            task = self._tasks.create_task(self._supervise(name, session))
+            self._members[name] = _Member(wanted, session, task, Outages(self._failure_threshold))
         return self._members[name]
 
     async def _supervise(self, name: str, session: PushSession | AgentSession) -> None:
@@ -139,15 +139,14 @@ class Members:
         if (member := self._members.get(name)) and status != member.found:
             ready = find_condition(status.conditions, "Ready")
             failing = ready is None or ready.status != "True"
-            member.failing_since = (member.failing_since or time.monotonic()) if failing else None
+            timed_out = ready is not None and ready.reason == "ClusterNotReachable"
+            member.outages.note(time.monotonic(), failing=failing, timed_out=timed_out)
             member.found = status
             self._state.fleet.note_contact(name, lost=is_unreachable(status))
             self._queue.add(name)
 
     def _is_blip(self, cluster: Cluster, member: _Member) -> bool:
-        if member.failing_since is None or not cluster.ready:
-            return False
-        if (left := member.failing_since + self._failure_threshold - time.monotonic()) > 0:
+        if (left := member.outages.seconds_until_shown(time.monotonic(), ready=cluster.ready)) > 0:
             self._queue.add_after(cluster.name, left)
         return left > 0
 

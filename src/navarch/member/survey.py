@@ -14,7 +14,8 @@ from navarch.member.capacity import Capacity
 from navarch.member.syncer import Syncer
 from navarch.objects.pointers import dig
 
-_PROBE_EVERY, _PROBE_TIMEOUT, _SHORTEST_GAP = 5.0, 5.0, 0.5
+PROBE_TIMEOUT = 5.0
+_PROBE_EVERY, _SHORTEST_GAP = 5.0, 0.5
 
 
 class _NotReadyError(NavarchError):
@@ -74,7 +75,7 @@ class Survey:
 
     async def _probe(self) -> None:
         try:
-            await self._client.read("/readyz", seconds=_PROBE_TIMEOUT)
+            await self._client.read("/readyz", seconds=PROBE_TIMEOUT)
         except ApiError as error:
             if error.code >= 500:
                 raise _NotReadyError("the API server says that it is not ready") from None

@@ -1,6 +1,7 @@
 """Carries out intents on one member, watches the copies, and reports."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -29,6 +30,7 @@ from navarch.member import occupants
 from navarch.member.consult import consult
 from navarch.member.copies import Copy, Memory
 from navarch.member.failures import describe
+from navarch.member.recreations import KEEPS_DELETING, Recreations
 from navarch.member.succession import KarmadaAccess
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, annotations_of
 
@@ -53,6 +55,7 @@ class _Entry:
     """The intent may be older than the copy."""
     met: str = ""
     """The digest that this syncer last found on the copy, or gave it."""
+    recreations: Recreations = field(default_factory=Recreations)
 
 
 class Syncer:
@@ -91,6 +94,8 @@ class Syncer:
         entry = self._entries.setdefault(intent.key, _Entry(intent))
         if intent.action is not entry.intent.action:
             entry.report = entry.last_copy = None
+        if intent.digest != entry.intent.digest:
+            entry.recreations = Recreations()
         entry.intent, entry.recalled = intent, recalled
         entry.answered = entry.suspended = False
         self._queue.add(intent.key, urgent=urgent)
@@ -196,6 +201,9 @@ class Syncer:
         if intent.action is Action.HOLD or (live is None and not intent.handling.create):
             return await self._observe(intent, live)
         if live is None:
+            if wait := entry.recreations.seconds_to_wait(time.monotonic()):
+                self._queue.add_after(key, wait)
+                return Report(key=key, action=intent.action, error=KEEPS_DELETING)
             live = await self._obtain(copy, entry)
             if not copy.is_ours(live):  # Namespaces are shared: one that exists is all that is wanted.
                 self._queue.add_after(key, _UNWATCHED_RECHECK)
@@ -213,7 +221,11 @@ class Syncer:
             None,
         )
         watch.absorb(live)
-        return replace(await self._observe(intent, live), drift=copy.drift.fields()[:_MOST_DRIFTED_FIELDS])
+        report = replace(await self._observe(intent, live), drift=copy.drift.fields()[:_MOST_DRIFTED_FIELDS])
+        if wait := entry.recreations.seconds_to_report(time.monotonic()):
+            self._queue.add_after(key, wait)
+            return replace(report, error=KEEPS_DELETING)
+        return report
 
     async def _obtain(self, copy: Copy, entry: _Entry) -> Obj:
         """Create the copy, or take over what has its name."""
@@ -221,6 +233,8 @@ class Syncer:
         expect_rival = is_namespace or (entry.report is not None and bool(entry.report.error))
         live = await copy.fetch() if expect_rival else None
         if live is None and (live := await copy.create()):
+            if entry.met == copy.intent.digest:
+                entry.recreations = entry.recreations.after_one_at(time.monotonic())
             if is_namespace:
                 self._queue.retry_failed()
             return live
