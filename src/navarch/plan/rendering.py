@@ -12,8 +12,9 @@ from navarch.dialects.karmada import ClaimMarks
 from navarch.errors import NavarchError
 from navarch.kinds.interpreter import Share
 from navarch.objects.digests import digest
-from navarch.objects.identity import GroupKind, Obj, annotations_of, clone, labels_of
+from navarch.objects.identity import SECRET, GroupKind, Obj, annotations_of, clone, labels_of
 from navarch.objects.nesting import DEEPEST, TOO_DEEP
+from navarch.objects.string_data import fold_string_data
 from navarch.plan.overlap import Terms
 from navarch.plan.overrides import Overridden, apply_overrides
 from navarch.plan.patching import apply_patches
@@ -109,6 +110,8 @@ class Renderer:
     def _finish(self, manifest: Obj, overrides: Sequence[str], terms: Terms) -> Rendered:
         # Identity and marks come last, so that no script or override can change them.
         key, (own_labels, own_annotations) = self._situation.key, self._marks(terms)
+        if key.group_kind == SECRET:
+            manifest = fold_string_data(manifest)
         annotations = unmarked(annotations_of(manifest)) | own_annotations
         metadata = manifest["metadata"] | {"name": key.name, "annotations": annotations}
         metadata["labels"] = unmarked(labels_of(manifest)) | own_labels
