@@ -23,7 +23,7 @@ class Controllers:
         self._state = state
         self._events, self.placer = Events(state.client), Placer(state, paced=paced)
         self._statuses = Statuses(
-            state, self._events, lambda: len(self.placer.queue) + state.dispatch.backlog
+            state, self._events, self.placer.relapses, lambda: len(self.placer.queue) + state.dispatch.backlog
         )
         self._rebalancers, self._customizations = Rebalancers(state, self.placer), Customizations(state)
         self._collectors = Collectors(state.client)

@@ -1,6 +1,7 @@
 """Reconciles one template: decide, record the decision in its binding, then hand out the intents."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import structlog
 
@@ -11,6 +12,7 @@ from navarch.errors import PendingError
 from navarch.hub import situations
 from navarch.hub.arrivals import Arrivals
 from navarch.hub.pacing import Gatherer, K
+from navarch.hub.relapses import Relapses
 from navarch.hub.second_look import SecondLook
 from navarch.hub.signals import Signal
 from navarch.hub.state import HubState
@@ -36,6 +38,7 @@ class Placer:
         )
         self._state, self._paced = state, paced
         self._arrivals = Arrivals(state, self.gathering(self.queue.add, state.dispatch.breadth))
+        self.relapses = Relapses(state)
         self._urgent: set[Key] = set()
         self.second_look = SecondLook(state.client, self.queue)
 
@@ -61,6 +64,8 @@ class Placer:
             tenure = situations.tenure_of(state, key, found)
             found = await self._mark(key, found, tenure)
         situation = await situations.gather_all(state, key, found, tenure)
+        if relapses := self.relapses.of(key):
+            situation = replace(situation, relapses=relapses)
         decision = await consult(situation.interpreter, lambda: decide(situation))
         if decision.binding is None:
             await self._close(key, situation.binding)

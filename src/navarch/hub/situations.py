@@ -65,7 +65,7 @@ def _may_take_over(state: HubState, binding: Binding, template: Obj) -> bool:
         return True
     if spec.wanted_clusters() or not spec.leaving:
         return False
-    waited = utc_now() - (metadata.deletion_timestamp or utc_now()) >= HANDOVER_WAIT
+    waited = utc_now() - (metadata.deletion_timestamp or utc_now()) > HANDOVER_WAIT
     return waited or not any(state.fleet.is_ready(each.name) and not each.brake for each in spec.leaving)
 
 

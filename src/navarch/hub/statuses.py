@@ -13,6 +13,7 @@ from navarch.api.delivery import Action
 from navarch.errors import NavarchError
 from navarch.hub.events import Events
 from navarch.hub.pacing import pause_for
+from navarch.hub.relapses import Relapses
 from navarch.hub.state import HubState
 from navarch.hub.template_statuses import TemplateStatuses
 from navarch.kinds.interpreter import RETRY_SECONDS
@@ -31,8 +32,11 @@ _BUSY_BACKLOG, _BUSY_REPORTS_PER_SECOND, _LONGEST_YIELD = 32, 16, 5.0
 
 
 class Statuses:
-    def __init__(self, state: HubState, events: Events, deliveries_waiting: Callable[[], int]) -> None:
+    def __init__(
+        self, state: HubState, events: Events, relapses: Relapses, deliveries_waiting: Callable[[], int]
+    ) -> None:
         self._state, self._events, self._deliveries_waiting = state, events, deliveries_waiting
+        self._relapses = relapses
         self.queue = WorkQueue[Key]("status", self._update, workers=8, lane=lambda key: key.group_kind)
         self._template_statuses = TemplateStatuses(state)
         self._report_times = deque[float](maxlen=_BUSY_REPORTS_PER_SECOND)
@@ -107,7 +111,9 @@ class Statuses:
             self._schedule(key)
             return
         reports = state.dispatch.reports(key)
-        status = binding_status(binding, outlook, reports, state.fleet.is_ready, utc_now())
+        status = binding_status(
+            binding, outlook, reports, state.fleet.is_ready, utc_now(), self._relapses.of(key)
+        )
         state.promises.observe(key, outlook.targets, status.aggregated_status)
         problem = next((report.status_error for report in reports.values() if report.status_error), "")
         wrote = False

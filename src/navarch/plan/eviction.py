@@ -14,6 +14,7 @@ from navarch.api.clusters import ClusterStatus
 from navarch.api.conditions import find_condition
 from navarch.api.placement import Placement
 from navarch.api.propagation import ClusterFailover, Failover
+from navarch.objects.clock import full_seconds
 from navarch.plan.affinity import matches
 from navarch.plan.scheduling import Candidate, Schedule, divides
 from navarch.plan.scheduling.placements import Term, terms_from
@@ -190,7 +191,7 @@ class _Judge:
             grace_period_seconds=failover.grace_period_seconds,
             suppress_deletion=True if failover.purge_mode == "Never" else None,
         )
-        return _Due(_after(copy.unhealthy_since, seconds), task)
+        return _Due(_after(copy.unhealthy_since, full_seconds(seconds)), task)
 
     def _cause_ended(self, task: EvictionTask) -> bool:
         taint = self._by_taint(TargetCluster(name=task.from_cluster))

@@ -6,6 +6,7 @@ It is what lets a restarted hub keep quiet, and never run a finished Job again.
 import zlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from functools import lru_cache
 
 import msgspec
@@ -28,6 +29,18 @@ def copies_of(status: BindingStatus) -> Mapping[str, CopyStatus]:
     ledger = status.summary.ledger
     copies = _read(ledger.copies)
     return copies | listed if ledger.omits or not copies else copies
+
+
+def since_relapses(
+    copies: Mapping[str, CopyStatus], relapses: Mapping[str, datetime]
+) -> Mapping[str, CopyStatus]:
+    """The stored copies, with no `unhealthy_since` that is older than the end of a healthy spell."""
+    restarted = {
+        name: replace(copy, unhealthy_since=moment)
+        for name, moment in relapses.items()
+        if (copy := copies.get(name)) and copy.unhealthy_since and copy.unhealthy_since < moment
+    }
+    return {**copies, **restarted} if restarted else copies
 
 
 def ledger_of(items: Sequence[CopyStatus]) -> Ledger:

@@ -16,7 +16,7 @@ from navarch.kinds.interpreter import Interpreter
 from navarch.objects.identity import Key, Obj
 from navarch.objects.pointers import Path
 from navarch.objects.quantities import Resources
-from navarch.plan.ledger import copies_of
+from navarch.plan.ledger import copies_of, since_relapses
 from navarch.plan.revisions import Revision
 from navarch.plan.scheduling import Candidate
 
@@ -80,11 +80,13 @@ class Situation:
     rulings: Mapping[str, Ruling] | None = None
     """By cluster. None if the brake is off."""
     reports: Mapping[str, Report] = field(default_factory=dict)
+    relapses: Mapping[str, datetime] = field(default_factory=dict)
+    """When each cluster's copy last stopped being healthy, which the stored status may have missed."""
     promised: Mapping[str, Resources] = field(default_factory=dict)
     cut_off: bool = False
 
     def stored_copies(self) -> Mapping[str, CopyStatus]:
-        return copies_of(self.binding.status) if self.binding else {}
+        return since_relapses(copies_of(self.binding.status), self.relapses) if self.binding else {}
 
     def is_member(self, cluster: str) -> bool:
         candidate = self.candidates.get(cluster)

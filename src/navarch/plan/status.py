@@ -13,7 +13,7 @@ from navarch.api.delivery import Action, Report
 from navarch.api.rollouts import RolloutStatus
 from navarch.objects.identity import SECRET, Obj
 from navarch.plan.claims import Allotment
-from navarch.plan.ledger import copies_of
+from navarch.plan.ledger import copies_of, since_relapses
 from navarch.plan.situation import Hold
 
 PENDING = "the copy is on its way"
@@ -41,6 +41,8 @@ class Target:
     disagreement: str = ""
     heir: str = ""
     """The hub that the copy is handed over to."""
+    notes: tuple[str, ...] = ()
+    """Rules that shape this copy, for `plan` and `explain` to show."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -117,9 +119,10 @@ def binding_status(
     reports: Mapping[str, Report],
     is_ready: Callable[[str], bool],
     now: datetime,
+    relapses: Mapping[str, datetime] | None = None,
 ) -> BindingStatus:
     """It lists every copy. See `summarised` for the form that is stored."""
-    before, stored = binding.status, copies_of(binding.status)
+    before, stored = binding.status, since_relapses(copies_of(binding.status), relapses or {})
     items = tuple(
         as_stored(
             binding,

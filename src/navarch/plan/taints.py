@@ -15,6 +15,7 @@ from navarch.api.clusters import (
 )
 from navarch.api.conditions import find_condition
 from navarch.api.placement import Toleration
+from navarch.objects.clock import full_seconds
 from navarch.plan.affinity import matches
 
 _UNDATED = datetime.max.replace(tzinfo=UTC)
@@ -53,7 +54,7 @@ def seconds_left(taint: Taint, tolerations: Iterable[Toleration], now: datetime 
         return None
     if not allowed or now is None:
         return 0
-    return max(0, min(limits) - int((now - (taint.time_added or now)).total_seconds()))
+    return max(0, full_seconds(min(limits)) - int((now - (taint.time_added or now)).total_seconds()))
 
 
 def describe(taint: Taint) -> str:

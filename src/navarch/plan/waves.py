@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from navarch.api.clusters import Cluster
 from navarch.api.rollouts import Orders, Phase, RevisionUse, Rollout, RolloutSpec, Wave, WaveState, WaveStatus
+from navarch.objects.clock import full_seconds
 from navarch.plan.affinity import matches
 
 MOST_REVISIONS = 10
@@ -146,11 +147,10 @@ def _work_on(
     if unwell:
         return _await_health(rollout, unwell, course)
     since = rollout.healthy_since or course.now
-    # Times are whole seconds, so one more keeps a soak from ever being cut short.
     if (
         members
         and wave.soak_seconds
-        and (end := since + timedelta(seconds=wave.soak_seconds + 1)) > course.now
+        and (end := since + timedelta(seconds=full_seconds(wave.soak_seconds))) > course.now
     ):
         return replace(rollout, phase="Soaking", healthy_since=since, waiting_since=None, rescaled=False), end
     return None
@@ -178,7 +178,7 @@ def _failed(rollout: Rollout, failure: str, course: Course) -> Rollout:
 
 
 def _deadline(since: datetime, course: Course) -> datetime:
-    return since + timedelta(seconds=course.policy.progress_deadline_seconds + 1)
+    return since + timedelta(seconds=full_seconds(course.policy.progress_deadline_seconds))
 
 
 def _waiting(rollout: Rollout, phase: Phase) -> Rollout:

@@ -53,24 +53,26 @@ def start(clusters, placement, shares, copies=None, failover=None, tasks=(), rep
 
 
 A, B, BOTH = {"a": 2}, {"b": 2}, {"a": 2, "b": 2}
-SICK = copy("a", "Unhealthy", since=60)
+SICK = copy("a", "Unhealthy", since=61)
 FAILED = task(reason="ApplicationFailure")
 STARTS = {
     "an untolerated taint evicts": (start(TAINTED, {}, BOTH), B, "a", None),
     "NoSchedule does not": (start(fleet(cluster("a", taints=[taint("NoSchedule")])), {}, A), A, "", None),
     "tolerated for ever": (start(TAINTED, tolerate(), A), A, "", None),
-    "tolerated for now": (start(TAINTED, tolerate(45), A), A, "", at(15)),
-    "tolerated no longer": (start(TAINTED, tolerate(30), A), {}, "a", None),
+    "tolerated for now": (start(TAINTED, tolerate(45), A), A, "", at(16)),
+    "a rounded start cuts no toleration short": (start(TAINTED, tolerate(30), A), A, "", at(1)),
+    "tolerated no longer": (start(TAINTED, tolerate(29), A), {}, "a", None),
     "tolerated past the calendar": (start(TAINTED, tolerate(2**63 - 1), A), A, "", at(100 * 365 * 86400)),
     "nothing while cut off": (start(TAINTED, ONE, A, SICK, on_health(), lost=True), A, "", None),
     "a finished Job stays": (start(TAINTED, {}, A, copy("a", finished=True)), A, "", None),
     "unhealthy for long enough": (start(CLEAN, ONE, A, SICK, on_health()), {}, "a", None),
     "not unhealthy for long enough": (start(CLEAN, ONE, A, SICK, on_health(70)), A, "", at(10)),
+    "nor a spell of ill health": (start(CLEAN, ONE, A, SICK, on_health(61)), A, "", at(1)),
     "a new copy gets time to start": (
         start(CLEAN, ONE, A, copy("a", "Unhealthy", 0), on_health(0)),
         A,
         "",
-        at(5),
+        at(6),
     ),
     "old news evicts nothing": (
         start(CLEAN, ONE, A, copy("a", "Unhealthy", 99, stale=True), on_health()),
@@ -82,7 +84,7 @@ STARTS = {
     "two causes make one task": (start(TAINTED, ONE, A, SICK, on_health()), {}, "a", None),
     "a copy that would only be made again stays": (start(CLEAN, {}, BOTH, SICK, on_health()), BOTH, "", None),
     "when all are unhealthy, all go": (
-        start(CLEAN, {}, BOTH, SICK | copy("b", "Unhealthy", 60), on_health()),
+        start(CLEAN, {}, BOTH, SICK | copy("b", "Unhealthy", 61), on_health()),
         {},
         "ab",
         None,
@@ -102,7 +104,7 @@ STARTS = {
         None,
     ),
     "two bad clusters do not take turns": (
-        start(CLEAN, ONE, B, SICK | copy("b", "Unhealthy", 60), on_health(), [FAILED]),
+        start(CLEAN, ONE, B, SICK | copy("b", "Unhealthy", 61), on_health(), [FAILED]),
         {},
         "ab",
         None,

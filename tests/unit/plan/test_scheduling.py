@@ -50,7 +50,7 @@ FILTERS = {
     "a taint does not bar a resident": case(CORDONED, {}, 1, {"a": 1, "b": 1}, current={"a": 1}),
     "a toleration lets it in": case(CORDONED, tolerate(), 1, {"a": 1, "b": 1}),
     "a toleration with time left lets it in": case(DRAINING, tolerate(31), 1, {"a": 1, "b": 1}),
-    "a toleration that ran out does not": case(DRAINING, tolerate(30), 1, {"b": 1}),
+    "a toleration that ran out does not": case(DRAINING, tolerate(29), 1, {"b": 1}),
     "without the time, it has run out": case(DRAINING, tolerate(31), 1, {"b": 1}, now=None),
     "the cluster must serve the kind": case(BETA, {}, 1, {"b": 1}),
     "any version of the hub's will do": case(BETA, {}, 1, {"a": 1, "b": 1}, versions=("v1", "v1beta1")),
