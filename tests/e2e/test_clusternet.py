@@ -24,7 +24,7 @@ def test_dividing_and_its_status(hub, members, namespace):
         assert feed["feedStatusSummary"]["available"]
         assert feed["feedStatusSummary"]["replicaStatus"]["readyReplicas"] == 5
 
-        with tainted(hub, "member1", "NoSchedule"):
+        with tainted(hub, "member1"):
             becomes(lambda: shares(members, shop), {"member2": 5})
             hub.delete(policy)
         becomes(lambda: holders(members, shop), [])

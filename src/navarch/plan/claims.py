@@ -14,14 +14,13 @@ from navarch.objects.quantities import parse_resources
 from navarch.plan.affinity import label_objections
 from navarch.plan.draining import DRAINING
 from navarch.plan.scheduling import Candidate
-from navarch.plan.scheduling.division import Divider, Share, round_down
-from navarch.plan.scheduling.filters import taint_obstacle
+from navarch.plan.scheduling.division import Divider, Share, round_down, within_limits
+from navarch.plan.scheduling.filters import limiting_taint, taint_obstacle
 from navarch.plan.situation import Situation
 from navarch.plan.taints import seconds_left, tolerated
 
 _LOST = (NOT_READY_TAINT, UNREACHABLE_TAINT)
-# Navarch's own taints keep newcomers away. They are no reason to take a copy off a cluster.
-_SPARING = (*_LOST, marks.CORDONED)
+_CORDONS = (marks.CORDONED, "cluster.karmada.io/unschedulable")
 _MOST_EXPLAINED = 3
 
 
@@ -45,6 +44,8 @@ def allot(claim: Claim, situation: Situation, workload: Workload | None) -> Allo
         name: tuple(_obstacles(claim, candidate, situation.now, bound=name in bound))
         for name, candidate in situation.candidates.items()
     }
+    if workload and claim.tolerations is None:
+        reasons |= _cordoned(situation, [name for name in reasons if not reasons[name] and name not in held])
     fit = [name for name in sorted(reasons) if not reasons[name]]
     weights = _weights(claim, situation, fit, bound)
     lost = _lost(claim, situation, weights.keys(), held)
@@ -98,9 +99,18 @@ def _obstacles(claim: Claim, candidate: Candidate, now: datetime, *, bound: bool
     if claim.tolerations is None:
         return
     for taint in candidate.cluster.spec.taints:
-        spared = bound and taint.key in _SPARING and taint.effect == "NoSchedule"
+        spared = bound and taint.effect == "NoSchedule"
         if not spared and (obstacle := taint_obstacle(taint, claim.tolerations, now)):
             yield obstacle
+
+
+def _cordoned(situation: Situation, names: Collection[str]) -> dict[str, tuple[str, ...]]:
+    """A BindingPolicy cannot tolerate a taint, so of the NoSchedule taints it obeys only a cordon."""
+    return {
+        name: ("it is cordoned, and takes no new workload",)
+        for name in names
+        if any(taint.key in _CORDONS for taint in situation.candidates[name].cluster.spec.taints)
+    }
 
 
 def _lost(
@@ -139,17 +149,28 @@ def _divide(
     lost: set[str],
     held: Mapping[str, int | None],
 ) -> dict[str, Share]:
-    """A lost cluster's share goes to the others."""
+    """A lost cluster's share goes to the others. A tainted one takes no more than it has."""
+    limits = {
+        name: count
+        for name in weights
+        if (count := held.get(name, 0)) is not None
+        and limiting_taint(situation.candidates[name], claim.tolerations or ())
+    }
     if claim.division is Division.WEIGHTED:
         if not any(weights.values()):
             return {}
         living = {name: 0 if name in lost else weight for name, weight in weights.items()}
-        return round_down(workload.replicas, living if any(living.values()) else weights)
+        return within_limits(
+            workload.replicas, living if any(living.values()) else weights, limits, round_down
+        )
     request = parse_resources(workload.requirements.resource_request if workload.requirements else None)
     names = sorted(weights.keys() - lost)
     has = {name: held.get(name) or 0 for name in names}
     room = {
-        name: situation.candidates[name].room(request, situation.promised.get(name, {})) for name in names
+        name: 0
+        if name in limits
+        else situation.candidates[name].room(request, situation.promised.get(name, {}))
+        for name in names
     }
     total = min(workload.replicas, sum(has.values()) + sum(room.values()))
     if claim.division is Division.PACKED:

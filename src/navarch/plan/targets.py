@@ -11,6 +11,7 @@ from navarch.kinds.interpreter import InterpreterError
 from navarch.plan.drafting import Draft
 from navarch.plan.eviction import is_direct
 from navarch.plan.handover import heir_of
+from navarch.plan.notes import notes_on
 from navarch.plan.overlap import Terms
 from navarch.plan.rendering import ConversionError, Rendered
 from navarch.plan.scheduling import divides
@@ -65,6 +66,7 @@ def find_targets(
             disagreement=agreed.disagreement,
             heir=heir,
             lag=staging.lag(name) if staging else "",
+            notes=notes_on(situation, plan, name),
         )
         ready = situation.candidates[name].cluster.ready
         result.copies[name] = copy_status(target, report, stored.get(name), ready=ready, now=situation.now)

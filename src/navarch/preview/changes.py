@@ -87,7 +87,10 @@ class Comparison:
             old = before.get(key, Outcome())
             if new.scheduled and new.scheduled.status != "True" and new.scheduled != old.scheduled:
                 self.remarks.append(Remark(f"cannot be scheduled: {new.scheduled.message}", key))
+            is_affected = _intents(old) != _intents(new)
             for cluster, fate in new.fates.items():
+                known = old.fates[cluster].notes if cluster in old.fates and not is_affected else ()
+                self.remarks += [Remark(note, key, cluster) for note in fate.notes if note not in known]
                 self._compare(_Pair(cluster, old.fates.get(cluster), fate, new.member_fields))
             self._diffs.clear()
 
@@ -156,6 +159,10 @@ class Comparison:
             same = before is not None and _canonical(before) == _canonical(after)
             self._diffs[old, intent.manifest] = "" if same else diff(before, after)
         return self._diffs[old, intent.manifest]
+
+
+def _intents(outcome: Outcome) -> dict[str, Intent]:
+    return {cluster: fate.intent for cluster, fate in outcome.fates.items()}
 
 
 def _plain(manifest: bytes, member_fields: Iterable[Path]) -> Obj:

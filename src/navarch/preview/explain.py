@@ -106,6 +106,7 @@ class _Account:
         ):
             reasons = [f"its own policy leaves the cluster out: {'; '.join(reasons)}"]
         reasons += [*claimed, *self._wishes(binding, name), *filter(None, [target.disagreement])]
+        reasons += target.notes
         reasons += _leaving(binding.spec, name)
         reasons += [f"overridden by {rule}" for rule in (copy.overrides if copy else ())]
         if copy and not target.lag:

@@ -36,6 +36,8 @@ class Fate:
     """What it would get but for that."""
     gated: bool = False
     """The hold is a step of the change itself, such as an approval, and so is meant to end."""
+    notes: tuple[str, ...] = ()
+    """Rules that shape the copy."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +82,7 @@ async def _outcome(
             intent=delivery.latest,
             role=targets[name].role if name in targets else None,
             replicas=targets[name].replicas if name in targets else None,
+            notes=targets[name].notes if name in targets else (),
             waits=_wait(early_targets.get(name), delivery.latest) if not is_prompt else "",
         )
     if is_delayed or any(map(_is_behind, targets.values())):

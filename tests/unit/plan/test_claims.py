@@ -70,7 +70,8 @@ def test_a_subgroup_has_an_exact_size(size, count):
 
 STAYS_LOST = tolerate(key="clusters.clusternet.io/unschedulable")
 TAINTS = {
-    "NoSchedule unbinds": (taint("NoSchedule"), {}, {"b": 5}),
+    "NoSchedule keeps what is there": (taint("NoSchedule"), {}, {"a": 5, "b": 5}),
+    "NoExecute unbinds": (taint(), {}, {"b": 5}),
     "a tolerated taint does not": (taint(), tolerate(), {"a": 5, "b": 5}),
     "a toleration runs out": (taint(age=60), tolerate(30), {"b": 5}),
     "a cordon keeps what is there": (taint("NoSchedule", "navarch.io/cordoned"), {}, {"a": 5, "b": 5}),
@@ -92,7 +93,7 @@ def test_the_hub_wakes_when_a_toleration_runs_out():
     hub = Rehearsal(SHOP, with_taint(taint(age=10))).settle(
         subscription(SHOP, weights={"a": 1}, **tolerate(30))
     )
-    assert hub.decision.wake_at == at(20)
+    assert hub.decision.wake_at == at(21)
 
 
 def test_a_binding_policy_knows_no_taints_and_says_why_it_passes_a_cluster_over():

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from navarch.objects.apportion import ties_descend
 from navarch.objects.quantities import Resources
 from navarch.plan.scheduling import spread
-from navarch.plan.scheduling.division import Divider, Share
-from navarch.plan.scheduling.filters import matching, obstacles, tiers_of
-from navarch.plan.scheduling.model import NO_CLUSTER_FIT, Candidate, Demand, UnplacedError
-from navarch.plan.scheduling.placements import Method, Term, method_of, static_weights
+from navarch.plan.scheduling.division import Divider, Share, within_limits
+from navarch.plan.scheduling.filters import describe_limit, limiting_taint, matching, obstacles, tiers_of
+from navarch.plan.scheduling.model import NO_CLUSTER_FIT, UNSCHEDULABLE, Candidate, Demand, UnplacedError
+from navarch.plan.scheduling.placements import Method, Term, method_of, static_weights, terms_from
 
 NAMED_IN_A_MESSAGE = 3
 
@@ -32,6 +32,12 @@ class Problem:
             and not candidates[target.name].leaving
             and target.name not in demand.evicted
         }
+        tolerations = demand.placement.cluster_tolerations
+        self.taints = {
+            name: taint for name in self.held if (taint := limiting_taint(candidates[name], tolerations))
+        }
+        self.limits = {name: self.held[name] for name in self.taints if self.method is not Method.WHOLE}
+        """The most replicas that each tainted cluster may have."""
 
     @property
     def descending(self) -> bool:
@@ -47,7 +53,37 @@ class Problem:
 
     def room(self, names: Iterable[str]) -> dict[str, int]:
         request = self.demand.request
-        return {name: self.candidates[name].room(request, self.promised.get(name, {})) for name in names}
+        return {
+            name: 0
+            if name in self.limits
+            else self.candidates[name].room(request, self.promised.get(name, {}))
+            for name in names
+        }
+
+    def by_weight(
+        self,
+        divider: Divider,
+        weights: Mapping[str, int],
+        kept: Mapping[str, int],
+        basis: str = "weight",
+    ) -> dict[str, Share]:
+        """Split the replicas. Raises UnplacedError if only tainted clusters could take the rest."""
+
+        def split(total: int, among: Mapping[str, int]) -> dict[str, Share]:
+            return divider.by_weight(total, among, {name: kept.get(name, 0) for name in among}, basis)
+
+        # A cluster with no weight takes no part in the excess, and must still keep what it has.
+        unweighted = {name: kept.get(name, 0) for name, weight in weights.items() if not weight}
+        limits = self.limits | unweighted if self.limits and any(weights.values()) else self.limits
+        shares = within_limits(self.total, weights, limits, split)
+        if sum(share.replicas or 0 for share in shares.values()) < self.total:
+            raise self.blaming_taints(f"no other cluster can take the rest of {self.total} replicas", weights)
+        return shares
+
+    def blaming_taints(self, message: str, clusters: Iterable[str]) -> UnplacedError:
+        named = sorted(self.limits.keys() & clusters)[:NAMED_IN_A_MESSAGE]
+        causes = "; ".join(f"{name}: {describe_limit(self.taints[name])}" for name in named)
+        return UnplacedError(UNSCHEDULABLE, f"{message} ({causes})" if causes else message)
 
     def weights(self, names: Collection[str]) -> dict[str, int]:
         """Static weights. If the list has none of these clusters, they weigh the same."""
@@ -86,9 +122,19 @@ def attempt(problem: Problem, term: Term) -> Outcome:
         raise UnplacedError(NO_CLUSTER_FIT, _why_none_fits(problem, tiers))
     if problem.method is Method.WHOLE:
         return _whole(problem, fit)
+    carried = _tainted_in_other_terms(problem, tiers)
     if problem.method is Method.STATIC:
-        return _by_weight(problem, fit)
-    return _by_room(problem, {name: tiers[name] for name in fit})
+        return _by_weight(problem, fit, carried)
+    return _by_room(problem, {name: tiers.get(name, 0) for name in (*carried, *fit)})
+
+
+def _tainted_in_other_terms(problem: Problem, selected: Collection[str]) -> list[str]:
+    """Tainted clusters keep their share when the replicas that they refuse go to another affinity."""
+    others = [name for name, limit in sorted(problem.limits.items()) if limit and name not in selected]
+    if not others or problem.demand.fresh:
+        return []
+    anywhere = {name for term in terms_from(problem.demand.placement, "") for name in problem.tiers(term)}
+    return [name for name in others if name in anywhere and not any(problem.obstacles(name))]
 
 
 def _why_none_fits(problem: Problem, selected: Collection[str]) -> str:
@@ -107,18 +153,19 @@ def _whole(problem: Problem, fit: list[str]) -> Outcome:
     return Outcome.each(fit, problem.demand.replicas)
 
 
-def _by_weight(problem: Problem, fit: list[str]) -> Outcome:
+def _by_weight(problem: Problem, fit: list[str], carried: list[str]) -> Outcome:
     demand = problem.demand
     growing = sum(problem.held.values()) < problem.total and not (demand.placement_changed or demand.fresh)
     kept = problem.held if growing else {}
-    weights = problem.weights(fit)
-    running = {name: 0 for name in sorted(fit, reverse=problem.descending) if weights[name] or kept.get(name)}
+    weights = problem.weights(fit) | dict.fromkeys(carried, 0)
+    if carried and sum(problem.held[name] for name in carried) <= problem.total:
+        kept = kept | {name: problem.held[name] for name in carried}
+    names = sorted(weights, reverse=problem.descending)
+    running = {name: 0 for name in names if weights[name] or kept.get(name)}
     chosen = _spread(problem, running, weights, each=max(weights.values()))
     if not problem.total:
         return Outcome.each(chosen, 0)
-    shares = _divider(problem, chosen).by_weight(
-        problem.total, {name: weights[name] for name in chosen}, {name: kept.get(name, 0) for name in chosen}
-    )
+    shares = problem.by_weight(_divider(problem, chosen), {name: weights[name] for name in chosen}, kept)
     unweighted = {name: Share(0, "weight", 0, sum(weights.values()), problem.total) for name in fit}
     return Outcome.of({name: unweighted[name] for name in fit if name not in running} | shares)
 
@@ -139,8 +186,12 @@ def _by_room(problem: Problem, tier_of: dict[str, int]) -> Outcome:
     held = {name: problem.held.get(name, 0) for name in chosen}
     empty = sum(1 for name in divider.anchors[: problem.total] if capacity[name] and not held[name])
     if problem.demand.fresh or empty > max(0, problem.total - sum(held.values())):
-        held, room = {}, capacity
-    return Outcome.of(divider.by_room(problem.total, list(tiers.values()), held, room, pack=pack))
+        held = {name: count for name, count in held.items() if name in problem.limits}
+        room = {name: capacity[name] - held.get(name, 0) for name in capacity}
+    try:
+        return Outcome.of(divider.by_room(problem.total, list(tiers.values()), held, room, pack=pack))
+    except UnplacedError as error:
+        raise problem.blaming_taints(error.message, chosen) from None
 
 
 def _spread(
@@ -153,12 +204,18 @@ def _spread(
 ) -> list[str]:
     """The clusters within the spread constraints, best first. Equals stay in the order given."""
     held = {} if problem.demand.fresh else problem.held
-    ranked = sorted(tier_of, key=lambda name: (name not in held, tier_of[name], -capacity[name]))
+    pinned = [name for name, limit in problem.limits.items() if limit and name in held]
+    # A tainted cluster with no share must not take the place of one that can run replicas.
+    idle = {name for name, limit in problem.limits.items() if problem.total and not limit}
+    held = {name: count for name, count in held.items() if name not in idle}
+    ranked = sorted(
+        tier_of, key=lambda name: (name in idle, name not in held, tier_of[name], -capacity[name])
+    )
     constraints = problem.demand.placement.spread_constraints
     if not constraints:
         return ranked
     clusters = [problem.candidates[name].cluster for name in ranked]
-    wish = spread.Wish(ranked=clusters, held=held, capacity=capacity, total=total, each=each)
+    wish = spread.Wish(ranked=clusters, held=held, pinned=pinned, capacity=capacity, total=total, each=each)
     return spread.select(constraints, wish)
 
 

@@ -1,6 +1,6 @@
 """Sharing a workload's replicas among the chosen clusters."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -39,6 +39,28 @@ def round_down(total: int, weights: Mapping[str, int]) -> dict[str, Share]:
     for name in sorted(weights, key=lambda name: (-weights[name], name))[: total - sum(counts.values())]:
         counts[name] += 1
     return {name: Share(count, "weight", weights[name], whole, total) for name, count in counts.items()}
+
+
+def within_limits(
+    total: int,
+    weights: Mapping[str, int],
+    limits: Mapping[str, int],
+    split: Callable[[int, Mapping[str, int]], dict[str, Share]],
+) -> dict[str, Share]:
+    """Split by weight, but give no cluster more than its limit. The excess is split among the others.
+
+    The shares fall short of the total if every cluster with a weight is at its limit.
+    """
+    full: dict[str, Share] = {}
+    while True:
+        rest = {name: weight for name, weight in weights.items() if name not in full}
+        if full and not any(rest.values()):
+            return {name: Share(limits.get(name, 0)) for name in weights}
+        shares = split(total - sum(limits[name] for name in full), rest)
+        over = [name for name, share in shares.items() if (share.replicas or 0) > limits.get(name, total)]
+        if not over:
+            return shares | full
+        full |= {name: Share(limits[name]) for name in over}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -58,6 +58,16 @@ def obstacles(candidate: Candidate, demand: Demand, *, held: bool) -> Iterator[s
         yield missing_api(candidate, demand)
 
 
+def limiting_taint(candidate: Candidate, tolerations: Sequence[Toleration]) -> Taint | None:
+    """The first untolerated NoSchedule taint. A cluster with one keeps its share and takes no more."""
+    taints = (taint for taint in candidate.cluster.spec.taints if taint.effect == "NoSchedule")
+    return next((taint for taint in taints if not tolerated(taint, tolerations)), None)
+
+
+def describe_limit(taint: Taint) -> str:
+    return f"its taint {describe(taint)} is not tolerated, so it takes no more replicas"
+
+
 def taint_obstacle(taint: Taint, tolerations: Sequence[Toleration], now: datetime | None) -> str:
     if not tolerated(taint, tolerations):
         return f"its taint {describe(taint)} is not tolerated"

@@ -75,8 +75,8 @@ def _rescaled(problem: Problem) -> dict[str, Share]:
     kept = held if sum(held.values()) < total else {}
     weights = problem.weights(held)
     if all(weights.values()):
-        return divider.by_weight(total, weights, kept)
-    return divider.by_weight(total, held, kept, "present share")
+        return problem.by_weight(divider, weights, kept)
+    return problem.by_weight(divider, held, kept, "present share")
 
 
 def _success(verdicts: Verdicts) -> Schedule:

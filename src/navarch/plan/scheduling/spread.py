@@ -99,6 +99,8 @@ class Wish:
     """The clusters that passed the filters, best first."""
     held: Collection[str]
     """Those to keep if at all possible."""
+    pinned: Collection[str] = ()
+    """Those of them that are never traded for capacity."""
     capacity: Mapping[str, int]
     total: int = 0
     """The capacity that the choice should have between its clusters."""
@@ -155,7 +157,10 @@ class _Search:
         held = [name for name in self.ranked if name in self.wish.held]
         hopeless = sum(self.wish.capacity[name] for name in self.roomiest[: self.slots]) < self.wish.total
         first = None
-        for start in (held, []) if held else ([],):
+        pinned = [name for name in held if name in self.wish.pinned]
+        for start in map(list, dict.fromkeys((tuple(held), tuple(pinned), ()))):
+            if first and pinned and not start:
+                break
             for _ in self._seeds(start):
                 seeded = list(self.picks.names)
                 self._fill()
@@ -245,7 +250,7 @@ class _Search:
         """From the worst pick up, trade each for the roomiest cluster left out, until there is enough."""
         picks, capacity, short = self.picks, self.wish.capacity, self._shortfall()
         spare = [name for name in reversed(self.roomiest) if name not in picks.names]
-        for old in [name for name in reversed(self.ranked) if name in picks.names]:
+        for old in [n for n in reversed(self.ranked) if n in picks.names and n not in self.wish.pinned]:
             for index in reversed(range(len(spare))):
                 new = spare[index]
                 if short <= 0 or capacity[new] <= capacity[old] or self.steps <= 0:

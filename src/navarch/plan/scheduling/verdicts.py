@@ -9,6 +9,7 @@ from navarch.plan.scheduling.attempt import Outcome, Problem
 from navarch.plan.scheduling.model import UnplacedError
 from navarch.plan.scheduling.placements import Method, Term, terms_from
 from navarch.plan.scheduling.spread import groups_of, subject
+from navarch.plan.taints import describe
 
 
 @dataclass(eq=False)
@@ -54,6 +55,8 @@ class Verdicts(Mapping[str, tuple[str, ...]]):
             tier = self._tiers[name]
             yield f"it is in overflow tier {tier} of {affinity}" if tier else f"it matches {affinity}"
         yield self._share(name)
+        if self.problem.method is Method.WHOLE and (taint := self.problem.taints.get(name)):
+            yield f"its taint {describe(taint)} bars only new copies, so this one follows the template"
 
     def _share(self, name: str) -> str:
         share, problem = self.outcome.shares[name], self.problem
@@ -61,6 +64,8 @@ class Verdicts(Mapping[str, tuple[str, ...]]):
             return str(share)
         if problem.method is Method.WHOLE:
             return f"{share}: Duplicated gives each cluster the full count"
+        if name in problem.limits:
+            return f"{share} of {problem.total}"
         if problem.method is Method.STATIC:
             whole = sum(self._weights[each] for each in self.outcome.shares)
             return f"{share} of {problem.total}, by a weight of {self._weights[name]} in {whole}"
