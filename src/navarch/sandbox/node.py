@@ -12,7 +12,7 @@ from navarch.kube import Client, Informer, Name, NotFoundError, WorkQueue, load_
 from navarch.kube.resources import NODES, PODS
 from navarch.objects.clock import format_time, utc_now
 from navarch.objects.identity import Obj
-from navarch.sandbox.pods import next_status
+from navarch.sandbox.pods import next_status, seconds_until_stopped
 
 NODE_NAME = "simulated"
 CAPACITY = {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": "2000"}
@@ -48,6 +48,9 @@ class SimulatedNode:
             if status := next_status(pod, format_time(utc_now())):
                 await self._client.replace(PODS, pod | {"status": status}, "status")
             elif pod["metadata"].get("deletionGracePeriodSeconds"):
+                if seconds := seconds_until_stopped(pod, utc_now()):
+                    self._pod_queue.add_after(name, seconds)
+                    return
                 options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
                 await self._client.call("DELETE", PODS.path(*name), msgspec.json.encode(options))
 

@@ -1,5 +1,6 @@
 """What the simulated node says of a pod. No container runs."""
 
+from datetime import datetime
 from ipaddress import ip_network
 from zlib import crc32
 
@@ -8,6 +9,7 @@ from navarch.objects.identity import Obj
 HOST_IP = "192.0.2.1"
 POD_NETWORK = ip_network("100.64.0.0/10")
 FINISHED = ("Succeeded", "Failed")
+STOP_SECONDS = "simulated.navarch.io/stop-seconds"
 
 
 def next_status(pod: Obj, now: str) -> Obj | None:
@@ -43,6 +45,19 @@ def next_phase(pod: Obj) -> str:
     if in_job and pod["status"]["phase"] == "Running":
         return "Failed" if "failing" in images else "Succeeded"
     return "Running"
+
+
+def seconds_until_stopped(pod: Obj, now: datetime) -> float:
+    """How much longer a deleted pod runs. Its annotation gives the whole time, up to its grace period."""
+    metadata = pod["metadata"]
+    asked, grace = (
+        metadata.get("annotations", {}).get(STOP_SECONDS, ""),
+        metadata["deletionGracePeriodSeconds"],
+    )
+    if not asked.isdecimal() or pod["status"]["phase"] != "Running":
+        return 0
+    until_killed = (datetime.fromisoformat(metadata["deletionTimestamp"]) - now).total_seconds()
+    return max(0.0, until_killed - max(0.0, float(grace) - float(asked)))
 
 
 def _conditions(present: list[Obj], phase: str, now: str) -> list[Obj]:

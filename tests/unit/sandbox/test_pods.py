@@ -1,6 +1,8 @@
+from datetime import datetime
+
 import pytest
 
-from navarch.sandbox.pods import next_phase, next_status
+from navarch.sandbox.pods import STOP_SECONDS, next_phase, next_status, seconds_until_stopped
 
 NOW = "2030-01-01T00:00:00Z"
 LATER = "2030-01-01T00:05:00Z"
@@ -51,3 +53,20 @@ def test_an_image_changed_in_place_is_reported_and_the_pod_keeps_its_start_and_a
     after = next_status(pod("app:2") | {"status": before}, LATER)
     assert after["containerStatuses"][0]["image"] == "app:2"
     assert (after["startTime"], after["podIP"]) == (NOW, before["podIP"])
+
+
+STOPS = {
+    "a pod stops at once": (None, "Running", 0),
+    "or takes the time that it asks for": ("10", "Running", 6),
+    "which may be over": ("3", "Running", 0),
+    "but no more than its grace period": ("600", "Running", 26),
+    "one that never started has nothing to stop": ("10", "Pending", 0),
+    "anything but a whole number counts as zero": ("soon", "Running", 0),
+}
+
+
+@pytest.mark.parametrize(("asked", "phase", "left"), STOPS.values(), ids=STOPS)
+def test_the_time_left_to_a_pod_that_was_deleted_four_seconds_ago(asked, phase, left):
+    deletion = {"deletionTimestamp": "2030-01-01T00:00:26Z", "deletionGracePeriodSeconds": 30}
+    deleted = pod(phase=phase, annotations={STOP_SECONDS: asked} if asked else {}, **deletion)
+    assert seconds_until_stopped(deleted, datetime.fromisoformat(NOW)) == left
