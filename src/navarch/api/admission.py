@@ -22,6 +22,9 @@ from navarch.api.served import (
 )
 from navarch.objects.identity import Obj
 
+PROTECTED_OBJECT = "navarch.io/protected-object"
+"""The hub's annotation on a CRD, which names one of its objects that is protected from deletion."""
+
 _API_VERSION = "admissionregistration.k8s.io/v1"
 _CHOICES = {
     marks.DRIFT: [mode.value for mode in DriftMode],
@@ -39,6 +42,7 @@ def admission_manifests(hub_user: str) -> list[Obj]:
     """Each ValidatingAdmissionPolicy, followed by the binding that puts it in force."""
     policies = (
         _deletion_protection(),
+        _protected_objects(),
         _own_namespace(),
         _propagation_metadata(),
         _overridden_metadata(),
@@ -57,6 +61,22 @@ def _deletion_protection() -> Obj:
         [Rule("false", refusal)],
         reason="Forbidden",
     )
+
+
+def _protected_objects() -> Obj:
+    crds = {
+        "apiGroups": ["apiextensions.k8s.io"],
+        "apiVersions": ["*"],
+        "resources": ["customresourcedefinitions"],
+        "operations": ["DELETE"],
+    }
+    name = f"oldObject.metadata.?annotations[?{_literal(PROTECTED_OBJECT)}]"
+    refusal = f" is protected from deletion; remove its label {marks.DELETION_PROTECTED} first"
+    rule = Rule(f"!{name}.hasValue()", f"an object of this CRD{refusal}")
+    policy = _policy("protected-objects", {"resourceRules": [crds]}, [rule], reason="Forbidden")
+    naming = f"'its object ' + string({name}.orValue('')) + {_literal(refusal)}"
+    policy["spec"]["validations"][0]["messageExpression"] = naming
+    return policy
 
 
 def _own_namespace() -> Obj:

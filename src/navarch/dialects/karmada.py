@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from navarch.api import marks
+from navarch.api.admission import PROTECTED_OBJECT
 from navarch.api.bindings import Binding, BindingSpec, BindingSuspension
 from navarch.api.propagation import PropagationPolicy, Suspension
 from navarch.dialects.claims import Author
@@ -161,7 +162,8 @@ def declared(template: Obj) -> Obj:
         return {
             key: value
             for key, value in entries.items()
-            if key == marks.SKIP_NAMESPACE or not (".karmada.io" in key or marks.is_mark(key))
+            if key == marks.SKIP_NAMESPACE
+            or not (".karmada.io" in key or marks.is_mark(key) or key == PROTECTED_OBJECT)
         }
 
     metadata = {"labels": counted(labels_of(template)), "annotations": counted(annotations_of(template))}

@@ -9,6 +9,7 @@ from navarch.hub.customizations import Customizations
 from navarch.hub.events import Events
 from navarch.hub.placer import Placer
 from navarch.hub.progress import Progress
+from navarch.hub.protection import CrdProtection
 from navarch.hub.rebalancers import Rebalancers
 from navarch.hub.state import HubState
 from navarch.hub.statuses import Statuses
@@ -53,6 +54,7 @@ class Controllers:
                 self._combined.queue,
                 self._progress.queue,
                 self._events,
+                CrdProtection(self._state.client),
             ):
                 tasks.create_task(controller.run())
             tasks.create_task(

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from navarch.api.admission import PROTECTED_OBJECT
 from navarch.api.bindings import Dependency
 from navarch.kinds.described import Described, annotation, filled_in, label
 from navarch.kinds.references import Reference, collect, find_dependencies
@@ -85,6 +86,7 @@ class CallsOut(Described):
     client: str
 
     def prune(self, template: Obj) -> None:
+        super().prune(template)
         if not _INJECTION_REQUESTS.isdisjoint(annotations_of(template)):
             for client in collect(template, self.client):
                 drop(client, "caBundle")
@@ -108,6 +110,7 @@ WEBHOOKS = CallsOut(
 )
 DEFINITION = CallsOut(
     client="spec.conversion.webhook.clientConfig",
+    generated=(annotation(PROTECTED_OBJECT),),
     member_fields=(filled_in("conversion", "webhook", "clientConfig", "caBundle"),),
 )
 API_SERVICE = CallsOut(client="spec", member_fields=(filled_in("caBundle"),))
