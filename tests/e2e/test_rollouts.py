@@ -11,6 +11,7 @@ from tests.support.manifests import (
     resource,
     secret,
 )
+from tests.support.planning import plan
 from tests.support.waits import becomes, stays
 
 
@@ -103,3 +104,32 @@ def test_an_override_is_staged_and_a_secrets_revisions_are_secrets(fleet, hub, m
     becomes(marked, [True] * 3)
     first, last = (int(members[n].get(template)["metadata"]["resourceVersion"]) for n in (1, 0))
     assert first < last  # The local fleet has one etcd.
+
+
+def test_deleting_the_policy_releases_nothing_that_was_rolled_back(fleet, hub, members, namespace):
+    def navarch(*words):
+        return fleet.navarch(*words, "deploy/shop", "-n", namespace)
+
+    def images():
+        return {image(member, shop) for member in members}
+
+    shop = stage(hub, deployment(namespace), wave("member1"), wave("member2", requireApproval=True))
+    set_image(hub, shop, "shop:2")
+    wait_for_condition(hub, shop, "RolledOut", "False", "AwaitingApproval")
+    assert navarch("rollout", "undo").returncode == 0
+    becomes(images, {"shop:1"})
+    policy = resource("navarch.io/v1alpha1", "RolloutPolicy", "waves", namespace)
+    forecast = plan(hub, policy, delete=True)
+    assert forecast.changes == []
+    assert "each cluster keeps its revision" in str(forecast.warnings)
+
+    hub.delete(policy)
+    way_out = f"navarch rollout resume deployment.apps/shop -n {namespace}"
+    wait_for_condition(hub, shop, "RolledOut", "False", way_out)
+    status = navarch("rollout", "status")
+    assert (status.returncode, way_out in status.stdout) == (1, True)
+    assert way_out in " ".join(navarch("explain").stdout.split())
+    assert images() == {"shop:1"}
+    assert fleet.navarch(*way_out.split()[1:]).returncode == 0
+    becomes(images, {"shop:2"})
+    becomes(lambda: revisions(hub, config_map, shop), [])

@@ -125,7 +125,7 @@ class RolloutStatus(Model, frozen=True, kw_only=True):
     """How the latest change fares."""
 
     policy: str
-    """The RolloutPolicy."""
+    """The RolloutPolicy. Empty if the rollout has stopped, and no policy selects the template any more."""
     phase: Phase
     """Where the rollout stands."""
     revision: str
@@ -140,6 +140,7 @@ class Orders(Model, frozen=True, kw_only=True):
     """What people have told one template's rollout.
 
     It is JSON in an annotation on the RolloutPolicy, so that giving one takes the right to edit the policy.
+    A stopped rollout that has lost its policy reads the same annotation on the template.
     """
 
     paused: bool = False

@@ -70,7 +70,7 @@ def _pause(_: Rollout, orders: Orders) -> Orders:
 
 
 def _resume(rollout: Rollout, orders: Orders) -> Orders:
-    """End a pause, or try a halted or rolled-back rollout again."""
+    """End a pause, or try a halted or rolled-back rollout again. With no policy left, it has no waves."""
     retries = (rollout.retries or 0) + (rollout.phase in waves.STOPPED)
     return replace(orders, paused=False, undo=False, retries=retries)
 
@@ -134,10 +134,13 @@ async def _binding_of(hub: Client, key: Key) -> Binding | None:
 
 async def _give(hub: Client, key: Key, change: Callable[[Rollout, Orders], Orders]) -> None:
     uid, rollout, shown = await _find(hub, key)
+    if not shown.policy:
+        await _give_on_template(hub, key, uid, change(rollout, Orders(serial=rollout.serial)))
+        return
     bound = {each["spec"]["resource"].get("uid") for each in await hub.list(_BINDINGS, key.namespace)}
     while found := await hub.get(_POLICIES, shown.policy, key.namespace):
         policy = load(RolloutPolicy, found)
-        orders = change(rollout, orders_for(policy, uid).applying_to(rollout.serial))
+        orders = change(rollout, orders_for(policy.metadata.annotations, uid).applying_to(rollout.serial))
         given = (name for name in policy.metadata.annotations if name.startswith(marks.ORDERS))
         annotations: dict[str, str | None] = {
             n: None for n in given if n.removeprefix(marks.ORDERS) not in bound
@@ -150,6 +153,16 @@ async def _give(hub: Client, key: Key, change: Callable[[Rollout, Orders], Order
             continue
         return
     raise NavarchError(f"the RolloutPolicy {shown.policy} has just been deleted")
+
+
+async def _give_on_template(hub: Client, key: Key, uid: str, orders: Orders) -> None:
+    """With no policy, whoever may edit the template could release it anyway, and so may give the order."""
+    if orders.paused:
+        raise NavarchError("the rollout has stopped, and no RolloutPolicy selects it; resume or undo it")
+    if (resource := (await discover(hub)).preferred(key.group_kind)) is None:
+        raise NavarchError(f"{key} does not exist")
+    annotations = {marks.ORDERS + uid: msgspec.json.encode(orders).decode()}
+    await hub.patch(resource, key.name, key.namespace, {"metadata": {"uid": uid, "annotations": annotations}})
 
 
 def _show(rollout: RolloutStatus, output: str) -> None:

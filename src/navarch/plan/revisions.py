@@ -37,7 +37,8 @@ def declared_manifest(template: Obj, interpreter: Interpreter, removals: Sequenc
         drop(manifest, *path)
     manifest.pop("status", None)
     metadata = manifest["metadata"]
-    (metadata.get("annotations") or {}).pop(marks.LAST_APPLIED, None)
+    for name in (marks.LAST_APPLIED, marks.ORDERS + metadata.get("uid", "")):
+        (metadata.get("annotations") or {}).pop(name, None)
     manifest["metadata"] = {name: metadata[name] for name in ("name", "namespace") if name in metadata}
     # Both maps are always there, so that an override can add to them.
     for name in ("labels", "annotations"):

@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.bindings import CopyStatus
-from navarch.api.rollouts import Orders, RevisionUse, Rollout, RolloutPolicy, RolloutStatus
+from navarch.api.model import Metadata
+from navarch.api.rollouts import Orders, RevisionUse, Rollout, RolloutPolicy, RolloutSpec, RolloutStatus
 from navarch.dialects.karmada import ClaimMarks
 from navarch.errors import NavarchError
 from navarch.kinds.interpreter import Share
-from navarch.objects.identity import Key, Obj, labels_of
+from navarch.objects.identity import Key, Obj, annotations_of, labels_of
 from navarch.plan import waves
 from navarch.plan.drafting import Draft
 from navarch.plan.eviction import APPLICATION_FAILURE
@@ -42,11 +43,10 @@ def choose_policy(template: Obj, policies: Iterable[RolloutPolicy]) -> RolloutPo
     return min(ranked, key=lambda entry: entry[:2])[2] if ranked else None
 
 
-def orders_for(policy: RolloutPolicy, template_uid: str) -> Orders:
+def orders_for(annotations: Mapping[str, str], template_uid: str) -> Orders:
+    """Read a rollout's orders from the annotations of its RolloutPolicy, or with none, of its template."""
     try:
-        return msgspec.json.decode(
-            policy.metadata.annotations.get(marks.ORDERS + template_uid, "{}"), type=Orders
-        )
+        return msgspec.json.decode(annotations.get(marks.ORDERS + template_uid, "{}"), type=Orders)
     except ValueError:
         return Orders(paused=True)  # Whatever was meant, standing still does no harm.
 
@@ -82,6 +82,9 @@ class Unstaged:
         """Why the cluster is not to have the latest revision yet, if it is not."""
         return ""
 
+    def notes(self) -> tuple[str, ...]:
+        return ()
+
     def _renderer_of(
         self, revision: Revision, generation: int | None, whole: Share | None = None
     ) -> Renderer:
@@ -114,7 +117,7 @@ class Staged(Unstaged):
         self._course = waves.Course(
             policy=policy.spec,
             stages=waves.stages_of(policy.spec, [situation.candidates[name].cluster for name in staged]),
-            orders=orders_for(policy, spec.resource.uid),
+            orders=orders_for(policy.metadata.annotations, spec.resource.uid),
             failed_over=[
                 t.from_cluster for t in spec.graceful_eviction_tasks if t.reason == APPLICATION_FAILURE
             ],
@@ -128,6 +131,9 @@ class Staged(Unstaged):
         name = self._assigned[cluster]
         if name == self.rollout.target:
             return super().render(cluster)
+        return self._render_stored(cluster, name)
+
+    def _render_stored(self, cluster: str, name: str) -> Rendered:
         if name not in self._older:
             if name not in self._situation.revisions:
                 raise NoRevisionError("its revision is not stored, so the copy is held until its wave")
@@ -231,13 +237,75 @@ class Staged(Unstaged):
         )
 
 
+class Stopped(Staged):
+    """A halted or rolled-back rollout that no RolloutPolicy selects any more. No cluster changes revision."""
+
+    def __init__(self, situation: Situation, template: Obj, plan: Draft, terms: Mapping[str, Terms]) -> None:
+        orders = Metadata(name="", annotations=annotations_of(template))
+        no_waves = RolloutPolicy(metadata=orders, spec=RolloutSpec(resource_selectors=()))
+        super().__init__(situation, template, plan, terms, no_waves)
+
+    @property
+    def is_released(self) -> bool:
+        """Whether a person has resumed the rollout, or has changed what it was trying to deliver."""
+        rollout, stored = self.rollout, self._situation.revisions
+        if self._course.orders.applying_to(rollout.serial).retries > (rollout.retries or 0):
+            return True
+        target, stable = stored.get(rollout.target), stored.get(rollout.stable)
+        if target is None or target.fingerprint == self._latest.fingerprint:
+            return False
+        if not self._same_template(target, self._latest):
+            return True
+        # An edit of the overrides says nothing about a template that failed.
+        only_overrides_failed = stable is not None and self._same_template(target, stable)
+        return only_overrides_failed and not self._renders_as_latest(target)
+
+    def render(self, cluster: str) -> Rendered:
+        name, stored = self._assigned[cluster], self._situation.revisions
+        if name in stored and stored[name].fingerprint != self._latest.fingerprint:
+            return self._render_stored(cluster, name)
+        return super().render(cluster)
+
+    def advance(self, targets: Mapping[str, Target], copies: Mapping[str, CopyStatus]) -> bool:
+        before = self._assigned
+        self._settle_on(rollout := waves.advance(self.rollout, self._course, {})[0])
+        stopped = f"halted: {rollout.failure}" if rollout.phase == "Halted" else waves.describe(rollout, 0)
+        message = "; ".join((stopped, *self.notes()))
+        self.status = RolloutStatus(policy="", phase=rollout.phase, revision=rollout.target, message=message)
+        return self._assigned != before
+
+    def lag(self, cluster: str) -> str:
+        lag = super().lag(cluster)
+        return "the rollout was halted" if lag and self.rollout.phase == "Halted" else lag
+
+    def notes(self) -> tuple[str, ...]:
+        key = self._situation.key
+        name = ".".join(filter(None, (key.kind.lower(), key.group))) + f"/{key.name}"
+        return (
+            "no RolloutPolicy selects it any more, so each cluster keeps its revision until the template is "
+            f"changed, or `navarch rollout resume {name} -n {key.namespace}` sends it to all of them at once",
+        )
+
+    def _follow(self, rollout: Rollout) -> Rollout:
+        return rollout
+
+    def _same_template(self, one: Revision, other: Revision) -> bool:
+        interpreter = self._situation.interpreter
+        first, second = (
+            for_storage(Revision(manifests=each.manifests), interpreter) for each in (one, other)
+        )
+        return first.fingerprint == second.fingerprint
+
+
 def stage(situation: Situation, template: Obj, plan: Draft, terms: Mapping[str, Terms]) -> Unstaged:
     policy = choose_policy(template, situation.rollout_policies) if situation.rollout_policies else None
-    return (
-        Staged(situation, template, plan, terms, policy)
-        if policy
-        else Unstaged(situation, template, plan, terms)
-    )
+    if policy:
+        return Staged(situation, template, plan, terms, policy)
+    if (rollout := plan.binding.spec.rollout) and rollout.phase in waves.STOPPED:
+        stopped = Stopped(situation, template, plan, terms)
+        if not stopped.is_released:
+            return stopped
+    return Unstaged(situation, template, plan, terms)
 
 
 def _digest(renderer: Renderer, cluster: str, terms: Terms) -> str:
