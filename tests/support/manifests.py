@@ -58,6 +58,15 @@ def job(namespace, name="report", *, image="report:1", **spec):
     return resource("batch/v1", "Job", name, namespace, spec=spec)
 
 
+def autoscaler(target):
+    metadata = target["metadata"]
+    reference = {"apiVersion": target["apiVersion"], "kind": target["kind"], "name": metadata["name"]}
+    spec = {"scaleTargetRef": reference, "maxReplicas": 8}
+    return resource(
+        "autoscaling/v2", "HorizontalPodAutoscaler", metadata["name"], metadata["namespace"], spec=spec
+    )
+
+
 def custom_resource_definition(group, kind, *, scope="Namespaced", versions=("v1",)):
     """A kind that takes any fields. The first version is stored."""
     plural = f"{kind.lower()}s"

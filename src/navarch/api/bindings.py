@@ -233,6 +233,8 @@ class BindingSpec(Model, frozen=True, kw_only=True):
     """The ApplyLater patches that are in force."""
     dependencies: tuple[PlacedDependency, ...] = ()
     """What this template pulls along."""
+    scales: tuple[PlacedDependency, ...] = ()
+    """What an autoscaler's copies scale. On those clusters, that object's replicas are the member's."""
     rollout: Rollout | None = None
     """Which cluster runs which revision, if a RolloutPolicy selects the template."""
     leaving: tuple[Departure, ...] = ()

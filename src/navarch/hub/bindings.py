@@ -29,6 +29,9 @@ class Bindings:
         self.store = _MaskingStore(client, served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING)
         self.needs_changed = Signal[[Key]]()
         """Some binding needs the templates in this scope somewhere else, or on other terms."""
+        self.scaling_changed = Signal[[Key]]()
+        """The clusters where an autoscaler scales this template have changed."""
+        self._scaled = ScopeIndex[Name]()
         self._by_template: dict[Key, Binding] = {}
         self._needs = ScopeIndex[Name]()
         self._named = Counter[str]()
@@ -46,6 +49,17 @@ class Bindings:
 
     def dependents(self, key: Key) -> list[Binding]:
         return [self.store[name] for name in self._needs.covering(key)]
+
+    def autoscalers(self, key: Key) -> dict[str, Key]:
+        """For each cluster where an autoscaler scales the template, the first such autoscaler."""
+        specs = (self.store[name].spec for name in sorted(self._scaled.covering(key), reverse=True))
+        return {
+            cluster: spec.resource.key
+            for spec in specs
+            for target in spec.scales
+            if target.scope == key
+            for cluster in target.clusters
+        }
 
     def name_cluster(self, cluster: str) -> bool:
         return self._named[cluster] > 0
@@ -82,6 +96,10 @@ class Bindings:
         if new:
             self._clusters[name] = after
             self._by_template[new.spec.resource.key] = new
+        scales = new.spec.scales if new else ()
+        if scales != (old.spec.scales if old else ()):
+            for target in self._scaled.assign(name, (each.scope for each in scales)):
+                self.scaling_changed(target)
         if _needs(old) != _needs(new):
             for scope in self._needs.assign(
                 name, (each.scope for each in (new.spec.dependencies if new else ()))

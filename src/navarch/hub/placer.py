@@ -11,6 +11,7 @@ from navarch.dialects.karmada import Tenure
 from navarch.errors import PendingError
 from navarch.hub import situations
 from navarch.hub.arrivals import Arrivals
+from navarch.hub.autoscaler_gate import AutoscalerGate
 from navarch.hub.pacing import Gatherer, K
 from navarch.hub.relapses import Relapses
 from navarch.hub.second_look import SecondLook
@@ -38,6 +39,7 @@ class Placer:
         )
         self._state, self._paced = state, paced
         self._arrivals = Arrivals(state, self.gathering(self.queue.add, state.dispatch.breadth))
+        self._autoscalers = AutoscalerGate(state, self.queue.add)
         self.relapses = Relapses(state)
         self._urgent: set[Key] = set()
         self.second_look = SecondLook(state.client, self.queue)
@@ -70,7 +72,9 @@ class Placer:
         if decision.binding is None:
             await self._close(key, situation.binding)
         elif is_verified or not self.second_look.postpones(situation, decision.binding.spec):
-            await self._carry_out(situation, self._arrivals.in_order(key, decision), decision.binding, urgent)
+            ordered = self._autoscalers.in_order(key, self._arrivals.in_order(key, decision))
+            await self._carry_out(situation, ordered, decision.binding, urgent)
+        self._autoscalers.release(key)
 
     async def _mark(self, key: Key, template: Obj, tenure: Tenure) -> Obj:
         """This comes first because it can raise the template's generation, which the copies carry."""

@@ -132,6 +132,7 @@ def _gather(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure)
         dependents=state.bindings.dependents(key),
         deleted_dependents=_deleted_dependents(state, binding),
         unfollowed_dependents=_unfollowed_dependents(state, binding),
+        autoscalers=state.bindings.autoscalers(key),
         rollout_policies=state.policies.staging(key),
         doomed=binding is not None and state.doomed_by(key) is not None,
         rulings=state.brake.rulings(key),

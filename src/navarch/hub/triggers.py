@@ -8,6 +8,7 @@ from navarch.dialects.expansion import wants_expansion
 from navarch.hub.pacing import Bursts
 from navarch.hub.placer import Placer
 from navarch.hub.state import HubState
+from navarch.kinds.autoscalers import is_autoscaler
 from navarch.kube import Name
 from navarch.objects.clock import format_time, utc_now
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj
@@ -32,6 +33,7 @@ class Triggers:
         state.patches.resource_changed.connect(lambda kind: self._add(self._bound(kind)))
         state.patches.properties_changed.connect(self._properties_changed)
         state.bindings.needs_changed.connect(self._scope_changed)
+        state.bindings.scaling_changed.connect(placer.queue.add)
         state.bindings.store.indexed.connect(self._note_unscheduled)
         state.bindings.store.indexed.connect(state.subscriptions.note_binding)
         state.bindings.store.changed.connect(self._binding_changed)
@@ -125,6 +127,7 @@ class Triggers:
                 or spec.rollout
                 or spec.graceful_eviction_tasks
                 or spec.dependencies
+                or is_autoscaler(key.group_kind)
                 or spec.failover
                 or finished
             ):

@@ -14,6 +14,7 @@ from navarch.dialects.karmada import ClaimMarks
 from navarch.kinds.interpreter import RETRY_SECONDS, InterpreterError
 from navarch.objects.identity import labels_of
 from navarch.plan import records
+from navarch.plan.autoscaling import leave_replicas_to_members, record_scale_targets
 from navarch.plan.departures import departures
 from navarch.plan.dependencies import record_uses
 from navarch.plan.drafting import Draft, draft
@@ -55,7 +56,9 @@ class Decision:
         intents = {
             name: holding(intent) if name in holds else intent for name, intent in self.intents.items()
         }
-        targets = tuple(amend(each, waiting=holds.get(each.cluster)) for each in self.outlook.targets)
+        targets = tuple(
+            amend(each, waiting=holds.get(each.cluster, each.waiting)) for each in self.outlook.targets
+        )
         return amend(self, intents=intents, outlook=amend(self.outlook, targets=targets))
 
 
@@ -63,7 +66,7 @@ def decide(situation: Situation) -> Decision:
     plan = draft(situation)
     if plan is None or _is_spent(situation, plan):
         return Decision()
-    terms = settle(plan)
+    terms = leave_replicas_to_members(situation, settle(plan))
     plan, staging = _stage(situation, plan, terms)
     found = find_targets(situation, plan, terms, staging)
     if staging and staging.advance(found.targets, found.copies):
@@ -77,7 +80,7 @@ def decide(situation: Situation) -> Decision:
     spec = replace(spec, leaving=departures(situation, spec, found.targets))
     if situation.template is None and not situation.hold and not spec.leaving:
         return Decision()
-    binding = _as_recorded(plan, spec, found)
+    binding = _as_recorded(plan, record_scale_targets(situation, spec, found), found)
 
     intents = {
         name: keeping(

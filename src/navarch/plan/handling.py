@@ -42,7 +42,7 @@ def read_options(
     annotations = {**policy_annotations, **annotations_of(template)}
     member_fields = _pointers(annotations.get(marks.MEMBER_OWNED_FIELDS, ""))
     if labels_of(template).get(marks.RETAIN_REPLICAS) == "true":
-        member_fields += (interpreter.replica_field or ("spec", "replicas"),)
+        member_fields += (replica_field(interpreter),)
     conflicts = annotations_of(template).get(marks.CONFLICT_RESOLUTION, "")
     handling = Handling(
         drift=DriftMode(_choice(annotations, marks.DRIFT)),
@@ -53,6 +53,10 @@ def read_options(
     wishes = (annotations, *({**claim.annotations, **annotations_of(template)} for claim in claims))
     per_cluster = any(_choice(each, marks.STATUS_MODE) == "per-cluster" for each in wishes)
     return Options(handling=handling, per_cluster_status=per_cluster)
+
+
+def replica_field(interpreter: Interpreter) -> Path:
+    return interpreter.replica_field or ("spec", "replicas")
 
 
 def claim_handling(template: Obj, claim: Claim, interpreter: Interpreter) -> Handling:

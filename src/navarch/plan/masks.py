@@ -76,6 +76,7 @@ def _rewritten(binding: Binding, wish: Callable[[Any], Any], use: Callable[[Any]
         claims=tuple(wish(each) for each in spec.claims),
         required_by=tuple(wish(each) for each in spec.required_by),
         dependencies=tuple(use(each) for each in spec.dependencies),
+        scales=tuple(use(each) for each in spec.scales),
         rollout=spec.rollout
         and replace(spec.rollout, revisions=tuple(use(u) for u in spec.rollout.revisions)),
     )
@@ -87,6 +88,7 @@ def _repeats(spec: BindingSpec) -> tuple[PlacedClaim | Dependent | PlacedDepende
         *spec.claims,
         *spec.required_by,
         *spec.dependencies,
+        *spec.scales,
         *(spec.rollout.revisions if spec.rollout else ()),
     )
 

@@ -10,11 +10,13 @@ from navarch.plan.situation import Situation
 
 
 def notes_on(situation: Situation, plan: Draft, cluster: str) -> tuple[str, ...]:
-    candidate = situation.candidates[cluster]
-    if not candidate.cluster.spec.taints:
-        return ()
-    taints = (limiting_taint(candidate, tolerations) for tolerations in _dividing_tolerations(plan, cluster))
-    return tuple(dict.fromkeys(describe_limit(taint) for taint in taints if taint))
+    candidate, notes = situation.candidates[cluster], []
+    if autoscaler := situation.autoscalers.get(cluster):
+        notes.append(f"{autoscaler} scales it there, so the hub sets its replicas only at creation")
+    if candidate.cluster.spec.taints:
+        taints = (limiting_taint(candidate, each) for each in _dividing_tolerations(plan, cluster))
+        notes += dict.fromkeys(describe_limit(taint) for taint in taints if taint)
+    return tuple(notes)
 
 
 def _dividing_tolerations(plan: Draft, cluster: str) -> Iterator[Sequence[Toleration]]:

@@ -72,6 +72,8 @@ class Situation:
     """Those in the binding's requiredBy whose own template is deleted."""
     unfollowed_dependents: frozenset[str] = frozenset()
     """Those whose policy no longer propagates dependencies."""
+    autoscalers: Mapping[str, Key] = field(default_factory=dict)
+    """By cluster, an autoscaler that the hub has sent there to scale this template."""
     rollout_policies: Sequence[RolloutPolicy] = ()
     revisions: Mapping[str, Revision] = field(default_factory=dict)
     """The stored ones, by name."""

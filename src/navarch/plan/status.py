@@ -41,6 +41,8 @@ class Target:
     disagreement: str = ""
     heir: str = ""
     """The hub that the copy is handed over to."""
+    autoscaled: bool = False
+    """The copy starts with `replicas`, and an autoscaler on the member decides from then on."""
     notes: tuple[str, ...] = ()
     """Rules that shape this copy, for `plan` and `explain` to show."""
 
@@ -189,6 +191,8 @@ def unstarted_replicas(target: Target, item: CopyStatus | None) -> int:
     share = target.replicas or 0
     if item is None:
         return share
+    if target.autoscaled and item.applied and item.health == "Healthy":
+        return 0
     status = item.status or {}
     started = status.get("replicas", status.get("active"))
     if item.finished or (not isinstance(started, int) and item.health == "Healthy"):

@@ -66,7 +66,8 @@ def find_targets(
             disagreement=agreed.disagreement,
             heir=heir,
             lag=staging.lag(name) if staging else "",
-            notes=notes_on(situation, plan, name),
+            autoscaled=name in situation.autoscalers,
+            notes=notes_on(situation, plan, name) + (staging.notes() if staging else ()),
         )
         ready = situation.candidates[name].cluster.ready
         result.copies[name] = copy_status(target, report, stored.get(name), ready=ready, now=situation.now)

@@ -64,6 +64,8 @@ class _Pair(NamedTuple):
     def change(self, verb: Verb, intent: Intent, *, note: str = "", diff: str = "") -> Change:
         before = self.old.replicas if self.old and verb != "create" else None
         after = self.new.replicas if verb != "delete" else None
+        if verb == "update" and self.new.autoscaled:
+            before = after = None
         return Change(
             cluster=self.cluster,
             action=verb,
@@ -82,7 +84,7 @@ class Comparison:
         self.changes: list[Change] = []
         self.held: list[Change] = []
         self.remarks: list[Remark] = []
-        self._diffs: dict[tuple[bytes, bytes], str] = {}
+        self._diffs: dict[tuple[bytes, bytes, tuple[Path, ...]], str] = {}
         for key, new in after.items():
             old = before.get(key, Outcome())
             if new.scheduled and new.scheduled.status != "True" and new.scheduled != old.scheduled:
@@ -99,6 +101,9 @@ class Comparison:
         key, had = new.intent.key, _copy_of(old)
         if new.intent.action is Action.RELEASE and (old is None or old.intent.action is not Action.RELEASE):
             self.remarks.append(Remark(_RELEASED, key, pair.cluster))
+        if old and old.autoscaled and not new.autoscaled and new.intent.action is Action.APPLY:
+            message = f"no autoscaler scales it there any more, so the hub's count of {new.replicas} applies"
+            self.remarks.append(Remark(message, key, pair.cluster))
         if old and _is_braked(old) and new.intent.action is Action.APPLY:
             self.remarks.append(Remark(_CANCELLED, key, pair.cluster))
             return
@@ -153,12 +158,12 @@ class Comparison:
         """Clusters that get the same copy share the work."""
         if old == intent.manifest:
             return ""
-        if (old, intent.manifest) not in self._diffs:
+        if (alike := (old, intent.manifest, tuple(member_fields))) not in self._diffs:
             before = _plain(old, member_fields) if old else None
             after = _plain(intent.manifest, member_fields)
             same = before is not None and _canonical(before) == _canonical(after)
-            self._diffs[old, intent.manifest] = "" if same else diff(before, after)
-        return self._diffs[old, intent.manifest]
+            self._diffs[alike] = "" if same else diff(before, after)
+        return self._diffs[alike]
 
 
 def _intents(outcome: Outcome) -> dict[str, Intent]:

@@ -106,7 +106,7 @@ class _Account:
         ):
             reasons = [f"its own policy leaves the cluster out: {'; '.join(reasons)}"]
         reasons += [*claimed, *self._wishes(binding, name), *filter(None, [target.disagreement])]
-        reasons += target.notes
+        reasons += [note for note in target.notes if not (target.lag and note in self._rollout_message())]
         reasons += _leaving(binding.spec, name)
         reasons += [f"overridden by {rule}" for rule in (copy.overrides if copy else ())]
         if copy and not target.lag:
@@ -122,6 +122,10 @@ class _Account:
             applied=bool(said and said.applied),
             health=said.health if said else "Unknown",
         )
+
+    def _rollout_message(self) -> str:
+        rollout = self._decision.outlook.rollout
+        return rollout.message if rollout else ""
 
     def _unwanted(self) -> str:
         situation, scheduled = self._situation, self._decision.outlook.scheduled

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
+from msgspec import structs
+
 from navarch.api.conditions import Condition
 from navarch.api.delivery import Action, Intent, Report
 from navarch.objects.clock import format_time
@@ -36,6 +38,7 @@ class Fate:
     """What it would get but for that."""
     gated: bool = False
     """The hold is a step of the change itself, such as an approval, and so is meant to end."""
+    autoscaled: bool = False
     notes: tuple[str, ...] = ()
     """Rules that shape the copy."""
 
@@ -82,6 +85,7 @@ async def _outcome(
             intent=delivery.latest,
             role=targets[name].role if name in targets else None,
             replicas=targets[name].replicas if name in targets else None,
+            autoscaled=name in targets and targets[name].autoscaled,
             notes=targets[name].notes if name in targets else (),
             waits=_wait(early_targets.get(name), delivery.latest) if not is_prompt else "",
         )
@@ -138,10 +142,16 @@ async def _in_the_end(
             ended[name] = replace(fate, intent=intent, waits=waits, replicas=replicas)
     unstaged = decision
     if any(each.lag for each in final.values()):
-        unstaged = await decision_in(replace(situation, rollout_policies=()))
+        unstaged = await decision_in(_without_rollout(situation))
     for name in ended.keys() & final.keys():
         ended[name] = _held(ended[name], final[name], decision, unstaged)
     return ended
+
+
+def _without_rollout(situation: Situation) -> Situation:
+    binding = situation.binding
+    bare = binding and structs.replace(binding, spec=structs.replace(binding.spec, rollout=None))
+    return replace(situation, rollout_policies=(), binding=bare)
 
 
 async def _with_time(
