@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from navarch.api.clusternet import Override
 from navarch.api.conditions import Condition
+from navarch.api.jobs import JobDivision
 from navarch.api.model import Metadata, Model
 from navarch.api.placement import Placement
 from navarch.api.propagation import Failover, PurgeMode, Suspension
@@ -235,6 +236,8 @@ class BindingSpec(Model, frozen=True, kw_only=True):
     """What this template pulls along."""
     scales: tuple[PlacedDependency, ...] = ()
     """What an autoscaler's copies scale. On those clusters, that object's replicas are the member's."""
+    job: JobDivision | None = None
+    """Which cluster does which completions, if the template is a Job under a placement that divides."""
     rollout: Rollout | None = None
     """Which cluster runs which revision, if a RolloutPolicy selects the template."""
     leaving: tuple[Departure, ...] = ()

@@ -124,6 +124,8 @@ class Placer:
             self.queue.add(key)  # The binding may have nothing left to record.
         if binding != stored and binding.spec.rollout:
             self.queue.add(key)  # A wave whose copies do not change will send no report.
+        if stored and binding.spec.job != stored.spec.job:
+            self.queue.add(key)  # A copy that has stopped sends no further report.
         await state.revisions.prune(stored, binding)
 
     async def _record(self, key: Key, binding: Binding) -> None:

@@ -128,6 +128,7 @@ class Triggers:
                 or spec.graceful_eviction_tasks
                 or spec.dependencies
                 or is_autoscaler(key.group_kind)
+                or (spec.job and any(part.phase for part in spec.job.parts))
                 or spec.failover
                 or finished
             ):

@@ -32,6 +32,8 @@ class Share:
     cluster: str = ""
     split: Split | None = field(default=None, compare=False)
     """Every cluster's replicas, if they were divided. A Job splits its completions by them."""
+    completions: int | None = None
+    """A Job's completions on this cluster, if they are already fixed."""
 
 
 class Interpreter:

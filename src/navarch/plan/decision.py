@@ -20,6 +20,7 @@ from navarch.plan.dependencies import record_uses
 from navarch.plan.drafting import Draft, draft
 from navarch.plan.eviction import finish_evictions
 from navarch.plan.intents import holding, keeping, parting
+from navarch.plan.job_stops import record_stops
 from navarch.plan.overlap import Terms, settle, shares
 from navarch.plan.rendering import Rendered
 from navarch.plan.revisions import Revision
@@ -80,7 +81,9 @@ def decide(situation: Situation) -> Decision:
     spec = replace(spec, leaving=departures(situation, spec, found.targets))
     if situation.template is None and not situation.hold and not spec.leaving:
         return Decision()
-    binding = _as_recorded(plan, record_scale_targets(situation, spec, found), found)
+    binding = _as_recorded(
+        plan, record_scale_targets(situation, record_stops(situation, spec, found), found), found
+    )
 
     intents = {
         name: keeping(
@@ -178,6 +181,7 @@ def _outlook(
         reports_drift=any(each.handling.drift is DriftMode.REPORT for each in terms.values()),
         rollout=staging.status if staging else last_rollout,
         allotments=plan.allotments,
+        job=spec.job,
         aggregates=not plan.allotments
         or any(each.propagated for each in terms.values())
         or any(each.claim.aggregated_status for each in plan.allotments),

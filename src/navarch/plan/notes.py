@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from navarch.api.jobs import JobDivision, JobPart
 from navarch.api.placement import Toleration
 from navarch.plan.drafting import Draft
 from navarch.plan.scheduling import divides
@@ -16,7 +17,18 @@ def notes_on(situation: Situation, plan: Draft, cluster: str) -> tuple[str, ...]
     if candidate.cluster.spec.taints:
         taints = (limiting_taint(candidate, each) for each in _dividing_tolerations(plan, cluster))
         notes += dict.fromkeys(describe_limit(taint) for taint in taints if taint)
+    if job := plan.binding.spec.job:
+        notes += (_describe_part(job, part) for part in job.parts if part.name == cluster)
     return tuple(notes)
+
+
+def _describe_part(job: JobDivision, part: JobPart) -> str:
+    if part.phase == "Stopping":
+        return "its pods are being stopped, so that no completion is done twice when the rest move"
+    if job.indexed:
+        return "an Indexed Job is never divided, since each copy would count its indexes from zero"
+    earlier = f", and earlier copies did {job.succeeded}" if job.succeeded else ""
+    return f"it does {part.completions} of the Job's {job.completions} completions{earlier}"
 
 
 def _dividing_tolerations(plan: Draft, cluster: str) -> Iterator[Sequence[Toleration]]:

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from navarch.api.bindings import BindingSpec
 from navarch.api.delivery import DriftMode, Handling
+from navarch.api.jobs import JobDivision
 from navarch.dialects.claims import Author
 from navarch.dialects.karmada import author_of
 from navarch.kinds.interpreter import Share
@@ -77,6 +78,8 @@ def shares(spec: BindingSpec) -> dict[str, Share | None]:
 
 
 def _own_shares(spec: BindingSpec) -> dict[str, Share | None]:
+    if spec.job and spec.clusters:
+        return _job_shares(spec, spec.job)
     divided = spec.placement is not None and divides(spec.placement)
     weights = {each.name: each.replicas or 0 for each in spec.clusters} if divided else {}
     split = Split(weights) if weights else None
@@ -88,6 +91,17 @@ def _own_shares(spec: BindingSpec) -> dict[str, Share | None]:
         if count is None or (count == spec.replicas and len(weights) < 2)
         else Share(count, name, split)
         for name, count in counts.items()
+    }
+
+
+def _job_shares(spec: BindingSpec, job: JobDivision) -> dict[str, Share | None]:
+    parts = {part.name: part.completions for part in job.parts}
+    is_alone = len(spec.clusters) == 1 and [*parts.values()] == [job.completions]
+    return {
+        target.name: None
+        if is_alone and target.replicas == spec.replicas
+        else Share(target.replicas or 0, target.name, completions=parts.get(target.name))
+        for target in spec.clusters
     }
 
 

@@ -14,6 +14,7 @@ from navarch.objects.quantities import parse_resources
 from navarch.plan import records
 from navarch.plan.beginnings import beginning_at
 from navarch.plan.eviction import is_direct, start_evictions
+from navarch.plan.jobs import place_job
 from navarch.plan.scheduling import Demand, Schedule, placement_differs, schedule
 from navarch.plan.situation import Situation
 from navarch.plan.status import Target, copy_status
@@ -60,19 +61,22 @@ def place(situation: Situation, binding: Binding, placement: Placement, workload
     start = annotations_of(situation.template or {}).get(marks.START_FROM)
     if start and not spec.clusters and records.applied_placement(binding.metadata) is None:
         demand = beginning_at(start, demand, situation.candidates)
-    result = schedule(demand, situation.candidates, situation.promised)
+    job = place_job(situation, spec, demand)
+    result = job.schedule if job else schedule(demand, situation.candidates, situation.promised)
     spec = replace(
         spec,
         unscheduled=not result.succeeded,
         clusters=result.clusters,
         affinity_name=result.affinity_name,
-        graceful_eviction_tasks=evictions.tasks,
+        graceful_eviction_tasks=() if job else evictions.tasks,  # A Job's parts record their own moves.
+        job=job.division if job else None,
     )
     metadata = binding.metadata
     if result.succeeded:
         spec = replace(spec, rescheduled_for=spec.reschedule_triggered_at)
         metadata = records.with_applied_placement(metadata, placement)
-    return Placed(replace(binding, metadata=metadata, spec=spec), result, evictions.wake_at)
+    wake_at = min(filter(None, (evictions.wake_at, job.wake_at if job else None)), default=None)
+    return Placed(replace(binding, metadata=metadata, spec=spec), result, wake_at)
 
 
 def _without_purged(spec: BindingSpec, situation: Situation) -> BindingSpec:

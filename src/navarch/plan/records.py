@@ -56,7 +56,9 @@ def open_binding(situation: Situation, template: Obj) -> Binding:
         finalizers=metadata.finalizers or (marks.FINALIZER,),
     )
     if stored:
-        return replace(stored, metadata=metadata, spec=replace(stored.spec, resource=resource, rollout=None))
+        return replace(
+            stored, metadata=metadata, spec=replace(stored.spec, resource=resource, rollout=None, job=None)
+        )
     return Binding(metadata=metadata, spec=BindingSpec(resource=resource))
 
 

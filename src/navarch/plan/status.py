@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from navarch.api.bindings import Binding, BindingStatus, CopyStatus
 from navarch.api.conditions import Condition, clip, condition, find_condition, stamp
 from navarch.api.delivery import Action, Report
+from navarch.api.jobs import JobDivision
 from navarch.api.rollouts import RolloutStatus
 from navarch.objects.identity import SECRET, Obj
 from navarch.plan.claims import Allotment
@@ -59,6 +60,7 @@ class Outlook:
     reports_drift: bool = False
     rollout: RolloutStatus | None = None
     allotments: tuple[Allotment, ...] = ()
+    job: JobDivision | None = None
     aggregates: bool = True
     """Whether anything but BindingPolicies placed the template. Those return status only on request."""
 
@@ -176,6 +178,8 @@ def placed_copies(outlook: Outlook, items: Iterable[CopyStatus]) -> list[CopySta
 def copies_to_aggregate(outlook: Outlook, items: Iterable[CopyStatus]) -> list[CopyStatus]:
     """A template must not look finished while its last wave still soaks."""
     copies = placed_copies(outlook, items)
+    if outlook.job:
+        copies = _with_earlier_completions(copies, outlook.job)
     if (
         copies
         and outlook.rollout
@@ -184,6 +188,17 @@ def copies_to_aggregate(outlook: Outlook, items: Iterable[CopyStatus]) -> list[C
     ):
         copies[-1] = replace(copies[-1], applied=False, applied_message=outlook.rollout.message)
     return copies
+
+
+def _with_earlier_completions(copies: Sequence[CopyStatus], job: JobDivision) -> list[CopyStatus]:
+    """Work that is done counts, also if its cluster is out of reach or its copy has been removed."""
+    counted = [replace(copy, stale=False) if copy.finished else copy for copy in copies]
+    first = next((index for index, copy in enumerate(counted) if copy.status and not copy.stale), None)
+    if job.succeeded and first is not None:
+        status = counted[first].status or {}
+        succeeded = status.get("succeeded", 0) + job.succeeded
+        counted[first] = replace(counted[first], status=status | {"succeeded": succeeded})
+    return counted
 
 
 def unstarted_replicas(target: Target, item: CopyStatus | None) -> int:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from navarch.api.bindings import CopyStatus
 from navarch.api.delivery import KARMADAS, OTHER_HUB, Action, Intent, Report
 from navarch.hub.state import HubState
-from navarch.objects.identity import GroupKind, Key
+from navarch.objects.identity import GroupKind, Key, Obj
 from navarch.plan.ledger import copies_of
 
 
@@ -43,6 +43,12 @@ class Delivery:
         """A Secret's record has no digest."""
         said = self.recorded
         return said is not None and bool(said.digest or said.applied or said.health != "Unknown")
+
+
+def _expected_status(said: CopyStatus | None) -> Obj | None:
+    """A copy that is changed keeps its counts, except that a Job's pods are taken to stop when told to."""
+    status = said.status if said else None
+    return status | {"active": 0} if status and isinstance(status.get("active"), int) else status
 
 
 class Courier:
@@ -101,6 +107,6 @@ class Courier:
             report,
             digest=applied.digest,
             health="Healthy" if self._progress is Progress.HEALTHY else "Unknown",
-            status=said.status if said else None,
+            status=_expected_status(said),
             finished=bool(said and said.finished),
         )

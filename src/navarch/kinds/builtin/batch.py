@@ -44,7 +44,9 @@ class Job(Described):
 
     def revise(self, manifest: Obj, share: Share) -> Obj:
         completions = dig(manifest, *_COMPLETIONS)
-        if completions is not None and share.split:
+        if completions is not None and share.completions is not None:
+            put(manifest, _COMPLETIONS, share.completions)
+        elif completions is not None and share.split:
             put(manifest, _COMPLETIONS, share.split.share(completions, share.cluster))
         return super().revise(manifest, share)
 
@@ -86,7 +88,7 @@ class Job(Described):
         if _everywhere(fleet, "Complete"):
             if not (missing := _missing_completions(fleet)):
                 return ended | _success(fleet, start)
-            message = f"Every copy is complete, but {missing} completions were lost with another cluster"
+            message = f"Every copy is complete, but {missing} completions are still to be done"
             conditions = [make_condition("Reconciling", "True", "CompletionsMissing", message)]
         elif _everywhere(fleet, "Suspended"):
             conditions = [make_condition("Suspended", "True", "JobSuspended", "Suspended on every cluster")]
