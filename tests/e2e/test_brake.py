@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.copies import move, wait_for_condition
-from tests.support.manifests import config_map, namespace_named, propagation_policy
+from tests.support.manifests import config_map, deployment, namespace_named, propagation_policy
 from tests.support.waits import becomes, eventually
 
 COUNT = 52
@@ -67,3 +67,29 @@ def test_deleting_a_namespace_is_held_and_its_copies_can_be_kept(fleet, hub, mem
         lambda: "navarch.io/hub" in members[1].get(namespace_named(namespace))["metadata"]["labels"], False
     )
     members[1].delete(namespace_named(namespace))
+
+
+def test_ten_workloads_that_go_nowhere_new_are_held(fleet, hub, members, namespace):
+    apps = [deployment(namespace, f"app-{n}", replicas=0) for n in range(10)]
+    policy = propagation_policy(*apps, clusters=["member1", "member3"])
+    hub.create(*apps, policy)
+    becomes(lambda: len(members[2].list(apps[0])), 10)
+    with fleet.without("hub"):
+        move(hub, policy, "member1")
+    becomes(lambda: held(fleet, namespace), 10)
+    assert len(members[2].list(apps[0])) == 10
+    assert fleet.navarch("brake", "release", "-n", namespace).returncode == 0
+    becomes(lambda: members[2].list(apps[0]), [])
+
+
+def test_the_count_of_the_last_minute_survives_a_restart(fleet, hub, members, namespace, policy):
+    record = config_map("navarch-system", "navarch-brake")
+    with fleet.without("hub"):
+        hub.delete(record)  # What earlier tests removed.
+    move(hub, policy, "member1", "member2")
+    becomes(lambda: len(copies(members, namespace)), COUNT)
+    with fleet.without("hub"):
+        move(hub, policy, "member1")
+    becomes(lambda: held(fleet, namespace), COUNT)
+    with fleet.without("hub"):
+        hub.delete(record)

@@ -90,7 +90,7 @@ def test_drain_shows_what_it_waits_for_and_uncordon_undoes_it(fleet, hub, member
         hub.create(late, propagation_policy(late))
         wait_applied(hub, late)
         assert (holders(members, late), holders(members, shop)) == (["member1", "member3"], ["member2"])
-        stuck = fleet.navarch("drain", "member2", "--timeout", 2)
+        stuck = fleet.navarch("drain", "member2", "--force", "--timeout", 2)
         assert stuck.returncode == 1
         assert f"Deployment {namespace}/shop: waiting until it is healthy on member1" in stuck.stdout
         hub.delete(broken)

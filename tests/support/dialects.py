@@ -4,7 +4,10 @@ import json
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from navarch.api.clusternet import Globalization, Subscription
+from navarch.api.conditions import condition
 from navarch.api.delivery import Report
 from navarch.api.kubestellar import BindingPolicy
 from navarch.api.model import load
@@ -14,6 +17,7 @@ from navarch.dialects.karmada import find_tenure
 from navarch.kinds.registry import Interpreters
 from navarch.objects.identity import Key, labels_of
 from navarch.plan.decision import decide
+from navarch.plan.scheduling import Candidate
 from navarch.plan.situation import Situation
 from tests.support.manifests import resource, unique
 from tests.support.placing import NOW, fleet
@@ -81,6 +85,8 @@ def example(hub, name, *flags):
 class Rehearsal:
     """One template on a hub whose members do at once what they are told."""
 
+    health = "Healthy"
+
     def __init__(self, template, candidates=None):
         self.template = _stored(template)
         self.candidates = candidates or fleet(a=100, b=100, c=100)
@@ -93,7 +99,9 @@ class Rehearsal:
             self.binding, reports = self.decision.binding, {}
             for cluster, intent in self.decision.intents.items():
                 self.actions.append((cluster, intent.action))
-                reports[cluster] = Report(key=intent.key, action=intent.action, digest=intent.digest)
+                reports[cluster] = Report(
+                    key=intent.key, action=intent.action, digest=intent.digest, health=self.health
+                )
                 if intent.action == "apply":
                     self.copies[cluster] = json.loads(intent.manifest)
                 elif intent.action == "remove":
@@ -117,7 +125,7 @@ class Rehearsal:
             now=NOW,
             hub_id="hub",
             interpreter=_INTERPRETERS.get(key.group_kind),
-            candidates=self.candidates,
+            candidates={name: _ready(each) for name, each in self.candidates.items()},
             versions=["v1"],
             binding=self.binding,
             tenure=find_tenure(self.template, self.binding, of(PropagationPolicy)),
@@ -125,6 +133,15 @@ class Rehearsal:
             reports=reports,
             **{"template": self.template, "claims": list(filter(None, claims))} | fields,
         )
+
+
+def _ready(candidate):
+    status = replace(candidate.cluster.status, conditions=(condition("Ready", True, "ClusterReady"),))
+    return (
+        candidate
+        if candidate.cluster.status.conditions
+        else Candidate.of(replace(candidate.cluster, status=status))
+    )
 
 
 def _stored(manifest):

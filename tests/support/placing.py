@@ -20,9 +20,20 @@ def at(seconds):
     return NOW + timedelta(seconds=seconds)
 
 
-def cluster(name, *, room=100, labels=None, apis=(DEPLOYMENTS,), conditions=(), deleting=False, **spec):
+def cluster(
+    name,
+    *,
+    room=100,
+    labels=None,
+    apis=(DEPLOYMENTS,),
+    conditions=(),
+    deleting=False,
+    annotations=None,
+    **spec,
+):
     """A cluster with room for so many replicas of one CPU."""
     metadata = {"name": name, "labels": labels or {}, "deletionTimestamp": NOW if deleting else None}
+    metadata["annotations"] = annotations or {}
     summary = {"allocatable": {"cpu": room, "pods": 10**12}}
     status = {"apiEnablements": apis, "resourceSummary": summary, "conditions": conditions}
     return load(Cluster, {"metadata": metadata, "spec": {"syncMode": "Push", **spec}, "status": status})

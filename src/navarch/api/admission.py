@@ -30,6 +30,7 @@ _CHOICES = {
     marks.DRIFT: [mode.value for mode in DriftMode],
     marks.STATUS_MODE: ["sum", "per-cluster"],
     marks.ON_IMMUTABLE_CHANGE: ["fail", "recreate"],
+    marks.RETAIN_DATA: ["true", "false"],
 }
 _OPEN_BINDING_FIELDS = ["gracefulEvictionTasks", "suspension", "rescheduleTriggeredAt"]
 

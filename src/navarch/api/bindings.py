@@ -15,6 +15,8 @@ from navarch.api.selectors import LabelSelector
 from navarch.objects.identity import GroupKind, Key
 
 Health = Literal["Healthy", "Unhealthy", "Unknown"]
+Awaited = Literal["Report", "Replacement", "Workloads", "Users", "Agent"]
+Unplaced = Literal["NowhereNew", "NoCluster"]
 
 
 class ObjectReference(Model, frozen=True, kw_only=True):
@@ -126,6 +128,14 @@ class PlacedDependency(Dependency, frozen=True, kw_only=True):
     """The clusters whose copy uses it, or may still use it."""
     cluster_mask: bytes = b""
     """In place of a long list: a deflated bitmap over the clusters that the binding names elsewhere."""
+    propagate: bool = True
+    """Whether it is sent to these clusters for this template's sake."""
+    pinned: bool = False
+    """A waiting wave, old pods or an active Job use it there, so it outlasts its own template."""
+    runs: tuple[str, ...] = ()
+    """The Jobs of a CronJob that were active when the CronJob stopped using it."""
+    revision: str = ""
+    """The stored revision that uses it. Such an entry lists no clusters."""
 
 
 class PlacedClaim(Model, frozen=True, kw_only=True):
@@ -143,6 +153,8 @@ class PlacedClaim(Model, frozen=True, kw_only=True):
     """Replicas for which its clusters have no room."""
     drainable: bool = False
     """Whether it gives up a cluster that is drained."""
+    stranded: bool = False
+    """Taints bar all its clusters, so it keeps those that it had."""
 
 
 class Patch(Model, frozen=True, kw_only=True):
@@ -172,7 +184,7 @@ class PatchRecord(Model, frozen=True, kw_only=True):
 
 
 class Departure(Model, frozen=True, kw_only=True):
-    """A cluster that is told to give up its copy, and has not yet confirmed."""
+    """A cluster that is to give up its copy, and has not yet confirmed."""
 
     name: str
     """The cluster."""
@@ -182,6 +194,33 @@ class Departure(Model, frozen=True, kw_only=True):
     """Set while the deletion brake has yet to rule on the removal, or holds it."""
     wholesale: bool = False
     """The template went with its Namespace or CRD."""
+    unplaced: Unplaced | None = None
+    """For the brake: no other cluster takes the copy over, or its policy matches no cluster at all."""
+    waiting_for: Awaited | None = None
+    """The copy stays as it is until: the cluster reports whether it serves, its replacement is healthy,
+    the workloads beside it have left, nothing uses it, or an upgraded agent can keep its claims."""
+    since: datetime | None = None
+    """When it began to wait."""
+    delete_data: bool = False
+    """The copy goes even if it holds data."""
+    direct: bool = False
+    """New copies wait until this one is gone, as purgeMode Directly asks."""
+
+    @property
+    def is_due(self) -> bool:
+        """Whether the cluster is told to give up the copy now."""
+        return not (self.brake or self.waiting_for)
+
+
+class Retention(Model, frozen=True, kw_only=True):
+    """A cluster that keeps the template's data, though the template is no longer placed there."""
+
+    name: str
+    """The cluster."""
+    claims: tuple[str, ...] = ()
+    """For a StatefulSet, which is itself removed: the first 100 of the claims that it left."""
+    delete_with_template: bool = False
+    """Those claims go when the template is deleted, as its retention policy asks."""
 
 
 class BindingSuspension(Suspension, frozen=True, kw_only=True):
@@ -242,6 +281,19 @@ class BindingSpec(Model, frozen=True, kw_only=True):
     """Which cluster runs which revision, if a RolloutPolicy selects the template."""
     leaving: tuple[Departure, ...] = ()
     """Clusters that have yet to confirm that their copy is gone."""
+    replacements: tuple[str, ...] = ()
+    """While a move waits: the clusters that take over, and have to be healthy first."""
+    kept_shares: tuple[TargetCluster, ...] = ()
+    """Clusters that keep their old, larger share until the replacements are healthy."""
+    retained: tuple[Retention, ...] = ()
+    """Clusters that keep the template's data."""
+    delete_data: bool = False
+    """The template or its policies have the annotation navarch.io/retain-data: "false"."""
+
+    @property
+    def is_rebalanced(self) -> bool:
+        """Whether a fresh schedule is asked for, and not yet carried out."""
+        return self.reschedule_triggered_at not in (None, self.rescheduled_for)
 
     def added_targets(self) -> list[TargetCluster]:
         """Where dependents and other claims put the template."""
@@ -251,10 +303,14 @@ class BindingSpec(Model, frozen=True, kw_only=True):
     def wanted_clusters(self) -> set[str]:
         return {target.name for target in (*self.clusters, *self.added_targets())}
 
+    def outgoing_clusters(self) -> set[str]:
+        """The clusters that the template is being evicted or removed from."""
+        evicting = {task.from_cluster for task in self.graceful_eviction_tasks}
+        return evicting | {departure.name for departure in self.leaving}
+
     def named_clusters(self) -> set[str]:
         """Every cluster that may hold a copy. Nothing is sent to any other."""
-        evicting = {task.from_cluster for task in self.graceful_eviction_tasks}
-        return self.wanted_clusters() | evicting | {departure.name for departure in self.leaving}
+        return self.wanted_clusters() | self.outgoing_clusters() | {kept.name for kept in self.retained}
 
 
 class CopyStatus(Model, frozen=True, kw_only=True):
@@ -280,6 +336,10 @@ class CopyStatus(Model, frozen=True, kw_only=True):
     """The copy ran to its end, and is never created again."""
     unhealthy_since: datetime | None = None
     """When the copy turned Unhealthy, if application failover is on."""
+    bound: bool = False
+    """The copy is a claim or volume that has been bound."""
+    waiting_for: str = ""
+    """What the copy waits for before it leaves the cluster or shrinks."""
 
 
 class Ledger(Model, frozen=True, kw_only=True):
@@ -318,7 +378,7 @@ class BindingStatus(Model, frozen=True, kw_only=True):
     """What became of a template."""
 
     conditions: tuple[Condition, ...] = ()
-    """Scheduled, FullyApplied, and while they apply, Dispatching, Drifted and ClaimsDisagree."""
+    """Scheduled, FullyApplied, and while they apply, others such as Dispatching, Moving and Retained."""
     aggregated_status: tuple[CopyStatus, ...] = ()
     """Each cluster's copy, or if there is a summary, the few that are in the worst trouble."""
     summary: Summary | None = None

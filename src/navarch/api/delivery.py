@@ -46,6 +46,12 @@ class Handling(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Once the copy exists, change nothing in it but the hub's own marks."""
     whole_status: bool = False
     """Report the copy's entire status, not just what its interpreter reflects."""
+    keep_data: bool = False
+    """Delete no claim or volume that has been bound, nor the claims of a StatefulSet."""
+    delete_claims: bool = False
+    """Also delete the claims that were kept when this StatefulSet was removed."""
+    foreground: bool = False
+    """Confirm a removal only when the copy's pods are gone too."""
 
 
 class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -85,6 +91,12 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The copy's own. Reported along with a whole status."""
     health: Health = "Unknown"
     finished: bool = False
+    bound: bool = False
+    """The copy was not removed, since it is a claim or volume that has been bound."""
+    can_keep_claims: bool = False
+    """This syncer can remove the StatefulSet without its claims. One from before `keep_data` cannot."""
+    claims: tuple[str, ...] | None = None
+    """The bound claims that a removed StatefulSet has left, if it was to keep them."""
 
     @property
     def departed(self) -> bool:

@@ -10,6 +10,7 @@ DRIFT = "navarch.io/drift"
 MEMBER_OWNED_FIELDS = "navarch.io/member-owned-fields"
 ON_IMMUTABLE_CHANGE = "navarch.io/on-immutable-change"
 STATUS_MODE = "navarch.io/status"
+RETAIN_DATA = "navarch.io/retain-data"
 
 # Written by users, on a template.
 CONFLICT_RESOLUTION = "work.karmada.io/conflict-resolution"
@@ -42,6 +43,8 @@ APPLIED_PLACEMENT = "policy.karmada.io/applied-placement"
 DEPENDENCIES = "resourcebinding.karmada.io/dependencies"
 DEPENDED_BY = "resourcebinding.karmada.io/depended-by-"
 BRAKE = "navarch.io/brake"
+FINISH_MOVE = "navarch.io/finish-move"
+REMOVE_RETAINED = "navarch.io/remove-retained"
 DEFINED_BY = "navarch.io/defined-by"
 
 # On bindings and copies.
@@ -64,6 +67,9 @@ CLUSTER_BINDING_NAME = "clusterresourcebinding.karmada.io/name"
 TEMPLATE_UID = "resourcetemplate.karmada.io/uid"
 TEMPLATE_GENERATION = "resourcetemplate.karmada.io/generation"
 
+# On the claims that a StatefulSet left behind when it moved.
+RETAINED_FOR = "navarch.io/retained-for"
+
 # On copies that Karmada wrote. Navarch writes none of these.
 WORK_ID = "work.karmada.io/permanent-id"
 WORK_NAME = "work.karmada.io/name"
@@ -79,6 +85,7 @@ ORDERS = "rollout.navarch.io/"
 PURGE = "navarch.io/purge"
 CORDONED = "navarch.io/cordoned"
 DRAINING = "navarch.io/draining"
+KARMADA_CORDONED = "cluster.karmada.io/unschedulable"
 AGENT_EXPIRY = "navarch.io/agent-certificate-expires"
 
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"

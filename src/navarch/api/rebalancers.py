@@ -9,6 +9,8 @@ from navarch.api.fields import Count, Name
 from navarch.api.model import Metadata, Model
 from navarch.objects.identity import GroupKind, Key
 
+MAX_WORKLOADS = 5000
+
 
 class WorkloadReference(Model, frozen=True, kw_only=True):
     """A template."""
@@ -30,7 +32,7 @@ class WorkloadReference(Model, frozen=True, kw_only=True):
 class RebalancerSpec(Model, frozen=True, kw_only=True):
     """What to schedule afresh."""
 
-    workloads: Annotated[tuple[WorkloadReference, ...], Meta(min_length=1, max_length=5000)]
+    workloads: Annotated[tuple[WorkloadReference, ...], Meta(min_length=1, max_length=MAX_WORKLOADS)]
     """The templates."""
     ttl_seconds_after_finished: Count | None = None
     """Delete this object so long after it has finished."""

@@ -82,6 +82,7 @@ def _cluster_cells(row: ClusterRow) -> list[Text]:
 def _object_cells(row: ObjectRow) -> list[Text]:
     total = len(row.clusters)
     shares = [name if replicas is None else f"{name}={replicas}" for name, replicas in row.clusters.items()]
+    shares += [f"{name} (retained)" for name in row.retained]
     tallies = (
         line((f"{each}/{total}", "" if each == total else "red")) for each in (row.applied, row.healthy)
     )

@@ -1,71 +1,103 @@
 """`navarch cordon`, `uncordon` and `drain`."""
 
 import asyncio
+import sys
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Annotated
 
 import typer
 
 from navarch.api import marks
-from navarch.api.bindings import Binding
-from navarch.api.clusters import Taint
+from navarch.api.clusters import Cluster, Taint
 from navarch.api.model import dump
+from navarch.cli import plan_views
+from navarch.cli.foresight import mute_logs
 from navarch.cli.members import ClusterName
-from navarch.cli.options import Context, Kubeconfig, on_hub
+from navarch.cli.options import Context, DryRun, Kubeconfig, on_hub
+from navarch.cli.orders import list_bindings
+from navarch.cli.terminal import count, line, show, warn
 from navarch.errors import NavarchError
-from navarch.hub.membership import CLUSTERS, bindings_naming, get_cluster
+from navarch.hub.membership import CLUSTERS, get_cluster
 from navarch.kube import Client, ConflictError
+from navarch.objects.identity import Obj
 from navarch.plan.draining import DRAINING, Progress, drain_progress
+from navarch.preview.maintenance import forecast_storing
 
 commands = typer.Typer()
 
 _CORDONED = Taint(key=marks.CORDONED, effect="NoSchedule")
-_MOST_SHOWN = 10
+_MAX_SHOWN = 10
 
 
 @commands.command()
 def cordon(name: ClusterName, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
-    """Keep new templates off a cluster. What is there stays."""
+    """Keep new templates and more replicas off a cluster. What is there stays."""
     on_hub(kubeconfig, context, lambda hub: _retaint(hub, name, add=[_CORDONED]))
     print(f"cluster {name} cordoned")
 
 
 @commands.command()
 def uncordon(name: ClusterName, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
-    """Undo cordon and drain."""
-    on_hub(kubeconfig, context, lambda hub: _retaint(hub, name, remove=[_CORDONED.key, DRAINING.key]))
+    """Undo cordon and drain, and karmadactl's cordon too."""
+    keys = marks.CORDONED, marks.DRAINING, marks.KARMADA_CORDONED
+    on_hub(kubeconfig, context, lambda hub: _retaint(hub, name, remove=keys))
     print(f"cluster {name} uncordoned")
+    print("Replicas that moved away stay where they are; `navarch rebalance --all` brings them back.")
 
 
 @commands.command()
 def drain(
     name: ClusterName,
+    force: Annotated[
+        bool, typer.Option("--force", help="Go ahead even if a workload has nowhere to go. That one stays.")
+    ] = False,
+    dry_run: DryRun = False,
     timeout: Annotated[
         float, typer.Option(min=0, help="Seconds to wait. The drain goes on afterwards.")
     ] = 600,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Move everything off a cluster. Each copy stays until its replacement is healthy."""
+    """Move the workloads off a cluster, each once its replacement is healthy. All else stays in place."""
 
-    async def run(hub: Client) -> Progress:
+    async def run(hub: Client) -> None:
+        planned = await _show_plan(hub, name)
+        if planned.stuck and not force:
+            _list("Nowhere to go", planned.stuck)
+            raise NavarchError(
+                f"nothing was done, since {count(len(planned.stuck), 'workload')} cannot leave {name}; "
+                "give each another cluster, or pass --force to drain the rest"
+            )
+        if dry_run:
+            _list("Staying", [*planned.stuck, *planned.staying])
+            return
         await _retaint(hub, name, add=[_CORDONED, DRAINING])
         print(f"cluster {name} cordoned")
-        return await _follow(hub, name, time.monotonic() + timeout)
+        progress = await _follow(hub, name, time.monotonic() + timeout)
+        _list("Staying", [*progress.stuck, *progress.staying])
+        if left := progress.moving + ([] if force else progress.stuck):
+            raise NavarchError(f"{len(left)} objects are still on {name} after {timeout:g} s")
+        print(f"cluster {name} drained")
 
-    progress = on_hub(kubeconfig, context, run)
-    _list("Staying", progress.staying)
-    if progress.moving:
-        raise NavarchError(f"{len(progress.moving)} objects are still on {name} after {timeout:g} s")
-    print(f"cluster {name} drained")
+    mute_logs()
+    on_hub(kubeconfig, context, run)
+
+
+async def _show_plan(hub: Client, name: str) -> Progress:
+    cluster = await get_cluster(hub, name)
+    drained: Obj = {"apiVersion": CLUSTERS.api_version, "kind": CLUSTERS.kind, **dump(cluster)}
+    drained["spec"]["taints"] = _taints(cluster, add=[_CORDONED, DRAINING])
+    plan, bindings = await forecast_storing(hub, drained)
+    warn(plan.warnings)
+    show(plan_views.as_text(plan, diffs=False))
+    return drain_progress(name, bindings)
 
 
 async def _follow(hub: Client, name: str, deadline: float) -> Progress:
     shown = None
     while True:
-        bindings: list[Binding] = await bindings_naming(hub, name)
-        progress = drain_progress(name, bindings)
+        progress = drain_progress(name, await list_bindings(hub, ""))
         if progress.moving != shown:
             _list("Moving", shown := progress.moving)
         if not progress.moving or time.monotonic() > deadline:
@@ -73,10 +105,17 @@ async def _follow(hub: Client, name: str, deadline: float) -> Progress:
         await asyncio.sleep(1)
 
 
-def _list(title: str, lines: Collection[str]) -> None:
+def _list(title: str, lines: Sequence[str]) -> None:
     if lines:
-        more = [f"and {len(lines) - _MOST_SHOWN} more"] if len(lines) > _MOST_SHOWN else []
-        print(f"{title} ({len(lines)}):", *list(lines)[:_MOST_SHOWN], *more, sep="\n  ", flush=True)
+        more = [f"and {len(lines) - _MAX_SHOWN} more"] if len(lines) > _MAX_SHOWN else []
+        show([line(f"{title} ({len(lines)}):"), *(line("  ", each) for each in (*lines[:_MAX_SHOWN], *more))])
+        sys.stdout.flush()
+
+
+def _taints(cluster: Cluster, *, add: Collection[Taint] = (), remove: Collection[str] = ()) -> list[Obj]:
+    taints = [taint for taint in cluster.spec.taints if taint.key not in remove]
+    taints += [new for new in add if all(taint.key != new.key for taint in taints)]
+    return list(map(dump, taints))
 
 
 async def _retaint(
@@ -84,13 +123,10 @@ async def _retaint(
 ) -> None:
     while True:
         cluster = await get_cluster(hub, name)
-        taints = [taint for taint in cluster.spec.taints if taint.key not in remove]
-        taints += [new for new in add if all(taint.key != new.key for taint in taints)]
         version = {"resourceVersion": cluster.metadata.resource_version}
+        taints = _taints(cluster, add=add, remove=remove) or None
         try:
-            await hub.patch(
-                CLUSTERS, name, "", {"metadata": version, "spec": {"taints": list(map(dump, taints)) or None}}
-            )
+            await hub.patch(CLUSTERS, name, "", {"metadata": version, "spec": {"taints": taints}})
         except ConflictError:
             continue
         return

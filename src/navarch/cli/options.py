@@ -26,6 +26,7 @@ Kubeconfig = Annotated[
 ]
 Context = Annotated[str | None, typer.Option("--context", help="The context to use in that kubeconfig.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the plan, and do nothing.")]
 OnlyClusters = Annotated[
     list[str] | None,
     typer.Option("--cluster", "--clusters", help="Only these members, comma-separated.", callback=_named),

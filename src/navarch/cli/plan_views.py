@@ -12,21 +12,30 @@ from navarch.cli.terminal import columns, count, line, printable, some
 from navarch.preview.changes import Change
 from navarch.preview.forecast import Forecast
 
-_LOOKS = {"create": ("+", "green"), "update": ("~", "yellow"), "delete": ("-", "bold red")}
+_LOOKS = {
+    "create": ("+", "green"),
+    "update": ("~", "yellow"),
+    "delete": ("-", "bold red"),
+    "retain": ("=", "cyan"),
+}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _MARKUP = re.compile(r"[\\`*_\[\]|~#@$!:]")
 
 
-def as_text(forecast: Forecast, *, full: bool) -> Iterator[Text]:
-    yield from _listing(forecast.changes)
+def as_text(forecast: Forecast, *, full: bool = False, diffs: bool = True) -> Iterator[Text]:
+    yield from _listing(_with_retained(forecast))
     if forecast.held:
         yield line(("Held back, so not part of the plan:", "bold"))
         yield from _listing(forecast.held)
-    for title, diff in _diffs(forecast, full):
+    for title, diff in _diffs(forecast, full) if diffs else ():
         yield line((title, "bold"))
         yield from (line("  ", (each, _DIFF_STYLES.get(each[:1], ""))) for each in diff)
         yield line()
     yield line((_summary(forecast), "bold"))
+
+
+def _with_retained(forecast: Forecast) -> list[Change]:
+    return sorted((*forecast.changes, *forecast.retained), key=lambda change: change.cluster)
 
 
 def _listing(changes: Sequence[Change]) -> Iterator[Text]:
@@ -51,7 +60,8 @@ def _row(change: Change) -> list[Text]:
 def _details(change: Change) -> str:
     shares = change.replicas
     moved = f"replicas {shares.before or 0} → {shares.after or 0}" if shares else ""
-    return "; ".join(filter(None, (moved, change.note, change.waits and f"waits: {change.waits}")))
+    waits = change.waits and f"waits: {change.waits.removeprefix('waiting ')}"
+    return "; ".join(filter(None, (moved, change.note, waits)))
 
 
 def _diffs(forecast: Forecast, full: bool) -> Iterator[tuple[str, list[str]]]:
@@ -66,6 +76,8 @@ def _diffs(forecast: Forecast, full: bool) -> Iterator[tuple[str, list[str]]]:
 
 def _summary(forecast: Forecast) -> str:
     held = f" {count(len(forecast.held), 'change')} held back." if forecast.held else ""
+    if forecast.retained:
+        held = f" {len(forecast.retained)} retained.{held}"
     if not forecast.changes:
         return f"No changes.{held}"
     totals, clusters = (
@@ -78,7 +90,7 @@ def _summary(forecast: Forecast) -> str:
 
 def as_markdown(forecast: Forecast, *, full: bool) -> Iterator[str]:
     yield f"### {_summary(forecast)}"
-    yield from _table(forecast.changes)
+    yield from _table(_with_retained(forecast))
     if forecast.held:
         yield "\n#### Held back"
         yield from _table(forecast.held)

@@ -2,153 +2,149 @@
 
 import asyncio
 import time
-from collections import deque
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
 
 import structlog
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.bindings import Binding, ObjectReference
+from navarch.api.bindings import Binding, BindingSpec, ObjectReference
+from navarch.hub.backlog import Backlog
 from navarch.hub.bindings import Bindings
+from navarch.hub.recent_removals import RecentRemovals, removal_id
 from navarch.hub.signals import Signal
-from navarch.kube import Name
+from navarch.kube import Client, KubeError, Name
 from navarch.objects.identity import Key
+from navarch.plan.brake import Removal, holds
 from navarch.plan.situation import Ruling
+from navarch.plan.workloads import is_workload
 
-WINDOW = 60.0
-_QUIET = 0.2
-_LONGEST_WAIT = 10.0
+_QUIET_SECONDS, _MAX_GATHER_SECONDS, _RETRY_SECONDS = 0.2, 10.0, 1.0
 _HUB = ObjectReference(api_version="v1", kind="Namespace", name=marks.SYSTEM_NAMESPACE)
 log = structlog.get_logger()
 
 
-@dataclass(frozen=True)
-class _Passed:
-    at: float
-    count: int
-    wholesale: bool
-
-
 class Brake:
-    """With no limit, it is off. What it holds is recorded in the bindings, and so outlasts a restart."""
+    """Rules on the departures that bindings record as Pending. With no limit, it is off.
 
-    def __init__(self, bindings: Bindings, doomed_by: Callable[[Key], Key | None]) -> None:
+    What it holds is recorded in the bindings, and what it lets through in a ConfigMap, so a restart
+    forgets neither.
+    """
+
+    def __init__(
+        self, client: Client, bindings: Bindings, backlog: Backlog, doomed_by: Callable[[Key], Key | None]
+    ) -> None:
         self.limit: int | None = None
         self.ruled = Signal[[Key]]()
         self.warned = Signal[[ObjectReference, str, str]]()
-        self._bindings, self._doomed_by = bindings, doomed_by
-        self._pending: dict[Key, set[str]] = {}
+        self._bindings, self._backlog, self._doomed_by = bindings, backlog, doomed_by
+        self._recent = RecentRemovals(client)
+        self._pending: dict[Key, set[Removal]] = {}
         self._rulings: dict[Key, dict[str, Ruling]] = {}
-        self._held: dict[Key, int] = {}
-        self._passed = deque[_Passed]()
-        self._interrupted = 0
-        """What an earlier process had held of a change when it stopped, with the rest still to record."""
+        self._held: dict[Key, set[Removal]] = {}
         self._asked = asyncio.Event()
         bindings.store.indexed.connect(self._index)
 
     @property
     def held(self) -> int:
-        return sum(self._held.values())
+        return sum(map(len, self._held.values()))
 
     def rulings(self, key: Key) -> dict[str, Ruling] | None:
         return None if self.limit is None else dict(self._rulings.get(key, {}))
 
-    async def run(self, is_busy: Callable[[], bool]) -> None:
-        """`is_busy` says whether templates are still waiting to be decided."""
-        self._interrupted = self.held if self._pending else 0
-        while self.limit is not None:
-            await self._asked.wait()
-            while self._asked.is_set():
-                self._asked.clear()
-                await self._lull(is_busy)
-            self._rule()
+    async def run(self) -> None:
+        # An earlier process may have held part of a change, and stopped before it recorded the rest.
+        interrupted = set[Removal]().union(*self._held.values())
+        await self._backlog.clear()
+        if not self._pending:
+            interrupted.clear()
+        while (limit := self.limit) is not None:
+            await self._gather()
+            asking = set[Removal]().union(*self._pending.values())
+            await self._backlog.clear()
+            try:
+                await self._rule(asking, interrupted, limit)
+            except KubeError as error:
+                log.warning("the deletion brake cannot store its count", error=str(error))
+                await asyncio.sleep(_RETRY_SECONDS)
+                self._asked.set()
+            else:
+                interrupted.clear()
 
-    async def _lull(self, is_busy: Callable[[], bool]) -> None:
-        """Other work can keep the hub busy for ever, so that is waited for only so long."""
-        deadline = time.monotonic() + _LONGEST_WAIT
-        while True:
-            await asyncio.sleep(_QUIET)
-            if (
-                self._asked.is_set()
-                or not is_busy()
-                or (time.monotonic() > deadline and not self._is_too_many())
-            ):
-                return
+    async def _gather(self) -> None:
+        """Waits for a removal, and then for a pause after which no more have come."""
+        await self._asked.wait()
+        deadline = time.monotonic() + _MAX_GATHER_SECONDS
+        while self._asked.is_set() and time.monotonic() < deadline:
+            self._asked.clear()
+            await asyncio.sleep(_QUIET_SECONDS)
 
-    def _is_too_many(self) -> bool:
-        while self._passed and self._passed[0].at < time.monotonic() - WINDOW:
-            self._passed.popleft()
+    async def _rule(self, asking: set[Removal], interrupted: set[Removal], limit: int) -> None:
+        """Only what was `asking` before the backlog was cleared may pass: the rest may be half a change."""
+        pending = set[Removal]().union(*self._pending.values())
         containers = set(filter(None, map(self._doomed_by, self._pending)))
+        change = {removal[:2]: removal for removal in (*self._inside(containers), *interrupted, *pending)}
         # The routine clearing away of namespaces must not use up what a failover needs.
-        recent = sum(each.count for each in self._passed if containers or not each.wholesale)
-        count = recent + self._interrupted + self._size() + self._still_inside(containers)
-        return self.limit is not None and count > self.limit
+        others = await self._recent.ids(wholesale=bool(containers))
+        others.update(removal_id(*follower) for follower in self._followers(pending))
+        held = holds(change.values(), len(others - {removal_id(*copy) for copy in change}), limit)
+        if passing := (asking & pending) - held.keys():
+            copies = [*(removal[:2] for removal in passing), *self._followers(passing)]
+            await self._recent.add({removal_id(*copy): bool(self._doomed_by(copy[0])) for copy in copies})
+        for reason in {held[removal] for removal in pending & held.keys()}:
+            log.warning("the deletion brake holds removals", reason=reason)
+            self.warned(_HUB, "RemovalHeld", f"{reason}; see `navarch brake`")
+        for removal in passing | (pending & held.keys()):
+            self._record(removal, Ruling.HOLD if removal in held else Ruling.PASS)
 
-    def _size(self) -> int:
-        """Dependencies leave after their workload, unasked, so they are counted with it."""
-        followers: dict[Key, set[str]] = {}
-        for key, clusters in self._pending.items():
-            binding = self._bindings.of(key)
-            for dependency in binding.spec.dependencies if binding and not self._doomed_by(key) else ():
-                followers.setdefault(dependency.scope, set()).update(
-                    clusters.intersection(dependency.clusters)
-                )
-        return sum(map(len, self._pending.values())) + sum(
-            self._following(*each) for each in followers.items()
-        )
-
-    def _following(self, key: Key, clusters: set[str]) -> int:
-        """On how many of these clusters nothing else keeps the dependency."""
-        if (binding := self._bindings.of(key)) is None:
-            return 0
-        users = (each.spec.wanted_clusters() for each in self._bindings.dependents(key))
-        return len(clusters.difference(replace(binding.spec, required_by=()).named_clusters(), *users))
-
-    def _still_inside(self, containers: Collection[Key]) -> int:
-        """A Namespace or CRD is emptied bit by bit, but the copies of all that it holds are one change."""
-        if not containers:
-            return 0
-        inside = (
-            self._bindings.of(key) for key in self._bindings.templates() if self._doomed_by(key) in containers
-        )
-        return sum(
-            len(spec.wanted_clusters())
-            + sum(bool(each.brake) for each in spec.leaving)
-            - len(self._pending.get(spec.resource.key, ()))
-            for spec in (binding.spec for binding in inside if binding)
-        )
-
-    def _rule(self) -> None:
-        if not (count := self._size()):
-            return
-        ruling = Ruling.HOLD if self._is_too_many() else Ruling.PASS
-        if ruling is Ruling.PASS:
-            wholesale = sum(len(each) for key, each in self._pending.items() if self._doomed_by(key))
-            now = time.monotonic()
-            self._passed += _Passed(now, wholesale, True), _Passed(now, count - wholesale, False)
-        else:
-            message = f"more than {self.limit} copies would be removed within a minute; see `navarch brake`"
-            log.warning("the deletion brake holds removals", count=count, limit=self.limit)
-            self.warned(_HUB, "RemovalHeld", message)
-        pending, self._pending, self._interrupted = self._pending, {}, 0
-        for key, clusters in pending.items():
-            self._rulings.setdefault(key, {}).update(dict.fromkeys(clusters, ruling))
+    def _record(self, removal: Removal, ruling: Ruling) -> None:
+        key = removal.key
+        if removal in self._pending.get(key, ()):
+            self._pending[key].remove(removal)
+            if not self._pending[key]:
+                del self._pending[key]
+            self._rulings.setdefault(key, {})[removal.cluster] = ruling
             self.ruled(key)
+
+    def _followers(self, removals: Collection[Removal]) -> Iterator[tuple[Key, str]]:
+        """The dependencies that would leave after these copies, unasked, and so are counted with them."""
+        following: dict[Key, set[str]] = {}
+        for key, cluster, *_ in removals:
+            binding = self._bindings.of(key)
+            for use in binding.spec.dependencies if binding and not self._doomed_by(key) else ():
+                if use.propagate and cluster in use.clusters:
+                    following.setdefault(use.scope, set()).add(cluster)
+        for key, clusters in following.items():
+            if binding := self._bindings.of(key):
+                users = (user.spec.wanted_clusters() for user in self._bindings.dependents(key))
+                own = replace(binding.spec, required_by=()).named_clusters()
+                yield from ((key, cluster) for cluster in clusters.difference(own, *users))
+
+    def _inside(self, containers: Collection[Key]) -> Iterator[Removal]:
+        """A Namespace or CRD is emptied bit by bit, but the copies of all that it holds are one change."""
+        for key in self._bindings.templates() if containers else ():
+            if self._doomed_by(key) in containers and (binding := self._bindings.of(key)):
+                spec = binding.spec
+                clusters = spec.wanted_clusters().union(each.name for each in spec.leaving if each.brake)
+                yield from (Removal(key, cluster, is_workload(spec), "NowhereNew") for cluster in clusters)
 
     def _index(self, _: Name, old: Binding | None, new: Binding | None) -> None:
         if not ((old and old.spec.leaving) or (new and new.spec.leaving)) or not (binding := new or old):
             return
-        key, leaving = binding.spec.resource.key, new.spec.leaving if new else ()
-        asking = {each.name for each in leaving if each.brake == "Pending"}
-        known = self._pending.pop(key, set())
+        key = binding.spec.resource.key
+        asking, held = (_removals(new.spec, state) if new else set() for state in ("Pending", "Held"))
+        known, clusters = self._pending.pop(key, set()), {removal.cluster for removal in asking}
         self._held.pop(key, None)
-        if rulings := {name: each for name, each in self._rulings.pop(key, {}).items() if name in asking}:
+        if rulings := {name: each for name, each in self._rulings.pop(key, {}).items() if name in clusters}:
             self._rulings[key] = rulings
-        if unruled := asking - rulings.keys():
+        if unruled := {removal for removal in asking if removal.cluster not in rulings}:
             self._pending[key] = unruled
             if unruled != known:
                 self._asked.set()
-        if held := sum(each.brake == "Held" for each in leaving):
+        if held:
             self._held[key] = held
+
+
+def _removals(spec: BindingSpec, state: str) -> set[Removal]:
+    key, runs_pods = spec.resource.key, is_workload(spec)
+    return {Removal(key, each.name, runs_pods, each.unplaced) for each in spec.leaving if each.brake == state}

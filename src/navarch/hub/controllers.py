@@ -55,11 +55,9 @@ class Controllers:
                 self._progress.queue,
                 self._events,
                 CrdProtection(self._state.client),
+                self._state.brake,
             ):
                 tasks.create_task(controller.run())
-            tasks.create_task(
-                self._state.brake.run(lambda: not (self.placer.queue.idle and self.placer.second_look.idle))
-            )
             tasks.create_task(self._state.policies.label_policies())
             tasks.create_task(self._customizations.report())
 

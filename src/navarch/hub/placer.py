@@ -38,6 +38,7 @@ class Placer:
             "place", self._place, workers=_WORKERS_PER_KIND, lane=lambda key: key.group_kind
         )
         self._state, self._paced = state, paced
+        state.backlog.queue = self.queue
         self._arrivals = Arrivals(state, self.gathering(self.queue.add, state.dispatch.breadth))
         self._autoscalers = AutoscalerGate(state, self.queue.add)
         self.relapses = Relapses(state)
@@ -54,12 +55,24 @@ class Placer:
         return Gatherer(act, clusters) if self._paced else act
 
     async def _place(self, key: Key) -> None:
+        backlog = self._state.backlog
+        backlog.begin(key)
+        try:
+            is_decided = await self._decide(key)
+        except Exception:
+            backlog.fail(key)
+            raise
+        if is_decided:
+            backlog.finish(key)
+
+    async def _decide(self, key: Key) -> bool:
+        """Returns False if the decision is put off, in which case the key is queued again."""
         state, urgent = self._state, key in self._urgent
         self._urgent.discard(key)
         if not urgent:
             await state.turnstile.admit(len(state.fleet.candidates))
         if state.templates.is_loading(key.group_kind) or state.subscriptions.is_loading(key):
-            return  # Every key of the kind is queued again once it has loaded.
+            return False  # Every key of the kind is queued again once it has loaded.
         is_verified = self.second_look.is_verified(key)
         found, tenure = await situations.find_template(state, key), Tenure()
         if isinstance(found, dict):
@@ -71,10 +84,14 @@ class Placer:
         decision = await consult(situation.interpreter, lambda: decide(situation))
         if decision.binding is None:
             await self._close(key, situation.binding)
-        elif is_verified or not self.second_look.postpones(situation, decision.binding.spec):
+        elif not is_verified and self.second_look.postpones(situation, decision.binding.spec):
+            return False
+        else:
             ordered = self._autoscalers.in_order(key, self._arrivals.in_order(key, decision))
             await self._carry_out(situation, ordered, decision.binding, urgent)
         self._autoscalers.release(key)
+        await state.saved_templates.update(situation, decision.binding)
+        return True
 
     async def _mark(self, key: Key, template: Obj, tenure: Tenure) -> Obj:
         """This comes first because it can raise the template's generation, which the copies carry."""
@@ -126,6 +143,8 @@ class Placer:
             self.queue.add(key)  # A wave whose copies do not change will send no report.
         if stored and binding.spec.job != stored.spec.job:
             self.queue.add(key)  # A copy that has stopped sends no further report.
+        if stored and stored.spec.kept_shares != binding.spec.kept_shares:
+            self.queue.add(key)  # These intents were rendered with the old shares.
         await state.revisions.prune(stored, binding)
 
     async def _record(self, key: Key, binding: Binding) -> None:

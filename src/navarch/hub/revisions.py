@@ -6,7 +6,7 @@ cluster-wide overrides. A Secret's are Secrets, and all others are ConfigMaps.
 
 import base64
 import zlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 import msgspec
 
@@ -15,16 +15,26 @@ from navarch.api.bindings import Binding, ObjectReference
 from navarch.errors import NavarchError
 from navarch.kube import Client, Resource
 from navarch.kube.resources import CONFIG_MAPS, SECRETS
-from navarch.objects.identity import SECRET, Obj, annotations_of, labels_of
+from navarch.objects.digests import digest
+from navarch.objects.identity import SECRET, Key, Obj, annotations_of, labels_of
 from navarch.plan.revisions import Revision
 
 _TEMPLATE, _NAME, _PARTS = "navarch.io/revision-of", "navarch.io/revision", "navarch.io/parts"
 _PART_SIZE = 768 * 1024
+SAVED = "saved"
+"""The one revision of a ConfigMap or a Secret that is saved for other templates' rollbacks."""
 
 
 def kept_revisions(binding: Binding | None) -> set[str]:
     rollout = binding.spec.rollout if binding else None
     return {use.name for use in rollout.revisions if use.name} if rollout else set()
+
+
+def saved_reference(key: Key) -> ObjectReference:
+    """What a saved template is stored under. It has to be found by its name once its UID is forgotten."""
+    return ObjectReference(
+        api_version="v1", kind=key.kind, namespace=key.namespace, name=key.name, uid=digest(key)
+    )
 
 
 class Revisions:
@@ -36,12 +46,19 @@ class Revisions:
         """Those that the binding names. One that somebody has deleted is missing."""
         if binding is None or binding.spec.rollout is None:
             return {}
-        template, names = binding.spec.resource, kept_revisions(binding)
-        loaded = self._loaded.setdefault(template.uid, {})
-        for name in names - loaded.keys():
-            if revision := await self._read(template, name):
-                loaded[name] = revision
-        return {name: loaded[name] for name in names if name in loaded}
+        found = {name: await self.get(binding.spec.resource, name) for name in kept_revisions(binding)}
+        return {name: revision for name, revision in found.items() if revision}
+
+    async def get(self, template: ObjectReference, name: str) -> Revision | None:
+        if name not in self._loaded.get(template.uid, {}) and (revision := await self._read(template, name)):
+            self._loaded.setdefault(template.uid, {})[name] = revision
+        return self._loaded.get(template.uid, {}).get(name)
+
+    async def discard(self, template: ObjectReference) -> None:
+        """Delete the template's revisions, if this process has read or written any."""
+        if template.uid in self._loaded:
+            await self._delete(_resource(template), f"{_TEMPLATE}={template.uid}", ())
+            del self._loaded[template.uid]
 
     async def save(self, template: ObjectReference, revisions: Mapping[str, Revision]) -> None:
         for name, revision in revisions.items():
@@ -66,9 +83,11 @@ class Revisions:
             if kept:
                 self._loaded[template.uid] = {name: each for name, each in loaded.items() if name in kept}
 
-    async def sweep(self, bindings: Iterable[Binding]) -> None:
+    async def sweep(self, bindings: Collection[Binding]) -> None:
         """Delete what a crash left behind. Call it before anything is decided."""
         kept = {(each.spec.resource.uid, name) for each in bindings for name in kept_revisions(each)}
+        uses = (use for binding in bindings for use in binding.spec.dependencies if use.revision)
+        kept.update((saved_reference(use.scope).uid, SAVED) for use in uses)
         for resource in (CONFIG_MAPS, SECRETS):
             await self._delete(resource, _TEMPLATE, kept)
 

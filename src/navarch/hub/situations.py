@@ -14,6 +14,7 @@ from navarch.kube.resources import CRDS
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import CRD, NAMESPACE, Key, Obj, annotations_of, labels_of
 from navarch.objects.pointers import dig
+from navarch.plan.dependencies import pinning
 from navarch.plan.eligibility import ineligibility
 from navarch.plan.records import binding_name
 from navarch.plan.rendering import version_for
@@ -63,6 +64,9 @@ def _may_take_over(state: HubState, binding: Binding, template: Obj) -> bool:
     metadata, spec = binding.metadata, binding.spec
     if not metadata.owner_references and not metadata.deletion_timestamp:
         return True
+    key = spec.resource.key
+    if pinning(key, state.bindings.dependents(key), spec.named_clusters()):
+        return True  # Its copies outlast it, and would be waited for in vain.
     if spec.wanted_clusters() or not spec.leaving:
         return False
     waited = utc_now() - (metadata.deletion_timestamp or utc_now()) > HANDOVER_WAIT
@@ -133,6 +137,7 @@ def _gather(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure)
         deleted_dependents=_deleted_dependents(state, binding),
         unfollowed_dependents=_unfollowed_dependents(state, binding),
         autoscalers=state.bindings.autoscalers(key),
+        neighbours=state.neighbours.of(key, tenure.policy.metadata.uid if tenure.policy else ""),
         rollout_policies=state.policies.staging(key),
         doomed=binding is not None and state.doomed_by(key) is not None,
         rulings=state.brake.rulings(key),
@@ -179,6 +184,7 @@ def _unfollowed_dependents(state: HubState, binding: Binding | None) -> frozense
 async def gather_all(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure) -> Situation:
     """With the little that is in no cache."""
     situation = await _with_conversions(state, _gather(state, key, found, tenure))
+    situation = await state.saved_templates.in_place_of_deleted(situation)
     if situation.template is not None and (revisions := await state.revisions.of(situation.binding)):
         return replace(situation, revisions=revisions)
     return situation

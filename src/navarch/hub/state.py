@@ -3,11 +3,13 @@
 import asyncio
 
 from navarch.api import marks
+from navarch.hub.backlog import Backlog
 from navarch.hub.bindings import Bindings
 from navarch.hub.brake import Brake
 from navarch.hub.claims import BindingPolicies, Subscriptions
 from navarch.hub.dispatch import Dispatch
 from navarch.hub.fleet import Fleet
+from navarch.hub.neighbours import NeighbourIndex
 from navarch.hub.pacing import Turnstile
 from navarch.hub.patches import Patches
 from navarch.hub.policies import Policies
@@ -15,6 +17,7 @@ from navarch.hub.promises import Promises
 from navarch.hub.reach import Reaches
 from navarch.hub.restore import RestoreWatch
 from navarch.hub.revisions import Revisions
+from navarch.hub.saved_templates import SavedTemplates
 from navarch.hub.templates import Templates
 from navarch.kinds.registry import Interpreters
 from navarch.kube import Client
@@ -34,7 +37,10 @@ class HubState:
         self.subscriptions = Subscriptions(client, self.templates)
         self.patches = Patches(client, self.templates)
         self.revisions = Revisions(client)
-        self.brake = Brake(self.bindings, self.doomed_by)
+        self.saved_templates = SavedTemplates(self.revisions)
+        self.backlog = Backlog(client, self.bindings.of)
+        self.neighbours = NeighbourIndex(self.bindings, self.backlog)
+        self.brake = Brake(client, self.bindings, self.backlog, self.doomed_by)
         self.restore = RestoreWatch(client)
         self.dispatch = Dispatch()
         self.reaches = Reaches()

@@ -13,6 +13,7 @@ from navarch.kube import Name
 from navarch.objects.clock import format_time, utc_now
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj
 from navarch.objects.pointers import dig
+from navarch.plan.dependencies import is_config
 from navarch.plan.scopes import EVERY_KIND
 
 _CAPACITY_PAUSE = 0.5
@@ -32,8 +33,9 @@ class Triggers:
         state.patches.changed.connect(self._patch_changed)
         state.patches.resource_changed.connect(lambda kind: self._add(self._bound(kind)))
         state.patches.properties_changed.connect(self._properties_changed)
-        state.bindings.needs_changed.connect(self._scope_changed)
         state.bindings.scaling_changed.connect(placer.queue.add)
+        state.bindings.needs_changed.connect(self._needs_changed)
+        state.neighbours.changed.connect(placer.queue.add)
         state.bindings.store.indexed.connect(self._note_unscheduled)
         state.bindings.store.indexed.connect(state.subscriptions.note_binding)
         state.bindings.store.changed.connect(self._binding_changed)
@@ -75,6 +77,11 @@ class Triggers:
             )
         else:
             self._add(self._state.templates.within(scope))
+
+    def _needs_changed(self, scope: Key) -> None:
+        self._scope_changed(scope)
+        if is_config(scope):
+            self._placer.queue.add(scope)  # Its template may be deleted, and its copies kept for their users.
 
     def _feed_changed(self, key: Key, urgent: bool) -> None:
         if self._state.templates.get(key) is not None or self._state.bindings.of(key):
@@ -124,6 +131,8 @@ class Triggers:
             finished = any(report.finished for report in self._state.dispatch.reports(key).values())
             if (
                 spec.leaving
+                or spec.retained
+                or spec.kept_shares
                 or spec.rollout
                 or spec.graceful_eviction_tasks
                 or spec.dependencies

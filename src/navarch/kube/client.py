@@ -159,11 +159,18 @@ class Client:
         return await self.call("PATCH", path, body, query={"fieldManager": self.manager}, media=media)
 
     async def delete(
-        self, resource: Resource, name: str, namespace: str = "", *, uid: str = "", version: str = ""
+        self,
+        resource: Resource,
+        name: str,
+        namespace: str = "",
+        *,
+        uid: str = "",
+        version: str = "",
+        propagation: str = "Background",
     ) -> None:
         """Ask for deletion, children included. Finalizers may hold the object for a while yet."""
         preconditions = {"uid": uid or None, "resourceVersion": version or None}
-        options = {"propagationPolicy": "Background", "preconditions": preconditions}
+        options = {"propagationPolicy": propagation, "preconditions": preconditions}
         try:
             await self.call("DELETE", resource.path(namespace, name), msgspec.json.encode(options))
         except NotFoundError:

@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import random
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Collection, Hashable
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -55,6 +55,19 @@ class WorkQueue(Generic[K]):
     def __len__(self) -> int:
         """How many keys wait for a worker."""
         return sum(len(lane.waiting) + len(lane.urgent) for lane in self._lanes.values())
+
+    def __contains__(self, key: K) -> bool:
+        """Whether the key waits for a worker or has one."""
+        lanes = (self._lanes.get((self._lane_of(key), failed)) for failed in (False, True))
+        return key in self._running or any(
+            key in each.waiting or key in each.urgent for each in lanes if each
+        )
+
+    def __iter__(self) -> Iterator[K]:
+        """The keys that wait for a worker or have one."""
+        yield from self._running
+        for lane in self._lanes.values():
+            yield from (*lane.urgent, *lane.waiting)
 
     @property
     def idle(self) -> bool:

@@ -14,8 +14,10 @@ from navarch.api import marks
 from navarch.api.delivery import OTHER_HUB, DriftMode, Intent
 from navarch.errors import NavarchError, PendingError
 from navarch.kinds.interpreter import Interpreter
+from navarch.kinds.volumes import is_stateful_set
 from navarch.kube import ApiError, Client, ConflictError, Resource
 from navarch.member import ownership
+from navarch.member.claims import StatefulSetClaims
 from navarch.member.consult import consult
 from navarch.member.drift import Addition, Drift, find_drift
 from navarch.member.failures import ConflictingObjectError
@@ -147,8 +149,17 @@ class Copy:
     async def delete(self, live: Obj) -> None:
         key, metadata = self.intent.key, live["metadata"]
         await self.client.delete(
-            self.resource, key.name, key.namespace, uid=metadata["uid"], version=metadata["resourceVersion"]
+            self.resource,
+            key.name,
+            key.namespace,
+            uid=metadata["uid"],
+            version=metadata["resourceVersion"],
+            propagation="Foreground" if self.intent.handling.foreground else "Background",
         )
+
+    @property
+    def claims(self) -> StatefulSetClaims:
+        return StatefulSetClaims(self.client, self.resource, self.intent.key, self.hub_id)
 
     def _is_edited(self, live: Obj) -> bool:
         return annotations_of(live).get(marks.DIGEST) != self.intent.digest or marks.HUB not in labels_of(
@@ -212,6 +223,8 @@ class Copy:
             if rivals := [each for each in displacing if each.item is None]:  # Two arms of a one-of.
                 return await self._overwrite(manifest, await self._take_over(live, rivals), [])
             if self.intent.handling.recreate and await self._needs_recreation(error, manifest):
+                if is_stateful_set(self.intent.key):
+                    await self.claims.detach(live)
                 await self.delete(live)
                 raise PendingError("re-creating the copy, since an immutable field changed") from None
             raise

@@ -14,6 +14,7 @@ from navarch.api.delivery import KARMADAS, OTHER_HUB, Action, Intent, Report
 from navarch.errors import NavarchError, PendingError
 from navarch.kinds.interpreter import RETRY_SECONDS, Interpreter, InterpreterError
 from navarch.kinds.registry import Interpreters
+from navarch.kinds.volumes import is_bound, is_stateful_set, is_storage
 from navarch.kube import (
     Catalog,
     Client,
@@ -198,6 +199,9 @@ class Syncer:
             last = await self._observe(intent, _parse(entry.last_copy))
             if last.finished:
                 return replace(last, digest=intent.digest or last.digest)
+        if live is None and intent.action is Action.HOLD and intent.handling.keep_data:
+            found = await copy.fetch()  # The hub forgets data that is reported gone, so a cache will not do.
+            live = found if found and copy.is_ours(found) else None
         if intent.action is Action.HOLD or (live is None and not intent.handling.create):
             return await self._observe(intent, live)
         if live is None:
@@ -257,6 +261,8 @@ class Syncer:
         copy = self._copy(entry)
         self._watch(copy.resource)
         live = await copy.fetch()
+        if live is None and is_stateful_set(key):
+            return await self._settle_claims(copy, departed)
         if live is None or not copy.is_ours(live):
             return departed
         if live["metadata"].get("deletionTimestamp") and intent.action is Action.REMOVE:
@@ -264,9 +270,22 @@ class Syncer:
         if intent.action is Action.RELEASE or (occupants.is_container(key) and await self._must_stay(live)):
             await copy.release(live)
             return departed
+        if intent.handling.keep_data and is_storage(key) and is_bound(live.get("status")):
+            return replace(departed, error="it has been bound, so it is kept", bound=True)
+        if intent.handling.keep_data and is_stateful_set(key):
+            await copy.claims.detach(live)
         await copy.delete(live)
         self._queue.add(key)
         return None
+
+    async def _settle_claims(self, copy: Copy, departed: Report) -> Report:
+        """The report for a StatefulSet that is gone, with the claims that it left if those are kept."""
+        if copy.intent.handling.delete_claims:
+            await copy.claims.delete()
+        if not copy.intent.handling.keep_data:
+            return departed
+        self._queue.add_after(departed.key, _UNWATCHED_RECHECK)
+        return replace(departed, claims=await copy.claims.bound())
 
     async def _must_stay(self, container: Obj) -> bool:
         if marks.ADOPTED in annotations_of(container):
@@ -317,7 +336,8 @@ class Syncer:
         report = Report(key=intent.key, action=intent.action)
         if live is None:
             return report
-        report = replace(report, digest=annotations_of(live).get(marks.DIGEST, ""))
+        digest = annotations_of(live).get(marks.DIGEST, "")
+        report = replace(report, digest=digest, can_keep_claims=is_stateful_set(intent.key))
         interpreter = self._interpreters.get(intent.key.group_kind)
         try:
             report = await consult(interpreter, partial(_with_status, report, interpreter, live))

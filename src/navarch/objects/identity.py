@@ -45,7 +45,10 @@ class Key(NamedTuple):
 
 
 NAMESPACE = GroupKind("", "Namespace")
+CONFIG_MAP = GroupKind("", "ConfigMap")
 SECRET = GroupKind("", "Secret")
+VOLUME_CLAIM = GroupKind("", "PersistentVolumeClaim")
+VOLUME = GroupKind("", "PersistentVolume")
 CRD = GroupKind("apiextensions.k8s.io", "CustomResourceDefinition")
 
 

@@ -2,7 +2,10 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from dataclasses import replace as amend
 from datetime import datetime, timedelta
+
+from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.bindings import PlacedClaim, TargetCluster
@@ -18,9 +21,10 @@ from navarch.plan.scheduling.division import Divider, Share, round_down, within_
 from navarch.plan.scheduling.filters import limiting_taint, taint_obstacle
 from navarch.plan.situation import Situation
 from navarch.plan.taints import seconds_left, tolerated
+from navarch.plan.workloads import is_drained
 
 _LOST = (NOT_READY_TAINT, UNREACHABLE_TAINT)
-_CORDONS = (marks.CORDONED, "cluster.karmada.io/unschedulable")
+_CORDONS = (marks.CORDONED, marks.KARMADA_CORDONED)
 _MOST_EXPLAINED = 3
 
 
@@ -40,14 +44,20 @@ def allot(claim: Claim, situation: Situation, workload: Workload | None) -> Allo
     if claim.waiting:
         return _allotment(claim, held, dict.fromkeys(situation.candidates, (claim.waiting,)))
     bound = claim.bound.union(held)
+    is_moved = is_drained(situation.key, workload.replicas if workload else None)
     reasons = {
-        name: tuple(_obstacles(claim, candidate, situation.now, bound=name in bound))
+        name: tuple(_obstacles(claim, candidate, situation.now, bound=name in bound, drains=is_moved))
         for name, candidate in situation.candidates.items()
     }
     if workload and claim.tolerations is None:
         reasons |= _cordoned(situation, [name for name in reasons if not reasons[name] and name not in held])
     fit = [name for name in sorted(reasons) if not reasons[name]]
-    weights = _weights(claim, situation, fit, bound)
+    tainted = [name for name in sorted(held) if reasons[name] and _selects(claim, situation.candidates[name])]
+    # A drain leaves it in place, and it still goes to whichever cluster takes over the workloads.
+    left = [] if is_moved else [name for name in tainted if _is_only_draining(claim, situation, name)]
+    if is_stranded := bool(tainted and not fit and not left):
+        fit = tainted
+    weights = _weights(claim, situation, fit, bound) | dict.fromkeys(left, 0)
     lost = _lost(claim, situation, weights.keys(), held)
     shares = dict.fromkeys(weights, Share(None))
     if workload and claim.division is not Division.WHOLE and weights:
@@ -60,7 +70,9 @@ def allot(claim: Claim, situation: Situation, workload: Workload | None) -> Allo
     counts = {name: share.replicas for name, share in shares.items()}
     divided = [count for count in counts.values() if count is not None]
     unplaced = workload.replicas - sum(divided) if workload and divided else 0
-    return _allotment(claim, counts, reasons, unplaced, _first_expiry(claim, situation, fit))
+    result = _allotment(claim, counts, reasons, unplaced, _first_expiry(claim, situation, fit))
+    drainable = is_moved and seconds_left(DRAINING, claim.tolerations or (), None) is not None
+    return amend(result, record=replace(result.record, drainable=drainable, stranded=is_stranded))
 
 
 def _allotment(
@@ -75,9 +87,6 @@ def _allotment(
         uid=claim.author.uid,
         clusters=tuple(TargetCluster(name=name, replicas=shares[name]) for name in sorted(shares)),
         unplaced=unplaced,
-        drainable=claim.tolerations is not None
-        and not claim.waiting
-        and seconds_left(DRAINING, claim.tolerations, None) is not None,
     )
     return Allotment(claim=claim, record=record, shares=shares, verdicts=verdicts, wake_at=wake_at)
 
@@ -88,15 +97,28 @@ def _held(claim: Claim, situation: Situation) -> dict[str, int | None]:
     return {target.name: target.replicas for target in targets if situation.is_member(target.name)}
 
 
-def _obstacles(claim: Claim, candidate: Candidate, now: datetime, *, bound: bool) -> Iterator[str]:
+def _selects(claim: Claim, candidate: Candidate) -> bool:
+    return any(group.selector.matches(candidate.labels) for group in claim.groups)
+
+
+def _is_only_draining(claim: Claim, situation: Situation, name: str) -> bool:
+    taints = (taint for taint in situation.candidates[name].cluster.spec.taints if taint.key != DRAINING.key)
+    return all(seconds_left(taint, claim.tolerations or (), situation.now) != 0 for taint in taints)
+
+
+def _obstacles(
+    claim: Claim, candidate: Candidate, now: datetime, *, bound: bool, drains: bool
+) -> Iterator[str]:
     if not claim.groups:
         yield "the policy selects no cluster"
-    if not any(group.selector.matches(candidate.labels) for group in claim.groups):
+    if not _selects(claim, candidate):
         for group in claim.groups[:_MOST_EXPLAINED]:
             yield from label_objections(group.selector, candidate.labels)
     if candidate.leaving:
         yield "it is being deleted"
     if claim.tolerations is None:
+        if drains and any(taint.key == DRAINING.key for taint in candidate.cluster.spec.taints):
+            yield "it is being drained"
         return
     for taint in candidate.cluster.spec.taints:
         spared = bound and taint.effect == "NoSchedule"
@@ -172,6 +194,8 @@ def _divide(
         else situation.candidates[name].room(request, situation.promised.get(name, {}))
         for name in names
     }
+    if situation.binding and situation.binding.spec.is_rebalanced:
+        has, room = dict.fromkeys(names, 0), {name: room[name] + has[name] for name in names}
     total = min(workload.replicas, sum(has.values()) + sum(room.values()))
     if claim.division is Division.PACKED:
         shares = Divider(descending=False).by_room(total, [names], has, room, pack=True)

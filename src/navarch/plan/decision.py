@@ -15,19 +15,21 @@ from navarch.kinds.interpreter import RETRY_SECONDS, InterpreterError
 from navarch.objects.identity import labels_of
 from navarch.plan import records
 from navarch.plan.autoscaling import leave_replicas_to_members, record_scale_targets
-from navarch.plan.departures import departures
-from navarch.plan.dependencies import record_uses
 from navarch.plan.drafting import Draft, draft
-from navarch.plan.eviction import finish_evictions
-from navarch.plan.intents import holding, keeping, parting
+from navarch.plan.intents import holding, keeping, parting, retaining
 from navarch.plan.job_stops import record_stops
+from navarch.plan.moves import begin_move
+from navarch.plan.orders import without_orders
+from navarch.plan.outgoing import plan_outgoing
 from navarch.plan.overlap import Terms, settle, shares
 from navarch.plan.rendering import Rendered
+from navarch.plan.retention import describe_retention
 from navarch.plan.revisions import Revision
 from navarch.plan.situation import Hold, Situation
 from navarch.plan.staging import Unstaged, stage
 from navarch.plan.status import Outlook, Role, Target
 from navarch.plan.targets import Targets, find_targets, is_divided
+from navarch.plan.uses import record_uses
 
 _BRAKED = Hold("RemovalHeld", "the deletion brake holds its removal; see `navarch brake`")
 _PASSING_HOLDS = ("InterpreterError", "ConversionFailed")
@@ -67,23 +69,23 @@ def decide(situation: Situation) -> Decision:
     plan = draft(situation)
     if plan is None or _is_spent(situation, plan):
         return Decision()
+    plan = amend(plan, binding=replace(plan.binding, spec=begin_move(situation, plan.binding.spec)))
     terms = leave_replicas_to_members(situation, settle(plan))
     plan, staging = _stage(situation, plan, terms)
     found = find_targets(situation, plan, terms, staging)
     if staging and staging.advance(found.targets, found.copies):
         found = find_targets(situation, plan, terms, staging)
 
-    spec, grace_ends = _finish_evictions(situation, plan, found.copies)
+    outgoing = plan_outgoing(situation, plan, found)
+    spec = outgoing.spec
     if spec.graceful_eviction_tasks != plan.binding.spec.graceful_eviction_tasks:
         found = found.only(shares(spec))
     if not plan.hold:
         spec = replace(spec, rollout=staging.rollout if staging else None)
-    spec = replace(spec, leaving=departures(situation, spec, found.targets))
     if situation.template is None and not situation.hold and not spec.leaving:
         return Decision()
-    binding = _as_recorded(
-        plan, record_scale_targets(situation, record_stops(situation, spec, found), found), found
-    )
+    spec = record_scale_targets(situation, record_stops(situation, spec, found), found)
+    binding = _as_recorded(situation, plan, spec, found)
 
     intents = {
         name: keeping(
@@ -91,14 +93,21 @@ def decide(situation: Situation) -> Decision:
         )
         for name, target in found.targets.items()
     }
-    alarms = plan.wake_at, grace_ends, staging.wake_at if staging else None, _retry_at(situation, plan, found)
+    intents |= {departure.name: parting(situation, spec, departure) for departure in spec.leaving}
+    intents |= {retention.name: retaining(situation, spec) for retention in spec.retained}
+    alarms = (
+        plan.wake_at,
+        outgoing.wake_at,
+        staging.wake_at if staging else None,
+        _retry_at(situation, plan, found),
+    )
     return Decision(
         binding=binding,
-        intents=intents | {each.name: parting(situation, spec, each) for each in spec.leaving},
+        intents=intents,
         rendered=found.rendered,
         copies=found.copies,
-        outlook=_outlook(situation, amend(plan, binding=binding), terms, found, staging),
-        warnings=plan.warnings + _new_evictions(situation, spec),
+        outlook=_outlook(situation, amend(plan, binding=binding), terms, found, staging, outgoing.waits),
+        warnings=plan.warnings + _new_evictions(situation, spec) + _new_retentions(situation, spec),
         verdicts=plan.schedule.verdicts if plan.schedule else {},
         terms=terms,
         revisions=staging.to_store if staging else {},
@@ -126,20 +135,6 @@ def _stage(situation: Situation, plan: Draft, terms: Mapping[str, Terms]) -> tup
         return amend(plan, hold=Hold("InterpreterError", str(error))), None
 
 
-def _finish_evictions(
-    situation: Situation, plan: Draft, copies: Mapping[str, CopyStatus]
-) -> tuple[BindingSpec, datetime | None]:
-    spec = plan.binding.spec
-    if plan.schedule is None or not spec.graceful_eviction_tasks:
-        return spec, None
-    # A replacement's health must be first-hand, not remembered from before a restart.
-    reported = {name: copy for name, copy in copies.items() if name in situation.reports}
-    tasks, wake_at = finish_evictions(
-        spec.graceful_eviction_tasks, plan.schedule, reported, cut_off=situation.cut_off, now=situation.now
-    )
-    return replace(spec, graceful_eviction_tasks=tasks), wake_at
-
-
 def _new_evictions(situation: Situation, spec: BindingSpec) -> tuple[Hold, ...]:
     known = situation.binding.spec.graceful_eviction_tasks if situation.binding else ()
     started = (task for task in spec.graceful_eviction_tasks if task not in known)
@@ -148,11 +143,20 @@ def _new_evictions(situation: Situation, spec: BindingSpec) -> tuple[Hold, ...]:
     )
 
 
-def _as_recorded(plan: Draft, spec: BindingSpec, found: Targets) -> Binding:
-    uses = {name: copy.uses for name, copy in found.rendered.items() if not found.targets[name].hold}
-    settled = {name for name in uses if found.copies[name].applied and found.copies[name].health == "Healthy"}
-    spec = replace(spec, dependencies=record_uses(spec.dependencies, uses, spec.named_clusters() - settled))
-    metadata = records.without_orders(plan.binding.metadata)
+def _new_retentions(situation: Situation, spec: BindingSpec) -> tuple[Hold, ...]:
+    known = {retention.name for retention in situation.binding.spec.retained} if situation.binding else set()
+    return tuple(
+        Hold("Retained", f"{retention.name}: {describe_retention(situation.key, retention)}")
+        for retention in spec.retained
+        if retention.name not in known
+    )
+
+
+def _as_recorded(situation: Situation, plan: Draft, spec: BindingSpec, found: Targets) -> Binding:
+    spec = replace(spec, dependencies=record_uses(situation, spec, found))
+    metadata = without_orders(plan.binding.metadata)
+    if situation.is_deleted and (spec.required_by or any(d.waiting_for == "Users" for d in spec.leaving)):
+        metadata = records.without_blocking(metadata)
     if plan.dependent_ids is not None:
         metadata = records.with_relations(metadata, spec, plan.dependent_ids)
     return replace(plan.binding, metadata=metadata, spec=spec)
@@ -165,16 +169,29 @@ def _retry_at(situation: Situation, plan: Draft, found: Targets) -> datetime | N
 
 
 def _outlook(
-    situation: Situation, plan: Draft, terms: Mapping[str, Terms], found: Targets, staging: Unstaged | None
+    situation: Situation,
+    plan: Draft,
+    terms: Mapping[str, Terms],
+    found: Targets,
+    staging: Unstaged | None,
+    waits: Mapping[str, str],
 ) -> Outlook:
     spec = plan.binding.spec
     leaving = (
         Target(cluster=each.name, role=Role.LEAVING, hold=_BRAKED if each.brake == "Held" else None)
         for each in spec.leaving
     )
+    retained = (
+        Target(cluster=each.name, role=Role.RETAINED, retention=describe_retention(situation.key, each))
+        for each in spec.retained
+    )
+    targets = (
+        amend(target, move=waits[target.cluster]) if target.cluster in waits else target
+        for target in (*found.targets.values(), *leaving, *retained)
+    )
     last_rollout = plan.binding.status.rollout if spec.rollout else None
     return Outlook(
-        targets=tuple(sorted((*found.targets.values(), *leaving), key=lambda target: target.cluster)),
+        targets=tuple(sorted(targets, key=lambda target: target.cluster)),
         scheduled=plan.scheduled,
         template=None if plan.hold else situation.template,
         per_cluster=plan.options.per_cluster_status and not is_divided(spec),

@@ -1,46 +1,72 @@
-"""Both ends of `propagateDeps`: what a template pulls along, and who pulls it."""
+"""Finds the bindings that use a template, and the terms on which they pull it along."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
-import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from navarch.api.bindings import Binding, BindingSpec, Dependency, Dependent, PlacedDependency, TargetCluster
 from navarch.dialects.claims import Author
 from navarch.dialects.karmada import author_of
-from navarch.objects.identity import Key
+from navarch.objects.identity import CONFIG_MAP, SECRET, Key
 
 _MOST_DEPENDENTS = 200
 
 
-def record_uses(
-    previous: Sequence[PlacedDependency], uses: Mapping[str, Sequence[Dependency]], unsettled: Collection[str]
-) -> tuple[PlacedDependency, ...]:
-    """What each copy uses now, and what it used before, until its new form is healthy or it is gone."""
-    found: dict[bytes, tuple[PlacedDependency, set[str]]] = {}
-
-    def note(dependency: PlacedDependency, clusters: Iterable[str]) -> None:
-        found.setdefault(msgspec.json.encode(dependency), (dependency, set()))[1].update(clusters)
-
-    for old in previous:
-        note(replace(old, clusters=()), (cluster for cluster in old.clusters if cluster in unsettled))
-    for cluster, dependencies in uses.items():
-        for dependency in dependencies:
-            note(PlacedDependency(**asdict(dependency)), (cluster,))
-    placed = (found[identity] for identity in sorted(found))
-    return tuple(replace(each, clusters=tuple(sorted(clusters))) for each, clusters in placed if clusters)
+def unplaced(dependency: Dependency) -> Dependency:
+    """The dependency without the record of where and how it is used."""
+    return Dependency(**{field: getattr(dependency, field) for field in Dependency.__struct_fields__})
 
 
 def needing(
     key: Key, labels: Mapping[str, str], bindings: Iterable[Binding]
 ) -> list[tuple[Binding, set[str]]]:
-    """The bindings that need the object, in order of name, each with the clusters where it does."""
-    needs = []
+    """The bindings that pull the object along, in order of name, each with the clusters where it does."""
+    return _users(bindings, lambda use: use.clusters if use.propagate and use.covers(key, labels) else ())
+
+
+def pinning(key: Key, bindings: Iterable[Binding], allowed: Set[str]) -> list[tuple[Binding, set[str]]]:
+    """The bindings that still need an object whose template is deleted, each with the clusters where.
+
+    One that does not pull the object along can have it only on the clusters that are `allowed`.
+    """
+
+    def clusters(use: PlacedDependency) -> Iterable[str]:
+        if not use.pinned or use.scope != key:
+            return ()
+        return use.clusters if use.propagate else allowed & set(use.clusters)
+
+    return _users(bindings, clusters)
+
+
+def pinned_by(key: Key, cluster: str, bindings: Iterable[Binding]) -> Key | None:
+    """A template whose waiting wave, old pods or active Job use the object on the cluster."""
+    users = pinning(key, bindings, {cluster})
+    return next((user.spec.resource.key for user, clusters in users if cluster in clusters), None)
+
+
+def is_used(key: Key, cluster: str, bindings: Iterable[Binding]) -> bool:
+    """Whether the object is a ConfigMap or a Secret that some copy on the cluster refers to."""
+    uses = (use for binding in bindings for use in binding.spec.dependencies)
+    return is_config(key) and any(use.scope == key and cluster in use.clusters for use in uses)
+
+
+def is_in_a_revision(key: Key, bindings: Iterable[Binding]) -> bool:
+    """Whether a revision that some rollout can return to refers to the object."""
+    return any(use.revision and use.scope == key for binding in bindings for use in binding.spec.dependencies)
+
+
+def is_config(key: Key) -> bool:
+    return key.group_kind in (CONFIG_MAP, SECRET) and bool(key.name)
+
+
+def _users(
+    bindings: Iterable[Binding], clusters_of: Callable[[PlacedDependency], Iterable[str]]
+) -> list[tuple[Binding, set[str]]]:
+    users = []
     for binding in sorted(bindings, key=lambda each: (each.metadata.namespace, each.metadata.name)):
-        covering = (each for each in binding.spec.dependencies if each.covers(key, labels))
-        if clusters := {cluster for dependency in covering for cluster in dependency.clusters}:
-            needs.append((binding, clusters))
-    return needs
+        if clusters := {cluster for use in binding.spec.dependencies for cluster in clusters_of(use)}:
+            users.append((binding, clusters))
+    return users
 
 
 def required_by(needs: Iterable[tuple[Binding, set[str]]]) -> tuple[Dependent, ...]:

@@ -1,6 +1,6 @@
 """Where a template should be: the union of its policy's clusters, its dependents' and any other claim's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as amend
 from datetime import datetime
@@ -20,8 +20,10 @@ from navarch.plan import dependencies, records
 from navarch.plan.claims import Allotment, allot
 from navarch.plan.eligibility import follows_everywhere, ineligibility
 from navarch.plan.handling import Options, claim_handling, read_options, sift
+from navarch.plan.neighbours import followed_workloads
 from navarch.plan.patching import patches_in_force
 from navarch.plan.placing import place
+from navarch.plan.retention import opts_out, with_opt_out
 from navarch.plan.scheduling import Schedule
 from navarch.plan.situation import Hold, Situation
 
@@ -60,25 +62,57 @@ def draft(situation: Situation) -> Draft | None:
         return _frozen(situation, stored, situation.hold)
     if template is None or situation.hold:
         return Draft(binding=replace(stored, spec=_nowhere(stored.spec))) if stored else None
+    if situation.pruned is not None:
+        return _for_pruned(situation, template, situation.pruned)
     binding = _with_claims(situation, template, records.open_binding(situation, template))
     needs = (
         []
         if ineligibility(template)
         else dependencies.needing(situation.key, labels_of(template), situation.dependents)
     )
-    members = ((parent, set(filter(situation.is_member, clusters))) for parent, clusters in needs)
-    binding = replace(binding, spec=replace(binding.spec, required_by=dependencies.required_by(members)))
+    binding = _with_dependents(situation, Draft(binding=binding), needs).binding
     if not (stored or ClaimMarks.on(binding) or binding.spec.claims or situation.claims or needs):
         return None
     try:
         binding, allotments = _with_allotments(situation, template, binding)
         result = _arrange(situation, template, binding, [parent for parent, _ in needs], allotments)
         result = _with_patches(situation, template, result)
+        if result.schedule and (followed := followed_workloads(situation, result.binding)):
+            needs = [*needs, *followed]
+            result = _with_dependents(situation, result, needs)
     except NavarchError as error:
         reason = "InterpreterError" if isinstance(error, InterpreterError) else "InvalidAnnotation"
         result = _frozen(situation, binding, Hold(reason, str(error)), unscheduled=True)
     ids = {parent.metadata.name: parent.spec.resource.uid for parent, _ in needs}
-    return amend(result, dependent_ids=ids, pulled_by=dependencies.authors(needs, binding.spec.required_by))
+    pulled_by = dependencies.authors(needs, result.binding.spec.required_by)
+    return amend(result, dependent_ids=ids, pulled_by=pulled_by)
+
+
+def _with_dependents(situation: Situation, plan: Draft, needs: Iterable[tuple[Binding, set[str]]]) -> Draft:
+    members = ((parent, set(filter(situation.is_member, clusters))) for parent, clusters in needs)
+    spec = replace(plan.binding.spec, required_by=dependencies.required_by(members))
+    return amend(plan, binding=replace(plan.binding, spec=spec))
+
+
+def _for_pruned(situation: Situation, saved: Obj, allowed: frozenset[str]) -> Draft:
+    """A deleted ConfigMap or Secret is made again where it is needed, and left as it is where it is."""
+    binding = records.open_binding(situation, saved)
+    binding = replace(
+        binding,
+        metadata=records.with_claim(binding.metadata, ClaimMarks()),
+        spec=replace(_nowhere(binding.spec), placement=None, suspension=None, unscheduled=False),
+    )
+    plan = Draft(
+        binding=binding,
+        scheduled=condition(
+            "Scheduled", True, "Success", "the template is deleted, and stays where it is used"
+        ),
+        options=Options(handling=Handling(create_only=True)),
+        patches=tuple(situation.patches),
+    )
+    return _with_dependents(
+        situation, plan, dependencies.pinning(situation.key, situation.dependents, allowed)
+    )
 
 
 def _with_claims(situation: Situation, template: Obj, binding: Binding) -> Binding:
@@ -117,6 +151,8 @@ def _with_allotments(
     allotments = tuple(allot(claim, situation, workload) for claim in claims)
     automatic = (claim for claim in spec.claims if claim.source == _NAMESPACE_CLAIM)
     spec = replace(spec, claims=(*automatic, *(each.record for each in allotments)))
+    if spec.placement is None:
+        spec = replace(spec, rescheduled_for=spec.reschedule_triggered_at)
     return replace(binding, spec=spec), allotments
 
 
@@ -153,6 +189,10 @@ def _arrange(
         overwrite=spec.conflict_resolution == "Overwrite",
         claims=situation.claims,
     )
+    wishes = [opts_out(annotations)] if situation.tenure.policy else []
+    wishes += [opts_out(claim.annotations) for claim in situation.claims]
+    wishes += [dependent.spec.delete_data for dependent in dependents]
+    binding = replace(binding, spec=(spec := with_opt_out(spec, template, wishes)))
     result = Draft(
         binding=binding,
         options=options,
@@ -223,6 +263,9 @@ def _claims_verdict(spec: BindingSpec, allotments: Sequence[Allotment]) -> Condi
             return condition(
                 "Scheduled", False, "ClaimWaiting", f"{each.record.source}: {each.claim.waiting}"
             )
+        if each.record.stranded:
+            message = f"{each.record.source}: every cluster that it selects has a taint that is not tolerated"
+            return condition("Scheduled", False, "NoClusterFit", message)
         if each.record.unplaced:
             message = f"{each.record.source}: not enough free capacity for {each.record.unplaced} replicas"
             return condition("Scheduled", False, "Unschedulable", message)
@@ -253,7 +296,7 @@ def _frozen(situation: Situation, binding: Binding, hold: Hold, *, unscheduled: 
 
 
 def _nowhere(spec: BindingSpec) -> BindingSpec:
-    return replace(spec, clusters=(), required_by=(), claims=(), graceful_eviction_tasks=())
+    return replace(spec, clusters=(), required_by=(), claims=(), graceful_eviction_tasks=(), kept_shares=())
 
 
 def _members_only(spec: BindingSpec, situation: Situation) -> BindingSpec:

@@ -4,11 +4,14 @@
 that is stored on the hub, so a restart resets none.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
+from navarch.api import marks
 from navarch.api.bindings import BindingSpec, CopyStatus, EvictionTask, TargetCluster
 from navarch.api.clusters import ClusterStatus
 from navarch.api.conditions import find_condition
@@ -16,16 +19,18 @@ from navarch.api.placement import Placement
 from navarch.api.propagation import ClusterFailover, Failover
 from navarch.objects.clock import full_seconds
 from navarch.plan.affinity import matches
-from navarch.plan.scheduling import Candidate, Schedule, divides
+from navarch.plan.scheduling import Candidate, divides
 from navarch.plan.scheduling.placements import Term, terms_from
 from navarch.plan.scheduling.spread import Picks
 from navarch.plan.taints import describe, seconds_left
+from navarch.plan.workloads import is_drained
 
 TAINT_UNTOLERATED = "TaintUntolerated"
 APPLICATION_FAILURE = "ApplicationFailure"
 
 # A new copy is unhealthy while it starts. With less patience than this, it would be passed round for ever.
 LEAST_TOLERATION_SECONDS = 5
+_DIRECT_MODES = ("Directly", "Immediately")
 _LONGEST_WAIT_SECONDS = 100 * 365 * 24 * 3600
 
 
@@ -50,7 +55,21 @@ def cut_off(lost: int, clusters: int) -> bool:
 
 def is_direct(task: EvictionTask) -> bool:
     """Whether the old copy must be gone before a new one is made."""
-    return task.purge_mode in ("Directly", "Immediately")
+    return task.purge_mode in _DIRECT_MODES
+
+
+def never_twice(spec: BindingSpec) -> bool:
+    """Whether the policy has purgeMode Directly, which then holds for every move and not just a failover."""
+    failover = spec.failover or Failover()
+    return any(each and each.purge_mode in _DIRECT_MODES for each in (failover.cluster, failover.application))
+
+
+def always_graceful(spec: BindingSpec) -> BindingSpec:
+    """For what is no workload: it has to be on the new cluster first, and stay on the old one longest."""
+    if spec.failover is None or not never_twice(spec):
+        return spec
+    application = spec.failover.application and replace(spec.failover.application, purge_mode="Gracefully")
+    return replace(spec, failover=Failover(application=application))
 
 
 def start_evictions(
@@ -77,26 +96,19 @@ def start_evictions(
 
 
 def finish_evictions(
-    tasks: Iterable[EvictionTask],
-    result: Schedule,
-    copies: Mapping[str, CopyStatus],
-    *,
-    cut_off: bool,
-    now: datetime,
+    tasks: Iterable[EvictionTask], waiting: Container[str], *, cut_off: bool, now: datetime
 ) -> tuple[tuple[EvictionTask, ...], datetime | None]:
-    """The tasks whose old copy must still stay, and when a grace period next ends."""
+    """The tasks whose old copy must still stay, and when a grace period next ends.
+
+    `waiting` has the clusters whose copy has something to wait for.
+    """
     remaining, deadlines = [], []
-    tasks = tuple(tasks)
-    replaced = (
-        bool(tasks) and result.succeeded and all(_works(copies.get(each.name)) for each in result.clusters)
-    )
     for task in tasks:
-        if task.purge_mode == "Never" or task.suppress_deletion:
-            if task.suppress_deletion is not False:
-                remaining.append(task)
-        elif cut_off or is_direct(task):
+        if task.suppress_deletion is False:
+            continue
+        if task.purge_mode == "Never" or task.suppress_deletion or cut_off or is_direct(task):
             remaining.append(task)
-        elif not replaced and ((deadline := _end_of_grace(task)) is None or deadline > now):
+        elif task.from_cluster in waiting and ((deadline := _end_of_grace(task)) is None or deadline > now):
             remaining.append(task)
             deadlines.append(deadline)
     return tuple(remaining), min(filter(None, deadlines), default=None)
@@ -154,6 +166,8 @@ class _Judge:
         taints = self.clusters[target.name].cluster.spec.taints
         if not taints:
             return None
+        if not is_drained(self.spec.resource.key, self.spec.replicas):
+            taints = tuple(taint for taint in taints if taint.key != marks.DRAINING)
         tolerations = self.placement.cluster_tolerations
         limits = [
             (seconds, describe(taint))
@@ -246,14 +260,11 @@ def is_unreachable(status: ClusterStatus) -> bool:
     return ready.status == "Unknown" or (ready.status == "False" and ready.reason == "ClusterNotReachable")
 
 
-def _works(copy: CopyStatus | None) -> bool:
-    return copy is not None and copy.applied and copy.health == "Healthy" and not copy.stale
-
-
 def _end_of_grace(task: EvictionTask) -> datetime | None:
     if task.grace_period_seconds is None or task.creation_timestamp is None:
         return None
-    return _after(task.creation_timestamp, task.grace_period_seconds)
+    # The start is stored in whole seconds, so one more keeps the period from ever being cut short.
+    return _after(task.creation_timestamp, task.grace_period_seconds + 1)
 
 
 def _after(moment: datetime, seconds: int) -> datetime:

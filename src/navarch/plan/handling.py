@@ -21,6 +21,7 @@ _MOST_POINTERS = 256
 _CHOICES: dict[str, tuple[str, ...]] = {
     marks.DRIFT: tuple(DriftMode),
     marks.ON_IMMUTABLE_CHANGE: ("fail", "recreate"),
+    marks.RETAIN_DATA: ("true", "false"),
     marks.STATUS_MODE: ("sum", "per-cluster"),
 }
 
@@ -43,6 +44,7 @@ def read_options(
     member_fields = _pointers(annotations.get(marks.MEMBER_OWNED_FIELDS, ""))
     if labels_of(template).get(marks.RETAIN_REPLICAS) == "true":
         member_fields += (replica_field(interpreter),)
+    _choice(annotations, marks.RETAIN_DATA)
     conflicts = annotations_of(template).get(marks.CONFLICT_RESOLUTION, "")
     handling = Handling(
         drift=DriftMode(_choice(annotations, marks.DRIFT)),

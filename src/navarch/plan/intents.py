@@ -4,10 +4,14 @@ from msgspec.structs import replace
 
 from navarch.api.bindings import BindingSpec, CopyStatus, Departure
 from navarch.api.delivery import Action, Handling, Intent
+from navarch.kinds.volumes import is_stateful_set, is_storage
+from navarch.objects.identity import NAMESPACE
 from navarch.plan.handover import heir_of
 from navarch.plan.rendering import Rendered
+from navarch.plan.retention import guarding_data
 from navarch.plan.situation import Situation
 from navarch.plan.status import Target
+from navarch.plan.workloads import is_workload
 
 
 def keeping(
@@ -26,6 +30,7 @@ def keeping(
     ended = state.finished or (
         situation.template is not None and situation.interpreter.finished(situation.template)
     )
+    handling = guarding_data(handling, spec, situation.template)
     return Intent(
         key=situation.key,
         action=Action.APPLY,
@@ -38,14 +43,32 @@ def keeping(
 
 def parting(situation: Situation, spec: BindingSpec, departure: Departure) -> Intent:
     """A copy that is meant for another hub is not removed, even if that hub's id is mistyped."""
-    heir = heir_of(situation, departure.name)
-    intent = Intent(
-        key=situation.key,
-        action=Action.RELEASE if departure.release or heir else Action.REMOVE,
-        api_version=spec.resource.api_version,
-        heir=heir if isinstance(heir, str) else "",
+    key, heir, api_version = situation.key, heir_of(situation, departure.name), spec.resource.api_version
+    is_move = not situation.is_deleted and situation.is_member(departure.name)
+    keep_data = is_move and not departure.delete_data and (is_storage(key) or is_stateful_set(key))
+    if not departure.is_due:
+        handling = Handling(keep_data=keep_data and is_storage(key))
+        return Intent(key=key, action=Action.HOLD, api_version=api_version, handling=handling)
+    if departure.release or heir:
+        heir = heir if isinstance(heir, str) else ""
+        return Intent(key=key, action=Action.RELEASE, api_version=api_version, heir=heir)
+    handling = Handling(
+        keep_data=keep_data,
+        delete_claims=departure.delete_data and is_stateful_set(key),
+        foreground=is_move and is_workload(spec),
     )
-    return holding(intent) if departure.brake else intent
+    return Intent(key=key, action=Action.REMOVE, api_version=api_version, handling=handling)
+
+
+def retaining(situation: Situation, spec: BindingSpec) -> Intent:
+    """A retained copy is only watched. A StatefulSet is gone already, and its removal lists its claims."""
+    key = situation.key
+    return Intent(
+        key=key,
+        action=Action.REMOVE if is_stateful_set(key) else Action.HOLD,
+        api_version=spec.resource.api_version,
+        handling=Handling(keep_data=key.group_kind != NAMESPACE),
+    )
 
 
 def holding(intent: Intent) -> Intent:

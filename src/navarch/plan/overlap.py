@@ -74,6 +74,9 @@ def shares(spec: BindingSpec) -> dict[str, Share | None]:
             largest[target.name] = None
         elif other is not None and other.replicas < target.replicas:
             largest[target.name] = Share(target.replicas, target.name)
+    for kept in spec.kept_shares:
+        if (share := largest.get(kept.name)) and share.replicas < (kept.replicas or 0):
+            largest[kept.name] = Share(kept.replicas or 0, kept.name)
     return largest
 
 

@@ -13,11 +13,12 @@ from navarch.objects.identity import annotations_of
 from navarch.objects.quantities import parse_resources
 from navarch.plan import records
 from navarch.plan.beginnings import beginning_at
-from navarch.plan.eviction import is_direct, start_evictions
+from navarch.plan.eviction import always_graceful, is_direct, start_evictions
 from navarch.plan.jobs import place_job
 from navarch.plan.scheduling import Demand, Schedule, placement_differs, schedule
 from navarch.plan.situation import Situation
 from navarch.plan.status import Target, copy_status
+from navarch.plan.workloads import may_serve
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def place(situation: Situation, binding: Binding, placement: Placement, workload
         replica_requirements=workload.requirements if workload else None,
     )
     evictions = start_evictions(
-        _without_purged(spec, situation),
+        _without_purged(spec if may_serve(situation, spec) else always_graceful(spec), situation),
         _freshly_reported(situation),
         situation.candidates,
         cut_off=situation.cut_off,
@@ -54,7 +55,7 @@ def place(situation: Situation, binding: Binding, placement: Placement, workload
         ),
         affinity_name=spec.affinity_name,
         evicted=frozenset(task.from_cluster for task in evictions.tasks),
-        fresh=spec.reschedule_triggered_at not in (None, spec.rescheduled_for),
+        fresh=spec.is_rebalanced,
         failed=spec.unscheduled,
         now=situation.now,
     )
@@ -82,9 +83,8 @@ def place(situation: Situation, binding: Binding, placement: Placement, workload
 def _without_purged(spec: BindingSpec, situation: Situation) -> BindingSpec:
     """A direct eviction is over once its cluster confirms that the copy is gone."""
     gone = {name for name, report in situation.reports.items() if report.departed}
-    gone |= {
-        target.name for target in spec.added_targets()
-    }  # Another claim keeps that copy, so it never will.
+    # Those copies are kept for another claim or for their data, and so will never be confirmed gone.
+    gone |= {target.name for target in spec.added_targets()} | {kept.name for kept in spec.retained}
     tasks = (
         task for task in spec.graceful_eviction_tasks if not (is_direct(task) and task.from_cluster in gone)
     )

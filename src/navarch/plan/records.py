@@ -13,6 +13,7 @@ from navarch.api.placement import Placement
 from navarch.dialects.karmada import ClaimMarks
 from navarch.objects.digests import digest
 from navarch.objects.identity import Key, Obj
+from navarch.plan.dependencies import unplaced
 from navarch.plan.situation import Situation
 
 _NAME_LIMIT, _SUFFIX = 253, 10
@@ -70,11 +71,10 @@ def with_claim(metadata: Metadata, claim: ClaimMarks) -> Metadata:
     )
 
 
-def without_orders(metadata: Metadata) -> Metadata:
-    """An order to the brake is carried out in the write that removes it."""
-    if marks.BRAKE not in metadata.annotations:
-        return metadata
-    return replace(metadata, annotations={k: v for k, v in metadata.annotations.items() if k != marks.BRAKE})
+def without_blocking(metadata: Metadata) -> Metadata:
+    """Lets a foreground deletion of the template end, for a binding whose copies have to outlast it."""
+    owners = tuple(replace(owner, block_owner_deletion=False) for owner in metadata.owner_references)
+    return replace(metadata, owner_references=owners)
 
 
 def applied_placement(metadata: Metadata) -> Placement | None:
@@ -97,6 +97,6 @@ def with_relations(metadata: Metadata, spec: BindingSpec, dependent_ids: Mapping
         if identity := dependent_ids.get(dependent.name):
             labels[marks.DEPENDED_BY + digest((dependent.namespace, dependent.name), _SUFFIX)] = identity
     annotations = {key: value for key, value in metadata.annotations.items() if key != marks.DEPENDENCIES}
-    if listed := [replace(each, clusters=()) for each in spec.dependencies[:_MOST_LISTED]]:
-        annotations[marks.DEPENDENCIES] = msgspec.json.encode(listed).decode()
+    if listed := {repr(used := unplaced(each)): used for each in spec.dependencies if each.propagate}:
+        annotations[marks.DEPENDENCIES] = msgspec.json.encode([*listed.values()][:_MOST_LISTED]).decode()
     return replace(metadata, labels=labels, annotations=annotations)

@@ -18,6 +18,7 @@ from navarch.objects.string_data import fold_string_data
 from navarch.plan.overlap import Terms
 from navarch.plan.overrides import Overridden, apply_overrides
 from navarch.plan.patching import apply_patches
+from navarch.plan.retention import keeping_scaled_claims
 from navarch.plan.revisions import Revision, unmarked
 from navarch.plan.scheduling import Candidate
 from navarch.plan.situation import Situation
@@ -34,6 +35,9 @@ class Rendered:
     digest: str
     overrides: Sequence[str] = ()
     uses: Sequence[Dependency] = ()
+    """What it pulls along."""
+    references: Sequence[Dependency] = ()
+    """What it refers to, whether or not it pulls that along. Empty unless something depends on knowing."""
 
 
 def version_for(candidate: Candidate, group_kind: GroupKind, versions: Sequence[str]) -> str:
@@ -54,9 +58,11 @@ class Renderer:
         generation: int | None,
         whole: Share | None,
         follow: bool,
+        track: bool,
     ) -> None:
         """`whole` is for a copy with no share, if the template was scaled since the revision."""
         self._situation, self._revision, self._whole, self._follow = situation, revision, whole, follow
+        self._track, self._keeps_claims = track, not binding.spec.delete_data
         self._claim = ClaimMarks.on(binding)
         self._labels, self._annotations = _copy_marks(situation.hub_id, binding, generation)
         self._revised: dict[tuple[str, Share], Obj] = {}
@@ -112,6 +118,8 @@ class Renderer:
         key, (own_labels, own_annotations) = self._situation.key, self._marks(terms)
         if key.group_kind == SECRET:
             manifest = fold_string_data(manifest)
+        if terms.share and self._keeps_claims:
+            manifest = keeping_scaled_claims(key, manifest)
         annotations = unmarked(annotations_of(manifest)) | own_annotations
         metadata = manifest["metadata"] | {"name": key.name, "annotations": annotations}
         metadata["labels"] = unmarked(labels_of(manifest)) | own_labels
@@ -124,12 +132,14 @@ class Renderer:
         if f'"{TOO_DEEP}":'.encode() in (encoded := msgspec.json.encode(manifest)):
             raise NavarchError(f"the template is nested more than {DEEPEST} levels deep")
         follow = self._follow and terms.propagated
+        references = self._situation.interpreter.dependencies(manifest) if follow or self._track else ()
         return Rendered(
             manifest=encoded,
             api_version=manifest["apiVersion"],
             digest=fingerprint,
             overrides=overrides,
-            uses=self._situation.interpreter.dependencies(manifest) if follow else (),
+            uses=references if follow else (),
+            references=references,
         )
 
     def _marks(self, terms: Terms) -> tuple[dict[str, str], dict[str, str]]:

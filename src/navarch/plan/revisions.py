@@ -26,6 +26,8 @@ class Revision(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The count that the manifests have. Only a stored revision says."""
     fingerprint: str = ""
     """The same for revisions that differ in nothing but their replicas. Only a stored revision has one."""
+    clusters: tuple[str, ...] = ()
+    """For a ConfigMap or a Secret that is saved for a rollback: the clusters that it has been on."""
 
 
 def declared_manifest(template: Obj, interpreter: Interpreter, removals: Sequence[Path]) -> Obj:

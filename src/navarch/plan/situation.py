@@ -1,8 +1,8 @@
 """Everything that the decision about one template depends on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -20,6 +20,9 @@ from navarch.plan.ledger import copies_of, since_relapses
 from navarch.plan.revisions import Revision
 from navarch.plan.scheduling import Candidate
 
+SETTLING_TIME = timedelta(seconds=3)
+"""One `kubectl apply` or Helm release reaches the hub as many changes, within about this time."""
+
 
 class Hold(NamedTuple):
     """Why a copy is neither updated nor repaired."""
@@ -33,6 +36,20 @@ class Ruling(Enum):
 
     PASS = auto()
     HOLD = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neighbours:
+    """What other templates' bindings say that bears on this one."""
+
+    workloads: Collection[Binding] = ()
+    """Those of its namespace, or for a workload or a cluster-scoped template, all. It is a live view."""
+    decided: bool = True
+    """Whether those bindings are up to date with the policies and clusters."""
+    policy_clusters: frozenset[str] = frozenset()
+    """Where the workloads of its own propagation policy and namespace are placed."""
+    data_clusters: frozenset[str] = frozenset()
+    """For a Namespace, the clusters on which it holds claims."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +91,9 @@ class Situation:
     """Those whose policy no longer propagates dependencies."""
     autoscalers: Mapping[str, Key] = field(default_factory=dict)
     """By cluster, an autoscaler that the hub has sent there to scale this template."""
+    neighbours: Neighbours = Neighbours()
+    pruned: frozenset[str] | None = None
+    """Set if the template is deleted, and `template` is its saved form: the clusters that it had been on."""
     rollout_policies: Sequence[RolloutPolicy] = ()
     revisions: Mapping[str, Revision] = field(default_factory=dict)
     """The stored ones, by name."""
@@ -86,6 +106,14 @@ class Situation:
     """When each cluster's copy last stopped being healthy, which the stored status may have missed."""
     promised: Mapping[str, Resources] = field(default_factory=dict)
     cut_off: bool = False
+
+    @property
+    def is_deleted(self) -> bool:
+        return self.pruned is not None or (self.template is None and self.hold is None)
+
+    def has_settled(self, since: datetime | None) -> bool:
+        """Whether the neighbours' bindings show all of a change that began at this time."""
+        return self.neighbours.decided and (since is None or since + SETTLING_TIME <= self.now)
 
     def stored_copies(self) -> Mapping[str, CopyStatus]:
         return since_relapses(copies_of(self.binding.status), self.relapses) if self.binding else {}

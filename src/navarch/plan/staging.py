@@ -23,6 +23,7 @@ from navarch.plan.rendering import Rendered, Renderer
 from navarch.plan.revisions import Revision, declared_manifest, for_storage
 from navarch.plan.situation import Situation
 from navarch.plan.status import Target
+from navarch.plan.workloads import CRON_JOB, JOB
 
 _UNKNOWN = ""
 """The revision of copies that were made before any was stored."""
@@ -90,7 +91,10 @@ class Unstaged:
     ) -> Renderer:
         situation, binding = self._situation, self._plan.binding
         follow = binding.spec.propagate_deps and bool(situation.key.namespace and ClaimMarks.on(binding))
-        return Renderer(situation, revision, binding, generation=generation, whole=whole, follow=follow)
+        track = isinstance(self, Staged) or situation.key.group_kind in (JOB, CRON_JOB)
+        return Renderer(
+            situation, revision, binding, generation=generation, whole=whole, follow=follow, track=track
+        )
 
 
 class Staged(Unstaged):

@@ -12,6 +12,7 @@ from navarch.api.conditions import Condition, clip, condition, find_condition, s
 from navarch.api.delivery import Action, Report
 from navarch.api.jobs import JobDivision
 from navarch.api.rollouts import RolloutStatus
+from navarch.kinds.volumes import is_bound, is_storage
 from navarch.objects.identity import SECRET, Obj
 from navarch.plan.claims import Allotment
 from navarch.plan.ledger import copies_of, since_relapses
@@ -25,6 +26,7 @@ class Role(Enum):
     PLACED = auto()
     EVICTING = auto()
     LEAVING = auto()
+    RETAINED = auto()
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -37,6 +39,10 @@ class Target:
     hold: Hold | None = None
     waiting: Hold | None = None
     """A hold that ends by itself, and is worth a word only while the copy is behind."""
+    move: str = ""
+    """What the copy waits for before it leaves the cluster or shrinks."""
+    retention: str = ""
+    """What the cluster retains, and why."""
     lag: str = ""
     """Why it is to have an older revision than the template's."""
     disagreement: str = ""
@@ -70,7 +76,9 @@ def copy_status(
 ) -> CopyStatus:
     """Until a member reports, what is stored stands. So a restart changes nothing."""
     stored = stored or CopyStatus(cluster_name=target.cluster, health="Unknown")
-    if target.role is Role.LEAVING:
+    if target.role is Role.RETAINED or (target.role is Role.LEAVING and (target.move or target.hold)):
+        item = _left_in_place(target, report, stored)
+    elif target.role is Role.LEAVING:
         message = (report and report.error) or "waiting for the cluster to give up its copy"
         item = CopyStatus(cluster_name=target.cluster, health="Unknown", applied_message=clip(message))
     elif target.heir:
@@ -81,12 +89,27 @@ def copy_status(
         item = replace(stored, applied_message=stored.applied_message or ("" if stored.applied else PENDING))
     else:
         item = replace(stored, applied=False, applied_message=PENDING)
+    if item.waiting_for != target.move:
+        item = replace(item, waiting_for=target.move)
+    if report and not item.bound and (stored.bound or (is_storage(report.key) and is_bound(report.status))):
+        item = replace(item, bound=True)
     if not item.applied and (hold := target.hold or target.waiting):
         item = replace(item, applied_message=clip(hold.message))
     if not ready:
         message = "the cluster is not ready" if item.applied_message == PENDING else item.applied_message
         return replace(item, stale=True, health="Unknown", unhealthy_since=None, applied_message=message)
     return replace(item, stale=False) if item.stale else item
+
+
+def _left_in_place(target: Target, report: Report | None, stored: CopyStatus) -> CopyStatus:
+    """The state of a copy that is no longer rendered, and that stays for its data or until a wait ends."""
+    item = stored
+    if report is not None:
+        item = CopyStatus(
+            cluster_name=target.cluster, health=report.health, status=report.status, digest=report.digest
+        )
+    is_retained = target.role is Role.RETAINED
+    return replace(item, applied=is_retained, applied_message=target.move, unhealthy_since=None)
 
 
 def _handed_over(target: Target, report: Report | None, stored: CopyStatus) -> CopyStatus:
@@ -143,7 +166,9 @@ def binding_status(
     )
     conditions = (
         outlook.scheduled,
-        _fully_applied(placed_copies(outlook, items)),
+        None if _is_only_retained(outlook) else _fully_applied(placed_copies(outlook, items)),
+        _moving(outlook.targets),
+        _retained(outlook.targets),
         _dispatching(outlook.targets),
         _rolled_out(outlook.rollout),
         _removal_held(outlook.targets),
@@ -177,6 +202,8 @@ def placed_copies(outlook: Outlook, items: Iterable[CopyStatus]) -> list[CopySta
 
 def copies_to_aggregate(outlook: Outlook, items: Iterable[CopyStatus]) -> list[CopyStatus]:
     """A template must not look finished while its last wave still soaks."""
+    if _is_only_retained(outlook):  # A claim must not read as Pending, and so as safe to delete.
+        return list(items)
     copies = placed_copies(outlook, items)
     if outlook.job:
         copies = _with_earlier_completions(copies, outlook.job)
@@ -223,6 +250,20 @@ def as_stored(binding: Binding, target: Target, item: CopyStatus) -> CopyStatus:
     if item.unhealthy_since and not (binding.spec.failover and binding.spec.failover.application):
         item = replace(item, unhealthy_since=None)
     return item
+
+
+def _is_only_retained(outlook: Outlook) -> bool:
+    return bool(outlook.targets) and all(target.role is Role.RETAINED for target in outlook.targets)
+
+
+def _moving(targets: Iterable[Target]) -> Condition | None:
+    waiting = [(target.cluster, target.move) for target in targets if target.move]
+    return condition("Moving", True, "OldCopyStays", by_cluster(waiting)) if waiting else None
+
+
+def _retained(targets: Iterable[Target]) -> Condition | None:
+    retained = [(target.cluster, target.retention) for target in targets if target.retention]
+    return condition("Retained", True, "HoldsData", by_cluster(retained)) if retained else None
 
 
 def _fully_applied(items: Sequence[CopyStatus]) -> Condition:

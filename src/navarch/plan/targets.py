@@ -1,6 +1,6 @@
 """Each cluster's copy as it should be, or why it is held, and how the real one compares."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from navarch.api import marks
@@ -9,8 +9,8 @@ from navarch.dialects.karmada import ClaimMarks
 from navarch.errors import NavarchError
 from navarch.kinds.interpreter import InterpreterError
 from navarch.plan.drafting import Draft
-from navarch.plan.eviction import is_direct
 from navarch.plan.handover import heir_of
+from navarch.plan.moves import purging_clusters
 from navarch.plan.notes import notes_on
 from navarch.plan.overlap import Terms
 from navarch.plan.rendering import ConversionError, Rendered
@@ -44,10 +44,10 @@ def find_targets(
     situation: Situation, plan: Draft, terms: Mapping[str, Terms], staging: Unstaged | None
 ) -> Targets:
     spec, stored, result = plan.binding.spec, situation.stored_copies(), Targets({}, {}, {})
-    wanted = spec.wanted_clusters()
+    wanted, purging = spec.wanted_clusters(), sorted(purging_clusters(situation, spec))
     for name, agreed in terms.items():
         report, heir = situation.reports.get(name), heir_of(situation, name)
-        hold = _hold(plan, name, agreed, has_copy=bool(report and report.digest))
+        hold = _hold(plan, name, agreed, purging, has_copy=bool(report and report.digest))
         if isinstance(heir, Hold):
             hold, heir = heir, ""
         if staging and name not in plan.unclaimed and not heir:
@@ -79,7 +79,7 @@ def is_divided(spec: BindingSpec) -> bool:
     return shared or (spec.placement is not None and divides(spec.placement))
 
 
-def _hold(plan: Draft, cluster: str, terms: Terms, *, has_copy: bool) -> Hold | None:
+def _hold(plan: Draft, cluster: str, terms: Terms, purging: Sequence[str], *, has_copy: bool) -> Hold | None:
     spec = plan.binding.spec
     if hold := plan.hold or plan.unclaimed.get(cluster):
         return hold
@@ -89,7 +89,7 @@ def _hold(plan: Draft, cluster: str, terms: Terms, *, has_copy: bool) -> Hold | 
         return Hold("SuspendDispatching", "dispatching is suspended")
     if has_copy and not is_divided(spec):
         return None  # It takes over nothing from a copy that is being purged.
-    if purging := [task.from_cluster for task in spec.graceful_eviction_tasks if is_direct(task)]:
+    if purging:
         return Hold("Purging", f"waiting for the old copy to leave {', '.join(purging)}")
     return None
 

@@ -8,20 +8,25 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from navarch.api.delivery import Action, Intent
+from navarch.kinds.volumes import claim_templates, is_storage
 from navarch.member.occupants import is_container
 from navarch.objects.identity import SECRET, Key, Obj
 from navarch.objects.pointers import Path
 from navarch.plan.status import PENDING, Role
 from navarch.preview.diffs import diff, substance
+from navarch.preview.empty_volumes import empty_volumes
 from navarch.preview.fates import Fate, Outcome
 
-Verb = Literal["create", "update", "delete"]
+Verb = Literal["create", "update", "delete", "retain"]
 
 _UNKNOWN = "the copy was held, so the hub does not know just what it has now"
 _NEVER_UPDATED = "the copy was create-only, so what it has now is unknown, and will be overwritten"
 CONTAINER_NOTE = "only if Navarch made it there, and nothing foreign is inside"
 _RELEASED = "the copy stays, and is no longer managed"
 _CANCELLED = "the removal that the brake holds is cancelled"
+_CALLED_OFF = "the copy that was waiting to leave stays"
+_RETURNS = "the retained copy returns to service"
+_KEEPS_CLAIMS = "its claims are retained"
 
 
 class Replicas(Struct, frozen=True):
@@ -60,6 +65,7 @@ class _Pair(NamedTuple):
     old: Fate | None
     new: Fate
     member_fields: tuple[Path, ...]
+    empty_volume: str
 
     def change(self, verb: Verb, intent: Intent, *, note: str = "", diff: str = "") -> Change:
         before = self.old.replicas if self.old and verb != "create" else None
@@ -74,7 +80,7 @@ class _Pair(NamedTuple):
             namespace=intent.key.namespace,
             name=intent.key.name,
             replicas=Replicas(before, after) if before != after else None,
-            note=note,
+            note="; ".join(filter(None, (note, self.empty_volume))),
             diff=diff,
         )
 
@@ -83,6 +89,7 @@ class Comparison:
     def __init__(self, before: Mapping[Key, Outcome], after: Mapping[Key, Outcome]) -> None:
         self.changes: list[Change] = []
         self.held: list[Change] = []
+        self.retained: list[Change] = []
         self.remarks: list[Remark] = []
         self._diffs: dict[tuple[bytes, bytes, tuple[Path, ...]], str] = {}
         for key, new in after.items():
@@ -90,10 +97,13 @@ class Comparison:
             if new.scheduled and new.scheduled.status != "True" and new.scheduled != old.scheduled:
                 self.remarks.append(Remark(f"cannot be scheduled: {new.scheduled.message}", key))
             is_affected = _intents(old) != _intents(new)
+            empty = empty_volumes(key, before, after)
+            self.remarks += [Remark(note, key, cluster) for cluster, note in empty.items()]
             for cluster, fate in new.fates.items():
                 known = old.fates[cluster].notes if cluster in old.fates and not is_affected else ()
                 self.remarks += [Remark(note, key, cluster) for note in fate.notes if note not in known]
-                self._compare(_Pair(cluster, old.fates.get(cluster), fate, new.member_fields))
+                pair = _Pair(cluster, old.fates.get(cluster), fate, new.member_fields, empty.get(cluster, ""))
+                self._compare(pair)
             self._diffs.clear()
 
     def _compare(self, pair: _Pair) -> None:
@@ -104,9 +114,13 @@ class Comparison:
         if old and old.autoscaled and not new.autoscaled and new.intent.action is Action.APPLY:
             message = f"no autoscaler scales it there any more, so the hub's count of {new.replicas} applies"
             self.remarks.append(Remark(message, key, pair.cluster))
-        if old and _is_braked(old) and new.intent.action is Action.APPLY:
-            self.remarks.append(Remark(_CANCELLED, key, pair.cluster))
+        if old and _waits_to_leave(old) and new.intent.action is Action.APPLY:
+            self.remarks.append(Remark(_CANCELLED if old.is_braked else _CALLED_OFF, key, pair.cluster))
             return
+        if new.retention and not (old and old.retention):
+            self.retained.append(pair.change("retain", new.intent, note=new.retention))
+        if old and old.retention and new.intent.action is Action.APPLY and is_storage(key):
+            self.remarks.append(Remark(_RETURNS, key, pair.cluster))
         withheld = self._newly_withheld(pair)
         coming, waits = (withheld, new.held) if withheld and new.gated else (new.intent, new.waits)
         if change := self._change(pair, had, coming):
@@ -136,7 +150,7 @@ class Comparison:
             is_made = intent.action is Action.APPLY and intent.handling.create
             return pair.change("create", intent, diff=self._diff(b"", intent, ())) if is_made else None
         if intent.action is Action.REMOVE and not old.delivery.conflict and not _was_refused(old):
-            return pair.change("delete", intent, note=CONTAINER_NOTE if is_container(intent.key) else "")
+            return pair.change("delete", intent, note=_removal_note(had, intent))
         if intent.action is not Action.APPLY or (intent.handling.create_only and not _was_refused(old)):
             return None
         fields = pair.member_fields + intent.handling.member_fields
@@ -170,6 +184,13 @@ def _intents(outcome: Outcome) -> dict[str, Intent]:
     return {cluster: fate.intent for cluster, fate in outcome.fates.items()}
 
 
+def _removal_note(had: Intent, removal: Intent) -> str:
+    if is_container(removal.key):
+        return CONTAINER_NOTE
+    has_claims = bool(had.manifest and claim_templates(msgspec.json.decode(had.manifest)))
+    return _KEEPS_CLAIMS if removal.handling.keep_data and has_claims else ""
+
+
 def _plain(manifest: bytes, member_fields: Iterable[Path]) -> Obj:
     return substance(msgspec.json.decode(manifest), member_fields)
 
@@ -182,7 +203,7 @@ def _copy_of(fate: Fate | None) -> Intent | None:
     """What the member has in the end. It has no manifest if it is held, and the hub cannot tell."""
     if fate is None or fate.intent.action in (Action.REMOVE, Action.RELEASE):
         return None
-    if fate.intent.action is Action.APPLY or _is_braked(fate):
+    if fate.intent.action is Action.APPLY or _waits_to_leave(fate):
         return fate.intent
     delivery, said = fate.delivery, fate.delivery.recorded
     if delivery.applied or not delivery.was_there:
@@ -190,7 +211,7 @@ def _copy_of(fate: Fate | None) -> Intent | None:
     return fate.withheld if fate.withheld and not fate.gated and said and said.applied else fate.intent
 
 
-def _is_braked(fate: Fate) -> bool:
+def _waits_to_leave(fate: Fate) -> bool:
     return fate.held != "" and fate.role is Role.LEAVING
 
 

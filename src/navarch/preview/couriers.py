@@ -86,7 +86,7 @@ class Courier:
 
     def _report(self, delivery: Delivery) -> Report | None:
         intent, applied, said = delivery.latest, delivery.applied, delivery.recorded
-        report = Report(key=intent.key, action=intent.action)
+        report = Report(key=intent.key, action=intent.action, can_keep_claims=True)
         if intent.action in (Action.REMOVE, Action.RELEASE):
             return report if self._progress else None
         if delivery.conflict:

@@ -107,7 +107,7 @@ class _Account:
             reasons = [f"its own policy leaves the cluster out: {'; '.join(reasons)}"]
         reasons += [*claimed, *self._wishes(binding, name), *filter(None, [target.disagreement])]
         reasons += [note for note in target.notes if not (target.lag and note in self._rollout_message())]
-        reasons += _leaving(binding.spec, name)
+        reasons += _leaving(binding.spec, target)
         reasons += [f"overridden by {rule}" for rule in (copy.overrides if copy else ())]
         if copy and not target.lag:
             reasons += self._altered[name]
@@ -116,7 +116,7 @@ class _Account:
         reasons += _state_of(target, said)
         return ClusterVerdict(
             name=name,
-            placed=target.role is not Role.LEAVING,
+            placed=target.role not in (Role.LEAVING, Role.RETAINED),
             reasons=list(dict.fromkeys(reasons)) or ["the binding names it"],
             replicas=target.replicas,
             applied=bool(said and said.applied),
@@ -145,18 +145,26 @@ class _Account:
         for dependent in binding.spec.required_by:
             if any(each.name == cluster for each in dependent.clusters):
                 parent = self._state.bindings.store.get((dependent.namespace, dependent.name))
-                yield f"{parent.spec.resource.key if parent else dependent.name} depends on it there"
+                user = parent.spec.resource.key if parent else dependent.name
+                if parent is None or any(
+                    use.scope.kind == self._situation.key.kind for use in parent.spec.dependencies
+                ):
+                    yield f"{user} depends on it there"
+                else:
+                    yield f"{user}, which has the same policy, runs there"
 
 
-def _leaving(spec: BindingSpec, cluster: str) -> Iterator[str]:
+def _leaving(spec: BindingSpec, target: Target) -> Iterator[str]:
     for task in spec.graceful_eviction_tasks:
-        if task.from_cluster == cluster:
-            until = (
-                "suppressDeletion is set to false" if task.suppress_deletion else "its replacement is healthy"
-            )
-            yield f"it is being evicted, since {task.message}; the copy stays until {until}"
+        if task.from_cluster == target.cluster:
+            yield f"it is being evicted, since {task.message}"
+    if target.move:
+        stays = f"keeps its {target.replicas} replicas" if target.role is Role.PLACED else "stays"
+        yield f"the copy {stays} for now, {target.move}; `navarch moves finish` lets it go"
+    if target.retention:
+        yield f"{target.retention}; see `navarch retained`"
     for departure in spec.leaving:
-        if departure.name == cluster:
+        if departure.name == target.cluster and not target.move:
             yield f"its copy is being {'released' if departure.release else 'removed'}"
 
 
@@ -170,7 +178,7 @@ def _state_of(target: Target, said: CopyStatus | None) -> Iterator[str]:
         return
     if said.stale:
         yield "the cluster is not ready"
-    if said.applied_message and not target.hold:
+    if said.applied_message not in ("", said.waiting_for) and not target.hold:
         yield said.applied_message
     if said.health == "Unhealthy":
         yield "the copy is not healthy"

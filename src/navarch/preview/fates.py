@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from navarch.api.conditions import Condition
-from navarch.api.delivery import Action, Intent, Report
+from navarch.api.delivery import Action, Handling, Intent, Report
+from navarch.kinds.volumes import is_stateful_set
 from navarch.objects.clock import format_time
 from navarch.objects.identity import Key
 from navarch.objects.pointers import Path
@@ -39,6 +40,9 @@ class Fate:
     gated: bool = False
     """The hold is a step of the change itself, such as an approval, and so is meant to end."""
     autoscaled: bool = False
+    is_braked: bool = False
+    retention: str = ""
+    """What the cluster retains, and why."""
     notes: tuple[str, ...] = ()
     """Rules that shape the copy."""
 
@@ -87,6 +91,7 @@ async def _outcome(
             replicas=targets[name].replicas if name in targets else None,
             autoscaled=name in targets and targets[name].autoscaled,
             notes=targets[name].notes if name in targets else (),
+            retention=targets[name].retention if name in targets else "",
             waits=_wait(early_targets.get(name), delivery.latest) if not is_prompt else "",
         )
     if is_delayed or any(map(_is_behind, targets.values())):
@@ -104,15 +109,15 @@ async def _outcome(
 
 
 def _is_behind(target: Target) -> bool:
-    return bool(target.hold or target.waiting or target.lag) or target.role is Role.EVICTING
+    return bool(target.hold or target.waiting or target.lag or target.move) or target.role is Role.EVICTING
 
 
 def _obstacle(target: Target | None) -> str:
     if target is None:
         return ""
-    if target.role is Role.EVICTING:
-        return _EVICTING
     hold = target.waiting or target.hold
+    if target.move or target.role is Role.EVICTING:
+        return target.move or _EVICTING
     return target.lag or (hold.message if hold else "")
 
 
@@ -177,16 +182,22 @@ async def _with_time(
 def _answer(intent: Intent, known: Report | None) -> Report:
     if known and known.action is intent.action and (known.error or intent.digest in ("", known.digest)):
         return known
-    return Report(key=intent.key, action=intent.action, digest=intent.digest, health="Healthy")
+    if known and intent.action is Action.HOLD:
+        return structs.replace(known, action=intent.action)
+    return Report(
+        key=intent.key, action=intent.action, digest=intent.digest, health="Healthy", can_keep_claims=True
+    )
 
 
 def _held(fate: Fate, target: Target, decision: Decision, unstaged: Decision) -> Fate:
     key, rollout = fate.intent.key, decision.outlook.rollout
-    if target.role is Role.EVICTING or (target.role is Role.LEAVING and target.hold):
-        tasks = decision.binding.spec.graceful_eviction_tasks if decision.binding else ()
-        is_kept = any(each.suppress_deletion and each.from_cluster == target.cluster for each in tasks)
-        why = "the copy stays until suppressDeletion is set to false" if is_kept else _obstacle(target)
-        return replace(fate, held=why, withheld=Intent(key=key, action=Action.REMOVE), gated=True)
+    if target.role is Role.RETAINED:
+        return replace(fate, role=target.role, retention=target.retention)
+    if target.role is Role.EVICTING or (target.role is Role.LEAVING and (target.hold or target.move)):
+        removal = Intent(key=key, action=Action.REMOVE, handling=Handling(keep_data=is_stateful_set(key)))
+        return replace(
+            fate, held=_obstacle(target), withheld=removal, gated=True, is_braked=bool(target.hold)
+        )
     if target.lag and rollout and (latest := unstaged.intents[target.cluster]).action is Action.APPLY:
         return replace(fate, held=f"{target.lag} ({rollout.message})", withheld=latest, gated=True)
     if not target.hold:

@@ -6,6 +6,7 @@ from contextlib import closing
 from msgspec import Struct
 
 from navarch.api import marks, served
+from navarch.api.bindings import Binding
 from navarch.errors import NavarchError
 from navarch.hub.store import resource_of
 from navarch.kube import Client
@@ -41,6 +42,8 @@ class Forecast(Struct, frozen=True, kw_only=True):
     held: list[Change]
     """What they would see, but for something that does not end by itself."""
     warnings: list[str]
+    retained: list[Change] = []
+    """The copies that stay for their data, though they are no longer placed there."""
 
 
 async def forecast(
@@ -122,19 +125,30 @@ def _stored_offline(obj: Obj, known: Proposal, assumed: Obj) -> Obj:
 async def _compare(
     present: Present, proposal: Proposal, objects: Mapping[Key, Obj], *, delete: bool
 ) -> Forecast:
+    found, _ = await rehearse(present, objects, proposal.warnings, delete=delete)
+    return found
+
+
+async def rehearse(
+    present: Present, objects: Mapping[Key, Obj], warnings: Sequence[str] = (), *, delete: bool = False
+) -> tuple[Forecast, list[Binding]]:
+    """What storing or deleting these objects would do, and the bindings that it would lead to."""
     async with Rehearsal.of(present.overlay.fork(), present.hub_id) as rehearsal:
         await (surroundings.delete if delete else surroundings.apply)(rehearsal, objects)
         after = await play_out(rehearsal, (key for key in objects if is_template_kind(key.group_kind)))
         new = [key for key in objects if present.overlay.peek(key) is None]
         remarks = [] if delete else await cautions(rehearsal, objects, new)
+        bindings = list(rehearsal.state.bindings.store.values())
     async with Rehearsal.of(present.overlay.fork(), present.hub_id) as rehearsal:
         before = await play_out(rehearsal, after)
     comparison = Comparison(before, after)
-    return Forecast(
+    found = Forecast(
         changes=_in_order(comparison.changes),
         held=_in_order(comparison.held),
-        warnings=[*present.warnings, *proposal.warnings, *summarised([*remarks, *comparison.remarks])],
+        retained=_in_order(comparison.retained),
+        warnings=[*present.warnings, *warnings, *summarised([*remarks, *comparison.remarks])],
     )
+    return found, bindings
 
 
 def _in_order(changes: Iterable[Change]) -> list[Change]:

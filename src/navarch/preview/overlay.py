@@ -195,7 +195,14 @@ class Overlay(Client):
         return _in_version(self._update(old, new, subresource), resource)
 
     async def delete(
-        self, resource: Resource, name: str, namespace: str = "", *, uid: str = "", version: str = ""
+        self,
+        resource: Resource,
+        name: str,
+        namespace: str = "",
+        *,
+        uid: str = "",
+        version: str = "",
+        propagation: str = "Background",
     ) -> None:
         key = Key(*resource.group_kind, namespace, name)
         if old := self.peek(key):

@@ -24,7 +24,7 @@ from navarch.preview.present import hub_catalog, restore_notice
 
 T = TypeVar("T")
 
-_BAD_IF_TRUE = ("Drifted", "RemovalHeld", "ClaimsDisagree")
+_BAD_IF_TRUE = ("Drifted", "RemovalHeld", "ClaimsDisagree", "Moving")
 _REDRAW_SECONDS = 0.5
 
 
@@ -49,6 +49,8 @@ class ObjectRow(Struct, frozen=True, kw_only=True, rename="camel"):
     applied: int
     healthy: int
     problems: list[str]
+    retained: list[str] = []
+    """The clusters that keep its data, though it is not placed there."""
 
     @property
     def title(self) -> str:
@@ -100,11 +102,12 @@ def object_row(obj: Obj) -> ObjectRow:
     problems = [_problem(each) for each in status.conditions if _is_problem(each)]
     if not status.conditions:
         problems.append("no status yet")
+    waiting = {name for name, copy in copies_of(status).items() if copy.waiting_for}
     for label, names in (
         ("unhealthy on", [each.cluster_name for each in copies if each.health == "Unhealthy"]),
         ("out of reach on", [each.cluster_name for each in copies if each.stale]),
         ("being evicted from", [each.from_cluster for each in spec.graceful_eviction_tasks]),
-        ("leaving", [each.name for each in spec.leaving]),
+        ("leaving", [each.name for each in spec.leaving if each.name not in waiting]),
     ):
         problems += [f"{label} {name_some(names)}"] if names else []
     return ObjectRow(
@@ -116,6 +119,7 @@ def object_row(obj: Obj) -> ObjectRow:
         applied=sum(each.applied for each in copies),
         healthy=sum(each.health == "Healthy" for each in copies),
         problems=problems,
+        retained=[retention.name for retention in spec.retained],
     )
 
 

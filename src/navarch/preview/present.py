@@ -84,8 +84,10 @@ async def looking_at(client: Client, key: Key) -> AsyncIterator[tuple[Rehearsal,
         if template is None and binding is None:
             raise NavarchError(f"the hub has no {key}")
         others = (_related_namespaces(binding) | await fellow_namespaces(reader, [key])) - home
-        with closing(Reader(client, catalog, home=home, focus=home | others)) as wider:
-            used = wider if others else reader
+        # A copy that leaves may be waiting for workloads of any namespace.
+        is_wide = binding is not None and bool(binding.spec.outgoing_clusters() or binding.spec.retained)
+        with closing(Reader(client, catalog, home=home, focus=None if is_wide else home | others)) as wider:
+            used = wider if others or is_wide else reader
             used.seen |= {key: template} if template else {}
             present = await read_present(used)
             async with Rehearsal.of(present.overlay, present.hub_id) as rehearsal:

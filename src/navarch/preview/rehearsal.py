@@ -124,7 +124,7 @@ class Rehearsal:
         for queue in (self._placer.queue, self._rebalancers.queue):
             queue.clear()
             self._start(queue.run())
-        self._start(self.state.brake.run(lambda: not self._placer.queue.idle))
+        self._start(self.state.brake.run())
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         self._tasks.append(asyncio.create_task(work))

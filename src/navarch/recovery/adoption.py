@@ -143,7 +143,7 @@ def _with_dependencies(state: HubState, template: Key) -> set[Key]:
     found, pending = {template}, [template]
     while pending:
         binding = state.bindings.of(pending.pop())
-        for dependency in binding.spec.dependencies if binding else ():
+        for dependency in (use for use in binding.spec.dependencies if use.propagate) if binding else ():
             pending += (fresh := set(state.templates.within(dependency.scope)) - found)
             found |= fresh
     return found

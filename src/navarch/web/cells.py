@@ -6,6 +6,7 @@ from typing import NamedTuple
 from navarch.api.bindings import Binding, CopyStatus
 from navarch.api.conditions import find_condition
 from navarch.plan.ledger import copies_of
+from navarch.plan.retention import describe_retention
 from navarch.plan.status import PENDING
 
 _READY_FIELDS = ("readyReplicas", "numberReady", "succeeded")
@@ -18,6 +19,7 @@ class State(StrEnum):
     HELD = "held"
     LEAVING = "leaving"
     PENDING = "pending"
+    RETAINED = "retained"
     APPLIED = "applied"
     HEALTHY = "healthy"
 
@@ -37,11 +39,15 @@ def cells_of(binding: Binding) -> dict[str, Cell]:
     dispatching = find_condition(binding.status.conditions, "Dispatching")
     holds = dispatching.message if dispatching and dispatching.status == "False" else ""
     shares, departures = _shares(binding), _departures(binding)
+    retained = {each.name: describe_retention(spec.resource.key, each) for each in spec.retained}
     cells = {}
     for cluster in sorted(spec.named_clusters()):
         copy = reported.get(cluster) or CopyStatus(cluster_name=cluster, health="Unknown")
-        if cluster in departures:
-            cells[cluster] = Cell(State.LEAVING, departures[cluster] or copy.applied_message)
+        if cluster in retained:
+            cells[cluster] = Cell(State.RETAINED, retained[cluster])
+        elif cluster in departures:
+            message = "; ".join(filter(None, (departures[cluster], copy.waiting_for))) or copy.applied_message
+            cells[cluster] = Cell(State.LEAVING, message)
         else:
             ready, share = _counts(copy, shares.get(cluster))
             cells[cluster] = Cell(_state(copy, holds), copy.applied_message, ready, share, copy.drift)
@@ -51,7 +57,7 @@ def cells_of(binding: Binding) -> dict[str, Cell]:
 def _shares(binding: Binding) -> dict[str, int]:
     """A cluster has one copy, so of several claims the largest counts."""
     shares: dict[str, int] = {}
-    for target in (*binding.spec.clusters, *binding.spec.added_targets()):
+    for target in (*binding.spec.clusters, *binding.spec.added_targets(), *binding.spec.kept_shares):
         if target.replicas is not None:
             shares[target.name] = max(target.replicas, shares.get(target.name, 0))
     return shares

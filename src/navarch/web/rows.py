@@ -33,10 +33,12 @@ _BY_STATE = {
     State.STALE: (Severity.WARNING, "Out of reach"),
     State.LEAVING: (Severity.BUSY, "Leaving"),
     State.PENDING: (Severity.BUSY, "Pending"),
+    State.RETAINED: (Severity.BUSY, "Retained"),
 }
 _BY_CONDITION = {
     ("Scheduled", "False"): (Severity.ERROR, "Not scheduled"),
     ("RemovalHeld", "True"): (Severity.WARNING, "Removal held"),
+    ("Moving", "True"): (Severity.BUSY, "Moving"),
     ("Dispatching", "False"): (Severity.WARNING, "Held"),
     ("ClaimsDisagree", "True"): (Severity.WARNING, "Policies disagree"),
     ("StatusAggregated", "False"): (Severity.WARNING, "No status"),

@@ -1,8 +1,9 @@
 import pytest
 
-from navarch.api.bindings import BindingSpec, CopyStatus, EvictionTask
+from navarch.api.bindings import BindingSpec, CopyStatus, EvictionTask, ObjectReference
 from navarch.api.model import dump, load
 from navarch.plan.eviction import cut_off, finish_evictions, is_unreachable, start_evictions
+from navarch.plan.moves import awaited_replacement
 from tests.support.placing import (
     EQUAL,
     NOW,
@@ -137,7 +138,15 @@ def test_a_task_records_its_terms():
 
 def finish(pending, copies, placement=None, lost=False):
     result = place(CLEAN, placement or on("b"), 2, B)
-    return finish_evictions([pending], result, copies, cut_off=lost, now=at(1000))
+    spec = BindingSpec(
+        resource=ObjectReference(api_version="apps/v1", kind="Deployment", name="web"),
+        clusters=result.clusters,
+        unscheduled=not result.succeeded,
+        replacements=("b",),
+    )
+    states = copy("b", "Unknown", applied=False) | copies
+    waiting = ["a"] if awaited_replacement(spec, states, copies) else []
+    return finish_evictions([pending], waiting, cut_off=lost, now=at(1000))
 
 
 FINISHES = {
@@ -147,8 +156,8 @@ FINISHES = {
     "healthy on its old share": (finish(task(), copy("b", applied=False)), True, None),
     "healthy when last heard of": (finish(task(), copy("b", stale=True)), True, None),
     "scheduling failed": (finish(task(), copy("b"), on("z")), True, None),
-    "within the grace period": (finish(task(grace_period_seconds=1001), {}), True, at(1001)),
-    "after the grace period": (finish(task(grace_period_seconds=1000), {}), False, None),
+    "within the grace period": (finish(task(grace_period_seconds=1000), {}), True, at(1001)),
+    "after the grace period": (finish(task(grace_period_seconds=999), {}), False, None),
     "cut off": (finish(task(grace_period_seconds=1), copy("b"), lost=True), True, None),
     "Directly waits for the removal": (finish(task(purge_mode="Immediately"), copy("b")), True, None),
     "Never": (finish(task(purge_mode="Never", suppress_deletion=True), copy("b")), True, None),

@@ -32,6 +32,8 @@ def retagging(tag):
 class Staging(Rehearsal):
     """Stores revisions as the hub does. No copy ever turns healthy, so a change gets to the first wave."""
 
+    health = "Unknown"
+
     def __init__(self, phase, policy=POLICY, image="shop:2", overrides=()):
         super().__init__(SHOP)
         self.policy, self.revisions = policy, {}

@@ -129,7 +129,7 @@ def test_a_cluster_may_say_that_it_is_not_ready():
 def test_a_graceful_eviction_waits_for_its_replacement():
     changes = plan_offline(tainted("east"), base=[*FLEET, SHOP, EVEN]).changes
     assert [(each.cluster, each.action, each.waits) for each in changes] == [
-        ("east", "delete", "the copy stays until its replacement is healthy"),
+        ("east", "delete", "waiting until it is healthy on west"),
         ("west", "update", ""),
     ]
 

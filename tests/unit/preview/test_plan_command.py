@@ -37,7 +37,8 @@ def test_like_diffs_are_grouped_and_deletions_stand_out(plan):
     )
 
     assert result.exit_code == 1
-    assert "north\n  - DELETE   Deployment store/shop   replicas 1 → 0\n" in result.stdout
+    waits = "waits: until it is healthy on east, west"
+    assert f"north\n  - DELETE   Deployment store/shop   replicas 1 → 0; {waits}\n" in result.stdout
     assert "Deployment store/shop on east, west\n" in result.stdout
     assert result.stdout.count("image: shop:2") == 1
     assert result.stdout.endswith("Plan: 0 to create, 2 to update, 1 to delete, on 3 clusters.\n")

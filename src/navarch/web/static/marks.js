@@ -11,6 +11,7 @@ const QUESTION = "M3.75 4a2.25 2.25 0 1 1 3.4 1.9Q6 6.5 6 7.5M6 10.2v.1";
 export const MARKS = {
   healthy: { label: "Healthy", severity: FINE, path: "M2.25 6.5 4.75 9l5-6" },
   applied: { label: "Health unknown", severity: FINE, path: RING },
+  retained: { label: "Retained", severity: FINE, path: "M2.25 4.5h7.5v5.25h-7.5zM1.5 2.25h9V4.5h-9zM5 6.75h2" },
   pending: { label: "Pending", severity: BUSY, path: `${RING}M6 4v2.25h1.5` },
   leaving: { label: "Leaving", severity: BUSY, path: "M1.5 6h8.5M6.75 2.75 10 6 6.75 9.25" },
   held: { label: "Held", severity: WARNING, path: "M4 2.5v7M8 2.5v7" },

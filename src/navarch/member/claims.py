@@ -1,0 +1,83 @@
+"""Keeps, lists and deletes the claims that a StatefulSet made on a member."""
+
+import re
+from dataclasses import dataclass
+
+import msgspec
+
+from navarch.api import marks
+from navarch.errors import PendingError
+from navarch.kinds.status import count, is_behind, status_of
+from navarch.kinds.volumes import RETENTION_POLICY, claim_templates, deletes_claims, is_bound
+from navarch.kube import Client, Resource
+from navarch.kube.resources import VOLUME_CLAIMS
+from navarch.objects.digests import digest
+from navarch.objects.identity import Key, Obj, labels_of
+
+# Not the hub's own manager, which would make a claim look like a copy.
+_MANAGER = "navarch-retained"
+_CAUSES = ("whenDeleted", "whenScaled")
+_MAX_LISTED = 100
+
+
+@dataclass(frozen=True)
+class StatefulSetClaims:
+    """The claims have no template, so a label is what ties them to the StatefulSet once that is gone."""
+
+    client: Client
+    resource: Resource
+    key: Key
+    hub_id: str
+
+    async def detach(self, live: Obj) -> None:
+        """Make the claims outlive the StatefulSet. Raises PendingError until it can be deleted safely."""
+        if not (templates := claim_templates(live)):
+            return
+        if any(deletes_claims(live, when) for when in _CAUSES):
+            policy = {RETENTION_POLICY[1]: dict.fromkeys(_CAUSES, "Retain")}
+            await self._patch(self.resource, live, {}, spec=policy)
+            raise PendingError("waiting for the StatefulSet to give up its claims")
+        # Until its controller has seen the new policy, it may put an owner reference back.
+        if is_behind(status_of(live), count(live, "metadata", "generation")):
+            raise PendingError("waiting for the StatefulSet to give up its claims")
+        names = re.compile(f"({'|'.join(map(re.escape, templates))})-{re.escape(self.key.name)}-[0-9]+")
+        for claim in await self.client.list(VOLUME_CLAIMS, self.key.namespace, metadata_only=True):
+            if names.fullmatch(claim["metadata"]["name"]):
+                await self._detach_one(claim, live["metadata"]["uid"])
+
+    async def bound(self) -> tuple[str, ...]:
+        """The names of the detached claims that hold data."""
+        names = (claim["metadata"]["name"] for claim in await self._list() if is_bound(status_of(claim)))
+        return tuple(sorted(names)[:_MAX_LISTED])
+
+    async def delete(self) -> None:
+        for claim in await self._list():
+            metadata = claim["metadata"]
+            await self.client.delete(VOLUME_CLAIMS, metadata["name"], self.key.namespace, uid=metadata["uid"])
+
+    @property
+    def _label(self) -> str:
+        return digest((self.hub_id, self.key))
+
+    async def _list(self) -> list[Obj]:
+        """A claim that is also some template's copy is left to that template."""
+        labels = f"{marks.RETAINED_FOR}={self._label},!{marks.HUB}"
+        claims = await self.client.list(VOLUME_CLAIMS, self.key.namespace, labels=labels)
+        return [claim for claim in claims if not claim["metadata"].get("deletionTimestamp")]
+
+    async def _detach_one(self, claim: Obj, owner_uid: str) -> None:
+        owners = claim["metadata"].get("ownerReferences") or []
+        others = [owner for owner in owners if owner["uid"] != owner_uid]
+        if others != owners or labels_of(claim).get(marks.RETAINED_FOR) != self._label:
+            metadata = {"labels": {marks.RETAINED_FOR: self._label}, "ownerReferences": others or None}
+            await self._patch(VOLUME_CLAIMS, claim, metadata)
+
+    async def _patch(self, resource: Resource, obj: Obj, metadata: Obj, **body: Obj) -> None:
+        change = {"metadata": metadata | {"resourceVersion": obj["metadata"]["resourceVersion"]}, **body}
+        await self.client.call(
+            "PATCH",
+            resource.path(self.key.namespace, obj["metadata"]["name"]),
+            msgspec.json.encode(change),
+            query={"fieldManager": _MANAGER},
+            media="application/merge-patch+json",
+        )
