@@ -31,3 +31,20 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations: {summary: "A tenth of deliveries take longer than 15 s."}
+  # From kube-state-metrics on the host, for the release navarch. A job that never succeeded counts from its creation.
+  - name: navarch-chart
+    rules:
+      - alert: NavarchSnapshotsAreStale
+        expr: >-
+          time() - max by (namespace, cronjob) (
+            {__name__=~"kube_cronjob_(status_last_successful_time|created)", cronjob="navarch-snapshot"}
+          ) > 13 * 3600
+        labels: {severity: warning}
+        annotations: {summary: "The hub's etcd has no recent snapshot. Run navarch doctor."}
+      - alert: NavarchRenewalFails
+        expr: >-
+          time() - max by (namespace, cronjob) (
+            {__name__=~"kube_cronjob_(status_last_successful_time|created)", cronjob="navarch-renewal"}
+          ) > 3600
+        labels: {severity: warning}
+        annotations: {summary: "The job that renews the hub's certificates does not succeed. Run navarch doctor."}

@@ -14,7 +14,11 @@ fullnameOverride: ""
 externalEndpoint: ""
 
 pki:
-  # Raise this to renew the certificates now. An upgrade also renews them in the last third of their life.
+  # A CronJob renews the certificates in the last third of their life, and restarts the pods.
+  # When it is not enabled, it still reports their dates and the snapshots to `navarch doctor`.
+  renewal:
+    enabled: true
+  # Raise this to renew the certificates now.
   generation: 1
   validityDays: 365
   # More DNS names and IP addresses for the API server's certificate.
@@ -116,6 +120,17 @@ etcd:
     size: 10Gi
     className: ""  # Default: the host's default class.
   quotaGiB: 4
+  # A CronJob saves snapshots on a volume that outlives the release. It takes none of an external etcd.
+  snapshots:
+    enabled: true
+    schedule: "17 */6 * * *"  # In UTC.
+    keep: 16
+    # `navarch doctor` warns when the last one is older. Change it with the schedule.
+    maxAgeHours: 13
+    storage:
+      size: 20Gi  # It must hold two more than `keep`.
+      className: ""  # Default: that of etcd's own volumes.
+      existingClaim: ""
   # With endpoints, the chart runs no etcd.
   external:
     endpoints: []
@@ -131,7 +146,13 @@ etcd:
   tolerations: []
   affinity: {}
 
-# Lets only the API server reach etcd and the gateway. Metrics stay open.
+# The pods of the snapshot and renewal jobs. They take hub.nodeSelector, hub.tolerations and the hub's node affinity.
+jobs:
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  podAnnotations: {}
+
+# Lets only the API server reach etcd and the gateway, and the snapshot job etcd. Metrics stay open.
 networkPolicy:
   enabled: true
 

@@ -9,7 +9,16 @@ from cryptography import x509
 
 from navarch.objects.clock import utc_now
 from navarch.sandbox.programs import HOUSEKEEPING, HUB_ADMISSION_OFF
-from tests.support.charts import AGENT_CHART, HUB_CHART, IMAGE, HelmError, helm, restricted_site
+from tests.support.charts import (
+    AGENT_CHART,
+    HUB_CHART,
+    IMAGE,
+    LEAF_FILES,
+    HelmError,
+    helm,
+    replaced,
+    restricted_site,
+)
 from tests.support.manifests import annotated, labelled
 from tests.support.pods import expanded
 from tests.support.server import Refused
@@ -25,16 +34,8 @@ def site(api_server, tmp_path):
         yield made
 
 
-def templates(site):
-    return {name: workload["spec"]["template"] for name, workload in site.workloads().items()}
-
-
 def flags(template):
     return dict(each.partition("=")[::2] for each in template["spec"]["containers"][0]["args"])
-
-
-def replaced(before, after):
-    return {name for name in after if after[name] != before[name]}
 
 
 @pytest.mark.parametrize("chart", [HUB_CHART, AGENT_CHART], ids=["hub", "agent"])
@@ -61,6 +62,8 @@ REFUSED = {
         "not connected",
     ),
     "a name that no Service can have": (HUB_CHART, "fullnameOverride=a.b", "cannot be named"),
+    "no snapshot kept": (HUB_CHART, "etcd.snapshots.keep=0", "/etcd/snapshots/keep"),
+    "a schedule in words": (HUB_CHART, "etcd.snapshots.schedule=every day", "/etcd/snapshots/schedule"),
     "root": (HUB_CHART, "runAs=0", "/runAs"),
     "no hub": (AGENT_CHART, "hub=", "navarch token create"),
     "a hub without TLS": (AGENT_CHART, "hub=http://example.com", "/hub"),
@@ -88,7 +91,7 @@ def test_values_stay_text(site):
     components = dict.fromkeys(("apiServer", "controllerManager", "etcd"), common)
     site.deploy("no", HUB_CHART, oidc=oidc, hub=common | {"id": number}, **components, **named)
     site.deploy(number, AGENT_CHART, name="true", labels={"on": "010"}, **INVITATION, **common, **named)
-    pods = templates(site)
+    pods = site.templates()
     assert len(pods) == 5
     for template in pods.values():
         spec = template["spec"]
@@ -105,8 +108,12 @@ def test_values_stay_text(site):
 def test_every_pod_is_restricted_and_gets_only_its_own_keys(site):
     site.deploy("hub", HUB_CHART)
     site.deploy("agent", AGENT_CHART, **INVITATION)
-    pods, keys = templates(site), {}
-    for name, template in pods.items():
+    pods, keys = site.templates(), {}
+    jobs = {
+        cron_job["metadata"]["name"]: cron_job["spec"]["jobTemplate"]["spec"]["template"]
+        for cron_job in site.host.list(site.named("CronJob", "any", "batch/v1"))
+    }
+    for name, template in (pods | jobs).items():
         spec = template["spec"]
         claimed = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}] * (name == "hub-etcd")
         pod = site.named("Pod", name) | {"spec": spec | {"volumes": spec["volumes"] + claimed}}
@@ -136,6 +143,8 @@ def test_every_pod_is_restricted_and_gets_only_its_own_keys(site):
         },
         "hub-controller-manager": {"controller-manager", "ca", "service-accounts"},
         "hub-hub": {"hub"},
+        "hub-snapshot": {"etcd-client"},
+        "hub-renewal": {"ca", "etcd-ca", "front-proxy-ca"},
         "agent": {"token"},
     }
     assert TOKEN.partition(".")[2] not in str(pods)
@@ -146,19 +155,19 @@ def test_every_pod_is_restricted_and_gets_only_its_own_keys(site):
     assert flags(pods["hub-controller-manager"])["--controllers"] == ",".join(HOUSEKEEPING)
 
     site.deploy("agent", AGENT_CHART, **INVITATION | {"token": TOKEN.replace("abcdef.", "ghijkl.")})
-    assert replaced(pods, templates(site)) == {"agent"}
+    assert replaced(pods, site.templates()) == {"agent"}
 
 
 def test_an_upgrade_keeps_the_keys_and_a_renewal_changes_only_the_certificates(site):
     def state():
-        return site.secret("hub-roots"), site.secret("hub-certificates"), templates(site)
+        return site.secret("hub-roots"), site.secret("hub-certificates"), site.templates()
 
     def renews(**values):
         _, certificates, pods = state()
         site.deploy("hub", HUB_CHART, **values)
         new_roots, new_certificates, new_pods = state()
         assert new_roots == roots
-        assert replaced(certificates, new_certificates) == certificates.keys()
+        assert replaced(certificates, new_certificates) == LEAF_FILES
         assert replaced(pods, new_pods) == pods.keys()
         issued = x509.load_pem_x509_certificate(new_certificates["apiserver.crt"])
         issued.verify_directly_issued_by(x509.load_pem_x509_certificate(roots["ca.crt"]))
@@ -168,7 +177,7 @@ def test_an_upgrade_keeps_the_keys_and_a_renewal_changes_only_the_certificates(s
     roots, certificates, pods = state()
     site.deploy("hub", HUB_CHART, audit={"enabled": True})
     assert state()[:2] == (roots, certificates)
-    assert replaced(pods, templates(site)) == {"hub-apiserver"}
+    assert replaced(pods, site.templates()) == {"hub-apiserver"}
 
     renews(pki={"generation": 2})
     nearly_over = {"navarch.io/expires": f"{utc_now() + timedelta(days=100):%Y-%m-%dT%H:%M:%SZ}"}
@@ -233,10 +242,10 @@ def test_secrets_that_are_made_once_serve_a_rendering_that_sees_no_cluster(site)
     assert (rendered := render()) == render()
     assert "kind: Secret" not in rendered
     assert site.host.kubectl("apply", "--filename=-", stdin=rendered).stderr == ""
-    pods = templates(site)
+    pods = site.templates()
 
     new_roots, new_certificates = make_secrets(generation=2)
     assert new_roots == roots
-    assert replaced(certificates, new_certificates) == certificates.keys()
+    assert replaced(certificates, new_certificates) == LEAF_FILES
     assert site.host.kubectl("apply", "--filename=-", stdin=render(generation=2)).stderr == ""
-    assert replaced(pods, templates(site)) == pods.keys()
+    assert replaced(pods, site.templates()) == pods.keys()

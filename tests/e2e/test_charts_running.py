@@ -1,17 +1,32 @@
 """A hub and an agent, started as processes from what the charts install. The host is also the member."""
 
 import json
+import os
 import re
 import shlex
+import shutil
+import ssl
 import subprocess
 from base64 import b64encode
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
 import yaml
 from cryptography import x509
 
-from tests.support.charts import AGENT_CHART, HUB_CHART, IMAGE, restricted_site
+from navarch.objects.clock import format_time
+from tests.support.charts import (
+    AGENT_CHART,
+    CAS,
+    CHECKOUT,
+    HUB_CHART,
+    IMAGE,
+    LEAVES,
+    helm_program,
+    replaced,
+    restricted_site,
+)
 from tests.support.copies import wait_applied
 from tests.support.fleets import binaries, navarch
 from tests.support.gateway import GATEWAY, RBAC, Kubectl, outcome
@@ -222,6 +237,122 @@ def test_after_a_renewal_secrets_are_read_and_the_agent_returns_but_not_a_replac
     installed.hub = admin_of(pods, "navarch")
     assert installed.hub.get(kept)["data"] == data
     assert deliver(installed, config_map(installed.namespace, "after-renewal"))
+
+
+def doctor(installed, check, *options):
+    """The findings of one check on the hub, as their severity by their message."""
+    arguments = "doctor", "-o", "json", "--kubeconfig", installed.hub.kubeconfig, *options
+    findings = json.loads(navarch(*arguments).stdout)["findings"]
+    return {found["message"]: found["severity"] for found in findings if found["check"] == check}
+
+
+def run_job(installed, name):
+    pod = installed.pods.run_job(f"navarch-{name}")
+    assert pod.process.returncode == 0, pod.log
+
+
+def test_doctor_misses_the_jobs_until_they_run_and_then_sees_every_certificate(installed):
+    assert doctor(installed, "certificates")["the renewal job has never reported"] == "warning"
+    run_job(installed, "snapshot")
+    run_job(installed, "renewal")
+    assert list(doctor(installed, "snapshots").values()) == ["ok"]
+    certificates = doctor(installed, "certificates")
+    assert set(certificates.values()) == {"ok"}
+    assert set(re.findall(r"\((\S+)\.crt\)", str(certificates))) == {*CAS, *LEAVES, "oidc-ca"}
+    assert "hub process's kubeconfig lasts until" in str(certificates)
+
+
+def test_snapshots_are_bounded_and_a_failure_prunes_nothing_and_shows(installed):
+    pods, folder = installed.pods, installed.pods.claim("navarch-snapshots")
+    old = [f"hub-202001{day:02}T000000Z-r{day}.db" for day in range(1, 21)]
+    for name in (*old, "before-the-move.db"):
+        (folder / name).write_text("old")
+    before = {path.name for path in folder.iterdir()}
+
+    nowhere = f"--endpoints=https://127.0.0.1:{pods.port('navarch-etcd-9', 2379)}"
+    failed = pods.run_job("navarch-snapshot", nowhere, "--wait=0")
+    assert (failed.process.returncode, "no member of etcd gave a snapshot" in failed.log) == (1, True)
+    assert {path.name for path in folder.iterdir()} >= before
+    run_job(installed, "renewal")
+    [(message, severity)] = doctor(installed, "snapshots").items()
+    assert (severity, "failed, and the last was taken at" in message) == ("warning", True)
+
+    pods[ETCD[0]].kill()
+    run_job(installed, "snapshot")
+    pods.start(ETCD[0])
+    kept = sorted(path.name for path in folder.glob("hub-*.db"))
+    assert (len(kept), kept[:14]) == (16, old[-14:])
+    assert (folder / "before-the-move.db").exists()
+
+
+def served(pods, pod, port):
+    """The certificate that a pod shows. TLS 1.3 shows it before it refuses a client that has none."""
+    return ssl.get_server_certificate(("localhost", pods.port(pod, port)), timeout=10).encode()
+
+
+def test_the_job_renews_certificates_and_cas_and_running_servers_take_them(installed):
+    pods, site = installed.pods, installed.site
+    site.age_certificates("navarch", *LEAVES, left=timedelta(days=20))
+    site.age_certificates("navarch", *CAS, left=timedelta(days=400), lifetime=timedelta(days=3650))
+    before = site.templates()
+    run_job(installed, "renewal")
+    assert replaced(before, site.templates()) == before.keys() - {"navarch-agent"}
+
+    # A kubelet also changes the files of pods that have yet to restart, so old and new certificates meet.
+    renewed = site.secret("navarch-certificates")
+    for pod in (*ETCD, API_SERVER):
+        pods[pod].mount_volumes()
+    pods.start(ETCD[0])
+    assert {served(pods, member, 2379) for member in ETCD} == {renewed["etcd.crt"]}
+    becomes(lambda: served(pods, API_SERVER, 6443), renewed["apiserver.crt"], seconds=90)
+    assert outcome(installed.hub, "/api/v1/secrets") == "200", "the old kubeconfig still works"
+    installed.hub = admin_of(pods, "navarch")
+    assert deliver(installed, config_map(installed.namespace, "after-the-job"))
+    assert "its agent's copy of the hub's CA lasts until" in str(doctor(installed, "certificates"))
+
+
+def follow_the_manual(site, *steps):
+    """Run these steps of the restore in one shell, and return the lines that `etcdutl` was given."""
+    manual = (CHECKOUT / "docs/snapshots.md").read_text().replace("navarch-system", site.namespace)
+    blocks = re.findall(r"```sh\n(.*?)```", manual.partition("## Restoring")[2], re.DOTALL)
+    [shorthand] = re.findall(r"^k\(\).*", manual, re.MULTILINE)
+    script = ['etcdutl() { echo "etcdutl $*"; }', shorthand, *(blocks[step - 1] for step in steps)]
+    path = os.pathsep.join(map(str, (binaries(), helm_program().parent, os.defpath)))
+    environment = {"HOME": str(site.folder), "KUBECONFIG": str(site.host.kubeconfig), "PATH": path}
+    command = "sh", "-ec", "\n".join(script)
+    result = subprocess.run(command, cwd=CHECKOUT, env=environment, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return re.findall(r"^etcdutl (.*)", result.stdout, re.MULTILINE)
+
+
+def test_the_hub_is_restored_from_a_scheduled_snapshot_and_starts_on_the_jobs_certificates(installed):
+    pods, site = installed.pods, installed.site
+    saved, lost = secret(installed.namespace, "saved"), secret(installed.namespace, "lost")
+    data = installed.hub.create(saved)["data"]
+    run_job(installed, "snapshot")
+    installed.hub.delete(saved)
+    installed.hub.create(lost)
+
+    restores = follow_the_manual(site, 1, 3)
+    for pod in (SECOND_HUB, CONTROLLER_MANAGER, API_SERVER, *ETCD):
+        assert site.workloads()[pod.rpartition("-")[0]]["spec"]["replicas"] == 0
+        pods[pod].kill()
+    (work := site.folder / "restore").mkdir()
+    shutil.copy(max(pods.claim("navarch-snapshots").glob("hub-*.db")), work / "hub.db")
+    for member, arguments in zip(ETCD, restores, strict=True):
+        subprocess.run([binaries() / "etcdctl", *pods.resolve(arguments).split()], cwd=work, check=True)
+        shutil.rmtree(volume := pods[member].root / "var/lib/etcd/data")
+        shutil.move(work / member, volume)
+    follow_the_manual(site, 5)
+    pods.start(*ETCD)
+    pods.start(API_SERVER)
+    pods.start(CONTROLLER_MANAGER, SECOND_HUB)
+    assert (installed.hub.get(saved)["data"], installed.hub.get(lost)) == (data, None)
+    assert "2030-01-01" in navarch("restore", "status", "--kubeconfig", installed.hub.kubeconfig).stdout
+    issued = x509.load_pem_x509_certificate(site.secret("navarch-certificates")["hub.crt"])
+    expiry = format_time(issued.not_valid_after_utc)
+    in_use = f"the certificate in the hub process's kubeconfig lasts until {expiry}"
+    eventually(lambda: in_use in doctor(installed, "certificates"))
 
 
 def test_a_hub_can_keep_its_data_in_an_external_etcd(installed):

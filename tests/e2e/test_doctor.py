@@ -63,6 +63,8 @@ def test_every_certificate_is_seen_and_warned_of_in_time(hub):
             for what in ("its CA", "its API server's certificate")
         ),
         ("the hub", "the certificate in your kubeconfig"),
+        ("the hub", "the certificate in the hub process's kubeconfig"),
+        ("the hub", "its gateway's certificate"),
         ("member3", "its agent's certificate"),
     }
 

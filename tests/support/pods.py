@@ -20,7 +20,9 @@ from urllib.request import HTTPSHandler, ProxyHandler, build_opener
 
 import yaml
 
+from navarch.objects.clock import format_time, utc_now
 from tests.support.fleets import binaries
+from tests.support.manifests import unique
 from tests.support.waits import eventually
 
 _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
@@ -57,6 +59,33 @@ class Pods(ExitStack):
             self.callback(pod.kill)
         for name in names:
             self._running[name].wait_ready()
+
+    def run_job(self, cron_job, *more_arguments):
+        """Run a CronJob once and record how its Job ended, as their controllers would. Returns the pod."""
+        host = self.site.host
+        template = host.get(self.site.named("CronJob", cron_job, "batch/v1"))["spec"]["jobTemplate"]
+        job = self.site.named("Job", unique(cron_job), "batch/v1")
+        host.create(job | {"metadata": template["metadata"] | job["metadata"], "spec": template["spec"]})
+        return self.finish_job(job, *more_arguments)
+
+    def finish_job(self, job, *more_arguments):
+        """Run the pod of a Job that exists, and record how it ended."""
+        spec, started = self.site.host.get(job)["spec"], format_time(utc_now())
+        spec["template"]["spec"]["containers"][0]["args"] += more_arguments
+        pod = Pod(self, job["metadata"]["name"], spec)
+        self.callback(pod.kill)
+        failed, ended = pod.process.wait(120), format_time(utc_now())
+        outcomes = ("FailureTarget", "Failed") if failed else ("SuccessCriteriaMet", "Complete")
+        conditions = [{"type": name, "status": "True", "lastTransitionTime": ended} for name in outcomes]
+        status = {"startTime": started, "completionTime": None if failed else ended, "conditions": conditions}
+        self.site.host.patch(job, {"status": status}, "status")
+        return pod
+
+    def claim(self, name):
+        """The folder that stands for a PersistentVolumeClaim."""
+        assert self.site.host.get(self.site.named("PersistentVolumeClaim", name))
+        (folder := self.site.folder / "claims" / name).mkdir(parents=True, exist_ok=True)
+        return folder
 
     def port(self, pod, container_port):
         return self._ports[pod, int(container_port)]
@@ -100,7 +129,7 @@ class Pod:
         [self._container] = self._spec["containers"]
         self.root = self._site.folder / name
         self._log = self._site.folder / f"{name}.log"
-        self._mount_volumes()
+        self.mount_volumes()
         environment = self._environment()
         [program], arguments = self._container["command"], self._container["args"]
         arguments = [expanded(each, environment) for each in arguments]
@@ -156,21 +185,33 @@ class Pod:
         text = re.sub(listener, lambda found: f"{found[1]}{self._pods.port(self._name, found[2])}", text)
         return self._pods.resolve(text.replace("0.0.0.0:", "127.0.0.1:"))
 
-    def _mount_volumes(self):
+    def mount_volumes(self):
+        """Also for a pod that runs, as a kubelet updates its files when a Secret changes."""
         volumes = {each["name"]: each for each in self._spec["volumes"]}
         for mount in self._container["volumeMounts"]:
-            self._write(mount["mountPath"], dict(self._files(volumes.get(mount["name"], {}))))
+            volume = volumes.get(mount["name"], {})
+            if claim := volume.get("persistentVolumeClaim"):
+                self.root.mkdir(exist_ok=True)
+                (self.root / mount["mountPath"].lstrip("/")).symlink_to(self._pods.claim(claim["claimName"]))
+            else:
+                self._write(mount["mountPath"], dict(self._files(volume)))
 
     def _files(self, volume):
         if source := volume.get("configMap"):
             data = self._site.host.get(self._site.named("ConfigMap", source["name"]))["data"]
             yield from ((key, self._localise(text).encode()) for key, text in data.items())
-        for source in (each["secret"] for each in volume.get("projected", {}).get("sources", ())):
-            data = self._site.secret(source["name"])
+        for projection in volume.get("projected", {}).get("sources", ()):
+            if source := projection.get("configMap"):
+                texts = self._site.host.get(self._site.named("ConfigMap", source["name"]))["data"]
+                data = {key: text.encode() for key, text in texts.items()}
+            else:
+                source = projection["secret"]
+                data = self._site.secret(source["name"])
             paths = {item["key"]: item["path"] for item in source.get("items", ())} or {
                 key: key for key in data
             }
-            yield from ((path, data[key]) for key, path in paths.items())
+            required = not source.get("optional")
+            yield from ((path, data[key]) for key, path in paths.items() if required or key in data)
 
     def _mount_account(self):
         host = self._site.host
@@ -186,9 +227,11 @@ class Pod:
         folder = self.root / path.lstrip("/")
         folder.mkdir(parents=True, exist_ok=True)
         for stale in filter(Path.is_file, folder.iterdir()):
-            stale.unlink()
+            if stale.name not in files:
+                stale.unlink()
         for name, content in files.items():
-            (folder / name).write_bytes(content)
+            (new := folder / f".{name}").write_bytes(content)
+            new.replace(folder / name)
 
 
 def expanded(argument, environment):
@@ -198,4 +241,4 @@ def expanded(argument, environment):
 
 def _ports(workload):
     [container] = workload["template"]["spec"]["containers"]
-    return {each["name"]: each["containerPort"] for each in container["ports"]}
+    return {each["name"]: each["containerPort"] for each in container.get("ports", ())}

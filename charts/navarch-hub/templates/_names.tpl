@@ -40,6 +40,19 @@ labels:
 {{- end -}}
 {{- end }}
 
+{{/* The client URLs of those members, with commas between. */}}
+{{- define "navarch-hub.etcdUrls" -}}
+{{- range $position, $host := include "navarch-hub.etcdHosts" . | splitList " " -}}
+{{ if $position }},{{ end }}https://{{ $host }}:2379
+{{- end -}}
+{{- end }}
+
+{{/* The hub's image, as JSON. */}}
+{{- define "navarch-hub.image" -}}
+{{- $_ := required "no image of Navarch is published: build one from the Dockerfile, and set image.repository" .Values.image.repository -}}
+{{ merge (dict "tag" (.Values.image.tag | default .Chart.AppVersion)) .Values.image | toJson }}
+{{- end }}
+
 {{/* Without an endpoint, where `kubectl port-forward` puts the API server. */}}
 {{- define "navarch-hub.endpoint" -}}
 {{ .Values.externalEndpoint | default "https://127.0.0.1:6443" | trimSuffix "/" }}

@@ -1,11 +1,13 @@
 {{/*
 Keys and certificates, in two Secrets. The roots are made once and never change. The certificates are issued from
-them, and kept until they are due.
+them, and kept until they are due. The renewal job changes them between upgrades, and a rendering keeps its changes.
 
 This leaves the result in $.pki, so that every template of one rendering sees the same random keys:
   roots, certificates   each Secret's data, in base64
   request, expires      what the certificates were issued for, and until when
-  stamp                 changes whenever pods must read their certificates again
+  stamp                 changes whenever Helm issues certificates, so that pods read them again
+  renewed               when the renewal job last replaced them, if it has
+  rootsHash             which roots the CAs among the certificates come from
 */}}
 {{- define "navarch-hub.pki" -}}
 {{- if not (hasKey . "pki") -}}
@@ -87,12 +89,17 @@ resources:
 {{- $ := first . }}{{ $request := last . }}{{ $pki := $.pki -}}
 {{- $found := lookup "v1" "Secret" $.Release.Namespace (include "navarch-hub.certificatesSecret" $) -}}
 {{- $notes := dig "metadata" "annotations" dict $found -}}
-{{- $_ := set $pki "request" (list $request (pick $pki.roots "ca.crt" "etcd-ca.crt" "front-proxy-ca.crt") | toJson | sha256sum) -}}
+{{- $cas := pick $pki.roots "ca.crt" "etcd-ca.crt" "front-proxy-ca.crt" -}}
+{{- $_ := set $pki "request" (list $request $cas | toJson | sha256sum) -}}
+{{- $_ := set $pki "rootsHash" (toJson $cas | sha256sum) -}}
 {{- $due := now | dateModify (printf "%dh" (mul $request.days 8)) | include "navarch-hub.timestamp" -}}
 {{- if and (eq (get $notes "navarch.io/request") $pki.request) (lt $due (get $notes "navarch.io/expires")) -}}
-  {{- $_ := set $pki "certificates" $found.data -}}
+  {{- $_ := set $pki "certificates" (omit $found.data "ca.crt" "etcd-ca.crt" "front-proxy-ca.crt" "previous-ca.crt") -}}
+  {{- $_ := set $pki "stamp" (get $notes "navarch.io/stamp") -}}
+  {{- $_ := set $pki "renewed" (get $notes "navarch.io/renewed") -}}
   {{- $_ := set $pki "expires" (get $notes "navarch.io/expires") -}}
 {{- else -}}
+  {{- $_ := unset $pki "stamp" -}}
   {{- range $name, $wanted := $request.certificates -}}
     {{- $ca := buildCustomCert (get $pki.roots (print $wanted.ca ".crt")) (get $pki.roots (print $wanted.ca ".key")) -}}
     {{- $addresses := list }}{{ $names := list -}}
@@ -104,7 +111,21 @@ resources:
   {{- end -}}
   {{- $_ := set $pki "expires" (now | dateModify (printf "%dh" (mul $request.days 24)) | include "navarch-hub.timestamp") -}}
 {{- end -}}
-{{- $_ := set $pki "stamp" (get $pki.certificates "apiserver.crt") -}}
+{{- $_ := set $pki "stamp" ($pki.stamp | default (get $pki.certificates "apiserver.crt" | sha256sum)) -}}
+{{- if include "navarch-hub.ownsCas" $ -}}
+  {{- if eq (get $notes "navarch.io/roots") $pki.rootsHash -}}
+    {{- $cas = merge (pick ($found.data | default dict) "ca.crt" "etcd-ca.crt" "front-proxy-ca.crt" "previous-ca.crt") $cas -}}
+  {{- end -}}
+  {{- $_ := merge $pki.certificates $cas -}}
+{{- end -}}
+{{- end }}
+
+{{/*
+Not empty if the chart made the CAs. Pods then take the CAs' certificates from the Secret with the other certificates,
+where the renewal job can replace them, since the roots are immutable.
+*/}}
+{{- define "navarch-hub.ownsCas" -}}
+{{ if not .Values.pki.existingSecrets.roots }}true{{ end }}
 {{- end }}
 
 {{/* Takes (list DATA NAME CERTIFICATE). */}}

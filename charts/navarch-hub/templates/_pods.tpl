@@ -18,28 +18,7 @@ spec:
   # Nothing here talks to the host's API server.
   serviceAccountName: {{ include "navarch-hub.name" $ }}-pods
   automountServiceAccountToken: false
-  enableServiceLinks: false
-  securityContext:
-    runAsNonRoot: true
-    seccompProfile: {type: RuntimeDefault}
-    {{- with $.Values.runAs }}
-    runAsUser: {{ int . }}
-    runAsGroup: {{ int . }}
-    fsGroup: {{ int . }}
-    {{- end }}
-    fsGroupChangePolicy: OnRootMismatch
-  {{- with $.Values.imagePullSecrets }}
-  imagePullSecrets: {{ toJson . }}
-  {{- end }}
-  {{- with $.Values.priorityClassName }}
-  priorityClassName: {{ quote . }}
-  {{- end }}
-  {{- with $values.nodeSelector }}
-  nodeSelector: {{ toJson . }}
-  {{- end }}
-  {{- with $values.tolerations }}
-  tolerations: {{ toJson . }}
-  {{- end }}
+  {{- include "navarch-hub.podSettings" (list $ $values) | nindent 2 }}
   affinity:
     {{- with $values.affinity }}
     {{- toYaml . | nindent 4 }}
@@ -55,6 +34,33 @@ spec:
                 {{- $selector | nindent 16 }}
         {{- end }}
     {{- end }}
+{{- end }}
+
+{{/* What the spec of every pod has, also that of a job. Takes (list $ VALUES). */}}
+{{- define "navarch-hub.podSettings" -}}
+{{- $ := first . }}{{ $values := last . -}}
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+  {{- with $.Values.runAs }}
+  runAsUser: {{ int . }}
+  runAsGroup: {{ int . }}
+  fsGroup: {{ int . }}
+  {{- end }}
+  fsGroupChangePolicy: OnRootMismatch
+{{- with $.Values.imagePullSecrets }}
+imagePullSecrets: {{ toJson . }}
+{{- end }}
+{{- with $.Values.priorityClassName }}
+priorityClassName: {{ quote . }}
+{{- end }}
+{{- with $values.nodeSelector }}
+nodeSelector: {{ toJson . }}
+{{- end }}
+{{- with $values.tolerations }}
+tolerations: {{ toJson . }}
+{{- end }}
 {{- end }}
 
 {{/* What every container has. Takes (list IMAGE VALUES CAPABILITIES), and ends inside `env`. */}}
@@ -105,18 +111,27 @@ readinessProbe:
 
 {{/* The volume `pki`, with only these keys. Takes (list $ KEYS-OF-THE-ROOTS KEYS-OF-THE-CERTIFICATES). */}}
 {{- define "navarch-hub.pkiVolume" -}}
-{{- $ := first . }}{{ $keys := rest . -}}
+{{- $ := first . }}{{ $roots := index . 1 }}{{ $certificates := index . 2 -}}
+{{- if include "navarch-hub.ownsCas" $ -}}
+  {{- range $roots -}}
+    {{- if hasSuffix ".crt" . }}{{ $roots = without $roots . }}{{ $certificates = append $certificates . }}{{ end -}}
+  {{- end -}}
+{{- end -}}
+{{- $keys := list $roots $certificates -}}
 name: pki
 projected:
   defaultMode: 288  # 0440
   sources:
     {{- range $position, $secret := list (include "navarch-hub.rootsSecret" $) (include "navarch-hub.certificatesSecret" $) }}
+    {{- /* A source with no items would mount every key. */}}
+    {{- with index $keys $position }}
     - secret:
         name: {{ quote $secret }}
         items:
-          {{- range index $keys $position }}
+          {{- range . }}
           - {key: {{ . }}, path: {{ . }}}
           {{- end }}
+    {{- end }}
     {{- end }}
 {{- end }}
 

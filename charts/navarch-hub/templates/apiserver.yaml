@@ -23,9 +23,7 @@
 {{- if not $external.endpoints }}
   {{- $roots = append $roots "etcd-ca.crt" }}
   {{- $certificates = concat $certificates (list "etcd-client.crt" "etcd-client.key") }}
-  {{- range include "navarch-hub.etcdHosts" . | splitList " " }}
-    {{- $servers = append $servers (printf "https://%s:2379" .) }}
-  {{- end }}
+  {{- $servers = include "navarch-hub.etcdUrls" . | splitList "," }}
 {{- end }}
 apiVersion: v1
 kind: Service

@@ -1,7 +1,6 @@
 {{- $values := .Values.hub }}
 {{- $config := dict "kubeconfig" (include "navarch-hub.kubeconfig" (list . "hub")) }}
-{{- $_ := required "no image of Navarch is published: build one from the Dockerfile, and set image.repository" .Values.image.repository }}
-{{- $image := merge (dict "tag" (.Values.image.tag | default .Chart.AppVersion)) .Values.image }}
+{{- $image := include "navarch-hub.image" . | fromJson }}
 # It leads to any replica, and a standby passes connections on to the leader.
 apiVersion: v1
 kind: Service
@@ -17,6 +16,8 @@ spec:
       containers:
         - name: hub
           {{- include "navarch-hub.container" (list $image $values list) | nindent 10 }}
+            # Tells `navarch doctor` to expect the renewal job's reports.
+            - {name: NAVARCH_CHART, value: "{{ .Release.Namespace }}/{{ include "navarch-hub.name" . }}"}
           command: [navarch]
           args:
             - hub

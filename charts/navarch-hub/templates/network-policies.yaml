@@ -27,5 +27,13 @@ spec:
             matchLabels:
               {{- include "navarch-hub.selector" (list $ .) | nindent 14 }}
         {{- end }}
+    {{- if and (eq $component "etcd") (include "navarch-hub.jobValues" $ | fromYaml).snapshots.enabled }}
+    - ports:
+        - port: client
+      from:
+        - podSelector:
+            matchLabels:
+              {{- include "navarch-hub.selector" (list $ "snapshot") | nindent 14 }}
+    {{- end }}
 {{- end }}
 {{- end }}

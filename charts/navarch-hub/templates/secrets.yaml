@@ -21,13 +21,20 @@ metadata:
     navarch.io/format: "1"
     navarch.io/request: {{ quote .pki.request }}
     navarch.io/expires: {{ quote .pki.expires }}
+    navarch.io/stamp: {{ quote .pki.stamp }}
+    navarch.io/roots: {{ quote .pki.rootsHash }}
+    {{- with .pki.renewed }}
+    navarch.io/renewed: {{ quote . }}
+    {{- end }}
+    # Or Flux would undo a renewal.
+    helm.toolkit.fluxcd.io/driftDetection: disabled
     # Or naming it in pki.existingSecrets would delete it.
     helm.sh/resource-policy: keep
 data:
   {{- toYaml .pki.certificates | nindent 2 }}
 ---
 {{- $name := include "navarch-hub.name" . }}
-{{- $cluster := dict "server" (include "navarch-hub.endpoint" .) "certificate-authority-data" (get .pki.roots "ca.crt") }}
+{{- $cluster := dict "server" (include "navarch-hub.endpoint" .) "certificate-authority-data" (get .pki.certificates "ca.crt" | default (get .pki.roots "ca.crt")) }}
 {{- $user := dict "client-certificate-data" (get .pki.certificates "admin.crt") "client-key-data" (get .pki.certificates "admin.key") }}
 {{- $kubeconfig := dict
   "apiVersion" "v1"
@@ -41,6 +48,8 @@ apiVersion: v1
 kind: Secret
 metadata:
   {{- include "navarch-hub.metadata" (list . "admin") | nindent 2 }}
+  annotations:
+    helm.toolkit.fluxcd.io/driftDetection: disabled
 data:
   kubeconfig: {{ toYaml $kubeconfig | printf "%s\n" | b64enc }}
 {{- end }}

@@ -49,6 +49,8 @@ def doctor(
 def _as_text(findings: Sequence[Finding], *, verbose: bool) -> Iterator[Text]:
     for check in Check:
         its_own = [each for each in findings if each.check is check]
+        if check is Check.SNAPSHOTS and not its_own:
+            continue  # Only a hub from the chart has any.
         verdict = (worst(its_own), _STYLES[worst(its_own)]) if its_own else "not checked"
         yield line((f"{check:<14}", "bold"), verdict)
         for each in its_own:

@@ -29,6 +29,7 @@ _MODULES = {
     "gateway": ("get", "kubeconfig"),
     "dashboard": ("ui",),
     "interpret": ("interpret",),
+    "chart": ("chart",),
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
 

@@ -10,14 +10,16 @@ import msgspec
 
 from navarch.api import marks
 from navarch.api.clusters import Cluster
+from navarch.chart.report import read_report
 from navarch.doctor.access import judge_connection, judge_rights
+from navarch.doctor.chart import Release
 from navarch.doctor.expiries import Calendar
 from navarch.doctor.findings import HUB, Check, Finding, Severity
 from navarch.doctor.versions import judge_hub_kubernetes, judge_hub_release, judge_member_versions
 from navarch.errors import NavarchError
 from navarch.hub.app import LEASE
 from navarch.hub.bootstrap import stored_hub_id
-from navarch.hub.checkups import Build, Checkup, checkup_path
+from navarch.hub.checkups import HUB_CHECKUP_PATH, Build, Checkup, HubCheckup, checkup_path
 from navarch.hub.gateway import PREFIX
 from navarch.hub.restore import read_restore
 from navarch.kube import ApiError, Client, KubeError
@@ -28,6 +30,7 @@ from navarch.recovery.orphans import Orphanage, find_orphans
 from navarch.recovery.visits import few_at_once, read_clusters
 
 _SECONDS = 10.0
+_RUN_AGAIN = "Run this again, as an admin of the hub and with the hub's version of the command."
 _hub_failure = partial(Finding, Check.CONNECTIONS, HUB, Severity.FAILURE)
 
 
@@ -40,7 +43,9 @@ async def examine(hub: Client, calendar: Calendar, only: Collection[str], second
             kubernetes = (await hub.call("GET", "/version")).get("gitVersion", "of no known version")
             findings += [judge_hub_kubernetes(kubernetes), state := await _hub_process(hub, calendar.now)]
         if state.severity is not Severity.FAILURE:
-            findings += await _members(hub, await read_clusters(hub, only), calendar, kubernetes, seconds)
+            clusters = await read_clusters(hub, only)
+            findings += await _installation(hub, clusters, calendar)
+            findings += await _members(hub, clusters, calendar, kubernetes, seconds)
     except (KubeError, TimeoutError) as error:
         findings.append(_refused(error))
     return sorted(
@@ -86,6 +91,20 @@ def _without_gateway(lease: dict[str, str] | None, error: KubeError, now: dateti
     )
 
 
+async def _installation(hub: Client, clusters: Sequence[Cluster], calendar: Calendar) -> list[Finding]:
+    """Judge the certificates that only the hub process and the chart's job can see, and the snapshots."""
+    try:
+        checkup = msgspec.json.decode(await hub.read(HUB_CHECKUP_PATH, seconds=_SECONDS), type=HubCheckup)
+        report = await read_report(hub) if checkup.chart else None
+    except (NavarchError, msgspec.DecodeError) as error:
+        return [_unchecked(Check.CERTIFICATES, HUB, str(error), _RUN_AGAIN)]
+    findings = list(calendar.judge_hub_process(checkup.expiries))
+    if checkup.chart:
+        namespace, _, name = checkup.chart.partition("/")
+        findings.extend(Release(namespace, name, calendar).judge(report, clusters))
+    return findings
+
+
 async def _members(
     hub: Client, clusters: Sequence[Cluster], calendar: Calendar, kubernetes: str, seconds: float
 ) -> list[Finding]:
@@ -97,8 +116,7 @@ async def _members(
             answer = await hub.read(checkup_path(cluster.name), seconds=_SECONDS)
             checkup = msgspec.json.decode(answer, type=Checkup)
         except (KubeError, msgspec.DecodeError) as error:
-            advice = "Run this again, as an admin of the hub and with the hub's version of the command."
-            findings.append(_unchecked(Check.CONNECTIONS, cluster.name, str(error), advice))
+            findings.append(_unchecked(Check.CONNECTIONS, cluster.name, str(error), _RUN_AGAIN))
             return
         findings.append(connection := judge_connection(cluster, checkup))
         findings.extend(judge_rights(cluster, checkup))

@@ -17,6 +17,10 @@ _ON_THE_HUB = {
     "server": _SERVER,
     "client": ("the certificate in your kubeconfig", "Get a new kubeconfig."),
 }
+_OF_THE_PROCESS = {
+    "client": ("the certificate in the hub process's kubeconfig", "Renew it. The hub reads the file again."),
+    "gateway": ("its gateway's certificate", "Restart the hub, which then issues a new one."),
+}
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,9 @@ class Calendar:
 
     def judge_hub(self, expiries: Mapping[str, datetime]) -> Iterator[Finding]:
         return self._judge_all(HUB, expiries, _ON_THE_HUB)
+
+    def judge_hub_process(self, expiries: Mapping[str, datetime]) -> Iterator[Finding]:
+        return self._judge_all(HUB, expiries, _OF_THE_PROCESS)
 
     def judge_member(self, cluster: Cluster, expiries: Mapping[str, datetime]) -> Iterator[Finding]:
         words = {
@@ -47,14 +54,14 @@ class Calendar:
             if expiry > self.now
             else f"Run `navarch unjoin {cluster.name} --force`, and give the agent a new token."
         )
-        yield self._judge(cluster.name, expiry, "its agent's certificate", advice)
+        yield self.judge(cluster.name, expiry, "its agent's certificate", advice)
 
     def _judge_all(
         self, subject: str, expiries: Mapping[str, datetime], words: Mapping[str, tuple[str, str]]
     ) -> Iterator[Finding]:
-        return (self._judge(subject, expiries[name], *words[name]) for name in words if name in expiries)
+        return (self.judge(subject, expiries[name], *words[name]) for name in words if name in expiries)
 
-    def _judge(self, subject: str, expiry: datetime, what: str, advice: str) -> Finding:
+    def judge(self, subject: str, expiry: datetime, what: str, advice: str) -> Finding:
         left, when = expiry - self.now, format_time(expiry)
         if left <= timedelta():
             return Finding(Check.CERTIFICATES, subject, Severity.FAILURE, f"{what} expired at {when}", advice)

@@ -14,6 +14,7 @@ class Check(StrEnum):
     PERMISSIONS = "permissions"
     VERSIONS = "versions"
     CERTIFICATES = "certificates"
+    SNAPSHOTS = "snapshots"
     ORPHANS = "orphans"
 
 

@@ -1,20 +1,29 @@
-"""What only the hub can tell `navarch doctor` of a member: its own rights and credentials there."""
+"""What only the hub can tell `navarch doctor`: its own credentials, and its rights on each member."""
 
 import asyncio
+import os
+from base64 import b64decode
 from datetime import datetime
 from importlib.metadata import version
 
 import msgspec
 from aiohttp import web
 
+from navarch.api import marks
 from navarch.hub.gateway import PREFIX
+from navarch.hub.gateway.certificate import NAME as GATEWAY_SECRET
 from navarch.hub.gateway.refusals import RefusalError
 from navarch.hub.reach import Reach
 from navarch.hub.state import HubState
 from navarch.kube import Client, KubeError, Resource
-from navarch.kube.expiry import connection_expiries
+from navarch.kube.expiry import certificate_expiries, connection_expiries
+from navarch.kube.resources import SECRETS
 from navarch.link import codec
+from navarch.objects.pointers import dig
 
+_ITSELF = "-"
+"""Stands for the hub in a checkup's URL. No cluster can have this name."""
+HUB_CHECKUP_PATH = f"{PREFIX}/clusters/{_ITSELF}/checkup"
 _SECONDS = 4.0
 _REVIEWS = Resource(
     "authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", namespaced=False
@@ -44,11 +53,20 @@ class Checkup(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     expiries: dict[str, datetime] = {}
 
 
+class HubCheckup(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    expiries: dict[str, datetime] = {}
+    """Of the leader's own credentials as `client`, and of its `gateway`."""
+    chart: str = ""
+    """NAMESPACE/NAME of the Helm release that runs this hub, whose renewal job should be reporting."""
+
+
 def checkup_path(cluster: str) -> str:
     return f"{PREFIX}/clusters/{cluster}/checkup"
 
 
 async def serve_checkup(state: HubState, cluster: str, agent: Build | None) -> web.Response:
+    if cluster == _ITSELF:
+        return _as_response(await _check_hub(state.client))
     if cluster not in state.fleet.candidates:
         raise RefusalError(404, f"there is no cluster named {cluster}")
     checkup = Checkup(hub=Build.own(), agent=agent, error="the hub has no connection to it")
@@ -57,7 +75,23 @@ async def serve_checkup(state: HubState, cluster: str, agent: Build | None) -> w
             connection_expiries(reach.client.transport.connection), _with_rights(checkup, reach)
         )
         checkup = msgspec.structs.replace(checkup, expiries=expiries)
+    return _as_response(checkup)
+
+
+def _as_response(checkup: Checkup | HubCheckup) -> web.Response:
     return web.Response(body=msgspec.json.encode(checkup), content_type="application/json")
+
+
+async def _check_hub(client: Client) -> HubCheckup:
+    gateway = await client.get(SECRETS, GATEWAY_SECRET, marks.SYSTEM_NAMESPACE)
+    certificates = {
+        "client": client.transport.connection.certificate,
+        "gateway": b64decode(dig(gateway, "data", "tls.crt") or ""),
+    }
+    expiries = {
+        name: min(found) for name, pem in certificates.items() if (found := certificate_expiries(pem))
+    }
+    return HubCheckup(expiries=expiries, chart=os.environ.get("NAVARCH_CHART", ""))
 
 
 async def _with_rights(checkup: Checkup, reach: Reach) -> Checkup:
