@@ -12,17 +12,21 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from navarch.sandbox.folder import read_fleet
 from tests.support.agents import agent, join_command, passport, stored
-from tests.support.fleets import local_fleet
+from tests.support.copies import uid, wait_applied, wait_for_condition
+from tests.support.fleets import local_fleet, start_planes
 from tests.support.manifests import (
     cluster,
     condition_of,
     config_map,
     labelled,
+    namespace_named,
     propagation_policy,
     resource,
     unique,
 )
+from tests.support.stored_keys import StoredKeys
 from tests.support.waits import becomes, eventually
 
 CSRS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
@@ -203,6 +207,36 @@ def test_unjoining_cuts_access_and_a_new_cluster_of_the_name_does_not_revive_it(
     assert hub.get(cluster("edge")) is None
     renewal = f"CN=navarch:agent:{old['registration']},O=navarch:agents"
     assert outcome(own, caller(own, tmp_path, old), renewal) == "Denied"
+
+
+def test_an_agents_cluster_gets_its_copies_again_after_an_unjoin_and_after_a_rebuild(own, run, unjoined):
+    hub, [member] = own.hub, own.members
+    template = config_map("default", unique("config"))
+    hub.create(template, propagation_policy(template, clusters=["edge"]))
+
+    def joining():
+        return run(*join_command(own, "--auto-approve"), "--name=edge")
+
+    with joining() as running:
+        kept = uid(member, template)
+        assert own.navarch("unjoin", "edge").returncode == 0
+        running.error()
+    with joining() as running:
+        wait_applied(hub, template)
+        assert uid(member, template) == kept
+        for process in "member1-controller-manager", "member1-apiserver":
+            own.kill(process)
+        StoredKeys(fleet := read_fleet(own.folder), "member1").erase()
+        start_planes(fleet)
+        wait_for_condition(hub, template, "FullyApplied", "False", "rebuilt or replaced")
+        running.says("the endpoint leads to cluster")
+        assert (member.get(namespace_named("navarch-system")), member.get(template)) == (None, None)
+    assert "unjoin edge --force" in failure(run, *join_command(own, "--auto-approve"), "--name=edge")
+    assert own.navarch("unjoin", "edge", "--force").returncode == 0
+    with joining():
+        member.wait_for(template)
+        hub.delete(template)
+        member.wait_gone(template)
 
 
 def test_a_forced_unjoin_names_what_is_left_and_the_agent_leaves_it_alone(own, run, unjoined):

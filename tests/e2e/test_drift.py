@@ -5,6 +5,7 @@ import pytest
 from tests.support.copies import condition, image, set_image, uid, wait_applied, wait_for_condition
 from tests.support.manifests import (
     annotated,
+    binding_of,
     config_map,
     deployment,
     labelled,
@@ -58,6 +59,35 @@ def test_every_kind_of_edit_is_undone_in_place(hub, member, namespace):
         becomes(lambda name=name: (name, member.get(shop)["spec"]), (name, original["spec"]))
     assert member.get(shop)["metadata"]["labels"] == original["metadata"]["labels"]
     assert uid(member, shop) == original["metadata"]["uid"]
+
+
+def test_a_copy_that_keeps_being_deleted_is_reported_and_comes_back(hub, member, namespace):
+    settings = config_map(namespace)
+    deliver(hub, member, settings)
+    for _ in range(7):
+        member.wait_for(settings)
+        member.delete(settings)
+    wait_for_condition(hub, settings, "FullyApplied", "False", "keeps deleting the copy")
+    member.wait_for(settings)
+    hub.patch(settings, {"data": {"greeting": "edited"}})
+    wait_applied(hub, settings)
+
+
+@pytest.mark.parametrize("number", [0, 2], ids=["Push", "Pull"])
+def test_a_preserved_copy_is_repaired_but_not_once_its_template_is_deleted(hub, members, namespace, number):
+    member, templates = members[number], [config_map(namespace, f"config-{n}") for n in range(5)]
+    hub.create(
+        *templates, propagation_policy(*templates, clusters=[member.name], preserveResourcesOnDeletion=True)
+    )
+    wait_applied(hub, *templates)
+    member.delete(templates[0])
+    member.wait_for(templates[0])
+    for template in templates:
+        hub.delete(template)
+        member.delete(template)
+    for template in templates:
+        hub.wait_gone(binding_of(template))
+    assert [member.get(template) for template in templates] == [None] * 5
 
 
 def test_a_changed_service_port_is_put_back(hub, member, namespace):

@@ -7,9 +7,21 @@ from base64 import b64encode
 
 import pytest
 
-from tests.support.copies import uid, wait_applied
-from tests.support.fleets import control_planes, navarch
-from tests.support.manifests import cluster, condition_of, config_map, propagation_policy, resource, unique
+from navarch.member.ownership import owner_of
+from navarch.sandbox.folder import read_fleet
+from tests.support.copies import uid, wait_applied, wait_for_condition
+from tests.support.fleets import control_planes, navarch, start_planes
+from tests.support.manifests import (
+    binding_of,
+    cluster,
+    condition_of,
+    config_map,
+    propagation_policy,
+    resource,
+    unique,
+)
+from tests.support.sites import command, succeed
+from tests.support.stored_keys import StoredKeys
 from tests.support.waits import becomes, eventually
 
 HUB_ID = "blue"
@@ -109,6 +121,65 @@ def test_a_rotated_secret_is_picked_up_and_purge_removes_the_copies(planes):
     becomes(lambda: readiness(planes, "rotating"), "True")
     assert planes.navarch("unjoin", "rotating", "--purge").returncode == 0
     assert member.get(template) is None
+
+
+def test_a_cluster_that_joins_again_gets_its_released_copies_back_and_shows_the_unwanted(planes):
+    hub, member = planes.hub, planes.members[0]
+    assert join(planes, "back", member).returncode == 0
+    wanted, unwanted = deliver(planes, "back"), deliver(planes, "back")
+    preserved, request = config_map("default", unique("preserved")), {"requests": {"storage": "1Gi"}}
+    terms = {"accessModes": ["ReadWriteOnce"], "resources": request}
+    claim = resource("v1", "PersistentVolumeClaim", "data", "default", spec=terms)
+    hub.create(claim, propagation_policy(claim, clusters=["back"]))
+    hub.create(preserved, propagation_policy(preserved, clusters=["back"], preserveResourcesOnDeletion=True))
+    wait_applied(hub, claim, preserved)
+    member.patch(claim, {"spec": {"volumeName": "disk"}})
+    hub.delete(preserved)
+    hub.wait_gone(binding_of(preserved))
+    kept = uid(member, wanted)
+
+    hub.delete(cluster("back"))
+    hub.wait_gone(cluster("back"))
+    assert owner_of(member.get(wanted)) is None
+    becomes(lambda: accounts(member), [])
+    hub.delete(unwanted, claim)
+    hub.patch(wanted, {"data": {"greeting": None, "farewell": "bye"}})
+    hub.create(preserved)
+    assert join(planes, "back", member).returncode == 0
+    becomes(lambda: member.get(wanted)["data"], {"farewell": "bye"})
+    wait_applied(hub, wanted)
+    assert uid(member, wanted) == kept
+    wait_for_condition(hub, preserved, "FullyApplied", "False", "conflict")
+
+    def shown():
+        return condition_of(hub.get(cluster("back")), "CopiesKnown")
+
+    eventually(lambda: unwanted["metadata"]["name"] in shown()["message"])
+    assert shown()["reason"] == "JoinedAgain"
+    assert "only if you name it" in command(hub, "orphans", "remove", "--all", "--yes").err
+    assert (member.get(unwanted), "deletionTimestamp" in member.get(claim)["metadata"]) == (None, False)
+    succeed(hub, "orphans", "release", "--all", "--yes")
+    becomes(lambda: "CopiesKnown" in str(hub.get(cluster("back"))["status"]["conditions"]), False)
+    assert planes.navarch("unjoin", "back", "--purge").returncode == 0
+
+
+def test_a_member_that_was_rebuilt_empty_is_not_said_to_have_its_copies_and_can_join_again(planes):
+    hub, member, fleet = planes.hub, planes.members[0], read_fleet(planes.folder)
+    assert join(planes, "rebuilt", member, "--labels", "env=prod").returncode == 0
+    template = deliver(planes, "rebuilt")
+    for process in "member1-controller-manager", "member1-apiserver":
+        planes.kill(process)
+    StoredKeys(fleet, "member1").erase()
+    start_planes(fleet)
+    wait_for_condition(hub, template, "FullyApplied", "False", "as a rebuilt one does")
+    assert "navarch join rebuilt" in command(hub, "doctor").out
+    assert "pass --replace" in join(planes, "rebuilt", planes.members[1]).stderr
+
+    assert join(planes, "rebuilt", member).returncode == 0
+    wait_applied(hub, template)
+    assert member.get(template)
+    assert hub.get(cluster("rebuilt"))["metadata"]["labels"] == {"env": "prod"}
+    assert "cannot be replaced" in join(planes, "rebuilt", planes.members[1], "--replace").stderr
 
 
 def test_a_dead_member_needs_force_which_lists_what_is_left(planes):

@@ -1,16 +1,24 @@
 """A hub that is restored from a snapshot or built anew, with members in Push, Dual and Pull."""
 
 import asyncio
+import os
+import signal
 from collections import Counter
 
 import pytest
 
+from navarch.api.clusters import Cluster
+from navarch.api.model import load
 from navarch.hub.restore import begin_restore
 from navarch.kube import Client, load_kubeconfig
+from navarch.sandbox.folder import read_fleet
+from navarch.web.cards import card_of
 from tests.support import karmada, sites
 from tests.support.copies import existing, holders, image, move, set_image, shares, tainted, uid, wait_applied
 from tests.support.fleets import control_planes
 from tests.support.manifests import (
+    binding_of,
+    cluster,
     config_map,
     deployment,
     namespace_named,
@@ -20,7 +28,8 @@ from tests.support.manifests import (
     unique,
 )
 from tests.support.sites import MODES, command, succeed
-from tests.support.waits import becomes
+from tests.support.stored_keys import StoredKeys
+from tests.support.waits import becomes, eventually, stays
 
 EVERYWHERE = list(MODES)
 RBAC = "rbac.authorization.k8s.io/v1"
@@ -71,6 +80,133 @@ def planned(outcome, home):
 def orphans(hub, home):
     found = succeed(hub, "orphans", "-n", home, "-o", "json").json["orphans"]
     return {(each["cluster"], each["name"]) for each in found}
+
+
+def restore_status(hub):
+    return succeed(hub, "restore", "status", "-o", "json").json
+
+
+def wait_for_hold(hub):
+    becomes(lambda: restore_status(hub)["phase"], "Holding")
+    return restore_status(hub)["cause"]
+
+
+def release(site):
+    site.wait_for_members()
+    eventually(lambda: command(site.hub, "restore", "release", "--yes").code == 0, "a release")
+
+
+def grant(home):
+    role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "view"}
+    return resource(RBAC, "RoleBinding", "contractor", home, roleRef=role)
+
+
+def epochs(site):
+    """Every Lease that holds epochs, as it is stored."""
+    on_members = resource("coordination.k8s.io/v1", "Lease", f"navarch-{sites.HUB_ID}-epoch", "kube-system")
+    on_hub = resource("coordination.k8s.io/v1", "Lease", "navarch-epochs", "navarch-system")
+    return [site.hub.get(on_hub), *on_each(site, lambda member: member.get(on_members))]
+
+
+@pytest.mark.parametrize("name", EVERYWHERE)
+def test_a_hub_holds_unasked_if_one_member_alone_has_a_later_secret_or_lost_a_grant(site, home, name):
+    """Neither has a generation. In Dual the store is restored under a hub that runs on."""
+    hub, member, login = site.hub, site.members[EVERYWHERE.index(name)], secret(home)
+    place(hub, login, grant(home), clusters=[name])
+    old, snapshot = member.get(login)["data"], site.keys.snapshot()
+    if MODES[name] == "Push":
+        hub.patch(login, {"stringData": {"password": "rotated"}})
+        eventually(lambda: member.get(login)["data"] != old)
+    else:
+        hub.delete(grant(home))
+        member.wait_gone(grant(home))
+    before = member.get(login), member.get(grant(home))
+
+    if MODES[name] == "Dual":
+        with site.hub_paused():
+            site.keys.restore(snapshot)
+    else:
+        site.kill_hub()
+        site.keys.restore(snapshot)
+        site.start_hub()
+    assert "restored from a backup" in (cause := wait_for_hold(hub))
+    site.wait_for_members()
+    assert cause in " ".join(command(hub, "restore", "plan", "-o", "json").json["warnings"])
+    assert cause in succeed(hub, "status", "-o", "json").json["restore"]
+    assert (member.get(login), member.get(grant(home))) == before
+
+    release(site)
+    becomes(lambda: (member.get(login)["data"], bool(member.get(grant(home)))), (old, True))
+
+
+def test_a_copy_of_a_later_generation_holds_the_hub_before_its_epoch_is_recorded(site, planes, home):
+    hub, member, shop = site.hub, site.members[0], deployment(home)
+    place(hub, shop, clusters=[member.name])
+    snapshot, recorded = site.keys.snapshot(), epochs(site)[1]
+    generation = set_image(hub, shop, "shop:2")["metadata"]["generation"]
+    becomes(lambda: image(member, shop), "shop:2")
+    site.kill_hub()
+    member.patch(recorded, {"metadata": {"annotations": recorded["metadata"]["annotations"]}})
+    site.keys.restore(snapshot)
+    site.start_hub()
+    assert f"member1 has generation {generation} of Deployment {home}/shop" in wait_for_hold(hub)
+    assert image(member, shop) == "shop:2"
+    release(site)
+    becomes(lambda: image(member, shop), "shop:1")
+
+
+def test_a_newer_member_that_is_away_holds_up_no_other_and_is_not_rolled_back(site, planes, home):
+    hub, away, settings = site.hub, site.members[0], config_map(home)
+    place(hub, settings, clusters=[away.name])
+    snapshot = site.keys.snapshot()
+    hub.patch(settings, {"data": {"greeting": "newer"}})
+    becomes(lambda: away.get(settings)["data"], {"greeting": "newer"})
+    site.kill_hub()
+    site.keys.restore(snapshot)
+    os.kill(server := planes.pids()["member1-apiserver"], signal.SIGSTOP)
+    try:
+        site.start_hub()
+        for number in range(2):  # So that the hub counts past the member's epoch.
+            place(hub, config_map(home, f"later-{number}"), clusters=EVERYWHERE[1:])
+    finally:
+        os.kill(server, signal.SIGCONT)
+    assert "member1 has changes" in wait_for_hold(hub)
+    assert away.get(settings)["data"] == {"greeting": "newer"}
+    release(site)
+    becomes(lambda: away.get(settings)["data"], settings["data"])
+
+    wait_applied(hub, settings)
+    before = epochs(site)
+    site.kill_hub()
+    site.start_hub()
+    site.wait_for_members()
+    stays(lambda: (restore_status(hub)["holds"], epochs(site)), (False, before))
+
+
+def test_members_that_went_back_in_time_show_what_they_brought_back_until_it_is_removed(site, planes, home):
+    hub, shop, settings = site.hub, deployment(home), config_map(home)
+    place(hub, shop, grant(home), settings)
+    stores = [StoredKeys(read_fleet(planes.folder), name) for name in EVERYWHERE]
+    snapshots = [store.snapshot() for store in stores]
+    hub.delete(shop, grant(home))
+    hub.patch(settings, {"data": {"greeting": "newer"}})
+    for template in shop, grant(home):
+        hub.wait_gone(binding_of(template))
+    for store, snapshot in zip(stores, snapshots, strict=True):
+        store.restore(snapshot)
+
+    def verdicts():
+        clusters = [load(Cluster, hub.get(cluster(name))) for name in EVERYWHERE]
+        return [f"RoleBinding {home}/contractor" in card_of(found).message for found in clusters]
+
+    becomes(verdicts, [True] * 3)
+    becomes(lambda: on_each(site, lambda member: member.get(settings)["data"]), [{"greeting": "newer"}] * 3)
+    diagnosis = command(hub, "doctor")
+    assert (diagnosis.code, "went back in time" in diagnosis.out) == (2, True)
+    succeed(hub, "orphans", "remove", "--all", "--yes", "-n", home)
+    assert holders(site.members, shop) == holders(site.members, grant(home)) == []
+    becomes(verdicts, [False] * 3)
+    assert not restore_status(hub)["holds"]
 
 
 def test_an_old_snapshot_changes_nothing_until_it_is_released_and_then_just_what_was_planned(site, home):
@@ -151,7 +287,7 @@ def test_a_name_holds_once_so_that_the_flag_can_stay(site):
     assert not asyncio.run(start_with("a"))
 
 
-def test_without_restore_mode_what_the_hub_forgot_stays_until_someone_decides(site):
+def test_after_a_restore_what_the_hub_forgot_stays_until_someone_decides(site):
     hub, members, snapshot, home = site.hub, site.members, site.snapshot(), unique("forgotten")
     shop, kept, junk = deployment(home, replicas=6), secret(home, "kept"), config_map(home, "junk")
     hub.create(namespace_named(home))
@@ -166,6 +302,8 @@ def test_without_restore_mode_what_the_hub_forgot_stays_until_someone_decides(si
     wait_applied(hub, user)
 
     site.restore(snapshot)
+    wait_for_hold(hub)
+    succeed(hub, "restore", "release", "--yes")
     place(hub, config_map("default", unique("later")))
     assert orphans(hub, home) == {
         (name, each) for name in EVERYWHERE for each in ("shop", "kept", "junk")

@@ -21,6 +21,7 @@ from tests.support.agents import agent
 from tests.support.fleets import LocalFleet, binaries, start_planes
 from tests.support.manifests import cluster, condition_of, unique
 from tests.support.server import Refused
+from tests.support.stored_keys import StoredKeys
 from tests.support.waits import becomes, eventually
 
 HUB_ID = "restored"
@@ -97,6 +98,18 @@ class Site:
         if self._process:
             self._process.kill()
             self._process.wait()
+
+    @contextmanager
+    def hub_paused(self):
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self._process.send_signal(signal.SIGCONT)
+
+    @property
+    def keys(self):
+        return StoredKeys(self._fleet, "hub")
 
     def wait_for_members(self):
         """Ready may be left over from before, so each must also answer through the hub's process."""

@@ -24,8 +24,9 @@ from navarch.kube.probes import Vitals, serve_probes
 from navarch.link.identity import link_path
 from navarch.link.messages import Hello
 from navarch.member.accounts import keep_agent_accounts
+from navarch.member.identity import check_cluster, cluster_id
 from navarch.member.ownership import manager_name
-from navarch.member.survey import Survey, cluster_id
+from navarch.member.survey import Survey
 from navarch.objects.clock import utc_now
 
 _LAST_SAVE = 3.0
@@ -40,10 +41,10 @@ async def run_agent(connection: Connection, options: AgentOptions) -> None:
         Client(connection, manager="navarch-agent") as client,
         serve_probes(options.probe_listen, vitals),
     ):
-        vault = Vault(client, options.namespace, options.prefix)
+        identity = await patiently(client, lambda: cluster_id(client))
+        vault = Vault(client, identity, options.namespace, options.prefix)
         await patiently(client, vault.prepare)
         lease = Lease(client, options.namespace, options.prefix)
-        identity = await patiently(client, lambda: cluster_id(client))
         enrolment = Enrolment(options, vault)
         vitals.registry.register(gauges := Gauges(lease.held, enrolment))
         agent = _Agent(connection, options, identity, vault, enrolment, lease.held, gauges)
@@ -104,17 +105,20 @@ class _Agent:
             Client(self.enrolment.connection(passport)) as hub,
         ):
             with contextlib.closing(Interpreters()) as interpreters:
-                steward = Steward(member, passport.hub_id, interpreters, archive, self.leading)
+                steward = Steward(
+                    member, passport.hub_id, passport.claims.cluster_id, interpreters, archive, self.leading
+                )
                 uplink = Uplink(
                     hub=hub,
                     member=member,
                     passport=passport,
-                    hello=Hello(self.cluster_id, self.options.claims.sync_mode),
+                    hello=Hello(self.cluster_id, self.options.claims.sync_mode, epochs=True),
                     steward=steward,
                     bulletins=bulletins,
                     leading=self.leading,
                 )
                 await self._work(uplink, archive)
+            await patiently(member, lambda: check_cluster(member, self.cluster_id))
             await patiently(member, archive.clear)
             await patiently(
                 member, lambda: keep_agent_accounts(member, passport.hub_id, worker=False, impersonator=False)
@@ -132,7 +136,9 @@ class _Agent:
                 tasks.create_task(archive.run(lambda: syncer.backlog > 0))
                 tasks.create_task(uplink.bulletins.report_capacity())
                 tasks.create_task(uplink.bulletins.report_lease())
-                tasks.create_task(uplink.bulletins.report_credentials(member, passport.hub_id))
+                tasks.create_task(
+                    uplink.bulletins.report_credentials(member, passport.hub_id, self.cluster_id)
+                )
                 tasks.create_task(self.enrolment.keep_renewed(uplink.hub, passport))
                 tasks.create_task(uplink.run())
         except* UnjoinedError:
@@ -140,7 +146,7 @@ class _Agent:
         finally:
             self.gauges.uplink = None
             if self.leading.is_set():
-                with contextlib.suppress(KubeError, TimeoutError):
+                with contextlib.suppress(NavarchError, TimeoutError):
                     await asyncio.wait_for(archive.save(), _LAST_SAVE)
 
     async def _archive(self) -> Archive:

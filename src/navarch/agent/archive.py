@@ -18,6 +18,7 @@ import structlog
 
 from navarch.agent.vault import Vault
 from navarch.api.delivery import Intent, Report
+from navarch.errors import NavarchError
 from navarch.kube import KubeError
 from navarch.link.messages import Lesson
 from navarch.objects.identity import Key
@@ -170,7 +171,7 @@ class Archive(Mapping[Key, Entry]):
     async def _try_to_save(self) -> None:
         try:
             await self.save()
-        except KubeError as error:
+        except NavarchError as error:
             log.warning("cannot save the last known state", error=str(error))
 
     async def save(self) -> None:

@@ -12,6 +12,7 @@ from navarch.kube import Client
 from navarch.link.channel import Channel
 from navarch.link.messages import Credentials, Status, stamp
 from navarch.member.accounts import keep_agent_accounts
+from navarch.member.identity import check_cluster
 
 _ACCOUNTS_CHECK, _LEASE_CHECK = 5.0, 0.5
 log = structlog.get_logger()
@@ -59,11 +60,12 @@ class Bulletins:
             if self._status.conditions:
                 self._post(Status(self._status))
 
-    async def report_credentials(self, member: Client, hub_id: str) -> None:
+    async def report_credentials(self, member: Client, hub_id: str, cluster_id: str) -> None:
         worker, impersonator = self._options.report_credentials, self._options.report_impersonator
         complaint = ""
         while True:
             try:
+                await check_cluster(member, cluster_id)
                 tokens = await keep_agent_accounts(member, hub_id, worker=worker, impersonator=impersonator)
             except NavarchError as error:
                 if str(error) != complaint:

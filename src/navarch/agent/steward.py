@@ -6,6 +6,7 @@ last known, in a form that deletes nothing.
 
 import asyncio
 from collections.abc import Iterator
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -13,20 +14,41 @@ from msgspec.structs import replace
 from navarch.agent.archive import Archive
 from navarch.api.clusters import SyncMode
 from navarch.api.delivery import Action, Intent, Report
+from navarch.api.epochs import EpochQuery, EpochReply
 from navarch.kinds.registry import Interpreters
-from navarch.kube import Client
+from navarch.kube import Client, KubeError, UnreachableError
 from navarch.link.channel import Channel
 from navarch.link.codec import LinkError, UnsendableError, encode
-from navarch.link.messages import Answer, Confirm, Forget, Holding, Lesson, Listening, Want, stamp
+from navarch.link.messages import (
+    Answer,
+    Confirm,
+    Forget,
+    Holding,
+    Lesson,
+    Listening,
+    Query,
+    Reply,
+    Want,
+    stamp,
+)
+from navarch.member.epochs import EpochGuard
 from navarch.member.syncer import Syncer
 from navarch.objects.identity import GroupKind, Key
 
 
 class Steward:
     def __init__(
-        self, member: Client, hub_id: str, interpreters: Interpreters, archive: Archive, permit: asyncio.Event
+        self,
+        member: Client,
+        hub_id: str,
+        cluster_id: str,
+        interpreters: Interpreters,
+        archive: Archive,
+        permit: asyncio.Event,
     ) -> None:
-        self.syncer = Syncer(member, hub_id, interpreters, self._reported, permit)
+        self._guard = EpochGuard(member, hub_id, cluster_id)
+        self._reply: asyncio.Future[Reply | None] | None = None
+        self.syncer = Syncer(member, hub_id, interpreters, self._reported, self._guard, permit)
         self._interpreters, self._archive = interpreters, archive
         self._channel: Channel | None = None
         self._mode: SyncMode = "Pull"
@@ -46,6 +68,8 @@ class Steward:
         if self._alone:
             return
         self._channel, self._alone = None, True
+        self._guard.connect(None)
+        self._hear(None)
         self._archive.hurry()
         for key in self._serials.keys() - self._archive.keys():
             self.syncer.forget(key)  # A withdrawal. The hub asks again if it still means it.
@@ -56,7 +80,7 @@ class Steward:
                 harmless = replace(entry, handling=replace(entry.handling, recreate=False))
                 self.syncer.want(self._once_only(harmless), recalled=True)
 
-    async def hand_over(self, channel: Channel, mode: SyncMode) -> None:
+    async def hand_over(self, channel: Channel, mode: SyncMode, *, epochs: bool) -> None:
         """The hub is back. It hears of that only once this syncer's last write has landed."""
         self._alone = False
         await self.syncer.suspend()
@@ -68,9 +92,29 @@ class Steward:
             channel.send(Holding(key, stamp(entry)))
         channel.send(Listening())
         self._channel, self._mode, channel.outbox = channel, mode, self._outbox
+        if mode == "Pull":
+            self._guard.connect(partial(self._ask, channel) if epochs else _ask_nobody)
 
-    def receive(self, message: Want | Confirm | Forget | Lesson) -> None:
+    async def _ask(self, channel: Channel, query: EpochQuery) -> EpochReply:
+        message = None
+        if channel is self._channel:
+            self._reply = asyncio.get_running_loop().create_future()
+            channel.send(Query(query))
+            message = await self._reply
+        if message is None:
+            raise UnreachableError("the link is down")
+        if message.error:
+            raise KubeError(message.error)
+        return message.reply
+
+    def _hear(self, message: Reply | None) -> None:
+        if self._reply and not self._reply.done():
+            self._reply.set_result(message)
+
+    def receive(self, message: Want | Confirm | Forget | Lesson | Reply) -> None:
         match message:
+            case Reply():
+                self._hear(message)
             case Want():
                 self._heard.pop(message.intent.key, None)
                 self._want(message.intent, message.serial, urgent=message.urgent)
@@ -159,3 +203,8 @@ class Steward:
                 excuse = f"cannot send the status: {error}"
                 answer = encode(Answer(serial, replace(report, status=None, status_error=excuse)))
             yield answer
+
+
+async def _ask_nobody(_: EpochQuery) -> EpochReply:
+    """An older hub has no epochs."""
+    return EpochReply()

@@ -102,13 +102,19 @@ class Uplink:
         if not isinstance(welcome, messages.Welcome) or welcome.hub_id != self.passport.hub_id:
             raise LinkError(f"this is not hub {self.passport.hub_id}, which the cluster joined")
         welcomed()
-        await self.steward.hand_over(channel, welcome.mode)
+        await self.steward.hand_over(channel, welcome.mode, epochs=welcome.epochs)
         self.bulletins.connect(channel, welcome.known)
         self.was_up, self._complaint = True, ""
         log.info(UP, cluster=self.passport.claims.name, mode=welcome.mode)
         async for message in channel:
             match message:
-                case messages.Want() | messages.Confirm() | messages.Forget() | messages.Lesson():
+                case (
+                    messages.Want()
+                    | messages.Confirm()
+                    | messages.Forget()
+                    | messages.Lesson()
+                    | messages.Reply()
+                ):
                     self.steward.receive(message)
                 case messages.Open() | messages.Data() | messages.Credit() | messages.Close():
                     await tunnel.receive(message)

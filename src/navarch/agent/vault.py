@@ -7,6 +7,7 @@ from navarch.api import marks
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.kube.resources import NAMESPACES, SECRETS
+from navarch.member.identity import check_cluster
 from navarch.objects.identity import Obj, annotations_of
 
 _OWNER = "navarch.io/agent"
@@ -14,14 +15,17 @@ _FORMAT = "1"
 
 
 class Vault:
-    def __init__(self, member: Client, namespace: str, prefix: str) -> None:
-        self.member, self._namespace, self._prefix = member, namespace, prefix
+    """Checks the cluster before each write, since its endpoint may come to lead to another."""
+
+    def __init__(self, member: Client, cluster_id: str, namespace: str, prefix: str) -> None:
+        self.member, self._cluster_id, self._namespace, self._prefix = member, cluster_id, namespace, prefix
 
     def locate(self, name: str) -> str:
         return f"{self._namespace}/{self._prefix}-{name}"
 
     async def prepare(self) -> None:
         if not await self.member.get(NAMESPACES, self._namespace):
+            await check_cluster(self.member, self._cluster_id)
             metadata = {"name": self._namespace}
             await self.member.apply(
                 NAMESPACES, {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
@@ -45,11 +49,13 @@ class Vault:
             "annotations": {marks.FORMAT: _FORMAT},
         }
         data = {key: base64.b64encode(value).decode() for key, value in contents.items()}
+        await check_cluster(self.member, self._cluster_id)
         await self.member.apply(
             SECRETS, {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
         )
 
     async def delete(self, name: str) -> None:
+        await check_cluster(self.member, self._cluster_id)
         await self.member.delete(SECRETS, f"{self._prefix}-{name}", self._namespace)
 
     async def _list(self, *, metadata_only: bool) -> dict[str, Obj]:

@@ -1,6 +1,7 @@
 """Cluster, and the policy that taints one by its conditions."""
 
 from datetime import datetime
+from enum import StrEnum
 from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, field
@@ -19,6 +20,11 @@ REGISTRATION = "navarch.io/registration"
 AGENT_SYNC_MODE = "navarch.io/agent-sync-mode"
 """The `--sync-mode` that the agent last had. An edit of spec.syncMode stands until that changes."""
 
+SAME_CLUSTER = "SameCluster"
+"""A condition that is there only while the endpoint does not, or may not, lead to the cluster that joined."""
+COPIES_KNOWN = "CopiesKnown"
+"""A condition that is there only while a member that went back in time, or joined again, has orphans."""
+
 SyncMode: TypeAlias = Literal["Push", "Pull", "Dual"]
 ClusterType: TypeAlias = Literal["standard", "edge"]
 
@@ -28,6 +34,13 @@ _TAINTED_ONCE = checked(
     "two taints have the same key and effect",
 )
 _HEADER_NAMES = checked("self.all(name, name.matches('^[-A-Za-z0-9_.]+$'))", "each key must be a header name")
+
+
+class OrphanCause(StrEnum):
+    """The reasons of CopiesKnown=False."""
+
+    WENT_BACK = "WentBackInTime"
+    JOINED_AGAIN = "JoinedAgain"
 
 
 def _url(*schemes: str) -> Meta:
@@ -151,7 +164,10 @@ class ClusterStatus(Model, frozen=True, kw_only=True):
     """What the hub last learned of a member."""
 
     conditions: tuple[Condition, ...] = ()
-    """Ready and CompleteAPIEnablements. Conditions that others add are kept."""
+    """Ready and CompleteAPIEnablements, and SameCluster and CopiesKnown while they do not hold.
+
+    Conditions that others add are kept.
+    """
     kubernetes_version: str = ""
     """The member's version."""
     api_enablements: tuple[ApiEnablement, ...] = ()
@@ -191,6 +207,12 @@ class Cluster(Model, frozen=True, kw_only=True):
     def ready(self) -> bool:
         found = find_condition(self.status.conditions, "Ready")
         return found is not None and found.status == "True"
+
+    @property
+    def problems(self) -> list[str]:
+        """What is wrong with the member's copies as a whole, for people."""
+        found = (find_condition(self.status.conditions, type_) for type_ in (SAME_CLUSTER, COPIES_KNOWN))
+        return [problem.message for problem in found if problem and problem.status != "True"]
 
 
 class ConditionMatch(Model, frozen=True, kw_only=True):

@@ -36,6 +36,8 @@ class Handling(Struct, frozen=True, kw_only=True, omit_defaults=True):
     drift: DriftMode = DriftMode.REPAIR
     member_fields: tuple[Path, ...] = ()
     """Set at creation, and left to the member afterwards."""
+    preserved: bool = False
+    """The copy outlives its template, so it is made again only while the template is known to exist."""
     adopt: bool = False
     """Take over an object of the same name that no hub owns."""
     recreate: bool = False
@@ -66,6 +68,8 @@ class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True):
     handling: Handling = Handling()
     heir: str = ""
     """The hub that a released copy passes to."""
+    unjoining: bool = False
+    """The copy is released because its cluster leaves, and is the hub's again if the cluster returns."""
 
     def __repr__(self) -> str:
         return f"<{self.action} {self.key}>"  # The manifest may be a Secret's.

@@ -70,6 +70,12 @@ TEMPLATE_GENERATION = "resourcetemplate.karmada.io/generation"
 # On the claims that a StatefulSet left behind when it moved.
 RETAINED_FOR = "navarch.io/retained-for"
 
+# On a copy that was released because its cluster was unjoined: the hub's id, a slash and the copy's UID.
+RELEASED_BY = "navarch.io/released-by"
+
+# On the Leases that hold epochs.
+RECORD = "navarch.io/record"
+
 # On copies that Karmada wrote. Navarch writes none of these.
 WORK_ID = "work.karmada.io/permanent-id"
 WORK_NAME = "work.karmada.io/name"
@@ -102,7 +108,7 @@ _HUB_WRITTEN = (
     | CLAIM_ANNOTATIONS
     | RETURN_LABELS
     | KARMADA_ONLY
-    | {CREATE_ONLY, HAND_OVER_TO, START_FROM}
+    | {CREATE_ONLY, HAND_OVER_TO, START_FROM, RELEASED_BY}
     | {FORMAT, BINDING_ID, CLUSTER_BINDING_ID, BINDING_NAME, BINDING_NAMESPACE, CLUSTER_BINDING_NAME}
     | {
         CONFLICT_RESOLUTION,

@@ -41,6 +41,9 @@ def join(
     provider: Provider = "",
     region: Region = "",
     zones: Zones = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Take the place of a member of this name that is not Ready.")
+    ] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
@@ -51,7 +54,7 @@ def join(
 
     async def run(hub: Client) -> str:
         async with Client(await load_kubeconfig(cluster_kubeconfig, cluster_context)) as member:
-            await membership.join(hub, member, request)
+            await membership.join(hub, member, request, replacing=replace)
         return await _readiness(hub, name)
 
     print(f"cluster {name} joined{on_hub(kubeconfig, context, run)}")

@@ -25,7 +25,7 @@ from navarch.objects.identity import Key
 from navarch.preview.forecast import Forecast
 from navarch.preview.naming import key_named
 from navarch.recovery.adoption import adopt, plan_adoption
-from navarch.recovery.orphans import Orphan, Orphanage, find_orphans, let_go
+from navarch.recovery.orphans import Orphan, Orphanage, find_orphans, let_go, wait_until_cleared
 from navarch.recovery.visits import PATIENCE, read_clusters
 
 commands = typer.Typer()
@@ -78,7 +78,10 @@ def orphans(
                     f"\n{count(len(chosen), 'orphan')}. Run `navarch orphans adopt`, `remove` or `release`."
                 )
             else:
-                _report(action, chosen, await act(hub, found, chosen))
+                refusals = await act(hub, found, chosen)
+                left = set(found.orphans).difference(chosen).union(refusals)
+                await wait_until_cleared(hub, {o.cluster for o in chosen} - {o.cluster for o in left})
+                _report(action, chosen, refusals)
         if unseen := found.members.unreached.keys() & {each.name for each in named}:
             raise NavarchError(f"{count(len(unseen), 'cluster')} could not be looked at")
 
@@ -87,7 +90,7 @@ def orphans(
             return await _adopt(hub, found, chosen, overwrite=overwrite, yes=yes)
         confirm(f"{action.capitalize()} {count(len(chosen), 'orphan')}?", yes=yes)
         await _refuse_during_restore(hub)
-        return _warned(await let_go(hub, found, chosen, delete=action == "remove"))
+        return _warned(await let_go(hub, found, chosen, delete=action == "remove", named=bool(names)))
 
     mute_logs()
     on_hub(kubeconfig, context, run)

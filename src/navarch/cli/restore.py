@@ -61,7 +61,14 @@ def status(
     found = on_hub(kubeconfig, context, _read)
     if output == "json":
         show_data(
-            {"holds": found.holds, "phase": found.phase, "name": found.name, "since": found.since}, output
+            {
+                "holds": found.holds,
+                "phase": found.phase,
+                "name": found.name,
+                "since": found.since,
+                "cause": found.cause if found.holds else "",
+            },
+            output,
         )
     else:
         _print_state(found)
@@ -132,7 +139,7 @@ async def _read(hub: Client) -> Restore:
 
 
 def _print_state(found: Restore) -> None:
-    if found.phase is Phase.REQUESTED:
+    if found.phase is Phase.REQUESTED and not found.cause:
         words = (
             f"Restore {found.name} is recorded. No leader has confirmed it yet; one that starts will hold."
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from navarch.api.clusters import Cluster
+from navarch.api.clusters import COPIES_KNOWN, SAME_CLUSTER, Cluster
 from navarch.api.conditions import find_condition
 from navarch.doctor.findings import Check, Finding, Severity
 from navarch.hub.checkups import Checkup
@@ -20,6 +20,12 @@ def judge_connection(cluster: Cluster, checkup: Checkup) -> Finding:
         ready = find_condition(cluster.status.conditions, "Ready")
         cause = ready.message if ready and not cluster.ready else checkup.error or "it is not Ready yet"
         return finding(Severity.FAILURE, cause, _reconnecting(cluster))
+    if (known := find_condition(cluster.status.conditions, COPIES_KNOWN)) and known.status != "True":
+        advice = (
+            f"Run `navarch orphans remove --all --cluster {cluster.name}`, "
+            "after you have adopted or released any that should stay."
+        )
+        return finding(Severity.FAILURE, known.message, advice)
     complete = find_condition(cluster.status.conditions, "CompleteAPIEnablements")
     if complete and complete.status != "True":
         advice = "Mend or delete that APIService on the member. Until then, no namespace is removed there."
@@ -28,15 +34,25 @@ def judge_connection(cluster: Cluster, checkup: Checkup) -> Finding:
 
 
 def _reconnecting(cluster: Cluster) -> str:
+    same = find_condition(cluster.status.conditions, SAME_CLUSTER)
     if cluster.registration:
-        return "Check that its agent runs, and read the agent's log."
+        rejoin = (
+            f"run `navarch unjoin {cluster.name} --force`, "
+            "and start its agent again with a token from `navarch token create`."
+        )
+        if same and same.status == "False":
+            return f"Its agent is in another cluster now. To put that one in its place, {rejoin}"
+        return f"Check that its agent runs, and read the agent's log. If the cluster was rebuilt, {rejoin}"
     if cluster.spec.sync_mode != "Push":
         return (
             "No agent has joined under this name. Set spec.syncMode to Push, or unjoin it and start an agent."
         )
+    if same and same.status != "True":
+        return f"Run {rejoining(cluster)}. A cluster that was rebuilt then gets all of its copies again."
     return (
         f"Check that the hub can reach {cluster.spec.api_endpoint or 'its API server'}. "
-        f"If its address, CA or token has changed, run {rejoining(cluster)}."
+        f"If its address, CA or token has changed, run {rejoining(cluster)}. "
+        "Add --replace if it was rebuilt at another address."
     )
 
 

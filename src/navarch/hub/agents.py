@@ -7,7 +7,7 @@ import structlog
 from aiohttp import web
 from msgspec.structs import replace
 
-from navarch.api.clusters import AGENT_SYNC_MODE, Cluster, ClusterStatus
+from navarch.api.clusters import AGENT_SYNC_MODE, SAME_CLUSTER, Cluster, ClusterStatus
 from navarch.api.conditions import Condition, clip
 from navarch.api.model import load
 from navarch.errors import NavarchError
@@ -31,7 +31,7 @@ from navarch.objects.identity import GroupKind
 _FIRST_LINK_WAIT = 25.0
 _SECRETS_CHECK = 10.0
 _LINKS_ABREAST = 16
-_SURVEYED = ("Ready", "CompleteAPIEnablements")
+_SURVEYED = ("Ready", "CompleteAPIEnablements", SAME_CLUSTER)
 log = structlog.get_logger()
 
 
@@ -168,13 +168,13 @@ class AgentSession:
         if hello.cluster_id != cluster.spec.id:
             raise LinkError(f"the agent runs in cluster {hello.cluster_id[:64]}, not in {cluster.spec.id}")
         await self._follow_mode(hello)
-        channel.send(Welcome(state.hub_id, cluster.spec.sync_mode, tuple(self._known.values())))
+        channel.send(Welcome(state.hub_id, cluster.spec.sync_mode, tuple(self._known.values()), epochs=True))
         self.conversation = Conversation(state, self._agents.lessons, cluster.name, channel, self._told)
         if self._status:
             self._note(self._status)
         self.recheck_secrets()
         log.info("a link is up", cluster=cluster.name, mode=cluster.spec.sync_mode)
-        await self.conversation.run(cluster.spec.sync_mode)
+        await self.conversation.run(cluster.spec.sync_mode, hello)
 
     async def _follow_mode(self, hello: Hello) -> None:
         store, name = self._state.fleet.store, ("", self.cluster.name)

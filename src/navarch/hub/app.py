@@ -16,6 +16,7 @@ from navarch.hub.gateway.routes import Routes
 from navarch.hub.gateway.server import Gateway
 from navarch.hub.members import Members
 from navarch.hub.metrics import Metrics
+from navarch.hub.orphans import OrphanController
 from navarch.hub.search.api import Search
 from navarch.hub.search.cache import Cache
 from navarch.hub.search.readiness import Readiness
@@ -64,6 +65,7 @@ class _Term:
         state.brake.limit = options.deletion_brake or None
         self._controllers = Controllers(state)
         self._members = Members(state, failure_threshold=options.cluster_failure_threshold)
+        self._orphans = OrphanController(state)
         self._search = Cache(
             state, allow_secrets=options.search_secrets, limit=options.search_cache_mib * 2**20
         )
@@ -108,15 +110,19 @@ class _Term:
                     self._search,
                     self._readiness.queue,
                     self._members,
+                    state.epochs,
                     AgentExpiries(state),
                 ):
                     tasks.create_task(part.run())
+                # A hub that is older than its members finds that out here, before it has decided anything.
+                await state.epochs.roll_call(filter(state.fleet.is_ready, state.fleet.candidates))
                 # The last leader may have delivered edits that a standby's watches have yet to bring.
                 await catch_up(state.client)
                 while state.restore.holds:
                     await self._wait_for_release()
                     await catch_up(state.client)  # The release may have overtaken the edits made for it.
                 tasks.create_task(self._controllers.run())
+                tasks.create_task(self._orphans.run())
                 while not state.restore.holds:
                     await state.restore.changed()
                 # Syncers go on repairing for as long as they have intents, so those must go with the term.

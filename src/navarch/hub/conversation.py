@@ -8,6 +8,7 @@ from functools import partial
 from navarch.api.clusters import ClusterStatus, SyncMode
 from navarch.api.conditions import find_condition
 from navarch.api.delivery import Report
+from navarch.api.epochs import EpochQuery, EpochReply
 from navarch.hub.couriers import DualCourier, LinkCourier
 from navarch.hub.dispatch import Courier
 from navarch.hub.lessons import Lessons
@@ -18,6 +19,7 @@ from navarch.link import messages
 from navarch.link.channel import Channel
 from navarch.link.codec import LinkError
 from navarch.link.tunnel import Tunnel
+from navarch.member.epochs import EpochGuard
 from navarch.member.ownership import manager_name
 from navarch.member.syncer import Syncer
 from navarch.objects.identity import GroupKind, Key
@@ -43,6 +45,9 @@ class Conversation:
         self._courier: LinkCourier | None = None
         self._status = ClusterStatus()
         self._surveyed = asyncio.Event()
+        self._accepted = asyncio.Event()
+        """The member is not newer than the hub, so its agent may be given intents to remember."""
+        self._replying: asyncio.Task[None] | None = None
 
     def reteach(self, group_kind: GroupKind) -> None:
         if self._courier:
@@ -54,23 +59,41 @@ class Conversation:
         if self._courier:
             self._courier.stalled = not _is_ready(status)
 
-    async def run(self, mode: SyncMode) -> None:
+    async def run(self, mode: SyncMode, hello: messages.Hello) -> None:
         state, holdings = self._state, await self._holdings()
         connection = Connection(server=f"the agent of {self._name}", dial=self._tunnel.dial)
         async with (
             Client(connection, manager=manager_name(state.hub_id)) as member,
             asyncio.TaskGroup() as tasks,
         ):
-            courier = self._courier_for(mode, holdings, member, tasks)
+            courier = self._courier_for(mode, hello, holdings, member, tasks)
+            if self._courier:
+                tasks.create_task(self._courier.send_new())
             reach = Reach(client=member, impersonator=member)
-            state.dispatch.attach(self._name, courier)
+            attaching = tasks.create_task(self._attach(courier))
             state.reaches.open(self._name, reach)
             try:
-                await self._listen()
+                await self._listen(tasks)
             finally:
+                attaching.cancel()
                 state.reaches.close(self._name, reach)
                 state.dispatch.detach(self._name, courier)
                 self._tunnel.close()
+
+    async def _attach(self, courier: Courier) -> None:
+        await self._accepted.wait()
+        self._state.dispatch.attach(self._name, courier)
+
+    async def _answer(self, query: EpochQuery) -> EpochReply:
+        reply = await self._state.epochs.answer(self._name, query)
+        self._accepted.set()
+        return reply
+
+    async def _reply(self, query: EpochQuery) -> None:
+        try:
+            self._channel.send(messages.Reply(await self._answer(query)))
+        except KubeError as error:
+            self._channel.send(messages.Reply(EpochReply(), str(error)))
 
     async def _holdings(self) -> dict[Key, bytes]:
         holdings: dict[Key, bytes] = {}
@@ -83,13 +106,22 @@ class Conversation:
         return holdings
 
     def _courier_for(
-        self, mode: SyncMode, holdings: dict[Key, bytes], member: Client, tasks: asyncio.TaskGroup
+        self,
+        mode: SyncMode,
+        hello: messages.Hello,
+        holdings: dict[Key, bytes],
+        member: Client,
+        tasks: asyncio.TaskGroup,
     ) -> Courier:
         state = self._state
         report = partial(state.dispatch.receive, self._name)
         if mode == "Pull":
+            if not hello.epochs:  # An older agent records none.
+                state.epochs.note_heard(self._name)
+                self._accepted.set()
             return self._link_courier(holdings, report)
-        syncer = Syncer(member, state.hub_id, state.interpreters, report)
+        guard = EpochGuard(member, state.hub_id, hello.cluster_id, self._answer)
+        syncer = Syncer(member, state.hub_id, state.interpreters, report, guard)
         tasks.create_task(syncer.run())
         tasks.create_task(self._steer(syncer, member))
         return syncer if mode == "Push" else DualCourier(syncer, partial(self._link_courier, holdings))
@@ -97,7 +129,12 @@ class Conversation:
     def _link_courier(self, holdings: dict[Key, bytes], report: Callable[[Report], None]) -> LinkCourier:
         dispatch, bindings = self._state.dispatch, self._state.bindings
         courier = self._courier = LinkCourier(
-            self._channel, self._lessons, holdings, lambda key: dispatch.reports(key).get(self._name), report
+            self._channel,
+            self._lessons,
+            holdings,
+            lambda key: dispatch.reports(key).get(self._name),
+            report,
+            self._state.epochs.current,
         )
         courier.stalled = not _is_ready(self._status)
         # A hub that has just started has given out few intents. Its bindings know what is still meant.
@@ -107,13 +144,15 @@ class Conversation:
                 courier.forget(key)
         return courier
 
-    async def _listen(self) -> None:
+    async def _listen(self, tasks: asyncio.TaskGroup) -> None:
         async for message in self._channel:
             match message:
                 case messages.Answer() if self._courier:
                     self._courier.receive(message)
                 case messages.Data() | messages.Credit() | messages.Close():
                     await self._tunnel.receive(message)
+                case messages.Query() if self._replying is None or self._replying.done():
+                    self._replying = tasks.create_task(self._reply(message.query))
                 case messages.Status() | messages.Credentials():
                     self._told(message)
                 case _:

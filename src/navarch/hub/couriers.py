@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 from navarch.api.delivery import Action, Intent, Report
 from navarch.hub.lessons import Lessons
@@ -26,7 +26,14 @@ class LinkCourier:
         holdings: dict[Key, bytes],
         heard: Callable[[Key], Report | None],
         report: Callable[[Report], None],
+        check_store: Callable[[], Awaitable[object]] | None = None,
     ) -> None:
+        """`check_store` returns once the hub's store is known not to have been restored since the call."""
+        self._check_store = check_store
+        self._new: list[tuple[Intent, bool]] = []
+        self._has_new = asyncio.Event()
+        self._applied: set[Key] = set()
+        """The objects whose latest intent on this link has a manifest."""
         self.stalled = False
         """The member cannot be written to, so nobody should wait for this courier."""
         self._channel, self._lessons, self._heard, self._report = channel, lessons, heard, report
@@ -44,7 +51,7 @@ class LinkCourier:
 
     @property
     def backlog(self) -> int:
-        return 0 if self.stalled else len(self._waiting) + len(self._unanswered)
+        return 0 if self.stalled else len(self._new) + len(self._waiting) + len(self._unanswered)
 
     def want(self, intent: Intent, *, urgent: bool = False) -> None:
         if (kind := intent.key.group_kind) not in self._taught:
@@ -58,8 +65,22 @@ class LinkCourier:
             self._urgent.pop(intent.key, None)
             self._delayed[intent.key] = intent
             asyncio.get_running_loop().call_later(_HOLD_GRACE, self._still_held, intent)
+        elif self._check_store and intent.manifest and not (held or intent.key in self._applied):
+            self._delayed[intent.key] = intent
+            self._new.append((intent, urgent))
+            self._has_new.set()
         else:
             self._queue(intent.key, intent, urgent)
+
+    async def send_new(self) -> None:
+        """Pass new objects on once the store is checked, since a cut-off agent creates them unasked."""
+        while self._check_store and await self._has_new.wait():
+            self._has_new.clear()
+            batch, self._new = self._new, []
+            await self._check_store()
+            for intent, urgent in batch:
+                if self._delayed.get(intent.key) is intent:
+                    self._queue(intent.key, intent, urgent)
 
     def forget(self, key: Key) -> None:
         self._queue(key, None, False)
@@ -79,6 +100,7 @@ class LinkCourier:
             self._queue(intent.key, intent, False)
 
     def _queue(self, key: Key, intent: Intent | None, urgent: bool) -> None:
+        (self._applied.add if intent and intent.manifest else self._applied.discard)(key)
         self._delayed.pop(key, None)
         self._serials.pop(key, None)  # Whatever answer is on its way is to an earlier intent.
         self._unanswered.discard(key)

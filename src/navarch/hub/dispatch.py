@@ -1,7 +1,7 @@
 """The intents that the hub has given out, and the latest report on each."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Protocol
 
 from navarch.api.delivery import Intent, Report
@@ -23,7 +23,12 @@ class Courier(Protocol):
 
 
 class Dispatch:
-    def __init__(self) -> None:
+    def __init__(self, complete: Callable[[str, Intent], Intent] = lambda _, intent: intent) -> None:
+        """`complete` gives the form in which an intent goes to a cluster."""
+        self._complete = complete
+        self._lost: dict[str, str] = {}
+        self.changed = Signal[[]]()
+        """Some intents of one template are about to change."""
         self.reported = Signal[[Key]]()
         self.delivered = Signal[[float]]()
         """A new form of a copy took this many seconds to arrive."""
@@ -47,12 +52,16 @@ class Dispatch:
         return self._reports.get(key, {})
 
     def send(self, key: Key, intents: Mapping[str, Intent], *, urgent: bool = False) -> None:
-        for cluster, intent in intents.items():
-            given = self._intents.setdefault(key, {})
+        is_news = False
+        for cluster, decided in intents.items():
+            given, intent = self._intents.setdefault(key, {}), self._complete(cluster, decided)
             previous, given[cluster] = given.get(cluster), intent
             if previous == intent:
                 given[cluster] = previous  # One copy of the manifest, shared with the courier.
                 continue
+            if not is_news:
+                is_news = True
+                self.changed()
             if previous and previous.action is not intent.action:
                 # An old "it is gone" must never be taken for the answer to a later removal.
                 self._reports.get(key, {}).pop(cluster, None)
@@ -60,6 +69,8 @@ class Dispatch:
                 self._sent_at[key, cluster] = time.monotonic()
             if courier := self._couriers.get(cluster):
                 courier.want(intent, urgent=urgent)
+            if cluster in self._lost:
+                self.receive(cluster, Report(key=key, action=intent.action))
 
     def keep_only(self, key: Key, clusters: Iterable[str]) -> None:
         for cluster in self.intents(key).keys() - clusters:
@@ -74,11 +85,27 @@ class Dispatch:
 
     def receive(self, cluster: str, report: Report) -> None:
         intent = self.intents(report.key).get(cluster)
+        if cluster in self._lost:
+            report = Report(key=report.key, action=report.action, error=self._lost[cluster])
         if intent and intent.action is report.action and report != self.reports(report.key).get(cluster):
             self._reports.setdefault(report.key, {})[cluster] = report
             if report.digest == intent.digest and (sent := self._sent_at.pop((report.key, cluster), None)):
                 self.delivered(time.monotonic() - sent)
             self.reported(report.key)
+
+    def set_lost(self, cluster: str, why: str) -> None:
+        """While there is a reason, it stands in for the cluster's reports: none of its copies is applied."""
+        if why == self._lost.get(cluster, ""):
+            return
+        if why:
+            self._lost[cluster] = why
+        else:
+            del self._lost[cluster]
+        for intent in [given[cluster] for given in self._intents.values() if cluster in given]:
+            if why:
+                self.receive(cluster, Report(key=intent.key, action=intent.action))
+            elif courier := self._couriers.get(cluster):
+                courier.want(intent)
 
     def attach(self, cluster: str, courier: Courier) -> None:
         self._couriers[cluster] = courier

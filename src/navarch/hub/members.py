@@ -9,7 +9,7 @@ import structlog
 from msgspec.structs import replace
 
 from navarch.api import marks, served
-from navarch.api.clusters import Cluster, ClusterStatus
+from navarch.api.clusters import SAME_CLUSTER, Cluster, ClusterStatus
 from navarch.api.conditions import condition, find_condition, stamp
 from navarch.api.model import dump
 from navarch.hub.agents import Agents, AgentSession
@@ -77,7 +77,10 @@ class Members:
         cluster = self._clusters.get(("", name))
         if cluster is None:
             self._stop(name)
+            self._state.dispatch.set_lost(name, "")
             return
+        doubt = find_condition(cluster.status.conditions, SAME_CLUSTER)
+        self._state.dispatch.set_lost(name, doubt.message if doubt and doubt.status != "True" else "")
         try:
             if await self._update_spec(cluster):
                 return
@@ -142,6 +145,8 @@ class Members:
             timed_out = ready is not None and ready.reason == "ClusterNotReachable"
             member.outages.note(time.monotonic(), failing=failing, timed_out=timed_out)
             member.found = status
+            if failing:
+                self._state.epochs.note_heard(name)
             self._state.fleet.note_contact(name, lost=is_unreachable(status))
             self._queue.add(name)
 
@@ -166,7 +171,10 @@ class Members:
         """A failed survey finds only that it failed. What was known before stays."""
         before = cluster.status
         fresh = {each.type: each for each in stamp(found.conditions, before.conditions, utc_now())}
-        conditions = tuple(({each.type: each for each in before.conditions} | fresh).values())
+        kept = {
+            c.type: c for c in before.conditions if c.type != SAME_CLUSTER or not found.kubernetes_version
+        }
+        conditions = tuple((kept | fresh).values())
         status = replace(found if found.kubernetes_version else before, conditions=conditions)
         if status != before:
             change = {"status": merge_patch(dump(before), dump(status))}

@@ -17,7 +17,7 @@ from navarch.hub.store import resource_of
 from navarch.kube import Client, Connection, NotFoundError
 from navarch.kube.resources import SECRETS
 from navarch.member.accounts import create_accounts, remove_accounts
-from navarch.member.survey import cluster_id
+from navarch.member.identity import cluster_id
 from navarch.objects.identity import Key, Obj
 
 CLUSTERS = resource_of(served.CLUSTER)
@@ -34,17 +34,25 @@ class JoinRequest:
     zones: Sequence[str] = ()
 
 
-async def join(hub: Client, member: Client, request: JoinRequest) -> None:
-    """Every refusal comes before the first write. Joining again renews the credentials."""
+async def join(hub: Client, member: Client, request: JoinRequest, *, replacing: bool = False) -> None:
+    """Every refusal comes before the first write. Joining again renews the credentials.
+
+    A cluster at the endpoint of a member of its name has replaced that member, as has one `replacing` it.
+    """
     hub_id, identity = await _wait_for_hub(hub), await cluster_id(member)
     if identity == await cluster_id(hub):
         raise NavarchError("that kubeconfig leads to the hub itself, which cannot be its own member")
     clusters = [load(Cluster, each) for each in await hub.list(CLUSTERS)]
-    refuse_clash(request.name, identity, clusters, rejoining=True)
     connection = member.transport.connection
+    namesake = next((cluster for cluster in clusters if cluster.name == request.name), None)
+    if namesake and namesake.spec.id != identity and _is_replaced(namesake, connection, asked=replacing):
+        refuse_clash(request.name, identity, [c for c in clusters if c is not namesake], rejoining=True)
+        request = _in_place_of(namesake, request)
+    else:
+        refuse_clash(request.name, identity, clusters, rejoining=True)
     manifest = cluster_manifest(request, _direct_access(request.name, identity, connection))
     # Creation fails if another join takes the name first; an apply would overwrite that one.
-    write = hub.apply if any(each.name == request.name for each in clusters) else hub.create
+    write = hub.apply if namesake else hub.create
     await write(CLUSTERS, manifest, dry_run=True)
 
     tokens = await create_accounts(member, hub_id)
@@ -55,6 +63,30 @@ async def join(hub: Client, member: Client, request: JoinRequest) -> None:
     )
     for name, data in zip(secret_names(request.name).values(), contents, strict=True):
         await hub.apply(SECRETS, credentials_secret(cluster, name, data))
+
+
+def _is_replaced(old: Cluster, connection: Connection, *, asked: bool) -> bool:
+    if old.registration or old.metadata.deletion_timestamp:
+        return False
+    if (old.spec.api_endpoint.rstrip("/"), old.spec.proxy_url) == (
+        connection.server.rstrip("/"),
+        connection.proxy,
+    ):
+        return True
+    if asked and old.ready:
+        raise NavarchError(f"{old.name} is Ready, so it cannot be replaced; unjoin it first")
+    return asked
+
+
+def _in_place_of(old: Cluster, request: JoinRequest) -> JoinRequest:
+    """Policies select clusters by these, so what is not given stays."""
+    return JoinRequest(
+        name=request.name,
+        labels=request.labels or old.metadata.labels,
+        provider=request.provider or old.spec.provider,
+        region=request.region or old.spec.region,
+        zones=request.zones or old.spec.zones,
+    )
 
 
 async def unjoin(
@@ -141,7 +173,10 @@ def refuse_clash(name: str, identity: str, clusters: Sequence[Cluster], *, rejoi
         if cluster.spec.id == identity and (cluster.name != name or cluster.registration or not rejoining):
             raise NavarchError(f"that cluster has already joined, as {cluster.name}")
         if cluster.name == name and cluster.spec.id != identity:
-            raise NavarchError(f"the name {name} is taken by another cluster")
+            can_replace = rejoining and not cluster.registration
+            way_out = "pass --replace" if can_replace else f"run `navarch unjoin {name} --force` first"
+            advice = "" if cluster.ready else f"; if this one was built in its place, {way_out}"
+            raise NavarchError(f"the name {name} is taken by another cluster{advice}")
         if cluster.name == name and cluster.metadata.deletion_timestamp:
             raise NavarchError(f"{name} is still being unjoined")
         # One cluster's name could otherwise claim the Secret of another's impersonator.

@@ -14,6 +14,7 @@ from navarch.hub.state import HubState
 from navarch.kube import ApiError, Client, Connection, Informer
 from navarch.kube.resources import SECRETS
 from navarch.member.accounts import remove_accounts
+from navarch.member.epochs import EpochGuard
 from navarch.member.ownership import manager_name
 from navarch.member.survey import Survey
 from navarch.member.syncer import Syncer
@@ -118,9 +119,9 @@ class PushSession:
         ):
             reach = Reach(client=member, impersonator=impersonator if impersonator_token else None)
             state.reaches.open(self._name, reach)
-            syncer = Syncer(
-                member, state.hub_id, state.interpreters, partial(state.dispatch.receive, self._name)
-            )
+            guard = EpochGuard(member, state.hub_id, self._spec.id, partial(state.epochs.answer, self._name))
+            report = partial(state.dispatch.receive, self._name)
+            syncer = Syncer(member, state.hub_id, state.interpreters, report, guard)
             state.dispatch.attach(self._name, syncer)
             self._member = member
             try:

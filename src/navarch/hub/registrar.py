@@ -14,7 +14,7 @@ from navarch.hub.state import HubState
 from navarch.hub.tokens import APPLICANTS, AUTO_APPROVED, rights
 from navarch.kube import ApiError, Informer, KubeError, WorkQueue
 from navarch.link.identity import ADMITTED, AGENTS, CSRS, REFUSED, Claims, Registration
-from navarch.member.survey import cluster_id
+from navarch.member.identity import cluster_id
 from navarch.objects.identity import Obj, annotations_of
 
 log = structlog.get_logger()

@@ -2,13 +2,18 @@
 
 import asyncio
 
+from msgspec.structs import replace
+
 from navarch.api import marks
+from navarch.api.delivery import Action, Intent
 from navarch.hub.backlog import Backlog
 from navarch.hub.bindings import Bindings
 from navarch.hub.brake import Brake
 from navarch.hub.claims import BindingPolicies, Subscriptions
 from navarch.hub.dispatch import Dispatch
+from navarch.hub.epochs import Epochs
 from navarch.hub.fleet import Fleet
+from navarch.hub.member_epochs import MemberEpochs
 from navarch.hub.neighbours import NeighbourIndex
 from navarch.hub.pacing import Turnstile
 from navarch.hub.patches import Patches
@@ -42,7 +47,10 @@ class HubState:
         self.neighbours = NeighbourIndex(self.bindings, self.backlog)
         self.brake = Brake(client, self.bindings, self.backlog, self.doomed_by)
         self.restore = RestoreWatch(client)
-        self.dispatch = Dispatch()
+        self.member_epochs = MemberEpochs(client, self.fleet.store)
+        self.epochs = Epochs(client, self.restore, self.templates, self.bindings, self.member_epochs)
+        self.dispatch = Dispatch(self._complete)
+        self.dispatch.changed.connect(self.epochs.note_change)
         self.reaches = Reaches()
         self.promises = Promises()
         self.turnstile = Turnstile()
@@ -73,6 +81,18 @@ class HubState:
         binding = self.bindings.of(key)
         custom = binding is not None and marks.DEFINED_BY in binding.metadata.annotations
         return self.templates.doomed_by(key, custom=custom)
+
+    def _complete(self, cluster: str, intent: Intent) -> Intent:
+        """Add what a syncer must know of the binding and the Cluster."""
+        if intent.action is Action.APPLY:
+            binding = self.bindings.of(intent.key)
+            if binding and binding.spec.preserve_resources_on_deletion:
+                return replace(intent, handling=replace(intent.handling, preserved=True))
+        elif intent.action is Action.RELEASE and not intent.heir:
+            found = self.fleet.store.get(("", cluster))
+            if found and found.metadata.deletion_timestamp:
+                return replace(intent, unjoining=True)
+        return intent
 
     def needed_kinds(self) -> set[GroupKind]:
         selecting = self.policies, self.binding_policies, self.subscriptions, self.bindings

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from navarch.api.clusters import ClusterStatus, SyncMode
 from navarch.api.customizations import Customization
 from navarch.api.delivery import Intent, Report
+from navarch.api.epochs import EpochQuery, EpochReply
 from navarch.objects.identity import GroupKind, Key
 
 
@@ -22,6 +23,8 @@ class Hello(_Message, frozen=True):
 
     cluster_id: str
     mode: SyncMode
+    epochs: bool = False
+    """In Pull mode the agent will send a Query first, if the hub takes them."""
 
 
 class Welcome(_Message, frozen=True):
@@ -29,6 +32,8 @@ class Welcome(_Message, frozen=True):
     mode: SyncMode
     known: tuple[bytes, ...] = ()
     """Stamps of the Status and Credentials that the hub has already."""
+    epochs: bool = False
+    """The hub takes Queries."""
 
 
 class Holding(_Message, frozen=True):
@@ -83,6 +88,18 @@ class Answer(_Message, frozen=True):
     report: Report
 
 
+class Query(_Message, frozen=True):
+    """The agent asks about its member's epoch. It sends no other Query until it has the Reply."""
+
+    query: EpochQuery
+
+
+class Reply(_Message, frozen=True):
+    reply: EpochReply
+    error: str = ""
+    """Why the hub could not answer."""
+
+
 class Status(_Message, frozen=True):
     status: ClusterStatus
 
@@ -129,6 +146,8 @@ Message: TypeAlias = (
     | Forget
     | Lesson
     | Answer
+    | Query
+    | Reply
     | Status
     | Credentials
     | StreamMessage

@@ -3,6 +3,7 @@
 Every write carries the version that was read, so none can land on an object that was not looked at.
 """
 
+import copy
 import time
 from collections import deque
 from dataclasses import dataclass, field
@@ -82,7 +83,7 @@ class Copy:
                 raise ConflictingObjectError(OTHER_HUB + owner)
             if is_karmadas(live):
                 await karmada.check_revoked()
-            elif not self.intent.handling.adopt:
+            elif not (self.intent.handling.adopt or ownership.was_unjoined(live, self.hub_id)):
                 raise ConflictingObjectError(
                     "conflict: the member already has an object of this name that Navarch does not manage; "
                     "set conflictResolution: Overwrite to adopt it"
@@ -94,7 +95,11 @@ class Copy:
         return True
 
     async def adopt(self, live: Obj) -> Obj:
-        return await self._patch(ownership.adoption(live, self.hub_id))
+        return await self._patch(self._adoption(live))
+
+    def _adoption(self, live: Obj) -> Obj:
+        take = ownership.reclamation if ownership.was_unjoined(live, self.hub_id) else ownership.adoption
+        return take(live, self.hub_id)
 
     async def foresee(self, live: Obj) -> Obj:
         """What `update` would make of the object, once it is adopted if need be. Only dry runs are sent."""
@@ -109,7 +114,7 @@ class Copy:
             return await self._write(manifest, live, dry_run=True)
         # An apply cannot be tried on top of an adoption that was itself only tried. This comes to the same,
         # except that it also drops what the member added to a copy of Karmada's.
-        fields = ownership.adoption(live, self.hub_id)["metadata"]["managedFields"]
+        fields = self._adoption(live)["metadata"]["managedFields"]
         adopted = live | {"metadata": live["metadata"] | {"managedFields": fields}}
         whole = ownership.replacement(manifest, adopted, self.client.manager)
         return await self.client.replace(self.resource, whole, dry_run=True)
@@ -142,8 +147,15 @@ class Copy:
         return live
 
     async def release(self, live: Obj) -> None:
-        heir = self.intent.heir
-        await self._patch(ownership.bequest(live, heir) if heir else ownership.release(live))
+        key, heir, client = self.intent.key, self.intent.heir, self.client
+        if heir:
+            change = ownership.bequest(live, heir)
+        else:
+            change = ownership.release(live, unjoined_from=self.hub_id if self.intent.unjoining else "")
+            # A mark that the hub's own field manager wrote would prove that the object is still the hub's.
+            client = copy.copy(client)
+            client.manager = ownership.RELEASED_MANAGER
+        await client.patch(self.resource, key.name, key.namespace, change)
         self.memory.uid = ""
 
     async def delete(self, live: Obj) -> None:

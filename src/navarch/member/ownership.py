@@ -9,7 +9,7 @@ from navarch.objects.identity import Obj, annotations_of, clone, labels_of
 from navarch.objects.pointers import dig, drop
 
 _MANAGER_PREFIX = "navarch:"
-_RELEASED_MANAGER = "navarch-released"
+RELEASED_MANAGER = "navarch-released"
 
 
 def manager_name(hub_id: str) -> str:
@@ -75,20 +75,51 @@ def takeover(
     return _guarded(obj, managedFields=entries)
 
 
-def release(obj: Obj) -> Obj:
-    """Strip every trace of the hub. Its fields pass to an ordinary manager, so their values stay."""
-    entries = [
-        entry | {"manager": _RELEASED_MANAGER, "operation": "Update"}
-        if entry.get("manager", "").startswith(_MANAGER_PREFIX)
-        else entry
-        for entry in obj["metadata"].get("managedFields") or ()
-    ]
+def release(obj: Obj, *, unjoined_from: str = "") -> Obj:
+    """Strip the hub's marks. Its fields pass to an ordinary manager, so their values stay.
+
+    A copy whose cluster is `unjoined_from` a hub keeps what that hub needs to take it back.
+    """
+    entries: list[Obj] = []
+    released: dict[str, Obj] = {}  # The server keeps one entry for each manager and version.
+    for entry in obj["metadata"].get("managedFields") or ():
+        if not entry.get("manager", "").startswith((_MANAGER_PREFIX, RELEASED_MANAGER)):
+            entries.append(entry)
+        elif (version := entry.get("apiVersion", "")) in released:
+            _merge(released[version].setdefault("fieldsV1", {}), entry.get("fieldsV1", {}))
+        else:
+            released[version] = clone(entry) | {"manager": RELEASED_MANAGER, "operation": "Update"}
+    annotations: Obj = dict.fromkeys(filter(marks.is_mark, annotations_of(obj)))
+    if unjoined_from:
+        annotations.pop(marks.ADOPTED, None)
+        annotations[marks.RELEASED_BY] = _release_mark(obj, unjoined_from)
     return _guarded(
         obj,
         labels=dict.fromkeys(filter(marks.is_mark, labels_of(obj))),
-        annotations=dict.fromkeys(filter(marks.is_mark, annotations_of(obj))),
-        managedFields=entries,
+        annotations=annotations,
+        managedFields=[*entries, *released.values()],
     )
+
+
+def was_unjoined(obj: Obj, hub_id: str) -> bool:
+    """Whether this hub released the object when its cluster left, and nobody has taken it since."""
+    is_marked = annotations_of(obj).get(marks.RELEASED_BY) == _release_mark(obj, hub_id)
+    return is_marked and owner_of(obj) is None and not is_karmadas(obj)
+
+
+def reclamation(obj: Obj, hub_id: str) -> Obj:
+    """Undo a release. Fields that others have set since stay theirs."""
+    entries = obj["metadata"].get("managedFields") or ()
+    released = (entry.get("fieldsV1", {}) for entry in entries if entry.get("manager") == RELEASED_MANAGER)
+    subtrees = sorted({(step,) for fields in released for step in fields})
+    patch = takeover(obj, hub_id, subtrees, only=[RELEASED_MANAGER])
+    patch["metadata"] |= {"labels": {marks.HUB: hub_id}, "annotations": {marks.RELEASED_BY: None}}
+    return patch
+
+
+def _release_mark(obj: Obj, hub_id: str) -> str:
+    """It has the UID because controllers pass annotations on, as from a Deployment to its ReplicaSets."""
+    return f"{hub_id}/{obj['metadata'].get('uid')}"
 
 
 def bequest(obj: Obj, heir: str) -> Obj:

@@ -4,15 +4,15 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
-from navarch.api.clusters import ApiEnablement, ApiResource, ClusterStatus
+from navarch.api.clusters import SAME_CLUSTER, ApiEnablement, ApiResource, ClusterStatus
 from navarch.api.conditions import Condition, condition
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Catalog, Client, Informer, UnreachableError
 from navarch.kube.catalog_watch import CatalogWatch
-from navarch.kube.resources import CRDS, NAMESPACES
+from navarch.kube.resources import CRDS
 from navarch.member.capacity import Capacity
+from navarch.member.identity import AnotherClusterError, check_cluster
 from navarch.member.syncer import Syncer
-from navarch.objects.pointers import dig
 
 PROBE_TIMEOUT = 5.0
 _PROBE_EVERY, _SHORTEST_GAP = 5.0, 0.5
@@ -20,10 +20,6 @@ _PROBE_EVERY, _SHORTEST_GAP = 5.0, 0.5
 
 class _NotReadyError(NavarchError):
     pass
-
-
-async def cluster_id(client: Client) -> str:
-    return dig(await client.get(NAMESPACES, "kube-system"), "metadata", "uid") or ""
 
 
 class Survey:
@@ -81,18 +77,33 @@ class Survey:
                 raise _NotReadyError("the API server says that it is not ready") from None
             raise
         # Anyone may read /readyz. This needs the rights that the work needs.
-        found = await cluster_id(self._client)
-        if self._expected_id and found != self._expected_id:
-            raise _NotReadyError(f"the endpoint leads to cluster {found}, not to {self._expected_id}")
+        await check_cluster(self._client, self._expected_id)
         if not self._version or self._crds.error:
             await self._kinds.read()
         self._version = (await self._client.call("GET", "/version")).get("gitVersion", "unknown")
 
 
 def _failure(error: NavarchError) -> ClusterStatus:
-    reasons = {UnreachableError: "ClusterNotReachable", _NotReadyError: "ClusterNotReady"}
+    reasons = {
+        UnreachableError: "ClusterNotReachable",
+        _NotReadyError: "ClusterNotReady",
+        AnotherClusterError: "ClusterNotReady",
+    }
     reason = reasons.get(type(error), "StatusCollectionFailed")
-    return ClusterStatus(conditions=(condition("Ready", False, reason, str(error)),))
+    return ClusterStatus(conditions=(condition("Ready", False, reason, str(error)), *_identity(error)))
+
+
+def _identity(error: NavarchError) -> tuple[Condition, ...]:
+    if isinstance(error, AnotherClusterError):
+        message = "the cluster was rebuilt or replaced, so its copies are not there; see `navarch doctor`"
+        return (condition(SAME_CLUSTER, False, "AnotherCluster", message),)
+    if isinstance(error, ApiError) and error.code == 401:
+        message = (
+            "the cluster refuses its credentials, as a rebuilt one does, so its copies may be gone; "
+            "see `navarch doctor`"
+        )
+        return (Condition(type=SAME_CLUSTER, status="Unknown", reason="CredentialsRefused", message=message),)
+    return ()
 
 
 def _complete(catalog: Catalog) -> Condition:

@@ -30,6 +30,7 @@ from navarch.kube import (
 from navarch.member import occupants
 from navarch.member.consult import consult
 from navarch.member.copies import Copy, Memory
+from navarch.member.epochs import EpochGuard
 from navarch.member.failures import describe
 from navarch.member.recreations import KEEPS_DELETING, Recreations
 from navarch.member.succession import KarmadaAccess
@@ -56,6 +57,8 @@ class _Entry:
     """The intent may be older than the copy."""
     met: str = ""
     """The digest that this syncer last found on the copy, or gave it."""
+    ticket: int = 0
+    """The guard's, from when the intent came."""
     recreations: Recreations = field(default_factory=Recreations)
 
 
@@ -68,10 +71,11 @@ class Syncer:
         hub_id: str,
         interpreters: Interpreters,
         report: Callable[[Report], None],
+        guard: EpochGuard,
         permit: asyncio.Event | None = None,
     ) -> None:
         """Each intent gets at least one report. Work waits while there is a `permit` that is not set."""
-        self._permit = permit
+        self._guard, self._permit = guard, permit
         self._in_hand = 0
         self._idle = asyncio.Event()
         self._client, self._hub_id, self._interpreters, self._send = client, hub_id, interpreters, report
@@ -95,9 +99,11 @@ class Syncer:
         entry = self._entries.setdefault(intent.key, _Entry(intent))
         if intent.action is not entry.intent.action:
             entry.report = entry.last_copy = None
+        if intent.action in (Action.REMOVE, Action.RELEASE):
+            entry.met = ""  # To make the copy after this is no repair.
         if intent.digest != entry.intent.digest:
             entry.recreations = Recreations()
-        entry.intent, entry.recalled = intent, recalled
+        entry.intent, entry.recalled, entry.ticket = intent, recalled, self._guard.ticket
         entry.answered = entry.suspended = False
         self._queue.add(intent.key, urgent=urgent)
 
@@ -134,6 +140,7 @@ class Syncer:
 
     async def run(self) -> None:
         async with self._tasks:
+            self._tasks.create_task(self._guard.run())
             await self._queue.run()
 
     async def _sync(self, key: Key) -> None:
@@ -217,6 +224,8 @@ class Syncer:
         carried = annotations_of(live).get(marks.DIGEST, intent.digest)
         if entry.recalled and intent.digest not in (carried, entry.met):
             return await self._observe(intent, live)
+        if annotations_of(live).get(marks.DIGEST) != intent.digest:
+            await self._clear_change(entry, intent, live)
         live = await copy.update(live)
         entry.met = intent.digest
         entry.memory.uid, entry.memory.manifest, entry.last_copy = (
@@ -236,6 +245,8 @@ class Syncer:
         is_namespace = entry.intent.key.group_kind == NAMESPACE
         expect_rival = is_namespace or (entry.report is not None and bool(entry.report.error))
         live = await copy.fetch() if expect_rival else None
+        if live is None:
+            await self._clear_change(entry, copy.intent, None)
         if live is None and (live := await copy.create()):
             if entry.met == copy.intent.digest:
                 entry.recreations = entry.recreations.after_one_at(time.monotonic())
@@ -248,7 +259,27 @@ class Syncer:
             raise PendingError(_terminating(live))
         if copy.is_ours(live) or not await copy.may_adopt(live, self._karmada):
             return live
+        await self._clear_change(entry, copy.intent, live)
         return await copy.adopt(live)
+
+    async def _clear_change(self, entry: _Entry, intent: Intent, live: Obj | None) -> None:
+        """Wait until the guard lets the copy change. A recalled intent only repairs, with no hub to ask."""
+        again = entry.met == intent.digest
+        if intent.action is not Action.APPLY:
+            await self._guard.before_withdrawal(entry.ticket)
+        elif entry.recalled:
+            return
+        elif live is None:
+            await self._guard.before_creation(intent, entry.ticket, again=again)
+        else:
+            await self._guard.before_edit(intent, entry.ticket, live, again=again)
+        is_dropped = self._entries.get(intent.key) is not entry or entry.suspended
+        if (
+            is_dropped
+            or entry.intent.action is not intent.action
+            or (self._permit and not self._permit.is_set())
+        ):
+            raise ConflictError(409, {"message": "the intent was withdrawn while it waited"})
 
     async def _withdraw(self, entry: _Entry) -> Report | None:
         """Only the member's own answer proves that a copy is gone: the cache may lag a creation."""
@@ -267,6 +298,7 @@ class Syncer:
             return departed
         if live["metadata"].get("deletionTimestamp") and intent.action is Action.REMOVE:
             raise PendingError(_terminating(live))
+        await self._clear_change(entry, intent, live)
         if intent.action is Action.RELEASE or (occupants.is_container(key) and await self._must_stay(live)):
             await copy.release(live)
             return departed

@@ -1,11 +1,14 @@
 """Copies that carry the hub's id, but that it does not know. Nothing touches them unless a person asks."""
 
+import asyncio
+import contextlib
 from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass
 
 from navarch.api import marks, served
 from navarch.api.bindings import Binding
-from navarch.api.clusters import Cluster
+from navarch.api.clusters import COPIES_KNOWN, Cluster
+from navarch.api.conditions import find_condition
 from navarch.api.model import load
 from navarch.errors import NavarchError
 from navarch.hub.restore import read_restore
@@ -14,12 +17,14 @@ from navarch.kube import Client, ConflictError
 from navarch.member import occupants, ownership
 from navarch.member.failures import describe
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
+from navarch.objects.pointers import dig
 from navarch.plan.records import binding_name
 from navarch.preview.fates import play_out
 from navarch.recovery.rehearsals import every_template, rehearsing
-from navarch.recovery.visits import PATIENCE, Tour, Visit, few_at_once, read_hub_id, tour
+from navarch.recovery.visits import PATIENCE, Tour, Visit, few_at_once, read_clusters, read_hub_id, tour
 
 _ATTEMPTS = 5
+_CLEARING_TIMEOUT_SECONDS, _POLL_SECONDS = 15.0, 0.5
 
 
 @dataclass(frozen=True, order=True)
@@ -90,13 +95,18 @@ def _is_built_in(key: Key) -> bool:
 
 
 async def let_go(
-    hub: Client, found: Orphanage, orphans: Collection[Orphan], *, delete: bool
+    hub: Client, found: Orphanage, orphans: Collection[Orphan], *, delete: bool, named: bool = False
 ) -> dict[Orphan, str]:
-    """Delete them, or leave them unmanaged. Returns why any was left as it was."""
+    """Delete them, or leave them unmanaged. Returns why any was left as it was.
+
+    One whose deletion would erase a volume is deleted only if it was `named`.
+    """
 
     async def attempt(orphan: Orphan) -> str:
         try:
-            await _let_go(hub, found.hub_id, found.members.visits[orphan.cluster], orphan, delete)
+            await _let_go(
+                hub, found.hub_id, found.members.visits[orphan.cluster], orphan, delete=delete, named=named
+            )
         except NavarchError as error:
             return describe(orphan.key, error)
         return ""
@@ -108,7 +118,20 @@ async def let_go(
     return {orphan: why for orphan, why in refusals.items() if why}
 
 
-async def _let_go(hub: Client, hub_id: str, member: Visit, orphan: Orphan, delete: bool) -> None:
+async def wait_until_cleared(hub: Client, clusters: Collection[str]) -> None:
+    """Give the hub time to see that these clusters have no orphans left, so that `status` agrees."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_CLEARING_TIMEOUT_SECONDS):
+            while any(  # noqa: ASYNC110
+                cluster.name in clusters and find_condition(cluster.status.conditions, COPIES_KNOWN)
+                for cluster in await read_clusters(hub)
+            ):
+                await asyncio.sleep(_POLL_SECONDS)
+
+
+async def _let_go(
+    hub: Client, hub_id: str, member: Visit, orphan: Orphan, *, delete: bool, named: bool
+) -> None:
     """If the hub takes the copy up after the binding was looked for, its write makes this one fail."""
     key = orphan.key
     for _ in range(_ATTEMPTS):
@@ -125,6 +148,8 @@ async def _let_go(hub: Client, hub_id: str, member: Visit, orphan: Orphan, delet
                     member.resource(live), key.name, key.namespace, ownership.release(live)
                 )
                 return
+            if not named and holds_data(live):
+                raise NavarchError("a volume's data may go with it, so it is removed only if you name it")
             await _check_deletable(member, live)
             await member.client.delete(
                 member.resource(live),
@@ -137,6 +162,18 @@ async def _let_go(hub: Client, hub_id: str, member: Visit, orphan: Orphan, delet
         except ConflictError:
             continue
     raise NavarchError("it keeps changing; try again")
+
+
+def holds_data(live: Obj) -> bool:
+    """Whether the object is a claim or volume that has been bound, or takes claims along when it goes."""
+    match Key.of(live).group_kind:
+        case ("", "PersistentVolumeClaim"):
+            return bool(dig(live, "spec", "volumeName"))
+        case ("", "PersistentVolume"):
+            return bool(dig(live, "spec", "claimRef"))
+        case (_, "StatefulSet"):
+            return bool(dig(live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete")
+    return False
 
 
 async def _check_deletable(member: Visit, live: Obj) -> None:

@@ -59,7 +59,12 @@ async def reckon(hub: Client, seconds: float) -> Reckoning:
     plan = RestorePlan(
         changes=effects.changes,
         held=effects.held,
-        warnings=[*members.warnings, *sorted(effects.warnings), *summarised(_remarks(outcomes, holders))],
+        warnings=[
+            *([restore.notice] if restore.holds and restore.cause else []),
+            *members.warnings,
+            *sorted(effects.warnings),
+            *summarised(_remarks(outcomes, holders)),
+        ],
         unchanged=effects.unchanged,
         unreached=dict(sorted(members.unreached.items())),
     )

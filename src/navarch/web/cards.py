@@ -24,7 +24,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     name: str
     ready: bool
     message: str
-    """Why it is not ready."""
+    """Why it is not ready, or what else is wrong with it."""
     mode: str
     facts: tuple[str, ...]
     taints: tuple[str, ...]
@@ -40,7 +40,7 @@ def card_of(cluster: Cluster) -> Card:
     return Card(
         name=cluster.name,
         ready=cluster.ready,
-        message="" if cluster.ready else message,
+        message="; ".join(cluster.problems) or ("" if cluster.ready else message),
         mode=spec.sync_mode,
         facts=tuple(filter(None, (spec.provider, spec.region, status.kubernetes_version))),
         taints=tuple(f"{taint.key}:{taint.effect}" for taint in spec.taints),

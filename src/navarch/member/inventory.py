@@ -1,0 +1,53 @@
+"""Lists the copies that a member holds of one hub, and takes back those that were released by an unjoin."""
+
+from collections.abc import Collection
+
+from navarch.api import marks
+from navarch.kube import ApiError, Client, NotFoundError, Resource, discover
+from navarch.member import ownership
+from navarch.objects.identity import GroupKind, Key, Obj
+from navarch.plan.eligibility import is_template_kind
+
+
+async def list_copies(
+    member: Client, hub_id: str, *, only: Collection[GroupKind] = (), reclaim: bool = False
+) -> dict[Key, str]:
+    """The UID of each. Released copies have no label, so to `reclaim` them reads all objects' metadata."""
+    copies, labels = {}, "" if reclaim else f"{marks.HUB}={hub_id}"
+    for kind, (resource, *_) in (await discover(member)).kinds.items():
+        if (only and kind not in only) or not (
+            is_template_kind(kind) and {"list", "delete"} <= resource.verbs
+        ):
+            continue
+        for obj in await _candidates(member, resource, hub_id, labels):
+            if not ownership.was_unjoined(obj, hub_id) or await _reclaim(member, resource, obj, hub_id):
+                copies[Key.of(obj)] = obj["metadata"]["uid"]
+    return copies
+
+
+async def _candidates(member: Client, resource: Resource, hub_id: str, labels: str) -> list[Obj]:
+    found = []
+    try:
+        async for page in member.pages(resource, labels=labels, metadata_only=True):
+            for obj in page["items"]:
+                is_ours = ownership.owner_of(obj) == hub_id and ownership.is_copy(obj)
+                if (is_ours or ownership.was_unjoined(obj, hub_id)) and not _is_going(obj):
+                    found.append(obj)
+    except ApiError as error:
+        # One broken extension API must not hide the copies of all other kinds.
+        if error.code in (401, 403) or not resource.group:
+            raise
+    return found
+
+
+def _is_going(obj: Obj) -> bool:
+    return bool(obj["metadata"].get("deletionTimestamp"))
+
+
+async def _reclaim(member: Client, resource: Resource, obj: Obj, hub_id: str) -> bool:
+    key = Key.of(obj)
+    try:
+        await member.patch(resource, key.name, key.namespace, ownership.reclamation(obj, hub_id))
+    except NotFoundError:
+        return False
+    return True
