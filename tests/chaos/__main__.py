@@ -55,6 +55,8 @@ def _summarize(runner, seconds):
         f"{text.count('the hub is running')} times, "
         f"and {text.count('a watch expired')} of Navarch's watches expired."
     )
+    with runner.watcher.judge() as judge:
+        typer.echo(f"Judged: {', '.join(f'{count} {name}' for name, count in judge.judged.items())}.")
     typer.echo(
         f"Seed {runner.script.seed} passed: {runner.faults.total()} faults in {seconds / 60:.1f} minutes."
     )

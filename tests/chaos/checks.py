@@ -3,12 +3,14 @@
 import json
 import time
 
-from tests.chaos.model import KINDS, MEMBERS, Place, differences
+from tests.chaos import manifests
+from tests.chaos.administrator import SPARE_VOLUME, bindings, condition
+from tests.chaos.invariants import ready_pods
+from tests.chaos.model import KINDS, MEMBERS, STORAGE, WORKLOADS, Place
 from tests.chaos.rig import is_navarchs
-from tests.support.fleets import navarch
-from tests.support.manifests import binding_of, cluster, config_map
+from tests.support.manifests import cluster
 
-_KUBERNETES_OWN = "kube-root-ca.crt"
+_MEMBERS_OWN = "kube-root-ca.crt", manifests.LOCAL_CLAIM, SPARE_VOLUME
 
 
 def held_by_members(rig, world):
@@ -16,49 +18,73 @@ def held_by_members(rig, world):
         Place(member, kind, each["metadata"]["name"]): each | {"apiVersion": version, "kind": kind}
         for member in MEMBERS
         for kind, version in KINDS.items()
-        for each in rig.servers[member].list(world.named(kind))
+        for each in rig.servers[member].list(manifests.named(world, kind))
+        if not each["metadata"]["name"].startswith(_MEMBERS_OWN)
     }
 
 
 def against_the_model(world, held):
-    expected = world.wanted() | {
-        place: each for place, each in world.declared().items() if place in world.foreign
-    }
+    """Storage that no policy asks for may stay: the hub's records must then account for it."""
+    declared = manifests.declared(world)
+    expected = {place: manifests.copy(world, place) for place in world.wanted}
+    expected |= {place: declared[place] for place in world.foreign}
     for place in sorted(expected.keys() | held.keys()):
         if place not in held:
             yield f"{place} is missing"
         elif place in expected:
-            yield from (f"{place}: {each}" for each in differences(expected[place], held[place]))
-        elif place.name != _KUBERNETES_OWN:
+            yield from (f"{place}: {each}" for each in _differences(expected[place], held[place]))
+            if place.kind in WORKLOADS and ready_pods(held[place]) != held[place]["spec"]["replicas"]:
+                yield f"{place} has {ready_pods(held[place])} ready pods"
+            if place.kind in STORAGE and held[place]["status"]["phase"] != "Bound":
+                yield f"{place} is not bound"
+        elif not (place.kind in STORAGE and world.has_template(place)):
             yield f"{place} should not be there"
 
 
-def in_the_hubs_records(hub, world):
+def in_the_hubs_records(hub, world, held):
     """Each binding must tell the truth, and none may be left waiting for a cluster."""
     for member in MEMBERS:
-        if _condition(hub.get(cluster(member)), "Ready") != "True":
-            yield f"{member} is not Ready"
-    claimed = world.claimed()
-    bindings = hub.list(binding_of(config_map(world.namespace)))
-    found = {each["spec"]["resource"]["name"]: each for each in bindings}
-    for name in sorted(found.keys() | {place.name for place in claimed}):
-        places = {place for place in claimed if place.name == name}
-        if not (places and name in found):
-            yield f"{name} has {'no binding' if places else 'a binding that nothing needs'}"
-            continue
-        copies = found[name].get("status", {}).get("aggregatedStatus", ())
-        told = {each["clusterName"]: bool(each.get("applied")) for each in copies}
-        true = {place.server: place not in world.foreign for place in places}
-        is_held = name in world.apps and not world.apps[name].governed
-        if told.keys() != true.keys() or (told != true and not is_held):
-            yield f"the binding of {name} says that it is applied on {told}, not on {true}"
+        found = hub.get(cluster(member))
+        if condition(found, "Ready").get("status") != "True" or found["spec"].get("taints"):
+            yield f"{member} is not Ready, or has a taint"
+    unclaimed = {place.owner for place in held if place.kind in STORAGE} - world.claimed.keys()
+    found = bindings(hub, world)
+    for key in sorted(found.keys() | {place[1:] for place in (*world.claimed, *unclaimed)}):
+        places, subject = {place for place in world.claimed if place[1:] == key}, " ".join(key)
+        retained = {place.server for place in unclaimed if place[1:] == key}
+        if key not in found:
+            yield f"{subject} has no binding"
+        elif not (places or retained):
+            yield f"{subject} has a binding that nothing needs"
+        else:
+            untruths = _untruths(found[key], world, places, retained)
+            yield from (f"the binding of {subject} {each}" for each in untruths)
+
+
+def _untruths(binding, world, places, retained):
+    spec, app = binding["spec"], world.apps.get(binding["spec"]["resource"]["name"])
+    if (listed := {each["name"] for each in spec.get("retained", ())}) != retained:
+        yield f"says that it is retained on {sorted(listed)}, not on {sorted(retained)}"
+    if spec.get("gracefulEvictionTasks"):
+        yield "has a move that is not over"
+    if condition(binding, "RolledOut").get("status") == "False":
+        yield "has a rollout that is not over"
+    copies = binding.get("status", {}).get("aggregatedStatus", ())
+    told = {
+        each["clusterName"]: bool(each.get("applied"))
+        for each in copies
+        if each["clusterName"] not in retained
+    }
+    true = {place.server: place not in world.foreign for place in places}
+    if told.keys() != true.keys() or (told != true and (app is None or app.governed)):
+        yield f"says that it is applied on {told}, not on {true}"
 
 
 def in_a_plan(rig, world):
     path = rig.folder / "declared.json"
-    items = [manifest for place, manifest in world.declared().items() if place.server == "hub"]
+    items = [manifest for place, manifest in manifests.declared(world).items() if place.server == "hub"]
     path.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
-    result = navarch("plan", "-f", path, "--server-side", "--kubeconfig", rig.hub.kubeconfig)
+    result = rig.navarch("plan", "-f", path, "--server-side")
     if result.returncode:
         yield f"navarch plan exits with {result.returncode}:\n{result.stdout}{result.stderr}"
 
@@ -79,6 +105,13 @@ def in_the_logs(rig):
                 yield f"{name} logged: {line}"
 
 
-def _condition(obj, type_):
-    conditions = obj.get("status", {}).get("conditions", ())
-    return next((each["status"] for each in conditions if each["type"] == type_), None)
+def _differences(expected, found, path=""):
+    """Where an object departs from a manifest. A server's defaults and the hub's marks are no departure."""
+    if isinstance(expected, dict) and isinstance(found, dict | None):
+        for key, value in expected.items():
+            yield from _differences(value, (found or {}).get(key), f"{path}/{key}")
+    elif isinstance(expected, list) and isinstance(found, list) and len(expected) == len(found):
+        for index, pair in enumerate(zip(expected, found, strict=True)):
+            yield from _differences(*pair, f"{path}/{index}")
+    elif expected != found:
+        yield f"{path} is {found!r}, not {expected!r}"

@@ -4,14 +4,19 @@ import json
 import signal
 from base64 import b64encode
 
+from tests.chaos.administrator import condition
+from tests.chaos.model import MEMBERS
 from tests.chaos.rig import PATIENCE_SECONDS
 from tests.support.agents import passport
-from tests.support.manifests import config_map, resource, secret, unique
+from tests.support.manifests import cluster, config_map, resource, secret, unique
 from tests.support.server import Refused
 from tests.support.waits import eventually
 
 _LATENCY_PER_SECOND = 0.15
 _MOST_LATENCY = 0.6
+_TIME_TO_MOVE = 3
+"""A fault that bears on moves lasts this many times as long, so that some end and others are cut short."""
+_EVICTING = {"key": "example.com/evicting", "effect": "NoExecute"}
 
 
 def kill(rig, process, seconds, how=signal.SIGKILL):
@@ -59,11 +64,6 @@ def compact(rig, process, seconds):
     path = rig.persist(lambda: server.collection_path(like))
     version = rig.persist(lambda: server.request("GET", path))["metadata"]["resourceVersion"]
 
-    def compacted():
-        written = [rig.etcdctl("put", "/chaos", "tick", "--write-out=json") for _ in range(2)][-1]
-        revision = json.loads(written.stdout or "{}")["header"]["revision"]
-        return rig.etcdctl("compact", str(revision)).returncode == 0
-
     def has_expired():
         try:
             events = server.request("GET", path, watch=1, resourceVersion=version, timeoutSeconds=1)
@@ -77,7 +77,8 @@ def compact(rig, process, seconds):
 
     with rig.network.links[f"{process}>etcd"].cut():
         rig.closed.wait(seconds / 2)
-        eventually(lambda: rig.closed.is_set() or compacted(), "a compaction", seconds=PATIENCE_SECONDS)
+        rig.persist(rig.store.tick)
+        rig.persist(lambda: rig.store.compact(rig.before_compaction()))
     eventually(lambda: rig.closed.is_set() or rig.persist(has_expired), f"a watch on {process} to expire")
 
 
@@ -115,11 +116,67 @@ def renew_certificate(rig, agent, _):
     kill(rig, agent, 0)
 
 
+def drain(rig, member, seconds):
+    """It is forced, since some workload often has nowhere to go. The command may time out."""
+
+    def is_draining():
+        result = rig.navarch("drain", member, "--force", "--timeout", seconds * _TIME_TO_MOVE)
+        assert result.returncode in (0, 1), result.stderr
+        return any(each["key"] == "navarch.io/draining" for each in rig.persist(lambda: _taints(rig, member)))
+
+    eventually(lambda: rig.closed.is_set() or is_draining(), f"a drain of {member}", seconds=PATIENCE_SECONDS)
+    eventually(
+        lambda: rig.closed.is_set() or rig.navarch("uncordon", member).returncode == 0,
+        f"{member} to be uncordoned",
+        seconds=PATIENCE_SECONDS,
+    )
+
+
+def evict(rig, member, seconds):
+    def retaint(*added):
+        found = rig.hub.get(cluster(member))
+        taints = [each for each in found["spec"].get("taints", ()) if each["key"] != _EVICTING["key"]]
+        version = {"resourceVersion": found["metadata"]["resourceVersion"]}
+        rig.hub.patch(found, {"metadata": version, "spec": {"taints": [*taints, *added] or None}})
+
+    rig.persist(lambda: retaint(_EVICTING))
+    rig.closed.wait(seconds * _TIME_TO_MOVE)
+    rig.persist(retaint)
+
+
+def fail_over(rig, link, seconds):
+    """The link stays cut until the hub gives the member up, and a ClusterTaintPolicy then evicts from it."""
+    member = next(each for each in MEMBERS if each in link)
+
+    def is_lost():
+        found = rig.persist(lambda: rig.hub.get(cluster(member)))
+        return rig.closed.wait(0.5) or condition(found, "Ready")["status"] != "True"
+
+    with rig.network.links[link].cut():
+        eventually(is_lost, f"the hub to give {member} up", seconds=PATIENCE_SECONDS)
+        rig.closed.wait(seconds * _TIME_TO_MOVE)
+
+
+def starve(rig, node, seconds):
+    """The node's pods run on, and no new one starts. So a copy that arrives meanwhile is not healthy."""
+    member, simulated = rig.servers[node.removesuffix("-node")], resource("v1", "Node", "simulated")
+    rig.persist(lambda: member.patch(simulated, {"spec": {"unschedulable": True}}))
+    rig.closed.wait(seconds * _TIME_TO_MOVE)
+    rig.persist(lambda: member.patch(simulated, {"spec": {"unschedulable": None}}))
+
+
+def _taints(rig, member):
+    return rig.hub.get(cluster(member))["spec"].get("taints", ())
+
+
 def _hub_id(hub):
     return hub.get(config_map("navarch-system", "navarch-hub"))["data"]["id"]
 
 
 FAULTS = {
     each.__name__.replace("_", " "): each
-    for each in (kill, terminate, pause, cut, stall, delay, strand, compact, rotate_token, renew_certificate)
+    for each in (
+        *(kill, terminate, pause, cut, stall, delay, strand, compact, rotate_token, renew_certificate),
+        *(drain, evict, fail_over, starve),
+    )
 }

@@ -1,26 +1,28 @@
-"""What the hub is given, and what the members should then hold. It shares no code with the planner."""
+"""What the hub is given, and what the members hold once all is over. It shares no code with the planner."""
 
-from base64 import b64encode
-from dataclasses import dataclass, field
-from typing import NamedTuple
-
-from tests.support import manifests
-from tests.support.manifests import annotated, labelled, resource
+import re
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 PUSH, PULL, DUAL = MEMBERS = "member1", "member2", "member3"
 EDITION = "example.com/edition"
 """Grows with each edit of a template, so that an older form can be told from a newer."""
-WIDGETS = manifests.custom_resource_definition("example.com", "Widget")
-KINDS = {"Deployment": "apps/v1", "Widget": "example.com/v1", "ConfigMap": "v1", "Secret": "v1"}
+CLAIM, VOLUME = STORAGE = "PersistentVolumeClaim", "PersistentVolume"
+WORKLOADS = "Deployment", "StatefulSet"
+GUARDS = "Service", "NetworkPolicy"
+KINDS = {
+    **dict.fromkeys(WORKLOADS, "apps/v1"),
+    **dict.fromkeys(("ConfigMap", "Secret", "Service", *STORAGE), "v1"),
+    "NetworkPolicy": "networking.k8s.io/v1",
+    "Widget": "example.com/v1",
+}
 SETTINGS = {"settings-0": "ConfigMap", "settings-1": "ConfigMap", "keys-0": "Secret", "keys-1": "Secret"}
 TEAMS = "east", "west"
 # Each sum of weights divides each count, so no share depends on a tie or on the order of the edits.
-WEIGHTS = (1,), (1, 1), (1, 2), (1, 3), (1, 1, 1), (1, 1, 2), (1, 2, 3)
-REPLICAS = 12, 24, 36
-_OUTAGES = [
-    {"key": f"cluster.karmada.io/{taint}", "operator": "Exists", "effect": "NoSchedule"}
-    for taint in ("not-ready", "unreachable")
-]
+WEIGHTS = (1,), (1,), (1, 1), (1, 2), (1, 1, 1), (1, 2, 3)
+DIVIDED_REPLICAS, WHOLE_REPLICAS = (6, 12), (1, 2)
+_POD_CLAIM = re.compile(r"data-(.+)-[0-9]+")
 
 
 class Place(NamedTuple):
@@ -31,23 +33,48 @@ class Place(NamedTuple):
     def __str__(self):
         return f"{self.kind} {self.name} on {self.server}"
 
+    @property
+    def owner(self):
+        """The place of the StatefulSet that made this claim. Anything else has a template of its own."""
+        made = self.kind == CLAIM and _POD_CLAIM.fullmatch(self.name)
+        return Place(self.server, "StatefulSet", made[1]) if made else self
+
 
 @dataclass(frozen=True, kw_only=True)
 class App:
-    """A template, its propagation policy and its override."""
+    """A template, its policy and its override."""
 
     kind: str
     targets: dict[str, int]
     """The weights count only if it is divided."""
+    dialect: Literal["Karmada", "KubeStellar", "Clusternet"] = "Karmada"
     divided: bool = False
+    movable: bool = False
+    """Whether taints and drains move it. Otherwise it tolerates them all."""
+    has_backup: bool = False
+    """It has one target, and fails over to the next member, also for bad health."""
+    staged: bool = False
     uses: tuple[str, ...] = ()
+    companions: tuple[str, ...] = ()
+    """The kinds of the other templates of its name that go with it."""
+    lacks_claim: bool = False
+    """Its claim's template is deleted, and has to come back before the app does."""
     team: str = ""
     exists: bool = True
     governed: bool = True
     """Without its policy, the copies are held."""
     edition: int = 1
-    replicas: int = REPLICAS[0]
+    replicas: int = 1
     overridden: tuple[str, ...] = ()
+
+    @property
+    def backup(self):
+        [primary] = self.targets
+        return MEMBERS[(MEMBERS.index(primary) + 1) % len(MEMBERS)]
+
+    def share(self, member, replicas):
+        weight = self.targets.get(member, 0)
+        return replicas * weight // sum(self.targets.values()) if self.divided else replicas * bool(weight)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,111 +88,53 @@ class World:
     foreign: dict[Place, dict[str, str]] = field(default_factory=dict)
     """The labels of each object that is not this hub's."""
 
-    def declared(self):
-        """What users have written, by place: all on the hub, but for the foreign objects."""
-        on_hub = [self.template(name) for name in self.settings]
-        for name, app in self.apps.items():
-            on_hub += [self.template(name)] if app.exists else []
-            on_hub += [self._policy(name)] if app.governed else []
-            on_hub += [self._override(name)] if app.overridden else []
-        on_hub += map(self._binding_policy, self.teams)
-        return {Place("hub", each["kind"], each["metadata"]["name"]): each for each in on_hub} | {
-            place: labelled(self._manifest(place.kind, place.name, 0), labels)
-            for place, labels in self.foreign.items()
-        }
-
+    @cached_property
     def claimed(self):
-        """Each place that some policy asks for, with what its copy must contain."""
-        copies = {}
+        """Each place that some policy asks for, with its replicas if it is an app's."""
+        places = {}
         for name, app in self.apps.items():
-            for member, replicas in self._shares(app).items():
-                site = "overridden" if member in app.overridden else "anywhere"
-                copies[Place(member, app.kind, name)] = self.template(name, replicas=replicas, site=site)
-                if member in app.targets:  # A BindingPolicy pulls nothing along.
-                    for used in self.settings.keys() & app.uses:
-                        copies[Place(member, SETTINGS[used], used)] = self.template(used)
-        return copies
+            for member in app.targets:
+                follows = {CLAIM} if app.dialect == "Karmada" and not app.exists else set()
+                places |= {Place(member, kind, name): None for kind in app.companions if kind not in follows}
+                if app.exists:
+                    places[Place(member, app.kind, name)] = app.share(member, app.replicas)
+                    used = self.settings.keys() & app.uses
+                    places |= {Place(member, SETTINGS[each], each): None for each in used}
+            for member in self.teams.get(app.team, ()) if app.exists else ():
+                places[Place(member, app.kind, name)] = app.replicas  # A BindingPolicy pulls nothing along.
+        return places
 
+    @cached_property
     def wanted(self):
-        return {place: copy for place, copy in self.claimed().items() if place not in self.foreign}
+        return self.claimed.keys() - self.foreign.keys()
 
-    def template(self, name, **changes):
-        if name in SETTINGS:
-            return self._manifest(SETTINGS[name], name, self.settings[name])
+    def guarded(self, *, is_tainted):
+        """The wanted places that the hub has no reason to leave, on a member with or without a taint."""
+        if is_tainted:
+            pinned = {name: app for name, app in self.apps.items() if not app.movable}
+            return replace(self, apps=pinned, teams={}).wanted
+        return replace(self, apps={name: app for name, app in self.apps.items() if not app.has_backup}).wanted
+
+    def placements(self, name):
+        """The sets of clusters that an app may run on, each with the policy that asks for it."""
         app = self.apps[name]
-        fields = {"replicas": app.replicas, "uses": app.uses} | changes
-        return labelled(self._manifest(app.kind, name, app.edition, **fields), {"team": app.team})
+        placements = [("own", set(app.targets))]
+        placements += [("own", {app.backup})] if app.has_backup else []
+        placements += [("team", set(self.teams.get(app.team, ())))] if app.team else []
+        return placements
 
-    def named(self, kind, name="any"):
-        return resource(KINDS[kind], kind, name, self.namespace)
+    def least_share(self, place, replicas):
+        """The smallest share of these replicas that a policy gives the place, or 0 if none wants it."""
+        is_named = any(place.server in clusters for _, clusters in self.placements(place.name))
+        return self.apps[place.name].share(place.server, replicas) or replicas * is_named
 
-    def _shares(self, app):
-        if not app.exists:
-            return {}
-        whole = sum(app.targets.values())
-        own = {
-            member: app.replicas * weight // whole if app.divided else app.replicas
-            for member, weight in app.targets.items()
-        }
-        return own | dict.fromkeys(self.teams.get(app.team, ()), app.replicas)
+    def has_template(self, place):
+        place = place.owner
+        if app := self.apps.get(place.name):
+            return app.exists if place.kind == app.kind else place.kind in app.companions
+        return place.name in self.settings
 
-    def _manifest(self, kind, name, edition, *, replicas=1, uses=(), site="anywhere"):
-        if kind == "Deployment":
-            manifest = manifests.deployment(self.namespace, name, replicas=replicas, image=f"app:{edition}")
-            container = manifest["spec"]["template"]["spec"]["containers"][0]
-            container["env"] = [{"name": "SITE", "value": site}]
-            if uses:
-                references = {"ConfigMap": "configMapRef", "Secret": "secretRef"}
-                container["envFrom"] = [{references[SETTINGS[used]]: {"name": used}} for used in uses]
-        elif kind == "Widget":
-            manifest = self.named(kind, name) | {"spec": {"model": f"mark {edition}", "site": site}}
-        else:
-            manifest = self.named(kind, name) | {"data": {"value": _encoded(f"edition {edition}")}}
-        return annotated(manifest, {EDITION: str(edition)})
-
-    def _policy(self, name):
-        app = self.apps[name]
-        where = {"weights" if app.divided else "clusters": app.targets}
-        policy = manifests.propagation_policy(self.template(name), name=name, propagateDeps=True, **where)
-        if app.divided:  # Shares that avoid a member during its outage would stay away from it afterwards.
-            policy["spec"]["placement"]["clusterTolerations"] = _OUTAGES
-        return policy
-
-    def _override(self, name):
-        app = self.apps[name]
-        path = "/spec/site" if app.kind == "Widget" else "/spec/template/spec/containers/0/env/0/value"
-        change = {"path": path, "operator": "replace", "value": "overridden"}
-        template = self.template(name)
-        return manifests.override_policy(template, name=name, clusters=app.overridden, plaintext=[change])
-
-    def _binding_policy(self, team):
-        clusters = {"matchExpressions": [{"key": "name", "operator": "In", "values": list(self.teams[team])}]}
-        objects = {
-            "resources": ["deployments", "widgets"],
-            "namespaces": [self.namespace],
-            "objectSelectors": [{"matchLabels": {"team": team}}],
-        }
-        spec = {"clusterSelectors": [clusters], "downsync": [objects]}
-        return resource("control.kubestellar.io/v1alpha1", "BindingPolicy", team, spec=spec)
-
-
-def vandalism(kind):
-    """A JSON patch that changes what the hub has declared."""
-    paths = {"Deployment": "/spec/template/spec/containers/0/image", "Widget": "/spec/model"}
-    return [{"op": "replace", "path": paths.get(kind, "/data/value"), "value": _encoded("vandalised")}]
-
-
-def differences(expected, found, path=""):
-    """Where an object departs from a manifest. A server's defaults and the hub's marks are no departure."""
-    if isinstance(expected, dict) and isinstance(found, dict | None):
-        for key, value in expected.items():
-            yield from differences(value, (found or {}).get(key), f"{path}/{key}")
-    elif isinstance(expected, list) and isinstance(found, list) and len(expected) == len(found):
-        for index, pair in enumerate(zip(expected, found, strict=True)):
-            yield from differences(*pair, f"{path}/{index}")
-    elif expected != found:
-        yield f"{path} is {found!r}, not {expected!r}"
-
-
-def _encoded(text):
-    return b64encode(text.encode()).decode()
+    def relies_on(self, name, place):
+        """Whether an app's pods use the object or are guarded by it. A team's pods may run without it."""
+        app = self.apps.get(name)
+        return bool(app) and not app.team and place.name in (name, *app.uses)

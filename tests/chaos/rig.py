@@ -19,7 +19,8 @@ from navarch.sandbox.planes import admin_clients, start_api_servers, start_contr
 from navarch.sandbox.processes import Process, running
 from navarch.sandbox.programs import Programs
 from tests.chaos.model import DUAL, MEMBERS, PULL, PUSH
-from tests.support.fleets import binaries
+from tests.chaos.store import Store
+from tests.support.fleets import binaries, navarch
 from tests.support.links import Network
 from tests.support.manifests import cluster, resource
 from tests.support.server import Refused, Server
@@ -39,9 +40,11 @@ def is_navarchs(process):
 class Rig:
     def __init__(self, folder):
         self.folder = folder
-        self.fleet = create_fleet(folder, members=len(MEMBERS), pull=2, bare=True)
+        self.fleet = create_fleet(folder, members=len(MEMBERS), pull=2, bare=False)
         self.binaries, self.network = binaries(), Network()
-        self.programs, self.servers = {}, {}
+        self.programs, self.servers, self.store = {}, {}, None
+        self.before_compaction = lambda: self.store.tick()
+        """Returns a revision whose past nobody needs any more."""
         self.closed = threading.Event()
         self._starting = threading.Lock()
         self._leader = REPLICAS[0]
@@ -54,8 +57,9 @@ class Rig:
         fleet, programs = self.fleet, _Linked(self.fleet, self.binaries, self.network)
         async with admin_clients(fleet) as clients, Launch(fleet, lambda _: None) as launch:
             self.servers = {name: Server(fleet.kubeconfig(name), self.binaries) for name in fleet.clusters}
+            self.store = Store(fleet)
             hubs, agents = list(map(programs.replica, REPLICAS)), list(map(programs.agent, (PULL, DUAL)))
-            planes = programs.etcd(), *map(programs.api_server, clients)
+            planes = programs.etcd(), *map(programs.api_server, clients), programs.controller_manager(HUB)
             self.programs = {each.name: each for each in (*planes, *hubs, *agents)}
             await start_api_servers(launch, programs, clients)
             launch.start(*hubs)
@@ -74,6 +78,20 @@ class Rig:
         for process in running(self.fleet):
             self.stop(process.name, signal.SIGKILL)
         self.network.close()
+
+    def navarch(self, *arguments):
+        return navarch(*arguments, "--kubeconfig", self.hub.kubeconfig)
+
+    def restore_hub(self, snapshot):
+        """As the manual says, but with no `--restore`. The agents run on."""
+        server, *clients = f"{HUB}-apiserver", f"{HUB}-controller-manager", *REPLICAS
+        for name in (*clients, server):
+            self.stop(name, signal.SIGKILL)
+        self.store.restore(HUB, snapshot)
+        self.start(server)
+        self.wait_at_work(server)
+        for name in clients:
+            self.start(name)
 
     def pid(self, name):
         return Process(self.fleet, name).pid
@@ -101,7 +119,7 @@ class Rig:
         with self._starting, log.with_suffix(".earlier.log").open("ab") as earlier:
             if not self.closed.is_set():
                 earlier.write(log.read_bytes())
-                Process(self.fleet, name).start(replace(program, command=[*program.command, *flags]))
+                Process(self.fleet, name).start(_with_flags(program, *flags))
 
     def wait_at_work(self, name):
         """Kubernetes' own programs give up if etcd is away while they start, and are then started again."""
@@ -161,7 +179,14 @@ class _Linked(Programs):
         object.__setattr__(self, "_routes", {})
 
     def api_server(self, cluster):
-        return self._rerouted(super().api_server(cluster), "etcd")
+        """It stores JSON, which the watcher can read."""
+        return _with_flags(
+            self._rerouted(super().api_server(cluster), "etcd"), "--storage-media-type=application/json"
+        )
+
+    def controller_manager(self, cluster):
+        """A claim that comes before its volume would wait up to 15 s."""
+        return _with_flags(super().controller_manager(cluster), "--pvclaimbinder-sync-period=2s")
 
     def replica(self, name):
         return self._with_kubeconfig(replace(self.hub(), name=name), HUB, HUB, "--log-level=debug")
@@ -178,12 +203,16 @@ class _Linked(Programs):
         linked = direct.with_stem(f"{program.name}-linked")
         text = direct.read_text().replace(self.fleet.url(server), self._route(program, server))
         write_private(linked, text.encode())
-        return _substituted(replace(program, command=[*program.command, *flags]), str(direct), str(linked))
+        return _substituted(_with_flags(program, *flags), str(direct), str(linked))
 
     def _route(self, program, server):
         if (name := f"{program.name}>{server}") not in self._routes:
             self._routes[name] = self._network.lay(name, self.fleet.url(server))
         return self._routes[name]
+
+
+def _with_flags(program, *flags):
+    return replace(program, command=[*program.command, *flags])
 
 
 def _substituted(program, old, new):

@@ -1,22 +1,25 @@
 """Plays a script on a fleet, and judges what the fleet does."""
 
+import json
 import threading
 import time
 from collections import Counter, defaultdict, deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from tests.chaos import checks
+from tests.chaos import checks, manifests
+from tests.chaos.administrator import Administrator
 from tests.chaos.faults import FAULTS
-from tests.chaos.model import MEMBERS, WIDGETS, World, vandalism
+from tests.chaos.model import MEMBERS, World
 from tests.chaos.rig import OUTAGE, PATIENCE_SECONDS
-from tests.chaos.script import LONG, Drift, Edit, Fault
+from tests.chaos.script import LONG, Drift, Edit, Fault, Order, Restore
 from tests.chaos.watcher import Watcher
 from tests.support.manifests import namespace_named, propagation_policy
 
 MOST_FAULTS_AT_ONCE = 3
 STEP_SECONDS = 0.3
 _STEPS_SHOWN = 40
+_TIDY_SECONDS = 2
 
 
 class ViolationError(AssertionError):
@@ -28,47 +31,54 @@ class Runner:
         self.rig, self.script = rig, script
         self.world = World(namespace=script.start.namespace)
         self.faults, self.changes = Counter(), Counter()
-        self.watcher = None
+        self.watcher = self.administrator = None
         self._say, self._began = say, time.monotonic()
         self._journal = rig.folder / "logs" / "steps.log"
         self._steps = deque(maxlen=_STEPS_SHOWN)
         # Writes to one server keep their order, and wait for no other server.
-        self._lanes = {name: ThreadPoolExecutor(1) for name in rig.servers}
+        self._lanes = {name: ThreadPoolExecutor(1) for name in (*rig.servers, "orders")}
         self._faulting = ThreadPoolExecutor(MOST_FAULTS_AT_ONCE)
         self._room = threading.Semaphore(MOST_FAULTS_AT_ONCE)
         self._victims = defaultdict(threading.Lock)
-        self._pending = []
+        self._pending, self._tidied = [], 0
 
     def prepare(self):
-        hub, namespace = self.rig.hub, namespace_named(self.world.namespace)
-        hub.create(namespace, WIDGETS, propagation_policy(WIDGETS))
+        rig, namespace = self.rig, namespace_named(self.world.namespace)
+        self.watcher = Watcher(rig, self.world, self._note)
+        self.administrator = Administrator(rig, self.watcher, self._note)
+        rig.before_compaction = self.watcher.catch_up
+        rig.hub.create(
+            namespace, manifests.WIDGETS, propagation_policy(manifests.WIDGETS), manifests.FAILOVER
+        )
         for member in MEMBERS:
-            self.rig.servers[member].wait_for(namespace)
-        self.watcher = Watcher(self.rig, self.world, self._note)
+            rig.servers[member].wait_for(namespace)
+            rig.servers[member].create(manifests.local_claim(self.world))
+        self.administrator.supply_volumes(self.world)
         self.edit(World(namespace=self.world.namespace, foreign=self.script.start.foreign))
         self._finish()
-        self.edit(self.script.start)
+        self.edit(self.script.start, is_first=True)
         self.settle()
-        self.watcher.guard(self.world.wanted())
+        self.forget_the_past()
 
     def play(self, *, quiet_seconds=2):
         for number, round_ in enumerate(self.script.rounds, 1):
-            for edit in round_.opening:
-                self.take(edit)
+            for step in round_.opening:
+                self.take(step)
                 self._finish()
             for step in round_.steps:
                 self.take(step)
                 time.sleep(STEP_SECONDS)
             self._finish()
-            healed, guarded = time.monotonic(), self.watcher.guarded
+            healed = time.monotonic()
             self.settle()
             self._say(
-                f"Round {number} of {len(self.script.rounds)}: {guarded} copies were guarded throughout, "
-                f"and the fleet settled in {time.monotonic() - healed:.0f} s."
+                f"Round {number} of {len(self.script.rounds)}: "
+                f"the fleet settled in {time.monotonic() - healed:.0f} s."
             )
+            self.changes["remove retained"] += self.administrator.remove_a_retained_copy(self.world)
             self.check_plan()
             self.check_quiet(quiet_seconds)
-            self.watcher.guard(self.world.wanted())
+            self.forget_the_past()
 
     def take(self, step):
         self._raise_if_violated()
@@ -85,20 +95,30 @@ class Runner:
                 self._step(step)
                 self.changes["drift"] += 1
                 self._submit(step.place, self._drift, step)
+            case Order():
+                self._step(step)
+                self.changes["order"] += 1
+                self._pending.append(self._lanes["orders"].submit(self.administrator.give, *step.words))
+            case Restore():
+                self.changes["restore"] += 1
+                self._restore(step)
 
-    def edit(self, world):
-        before, after, self.world = self.world.declared(), world.declared(), world
-        self.watcher.guard_only(world.wanted())
-        for place, manifest in after.items():
-            if manifest != before.get(place):
-                self._submit(place, self._write, place, manifest)
-        for place in before.keys() - after.keys():
-            self._submit(place, self._delete, place, before[place])
+    def edit(self, world, *, is_first=False):
+        before, self.world = self.world, world
+        with self.watcher.judge() as judge:
+            (judge.settle if is_first else judge.declare)(world)
+        self._apply(before, world)
 
     def settle(self, patience=PATIENCE_SECONDS):
         self._finish()
         self._until_none(self._departures, "the fleet did not end as planned", patience)
         self._note("settled")
+
+    def forget_the_past(self):
+        """For a settled fleet: no earlier edit or taint accounts for what the hub does from now on."""
+        self.watcher.catch_up()
+        with self.watcher.judge() as judge:
+            judge.settle(self.world)
 
     def check_plan(self, patience=30):
         self._until_none(lambda: checks.in_a_plan(self.rig, self.world), "changes are left", patience)
@@ -114,12 +134,52 @@ class Runner:
         for pool in (self._faulting, *self._lanes.values()):
             pool.shutdown(wait=False, cancel_futures=True)
 
+    def _restore(self, step):
+        """The hub has to hold by itself. It is then given the newer manifests, as from Git, and released."""
+        before, snapshot = self.world, self.rig.store.snapshot("hub")
+        for edit in step.edits:
+            self.take(edit)
+        self.settle()
+        self.forget_the_past()
+        self._step(step)
+        with self.watcher.judge() as judge:
+            judge.is_hub_held = True
+        self.rig.restore_hub(snapshot)
+        self._until_none(self._unless_held, "the hub did not notice its restore", PATIENCE_SECONDS)
+        self._apply(before, self.world)
+        self._finish()
+        self.watcher.catch_up()
+        with self.watcher.judge() as judge:
+            judge.is_hub_held = False
+        self._until_none(self._release, "the restore was not released", PATIENCE_SECONDS)
+        self.settle()
+        self.forget_the_past()
+
+    def _unless_held(self):
+        result = self.rig.navarch("restore", "status", "-o", "json")
+        if result.returncode or not json.loads(result.stdout)["holds"]:
+            yield f"navarch restore status says: {result.stdout}{result.stderr}"
+
+    def _release(self):
+        if not self.administrator.give("restore", "release", "--yes"):
+            yield "navarch restore release fails"
+
+    def _apply(self, old_world, new_world):
+        before, after = manifests.declared(old_world), manifests.declared(new_world)
+        for place, manifest in after.items():
+            if manifest != before.get(place):
+                self._submit(place, self._write, place, manifest)
+        for place in before.keys() - after.keys():
+            self._submit(place, self._delete, place, before[place])
+
     def _departures(self):
+        if time.monotonic() > self._tidied + _TIDY_SECONDS:
+            self.administrator.tidy(self.world)
+            self._tidied = time.monotonic()
         held = checks.held_by_members(self.rig, self.world)
         yield from checks.against_the_model(self.world, held)
-        yield from checks.in_the_hubs_records(self.rig.hub, self.world)
-        if not self.watcher.has_seen(held):
-            yield "the watcher is behind"
+        yield from checks.in_the_hubs_records(self.rig.hub, self.world, held)
+        self.watcher.catch_up()
         if exited := [name for name in self.rig.programs if not self.rig.pid(name)]:
             raise self._violation(f"{', '.join(exited)} exited")
 
@@ -136,7 +196,7 @@ class Runner:
             if time.monotonic() > deadline:
                 raise self._violation("\n  ".join([f"{headline} after {patience} s:", *problems]))
             self._note(f"  waiting: {problems[0]}")
-            time.sleep(0.5)
+            time.sleep(1)
 
     def _inflict(self, fault):
         """A link or a process has one fault at a time."""
@@ -159,24 +219,27 @@ class Runner:
         stored = self.rig.servers[place.server].apply(manifest, manager="kubectl")
         self._note(f"  wrote {place}")
         if place.server != "hub":
-            self.watcher.protect(place, stored)
+            with self.watcher.judge() as judge:
+                judge.protect(stored)
 
     def _delete(self, place, manifest):
         server = self.rig.servers[place.server]
         if found := server.get(manifest):
-            self.watcher.excuse(found)
+            if place.server != "hub":
+                with self.watcher.judge() as judge:
+                    judge.excuse(found)
             options = {"preconditions": {"uid": found["metadata"]["uid"]}, "propagationPolicy": "Background"}
             server.request("DELETE", server.path(manifest), options)
             self._note(f"  deleted {place}")
 
     def _drift(self, drift):
         """One try, since a later one might find the copy of a later step."""
-        place, manifest = drift.place, self.world.named(drift.place.kind, drift.place.name)
+        place, manifest = drift.place, manifests.named(self.world, drift.place.kind, drift.place.name)
         with suppress(*OUTAGE):
             if drift.delete:
                 self._delete(place, manifest)
             else:
-                self.rig.servers[place.server].patch(manifest, vandalism(place.kind))
+                self.rig.servers[place.server].patch(manifest, manifests.vandalism(place.kind))
 
     def _finish(self):
         while self._pending:

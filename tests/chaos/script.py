@@ -4,23 +4,28 @@ import random
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from tests.chaos.manifests import declared
 from tests.chaos.model import (
+    CLAIM,
+    DIVIDED_REPLICAS,
     DUAL,
-    KINDS,
+    GUARDS,
     MEMBERS,
     PULL,
     PUSH,
-    REPLICAS,
     SETTINGS,
     TEAMS,
+    VOLUME,
     WEIGHTS,
+    WHOLE_REPLICAS,
     App,
     Place,
     World,
 )
 
 FAULTS_PER_ROUND = 25
-APPS = 16
+ROUNDS_PER_RESTORE = 3
+PINNED_APPS = 12
 BRIEF, LONG = (0.2, 2.5), (17.0, 28.0)
 """Seconds. A long fault outlasts the leases and the failure threshold, and most outlast a link's patience."""
 
@@ -34,6 +39,20 @@ LINKS = (
     *(f"{agent}>{server}" for agent in AGENTS for server in ("hub", agent.removesuffix("-agent"))),
 )
 STORAGE_LINKS = tuple(f"{server}>etcd" for server in SERVERS)
+MEMBER_LINKS = f"hub>{PUSH}", *(f"{agent}>hub" for agent in AGENTS)
+NODES = tuple(f"{member}-node" for member in MEMBERS)
+
+_STATEFUL = CLAIM, *GUARDS
+MOVABLE_APPS = {
+    "database": {"companions": _STATEFUL, "uses": ("keys-0",)},
+    "shards": {"companions": _STATEFUL, "uses": ("settings-0",), "divided": True},
+    "store": {"companions": GUARDS, "kind": "StatefulSet"},
+    "standby": {"companions": (CLAIM,), "has_backup": True},
+    "staged": {"companions": GUARDS, "uses": ("settings-1",), "staged": True},
+    "bound": {"companions": (*_STATEFUL, VOLUME), "dialect": "KubeStellar"},
+    "subscribed": {"companions": _STATEFUL, "dialect": "Clusternet", "divided": True},
+}
+_PLAIN_KINDS = "Deployment", "Widget", "ConfigMap", "Secret"
 
 
 class Odds(NamedTuple):
@@ -61,6 +80,10 @@ ODDS = (
     Odds("compact", SERVERS, 4),
     Odds("rotate token", (PUSH,), 4),
     Odds("renew certificate", AGENTS, 2),
+    Odds("drain", MEMBERS, 6),
+    Odds("evict", MEMBERS, 5),
+    Odds("fail over", MEMBER_LINKS, 3),
+    Odds("starve", NODES, 10, 1),
 )
 
 
@@ -98,10 +121,30 @@ class Drift:
 
 
 @dataclass(frozen=True)
+class Order:
+    """A command that may well fail, as when no wave is waiting or the hub is away."""
+
+    words: tuple[str, ...]
+
+    def __str__(self):
+        return f"order: {' '.join(self.words)}"
+
+
+@dataclass(frozen=True)
+class Restore:
+    """The hub's store goes back to a snapshot from before these edits."""
+
+    edits: list[Edit]
+
+    def __str__(self):
+        return f"restore the hub to before: {'; '.join(map(str, self.edits))}"
+
+
+@dataclass(frozen=True)
 class Round:
-    opening: list[Edit]
+    opening: list[Restore | Edit]
     """Made on the settled fleet, since what these lead to depends on what the members hold."""
-    steps: list[Fault | Edit | Drift]
+    steps: list[Fault | Edit | Drift | Order]
 
 
 class Script:
@@ -109,31 +152,36 @@ class Script:
         """A brief script has no fault that the fleet can get over only by waiting."""
         self.seed, self._random = seed, random.Random(seed)
         self._editions = iter(range(2, 10**9))
-        self._odds = [each for each in ODDS if not (brief and each.fault == "strand")]
-        self._brief = brief
+        self._odds = [each for each in ODDS if not (brief and each.fault in ("strand", "fail over"))]
+        self._brief, self._spared = brief, set()
         self._world = self.start = self._first_world()
         sizes = (min(FAULTS_PER_ROUND, faults - done) for done in range(0, faults, FAULTS_PER_ROUND))
-        self.rounds = list(map(self._round, sizes))
+        self.rounds = [self._round(number, size) for number, size in enumerate(sizes)]
 
     def _first_world(self):
         apps = {}
-        for number in range(APPS):
-            is_widget = number % 4 == 3
+        for number in range(PINNED_APPS):
+            is_widget, divided = number % 3 == 2, number % 6 == 1
             apps[f"app-{number}"] = App(
                 kind="Widget" if is_widget else "Deployment",
                 targets=self._targets(),
-                divided=number % 4 == 1,
-                uses=() if is_widget else tuple(self._random.sample(list(SETTINGS), number % 3)),
+                divided=divided,
+                replicas=_replicas(divided)[0],
+                uses=() if is_widget else tuple(self._random.sample(list(SETTINGS), number // 3 % 3)),
                 team=self._random.choice(("", "", *TEAMS)),
             )
-        foreign = {Place(member, kind, "local"): {} for member in MEMBERS for kind in KINDS}
-        foreign |= {Place(member, "Deployment", f"app-{number}"): {} for number, member in enumerate(MEMBERS)}
+        for name, traits in MOVABLE_APPS.items():
+            app = App(**{"kind": "Deployment"} | traits, movable=True, targets={})
+            apps[name] = replace(app, targets=self._targets(app), replicas=_replicas(app.divided)[0])
+        foreign = {Place(member, kind, "local"): {} for member in MEMBERS for kind in _PLAIN_KINDS}
+        foreign |= {Place(member, "Deployment", f"app-{3 * n}"): {} for n, member in enumerate(MEMBERS)}
         teams = {team: self._some_members() for team in TEAMS}
         settings = dict.fromkeys(SETTINGS, 1)
         return World(namespace="chaos", apps=apps, settings=settings, teams=teams, foreign=foreign)
 
-    def _round(self, size):
-        opening = list(filter(None, (self._orphan(), self._plant(), self._uproot())))
+    def _round(self, number, size):
+        opening = [] if number % ROUNDS_PER_RESTORE else [self._restore()]
+        opening += filter(None, (self._orphan(), self._plant(), self._uproot()))
         faults = [self._fault("brief") for _ in range(size)]
         if not self._brief:
             faults[self._random.randrange(size // 2 + 1)] = self._fault("long")
@@ -141,6 +189,16 @@ class Script:
         for fault in faults:
             steps += fault, self._change(), self._change()
         return Round(opening, steps)
+
+    def _restore(self):
+        """Each edit is to another app, and none is staged. So declaring them again changes no copy."""
+        edits, spared = [self._edit_setting()], {name for name, app in self._world.apps.items() if app.staged}
+        for make in self._edit, self._scale, self._move, self._delete:
+            before, self._spared = self._world.apps, spared
+            edits.append(make())
+            spared |= {name for name, app in self._world.apps.items() if app != before[name]}
+        self._spared = set()
+        return Restore(list(filter(None, edits)))
 
     def _fault(self, length):
         [odds] = self._random.choices(self._odds, [getattr(each, length) for each in self._odds])
@@ -153,7 +211,12 @@ class Script:
             self._edit: 12,
             self._scale: 3,
             self._override: 3,
-            self._retarget: 6,
+            self._retarget: 4,
+            self._move: 10,
+            self._release: 2,
+            self._order: 2,
+            self._delete_claim: 3,
+            self._create_claim: 6,
             self._delete: 2,
             self._create: 9,
             self._restore_policy: 2,
@@ -170,26 +233,63 @@ class Script:
     def _edit(self):
         return self._amend("edit", _is_live, edition=next(self._editions))
 
+    def _release(self):
+        return self._amend("release", lambda app: app.exists and app.staged, edition=next(self._editions))
+
     def _scale(self):
-        return self._amend("scale", _is_live, replicas=self._random.choice(REPLICAS))
-
-    def _override(self):
-        return self._amend("override", _is_live, overridden=self._random.choice(((), self._some_members())))
-
-    def _retarget(self):
-        return self._amend("retarget", lambda app: app.governed, targets=self._targets())
-
-    def _delete(self):
-        return self._amend("delete", lambda app: app.exists, exists=False)
-
-    def _create(self):
-        edition = next(self._editions)
         return self._amend(
-            "create", lambda app: app.governed and not app.exists, exists=True, edition=edition
+            "scale", _is_live, replicas=lambda app: self._random.choice(_replicas(app.divided))
         )
 
+    def _override(self):
+        clusters = self._random.choice(((), self._some_members()))
+        return self._amend("override", lambda app: _is_live(app) and _is_karmadas(app), overridden=clusters)
+
+    def _retarget(self):
+        return self._amend("retarget", lambda app: app.governed and not app.movable, targets=self._targets)
+
+    def _move(self):
+        return self._amend("retarget", lambda app: app.movable, targets=self._targets)
+
+    def _delete(self):
+        """A Subscription that misses a feed would hold the others."""
+        return self._amend("delete", lambda app: app.exists and _is_karmadas(app), exists=False)
+
+    def _create(self):
+        def fits(app):
+            return app.governed and not app.exists and not app.lacks_claim
+
+        return self._amend("create", fits, exists=True, edition=next(self._editions))
+
+    def _delete_claim(self):
+        """Kubernetes keeps a claim for as long as a pod uses it, so its app goes first."""
+        return self._amend(
+            "delete claim",
+            lambda app: CLAIM in app.companions and not app.exists,
+            companions=lambda app: tuple(kind for kind in app.companions if kind != CLAIM),
+            lacks_claim=True,
+        )
+
+    def _create_claim(self):
+        return self._amend(
+            "create claim",
+            lambda app: app.lacks_claim,
+            companions=lambda app: (CLAIM, *app.companions),
+            lacks_claim=False,
+        )
+
+    def _order(self):
+        world = self._world
+        name = self._random.choice(
+            [name for name, app in world.apps.items() if app.movable and _is_karmadas(app)]
+        )
+        verb = ("rollout", "approve") if world.apps[name].staged else ("rebalance",)
+        return Order((*verb, f"{world.apps[name].kind}/{name}", "-n", world.namespace))
+
     def _orphan(self):
-        return self._amend("delete policy", lambda app: _is_live(app) and not app.team, governed=False)
+        return self._amend(
+            "delete policy", lambda app: _is_live(app) and not (app.team or app.movable), governed=False
+        )
 
     def _restore_policy(self):
         return self._amend("restore policy", lambda app: not app.governed, governed=True)
@@ -210,8 +310,9 @@ class Script:
     def _plant(self):
         """A namesake on a member that has no copy yet. Some are another hub's."""
         world, labels = self._world, self._random.choice(({}, {"navarch.io/hub": "another"}))
-        places = {Place(member, app.kind, name) for member in MEMBERS for name, app in world.apps.items()}
-        if not (vacant := sorted(places - world.claimed().keys() - world.foreign.keys())):
+        pinned = {name: app for name, app in world.apps.items() if not app.movable}
+        places = {Place(member, app.kind, name) for member in MEMBERS for name, app in pinned.items()}
+        if not (vacant := sorted(places - world.claimed.keys() - world.foreign.keys())):
             return None
         place = self._random.choice(vacant)
         return self._become("plant foreign", str(place), foreign=world.foreign | {place: labels})
@@ -226,22 +327,26 @@ class Script:
 
     def _drift(self):
         held = {name for name, app in self._world.apps.items() if not app.governed}
-        places = sorted(each for each in self._world.wanted() if each.name not in held)
+        places = sorted(
+            each for each in self._world.wanted if each.kind in _PLAIN_KINDS and each.name not in held
+        )
         return Drift(self._random.choice(places), self._random.random() < 0.4) if places else None
 
     def _amend(self, edit, fits, **change):
+        """Change one of the apps that fit. A value that is a function is called with that app."""
         apps = self._world.apps
-        if not (names := [name for name, app in apps.items() if fits(app)]):
+        if not (names := [name for name, app in apps.items() if fits(app) and name not in self._spared]):
             return None
         name = self._random.choice(names)
+        change = {field: value(apps[name]) if callable(value) else value for field, value in change.items()}
         return self._become(edit, f"{name} {change}", apps=apps | {name: replace(apps[name], **change)})
 
     def _become(self, edit, subject, **change):
         before, self._world = self._world, replace(self._world, **change)
-        return Edit(edit, subject, self._world) if self._world.declared() != before.declared() else None
+        return Edit(edit, subject, self._world) if declared(self._world) != declared(before) else None
 
-    def _targets(self):
-        weights = self._random.choice(WEIGHTS)
+    def _targets(self, app=None):
+        weights = (1,) if app and app.has_backup else self._random.choice(WEIGHTS)
         return dict(sorted(zip(self._random.sample(MEMBERS, len(weights)), weights, strict=True)))
 
     def _some_members(self):
@@ -250,6 +355,14 @@ class Script:
 
 def _is_live(app):
     return app.exists and app.governed
+
+
+def _is_karmadas(app):
+    return app.dialect == "Karmada"
+
+
+def _replicas(divided):
+    return DIVIDED_REPLICAS if divided else WHOLE_REPLICAS
 
 
 def _without(entries, key):

@@ -7,14 +7,17 @@ from dataclasses import replace
 
 import pytest
 
-from tests.chaos.model import EDITION, PUSH, Place, vandalism
+from tests.chaos import manifests
+from tests.chaos.administrator import bindings
+from tests.chaos.manifests import vandalism
+from tests.chaos.model import CLAIM, EDITION, MEMBERS, PUSH, Place
 from tests.chaos.rig import rigged
 from tests.chaos.runner import Runner, ViolationError
 from tests.chaos.script import Script
-from tests.support.manifests import annotated, labelled
+from tests.support.manifests import annotated, labelled, resource
 from tests.support.waits import eventually
 
-SEED, FAULTS = 178, 12
+SEED, FAULTS = 237, 12
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +31,7 @@ def prepared(tmp_path_factory):
 @pytest.fixture
 def runner(prepared):
     prepared.settle()
+    prepared.forget_the_past()
     return prepared
 
 
@@ -35,10 +39,15 @@ def a_copy(runner):
     """The place of a copy on the Push member that the hub keeps as declared, and its manifest."""
     world = runner.world
     return next(
-        (place, manifest)
-        for place, manifest in world.wanted().items()
+        (place, manifests.copy(world, place))
+        for place in sorted(world.wanted)
         if place[:2] == (PUSH, "Deployment") and world.apps[place.name].governed
     )
+
+
+def retarget(runner, name, member):
+    apps = runner.world.apps
+    runner.edit(replace(runner.world, apps=apps | {name: replace(apps[name], targets={member: 1})}))
 
 
 def is_caught(runner, words):
@@ -53,6 +62,32 @@ def test_a_short_seed_breaks_nothing(runner):
     runner.play(quiet_seconds=1)
     runner.check_logs()
     assert runner.faults.total() == FAULTS
+    assert {"drain", "evict", "starve"} <= {name for name, _ in runner.faults}
+    assert runner.changes["restore"] == 1
+    with runner.watcher.judge() as judge:
+        assert judge.judged["departures of a serving workload"]
+
+
+def test_a_hub_that_breaks_before_it_makes_is_caught_and_so_is_one_that_deletes_data(runner):
+    """The hub does both on orders of which the judge is not told."""
+    rig, world = runner.rig, runner.world
+    [old] = world.apps["database"].targets
+    new, node = next(each for each in MEMBERS if each != old), resource("v1", "Node", "simulated")
+    rig.servers[new].patch(node, {"spec": {"unschedulable": True}})
+    retarget(runner, "database", new)
+    eventually(lambda: bindings(rig.hub, world)["Deployment", "database"]["spec"]["gracefulEvictionTasks"])
+
+    rig.servers[old].delete(manifests.named(world, "NetworkPolicy", "database"))
+    is_caught(runner, f"the running pods of database lost .*: NetworkPolicy database on {old}")
+
+    assert rig.navarch("moves", "finish", "deploy/database", "-n", world.namespace).returncode == 0
+    is_caught(runner, f"left before its replacement was healthy: Deployment database on {old}")
+
+    rig.servers[new].patch(node, {"spec": {"unschedulable": None}})
+    runner.settle()
+    order = "retained", "remove", "pvc/database", "--cluster", old, "-n", world.namespace, "--yes"
+    assert rig.navarch(*order).returncode == 0
+    is_caught(runner, f"bound storage was deleted while its template exists: {CLAIM} database on {old}")
 
 
 def test_the_deletion_of_a_wanted_copy_is_caught_though_it_is_repaired(runner):
@@ -63,16 +98,6 @@ def test_the_deletion_of_a_wanted_copy_is_caught_though_it_is_repaired(runner):
     assert f"FAILED: a wanted copy was deleted: {place}" in (runner.rig.folder / "logs/steps.log").read_text()
 
 
-def test_so_is_one_that_no_watch_saw(runner):
-    (place, copy), member = a_copy(runner), runner.rig.servers[PUSH]
-    uid = member.get(copy)["metadata"]["uid"]
-    with runner.rig.network.links[f"watcher>{PUSH}"].cut():
-        member.delete(copy)
-        eventually(lambda: member.get(copy)["metadata"]["uid"] != uid)
-        assert not runner.watcher.violations
-    is_caught(runner, f"a wanted copy was deleted: {place}")
-
-
 def test_a_copy_that_goes_back_to_an_older_form_is_caught(runner):
     place, copy = a_copy(runner)
     runner.rig.servers[PUSH].patch(copy, {"metadata": {"annotations": {EDITION: "0"}}})
@@ -81,7 +106,7 @@ def test_a_copy_that_goes_back_to_an_older_form_is_caught(runner):
 
 def test_a_foreign_object_that_is_changed_or_deleted_is_caught(runner):
     place, world = Place(PUSH, "ConfigMap", "local"), runner.world
-    member, foreign = runner.rig.servers[PUSH], world.declared()[place]
+    member, foreign = runner.rig.servers[PUSH], manifests.declared(world)[place]
     member.apply(labelled(foreign, {"touched": "true"}))
     is_caught(runner, f"a foreign object was changed: {place}")
     member.delete(foreign)
@@ -92,7 +117,7 @@ def test_a_foreign_object_that_is_changed_or_deleted_is_caught(runner):
 
 
 def test_a_copy_that_is_left_behind_is_caught(runner):
-    member, stray = runner.rig.servers[PUSH], runner.world.named("ConfigMap", "stray")
+    member, stray = runner.rig.servers[PUSH], manifests.named(runner.world, "ConfigMap", "stray")
     member.create(stray)
     with pytest.raises(ViolationError, match=f"ConfigMap stray on {PUSH} should not be there"):
         runner.settle(patience=0)
@@ -107,7 +132,7 @@ def test_a_fleet_that_ends_otherwise_than_declared_is_caught_by_model_and_plan(r
         runner.settle(patience=0)
     with pytest.raises(ViolationError, match="navarch plan exits with 1"):
         runner.check_plan(patience=0)
-    hub.apply(runner.world.template(place.name), manager="kubectl")
+    hub.apply(manifests.template(runner.world, place.kind, place.name), manager="kubectl")
 
 
 def test_a_fleet_that_keeps_writing_is_caught(runner, monkeypatch):
@@ -116,7 +141,9 @@ def test_a_fleet_that_keeps_writing_is_caught(runner, monkeypatch):
 
     def count_and_write():
         counted = count()
-        member.apply(annotated(runner.world.named("Deployment", copy["metadata"]["name"]), {"noise": "on"}))
+        member.apply(
+            annotated(manifests.named(runner.world, "Deployment", copy["metadata"]["name"]), {"noise": "on"})
+        )
         return counted
 
     monkeypatch.setattr(member, "writes", count_and_write)

@@ -4,13 +4,15 @@ import sys
 from itertools import pairwise
 
 from tests.chaos.faults import FAULTS
-from tests.chaos.script import LONG, Edit, Fault, Script
+from tests.chaos.manifests import declared
+from tests.chaos.script import LONG, Edit, Fault, Restore, Script
 
-SCRIPT = Script(1, 110)
+SCRIPT = Script(5, 110)
 
 
 def steps(script):
-    return [step for each in script.rounds for step in (*each.opening, *each.steps)]
+    listed = [step for each in script.rounds for step in (*each.opening, *each.steps)]
+    return [each for step in listed for each in (*(step.edits if isinstance(step, Restore) else ()), step)]
 
 
 def test_a_seed_gives_the_same_steps_in_any_process():
@@ -30,5 +32,5 @@ def test_a_run_has_every_fault_and_each_round_a_long_one():
 
 def test_an_edit_is_one_write():
     worlds = [SCRIPT.start, *(step.world for step in steps(SCRIPT) if isinstance(step, Edit))]
-    for before, after in pairwise(world.declared() for world in worlds):
+    for before, after in pairwise(map(declared, worlds)):
         assert sum(before.get(place) != after.get(place) for place in before.keys() | after.keys()) == 1

@@ -1,129 +1,90 @@
-"""Watches the members for what must never happen, not even for a moment."""
+"""Follows every change to the members, in the order in which etcd stored them, and has each one judged.
+
+A watch on each API server would give no order between members, and would miss changes while a server is down.
+"""
 
 import json
 import threading
-from contextlib import suppress
-from urllib.parse import urlencode
+from contextlib import contextmanager, suppress
 
-from tests.chaos.model import EDITION, KINDS, MEMBERS, Place
-from tests.chaos.rig import OUTAGE
-from tests.support.server import Server
+import urllib3
 
-_WATCH_SECONDS = 30
+from tests.chaos.invariants import Judge, edition_of, ready_pods
+from tests.chaos.model import KINDS, Place
+from tests.support.waits import eventually
+
+_JUDGED_KINDS = {*KINDS, "Pod"}
 
 
 class Watcher:
-    """No step touches its links. What a broken watch hides, the next list shows by UID and version."""
-
     def __init__(self, rig, world, note):
         self.violations = []
         self.changes = 0
-        self._rig, self._note = rig, note
-        self._lock = threading.Lock()
-        self._seen = {}
-        self._guarded, self._foreign, self._excused = set(), {}, set()
-        for member in MEMBERS:
-            server = _Watchable(rig.servers[member].kubeconfig, rig.binaries)
-            server.url = rig.network.lay(f"watcher>{member}", server.url)
-            for kind in KINDS:
-                path = server.collection_path(world.named(kind))
-                threading.Thread(target=self._follow, args=(server, kind, path), daemon=True).start()
+        self._rig, self._note, self._namespace = rig, note, world.namespace
+        self._judge, self._lock = Judge(world), threading.Lock()
+        self._places = {}
+        self._revision = rig.store.tick()
+        threading.Thread(target=self._follow, daemon=True).start()
 
-    def guard(self, places):
-        """The copies in these places must not be deleted."""
+    @contextmanager
+    def judge(self):
+        """The judge, which sees no change while the block runs."""
         with self._lock:
-            self._guarded = set(places)
+            yield self._judge
 
-    def guard_only(self, places):
-        """The hub may act on any past state, so a place that is given up stays so until the fleet settles."""
-        with self._lock:
-            self._guarded.intersection_update(places)
+    def catch_up(self):
+        """Wait until all that has happened so far is judged, and return that revision."""
+        revision = self._rig.persist(self._rig.store.tick)
+        eventually(
+            lambda: self._rig.closed.is_set() or self.violations or self._revision >= revision,
+            "the watcher to catch up",
+        )
+        return revision
 
-    @property
-    def guarded(self):
-        return len(self._guarded)
+    def _follow(self):
+        try:
+            while not self._rig.closed.wait(0.1):
+                with suppress(urllib3.exceptions.HTTPError):
+                    for change in self._rig.store.changes_after(self._revision):
+                        self._read(change)
+                        self._revision = change.revision
+        except Exception as error:  # Or the run would go on unwatched.
+            self.violations.append(f"the watcher failed: {error!r}")
+            raise
 
-    def protect(self, place, foreign):
-        with self._lock:
-            self._foreign[place] = _stamp(foreign)
+    def _read(self, change):
+        if change.value is None:
+            if place := self._places.pop(change.key, None):
+                self._see(place, None)
+        elif self._may_matter(change.key):
+            server, found = change.key.split("/")[1], json.loads(change.value)
+            if found["kind"] in ({"Cluster"} if server == "hub" else _JUDGED_KINDS):
+                place = self._places[change.key] = Place(server, found["kind"], found["metadata"]["name"])
+                self._see(place, found)
 
-    def excuse(self, obj):
-        """The runner itself is about to delete this."""
-        with self._lock:
-            self._excused.add(obj["metadata"]["uid"])
-
-    def has_seen(self, objects):
-        with self._lock:
-            return _stamps(self._seen) == _stamps(objects)
-
-    def _follow(self, server, kind, path):
-        member = server.name
-        while not self._rig.closed.wait(0.2):
-            with suppress(*OUTAGE):
-                listed = server.request("GET", path)
-                found = {Place(member, kind, each["metadata"]["name"]): each for each in listed["items"]}
-                with self._lock:
-                    known = {place for place in self._seen if place[:2] == (member, kind)}
-                for place in known | found.keys():
-                    self._see(place, found.get(place))
-                for event in server.watch(path, listed["metadata"]["resourceVersion"]):
-                    place = Place(member, kind, event["object"]["metadata"]["name"])
-                    self._see(place, None if event["type"] == "DELETED" else event["object"])
+    def _may_matter(self, key):
+        folders = ("clusters",) if key.startswith("/hub/") else (self._namespace, "persistentvolumes")
+        return key.split("/")[-2] in folders
 
     def _see(self, place, new):
-        with self._lock:
-            old = self._seen.pop(place, None)
-            if new:
-                self._seen[place] = new
-            if _stamp(old) == _stamp(new):
-                return
-            self.changes += 1
-            self._note(f"  saw {place}: {_brief(old)} -> {_brief(new)}")
-            if old and (violation := self._judge(place, old, new)):
-                self.violations.append(violation)
-
-    def _judge(self, place, old, new):
-        uid = old["metadata"]["uid"]
-        is_gone = new is None or new["metadata"]["uid"] != uid or "deletionTimestamp" in new["metadata"]
-        if uid in self._excused:
-            return None
-        if place in self._foreign and self._foreign[place][0] == uid:
-            return f"a foreign object was {'deleted' if is_gone else 'changed'}: {place}"
-        if is_gone:
-            return f"a wanted copy was deleted: {place}" if place in self._guarded else None
-        if _edition(new) < _edition(old):
-            return f"a copy went back from edition {_edition(old)} to {_edition(new)}: {place}"
-        return None
-
-
-class _Watchable(Server):
-    def watch(self, path, version):
-        query = urlencode({"watch": 1, "resourceVersion": version, "timeoutSeconds": _WATCH_SECONDS})
-        reply = self._pool.request("GET", f"{self.url}{path}?{query}", preload_content=False, retries=False)
-        try:
-            pending = b""
-            for chunk in reply.stream() if reply.status == 200 else ():
-                *lines, pending = (pending + chunk).split(b"\n")
-                for event in map(json.loads, lines):
-                    if event["type"] == "ERROR":
-                        return
-                    yield event
-        finally:
-            reply.close()
-            reply.release_conn()
-
-
-def _stamp(obj):
-    return obj and (obj["metadata"]["uid"], obj["metadata"]["resourceVersion"])
-
-
-def _stamps(objects):
-    return {place: _stamp(each) for place, each in objects.items()}
-
-
-def _edition(obj):
-    return int(obj["metadata"].get("annotations", {}).get(EDITION, 0))
+        with self.judge() as judge:
+            before, after = _brief(judge.held.get(place)), _brief(new)
+            if before != after:
+                self.changes += 1
+                self._note(f"  saw {place}: {before} -> {after}")
+            self.violations += judge.see(place, new)
 
 
 def _brief(obj):
-    return f"{obj['metadata']['uid'][:8]} edition {_edition(obj)}" if obj else "nothing"
+    if obj is None:
+        return "nothing"
+    metadata, spec = obj["metadata"], obj.get("spec", {})
+    words = (
+        metadata["uid"][:8],
+        edition_of(obj) and f"edition {edition_of(obj)}",
+        "replicas" in spec and f"{ready_pods(obj)}/{spec['replicas']} ready",
+        obj.get("status", {}).get("phase"),
+        *(taint["key"] for taint in spec.get("taints", ())),
+        "deletionTimestamp" in metadata and "terminating",
+    )
+    return " ".join(filter(None, words))

@@ -13,6 +13,7 @@ import pytest
 from tests.support.copies import (
     holders,
     image,
+    move,
     set_image,
     shares,
     uid,
@@ -258,6 +259,36 @@ def test_the_old_agent_restarts_and_takes_edits_repairs_and_removals(upgrade):
     fleet.hub.delete(PASSWORD)
     fleet.hub.wait_gone(binding_of(PASSWORD))
     assert holders(fleet.members, PASSWORD) == []
+
+
+def test_claims_that_were_bound_behind_the_old_agent_survive_a_move_and_serve_again(upgrade):
+    hub, members = upgrade.fleet.hub, upgrade.fleet.members
+    claims, old = (DATA, *STORE_CLAIMS), members[2]
+
+    def living():
+        found = [old.get(each) for each in claims]
+        return [
+            (c["metadata"]["uid"], c["status"]["phase"], c["metadata"].get("deletionTimestamp"))
+            for c in found
+        ]
+
+    before = [
+        (upgrade.copies["member3", c["kind"], c["metadata"]["name"]]["metadata"]["uid"], "Bound", None)
+        for c in claims
+    ]
+    move(hub, STORAGE, "member1")
+    becomes(lambda: [holders(members, each) for each in (DATABASE, STORE)], [["member1"]] * 2)
+    becomes(lambda: pods_of([old], DATABASE, STORE), {})
+    becomes(lambda: [each["name"] for each in hub.get(binding_of(DATA))["spec"]["retained"]], ["member3"])
+    stays(living, before)
+
+    move(hub, STORAGE, "member3")
+    becomes(lambda: [holders(members, each) for each in (DATABASE, STORE)], [["member3"]] * 2)
+    assert [old.get(each)["status"]["readyReplicas"] for each in (DATABASE, STORE)] == [1, 2]
+    assert living() == before
+
+    hub.delete(DATABASE, DATA)
+    becomes(lambda: holders(members, DATA), [])
 
 
 def test_the_other_dialects_still_scale_and_remove(upgrade):
