@@ -1,5 +1,6 @@
 """The record of a divided Job that a binding keeps."""
 
+from bisect import bisect_left
 from datetime import datetime
 from typing import Literal
 
@@ -27,6 +28,10 @@ class JobDivision(Model, frozen=True, kw_only=True):
     indexed: bool = False
     """The Job is Indexed, and so has one part."""
     parts: tuple[JobPart, ...] = ()
-    """The clusters' parts."""
+    """The clusters' parts, sorted by name."""
     succeeded: int = 0
     """Completions that were done by copies which have since been removed."""
+
+    def part_of(self, cluster: str) -> JobPart | None:
+        index = bisect_left(self.parts, cluster, key=lambda part: part.name)
+        return self.parts[index] if index < len(self.parts) and self.parts[index].name == cluster else None

@@ -17,8 +17,8 @@ def notes_on(situation: Situation, plan: Draft, cluster: str) -> tuple[str, ...]
     if candidate.cluster.spec.taints:
         taints = (limiting_taint(candidate, each) for each in _dividing_tolerations(plan, cluster))
         notes += dict.fromkeys(describe_limit(taint) for taint in taints if taint)
-    if job := plan.binding.spec.job:
-        notes += (_describe_part(job, part) for part in job.parts if part.name == cluster)
+    if (job := plan.binding.spec.job) and (part := job.part_of(cluster)):
+        notes.append(_describe_part(job, part))
     return tuple(notes)
 
 
