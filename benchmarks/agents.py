@@ -15,8 +15,8 @@ from benchmarks.figures import Figure, require
 from benchmarks.rig import Rig, local_rig
 from benchmarks.sightings import Edition, Sightings
 from benchmarks.workloads import DEPLOYMENTS, POLICIES, policy, workload, workloads, write
+from navarch.admin.discovery import resource_of
 from navarch.api import served
-from navarch.hub.store import resource_of
 
 _FEW, _EDITS = 10, 3
 _UNTIL_GIVEN_UP = 45.0

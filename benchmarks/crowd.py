@@ -9,7 +9,7 @@ from benchmarks.rig import Rig
 from benchmarks.sightings import Sightings
 from benchmarks.simulated import CLUSTERS, SimulatedAgent, cluster_status
 from benchmarks.workloads import write
-from navarch.api.clusters import Cluster
+from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
 from navarch.errors import NavarchError
 from navarch.kube import discover

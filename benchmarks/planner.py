@@ -8,24 +8,24 @@ from dataclasses import replace
 from benchmarks.figures import Figure, require
 from benchmarks.simulated import cluster_name, cluster_status
 from benchmarks.workloads import DEPLOYMENTS, policy, workload
-from navarch.api.clusters import Cluster, ClusterSpec
 from navarch.api.delivery import Report
-from navarch.api.kubestellar import BindingPolicy
+from navarch.api.kinds.clusters import Cluster, ClusterSpec
+from navarch.api.kinds.kubestellar import BindingPolicy
+from navarch.api.kinds.overrides import OverridePolicy
+from navarch.api.kinds.propagation import PropagationPolicy
+from navarch.api.kinds.rollouts import RolloutPolicy
 from navarch.api.model import Metadata, load
-from navarch.api.overrides import OverridePolicy
-from navarch.api.propagation import PropagationPolicy
-from navarch.api.rollouts import RolloutPolicy
 from navarch.dialects.karmada import find_tenure
-from navarch.dialects.kubestellar import Subject, claim_of
-from navarch.kinds.registry import Interpreters
+from navarch.dialects.kubestellar.claims import Subject, claim_of
+from navarch.interpreters.registry import Interpreters
 from navarch.kube import Catalog, Resource
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key, Obj
-from navarch.plan.decision import decide
-from navarch.plan.scheduling import Candidate
-from navarch.plan.situation import Situation
-from navarch.plan.status import binding_status
-from navarch.plan.summary import summarised
+from navarch.planner.decide import decide
+from navarch.planner.model.inputs import Situation
+from navarch.planner.scheduling import Candidate
+from navarch.planner.status.binding import binding_status
+from navarch.planner.status.summary import summarised
 
 Fleet = Mapping[str, Candidate]
 

@@ -12,8 +12,11 @@ import msgspec
 
 from benchmarks.sightings import Sightings
 from benchmarks.workloads import DEPLOYMENTS, release_of
+from navarch.admin.discovery import resource_of
 from navarch.api import served
-from navarch.api.clusters import (
+from navarch.api.conditions import condition
+from navarch.api.delivery import Action, Intent, Report
+from navarch.api.kinds.clusters import (
     AGENT_SYNC_MODE,
     REGISTRATION,
     ApiEnablement,
@@ -22,10 +25,7 @@ from navarch.api.clusters import (
     NodeSummary,
     ResourceSummary,
 )
-from navarch.api.conditions import condition
-from navarch.api.delivery import Action, Intent, Report
 from navarch.errors import NavarchError
-from navarch.hub.store import resource_of
 from navarch.kube import Catalog, Client, Connection
 from navarch.link import codec, messages
 from navarch.link.channel import Channel

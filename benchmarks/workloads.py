@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Iterable, Sequence
 
+from navarch.admin.discovery import resource_of
 from navarch.api import served
-from navarch.hub.store import resource_of
 from navarch.kube import Client, Resource
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from navarch.api.installation import hub_manifests
-from navarch.hub.bindings import Bindings
+from navarch.hub.cache.bindings import Bindings
 from navarch.kube import Client, load_kubeconfig
 from tests.support.large_fleets import all_amiss, laden, reported, reports_on
 from tests.support.manifests import binding_of, deployment, namespace_named, unique

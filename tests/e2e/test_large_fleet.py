@@ -8,14 +8,14 @@ from benchmarks.crowd import Crowd, until
 from benchmarks.rig import local_rig
 from benchmarks.sightings import Sightings
 from benchmarks.workloads import DEPLOYMENTS, POLICIES, policy, workload, write
+from navarch.admin.discovery import resource_of
 from navarch.api import served
-from navarch.hub.store import resource_of
 from navarch.objects.identity import Key
 from navarch.objects.pointers import dig
-from navarch.preview.explain import explain
-from navarch.preview.forecast import forecast
-from navarch.preview.overview import read_fleet
-from navarch.preview.proposals import Namespaces
+from navarch.preview.explain.clusters import explain
+from navarch.preview.files import Namespaces
+from navarch.preview.plan import forecast
+from navarch.views.overview import read_fleet
 
 CLUSTERS = 105
 BINDINGS = resource_of(served.RESOURCE_BINDING)

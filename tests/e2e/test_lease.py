@@ -3,8 +3,8 @@ from contextlib import closing
 from dataclasses import replace
 
 from navarch.kube import Client, load_kubeconfig
-from navarch.kube.lease import Lease
 from navarch.kube.resources import LEASES
+from navarch.kube.runtime.lease import Lease
 from tests.support.links import Network
 from tests.support.manifests import unique
 

@@ -7,12 +7,12 @@ from collections import Counter
 
 import pytest
 
-from navarch.api.clusters import Cluster
+from navarch.admin.restore import begin_restore
+from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
-from navarch.hub.restore import begin_restore
 from navarch.kube import Client, load_kubeconfig
 from navarch.sandbox.folder import read_fleet
-from navarch.web.cards import card_of
+from navarch.views.clusters import card_of
 from tests.support import karmada, sites
 from tests.support.copies import existing, holders, image, move, set_image, shares, tainted, uid, wait_applied
 from tests.support.fleets import control_planes

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 import yaml
 
-from navarch.api.bindings import Binding
+from navarch.api.kinds.bindings import Binding
 from navarch.api.model import load
 from tests.support.manifests import resource, unique
 

@@ -6,19 +6,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from navarch.api.clusternet import Globalization, Subscription
 from navarch.api.conditions import condition
 from navarch.api.delivery import Report
-from navarch.api.kubestellar import BindingPolicy
+from navarch.api.kinds.clusternet import Globalization, Subscription
+from navarch.api.kinds.kubestellar import BindingPolicy
+from navarch.api.kinds.propagation import PropagationPolicy
 from navarch.api.model import load
-from navarch.api.propagation import PropagationPolicy
-from navarch.dialects import clusternet, kubestellar
+from navarch.dialects import clusternet
 from navarch.dialects.karmada import find_tenure
-from navarch.kinds.registry import Interpreters
+from navarch.dialects.kubestellar import claims as kubestellar
+from navarch.interpreters.registry import Interpreters
 from navarch.objects.identity import Key, labels_of
-from navarch.plan.decision import decide
-from navarch.plan.scheduling import Candidate
-from navarch.plan.situation import Situation
+from navarch.planner.decide import decide
+from navarch.planner.model.inputs import Situation
+from navarch.planner.scheduling import Candidate
 from tests.support.manifests import resource, unique
 from tests.support.placing import NOW, fleet
 

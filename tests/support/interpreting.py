@@ -2,10 +2,10 @@
 
 from datetime import UTC, datetime
 
-from navarch.api.bindings import CopyStatus
-from navarch.api.customizations import Customization
+from navarch.api.kinds.bindings import CopyStatus
+from navarch.api.kinds.customizations import Customization
 from navarch.api.model import load
-from navarch.kinds.registry import Interpreters
+from navarch.interpreters.registry import Interpreters
 from navarch.objects.identity import GroupKind, clone
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

@@ -5,11 +5,11 @@ from dataclasses import replace as amend
 from msgspec.structs import replace
 
 from navarch.api.delivery import Report
+from navarch.api.kinds.rollouts import RolloutPolicy
 from navarch.api.model import load
-from navarch.api.rollouts import RolloutPolicy
 from navarch.objects.digests import digest
-from navarch.plan.status import binding_status
-from navarch.plan.summary import summarised
+from navarch.planner.status.binding import binding_status
+from navarch.planner.status.summary import summarised
 from tests.support.dialects import Rehearsal
 from tests.support.manifests import deployment, pod_template, propagation_policy, resource
 from tests.support.placing import NOW, cluster, fleet

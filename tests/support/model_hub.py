@@ -5,25 +5,26 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from navarch.api.clusternet import Subscription
 from navarch.api.delivery import Report
-from navarch.api.kubestellar import BindingPolicy
+from navarch.api.kinds.clusternet import Subscription
+from navarch.api.kinds.kubestellar import BindingPolicy
+from navarch.api.kinds.propagation import PropagationPolicy
+from navarch.api.kinds.rollouts import RolloutPolicy
 from navarch.api.model import load
-from navarch.api.propagation import PropagationPolicy
-from navarch.api.rollouts import RolloutPolicy
-from navarch.dialects import clusternet, kubestellar
+from navarch.dialects import clusternet
 from navarch.dialects.karmada import author_of, find_tenure
-from navarch.kinds.registry import Interpreters
-from navarch.kinds.volumes import is_storage
+from navarch.dialects.kubestellar import claims as kubestellar
+from navarch.interpreters.registry import Interpreters
+from navarch.interpreters.volumes import is_storage
 from navarch.objects.identity import Key, labels_of
-from navarch.plan.brake import Removal, holds
-from navarch.plan.decision import decide
-from navarch.plan.eligibility import is_template_kind
-from navarch.plan.situation import Neighbours, Ruling, Situation
-from navarch.plan.status import binding_status
-from navarch.plan.workloads import is_workload
-from navarch.preview.catalogs import stock_catalog
-from navarch.preview.surroundings import assumed_status
+from navarch.planner.brake import Removal, holds
+from navarch.planner.decide import decide
+from navarch.planner.model.eligibility import is_template_kind
+from navarch.planner.model.inputs import Neighbours, Ruling, Situation
+from navarch.planner.model.workloads import is_workload
+from navarch.planner.status.binding import binding_status
+from navarch.simulator.apiserver.catalogs import stock_catalog
+from navarch.simulator.apiserver.housekeeping import assumed_status
 from tests.support.placing import NOW, cluster, fleet
 
 _INTERPRETERS, _CATALOG = Interpreters(), stock_catalog()

@@ -2,12 +2,12 @@
 
 from datetime import UTC, datetime, timedelta
 
-from navarch.api.bindings import TargetCluster
-from navarch.api.clusters import Cluster
+from navarch.api.kinds.bindings import TargetCluster
+from navarch.api.kinds.clusters import Cluster
+from navarch.api.kinds.placement import Placement
 from navarch.api.model import load
-from navarch.api.placement import Placement
 from navarch.objects.identity import GroupKind
-from navarch.plan.scheduling import Candidate, Demand, schedule
+from navarch.planner.scheduling import Candidate, Demand, schedule
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 DEPLOYMENTS = {"groupVersion": "apps/v1", "resources": [{"name": "deployments", "kind": "Deployment"}]}

@@ -6,8 +6,8 @@ import json
 from navarch.kube import Client, load_kubeconfig
 from navarch.objects.identity import clone
 from navarch.preview.diffs import substance
-from navarch.preview.forecast import forecast, forecast_offline
-from navarch.preview.proposals import Namespaces
+from navarch.preview.files import Namespaces
+from navarch.preview.plan import forecast, forecast_offline
 from tests.support.manifests import cluster, config_map, deployment, labelled, resource, secret, service
 
 

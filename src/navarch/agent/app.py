@@ -7,26 +7,26 @@ from dataclasses import dataclass
 import structlog
 from msgspec.structs import replace
 
-from navarch.agent.archive import Archive
-from navarch.agent.bulletins import Bulletins
+from navarch.agent.checkpoint import Archive
 from navarch.agent.enrolment import Enrolment, Passport
+from navarch.agent.intents import Steward
 from navarch.agent.metrics import Gauges
 from navarch.agent.options import AgentOptions
-from navarch.agent.patience import patiently
-from navarch.agent.steward import Steward
+from navarch.agent.secrets import Vault
+from navarch.agent.status import Bulletins
 from navarch.agent.uplink import UnjoinedError, Uplink, is_unregistered
-from navarch.agent.vault import Vault
 from navarch.errors import NavarchError
-from navarch.kinds.registry import Interpreters
+from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client, Connection, KubeError
-from navarch.kube.lease import Lease
-from navarch.kube.probes import Vitals, serve_probes
+from navarch.kube.runtime.lease import Lease
+from navarch.kube.runtime.probes import Vitals, serve_probes
+from navarch.kube.runtime.retry import patiently
 from navarch.link.identity import link_path
 from navarch.link.messages import Hello
 from navarch.member.accounts import keep_agent_accounts
 from navarch.member.identity import check_cluster, cluster_id
 from navarch.member.ownership import manager_name
-from navarch.member.survey import Survey
+from navarch.member.prober import Survey
 from navarch.objects.clock import utc_now
 
 _LAST_SAVE = 3.0

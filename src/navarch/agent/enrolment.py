@@ -14,11 +14,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from msgspec.structs import replace
 
 from navarch.agent.options import AgentOptions
-from navarch.agent.patience import REFUSALS, patiently
-from navarch.agent.vault import Vault
+from navarch.agent.secrets import Vault
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, ConflictError, Connection
 from navarch.kube.resources import CONFIG_MAPS
+from navarch.kube.runtime.retry import REFUSALS, patiently
 from navarch.link import identity
 from navarch.link.identity import CSRS, Claims, Registration
 from navarch.objects.clock import utc_now

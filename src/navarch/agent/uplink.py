@@ -13,9 +13,9 @@ from typing import Any
 import structlog
 from aiohttp import ClientWSTimeout, web
 
-from navarch.agent.bulletins import Bulletins
 from navarch.agent.enrolment import Passport
-from navarch.agent.steward import Steward
+from navarch.agent.intents import Steward
+from navarch.agent.status import Bulletins
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client
 from navarch.kube.forward import forward

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from navarch.api.bindings import Health
+from navarch.api.kinds.bindings import Health
 from navarch.objects.identity import Key
 from navarch.objects.pointers import Path
 

@@ -3,17 +3,17 @@
 from dataclasses import dataclass, replace
 from typing import Generic, Literal, NamedTuple, TypeVar
 
-from navarch.api.bindings import Binding
-from navarch.api.clusternet import Globalization, Localization, Subscription
-from navarch.api.clusters import Cluster, ClusterTaintPolicy
-from navarch.api.customizations import Customization
-from navarch.api.kubestellar import BindingPolicy, CombinedStatus, CustomTransform, StatusCollector
+from navarch.api.kinds.bindings import Binding
+from navarch.api.kinds.clusternet import Globalization, Localization, Subscription
+from navarch.api.kinds.clusters import Cluster, ClusterTaintPolicy
+from navarch.api.kinds.customizations import Customization
+from navarch.api.kinds.kubestellar import BindingPolicy, CombinedStatus, CustomTransform, StatusCollector
+from navarch.api.kinds.overrides import OverridePolicy
+from navarch.api.kinds.propagation import PropagationPolicy
+from navarch.api.kinds.rebalancers import WorkloadRebalancer
+from navarch.api.kinds.registries import ResourceRegistry
+from navarch.api.kinds.rollouts import RolloutPolicy
 from navarch.api.model import Model
-from navarch.api.overrides import OverridePolicy
-from navarch.api.propagation import PropagationPolicy
-from navarch.api.rebalancers import WorkloadRebalancer
-from navarch.api.registries import ResourceRegistry
-from navarch.api.rollouts import RolloutPolicy
 from navarch.objects.identity import GroupKind
 
 M_co = TypeVar("M_co", bound=Model, covariant=True)

@@ -18,7 +18,7 @@ from navarch.chart.report import ChartReport, Renewal, SnapshotStatus, snapshot_
 from navarch.chart.secrets import files_of, is_user_supplied, update_secret
 from navarch.errors import NavarchError
 from navarch.kube import Client, Connection, KubeError, Resource
-from navarch.kube.expiry import certificate_expiries
+from navarch.kube.config.expiry import certificate_expiries
 from navarch.kube.resources import SECRETS
 from navarch.objects.clock import format_time, utc_now
 from navarch.objects.identity import Obj, annotations_of

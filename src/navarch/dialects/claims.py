@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from navarch.api.clusters import Cluster
+from navarch.api.kinds.clusters import Cluster
+from navarch.api.kinds.placement import Toleration
+from navarch.api.kinds.selectors import LabelSelector
 from navarch.api.model import Metadata
-from navarch.api.placement import Toleration
-from navarch.api.selectors import LabelSelector
 
 CLUSTER_NAME = "clusters.clusternet.io/cluster-name"
 CLUSTER_ID = "clusters.clusternet.io/cluster-id"

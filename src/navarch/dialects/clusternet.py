@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from navarch.api.bindings import Patch
-from navarch.api.clusternet import Globalization, Localization, Subscription, SubscriptionSpec
-from navarch.api.clusters import NOT_READY_TAINT, UNREACHABLE_TAINT
-from navarch.api.placement import Toleration
-from navarch.api.selectors import LabelSelector
+from navarch.api.kinds.bindings import Patch
+from navarch.api.kinds.clusternet import Globalization, Localization, Subscription, SubscriptionSpec
+from navarch.api.kinds.clusters import NOT_READY_TAINT, UNREACHABLE_TAINT
+from navarch.api.kinds.placement import Toleration
+from navarch.api.kinds.selectors import LabelSelector
 from navarch.dialects.claims import CLUSTER_NAME, Author, Claim, Division, Group
 from navarch.objects.digests import digest
 from navarch.objects.identity import GroupKind

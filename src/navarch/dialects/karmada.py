@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.admission import PROTECTED_OBJECT
-from navarch.api.bindings import Binding, BindingSpec, BindingSuspension
-from navarch.api.propagation import PropagationPolicy, Suspension
+from navarch.api.kinds.bindings import Binding, BindingSpec, BindingSuspension
+from navarch.api.kinds.propagation import PropagationPolicy, Suspension
 from navarch.dialects.claims import Author
 from navarch.objects.digests import digest
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of

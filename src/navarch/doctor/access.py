@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
-from navarch.api.clusters import COPIES_KNOWN, SAME_CLUSTER, Cluster
+from navarch.admin.checkup import Checkup
 from navarch.api.conditions import find_condition
+from navarch.api.kinds.clusters import COPIES_KNOWN, SAME_CLUSTER, Cluster
 from navarch.doctor.findings import Check, Finding, Severity
-from navarch.hub.checkups import Checkup
 
 
 def rejoining(cluster: Cluster) -> str:

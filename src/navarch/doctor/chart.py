@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
-from navarch.api.clusters import Cluster
+from navarch.api.kinds.clusters import Cluster
 from navarch.chart.certificates import CAS, ISSUERS, PREVIOUS_CA
 from navarch.chart.report import ChartReport, Renewal, SnapshotStatus
 from navarch.doctor.expiries import Calendar

@@ -8,8 +8,12 @@ from functools import partial
 
 import msgspec
 
+from navarch.admin.checkup import HUB_CHECKUP_PATH, Build, Checkup, HubCheckup, checkup_path
+from navarch.admin.install import stored_hub_id
+from navarch.admin.restore import read_restore
 from navarch.api import marks
-from navarch.api.clusters import Cluster
+from navarch.api.gateway import PREFIX
+from navarch.api.kinds.clusters import Cluster
 from navarch.chart.report import read_report
 from navarch.doctor.access import judge_connection, judge_rights
 from navarch.doctor.chart import Release
@@ -18,16 +22,12 @@ from navarch.doctor.findings import HUB, Check, Finding, Severity
 from navarch.doctor.versions import judge_hub_kubernetes, judge_hub_release, judge_member_versions
 from navarch.errors import NavarchError
 from navarch.hub.app import LEASE
-from navarch.hub.bootstrap import stored_hub_id
-from navarch.hub.checkups import HUB_CHECKUP_PATH, Build, Checkup, HubCheckup, checkup_path
-from navarch.hub.gateway import PREFIX
-from navarch.hub.restore import read_restore
 from navarch.kube import ApiError, Client, KubeError
-from navarch.kube.expiry import connection_expiries
+from navarch.kube.config.expiry import connection_expiries
 from navarch.kube.resources import LEASES
 from navarch.objects.pointers import dig
+from navarch.recovery.inventory import few_at_once, read_clusters
 from navarch.recovery.orphans import Orphanage, find_orphans
-from navarch.recovery.visits import few_at_once, read_clusters
 
 _SECONDS = 10.0
 _RUN_AGAIN = "Run this again, as an admin of the hub and with the hub's version of the command."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from navarch.api import marks
-from navarch.api.clusters import Cluster
+from navarch.api.kinds.clusters import Cluster
 from navarch.doctor.access import rejoining
 from navarch.doctor.findings import HUB, Check, Finding, Severity
 from navarch.objects.clock import format_time

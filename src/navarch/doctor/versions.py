@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from navarch.api.clusters import Cluster
+from navarch.admin.checkup import Build, Checkup
+from navarch.api.kinds.clusters import Cluster
 from navarch.doctor.findings import HUB, Check, Finding, Severity
-from navarch.hub.checkups import Build, Checkup
 
 _OLDEST_HUB, _WIDEST_SKEW = 30, 3
 

@@ -5,26 +5,26 @@ from dataclasses import dataclass
 
 import structlog
 
+from navarch.admin.install import bootstrap
 from navarch.api import marks
-from navarch.hub.bootstrap import bootstrap
-from navarch.hub.controllers import Controllers
-from navarch.hub.expiries import AgentExpiries
-from navarch.hub.gateway.address import LOOPBACK, Address
+from navarch.hub.controllers.cluster.controller import Members
+from navarch.hub.controllers.cluster.orphans import OrphanController
+from navarch.hub.controllers.csr.expiries import AgentExpiries
 from navarch.hub.gateway.proxy import DEFAULT_SYSTEM_NAMES, Proxy
-from navarch.hub.gateway.relay import relay_to_leader
 from navarch.hub.gateway.routes import Routes
 from navarch.hub.gateway.server import Gateway
-from navarch.hub.members import Members
+from navarch.hub.gateway.standby import relay_to_leader
+from navarch.hub.manager import Controllers
 from navarch.hub.metrics import Metrics
-from navarch.hub.orphans import OrphanController
 from navarch.hub.search.api import Search
 from navarch.hub.search.cache import Cache
-from navarch.hub.search.readiness import Readiness
-from navarch.hub.state import HubState
+from navarch.hub.search.status import Readiness
+from navarch.hub.state.hub_state import HubState
 from navarch.kube import Client, Connection, KubeError
-from navarch.kube.freshness import catch_up
-from navarch.kube.lease import Lease
-from navarch.kube.probes import serve_probes
+from navarch.kube.runtime.address import LOOPBACK, Address
+from navarch.kube.runtime.freshness import catch_up
+from navarch.kube.runtime.lease import Lease
+from navarch.kube.runtime.probes import serve_probes
 
 LEASE = "navarch-hub"
 _RETRY_PAUSE = 0.5

@@ -9,10 +9,10 @@ from prometheus_client import Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from navarch.hub.state import HubState
+from navarch.hub.state.hub_state import HubState
 from navarch.kube import WorkQueue
-from navarch.kube.lease import Lease
-from navarch.kube.probes import Vitals
+from navarch.kube.runtime.lease import Lease
+from navarch.kube.runtime.probes import Vitals
 
 _BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
 

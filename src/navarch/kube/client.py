@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import msgspec
 
-from navarch.kube.connection import Connection
+from navarch.kube.config.connection import Connection
 from navarch.kube.errors import ApiError, KubeError, NotFoundError
 from navarch.kube.resources import Resource
 from navarch.kube.transport import REQUEST_TIMEOUT, Transport

@@ -7,7 +7,7 @@ from typing import Any
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
 
-from navarch.kube.connection import Connection
+from navarch.kube.config.connection import Connection
 
 _IDLE_TIMEOUT = 60.0
 

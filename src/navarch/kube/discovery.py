@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from navarch.kube.client import JSON, Client
-from navarch.kube.errors import ApiError
+from navarch.kube.errors import ApiError, KubeError
 from navarch.kube.resources import Resource
 from navarch.objects.identity import GroupKind, Obj
 
@@ -96,3 +96,13 @@ async def _fetch_group_version(client: Client, group_version: str, failed: set[s
         for entry in entries
         if "/" not in entry["name"]
     ]
+
+
+async def discover_if_ready(member: Client) -> Catalog:
+    try:
+        await member.read("/readyz")
+    except ApiError as error:
+        if error.code != 500:
+            raise
+        raise KubeError("its API server is not ready") from None
+    return await discover(member)

@@ -1,6 +1,7 @@
 """How a call to an API server fails. No error of the HTTP library gets past `kube`."""
 
-from typing import Any
+from http import HTTPStatus
+from typing import Any, TypeGuard
 
 import msgspec
 
@@ -47,3 +48,14 @@ def api_error(code: int, body: bytes) -> ApiError:
     if not isinstance(status, dict):  # A proxy's error page, perhaps.
         status = {"message": f"HTTP {code}: {body[:200].decode(errors='replace').strip()}"}
     return {404: NotFoundError, 409: ConflictError}.get(code, ApiError)(code, status)
+
+
+class RefusalError(ApiError):
+    """Reaches the caller as a Status with this code."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(code, {"message": message})
+
+
+def is_forbidden(error: Exception) -> TypeGuard[ApiError]:
+    return isinstance(error, ApiError) and error.code == HTTPStatus.FORBIDDEN

@@ -13,7 +13,7 @@ import aiohttp
 from multidict import CIMultiDict
 from yarl import URL
 
-from navarch.kube.connection import Connection
+from navarch.kube.config.connection import Connection
 from navarch.kube.connectors import connector_for
 from navarch.kube.errors import ApiError, UnreachableError, api_error
 

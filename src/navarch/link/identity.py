@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import NameOID
 
-from navarch.api.clusters import ClusterType, SyncMode
 from navarch.api.fields import DNS_LABEL, FEW, LabelKey, LabelValue
+from navarch.api.kinds.clusters import ClusterType, SyncMode
 from navarch.errors import NavarchError
 from navarch.kube import Resource
 

@@ -6,10 +6,10 @@ from typing import TypeAlias
 import msgspec
 from msgspec.structs import replace
 
-from navarch.api.clusters import ClusterStatus, SyncMode
-from navarch.api.customizations import Customization
 from navarch.api.delivery import Intent, Report
 from navarch.api.epochs import EpochQuery, EpochReply
+from navarch.api.kinds.clusters import ClusterStatus, SyncMode
+from navarch.api.kinds.customizations import Customization
 from navarch.objects.identity import GroupKind, Key
 
 

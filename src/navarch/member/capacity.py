@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from navarch.api.clusters import NodeSummary, ResourceSummary
-from navarch.kinds.pods import pod_requests
+from navarch.api.kinds.clusters import NodeSummary, ResourceSummary
+from navarch.interpreters.pods import pod_requests
 from navarch.kube import Client, Informer, Name
 from navarch.kube.resources import NODES, PODS
 from navarch.objects.identity import Obj

@@ -7,8 +7,8 @@ import msgspec
 
 from navarch.api import marks
 from navarch.errors import PendingError
-from navarch.kinds.status import count, is_behind, status_of
-from navarch.kinds.volumes import RETENTION_POLICY, claim_templates, deletes_claims, is_bound
+from navarch.interpreters.status import count, is_behind, status_of
+from navarch.interpreters.volumes import RETENTION_POLICY, claim_templates, deletes_claims, is_bound
 from navarch.kube import Client, Resource
 from navarch.kube.resources import VOLUME_CLAIMS
 from navarch.objects.digests import digest

@@ -14,15 +14,15 @@ import msgspec
 from navarch.api import marks
 from navarch.api.delivery import OTHER_HUB, DriftMode, Intent
 from navarch.errors import NavarchError, PendingError
-from navarch.kinds.interpreter import Interpreter
-from navarch.kinds.volumes import is_stateful_set
+from navarch.interpreters.interpreter import Interpreter
+from navarch.interpreters.run import consult
+from navarch.interpreters.volumes import is_stateful_set
 from navarch.kube import ApiError, Client, ConflictError, Resource
 from navarch.member import ownership
 from navarch.member.claims import StatefulSetClaims
-from navarch.member.consult import consult
 from navarch.member.drift import Addition, Drift, find_drift
 from navarch.member.failures import ConflictingObjectError
-from navarch.member.succession import KarmadaAccess, is_karmadas
+from navarch.member.karmada_takeover import KarmadaAccess, is_karmadas
 from navarch.objects.identity import NAMESPACE, Obj, annotations_of, clone, labels_of
 from navarch.objects.pointers import Path, dig, drop, put
 

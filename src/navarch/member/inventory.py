@@ -6,7 +6,7 @@ from navarch.api import marks
 from navarch.kube import ApiError, Client, NotFoundError, Resource, discover
 from navarch.member import ownership
 from navarch.objects.identity import GroupKind, Key, Obj
-from navarch.plan.eligibility import is_template_kind
+from navarch.planner.model.eligibility import is_template_kind
 
 
 async def list_copies(

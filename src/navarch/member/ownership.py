@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from navarch.api import marks
-from navarch.member.succession import is_karmadas, karmadas_managers
+from navarch.member.karmada_takeover import is_karmadas, karmadas_managers
 from navarch.objects.identity import Obj, annotations_of, clone, labels_of
 from navarch.objects.pointers import dig, drop
 

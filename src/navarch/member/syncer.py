@@ -12,9 +12,10 @@ from msgspec.structs import replace
 from navarch.api import marks
 from navarch.api.delivery import KARMADAS, OTHER_HUB, Action, Intent, Report
 from navarch.errors import NavarchError, PendingError
-from navarch.kinds.interpreter import RETRY_SECONDS, Interpreter, InterpreterError
-from navarch.kinds.registry import Interpreters
-from navarch.kinds.volumes import is_bound, is_stateful_set, is_storage
+from navarch.interpreters.interpreter import RETRY_SECONDS, Interpreter, InterpreterError
+from navarch.interpreters.registry import Interpreters
+from navarch.interpreters.run import consult
+from navarch.interpreters.volumes import is_bound, is_stateful_set, is_storage
 from navarch.kube import (
     Catalog,
     Client,
@@ -27,13 +28,12 @@ from navarch.kube import (
     WorkQueue,
     discover,
 )
-from navarch.member import occupants
-from navarch.member.consult import consult
+from navarch.member import contents
 from navarch.member.copies import Copy, Memory
-from navarch.member.epochs import EpochGuard
+from navarch.member.epochs.guard import EpochGuard
 from navarch.member.failures import describe
+from navarch.member.karmada_takeover import KarmadaAccess
 from navarch.member.recreations import KEEPS_DELETING, Recreations
-from navarch.member.succession import KarmadaAccess
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, annotations_of
 
 _WORKERS_PER_KIND = 8
@@ -299,7 +299,7 @@ class Syncer:
         if live["metadata"].get("deletionTimestamp") and intent.action is Action.REMOVE:
             raise PendingError(_terminating(live))
         await self._clear_change(entry, intent, live)
-        if intent.action is Action.RELEASE or (occupants.is_container(key) and await self._must_stay(live)):
+        if intent.action is Action.RELEASE or (contents.is_container(key) and await self._must_stay(live)):
             await copy.release(live)
             return departed
         if intent.handling.keep_data and is_storage(key) and is_bound(live.get("status")):
@@ -323,9 +323,9 @@ class Syncer:
         if marks.ADOPTED in annotations_of(container):
             return True
         for key, entry in self._entries.items():
-            if occupants.encloses(container, key) and not (entry.report and entry.report.departed):
+            if contents.encloses(container, key) and not (entry.report and entry.report.departed):
                 raise PendingError("waiting for the copies inside it to leave")
-        return await occupants.is_occupied(self._client, container)
+        return await contents.is_occupied(self._client, container)
 
     def _copy(self, entry: _Entry) -> Copy:
         intent, key = entry.intent, entry.intent.key

@@ -64,3 +64,7 @@ def clone(obj: Obj) -> Obj:
     """A deep copy. A trip through JSON is several times faster than `copy.deepcopy`."""
     copy: Obj = msgspec.json.decode(msgspec.json.encode(obj))
     return copy
+
+
+# A file saved from `kubectl get` has these, and they say nothing of what is wanted.
+SERVER_SET = ("uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink")

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 from navarch.errors import NavarchError
+from navarch.objects.identity import Obj
 
 Path: TypeAlias = tuple[str, ...]
 
@@ -47,3 +48,7 @@ def drop(root: Any, *path: str) -> None:
     """Remove a map's entry in place, if it is there."""
     if isinstance(parent := dig(root, *path[:-1]), dict):
         parent.pop(path[-1], None)
+
+
+def pick(source: Obj, *fields: str) -> Obj:
+    return {field: source[field] for field in fields if source.get(field) is not None}

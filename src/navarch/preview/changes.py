@@ -8,14 +8,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from navarch.api.delivery import Action, Intent
-from navarch.kinds.volumes import claim_templates, is_storage
-from navarch.member.occupants import is_container
+from navarch.interpreters.volumes import claim_templates, is_storage
+from navarch.member.contents import is_container
 from navarch.objects.identity import SECRET, Key, Obj
 from navarch.objects.pointers import Path
-from navarch.plan.status import PENDING, Role
+from navarch.planner.model.results import Role
+from navarch.planner.status.binding import PENDING
 from navarch.preview.diffs import diff, substance
 from navarch.preview.empty_volumes import empty_volumes
-from navarch.preview.fates import Fate, Outcome
+from navarch.simulator.outcomes import Fate, Outcome
 
 Verb = Literal["create", "update", "delete", "retain"]
 

@@ -10,14 +10,15 @@ from navarch.api import marks
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, NotFoundError, Resource
 from navarch.kube.client import JSON, apply_body
+from navarch.kube.errors import is_forbidden
+from navarch.objects.built_in import is_built_in
 from navarch.objects.identity import NAMESPACE, SECRET, Key, Obj, annotations_of, clone
 from navarch.objects.patches import merge_patch
 from navarch.objects.pointers import dig
-from navarch.preview.catalogs import is_built_in
-from navarch.preview.merging import client_side_apply
-from navarch.preview.proposals import Proposal
-from navarch.preview.reader import Reader, is_forbidden
-from navarch.preview.validation import validated
+from navarch.preview.files import Proposal
+from navarch.simulator.apiserver.client_side_apply import client_side_apply
+from navarch.simulator.apiserver.reader import Reader
+from navarch.simulator.apiserver.validation import validated
 
 _AT_ONCE = 16
 _CLIENT_SIDE, _SERVER_SIDE = "kubectl-client-side-apply", "kubectl"

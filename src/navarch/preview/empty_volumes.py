@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import msgspec
 
 from navarch.api.delivery import Action
-from navarch.kinds.volumes import claim_templates, mounted_claims
+from navarch.interpreters.volumes import claim_templates, mounted_claims
 from navarch.objects.identity import VOLUME_CLAIM, Key
-from navarch.plan.status import Role, name_some
-from navarch.preview.fates import Fate, Outcome
+from navarch.planner.model.results import Role
+from navarch.planner.status.binding import name_some
+from navarch.simulator.outcomes import Fate, Outcome
 
 
 def empty_volumes(key: Key, before: Mapping[Key, Outcome], after: Mapping[Key, Outcome]) -> dict[str, str]:

@@ -2,12 +2,13 @@
 
 from contextlib import closing
 
-from navarch.api.bindings import Binding
+from navarch.admin.discovery import hub_catalog
+from navarch.api.kinds.bindings import Binding
 from navarch.kube import Client
 from navarch.objects.identity import Key, Obj
-from navarch.preview.forecast import Forecast, rehearse
-from navarch.preview.present import hub_catalog, read_present
-from navarch.preview.reader import Reader
+from navarch.preview.plan import Forecast, rehearse
+from navarch.simulator.apiserver.reader import Reader
+from navarch.simulator.snapshot import read_present
 
 
 async def forecast_storing(client: Client, *objects: Obj) -> tuple[Forecast, list[Binding]]:

@@ -4,32 +4,32 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field
 
+from navarch.admin.discovery import resource_of
 from navarch.api import served
-from navarch.api.propagation import PropagationPolicy
+from navarch.api.kinds.propagation import PropagationPolicy
 from navarch.errors import NavarchError
-from navarch.hub import situations
-from navarch.hub.state import HubState
-from navarch.hub.store import resource_of
-from navarch.kinds.interpreter import Interpreter, Share
-from navarch.kinds.ownership import is_declared
+from navarch.hub.controllers.binding.inputs import claims_on
+from navarch.hub.state.hub_state import HubState
+from navarch.interpreters.interpreter import Interpreter, Share
+from navarch.interpreters.ownership import is_declared
 from navarch.kube import Catalog, Client, KubeError
 from navarch.kube.resources import NAMESPACES
-from navarch.member.occupants import is_container
+from navarch.member.contents import is_container
 from navarch.member.ownership import manager_name
 from navarch.objects.digests import digest
 from navarch.objects.identity import NAMESPACE, SECRET, Key, Obj
 from navarch.objects.pointers import dig, drop
-from navarch.plan.eligibility import follows_everywhere, ineligibility
-from navarch.plan.records import binding_name
-from navarch.plan.revisions import declared_manifest
-from navarch.plan.scheduling import divides
+from navarch.planner.model.eligibility import follows_everywhere, ineligibility
+from navarch.planner.model.revisions import declared_manifest
+from navarch.planner.placement.binding_metadata import binding_name
+from navarch.planner.scheduling import divides
 from navarch.preview.changes import Change
-from navarch.preview.fates import Outcome, play_out
-from navarch.preview.rehearsal import Rehearsal
 from navarch.recovery.comparison import Effects, effects_of
+from navarch.recovery.inventory import Tour, Visit, few_at_once
 from navarch.recovery.orphans import Orphan, Orphanage
-from navarch.recovery.rehearsals import beginning, placement_of, rehearsing, replicas_of, starting_from
-from navarch.recovery.visits import Tour, Visit, few_at_once
+from navarch.simulator.outcomes import Outcome, play_out
+from navarch.simulator.simulation import Rehearsal
+from navarch.simulator.whole_hub import beginning, placement_of, rehearsing, replicas_of, starting_from
 
 
 @dataclass
@@ -190,7 +190,7 @@ async def _objects_for(rehearsal: Rehearsal, key: Key, copies: Mapping[str, Obj]
 def _is_placed(state: HubState, template: Obj) -> bool:
     """Whether something on the hub already says where such a template goes."""
     key = Key.of(template)
-    claimed = placement_of(state, template) is not None or situations.claims_on(state, key, template)
+    claimed = placement_of(state, template) is not None or claims_on(state, key, template)
     return bool(claimed) or follows_everywhere(template)
 
 

@@ -8,20 +8,19 @@ import msgspec
 from navarch.api import marks
 from navarch.api.delivery import Action, Intent
 from navarch.errors import NavarchError
-from navarch.kinds.interpreter import Interpreter
-from navarch.kinds.registry import Interpreters
+from navarch.interpreters.interpreter import Interpreter
+from navarch.interpreters.registry import Interpreters
+from navarch.member.contents import is_container
 from navarch.member.copies import Copy, Memory
 from navarch.member.failures import ConflictingObjectError, describe
-from navarch.member.occupants import is_container
+from navarch.member.karmada_takeover import KarmadaAccess, is_karmadas
 from navarch.member.ownership import owner_of
-from navarch.member.succession import KarmadaAccess, is_karmadas
-from navarch.objects.identity import Key, Obj, annotations_of
+from navarch.objects.identity import SERVER_SET, Key, Obj, annotations_of
 from navarch.objects.pointers import dig
 from navarch.preview.changes import CONTAINER_NOTE, Change, Replicas, Verb
 from navarch.preview.diffs import diff
-from navarch.preview.fates import Fate, Outcome
-from navarch.preview.proposals import SERVER_SET
-from navarch.recovery.visits import Tour, Visit, few_at_once
+from navarch.recovery.inventory import Tour, Visit, few_at_once
+from navarch.simulator.outcomes import Fate, Outcome
 
 
 @dataclass

@@ -3,19 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from navarch.admin.discovery import resource_of
 from navarch.api import marks, served
 from navarch.errors import NavarchError
-from navarch.hub.store import resource_of
-from navarch.kinds.definitions import defined_kind
-from navarch.kinds.interpreter import Interpreter
-from navarch.kinds.registry import Interpreters
+from navarch.interpreters.custom.definitions import defined_kind
+from navarch.interpreters.interpreter import Interpreter
+from navarch.interpreters.registry import Interpreters
 from navarch.kube import Catalog, Client, discover
 from navarch.kube.resources import CONFIG_MAPS, CRDS, NAMESPACES
 from navarch.objects.identity import CRD, NAMESPACE, GroupKind, Key, Obj, annotations_of, labels_of
 from navarch.objects.pointers import dig, put
-from navarch.plan.eligibility import ineligibility, is_template_kind
-from navarch.plan.revisions import declared_manifest
-from navarch.recovery.visits import few_at_once
+from navarch.planner.model.eligibility import ineligibility, is_template_kind
+from navarch.planner.model.revisions import declared_manifest
+from navarch.recovery.inventory import few_at_once
 
 _BINDINGS = served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING
 _NOT_EXPORTED = served.CLUSTER, served.WORKLOAD_REBALANCER

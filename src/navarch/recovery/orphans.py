@@ -5,23 +5,23 @@ import contextlib
 from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass
 
+from navarch.admin.discovery import resource_of
+from navarch.admin.restore import read_restore
 from navarch.api import marks, served
-from navarch.api.bindings import Binding
-from navarch.api.clusters import COPIES_KNOWN, Cluster
 from navarch.api.conditions import find_condition
+from navarch.api.kinds.bindings import Binding
+from navarch.api.kinds.clusters import COPIES_KNOWN, Cluster
 from navarch.api.model import load
 from navarch.errors import NavarchError
-from navarch.hub.restore import read_restore
-from navarch.hub.store import resource_of
 from navarch.kube import Client, ConflictError
-from navarch.member import occupants, ownership
+from navarch.member import contents, ownership
 from navarch.member.failures import describe
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
 from navarch.objects.pointers import dig
-from navarch.plan.records import binding_name
-from navarch.preview.fates import play_out
-from navarch.recovery.rehearsals import every_template, rehearsing
-from navarch.recovery.visits import PATIENCE, Tour, Visit, few_at_once, read_clusters, read_hub_id, tour
+from navarch.planner.placement.binding_metadata import binding_name
+from navarch.recovery.inventory import PATIENCE, Tour, Visit, few_at_once, read_clusters, read_hub_id, tour
+from navarch.simulator.outcomes import play_out
+from navarch.simulator.whole_hub import every_template, rehearsing
 
 _ATTEMPTS = 5
 _CLEARING_TIMEOUT_SECONDS, _POLL_SECONDS = 15.0, 0.5
@@ -113,7 +113,7 @@ async def let_go(
 
     refusals: dict[Orphan, str] = {}
     for containers in (False, True):  # What a namespace holds goes before it is looked into.
-        batch = [each for each in orphans if occupants.is_container(each.key) is containers]
+        batch = [each for each in orphans if contents.is_container(each.key) is containers]
         refusals |= dict(zip(batch, await few_at_once(attempt, batch), strict=True))
     return {orphan: why for orphan, why in refusals.items() if why}
 
@@ -177,11 +177,11 @@ def holds_data(live: Obj) -> bool:
 
 
 async def _check_deletable(member: Visit, live: Obj) -> None:
-    if not occupants.is_container(Key.of(live)):
+    if not contents.is_container(Key.of(live)):
         return
     if marks.ADOPTED in annotations_of(live):
         raise NavarchError("Navarch did not create it; `navarch orphans release` leaves it unmanaged")
-    if await occupants.is_occupied(member.client, live):
+    if await contents.is_occupied(member.client, live):
         raise NavarchError("other objects would go with it; `navarch orphans release` leaves it unmanaged")
 
 

@@ -5,14 +5,14 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
+from navarch.admin.membership import CLUSTERS, JoinRequest, join
+from navarch.admin.tokens import create_token
 from navarch.agent.uplink import DOWN, UP
-from navarch.api.clusters import Cluster
+from navarch.api.gateway import PREFIX
+from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
-from navarch.hub.gateway import PREFIX
-from navarch.hub.membership import CLUSTERS, JoinRequest, join
-from navarch.hub.tokens import create_token
 from navarch.kube import Client
-from navarch.kube.lease import STANDING_BY
+from navarch.kube.runtime.lease import STANDING_BY
 from navarch.objects.clock import utc_now
 from navarch.sandbox.files import write_private
 from navarch.sandbox.folder import HUB

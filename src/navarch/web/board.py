@@ -9,8 +9,8 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from navarch.objects.identity import Key
-from navarch.web.cards import Card
-from navarch.web.rows import Row
+from navarch.views.clusters import Card
+from navarch.views.findings import Row
 
 Table: TypeAlias = Literal["cards", "rows"]
 

@@ -6,19 +6,19 @@ from typing import TypeVar
 
 import msgspec
 
-from navarch.api.bindings import Binding
+from navarch.admin.discovery import resource_of
+from navarch.api.kinds.bindings import Binding
 from navarch.api.model import load
 from navarch.api.served import CLUSTER_RESOURCE_BINDING, RESOURCE_BINDING
 from navarch.errors import NavarchError
-from navarch.hub.store import resource_of
 from navarch.kube import Client
 from navarch.objects.documents import dump_yaml
 from navarch.objects.identity import Key, Obj
-from navarch.preview.copies import read_copies
 from navarch.preview.diffs import diff, masked, substance
-from navarch.preview.explain import explain
-from navarch.web.cells import State, cells_of
-from navarch.web.rows import findings_of
+from navarch.preview.explain.clusters import explain
+from navarch.preview.render import read_copies
+from navarch.views.copies import State, cells_of
+from navarch.views.findings import findings_of
 from navarch.web.server import View
 
 T = TypeVar("T", bound=Hashable)

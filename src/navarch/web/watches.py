@@ -6,14 +6,14 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from navarch.admin.discovery import resource_of
 from navarch.api.model import Model, load
 from navarch.api.served import CLUSTER, CLUSTER_RESOURCE_BINDING, RESOURCE_BINDING, ServedKind
 from navarch.errors import NavarchError
-from navarch.hub.store import resource_of
 from navarch.kube import ApiError, Client, Informer, NotFoundError
+from navarch.views.clusters import Card, card_of
+from navarch.views.findings import Row, row_of
 from navarch.web.board import Board, Table
-from navarch.web.cards import Card, card_of
-from navarch.web.rows import Row, row_of
 
 M = TypeVar("M", bound=Model)
 

@@ -5,11 +5,11 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from navarch.api.clusters import Cluster
+from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
+from navarch.views.clusters import card_of
+from navarch.views.findings import row_of
 from navarch.web.board import Board, Source
-from navarch.web.cards import card_of
-from navarch.web.rows import row_of
 from navarch.web.server import listening
 from navarch.web.views import status_of
 from tests.support.dashboards import Background, binding

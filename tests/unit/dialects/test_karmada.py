@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from navarch.api.kinds.propagation import PropagationPolicy
 from navarch.api.model import load
-from navarch.api.propagation import PropagationPolicy
 from navarch.dialects.karmada import ClaimMarks, find_tenure
 from tests.support.manifests import annotated, config_map, labelled
 

@@ -1,11 +1,11 @@
 import pytest
 
-from navarch.api.kubestellar import BindingPolicy, CustomTransform
+from navarch.api.kinds.kubestellar import BindingPolicy, CustomTransform
 from navarch.api.model import load
-from navarch.dialects.expansion import expand, stored_properties
-from navarch.dialects.kubestellar import Subject, claim_of
-from navarch.dialects.merging import merge_statuses
-from navarch.dialects.transforms import keep_node_ports, removals, transform_status
+from navarch.dialects.kubestellar.claims import Subject, claim_of
+from navarch.dialects.kubestellar.expansion import expand, stored_properties
+from navarch.dialects.kubestellar.merging import merge_statuses
+from navarch.dialects.kubestellar.transforms import keep_node_ports, removals, transform_status
 from navarch.errors import NavarchError
 from navarch.objects.identity import GroupKind, Key
 from tests.support.manifests import annotated, service

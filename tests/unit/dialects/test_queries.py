@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from navarch.api.kubestellar import StatusCollector
+from navarch.api.kinds.kubestellar import StatusCollector
 from navarch.api.model import dump, load
-from navarch.dialects.cel import Evaluation
-from navarch.dialects.queries import expressions, form_errors, run_query
-from navarch.hub.cel import Evaluator
+from navarch.dialects.kubestellar.cel import Evaluation
+from navarch.dialects.kubestellar.queries import expressions, form_errors, run_query
+from navarch.hub.controllers.collectors.cel import Evaluator
 from tests.support.dialects import collector
 
 STATUSES = {"a": {"n": 1, "zone": "x"}, "b": {"n": "2.5", "zone": "x"}, "c": {"zone": "y"}}

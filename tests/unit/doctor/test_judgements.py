@@ -3,10 +3,10 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
+from navarch.admin.checkup import Build, Checkup
 from navarch.doctor.access import judge_connection, judge_rights
 from navarch.doctor.expiries import Calendar
 from navarch.doctor.versions import judge_hub_kubernetes, judge_hub_release, judge_member_versions
-from navarch.hub.checkups import Build, Checkup
 from tests.support.placing import NOW, cluster
 
 BUILD = Build("1.2.0", "1")

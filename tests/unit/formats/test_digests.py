@@ -2,16 +2,16 @@
 
 import pytest
 
-from navarch.api.clusternet import Globalization, Localization
 from navarch.api.delivery import KARMADAS, OTHER_HUB, Action, Handling, Intent, Report
+from navarch.api.kinds.clusternet import Globalization, Localization
 from navarch.api.model import load
 from navarch.dialects.clusternet import patches_of
 from navarch.link.codec import decode
 from navarch.link.identity import UNREGISTERED
 from navarch.link.messages import Forget, Lesson, stamp
 from navarch.objects.identity import Key
-from navarch.plan.records import binding_name
-from navarch.plan.status import PENDING
+from navarch.planner.placement.binding_metadata import binding_name
+from navarch.planner.status.binding import PENDING
 from tests.support.dialects import Rehearsal, binding_policy, globalization, override, subscription
 from tests.support.manifests import deployment, propagation_policy
 

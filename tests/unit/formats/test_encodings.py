@@ -10,17 +10,17 @@ from typing import get_args
 import msgspec
 import pytest
 
-from navarch.agent.archive import _Stored
+from navarch.admin.checkup import Checkup, HubCheckup
+from navarch.agent.checkpoint import _Stored
 from navarch.agent.enrolment import Passport
 from navarch.api import served
 from navarch.api.epochs import History
-from navarch.api.rollouts import Orders
+from navarch.api.kinds.rollouts import Orders
 from navarch.chart.report import ChartReport
-from navarch.hub.checkups import Checkup, HubCheckup
-from navarch.hub.recent_removals import _Passed
+from navarch.hub.state.recent_removals import _Passed
 from navarch.link.identity import Claims
 from navarch.link.messages import Message
-from navarch.plan.revisions import Revision
+from navarch.planner.model.revisions import Revision
 from navarch.sandbox.folder import Record
 
 PINNED = json.loads(Path(__file__).with_name("encodings.json").read_bytes())

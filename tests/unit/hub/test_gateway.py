@@ -4,9 +4,9 @@ import pytest
 import yaml
 
 from navarch.errors import NavarchError
-from navarch.hub.gateway.address import LOOPBACK, Address, advertised, listen
-from navarch.hub.gateway.kubeconfig import hub_user
 from navarch.kube import Connection
+from navarch.kube.config.proxy_kubeconfig import hub_user
+from navarch.kube.runtime.address import LOOPBACK, Address, advertised, listen
 
 ADDRESSES = {
     "hub.example.com": Address("hub.example.com"),

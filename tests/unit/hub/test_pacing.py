@@ -1,6 +1,6 @@
 import asyncio
 
-from navarch.hub.pacing import Bursts, Gatherer, Turnstile
+from navarch.hub.state.pacing import Bursts, Gatherer, Turnstile
 
 
 def test_news_from_many_clusters_is_acted_on_once_and_from_a_few_at_once():

@@ -3,7 +3,7 @@ import pytest
 from navarch.api import marks
 from navarch.member import ownership
 from navarch.objects.identity import clone
-from navarch.preview.merging import merged
+from navarch.simulator.apiserver.client_side_apply import merged
 
 
 def entry(manager, operation, fields):

@@ -6,14 +6,14 @@ import pytest
 
 from navarch.api import marks
 from navarch.objects.identity import Key, clone
-from navarch.preview import surroundings
-from navarch.preview.catalogs import stock_catalog
 from navarch.preview.changes import Comparison
-from navarch.preview.explain import explain_in
-from navarch.preview.fates import play_out
-from navarch.preview.overlay import Overlay
-from navarch.preview.rehearsal import Rehearsal
-from navarch.preview.validation import validated
+from navarch.preview.explain.clusters import explain_in
+from navarch.simulator.apiserver import housekeeping
+from navarch.simulator.apiserver.catalogs import stock_catalog
+from navarch.simulator.apiserver.overlay import Overlay
+from navarch.simulator.apiserver.validation import validated
+from navarch.simulator.outcomes import play_out
+from navarch.simulator.simulation import Rehearsal
 from tests.support.dialects import (
     CLUSTERNET,
     KUBESTELLAR,
@@ -54,7 +54,7 @@ class Hub:
     def apply(self, *objects, brake=100):
         async def step(rehearsal):
             rehearsal.state.brake.limit = brake
-            await surroundings.apply(rehearsal, {Key.of(each): self._stored(each) for each in objects})
+            await housekeeping.apply(rehearsal, {Key.of(each): self._stored(each) for each in objects})
             outcomes = await play_out(rehearsal)
             await rehearsal.record_statuses()
             return outcomes
@@ -80,7 +80,7 @@ class Hub:
         if obj["kind"] != "Cluster":
             return validated(clone(obj), None)
         reachable = obj | {"spec": {"syncMode": "Push", **obj.get("spec", {})}}
-        return surroundings.joined(reachable, surroundings.assumed_status(self.overlay.catalog, []))
+        return housekeeping.joined(reachable, housekeeping.assumed_status(self.overlay.catalog, []))
 
 
 def placed(outcomes, template):

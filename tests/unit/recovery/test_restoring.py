@@ -1,16 +1,16 @@
 import pytest
 
+from navarch.admin.restore import Restore, check_name
+from navarch.api.kinds.placement import Placement
 from navarch.api.model import load
-from navarch.api.placement import Placement
 from navarch.errors import NavarchError
-from navarch.hub.restore import Restore, check_name
-from navarch.kinds.registry import Interpreters
+from navarch.interpreters.registry import Interpreters
 from navarch.objects.identity import GroupKind, Key
 from navarch.recovery.adoption import template_from
 from navarch.recovery.comparison import cautions
 from navarch.recovery.export import portable
 from navarch.recovery.orphans import strays
-from navarch.recovery.rehearsals import beginning
+from navarch.simulator.whole_hub import beginning
 from tests.support.manifests import annotated, deployment, job, labelled, resource
 from tests.support.placing import DYNAMIC, on, spread, terms
 

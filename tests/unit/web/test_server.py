@@ -5,8 +5,8 @@ from urllib.parse import urlsplit
 import pytest
 import urllib3
 
+from navarch.views.findings import row_of
 from navarch.web.board import Board, Source
-from navarch.web.rows import row_of
 from navarch.web.server import listening
 from tests.support.dashboards import Background, binding
 

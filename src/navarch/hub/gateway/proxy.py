@@ -6,8 +6,8 @@ from fnmatch import fnmatchcase
 from aiohttp import web
 
 from navarch.hub.gateway.callers import Caller
-from navarch.hub.gateway.refusals import RefusalError
-from navarch.hub.state import HubState
+from navarch.hub.state.hub_state import HubState
+from navarch.kube.errors import RefusalError
 from navarch.kube.forward import forward
 
 DEFAULT_SYSTEM_NAMES = ("system:authenticated", "system:masters")

@@ -7,15 +7,15 @@ from urllib.parse import unquote
 import msgspec
 from aiohttp import web
 
-from navarch.hub.agents import Agents
-from navarch.hub.checkups import serve_checkup
-from navarch.hub.gateway import GROUP, PREFIX, VERSION
+from navarch.api.gateway import GROUP, PREFIX, VERSION
+from navarch.hub.connections.agent import Agents
 from navarch.hub.gateway.callers import Caller
+from navarch.hub.gateway.checkup import serve_checkup
 from navarch.hub.gateway.proxy import Proxy
-from navarch.hub.gateway.refusals import RefusalError
 from navarch.hub.metrics import Metrics
 from navarch.hub.search.api import Search
 from navarch.kube import Client, Resource
+from navarch.kube.errors import RefusalError
 
 _URL = re.compile(rf"{re.escape(PREFIX)}/(clusters|search)/([-a-z0-9.]+)/(checkup|link|proxy)(/.*)?")
 _VERBS = {

@@ -11,15 +11,15 @@ import msgspec
 import structlog
 from aiohttp import web
 
+from navarch.api.gateway import GROUP, PREFIX, VERSION
 from navarch.errors import NavarchError
-from navarch.hub.gateway import GROUP, PREFIX, VERSION
-from navarch.hub.gateway.address import Address, advertised, listen
+from navarch.hub.gateway.apiservice import Registration, withdraw
 from navarch.hub.gateway.callers import Caller, FrontProxy
 from navarch.hub.gateway.certificate import load_serving, store_serving
-from navarch.hub.gateway.registration import Registration, withdraw
 from navarch.kube import ApiError, Client, Informer
 from navarch.kube.forward import failure
 from navarch.kube.resources import CONFIG_MAPS
+from navarch.kube.runtime.address import Address, advertised, listen
 
 Handler: TypeAlias = Callable[[web.Request, Caller], Awaitable[web.StreamResponse]]
 

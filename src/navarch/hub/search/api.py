@@ -8,16 +8,16 @@ import msgspec
 from aiohttp import web
 
 from navarch.errors import NavarchError
-from navarch.hub.gateway.refusals import RefusalError
-from navarch.hub.search.answers import Answer, select
 from navarch.hub.search.cache import Cache, Stock
 from navarch.hub.search.discovery import discovery
-from navarch.hub.search.feed import Kind
 from navarch.hub.search.queries import Query
-from navarch.hub.search.shelf import Entry, ExpiredError
+from navarch.hub.search.reflector import Kind
+from navarch.hub.search.responses import Answer, select
 from navarch.hub.search.views import view_for
+from navarch.hub.search.watch_cache import Entry, ExpiredError
 from navarch.kube import Client, Resource
 from navarch.kube.client import JSON
+from navarch.kube.errors import RefusalError
 
 _OBJECTS = re.compile(r"/(?:api/(v1)|apis/([^/]+/[^/]+))(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?/?")
 _DETAILED_WARNINGS, _NAMES_IN_A_WARNING = 20, 100

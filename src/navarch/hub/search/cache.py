@@ -7,17 +7,17 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from navarch.api import served
-from navarch.api.registries import ResourceRegistry
+from navarch.api.kinds.registries import ResourceRegistry
 from navarch.errors import NavarchError
-from navarch.hub.reach import Reach
-from navarch.hub.search.feed import Feed, Kind, within
-from navarch.hub.search.shelf import Room, Shelf
-from navarch.hub.signals import Signal
-from navarch.hub.state import HubState
-from navarch.hub.store import Store
+from navarch.hub.cache.store import Store
+from navarch.hub.search.reflector import Feed, Kind, within
+from navarch.hub.search.watch_cache import Room, Shelf
+from navarch.hub.state.hub_state import HubState
+from navarch.hub.state.member_clients import Reach
 from navarch.kube import Resource
+from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import SECRET, GroupKind
-from navarch.plan.affinity import matches
+from navarch.planner.scheduling.affinity import matches
 
 _LOADING_WAIT = 3.0
 

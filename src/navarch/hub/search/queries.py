@@ -7,10 +7,10 @@ from typing import Self
 
 import msgspec
 
+from navarch.api.gateway import CLUSTER_FIELD
 from navarch.errors import NavarchError
-from navarch.hub.search import CLUSTER_FIELD
 from navarch.hub.search.selectors import FieldTest, LabelTest, field_tests, label_tests
-from navarch.hub.search.shelf import Entry, Place
+from navarch.hub.search.watch_cache import Entry, Place
 from navarch.objects.identity import GroupKind
 from navarch.objects.pointers import dig
 

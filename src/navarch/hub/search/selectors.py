@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from navarch.api.gateway import CLUSTER_FIELD
 from navarch.errors import NavarchError
-from navarch.hub.search import CLUSTER_FIELD
 from navarch.objects.identity import GroupKind
 
 MOST_TESTS = 2000

@@ -5,13 +5,12 @@ from datetime import datetime
 
 import msgspec
 
-from navarch.hub.search.shelf import Entry
-from navarch.hub.search.tables import Column, Columns, age, align
+from navarch.hub.search.watch_cache import Entry
 from navarch.kube import Resource
+from navarch.kube.tables import CLUSTER_COLUMN, Columns, age, align
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Obj
 
-CLUSTER_COLUMN = Column("Cluster", description="The member that the object is on.")
 _META = "meta.k8s.io/v1"
 
 

@@ -1,0 +1,1 @@
+"""Operations on a hub that commands and controllers share."""

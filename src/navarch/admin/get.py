@@ -1,0 +1,178 @@
+"""One question to the whole fleet: the cache answers for the clusters it covers, the rest are asked."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from navarch.admin.membership import CLUSTERS
+from navarch.api.gateway import CACHED_FROM, CLUSTER_FIELD, SEARCH_PATH, proxy_path
+from navarch.errors import NavarchError
+from navarch.kube import ApiError, Catalog, Client, Connection, KubeError, Resource, discover
+from navarch.kube.discovery import discover_if_ready
+from navarch.kube.tables import CLUSTER_COLUMN, Row, TableReader
+from navarch.objects.identity import annotations_of
+
+_AT_ONCE = 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    kind: str
+    """As for kubectl: `pods`, `deploy`, `deployments.apps` or `deployments.v1.apps`."""
+    namespace: str = ""
+    labels: str = ""
+    fields: str = ""
+    clusters: tuple[str, ...] = ()
+    seconds: float = 10.0
+    """How long a member may take over its first answer."""
+
+
+@dataclass
+class Findings:
+    resource: Resource
+    rows: list[Row] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+def resolve(name: str, catalog: Catalog) -> Resource | None:
+    """Kubernetes' core group wins, then the order of discovery."""
+    word, _, scope = name.lower().partition(".")
+    for resource in (resource for versions in catalog.kinds.values() for resource in versions):
+        scopes = "", resource.group, f"{resource.version}.{resource.group}"
+        if word in (resource.plural, resource.kind.lower(), *resource.short_names) and scope in scopes:
+            return resource
+    return None
+
+
+def cluster_of(row: Row) -> str:
+    return annotations_of(row.obj)[CACHED_FROM]
+
+
+async def look_up(hub: Client, question: Question) -> Findings:
+    async with AsyncExitStack() as clients:
+        return await _Lookup(hub, question, clients).run()
+
+
+class _Lookup:
+    def __init__(self, hub: Client, question: Question, clients: AsyncExitStack) -> None:
+        self._hub, self._question, self._clients = hub, question, clients
+        self._catalogs: dict[str, tuple[Client, Catalog]] = {}
+        self._failures: dict[str, str] = {}
+
+    async def run(self) -> Findings:
+        question, search = self._question, self._client(SEARCH_PATH)
+        known, resource, cached = await self._coverage(search)
+        if strangers := [name for name in question.clusters if name not in known]:
+            raise NavarchError(f"there is no cluster named {strangers[0]}")
+        if not (wanted := sorted(set(question.clusters or known))):
+            raise NavarchError("the hub has no clusters")
+        from_cache = [name for name in wanted if name in cached]
+        await self._each((name for name in wanted if name not in cached), self._discover)
+        catalogs = (catalog for _, (_, catalog) in sorted(self._catalogs.items()))
+        if resource := resource or next(filter(None, map(partial(resolve, question.kind), catalogs)), None):
+            findings = Findings(resource)
+            if from_cache:
+                await self._read_cache(search, findings, [name for name in known if name not in from_cache])
+            await self._each(self._catalogs, partial(self._read_member, findings))
+        failures = _by_cause(self._failures)
+        if len(self._failures) == len(wanted):
+            raise NavarchError("; ".join(["no cluster gave an answer", *failures]))
+        if not resource:
+            raise NavarchError("; ".join([f"no cluster serves a kind called {question.kind!r}", *failures]))
+        findings.warnings += [f"nothing is shown from {failure}" for failure in failures]
+        findings.rows.sort(key=cluster_of)
+        return findings
+
+    def _client(self, path: str) -> Client:
+        client = Client(_under(self._hub.transport.connection, path))
+        self._clients.push_async_callback(client.close)
+        return client
+
+    async def _coverage(self, search: Client) -> tuple[list[str], Resource | None, set[str]]:
+        """All clusters, the kind if it is cached, and the clusters for which the cache can answer."""
+        try:
+            coverage = await search.call("GET", "/coverage")
+        except ApiError as error:
+            if error.code != 403:
+                raise NavarchError(
+                    f"the hub's gateway does not answer; is the hub running? ({error})"
+                ) from None
+            clusters = await self._hub.list(CLUSTERS, metadata_only=True)
+            return [cluster["metadata"]["name"] for cluster in clusters], None, set()
+        resource = resolve(self._question.kind, await discover(search))
+        cached = {
+            cluster
+            for each in coverage["kinds"]
+            if resource and (each["apiVersion"], each["kind"]) == (resource.api_version, resource.kind)
+            for cluster, namespaces in each["namespaces"].items()
+            if not resource.namespaced or {"", self._question.namespace} & set(namespaces)
+        }
+        return coverage["clusters"], resource, cached
+
+    async def _each(self, clusters: Iterable[str], ask: Callable[[str], Awaitable[None]]) -> None:
+        turns = asyncio.Semaphore(_AT_ONCE)
+
+        async def attempt(cluster: str) -> None:
+            try:
+                async with turns:
+                    await ask(cluster)
+            except TimeoutError:
+                self._failures[cluster] = "it did not answer in time"
+            except KubeError as error:
+                self._failures[cluster] = str(error)
+
+        await asyncio.gather(*map(attempt, clusters))
+
+    async def _discover(self, cluster: str) -> None:
+        member = self._client(proxy_path(cluster))
+        async with asyncio.timeout(self._question.seconds):
+            catalog = await discover(member)
+            if resolve(self._question.kind, catalog) is None:
+                catalog = await discover_if_ready(member)
+        self._catalogs[cluster] = member, catalog
+
+    async def _read_cache(self, search: Client, findings: Findings, left_out: list[str]) -> None:
+        question = self._question
+        fields = ",".join(filter(None, (question.fields, *(f"{CLUSTER_FIELD}!={name}" for name in left_out))))
+        reader = TableReader(search, findings.resource, question.namespace)
+        async for page in reader.pages({"labelSelector": question.labels, "fieldSelector": fields}):
+            findings.warnings += [text for text in page.warnings if text not in findings.warnings]
+            for columns, cells, obj in page.rows:
+                at = columns.index(CLUSTER_COLUMN)
+                findings.rows.append(
+                    Row(columns[:at] + columns[at + 1 :], [*cells[:at], *cells[at + 1 :]], obj)
+                )
+
+    async def _read_member(self, findings: Findings, cluster: str) -> None:
+        (member, catalog), question, wanted = self._catalogs[cluster], self._question, findings.resource
+        if catalog.lacks(wanted.group_kind) and resolve(question.kind, catalog):  # A namesake misled us.
+            async with asyncio.timeout(question.seconds):
+                catalog = await discover_if_ready(member)
+        if catalog.lacks(wanted.group_kind):
+            return
+        resource = catalog.find(wanted.api_version, wanted.kind) or catalog.preferred(wanted.group_kind)
+        if resource is None:
+            raise KubeError(f"its server for {wanted.api_version} does not answer")
+        selectors = {"labelSelector": question.labels, "fieldSelector": question.fields}
+        pages = TableReader(member, resource, question.namespace).pages(selectors)
+        rows = [row async for page in pages for row in page.rows]
+        for row in rows:
+            row.obj["metadata"].pop("managedFields", None)
+            row.obj["metadata"]["annotations"] = annotations_of(row.obj) | {CACHED_FROM: cluster}
+        findings.rows += rows
+
+
+def _by_cause(failures: dict[str, str]) -> list[str]:
+    clusters: dict[str, list[str]] = {}
+    for cluster, cause in sorted(failures.items()):
+        clusters.setdefault(cause, []).append(cluster)
+    return [f"{', '.join(names)}: {cause}" for cause, names in clusters.items()]
+
+
+def _under(connection: Connection, path: str) -> Connection:
+    async def renew() -> Connection:
+        return _under(await connection.renew() if connection.renew else connection, path)
+
+    return replace(connection, server=connection.server + path, renew=renew)

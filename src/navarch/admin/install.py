@@ -1,0 +1,130 @@
+"""Makes an API server into a hub."""
+
+import asyncio
+import itertools
+import re
+import secrets
+
+import structlog
+
+from navarch.admin.discovery import resource_of
+from navarch.admin.flow_control import exemptions
+from navarch.admin.restore import begin_restore, check_name
+from navarch.api import marks, served
+from navarch.api.installation import hub_manifests
+from navarch.errors import NavarchError
+from navarch.kube import ApiError, Client, Resource, UnreachableError, discover
+from navarch.kube.resources import CONFIG_MAPS, CRDS, NODES
+from navarch.objects.clock import utc_now
+from navarch.objects.digests import digest
+from navarch.objects.identity import Obj, annotations_of
+from navarch.objects.pointers import dig
+
+_IDENTITY = "navarch-hub"
+_HUB_ID = re.compile(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?")
+_ATTEMPTS_BEFORE_REMINDER = 100
+_RETRY_PAUSE = 0.5
+_WHO_AM_I = Resource(
+    "authentication.k8s.io", "v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False
+)
+log = structlog.get_logger()
+
+
+async def bootstrap(
+    client: Client, *, hub_id: str | None, allow_nodes: bool, restore: str | None = None
+) -> str:
+    """Returns the hub's id. Waits for as long as the API server is away."""
+    if hub_id is not None and not _HUB_ID.fullmatch(hub_id):
+        raise NavarchError("--hub-id must be at most 40 lower-case letters, digits and inner dashes")
+    if restore is not None:
+        check_name(restore)
+    complaint = ""
+    while True:
+        try:
+            return await _prepare(client, hub_id, allow_nodes, restore)
+        except (UnreachableError, ApiError) as error:
+            if isinstance(error, ApiError) and error.code < 500 and error.code not in (409, 429):
+                raise
+            if str(error) != complaint:
+                log.warning("waiting for the API server", error=(complaint := str(error))[:200])
+            await asyncio.sleep(_RETRY_PAUSE)
+
+
+async def stored_hub_id(client: Client) -> str | None:
+    data = dig(await client.get(CONFIG_MAPS, _IDENTITY, marks.SYSTEM_NAMESPACE), "data") or {}
+    if data.get("format", marks.FORMAT_VERSION) != marks.FORMAT_VERSION:
+        raise NavarchError(f"this hub's data has format {data['format']}, which needs a newer Navarch")
+    return data.get("id") or None
+
+
+async def _prepare(client: Client, wanted_id: str | None, allow_nodes: bool, restore: str | None) -> str:
+    await client.read("/readyz")
+    if not allow_nodes and (await client.call("GET", NODES.path(), query={"limit": "1"})).get("items"):
+        raise NavarchError(
+            f"{client.transport.connection.server} has Nodes, so it would run the templates itself. "
+            "A hub needs an API server of its own; pass --allow-nodes if this is meant."
+        )
+    stored_id = await stored_hub_id(client)
+    review = await client.create(_WHO_AM_I, {"apiVersion": _WHO_AM_I.api_version, "kind": _WHO_AM_I.kind})
+    catalog = await discover(client)
+    reserved = (marks.SYSTEM_NAMESPACE, marks.CLUSTER_NAMESPACE)
+    namespaces = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in reserved]
+    user = review["status"]["userInfo"]["username"]
+    for manifest in (*namespaces, *hub_manifests(user), *exemptions(user)):
+        if (resource := catalog.find(manifest["apiVersion"], manifest["kind"])) is None:
+            raise NavarchError(
+                f"the API server does not serve {manifest['kind']}; a hub needs Kubernetes 1.30 or later"
+            )
+        await install(client, resource, manifest)
+    await _until_served(client)
+    if restore and not (await begin_restore(client, restore)).holds:
+        log.warning("this restore has been released, so --restore holds nothing", restore=restore)
+    hub_id = wanted_id or stored_id or secrets.token_hex(5)
+    if hub_id != stored_id:
+        await _store_id(client, hub_id, stored_id)
+    return hub_id
+
+
+async def install(client: Client, resource: Resource, manifest: Obj) -> None:
+    """Writes only what is new or upgraded, so that a restart is quiet."""
+    metadata = manifest["metadata"]
+    present = await client.get(resource, metadata["name"], metadata.get("namespace", ""))
+    if present is None or annotations_of(present).get(marks.DIGEST) != digest(manifest):
+        await client.apply(resource, marked(manifest))
+
+
+def marked(manifest: Obj) -> Obj:
+    metadata = manifest["metadata"]
+    labels = metadata.get("labels", {}) | {marks.SYSTEM: "true"}
+    annotations = metadata.get("annotations", {}) | {marks.DIGEST: digest(manifest)}
+    return manifest | {"metadata": metadata | {"labels": labels, "annotations": annotations}}
+
+
+async def _until_served(client: Client) -> None:
+    for attempt in itertools.count(1):
+        catalog = await discover(client)
+        if not (missing := [kind for kind in served.SERVED if not catalog.find(kind.api_version, kind.kind)]):
+            return
+        if attempt % _ATTEMPTS_BEFORE_REMINDER == 0:
+            log.warning("waiting for CRDs to be established", crds=[kind.crd_name for kind in missing])
+            # An API server that was stopped halfway can overlook a CRD until it changes.
+            reminder = {"metadata": {"annotations": {marks.REMINDED: utc_now().isoformat()}}}
+            for kind in missing:
+                await client.patch(CRDS, kind.crd_name, "", reminder)
+        await asyncio.sleep(0.1)
+
+
+async def _store_id(client: Client, hub_id: str, stored_id: str | None) -> None:
+    if stored_id and await client.list(resource_of(served.CLUSTER), metadata_only=True):
+        raise NavarchError(
+            f"this hub's id is {stored_id}, and its members' copies carry that id. "
+            f"Unjoin them before changing it to {hub_id}."
+        )
+    identity = {
+        "apiVersion": "v1",
+        "kind": "ConfigMap",
+        "metadata": {"name": _IDENTITY, "namespace": marks.SYSTEM_NAMESPACE},
+        "data": {"id": hub_id, "format": marks.FORMAT_VERSION},
+    }
+    # Of two new hub processes, one creates the id, and the other gets a conflict and reads it.
+    await (client.apply if stored_id else client.create)(CONFIG_MAPS, identity)

@@ -1,0 +1,107 @@
+"""Requests to join: reading a CertificateSigningRequest as one, and deciding it."""
+
+import base64
+from dataclasses import dataclass
+from datetime import datetime
+
+from cryptography import x509
+from cryptography.exceptions import UnsupportedAlgorithm
+
+from navarch.admin.tokens import APPLICANTS
+from navarch.errors import NavarchError
+from navarch.kube import Client
+from navarch.link.identity import ADMITTED, CLAIMS, CSRS, REFUSED, SIGNER, USAGES, Claims, Registration
+from navarch.objects.identity import Obj, annotations_of
+from navarch.objects.pointers import dig
+
+
+@dataclass(frozen=True)
+class Application:
+    request: Obj
+    registration: Registration
+    claims: Claims
+
+    @classmethod
+    def of(cls, request: Obj) -> "Application":
+        """Raises unless this asks for an agent's certificate, under an id that is its own."""
+        signed, text = _signing_request(request), annotations_of(request).get(CLAIMS, "")
+        registration = Registration.of(signed.public_key(), text)
+        check_asks_only_for(request, registration)
+        if request["metadata"]["name"] != registration.request_name:
+            raise NavarchError("the request is not named after its registration")
+        return cls(request, registration, Claims.parse(text))
+
+    @property
+    def created(self) -> datetime:
+        return datetime.fromisoformat(self.request["metadata"]["creationTimestamp"])
+
+    @property
+    def state(self) -> str:
+        if (decided := verdict(self.request)) != "Approved":
+            return decided or "Pending"
+        outcome = annotations_of(self.request)
+        return "Denied" if REFUSED in outcome else "Joined" if ADMITTED in outcome else decided
+
+
+def check_asks_only_for(request: Obj, registration: Registration) -> None:
+    spec, signed = request["spec"], _signing_request(request)
+    if spec["signerName"] != SIGNER or not set(spec.get("usages") or ()) <= set(USAGES):
+        raise NavarchError("the request is for more than a client certificate")
+    # Bytes are compared, so that no second reading of the name can differ from ours.
+    if signed.subject.public_bytes() != registration.subject.public_bytes() or len(signed.attributes):
+        raise NavarchError("the request's subject is not exactly its own registration")
+
+
+def verdict(request: Obj) -> str:
+    """Approved, Denied, or nothing yet."""
+    given = {each["type"] for each in dig(request, "status", "conditions") or ()}
+    return next((each for each in ("Denied", "Approved") if each in given), "")
+
+
+async def decide(hub: Client, request: Obj, *, approve: bool, message: str) -> Obj:
+    """The write carries the version that was read, so it decides exactly what was shown."""
+    kind = "Approved" if approve else "Denied"
+    condition = {"type": kind, "status": "True", "reason": f"Navarch{kind}", "message": message}
+    return await hub.replace(CSRS, request | {"status": {"conditions": [condition]}}, "approval")
+
+
+async def list_applications(hub: Client) -> list[Application]:
+    """Oldest first. A request that is no valid application is left out: the hub denies it."""
+    applications = []
+    for request in await hub.list(CSRS):
+        if APPLICANTS in (request["spec"].get("groups") or ()):
+            try:
+                applications.append(Application.of(request))
+            except NavarchError:
+                continue
+    return sorted(applications, key=lambda each: each.created)
+
+
+async def find_pending(hub: Client, name: str) -> Application:
+    """By the cluster's name, or by the start of a registration id."""
+    found = [
+        each
+        for each in await list_applications(hub)
+        if name in (each.claims.name, each.request["metadata"]["name"])
+        or (len(name) >= 8 and each.registration.id.startswith(name))
+    ]
+    pending = [each for each in found if each.state == "Pending"]
+    if len(pending) > 1:
+        ids = ", ".join(each.registration.id for each in pending)
+        raise NavarchError(f"{len(pending)} requests match {name}; choose one by its id: {ids}")
+    if not pending:
+        decided = f"; the last one is {found[-1].state}" if found else "; see `navarch requests`"
+        raise NavarchError(f"no request of {name!r} is pending{decided}")
+    return pending[0]
+
+
+def _signing_request(request: Obj) -> x509.CertificateSigningRequest:
+    try:
+        pem = base64.b64decode(request["spec"]["request"])
+        signed = x509.load_pem_x509_csr(pem)
+        # With two blocks, the signer could read another than we do.
+        if pem.count(b"-----BEGIN") == 1 and signed.is_signature_valid and signed.subject:
+            return signed
+    except (ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion):
+        pass
+    raise NavarchError("the request is not one properly signed PKCS #10 request")

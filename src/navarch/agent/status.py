@@ -1,0 +1,87 @@
+"""What the agent tells the hub unasked: its cluster's status, and the credentials that it is to report."""
+
+import asyncio
+
+import structlog
+
+from navarch.agent.options import AgentOptions
+from navarch.api.conditions import condition, find_condition
+from navarch.api.kinds.clusters import ClusterStatus
+from navarch.errors import NavarchError
+from navarch.kube import Client
+from navarch.link.channel import Channel
+from navarch.link.messages import Credentials, Status, stamp
+from navarch.member.accounts import keep_agent_accounts
+from navarch.member.identity import check_cluster
+
+_ACCOUNTS_CHECK, _LEASE_CHECK = 5.0, 0.5
+log = structlog.get_logger()
+
+
+class Bulletins:
+    def __init__(self, options: AgentOptions, leading: asyncio.Event) -> None:
+        self._options, self._leading = options, leading
+        self._latest: dict[type, Status | Credentials] = {}
+        self._channel: Channel | None = None
+        self._surveyed = self._status = ClusterStatus()
+
+    @property
+    def connected(self) -> bool:
+        return self._channel is not None
+
+    def connect(self, channel: Channel, known: tuple[bytes, ...]) -> None:
+        self._channel = channel
+        for message in self._latest.values():
+            if stamp(message) not in known:
+                channel.send(message)
+
+    def disconnect(self) -> None:
+        self._channel = None
+
+    def surveyed(self, status: ClusterStatus) -> None:
+        """Capacity changes with every pod, and waits its turn. Readiness and kinds do not."""
+        self._surveyed, ready = status, find_condition(status.conditions, "Ready")
+        if ready and ready.status == "True" and not self._leading.is_set():
+            lease = f"{self._options.namespace}/{self._options.prefix}"
+            cause = f"its agent writes nothing, since it cannot renew the Lease {lease}; its log says why"
+            status = ClusterStatus(conditions=(condition("Ready", False, "ClusterNotReady", cause),))
+        before, self._status = self._status, status
+        if (status.conditions, status.api_enablements) != (before.conditions, before.api_enablements):
+            self._post(Status(status))
+
+    async def report_lease(self) -> None:
+        while True:
+            await asyncio.sleep(_LEASE_CHECK)
+            self.surveyed(self._surveyed)
+
+    async def report_capacity(self) -> None:
+        while True:
+            await asyncio.sleep(self._options.status_frequency)
+            if self._status.conditions:
+                self._post(Status(self._status))
+
+    async def report_credentials(self, member: Client, hub_id: str, cluster_id: str) -> None:
+        worker, impersonator = self._options.report_credentials, self._options.report_impersonator
+        complaint = ""
+        while True:
+            try:
+                await check_cluster(member, cluster_id)
+                tokens = await keep_agent_accounts(member, hub_id, worker=worker, impersonator=impersonator)
+            except NavarchError as error:
+                if str(error) != complaint:
+                    log.warning("cannot keep the reported accounts", error=(complaint := str(error)))
+            else:
+                if not any(tokens):
+                    self._post(Credentials())
+                    return
+                connection = member.transport.connection
+                self._post(
+                    Credentials(*tokens, connection.ca, self._options.api_endpoint or connection.server)
+                )
+            await asyncio.sleep(_ACCOUNTS_CHECK)
+
+    def _post(self, message: Status | Credentials) -> None:
+        if self._latest.get(type(message)) != message:
+            self._latest[type(message)] = message
+            if self._channel:
+                self._channel.send(message)

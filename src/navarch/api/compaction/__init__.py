@@ -1,0 +1,1 @@
+"""Compact encodings that keep a binding small in a large fleet."""

@@ -1,0 +1,95 @@
+"""The state of all a binding's copies, compressed, for when they are too many to list.
+
+It is what lets a restarted hub keep quiet, and never run a finished Job again.
+"""
+
+import zlib
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from functools import lru_cache
+
+import msgspec
+from msgspec.structs import replace
+
+from navarch.api.kinds.bindings import BindingStatus, CopyStatus, Ledger
+from navarch.objects.pointers import pick
+
+_VERSION = 1
+_MOST_PACKED, _MOST_INFLATED = 36 * 2**10, 8 * 2**20
+_MESSAGES_KEPT, _RARE_MESSAGE = 4, "its message is one of too many to store"
+_decoder = msgspec.json.Decoder(tuple[CopyStatus, ...])
+
+
+def copies_of(status: BindingStatus) -> Mapping[str, CopyStatus]:
+    """Every copy by its cluster, however the status is stored. An unreadable ledger says nothing."""
+    listed = {item.cluster_name: item for item in status.aggregated_status}
+    if status.summary is None or status.summary.ledger.version != _VERSION:
+        return listed
+    ledger = status.summary.ledger
+    copies = _read(ledger.copies)
+    return copies | listed if ledger.omits or not copies else copies
+
+
+def since_relapses(
+    copies: Mapping[str, CopyStatus], relapses: Mapping[str, datetime]
+) -> Mapping[str, CopyStatus]:
+    """The stored copies, with no `unhealthy_since` that is older than the end of a healthy spell."""
+    restarted = {
+        name: replace(copy, unhealthy_since=moment)
+        for name, moment in relapses.items()
+        if (copy := copies.get(name)) and copy.unhealthy_since and copy.unhealthy_since < moment
+    }
+    return {**copies, **restarted} if restarted else copies
+
+
+def ledger_of(items: Sequence[CopyStatus]) -> Ledger:
+    omits: tuple[str, ...] = ()
+    for name, shed in _SHEDDING.items():
+        text = _text(items)
+        if len(text) <= _MOST_INFLATED and len(packed := zlib.compress(text)) <= _MOST_PACKED:
+            return Ledger(version=_VERSION, omits=omits, copies=packed)
+        omits, items = (*omits, name), shed(items)
+    return Ledger(version=_VERSION, omits=omits, copies=zlib.compress(_text(items)))
+
+
+def _text(items: Sequence[CopyStatus]) -> bytes:
+    return msgspec.json.encode(items, order="deterministic")
+
+
+@lru_cache(maxsize=8)
+def _read(packed: bytes) -> dict[str, CopyStatus]:
+    try:
+        items = _decoder.decode(zlib.decompressobj().decompress(packed, _MOST_INFLATED))
+    except (zlib.error, msgspec.DecodeError):
+        return {}
+    return {item.cluster_name: item for item in items}
+
+
+def _without_statuses(items: Sequence[CopyStatus]) -> list[CopyStatus]:
+    """The generations stay, since they say whether a cluster that is now out of reach had caught up."""
+    return [
+        replace(item, status=item.status and pick(item.status, "generation", "observedGeneration"))
+        for item in items
+    ]
+
+
+def _without_details(items: Sequence[CopyStatus]) -> list[CopyStatus]:
+    counts = Counter(item.applied_message for item in items)
+    kept = {"", _RARE_MESSAGE, *(message for message, _ in counts.most_common(_MESSAGES_KEPT))}
+    return [
+        replace(
+            item,
+            applied_message=item.applied_message if item.applied_message in kept else _RARE_MESSAGE,
+            drift=item.drift and ("…",),
+        )
+        for item in items
+    ]
+
+
+_SHEDDING: Mapping[str, Callable[[Sequence[CopyStatus]], list[CopyStatus]]] = {
+    "status": _without_statuses,
+    "details": _without_details,
+    "digest": lambda items: [replace(item, digest="") for item in items],
+}
+"""What a ledger that is too large gives up, in this order. Members say all of it again."""

@@ -1,0 +1,1 @@
+"""The models of the kinds that the hub serves."""

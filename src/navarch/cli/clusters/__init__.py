@@ -1,0 +1,1 @@
+"""Commands that join, maintain and reach member clusters."""

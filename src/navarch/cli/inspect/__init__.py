@@ -1,0 +1,1 @@
+"""Commands that only read: previews, status, `doctor` and `interpret`."""

@@ -1,0 +1,99 @@
+"""`interpret`. The interpreters are imported late, so that other commands start without them."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from navarch.cli.files import read_documents, read_objects
+from navarch.errors import NavarchError
+from navarch.objects.documents import dump_yaml
+from navarch.objects.identity import Obj
+
+if TYPE_CHECKING:
+    from navarch.interpreters.offline import Verdicts
+
+commands = typer.Typer()
+
+Filenames = Annotated[
+    list[str] | None,
+    typer.Option(
+        "-f",
+        "--filename",
+        help="A file or folder of customizations and CRDs, or - for standard input. "
+        "Default: the interpreters that Navarch ships.",
+    ),
+]
+Recursive = Annotated[bool, typer.Option("-R", "--recursive", help="Read folders within folders.")]
+Check = Annotated[bool, typer.Option("--check", help="Load each script and report its faults.")]
+OperationName = Annotated[
+    str,
+    typer.Option(
+        "--operation",
+        help="Retain, InterpretReplica, InterpretComponent, ReviseReplica, InterpretStatus, "
+        "AggregateStatus, InterpretHealth or InterpretDependency.",
+    ),
+]
+DesiredFile = Annotated[str, typer.Option(help="The object as the hub has it.")]
+ObservedFile = Annotated[str, typer.Option(help="The object as a member has it.")]
+StatusFile = Annotated[str, typer.Option(help="The aggregatedStatus items, for AggregateStatus.")]
+DesiredReplica = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="The share, for ReviseReplica.")]
+
+
+@commands.command()
+def interpret(
+    filenames: Filenames = None,
+    recursive: Recursive = False,
+    check: Check = False,
+    operation_name: OperationName = "",
+    desired_file: DesiredFile = "",
+    observed_file: ObservedFile = "",
+    status_file: StatusFile = "",
+    desired_replica: DesiredReplica = 0,
+) -> None:
+    """Check or try out an interpreter, with no cluster."""
+    from navarch.interpreters import offline
+    from navarch.interpreters.custom import operations
+
+    if check == bool(operation_name):
+        raise NavarchError("give either --check or --operation")
+    if [*(filenames or ()), desired_file, observed_file, status_file].count("-") > 1:
+        raise NavarchError("only one file can come from standard input")
+    given = read_objects(filenames, recursive=recursive) if filenames else None
+    if given == []:
+        raise NavarchError("the files given with -f hold no object")
+    if check:
+        _print_verdicts(offline.check_customizations(given) if given else offline.check_shipped())
+        return
+
+    operation = offline.find_operation(operation_name)
+    paths = [path for path in (desired_file, observed_file) if path]
+    if operation is operations.RETAIN and len(paths) != 2:
+        raise NavarchError("Retain needs both --desired-file and --observed-file")
+    if operation is not operations.RETAIN and len(paths) != 1:
+        raise NavarchError(f"{operation.name} needs one of --desired-file and --observed-file")
+    objects = [_read_one(path) for path in paths]
+    items = offline.read_items(read_documents(status_file)) if status_file else []
+    results = offline.answer(
+        offline.Question(operation, objects[0], objects[-1], items, desired_replica), given
+    )
+    for number, (name, value) in enumerate(results.items(), start=1):
+        print(f"---\n# [{number}/{len(results)}] {name}:\n{dump_yaml(value)}", end="")
+
+
+def _read_one(path: str) -> Obj:
+    objects = read_objects([path])
+    if len(objects) != 1:
+        raise NavarchError(f"{path} must hold one object, but has {len(objects)}")
+    return objects[0]
+
+
+def _print_verdicts(checked: Iterable["Verdicts"]) -> None:
+    failed = False
+    for source, target, verdicts in checked:
+        print("-" * 35, f"SOURCE: {source}", f"TARGET: {target}", "RULERS:", sep="\n")
+        for name, verdict in verdicts.items():
+            print(f"    {name + ':':<23}{verdict}")
+            failed |= verdict.startswith("ERROR")
+    if failed:
+        raise typer.Exit(1)

@@ -1,0 +1,1 @@
+"""Commands that act on placed templates and their copies."""

@@ -1,0 +1,1 @@
+"""KubeStellar's BindingPolicies, CustomTransforms and StatusCollectors."""

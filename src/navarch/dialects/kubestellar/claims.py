@@ -1,0 +1,85 @@
+"""KubeStellar's BindingPolicies as claims."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+from navarch.api import marks
+from navarch.api.kinds.kubestellar import BindingPolicy, DownsyncClause
+from navarch.api.kinds.selectors import LabelSelector
+from navarch.dialects.claims import Author, Claim, Group
+from navarch.objects.identity import Key
+
+_CLOSED_GROUPS = {"flowcontrol.apiserver.k8s.io", "discovery.k8s.io", "apiregistration.k8s.io"}
+_CLOSED_RESOURCES = {
+    ("", "nodes"),
+    ("", "endpoints"),
+    ("storage.k8s.io", "csinodes"),
+    ("storage.k8s.io", "csistoragecapacities"),
+}
+
+
+class Subject(NamedTuple):
+    """An object, as a clause sees it."""
+
+    key: Key
+    plural: str
+    labels: Mapping[str, str]
+    namespace_labels: Mapping[str, str] | None = None
+    """None if it has no namespace, or if that is not known yet."""
+
+
+def claim_of(policy: BindingPolicy, subject: Subject) -> Claim | None:
+    clauses = [clause for clause in policy.spec.downsync if _may_select(clause, subject)]
+    if not clauses or policy.metadata.deletion_timestamp:
+        return None
+    unknown = subject.namespace_labels is None and any(each.namespace_selectors for each in clauses)
+    namespace = subject.key.namespace
+    return Claim(
+        author=Author.of("BindingPolicy", policy.metadata),
+        generation=policy.metadata.generation,
+        annotations=policy.metadata.annotations,
+        groups=tuple(map(Group, policy.spec.cluster_selectors)),
+        create_only=any(each.create_only for each in clauses),
+        single_status=any(each.want_singleton_reported_state for each in clauses),
+        merged_status=any(each.want_multi_wec_reported_state for each in clauses),
+        collectors=tuple(sorted({name for each in clauses for name in each.status_collectors})),
+        waiting=f"the labels of the namespace {namespace} are not known" if unknown and namespace else "",
+    )
+
+
+def reaches(clause: DownsyncClause, group: str, plural: str, *, namespaced: bool) -> bool:
+    """Whether the clause can select any object of a resource."""
+    if group in _CLOSED_GROUPS or (group, plural) in _CLOSED_RESOURCES:
+        return False
+    if clause.api_group not in (None, group) or not _is_listed(plural, clause.resources):
+        return False
+    selectors = clause.namespace_selectors
+    return namespaced or (not named(clause.namespaces) and (not selectors or LabelSelector() in selectors))
+
+
+def named(test: Sequence[str]) -> Sequence[str]:
+    """The names that a test is limited to. None means any."""
+    return () if "*" in test else test
+
+
+def _may_select(clause: DownsyncClause, subject: Subject) -> bool:
+    key, around = subject.key, subject.namespace_labels
+    return (
+        reaches(clause, key.group, subject.plural, namespaced=bool(key.namespace))
+        and _is_listed(key.namespace, clause.namespaces)
+        and _is_listed(key.name, clause.object_names)
+        and _is_selected(subject.labels, clause.object_selectors)
+        and (around is None or _is_selected(around, clause.namespace_selectors))
+    )
+
+
+def _is_listed(name: str, test: Collection[str]) -> bool:
+    return not test or name in test or "*" in test
+
+
+def _is_selected(labels: Mapping[str, str], selectors: Collection[LabelSelector]) -> bool:
+    if not selectors:
+        return True
+    # The hub's own labels follow from what is selected, so they must not decide it.
+    declared = {key: value for key, value in labels.items() if not marks.is_mark(key)}
+    return any(selector.matches(declared) for selector in selectors)

@@ -1,0 +1,69 @@
+"""KubeStellar's templates, as far as plain `{{ .property }}` references."""
+
+import base64
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from navarch.api.kinds.clusters import Cluster
+from navarch.dialects.claims import selector_labels
+from navarch.errors import NavarchError
+from navarch.objects.identity import Obj, annotations_of
+from navarch.objects.pointers import Path, format_pointer
+
+EXPAND = "control.kubestellar.io/expand-templates"
+_REFERENCE = re.compile(r"(-\s)?\s*\.([^\W\d]\w*)(?:\s*|\s+(-))\}\}")
+_MOST_CHARACTERS = 3 * 2**20
+
+
+def wants_expansion(template: Obj) -> bool:
+    return annotations_of(template).get(EXPAND) == "true"
+
+
+def stored_properties(config_map: Obj) -> dict[str, str]:
+    binary = config_map.get("binaryData") or {}
+    decoded = {key: base64.b64decode(value).decode(errors="replace") for key, value in binary.items()}
+    return decoded | (config_map.get("data") or {})
+
+
+def expand(manifest: Obj, cluster: Cluster, stored: Mapping[str, str]) -> Obj:
+    """`stored` is what the cluster's property ConfigMap holds."""
+    properties = {"clusterName": cluster.name, **selector_labels(cluster), **cluster.metadata.annotations}
+    expanded: Obj = _Expansion({**properties, **stored}).of(manifest, ())
+    return expanded
+
+
+class _Expansion:
+    def __init__(self, properties: Mapping[str, str]) -> None:
+        self._properties, self._added = properties, 0
+
+    def of(self, value: Any, path: Path) -> Any:
+        if isinstance(value, dict):
+            return {key: self.of(each, (*path, key)) for key, each in value.items()}
+        if isinstance(value, list):
+            return [self.of(each, (*path, str(at))) for at, each in enumerate(value)]
+        if not isinstance(value, str) or "{{" not in value:
+            return value
+        try:
+            return self._text(value)
+        except NavarchError as error:
+            raise NavarchError(f"cannot expand the template at {format_pointer(path)}: {error}") from None
+
+    def _text(self, text: str) -> str:
+        literal, *actions = text.split("{{")
+        parts = []
+        for action in actions:
+            if (reference := _REFERENCE.match(action)) is None:
+                raise NavarchError("only plain references such as {{ .clusterName }} are supported")
+            trims_before, name, trims_after = reference.groups()
+            parts += [literal.rstrip() if trims_before else literal, self._property(name)]
+            literal = action[reference.end() :].lstrip() if trims_after else action[reference.end() :]
+        return "".join([*parts, literal])
+
+    def _property(self, name: str) -> str:
+        if name not in self._properties:
+            raise NavarchError(f"the cluster has no property {name}")
+        self._added += len(self._properties[name])
+        if self._added > _MOST_CHARACTERS:
+            raise NavarchError("the object would grow by more than 3 MiB")
+        return self._properties[name]

@@ -1,0 +1,156 @@
+"""A StatusCollector's query, given the values of its expressions."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+
+from navarch.api.kinds.kubestellar import (
+    Aggregate,
+    Cell,
+    ColumnError,
+    Destination,
+    QueryResult,
+    Row,
+    RowError,
+    StatusCollector,
+    StatusCollectorSpec,
+)
+from navarch.dialects.kubestellar.cel import Value
+
+_DEFAULT_LIMIT = 20
+_MOST_ERRORS = 20
+_TYPES = ("COUNT", "SUM", "AVG", "MIN", "MAX")
+
+
+class _Record(NamedTuple):
+    cells: tuple[Cell, ...]
+    subjects: tuple[float, ...]
+
+
+class _RowFailedError(Exception):
+    """Its arguments are a column and the cause."""
+
+
+def expressions(spec: StatusCollectorSpec) -> dict[str, str]:
+    """Each expression, by where it is in the spec."""
+    found = {"filter": spec.filter} if spec.filter else {}
+    found |= {f"select[{at}].def": each.definition for at, each in enumerate(spec.select)}
+    found |= {f"groupBy[{at}].def": each.definition for at, each in enumerate(spec.group_by)}
+    return found | {
+        f"combinedFields[{at}].subject": f.subject for at, f in enumerate(spec.combined_fields) if f.subject
+    }
+
+
+def form_errors(spec: StatusCollectorSpec) -> Iterator[str]:
+    if spec.select and (spec.combined_fields or spec.group_by):
+        yield "select cannot be used together with combinedFields or groupBy"
+    elif not spec.select and not spec.combined_fields:
+        yield "either select or combinedFields is needed"
+    for at, each in enumerate(spec.combined_fields):
+        if each.type not in _TYPES:
+            yield f"combinedFields[{at}].type must be one of {', '.join(_TYPES)}"
+        elif (each.type == "COUNT") == bool(each.subject):
+            yield f"combinedFields[{at}]: {each.type} {'takes no' if each.subject else 'needs a'} subject"
+
+
+def failed_query(collector: StatusCollector, cause: str) -> QueryResult:
+    return _result(collector, (), aggregation_errors=(ColumnError(column_name="", error=cause),))
+
+
+def run_query(collector: StatusCollector, values: Mapping[str, Mapping[str, Value]]) -> QueryResult:
+    """`values` has, for each cluster, the value of each expression by its text."""
+    spec, records, errors = collector.spec, [], []
+    for cluster in sorted(values):
+        try:
+            if _passes(spec, values[cluster]):
+                records.append(_record(spec, values[cluster]))
+        except _RowFailedError as failure:
+            column, cause = failure.args
+            errors.append(RowError(column_name=column, error=cause, wec=Destination(cluster_id=cluster)))
+    rows = [Row(columns=each.cells) for each in records] if spec.select else _grouped(spec, records)
+    return _result(collector, rows[: spec.limit or _DEFAULT_LIMIT], row_errors=tuple(errors[:_MOST_ERRORS]))
+
+
+def _result(collector: StatusCollector, rows: Sequence[Row], **errors: Any) -> QueryResult:
+    spec = collector.spec
+    names = [each.name for each in spec.select or spec.group_by] + [
+        each.name for each in spec.combined_fields
+    ]
+    return QueryResult(name=collector.metadata.name, column_names=tuple(names), rows=tuple(rows), **errors)
+
+
+def _passes(spec: StatusCollectorSpec, values: Mapping[str, Value]) -> bool:
+    verdict = _value("", values[spec.filter]) if spec.filter else True
+    if not isinstance(verdict, bool | None):
+        raise _RowFailedError("", "the filter must give true, false or null")
+    return bool(verdict)
+
+
+def _record(spec: StatusCollectorSpec, values: Mapping[str, Value]) -> _Record:
+    return _Record(
+        tuple(_cell(_value(each.name, values[each.definition])) for each in spec.select or spec.group_by),
+        tuple(
+            _number(each.name, values[each.subject]) if each.subject else 1 for each in spec.combined_fields
+        ),
+    )
+
+
+def _value(column: str, value: Value) -> Any:
+    if value.error:
+        raise _RowFailedError(column, value.error)
+    return value.json
+
+
+def _number(column: str, value: Value) -> float:
+    if type(found := _value(column, value)) in (int, float, str):
+        with suppress(ValueError):
+            return float(found)
+    raise _RowFailedError(column, "the subject is not a number")
+
+
+def _grouped(spec: StatusCollectorSpec, records: Sequence[_Record]) -> list[Row]:
+    groups: dict[bytes, list[_Record]] = {} if spec.group_by else {b"[]": []}
+    for record in records:
+        groups.setdefault(msgspec.json.encode(record.cells, order="sorted"), []).append(record)
+    return [
+        Row(
+            columns=(
+                *(members[0].cells if members else ()),
+                *(
+                    _cell(_aggregate(column, [each.subjects[at] for each in members]))
+                    for at, column in enumerate(spec.combined_fields)
+                ),
+            )
+        )
+        for _, members in sorted(groups.items())
+    ]
+
+
+def _aggregate(column: Aggregate, numbers: Sequence[float]) -> float:
+    match column.type:
+        case "MIN":
+            return min(numbers, default=math.inf)
+        case "MAX":
+            return max(numbers, default=-math.inf)
+        case "AVG":
+            return sum(numbers) / len(numbers) if numbers else math.nan
+    return sum(numbers)
+
+
+def _cell(value: Any) -> Cell:
+    match value:
+        case bool():
+            return Cell(type="Bool", truth=value)
+        case int() | float():
+            text = str(value).removesuffix(".0")
+            return Cell(type="Number", number={"inf": "+Inf", "-inf": "-Inf", "nan": "NaN"}.get(text, text))
+        case str():
+            return Cell(type="String", string=value)
+        case dict():
+            return Cell(type="Object", object=value)
+        case list():
+            return Cell(type="Array", array=value)
+    return Cell(type="Null")

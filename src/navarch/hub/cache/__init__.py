@@ -1,0 +1,1 @@
+"""Indexed caches of the objects on the hub."""

@@ -1,0 +1,118 @@
+"""The bindings, indexed by their template and by what they depend on."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from navarch.api import marks, served
+from navarch.api.compaction.masks import masked, unmasked
+from navarch.api.kinds.bindings import Binding, BindingStatus
+from navarch.dialects.karmada import author_of
+from navarch.hub.cache.index import ScopeIndex
+from navarch.hub.cache.store import Store
+from navarch.kube import Client, Name, NotFoundError
+from navarch.kube.runtime.signals import Signal
+from navarch.objects.identity import GroupKind, Key, Obj
+
+
+class _MaskingStore(Store[Binding]):
+    def _load(self, model: type[Binding], obj: Obj) -> Binding:
+        return unmasked(super()._load(model, obj))
+
+    def _dump(self, model: Binding) -> Obj:
+        return super()._dump(masked(model))
+
+
+class Bindings:
+    def __init__(self, client: Client) -> None:
+        self.store = _MaskingStore(client, served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING)
+        self.needs_changed = Signal[[Key]]()
+        """Some binding needs the templates in this scope somewhere else, or on other terms."""
+        self.scaling_changed = Signal[[Key]]()
+        """The clusters where an autoscaler scales this template have changed."""
+        self._scaled = ScopeIndex[Name]()
+        self._by_template: dict[Key, Binding] = {}
+        self._needs = ScopeIndex[Name]()
+        self._named = Counter[str]()
+        self._clusters: dict[Name, set[str]] = {}
+        self.store.indexed.connect(self._index)
+
+    def of(self, key: Key) -> Binding | None:
+        return self._by_template.get(key)
+
+    def templates(self) -> Iterable[Key]:
+        return self._by_template.keys()
+
+    def kinds(self) -> set[GroupKind]:
+        return {key.group_kind for key in self._by_template} | self._needs.kinds()
+
+    def dependents(self, key: Key) -> list[Binding]:
+        return [self.store[name] for name in self._needs.covering(key)]
+
+    def autoscalers(self, key: Key) -> dict[str, Key]:
+        """For each cluster where an autoscaler scales the template, the first such autoscaler."""
+        specs = (self.store[name].spec for name in sorted(self._scaled.covering(key), reverse=True))
+        return {
+            cluster: spec.resource.key
+            for spec in specs
+            for target in spec.scales
+            if target.scope == key
+            for cluster in target.clusters
+        }
+
+    def name_cluster(self, cluster: str) -> bool:
+        return self._named[cluster] > 0
+
+    def sends(self, key: Key, cluster: str) -> bool:
+        """Whether the template's binding names the cluster."""
+        binding = self.of(key)
+        return binding is not None and cluster in self._clusters[key.namespace, binding.metadata.name]
+
+    async def save(self, binding: Binding) -> None:
+        await self.store.save(replace(binding, status=BindingStatus()))
+
+    async def remove(self, binding: Binding) -> None:
+        """Deletion comes first: the finalizer is all that guards the record until then."""
+        metadata = binding.metadata
+        name = metadata.namespace, metadata.name
+        if not metadata.deletion_timestamp:
+            await self.store.delete(name, uid=metadata.uid, version=metadata.resource_version)
+        elif marks.FINALIZER in metadata.finalizers:
+            others = [each for each in metadata.finalizers if each != marks.FINALIZER]
+            try:
+                await self.store.patch(name, metadata.resource_version, {"metadata": {"finalizers": others}})
+            except NotFoundError:
+                return
+
+    def _index(self, name: Name, old: Binding | None, new: Binding | None) -> None:
+        # A binding speaks only for a template in its own namespace, whoever wrote it.
+        old, new = (each if each and each.spec.resource.namespace == name[0] else None for each in (old, new))
+        before, after = self._clusters.pop(name, set()), new.spec.named_clusters() if new else set()
+        self._named.subtract(before - after)
+        self._named.update(after - before)
+        if old and self._by_template.get(old.spec.resource.key) is old:
+            del self._by_template[old.spec.resource.key]
+        if new:
+            self._clusters[name] = after
+            self._by_template[new.spec.resource.key] = new
+        scales = new.spec.scales if new else ()
+        if scales != (old.spec.scales if old else ()):
+            for target in self._scaled.assign(name, (each.scope for each in scales)):
+                self.scaling_changed(target)
+        if _needs(old) != _needs(new):
+            for scope in self._needs.assign(
+                name, (each.scope for each in (new.spec.dependencies if new else ()))
+            ):
+                self.needs_changed(scope)
+
+
+def _needs(binding: Binding | None) -> object:
+    if binding is None or not (spec := binding.spec).dependencies:
+        return None
+    return (
+        spec.dependencies,
+        spec.conflict_resolution,
+        spec.preserve_resources_on_deletion,
+        author_of(binding),
+    )

@@ -1,0 +1,77 @@
+"""The clusters, as the scheduler sees them."""
+
+import asyncio
+from collections.abc import Mapping
+
+from navarch.api import served
+from navarch.api.kinds.clusters import Cluster
+from navarch.hub.cache.store import Store
+from navarch.kube import Client, Name
+from navarch.kube.runtime.signals import Signal
+from navarch.objects.identity import GroupKind
+from navarch.planner.placement.eviction import cut_off, is_unreachable
+from navarch.planner.scheduling import Candidate
+
+_RECOVERY_SECONDS = 20.0
+
+
+class Fleet:
+    def __init__(self, client: Client) -> None:
+        self.store = Store(client, served.CLUSTER)
+        self.candidates: Mapping[str, Candidate] = {}
+        """Replaced, never changed, so that a decision made in a thread sees one state."""
+        self.cut_off = False
+        self.reshaped = Signal[[]]()
+        """Something changed that may bear on any placement."""
+        self.kind_changed = Signal[[GroupKind]]()
+        self.capacity_changed = Signal[[]]()
+        self._lost, self._fading = False, set[str]()
+        self._ready, self._unreachable = set[str](), set[str]()
+        self._recovery: asyncio.TimerHandle | None = None
+        self.store.indexed.connect(self._index)
+
+    def is_ready(self, name: str) -> bool:
+        return name in self._ready
+
+    def note_contact(self, name: str, *, lost: bool) -> None:
+        """Members turn unready in turn. Those about to must count too, or the first would be evicted."""
+        if lost != (name in self._fading):
+            (self._fading.add if lost else self._fading.discard)(name)
+            self._judge_cut_off()
+
+    def _judge_cut_off(self) -> None:
+        count, failing = len(self.candidates), self._unreachable | (self._fading & self.candidates.keys())
+        was_lost, self._lost = self._lost, cut_off(len(self._unreachable), count)
+        if was_lost and not self._lost:
+            # They come back one after another too, each still with its taints.
+            if self._recovery:
+                self._recovery.cancel()
+            self._recovery = asyncio.get_running_loop().call_later(_RECOVERY_SECONDS, self._recovered)
+        was_cut_off, self.cut_off = self.cut_off, bool(self._recovery) or cut_off(len(failing), count)
+        if was_cut_off != self.cut_off:
+            self.reshaped()
+
+    def _recovered(self) -> None:
+        self._recovery = None
+        self._judge_cut_off()
+
+    def _index(self, name: Name, _: Cluster | None, cluster: Cluster | None) -> None:
+        candidates = dict(self.candidates)
+        old, new = candidates.pop(name[1], None), Candidate.of(cluster) if cluster else None
+        self.candidates = candidates | {name[1]: new} if new else candidates
+        (self._ready.add if cluster and cluster.ready else self._ready.discard)(name[1])
+        lost = cluster is not None and is_unreachable(cluster.status)
+        (self._unreachable.add if lost else self._unreachable.discard)(name[1])
+        self._judge_cut_off()
+        if old is None or new is None or _shape(old.cluster) != _shape(new.cluster):
+            self.reshaped()
+            return
+        for group_kind in {kind for kind, _ in old.versions.items() ^ new.versions.items()}:
+            self.kind_changed(group_kind)
+        if old.free != new.free:
+            self.capacity_changed()
+
+
+def _shape(cluster: Cluster) -> object:
+    metadata = cluster.metadata
+    return cluster.spec, cluster.ready, metadata.labels, metadata.annotations, metadata.deletion_timestamp

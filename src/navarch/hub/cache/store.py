@@ -1,0 +1,97 @@
+"""A typed cache of one of Navarch's kinds, or of a namespaced kind and its cluster-scoped twin."""
+
+import asyncio
+from collections.abc import Awaitable, Iterator, Mapping
+from functools import partial
+from typing import Generic, Protocol, TypeVar, cast
+
+from navarch.admin.discovery import resource_of
+from navarch.api.model import Metadata, Model, dump, load
+from navarch.api.served import ServedKind
+from navarch.kube import Client, Informer, Name, Resource
+from navarch.kube.runtime.own_writes import Echoes
+from navarch.kube.runtime.signals import Signal
+from navarch.objects.identity import Obj
+
+M = TypeVar("M", bound=Model)
+
+
+class _Stored(Protocol):
+    metadata: Metadata
+
+
+class Store(Mapping[Name, M], Generic[M]):
+    """Writes go through the store, so that whoever reads next sees them. Each carries the version read."""
+
+    def __init__(self, client: Client, *kinds: ServedKind[M]) -> None:
+        self.changed = Signal[[Name, M | None, M | None]]()
+        """Sent for others' writes, and for deletions."""
+        self.indexed = Signal[[Name, M | None, M | None]]()
+        """Sent exactly once for every change, ours too, and before `changed`."""
+        self._client, self._echoes = client, Echoes[Name]()
+        self._informers = {
+            kind.namespaced: Informer(
+                client, resource_of(kind), partial(self._load, kind.model), self._watched
+            )
+            for kind in kinds
+        }
+
+    def __getitem__(self, name: Name) -> M:
+        return self._informers[bool(name[0])][name]
+
+    def __iter__(self) -> Iterator[Name]:
+        return (name for informer in self._informers.values() for name in informer)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._informers.values()))
+
+    async def run(self) -> None:
+        await asyncio.gather(*(informer.run() for informer in self._informers.values()))
+
+    async def synced(self) -> None:
+        for informer in self._informers.values():
+            await informer.synced.wait()
+
+    async def save(self, model: M, subresource: str = "") -> None:
+        """Create the object, or if it has a version, replace it."""
+        obj = self._dump(model)
+        resource = self._resource(obj["metadata"].get("namespace", ""))
+        obj |= {"apiVersion": resource.api_version, "kind": resource.kind}
+        if "resourceVersion" in obj["metadata"]:
+            await self._write(_name(obj), self._client.replace(resource, obj, subresource))
+        else:
+            await self._write(_name(obj), self._client.create(resource, obj))
+
+    async def patch(self, name: Name, version: str, change: Obj, subresource: str = "") -> None:
+        change = change | {"metadata": change.get("metadata", {}) | {"resourceVersion": version}}
+        await self._write(
+            name, self._client.patch(self._resource(name[0]), name[1], name[0], change, subresource)
+        )
+
+    async def delete(self, name: Name, *, uid: str, version: str = "") -> None:
+        await self._client.delete(self._resource(name[0]), name[1], name[0], uid=uid, version=version)
+
+    def _load(self, model: type[M], obj: Obj) -> M:
+        return load(model, obj)
+
+    def _dump(self, model: M) -> Obj:
+        return dump(model)
+
+    def _resource(self, namespace: str) -> Resource:
+        return self._informers[bool(namespace)].resource
+
+    async def _write(self, name: Name, request: Awaitable[Obj]) -> None:
+        obj = await self._echoes.write(name, request)
+        old = self.get(name)
+        self._informers[bool(name[0])].absorb(obj)
+        if (new := self.get(name)) is not old:
+            self.indexed(name, old, new)
+
+    def _watched(self, name: Name, old: M | None, new: M | None) -> None:
+        self.indexed(name, old, new)
+        version = cast("_Stored", new).metadata.resource_version if new else ""
+        self._echoes.tell(name, version, partial(self.changed, name, old, new))
+
+
+def _name(obj: Obj) -> Name:
+    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]

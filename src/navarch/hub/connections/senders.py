@@ -1,0 +1,173 @@
+"""Carrying intents over one link. A courier lives as long as its link does."""
+
+import asyncio
+import itertools
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Iterator
+
+from navarch.api.delivery import Action, Intent, Report
+from navarch.hub.connections.interpreters import Lessons
+from navarch.link.channel import Channel
+from navarch.link.codec import UnsendableError, encode
+from navarch.link.messages import Answer, Confirm, Forget, Want, stamp
+from navarch.member.syncer import Syncer
+from navarch.objects.identity import GroupKind, Key
+
+_HOLD_GRACE = 5.0
+
+
+class LinkCourier:
+    """Sends what the agent lacks. It keeps a number for each copy, and shares the manifests."""
+
+    def __init__(
+        self,
+        channel: Channel,
+        lessons: Lessons,
+        holdings: dict[Key, bytes],
+        heard: Callable[[Key], Report | None],
+        report: Callable[[Report], None],
+        check_store: Callable[[], Awaitable[object]] | None = None,
+    ) -> None:
+        """`check_store` returns once the hub's store is known not to have been restored since the call."""
+        self._check_store = check_store
+        self._new: list[tuple[Intent, bool]] = []
+        self._has_new = asyncio.Event()
+        self._applied: set[Key] = set()
+        """The objects whose latest intent on this link has a manifest."""
+        self.stalled = False
+        """The member cannot be written to, so nobody should wait for this courier."""
+        self._channel, self._lessons, self._heard, self._report = channel, lessons, heard, report
+        self._holdings = holdings
+        """What the agent came with, and the hub has yet to mention."""
+        self._waiting: OrderedDict[Key, Intent | None] = OrderedDict()
+        self._urgent: OrderedDict[Key, Intent | None] = OrderedDict()
+        self._delayed: dict[Key, Intent] = {}
+        self._serials: dict[Key, int] = {}
+        self._unanswered: set[Key] = set()
+        self._taught: dict[GroupKind, bytes] = {}
+        self._outdated: set[GroupKind] = set()
+        self._counter = itertools.count()
+        channel.outbox = self._outbox
+
+    @property
+    def backlog(self) -> int:
+        return 0 if self.stalled else len(self._new) + len(self._waiting) + len(self._unanswered)
+
+    def want(self, intent: Intent, *, urgent: bool = False) -> None:
+        if (kind := intent.key.group_kind) not in self._taught:
+            self._taught[kind] = self._holdings.pop(Key(*kind, "", ""), b"")
+            self._outdated.add(kind)
+        held = self._holdings.get(intent.key)
+        if intent.action is Action.HOLD and held and held != stamp(intent):
+            # After a restart the hub holds a workload until it has heard of its dependencies. The agent
+            # leaves an unmentioned object alone anyway, and told of the hold would drop the manifest.
+            self._waiting.pop(intent.key, None)
+            self._urgent.pop(intent.key, None)
+            self._delayed[intent.key] = intent
+            asyncio.get_running_loop().call_later(_HOLD_GRACE, self._still_held, intent)
+        elif self._check_store and intent.manifest and not (held or intent.key in self._applied):
+            self._delayed[intent.key] = intent
+            self._new.append((intent, urgent))
+            self._has_new.set()
+        else:
+            self._queue(intent.key, intent, urgent)
+
+    async def send_new(self) -> None:
+        """Pass new objects on once the store is checked, since a cut-off agent creates them unasked."""
+        while self._check_store and await self._has_new.wait():
+            self._has_new.clear()
+            batch, self._new = self._new, []
+            await self._check_store()
+            for intent, urgent in batch:
+                if self._delayed.get(intent.key) is intent:
+                    self._queue(intent.key, intent, urgent)
+
+    def forget(self, key: Key) -> None:
+        self._queue(key, None, False)
+
+    def reinterpret(self, group_kind: GroupKind) -> None:
+        if group_kind in self._taught:
+            self._outdated.add(group_kind)
+            self._channel.poke()
+
+    def receive(self, answer: Answer) -> None:
+        if self._serials.get(answer.report.key) == answer.serial:
+            self._unanswered.discard(answer.report.key)
+            self._report(answer.report)
+
+    def _still_held(self, intent: Intent) -> None:
+        if self._delayed.get(intent.key) is intent:
+            self._queue(intent.key, intent, False)
+
+    def _queue(self, key: Key, intent: Intent | None, urgent: bool) -> None:
+        (self._applied.add if intent and intent.manifest else self._applied.discard)(key)
+        self._delayed.pop(key, None)
+        self._serials.pop(key, None)  # Whatever answer is on its way is to an earlier intent.
+        self._unanswered.discard(key)
+        if urgent or key in self._urgent:
+            self._waiting.pop(key, None)
+            self._urgent[key] = intent
+        else:
+            self._waiting[key] = intent
+        self._channel.poke(urgent=urgent)
+
+    def _outbox(self) -> Iterator[bytes]:
+        while self._outdated:
+            lesson, current = self._lessons.get(kind := self._outdated.pop())
+            if current != self._taught[kind]:
+                self._taught[kind] = current
+                yield encode(lesson if current else Forget(lesson.key))
+        while queue := self._urgent or self._waiting:
+            key, intent = queue.popitem(last=False)
+            held = self._holdings.pop(key, None)
+            yield self._tell(intent, held, queue is self._urgent) if intent else encode(Forget(key))
+
+    def _tell(self, intent: Intent, held: bytes | None, urgent: bool) -> bytes:
+        key = intent.key
+        serial = self._serials[key] = next(self._counter)
+        if held and held == stamp(intent):
+            heard = self._heard(key)
+            return encode(Confirm(serial, key, stamp(heard) if heard else b""))
+        try:
+            message = encode(Want(serial, intent, urgent))
+        except UnsendableError as error:
+            self._report(Report(key=key, action=intent.action, error=f"cannot send the copy: {error}"))
+            return encode(Forget(key))
+        self._unanswered.add(key)
+        return message
+
+
+class DualCourier:
+    """The hub's syncer does the work, and the agent keeps the same intents for when the hub is away.
+
+    A withdrawal waits until the agent has dropped the object, or it could bring the copy back.
+    """
+
+    def __init__(self, syncer: Syncer, mirror: Callable[[Callable[[Report], None]], LinkCourier]) -> None:
+        self.mirror = mirror(self._dropped)
+        self._syncer = syncer
+        self._withdrawals: dict[Key, Intent] = {}
+
+    @property
+    def backlog(self) -> int:
+        return self._syncer.backlog
+
+    def want(self, intent: Intent, *, urgent: bool = False) -> None:
+        self.mirror.want(intent, urgent=urgent)
+        if intent.action in (Action.REMOVE, Action.RELEASE):
+            self._withdrawals[intent.key] = intent
+        else:
+            self._withdrawals.pop(intent.key, None)
+            self._syncer.want(intent, urgent=urgent)
+
+    def forget(self, key: Key) -> None:
+        self._withdrawals.pop(key, None)
+        self.mirror.forget(key)
+        self._syncer.forget(key)
+
+    def reinterpret(self, group_kind: GroupKind) -> None:
+        self._syncer.reinterpret(group_kind)
+
+    def _dropped(self, report: Report) -> None:
+        if intent := self._withdrawals.pop(report.key, None):
+            self._syncer.want(intent)

@@ -1,0 +1,1 @@
+"""Reconciles templates into bindings and intents."""

@@ -1,0 +1,77 @@
+"""Makes a decision that takes a template off a cluster wait until it can be made again from verified caches.
+
+If one policy takes a cluster over from another, and the hub hears only of the second half, a copy goes that
+was wanted all along.
+"""
+
+import asyncio
+import time
+
+from navarch.api.kinds.bindings import BindingSpec
+from navarch.kube import Client, WorkQueue
+from navarch.kube.runtime.freshness import catch_up
+from navarch.objects.identity import Key
+from navarch.planner.model.inputs import Situation
+
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
+_DEPENDENCY_PATIENCE = 10.0
+
+
+class SecondLook:
+    """Until it runs, it holds nothing back: a preview's caches cannot lag."""
+
+    def __init__(self, client: Client, placing: WorkQueue[Key]) -> None:
+        self._client, self._placing = client, placing
+        self._templates: set[Key] = set()
+        self._dependencies: dict[Key, float] = {}
+        self._verified: set[Key] = set()
+        self._asked = asyncio.Event()
+        self._is_running = False
+
+    @property
+    def idle(self) -> bool:
+        return not (self._templates or self._dependencies)
+
+    def is_verified(self, key: Key) -> bool:
+        """Ask before reading the caches. It holds for one decision."""
+        is_verified = key in self._verified
+        self._verified.discard(key)
+        return is_verified or not self._is_running
+
+    def postpones(self, situation: Situation, after: BindingSpec) -> bool:
+        """If so, the key is queued again. That a template is gone has been proved already."""
+        if situation.template is None or situation.binding is None:
+            return False
+        before = situation.binding.spec
+        if not (dropped := before.wanted_clusters() - after.wanted_clusters()):
+            return False
+        if any(target.name in dropped for each in before.required_by for target in each.clusters):
+            self._dependencies.setdefault(situation.key, time.monotonic())
+        else:
+            self._templates.add(situation.key)
+        self._asked.set()
+        return True
+
+    async def run(self) -> None:
+        self._is_running = True
+        while await self._asked.wait():
+            began = time.monotonic()
+            await self._look()
+            if self.idle:
+                self._asked.clear()
+            # A large hub spends a third of its time on this at most.
+            await asyncio.sleep(min(max(2 * (time.monotonic() - began), _SHORTEST_PAUSE), _LONGEST_PAUSE))
+
+    async def _look(self) -> None:
+        """A dependency waits for the other decisions too, since one of those may need it."""
+        templates, dependencies = set(self._templates), dict(self._dependencies)
+        if dependencies:
+            self._placing.retry_failed()
+        await catch_up(self._client)
+        is_settled = self._placing.idle and not self._templates
+        overdue = time.monotonic() - _DEPENDENCY_PATIENCE
+        for key in templates.union(k for k, since in dependencies.items() if is_settled or since < overdue):
+            self._templates.discard(key)
+            self._dependencies.pop(key, None)
+            self._verified.add(key)
+            self._placing.add(key)

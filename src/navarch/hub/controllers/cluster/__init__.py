@@ -1,0 +1,1 @@
+"""Reconciles Clusters: their connections, status and taints."""

@@ -1,0 +1,199 @@
+"""Reconciles each Cluster: its session, its status, its taints, and its leaving."""
+
+import asyncio
+import time
+from dataclasses import dataclass
+from functools import partial
+
+import structlog
+from msgspec.structs import replace
+
+from navarch.api import marks, served
+from navarch.api.conditions import condition, find_condition, stamp
+from navarch.api.kinds.clusters import SAME_CLUSTER, Cluster, ClusterStatus
+from navarch.api.model import dump
+from navarch.hub.cache.store import Store
+from navarch.hub.connections.agent import Agents, AgentSession
+from navarch.hub.connections.push import PushSession, route
+from navarch.hub.controllers.cluster.outages import Outages
+from navarch.hub.state.hub_state import HubState
+from navarch.kube import NotFoundError, WorkQueue
+from navarch.objects.clock import utc_now
+from navarch.objects.identity import Obj
+from navarch.objects.patches import merge_patch
+from navarch.planner.placement.eviction import is_unreachable
+from navarch.planner.scheduling.taints import wanted_taints
+
+_LEAVING_RECHECK = 0.3
+_RESTART_PAUSE = 5.0
+log = structlog.get_logger()
+
+
+@dataclass
+class _Member:
+    route: object
+    session: PushSession | AgentSession
+    task: asyncio.Task[None]
+    outages: Outages
+    found: ClusterStatus | None = None
+    was_empty: bool = False
+
+
+def _has_agent(cluster: Cluster) -> bool:
+    return bool(cluster.registration) or cluster.spec.sync_mode != "Push"
+
+
+def _route(cluster: Cluster) -> object:
+    """What calls for a new session when it changes."""
+    spec = cluster.spec
+    way = (spec.id, spec.sync_mode, cluster.registration) if _has_agent(cluster) else route(spec)
+    return cluster.metadata.uid, way
+
+
+class Members:
+    def __init__(self, state: HubState, *, failure_threshold: float) -> None:
+        self.taint_policies = Store(state.client, served.CLUSTER_TAINT_POLICY)
+        self.agents = Agents(state)
+        self.caches = self.taint_policies, *self.agents.caches
+        self._state, self._clusters, self._failure_threshold = state, state.fleet.store, failure_threshold
+        self._members: dict[str, _Member] = {}
+        self._tasks = asyncio.TaskGroup()
+        self._queue = WorkQueue[str]("clusters", self._reconcile, workers=16)
+        self._clusters.indexed.connect(
+            lambda name, _, new: self._queue.add(name[1]) if new else self._requeue_all(name[1])
+        )
+        self.taint_policies.changed.connect(lambda *_: self._requeue_all())
+
+    async def run(self) -> None:
+        async with self._tasks:
+            self._tasks.create_task(self.agents.run())
+            await self._queue.run()
+
+    def _requeue_all(self, *also: str) -> None:
+        for name in (*self._state.fleet.candidates, *also):
+            self._queue.add(name)
+
+    async def _reconcile(self, name: str) -> None:
+        cluster = self._clusters.get(("", name))
+        if cluster is None:
+            self._stop(name)
+            self._state.dispatch.set_lost(name, "")
+            return
+        doubt = find_condition(cluster.status.conditions, SAME_CLUSTER)
+        self._state.dispatch.set_lost(name, doubt.message if doubt and doubt.status != "True" else "")
+        try:
+            if await self._update_spec(cluster):
+                return
+            if twin := self._older_twin(cluster):
+                self._stop(name)
+                duplicate = condition(
+                    "Ready", False, "ClusterNotReady", f"this is the same cluster as {twin}"
+                )
+                await self._update_status(cluster, ClusterStatus(conditions=(duplicate,)))
+                return
+            member = self._member(cluster)
+            if cluster.metadata.deletion_timestamp:
+                await self._let_go(cluster, member)
+            if member.found and not self._is_blip(cluster, member):
+                await self._update_status(cluster, member.found)
+        except NotFoundError:
+            return
+
+    def _member(self, cluster: Cluster) -> _Member:
+        name, wanted = cluster.name, _route(cluster)
+        if name not in self._members or self._members[name].route != wanted:
+            self._stop(name)
+            publish = partial(self._found, name)
+            session = (
+                AgentSession(self.agents, cluster, publish)
+                if _has_agent(cluster)
+                else PushSession(self._state, name, cluster.spec, publish)
+            )
+            task = self._tasks.create_task(self._supervise(name, session))
+            self._members[name] = _Member(wanted, session, task, Outages(self._failure_threshold))
+        return self._members[name]
+
+    async def _supervise(self, name: str, session: PushSession | AgentSession) -> None:
+        """Whatever one member answers, it cannot bring the hub down."""
+        while True:
+            try:
+                await session.run()
+                return
+            except Exception:
+                log.exception("a member's session failed", cluster=name)
+                failed = condition("Ready", False, "StatusCollectionFailed", "see the hub's log")
+                self._found(name, ClusterStatus(conditions=(failed,)))
+                await asyncio.sleep(_RESTART_PAUSE)
+
+    def _stop(self, name: str) -> None:
+        if member := self._members.pop(name, None):
+            member.task.cancel()
+            self._state.fleet.note_contact(name, lost=False)
+
+    def _older_twin(self, cluster: Cluster) -> str | None:
+        """Two names for one cluster would undo each other's work."""
+        if not cluster.spec.id or cluster.metadata.deletion_timestamp:
+            return None
+        twins = (each for each in self._clusters.values() if each.spec.id == cluster.spec.id)
+        first = min(twins, key=lambda each: (each.metadata.creation_timestamp, not each.ready, each.name))
+        return None if first.name == cluster.name else first.name
+
+    def _found(self, name: str, status: ClusterStatus) -> None:
+        if (member := self._members.get(name)) and status != member.found:
+            ready = find_condition(status.conditions, "Ready")
+            failing = ready is None or ready.status != "True"
+            timed_out = ready is not None and ready.reason == "ClusterNotReachable"
+            member.outages.note(time.monotonic(), failing=failing, timed_out=timed_out)
+            member.found = status
+            if failing:
+                self._state.epochs.note_heard(name)
+            self._state.fleet.note_contact(name, lost=is_unreachable(status))
+            self._queue.add(name)
+
+    def _is_blip(self, cluster: Cluster, member: _Member) -> bool:
+        if (left := member.outages.seconds_until_shown(time.monotonic(), ready=cluster.ready)) > 0:
+            self._queue.add_after(cluster.name, left)
+        return left > 0
+
+    async def _update_spec(self, cluster: Cluster) -> bool:
+        metadata = cluster.metadata
+        change: Obj = {}
+        if marks.FINALIZER not in metadata.finalizers and not metadata.deletion_timestamp:
+            change["metadata"] = {"finalizers": [*metadata.finalizers, marks.FINALIZER]}
+        taints = wanted_taints(cluster, self.taint_policies.values(), utc_now())
+        if taints != cluster.spec.taints:
+            change["spec"] = {"taints": [dump(taint) for taint in taints] or None}
+        if change:
+            await self._clusters.patch(("", cluster.name), metadata.resource_version, change)
+        return bool(change)
+
+    async def _update_status(self, cluster: Cluster, found: ClusterStatus) -> None:
+        """A failed survey finds only that it failed. What was known before stays."""
+        before = cluster.status
+        fresh = {each.type: each for each in stamp(found.conditions, before.conditions, utc_now())}
+        kept = {
+            c.type: c for c in before.conditions if c.type != SAME_CLUSTER or not found.kubernetes_version
+        }
+        conditions = tuple((kept | fresh).values())
+        status = replace(found if found.kubernetes_version else before, conditions=conditions)
+        if status != before:
+            change = {"status": merge_patch(dump(before), dump(status))}
+            await self._clusters.patch(
+                ("", cluster.name), cluster.metadata.resource_version, change, "status"
+            )
+
+    async def _let_go(self, cluster: Cluster, member: _Member) -> None:
+        """Two looks, since a binding that names the cluster may be on its way to the store at the first."""
+        metadata = cluster.metadata
+        is_needed = self._state.restore.holds or self._state.bindings.name_cluster(cluster.name)
+        was_empty, member.was_empty = member.was_empty, not is_needed
+        if marks.FINALIZER not in metadata.finalizers:
+            return
+        self._queue.add_after(cluster.name, _LEAVING_RECHECK)
+        if was_empty and member.was_empty:
+            if cluster.ready:
+                await member.session.sign_off()
+            change = {
+                "metadata": {"finalizers": [each for each in metadata.finalizers if each != marks.FINALIZER]}
+            }
+            await self._clusters.patch(("", cluster.name), metadata.resource_version, change)

@@ -1,0 +1,1 @@
+"""Runs KubeStellar's StatusCollectors."""

@@ -1,0 +1,86 @@
+"""Checks StatusCollectors, and runs their queries."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from navarch.api import served
+from navarch.api.kinds.kubestellar import Checked, QueryResult, StatusCollector
+from navarch.dialects.kubestellar.cel import Evaluation
+from navarch.dialects.kubestellar.queries import expressions, failed_query, form_errors, run_query
+from navarch.hub.cache.store import Store
+from navarch.hub.controllers.collectors.cel import Evaluator
+from navarch.kube import Client, Name, WorkQueue
+from navarch.objects.identity import Key, Obj
+
+_MOST_OVERRUNS = 3
+_STOPPED = (
+    f"the query passed its cost limit {_MOST_OVERRUNS} times in a row, "
+    "and is not run on this object until the collector is edited"
+)
+
+
+class Collectors:
+    def __init__(self, client: Client) -> None:
+        self.store = Store(client, served.STATUS_COLLECTOR)
+        self._evaluator = Evaluator()
+        self._queue = WorkQueue[Name]("collectors", self._check, workers=1)
+        self._overruns: dict[str, dict[Key, int]] = {}
+        """For each collector, the objects on which its last runs cost too much, and how many did."""
+        self.store.indexed.connect(self._changed)
+
+    async def run(self) -> None:
+        try:
+            await self._queue.run()
+        finally:
+            await self._evaluator.close()
+
+    def unusable(self, names: Iterable[str]) -> list[str]:
+        """What is wrong with any of these collectors."""
+        found = {name: self.store.get(("", name)) for name in sorted(set(names))}
+        return [
+            f"the StatusCollector {name} {'has errors' if collector else 'is missing'}"
+            for name, collector in found.items()
+            if collector is None or collector.status.errors
+        ]
+
+    async def query(self, collector: StatusCollector, obj: Obj, rows: dict[str, Obj]) -> QueryResult:
+        key, overruns = Key.of(obj), self._overruns.setdefault(collector.metadata.name, {})
+        if overruns.get(key, 0) >= _MOST_OVERRUNS:
+            return failed_query(collector, _STOPPED)
+        if error := next(form_errors(collector.spec), ""):
+            return failed_query(collector, error)
+        texts = tuple(expressions(collector.spec).values())
+        answer = await self._evaluator.evaluate(Evaluation(expressions=texts, obj=obj, rows=rows))
+        earlier = overruns.pop(key, 0)
+        if answer.error:
+            overruns[key] = earlier + 1
+        if error := answer.error or next(iter(answer.invalid.values()), ""):
+            return failed_query(collector, error)
+        return run_query(collector, answer.values)
+
+    def forget(self, key: Key) -> None:
+        """Nothing is collected from this object any more."""
+        for overruns in self._overruns.values():
+            overruns.pop(key, None)
+
+    def _changed(self, name: Name, old: StatusCollector | None, new: StatusCollector | None) -> None:
+        if not (old and new and old.spec == new.spec):
+            self._overruns.pop(name[1], None)
+        self._queue.add(name)
+
+    async def _check(self, name: Name) -> None:
+        if (collector := self.store.get(name)) is None:
+            return
+        places = expressions(collector.spec)
+        answer = await self._evaluator.evaluate(Evaluation(expressions=tuple(places.values())))
+        errors = (
+            *form_errors(collector.spec),
+            *(f"{place}: {answer.invalid[text]}" for place, text in places.items() if text in answer.invalid),
+            answer.error,
+        )
+        status = Checked(
+            observed_generation=collector.metadata.generation, errors=tuple(filter(None, errors))
+        )
+        if status != collector.status:
+            await self.store.save(replace(collector, status=status), "status")

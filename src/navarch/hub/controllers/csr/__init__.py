@@ -1,0 +1,1 @@
+"""Reconciles the certificate requests of agents."""

@@ -1,0 +1,1 @@
+"""Writes the status of bindings, templates and policies, and raises events."""

@@ -1,0 +1,128 @@
+"""Keeps one member's part of a shelf current."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import structlog
+
+from navarch.errors import NavarchError
+from navarch.hub.search.watch_cache import FullError, Place, Shelf, place_of
+from navarch.kube import ApiError, Client, NotFoundError, Resource, discover
+from navarch.kube.discovery import discover_if_ready
+from navarch.kube.tables import TableReader
+from navarch.objects.identity import GroupKind
+
+LOADING = "it is still being read"
+_SHORTEST_WAIT, _LONGEST_WAIT, _WAIT_FOR_ROOM = 0.1, 5.0, 60.0
+log = structlog.get_logger()
+
+
+class Kind(NamedTuple):
+    api_version: str
+    kind: str
+
+    def __str__(self) -> str:
+        return f"{self.api_version} {self.kind}"
+
+
+class Feed:
+    """Reads one namespace, or all. What it has read stays on the shelf while the member is away."""
+
+    def __init__(
+        self,
+        shelf: Shelf,
+        kind: Kind,
+        cluster: str,
+        namespace: str,
+        changed: Callable[[], None],
+        agree: Callable[[Resource], None],
+    ) -> None:
+        """`agree` raises if the member's resource is not the one that the shelf holds."""
+        self.namespace, self._agree = namespace, agree
+        self.resource: Resource | None = None
+        self.problem = LOADING
+        """Why its objects may be missing or out of date, if they may."""
+        self.tried = asyncio.Event()
+        self._shelf, self._kind, self._cluster, self._changed = shelf, kind, cluster, changed
+
+    async def run(self, member: Client) -> None:
+        wait = _SHORTEST_WAIT
+        while True:
+            started = time.monotonic()
+            try:
+                await self._follow(member)
+            except FullError as error:
+                self._report(str(error))
+                await asyncio.sleep(_WAIT_FOR_ROOM)
+            except NavarchError as error:
+                if not (isinstance(error, ApiError) and error.code == 410):
+                    self._report(str(error))
+            except Exception:  # Whatever one member answers, it cannot bring the hub down.
+                log.exception("cannot cache a kind", cluster=self._cluster, kind=str(self._kind))
+                self._report("its answer could not be read; see the hub's log")
+            lasted = time.monotonic() - started > _LONGEST_WAIT
+            wait = _SHORTEST_WAIT if lasted else min(wait * 2, _LONGEST_WAIT)
+            await asyncio.sleep(wait * random.uniform(0.5, 1))
+
+    async def _follow(self, member: Client) -> None:
+        catalog, group_kind = await discover(member), GroupKind.of(*self._kind)
+        if catalog.lacks(group_kind):
+            catalog = await discover_if_ready(member)
+        self.resource = None
+        if catalog.lacks(group_kind):
+            self._keep_only(set())
+            self._report("")
+            return
+        if (resource := catalog.find(*self._kind)) is None or "watch" not in resource.verbs:
+            raise NavarchError(f"it does not serve a watch of {self._kind}")
+        self._agree(resource)
+        self.resource = resource
+        self._changed()
+        reader = TableReader(member, resource, self.namespace)
+        version = await self._list(reader)
+        self._report("")
+        try:
+            while True:
+                version = await self._watch(reader, version)
+                await asyncio.sleep(_SHORTEST_WAIT)
+        except NotFoundError:
+            return  # Its definition was deleted, as discovery will confirm.
+
+    async def _list(self, reader: TableReader) -> str:
+        listed: set[Place] = set()
+        async for page in reader.pages({}):
+            version = page.version
+            for row in page.rows:
+                self._shelf.put(self._cluster, row)
+                listed.add(place_of(self._cluster, row))
+        self._shelf.columns = max(self._shelf.columns, reader.columns, key=len)
+        self._keep_only(listed)
+        return version
+
+    async def _watch(self, reader: TableReader, version: str) -> str:
+        async for event, page in reader.events(version):
+            version = page.version
+            for row in page.rows:
+                if event == "DELETED":
+                    self._shelf.remove(place_of(self._cluster, row))
+                else:
+                    self._shelf.put(self._cluster, row)
+        return version
+
+    def _keep_only(self, places: set[Place]) -> None:
+        for place in self._shelf.entries.keys() - places:
+            if place.cluster == self._cluster and within(place, self.namespace):
+                self._shelf.remove(place)
+
+    def _report(self, problem: str) -> None:
+        self.tried.set()
+        if problem != self.problem:
+            self.problem = problem
+            self._changed()
+
+
+def within(place: Place, namespace: str) -> bool:
+    return not namespace or place.namespace in ("", namespace)

@@ -1,0 +1,115 @@
+"""Lists and watches of a shelf, written out at the pace at which the caller reads."""
+
+import asyncio
+import contextlib
+from bisect import bisect_right
+from collections.abc import AsyncIterator
+
+import msgspec
+from aiohttp import web
+
+from navarch.hub.search.queries import Query, continue_token
+from navarch.hub.search.views import Objects, restamped
+from navarch.hub.search.watch_cache import Change, Entry, ExpiredError, Shelf
+from navarch.kube.forward import failure, while_connected
+from navarch.objects.identity import Obj
+
+_BATCH = 200
+_CHUNK = 2**16
+_LONGEST_WATCH = 3600
+_BOOKMARK_EVERY = 30.0
+_INITIAL_EVENTS_END = {"k8s.io/initial-events-end": "true"}
+
+
+async def select(entries: list[Entry], query: Query) -> AsyncIterator[Entry]:
+    """Lets the rest of the hub run now and then."""
+    start = bisect_right(entries, query.after, key=lambda entry: entry.place) if query.after else 0
+    for index in range(start, len(entries)):
+        if query.selects(entries[index]):
+            yield entries[index]
+        if index % _BATCH == 0:
+            await asyncio.sleep(0)
+
+
+def transition(change: Change, query: Query) -> tuple[str, Entry] | None:
+    """An object that stops matching the selectors is deleted, as far as this watcher goes."""
+    old = change.old if change.old and query.selects(change.old) else None
+    if change.new and query.selects(change.new):
+        return "MODIFIED" if old else "ADDED", change.new
+    return ("DELETED", restamped(old, change.version)) if old else None
+
+
+class Answer:
+    def __init__(
+        self, request: web.Request, response: web.StreamResponse, shelf: Shelf, query: Query, view: Objects
+    ) -> None:
+        self._request, self._response = request, response
+        self._shelf, self._query, self._view = shelf, query, view
+
+    async def list(self) -> None:
+        query, view = self._query, self._view
+        version = query.version if query.exact else self._shelf.version
+        metadata = {"resourceVersion": str(version)}
+        page: list[Entry] = []
+        async for entry in select(self._shelf.at(version), query):
+            if query.limit and len(page) == query.limit:
+                metadata["continue"] = continue_token(version, page[-1].place)
+                break
+            page.append(entry)
+        # The items are written into the open end of the envelope.
+        pending = bytearray(msgspec.json.encode(view.envelope(metadata) | {view.items: []})[:-2])
+        with contextlib.suppress(ConnectionError):
+            await self._response.prepare(self._request)
+            for index, entry in enumerate(page):
+                pending += (b"," if index else b"") + msgspec.json.encode(view.item(entry))
+                if len(pending) > _CHUNK:
+                    await self._response.write(bytes(pending))
+                    await asyncio.sleep(0)
+                    pending.clear()
+            await self._response.write(bytes(pending) + b"]}")
+
+    async def watch(self) -> None:
+        seconds = min(self._query.seconds or _LONGEST_WATCH, _LONGEST_WATCH)
+        await while_connected(self._request, self._events(), asyncio.sleep(seconds))
+
+    async def _events(self) -> None:
+        """A watcher has a place in the shelf's history and no queue, so a slow one only loses its place."""
+        shelf, query = self._shelf, self._query
+        await self._response.prepare(self._request)
+        seen = await self._start()
+        while True:
+            try:
+                changes = shelf.since(seen)[:_BATCH]
+            except ExpiredError as error:
+                await self._send("ERROR", msgspec.Raw(failure(410, str(error)).text or ""))
+                return
+            for change in changes:
+                seen = change.version
+                if event := transition(change, query):
+                    await self._send(event[0], self._view.single(event[1]))
+            if changes:
+                await asyncio.sleep(0)
+            elif not await self._news() and query.bookmarks:
+                await self._bookmark(seen, {})
+
+    async def _start(self) -> int:
+        query, now = self._query, self._shelf.version
+        if query.initial_events is False or (query.version and not query.initial_events):
+            return query.version or now
+        async for entry in select(self._shelf.at(now), query):
+            await self._send("ADDED", self._view.single(entry))
+        if query.initial_events:
+            await self._bookmark(now, {"annotations": _INITIAL_EVENTS_END})
+        return now
+
+    async def _news(self) -> bool:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_BOOKMARK_EVERY):
+                return await self._shelf.changed.wait()
+        return False
+
+    async def _bookmark(self, version: int, metadata: Obj) -> None:
+        await self._send("BOOKMARK", self._view.bookmark(metadata | {"resourceVersion": str(version)}))
+
+    async def _send(self, event: str, content: object) -> None:
+        await self._response.write(msgspec.json.encode({"type": event, "object": content}) + b"\n")

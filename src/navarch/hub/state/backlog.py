@@ -1,0 +1,69 @@
+"""Tracks which bindings may be out of date, because their template has yet to be decided."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+
+from navarch.kube import Client, WorkQueue
+from navarch.kube.runtime.freshness import catch_up
+from navarch.objects.identity import Key
+
+_POLL_SECONDS = 0.02
+_MAX_FAILURES = 10
+
+
+class Backlog:
+    """An empty queue proves little: a key may wait for a retry, for its kind to load, or for a re-check."""
+
+    def __init__(self, client: Client, is_bound: Callable[[Key], object]) -> None:
+        self.queue: WorkQueue[Key] | None = None
+        self._client, self._is_bound = client, is_bound
+        self._unfinished: set[Key] = set()
+        self._failures = Counter[Key]()
+        self._awaited: set[Key] = set()
+        self._restarted: set[Key] = set()
+        """The awaited keys whose present attempt began after the wait did."""
+        self._stuck: set[Key] = set()
+
+    def __contains__(self, key: Key) -> bool:
+        return key in self._unfinished or (self.queue is not None and key in self.queue)
+
+    def begin(self, key: Key) -> None:
+        if self._is_bound(key):
+            self._unfinished.add(key)
+        if key in self._awaited:
+            self._restarted.add(key)
+
+    def finish(self, key: Key) -> None:
+        """The template's decision is recorded."""
+        self._unfinished.discard(key)
+        self._failures.pop(key, None)
+        if key in self._restarted:
+            self._awaited.discard(key)
+
+    def fail(self, key: Key) -> None:
+        self._failures[key] += 1
+        if self._failures[key] >= _MAX_FAILURES and key in self._restarted:
+            self._awaited.discard(key)
+            self._stuck.add(key)
+
+    async def clear(self) -> None:
+        """Returns when every bound template that is waiting now has been decided. Later work is not awaited.
+
+        One that keeps failing while the API server answers is given up on, so that it holds up no other.
+        """
+        given_up: set[Key] = set()
+        while (stuck := await self._decide_waiting()) - given_up:
+            given_up |= stuck
+            await catch_up(self._client)
+
+    async def _decide_waiting(self) -> set[Key]:
+        if self.queue is None:
+            return set()
+        self._awaited = set(filter(self._is_bound, (*self.queue, *self._unfinished)))
+        self._restarted, self._stuck = set(), set()
+        for key in self._awaited:
+            self.queue.add(key)
+        while self._awaited:  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_SECONDS)
+        return self._stuck

@@ -1,0 +1,122 @@
+"""The intents that the hub has given out, and the latest report on each."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from typing import Protocol
+
+from navarch.api.delivery import Intent, Report
+from navarch.kube.runtime.signals import Signal
+from navarch.objects.identity import GroupKind, Key
+
+
+class Courier(Protocol):
+    """Carries intents to one member. It reports only on the latest intent that it was given for a key."""
+
+    @property
+    def backlog(self) -> int: ...
+
+    def want(self, intent: Intent, *, urgent: bool = False) -> None: ...
+
+    def forget(self, key: Key) -> None: ...
+
+    def reinterpret(self, group_kind: GroupKind) -> None: ...
+
+
+class Dispatch:
+    def __init__(self, complete: Callable[[str, Intent], Intent] = lambda _, intent: intent) -> None:
+        """`complete` gives the form in which an intent goes to a cluster."""
+        self._complete = complete
+        self._lost: dict[str, str] = {}
+        self.changed = Signal[[]]()
+        """Some intents of one template are about to change."""
+        self.reported = Signal[[Key]]()
+        self.delivered = Signal[[float]]()
+        """A new form of a copy took this many seconds to arrive."""
+        self._sent_at: dict[tuple[Key, str], float] = {}
+        self._intents: dict[Key, dict[str, Intent]] = {}
+        self._reports: dict[Key, dict[str, Report]] = {}
+        self._couriers: dict[str, Courier] = {}
+
+    @property
+    def backlog(self) -> int:
+        return sum(courier.backlog for courier in self._couriers.values())
+
+    def intents(self, key: Key) -> Mapping[str, Intent]:
+        return self._intents.get(key, {})
+
+    def breadth(self, key: Key) -> int:
+        """How many clusters have an intent for it."""
+        return len(self.intents(key))
+
+    def reports(self, key: Key) -> Mapping[str, Report]:
+        return self._reports.get(key, {})
+
+    def send(self, key: Key, intents: Mapping[str, Intent], *, urgent: bool = False) -> None:
+        is_news = False
+        for cluster, decided in intents.items():
+            given, intent = self._intents.setdefault(key, {}), self._complete(cluster, decided)
+            previous, given[cluster] = given.get(cluster), intent
+            if previous == intent:
+                given[cluster] = previous  # One copy of the manifest, shared with the courier.
+                continue
+            if not is_news:
+                is_news = True
+                self.changed()
+            if previous and previous.action is not intent.action:
+                # An old "it is gone" must never be taken for the answer to a later removal.
+                self._reports.get(key, {}).pop(cluster, None)
+            if intent.digest and intent.digest != (previous and previous.digest):
+                self._sent_at[key, cluster] = time.monotonic()
+            if courier := self._couriers.get(cluster):
+                courier.want(intent, urgent=urgent)
+            if cluster in self._lost:
+                self.receive(cluster, Report(key=key, action=intent.action))
+
+    def keep_only(self, key: Key, clusters: Iterable[str]) -> None:
+        for cluster in self.intents(key).keys() - clusters:
+            del self._intents[key][cluster]
+            self._sent_at.pop((key, cluster), None)
+            self._reports.get(key, {}).pop(cluster, None)
+            if courier := self._couriers.get(cluster):
+                courier.forget(key)
+        if not self.intents(key):
+            self._intents.pop(key, None)
+            self._reports.pop(key, None)
+
+    def receive(self, cluster: str, report: Report) -> None:
+        intent = self.intents(report.key).get(cluster)
+        if cluster in self._lost:
+            report = Report(key=report.key, action=report.action, error=self._lost[cluster])
+        if intent and intent.action is report.action and report != self.reports(report.key).get(cluster):
+            self._reports.setdefault(report.key, {})[cluster] = report
+            if report.digest == intent.digest and (sent := self._sent_at.pop((report.key, cluster), None)):
+                self.delivered(time.monotonic() - sent)
+            self.reported(report.key)
+
+    def set_lost(self, cluster: str, why: str) -> None:
+        """While there is a reason, it stands in for the cluster's reports: none of its copies is applied."""
+        if why == self._lost.get(cluster, ""):
+            return
+        if why:
+            self._lost[cluster] = why
+        else:
+            del self._lost[cluster]
+        for intent in [given[cluster] for given in self._intents.values() if cluster in given]:
+            if why:
+                self.receive(cluster, Report(key=intent.key, action=intent.action))
+            elif courier := self._couriers.get(cluster):
+                courier.want(intent)
+
+    def attach(self, cluster: str, courier: Courier) -> None:
+        self._couriers[cluster] = courier
+        for given in self._intents.values():
+            if intent := given.get(cluster):
+                courier.want(intent)
+
+    def detach(self, cluster: str, courier: Courier) -> None:
+        if self._couriers.get(cluster) is courier:
+            del self._couriers[cluster]
+
+    def reinterpret(self, group_kind: GroupKind) -> None:
+        for courier in self._couriers.values():
+            courier.reinterpret(group_kind)

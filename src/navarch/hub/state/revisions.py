@@ -1,0 +1,138 @@
+"""Where the revisions of staged rollouts are kept.
+
+They are in Navarch's own namespace, out of reach of a template's authors, since they also hold
+cluster-wide overrides. A Secret's are Secrets, and all others are ConfigMaps.
+"""
+
+import base64
+import zlib
+from collections.abc import Collection, Mapping
+
+import msgspec
+
+from navarch.api import marks
+from navarch.api.kinds.bindings import Binding, ObjectReference
+from navarch.errors import NavarchError
+from navarch.kube import Client, Resource
+from navarch.kube.resources import CONFIG_MAPS, SECRETS
+from navarch.objects.digests import digest
+from navarch.objects.identity import SECRET, Key, Obj, annotations_of, labels_of
+from navarch.planner.model.revisions import Revision
+
+_TEMPLATE, _NAME, _PARTS = "navarch.io/revision-of", "navarch.io/revision", "navarch.io/parts"
+_PART_SIZE = 768 * 1024
+SAVED = "saved"
+"""The one revision of a ConfigMap or a Secret that is saved for other templates' rollbacks."""
+
+
+def kept_revisions(binding: Binding | None) -> set[str]:
+    rollout = binding.spec.rollout if binding else None
+    return {use.name for use in rollout.revisions if use.name} if rollout else set()
+
+
+def saved_reference(key: Key) -> ObjectReference:
+    """What a saved template is stored under. It has to be found by its name once its UID is forgotten."""
+    return ObjectReference(
+        api_version="v1", kind=key.kind, namespace=key.namespace, name=key.name, uid=digest(key)
+    )
+
+
+class Revisions:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._loaded: dict[str, dict[str, Revision]] = {}
+
+    async def of(self, binding: Binding | None) -> Mapping[str, Revision]:
+        """Those that the binding names. One that somebody has deleted is missing."""
+        if binding is None or binding.spec.rollout is None:
+            return {}
+        found = {name: await self.get(binding.spec.resource, name) for name in kept_revisions(binding)}
+        return {name: revision for name, revision in found.items() if revision}
+
+    async def get(self, template: ObjectReference, name: str) -> Revision | None:
+        if name not in self._loaded.get(template.uid, {}) and (revision := await self._read(template, name)):
+            self._loaded.setdefault(template.uid, {})[name] = revision
+        return self._loaded.get(template.uid, {}).get(name)
+
+    async def discard(self, template: ObjectReference) -> None:
+        """Delete the template's revisions, if this process has read or written any."""
+        if template.uid in self._loaded:
+            await self._delete(_resource(template), f"{_TEMPLATE}={template.uid}", ())
+            del self._loaded[template.uid]
+
+    async def save(self, template: ObjectReference, revisions: Mapping[str, Revision]) -> None:
+        for name, revision in revisions.items():
+            data = zlib.compress(msgspec.json.encode(revision))
+            parts = [data[start : start + _PART_SIZE] for start in range(0, len(data), _PART_SIZE)]
+            for index, part in enumerate(parts):
+                await self._client.apply(
+                    _resource(template), _manifest(template, name, index, len(parts), part)
+                )
+            self._loaded.setdefault(template.uid, {})[name] = revision
+
+    async def prune(self, before: Binding | None, after: Binding | None) -> None:
+        """Delete what the binding has stopped naming."""
+        if before is None:
+            return
+        template = before.spec.resource
+        kept = kept_revisions(after) if after and after.spec.resource.uid == template.uid else set()
+        if dropped := kept_revisions(before) - kept:
+            selector = f"{_TEMPLATE}={template.uid},{_NAME} in ({','.join(sorted(dropped))})"
+            await self._delete(_resource(template), selector, ())
+            loaded = self._loaded.pop(template.uid, {})
+            if kept:
+                self._loaded[template.uid] = {name: each for name, each in loaded.items() if name in kept}
+
+    async def sweep(self, bindings: Collection[Binding]) -> None:
+        """Delete what a crash left behind. Call it before anything is decided."""
+        kept = {(each.spec.resource.uid, name) for each in bindings for name in kept_revisions(each)}
+        uses = (use for binding in bindings for use in binding.spec.dependencies if use.revision)
+        kept.update((saved_reference(use.scope).uid, SAVED) for use in uses)
+        for resource in (CONFIG_MAPS, SECRETS):
+            await self._delete(resource, _TEMPLATE, kept)
+
+    async def _delete(self, resource: Resource, selector: str, kept: Collection[tuple[str, str]]) -> None:
+        namespace = marks.SYSTEM_NAMESPACE
+        for part in await self._client.list(resource, namespace, labels=selector, metadata_only=True):
+            metadata, labels = part["metadata"], labels_of(part)
+            if (labels[_TEMPLATE], labels.get(_NAME)) not in kept:
+                await self._client.delete(resource, metadata["name"], namespace, uid=metadata["uid"])
+
+    async def _read(self, template: ObjectReference, name: str) -> Revision | None:
+        resource, data, index, count = _resource(template), b"", 0, 1
+        while index < count:
+            part = await self._client.get(resource, _part_name(template, name, index), marks.SYSTEM_NAMESPACE)
+            if part is None:
+                return None
+            if (version := annotations_of(part).get(marks.FORMAT)) != marks.FORMAT_VERSION:
+                raise NavarchError(f"revision {name} of {template.key} has the unknown format {version}")
+            data += base64.b64decode(part.get(_field(resource), {}).get("part", ""))
+            index, count = index + 1, int(annotations_of(part)[_PARTS])
+        try:
+            return msgspec.json.decode(zlib.decompress(data), type=Revision)
+        except (zlib.error, ValueError):
+            return None
+
+
+def _resource(template: ObjectReference) -> Resource:
+    return SECRETS if template.key.group_kind == SECRET else CONFIG_MAPS
+
+
+def _field(resource: Resource) -> str:
+    return "data" if resource is SECRETS else "binaryData"
+
+
+def _part_name(template: ObjectReference, name: str, index: int) -> str:
+    return f"revision-{template.uid}-{name}-{index}"
+
+
+def _manifest(template: ObjectReference, name: str, index: int, count: int, part: bytes) -> Obj:
+    resource = _resource(template)
+    metadata = {
+        "name": _part_name(template, name, index),
+        "namespace": marks.SYSTEM_NAMESPACE,
+        "labels": {_TEMPLATE: template.uid, _NAME: name},
+        "annotations": {marks.FORMAT: marks.FORMAT_VERSION, _PARTS: str(count), _TEMPLATE: str(template.key)},
+    }
+    content = {_field(resource): {"part": base64.b64encode(part).decode()}}
+    return {"apiVersion": "v1", "kind": resource.kind, "metadata": metadata, **content}

@@ -1,0 +1,122 @@
+"""A template's copies taken together: which have caught up, and what they add up to."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from navarch.api.kinds.bindings import CopyStatus
+from navarch.interpreters.status import conditions_of, count, is_behind, status_of, whole_number
+from navarch.objects.clock import format_time
+from navarch.objects.identity import Obj
+
+_NAMES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Report:
+    """One cluster's word."""
+
+    cluster: str
+    status: Obj
+    """Empty if the cluster is out of reach."""
+    stale: bool
+    current: bool
+    """The copy is as rendered now, and its controller has seen that."""
+    done: bool
+    """It is current and healthy."""
+    was_done: bool
+    """It is done, or had caught up when the cluster was last heard."""
+
+    @classmethod
+    def of(cls, copy: CopyStatus, tracks_generation: bool) -> "Report":
+        caught_up = copy.applied and _has_observed(copy, tracks_generation)
+        if copy.stale:  # Its health is unknown by now.
+            return cls(copy.cluster_name, {}, stale=True, current=False, done=False, was_done=caught_up)
+        was_done = caught_up and copy.health == "Healthy"
+        return cls(copy.cluster_name, copy.status or {}, False, caught_up, was_done, was_done)
+
+    def condition(self, type_: str) -> Obj | None:
+        """A condition, if it describes the copy as it is rendered now."""
+        found = conditions_of(self.status).get(type_) if self.current else None
+        return None if found is None or is_behind(found, count(self.status, "generation")) else found
+
+
+def _has_observed(copy: CopyStatus, tracks_generation: bool) -> bool:
+    if copy.status is None:
+        return False
+    if whole_number(copy.status.get("observedGeneration")) is None:
+        return not tracks_generation
+    if "generation" not in copy.status:  # A script made this report, and left the comparison to health.
+        return copy.health != "Unhealthy"
+    return not is_behind(copy.status, count(copy.status, "generation"))
+
+
+class Fleet:
+    def __init__(
+        self, template: Obj, copies: Sequence[CopyStatus], now: datetime, *, tracks_generation: bool
+    ) -> None:
+        """`tracks_generation` says that a copy without an observedGeneration has yet to be seen."""
+        self.template = template
+        self.old = status_of(template)
+        self.generation = count(template, "metadata", "generation")
+        self.now = format_time(now)
+        self.reports = sorted(
+            (Report.of(copy, tracks_generation) for copy in copies), key=lambda report: report.cluster
+        )
+        self.current = bool(copies) and all(report.current for report in self.reports)
+        self.done = bool(copies) and all(report.done for report in self.reports)
+
+    @property
+    def observed_generation(self) -> int:
+        if self.current:
+            return self.generation
+        old = self.old.get("observedGeneration")
+        # Some kinds start at -1.
+        return old if isinstance(old, int) else count(self.old, "observedGeneration")
+
+    def total(self, *path: str) -> int:
+        return sum(count(report.status, *path) for report in self.reports)
+
+    def ranked(self, progress: Sequence[str] = ()) -> list[Obj]:
+        """The statuses of the clusters within reach, the least advanced first."""
+
+        def advance(report: Report) -> tuple[int, ...]:
+            return report.done, report.current, *(count(report.status, field) for field in progress)
+
+        # Of equals the last by name comes first, as when a script lets each item overwrite the one before.
+        reachable = [report for report in reversed(self.reports) if not report.stale]
+        return [report.status for report in sorted(reachable, key=advance)]
+
+    def waiting(self) -> str:
+        """Who holds things up, for a condition's message."""
+        if not self.reports:
+            return "No cluster is chosen"
+        behind = [report for report in self.reports if not report.done]
+        return f"Waiting for {name_clusters(behind or self.reports)}"
+
+    def dated(self, conditions: Iterable[Obj]) -> list[Obj]:
+        """A condition whose status stays keeps its time, so that rest needs no write."""
+        old = conditions_of(self.old)
+
+        def since(fresh: Obj) -> str:
+            before = old.get(fresh["type"], {})
+            kept = before.get("lastTransitionTime") if before.get("status") == fresh.get("status") else None
+            return kept or self.now
+
+        return [each | {"lastTransitionTime": since(each)} for each in conditions]
+
+
+def name_clusters(reports: Sequence[Report]) -> str:
+    names = [each.cluster + (" (unreachable)" if each.stale else "") for each in reports[:_NAMES_SHOWN]]
+    others = len(reports) - len(names)
+    return ", ".join(names) + (f" and {others} more" if others else "")
+
+
+def carry(statuses: Sequence[Obj], fields: Iterable[str]) -> Obj:
+    """Each field from the first status that has it."""
+    carried: Obj = {}
+    for field in fields:
+        values = (status[field] for status in statuses if status.get(field) not in (None, ""))
+        if (value := next(values, None)) is not None:
+            carried[field] = value
+    return carried

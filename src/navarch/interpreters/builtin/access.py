@@ -1,0 +1,115 @@
+"""Kinds that hold credentials, rights and trust, of which each cluster makes its own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from navarch.api.admission import PROTECTED_OBJECT
+from navarch.api.kinds.bindings import Dependency
+from navarch.interpreters.custom.described import Described, annotation, filled_in, label
+from navarch.interpreters.references import Reference, collect, find_dependencies
+from navarch.objects.identity import Obj, annotations_of
+from navarch.objects.pointers import dig, drop, pick, put
+
+_SENT_PULL_SECRETS = annotation("navarch.io/image-pull-secrets")
+_TOKEN_KEYS = ("token", "ca.crt", "namespace")
+_INJECTION_REQUESTS = frozenset(
+    {
+        "cert-manager.io/inject-ca-from",
+        "cert-manager.io/inject-ca-from-secret",
+        "cert-manager.io/inject-apiserver-ca",
+        "service.beta.openshift.io/inject-cabundle",
+    }
+)
+
+
+class ServiceAccount(Described):
+    """Pull secrets are applied as one list. A copy notes which came from the hub, so that both sides'
+    entries stay and a removal on the hub still arrives."""
+
+    def prune(self, template: Obj) -> None:
+        prefix = f"{dig(template, 'metadata', 'name')}-token-"
+        listed = template.pop("secrets", None) or ()
+        if secrets := [each for each in listed if not each.get("name", "").startswith(prefix)]:
+            template["secrets"] = secrets
+        if names := collect(template, "imagePullSecrets.*.name"):
+            put(template, _SENT_PULL_SECRETS, ",".join(names))
+
+    def retain(self, manifest: Obj, copy: Obj) -> Obj:
+        wanted, live = manifest.get("imagePullSecrets") or [], copy.get("imagePullSecrets") or []
+        sent = (dig(copy, *_SENT_PULL_SECRETS) or "").split(",")
+        kept = [each for each in live if each in wanted or each.get("name") not in sent]
+        # An empty list is sent too, since leaving it out would not clear one that a member also owns.
+        if wanted or live:
+            manifest["imagePullSecrets"] = kept + [each for each in wanted if each not in kept]
+        return manifest
+
+
+def _is_token(secret: Obj) -> bool:
+    return secret.get("type") == "kubernetes.io/service-account-token"
+
+
+class Secret(Described):
+    def prune(self, template: Obj) -> None:
+        if _is_token(template):
+            super().prune(template)
+            if not template.get("data"):
+                drop(template, "data")
+
+    def dependencies(self, manifest: Obj) -> Sequence[Dependency]:
+        # A member deletes a token whose account it does not have.
+        if not _is_token(manifest):
+            return ()
+        account = {"name": annotations_of(manifest).get("kubernetes.io/service-account.name")}
+        namespace = dig(manifest, "metadata", "namespace") or ""
+        return find_dependencies(account, [Reference("ServiceAccount", "name")], namespace)
+
+    def retain(self, manifest: Obj, copy: Obj) -> Obj:
+        if _is_token(manifest) and (issued := pick(copy.get("data") or {}, *_TOKEN_KEYS)):
+            manifest["data"] = manifest.get("data", {}) | issued
+        return manifest
+
+
+class ClusterRole(Described):
+    def prune(self, template: Obj) -> None:
+        if template.get("aggregationRule"):
+            drop(template, "rules")
+
+    def retain(self, manifest: Obj, copy: Obj) -> Obj:
+        return manifest | pick(copy, "rules") if manifest.get("aggregationRule") else manifest
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallsOut(Described):
+    """Has a caBundle that an injector on the member may fill in."""
+
+    client: str
+
+    def prune(self, template: Obj) -> None:
+        super().prune(template)
+        if not _INJECTION_REQUESTS.isdisjoint(annotations_of(template)):
+            for client in collect(template, self.client):
+                drop(client, "caBundle")
+
+
+SERVICE_ACCOUNT = ServiceAccount(member_fields=(("secrets", "*"),))
+SECRET = Secret(
+    generated=(
+        *(("data", key) for key in _TOKEN_KEYS),
+        annotation("kubernetes.io/service-account.uid"),
+        label("kubernetes.io/legacy-token-last-used"),
+        label("kubernetes.io/legacy-token-invalid-since"),
+    )
+)
+CLUSTER_ROLE = ClusterRole()
+SIGNING_REQUEST = Described(
+    generated=tuple(("spec", field) for field in ("username", "uid", "groups", "extra"))
+)
+WEBHOOKS = CallsOut(
+    client="webhooks.*.clientConfig", member_fields=(("webhooks", "*", "clientConfig", "caBundle"),)
+)
+DEFINITION = CallsOut(
+    client="spec.conversion.webhook.clientConfig",
+    generated=(annotation(PROTECTED_OBJECT),),
+    member_fields=(filled_in("conversion", "webhook", "clientConfig", "caBundle"),),
+)
+API_SERVICE = CallsOut(client="spec", member_fields=(filled_in("caBundle"),))

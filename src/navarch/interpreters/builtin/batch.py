@@ -1,0 +1,145 @@
+"""Jobs and CronJobs."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from navarch.api.kinds.bindings import CopyStatus
+from navarch.interpreters.aggregation import Fleet, Report, name_clusters
+from navarch.interpreters.conditions import make_condition
+from navarch.interpreters.custom.described import POD_SPEC, Described, filled_in, label, read_replicas
+from navarch.interpreters.interpreter import Share, Workload
+from navarch.interpreters.status import conditions_of, count, holds, status_of
+from navarch.objects.identity import Obj
+from navarch.objects.pointers import dig, drop, pick, put
+
+_PARALLELISM = ("spec", "parallelism")
+_COMPLETIONS = ("spec", "completions")
+_TIMES = ("lastScheduleTime", "lastSuccessfulTime")
+_GENERATED_LABELS = [
+    label(prefix + name) for prefix in ("", "batch.kubernetes.io/") for name in ("controller-uid", "job-name")
+]
+
+
+def _has_failed(status: Obj) -> bool:
+    return holds(status, "Failed") or holds(status, "FailureTarget")
+
+
+class Job(Described):
+    def prune(self, template: Obj) -> None:
+        super().prune(template)
+        if dig(template, "spec", "manualSelector"):
+            return
+        drop(template, "spec", "selector")
+        for path in _GENERATED_LABELS:
+            # A Job without labels of its own is given those of its pods.
+            if dig(template, *path) == dig(template, "spec", "template", *path):
+                drop(template, *path)
+            drop(template, "spec", "template", *path)
+
+    def workload(self, template: Obj) -> Workload | None:
+        replicas = read_replicas(template, _PARALLELISM)
+        if dig(template, *_COMPLETIONS) is not None:
+            replicas = min(replicas, read_replicas(template, _COMPLETIONS))
+        return Workload(replicas, self.requirements(template))
+
+    def revise(self, manifest: Obj, share: Share) -> Obj:
+        completions = dig(manifest, *_COMPLETIONS)
+        if completions is not None and share.completions is not None:
+            put(manifest, _COMPLETIONS, share.completions)
+        elif completions is not None and share.split:
+            put(manifest, _COMPLETIONS, share.split.share(completions, share.cluster))
+        return super().revise(manifest, share)
+
+    def retain(self, manifest: Obj, copy: Obj) -> Obj:
+        # New shares change the split, but only an elastic Indexed Job may change its completions.
+        spec, live = manifest.get("spec", {}), dig(copy, *_COMPLETIONS)
+        elastic = spec.get("completionMode") == "Indexed" and spec.get("completions") == spec.get(
+            "parallelism"
+        )
+        if live is not None and "completions" in spec and not elastic:
+            spec["completions"] = live
+        return super().retain(manifest, copy)
+
+    def reflect_conditions(self, conditions: dict[str, Obj]) -> list[Obj]:
+        return [pick(each, "type", "status", "reason") for each in conditions.values()]
+
+    def finished(self, obj: Obj) -> bool:
+        return holds(status_of(obj), "Complete") or holds(status_of(obj), "Failed")
+
+    def aggregate(
+        self, template: Obj, copies: Sequence[CopyStatus], *, per_cluster: bool, now: datetime
+    ) -> Obj | None:
+        if self.finished(template):
+            return None
+        return super().aggregate(template, copies, per_cluster=per_cluster, now=now)
+
+    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+        """The API server lets no counter fall and no start time move, and checks how a Job ends."""
+        counters = {name: max(status[name], count(fleet.old, name)) for name in ("succeeded", "failed")}
+        starts = [report.status.get("startTime", "") for report in fleet.reports]
+        start = fleet.old.get("startTime") or min(filter(None, starts), default=fleet.now)
+        ended = counters | {"startTime": start}
+        if failed := [each for each in fleet.reports if each.current and holds(each.status, "Failed")]:
+            conditions = _ending(("FailureTarget", "Failed"), "JobFailed", _explain_failure(failed))
+            return ended | {"conditions": fleet.dated(conditions)}
+
+        status = counters | {"active": status["active"], "ready": min(status["ready"], status["active"])}
+        conditions = []
+        if _everywhere(fleet, "Complete"):
+            if not (missing := _missing_completions(fleet)):
+                return ended | _success(fleet, start)
+            message = f"Every copy is complete, but {missing} completions are still to be done"
+            conditions = [make_condition("Reconciling", "True", "CompletionsMissing", message)]
+        elif _everywhere(fleet, "Suspended"):
+            conditions = [make_condition("Suspended", "True", "JobSuspended", "Suspended on every cluster")]
+        if "startTime" in fleet.old or (fleet.current and all(starts)):
+            status["startTime"] = start
+        return status | {"conditions": fleet.dated(conditions)} if conditions else status
+
+
+def _everywhere(fleet: Fleet, type_: str) -> bool:
+    return fleet.current and all(holds(report.status, type_) for report in fleet.reports)
+
+
+def _missing_completions(fleet: Fleet) -> int:
+    """A running copy cannot take over the completions of one that was removed."""
+    if dig(fleet.template, "spec", "successPolicy"):
+        return 0
+    succeeded = max(fleet.total("succeeded"), count(fleet.old, "succeeded"))
+    return max(0, count(fleet.template, *_COMPLETIONS) - succeeded)
+
+
+def _success(fleet: Fleet, start: str) -> Obj:
+    conditions = _ending(("SuccessCriteriaMet", "Complete"), "Completed", "Complete on every cluster")
+    end = max(start, *(report.status.get("completionTime", "") for report in fleet.reports))
+    return {"completionTime": end, "conditions": fleet.dated(conditions)}
+
+
+def _ending(types: Sequence[str], reason: str, message: str) -> list[Obj]:
+    return [make_condition(type_, "True", reason, message) for type_ in types]
+
+
+def _explain_failure(failed: Sequence[Report]) -> str:
+    reason = conditions_of(failed[0].status)["Failed"].get("reason")
+    return f"Failed on {name_clusters(failed)}" + (f": {reason}" if reason else "")
+
+
+class CronJob(Described):
+    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+        statuses = [report.status for report in fleet.reports]
+        latest = {name: max(each.get(name, "") for each in (fleet.old, *statuses)) for name in _TIMES}
+        merged = latest | {"active": [job for each in statuses for job in each.get("active", ())]}
+        return {name: value for name, value in merged.items() if value}
+
+
+JOB = Job(
+    replica_field=_PARALLELISM,
+    pod_spec=POD_SPEC,
+    # The hub removes a finished template, and so its copies. A member that did so would lose the result.
+    generated=(("spec", "ttlSecondsAfterFinished"),),
+    member_fields=(filled_in("selector"),),
+    counts=("succeeded", "ready", "active", "failed"),
+    carried=("startTime", "completionTime"),
+    healthy=(lambda copy: not _has_failed(status_of(copy)),),
+)
+CRON_JOB = CronJob(pod_spec=("spec", "jobTemplate", *POD_SPEC), carried=("active", *_TIMES))

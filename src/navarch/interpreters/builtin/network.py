@@ -1,0 +1,102 @@
+"""Services and Ingresses, whose addresses each member gives out itself."""
+
+from collections.abc import Sequence
+
+from navarch.api.kinds.bindings import Dependency
+from navarch.api.kinds.selectors import LabelSelector
+from navarch.interpreters.aggregation import Fleet
+from navarch.interpreters.custom.described import Described, filled_in
+from navarch.interpreters.ownership import is_declared
+from navarch.interpreters.references import Reference, collect
+from navarch.objects.identity import Obj
+from navarch.objects.pointers import dig, drop, put
+
+_ADDRESSES = "loadBalancer.ingress.*"
+_ALLOCATED = ("ipFamilies", "ipFamilyPolicy", "healthCheckNodePort")
+_ROLLOUT_SELECTOR = ("spec", "selector", "rollouts-pod-template-hash")
+
+
+def _has_address(copy: Obj) -> bool:
+    return any(each.get("ip") or each.get("hostname") for each in collect(copy, f"status.{_ADDRESSES}"))
+
+
+def _is_balanced(service: Obj) -> bool:
+    return bool(dig(service, "spec", "type") == "LoadBalancer")
+
+
+class Ingress(Described):
+    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+        addresses = {
+            (address.get("ip", ""), address.get("hostname", "")): address
+            for report in fleet.reports
+            for address in collect(report.status, _ADDRESSES)
+        }
+        return {
+            "loadBalancer": {"ingress": [addresses[key] for key in sorted(addresses)]} if addresses else {}
+        }
+
+
+class Service(Ingress):
+    def prune(self, template: Obj) -> None:
+        super().prune(template)
+        if dig(template, "spec", "clusterIP") != "None":
+            drop(template, "spec", "clusterIP")
+            drop(template, "spec", "clusterIPs")
+        for port in collect(template, "spec.ports.*"):
+            key = {"port": port.get("port"), "protocol": port.get("protocol", "TCP")}
+            if not is_declared(template, "spec", "ports", key, "nodePort"):
+                drop(port, "nodePort")
+
+    def retain(self, manifest: Obj, copy: Obj) -> Obj:
+        # Argo Rollouts steers traffic by adding to the selector, which is applied whole.
+        if dig(manifest, "spec", "selector") and (revision := dig(copy, *_ROLLOUT_SELECTOR)):
+            put(manifest, _ROLLOUT_SELECTOR, revision)
+        return manifest
+
+    def reflect(self, copy: Obj) -> Obj | None:
+        return super().reflect(copy) if _is_balanced(copy) else None
+
+    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+        if not _is_balanced(fleet.template):
+            return {"loadBalancer": {}}
+        merged = super().complete(status, fleet)
+        if addresses := collect(merged, _ADDRESSES):
+            # The hub would add the mode that an older member leaves out, and so never agree with us.
+            with_modes = [{"ipMode": "VIP"} | each if each.get("ip") else each for each in addresses]
+            merged["loadBalancer"]["ingress"] = with_modes
+        return merged
+
+
+class ServiceImport(Described):
+    def dependencies(self, manifest: Obj) -> Sequence[Dependency]:
+        namespace = dig(manifest, "metadata", "namespace") or ""
+        name = f"derived-{dig(manifest, 'metadata', 'name')}"
+        slices = LabelSelector(match_labels={"kubernetes.io/service-name": name})
+        return [
+            Dependency(api_version="v1", kind="Service", namespace=namespace, name=name),
+            Dependency(
+                api_version="discovery.k8s.io/v1",
+                kind="EndpointSlice",
+                namespace=namespace,
+                label_selector=slices,
+            ),
+        ]
+
+
+SERVICE = Service(
+    defaulted=tuple(("spec", field) for field in _ALLOCATED),
+    member_fields=(
+        *(filled_in(field) for field in (*_ALLOCATED, "clusterIP", "clusterIPs", "loadBalancerClass")),
+        ("spec", "ports", "*", "nodePort"),
+    ),
+    carried=("loadBalancer",),
+    healthy=(lambda copy: not _is_balanced(copy) or _has_address(copy),),
+)
+INGRESS = Ingress(
+    defaulted=(("spec", "ingressClassName"),),
+    member_fields=(filled_in("ingressClassName"),),
+    references=(Reference("Secret", "spec.tls.*.secretName"),),
+    carried=("loadBalancer",),
+    healthy=(_has_address,),
+)
+SERVICE_IMPORT = ServiceImport()

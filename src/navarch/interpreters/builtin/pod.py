@@ -1,0 +1,118 @@
+"""Bare Pods, which admission and the scheduler write to more than to any other kind."""
+
+from navarch.interpreters.aggregation import Fleet
+from navarch.interpreters.conditions import merge_conditions
+from navarch.interpreters.custom.described import Described, filled_in
+from navarch.interpreters.custom.rules import Phases
+from navarch.interpreters.interpreter import Workload
+from navarch.interpreters.references import collect
+from navarch.interpreters.status import holds, status_of
+from navarch.objects.identity import Obj, clone
+from navarch.objects.pointers import dig, pick
+
+_TOKEN_VOLUME = "kube-api-access-"
+_DEFAULT_TOLERATIONS = [
+    {
+        "key": f"node.kubernetes.io/{key}",
+        "operator": "Exists",
+        "effect": "NoExecute",
+        "tolerationSeconds": 300,
+    }
+    for key in ("not-ready", "unreachable")
+]
+
+
+class Pod(Described):
+    def prune(self, template: Obj) -> None:
+        super().prune(template)
+        spec = template.get("spec", {})
+        _keep(spec, "tolerations", [t for t in spec.get("tolerations", ()) if t not in _DEFAULT_TOLERATIONS])
+        containers = collect(spec, "containers.*") + collect(spec, "initContainers.*")
+        for holder, field in ((spec, "volumes"), *((container, "volumeMounts") for container in containers)):
+            _keep(
+                holder, field, [v for v in holder.get(field, ()) if not v["name"].startswith(_TOKEN_VOLUME)]
+            )
+
+    def workload(self, template: Obj) -> Workload | None:
+        pruned = clone(template)
+        self.prune(pruned)
+        return Workload(1, self.requirements(pruned))
+
+    def retain(self, manifest: Obj, copy: Obj) -> Obj:
+        """Keep a member's changes to the lists and maps that are applied whole, and cannot be undone."""
+        spec, live = manifest.get("spec", {}), copy.get("spec", {})
+        if "tolerations" in spec:
+            tolerations = (*live.get("tolerations", ()), *spec["tolerations"])
+            spec["tolerations"] = list({_identity(each): each for each in tolerations}.values())
+        if "nodeSelector" in spec:
+            spec["nodeSelector"] = live.get("nodeSelector", {}) | spec["nodeSelector"]
+        gates = live.get("schedulingGates", ())
+        _keep(spec, "schedulingGates", [gate for gate in spec.get("schedulingGates", ()) if gate in gates])
+        return super().retain(manifest, copy)
+
+    def reflect(self, copy: Obj) -> Obj | None:
+        containers = [_container_report(each) for each in collect(copy, "status.containerStatuses.*")]
+        return (super().reflect(copy) or {}) | ({"containerStatuses": containers} if containers else {})
+
+    def reflect_conditions(self, conditions: dict[str, Obj]) -> list[Obj]:
+        return [pick(conditions["Ready"], "type", "status", "reason")] if "Ready" in conditions else []
+
+    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+        containers = {
+            (name := f"{report.cluster}/{container.get('name', '')}"): container | {"name": name}
+            for report in fleet.reports
+            for container in report.status.get("containerStatuses", ())
+        }
+        # The API server refuses to see a container run again that may not restart, even in a new copy.
+        policy = dig(fleet.template, "spec", "restartPolicy")
+        for old in fleet.old.get("containerStatuses", ()):
+            code = dig(old, "state", "terminated", "exitCode")
+            is_over = code is not None and (policy == "Never" or (policy == "OnFailure" and code == 0))
+            if (
+                is_over
+                and old["name"] in containers
+                and not dig(containers, old["name"], "state", "terminated")
+            ):
+                containers[old["name"]] = old
+        status["conditions"] = merge_conditions(fleet, ["Ready"])
+        _keep(status, "containerStatuses", list(containers.values()))
+        return status | pick(fleet.old, "qosClass")
+
+
+def _keep(holder: Obj, field: str, items: list[Obj]) -> None:
+    if items:
+        holder[field] = items
+    else:
+        holder.pop(field, None)
+
+
+def _identity(toleration: Obj) -> tuple[str, ...]:
+    return tuple(toleration.get(field, "") for field in ("key", "operator", "value", "effect"))
+
+
+def _container_report(container: Obj) -> Obj:
+    state = {
+        name: pick(details, "reason", "exitCode", "startedAt", "finishedAt")
+        for name, details in container.get("state", {}).items()
+    }
+    return pick(container, "name", "ready", "restartCount") | {"state": state}
+
+
+def _works(copy: Obj) -> bool:
+    status = status_of(copy)
+    return status.get("phase") == "Succeeded" or (status.get("phase") == "Running" and holds(status, "Ready"))
+
+
+POD = Pod(
+    pod_spec=("spec",),
+    # A member works these out from its own classes, and refuses a Pod that brings other values.
+    generated=tuple(
+        ("spec", field) for field in ("priority", "preemptionPolicy", "overhead", "ephemeralContainers")
+    ),
+    defaulted=(("spec", "priorityClassName"),),
+    member_fields=tuple(
+        filled_in(field) for field in ("nodeName", "ephemeralContainers", "schedulingGates", "tolerations")
+    ),
+    phases=Phases(("Failed", "Pending", "Running", "Succeeded"), unreported="Pending"),
+    healthy=(_works,),
+)

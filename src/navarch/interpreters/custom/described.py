@@ -1,0 +1,167 @@
+"""An interpreter that is written as data: paths, summed fields and a health rule."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from navarch.api.kinds.bindings import CopyStatus, Dependency, Health, ReplicaRequirements
+from navarch.errors import NavarchError
+from navarch.interpreters.aggregation import Fleet, carry
+from navarch.interpreters.conditions import merge_conditions
+from navarch.interpreters.custom.definitions import Definition
+from navarch.interpreters.custom.rules import Phases, Rule
+from navarch.interpreters.interpreter import Interpreter, InterpreterError, Share, Workload
+from navarch.interpreters.ownership import is_declared
+from navarch.interpreters.pods import pod_dependencies, pod_requirements
+from navarch.interpreters.references import Reference, collect, find_dependencies
+from navarch.interpreters.status import conditions_of, count, generations, is_behind, status_of
+from navarch.objects.identity import Obj
+from navarch.objects.pointers import Path, dig, drop, format_pointer, pick, put
+
+MAX_REPLICAS = 2**31 - 1
+REPLICAS = ("spec", "replicas")
+POD_SPEC = ("spec", "template", "spec")
+
+
+def annotation(key: str) -> Path:
+    return "metadata", "annotations", key
+
+
+def label(key: str) -> Path:
+    return "metadata", "labels", key
+
+
+def filled_in(*path: str) -> Path:
+    """A member field of the spec that a member sets only where the template does not."""
+    return "*", *path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Described(Interpreter):
+    replica_field: Path | None = None
+    member_fields: tuple[Path, ...] = ()
+    pod_spec: Path | None = None
+    references: tuple[Reference, ...] = ()
+    """Dependencies other than those of the pod."""
+    generated: tuple[Path, ...] = ()
+    """What the hub's API server writes. It is never sent."""
+    defaulted: tuple[Path, ...] = ()
+    """What the hub's API server writes unless the user did. Only the user's value is sent."""
+
+    counts: tuple[str, ...] = ()
+    """Status fields that are summed. The earlier ones say most about how far a cluster has come."""
+    carried: tuple[str, ...] = ()
+    """Status fields that are taken from the least advanced cluster."""
+    conditions: tuple[str, ...] = ()
+    phases: Phases | None = None
+    observes: Literal["always", "as text", "maybe"] = "maybe"
+    """Whether the kind's controller writes observedGeneration."""
+    healthy: tuple[Rule, ...] = ()
+    """What must hold, beside that the copy's generation is observed."""
+
+    definition: Definition = field(default_factory=Definition)
+
+    @property
+    def reads_managed_fields(self) -> bool:
+        return bool(self.defaulted)
+
+    def prune(self, template: Obj) -> None:
+        for path in (*self.generated, *(each for each in self.defaulted if not is_declared(template, *each))):
+            drop(template, *path)
+
+    def workload(self, template: Obj) -> Workload | None:
+        if self.replica_field is None:
+            return None
+        return Workload(read_replicas(template, self.replica_field), self.requirements(template))
+
+    def requirements(self, template: Obj) -> ReplicaRequirements | None:
+        try:
+            return pod_requirements(self._pod(template))
+        except NavarchError as error:
+            raise InterpreterError(f"the pod's resources cannot be read: {error}") from None
+
+    def revise(self, manifest: Obj, share: Share) -> Obj:
+        if self.replica_field:
+            put(manifest, self.replica_field, share.replicas)
+        return manifest
+
+    def dependencies(self, manifest: Obj) -> Sequence[Dependency]:
+        namespace = dig(manifest, "metadata", "namespace") or ""
+        own_claims = collect(manifest, "spec.volumeClaimTemplates.*.metadata.name")
+        of_pod = pod_dependencies(pod, namespace, own_claims) if (pod := self._pod(manifest)) else []
+        return of_pod + find_dependencies(manifest, self.references, namespace)
+
+    def retain(self, manifest: Obj, copy: Obj) -> Obj:
+        # An API server keeps this old alias equal to the name, which an override may have changed.
+        if (pod := self._pod(manifest)).get("serviceAccountName") and "serviceAccount" in pod:
+            pod["serviceAccount"] = pod["serviceAccountName"]
+        return manifest
+
+    def _pod(self, obj: Obj) -> Obj:
+        pod = dig(obj, *self.pod_spec) if self.pod_spec else None
+        return pod if isinstance(pod, dict) else {}
+
+    @property
+    def has_status(self) -> bool:
+        return bool(self.counts or self.carried or self.conditions or self.phases)
+
+    def reflect(self, copy: Obj) -> Obj | None:
+        if not self.has_status:
+            return super().reflect(copy)
+        status = status_of(copy)
+        report = pick(status, *self.counts, *self.carried, "observedGeneration", "phase")
+        if self.observes != "maybe" or "observedGeneration" in report:
+            report |= generations(copy)
+        if conditions := self.reflect_conditions(conditions_of(status)):
+            report["conditions"] = conditions
+        return report
+
+    def reflect_conditions(self, conditions: dict[str, Obj]) -> list[Obj]:
+        return [
+            pick(condition, "type", "status", "reason", "message", "observedGeneration")
+            for condition in pick(conditions, *self.conditions).values()
+        ]
+
+    def health(self, copy: Obj) -> Health:
+        status = status_of(copy)
+        unseen = self.observes != "maybe" and not count(status, "observedGeneration")
+        if self.healthy and (unseen or is_behind(status, count(copy, "metadata", "generation"))):
+            return "Unhealthy"
+        return "Healthy" if all(rule(copy) for rule in self.healthy) else "Unhealthy"
+
+    def finished(self, obj: Obj) -> bool:
+        return self.phases is not None and status_of(obj).get("phase") in self.phases.final
+
+    def aggregate(
+        self, template: Obj, copies: Sequence[CopyStatus], *, per_cluster: bool, now: datetime
+    ) -> Obj | None:
+        if not self.has_status:
+            return None
+        fleet = Fleet(template, copies, now, tracks_generation=self.observes != "maybe")
+        ranked = fleet.ranked(self.counts)
+        counted = ranked[:1] if per_cluster else ranked
+        status: Obj = {name: sum(count(each, name) for each in counted) for name in self.counts}
+        status |= carry(ranked, self.carried)
+        if self.phases:
+            status["phase"] = self.phases.merge(fleet)
+        if self.observes == "as text":
+            status["observedGeneration"] = str(fleet.observed_generation)
+        elif self.observes == "always" or any("observedGeneration" in each for each in (fleet.old, *ranked)):
+            status["observedGeneration"] = fleet.observed_generation
+        return self.definition.version_of(template).fit(self.complete(status, fleet), (*ranked, fleet.old))
+
+    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+        """Add what cannot be said as data to a status that has its counts, phase and generation."""
+        conditions = merge_conditions(fleet, self.conditions)
+        return status | {"conditions": conditions} if conditions else status
+
+
+def read_replicas(obj: Obj, path: Path) -> int:
+    """An unset count is 1."""
+    value = dig(obj, *path)
+    if value is None:
+        return 1
+    if isinstance(value, bool) or not isinstance(value, int) or not 0 <= value <= MAX_REPLICAS:
+        raise InterpreterError(f"{format_pointer(path)} must be a whole number from 0 to {MAX_REPLICAS}")
+    return value

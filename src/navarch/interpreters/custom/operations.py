@@ -1,0 +1,141 @@
+"""The eight operations that a script can take over, and what each must return."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from navarch.api.kinds.bindings import Dependency, ReplicaRequirements
+from navarch.api.model import Model
+from navarch.errors import NavarchError
+from navarch.interpreters.custom.described import MAX_REPLICAS
+from navarch.interpreters.interpreter import Workload
+from navarch.interpreters.status import MAX_REPORT_BYTES
+from navarch.objects.identity import Obj
+from navarch.objects.quantities import parse_resources, write_amounts
+
+T = TypeVar("T")
+
+
+class Component(Model, frozen=True, kw_only=True):
+    """One of a workload's several kinds of pod."""
+
+    name: str = ""
+    replicas: int
+    replica_requirements: ReplicaRequirements | None = None
+
+
+@dataclass(frozen=True)
+class Operation(Generic[T]):
+    name: str
+    field: str
+    """Its attribute of `Scripts`."""
+    function: str
+    read: Callable[..., T]
+    """Checks the function's results. Raises `NavarchError` if they will not do."""
+    results: tuple[str, ...]
+    """What `navarch interpret` calls them."""
+    returns_object: bool = False
+
+
+def _convert(value: Any, type_: type[T], what: str) -> T:
+    try:
+        return msgspec.convert(value, type_)
+    except msgspec.ValidationError as error:
+        raise NavarchError(f"the script must return {what}: {error}") from None
+
+
+def _table(value: Any) -> Obj:
+    return _convert(value, dict[str, Any], "a table with string keys")
+
+
+def _items(value: Any) -> list[Obj]:
+    return _convert([] if value == {} else value, list[dict[str, Any]], "a list of tables")
+
+
+def _replicas(value: Any) -> int:
+    replicas = math.trunc(_convert(value, float, "a number of replicas"))
+    if not 0 <= replicas <= MAX_REPLICAS:
+        raise NavarchError(f"the number of replicas must be from 0 to {MAX_REPLICAS}")
+    return replicas
+
+
+def _requirements(value: Any) -> ReplicaRequirements | None:
+    if value is None:
+        return None
+    table = _table(value)
+    requests = _convert(table.get("resourceRequest") or {}, dict[str, Any], "a table as resourceRequest")
+    amounts = parse_resources({name: str(quantity) for name, quantity in requests.items()})
+    if any(amount < 0 for amount in amounts.values()):
+        raise NavarchError("a resourceRequest must not be negative")
+    return _convert(table | {"resourceRequest": write_amounts(amounts)}, ReplicaRequirements, "requirements")
+
+
+def _workload(replicas: Any, requirements: Any) -> Workload:
+    return Workload(_replicas(replicas), _requirements(requirements))
+
+
+def _components(value: Any) -> list[Component]:
+    return [
+        Component(
+            name=_convert(item.get("name", ""), str, "a string as a component's name"),
+            replicas=_replicas(item.get("replicas", 0)),
+            replica_requirements=_requirements(item.get("replicaRequirements")),
+        )
+        for item in _items([] if value is None else value)
+    ]
+
+
+def _report(value: Any) -> Obj:
+    if len(msgspec.json.encode(value)) > MAX_REPORT_BYTES:
+        raise NavarchError(f"the status is larger than {MAX_REPORT_BYTES // 1024} KiB")
+    return _table(value)
+
+
+def _aggregated(value: Any) -> Obj:
+    _convert(_table(value).get("status") or {}, dict[str, Any], "an object whose status has string keys")
+    return _table(value)
+
+
+def _dependencies(value: Any) -> list[Dependency]:
+    found = _convert(_items(value), list[Dependency], "a list of references")
+    if not all(each.api_version and each.kind and (each.name or each.label_selector) for each in found):
+        raise NavarchError("each dependency needs an apiVersion, a kind, and a name or a labelSelector")
+    return found
+
+
+def _verdict(value: Any) -> bool:
+    return _convert(value, bool, "true or false")
+
+
+RETAIN = Operation("Retain", "retention", "Retain", _table, ("retained",), returns_object=True)
+REPLICAS = Operation(
+    "InterpretReplica", "replica_resource", "GetReplicas", _workload, ("replica", "requires")
+)
+COMPONENTS = Operation(
+    "InterpretComponent", "component_resource", "GetComponents", _components, ("components",)
+)
+REVISE = Operation(
+    "ReviseReplica", "replica_revision", "ReviseReplica", _table, ("revised",), returns_object=True
+)
+REFLECT = Operation("InterpretStatus", "status_reflection", "ReflectStatus", _report, ("status",))
+AGGREGATE = Operation(
+    "AggregateStatus", "status_aggregation", "AggregateStatus", _aggregated, ("aggregatedStatus",)
+)
+HEALTH = Operation("InterpretHealth", "health_interpretation", "InterpretHealth", _verdict, ("healthy",))
+DEPENDENCIES = Operation(
+    "InterpretDependency", "dependency_interpretation", "GetDependencies", _dependencies, ("dependencies",)
+)
+
+OPERATIONS: tuple[Operation[Any], ...] = (
+    RETAIN,
+    REPLICAS,
+    COMPONENTS,
+    REVISE,
+    REFLECT,
+    AGGREGATE,
+    HEALTH,
+    DEPENDENCIES,
+)

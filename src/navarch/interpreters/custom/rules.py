@@ -1,0 +1,61 @@
+"""The words in which a description says when a copy is healthy, and how phases combine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from navarch.interpreters.aggregation import Fleet
+from navarch.interpreters.status import conditions_of, count, holds, is_behind, status_of, whole_number
+from navarch.objects.identity import Obj
+from navarch.objects.pointers import dig
+
+Rule: TypeAlias = Callable[[Obj], bool]
+
+
+def _number(copy: Obj, path: str) -> int:
+    value = whole_number(dig(copy, *path.split(".")))
+    unset = 1 if path == "spec.replicas" else 0
+    return unset if value is None else value
+
+
+def at_least(path: str, floor: str) -> Rule:
+    return lambda copy: _number(copy, path) >= _number(copy, floor)
+
+
+def phase_in(*phases: str) -> Rule:
+    return lambda copy: status_of(copy).get("phase") in phases
+
+
+def is_ready(copy: Obj) -> bool:
+    status = status_of(copy)
+    generation = count(copy, "metadata", "generation")
+    return holds(status, "Ready") and not is_behind(conditions_of(status)["Ready"], generation)
+
+
+def rolled_out(updated: str, *totals: str, partition: str = "") -> Rule:
+    """No old pod is left, but those that the update strategy keeps. The first total is the wanted one."""
+
+    def rule(copy: Obj) -> bool:
+        if dig(copy, "spec", "updateStrategy", "type") == "OnDelete":
+            return True
+        kept = dig(copy, *partition.split(".")) if partition else 0
+        if isinstance(kept, str) and kept.endswith("%"):
+            kept = -(-count(kept.removesuffix("%")) * _number(copy, totals[0]) // 100)
+        return _number(copy, updated) + count(kept) >= max(_number(copy, total) for total in totals)
+
+    return rule
+
+
+@dataclass(frozen=True)
+class Phases:
+    order: tuple[str, ...]
+    """The fleet is in the first of these that any copy is in."""
+    unreported: str
+    """Stands for a copy that is silent, out of date, or in a phase that is not listed."""
+    final: tuple[str, ...] = ()
+    """An object in one of these never runs again."""
+
+    def merge(self, fleet: Fleet) -> str:
+        said = [report.status.get("phase") if report.current else None for report in fleet.reports]
+        known = [phase if phase in self.order else self.unreported for phase in said]
+        return min(map(str, known), key=self.order.index, default=self.unreported)

@@ -1,0 +1,146 @@
+"""The scripts of all customizations: which are in force, and what is wrong with them."""
+
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from navarch.api.kinds.customizations import Customization, Target
+from navarch.errors import NavarchError
+from navarch.interpreters.custom.operations import DEPENDENCIES, OPERATIONS, Operation
+from navarch.interpreters.interpreter import InterpreterError
+from navarch.interpreters.lua.protocol import Call
+from navarch.interpreters.lua.runner import Lane, Runner
+from navarch.objects.identity import GroupKind, Obj
+from navarch.objects.pointers import dig
+
+T = TypeVar("T")
+
+_ERRORS_KEPT = 1000
+
+
+class Source(NamedTuple):
+    """All that tells one script from another."""
+
+    customization: str
+    target: Target
+    operation: Operation[Any]
+    text: str
+
+
+def sources_of(customization: Customization) -> Iterator[Source]:
+    for operation in OPERATIONS:
+        script = getattr(customization.spec.customizations, operation.field)
+        if script and script.lua_script:
+            yield Source(customization.metadata.name, customization.spec.target, operation, script.lua_script)
+
+
+class Script(Generic[T]):
+    """Safe to use from many threads."""
+
+    def __init__(self, source: Source, runner: Runner) -> None:
+        self.source = source
+        self._lane, self._checking_lane = Lane(runner), Lane(runner)
+        self._lock = threading.Lock()
+        self._load_error: str | None = None
+        self._errors: dict[tuple[str, str], str] = {}
+        """By the namespace and name of each object that it last failed on, the latest last."""
+
+    def run(self, obj: Obj, *arguments: Any) -> T:
+        operation = self.source.operation
+        reply = self._lane.call(
+            Call(
+                self.source.text,
+                operation.function,
+                (obj, *arguments),
+                len(operation.results),
+                operation.returns_object,
+            )
+        )
+        subject = str(dig(obj, "metadata", "namespace") or ""), str(dig(obj, "metadata", "name") or "")
+        try:
+            if reply.error:
+                raise NavarchError(reply.error)
+            result: T = operation.read(*reply.values)
+        except NavarchError as error:
+            self._note(subject, str(error))
+            message = f"customization {self.source.customization}, {operation.function}: {error}"
+            raise InterpreterError(message) from None
+        self.forget(*subject)
+        return result
+
+    def check(self) -> str:
+        """Why the script does not load or lacks its function. Empty if all is well."""
+        if self._load_error is not None:
+            return self._load_error
+        reply = self._checking_lane.call(Call(self.source.text, self.source.operation.function, None))
+        if reply.repeatable:
+            self._load_error = reply.error
+        return reply.error
+
+    def problem(self) -> str:
+        function = self.source.operation.function
+        if self._load_error:
+            return f"{function}: {self._load_error}"
+        with self._lock:
+            if not self._errors:
+                return ""
+            subject, error = next(reversed(self._errors.items()))
+        return f"{function}: {error} (for {'/'.join(filter(None, subject))})"
+
+    def forget(self, namespace: str, name: str) -> None:
+        with self._lock:
+            self._errors.pop((namespace, name), None)
+
+    def _note(self, subject: tuple[str, str], error: str) -> None:
+        # A retry that fails as before keeps its place, so that the problem shown does not flicker.
+        with self._lock:
+            self._errors[subject] = error
+            if len(self._errors) > _ERRORS_KEPT:
+                self._errors.popitem()
+
+
+class Library:
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._scripts: dict[Source, Script[Any]] = {}
+        self._by_kind: dict[GroupKind, list[Script[Any]]] = {}
+        self._conflicts: dict[str, str] = {}
+
+    def scripts_for(self, group_kind: GroupKind) -> Sequence[Script[Any]]:
+        return self._by_kind.get(group_kind, ())
+
+    def replace(self, customizations: Iterable[Customization]) -> set[GroupKind]:
+        """Returns the kinds whose scripts changed. Of two for one operation, the older is in force."""
+        scripts: dict[Source, Script[Any]] = {}
+        by_kind: dict[GroupKind, list[Script[Any]]] = {}
+        holders: dict[tuple[Target, str], str] = {}
+        self._conflicts = {}
+        for source in (each for one in sorted(customizations, key=_seniority) for each in sources_of(one)):
+            holder = holders.setdefault((source.target, source.operation.name), source.customization)
+            if holder != source.customization and source.operation is not DEPENDENCIES:
+                self._conflicts[source.customization] = (
+                    f"{source.operation.function}: not used, because customization {holder} "
+                    f"already defines it for {source.target.api_version} {source.target.kind}"
+                )
+                continue
+            scripts[source] = self._scripts.get(source) or Script(source, self._runner)
+            by_kind.setdefault(source.target.group_kind, []).append(scripts[source])
+        changed = {kind for kind in by_kind | self._by_kind if by_kind.get(kind) != self._by_kind.get(kind)}
+        self._scripts, self._by_kind = scripts, by_kind
+        return changed
+
+    def check(self) -> None:
+        for script in self._scripts.values():
+            script.check()
+
+    def problems(self) -> dict[str, str]:
+        problems = dict(self._conflicts)
+        for source, script in self._scripts.items():
+            if problem := script.problem():
+                problems.setdefault(source.customization, problem)
+        return problems
+
+
+def _seniority(customization: Customization) -> tuple[float, str]:
+    created = customization.metadata.creation_timestamp
+    return created.timestamp() if created else float("inf"), customization.metadata.name

@@ -1,0 +1,101 @@
+"""The questions that Navarch asks about an object, and the answers for a kind that it does not know."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from navarch.api.kinds.bindings import CopyStatus, Dependency, Health, ReplicaRequirements
+from navarch.errors import NavarchError
+from navarch.objects.apportion import Split
+from navarch.objects.identity import Obj
+from navarch.objects.pointers import Path
+
+RETRY_SECONDS = 5
+"""A script can fail for no fault of the object, so a question that failed is asked again."""
+
+
+class InterpreterError(NavarchError):
+    """An object could not be understood. Whatever depends on the answer is held as it is."""
+
+
+@dataclass(frozen=True)
+class Workload:
+    replicas: int
+    requirements: ReplicaRequirements | None = None
+
+
+@dataclass(frozen=True)
+class Share:
+    """One cluster's part of a workload."""
+
+    replicas: int
+    cluster: str = ""
+    split: Split | None = field(default=None, compare=False)
+    """Every cluster's replicas, if they were divided. A Job splits its completions by them."""
+    completions: int | None = None
+    """A Job's completions on this cluster, if they are already fixed."""
+
+
+class Interpreter:
+    """No method changes its arguments, unless it says so. Any may raise `InterpreterError`."""
+
+    blocking: bool = False
+    """Whether calls wait for a script, and so must be kept off the event loop."""
+
+    member_fields: tuple[Path, ...] = ()
+    """What a member's own controllers fill in. It is never reported as drift.
+
+    A plain path keeps the copy's live value. One with a "*" step only excuses what the manifest lacks.
+    """
+
+    replica_field: Path | None = None
+    """Where the replica count is, if that is known."""
+
+    @property
+    def reads_managed_fields(self) -> bool:
+        """Whether `prune` needs the template's managedFields, to tell what the user set."""
+        return False
+
+    def prune(self, template: Obj) -> None:
+        """Remove, in place, what the hub's API server generated for this kind.
+
+        The template still has its status, and its managedFields if `reads_managed_fields`.
+        """
+
+    def workload(self, template: Obj) -> Workload | None:
+        """None for a kind without replicas, which goes whole to every chosen cluster."""
+        return None
+
+    def revise(self, manifest: Obj, share: Share) -> Obj:
+        """The manifest with one cluster's replicas. It may be changed in place."""
+        return manifest
+
+    def dependencies(self, manifest: Obj) -> Sequence[Dependency]:
+        return ()
+
+    def retain(self, manifest: Obj, copy: Obj) -> Obj:
+        """The manifest to apply over an existing copy. It may be changed in place."""
+        return manifest
+
+    def reflect(self, copy: Obj) -> Obj | None:
+        """The part of a copy's status that is reported to the hub."""
+        status = copy.get("status")
+        return status if isinstance(status, dict) else None
+
+    def health(self, copy: Obj) -> Health:
+        return "Healthy"
+
+    def finished(self, obj: Obj) -> bool:
+        """Whether a template or a copy has run to its end, and must not run again."""
+        return False
+
+    def aggregate(
+        self, template: Obj, copies: Sequence[CopyStatus], *, per_cluster: bool, now: datetime
+    ) -> Obj | None:
+        """The template's whole new status, or None to leave it alone.
+
+        There is one item for each target cluster, also for those that have not reported. An item is
+        `applied` only if its copy was made from the template as it is now. Given its own result as the
+        template's status, this returns the same again, whatever the time.
+        """
+        return None

@@ -1,0 +1,217 @@
+"""Asks an interpreter one question about objects from files, for `navarch interpret`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import msgspec
+
+from navarch.api.kinds.bindings import CopyStatus, Health
+from navarch.api.kinds.customizations import Customization
+from navarch.api.marks import STATUS_MODE
+from navarch.api.model import Model, dump, load
+from navarch.errors import NavarchError
+from navarch.interpreters.builtin import BUILT_IN
+from navarch.interpreters.custom import operations
+from navarch.interpreters.custom.definitions import defined_kind
+from navarch.interpreters.custom.operations import OPERATIONS, Operation
+from navarch.interpreters.custom.scripted import Scripted
+from navarch.interpreters.custom.scripts import Script, sources_of
+from navarch.interpreters.custom.shipped import SHIPPED
+from navarch.interpreters.interpreter import Interpreter, Share, Workload
+from navarch.interpreters.lua.runner import Runner
+from navarch.interpreters.registry import Interpreters
+from navarch.interpreters.status import count, is_behind
+from navarch.objects.clock import utc_now
+from navarch.objects.identity import CRD, GroupKind, Obj, annotations_of
+from navarch.objects.pointers import dig, put
+
+PASS, UNSET = "PASS", "UNSET"
+
+
+class Item(Model, frozen=True, kw_only=True):
+    """An entry of a binding's aggregatedStatus, as a person may write it."""
+
+    cluster_name: str = ""
+    applied: bool | None = None
+    applied_message: str = ""
+    health: Health | None = None
+    status: dict[str, Any] | None = None
+    stale: bool = False
+
+
+@dataclass(frozen=True)
+class Question:
+    operation: Operation[Any]
+    obj: Obj
+    copy: Obj
+    """For Retain."""
+    items: Sequence[Item]
+    """For AggregateStatus."""
+    replicas: int
+    """For ReviseReplica."""
+
+
+class Verdicts(NamedTuple):
+    source: str
+    target: str
+    by_operation: dict[str, str]
+
+
+def find_operation(name: str) -> Operation[Any]:
+    for operation in OPERATIONS:
+        if operation.name.lower() == name.lower():
+            return operation
+    raise NavarchError(f"there is no operation {name!r}: use {', '.join(each.name for each in OPERATIONS)}")
+
+
+def read_items(documents: Sequence[Any]) -> list[Item]:
+    """Each document is an item, or a list of them."""
+    listed = [item for each in documents for item in (each if isinstance(each, list) else [each])]
+    try:
+        return msgspec.convert(listed, list[Item])
+    except msgspec.ValidationError as error:
+        raise NavarchError(f"the status file does not hold aggregatedStatus items: {error}") from None
+
+
+def _kind(obj: Obj) -> GroupKind:
+    return GroupKind.of(obj["apiVersion"], obj["kind"])
+
+
+def _customizations(objects: Sequence[Obj]) -> Iterator[Customization]:
+    for obj in objects:
+        name = f"{obj['kind']} {dig(obj, 'metadata', 'name') or 'without a name'}"
+        if _kind(obj) == GroupKind("config.karmada.io", "ResourceInterpreterCustomization"):
+            try:
+                customization = load(Customization, obj)
+            except msgspec.ValidationError as error:
+                raise NavarchError(f"{name}: {error}") from None
+            known = {field.encode_name for field in msgspec.structs.fields(customization.spec.customizations)}
+            if unknown := obj["spec"]["customizations"].keys() - known:
+                raise NavarchError(f"{name}: there is no operation {min(unknown)}")
+            if not customization.spec.target.api_version or not customization.spec.target.kind:
+                raise NavarchError(f"{name}: spec.target needs an apiVersion and a kind")
+            yield customization
+        elif _kind(obj) != CRD:
+            raise NavarchError(f"{name} is not a ResourceInterpreterCustomization")
+
+
+def check_customizations(objects: Sequence[Obj]) -> Iterator[Verdicts]:
+    runner = Runner()
+    try:
+        for each in list(_customizations(objects)):
+            verdicts = {operation.name: UNSET for operation in OPERATIONS}
+            for source in sources_of(each):
+                error = Script(source, runner).check()
+                verdicts[source.operation.name] = f"ERROR: {error}" if error else PASS
+            target = each.spec.target
+            yield Verdicts(each.metadata.name, f"{target.api_version} {target.kind}", verdicts)
+    finally:
+        runner.close()
+
+
+def check_shipped() -> Iterator[Verdicts]:
+    for group_kind, shipped in SHIPPED.items():
+        counted = shipped.replica_field is not None
+        lacks = {operations.COMPONENTS} | (set() if counted else {operations.REPLICAS, operations.REVISE})
+        verdicts = {each.name: UNSET if each in lacks else PASS for each in OPERATIONS}
+        yield Verdicts("shipped", f"{group_kind.group} {group_kind.kind}", verdicts)
+
+
+def answer(question: Question, given: Sequence[Obj] | None) -> Obj:
+    """The results, by name. Only what is given is consulted or, with None, only what Navarch ships."""
+    interpreters, group_kind = Interpreters(), _kind(question.obj)
+    try:
+        known = _learn(interpreters, given) if given is not None else {*SHIPPED, *BUILT_IN}
+        interpreter = interpreters.get(group_kind)
+        if isinstance(interpreter, Scripted) and interpreter.scripts(question.operation, question.obj):
+            return _name(question.operation, _ask_script(question, interpreter))
+        if group_kind in known:
+            return _name(question.operation, _ask_natively(question, interpreter))
+    finally:
+        interpreters.close()
+    if given is None:
+        raise NavarchError(f"Navarch ships no interpreter for {group_kind}: give its scripts or CRD with -f")
+    raise NavarchError(f"no customization given with -f has {question.operation.name} for {group_kind}")
+
+
+def _learn(interpreters: Interpreters, given: Sequence[Obj]) -> set[GroupKind]:
+    """Returns the kinds whose definitions were given."""
+    interpreters.set_customizations(_customizations(given))
+    for name, conflict in interpreters.problems().items():
+        raise NavarchError(f"customization {name}, {conflict}")
+    definitions = [obj for obj in given if _kind(obj) == CRD]
+    try:
+        for crd in definitions:
+            interpreters.set_definition(crd)
+    except (AttributeError, LookupError, TypeError):
+        raise NavarchError("a CustomResourceDefinition lacks a valid group, kind or versions") from None
+    return set(map(defined_kind, definitions))
+
+
+def _ask_script(question: Question, interpreter: Scripted) -> Any:
+    if question.operation is operations.DEPENDENCIES:
+        return interpreter.dependencies(question.obj)
+    extra: dict[Operation[Any], list[Any]] = {
+        operations.RETAIN: [question.copy],
+        operations.REVISE: [question.replicas],
+        operations.AGGREGATE: [[dump(item) for item in question.items] or None],
+    }
+    script = interpreter.scripts(question.operation, question.obj)[0]
+    return script.run(question.obj, *extra.get(question.operation, ()))
+
+
+def _ask_natively(question: Question, interpreter: Interpreter) -> Any:
+    obj = question.obj
+    match question.operation:
+        case operations.RETAIN:
+            return _with_member_fields(interpreter, interpreter.retain(obj, question.copy), question.copy)
+        case operations.REPLICAS:
+            return interpreter.workload(obj) or Workload(0)
+        case operations.REVISE:
+            return interpreter.revise(obj, Share(question.replicas))
+        case operations.REFLECT:
+            return interpreter.reflect(obj) or {}
+        case operations.AGGREGATE:
+            copies = [_copy_status(item, obj, interpreter) for item in question.items]
+            per_cluster = annotations_of(obj).get(STATUS_MODE) == "per-cluster"
+            status = interpreter.aggregate(obj, copies, per_cluster=per_cluster, now=utc_now())
+            return obj if status is None else obj | {"status": status}
+        case operations.HEALTH:
+            return interpreter.health(obj) == "Healthy"
+        case operations.DEPENDENCIES:
+            return interpreter.dependencies(obj)
+    return None
+
+
+def _with_member_fields(interpreter: Interpreter, manifest: Obj, copy: Obj) -> Obj:
+    """Also show what a server-side apply would leave in the copy's spec."""
+    for _, *rest in interpreter.member_fields:
+        if (value := dig(copy, "spec", *rest)) is not None and dig(manifest, "spec", *rest) is None:
+            put(manifest, ("spec", *rest), value)
+    return manifest
+
+
+def _copy_status(item: Item, template: Obj, interpreter: Interpreter) -> CopyStatus:
+    """Work out from the item's status what a hub would know first-hand."""
+    status = item.status or {}
+    made_from = {"observedGeneration": status.get("resourceTemplateGeneration")}
+    copy = {
+        "metadata": {"generation": count(status, "generation")},
+        "spec": {"replicas": count(status, "replicas")},
+        "status": status,
+    }
+    return CopyStatus(
+        cluster_name=item.cluster_name,
+        applied=item.applied is not False
+        and not is_behind(made_from, count(template, "metadata", "generation")),
+        health=item.health or interpreter.health(copy),
+        status=item.status,
+        stale=item.stale,
+    )
+
+
+def _name(operation: Operation[Any], result: Any) -> Obj:
+    values = (result.replicas, result.requirements) if isinstance(result, Workload) else (result,)
+    named: Obj = msgspec.json.decode(msgspec.json.encode(dict(zip(operation.results, values, strict=True))))
+    return named

@@ -1,0 +1,102 @@
+"""What a pod needs: resources, nodes, and other objects."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from navarch.api.kinds.bindings import Dependency, ReplicaRequirements
+from navarch.interpreters.references import Reference, collect, find_dependencies
+from navarch.objects.identity import Obj
+from navarch.objects.pointers import dig
+from navarch.objects.quantities import Resources, add_resources, parse_resources, write_amounts
+
+_CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
+_DRIVERS_WITH_SECRETS = ("cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos")
+
+VOLUME_REFERENCES = (
+    Reference("ConfigMap", "volumes.*.configMap.name"),
+    Reference("ConfigMap", "volumes.*.projected.sources.*.configMap.name"),
+    Reference("Secret", "volumes.*.secret.secretName"),
+    Reference("Secret", "volumes.*.projected.sources.*.secret.name"),
+    Reference("Secret", "volumes.*.azureFile.secretName"),
+    Reference("Secret", "volumes.*.csi.nodePublishSecretRef.name"),
+    *(Reference("Secret", f"volumes.*.{driver}.secretRef.name") for driver in _DRIVERS_WITH_SECRETS),
+    Reference("PersistentVolumeClaim", "volumes.*.persistentVolumeClaim.claimName"),
+)
+CONTAINER_REFERENCES = (
+    Reference("ConfigMap", "env.*.valueFrom.configMapKeyRef.name"),
+    Reference("ConfigMap", "envFrom.*.configMapRef.name"),
+    Reference("Secret", "env.*.valueFrom.secretKeyRef.name"),
+    Reference("Secret", "envFrom.*.secretRef.name"),
+)
+_POD_REFERENCES = (
+    *VOLUME_REFERENCES,
+    *(each.under(f"{containers}.*") for containers in _CONTAINER_LISTS for each in CONTAINER_REFERENCES),
+    Reference("Secret", "imagePullSecrets.*.name"),
+    Reference("ServiceAccount", "serviceAccountName"),
+    Reference("ResourceClaim", "resourceClaims.*.resourceClaimName", "resource.k8s.io/v1"),
+    Reference("ResourceClaimTemplate", "resourceClaims.*.resourceClaimTemplateName", "resource.k8s.io/v1"),
+)
+
+
+def pod_requests(pod_spec: Obj) -> dict[str, int]:
+    """What the scheduler reserves for a pod, in thousandths. A limit stands in for a missing request."""
+    sidecars: dict[str, int] = {}
+    peaks = []
+    for container in collect(pod_spec, "initContainers.*"):
+        with_sidecars = add_resources((sidecars, _requests(container)))
+        peaks.append(with_sidecars)
+        if dig(container, "restartPolicy") == "Always":
+            sidecars = with_sidecars
+    running = add_resources((sidecars, *map(_requests, collect(pod_spec, "containers.*"))))
+    # A pod's own request replaces that of its containers. Its limit counts only where they ask for nothing.
+    whole = (
+        _amounts(pod_spec, "resources", "limits")
+        | _highest((running, *peaks))
+        | _amounts(pod_spec, "resources", "requests")
+    )
+    total = add_resources((whole, _amounts(pod_spec, "overhead")))
+    return {name: amount for name, amount in total.items() if amount > 0}
+
+
+def pod_requirements(pod_spec: Obj) -> ReplicaRequirements | None:
+    """None for a pod that can run anywhere and asks for nothing."""
+    wishes = {
+        "hardNodeAffinity": dig(
+            pod_spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"
+        ),
+        "nodeSelector": pod_spec.get("nodeSelector"),
+        "tolerations": pod_spec.get("tolerations"),
+    }
+    claim = {name: wish for name, wish in wishes.items() if wish}
+    requests = pod_requests(pod_spec)
+    if not claim and not requests:
+        return None
+    return ReplicaRequirements(resource_request=write_amounts(requests), node_claim=claim or None)
+
+
+def pod_dependencies(pod_spec: Obj, namespace: str, own_claims: Collection[str] = ()) -> list[Dependency]:
+    """`own_claims` names the volume claims that the workload's controller makes itself."""
+    return [
+        each
+        for each in find_dependencies(pod_spec, _POD_REFERENCES, namespace)
+        if each.kind != "PersistentVolumeClaim" or each.name not in own_claims
+    ]
+
+
+def _requests(container: Any) -> dict[str, int]:
+    return _amounts(container, "resources", "limits") | _amounts(container, "resources", "requests")
+
+
+def _amounts(holder: Any, *path: str) -> dict[str, int]:
+    quantities = dig(holder, *path)
+    if not isinstance(quantities, dict):
+        return {}
+    return parse_resources({name: str(value) for name, value in quantities.items() if value is not None})
+
+
+def _highest(parts: Iterable[Resources]) -> dict[str, int]:
+    highest: dict[str, int] = {}
+    for part in parts:
+        for name, amount in part.items():
+            highest[name] = max(highest.get(name, 0), amount)
+    return highest

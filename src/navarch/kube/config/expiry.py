@@ -1,0 +1,66 @@
+"""When the certificates and the token of a connection expire."""
+
+import asyncio
+import base64
+import contextlib
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import UTC, datetime
+from urllib.parse import urlsplit
+
+import msgspec
+from cryptography import x509
+
+from navarch.kube.config.connection import Connection
+
+_HANDSHAKE_SECONDS = 3.0
+
+
+class _Claims(msgspec.Struct):
+    exp: float | None = None
+
+
+def certificate_expiries(pem: bytes) -> list[datetime]:
+    try:
+        return [each.not_valid_after_utc for each in x509.load_pem_x509_certificates(pem)]
+    except ValueError:
+        return []
+
+
+def token_expiry(token: str) -> datetime | None:
+    """What a JSON Web Token says of itself. Any other token says nothing."""
+    try:
+        _, payload, _ = token.split(".")
+        seconds = msgspec.json.decode(base64.urlsafe_b64decode(payload + "=="), type=_Claims).exp
+        return datetime.fromtimestamp(seconds, UTC) if seconds else None
+    except (ValueError, OverflowError, OSError):
+        return None
+
+
+async def connection_expiries(connection: Connection) -> dict[str, datetime]:
+    """By `ca`, `server`, `client` and `token`, for those that there are and that can be read."""
+    found: Iterable[tuple[str, datetime | None]] = (
+        # A bundle may keep a CA that nothing uses any more, and a chain is as good as its weakest link.
+        ("ca", max(certificate_expiries(connection.ca), default=None)),
+        ("server", await _server_expiry(connection)),
+        ("client", min(certificate_expiries(connection.certificate), default=None)),
+        ("token", token_expiry(connection.token)),
+    )
+    return {name: moment for name, moment in found if moment}
+
+
+async def _server_expiry(connection: Connection) -> datetime | None:
+    """The handshake is not verified, or it could not show an expired certificate. Nothing is sent."""
+    url = urlsplit(connection.server)
+    if url.scheme != "https" or connection.proxy or connection.dial:
+        return None
+    tls = replace(connection, insecure=True, certificate=b"", key=b"").tls()
+    with contextlib.suppress(OSError, ValueError):
+        async with asyncio.timeout(_HANDSHAKE_SECONDS):
+            _, writer = await asyncio.open_connection(
+                url.hostname, url.port or 443, ssl=tls, server_hostname=connection.server_name or None
+            )
+        der = writer.get_extra_info("ssl_object").getpeercert(binary_form=True)
+        writer.transport.abort()
+        return x509.load_der_x509_certificate(der).not_valid_after_utc
+    return None

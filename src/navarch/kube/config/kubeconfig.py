@@ -1,0 +1,179 @@
+"""Finding and reading kubeconfigs as kubectl does."""
+
+import base64
+import binascii
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from navarch.errors import NavarchError
+from navarch.kube.config.connection import Connection
+from navarch.kube.config.plugins import plugin_credentials
+from navarch.objects.documents import parse_documents
+
+SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+_SIZE_LIMIT = 16 * 2**20
+
+
+class _Section(msgspec.Struct, rename="kebab"):
+    pass
+
+
+class _Cluster(_Section):
+    server: str = ""
+    certificate_authority: str | None = None
+    certificate_authority_data: str | None = None
+    insecure_skip_tls_verify: bool = False
+    tls_server_name: str = ""
+    proxy_url: str = ""
+
+
+class _User(_Section):
+    client_certificate: str | None = None
+    client_certificate_data: str | None = None
+    client_key: str | None = None
+    client_key_data: str | None = None
+    token: str = ""
+    token_file: str = msgspec.field(default="", name="tokenFile")
+    exec: dict[str, Any] | None = None
+    auth_provider: dict[str, Any] | None = None
+    impersonate: str = msgspec.field(default="", name="as")
+
+
+class _Context(_Section):
+    cluster: str = ""
+    user: str = ""
+    namespace: str = ""
+
+
+class _Entry(_Section):
+    name: str
+    cluster: _Cluster | None = None
+    user: _User | None = None
+    context: _Context | None = None
+
+
+class _File(_Section):
+    clusters: list[_Entry] | None = None
+    users: list[_Entry] | None = None
+    contexts: list[_Entry] | None = None
+    current_context: str | None = None
+
+
+async def load_kubeconfig(path: Path | None = None, context: str | None = None) -> Connection:
+    """From the path, else `KUBECONFIG`, else `~/.kube/config`, else the pod's service account."""
+    paths = [path] if path else [found for found in _default_paths() if found.exists()]
+    if paths:
+        connection = await _from_files({each: _parse(each) for each in paths}, context)
+    elif "KUBERNETES_SERVICE_HOST" in os.environ:
+        connection = _in_cluster()
+    else:
+        tried = ", ".join(map(str, _default_paths()))
+        raise NavarchError(f"no kubeconfig at {tried}; pass --kubeconfig or set KUBECONFIG")
+    return replace(connection, renew=partial(load_kubeconfig, path, context))
+
+
+def _default_paths() -> list[Path]:
+    listed = [Path(part) for part in os.environ.get("KUBECONFIG", "").split(os.pathsep) if part]
+    return listed or [Path.home() / ".kube" / "config"]
+
+
+def _in_cluster() -> Connection:
+    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    return Connection(
+        server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
+        ca=_read(SERVICE_ACCOUNT / "ca.crt"),
+        token=_read(SERVICE_ACCOUNT / "token").decode().strip(),
+        namespace=_read(SERVICE_ACCOUNT / "namespace").decode().strip(),
+    )
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_SIZE_LIMIT + 1)
+    except OSError as error:
+        raise NavarchError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > _SIZE_LIMIT:
+        raise NavarchError(f"{path} is larger than {_SIZE_LIMIT // 2**20} MiB")
+    return data
+
+
+def _parse(path: Path) -> _File:
+    documents = parse_documents(_read(path), str(path))
+    try:
+        return msgspec.convert(documents[0], _File) if documents else _File()
+    except msgspec.ValidationError as error:
+        raise NavarchError(f"{path} is not a kubeconfig: {error}") from None
+
+
+def _find(files: Mapping[Path, _File], section: str, name: str) -> tuple[_Entry, Path]:
+    """The first file to define a name wins, and relative paths start from its folder."""
+    for path, file in files.items():
+        for entry in getattr(file, f"{section}s") or ():
+            if entry.name == name:
+                return entry, path.absolute().parent
+    raise NavarchError(f"{', '.join(map(str, files))} has no {section} named {name!r}")
+
+
+async def _from_files(files: Mapping[Path, _File], name: str | None) -> Connection:
+    name = name or next((file.current_context for file in files.values() if file.current_context), None)
+    if not name:
+        raise NavarchError(f"{', '.join(map(str, files))} has no current context; pass --context")
+    context = _find(files, "context", name)[0].context or _Context()
+    entry, folder = _find(files, "cluster", context.cluster)
+    cluster = entry.cluster or _Cluster()
+    connection = Connection(
+        server=_server_url(cluster.server, context.cluster),
+        ca=_pem(cluster.certificate_authority_data, cluster.certificate_authority, folder),
+        insecure=cluster.insecure_skip_tls_verify,
+        server_name=cluster.tls_server_name,
+        proxy=cluster.proxy_url,
+        namespace=context.namespace or "default",
+    )
+    if not context.user:
+        return connection
+    entry, folder = _find(files, "user", context.user)
+    return await _with_user(connection, entry.user or _User(), folder)
+
+
+def _server_url(server: str, cluster: str) -> str:
+    url = server if "://" in server else f"https://{server}"
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable:
+        raise NavarchError(f"the server of cluster {cluster!r} in the kubeconfig is not an http(s) URL")
+    return url.rstrip("/")
+
+
+async def _with_user(connection: Connection, user: _User, folder: Path) -> Connection:
+    if user.impersonate:
+        raise NavarchError("kubeconfig users that impersonate another (`as`) are not supported")
+    token = _read(folder / user.token_file).decode(errors="replace") if user.token_file else user.token
+    connection = replace(
+        connection,
+        certificate=_pem(user.client_certificate_data, user.client_certificate, folder),
+        key=_pem(user.client_key_data, user.client_key, folder),
+        token=token.strip(),
+    )
+    if user.exec or user.auth_provider:
+        return await plugin_credentials(connection, user.exec, user.auth_provider, folder)
+    return connection
+
+
+def _pem(data: str | None, file: str | None, folder: Path) -> bytes:
+    if not data:
+        return _read(folder / file) if file else b""
+    try:
+        return base64.b64decode("".join(data.split()), validate=True)
+    except (binascii.Error, ValueError):
+        raise NavarchError("a certificate or key in the kubeconfig is not base64") from None

@@ -1,0 +1,35 @@
+"""Objects named as kubectl names them."""
+
+from collections.abc import Sequence
+
+from navarch.errors import NavarchError
+from navarch.kube import Catalog, Resource
+from navarch.objects.built_in import is_built_in
+from navarch.objects.identity import Key
+
+
+def key_named(words: Sequence[str], catalog: Catalog, namespace: str) -> Key:
+    """From `deploy/web`, `deployment web`, `deployments.apps/web` or `deployments.v1.apps/web`."""
+    parts = words[0].split("/") if len(words) == 1 else list(words)
+    if len(parts) != 2 or not all(parts) or any("/" in part for part in parts) or parts[1] in (".", ".."):
+        raise NavarchError(f"expected TYPE/NAME or TYPE NAME, such as deploy/web, not {' '.join(words)!r}")
+    resource = _resource_named(parts[0], catalog)
+    return Key(*resource.group_kind, namespace if resource.namespaced else "", parts[1])
+
+
+def _resource_named(text: str, catalog: Catalog) -> Resource:
+    name, _, qualifier = text.lower().partition(".")
+    found = [
+        resource
+        for versions in catalog.kinds.values()
+        for resource in versions
+        if name in (resource.plural, resource.kind.lower(), *resource.short_names)
+        and (
+            f"{resource.version}.{resource.group}".rstrip(".") == qualifier.rstrip(".")
+            or resource.group.startswith(qualifier)
+        )
+    ]
+    if not found:
+        raise NavarchError(f"the hub has no resource type {text!r}")
+    # As in kubectl, a built-in kind comes before a custom one of the same name.
+    return min(found, key=lambda each: (each.group != qualifier, not is_built_in(each.group)))

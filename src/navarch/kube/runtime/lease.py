@@ -1,0 +1,210 @@
+"""Leader election on a Lease.
+
+A lease does not fence: a leader that was paused may still have a write on its way, so writes need their
+own preconditions. No clock is compared with another machine's.
+"""
+
+import asyncio
+import contextlib
+import os
+import secrets
+import socket
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import psutil
+import structlog
+
+from navarch.kube.client import Client
+from navarch.kube.errors import ConflictError, KubeError
+from navarch.kube.resources import LEASES
+from navarch.kube.runtime.informer import Informer
+from navarch.kube.transport import may_write
+from navarch.objects.clock import utc_now
+from navarch.objects.digests import digest
+from navarch.objects.identity import Obj
+
+STANDING_BY = "standing by"
+log = structlog.get_logger()
+
+
+class Lease:
+    def __init__(
+        self,
+        client: Client,
+        namespace: str,
+        name: str,
+        *,
+        seconds: int = 15,
+        identity: str = "",
+        address: str = "",
+    ) -> None:
+        self.identity = identity or f"{socket.gethostname()}@{address}_{_process_space()}_{os.getpid()}"
+        self.address = address
+        """Where the others can reach this process."""
+        self.held = asyncio.Event()
+        """Set while this process can be sure that no other leads."""
+        self.holder = ""
+        """Who led when the Lease was last read."""
+        self._client, self._namespace, self._name, self._seconds = client, namespace, name, seconds
+        self._seen: tuple[object, float] = None, 0.0
+        self._expiry: asyncio.TimerHandle | None = None
+        self._complaint = ""
+        self._sure_until = 0.0
+
+    @property
+    def leader_address(self) -> str:
+        return self.holder.rpartition("@")[2].partition("_")[0] if "@" in self.holder else ""
+
+    async def lead(self, work: Callable[[], Awaitable[None]], *, patient: bool = False) -> None:
+        """Run `work` whenever this process leads, until it returns or raises. Then hand over at once.
+
+        It is cancelled when the lease cannot be renewed in time. Patient work instead runs on until another
+        leader is seen, and must itself wait for `held` before it writes.
+        """
+        try:
+            while True:
+                await self._campaign()
+                log.info("leading", lease=self._name)
+                working = asyncio.create_task(self._fenced(work, patient))
+                renewing = asyncio.create_task(self._renew(patient))
+                try:
+                    done, _ = await asyncio.wait([working, renewing], return_when=asyncio.FIRST_COMPLETED)
+                finally:
+                    working.cancel()
+                    renewing.cancel()
+                    await asyncio.wait([working, renewing])
+                if working in done:
+                    return working.result()
+                renewing.result()
+                log.warning("no longer leading", lease=self._name)
+        finally:
+            await self._resign()
+
+    async def _fenced(self, work: Callable[[], Awaitable[None]], patient: bool) -> None:
+        """After a long pause, a write that was ready can be quicker than the cancellation."""
+        if not patient:
+            may_write.set(lambda: time.monotonic() < self._sure_until)
+        await work()
+
+    async def _campaign(self) -> None:
+        self.held.clear()
+        if await self._try():
+            return
+        log.info(STANDING_BY, lease=self._name, leader=self.holder)
+        changed = asyncio.Event()
+        watch = Informer(
+            self._client,
+            LEASES,
+            bool,
+            lambda *_: changed.set(),
+            namespace=self._namespace,
+            fields=f"metadata.name={self._name}",
+        )
+        watching = asyncio.create_task(watch.run())
+        try:
+            while not await self._try():
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), self._until_next_try())
+                changed.clear()
+        finally:
+            watching.cancel()
+
+    def _until_next_try(self) -> float:
+        usual, left = self._seconds / 15, self._seen[1] + self._seconds - time.monotonic()
+        return left if 0 < left < usual else usual
+
+    async def _renew(self, patient: bool) -> None:
+        """Returns when the lead is lost."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(None) as deadline:
+                renewed = True
+                while self.holder == self.identity:
+                    if self._expiry and not patient:
+                        deadline.reschedule(self._expiry.when())
+                    await asyncio.sleep(self._seconds / (5 if renewed else 30))
+                    renewed = await self._try()
+        self.held.clear()
+
+    async def _try(self) -> bool:
+        loop = asyncio.get_running_loop()
+        sure_for = self._seconds * 2 / 3
+        sure_until, began = loop.time() + sure_for, time.monotonic()
+        try:
+            async with asyncio.timeout(sure_for / 2):  # Which leaves a leader time for a second try.
+                if not await self._take():
+                    return False
+        except TimeoutError:
+            self._complain("the API server did not answer in time")
+            await self._client.transport.doubt_connections()
+            return False
+        except KubeError as error:
+            if not isinstance(error, ConflictError):
+                self._complain(str(error))
+            return False
+        if self._expiry:
+            self._expiry.cancel()
+        self._expiry = loop.call_at(sure_until, self.held.clear)
+        self.holder, self._complaint = self.identity, ""
+        self._sure_until = began + sure_for
+        self.held.set()
+        return True
+
+    def _complain(self, cause: str) -> None:
+        if cause != self._complaint:
+            self._complaint = cause
+            log.warning("cannot use the lease", lease=self._name, error=cause)
+
+    async def _take(self) -> bool:
+        lease = await self._client.get(LEASES, self._name, self._namespace)
+        spec: Obj = (lease or {}).get("spec") or {}
+        self.holder = spec.get("holderIdentity") or ""
+        now = utc_now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        if self.holder != self.identity:
+            if self.holder and not self._has_run_out(spec) and not _has_exited(self.holder):
+                return False
+            turns = spec.get("leaseTransitions", -1) + 1
+            spec = {"holderIdentity": self.identity, "acquireTime": now, "leaseTransitions": turns}
+        spec |= {"renewTime": now, "leaseDurationSeconds": self._seconds}
+        if lease:
+            await self._client.replace(LEASES, lease | {"spec": spec})
+        else:
+            metadata = {"name": self._name, "namespace": self._namespace}
+            await self._client.create(LEASES, {"metadata": metadata, "spec": spec})
+        return True
+
+    def _has_run_out(self, spec: Obj) -> bool:
+        if spec != self._seen[0]:
+            self._seen = spec, time.monotonic()
+        return bool(time.monotonic() - self._seen[1] > spec.get("leaseDurationSeconds", self._seconds))
+
+    async def _resign(self) -> None:
+        self.held.clear()
+        if self.holder != self.identity:
+            return
+        holder = "/spec/holderIdentity"
+        change = {"op": "test", "path": holder, "value": self.identity}, {"op": "remove", "path": holder}
+        with contextlib.suppress(KubeError, TimeoutError):  # Then the next leader waits it out.
+            async with asyncio.timeout(2):
+                await self._client.patch(LEASES, self._name, self._namespace, change)
+
+
+def _process_space() -> str:
+    """The same for processes that see each other's ids. Where that cannot be told, unique."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()
+        return digest([boot, Path("/proc/self/ns/pid").stat().st_ino], 12)
+    except OSError:
+        return secrets.token_hex(6)
+
+
+def _has_exited(holder: str) -> bool:
+    """A process that is restarted after a crash need not wait for its own old lease."""
+    rest, _, pid = holder.rpartition("_")
+    if not pid.isdecimal() or not rest.endswith(f"_{_process_space()}"):
+        return False
+    try:
+        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
+    except psutil.Error as error:
+        return isinstance(error, psutil.NoSuchProcess)

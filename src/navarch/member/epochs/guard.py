@@ -1,0 +1,187 @@
+"""Records the hub's epoch on a member, and lets a copy change only once the hub has accepted that record."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+import structlog
+
+from navarch.api.delivery import Intent
+from navarch.api.epochs import Epoch, EpochQuery, EpochReply, NewerCopy
+from navarch.errors import NavarchError, PendingError
+from navarch.kube import Client, ConflictError, Informer, NotFoundError, UnreachableError
+from navarch.kube.resources import LEASES
+from navarch.member.epochs import generations
+from navarch.member.epochs.record import LeaseRecord
+from navarch.member.identity import check_cluster
+from navarch.objects.identity import Key, Obj
+
+Ask: TypeAlias = Callable[[EpochQuery], Awaitable[EpochReply]]
+
+_NAMESPACE = "kube-system"
+_RECORD_LATER_SECONDS = 1.0
+_RETRY_SECONDS = 2.0
+_MAX_ATTEMPTS = 3
+log = structlog.get_logger()
+
+
+@dataclass
+class _Round:
+    """One query, shared by all the changes that wait for it."""
+
+    advance: bool = False
+    newer: list[NewerCopy] = field(default_factory=list)
+    missing: list[Key] = field(default_factory=list)
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+    reply: EpochReply = field(default_factory=EpochReply)
+    error: NavarchError | None = None
+
+
+class EpochGuard:
+    """Stands between one member's syncer and every change that it makes to a copy.
+
+    An intent takes a `ticket` when it arrives, and is covered by any epoch that was asked for after that.
+    """
+
+    def __init__(self, client: Client, hub_id: str, cluster_id: str, ask: Ask | None = None) -> None:
+        self.ticket = 1
+        self._client, self._cluster_id, self._ask = client, cluster_id, ask
+        self._record = LeaseRecord(client, _NAMESPACE, f"navarch-{hub_id}-epoch", Epoch)
+        self._watch = Informer(
+            client,
+            LEASES,
+            self._record.value_of,
+            lambda *_: self._due.set(),
+            namespace=_NAMESPACE,
+            fields=f"metadata.name={self._record.name}",
+        )
+        self._lease: Obj | None = None
+        self._epoch: Epoch | None = None
+        self._accepted = False
+        self._covered = 0
+        self._next = _Round()
+        self._due = asyncio.Event()
+        self._later: asyncio.TimerHandle | None = None
+        self._unrecorded = False
+
+    def connect(self, ask: Ask | None) -> None:
+        """The way to the hub has changed. With None there is none, and no change is let through."""
+        self._ask, self._accepted = ask, False
+        self._due.set()
+
+    async def before_creation(self, intent: Intent, ticket: int, *, again: bool) -> None:
+        """A copy that is made `again` is only repaired, and waits only if its template may be gone too."""
+        if again and intent.handling.preserved:
+            self._next.missing.append(intent.key)
+            if intent.key in (await self._query(ticket)).unwanted:
+                raise PendingError("its template has been deleted")
+        elif not (self._is_current and (again or ticket <= self._covered)):
+            await self._query(ticket)
+
+    async def before_edit(self, intent: Intent, ticket: int, live: Obj, *, again: bool) -> None:
+        """An edit that is made `again` undoes someone else's, and that may be another hub with this id."""
+        step = generations.step(intent, live)
+        if step < 0 and (newer := generations.as_newer(intent.key, live, self._client.manager)):
+            self._next.newer.append(newer)
+            await self._query(ticket)
+        elif again or not self._is_current or (ticket > self._covered and step <= 0):
+            await self._query(ticket)
+        elif ticket > self._covered and self._later is None:
+            # The copy's generation shows that it is newer, so its epoch need not delay it.
+            self._later = asyncio.get_running_loop().call_later(_RECORD_LATER_SECONDS, self._record_now)
+
+    async def before_withdrawal(self, ticket: int) -> None:
+        if ticket > self._covered or not self._is_current:
+            await self._query(ticket)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._watch.run())
+            self._due.set()
+            complaint = ""
+            while True:
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_RETRY_SECONDS if complaint and self._ask else None):
+                        await self._due.wait()
+                error = await self._play_round()
+                if error and str(error) != complaint and not isinstance(error, UnreachableError):
+                    log.warning("cannot keep the member's epoch", error=str(error))
+                complaint = str(error or "")
+
+    @property
+    def _is_current(self) -> bool:
+        """Whether the member is known to have the record that the hub accepted."""
+        watched = self._watch.get((_NAMESPACE, self._record.name))
+        return self._accepted and not self._watch.error and watched == self._epoch
+
+    def _record_now(self) -> None:
+        self._later, self._unrecorded = None, True
+        self._due.set()
+
+    async def _query(self, ticket: int) -> EpochReply:
+        round_ = self._next
+        round_.advance |= ticket > self._covered
+        self._due.set()
+        await round_.done.wait()
+        if round_.error:
+            kind = UnreachableError if isinstance(round_.error, UnreachableError) else NavarchError
+            raise kind(f"cannot record the hub's epoch on the member: {round_.error}")
+        return round_.reply
+
+    async def _play_round(self) -> NavarchError | None:
+        self._due.clear()
+        round_, self._next = self._next, _Round()
+        ticket, self.ticket = self.ticket, self.ticket + 1
+        round_.advance, self._unrecorded = round_.advance or self._unrecorded, False
+        try:
+            await self._settle(round_)
+        except NavarchError as error:
+            round_.error, self._accepted = error, False
+            self._unrecorded |= round_.advance
+        else:
+            self._covered = ticket if round_.advance else self._covered
+        round_.done.set()
+        return round_.error
+
+    async def _settle(self, round_: _Round) -> None:
+        """Each round reads or writes the record, since a watch can lag behind another hub's write."""
+        for _ in range(_MAX_ATTEMPTS):
+            if (ask := self._ask) is None:
+                raise UnreachableError("the hub is away")
+            is_fresh = not (self._is_current and round_.advance and self._lease)
+            if is_fresh:
+                await self._read()
+            if self._accepted and not (round_.advance or round_.newer or round_.missing):
+                return
+            round_.reply = await ask(
+                EpochQuery(
+                    recorded=self._epoch,
+                    advance=round_.advance,
+                    newer=tuple(round_.newer),
+                    missing=tuple(round_.missing),
+                )
+            )
+            self._accepted = ask is self._ask
+            if (epoch := round_.reply.epoch) and epoch != self._epoch:
+                await self._write(epoch)
+            elif not is_fresh:
+                await self._read()
+            if self._accepted:
+                return
+        raise NavarchError(f"something else keeps changing the Lease {_NAMESPACE}/{self._record.name}")
+
+    async def _read(self) -> None:
+        if (lease := await self._record.read()) is None:
+            await check_cluster(self._client, self._cluster_id)
+        epoch = self._record.value_of(lease)
+        self._lease, self._epoch, self._accepted = lease, epoch, self._accepted and epoch == self._epoch
+
+    async def _write(self, epoch: Epoch) -> None:
+        try:
+            self._lease, self._epoch = await self._record.write(epoch, self._lease), epoch
+        except (ConflictError, NotFoundError):
+            self._accepted = False
+        else:
+            self._watch.absorb(self._lease)

@@ -1,0 +1,124 @@
+"""Finds out whether a member works and what it offers, over the connection that the syncer uses."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from navarch.api.conditions import Condition, condition
+from navarch.api.kinds.clusters import SAME_CLUSTER, ApiEnablement, ApiResource, ClusterStatus
+from navarch.errors import NavarchError
+from navarch.kube import ApiError, Catalog, Client, Informer, UnreachableError
+from navarch.kube.resources import CRDS
+from navarch.kube.runtime.catalog_watch import CatalogWatch
+from navarch.member.capacity import Capacity
+from navarch.member.identity import AnotherClusterError, check_cluster
+from navarch.member.syncer import Syncer
+
+PROBE_TIMEOUT = 5.0
+_PROBE_EVERY, _SHORTEST_GAP = 5.0, 0.5
+
+
+class _NotReadyError(NavarchError):
+    pass
+
+
+class Survey:
+    """Lets the syncer write only while the member answers and is the cluster that it should be."""
+
+    def __init__(
+        self, client: Client, expected_id: str, syncer: Syncer, publish: Callable[[ClusterStatus], None]
+    ) -> None:
+        self._client, self._expected_id, self._syncer, self._publish = client, expected_id, syncer, publish
+        self._changed = asyncio.Event()
+        self._kinds = CatalogWatch(client, self._changed.set)
+        self._crds = Informer(client, CRDS, lambda _: True, self._kinds.refresh)
+        self._capacity = Capacity(client, self._changed.set)
+        self._version = ""
+        self._enablements: tuple[Catalog, tuple[ApiEnablement, ...]] = Catalog(), ()
+
+    async def run(self) -> None:
+        await asyncio.gather(self._kinds.run(), self._crds.run(), self._capacity.run(), self._keep_probing())
+
+    async def _keep_probing(self) -> None:
+        while True:
+            self._changed.clear()
+            self._publish(await self._status())
+            await asyncio.sleep(_SHORTEST_GAP)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._changed.wait(), _PROBE_EVERY if self._version else _SHORTEST_GAP)
+
+    async def _status(self) -> ClusterStatus:
+        try:
+            await self._probe()
+        except NavarchError as error:
+            self._syncer.pause()
+            self._version = ""
+            return _failure(error)
+        self._syncer.resume(catalog := self._kinds.catalog)
+        try:
+            nodes, resources = await self._capacity.summaries()
+        except NavarchError as error:
+            return _failure(error)
+        if self._enablements[0] is not catalog:
+            self._enablements = catalog, _enablements(catalog)
+        return ClusterStatus(
+            conditions=(condition("Ready", True, "ClusterReady", "the cluster is ready"), _complete(catalog)),
+            kubernetes_version=self._version,
+            api_enablements=self._enablements[1],
+            node_summary=nodes,
+            resource_summary=resources,
+        )
+
+    async def _probe(self) -> None:
+        try:
+            await self._client.read("/readyz", seconds=PROBE_TIMEOUT)
+        except ApiError as error:
+            if error.code >= 500:
+                raise _NotReadyError("the API server says that it is not ready") from None
+            raise
+        # Anyone may read /readyz. This needs the rights that the work needs.
+        await check_cluster(self._client, self._expected_id)
+        if not self._version or self._crds.error:
+            await self._kinds.read()
+        self._version = (await self._client.call("GET", "/version")).get("gitVersion", "unknown")
+
+
+def _failure(error: NavarchError) -> ClusterStatus:
+    reasons = {
+        UnreachableError: "ClusterNotReachable",
+        _NotReadyError: "ClusterNotReady",
+        AnotherClusterError: "ClusterNotReady",
+    }
+    reason = reasons.get(type(error), "StatusCollectionFailed")
+    return ClusterStatus(conditions=(condition("Ready", False, reason, str(error)), *_identity(error)))
+
+
+def _identity(error: NavarchError) -> tuple[Condition, ...]:
+    if isinstance(error, AnotherClusterError):
+        message = "the cluster was rebuilt or replaced, so its copies are not there; see `navarch doctor`"
+        return (condition(SAME_CLUSTER, False, "AnotherCluster", message),)
+    if isinstance(error, ApiError) and error.code == 401:
+        message = (
+            "the cluster refuses its credentials, as a rebuilt one does, so its copies may be gone; "
+            "see `navarch doctor`"
+        )
+        return (Condition(type=SAME_CLUSTER, status="Unknown", reason="CredentialsRefused", message=message),)
+    return ()
+
+
+def _complete(catalog: Catalog) -> Condition:
+    if catalog.failed:
+        return condition(
+            "CompleteAPIEnablements", False, "Partial", f"no answer from {', '.join(sorted(catalog.failed))}"
+        )
+    return condition("CompleteAPIEnablements", True, "Complete", "every API group answered")
+
+
+def _enablements(catalog: Catalog) -> tuple[ApiEnablement, ...]:
+    served: dict[str, list[ApiResource]] = {}
+    resources = (resource for versions in catalog.kinds.values() for resource in versions)
+    for resource in sorted(resources, key=lambda each: (each.api_version, each.plural)):
+        served.setdefault(resource.api_version, []).append(
+            ApiResource(name=resource.plural, kind=resource.kind)
+        )
+    return tuple(ApiEnablement(group_version=name, resources=tuple(kinds)) for name, kinds in served.items())

@@ -1,0 +1,33 @@
+"""The kinds that Kubernetes itself serves."""
+
+# A star marks a cluster-scoped kind.
+BUILT_IN_KINDS = {
+    "v1": "ConfigMap Endpoints LimitRange Namespace* Node* PersistentVolume* PersistentVolumeClaim Pod "
+    "PodTemplate ReplicationController ResourceQuota Secret Service ServiceAccount",
+    "admissionregistration.k8s.io/v1": "MutatingWebhookConfiguration* ValidatingAdmissionPolicy* "
+    "ValidatingAdmissionPolicyBinding* ValidatingWebhookConfiguration*",
+    "apiextensions.k8s.io/v1": "CustomResourceDefinition*",
+    "apiregistration.k8s.io/v1": "APIService*",
+    "apps/v1": "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
+    "autoscaling/v2": "HorizontalPodAutoscaler",
+    "autoscaling/v1": "HorizontalPodAutoscaler",
+    "batch/v1": "CronJob Job",
+    "certificates.k8s.io/v1": "CertificateSigningRequest*",
+    "coordination.k8s.io/v1": "Lease",
+    "discovery.k8s.io/v1": "EndpointSlice",
+    "flowcontrol.apiserver.k8s.io/v1": "FlowSchema* PriorityLevelConfiguration*",
+    "networking.k8s.io/v1": "Ingress IngressClass* IPAddress* NetworkPolicy ServiceCIDR*",
+    "node.k8s.io/v1": "RuntimeClass*",
+    "policy/v1": "PodDisruptionBudget",
+    "rbac.authorization.k8s.io/v1": "ClusterRole* ClusterRoleBinding* Role RoleBinding",
+    "resource.k8s.io/v1": "DeviceClass* ResourceClaim ResourceClaimTemplate ResourceSlice*",
+    "scheduling.k8s.io/v1": "PriorityClass*",
+    "storage.k8s.io/v1": "CSIDriver* CSINode* CSIStorageCapacity StorageClass* VolumeAttachment* "
+    "VolumeAttributesClass*",
+}
+
+_BUILT_IN_GROUPS = {"extensions", *(api_version.rpartition("/")[0] for api_version in BUILT_IN_KINDS)}
+
+
+def is_built_in(group: str) -> bool:
+    return group in _BUILT_IN_GROUPS

@@ -1,0 +1,75 @@
+"""The deletion brake's rules: which removals it rules on, and which changes it holds."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from navarch.api import marks
+from navarch.api.kinds.bindings import BindingSpec, Departure, Unplaced
+from navarch.objects.identity import Key
+from navarch.planner.model.inputs import Ruling, Situation
+
+WORKLOAD_LIMIT = 10
+"""One change may not take this many workloads off a cluster without placing them elsewhere."""
+
+
+class Removal(NamedTuple):
+    key: Key
+    cluster: str
+    is_workload: bool = False
+    unplaced: Unplaced | None = None
+
+
+def holds(change: Collection[Removal], others: int, limit: int) -> Mapping[Removal, str]:
+    """The removals of one change that are held, each with the reason.
+
+    `others` is how many more copies count with them: their dependencies, and the last minute's removals.
+    """
+    if len(change) + others > limit:
+        return dict.fromkeys(change, f"more than {limit} copies would be removed within a minute")
+    unplaced = [removal for removal in change if removal.unplaced]
+    lost = Counter(removal.cluster for removal in unplaced if removal.is_workload)
+    unmatched = {r.cluster for r in unplaced if r.is_workload and r.unplaced == "NoCluster"}
+    held = {}
+    for removal in unplaced:
+        if lost[removal.cluster] >= WORKLOAD_LIMIT:
+            held[removal] = (
+                f"{lost[removal.cluster]} workloads would leave {removal.cluster} for no other cluster"
+            )
+        elif removal.cluster in unmatched and removal.unplaced == "NoCluster":
+            held[removal] = "a policy would match no cluster, and lose all its workloads"
+    return held
+
+
+def why_unplaced(situation: Situation, before: BindingSpec, after: BindingSpec, name: str) -> Unplaced | None:
+    """Whether no other cluster takes the copy over. A drain or a purge is meant to empty its cluster."""
+    taints = situation.candidates[name].cluster.spec.taints
+    if after.replacements or not situation.is_member(name) or any(t.key == marks.DRAINING for t in taints):
+        return None
+    empty = {claim.source for claim in after.claims if claim.uid and not claim.clusters}
+    had_it = (
+        claim.source for claim in before.claims if any(target.name == name for target in claim.clusters)
+    )
+    is_unmatched = bool(empty) and (not after.wanted_clusters() or not empty.isdisjoint(had_it))
+    return "NoCluster" if is_unmatched else "NowhereNew"
+
+
+def at_the_brake(
+    situation: Situation, departure: Departure, after: BindingSpec, order: str | None
+) -> Departure:
+    """The departure once the brake's ruling, or a person's order, is taken in."""
+    name, ruling = departure.name, (situation.rulings or {}).get(departure.name)
+    if departure.brake == "Held" and order == "keep":
+        return Departure(name=name, release=True)
+    deleted_since = situation.is_deleted and not (situation.doomed or departure.wholesale)
+    if deleted_since or (order == "remove" if departure.brake == "Held" else situation.rulings is None):
+        return replace(departure, brake=None, wholesale=False)
+    if departure.brake == "Held":
+        # As when a label is taken off one cluster, and only then put on another.
+        has_moved = departure.unplaced and after.replacements
+        return replace(departure, brake="Pending", unplaced=None) if has_moved else departure
+    if ruling is Ruling.PASS:
+        return replace(departure, brake=None, wholesale=False)
+    return replace(departure, brake="Held") if ruling is Ruling.HOLD else departure

@@ -1,0 +1,75 @@
+"""What each cluster's syncer is told."""
+
+from msgspec.structs import replace
+
+from navarch.api.delivery import Action, Handling, Intent
+from navarch.api.kinds.bindings import BindingSpec, CopyStatus, Departure
+from navarch.interpreters.volumes import is_stateful_set, is_storage
+from navarch.objects.identity import NAMESPACE
+from navarch.planner.model.handover import heir_of
+from navarch.planner.model.inputs import Situation
+from navarch.planner.model.results import Rendered, Target
+from navarch.planner.model.workloads import is_workload
+from navarch.planner.removal.retention import guarding_data
+
+
+def keeping(
+    situation: Situation,
+    spec: BindingSpec,
+    target: Target,
+    handling: Handling,
+    copy: Rendered | None,
+    state: CopyStatus,
+) -> Intent:
+    key, api_version = situation.key, spec.resource.api_version
+    if target.heir:
+        return Intent(key=key, action=Action.RELEASE, api_version=api_version, heir=target.heir)
+    if copy is None or target.hold:
+        return holding(Intent(key=key, action=Action.HOLD, api_version=api_version, handling=handling))
+    ended = state.finished or (
+        situation.template is not None and situation.interpreter.finished(situation.template)
+    )
+    handling = guarding_data(handling, spec, situation.template)
+    return Intent(
+        key=situation.key,
+        action=Action.APPLY,
+        manifest=copy.manifest,
+        api_version=copy.api_version,
+        digest=copy.digest,
+        handling=replace(handling, create=False) if ended else handling,
+    )
+
+
+def parting(situation: Situation, spec: BindingSpec, departure: Departure) -> Intent:
+    """A copy that is meant for another hub is not removed, even if that hub's id is mistyped."""
+    key, heir, api_version = situation.key, heir_of(situation, departure.name), spec.resource.api_version
+    is_move = not situation.is_deleted and situation.is_member(departure.name)
+    keep_data = is_move and not departure.delete_data and (is_storage(key) or is_stateful_set(key))
+    if not departure.is_due:
+        handling = Handling(keep_data=keep_data and is_storage(key))
+        return Intent(key=key, action=Action.HOLD, api_version=api_version, handling=handling)
+    if departure.release or heir:
+        heir = heir if isinstance(heir, str) else ""
+        return Intent(key=key, action=Action.RELEASE, api_version=api_version, heir=heir)
+    handling = Handling(
+        keep_data=keep_data,
+        delete_claims=departure.delete_data and is_stateful_set(key),
+        foreground=is_move and is_workload(spec),
+    )
+    return Intent(key=key, action=Action.REMOVE, api_version=api_version, handling=handling)
+
+
+def retaining(situation: Situation, spec: BindingSpec) -> Intent:
+    """A retained copy is only watched. A StatefulSet is gone already, and its removal lists its claims."""
+    key = situation.key
+    return Intent(
+        key=key,
+        action=Action.REMOVE if is_stateful_set(key) else Action.HOLD,
+        api_version=spec.resource.api_version,
+        handling=Handling(keep_data=key.group_kind != NAMESPACE),
+    )
+
+
+def holding(intent: Intent) -> Intent:
+    handling = Handling(whole_status=intent.handling.whole_status)
+    return Intent(key=intent.key, action=Action.HOLD, api_version=intent.api_version, handling=handling)

@@ -1,0 +1,1 @@
+"""The values that a decision reads and returns."""

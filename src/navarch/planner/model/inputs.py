@@ -1,0 +1,123 @@
+"""Everything that the decision about one template depends on."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import Enum, auto
+from typing import NamedTuple
+
+from navarch.api.compaction.ledger import copies_of, since_relapses
+from navarch.api.delivery import Report
+from navarch.api.kinds.bindings import Binding, CopyStatus, Patch
+from navarch.api.kinds.overrides import OverridePolicy
+from navarch.api.kinds.rollouts import RolloutPolicy
+from navarch.dialects.claims import Claim
+from navarch.dialects.karmada import Tenure
+from navarch.interpreters.interpreter import Interpreter
+from navarch.objects.identity import Key, Obj
+from navarch.objects.pointers import Path
+from navarch.objects.quantities import Resources
+from navarch.planner.model.revisions import Revision
+from navarch.planner.scheduling import Candidate
+
+SETTLING_TIME = timedelta(seconds=3)
+"""One `kubectl apply` or Helm release reaches the hub as many changes, within about this time."""
+
+
+class Hold(NamedTuple):
+    """Why a copy is neither updated nor repaired."""
+
+    reason: str
+    message: str
+
+
+class Ruling(Enum):
+    """The deletion brake's."""
+
+    PASS = auto()
+    HOLD = auto()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neighbours:
+    """What other templates' bindings say that bears on this one."""
+
+    workloads: Collection[Binding] = ()
+    """Those of its namespace, or for a workload or a cluster-scoped template, all. It is a live view."""
+    decided: bool = True
+    """Whether those bindings are up to date with the policies and clusters."""
+    policy_clusters: frozenset[str] = frozenset()
+    """Where the workloads of its own propagation policy and namespace are placed."""
+    data_clusters: frozenset[str] = frozenset()
+    """For a Namespace, the clusters on which it holds claims."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Situation:
+    key: Key
+    now: datetime
+    hub_id: str
+    interpreter: Interpreter
+    candidates: Mapping[str, Candidate]
+    template: Obj | None = None
+    """None if it is deleted, or if `hold` says why it is unknown."""
+    hold: Hold | None = None
+    """Set when nothing about this template may change."""
+    versions: Sequence[str] = ()
+    """The versions in which the template can be sent, best first."""
+    conversions: Mapping[str, Obj] = field(default_factory=dict)
+    """The template in those of its other versions that some cluster needs."""
+    defined_by: str = ""
+    """The name of its kind's CRD."""
+    binding: Binding | None = None
+    name_taken: bool = False
+    """Whether another template's binding has the name that this one's would get."""
+    tenure: Tenure = field(default_factory=Tenure)
+    claims: Sequence[Claim] = ()
+    """Those of BindingPolicies and Subscriptions, in any order."""
+    removals: Sequence[Path] = ()
+    """What CustomTransforms take out of every copy."""
+    patches: Sequence[Patch] = ()
+    properties: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """What each cluster's property ConfigMap holds."""
+    overrides: Sequence[OverridePolicy] = ()
+    existing_overrides: frozenset[str] = frozenset()
+    """Those of the policy's dependentOverrides that exist."""
+    dependents: Sequence[Binding] = ()
+    """Bindings that may list this template as a dependency."""
+    deleted_dependents: frozenset[str] = frozenset()
+    """Those in the binding's requiredBy whose own template is deleted."""
+    unfollowed_dependents: frozenset[str] = frozenset()
+    """Those whose policy no longer propagates dependencies."""
+    autoscalers: Mapping[str, Key] = field(default_factory=dict)
+    """By cluster, an autoscaler that the hub has sent there to scale this template."""
+    neighbours: Neighbours = Neighbours()
+    pruned: frozenset[str] | None = None
+    """Set if the template is deleted, and `template` is its saved form: the clusters that it had been on."""
+    rollout_policies: Sequence[RolloutPolicy] = ()
+    revisions: Mapping[str, Revision] = field(default_factory=dict)
+    """The stored ones, by name."""
+    doomed: bool = False
+    """Its Namespace or CRD is being deleted."""
+    rulings: Mapping[str, Ruling] | None = None
+    """By cluster. None if the brake is off."""
+    reports: Mapping[str, Report] = field(default_factory=dict)
+    relapses: Mapping[str, datetime] = field(default_factory=dict)
+    """When each cluster's copy last stopped being healthy, which the stored status may have missed."""
+    promised: Mapping[str, Resources] = field(default_factory=dict)
+    cut_off: bool = False
+
+    @property
+    def is_deleted(self) -> bool:
+        return self.pruned is not None or (self.template is None and self.hold is None)
+
+    def has_settled(self, since: datetime | None) -> bool:
+        """Whether the neighbours' bindings show all of a change that began at this time."""
+        return self.neighbours.decided and (since is None or since + SETTLING_TIME <= self.now)
+
+    def stored_copies(self) -> Mapping[str, CopyStatus]:
+        return since_relapses(copies_of(self.binding.status), self.relapses) if self.binding else {}
+
+    def is_member(self, cluster: str) -> bool:
+        candidate = self.candidates.get(cluster)
+        return candidate is not None and not candidate.cluster.metadata.deletion_timestamp

@@ -1,0 +1,71 @@
+"""A revision: a template and its overrides at one moment, which is all that rendering needs of them."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from navarch.api import marks
+from navarch.api.kinds.bindings import Patch
+from navarch.api.kinds.overrides import OverridePolicy
+from navarch.api.model import Metadata
+from navarch.dialects.kubestellar.transforms import keep_node_ports
+from navarch.interpreters.interpreter import Interpreter, InterpreterError, Share
+from navarch.objects.digests import digest
+from navarch.objects.identity import Obj, clone
+from navarch.objects.pointers import Path, drop
+
+
+class Revision(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    manifests: dict[str, Obj]
+    """What the user declared, by version. The first is the template's own."""
+    overrides: tuple[OverridePolicy, ...] = ()
+    patches: tuple[Patch, ...] = ()
+    replicas: int | None = None
+    """The count that the manifests have. Only a stored revision says."""
+    fingerprint: str = ""
+    """The same for revisions that differ in nothing but their replicas. Only a stored revision has one."""
+    clusters: tuple[str, ...] = ()
+    """For a ConfigMap or a Secret that is saved for a rollback: the clusters that it has been on."""
+
+
+def declared_manifest(template: Obj, interpreter: Interpreter, removals: Sequence[Path]) -> Obj:
+    """The template without what the hub and its API server added."""
+    manifest = clone(template)
+    interpreter.prune(manifest)
+    keep_node_ports(manifest, template)
+    for path in removals:
+        drop(manifest, *path)
+    manifest.pop("status", None)
+    metadata = manifest["metadata"]
+    for name in (marks.LAST_APPLIED, marks.ORDERS + metadata.get("uid", "")):
+        (metadata.get("annotations") or {}).pop(name, None)
+    manifest["metadata"] = {name: metadata[name] for name in ("name", "namespace") if name in metadata}
+    # Both maps are always there, so that an override can add to them.
+    for name in ("labels", "annotations"):
+        manifest["metadata"][name] = unmarked(metadata.get(name) or {})
+    return manifest
+
+
+def unmarked(entries: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in entries.items() if not marks.is_mark(key)}
+
+
+def for_storage(revision: Revision, interpreter: Interpreter) -> Revision:
+    manifest = next(iter(revision.manifests.values()))
+    workload = interpreter.workload(manifest)
+    if workload:
+        # A kind whose replicas can be read but not written is scaled by revisions like any other change.
+        with contextlib.suppress(InterpreterError):
+            manifest = interpreter.revise(clone(manifest), Share(1))
+    overrides = tuple(
+        replace(each, metadata=Metadata(name=each.metadata.name, namespace=each.metadata.namespace))
+        for each in sorted(revision.overrides, key=lambda each: (each.metadata.namespace, each.metadata.name))
+    )
+    return replace(
+        revision,
+        overrides=overrides,
+        replicas=workload.replicas if workload else None,
+        fingerprint=digest((manifest, overrides, revision.patches)),
+    )

@@ -1,0 +1,36 @@
+"""Tells workloads from other templates, and whether a copy is serving."""
+
+from navarch.api.delivery import Report
+from navarch.api.kinds.bindings import BindingSpec
+from navarch.interpreters.status import count
+from navarch.objects.identity import GroupKind, Key
+from navarch.planner.model.inputs import Situation
+
+JOB, CRON_JOB = GroupKind("batch", "Job"), GroupKind("batch", "CronJob")
+_DAEMON_SETS = {GroupKind("apps", "DaemonSet"), GroupKind("apps.kruise.io", "DaemonSet")}
+_WITHOUT_REPLICAS = {CRON_JOB, GroupKind("", "ReplicationController"), *_DAEMON_SETS}
+_READY_COUNTS = ("readyReplicas", "availableReplicas", "numberReady", "ready")
+
+
+def is_workload(spec: BindingSpec) -> bool:
+    """Whether the template runs pods."""
+    return spec.replicas is not None or spec.resource.key.group_kind in _WITHOUT_REPLICAS
+
+
+def may_serve(situation: Situation, spec: BindingSpec) -> bool:
+    """Whether the template is a workload, or of a custom kind, which may stand for one."""
+    return is_workload(spec) or bool(situation.defined_by)
+
+
+def is_drained(key: Key, replicas: int | None) -> bool:
+    """Whether a drain moves the template. As with kubectl, a DaemonSet stays: it is part of its cluster."""
+    return replicas is not None or key.group_kind in _WITHOUT_REPLICAS - _DAEMON_SETS
+
+
+def is_serving(report: Report | None) -> bool | None:
+    """Whether the copy is healthy or has a ready pod. None if its cluster has not said."""
+    if report is None or report.status_error or (report.error and not report.digest):
+        return None
+    if report.finished or not report.digest:
+        return False
+    return report.health != "Unhealthy" or any(count(report.status, field) for field in _READY_COUNTS)

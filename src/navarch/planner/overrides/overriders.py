@@ -1,0 +1,142 @@
+"""The seven overriders. Each changes a manifest in place, and fails in words that quote no value."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import msgspec
+
+from navarch.api.kinds.overrides import (
+    CommandOverrider,
+    EmbeddedPatch,
+    FieldOverrider,
+    ImageOverrider,
+    MetadataOverrider,
+    Overriders,
+    PlaintextOverrider,
+)
+from navarch.errors import NavarchError
+from navarch.objects.documents import dump_yaml, parse_yaml
+from navarch.objects.identity import Obj
+from navarch.objects.pointers import dig
+from navarch.planner.overrides.images import override_image
+from navarch.planner.overrides.json_patch import locate, patch
+
+_CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
+
+
+class Step(NamedTuple):
+    name: str
+    """Where it stands in its rule, such as `plaintext[0]`."""
+    run: Callable[[Obj], None]
+    path: str = ""
+
+
+def steps(overriders: Overriders) -> Iterator[Step]:
+    """A rule's changes, in the order in which they are made."""
+    for at, image in enumerate(overriders.image_overrider):
+        path = image.predicate.path if image.predicate else ""
+        yield Step(f"imageOverrider[{at}]", partial(_change_images, image), path)
+    for field, lists in (("command", overriders.command_overrider), ("args", overriders.args_overrider)):
+        for at, items in enumerate(lists):
+            yield Step(f"{field}Overrider[{at}]", partial(_change_command, field, items))
+    for field, maps in (
+        ("labels", overriders.labels_overrider),
+        ("annotations", overriders.annotations_overrider),
+    ):
+        for at, entries in enumerate(maps):
+            yield Step(f"{field}Overrider[{at}]", partial(_change_metadata, field, entries))
+    for at, embedded in enumerate(overriders.field_overrider):
+        yield Step(f"fieldOverrider[{at}]", partial(_change_embedded, embedded), embedded.field_path)
+    for at, plain in enumerate(overriders.plaintext):
+        yield Step(f"plaintext[{at}]", partial(_change_plainly, plain), plain.path)
+
+
+def _change_images(change: ImageOverrider, manifest: Obj) -> None:
+    if change.predicate:
+        places = [string_at(manifest, change.predicate.path)]
+    else:
+        places = [(container, "image") for container in _containers(manifest)]
+    for parent, slot in places:
+        if (image := dig(parent, str(slot))) and isinstance(image, str):
+            parent[slot] = override_image(image, change)
+
+
+def _change_command(field: str, change: CommandOverrider, manifest: Obj) -> None:
+    for container in _containers(manifest):
+        if container.get("name") != change.container_name:
+            continue
+        items = container.get(field) or []
+        if not isinstance(items, list):
+            raise NavarchError(f"{field} of container {change.container_name} is not a list")
+        if change.operator == "add":
+            items = [*items, *change.value]
+        else:
+            items = [item for item in items if item not in change.value]
+        if items:
+            container[field] = items
+        else:
+            container.pop(field, None)
+
+
+def _change_metadata(field: str, change: MetadataOverrider, manifest: Obj) -> None:
+    entries = manifest["metadata"][field]
+    for key, value in change.value.items():
+        if change.operator == "remove":
+            entries.pop(key, None)
+        elif change.operator == "add" or key in entries:
+            entries[key] = value
+
+
+def _change_embedded(change: FieldOverrider, manifest: Obj) -> None:
+    parent, slot = string_at(manifest, change.field_path)
+    if change.json:
+        parent[slot] = msgspec.json.encode(_patched(parse_json(parent[slot]), change.json)).decode()
+    if change.yaml:
+        parent[slot] = dump_yaml(_patched(parse_yaml(parent[slot]), change.yaml))
+
+
+def _change_plainly(change: PlaintextOverrider, manifest: Obj) -> None:
+    patch(manifest, change.operator, change.path, change.value)
+
+
+def _patched(document: Any, patches: Sequence[EmbeddedPatch]) -> Any:
+    for each in patches:
+        try:
+            patch(document, each.operator, each.sub_path, each.value)
+        except NavarchError as error:
+            raise NavarchError(f"subPath {each.sub_path}: {error}") from None
+    return document
+
+
+def parse_json(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        raise NavarchError("the string there is not valid JSON") from None
+
+
+def string_at(manifest: Obj, pointer: str) -> tuple[Any, Any]:
+    parent, slot = locate(manifest, pointer)
+    if not isinstance(parent[slot], str):
+        raise NavarchError("the value there is not a string")
+    return parent, slot
+
+
+def _containers(manifest: Obj) -> list[Obj]:
+    is_pod = (manifest["apiVersion"], manifest["kind"]) == ("v1", "Pod")
+    templates = [manifest] if is_pod else list(_templates(manifest))
+    lists = (dig(template, "spec", name) for template in templates for name in _CONTAINER_LISTS)
+    return [item for items in lists if isinstance(items, list) for item in items if isinstance(item, dict)]
+
+
+def _templates(value: Any) -> Iterator[Any]:
+    """Whatever is called a template, at any depth: CronJobs and many custom kinds nest theirs."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _templates(item)
+    elif isinstance(value, dict):
+        for key, child in value.items():
+            if key.endswith(("template", "Template")):
+                yield child
+            yield from _templates(child)

@@ -1,0 +1,1 @@
+"""Decides which clusters a template goes to, and drafts its binding."""

@@ -1,0 +1,67 @@
+"""Leaves a workload's replicas to each member that the hub has sent an autoscaler for it.
+
+The autoscaler's binding records what it scales and where, before it is sent and until it is gone. So the
+decision about the workload needs only bindings, which a restarted hub loads before it decides anything.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace as amend
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from navarch.api.kinds.bindings import BindingSpec, Dependency, PlacedDependency
+from navarch.interpreters.autoscalers import is_autoscaler, scale_target
+from navarch.objects.identity import Obj
+from navarch.planner.model.inputs import Situation
+from navarch.planner.model.results import Targets
+from navarch.planner.placement.options import replica_field
+from navarch.planner.placement.overlap import Terms
+
+
+def leave_replicas_to_members(situation: Situation, terms: dict[str, Terms]) -> dict[str, Terms]:
+    """Make the replica count a member's field on each cluster where an autoscaler scales the template."""
+    field = replica_field(situation.interpreter)
+    for cluster in situation.autoscalers.keys() & terms.keys():
+        handling = terms[cluster].handling
+        if field not in handling.member_fields:
+            handling = replace(handling, member_fields=(*handling.member_fields, field))
+            terms = terms | {cluster: amend(terms[cluster], handling=handling)}
+    return terms
+
+
+def record_scale_targets(situation: Situation, spec: BindingSpec, found: Targets) -> BindingSpec:
+    """Record what an autoscaler's copies scale. An old target stays until the copy is updated or gone."""
+    if not is_autoscaler(situation.key.group_kind):
+        return spec
+    recorded = {cluster for target in spec.scales for cluster in target.clusters}
+    manifests = _sent_manifests(situation, found, recorded)
+    unchanged = spec.named_clusters() - {name for name in manifests if found.copies[name].applied}
+    clusters: dict[Dependency, set[str]] = {}
+    for old in spec.scales:
+        reference = Dependency(
+            api_version=old.api_version, kind=old.kind, namespace=old.namespace, name=old.name
+        )
+        clusters[reference] = unchanged.intersection(old.clusters)
+    for name, manifest in manifests.items():
+        if target := scale_target(manifest):
+            clusters.setdefault(target, set()).add(name)
+    scales = (
+        PlacedDependency(**asdict(target), clusters=tuple(sorted(clusters[target])))
+        for target in sorted(clusters, key=lambda target: (target.scope, target.api_version))
+        if clusters[target]
+    )
+    return replace(spec, scales=tuple(scales))
+
+
+def _sent_manifests(situation: Situation, found: Targets, recorded: set[str]) -> Mapping[str, Obj]:
+    manifests = {}
+    for name, target in found.targets.items():
+        served = situation.candidates[name].versions
+        if name not in recorded and served and situation.key.group_kind not in served:
+            continue
+        if name in found.rendered and not target.hold:
+            manifests[name] = msgspec.json.decode(found.rendered[name].manifest)
+        elif name not in recorded and found.copies[name].digest and situation.template:
+            manifests[name] = situation.template  # A held copy from before bindings had this record.
+    return manifests

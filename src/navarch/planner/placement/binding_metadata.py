@@ -1,0 +1,102 @@
+"""A binding's name and metadata."""
+
+import re
+from collections.abc import Mapping
+
+import msgspec
+from msgspec.structs import replace
+
+from navarch.api import marks
+from navarch.api.kinds.bindings import Binding, BindingSpec, ObjectReference
+from navarch.api.kinds.placement import Placement
+from navarch.api.model import Metadata, OwnerReference
+from navarch.dialects.karmada import ClaimMarks
+from navarch.objects.digests import digest
+from navarch.objects.identity import Key, Obj
+from navarch.planner.model.inputs import Situation
+from navarch.planner.placement.dependencies import unplaced
+
+_NAME_LIMIT, _SUFFIX = 253, 10
+_SUBDOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+_MOST_LISTED = 100
+
+
+def binding_name(key: Key, *, taken: bool = False) -> str:
+    name = f"{key.name}-{key.kind}".lower().replace(":", ".")
+    if not taken and len(name) <= _NAME_LIMIT and _SUBDOMAIN.fullmatch(name):
+        return name
+    stem = re.sub("[^a-z0-9]+", "-", name)[: _NAME_LIMIT - _SUFFIX - 1].strip("-")
+    return f"{stem}-{digest(key, _SUFFIX)}"
+
+
+def open_binding(situation: Situation, template: Obj) -> Binding:
+    """The stored binding, or a blank one, made out to this template."""
+    key, stored, uid = situation.key, situation.binding, template["metadata"].get("uid", "")
+    api_version = key.group_kind.api_version(situation.versions[0])
+    resource = ObjectReference(
+        api_version=api_version, kind=key.kind, namespace=key.namespace, name=key.name, uid=uid
+    )
+    if stored and stored.spec.resource.uid == uid:
+        return replace(stored, spec=replace(stored.spec, resource=resource))
+    name = binding_name(key, taken=situation.name_taken)
+    metadata = stored.metadata if stored else Metadata(name=name, namespace=key.namespace)
+    owner = OwnerReference(
+        api_version=template["apiVersion"],
+        kind=key.kind,
+        name=key.name,
+        uid=uid,
+        controller=True,
+        block_owner_deletion=True,
+    )
+    annotations = {marks.FORMAT: marks.FORMAT_VERSION, marks.DEFINED_BY: situation.defined_by}
+    metadata = replace(
+        metadata,
+        labels=metadata.labels | {marks.BINDING_ID if key.namespace else marks.CLUSTER_BINDING_ID: uid},
+        annotations=metadata.annotations | {name: value for name, value in annotations.items() if value},
+        owner_references=(owner,),
+        finalizers=metadata.finalizers or (marks.FINALIZER,),
+    )
+    if stored:
+        return replace(
+            stored, metadata=metadata, spec=replace(stored.spec, resource=resource, rollout=None, job=None)
+        )
+    return Binding(metadata=metadata, spec=BindingSpec(resource=resource))
+
+
+def with_claim(metadata: Metadata, claim: ClaimMarks) -> Metadata:
+    labels = {key: value for key, value in metadata.labels.items() if key not in marks.CLAIM_LABELS}
+    annotations = {k: value for k, value in metadata.annotations.items() if k not in marks.CLAIM_ANNOTATIONS}
+    return replace(
+        metadata, labels={**labels, **claim.labels}, annotations={**annotations, **claim.annotations}
+    )
+
+
+def without_blocking(metadata: Metadata) -> Metadata:
+    """Lets a foreground deletion of the template end, for a binding whose copies have to outlast it."""
+    owners = tuple(replace(owner, block_owner_deletion=False) for owner in metadata.owner_references)
+    return replace(metadata, owner_references=owners)
+
+
+def applied_placement(metadata: Metadata) -> Placement | None:
+    """The placement that the binding's clusters came from."""
+    try:
+        return msgspec.json.decode(metadata.annotations.get(marks.APPLIED_PLACEMENT, ""), type=Placement)
+    except ValueError:
+        return None
+
+
+def with_applied_placement(metadata: Metadata, placement: Placement) -> Metadata:
+    text = msgspec.json.encode(placement).decode()
+    return replace(metadata, annotations=metadata.annotations | {marks.APPLIED_PLACEMENT: text})
+
+
+def with_relations(metadata: Metadata, spec: BindingSpec, dependent_ids: Mapping[str, str]) -> Metadata:
+    """Karmada's marks of what a template uses and is used by. Navarch itself reads the spec."""
+    labels = {key: value for key, value in metadata.labels.items() if not key.startswith(marks.DEPENDED_BY)}
+    for dependent in spec.required_by:
+        if identity := dependent_ids.get(dependent.name):
+            labels[marks.DEPENDED_BY + digest((dependent.namespace, dependent.name), _SUFFIX)] = identity
+    annotations = {key: value for key, value in metadata.annotations.items() if key != marks.DEPENDENCIES}
+    if listed := {repr(used := unplaced(each)): used for each in spec.dependencies if each.propagate}:
+        annotations[marks.DEPENDENCIES] = msgspec.json.encode([*listed.values()][:_MOST_LISTED]).decode()
+    return replace(metadata, labels=labels, annotations=annotations)

@@ -1,0 +1,119 @@
+"""Finds the bindings that use a template, and the terms on which they pull it along."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+
+from msgspec.structs import replace
+
+from navarch.api.kinds.bindings import (
+    Binding,
+    BindingSpec,
+    Dependency,
+    Dependent,
+    PlacedDependency,
+    TargetCluster,
+)
+from navarch.dialects.claims import Author
+from navarch.dialects.karmada import author_of
+from navarch.objects.identity import CONFIG_MAP, SECRET, Key
+
+_MOST_DEPENDENTS = 200
+
+
+def unplaced(dependency: Dependency) -> Dependency:
+    """The dependency without the record of where and how it is used."""
+    return Dependency(**{field: getattr(dependency, field) for field in Dependency.__struct_fields__})
+
+
+def needing(
+    key: Key, labels: Mapping[str, str], bindings: Iterable[Binding]
+) -> list[tuple[Binding, set[str]]]:
+    """The bindings that pull the object along, in order of name, each with the clusters where it does."""
+    return _users(bindings, lambda use: use.clusters if use.propagate and use.covers(key, labels) else ())
+
+
+def pinning(key: Key, bindings: Iterable[Binding], allowed: Set[str]) -> list[tuple[Binding, set[str]]]:
+    """The bindings that still need an object whose template is deleted, each with the clusters where.
+
+    One that does not pull the object along can have it only on the clusters that are `allowed`.
+    """
+
+    def clusters(use: PlacedDependency) -> Iterable[str]:
+        if not use.pinned or use.scope != key:
+            return ()
+        return use.clusters if use.propagate else allowed & set(use.clusters)
+
+    return _users(bindings, clusters)
+
+
+def pinned_by(key: Key, cluster: str, bindings: Iterable[Binding]) -> Key | None:
+    """A template whose waiting wave, old pods or active Job use the object on the cluster."""
+    users = pinning(key, bindings, {cluster})
+    return next((user.spec.resource.key for user, clusters in users if cluster in clusters), None)
+
+
+def is_used(key: Key, cluster: str, bindings: Iterable[Binding]) -> bool:
+    """Whether the object is a ConfigMap or a Secret that some copy on the cluster refers to."""
+    uses = (use for binding in bindings for use in binding.spec.dependencies)
+    return is_config(key) and any(use.scope == key and cluster in use.clusters for use in uses)
+
+
+def is_in_a_revision(key: Key, bindings: Iterable[Binding]) -> bool:
+    """Whether a revision that some rollout can return to refers to the object."""
+    return any(use.revision and use.scope == key for binding in bindings for use in binding.spec.dependencies)
+
+
+def is_config(key: Key) -> bool:
+    return key.group_kind in (CONFIG_MAP, SECRET) and bool(key.name)
+
+
+def _users(
+    bindings: Iterable[Binding], clusters_of: Callable[[PlacedDependency], Iterable[str]]
+) -> list[tuple[Binding, set[str]]]:
+    users = []
+    for binding in sorted(bindings, key=lambda each: (each.metadata.namespace, each.metadata.name)):
+        if clusters := {cluster for use in binding.spec.dependencies for cluster in clusters_of(use)}:
+            users.append((binding, clusters))
+    return users
+
+
+def required_by(needs: Iterable[tuple[Binding, set[str]]]) -> tuple[Dependent, ...]:
+    """A widely shared object lists only as many dependents as it takes to name all of its clusters."""
+    dependents: list[Dependent] = []
+    named: set[str] = set()
+    for binding, clusters in needs:
+        if clusters and (len(dependents) < _MOST_DEPENDENTS or not clusters <= named):
+            named |= clusters
+            targets = tuple(TargetCluster(name=name) for name in sorted(clusters))
+            metadata = binding.metadata
+            dependents.append(Dependent(name=metadata.name, namespace=metadata.namespace, clusters=targets))
+    return tuple(dependents)
+
+
+def authors(needs: Iterable[tuple[Binding, set[str]]], listed: Iterable[Dependent]) -> dict[str, set[Author]]:
+    """For each cluster, the policies of the listed dependents that need the object there."""
+    policies = {(each.metadata.namespace, each.metadata.name): author_of(each) for each, _ in needs}
+    found: dict[str, set[Author]] = {}
+    for dependent in listed:
+        if policy := policies[dependent.namespace, dependent.name]:
+            for target in dependent.clusters:
+                found.setdefault(target.name, set()).add(policy)
+    return found
+
+
+def inherit_terms(spec: BindingSpec, dependents: Sequence[Binding]) -> BindingSpec:
+    """With no policy of its own, a dependency is adopted or preserved if any dependent's policy says so."""
+    overwrite = any(each.spec.conflict_resolution == "Overwrite" for each in dependents)
+    return replace(
+        spec,
+        conflict_resolution="Overwrite" if overwrite else "Abort",
+        preserve_resources_on_deletion=any(each.spec.preserve_resources_on_deletion for each in dependents),
+    )
+
+
+def disagree(dependents: Iterable[Binding]) -> bool:
+    return (
+        len(
+            {(each.spec.conflict_resolution, each.spec.preserve_resources_on_deletion) for each in dependents}
+        )
+        > 1
+    )

@@ -1,0 +1,132 @@
+"""The annotations that say how copies are treated. A template's own win over its policy's."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from dataclasses import replace as amend
+
+import msgspec
+from msgspec.structs import replace
+
+from navarch.api import marks
+from navarch.api.delivery import DriftMode, Handling
+from navarch.api.kinds.bindings import BindingSpec
+from navarch.dialects.claims import Claim
+from navarch.errors import NavarchError
+from navarch.interpreters.interpreter import Interpreter
+from navarch.objects.identity import Obj, annotations_of, labels_of
+from navarch.objects.pointers import Path, parse_pointer
+
+_MOST_POINTERS = 256
+# The first choice is the default.
+_CHOICES: dict[str, tuple[str, ...]] = {
+    marks.DRIFT: tuple(DriftMode),
+    marks.ON_IMMUTABLE_CHANGE: ("fail", "recreate"),
+    marks.RETAIN_DATA: ("true", "false"),
+    marks.STATUS_MODE: ("sum", "per-cluster"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    handling: Handling = field(default_factory=Handling)
+    per_cluster_status: bool = False
+
+
+def read_options(
+    template: Obj,
+    policy_annotations: Mapping[str, str],
+    interpreter: Interpreter,
+    *,
+    overwrite: bool,
+    claims: Sequence[Claim] = (),
+) -> Options:
+    annotations = {**policy_annotations, **annotations_of(template)}
+    member_fields = _pointers(annotations.get(marks.MEMBER_OWNED_FIELDS, ""))
+    if labels_of(template).get(marks.RETAIN_REPLICAS) == "true":
+        member_fields += (replica_field(interpreter),)
+    _choice(annotations, marks.RETAIN_DATA)
+    conflicts = annotations_of(template).get(marks.CONFLICT_RESOLUTION, "")
+    handling = Handling(
+        drift=DriftMode(_choice(annotations, marks.DRIFT)),
+        member_fields=member_fields,
+        adopt={"overwrite": True, "abort": False}.get(conflicts, overwrite),
+        recreate=_choice(annotations, marks.ON_IMMUTABLE_CHANGE) == "recreate",
+    )
+    wishes = (annotations, *({**claim.annotations, **annotations_of(template)} for claim in claims))
+    per_cluster = any(_choice(each, marks.STATUS_MODE) == "per-cluster" for each in wishes)
+    return Options(handling=handling, per_cluster_status=per_cluster)
+
+
+def replica_field(interpreter: Interpreter) -> Path:
+    return interpreter.replica_field or ("spec", "replicas")
+
+
+def claim_handling(template: Obj, claim: Claim, interpreter: Interpreter) -> Handling:
+    handling = read_options(template, claim.annotations, interpreter, overwrite=False).handling
+    return replace(handling, create_only=claim.create_only, whole_status=claim.whole_status)
+
+
+def vetted(claim: Claim) -> Claim:
+    """A claim with a bad annotation waits, and so stops no other."""
+    sound, fault = sift(claim.annotations)
+    return amend(claim, annotations=sound, waiting=fault) if fault else claim
+
+
+def sift(annotations: Mapping[str, str]) -> tuple[dict[str, str], str]:
+    """The annotations that are valid, and what is wrong with any others."""
+    faults = {}
+    for name in sorted(annotations.keys() & {*_CHOICES, marks.MEMBER_OWNED_FIELDS}):
+        try:
+            if name in _CHOICES:
+                _choice(annotations, name)
+            else:
+                _pointers(annotations[name])
+        except NavarchError as error:
+            faults[name] = str(error)
+    return {name: value for name, value in annotations.items() if name not in faults}, "; ".join(
+        faults.values()
+    )
+
+
+def _choice(annotations: Mapping[str, str], name: str) -> str:
+    choices = _CHOICES[name]
+    value = annotations.get(name, choices[0])
+    if value not in choices:
+        raise NavarchError(
+            f"the annotation {name} is {value[:60]!r}, and must be one of {', '.join(choices)}"
+        )
+    return value
+
+
+def _pointers(text: str) -> tuple[Path, ...]:
+    try:
+        is_array = text.lstrip().startswith("[")
+        pointers = msgspec.json.decode(text, type=list[str]) if is_array else re.findall(r"[^,\s]+", text)
+        if len(pointers) > _MOST_POINTERS:
+            raise NavarchError(f"it lists more than {_MOST_POINTERS} fields")
+        return tuple(_member_field(pointer) for pointer in pointers)
+    except (NavarchError, ValueError) as error:
+        raise NavarchError(f"the annotation {marks.MEMBER_OWNED_FIELDS} is not valid: {error}") from None
+
+
+def _member_field(pointer: str) -> Path:
+    path = parse_pointer(pointer)
+    is_bookkeeping = path[0] == "metadata" and (len(path) != 3 or marks.is_mark(path[2]))
+    if is_bookkeeping or path[0] in ("apiVersion", "kind"):
+        raise NavarchError(f"{pointer} cannot be left to a member")
+    return path
+
+
+def opts_out(annotations: Mapping[str, str]) -> bool:
+    return annotations.get(marks.RETAIN_DATA) == "false"
+
+
+def with_opt_out(spec: BindingSpec, template: Obj, wishes: Sequence[bool]) -> BindingSpec:
+    """Records whether data may go: as the template says, or else if all that want the template agree.
+
+    It is recorded because a policy may be gone by the time that the copy leaves.
+    """
+    own = annotations_of(template)
+    delete = opts_out(own) if marks.RETAIN_DATA in own else all(wishes) if wishes else spec.delete_data
+    return spec if delete == spec.delete_data else replace(spec, delete_data=delete)

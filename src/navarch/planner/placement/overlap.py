@@ -1,0 +1,157 @@
+"""What the claims on one cluster come to. No rule here depends on their order."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from navarch.api.delivery import DriftMode, Handling
+from navarch.api.kinds.bindings import BindingSpec
+from navarch.api.kinds.jobs import JobDivision
+from navarch.dialects.claims import Author
+from navarch.dialects.karmada import author_of
+from navarch.interpreters.interpreter import Share
+from navarch.objects.apportion import Split
+from navarch.planner.placement.draft import Draft
+from navarch.planner.placement.eviction import is_direct
+from navarch.planner.scheduling import divides
+
+_MOST_CAREFUL_FIRST = (DriftMode.REPORT, DriftMode.IGNORE, DriftMode.REPAIR)
+_OPTIONS = {
+    "drift": "the drift mode",
+    "adopt": "adopting a local object",
+    "recreate": "re-creating the copy",
+    "create_only": "createOnly",
+}
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Terms:
+    """The terms on which one cluster has its copy."""
+
+    share: Share | None
+    """With no share, the copy has the template's own replicas."""
+    handling: Handling
+    authors: tuple[Author, ...] = ()
+    """The policies that put it there, in order."""
+    governed: bool = False
+    """The template's own propagation policy is among them."""
+    propagated: bool = True
+    """Something besides BindingPolicies and Subscriptions wants it there."""
+    claimed: bool = False
+    """A BindingPolicy or a Subscription wants it there."""
+    disagreement: str = ""
+
+
+def settle(plan: Draft) -> dict[str, Terms]:
+    """For each cluster that is to have a copy."""
+    spec, policy = plan.binding.spec, author_of(plan.binding)
+    own = _own_shares(spec)
+    pulled = {target.name for dependent in spec.required_by for target in dependent.clusters}
+    terms = {}
+    for name, share in shares(spec).items():
+        authors = {*plan.pulled_by.get(name, ()), *([policy] if policy and name in own else ())}
+        terms[name] = Terms(
+            share=share,
+            handling=plan.options.handling,
+            authors=tuple(sorted(authors)),
+            governed=policy is not None and name in own,
+            propagated=name in pulled or (policy is not None and name in own),
+        )
+    return (
+        {name: _with_claims(plan, name, each, own) for name, each in terms.items()}
+        if plan.allotments
+        else terms
+    )
+
+
+def shares(spec: BindingSpec) -> dict[str, Share | None]:
+    """The largest that anything asks for."""
+    largest = _own_shares(spec)
+    for target in spec.added_targets():
+        other = largest.get(target.name, Share(-1))
+        if target.replicas is None:
+            largest[target.name] = None
+        elif other is not None and other.replicas < target.replicas:
+            largest[target.name] = Share(target.replicas, target.name)
+    for kept in spec.kept_shares:
+        if (share := largest.get(kept.name)) and share.replicas < (kept.replicas or 0):
+            largest[kept.name] = Share(kept.replicas or 0, kept.name)
+    return largest
+
+
+def _own_shares(spec: BindingSpec) -> dict[str, Share | None]:
+    if spec.job and spec.clusters:
+        return _job_shares(spec, spec.job)
+    divided = spec.placement is not None and divides(spec.placement)
+    weights = {each.name: each.replicas or 0 for each in spec.clusters} if divided else {}
+    split = Split(weights) if weights else None
+    tasks = (task for task in spec.graceful_eviction_tasks if not is_direct(task))
+    counts = {task.from_cluster: task.replicas if divided else None for task in tasks}
+    counts |= {target.name: target.replicas for target in spec.clusters}
+    return {
+        name: None
+        if count is None or (count == spec.replicas and len(weights) < 2)
+        else Share(count, name, split)
+        for name, count in counts.items()
+    }
+
+
+def _job_shares(spec: BindingSpec, job: JobDivision) -> dict[str, Share | None]:
+    parts = {part.name: part.completions for part in job.parts}
+    is_alone = len(spec.clusters) == 1 and [*parts.values()] == [job.completions]
+    return {
+        target.name: None
+        if is_alone and target.replicas == spec.replicas
+        else Share(target.replicas or 0, target.name, completions=parts.get(target.name))
+        for target in spec.clusters
+    }
+
+
+def _with_claims(plan: Draft, cluster: str, terms: Terms, own: Mapping[str, Share | None]) -> Terms:
+    allotments = [each for each in plan.allotments if cluster in each.shares]
+    if not allotments:
+        return terms
+    handlings = {each.record.source: plan.claim_handling[each.record.source] for each in allotments}
+    counts = {each.record.source: each.shares[cluster] for each in allotments}
+    if terms.propagated:
+        source = ", ".join(author.source for author in terms.authors) or "a held dependent"
+        handlings[source] = terms.handling
+        counts[source] = share.replicas if (share := own.get(cluster)) else None
+    handling = _most_careful(list(handlings.values()))
+    if any(count is not None for count in counts.values()):
+        counts = {source: plan.binding.spec.replicas if n is None else n for source, n in counts.items()}
+    return Terms(
+        share=terms.share,
+        handling=handling,
+        authors=tuple(sorted([*terms.authors, *(each.claim.author for each in allotments)])),
+        governed=terms.governed,
+        propagated=terms.propagated,
+        claimed=True,
+        disagreement=", and ".join(_disagreements(counts, handlings, handling)),
+    )
+
+
+def _most_careful(handlings: Sequence[Handling]) -> Handling:
+    return replace(
+        handlings[0],
+        drift=min((each.drift for each in handlings), key=_MOST_CAREFUL_FIRST.index),
+        member_fields=tuple(sorted({path for each in handlings for path in each.member_fields})),
+        adopt=all(each.adopt for each in handlings),
+        recreate=all(each.recreate for each in handlings),
+        create_only=any(each.create_only for each in handlings),
+        whole_status=any(each.whole_status for each in handlings),
+    )
+
+
+def _disagreements(
+    counts: Mapping[str, int | None], handlings: Mapping[str, Handling], agreed: Handling
+) -> Iterator[str]:
+    if len(set(counts.values())) > 1:
+        asked = ", ".join(f"{source} asks for {counts[source]}" for source in sorted(counts))
+        yield f"claims disagree on replicas ({asked}), so the largest count applies"
+    for option, subject in _OPTIONS.items():
+        overruled = [s for s in sorted(handlings) if getattr(handlings[s], option) != getattr(agreed, option)]
+        if overruled:
+            careful = ", ".join(source for source in sorted(handlings) if source not in overruled)
+            yield f"claims disagree on {subject}, so the careful {careful} overrules {', '.join(overruled)}"

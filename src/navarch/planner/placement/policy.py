@@ -1,0 +1,110 @@
+"""Where a template's own propagation policy puts it: evict, then schedule."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from navarch.api import marks
+from navarch.api.kinds.bindings import Binding, BindingSpec, CopyStatus
+from navarch.api.kinds.placement import Placement
+from navarch.interpreters.interpreter import Workload
+from navarch.objects.identity import annotations_of
+from navarch.objects.quantities import parse_resources
+from navarch.planner.model.inputs import Situation
+from navarch.planner.model.results import Target
+from navarch.planner.model.workloads import may_serve
+from navarch.planner.placement import binding_metadata
+from navarch.planner.placement.eviction import always_graceful, is_direct, start_evictions
+from navarch.planner.placement.jobs import place_job
+from navarch.planner.scheduling import Demand, Schedule, placement_differs, schedule
+from navarch.planner.scheduling.start_from import beginning_at
+from navarch.planner.status.binding import copy_status
+
+
+@dataclass(frozen=True)
+class Placed:
+    binding: Binding
+    schedule: Schedule
+    wake_at: datetime | None
+
+
+def place(situation: Situation, binding: Binding, placement: Placement, workload: Workload | None) -> Placed:
+    spec = replace(
+        binding.spec,
+        replicas=workload.replicas if workload else None,
+        replica_requirements=workload.requirements if workload else None,
+    )
+    evictions = start_evictions(
+        _without_purged(spec if may_serve(situation, spec) else always_graceful(spec), situation),
+        _freshly_reported(situation),
+        situation.candidates,
+        cut_off=situation.cut_off,
+        now=situation.now,
+    )
+    requirements = spec.replica_requirements
+    demand = Demand(
+        uid=spec.resource.uid,
+        group_kind=situation.key.group_kind,
+        versions=tuple(situation.versions),
+        placement=placement,
+        replicas=spec.replicas,
+        request=parse_resources(requirements.resource_request if requirements else None),
+        current=evictions.clusters,
+        placement_changed=placement_differs(
+            binding_metadata.applied_placement(binding.metadata), placement, spec.affinity_name
+        ),
+        affinity_name=spec.affinity_name,
+        evicted=frozenset(task.from_cluster for task in evictions.tasks),
+        fresh=spec.is_rebalanced,
+        failed=spec.unscheduled,
+        now=situation.now,
+    )
+    start = annotations_of(situation.template or {}).get(marks.START_FROM)
+    if start and not spec.clusters and binding_metadata.applied_placement(binding.metadata) is None:
+        demand = beginning_at(start, demand, situation.candidates)
+    job = place_job(situation, spec, demand)
+    result = job.schedule if job else schedule(demand, situation.candidates, situation.promised)
+    spec = replace(
+        spec,
+        unscheduled=not result.succeeded,
+        clusters=result.clusters,
+        affinity_name=result.affinity_name,
+        graceful_eviction_tasks=() if job else evictions.tasks,  # A Job's parts record their own moves.
+        job=job.division if job else None,
+    )
+    metadata = binding.metadata
+    if result.succeeded:
+        spec = replace(spec, rescheduled_for=spec.reschedule_triggered_at)
+        metadata = binding_metadata.with_applied_placement(metadata, placement)
+    wake_at = min(filter(None, (evictions.wake_at, job.wake_at if job else None)), default=None)
+    return Placed(replace(binding, metadata=metadata, spec=spec), result, wake_at)
+
+
+def _without_purged(spec: BindingSpec, situation: Situation) -> BindingSpec:
+    """A direct eviction is over once its cluster confirms that the copy is gone."""
+    gone = {name for name, report in situation.reports.items() if report.departed}
+    # Those copies are kept for another claim or for their data, and so will never be confirmed gone.
+    gone |= {target.name for target in spec.added_targets()} | {kept.name for kept in spec.retained}
+    tasks = (
+        task for task in spec.graceful_eviction_tasks if not (is_direct(task) and task.from_cluster in gone)
+    )
+    return replace(spec, graceful_eviction_tasks=tuple(tasks))
+
+
+def _freshly_reported(situation: Situation) -> dict[str, CopyStatus]:
+    """What was stored before a restart may be long out of date, and is no ground for an eviction."""
+    if not (situation.binding and situation.binding.spec.failover):
+        return {}
+    stored = situation.stored_copies()
+    return {
+        name: copy_status(
+            Target(cluster=name, digest=report.digest),
+            report,
+            stored.get(name),
+            ready=situation.candidates[name].cluster.ready,
+            now=situation.now,
+        )
+        for name, report in situation.reports.items()
+        if name in situation.candidates
+    }

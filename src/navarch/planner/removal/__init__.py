@@ -1,0 +1,1 @@
+"""Decides when a copy may leave a cluster, and what stays behind."""

@@ -1,0 +1,125 @@
+"""Finds the clusters that take over in a move, and keeps old shares until those are healthy."""
+
+from collections.abc import Collection, Mapping
+
+from msgspec.structs import replace
+
+from navarch.api.kinds.bindings import BindingSpec, CopyStatus, TargetCluster
+from navarch.interpreters.status import count
+from navarch.planner.model.inputs import Situation
+from navarch.planner.model.workloads import JOB, is_serving, may_serve
+from navarch.planner.placement.eviction import is_direct, never_twice
+from navarch.planner.placement.overlap import shares
+from navarch.planner.status.binding import name_some
+
+NOWHERE = "waiting for a cluster that can take it over"
+
+
+def begin_move(situation: Situation, after: BindingSpec) -> BindingSpec:
+    """Records the clusters that gain by this decision, and the old share of each that shrinks for them."""
+    if situation.binding is None:
+        return after
+    before = situation.binding.spec
+    if (before.clusters, before.claims) == (after.clusters, after.claims):
+        return after
+    old, new = _placed_sizes(before), _placed_sizes(after)
+    gained = {name for name in new if _gains(name, old, new, before, after)}
+    return replace(
+        after,
+        replacements=tuple(sorted(gained.union(before.replacements) & new.keys())),
+        kept_shares=_kept_shares(situation, before, after, new, is_move=bool(gained)),
+    )
+
+
+def awaited_replacement(spec: BindingSpec, copies: Mapping[str, CopyStatus], heard: Collection[str]) -> str:
+    """What an outgoing copy has to wait for. Empty once the clusters that take over are healthy.
+
+    Only the clusters in `heard` count as healthy: what was stored before a restart may be out of date.
+    If no cluster gains by the move, those that remain take over, as far as they are in reach.
+    """
+    if spec.unscheduled or any(claim.unplaced or claim.stranded for claim in spec.claims):
+        return NOWHERE
+    remaining = sorted(spec.wanted_clusters())
+    gaining = [name for name in spec.replacements if name in copies]
+    names = gaining or [name for name in remaining if not copies[name].stale] or remaining
+    behind = [
+        name for name in names if name not in heard or not _works(copies[name], as_rendered=bool(gaining))
+    ]
+    return f"waiting until it is healthy on {name_some(behind)}" if behind else ""
+
+
+def purging_clusters(situation: Situation, after: BindingSpec) -> set[str]:
+    """The clusters whose copy has to be gone before a new one is made, as purgeMode Directly asks."""
+    names = {task.from_cluster for task in after.graceful_eviction_tasks if is_direct(task)}
+    if situation.binding is None:
+        return names
+    before = situation.binding.spec
+    leaving = {departure.name for departure in before.leaving if departure.direct}
+    if after.replacements and never_twice(after) and may_serve(situation, after):
+        leaving |= before.wanted_clusters() - {task.from_cluster for task in after.graceful_eviction_tasks}
+    if leaving:
+        gone = {name for name, report in situation.reports.items() if report.departed}
+        names.update(filter(situation.is_member, leaving - after.wanted_clusters() - gone))
+    return names
+
+
+def end_move(spec: BindingSpec) -> BindingSpec:
+    """Drops the list of replacements once nothing waits for them."""
+    is_waiting = spec.kept_shares or spec.graceful_eviction_tasks or not all(d.is_due for d in spec.leaving)
+    return replace(spec, replacements=()) if spec.replacements and not is_waiting else spec
+
+
+def _works(copy: CopyStatus, *, as_rendered: bool) -> bool:
+    """A copy that is held has a health of its own, but has not been given a new share."""
+    return copy.health == "Healthy" and not copy.stale and (copy.applied or not as_rendered)
+
+
+def _placed_sizes(spec: BindingSpec) -> dict[str, int | None]:
+    """The replicas that the placement gives each cluster. None is a whole copy."""
+    return _sizes(replace(spec, graceful_eviction_tasks=(), kept_shares=()))
+
+
+def _sizes(spec: BindingSpec) -> dict[str, int | None]:
+    return {name: share.replicas if share else None for name, share in shares(spec).items()}
+
+
+def _replicas(size: int | None, spec: BindingSpec) -> int:
+    return (spec.replicas or 0) if size is None else size
+
+
+def _gains(
+    name: str,
+    old: Mapping[str, int | None],
+    new: Mapping[str, int | None],
+    before: BindingSpec,
+    after: BindingSpec,
+) -> bool:
+    if name not in old:
+        return new[name] != 0 or not after.replicas
+    if old[name] is None and new[name] is None:
+        return False  # A whole copy that is scaled up takes nothing over.
+    return _replicas(new[name], after) > _replicas(old[name], before)
+
+
+def _kept_shares(
+    situation: Situation,
+    before: BindingSpec,
+    after: BindingSpec,
+    new: Mapping[str, int | None],
+    *,
+    is_move: bool,
+) -> tuple[TargetCluster, ...]:
+    # A Job that has fewer pods at a time loses no work.
+    if not after.replicas or never_twice(after) or situation.key.group_kind == JOB:
+        return ()
+    running = {name: _replicas(size, before) for name, size in _sizes(before).items()}
+    for departure in before.leaving:
+        if not departure.is_due and (report := situation.reports.get(departure.name)):
+            running[departure.name] = count(report.status, "replicas")
+    candidates = running.keys() if is_move else {kept.name for kept in before.kept_shares}
+    sizes = {name: min(running.get(name, 0), after.replicas) for name in sorted(new.keys() & candidates)}
+    return tuple(
+        TargetCluster(name=name, replicas=size)
+        for name, size in sizes.items()
+        if size > _replicas(new[name], after) and is_serving(situation.reports.get(name)) is not False
+    )

@@ -1,0 +1,70 @@
+"""Advances everything that a template is giving up: evictions, old shares and departures."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from navarch.api.kinds.bindings import BindingSpec
+from navarch.planner.model.inputs import Situation
+from navarch.planner.model.results import Targets
+from navarch.planner.placement.draft import Draft
+from navarch.planner.placement.eviction import finish_evictions, is_direct
+from navarch.planner.placement.overlap import shares
+from navarch.planner.removal.moves import end_move
+from navarch.planner.removal.removals import departures
+from navarch.planner.removal.waits import Wait, Waits
+
+_SUPPRESSED = Wait("Replacement", "waiting for a person to let it go, since its purgeMode is Never")
+_CUT_OFF = Wait("Replacement", "waiting until the hub can reach most of the fleet again")
+
+
+class Outgoing(NamedTuple):
+    spec: BindingSpec
+    waits: Mapping[str, str]
+    """For people: what each cluster's copy waits for."""
+    wake_at: datetime | None
+
+
+def plan_outgoing(situation: Situation, plan: Draft, found: Targets) -> Outgoing:
+    spec, waits = plan.binding.spec, Waits(situation, plan.binding, found.copies)
+    staying: Mapping[str, object] = found.targets
+    waiting: dict[str, Wait] = {}
+    grace_ends = None
+    if spec.graceful_eviction_tasks:
+        spec, waiting, grace_ends = _advance_evictions(situation, plan, waits)
+        staying = shares(spec)
+    if spec.kept_shares:
+        shrinking = {kept.name: wait for kept in spec.kept_shares if (wait := waits.of_kept_share(kept.name))}
+        spec = replace(spec, kept_shares=tuple(kept for kept in spec.kept_shares if kept.name in shrinking))
+        waiting |= shrinking
+    left = departures(situation, spec, staying, waits)
+    waiting |= left.waits
+    return Outgoing(
+        spec=end_move(replace(spec, leaving=left.leaving, retained=left.retained)),
+        waits={name: wait.message for name, wait in waiting.items()},
+        wake_at=min(
+            filter(None, (grace_ends, *(wait.recheck_at for wait in waiting.values()))), default=None
+        ),
+    )
+
+
+def _advance_evictions(
+    situation: Situation, plan: Draft, waits: Waits
+) -> tuple[BindingSpec, dict[str, Wait], datetime | None]:
+    spec, grace_ends = plan.binding.spec, None
+    tasks = tuple(
+        t for t in spec.graceful_eviction_tasks if is_direct(t) or not waits.is_finished(t.from_cluster)
+    )
+    found = {
+        task.from_cluster: wait for task in tasks if not is_direct(task) and (wait := waits.of_task(task))
+    }
+    if plan.schedule is not None:
+        tasks, grace_ends = finish_evictions(tasks, found, cut_off=situation.cut_off, now=situation.now)
+    waiting = {
+        task.from_cluster: _SUPPRESSED if task.suppress_deletion else found.get(task.from_cluster, _CUT_OFF)
+        for task in tasks
+        if task.suppress_deletion or task.from_cluster in found or (situation.cut_off and not is_direct(task))
+    }
+    return replace(spec, graceful_eviction_tasks=tasks), waiting, grace_ends

@@ -1,0 +1,217 @@
+"""Takes a template off the clusters that it leaves. Each stays in the binding until it confirms.
+
+A departure passes the deletion brake, then waits for whatever needs the copy, and only then is the cluster
+told. A cluster that turns out to hold data is retained instead.
+"""
+
+from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from navarch.api import marks
+from navarch.api.kinds.bindings import Binding, BindingSpec, Departure, Dependent, PlacedClaim, Retention
+from navarch.interpreters.interpreter import Share
+from navarch.interpreters.volumes import is_stateful_set, is_storage
+from navarch.objects.identity import NAMESPACE
+from navarch.planner.brake import at_the_brake, why_unplaced
+from navarch.planner.model.handover import heir_of
+from navarch.planner.model.inputs import Situation
+from navarch.planner.model.workloads import is_serving, is_workload
+from navarch.planner.placement.overlap import shares
+from navarch.planner.removal.moves import purging_clusters
+from navarch.planner.removal.orders import orders_on
+from navarch.planner.removal.retention import may_delete_data, retention_of, still_retained
+from navarch.planner.removal.waits import Wait, Waits
+
+
+class Departures(NamedTuple):
+    leaving: tuple[Departure, ...] = ()
+    retained: tuple[Retention, ...] = ()
+    waits: Mapping[str, Wait] = MappingProxyType({})
+    """What each cluster waits for, unless the brake comes first."""
+
+
+def departures(
+    situation: Situation, after: BindingSpec, staying: Collection[str], waits: Waits
+) -> Departures:
+    if situation.binding is None:
+        return Departures()
+    # A cluster that is no longer in the fleet can be told nothing.
+    names = situation.binding.spec.named_clusters().difference(staying) & situation.candidates.keys()
+    if not names:
+        return Departures()
+    planner = _DeparturePlanner(situation, situation.binding, after, waits)
+    outcomes = [planner.outcome(name) for name in sorted(names)]
+    return Departures(
+        leaving=tuple(outcome for outcome in outcomes if isinstance(outcome, Departure)),
+        retained=tuple(outcome for outcome in outcomes if isinstance(outcome, Retention)),
+        waits=planner.waiting,
+    )
+
+
+class _DeparturePlanner:
+    """Takes each outgoing cluster one step further. What they share is worked out once."""
+
+    def __init__(self, situation: Situation, stored: Binding, after: BindingSpec, waits: Waits) -> None:
+        self.waiting: dict[str, Wait] = {}
+        self._situation, self._before, self._after, self._waits = situation, stored.spec, after, waits
+        self._brake_orders = orders_on(stored.metadata, marks.BRAKE)
+        self._removal_orders = orders_on(stored.metadata, marks.REMOVE_RETAINED)
+        self._leaving = {departure.name: departure for departure in stored.spec.leaving}
+        self._retained = {retention.name: retention for retention in stored.spec.retained}
+
+    def outcome(self, name: str) -> Departure | Retention | None:
+        if retention := self._retained.get(name):
+            return self._review(retention)
+        if (departure := self._leaving.get(name)) is None:
+            return self._retain_or_wait(self._begin(name))
+        if departure.is_due:
+            report = self._situation.reports.get(name)
+            return self._retention(departure) or (None if report and report.departed else departure)
+        if self._is_spared(name):
+            return Departure(name=name, release=True)
+        if departure.brake:
+            departure = at_the_brake(self._situation, departure, self._after, self._brake_orders.get(name))
+        elif departure.unplaced != "NoCluster" and self._loses_last_cluster(name):
+            departure = replace(departure, brake="Pending", unplaced="NoCluster")
+        return self._retain_or_wait(departure)
+
+    def _begin(self, name: str) -> Departure:
+        situation = self._situation
+        if self._is_spared(name):
+            return Departure(name=name, release=True)
+        if heir_of(situation, name):
+            return Departure(name=name)
+        has_data = (is_storage(situation.key) or is_stateful_set(situation.key)) and not situation.is_deleted
+        departure = Departure(
+            name=name,
+            waiting_for="Agent" if self._has_waited(name) else "Report",
+            since=situation.now,
+            delete_data=has_data and may_delete_data(self._before, self._after, name),
+            direct=name in self._purging,
+        )
+        if situation.rulings is None or not self._concerns_the_brake(name):
+            return departure
+        unplaced = why_unplaced(situation, self._before, self._after, name)
+        return replace(departure, brake="Pending", wholesale=situation.template is None, unplaced=unplaced)
+
+    def _retain_or_wait(self, departure: Departure) -> Departure | Retention:
+        if departure.release:
+            return departure
+        if retention := self._retention(departure):
+            return retention
+        wait = self._waits.of_departure(departure)
+        if departure.brake:
+            # By the time that the brake lets it go, there may be something to wait for.
+            return (
+                replace(departure, waiting_for="Replacement")
+                if wait and wait.awaited == "Replacement"
+                else departure
+            )
+        if wait is None:
+            return replace(departure, waiting_for=None, since=None, unplaced=None)
+        self.waiting[departure.name] = wait
+        return replace(departure, waiting_for=wait.awaited)
+
+    def _retention(self, departure: Departure) -> Retention | None:
+        is_handed_over = heir_of(self._situation, departure.name)
+        return None if is_handed_over else retention_of(self._situation, departure)
+
+    def _review(self, retention: Retention) -> Departure | Retention | None:
+        situation, name = self._situation, retention.name
+        if name in self._removal_orders and situation.key.group_kind != NAMESPACE:
+            return Departure(name=name, delete_data=True)
+        if situation.is_deleted or not situation.is_member(name) or heir_of(situation, name):
+            departure = self._begin(name)
+            goes = retention.delete_with_template and not departure.release
+            return self._retain_or_wait(replace(departure, delete_data=goes))
+        if kept := still_retained(situation, retention):
+            return kept
+        return None if is_stateful_set(situation.key) else Departure(name=name)
+
+    def _has_waited(self, name: str) -> bool:
+        """Whether the copy has no reason to wait for a replacement or for its neighbours."""
+        situation, before = self._situation, self._before
+        if situation.is_deleted:
+            return False
+        if name not in self._not_only_needed:
+            return True  # It stayed for as long as its dependents did.
+        if not is_workload(before):
+            return self._waits.is_finished(name)
+        if name in self._evicted or ((share := self._shares_before.get(name)) and not share.replicas):
+            return True
+        remaining = (situation.reports.get(other) for other in self._after.wanted_clusters())
+        return self._is_scaled_down and not self._after.replacements and any(map(is_serving, remaining))
+
+    def _loses_last_cluster(self, name: str) -> bool:
+        """Whether a move that was under way is left with no cluster to go to."""
+        situation = self._situation
+        if situation.rulings is None or situation.is_deleted:
+            return False
+        return why_unplaced(situation, self._before, self._after, name) == "NoCluster"
+
+    def _concerns_the_brake(self, name: str) -> bool:
+        """The brake watches what policies, clusters and containers do, not what is done to one template."""
+        situation, before = self._situation, self._before
+        if situation.key.group_kind == NAMESPACE:
+            return False
+        if not situation.is_member(name):
+            return True
+        if situation.is_deleted:
+            return situation.doomed
+        if name not in self._not_only_needed:
+            unfollowed = any(each.name in situation.unfollowed_dependents for each in before.required_by)
+            return situation.doomed or unfollowed
+        # Scaling never takes a claim off a cluster: a share of zero stays bound.
+        return name in self._claimed or not self._is_scaled_down
+
+    def _is_spared(self, name: str) -> bool:
+        """Whether the copy is released. Preservation is about deletion: one that merely moves is removed."""
+        situation, before = self._situation, self._before
+        cluster = situation.candidates[name].cluster.metadata
+        preserved = before.preserve_resources_on_deletion and name not in self._only_claimed
+        if cluster.deletion_timestamp:
+            return cluster.annotations.get(marks.PURGE) != "true" or preserved
+        return preserved and (situation.is_deleted or name in self._needed_by_deleted)
+
+    @property
+    def _is_scaled_down(self) -> bool:
+        before, after = self._before, self._after
+        return (after.replicas or 0) < (before.replicas or 0) and after.placement == before.placement
+
+    @cached_property
+    def _shares_before(self) -> dict[str, Share | None]:
+        return shares(self._before)
+
+    @cached_property
+    def _purging(self) -> set[str]:
+        return purging_clusters(self._situation, self._after)
+
+    @cached_property
+    def _evicted(self) -> set[str]:
+        return {task.from_cluster for task in self._before.graceful_eviction_tasks}
+
+    @cached_property
+    def _not_only_needed(self) -> set[str]:
+        return replace(self._before, required_by=()).named_clusters()
+
+    @cached_property
+    def _claimed(self) -> set[str]:
+        return _clusters_of(self._before.claims)
+
+    @cached_property
+    def _only_claimed(self) -> set[str]:
+        by_policies = _clusters_of(claim for claim in self._before.claims if claim.uid)
+        return by_policies - replace(self._before, claims=()).named_clusters()
+
+    @cached_property
+    def _needed_by_deleted(self) -> set[str]:
+        deleted = self._situation.deleted_dependents
+        return _clusters_of(dependent for dependent in self._before.required_by if dependent.name in deleted)
+
+
+def _clusters_of(wishes: Iterable[PlacedClaim | Dependent]) -> set[str]:
+    return {target.name for wish in wishes for target in wish.clusters}

@@ -1,0 +1,73 @@
+"""Decides which clusters keep a template's data when the template leaves them."""
+
+from msgspec.structs import replace
+
+from navarch.api import marks
+from navarch.api.delivery import Action, Handling, Report
+from navarch.api.kinds.bindings import BindingSpec, Departure, Retention
+from navarch.interpreters.volumes import deletes_claims, is_bound, is_stateful_set, is_storage, is_unbound
+from navarch.objects.identity import NAMESPACE, Key, Obj, annotations_of
+from navarch.planner.model.inputs import Situation
+
+
+def may_delete_data(before: BindingSpec, after: BindingSpec, cluster: str) -> bool:
+    """Whatever put the copy there must have opted out, and not just the policies that are left."""
+    is_own = any(target.name == cluster for target in before.clusters)
+    return after.delete_data and (before.delete_data or is_own)
+
+
+def retention_of(situation: Situation, departure: Departure) -> Retention | None:
+    """The retention that takes the place of a departure, if the cluster is known to hold data."""
+    key, name = situation.key, departure.name
+    if departure.release or departure.delete_data or situation.is_deleted or not situation.is_member(name):
+        return None
+    report = situation.reports.get(name)
+    if is_stateful_set(key):
+        if not (report and report.departed and report.claims):
+            return None
+        goes = deletes_claims(situation.template or {}, "whenDeleted")
+        return Retention(name=name, claims=report.claims, delete_with_template=goes)
+    if key.group_kind == NAMESPACE:
+        return Retention(name=name) if name in situation.neighbours.data_clusters else None
+    if not is_storage(key):
+        return None
+    stored = situation.stored_copies().get(name)
+    if report and (report.bound or (_has_copy(report) and not is_unbound(report.status))):
+        return Retention(name=name)
+    was_bound = stored is not None and (stored.bound or is_bound(stored.status))
+    return Retention(name=name) if was_bound and (report is None or _has_copy(report)) else None
+
+
+def still_retained(situation: Situation, retention: Retention) -> Retention | None:
+    """The retention as it is now, or None if the data is gone from the cluster."""
+    key, report = situation.key, situation.reports.get(retention.name)
+    if key.group_kind == NAMESPACE:
+        return retention if retention.name in situation.neighbours.data_clusters else None
+    if report is None or report.error:
+        return retention
+    if is_stateful_set(key):
+        if report.claims is None:
+            return retention
+        return replace(retention, claims=report.claims) if report.claims else None
+    return retention if report.action is not Action.HOLD or _has_copy(report) else None
+
+
+def describe_retention(key: Key, retention: Retention) -> str:
+    if retention.claims:
+        more = f" and {len(retention.claims) - 3} more" if len(retention.claims) > 3 else ""
+        return f"its claims {', '.join(retention.claims[:3])}{more} are retained, with their data"
+    if key.group_kind == NAMESPACE:
+        return "it is retained, since it holds claims"
+    return "it is retained with its data, since it has been bound"
+
+
+def guarding_data(handling: Handling, spec: BindingSpec, template: Obj | None) -> Handling:
+    """A policy's wish to re-create copies does not extend to claims and volumes. Their own does."""
+    is_meant = spec.delete_data or marks.ON_IMMUTABLE_CHANGE in annotations_of(template or {})
+    if handling.recreate and is_storage(spec.resource.key) and not is_meant:
+        return replace(handling, recreate=False)
+    return handling
+
+
+def _has_copy(report: Report) -> bool:
+    return bool(report.digest or report.status)

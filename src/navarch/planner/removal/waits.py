@@ -1,0 +1,135 @@
+"""Works out what a copy has to wait for before it leaves a cluster."""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import NamedTuple
+
+from navarch.api import marks
+from navarch.api.delivery import Action
+from navarch.api.kinds.bindings import Awaited, Binding, CopyStatus, Departure, EvictionTask
+from navarch.interpreters.volumes import deletes_claims, is_stateful_set, is_storage
+from navarch.objects.identity import Key
+from navarch.planner.model.inputs import SETTLING_TIME, Situation
+from navarch.planner.model.workloads import is_serving, is_workload, may_serve
+from navarch.planner.placement import dependencies, neighbours
+from navarch.planner.placement.eviction import TAINT_UNTOLERATED
+from navarch.planner.removal.moves import NOWHERE, awaited_replacement
+from navarch.planner.removal.orders import orders_on
+
+_RECHECK = timedelta(seconds=30)
+_SETTLING = "waiting to see whether the workloads beside it stay"
+_OLD_AGENT = "waiting for the cluster's agent to be upgraded, since it would delete the StatefulSet's claims"
+
+
+class Wait(NamedTuple):
+    awaited: Awaited
+    message: str
+    recheck_at: datetime | None = None
+    """When time alone may end it."""
+
+
+class Waits:
+    """The waits of one template's outgoing copies. `binding` has the clusters that the template goes to."""
+
+    def __init__(self, situation: Situation, binding: Binding, copies: Mapping[str, CopyStatus]) -> None:
+        self._situation, self._binding, self._copies = situation, binding, copies
+        self._is_workload = is_workload(binding.spec)
+        self._finished = orders_on(binding.metadata, marks.FINISH_MOVE)
+
+    @cached_property
+    def _replacement(self) -> str:
+        return awaited_replacement(self._binding.spec, self._copies, self._situation.reports)
+
+    def is_finished(self, cluster: str) -> bool:
+        """Whether a person has let the copy go."""
+        return cluster in self._finished
+
+    def of_kept_share(self, cluster: str) -> Wait | None:
+        is_over = not self._replacement or self.is_finished(cluster)
+        return None if is_over else Wait("Replacement", self._replacement)
+
+    def of_task(self, task: EvictionTask) -> Wait | None:
+        name, by_taint = task.from_cluster, task.reason == TAINT_UNTOLERATED
+        # A copy that failed over stays, so that the cluster is not chosen again.
+        is_idle = by_taint and self._is_workload and is_serving(self._situation.reports.get(name)) is False
+        if self._replacement == NOWHERE or (self._replacement and not is_idle):
+            return Wait("Replacement", self._replacement)
+        return self._for_workloads(name, task.creation_timestamp) if by_taint and not is_idle else None
+
+    def of_departure(self, departure: Departure) -> Wait | None:
+        """The steps come in the order of `Awaited`, and the departure says which it has reached."""
+        name = departure.name
+        if departure.waiting_for is None or not self._situation.is_member(name):
+            return None
+        if self._situation.is_deleted:
+            return None if self.is_finished(name) else self._for_users(departure)
+        if self.is_finished(name):
+            return self._for_data(departure)
+        if departure.waiting_for == "Agent":
+            return self._for_users(departure) or self._for_data(departure)
+        if departure.waiting_for in ("Report", "Replacement") and (wait := self._for_replacement(departure)):
+            return wait
+        if departure.direct or (self._is_workload and is_serving(self._situation.reports.get(name)) is False):
+            return self._for_data(departure)
+        return (
+            self._for_users(departure)
+            or self._for_workloads(name, departure.since)
+            or self._for_data(departure)
+        )
+
+    def _for_replacement(self, departure: Departure) -> Wait | None:
+        if departure.direct or not may_serve(self._situation, self._binding.spec) or not self._replacement:
+            return None
+        # Once it was seen serving, a restart of its pods does not end the wait.
+        serving = departure.waiting_for == "Replacement" or is_serving(
+            self._situation.reports.get(departure.name)
+        )
+        return None if serving is False else Wait("Replacement" if serving else "Report", self._replacement)
+
+    def _for_users(self, departure: Departure) -> Wait | None:
+        situation, name = self._situation, departure.name
+        if user := dependencies.pinned_by(situation.key, name, situation.dependents):
+            return Wait("Users", f"waiting until {user} no longer uses it there")
+        # A release prunes a ConfigMap and edits its workload at once, and the hub may hear of either first.
+        if situation.is_deleted and dependencies.is_used(situation.key, name, situation.dependents):
+            return self._until_settled("Users", departure.since)
+        return None
+
+    def _for_workloads(self, name: str, since: datetime | None) -> Wait | None:
+        situation = self._situation
+        first: Key | None
+        if not self._is_workload:
+            first = neighbours.needing_workload(situation, self._binding, name)
+        elif (
+            neighbours.is_evicting(situation.candidates[name].cluster) and not self._binding.spec.replacements
+        ):
+            first = neighbours.moving_workload(situation, name)
+        else:
+            return None
+        if first:
+            return Wait("Workloads", f"waiting for {first} to leave first", situation.now + _RECHECK)
+        return (
+            self._until_settled("Workloads", since) if any(neighbours.workloads_on(situation, name)) else None
+        )
+
+    def _until_settled(self, awaited: Awaited, since: datetime | None) -> Wait | None:
+        situation = self._situation
+        if situation.has_settled(since):
+            return None
+        soonest = situation.now + timedelta(seconds=1)
+        return Wait(awaited, _SETTLING, max(soonest, (since or situation.now) + SETTLING_TIME))
+
+    def _for_data(self, departure: Departure) -> Wait | None:
+        """An agent from before `keep_data` ignores it, so nothing that rests on it is sent to one."""
+        situation, report = self._situation, self._situation.reports.get(departure.name)
+        if departure.delete_data:
+            return None
+        if is_storage(situation.key) and not (report and report.action is Action.HOLD):
+            return Wait("Agent", "waiting for the cluster to say whether it is bound")
+        if is_stateful_set(situation.key) and deletes_claims(situation.template or {}, "whenDeleted"):
+            if report is None:
+                return Wait("Agent", "waiting for the cluster to report on it")
+            if report.digest and not report.can_keep_claims:
+                return Wait("Agent", _OLD_AGENT)
+        return None

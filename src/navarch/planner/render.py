@@ -1,0 +1,161 @@
+"""A revision becomes one cluster's copy: patch, set replicas, override, expand, mark."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from navarch.api import marks
+from navarch.api.kinds.bindings import Binding
+from navarch.dialects.karmada import ClaimMarks
+from navarch.dialects.kubestellar.expansion import expand, wants_expansion
+from navarch.errors import NavarchError
+from navarch.interpreters.interpreter import Share
+from navarch.interpreters.volumes import keeping_scaled_claims
+from navarch.objects.digests import digest
+from navarch.objects.identity import SECRET, GroupKind, Obj, annotations_of, clone, labels_of
+from navarch.objects.nesting import DEEPEST, TOO_DEEP
+from navarch.objects.string_data import fold_string_data
+from navarch.planner.model.inputs import Situation
+from navarch.planner.model.results import Rendered
+from navarch.planner.model.revisions import Revision, unmarked
+from navarch.planner.overrides.clusternet import apply_patches
+from navarch.planner.overrides.karmada import Overridden, apply_overrides
+from navarch.planner.placement.overlap import Terms
+from navarch.planner.scheduling import Candidate
+
+
+class ConversionError(NavarchError):
+    pass
+
+
+def version_for(candidate: Candidate, group_kind: GroupKind, versions: Sequence[str]) -> str:
+    """If the cluster serves none of them, it is sent the first, and its report says what is wrong."""
+    served = candidate.versions.get(group_kind, ())
+    return next((version for version in versions if version in served), versions[0])
+
+
+class Renderer:
+    """Renders one revision. Clusters that get the same copy share the work and the result."""
+
+    def __init__(
+        self,
+        situation: Situation,
+        revision: Revision,
+        binding: Binding,
+        *,
+        generation: int | None,
+        whole: Share | None,
+        follow: bool,
+        track: bool,
+    ) -> None:
+        """`whole` is for a copy with no share, if the template was scaled since the revision."""
+        self._situation, self._revision, self._whole, self._follow = situation, revision, whole, follow
+        self._track, self._keeps_claims = track, not binding.spec.delete_data
+        self._claim = ClaimMarks.on(binding)
+        self._labels, self._annotations = _copy_marks(situation.hub_id, binding, generation)
+        self._revised: dict[tuple[str, Share], Obj] = {}
+        self._plain: dict[object, Rendered] = {}
+
+    def render(self, cluster: str, terms: Terms) -> Rendered:
+        situation = self._situation
+        candidate = situation.candidates[cluster]
+        version = version_for(candidate, situation.key.group_kind, situation.versions)
+        patched = self._patch(version, candidate, terms.share or self._whole)
+        result = apply_overrides(patched.manifest, self._revision.overrides, candidate.cluster)
+        manifest, applied = result.manifest, patched.applied + result.applied
+        if wants_expansion(self._revise(version, None)):
+            # A namespace's own policies must not reach the ConfigMaps, which are outside it.
+            stored = situation.properties.get(cluster, {}) if terms.claimed else {}
+            return self._finish(expand(manifest, candidate.cluster, stored), applied, terms)
+        if applied:
+            return self._finish(manifest, applied, terms)
+        alike = (
+            version,
+            terms.share,
+            terms.authors,
+            terms.governed,
+            terms.propagated,
+            terms.handling,
+        )
+        if alike not in self._plain:
+            self._plain[alike] = self._finish(manifest, (), terms)
+        return self._plain[alike]
+
+    def _patch(self, version: str, candidate: Candidate, share: Share | None) -> Overridden:
+        """A share is set after the patches, and so wins over them."""
+        patches = [patch for patch in self._revision.patches if patch.clusters.matches(candidate.labels)]
+        if not patches:
+            return Overridden(self._revise(version, share))
+        result = apply_patches(self._revise(version, None), patches)
+        if share is None:
+            return result
+        return Overridden(self._situation.interpreter.revise(clone(result.manifest), share), result.applied)
+
+    def _revise(self, version: str, share: Share | None) -> Obj:
+        if version not in self._revision.manifests:
+            raise ConversionError(f"the hub has not been able to convert the template to version {version}")
+        manifest = self._revision.manifests[version]
+        if share is None:
+            return manifest
+        if (version, share) not in self._revised:
+            self._revised[version, share] = self._situation.interpreter.revise(clone(manifest), share)
+        return self._revised[version, share]
+
+    def _finish(self, manifest: Obj, overrides: Sequence[str], terms: Terms) -> Rendered:
+        # Identity and marks come last, so that no script or override can change them.
+        key, (own_labels, own_annotations) = self._situation.key, self._marks(terms)
+        if key.group_kind == SECRET:
+            manifest = fold_string_data(manifest)
+        if terms.share and self._keeps_claims:
+            manifest = keeping_scaled_claims(key, manifest)
+        annotations = unmarked(annotations_of(manifest)) | own_annotations
+        metadata = manifest["metadata"] | {"name": key.name, "annotations": annotations}
+        metadata["labels"] = unmarked(labels_of(manifest)) | own_labels
+        if key.namespace:
+            metadata["namespace"] = key.namespace
+        manifest = manifest | {"metadata": metadata}
+        # Only its marks are ever changed in a copy that is create-only.
+        fingerprint = digest((own_labels, own_annotations) if terms.handling.create_only else manifest)
+        annotations[marks.DIGEST] = fingerprint
+        if f'"{TOO_DEEP}":'.encode() in (encoded := msgspec.json.encode(manifest)):
+            raise NavarchError(f"the template is nested more than {DEEPEST} levels deep")
+        follow = self._follow and terms.propagated
+        references = self._situation.interpreter.dependencies(manifest) if follow or self._track else ()
+        return Rendered(
+            manifest=encoded,
+            api_version=manifest["apiVersion"],
+            digest=fingerprint,
+            overrides=overrides,
+            uses=references if follow else (),
+            references=references,
+        )
+
+    def _marks(self, terms: Terms) -> tuple[dict[str, str], dict[str, str]]:
+        claim = self._claim if terms.governed else ClaimMarks()
+        labels, annotations = {**claim.labels, **self._labels}, {**claim.annotations, **self._annotations}
+        if terms.propagated:
+            annotations[marks.CONFLICT_RESOLUTION] = "overwrite" if terms.handling.adopt else "abort"
+        if terms.authors:
+            labels |= {marks.PLACED_BY_PREFIX + author.uid: "true" for author in terms.authors if author.uid}
+            annotations[marks.PLACED_BY] = ",".join(author.source for author in terms.authors)
+        if terms.handling.create_only:
+            annotations[marks.CREATE_ONLY] = "true"
+            annotations.pop(marks.TEMPLATE_GENERATION, None)
+        return labels, annotations
+
+
+def _copy_marks(
+    hub_id: str, binding: Binding, generation: int | None
+) -> tuple[dict[str, str], dict[str, str]]:
+    uid, name, namespace = binding.spec.resource.uid, binding.metadata.name, binding.metadata.namespace
+    labels = {marks.HUB: hub_id, marks.MANAGED: "true"}
+    annotations = {marks.FORMAT: marks.FORMAT_VERSION, marks.TEMPLATE_UID: uid}
+    if generation:
+        annotations[marks.TEMPLATE_GENERATION] = str(generation)
+    if namespace:
+        labels[marks.BINDING_ID] = uid
+        annotations |= {marks.BINDING_NAME: name, marks.BINDING_NAMESPACE: namespace}
+    else:
+        labels[marks.CLUSTER_BINDING_ID] = uid
+        annotations[marks.CLUSTER_BINDING_NAME] = name
+    return labels, annotations

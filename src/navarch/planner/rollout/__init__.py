@@ -1,0 +1,1 @@
+"""Decides which revision each cluster gets in a staged rollout."""

@@ -1,0 +1,319 @@
+"""Which revision of a template each cluster is rendered from. Without a RolloutPolicy, all get the latest."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from navarch.api import marks
+from navarch.api.kinds.bindings import CopyStatus
+from navarch.api.kinds.rollouts import Orders, RevisionUse, Rollout, RolloutPolicy, RolloutSpec, RolloutStatus
+from navarch.api.model import Metadata
+from navarch.dialects.karmada import ClaimMarks
+from navarch.errors import NavarchError
+from navarch.interpreters.interpreter import Share
+from navarch.objects.identity import Key, Obj, annotations_of, labels_of
+from navarch.planner.model.handover import heir_of
+from navarch.planner.model.inputs import Situation
+from navarch.planner.model.results import Rendered, Target
+from navarch.planner.model.revisions import Revision, declared_manifest, for_storage
+from navarch.planner.model.workloads import CRON_JOB, JOB
+from navarch.planner.placement.draft import Draft
+from navarch.planner.placement.eviction import APPLICATION_FAILURE
+from navarch.planner.placement.overlap import Terms
+from navarch.planner.render import Renderer
+from navarch.planner.rollout import waves
+
+_UNKNOWN = ""
+"""The revision of copies that were made before any was stored."""
+_FAULTS = ("RenderFailed", "InterpreterError")
+
+
+class NoRevisionError(NavarchError):
+    pass
+
+
+def choose_policy(template: Obj, policies: Iterable[RolloutPolicy]) -> RolloutPolicy | None:
+    key, labels = Key.of(template), labels_of(template)
+    ranked = [
+        (-precision, policy.metadata.name, policy)
+        for policy in policies
+        if (precision := max(each.precision(key, labels) for each in policy.spec.resource_selectors))
+    ]
+    return min(ranked, key=lambda entry: entry[:2])[2] if ranked else None
+
+
+def orders_for(annotations: Mapping[str, str], template_uid: str) -> Orders:
+    """Read a rollout's orders from the annotations of its RolloutPolicy, or with none, of its template."""
+    try:
+        return msgspec.json.decode(annotations.get(marks.ORDERS + template_uid, "{}"), type=Orders)
+    except ValueError:
+        return Orders(paused=True)  # Whatever was meant, standing still does no harm.
+
+
+class Unstaged:
+    rollout: Rollout | None = None
+    status: RolloutStatus | None = None
+    wake_at: datetime | None = None
+
+    def __init__(self, situation: Situation, template: Obj, plan: Draft, terms: Mapping[str, Terms]) -> None:
+        self.to_store: dict[str, Revision] = {}
+        self._situation, self._plan, self._terms = situation, plan, terms
+        self._generation: int | None = template["metadata"].get("generation")
+        versions = {template["apiVersion"].rpartition("/")[2]: template, **situation.conversions}
+        self._latest = Revision(
+            manifests={
+                version: declared_manifest(each, situation.interpreter, situation.removals)
+                for version, each in versions.items()
+            },
+            overrides=tuple(situation.overrides),
+            patches=plan.patches,
+        )
+        self._renderer = self._renderer_of(self._latest, self._generation)
+
+    def render(self, cluster: str) -> Rendered:
+        return self._renderer.render(cluster, self._terms[cluster])
+
+    def advance(self, targets: Mapping[str, Target], copies: Mapping[str, CopyStatus]) -> bool:
+        """Whether some cluster has moved to another revision."""
+        return False
+
+    def lag(self, cluster: str) -> str:
+        """Why the cluster is not to have the latest revision yet, if it is not."""
+        return ""
+
+    def notes(self) -> tuple[str, ...]:
+        return ()
+
+    def _renderer_of(
+        self, revision: Revision, generation: int | None, whole: Share | None = None
+    ) -> Renderer:
+        situation, binding = self._situation, self._plan.binding
+        follow = binding.spec.propagate_deps and bool(situation.key.namespace and ClaimMarks.on(binding))
+        track = isinstance(self, Staged) or situation.key.group_kind in (JOB, CRON_JOB)
+        return Renderer(
+            situation, revision, binding, generation=generation, whole=whole, follow=follow, track=track
+        )
+
+
+class Staged(Unstaged):
+    rollout: Rollout
+
+    def __init__(
+        self,
+        situation: Situation,
+        template: Obj,
+        plan: Draft,
+        terms: Mapping[str, Terms],
+        policy: RolloutPolicy,
+    ) -> None:
+        super().__init__(situation, template, plan, terms)
+        self._policy, self._latest = policy, for_storage(self._latest, situation.interpreter)
+        self._older: dict[str, Renderer] = {}
+        spec = plan.binding.spec
+        staged = {name for name in spec.wanted_clusters() if not heir_of(situation, name)}
+        before = situation.binding.spec if situation.binding else spec
+        rollout = self._follow(spec.rollout) if spec.rollout else self._open()
+        if rollout.healthy_since and before.replicas != spec.replicas:
+            rollout = replace(rollout, rescaled=True)
+        have = waves.revision_by_cluster(rollout)
+        self._course = waves.Course(
+            policy=policy.spec,
+            stages=waves.stages_of(policy.spec, [situation.candidates[name].cluster for name in staged]),
+            orders=orders_for(policy.metadata.annotations, spec.resource.uid),
+            failed_over=[
+                t.from_cluster for t in spec.graceful_eviction_tasks if t.reason == APPLICATION_FAILURE
+            ],
+            deserted=sorted(c for c in before.wanted_clusters() - staged if have.get(c) == rollout.target),
+            suspended=spec.suspension is not None and any(map(spec.suspension.covers, staged)),
+            now=situation.now,
+        )
+        self._settle_on(waves.seat(rollout, self._course, list(terms)))
+
+    def render(self, cluster: str) -> Rendered:
+        name = self._assigned[cluster]
+        if name == self.rollout.target:
+            return super().render(cluster)
+        return self._render_stored(cluster, name)
+
+    def _render_stored(self, cluster: str, name: str) -> Rendered:
+        if name not in self._older:
+            if name not in self._situation.revisions:
+                raise NoRevisionError("its revision is not stored, so the copy is held until its wave")
+            generation = next(use.generation for use in self.rollout.revisions if use.name == name)
+            self._older[name] = self._rescaled(self._situation.revisions[name], generation)
+        return self._older[name].render(cluster, self._terms[cluster])
+
+    def advance(self, targets: Mapping[str, Target], copies: Mapping[str, CopyStatus]) -> bool:
+        healthy = {
+            name: copy.applied and copy.health == "Healthy" and not copy.stale
+            for name, copy in copies.items()
+            if self._is_known(targets[name], copy)
+        }
+        before, stages = self._assigned, self._course.stages
+        rollout, self.wake_at = waves.advance(self.rollout, self._course, healthy)
+        self._settle_on(rollout)
+        proven = {name: well and before[name] == rollout.target for name, well in healthy.items()}
+        self.status = RolloutStatus(
+            policy=self._policy.metadata.name,
+            phase=rollout.phase,
+            revision=rollout.target,
+            message=waves.describe(rollout, len(stages)),
+            waves=waves.wave_statuses(rollout, stages, proven),
+        )
+        return self._assigned != before
+
+    def lag(self, cluster: str) -> str:
+        if self._assigned[cluster] == self.rollout.target:
+            return ""
+        return (
+            "the change was rolled back"
+            if self.rollout.phase == "RolledBack"
+            else "waiting for its rollout wave"
+        )
+
+    def _is_known(self, target: Target, copy: CopyStatus) -> bool:
+        if target.hold:
+            return target.hold.reason in _FAULTS
+        revision = self._situation.revisions.get(self.rollout.target, self._latest)
+        if target.replicas == 0 and revision.replicas:
+            return False  # With no pods, a bad revision looks as healthy as a good one.
+        return copy.stale or target.cluster in self._situation.reports
+
+    def _settle_on(self, rollout: Rollout) -> None:
+        """Copies that stay behind keep the generation that they have, and so are not written to."""
+        uses = (
+            replace(u, generation=self._generation) if u.name == rollout.target else u
+            for u in rollout.revisions
+        )
+        self.rollout = replace(rollout, revisions=tuple(uses))
+        self._assigned = waves.revision_by_cluster(rollout)
+
+    def _open(self) -> Rollout:
+        """Serials go on from the binding's generation, so no order left from an earlier rollout matches."""
+        serial = self._plan.binding.metadata.generation + 1
+        name = str(serial)
+        self.to_store[name] = self._latest
+        if behind := self._clusters_behind():
+            unknown = (RevisionUse(name=_UNKNOWN, clusters=behind),)
+            return Rollout(serial=serial, phase="Progressing", target=name, revisions=unknown)
+        return Rollout(serial=serial, phase="Complete", target=name, stable=name)
+
+    def _clusters_behind(self) -> tuple[str, ...]:
+        """Those with a copy from before an edit that came together with the policy."""
+        digests = {name: item.digest for name, item in self._situation.stored_copies().items()}
+        digests |= {name: report.digest for name, report in self._situation.reports.items()}
+        having = [name for name in self._terms if digests.get(name)]
+        return tuple(
+            name for name in having if digests[name] != _digest(self._renderer, name, self._terms[name])
+        )
+
+    def _follow(self, rollout: Rollout) -> Rollout:
+        stored = self._situation.revisions
+        known = (name for name in (rollout.target, rollout.stable, *sorted(stored)) if name in stored)
+        name = next((each for each in known if stored[each].fingerprint == self._latest.fingerprint), None)
+        if name is None:
+            # An override that changes nothing here is no reason to start again.
+            name = (
+                rollout.target
+                if self._renders_as_latest(stored.get(rollout.target))
+                else str(rollout.serial + 1)
+            )
+            self.to_store[name] = self._latest
+        elif not self._latest.manifests.keys() <= stored[name].manifests.keys():
+            self.to_store[name] = self._latest
+        return rollout if name == rollout.target else waves.begin(rollout, name)
+
+    def _renders_as_latest(self, revision: Revision | None) -> bool:
+        if revision is None:
+            return False
+        other = self._rescaled(revision, self._generation)
+        pairs = (
+            (_digest(self._renderer, c, terms), _digest(other, c, terms)) for c, terms in self._terms.items()
+        )
+        return all(latest and latest == older for latest, older in pairs)
+
+    def _rescaled(self, revision: Revision, generation: int | None) -> Renderer:
+        count = self._latest.replicas
+        return self._renderer_of(
+            revision, generation, None if count in (None, revision.replicas) else Share(count or 0)
+        )
+
+
+class Stopped(Staged):
+    """A halted or rolled-back rollout that no RolloutPolicy selects any more. No cluster changes revision."""
+
+    def __init__(self, situation: Situation, template: Obj, plan: Draft, terms: Mapping[str, Terms]) -> None:
+        orders = Metadata(name="", annotations=annotations_of(template))
+        no_waves = RolloutPolicy(metadata=orders, spec=RolloutSpec(resource_selectors=()))
+        super().__init__(situation, template, plan, terms, no_waves)
+
+    @property
+    def is_released(self) -> bool:
+        """Whether a person has resumed the rollout, or has changed what it was trying to deliver."""
+        rollout, stored = self.rollout, self._situation.revisions
+        if self._course.orders.applying_to(rollout.serial).retries > (rollout.retries or 0):
+            return True
+        target, stable = stored.get(rollout.target), stored.get(rollout.stable)
+        if target is None or target.fingerprint == self._latest.fingerprint:
+            return False
+        if not self._same_template(target, self._latest):
+            return True
+        # An edit of the overrides says nothing about a template that failed.
+        only_overrides_failed = stable is not None and self._same_template(target, stable)
+        return only_overrides_failed and not self._renders_as_latest(target)
+
+    def render(self, cluster: str) -> Rendered:
+        name, stored = self._assigned[cluster], self._situation.revisions
+        if name in stored and stored[name].fingerprint != self._latest.fingerprint:
+            return self._render_stored(cluster, name)
+        return super().render(cluster)
+
+    def advance(self, targets: Mapping[str, Target], copies: Mapping[str, CopyStatus]) -> bool:
+        before = self._assigned
+        self._settle_on(rollout := waves.advance(self.rollout, self._course, {})[0])
+        stopped = f"halted: {rollout.failure}" if rollout.phase == "Halted" else waves.describe(rollout, 0)
+        message = "; ".join((stopped, *self.notes()))
+        self.status = RolloutStatus(policy="", phase=rollout.phase, revision=rollout.target, message=message)
+        return self._assigned != before
+
+    def lag(self, cluster: str) -> str:
+        lag = super().lag(cluster)
+        return "the rollout was halted" if lag and self.rollout.phase == "Halted" else lag
+
+    def notes(self) -> tuple[str, ...]:
+        key = self._situation.key
+        name = ".".join(filter(None, (key.kind.lower(), key.group))) + f"/{key.name}"
+        return (
+            "no RolloutPolicy selects it any more, so each cluster keeps its revision until the template is "
+            f"changed, or `navarch rollout resume {name} -n {key.namespace}` sends it to all of them at once",
+        )
+
+    def _follow(self, rollout: Rollout) -> Rollout:
+        return rollout
+
+    def _same_template(self, one: Revision, other: Revision) -> bool:
+        interpreter = self._situation.interpreter
+        first, second = (
+            for_storage(Revision(manifests=each.manifests), interpreter) for each in (one, other)
+        )
+        return first.fingerprint == second.fingerprint
+
+
+def stage(situation: Situation, template: Obj, plan: Draft, terms: Mapping[str, Terms]) -> Unstaged:
+    policy = choose_policy(template, situation.rollout_policies) if situation.rollout_policies else None
+    if policy:
+        return Staged(situation, template, plan, terms, policy)
+    if (rollout := plan.binding.spec.rollout) and rollout.phase in waves.STOPPED:
+        stopped = Stopped(situation, template, plan, terms)
+        if not stopped.is_released:
+            return stopped
+    return Unstaged(situation, template, plan, terms)
+
+
+def _digest(renderer: Renderer, cluster: str, terms: Terms) -> str:
+    try:
+        return renderer.render(cluster, terms).digest
+    except NavarchError:
+        return ""

@@ -1,0 +1,7 @@
+"""Chooses a template's clusters and shares out its replicas: filter, then spread, then divide."""
+
+from navarch.planner.scheduling.model import Candidate, Demand, Schedule
+from navarch.planner.scheduling.placements import divides, placement_differs
+from navarch.planner.scheduling.scheduler import schedule
+
+__all__ = ["Candidate", "Demand", "Schedule", "divides", "placement_differs", "schedule"]

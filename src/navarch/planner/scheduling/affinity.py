@@ -1,0 +1,55 @@
+"""Whether a cluster is among those that an affinity selects, and if not, why."""
+
+from collections.abc import Iterator, Mapping
+
+from navarch.api.kinds.clusters import Cluster
+from navarch.api.kinds.selectors import ClusterAffinity, LabelRequirement, LabelSelector
+
+
+def matches(affinity: ClusterAffinity | None, cluster: Cluster) -> bool:
+    return affinity is None or not any(_objections(affinity, cluster))
+
+
+def objections(affinity: ClusterAffinity | None, cluster: Cluster) -> list[str]:
+    """Every reason why the affinity passes over the cluster; none means that it matches."""
+    return [] if affinity is None else list(_objections(affinity, cluster))
+
+
+def field_values(cluster: Cluster, field: str) -> tuple[str, ...]:
+    """The cluster's provider, region or zones. Empty if the field is not set."""
+    if field == "zone":
+        return cluster.spec.all_zones
+    value = cluster.spec.provider if field == "provider" else cluster.spec.region
+    return (value,) if value else ()
+
+
+def _objections(affinity: ClusterAffinity, cluster: Cluster) -> Iterator[str]:
+    if cluster.name in affinity.exclude:
+        yield "it is listed under exclude"
+    if affinity.cluster_names and cluster.name not in affinity.cluster_names:
+        yield "it is not listed under clusterNames"
+    if affinity.label_selector is not None:
+        yield from label_objections(affinity.label_selector, cluster.metadata.labels)
+    for test in affinity.field_selector.match_expressions if affinity.field_selector else ():
+        values = field_values(cluster, test.key)
+        if any(value in test.values for value in values) != (test.operator == "In"):
+            found = ", ".join(values) or "not set"
+            yield f"fieldSelector wants {test.key} {test.operator} ({', '.join(test.values)}); it is {found}"
+
+
+def label_objections(selector: LabelSelector, labels: Mapping[str, str]) -> Iterator[str]:
+    for key, value in selector.match_labels.items():
+        if labels.get(key) != value:
+            yield f"labelSelector wants {key}={value}; {_label(key, labels)}"
+    for test in selector.match_expressions:
+        if not test.matches(labels):
+            yield f"labelSelector wants {_wish(test)}; {_label(test.key, labels)}"
+
+
+def _wish(test: LabelRequirement) -> str:
+    values = f" ({', '.join(test.values)})" if test.values else ""
+    return f"{test.key} {test.operator}{values}"
+
+
+def _label(key: str, labels: Mapping[str, str]) -> str:
+    return f"it has {key}={labels[key]}" if key in labels else f"it has no label {key}"

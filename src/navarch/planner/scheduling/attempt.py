@@ -1,0 +1,225 @@
+"""Placing one template within one affinity term."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+
+from navarch.objects.apportion import ties_descend
+from navarch.objects.quantities import Resources
+from navarch.planner.scheduling import spread
+from navarch.planner.scheduling.division import Divider, Share, within_limits
+from navarch.planner.scheduling.filters import describe_limit, limiting_taint, matching, obstacles, tiers_of
+from navarch.planner.scheduling.model import NO_CLUSTER_FIT, UNSCHEDULABLE, Candidate, Demand, UnplacedError
+from navarch.planner.scheduling.placements import Method, Term, method_of, static_weights, terms_from
+
+NAMED_IN_A_MESSAGE = 3
+
+
+class Problem:
+    """The scheduler's arguments, and what follows from them whichever term is tried."""
+
+    def __init__(
+        self, demand: Demand, candidates: Mapping[str, Candidate], promised: Mapping[str, Resources]
+    ) -> None:
+        self.demand = demand
+        self.candidates = candidates
+        self.promised = promised
+        self.total = demand.replicas or 0
+        self.method = Method.WHOLE if demand.replicas is None else method_of(demand.placement)
+        self.held = {
+            target.name: target.replicas or 0
+            for target in demand.current
+            if target.name in candidates
+            and not candidates[target.name].leaving
+            and target.name not in demand.evicted
+        }
+        tolerations = demand.placement.cluster_tolerations
+        self.taints = {
+            name: taint for name in self.held if (taint := limiting_taint(candidates[name], tolerations))
+        }
+        self.limits = {name: self.held[name] for name in self.taints if self.method is not Method.WHOLE}
+        """The most replicas that each tainted cluster may have."""
+
+    @property
+    def descending(self) -> bool:
+        return ties_descend(self.demand.uid)
+
+    def tiers(self, term: Term) -> dict[str, int]:
+        """Only replicas overflow: whole copies go to the first tier alone."""
+        tiers = term.tiers if self.method.needs_room else term.tiers[:1]
+        return tiers_of(Term(term.name, tiers), self.candidates)
+
+    def obstacles(self, name: str) -> Iterable[str]:
+        return obstacles(self.candidates[name], self.demand, held=name in self.held)
+
+    def room(self, names: Iterable[str]) -> dict[str, int]:
+        request = self.demand.request
+        return {
+            name: 0
+            if name in self.limits
+            else self.candidates[name].room(request, self.promised.get(name, {}))
+            for name in names
+        }
+
+    def by_weight(
+        self,
+        divider: Divider,
+        weights: Mapping[str, int],
+        kept: Mapping[str, int],
+        basis: str = "weight",
+    ) -> dict[str, Share]:
+        """Split the replicas. Raises UnplacedError if only tainted clusters could take the rest."""
+
+        def split(total: int, among: Mapping[str, int]) -> dict[str, Share]:
+            return divider.by_weight(total, among, {name: kept.get(name, 0) for name in among}, basis)
+
+        # A cluster with no weight takes no part in the excess, and must still keep what it has.
+        unweighted = {name: kept.get(name, 0) for name, weight in weights.items() if not weight}
+        limits = self.limits | unweighted if self.limits and any(weights.values()) else self.limits
+        shares = within_limits(self.total, weights, limits, split)
+        if sum(share.replicas or 0 for share in shares.values()) < self.total:
+            raise self.blaming_taints(f"no other cluster can take the rest of {self.total} replicas", weights)
+        return shares
+
+    def blaming_taints(self, message: str, clusters: Iterable[str]) -> UnplacedError:
+        named = sorted(self.limits.keys() & clusters)[:NAMED_IN_A_MESSAGE]
+        causes = "; ".join(f"{name}: {describe_limit(self.taints[name])}" for name in named)
+        return UnplacedError(UNSCHEDULABLE, f"{message} ({causes})" if causes else message)
+
+    def weights(self, names: Collection[str]) -> dict[str, int]:
+        """Static weights. If the list has none of these clusters, they weigh the same."""
+        weights = dict.fromkeys(names, 0)
+        for entry in static_weights(self.demand.placement):
+            for name in matching(entry.target_cluster, self.candidates):
+                if name in weights:
+                    weights[name] = max(weights[name], entry.weight)
+        return weights if any(weights.values()) else dict.fromkeys(names, 1)
+
+
+@dataclass
+class Outcome:
+    shares: dict[str, Share]
+    """The clusters that get a copy."""
+    passed_over: dict[str, Share] = field(default_factory=dict)
+    """Those that were in the running, and came out with no replicas."""
+
+    @classmethod
+    def of(cls, shares: Mapping[str, Share]) -> "Outcome":
+        return cls(
+            {name: share for name, share in shares.items() if share.replicas},
+            {name: share for name, share in shares.items() if not share.replicas},
+        )
+
+    @classmethod
+    def each(cls, names: Iterable[str], replicas: int | None) -> "Outcome":
+        return cls(dict.fromkeys(names, Share(replicas)))
+
+
+def attempt(problem: Problem, term: Term) -> Outcome:
+    """Raises UnplacedError if the term cannot take the template."""
+    tiers = problem.tiers(term)
+    fit = sorted(name for name in tiers if not any(problem.obstacles(name)))
+    if not fit:
+        raise UnplacedError(NO_CLUSTER_FIT, _why_none_fits(problem, tiers))
+    if problem.method is Method.WHOLE:
+        return _whole(problem, fit)
+    carried = _tainted_in_other_terms(problem, tiers)
+    if problem.method is Method.STATIC:
+        return _by_weight(problem, fit, carried)
+    return _by_room(problem, {name: tiers.get(name, 0) for name in (*carried, *fit)})
+
+
+def _tainted_in_other_terms(problem: Problem, selected: Collection[str]) -> list[str]:
+    """Tainted clusters keep their share when the replicas that they refuse go to another affinity."""
+    others = [name for name, limit in sorted(problem.limits.items()) if limit and name not in selected]
+    if not others or problem.demand.fresh:
+        return []
+    anywhere = {name for term in terms_from(problem.demand.placement, "") for name in problem.tiers(term)}
+    return [name for name in others if name in anywhere and not any(problem.obstacles(name))]
+
+
+def _why_none_fits(problem: Problem, selected: Collection[str]) -> str:
+    if not selected:
+        return "no cluster matches the affinity" if problem.candidates else "no cluster has joined"
+    named = sorted(selected)[:NAMED_IN_A_MESSAGE]
+    causes = "; ".join(f"{name}: {next(iter(problem.obstacles(name)))}" for name in named)
+    return f"no cluster fits ({causes}{'; and others' if len(selected) > len(named) else ''})"
+
+
+def _whole(problem: Problem, fit: list[str]) -> Outcome:
+    if problem.demand.placement.spread_constraints:
+        room = dict.fromkeys(fit, 0) if problem.demand.replicas is None else problem.room(fit)
+        capacity = {name: room[name] + problem.held.get(name, 0) for name in fit}
+        fit = _spread(problem, dict.fromkeys(fit, 0), capacity, each=problem.total)
+    return Outcome.each(fit, problem.demand.replicas)
+
+
+def _by_weight(problem: Problem, fit: list[str], carried: list[str]) -> Outcome:
+    demand = problem.demand
+    growing = sum(problem.held.values()) < problem.total and not (demand.placement_changed or demand.fresh)
+    kept = problem.held if growing else {}
+    weights = problem.weights(fit) | dict.fromkeys(carried, 0)
+    if carried and sum(problem.held[name] for name in carried) <= problem.total:
+        kept = kept | {name: problem.held[name] for name in carried}
+    names = sorted(weights, reverse=problem.descending)
+    running = {name: 0 for name in names if weights[name] or kept.get(name)}
+    chosen = _spread(problem, running, weights, each=max(weights.values()))
+    if not problem.total:
+        return Outcome.each(chosen, 0)
+    shares = problem.by_weight(_divider(problem, chosen), {name: weights[name] for name in chosen}, kept)
+    unweighted = {name: Share(0, "weight", 0, sum(weights.values()), problem.total) for name in fit}
+    return Outcome.of({name: unweighted[name] for name in fit if name not in running} | shares)
+
+
+def _by_room(problem: Problem, tier_of: dict[str, int]) -> Outcome:
+    room = problem.room(tier_of)
+    capacity = {name: room[name] + problem.held.get(name, 0) for name in tier_of}
+    chosen = _spread(problem, tier_of, capacity, total=problem.total)
+    divider = _divider(problem, chosen)
+    pack = problem.method is Method.AGGREGATED
+    tiers: dict[int, list[str]] = {tier: [] for tier in sorted({tier_of[name] for name in chosen})}
+    for name in chosen:
+        tiers[tier_of[name]].append(name)
+    if not problem.total:
+        first = next(iter(tiers.values()))
+        return Outcome.each((divider.anchors or first[:1]) if pack else first, 0)
+
+    held = {name: problem.held.get(name, 0) for name in chosen}
+    empty = sum(1 for name in divider.anchors[: problem.total] if capacity[name] and not held[name])
+    if problem.demand.fresh or empty > max(0, problem.total - sum(held.values())):
+        held = {name: count for name, count in held.items() if name in problem.limits}
+        room = {name: capacity[name] - held.get(name, 0) for name in capacity}
+    try:
+        return Outcome.of(divider.by_room(problem.total, list(tiers.values()), held, room, pack=pack))
+    except UnplacedError as error:
+        raise problem.blaming_taints(error.message, chosen) from None
+
+
+def _spread(
+    problem: Problem,
+    tier_of: Mapping[str, int],
+    capacity: Mapping[str, int],
+    *,
+    total: int = 0,
+    each: int = 0,
+) -> list[str]:
+    """The clusters within the spread constraints, best first. Equals stay in the order given."""
+    held = {} if problem.demand.fresh else problem.held
+    pinned = [name for name, limit in problem.limits.items() if limit and name in held]
+    # A tainted cluster with no share must not take the place of one that can run replicas.
+    idle = {name for name, limit in problem.limits.items() if problem.total and not limit}
+    held = {name: count for name, count in held.items() if name not in idle}
+    ranked = sorted(
+        tier_of, key=lambda name: (name in idle, name not in held, tier_of[name], -capacity[name])
+    )
+    constraints = problem.demand.placement.spread_constraints
+    if not constraints:
+        return ranked
+    clusters = [problem.candidates[name].cluster for name in ranked]
+    wish = spread.Wish(ranked=clusters, held=held, pinned=pinned, capacity=capacity, total=total, each=each)
+    return spread.select(constraints, wish)
+
+
+def _divider(problem: Problem, chosen: Iterable[str]) -> Divider:
+    constraints = problem.demand.placement.spread_constraints
+    clusters = [problem.candidates[name].cluster for name in chosen] if constraints else []
+    return Divider(descending=problem.descending, anchors=spread.anchors(constraints, clusters))

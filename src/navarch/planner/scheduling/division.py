@@ -1,0 +1,136 @@
+"""Sharing a workload's replicas among the chosen clusters."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from navarch.objects.apportion import apportion_above
+from navarch.planner.scheduling.model import UNSCHEDULABLE, UnplacedError
+
+
+class Share(NamedTuple):
+    """One cluster's replicas, and the figures that they came from."""
+
+    replicas: int | None
+    basis: str = ""
+    """What the weight measures. Empty if nothing was split."""
+    weight: int = 0
+    whole: int = 0
+    amount: int = 0
+    kept: int = 0
+    """What the cluster had, and was sure to keep."""
+
+    def __str__(self) -> str:
+        if self.replicas is None:
+            return "it gets a whole copy"
+        if not self.basis:
+            return f"its share is {self.replicas}"
+        kept = f", starting from the {self.kept} that it had" if self.kept else ""
+        return (
+            f"its share is {self.replicas}: {self.amount} split by {self.basis}, "
+            f"of which it has {self.weight} in {self.whole}{kept}"
+        )
+
+
+def round_down(total: int, weights: Mapping[str, int]) -> dict[str, Share]:
+    """Clusternet's way: what rounding down leaves over goes, one each, to the heaviest."""
+    whole = sum(weights.values())
+    counts = {name: total * weight // whole for name, weight in weights.items()}
+    for name in sorted(weights, key=lambda name: (-weights[name], name))[: total - sum(counts.values())]:
+        counts[name] += 1
+    return {name: Share(count, "weight", weights[name], whole, total) for name, count in counts.items()}
+
+
+def within_limits(
+    total: int,
+    weights: Mapping[str, int],
+    limits: Mapping[str, int],
+    split: Callable[[int, Mapping[str, int]], dict[str, Share]],
+) -> dict[str, Share]:
+    """Split by weight, but give no cluster more than its limit. The excess is split among the others.
+
+    The shares fall short of the total if every cluster with a weight is at its limit.
+    """
+    full: dict[str, Share] = {}
+    while True:
+        rest = {name: weight for name, weight in weights.items() if name not in full}
+        if full and not any(rest.values()):
+            return {name: Share(limits.get(name, 0)) for name in weights}
+        shares = split(total - sum(limits[name] for name in full), rest)
+        over = [name for name, share in shares.items() if (share.replicas or 0) > limits.get(name, total)]
+        if not over:
+            return shares | full
+        full |= {name: Share(limits[name]) for name in over}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Divider:
+    descending: bool
+    """Which way ties go."""
+    anchors: Sequence[str] = ()
+    """Clusters that need a replica for the sake of the spread, the most deserving first."""
+
+    def by_weight(
+        self, total: int, weights: Mapping[str, int], kept: Mapping[str, int], basis: str = "weight"
+    ) -> dict[str, Share]:
+        """Webster's method, carried on from what is kept."""
+        empty = [name for name in self.anchors if weights.get(name) and not kept.get(name)]
+        floors = {**kept, **dict.fromkeys(empty[: total - sum(kept.values())], 1)}
+        whole = sum(weights.values())
+        return {
+            name: Share(replicas, basis, weights[name], whole, total, kept.get(name, 0))
+            for name, replicas in apportion_above(total, weights, floors, descending=self.descending).items()
+        }
+
+    def by_room(
+        self,
+        total: int,
+        tiers: Sequence[Sequence[str]],
+        held: Mapping[str, int],
+        room: Mapping[str, int],
+        *,
+        pack: bool,
+    ) -> dict[str, Share]:
+        """Change what is held as little as possible: grow in the first tiers, and shrink in the last."""
+        excess = sum(held.get(name, 0) for tier in tiers for name in tier) - total
+        if sum(room[name] for tier in tiers for name in tier) < -excess:
+            raise UnplacedError(UNSCHEDULABLE, f"not enough free capacity for {total} replicas")
+        shares: dict[str, Share] = {}
+        for tier in reversed(tiers) if excess > 0 else tiers:
+            has = {name: held.get(name, 0) for name in tier}
+            free = {name: room[name] for name in tier}
+            change = max(-sum(has.values()), min(-excess, sum(free.values())))
+            excess += change
+            shares |= self._resize(change, has, free, pack=pack)
+        return shares
+
+    def _resize(
+        self, change: int, has: dict[str, int], free: dict[str, int], *, pack: bool
+    ) -> dict[str, Share]:
+        unchanged = {name: Share(replicas) for name, replicas in has.items()}
+        if change == 0:
+            return unchanged
+        if change < 0:
+            total = sum(has.values()) + change
+            weights = self._fewest(total, has, has) if pack else has
+            return dict.fromkeys(has, Share(0)) | self.by_weight(total, weights, {}, "present share")
+        growth = Divider(
+            descending=self.descending, anchors=[name for name in self.anchors if not has.get(name)]
+        )
+        weights = growth._fewest(change, free, has) if pack else free
+        return unchanged | {
+            name: share._replace(replicas=has[name] + (share.replicas or 0), kept=has[name])
+            for name, share in growth.by_weight(change, weights, {}, "room for replicas").items()
+        }
+
+    def _fewest(self, amount: int, weights: Mapping[str, int], has: Mapping[str, int]) -> dict[str, int]:
+        """The anchors and as few other clusters as will hold the amount: those in use, then the largest."""
+        names = sorted(weights, reverse=self.descending)
+        names.sort(key=lambda name: (not has[name], -weights[name]))
+        chosen = {name: weights[name] for name in self.anchors if name in weights}
+        short = amount - sum(chosen.values())
+        for name in names:
+            if short > 0 and name not in chosen:
+                chosen[name] = weights[name]
+                short -= weights[name]
+        return chosen

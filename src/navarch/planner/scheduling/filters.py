@@ -1,0 +1,84 @@
+"""Which clusters may take a template at all."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+
+from navarch.api.kinds.clusters import Taint
+from navarch.api.kinds.placement import Toleration
+from navarch.api.kinds.selectors import ClusterAffinity
+from navarch.planner.scheduling.affinity import matches
+from navarch.planner.scheduling.model import Candidate, Demand
+from navarch.planner.scheduling.placements import Term
+from navarch.planner.scheduling.spread import groups_of, subject
+from navarch.planner.scheduling.taints import describe, seconds_left, tolerated
+
+
+def matching(affinity: ClusterAffinity | None, candidates: Mapping[str, Candidate]) -> set[str]:
+    """By sets, so that long lists of names, or a weight for each cluster, cost no more than their length."""
+    if affinity is None:
+        return set(candidates)
+    names = {name for name in affinity.cluster_names or candidates if name in candidates}
+    names.difference_update(affinity.exclude)
+    if affinity.label_selector is None and affinity.field_selector is None:
+        return names
+    selectors = ClusterAffinity(
+        label_selector=affinity.label_selector, field_selector=affinity.field_selector
+    )
+    return {name for name in names if matches(selectors, candidates[name].cluster)}
+
+
+def tiers_of(term: Term, candidates: Mapping[str, Candidate]) -> dict[str, int]:
+    """The clusters that a term selects, each with the first tier that has it."""
+    tiers: dict[str, int] = {}
+    for tier, affinity in enumerate(term.tiers):
+        tiers = dict.fromkeys(matching(affinity, candidates), tier) | tiers
+    return tiers
+
+
+def serves(candidate: Candidate, demand: Demand) -> bool:
+    return not candidate.versions.get(demand.group_kind, frozenset()).isdisjoint(demand.versions)
+
+
+def obstacles(candidate: Candidate, demand: Demand, *, held: bool) -> Iterator[str]:
+    """What keeps a template off a cluster, affinity aside. Taints and APIs bar only newcomers."""
+    cluster = candidate.cluster
+    if candidate.leaving:
+        yield "it is being deleted"
+    if cluster.name in demand.evicted:
+        yield "the template is being evicted from it"
+    for constraint in demand.placement.spread_constraints:
+        if not groups_of(constraint, cluster):
+            yield f"it has no {subject(constraint)}, which spreadConstraints need"
+    if held:
+        return
+    for taint in cluster.spec.taints:
+        if obstacle := taint_obstacle(taint, demand.placement.cluster_tolerations, demand.now):
+            yield obstacle
+    if not serves(candidate, demand):
+        yield missing_api(candidate, demand)
+
+
+def limiting_taint(candidate: Candidate, tolerations: Sequence[Toleration]) -> Taint | None:
+    """The first untolerated NoSchedule taint. A cluster with one keeps its share and takes no more."""
+    taints = (taint for taint in candidate.cluster.spec.taints if taint.effect == "NoSchedule")
+    return next((taint for taint in taints if not tolerated(taint, tolerations)), None)
+
+
+def describe_limit(taint: Taint) -> str:
+    return f"its taint {describe(taint)} is not tolerated, so it takes no more replicas"
+
+
+def taint_obstacle(taint: Taint, tolerations: Sequence[Toleration], now: datetime | None) -> str:
+    if not tolerated(taint, tolerations):
+        return f"its taint {describe(taint)} is not tolerated"
+    if seconds_left(taint, tolerations, now) == 0:
+        return f"the toleration of its taint {describe(taint)} has run out"
+    return ""
+
+
+def missing_api(candidate: Candidate, demand: Demand) -> str:
+    if not candidate.versions:
+        return "it has not reported its APIs"
+    served = ", ".join(sorted(candidate.versions.get(demand.group_kind, ())))
+    wanted = f"it does not serve {demand.group_kind} in version {' or '.join(demand.versions)}"
+    return f"{wanted}, only {served}" if served else wanted

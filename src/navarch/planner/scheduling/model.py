@@ -1,0 +1,117 @@
+"""What the scheduler is asked, and what it answers."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from navarch.api.kinds.bindings import TargetCluster
+from navarch.api.kinds.clusters import Cluster, ResourceSummary
+from navarch.api.kinds.placement import Placement
+from navarch.dialects.claims import selector_labels
+from navarch.errors import NavarchError
+from navarch.objects.identity import GroupKind
+from navarch.objects.quantities import Resources, thousandths
+
+SUCCESS = "Success"
+NO_CLUSTER_FIT = "NoClusterFit"
+UNSCHEDULABLE = "Unschedulable"
+SCHEDULER_ERROR = "SchedulerError"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Candidate:
+    """A cluster with its status parsed, which is done once for each change and not for each template."""
+
+    cluster: Cluster
+    versions: Mapping[GroupKind, frozenset[str]]
+    free: Resources
+    labels: Mapping[str, str]
+    """As BindingPolicies, Subscriptions and their patches see them."""
+
+    @classmethod
+    def of(cls, cluster: Cluster) -> "Candidate":
+        versions: dict[GroupKind, frozenset[str]] = {}
+        for enablement in cluster.status.api_enablements:
+            group, _, version = enablement.group_version.rpartition("/")
+            for resource in enablement.resources:
+                kind = GroupKind(group, resource.kind)
+                versions[kind] = versions.get(kind, frozenset()) | {version}
+        summary = cluster.status.resource_summary or ResourceSummary()
+        return cls(cluster=cluster, versions=versions, free=_free(summary), labels=selector_labels(cluster))
+
+    @property
+    def leaving(self) -> bool:
+        return self.cluster.metadata.deletion_timestamp is not None
+
+    def room(self, request: Resources, promised: Resources) -> int:
+        """How many more replicas fit."""
+        needs = {**request, "pods": 1000}
+        fits = (
+            (self.free.get(name, 0) - promised.get(name, 0)) // amount
+            for name, amount in needs.items()
+            if amount > 0
+        )
+        return max(0, min(fits))
+
+
+def _free(summary: ResourceSummary) -> Resources:
+    free = {}
+    for name, offered in summary.allocatable.items():
+        with suppress(
+            NavarchError
+        ):  # A figure that cannot be read offers nothing, and stops no other cluster.
+            used = thousandths(summary.allocated.get(name, 0)) + thousandths(summary.allocating.get(name, 0))
+            free[name] = thousandths(offered) - used
+    return free
+
+
+@dataclass(frozen=True, kw_only=True)
+class Demand:
+    uid: str
+    """The template's. It breaks ties."""
+    group_kind: GroupKind
+    versions: tuple[str, ...]
+    """Those that the hub serves. A cluster must serve one."""
+    placement: Placement
+    replicas: int | None = None
+    """None for what is not a workload."""
+    request: Resources = field(default_factory=dict)
+    """For each replica."""
+    current: tuple[TargetCluster, ...] = ()
+    placement_changed: bool = False
+    """Against the placement of the last schedule that succeeded."""
+    affinity_name: str = ""
+    """The term in use."""
+    evicted: frozenset[str] = frozenset()
+    fresh: bool = False
+    """Start from the first term, and give the current clusters no preference."""
+    failed: bool = False
+    """The last schedule failed, so `current` is only what was kept, even if it adds up."""
+    now: datetime | None = None
+    """Tells whether a toleration has time left. Without it, none with a limit has."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    clusters: tuple[TargetCluster, ...]
+    """Sorted by name. On failure, what is kept."""
+    reason: str
+    message: str
+    """The same while the cause is the same, so that status is not rewritten."""
+    affinity_name: str
+    verdicts: Mapping[str, tuple[str, ...]]
+    """For every cluster, why it is or is not there. Worked out when read, from the scheduler's arguments."""
+
+    @property
+    def succeeded(self) -> bool:
+        return self.reason == SUCCESS
+
+
+class UnplacedError(Exception):
+    """One affinity term cannot take the template."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+        self.message = message

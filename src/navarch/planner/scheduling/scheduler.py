@@ -1,0 +1,109 @@
+"""When a template is placed anew, which terms are tried, and what is kept if none will do."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from navarch.api.conditions import clip
+from navarch.api.kinds.bindings import TargetCluster
+from navarch.objects.quantities import Resources
+from navarch.planner.scheduling.attempt import NAMED_IN_A_MESSAGE, Outcome, Problem, attempt
+from navarch.planner.scheduling.division import Divider, Share
+from navarch.planner.scheduling.filters import missing_api, serves
+from navarch.planner.scheduling.model import SUCCESS, Candidate, Demand, Schedule, UnplacedError
+from navarch.planner.scheduling.placements import Method, Term, terms_from
+from navarch.planner.scheduling.verdicts import Verdicts
+
+
+def schedule(
+    demand: Demand, candidates: Mapping[str, Candidate], promised: Mapping[str, Resources]
+) -> Schedule:
+    """Safe to call at any time: given its own result as `current`, it moves nothing.
+
+    `promised` is the capacity of each cluster that has been given out and that the member has yet to report.
+    """
+    problem = Problem(demand, candidates, promised)
+    terms = terms_from(demand.placement, "" if demand.fresh else demand.affinity_name)
+    if _settled(problem):
+        return _success(Verdicts(problem, terms[0], _kept(problem), {}, settled=True))
+    failures: dict[str, UnplacedError] = {}
+    for term in terms:
+        try:
+            return _success(Verdicts(problem, term, attempt(problem, term), failures))
+        except UnplacedError as failure:
+            failures[term.name] = failure
+    verdicts = Verdicts(problem, terms[0], _kept(problem), failures)
+    first = failures[terms[0].name]
+    message = f"affinity {terms[0].name}: {first.message}" if terms[0].name else first.message
+    if len(terms) > 1:
+        message += "; no other affinity will do either"
+    return Schedule(
+        clusters=_targets(verdicts.outcome),
+        reason=first.reason,
+        message=clip(message),
+        affinity_name=demand.affinity_name,
+        verdicts=verdicts,
+    )
+
+
+def _settled(problem: Problem) -> bool:
+    """Divided replicas stay put until the count or the placement changes, or a cluster drops out."""
+    demand = problem.demand
+    if problem.method is Method.WHOLE or demand.placement_changed or demand.fresh or demand.failed:
+        return False
+    return bool(problem.held) and problem.total in (0, sum(problem.held.values()))
+
+
+def _kept(problem: Problem) -> Outcome:
+    """The present clusters, following the replica count as far as they can alone."""
+    held, total = problem.held, problem.total
+    if problem.method is Method.WHOLE or not total or not held:
+        return Outcome.each(held, problem.demand.replicas)
+    present = sum(held.values())
+    # While an evicted copy waits for its replacement, the replicas that seem to be missing are its own.
+    if present > total or (present < total and not problem.demand.evicted):
+        with suppress(UnplacedError):
+            return Outcome.of(_rescaled(problem))
+    return Outcome({name: Share(replicas) for name, replicas in held.items()})
+
+
+def _rescaled(problem: Problem) -> dict[str, Share]:
+    held, total = problem.held, problem.total
+    divider = Divider(descending=problem.descending)
+    if problem.method.needs_room:
+        pack = problem.method is Method.AGGREGATED
+        return divider.by_room(total, [list(held)], held, problem.room(held), pack=pack)
+    kept = held if sum(held.values()) < total else {}
+    weights = problem.weights(held)
+    if all(weights.values()):
+        return problem.by_weight(divider, weights, kept)
+    return problem.by_weight(divider, held, kept, "present share")
+
+
+def _success(verdicts: Verdicts) -> Schedule:
+    return Schedule(
+        clusters=_targets(verdicts.outcome),
+        reason=SUCCESS,
+        message=_unserved(verdicts.problem, verdicts.term, verdicts.outcome),
+        affinity_name=verdicts.term.name,
+        verdicts=verdicts,
+    )
+
+
+def _unserved(problem: Problem, term: Term, outcome: Outcome) -> str:
+    """Name the clusters that are wanted but lack the kind, which nothing else in status would show."""
+    lacking = {
+        name
+        for name, candidate in problem.candidates.items()
+        if name not in outcome.shares and candidate.versions and not serves(candidate, problem.demand)
+    }
+    named = sorted(lacking.intersection(problem.tiers(term)))[:NAMED_IN_A_MESSAGE] if lacking else []
+    causes = (
+        f"passed over {name}: {missing_api(problem.candidates[name], problem.demand)}" for name in named
+    )
+    return clip("; ".join(causes)) if named else ""
+
+
+def _targets(outcome: Outcome) -> tuple[TargetCluster, ...]:
+    return tuple(
+        TargetCluster(name=name, replicas=share.replicas) for name, share in sorted(outcome.shares.items())
+    )

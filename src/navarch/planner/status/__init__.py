@@ -1,0 +1,1 @@
+"""Turns reports into the status of bindings, templates and policies."""

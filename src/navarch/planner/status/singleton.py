@@ -1,0 +1,83 @@
+"""The status that BindingPolicies ask to have on the hub's object, and the labels that go with it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from navarch.api import marks
+from navarch.api.delivery import Report
+from navarch.dialects.kubestellar.merging import merge_statuses
+from navarch.objects.identity import CRD, NAMESPACE, Key, Obj
+from navarch.planner.model.results import Allotment, Outlook
+
+_OBSERVED = "observedGeneration"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What all the claims on one template ask for together."""
+
+    qualified: tuple[str, ...]
+    """The clusters that are reached through a clause that wants status."""
+    single: bool
+    merged: bool
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The clusters whose status is returned."""
+        return self.qualified if self.merged or len(self.qualified) == 1 else ()
+
+    @property
+    def labels(self) -> dict[str, str]:
+        labels = {marks.EXECUTING_COUNT: str(len(self.qualified))} if self.single else {}
+        if self.sources:
+            labels[marks.SINGLE_STATUS if len(self.sources) == 1 else marks.MERGED_STATUS] = "true"
+        return labels
+
+
+def status_request(key: Key, allotments: Iterable[Allotment]) -> Request | None:
+    asking = [each for each in allotments if each.claim.returns_status]
+    if not asking or key.group_kind in (NAMESPACE, CRD):
+        return None
+    return Request(
+        qualified=tuple(sorted({cluster for each in asking for cluster in each.shares})),
+        single=any(each.claim.single_status for each in asking),
+        merged=any(each.claim.merged_status for each in asking),
+    )
+
+
+def returned_status(
+    template: Obj, request: Request, outlook: Outlook, reports: Mapping[str, Report], generation: int
+) -> Obj | None:
+    """The status for a template of this generation. None while a cluster has yet to report."""
+    if not all(cluster in reports and not reports[cluster].status_error for cluster in request.sources):
+        return None
+    digests = {target.cluster: "" if target.lag else target.digest for target in outlook.targets}
+    statuses = [
+        _translated(reports[cluster], digests[cluster], template.get("status") or {}, generation)
+        for cluster in request.sources
+    ]
+    return statuses[0] if len(statuses) == 1 else merge_statuses(Key.of(template).group_kind, statuses)
+
+
+def _translated(report: Report, digest: str, before: Obj, generation: int) -> Obj:
+    """The hub's generation counts as observed once the member has observed the copy that came of it."""
+    applied = bool(digest) and report.digest == digest and not report.error
+
+    def translate(part: Obj, earlier: Obj) -> Obj:
+        if not isinstance(part.get(_OBSERVED), int):
+            return part
+        seen = applied and part[_OBSERVED] >= report.generation
+        return part | {_OBSERVED: generation if seen else earlier.get(_OBSERVED, 0)}
+
+    status = translate(report.status or {}, before)
+    if conditions := _conditions(status):
+        earlier = {str(each.get("type")): each for each in _conditions(before)}
+        return status | {
+            "conditions": [translate(c, earlier.get(str(c.get("type")), {})) for c in conditions]
+        }
+    return status
+
+
+def _conditions(status: Obj) -> list[Obj]:
+    found = status.get("conditions")
+    return found if isinstance(found, list) and all(isinstance(each, dict) for each in found) else []

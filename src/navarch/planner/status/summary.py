@@ -1,0 +1,65 @@
+"""A binding with many copies stores totals and the worst few, in place of a list of all."""
+
+from collections.abc import Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from navarch.api.compaction.ledger import ledger_of
+from navarch.api.fields import MOST_LISTED
+from navarch.api.kinds.bindings import BindingStatus, CopyStatus, Summary
+from navarch.api.kinds.rollouts import RolloutStatus, WaveStatus
+from navarch.planner.status.binding import PENDING
+
+MOST_IN_TROUBLE = 20
+_MOST_IN_A_WAVE = 5
+_LISTED_BYTES, _TROUBLE_BYTES = 512 * 2**10, 16 * 2**10
+
+
+def summarised(status: BindingStatus) -> BindingStatus:
+    """As it is to be stored. `status` lists every copy."""
+    items = status.aggregated_status
+    if len(items) <= MOST_LISTED and len(msgspec.json.encode(items)) <= _LISTED_BYTES:
+        return status
+    troubled = sorted(filter(_is_troubled, items), key=_gravity)
+    summary = Summary(
+        clusters=len(items),
+        applied=sum(item.applied for item in items),
+        healthy=sum(item.health == "Healthy" for item in items),
+        unhealthy=sum(item.health == "Unhealthy" for item in items),
+        stale=sum(item.stale for item in items),
+        drifted=sum(bool(item.drift) for item in items),
+        in_trouble=len(troubled),
+        ledger=ledger_of(items),
+    )
+    rollout = status.rollout and _counted(status.rollout)
+    return replace(status, aggregated_status=_worst(troubled), summary=summary, rollout=rollout)
+
+
+def _is_troubled(item: CopyStatus) -> bool:
+    complains = bool(item.drift or item.applied_message)
+    return complains or not item.applied or item.health == "Unhealthy" or item.stale
+
+
+def _gravity(item: CopyStatus) -> tuple[bool, ...]:
+    """Errors come first, then ill health, silence and drift, and last what is only under way."""
+    under_way = item.applied_message in ("", PENDING) or item.applied_message.startswith("waiting for ")
+    return under_way or item.stale, item.health != "Unhealthy", not item.stale, not item.drift
+
+
+def _worst(troubled: Sequence[CopyStatus]) -> tuple[CopyStatus, ...]:
+    """Each is listed whole or not at all."""
+    listed, room = list[CopyStatus](), _TROUBLE_BYTES
+    for item in troubled[:MOST_IN_TROUBLE]:
+        if (size := len(msgspec.json.encode(item))) <= room:
+            listed.append(item)
+            room -= size
+    return tuple(listed)
+
+
+def _counted(rollout: RolloutStatus) -> RolloutStatus:
+    waves = (
+        WaveStatus(state=wave.state, totals=wave.counts) if len(wave.clusters) > _MOST_IN_A_WAVE else wave
+        for wave in rollout.waves
+    )
+    return replace(rollout, waves=tuple(waves))

@@ -1,0 +1,89 @@
+"""Each cluster's copy as it should be, or why it is held, and how the real one compares."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from navarch.api import marks
+from navarch.api.kinds.bindings import Binding, BindingSpec, Dependency
+from navarch.dialects.karmada import ClaimMarks
+from navarch.errors import NavarchError
+from navarch.interpreters.interpreter import InterpreterError
+from navarch.planner.model.handover import heir_of
+from navarch.planner.model.inputs import Hold, Situation
+from navarch.planner.model.results import Role, Target, Targets
+from navarch.planner.notes import notes_on
+from navarch.planner.placement.draft import Draft
+from navarch.planner.placement.overlap import Terms
+from navarch.planner.removal.moves import purging_clusters
+from navarch.planner.render import ConversionError
+from navarch.planner.rollout.staging import NoRevisionError, Unstaged
+from navarch.planner.scheduling import divides
+from navarch.planner.status.binding import copy_status
+
+_HOLD_REASONS = {
+    InterpreterError: "InterpreterError",
+    NoRevisionError: "AwaitingWave",
+    ConversionError: "ConversionFailed",
+}
+
+
+def find_targets(
+    situation: Situation, plan: Draft, terms: Mapping[str, Terms], staging: Unstaged | None
+) -> Targets:
+    spec, stored, result = plan.binding.spec, situation.stored_copies(), Targets({}, {}, {})
+    wanted, purging = spec.wanted_clusters(), sorted(purging_clusters(situation, spec))
+    for name, agreed in terms.items():
+        report, heir = situation.reports.get(name), heir_of(situation, name)
+        hold = _hold(plan, name, agreed, purging, has_copy=bool(report and report.digest))
+        if isinstance(heir, Hold):
+            hold, heir = heir, ""
+        if staging and name not in plan.unclaimed and not heir:
+            try:
+                copy = staging.render(name)
+                _check_reach(situation, plan.binding, copy.uses)
+                result.rendered[name] = copy
+            except NavarchError as error:
+                hold = Hold(_HOLD_REASONS.get(type(error), "RenderFailed"), str(error))
+        target = result.targets[name] = Target(
+            cluster=name,
+            role=Role.PLACED if name in wanted else Role.EVICTING,
+            digest=result.rendered[name].digest if name in result.rendered else "",
+            hold=None if heir else hold,
+            replicas=agreed.share.replicas if agreed.share else spec.replicas,
+            disagreement=agreed.disagreement,
+            heir=heir,
+            lag=staging.lag(name) if staging else "",
+            autoscaled=name in situation.autoscalers,
+            notes=notes_on(situation, plan, name) + (staging.notes() if staging else ()),
+        )
+        ready = situation.candidates[name].cluster.ready
+        result.copies[name] = copy_status(target, report, stored.get(name), ready=ready, now=situation.now)
+    return result
+
+
+def is_divided(spec: BindingSpec) -> bool:
+    shared = any(target.replicas is not None for claim in spec.claims for target in claim.clusters)
+    return shared or (spec.placement is not None and divides(spec.placement))
+
+
+def _hold(plan: Draft, cluster: str, terms: Terms, purging: Sequence[str], *, has_copy: bool) -> Hold | None:
+    spec = plan.binding.spec
+    if hold := plan.hold or plan.unclaimed.get(cluster):
+        return hold
+    if terms.claimed and not terms.propagated:
+        return None
+    if spec.suspension and spec.suspension.covers(cluster) and ClaimMarks.on(plan.binding):
+        return Hold("SuspendDispatching", "dispatching is suspended")
+    if has_copy and not is_divided(spec):
+        return None  # It takes over nothing from a copy that is being purged.
+    if purging:
+        return Hold("Purging", f"waiting for the old copy to leave {', '.join(purging)}")
+    return None
+
+
+def _check_reach(situation: Situation, binding: Binding, uses: Iterable[Dependency]) -> None:
+    if marks.POLICY_ID in binding.metadata.labels:
+        for dependency in uses:
+            if dependency.namespace != situation.key.namespace:
+                raise NavarchError(
+                    f"it depends on {dependency.scope}, outside the namespace of its PropagationPolicy"
+                )

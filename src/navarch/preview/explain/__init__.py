@@ -1,0 +1,1 @@
+"""Builds the answer of `navarch explain`."""

@@ -1,0 +1,173 @@
+"""What applying or deleting some objects would do: one rehearsal with the change, and one without."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import closing
+
+from msgspec import Struct
+
+from navarch.admin.discovery import hub_catalog, resource_of
+from navarch.api import marks, served
+from navarch.api.kinds.bindings import Binding
+from navarch.errors import NavarchError
+from navarch.kube import Client
+from navarch.objects.identity import Key, Obj
+from navarch.objects.pointers import dig
+from navarch.planner.model.eligibility import is_template_kind
+from navarch.preview.changes import Change, Comparison, Remark
+from navarch.preview.dry_runs import DryRuns
+from navarch.preview.files import Namespaces, Proposal, propose
+from navarch.preview.warnings import cautions
+from navarch.simulator.apiserver import housekeeping
+from navarch.simulator.apiserver.catalogs import stock_catalog
+from navarch.simulator.apiserver.client_side_apply import merged
+from navarch.simulator.apiserver.housekeeping import CLUSTER, assumed_status, joined
+from navarch.simulator.apiserver.overlay import Overlay
+from navarch.simulator.apiserver.reader import Query, Reader
+from navarch.simulator.apiserver.validation import validated
+from navarch.simulator.outcomes import play_out
+from navarch.simulator.simulation import Rehearsal
+from navarch.simulator.snapshot import Present, fellow_namespaces, read_present
+
+_MOST_NAMED = 3
+_LOCAL_POLICIES = {
+    served.PROPAGATION_POLICY.group_kind,
+    served.OVERRIDE_POLICY.group_kind,
+    served.ROLLOUT_POLICY.group_kind,
+}
+
+
+class Forecast(Struct, frozen=True, kw_only=True):
+    changes: list[Change]
+    """What members will see, by cluster."""
+    held: list[Change]
+    """What they would see, but for something that does not end by itself."""
+    warnings: list[str]
+    retained: list[Change] = []
+    """The copies that stay for their data, though they are no longer placed there."""
+
+
+async def forecast(
+    client: Client,
+    objects: Sequence[Obj],
+    namespaces: Namespaces,
+    *,
+    delete: bool = False,
+    server_side: bool | None = None,
+) -> Forecast:
+    catalog = await hub_catalog(client)
+    proposal = propose(objects, catalog, namespaces)
+    with closing(Reader(client, catalog, home=proposal.namespaces, focus=None)) as reader:
+        results = await DryRuns(reader, proposal, server_side=server_side).results(delete=delete)
+        for key in [key for key in results if key.group_kind == CLUSTER and key not in reader.seen]:
+            results[key] = joined(results[key], assumed_status(proposal.catalog, objects))
+            proposal.warnings.append(
+                f"{key} is new, so it is taken to be ready, to serve everything and to have room"
+            )
+        if await _stays_at_home(reader, results):
+            reader.focus = proposal.namespaces | await fellow_namespaces(reader, results)
+        present = await read_present(reader)
+        present.overlay.catalog = proposal.catalog
+        found = await _compare(present, proposal, results, delete=delete)
+        if blind := sorted(reader.unreadable & {key.group_kind for key in results}):
+            raise NavarchError(f"a plan for {blind[0]} objects needs the right to list them")
+        return found
+
+
+async def _stays_at_home(reader: Reader, keys: Collection[Key]) -> bool:
+    """Whether the change is sure to bear on its own namespaces alone, so that no others need be read."""
+    for key in keys:
+        is_local = is_template_kind(key.group_kind) or key.group_kind in _LOCAL_POLICIES
+        if not is_local or key.namespace in ("", marks.PROPERTY_NAMESPACE):
+            return False
+    policies = await reader.select(Query(resource_of(served.CLUSTER_PROPAGATION_POLICY)))
+    return not any(dig(policy, "spec", "propagateDeps") for policy in policies)
+
+
+async def forecast_offline(
+    objects: Sequence[Obj], namespaces: Namespaces, *, base: Sequence[Obj] = (), delete: bool = False
+) -> Forecast:
+    """The hub starts with `base`. With none, it has the files' Clusters, and what is to be deleted."""
+    everything = [*base, *objects]
+    known = Proposal(catalog=stock_catalog())
+    known.learn_kinds(everything, guess=True)
+    standing, proposal = (propose(each, known.catalog, namespaces) for each in (base, objects))
+    proposal.warnings += known.warnings
+    assumed = assumed_status(known.catalog, everything)
+    stored, results = (
+        {key: _stored_offline(obj, known, assumed) for key, obj in each.objects.items()}
+        for each in (standing, proposal)
+    )
+    clusters = {key: obj for key, obj in results.items() if key.group_kind == CLUSTER}
+    if not clusters and all(key.group_kind != CLUSTER for key in stored):
+        raise NavarchError("--offline takes the Clusters from the files, and they have none")
+    if not base:
+        stored = results if delete else clusters
+        results = {key: obj for key, obj in results.items() if key not in clusters}
+    elif delete:
+        proposal.warnings += [f"the base has no {key} to delete" for key in results if key not in stored]
+        results = {key: obj for key, obj in results.items() if key in stored}
+    present = Present(Overlay(proposal.catalog), "offline")
+    async with Rehearsal.of(present.overlay, present.hub_id) as rehearsal:
+        await housekeeping.apply(rehearsal, stored)
+        await play_out(rehearsal)
+        await rehearsal.record_statuses()
+    return await _compare(present, proposal, results, delete=delete)
+
+
+def _stored_offline(obj: Obj, known: Proposal, assumed: Obj) -> Obj:
+    group_kind = Key.of(obj).group_kind
+    if group_kind != CLUSTER:
+        return validated(obj, known.definitions.get(group_kind))
+    reachable = merged({"spec": {"syncMode": "Push"}}, obj | {"spec": obj.get("spec") or {}})
+    return joined(validated(reachable, None), assumed)
+
+
+async def _compare(
+    present: Present, proposal: Proposal, objects: Mapping[Key, Obj], *, delete: bool
+) -> Forecast:
+    found, _ = await rehearse(present, objects, proposal.warnings, delete=delete)
+    return found
+
+
+async def rehearse(
+    present: Present, objects: Mapping[Key, Obj], warnings: Sequence[str] = (), *, delete: bool = False
+) -> tuple[Forecast, list[Binding]]:
+    """What storing or deleting these objects would do, and the bindings that it would lead to."""
+    async with Rehearsal.of(present.overlay.fork(), present.hub_id) as rehearsal:
+        await (housekeeping.delete if delete else housekeeping.apply)(rehearsal, objects)
+        after = await play_out(rehearsal, (key for key in objects if is_template_kind(key.group_kind)))
+        new = [key for key in objects if present.overlay.peek(key) is None]
+        remarks = [] if delete else await cautions(rehearsal, objects, new)
+        bindings = list(rehearsal.state.bindings.store.values())
+    async with Rehearsal.of(present.overlay.fork(), present.hub_id) as rehearsal:
+        before = await play_out(rehearsal, after)
+    comparison = Comparison(before, after)
+    found = Forecast(
+        changes=_in_order(comparison.changes),
+        held=_in_order(comparison.held),
+        retained=_in_order(comparison.retained),
+        warnings=[*present.warnings, *warnings, *summarised([*remarks, *comparison.remarks])],
+    )
+    return found, bindings
+
+
+def _in_order(changes: Iterable[Change]) -> list[Change]:
+    return sorted(changes, key=lambda each: (each.cluster, each.namespace, each.kind, each.name))
+
+
+def summarised(remarks: Iterable[Remark]) -> list[str]:
+    """One line for each thing to be said, however many copies it is about."""
+    about: dict[str, list[Remark]] = {}
+    for remark in remarks:
+        about.setdefault(remark.message, []).append(remark)
+    lines = []
+    for message, alike in about.items():
+        clusters = _some(each.cluster for each in alike if each.cluster)
+        lines.append(f"{_some(str(each.key) for each in alike)}{clusters and f' on {clusters}'}: {message}")
+    return lines
+
+
+def _some(names: Iterable[str]) -> str:
+    distinct = sorted(set(names))
+    more = len(distinct) - _MOST_NAMED
+    return ", ".join(distinct[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

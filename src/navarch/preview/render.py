@@ -1,0 +1,38 @@
+"""The exact copy that each cluster is sent."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from navarch.kube import Client
+from navarch.objects.identity import Key, Obj
+from navarch.simulator.simulation import decision_in
+from navarch.simulator.snapshot import looking_at
+
+
+@dataclass(frozen=True, kw_only=True)
+class Copies:
+    manifests: dict[str, Obj]
+    """By cluster. Secret values are not masked."""
+    held: dict[str, str]
+    """Why a cluster is not being sent its copy, or why none can be rendered."""
+    clusters: list[str]
+    """The whole fleet."""
+    warnings: list[str]
+
+
+async def read_copies(client: Client, key: Key) -> Copies:
+    async with looking_at(client, key) as (rehearsal, present):
+        state = rehearsal.state
+        decision = await decision_in(await rehearsal.situation(key))
+        manifests = {name: copy.manifest for name, copy in decision.rendered.items()}
+        manifests |= {
+            name: each.manifest for name, each in state.dispatch.intents(key).items() if each.manifest
+        }
+        targets = state.outlooks.get(key, decision.outlook).targets
+        return Copies(
+            manifests={name: msgspec.json.decode(manifests[name]) for name in sorted(manifests)},
+            held={each.cluster: each.hold.message for each in targets if each.hold},
+            clusters=sorted(state.fleet.candidates),
+            warnings=present.warnings,
+        )

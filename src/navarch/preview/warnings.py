@@ -1,0 +1,110 @@
+"""What is worth a word about the files themselves, though it changes nothing on a member."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+from navarch.api.kinds.bindings import TargetCluster
+from navarch.api.kinds.clusternet import Feed
+from navarch.api.kinds.kubestellar import BindingPolicy, CustomTransform
+from navarch.api.kinds.selectors import ResourceSelector
+from navarch.api.model import load
+from navarch.api.served import BINDING_POLICY, CUSTOM_TRANSFORM, GLOBALIZATION, LOCALIZATION
+from navarch.dialects.claims import CLUSTER_NAME
+from navarch.dialects.kubestellar.transforms import transform_status
+from navarch.hub.state.hub_state import HubState
+from navarch.objects.identity import NAMESPACE, Key, Obj, labels_of
+from navarch.planner.model.eligibility import ineligibility, is_template_kind
+from navarch.planner.model.inputs import Situation
+from navarch.preview.changes import Remark
+from navarch.preview.explain.policies import selectors_of
+from navarch.simulator.simulation import Rehearsal, decision_in
+
+_TIE = "clusters tie for some of its replicas, and the UID that it gets will decide between them"
+_NO_FEED = "it patches nothing: its feed does not exist, lacks its namespace, or is never sent"
+_PATCHERS = (GLOBALIZATION.group_kind, LOCALIZATION.group_kind)
+
+
+async def cautions(rehearsal: Rehearsal, objects: Mapping[Key, Obj], new: Collection[Key]) -> list[Remark]:
+    remarks = []
+    for key, obj in objects.items():
+        if not is_template_kind(key.group_kind):
+            if await _selects_nothing(rehearsal, obj):
+                is_patch = key.group_kind in _PATCHERS
+                remarks.append(Remark(_NO_FEED if is_patch else "the policy selects nothing", key))
+            remarks += [Remark(flaw, key) for flaw in _flaws(rehearsal.state, obj)]
+        elif rehearsal.state.bindings.of(key) is None and key.group_kind != NAMESPACE:
+            why = ineligibility(obj) or "no policy selects it"
+            remarks.append(Remark(f"it goes to no cluster: {why}", key))
+    return remarks + [Remark(_TIE, key) for key in new if await _hangs_on_a_tie(rehearsal, key)]
+
+
+async def _selects_nothing(rehearsal: Rehearsal, policy: Obj) -> bool:
+    state, templates = rehearsal.state, rehearsal.state.templates
+    wishes = _wishes(state, policy)
+    for scope, selects in wishes:
+        if templates.is_loading(scope.group_kind):
+            await rehearsal.settle()
+        if (cache := templates.cache(scope.group_kind)) is not None and cache.error:
+            return False
+        found = filter(None, map(templates.get, templates.within(scope)))
+        if any(selects(template) and not ineligibility(template) for template in found):
+            return False
+    return bool(wishes) or Key.of(policy).group_kind in (
+        BINDING_POLICY.group_kind,
+        CUSTOM_TRANSFORM.group_kind,
+    )
+
+
+def _flaws(state: HubState, policy: Obj) -> Iterator[str]:
+    key = Key.of(policy)
+    if key.group_kind == CUSTOM_TRANSFORM.group_kind:
+        yield from transform_status(load(CustomTransform, policy), ()).errors
+    elif key.group_kind == LOCALIZATION.group_kind:
+        namespace = state.templates.get(Key(*NAMESPACE, "", key.namespace))
+        if not (cluster := labels_of(namespace).get(CLUSTER_NAME) if namespace else None):
+            yield f"it applies nowhere: its namespace has no label {CLUSTER_NAME}"
+        elif cluster not in state.fleet.candidates:
+            yield f"it applies nowhere: its namespace names the cluster {cluster}, which is not in the fleet"
+
+
+def _wishes(state: HubState, policy: Obj) -> list[tuple[Key, Callable[[Obj], object]]]:
+    """Where a policy looks, and its test of what it finds there."""
+    group_kind = Key.of(policy).group_kind
+    if group_kind in _PATCHERS:
+        keys = load(Feed, policy["spec"]["feed"]).keys()
+        return [(each, lambda obj: Key.of(obj) in keys) for each in keys]
+    if group_kind == CUSTOM_TRANSFORM.group_kind:
+        spec = load(CustomTransform, policy).spec
+        return [
+            (Key(*kind, "", ""), bool)
+            for kind, (resource, *_) in state.templates.catalog.kinds.items()
+            if (kind.group, resource.plural) == (spec.api_group, spec.resource)
+        ]
+    if group_kind == BINDING_POLICY.group_kind:
+        model, claim = load(BindingPolicy, policy), state.binding_policies.claim
+        return [
+            (each, lambda obj: claim(model, Key.of(obj), obj))
+            for each in state.binding_policies.scopes(model)
+        ]
+    return [(each.scope(""), partial(_precision, each)) for each in selectors_of(state, policy)]
+
+
+def _precision(selector: ResourceSelector, template: Obj) -> int:
+    return selector.precision(Key.of(template), labels_of(template))
+
+
+async def _hangs_on_a_tie(rehearsal: Rehearsal, key: Key) -> bool:
+    binding = rehearsal.state.bindings.of(key)
+    if binding is None or not (binding.spec.claims or binding.spec.clusters) or key.group_kind == NAMESPACE:
+        return False
+    situation = replace(await rehearsal.situation(key), binding=None, reports={})
+    return await _shares(situation, "0") != await _shares(situation, "1")
+
+
+async def _shares(situation: Situation, uid: str) -> list[TargetCluster]:
+    template = situation.template and situation.template | {
+        "metadata": situation.template["metadata"] | {"uid": uid}
+    }
+    binding = (await decision_in(replace(situation, template=template))).binding
+    return [*binding.spec.clusters, *binding.spec.added_targets()] if binding else []

@@ -1,0 +1,153 @@
+"""Looking at what members really hold, through the hub's proxy and so with the user's own rights."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from navarch.admin.install import stored_hub_id
+from navarch.admin.membership import CLUSTERS
+from navarch.api.gateway import proxy_path
+from navarch.api.kinds.clusters import Cluster
+from navarch.api.model import load
+from navarch.errors import NavarchError
+from navarch.kube import ApiError, Catalog, Client, Resource, discover
+from navarch.objects.identity import Key, Obj
+from navarch.planner.model.eligibility import is_template_kind
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+PATIENCE = 60.0
+"""Seconds for one member to list its copies."""
+_AT_ONCE = 8
+
+
+class Proxied(Client):
+    """One member, over the hub's own transport."""
+
+    def __init__(self, hub: Client, cluster: str, manager: str) -> None:
+        self.transport, self.manager, self._prefix = hub.transport, manager, proxy_path(cluster)
+
+    async def call(self, method: str, path: str, body: bytes | None = None, **options: Any) -> Obj:
+        return await super().call(method, self._prefix + path, body, **options)
+
+
+@dataclass
+class Visit:
+    client: Client
+    catalog: Catalog
+    objects: dict[Key, Obj] = field(default_factory=dict)
+    unlisted: list[str] = field(default_factory=list)
+    """The API groups and kinds that gave no list."""
+
+    async def fetch(self, key: Key, api_version: str = "") -> Obj | None:
+        resource = self.catalog.find(api_version, key.kind) or self.catalog.preferred(key.group_kind)
+        return await self.client.get(resource, key.name, key.namespace) if resource else None
+
+    def resource(self, obj: Obj) -> Resource:
+        resource = self.catalog.find(obj["apiVersion"], obj["kind"])
+        assert resource, "the object was read through this catalog"
+        return resource
+
+
+@dataclass
+class Tour:
+    visits: dict[str, Visit] = field(default_factory=dict)
+    unreached: dict[str, str] = field(default_factory=dict)
+    """Why nothing is known of a cluster."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"{name} did not list {', '.join(sorted(visit.unlisted))}, so copies of those may be overlooked"
+            for name, visit in sorted(self.visits.items())
+            if visit.unlisted
+        ]
+
+    def holders(self) -> dict[Key, dict[str, Obj]]:
+        found: dict[Key, dict[str, Obj]] = {}
+        for name, visit in sorted(self.visits.items()):
+            for key, obj in visit.objects.items():
+                found.setdefault(key, {})[name] = obj
+        return found
+
+
+async def few_at_once(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> list[R]:
+    turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def in_turn(item: T) -> R:
+        async with turns:
+            return await work(item)
+
+    tasks = [asyncio.ensure_future(in_turn(item)) for item in items]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+async def read_hub_id(hub: Client) -> str:
+    if hub_id := await stored_hub_id(hub):
+        return hub_id
+    raise NavarchError(f"{hub.transport.connection.server} is not a hub yet; run `navarch hub` on it first")
+
+
+async def read_clusters(hub: Client, only: Collection[str] = ()) -> list[Cluster]:
+    clusters = [load(Cluster, each) for each in await hub.list(CLUSTERS)]
+    if unknown := set(only) - {each.name for each in clusters}:
+        raise NavarchError(f"there is no cluster named {min(unknown)!r}")
+    return [each for each in clusters if not only or each.name in only]
+
+
+async def tour(
+    hub: Client,
+    clusters: Iterable[Cluster],
+    labels: str,
+    *,
+    manager: str,
+    whole: bool,
+    seconds: float = PATIENCE,
+) -> Tour:
+    """What the selector finds, of every kind that could be a template. Only metadata, unless `whole`."""
+    found = Tour()
+
+    async def call_on(cluster: Cluster) -> None:
+        if not cluster.ready:
+            found.unreached[cluster.name] = "it is not Ready"
+            return
+        try:
+            async with asyncio.timeout(seconds):
+                visit = await _visit(Proxied(hub, cluster.name, manager), labels, whole)
+        except (NavarchError, TimeoutError) as error:
+            found.unreached[cluster.name] = str(error) or f"it did not list its copies in {seconds:g} s"
+        else:
+            found.visits[cluster.name] = visit
+
+    await few_at_once(call_on, clusters)
+    return found
+
+
+async def _visit(client: Client, labels: str, whole: bool) -> Visit:
+    visit = Visit(client, await discover(client))
+    visit.unlisted += visit.catalog.failed
+
+    async def take_stock(resource: Resource) -> None:
+        try:
+            objects = await client.list(resource, labels=labels, metadata_only=not whole)
+        except ApiError as error:
+            # A member that is going away, or rights that are missing, must not look like an empty cluster.
+            if error.code in (401, 403) or not resource.group:
+                raise
+            visit.unlisted.append(str(resource.group_kind))
+            return
+        visit.objects |= {Key.of(each): each for each in objects if not _is_going(each)}
+
+    kinds = (versions[0] for kind, versions in visit.catalog.kinds.items() if is_template_kind(kind))
+    await few_at_once(take_stock, (each for each in kinds if {"list", "delete"} <= each.verbs))
+    return visit
+
+
+def _is_going(obj: Obj) -> bool:
+    return bool(obj["metadata"].get("deletionTimestamp"))

@@ -1,0 +1,137 @@
+"""What the hub would do to its members if it were to decide everything now, as it does after a restore."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from navarch.admin.restore import Restore, read_restore, release_restore
+from navarch.api import marks
+from navarch.errors import NavarchError
+from navarch.interpreters.interpreter import InterpreterError
+from navarch.kube import Client, NotFoundError, Resource
+from navarch.member.karmada_takeover import is_karmadas
+from navarch.member.ownership import is_copy, manager_name, owner_of
+from navarch.objects.identity import Key, Obj, annotations_of
+from navarch.preview.changes import Remark
+from navarch.preview.plan import Forecast, summarised
+from navarch.recovery.comparison import effects_of
+from navarch.recovery.inventory import few_at_once, read_clusters, read_hub_id, tour
+from navarch.simulator.outcomes import Outcome, play_out
+from navarch.simulator.simulation import Rehearsal
+from navarch.simulator.whole_hub import beginning, every_template, placement_of, rehearsing, starting_from
+
+_ORPHAN = "the hub does not know this copy, and leaves it alone; see `navarch orphans`"
+_KARMADAS = "Karmada put this here and the hub would not, so it is left alone"
+
+
+class RestorePlan(Forecast, frozen=True, kw_only=True):
+    unchanged: int
+    """Copies that stay as they are, but for the hub's marks."""
+    unreached: dict[str, str]
+    """Why a cluster is left out."""
+
+
+@dataclass(frozen=True)
+class Reckoning:
+    restore: Restore
+    plan: RestorePlan
+    beginnings: dict[Key, tuple[Resource, str]]
+    """What the plan takes each template's `navarch.io/start-from` to be."""
+
+
+async def reckon(hub: Client, seconds: float) -> Reckoning:
+    hub_id, restore, clusters = await read_hub_id(hub), await read_restore(hub), await read_clusters(hub)
+    # Karmada's copies have this label too.
+    members = await tour(
+        hub, clusters, f"{marks.MANAGED}=true", manager=manager_name(hub_id), whole=True, seconds=seconds
+    )
+    holders = {
+        key: {name: each for name, each in copies.items() if _is_for(hub_id, each)}
+        for key, copies in members.holders().items()
+    }
+    async with rehearsing(hub, hub_id) as rehearsal:
+        keys = every_template(rehearsal.state)
+        beginnings = _begin_where_copies_are(
+            rehearsal, {key: holders[key] for key in keys if holders.get(key)}
+        )
+        outcomes = await play_out(rehearsal, keys)
+        effects = await effects_of(outcomes, members, hub_id, rehearsal.state.interpreters)
+    plan = RestorePlan(
+        changes=effects.changes,
+        held=effects.held,
+        warnings=[
+            *([restore.notice] if restore.holds and restore.cause else []),
+            *members.warnings,
+            *sorted(effects.warnings),
+            *summarised(_remarks(outcomes, holders)),
+        ],
+        unchanged=effects.unchanged,
+        unreached=dict(sorted(members.unreached.items())),
+    )
+    return Reckoning(restore, plan, beginnings)
+
+
+async def release(hub: Client, reckoning: Reckoning) -> None:
+    """The templates first: once the hub decides, it is too late to say where they start from."""
+
+    async def annotate(key: Key) -> None:
+        resource, start = reckoning.beginnings[key]
+        with suppress(NotFoundError):
+            await hub.patch(resource, key.name, key.namespace, starting_from({}, start))
+
+    try:
+        await few_at_once(annotate, reckoning.beginnings)
+    except NavarchError as error:
+        raise NavarchError(
+            f"the restore still holds, since a template cannot be annotated: {error}"
+        ) from None
+    await release_restore(hub, reckoning.restore)
+
+
+def _is_for(hub_id: str, obj: Obj) -> bool:
+    if owner := owner_of(obj):
+        return owner == hub_id and is_copy(obj)
+    return is_karmadas(obj) and not _is_derived(obj)
+
+
+def _is_derived(obj: Obj) -> bool:
+    """Its labels came from a copy, as those of a Service's Endpoints do."""
+    return bool(obj["metadata"].get("ownerReferences")) or marks.WORK_NAME not in annotations_of(obj)
+
+
+def _begin_where_copies_are(
+    rehearsal: Rehearsal, holders: Mapping[Key, Mapping[str, Obj]]
+) -> dict[Key, tuple[Resource, str]]:
+    state, beginnings = rehearsal.state, {}
+    for key, copies in holders.items():
+        template, resource = state.templates.get(key), state.templates.catalog.preferred(key.group_kind)
+        if state.bindings.of(key) or not (
+            template and resource and (placement := placement_of(state, template))
+        ):
+            continue
+        with suppress(InterpreterError):  # Then the template is not scheduled either, and the plan says why.
+            start = beginning(placement, state.interpreters.get(key.group_kind), copies)
+            if start not in ("", annotations_of(template).get(marks.START_FROM)):
+                beginnings[key] = resource, start
+                rehearsal.overlay.put(starting_from(template, start))
+    return beginnings
+
+
+def _remarks(outcomes: Mapping[Key, Outcome], holders: Mapping[Key, Mapping[str, Obj]]) -> list[Remark]:
+    unscheduled = [
+        Remark(f"cannot be scheduled: {each.scheduled.message}", key)
+        for key, each in outcomes.items()
+        if each.scheduled and each.scheduled.status != "True"
+    ]
+    copies = [(key, cluster, copy) for key, each in holders.items() for cluster, copy in each.items()]
+    # By UID, since a member can serve one object as two kinds.
+    planned = {
+        (cluster, copy["metadata"]["uid"])
+        for key, cluster, copy in copies
+        if cluster in outcomes.get(key, Outcome()).fates
+    }
+    return unscheduled + [
+        Remark(_ORPHAN if owner_of(copy) else _KARMADAS, key, cluster)
+        for key, cluster, copy in copies
+        if (cluster, copy["metadata"]["uid"]) not in planned
+    ]

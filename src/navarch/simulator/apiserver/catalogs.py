@@ -1,0 +1,89 @@
+"""Which kinds are served, where no API server can say so: offline, and for a CRD that is only in a file."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from navarch.admin.discovery import resource_of
+from navarch.api.served import SERVED
+from navarch.kube import Catalog, Resource
+from navarch.objects.built_in import BUILT_IN_KINDS
+from navarch.objects.identity import Obj
+
+_VERBS = frozenset({"create", "delete", "get", "list", "patch", "update", "watch"})
+
+
+def stock_catalog() -> Catalog:
+    """What a new hub serves."""
+    built_in = (
+        guess_resource(api_version, kind.rstrip("*"), namespaced=not kind.endswith("*"))
+        for api_version, kinds in BUILT_IN_KINDS.items()
+        for kind in kinds.split()
+    )
+    return with_resources(Catalog(), [*built_in, *(replace(resource_of(k), verbs=_VERBS) for k in SERVED)])
+
+
+def guess_resource(api_version: str, kind: str, *, namespaced: bool) -> Resource:
+    group, _, version = api_version.rpartition("/")
+    name = kind.lower()
+    if name.endswith("y") and name[-2:-1] not in "aeiou":
+        plural = f"{name[:-1]}ies"
+    else:
+        plural = f"{name}es" if name.endswith("ss") else f"{name.removesuffix('s')}s"
+    return Resource(group, version, kind, plural, namespaced, _VERBS)
+
+
+def defined_by(crd: Obj) -> Iterator[Resource]:
+    spec = crd["spec"]
+    for version in spec["versions"]:
+        if version.get("served"):
+            names, namespaced = spec["names"], spec["scope"] == "Namespaced"
+            subresources = frozenset(version.get("subresources") or ())
+            yield Resource(
+                spec["group"],
+                version["name"],
+                names["kind"],
+                names["plural"],
+                namespaced,
+                _VERBS,
+                subresources,
+            )
+
+
+def with_resources(catalog: Catalog, resources: Iterable[Resource]) -> Catalog:
+    kinds = dict(catalog.kinds)
+    for resource in resources:
+        versions = kinds.get(resource.group_kind, ())
+        if all(each.version != resource.version for each in versions):
+            kinds[resource.group_kind] = (*versions, resource)
+    return Catalog(kinds, catalog.failed)
+
+
+def preferring(catalog: Catalog, resources: Iterable[Resource]) -> Catalog:
+    """The hub caches a kind in its preferred version, and a preview cannot convert what is in a file."""
+    kinds = dict(catalog.kinds)
+    for resource in resources:
+        kinds[resource.group_kind] = tuple(sorted(kinds[resource.group_kind], key=resource.__ne__))
+    return Catalog(kinds, catalog.failed)
+
+
+def discovery_document(catalog: Catalog) -> Obj:
+    """What `discover` reads back as this catalog."""
+
+    def group(api_version: str, **version: object) -> Obj:
+        name, _, number = api_version.rpartition("/")
+        return {"metadata": {"name": name}, "versions": [{"version": number, **version}]}
+
+    resources = (resource for versions in catalog.kinds.values() for resource in versions)
+    items = [group(each.api_version, resources=[_entry(each)]) for each in resources]
+    items += [group(api_version, freshness="Stale") for api_version in catalog.failed]
+    return {"kind": "APIGroupDiscoveryList", "items": items}
+
+
+def _entry(resource: Resource) -> Obj:
+    return {
+        "resource": resource.plural,
+        "responseKind": {"kind": resource.kind},
+        "scope": "Namespaced" if resource.namespaced else "Cluster",
+        "verbs": resource.verbs,
+        "subresources": [{"subresource": name} for name in resource.subresources],
+    }

@@ -1,0 +1,137 @@
+"""What goes on around the placer as objects come and go: garbage collection, taints, and surveys."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+
+import msgspec
+
+from navarch.admin.discovery import resource_of
+from navarch.api import marks, served
+from navarch.api.kinds.clusters import Cluster, ClusterTaintPolicy
+from navarch.api.model import dump, load
+from navarch.kube import Catalog, Resource
+from navarch.member.contents import encloses, is_container
+from navarch.objects.clock import utc_now
+from navarch.objects.identity import CRD, SERVER_SET, Key, Obj
+from navarch.objects.pointers import dig
+from navarch.planner.model.eligibility import is_template_kind
+from navarch.planner.scheduling.taints import wanted_taints
+from navarch.simulator.apiserver.catalogs import defined_by
+from navarch.simulator.apiserver.client_side_apply import merged
+from navarch.simulator.apiserver.overlay import Overlay
+from navarch.simulator.simulation import Rehearsal
+
+CLUSTER, TAINT_POLICY = served.CLUSTER.group_kind, served.CLUSTER_TAINT_POLICY.group_kind
+_TEMPLATE_MARKS = {*marks.CLAIM_LABELS, *marks.CLAIM_ANNOTATIONS, marks.DORMANT}
+_PLENTY = "1P"
+_BASIC_RESOURCES = ("cpu", "memory", "ephemeral-storage")
+
+
+async def apply(rehearsal: Rehearsal, objects: Mapping[Key, Obj]) -> None:
+    overlay = rehearsal.overlay
+    bears_on_taints = any(key.group_kind in (CLUSTER, TAINT_POLICY) for key in objects)
+    if bears_on_taints:
+        await overlay.list(resource_of(served.CLUSTER_TAINT_POLICY))
+    for key, obj in objects.items():
+        # A server gives no new version for a write that changes nothing.
+        if (stored := overlay.peek(key)) is None or _content(overlay, stored) != _content(overlay, obj):
+            overlay.put(obj)
+    if bears_on_taints:
+        _taint_clusters(overlay)
+    await rehearsal.settle()
+
+
+def _content(overlay: Overlay, obj: Obj) -> Obj:
+    """Offline, no dry run has merged the hub's marks into a file's object, so they are no difference."""
+    metadata = {name: value for name, value in obj["metadata"].items() if name not in SERVER_SET}
+    if overlay.reader is None and is_template_kind(Key.of(obj).group_kind):
+        for part in ("labels", "annotations"):
+            metadata[part] = {k: v for k, v in (metadata.get(part) or {}).items() if k not in _TEMPLATE_MARKS}
+    return obj | {"metadata": metadata}
+
+
+async def delete(rehearsal: Rehearsal, keys: Collection[Key]) -> None:
+    """A Namespace or a CRD is marked first, and goes last."""
+    overlay = rehearsal.overlay
+    known = overlay.known()
+    containers = [known[key] for key in keys if is_container(key)]
+    for container in containers:
+        overlay.condemn(Key.of(container))
+    await rehearsal.settle()
+    doomed = {*keys, *(key for key in known if any(encloses(each, key) for each in containers))}
+    for key in sorted(_with_children(doomed, known)):
+        if not is_container(key):
+            overlay.remove(key)
+    await rehearsal.settle()
+    for container in containers:
+        overlay.erase(Key.of(container))
+    await rehearsal.settle()
+
+
+def _with_children(doomed: set[Key], known: Mapping[Key, Obj]) -> set[Key]:
+    owners = {
+        key: {each["uid"] for each in references}
+        for key, obj in known.items()
+        if (references := obj["metadata"].get("ownerReferences"))
+    }
+    while True:
+        uids = {known[key]["metadata"]["uid"] for key in doomed}
+        if not (orphans := {key for key, theirs in owners.items() if theirs <= uids} - doomed):
+            return doomed
+        doomed = doomed | orphans
+
+
+def _taint_clusters(overlay: Overlay) -> None:
+    known = overlay.known()
+    policies = [load(ClusterTaintPolicy, obj) for key, obj in known.items() if key.group_kind == TAINT_POLICY]
+    for obj in (obj for key, obj in known.items() if key.group_kind == CLUSTER):
+        cluster = load(Cluster, obj)
+        if (taints := wanted_taints(cluster, policies, utc_now())) != cluster.spec.taints:
+            overlay.put(merged(obj, {"spec": {"taints": [dump(taint) for taint in taints]}}))
+
+
+async def install_definitions(rehearsal: Rehearsal) -> None:
+    """A member that has been sent a CRD serves its kind."""
+    for key in [key for key in rehearsal.decided if key.group_kind == CRD]:
+        for name, delivery in rehearsal.deliveries(key).items():
+            cluster = rehearsal.overlay.peek(Key(*CLUSTER, "", name))
+            if cluster and delivery.applied:
+                have = dig(cluster, "status", "apiEnablements") or []
+                more = _enablements(defined_by(msgspec.json.decode(delivery.applied.manifest)))
+                rehearsal.overlay.put(merged(cluster, {"status": {"apiEnablements": have + more}}))
+    await rehearsal.settle()
+
+
+def assumed_status(catalog: Catalog, objects: Sequence[Obj]) -> Obj:
+    """Of a cluster that nothing has surveyed: it serves everything, and has room for these objects."""
+    allocatable = dict.fromkeys((*_BASIC_RESOURCES, *_requested(list(objects))), _PLENTY) | {"pods": "1M"}
+    return {
+        "apiEnablements": _enablements(each for versions in catalog.kinds.values() for each in versions),
+        "resourceSummary": {"allocatable": allocatable},
+    }
+
+
+def joined(cluster: Obj, assumed: Obj) -> Obj:
+    """A Cluster from a file is a ready member, unless it says otherwise."""
+    status = cluster.get("status") or {}
+    conditions = status.get("conditions") or []
+    if all(each["type"] != "Ready" for each in conditions):
+        conditions = [*conditions, {"type": "Ready", "status": "True"}]
+    metadata = cluster["metadata"] | {"finalizers": [marks.FINALIZER]}
+    return cluster | {"metadata": metadata, "status": assumed | status | {"conditions": conditions}}
+
+
+def _enablements(resources: Iterable[Resource]) -> list[Obj]:
+    return [
+        {"groupVersion": each.api_version, "resources": [{"name": each.plural, "kind": each.kind}]}
+        for each in resources
+    ]
+
+
+def _requested(value: object) -> Iterator[str]:
+    """The names of all resources that anything asks for, such as GPUs."""
+    if isinstance(value, dict):
+        for name, each in value.items():
+            yield from each if name in ("requests", "limits") and isinstance(each, dict) else _requested(each)
+    elif isinstance(value, list):
+        for each in value:
+            yield from _requested(each)

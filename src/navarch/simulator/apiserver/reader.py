@@ -1,0 +1,131 @@
+"""Reads the real hub with the user's credentials, each thing once, so that all rehearsals see one state."""
+
+import asyncio
+import re
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+from navarch.api import served
+from navarch.errors import NavarchError
+from navarch.kube import ApiError, Catalog, Client, Resource
+from navarch.kube.errors import is_forbidden
+from navarch.objects.identity import CRD, NAMESPACE, GroupKind, Key, Obj, labels_of
+from navarch.objects.pointers import dig
+from navarch.planner.model.eligibility import is_template_kind
+
+_TERM = re.compile(r"([^,= ]+)(?:=([^,]*)| in \(([^)]*)\))?")
+_BINDINGS = {served.RESOURCE_BINDING.group_kind, served.CLUSTER_RESOURCE_BINDING.group_kind}
+_OUTPUTS = {kind.group_kind for kind in served.SERVED if kind.hub_written} - _BINDINGS
+"""No decision depends on these."""
+
+
+class Query(NamedTuple):
+    resource: Resource
+    namespace: str = ""
+    labels: str = ""
+    fields: str = ""
+
+    @property
+    def is_for_templates(self) -> bool:
+        """The hub can do without these: it holds what it cannot read."""
+        group_kind = self.resource.group_kind
+        return is_template_kind(group_kind) and group_kind not in (NAMESPACE, CRD) and not any(self[1:])
+
+    def covers(self, obj: Obj) -> bool:
+        key, labels = Key.of(obj), labels_of(obj)
+        return (
+            key.group_kind == self.resource.group_kind
+            and self.namespace in ("", key.namespace)
+            and _passes(self.labels, labels.get)
+            and _passes(self.fields, lambda name: dig(obj, *name.split(".")))
+        )
+
+
+def _passes(selector: str, value_of: Callable[[str], object]) -> bool:
+    """The hub selects by `key`, `key=value` and `key in (a,b)` alone."""
+    return all(
+        value_of(name) in (one or several).split(",") if one or several else value_of(name) is not None
+        for name, one, several in _TERM.findall(selector)
+    )
+
+
+class Reader:
+    """With a `focus`, templates and bindings are read in those namespaces only.
+
+    A user who may not list a kind in all namespaces gets those in `home`, and a warning.
+    """
+
+    def __init__(
+        self, client: Client, catalog: Catalog, *, home: Collection[str], focus: Collection[str] | None
+    ) -> None:
+        self.client, self.catalog, self.focus = client, catalog, focus
+        self.seen: dict[Key, Obj] = {}
+        self.unreadable: set[GroupKind] = set()
+        self._confined: set[str] = set()
+        self._unseen: set[str] = set()
+        self._home = sorted(home)
+        self._lists: dict[Query, asyncio.Future[list[Obj]]] = {}
+
+    @property
+    def warnings(self) -> list[str]:
+        said = [f"you may not list {kind} objects, so they are left out" for kind in sorted(self.unreadable)]
+        said += [f"you may not list {each}, so there are taken to be none" for each in sorted(self._unseen)]
+        if self._confined:
+            said.append(
+                f"you may list {', '.join(sorted(self._confined))} only in {', '.join(self._home)}, "
+                "so what other namespaces add or suffer is left out"
+            )
+        return said
+
+    def close(self) -> None:
+        for reading in self._lists.values():
+            if not reading.cancel() and not reading.cancelled():
+                reading.exception()
+
+    async def get(self, resource: Resource, key: Key) -> Obj | None:
+        known = self.seen.get(key)
+        if known and known["apiVersion"] == resource.api_version:
+            return known
+        return await self.client.get(resource, key.name, key.namespace)
+
+    async def select(self, query: Query) -> list[Obj]:
+        if query not in self._lists:
+            self._lists[query] = asyncio.ensure_future(self._select(query))
+        return await asyncio.shield(self._lists[query])
+
+    async def _select(self, query: Query) -> list[Obj]:
+        resource = query.resource
+        try:
+            objects = [] if resource.group_kind in _OUTPUTS else await self._widest(query)
+        except ApiError as error:
+            if not is_forbidden(error):
+                raise
+            if query.is_for_templates:
+                self.unreadable.add(resource.group_kind)
+                raise
+            if not query.namespace:
+                raise NavarchError(f"the answer depends on objects that you may not read: {error}") from None
+            self._unseen.add(f"{resource.plural} in {query.namespace}")
+            return []
+        self.seen.update((Key.of(obj), obj) for obj in objects)
+        return objects
+
+    async def _widest(self, query: Query) -> list[Obj]:
+        resource = query.resource
+        if query.namespace or not resource.namespaced:
+            return await self._within(query, [query.namespace])
+        if self.focus is not None and (query.is_for_templates or resource.group_kind in _BINDINGS):
+            return await self._within(query, self.focus)
+        try:
+            return await self._within(query, [""])
+        except ApiError as error:
+            if not is_forbidden(error) or not self._home:
+                raise
+        objects = await self._within(query, self._home)
+        self._confined.add(resource.plural)
+        return objects
+
+    async def _within(self, query: Query, namespaces: Collection[str]) -> list[Obj]:
+        resource, _, labels, fields = query
+        lists = (self.client.list(resource, each, labels=labels, fields=fields) for each in namespaces)
+        return [obj for objects in await asyncio.gather(*lists) for obj in objects]

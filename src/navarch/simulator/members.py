@@ -1,0 +1,112 @@
+"""Members that exist only in a rehearsal. They say what the bindings record, and that all else goes well."""
+
+import asyncio
+from dataclasses import dataclass
+from enum import IntEnum
+
+from msgspec.structs import replace
+
+from navarch.api.compaction.ledger import copies_of
+from navarch.api.delivery import KARMADAS, OTHER_HUB, Action, Intent, Report
+from navarch.api.kinds.bindings import CopyStatus
+from navarch.hub.state.hub_state import HubState
+from navarch.objects.identity import GroupKind, Key, Obj
+
+
+class Progress(IntEnum):
+    """How far the members have got with what is new to them."""
+
+    NONE = 0
+    APPLIED = 1
+    HEALTHY = 2
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What a member was told of one object."""
+
+    latest: Intent
+    applied: Intent | None
+    """The last intent to apply, unless the copy has left since."""
+    recorded: CopyStatus | None
+    """What the real member last said."""
+
+    @property
+    def conflict(self) -> str:
+        """Why the member refuses the copy, if something that is not ours is known to have its name."""
+        message = self.recorded.applied_message if self.recorded else ""
+        adopts = self.latest.handling.adopt and not message.startswith((OTHER_HUB, KARMADAS))
+        return message if message.startswith("conflict") and not adopts else ""
+
+    @property
+    def was_there(self) -> bool:
+        """A Secret's record has no digest."""
+        said = self.recorded
+        return said is not None and bool(said.digest or said.applied or said.health != "Unknown")
+
+
+def _expected_status(said: CopyStatus | None) -> Obj | None:
+    """A copy that is changed keeps its counts, except that a Job's pods are taken to stop when told to."""
+    status = said.status if said else None
+    return status | {"active": 0} if status and isinstance(status.get("active"), int) else status
+
+
+class Courier:
+    backlog = 0
+
+    def __init__(self, state: HubState, cluster: str, progress: Progress) -> None:
+        self.deliveries: dict[Key, Delivery] = {}
+        self._state, self._cluster, self._progress = state, cluster, progress
+
+    def want(self, intent: Intent, *, urgent: bool = False) -> None:
+        key, before = intent.key, self.deliveries.get(intent.key)
+        kept = before.applied if before and intent.action is Action.HOLD else None
+        recorded = before.recorded if before else self._recorded(key)
+        self.deliveries[key] = Delivery(intent, intent if intent.action is Action.APPLY else kept, recorded)
+        asyncio.get_running_loop().call_soon(self._answer, key)
+
+    def forget(self, key: Key) -> None:
+        pass
+
+    def reinterpret(self, group_kind: GroupKind) -> None:
+        pass
+
+    def advance(self, progress: Progress) -> None:
+        self._progress = progress
+        for key in self.deliveries:
+            self._answer(key)
+
+    def _recorded(self, key: Key) -> CopyStatus | None:
+        binding = self._state.bindings.of(key)
+        return copies_of(binding.status).get(self._cluster) if binding else None
+
+    def _answer(self, key: Key) -> None:
+        if self._state.fleet.is_ready(self._cluster) and (report := self._report(self.deliveries[key])):
+            self._state.dispatch.receive(self._cluster, report)
+
+    def _report(self, delivery: Delivery) -> Report | None:
+        intent, applied, said = delivery.latest, delivery.applied, delivery.recorded
+        report = Report(key=intent.key, action=intent.action, can_keep_claims=True)
+        if intent.action in (Action.REMOVE, Action.RELEASE):
+            return report if self._progress else None
+        if delivery.conflict:
+            return replace(report, error=delivery.conflict)
+        if said and (applied is None or applied.digest == said.digest or not self._progress):
+            digest = said.digest or (applied.digest if applied and said.applied else "")
+            return replace(
+                report,
+                digest=digest,
+                health=said.health,
+                status=said.status,
+                drift=said.drift,
+                finished=said.finished,
+            )
+        if applied is None or not self._progress:
+            return report
+        return replace(
+            report,
+            digest=applied.digest,
+            health="Healthy" if self._progress is Progress.HEALTHY else "Unknown",
+            status=_expected_status(said),
+            finished=bool(said and said.finished),
+        )

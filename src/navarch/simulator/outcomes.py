@@ -1,0 +1,208 @@
+"""Plays a rehearsal to its end, and tells what becomes of each copy."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from msgspec import structs
+
+from navarch.api.conditions import Condition
+from navarch.api.delivery import Action, Handling, Intent, Report
+from navarch.interpreters.volumes import is_stateful_set
+from navarch.objects.clock import format_time
+from navarch.objects.identity import Key
+from navarch.objects.pointers import Path
+from navarch.planner.decide import Decision
+from navarch.planner.model.inputs import Situation
+from navarch.planner.model.results import Role, Target
+from navarch.simulator.apiserver.housekeeping import install_definitions
+from navarch.simulator.members import Delivery, Progress
+from navarch.simulator.simulation import Rehearsal, decision_in
+
+_MOST_STEPS = 200
+_EVICTING = "the copy stays until its replacement is healthy"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fate:
+    """Where one copy ends up."""
+
+    delivery: Delivery
+    intent: Intent
+    """The last that it gets, also if that is a while off."""
+    role: Role | None = None
+    replicas: int | None = None
+    waits: str = ""
+    """Why that intent does not come at once."""
+    held: str = ""
+    """Why it is neither updated nor removed."""
+    withheld: Intent | None = None
+    """What it would get but for that."""
+    gated: bool = False
+    """The hold is a step of the change itself, such as an approval, and so is meant to end."""
+    autoscaled: bool = False
+    is_braked: bool = False
+    retention: str = ""
+    """What the cluster retains, and why."""
+    notes: tuple[str, ...] = ()
+    """Rules that shape the copy."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    fates: Mapping[str, Fate] = field(default_factory=dict)
+    scheduled: Condition | None = None
+    member_fields: tuple[Path, ...] = ()
+
+
+async def play_out(rehearsal: Rehearsal, also: Iterable[Key] = ()) -> dict[Key, Outcome]:
+    """What has happened before any new copy is healthy comes at once. The rest waits."""
+    await rehearsal.consider(also)
+    await rehearsal.advance(Progress.APPLIED)
+    await install_definitions(rehearsal)
+    early = {key: (rehearsal.deliveries(key), _targets(rehearsal, key)) for key in rehearsal.decided}
+    await rehearsal.advance(Progress.HEALTHY)
+    delayed = rehearsal.delayed
+    return {
+        key: await _outcome(rehearsal, key, *early.get(key, ({}, {})), is_delayed=key in delayed)
+        for key in sorted(rehearsal.decided)
+    }
+
+
+def _targets(rehearsal: Rehearsal, key: Key) -> dict[str, Target]:
+    outlook = rehearsal.state.outlooks.get(key)
+    return {target.cluster: target for target in outlook.targets} if outlook else {}
+
+
+async def _outcome(
+    rehearsal: Rehearsal,
+    key: Key,
+    early: Mapping[str, Delivery],
+    early_targets: Mapping[str, Target],
+    *,
+    is_delayed: bool,
+) -> Outcome:
+    state, targets, fates = rehearsal.state, _targets(rehearsal, key), {}
+    for name, delivery in rehearsal.deliveries(key).items():
+        is_prompt = name in early and early[name].latest == delivery.latest
+        fates[name] = Fate(
+            delivery=delivery,
+            intent=delivery.latest,
+            role=targets[name].role if name in targets else None,
+            replicas=targets[name].replicas if name in targets else None,
+            autoscaled=name in targets and targets[name].autoscaled,
+            notes=targets[name].notes if name in targets else (),
+            retention=targets[name].retention if name in targets else "",
+            waits=_wait(early_targets.get(name), delivery.latest) if not is_prompt else "",
+        )
+    if is_delayed or any(map(_is_behind, targets.values())):
+        situation = await rehearsal.situation(key)
+        fates = await _in_the_end(situation, fates, targets)
+    for name, fate in fates.items():
+        if not state.fleet.is_ready(name):
+            fates[name] = replace(fate, waits="the cluster is not ready")
+    outlook = state.outlooks.get(key)
+    return Outcome(
+        fates=fates,
+        scheduled=outlook.scheduled if outlook else None,
+        member_fields=state.interpreters.get(key.group_kind).member_fields,
+    )
+
+
+def _is_behind(target: Target) -> bool:
+    return bool(target.hold or target.waiting or target.lag or target.move) or target.role is Role.EVICTING
+
+
+def _obstacle(target: Target | None) -> str:
+    if target is None:
+        return ""
+    hold = target.waiting or target.hold
+    if target.move or target.role is Role.EVICTING:
+        return target.move or _EVICTING
+    return target.lag or (hold.message if hold else "")
+
+
+def _wait(target: Target | None, intent: Intent) -> str:
+    if obstacle := _obstacle(target):
+        return obstacle
+    if intent.action is Action.APPLY:
+        return "it follows once other copies are healthy"
+    return "it stays until the copies that used it are gone, or healthy without it"
+
+
+async def _in_the_end(
+    situation: Situation, fates: Mapping[str, Fate], targets: Mapping[str, Target]
+) -> dict[str, Fate]:
+    """Adds what time brings, and what is held back for good."""
+    if not any(each.brake for each in (situation.binding.spec.leaving if situation.binding else ())):
+        situation = replace(situation, rulings=None)  # The brake cannot rule on what is not yet due.
+    ended, decision = dict(fates), await decision_in(situation)
+    due = decision.wake_at
+    later, situation, decision = await _with_time(situation, decision)
+    final = {each.cluster: each for each in decision.outlook.targets}
+    for name, intent in later.items():
+        fate = fates.get(name) or Fate(delivery=Delivery(intent, None, None), intent=intent)
+        if due and (name not in fates or intent != fate.intent):
+            waits = _obstacle(targets.get(name)) or f"it is not due before {format_time(due)}"
+            replicas = final[name].replicas if name in final else None
+            ended[name] = replace(fate, intent=intent, waits=waits, replicas=replicas)
+    unstaged = decision
+    if any(each.lag for each in final.values()):
+        unstaged = await decision_in(_without_rollout(situation))
+    for name in ended.keys() & final.keys():
+        ended[name] = _held(ended[name], final[name], decision, unstaged)
+    return ended
+
+
+def _without_rollout(situation: Situation) -> Situation:
+    binding = situation.binding
+    bare = binding and structs.replace(binding, spec=structs.replace(binding.spec, rollout=None))
+    return replace(situation, rollout_policies=(), binding=bare)
+
+
+async def _with_time(
+    situation: Situation, decision: Decision
+) -> tuple[dict[str, Intent], Situation, Decision]:
+    """Each cluster's last intent, if every new copy turns out healthy and the clock moves on."""
+    intents: dict[str, Intent] = {}
+    waited = False
+    for _ in range(_MOST_STEPS):
+        intents |= decision.intents
+        reports = {
+            name: _answer(each, situation.reports.get(name)) for name, each in decision.intents.items()
+        }
+        is_at_rest = decision.binding == situation.binding and reports == situation.reports
+        if decision.binding is None or (is_at_rest and (waited or decision.wake_at is None)):
+            break
+        waited, now = is_at_rest, decision.wake_at if is_at_rest and decision.wake_at else situation.now
+        situation = replace(situation, binding=decision.binding, reports=reports, now=now)
+        decision = await decision_in(situation)
+    return intents, situation, decision
+
+
+def _answer(intent: Intent, known: Report | None) -> Report:
+    if known and known.action is intent.action and (known.error or intent.digest in ("", known.digest)):
+        return known
+    if known and intent.action is Action.HOLD:
+        return structs.replace(known, action=intent.action)
+    return Report(
+        key=intent.key, action=intent.action, digest=intent.digest, health="Healthy", can_keep_claims=True
+    )
+
+
+def _held(fate: Fate, target: Target, decision: Decision, unstaged: Decision) -> Fate:
+    key, rollout = fate.intent.key, decision.outlook.rollout
+    if target.role is Role.RETAINED:
+        return replace(fate, role=target.role, retention=target.retention)
+    if target.role is Role.EVICTING or (target.role is Role.LEAVING and (target.hold or target.move)):
+        removal = Intent(key=key, action=Action.REMOVE, handling=Handling(keep_data=is_stateful_set(key)))
+        return replace(
+            fate, held=_obstacle(target), withheld=removal, gated=True, is_braked=bool(target.hold)
+        )
+    if target.lag and rollout and (latest := unstaged.intents[target.cluster]).action is Action.APPLY:
+        return replace(fate, held=f"{target.lag} ({rollout.message})", withheld=latest, gated=True)
+    if not target.hold:
+        return fate
+    withheld = None
+    if copy := decision.rendered.get(target.cluster):
+        withheld = Intent(key=key, action=Action.APPLY, manifest=copy.manifest, digest=copy.digest)
+    return replace(fate, held=target.hold.message, withheld=withheld)

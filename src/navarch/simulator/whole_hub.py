@@ -1,0 +1,61 @@
+"""A rehearsal of the whole hub, and the placements that it should start from."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, closing
+
+from navarch.admin.discovery import hub_catalog
+from navarch.api import marks
+from navarch.api.kinds.placement import Placement
+from navarch.errors import NavarchError
+from navarch.hub.controllers.binding.inputs import tenure_of
+from navarch.hub.state.hub_state import HubState
+from navarch.interpreters.interpreter import Interpreter
+from navarch.kube import Client
+from navarch.objects.identity import NAMESPACE, Key, Obj
+from navarch.planner.scheduling import divides
+from navarch.simulator.apiserver.client_side_apply import merged
+from navarch.simulator.apiserver.overlay import Overlay
+from navarch.simulator.apiserver.reader import Reader
+from navarch.simulator.simulation import Rehearsal
+
+
+@asynccontextmanager
+async def rehearsing(hub: Client, hub_id: str) -> AsyncIterator[Rehearsal]:
+    """A kind that the user may not read would pass for one that the hub does not know, so it is an error."""
+    catalog = await hub_catalog(hub)
+    with closing(Reader(hub, catalog, home=(), focus=None)) as reader:
+        async with Rehearsal.of(Overlay(catalog, reader), hub_id) as rehearsal:
+            yield rehearsal
+        if reader.unreadable:
+            raise NavarchError(f"this needs the right to list {min(reader.unreadable)} objects on the hub")
+
+
+def every_template(state: HubState) -> set[Key]:
+    """All that a hub which has just started would decide."""
+    kinds = state.needed_kinds() | {NAMESPACE}  # A namespace needs no policy.
+    selected = (key for kind in kinds for key in state.templates.within(Key(*kind, "", "")))
+    return {*state.bindings.templates(), *selected}
+
+
+def placement_of(state: HubState, template: Obj) -> Placement | None:
+    """That of the propagation policy that would hold the template, which need not be stored yet."""
+    stored = template | {"metadata": {"resourceVersion": ""} | template["metadata"]}
+    policy = tenure_of(state, Key.of(template), stored).policy
+    return policy.spec.placement if policy else None
+
+
+def replicas_of(interpreter: Interpreter, copies: Mapping[str, Obj]) -> dict[str, int]:
+    """By cluster. Empty for a kind that has none."""
+    workloads = {name: interpreter.workload(copy) for name, copy in copies.items()}
+    return {name: workload.replicas for name, workload in workloads.items() if workload}
+
+
+def beginning(placement: Placement, interpreter: Interpreter, copies: Mapping[str, Obj]) -> str:
+    """Where the copies are, as `navarch.io/start-from` says it. Empty if the placement leaves no choice."""
+    if divides(placement) and (replicas := replicas_of(interpreter, copies)):
+        return ",".join(f"{name}={count}" for name, count in sorted(replicas.items()))
+    return ",".join(sorted(copies)) if placement.spread_constraints or placement.cluster_affinities else ""
+
+
+def starting_from(template: Obj, start: str) -> Obj:
+    return merged(template, {"metadata": {"annotations": {marks.START_FROM: start}}}) if start else template

@@ -1,0 +1,79 @@
+"""Tells how far the draining of a cluster has come, and what cannot leave it."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from navarch.api.compaction.ledger import copies_of
+from navarch.api.conditions import find_condition
+from navarch.api.kinds.bindings import Binding
+from navarch.api.kinds.clusters import DRAINING
+from navarch.dialects.karmada import ClaimMarks
+from navarch.planner.model.workloads import is_drained
+from navarch.planner.scheduling.taints import seconds_left
+
+
+class Progress(NamedTuple):
+    """One line for each workload on the cluster, with the reason."""
+
+    moving: list[str]
+    stuck: list[str]
+    """Those that should move, and have nowhere to go."""
+    staying: list[str]
+    """Those that are meant to stay."""
+
+
+def drain_progress(cluster: str, bindings: Iterable[Binding]) -> Progress:
+    """`bindings` may be any. What is not a workload stays in place, and is not mentioned."""
+    progress = Progress([], [], [])
+    for binding in sorted(bindings, key=lambda binding: binding.spec.resource.key):
+        spec = binding.spec
+        key = spec.resource.key
+        if (
+            not is_drained(key, spec.replicas)
+            or cluster not in spec.wanted_clusters() | spec.outgoing_clusters()
+        ):
+            continue
+        if binding.metadata.deletion_timestamp and not spec.wanted_clusters():
+            continue  # Its template is deleted.
+        if reason := _why_it_stays(cluster, binding):
+            progress.staying.append(f"{key}: {reason}")
+        elif reason := _why_it_is_stuck(cluster, binding):
+            progress.stuck.append(f"{key}: {reason}")
+        else:
+            progress.moving.append(f"{key}: {_what_it_awaits(cluster, binding)}")
+    return progress
+
+
+def _why_it_stays(cluster: str, binding: Binding) -> str:
+    spec = binding.spec
+    if (copy := copies_of(binding.status).get(cluster)) and copy.finished:
+        return "it has finished"
+    for claim in spec.claims:
+        if not claim.drainable and any(target.name == cluster for target in claim.clusters):
+            return f"{claim.source} puts it there"
+    if any(task.from_cluster == cluster and task.suppress_deletion for task in spec.graceful_eviction_tasks):
+        return "its purgeMode is Never"
+    tolerates = spec.placement and seconds_left(DRAINING, spec.placement.cluster_tolerations, None) is None
+    return "it tolerates the taint" if tolerates and any(t.name == cluster for t in spec.clusters) else ""
+
+
+def _why_it_is_stuck(cluster: str, binding: Binding) -> str:
+    spec, scheduled = binding.spec, find_condition(binding.status.conditions, "Scheduled")
+    failure = scheduled.message if scheduled and scheduled.status == "False" else ""
+    if any(departure.name == cluster and departure.is_due for departure in spec.leaving):
+        return ""
+    if spec.unscheduled or any(claim.stranded or claim.unplaced for claim in spec.claims):
+        return failure or "no other cluster can take it"
+    if all(target.name != cluster for target in spec.clusters):
+        return ""
+    return failure if ClaimMarks.on(binding) else "no policy selects it, so it is held"
+
+
+def _what_it_awaits(cluster: str, binding: Binding) -> str:
+    copy = copies_of(binding.status).get(cluster)
+    if copy and copy.waiting_for:
+        return copy.waiting_for
+    departure = next((each for each in binding.spec.leaving if each.name == cluster), None)
+    if departure and departure.brake == "Held":
+        return "held by the deletion brake; see `navarch brake`"
+    return "being removed" if departure else "waiting for the hub"

@@ -1,0 +1,27 @@
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from navarch.agent.status import Bulletins
+from navarch.api.conditions import condition
+from navarch.api.kinds.clusters import ClusterStatus
+
+CASES = {
+    "with its lease it passes on the survey": (True, True, "True", "surveyed"),
+    "without it a ready cluster is not ready": (False, True, "False", "cannot renew the Lease home/agent"),
+    "the cluster's own trouble comes first": (False, False, "False", "surveyed"),
+}
+
+
+@pytest.mark.parametrize(("leads", "is_ready", "status", "message"), CASES.values(), ids=CASES)
+def test_readiness(leads, is_ready, status, message):
+    leading, sent = asyncio.Event(), []
+    if leads:
+        leading.set()
+    bulletins = Bulletins(SimpleNamespace(namespace="home", prefix="agent"), leading)
+    bulletins.connect(SimpleNamespace(send=sent.append), ())
+    bulletins.surveyed(ClusterStatus(conditions=(condition("Ready", is_ready, "Any", "surveyed"),)))
+    [ready] = sent[-1].status.conditions
+    assert ready.status == status
+    assert message in ready.message

@@ -1,0 +1,29 @@
+import asyncio
+import contextlib
+from functools import partial
+
+import pytest
+
+from navarch.kube.runtime.own_writes import Echoes
+
+
+@pytest.mark.parametrize(
+    ("answer", "told"),
+    [("2", ["other object", "3", "deleted"]), (None, ["other object", "2", "3", "deleted"])],
+    ids=["only the hub's own version is dropped", "a write that fails drops nothing"],
+)
+def test_news_during_a_write(answer, told):
+    echoes, heard = Echoes(), []
+
+    async def request():
+        for version in ("2", "3", ""):
+            echoes.tell("web", version, partial(heard.append, version or "deleted"))
+        echoes.tell("shop", "2", partial(heard.append, "other object"))
+        if answer is None:
+            raise TimeoutError
+        return {"metadata": {"resourceVersion": answer}}
+
+    with contextlib.suppress(TimeoutError):
+        asyncio.run(echoes.write("web", request()))
+    echoes.tell("web", "4", partial(heard.append, "later"))
+    assert heard == [*told, "later"]

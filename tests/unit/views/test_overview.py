@@ -1,0 +1,38 @@
+import pytest
+
+from navarch.cli.inspect.status_output import status_lines
+from navarch.views.overview import cluster_row, object_row, overview
+from tests.support.manifests import cluster
+
+
+def row(name, type_="Scheduled", status="True"):
+    spec = {"resource": {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "store", "name": name}}
+    conditions = [{"type": type_, "status": status, "message": "the cause"}]
+    return object_row({"metadata": {"name": name}, "spec": spec, "status": {"conditions": conditions}})
+
+
+@pytest.mark.parametrize(
+    ("type_", "bad"),
+    [
+        *((each, "False") for each in ("Scheduled", "FullyApplied", "Dispatching", "RolledOut")),
+        *((each, "True") for each in ("RemovalHeld", "Drifted", "ClaimsDisagree")),
+    ],
+)
+def test_which_conditions_are_problems(type_, bad):
+    assert row("a", type_, bad).problems == [f"{type_}={bad}: the cause"]
+    assert row("a", type_, str(bad != "True")).problems == []
+
+
+def test_a_large_fleet_fits_one_screen_with_its_problems_on_it():
+    def member(name, ready):
+        status = {"conditions": [{"type": "Ready", "status": ready}]}
+        return cluster_row(cluster(name) | {"spec": {"syncMode": "Push"}, "status": status})
+
+    members = [*(member(f"m{number}", "True") for number in range(200)), member("z-down", "False")]
+    objects = [*(row(f"o{number}") for number in range(500)), row("z-stuck", status="False")]
+    lines = [each.plain for each in status_lines(overview(members, objects), 24)]
+
+    assert len(lines) <= 24
+    assert lines[0] == "200 of 201 clusters ready; 501 objects, 1 with problems"
+    assert lines[3].startswith("z-down")
+    assert any(each.startswith("ConfigMap store/z-stuck") for each in lines)
