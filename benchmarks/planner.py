@@ -15,14 +15,14 @@ from navarch.api.kinds.overrides import OverridePolicy
 from navarch.api.kinds.propagation import PropagationPolicy
 from navarch.api.kinds.rollouts import RolloutPolicy
 from navarch.api.model import Metadata, load
-from navarch.dialects.karmada import find_tenure
+from navarch.dialects.karmada import match_policy
 from navarch.dialects.kubestellar.claims import Subject, claim_of
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Catalog, Resource
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key, Obj
 from navarch.planner.decide import decide
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.scheduling import Candidate
 from navarch.planner.status.binding import binding_status
 from navarch.planner.status.summary import summarised
@@ -52,25 +52,25 @@ async def planner(clusters: int = 2000, objects: int = 20) -> AsyncIterator[Figu
     yield Figure(f"per copy, {10 * objects} objects as a multiple of {objects}", more / fewer, _MOST_GROWTH)
 
 
-def _cost(case: Callable[[Obj, Fleet], Situation], fleet: Fleet, objects: int) -> float:
+def _cost(case: Callable[[Obj, Fleet], Inputs], fleet: Fleet, objects: int) -> float:
     """The best of a few rounds."""
     situations, costs = [case(workload("placed", number), fleet) for number in range(objects)], []
     for _ in range(_ROUNDS):
         start = time.process_time()
-        for situation in situations:
-            decide_and_report(situation)
+        for inputs in situations:
+            decide_and_report(inputs)
         costs.append(time.process_time() - start)
     return min(costs) * 1e6 / (objects * len(fleet))
 
 
-def decide_and_report(situation: Situation) -> None:
+def decide_and_report(inputs: Inputs) -> None:
     """Two decisions, the second with a binding and reports, and one status."""
-    first, fleet = decide(situation), situation.candidates
+    first, fleet = decide(inputs), inputs.candidates
     assert len(first.intents) == len(fleet)
     assert first.binding is not None
     reports = {c: Report(key=i.key, action=i.action, digest=i.digest) for c, i in first.intents.items()}
-    second = decide(replace(situation, binding=first.binding, reports=reports, revisions=first.revisions))
-    summarised(binding_status(first.binding, second.outlook, reports, fleet.__contains__, situation.now))
+    second = decide(replace(inputs, binding=first.binding, reports=reports, revisions=first.revisions))
+    summarised(binding_status(first.binding, second.expected, reports, fleet.__contains__, inputs.now))
 
 
 def fleet_of(count: int) -> Fleet:
@@ -87,11 +87,11 @@ def fleet_of(count: int) -> Fleet:
     }
 
 
-def _situation(template: Obj, fleet: Fleet, **spec: object) -> Situation:
+def _inputs(template: Obj, fleet: Fleet, **spec: object) -> Inputs:
     key, template["metadata"]["uid"] = Key.of(template), "template"
     selectors = [{"apiVersion": template["apiVersion"], "kind": key.kind}]
     placing = load(PropagationPolicy, policy("placed", resourceSelectors=selectors, **spec))
-    return Situation(
+    return Inputs(
         key=key,
         now=utc_now(),
         hub_id="hub",
@@ -99,40 +99,40 @@ def _situation(template: Obj, fleet: Fleet, **spec: object) -> Situation:
         candidates=fleet,
         template=template,
         versions=["v1"],
-        tenure=find_tenure(template, None, [placing]),
+        policy_match=match_policy(template, None, [placing]),
     )
 
 
-def _duplicated(template: Obj, fleet: Fleet) -> Situation:
-    return _situation(template, fleet)
+def _duplicated(template: Obj, fleet: Fleet) -> Inputs:
+    return _inputs(template, fleet)
 
 
-def _named(template: Obj, fleet: Fleet) -> Situation:
-    return _situation(template, fleet, placement={"clusterAffinity": {"clusterNames": list(fleet)}})
+def _named(template: Obj, fleet: Fleet) -> Inputs:
+    return _inputs(template, fleet, placement={"clusterAffinity": {"clusterNames": list(fleet)}})
 
 
-def _divided(template: Obj, fleet: Fleet) -> Situation:
+def _divided(template: Obj, fleet: Fleet) -> Inputs:
     template["spec"]["replicas"] = 5 * len(fleet) // 2
-    return _situation(template, fleet, placement=_DIVIDED)
+    return _inputs(template, fleet, placement=_DIVIDED)
 
 
-def _divided_job(template: Obj, fleet: Fleet) -> Situation:
+def _divided_job(template: Obj, fleet: Fleet) -> Inputs:
     spec = {
         "parallelism": 2 * len(fleet),
         "completions": 5 * len(fleet),
         "template": template["spec"]["template"],
     }
     job = template | {"apiVersion": _JOBS.api_version, "kind": _JOBS.kind, "spec": spec}
-    return _situation(job, fleet, placement=_DIVIDED)
+    return _inputs(job, fleet, placement=_DIVIDED)
 
 
-def _spread(template: Obj, fleet: Fleet) -> Situation:
+def _spread(template: Obj, fleet: Fleet) -> Inputs:
     bounds = [("region", 10), ("cluster", len(fleet))]
     constraints = [{"spreadByField": field, "minGroups": n, "maxGroups": n} for field, n in bounds]
-    return _situation(template, fleet, placement={"spreadConstraints": constraints})
+    return _inputs(template, fleet, placement={"spreadConstraints": constraints})
 
 
-def _overridden(template: Obj, fleet: Fleet) -> Situation:
+def _overridden(template: Obj, fleet: Fleet) -> Inputs:
     rules = [
         {
             "targetCluster": {"labelSelector": {"matchLabels": {"ring": ring}}},
@@ -141,32 +141,32 @@ def _overridden(template: Obj, fleet: Fleet) -> Situation:
         for ring in "0123"
     ]
     overrides = load(OverridePolicy, {"metadata": {"name": "rings"}, "spec": {"overrideRules": rules}})
-    return replace(_situation(template, fleet), overrides=[overrides])
+    return replace(_inputs(template, fleet), overrides=[overrides])
 
 
-def _staged(template: Obj, fleet: Fleet) -> Situation:
+def _staged(template: Obj, fleet: Fleet) -> Inputs:
     template["spec"]["template"]["spec"]["volumes"] = [{"name": "files", "configMap": {"name": "files"}}]
     waves = [{"clusters": {"labelSelector": {"matchLabels": {"ring": ring}}}} for ring in "012"]
     staging = load(RolloutPolicy, policy("placed", waves=waves))
     failover: Obj = {"application": {"decisionConditions": {}}}
     return replace(
-        _situation(template, fleet, propagateDeps=True, failover=failover), rollout_policies=[staging]
+        _inputs(template, fleet, propagateDeps=True, failover=failover), rollout_policies=[staging]
     )
 
 
-def _claimed(template: Obj, fleet: Fleet) -> Situation:
-    situation = _situation(template, fleet)
+def _claimed(template: Obj, fleet: Fleet) -> Inputs:
+    inputs = _inputs(template, fleet)
     spec = {"clusterSelectors": [{}], "downsync": [{"resources": [DEPLOYMENTS.plural]}]}
     claiming = load(BindingPolicy, {"metadata": {"name": "everything", "uid": "policy"}, "spec": spec})
-    claim = claim_of(claiming, Subject(situation.key, DEPLOYMENTS.plural, {}, {}))
+    claim = claim_of(claiming, Subject(inputs.key, DEPLOYMENTS.plural, {}, {}))
     assert claim is not None
-    return replace(situation, claims=[claim])
+    return replace(inputs, claims=[claim])
 
 
-def _withdrawn(template: Obj, fleet: Fleet) -> Situation:
-    situation = _situation(template, fleet)
-    nowhere = _situation(template, fleet, placement={"clusterAffinity": {"clusterNames": [cluster_name(0)]}})
-    return replace(nowhere, binding=decide(situation).binding, rulings={})
+def _withdrawn(template: Obj, fleet: Fleet) -> Inputs:
+    inputs = _inputs(template, fleet)
+    nowhere = _inputs(template, fleet, placement={"clusterAffinity": {"clusterNames": [cluster_name(0)]}})
+    return replace(nowhere, binding=decide(inputs).binding, rulings={})
 
 
 _INTERPRETERS = Interpreters()

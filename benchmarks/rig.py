@@ -16,7 +16,7 @@ import psutil
 from navarch.errors import NavarchError
 from navarch.kube import Client, load_kubeconfig
 from navarch.kube.resources import NAMESPACES
-from navarch.sandbox.folder import HUB, Fleet, read_fleet
+from navarch.sandbox.folder import HUB, FleetFolder, read_fleet
 from navarch.sandbox.processes import Process
 
 _WRITES = re.compile(
@@ -40,7 +40,7 @@ async def writes_to(*clients: Client) -> int:
 
 @dataclass
 class Rig:
-    fleet: Fleet
+    fleet: FleetFolder
     hub: Client
     members: list[Client]
     _peak: int = 0

@@ -30,13 +30,13 @@ from navarch.kube import Catalog, Client, Connection
 from navarch.link import codec, messages
 from navarch.link.channel import Channel
 from navarch.link.identity import AGENTS, Registration, link_path
-from navarch.link.messages import stamp
+from navarch.link.messages import fingerprint
 from navarch.objects.identity import Key, Obj
 from navarch.sandbox.pki import Authority
 
 CLUSTERS = resource_of(served.CLUSTER)
 _START_UP_SECONDS = 0.5
-_stamp = lru_cache(maxsize=4096)(stamp)
+_stamp = lru_cache(maxsize=4096)(fingerprint)
 
 
 def cluster_name(number: int) -> str:
@@ -137,7 +137,7 @@ class SimulatedAgent:
         for key, (intent, _) in self._held.items():
             channel.send(messages.Holding(key, _stamp(intent)))
         channel.send(messages.Listening())
-        if stamp(self._status) not in welcome.known:
+        if fingerprint(self._status) not in welcome.known:
             channel.send(self._status)
         self._channel, self.linked, channel.outbox = channel, True, self._outbox
         async for message in channel:
@@ -148,7 +148,7 @@ class SimulatedAgent:
                 case messages.Confirm():
                     self.confirmations += 1
                     self._serials[message.key] = message.serial
-                    if message.heard != stamp(report := self._held[message.key][1]):
+                    if message.heard != fingerprint(report := self._held[message.key][1]):
                         self._answer(report)
                 case messages.Forget():
                     for known in (self._held, self._serials, self._answers):

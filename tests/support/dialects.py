@@ -13,12 +13,12 @@ from navarch.api.kinds.kubestellar import BindingPolicy
 from navarch.api.kinds.propagation import PropagationPolicy
 from navarch.api.model import load
 from navarch.dialects import clusternet
-from navarch.dialects.karmada import find_tenure
+from navarch.dialects.karmada import match_policy
 from navarch.dialects.kubestellar import claims as kubestellar
 from navarch.interpreters.registry import Interpreters
 from navarch.objects.identity import Key, labels_of
 from navarch.planner.decide import decide
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.scheduling import Candidate
 from tests.support.manifests import resource, unique
 from tests.support.placing import NOW, fleet
@@ -93,10 +93,10 @@ class Rehearsal:
         self.candidates = candidates or fleet(a=100, b=100, c=100)
         self.binding, self.copies, self.actions, self.decision = None, {}, [], None
 
-    def settle(self, *policies, **situation):
+    def settle(self, *policies, **inputs):
         reports = {}
         for _ in range(4):
-            self.decision = decide(self._situation(list(map(_stored, policies)), reports, situation))
+            self.decision = decide(self._inputs(list(map(_stored, policies)), reports, inputs))
             self.binding, reports = self.decision.binding, {}
             for cluster, intent in self.decision.intents.items():
                 self.actions.append((cluster, intent.action))
@@ -113,7 +113,7 @@ class Rehearsal:
     def replicas(self):
         return {cluster: copy["spec"]["replicas"] for cluster, copy in self.copies.items()}
 
-    def _situation(self, policies, reports, fields):
+    def _inputs(self, policies, reports, fields):
         def of(model):
             return [load(model, each) for each in policies if each["kind"] == model.__name__]
 
@@ -121,7 +121,7 @@ class Rehearsal:
         subject = kubestellar.Subject(key, f"{key.kind.lower()}s", labels_of(self.template), {})
         claims = [kubestellar.claim_of(each, subject) for each in of(BindingPolicy)]
         claims += [clusternet.claim_of(each, key.group_kind) for each in of(Subscription)]
-        return Situation(
+        return Inputs(
             key=key,
             now=NOW,
             hub_id="hub",
@@ -129,7 +129,7 @@ class Rehearsal:
             candidates={name: _ready(each) for name, each in self.candidates.items()},
             versions=["v1"],
             binding=self.binding,
-            tenure=find_tenure(self.template, self.binding, of(PropagationPolicy)),
+            policy_match=match_policy(self.template, self.binding, of(PropagationPolicy)),
             patches=clusternet.patches_of(of(Globalization), ()),
             reports=reports,
             **{"template": self.template, "claims": list(filter(None, claims))} | fields,

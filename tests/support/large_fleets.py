@@ -44,8 +44,8 @@ def laden(namespace, count):
     ready = [{"type": "Ready", "status": "True"}]
     candidates = fleet(*(cluster(name, conditions=ready) for name in names(count)))
     [revision] = Rehearsal(template).settle(policy, rollout_policies=[staging]).decision.revisions.values()
-    rehearsal = Rehearsal(template, candidates)
-    return rehearsal.settle(policy, rollout_policies=[staging], revisions={"1": revision}).decision
+    simulation = Rehearsal(template, candidates)
+    return simulation.settle(policy, rollout_policies=[staging], revisions={"1": revision}).decision
 
 
 def reports_on(decision, say=lambda _, intent: healthy(intent)):
@@ -54,7 +54,7 @@ def reports_on(decision, say=lambda _, intent: healthy(intent)):
 
 def reported(decision, reports, *, lost=(), now=NOW):
     """The decision with the status that the hub would store, and that status before it is summarised."""
-    whole = binding_status(decision.binding, decision.outlook, reports, lambda name: name not in lost, now)
+    whole = binding_status(decision.binding, decision.expected, reports, lambda name: name not in lost, now)
     return amend(decision, binding=replace(decision.binding, status=summarised(whole))), whole
 
 

@@ -12,7 +12,7 @@ from navarch.api.kinds.propagation import PropagationPolicy
 from navarch.api.kinds.rollouts import RolloutPolicy
 from navarch.api.model import load
 from navarch.dialects import clusternet
-from navarch.dialects.karmada import author_of, find_tenure
+from navarch.dialects.karmada import author_of, match_policy
 from navarch.dialects.kubestellar import claims as kubestellar
 from navarch.interpreters.registry import Interpreters
 from navarch.interpreters.volumes import is_storage
@@ -20,7 +20,7 @@ from navarch.objects.identity import Key, labels_of
 from navarch.planner.brake import Removal, holds
 from navarch.planner.decide import decide
 from navarch.planner.model.eligibility import is_template_kind
-from navarch.planner.model.inputs import Neighbours, Ruling, Situation
+from navarch.planner.model.inputs import Inputs, Neighbours, Ruling
 from navarch.planner.model.workloads import is_workload
 from navarch.planner.status.binding import binding_status
 from navarch.simulator.apiserver.catalogs import stock_catalog
@@ -128,7 +128,7 @@ class ModelHub:
         return [name for verb, where, name in self.log if (verb, where) == ("remove", cluster)]
 
     def _decide(self, key):
-        decision = self.decisions[key] = decide(self._situation(key))
+        decision = self.decisions[key] = decide(self._inputs(key))
         self._rulings.pop(key, None)
         self._revisions[key] = self._revisions.get(key, {}) | dict(decision.revisions)
         answers = (
@@ -140,7 +140,7 @@ class ModelHub:
         if decision.binding is None:
             self.bindings.pop(key, None)
             return
-        status = binding_status(decision.binding, decision.outlook, reports, self._is_ready, NOW)
+        status = binding_status(decision.binding, decision.expected, reports, self._is_ready, NOW)
         self.bindings[key] = replace(decision.binding, status=status)
 
     def _is_ready(self, name):
@@ -194,10 +194,12 @@ class ModelHub:
     def _policies(self, model):
         return [load(model, each) for key, each in self.objects.items() if key.kind.endswith(model.__name__)]
 
-    def _situation(self, key):
+    def _inputs(self, key):
         template, binding = self.objects.get(key), self.bindings.get(key)
-        tenure = find_tenure(template, binding, self._policies(PropagationPolicy)) if template else None
-        return Situation(
+        policy_match = (
+            match_policy(template, binding, self._policies(PropagationPolicy)) if template else None
+        )
+        return Inputs(
             key=key,
             now=self.now,
             hub_id="hub",
@@ -208,12 +210,12 @@ class ModelHub:
             binding=binding,
             claims=self._claims(key, template) if template else (),
             dependents=list(self.bindings.values()),
-            neighbours=self._neighbours(key, tenure and tenure.policy),
+            neighbours=self._neighbours(key, policy_match and policy_match.policy),
             rollout_policies=self._policies(RolloutPolicy),
             revisions=self._revisions.get(key, {}),
             rulings=self._rulings.get(key, {}) if self.limit else None,
             reports=self._reports.get(key, {}),
-            **({"tenure": tenure} if tenure else {}),
+            **({"policy_match": policy_match} if policy_match else {}),
         )
 
     def _claims(self, key, template):

@@ -11,14 +11,14 @@ from navarch.api.gateway import CACHED_FROM, CLUSTER_FIELD, SEARCH_PATH, proxy_p
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Catalog, Client, Connection, KubeError, Resource, discover
 from navarch.kube.discovery import discover_if_ready
-from navarch.kube.tables import CLUSTER_COLUMN, Row, TableReader
+from navarch.kube.tables import CLUSTER_COLUMN, TableReader, TableRow
 from navarch.objects.identity import annotations_of
 
 _AT_ONCE = 32
 
 
 @dataclass(frozen=True, kw_only=True)
-class Question:
+class FleetQuery:
     kind: str
     """As for kubectl: `pods`, `deploy`, `deployments.apps` or `deployments.v1.apps`."""
     namespace: str = ""
@@ -30,9 +30,9 @@ class Question:
 
 
 @dataclass
-class Findings:
+class FleetListing:
     resource: Resource
-    rows: list[Row] = field(default_factory=list)
+    rows: list[TableRow] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
 
@@ -46,22 +46,22 @@ def resolve(name: str, catalog: Catalog) -> Resource | None:
     return None
 
 
-def cluster_of(row: Row) -> str:
+def cluster_of(row: TableRow) -> str:
     return annotations_of(row.obj)[CACHED_FROM]
 
 
-async def look_up(hub: Client, question: Question) -> Findings:
+async def look_up(hub: Client, question: FleetQuery) -> FleetListing:
     async with AsyncExitStack() as clients:
         return await _Lookup(hub, question, clients).run()
 
 
 class _Lookup:
-    def __init__(self, hub: Client, question: Question, clients: AsyncExitStack) -> None:
+    def __init__(self, hub: Client, question: FleetQuery, clients: AsyncExitStack) -> None:
         self._hub, self._question, self._clients = hub, question, clients
         self._catalogs: dict[str, tuple[Client, Catalog]] = {}
         self._failures: dict[str, str] = {}
 
-    async def run(self) -> Findings:
+    async def run(self) -> FleetListing:
         question, search = self._question, self._client(SEARCH_PATH)
         known, resource, cached = await self._coverage(search)
         if strangers := [name for name in question.clusters if name not in known]:
@@ -72,7 +72,7 @@ class _Lookup:
         await self._each((name for name in wanted if name not in cached), self._discover)
         catalogs = (catalog for _, (_, catalog) in sorted(self._catalogs.items()))
         if resource := resource or next(filter(None, map(partial(resolve, question.kind), catalogs)), None):
-            findings = Findings(resource)
+            findings = FleetListing(resource)
             if from_cache:
                 await self._read_cache(search, findings, [name for name in known if name not in from_cache])
             await self._each(self._catalogs, partial(self._read_member, findings))
@@ -133,7 +133,7 @@ class _Lookup:
                 catalog = await discover_if_ready(member)
         self._catalogs[cluster] = member, catalog
 
-    async def _read_cache(self, search: Client, findings: Findings, left_out: list[str]) -> None:
+    async def _read_cache(self, search: Client, findings: FleetListing, left_out: list[str]) -> None:
         question = self._question
         fields = ",".join(filter(None, (question.fields, *(f"{CLUSTER_FIELD}!={name}" for name in left_out))))
         reader = TableReader(search, findings.resource, question.namespace)
@@ -142,10 +142,10 @@ class _Lookup:
             for columns, cells, obj in page.rows:
                 at = columns.index(CLUSTER_COLUMN)
                 findings.rows.append(
-                    Row(columns[:at] + columns[at + 1 :], [*cells[:at], *cells[at + 1 :]], obj)
+                    TableRow(columns[:at] + columns[at + 1 :], [*cells[:at], *cells[at + 1 :]], obj)
                 )
 
-    async def _read_member(self, findings: Findings, cluster: str) -> None:
+    async def _read_member(self, findings: FleetListing, cluster: str) -> None:
         (member, catalog), question, wanted = self._catalogs[cluster], self._question, findings.resource
         if catalog.lacks(wanted.group_kind) and resolve(question.kind, catalog):  # A namesake misled us.
             async with asyncio.timeout(question.seconds):

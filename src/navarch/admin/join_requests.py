@@ -10,26 +10,26 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from navarch.admin.tokens import APPLICANTS
 from navarch.errors import NavarchError
 from navarch.kube import Client
-from navarch.link.identity import ADMITTED, CLAIMS, CSRS, REFUSED, SIGNER, USAGES, Claims, Registration
+from navarch.link.identity import ADMITTED, CLAIMS, CSRS, REFUSED, SIGNER, USAGES, ClusterInfo, Registration
 from navarch.objects.identity import Obj, annotations_of
 from navarch.objects.pointers import dig
 
 
 @dataclass(frozen=True)
-class Application:
+class JoinCsr:
     request: Obj
     registration: Registration
-    claims: Claims
+    claims: ClusterInfo
 
     @classmethod
-    def of(cls, request: Obj) -> "Application":
+    def of(cls, request: Obj) -> "JoinCsr":
         """Raises unless this asks for an agent's certificate, under an id that is its own."""
         signed, text = _signing_request(request), annotations_of(request).get(CLAIMS, "")
         registration = Registration.of(signed.public_key(), text)
         check_asks_only_for(request, registration)
         if request["metadata"]["name"] != registration.request_name:
             raise NavarchError("the request is not named after its registration")
-        return cls(request, registration, Claims.parse(text))
+        return cls(request, registration, ClusterInfo.parse(text))
 
     @property
     def created(self) -> datetime:
@@ -65,19 +65,19 @@ async def decide(hub: Client, request: Obj, *, approve: bool, message: str) -> O
     return await hub.replace(CSRS, request | {"status": {"conditions": [condition]}}, "approval")
 
 
-async def list_applications(hub: Client) -> list[Application]:
+async def list_applications(hub: Client) -> list[JoinCsr]:
     """Oldest first. A request that is no valid application is left out: the hub denies it."""
     applications = []
     for request in await hub.list(CSRS):
         if APPLICANTS in (request["spec"].get("groups") or ()):
             try:
-                applications.append(Application.of(request))
+                applications.append(JoinCsr.of(request))
             except NavarchError:
                 continue
     return sorted(applications, key=lambda each: each.created)
 
 
-async def find_pending(hub: Client, name: str) -> Application:
+async def find_pending(hub: Client, name: str) -> JoinCsr:
     """By the cluster's name, or by the start of a registration id."""
     found = [
         each

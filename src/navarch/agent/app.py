@@ -7,26 +7,26 @@ from dataclasses import dataclass
 import structlog
 from msgspec.structs import replace
 
-from navarch.agent.checkpoint import Archive
-from navarch.agent.enrolment import Enrolment, Passport
-from navarch.agent.intents import Steward
+from navarch.agent.checkpoint import Checkpoint
+from navarch.agent.enrolment import AgentCredentials, Enrolment
+from navarch.agent.intents import IntentManager
 from navarch.agent.metrics import Gauges
 from navarch.agent.options import AgentOptions
-from navarch.agent.secrets import Vault
-from navarch.agent.status import Bulletins
+from navarch.agent.secrets import SecretStore
+from navarch.agent.status import StatusReporter
 from navarch.agent.uplink import UnjoinedError, Uplink, is_unregistered
 from navarch.errors import NavarchError
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client, Connection, KubeError
 from navarch.kube.runtime.lease import Lease
 from navarch.kube.runtime.probes import Vitals, serve_probes
-from navarch.kube.runtime.retry import patiently
+from navarch.kube.runtime.retry import retry_until_available
 from navarch.link.identity import link_path
 from navarch.link.messages import Hello
 from navarch.member.accounts import keep_agent_accounts
 from navarch.member.identity import check_cluster, cluster_id
 from navarch.member.ownership import manager_name
-from navarch.member.prober import Survey
+from navarch.member.prober import ClusterProber
 from navarch.objects.clock import utc_now
 
 _LAST_SAVE = 3.0
@@ -41,13 +41,13 @@ async def run_agent(connection: Connection, options: AgentOptions) -> None:
         Client(connection, manager="navarch-agent") as client,
         serve_probes(options.probe_listen, vitals),
     ):
-        identity = await patiently(client, lambda: cluster_id(client))
-        vault = Vault(client, identity, options.namespace, options.prefix)
-        await patiently(client, vault.prepare)
+        identity = await retry_until_available(client, lambda: cluster_id(client))
+        secret_store = SecretStore(client, identity, options.namespace, options.prefix)
+        await retry_until_available(client, secret_store.prepare)
         lease = Lease(client, options.namespace, options.prefix)
-        enrolment = Enrolment(options, vault)
+        enrolment = Enrolment(options, secret_store)
         vitals.registry.register(gauges := Gauges(lease.held, enrolment))
-        agent = _Agent(connection, options, identity, vault, enrolment, lease.held, gauges)
+        agent = _Agent(connection, options, identity, secret_store, enrolment, lease.held, gauges)
         await agent.refuse_second_name()
         # Not tied to the link: an agent must be upgradable before its approval, and while the hub is away.
         vitals.ready = True
@@ -63,110 +63,116 @@ class _Agent:
     member: Connection
     options: AgentOptions
     cluster_id: str
-    vault: Vault
+    secret_store: SecretStore
     enrolment: Enrolment
     leading: asyncio.Event
     gauges: Gauges
 
     async def refuse_second_name(self) -> None:
         """Before the election, in which the mistake would only wait as a standby."""
-        passport = await self.enrolment.stored()
-        if passport is None or not passport.certificate or not self._is_renamed(passport):
+        credentials = await self.enrolment.stored()
+        if credentials is None or not credentials.certificate or not self._is_renamed(credentials):
             return
-        async with Client(self.enrolment.connection(passport)) as hub:
+        async with Client(self.enrolment.connection(credentials)) as hub:
             try:
-                await patiently(hub, lambda: hub.read(link_path(passport.claims.name)))
+                await retry_until_available(hub, lambda: hub.read(link_path(credentials.claims.name)))
             except KubeError as error:
-                if is_unregistered(error) or passport.validity[1] < utc_now():
+                if is_unregistered(error) or credentials.validity[1] < utc_now():
                     return
-        raise NavarchError(f"this cluster has already joined, as {passport.claims.name}")
+        raise NavarchError(f"this cluster has already joined, as {credentials.claims.name}")
 
     async def run(self) -> None:
         """An unjoin stands until someone gives the agent a new token or name."""
-        passport = await self.enrolment.stored()
-        if passport and passport.certificate:
-            has_new_token = self.options.token_id not in ("", passport.token_id)
-            may_rejoin = has_new_token or self._is_renamed(passport)
-            if not (may_rejoin and passport.validity[1] < utc_now()):
-                was_up = await self._serve(passport)
+        credentials = await self.enrolment.stored()
+        if credentials and credentials.certificate:
+            has_new_token = self.options.token_id not in ("", credentials.token_id)
+            may_rejoin = has_new_token or self._is_renamed(credentials)
+            if not (may_rejoin and credentials.validity[1] < utc_now()):
+                was_up = await self._serve(credentials)
                 if was_up or not may_rejoin:
-                    raise await self._retire(passport)
-        await patiently(self.vault.member, (await self._archive()).clear)
-        passport = await self.enrolment.join(self.cluster_id, passport)
-        await self._serve(passport)
-        raise await self._retire(passport)
+                    raise await self._retire(credentials)
+        await retry_until_available(self.secret_store.member, (await self._archive()).clear)
+        credentials = await self.enrolment.join(self.cluster_id, credentials)
+        await self._serve(credentials)
+        raise await self._retire(credentials)
 
-    async def _serve(self, passport: Passport) -> bool:
+    async def _serve(self, credentials: AgentCredentials) -> bool:
         """Until the cluster is unjoined. Returns whether there was a link before that."""
-        self._warn_of_new_claims(passport)
-        archive, bulletins = await self._archive(), Bulletins(self.options, self.leading)
+        self._warn_of_new_claims(credentials)
+        archive, status_reporter = await self._archive(), StatusReporter(self.options, self.leading)
         async with (
-            Client(self.member, manager=manager_name(passport.hub_id)) as member,
-            Client(self.enrolment.connection(passport)) as hub,
+            Client(self.member, manager=manager_name(credentials.hub_id)) as member,
+            Client(self.enrolment.connection(credentials)) as hub,
         ):
             with contextlib.closing(Interpreters()) as interpreters:
-                steward = Steward(
-                    member, passport.hub_id, passport.claims.cluster_id, interpreters, archive, self.leading
+                intent_manager = IntentManager(
+                    member,
+                    credentials.hub_id,
+                    credentials.claims.cluster_id,
+                    interpreters,
+                    archive,
+                    self.leading,
                 )
                 uplink = Uplink(
                     hub=hub,
                     member=member,
-                    passport=passport,
+                    credentials=credentials,
                     hello=Hello(self.cluster_id, self.options.claims.sync_mode, epochs=True),
-                    steward=steward,
-                    bulletins=bulletins,
+                    intent_manager=intent_manager,
+                    status_reporter=status_reporter,
                     leading=self.leading,
                 )
                 await self._work(uplink, archive)
-            await patiently(member, lambda: check_cluster(member, self.cluster_id))
-            await patiently(member, archive.clear)
-            await patiently(
-                member, lambda: keep_agent_accounts(member, passport.hub_id, worker=False, impersonator=False)
+            await retry_until_available(member, lambda: check_cluster(member, self.cluster_id))
+            await retry_until_available(member, archive.clear)
+            await retry_until_available(
+                member,
+                lambda: keep_agent_accounts(member, credentials.hub_id, worker=False, impersonator=False),
             )
         return uplink.was_up
 
-    async def _work(self, uplink: Uplink, archive: Archive) -> None:
-        passport, member, syncer = uplink.passport, uplink.member, uplink.steward.syncer
-        survey = Survey(member, passport.claims.cluster_id, syncer, uplink.bulletins.surveyed)
+    async def _work(self, uplink: Uplink, archive: Checkpoint) -> None:
+        credentials, member, syncer = uplink.credentials, uplink.member, uplink.intent_manager.syncer
+        survey = ClusterProber(member, credentials.claims.cluster_id, syncer, uplink.status_reporter.surveyed)
         self.gauges.uplink = uplink
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(syncer.run())
                 tasks.create_task(survey.run())
                 tasks.create_task(archive.run(lambda: syncer.backlog > 0))
-                tasks.create_task(uplink.bulletins.report_capacity())
-                tasks.create_task(uplink.bulletins.report_lease())
+                tasks.create_task(uplink.status_reporter.report_capacity())
+                tasks.create_task(uplink.status_reporter.report_lease())
                 tasks.create_task(
-                    uplink.bulletins.report_credentials(member, passport.hub_id, self.cluster_id)
+                    uplink.status_reporter.report_credentials(member, credentials.hub_id, self.cluster_id)
                 )
-                tasks.create_task(self.enrolment.keep_renewed(uplink.hub, passport))
+                tasks.create_task(self.enrolment.keep_renewed(uplink.hub, credentials))
                 tasks.create_task(uplink.run())
         except* UnjoinedError:
-            log.warning("the cluster has been unjoined", cluster=passport.claims.name)
+            log.warning("the cluster has been unjoined", cluster=credentials.claims.name)
         finally:
             self.gauges.uplink = None
             if self.leading.is_set():
                 with contextlib.suppress(NavarchError, TimeoutError):
                     await asyncio.wait_for(archive.save(), _LAST_SAVE)
 
-    async def _archive(self) -> Archive:
-        archive = Archive(self.vault, self.leading)
-        await patiently(self.vault.member, archive.load)
+    async def _archive(self) -> Checkpoint:
+        archive = Checkpoint(self.secret_store, self.leading)
+        await retry_until_available(self.secret_store.member, archive.load)
         return archive
 
-    async def _retire(self, passport: Passport) -> NavarchError:
-        if self.options.token_id not in ("", passport.token_id):
-            passport = await self.enrolment.stored() or passport
-            await self.enrolment.store(replace(passport, token_id=self.options.token_id))
+    async def _retire(self, credentials: AgentCredentials) -> NavarchError:
+        if self.options.token_id not in ("", credentials.token_id):
+            credentials = await self.enrolment.stored() or credentials
+            await self.enrolment.store(replace(credentials, token_id=self.options.token_id))
         return NavarchError(
-            f"{passport.claims.name} has been unjoined from the hub; to join again, start with a new token"
+            f"{credentials.claims.name} has been unjoined from the hub; to join again, start with a new token"
         )
 
-    def _is_renamed(self, passport: Passport) -> bool:
-        return self.options.named and self.options.claims.name != passport.claims.name
+    def _is_renamed(self, credentials: AgentCredentials) -> bool:
+        return self.options.named and self.options.claims.name != credentials.claims.name
 
-    def _warn_of_new_claims(self, passport: Passport) -> None:
-        approved, fields = passport.claims, ("type", "labels", "provider", "region", "zones")
+    def _warn_of_new_claims(self, credentials: AgentCredentials) -> None:
+        approved, fields = credentials.claims, ("type", "labels", "provider", "region", "zones")
         if changed := [
             each for each in fields if getattr(approved, each) != getattr(self.options.claims, each)
         ]:

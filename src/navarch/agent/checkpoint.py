@@ -16,14 +16,14 @@ from typing import TypeAlias
 import msgspec
 import structlog
 
-from navarch.agent.secrets import Vault
+from navarch.agent.secrets import SecretStore
 from navarch.api.delivery import Intent, Report
 from navarch.errors import NavarchError
 from navarch.kube import KubeError
-from navarch.link.messages import Lesson
+from navarch.link.messages import InterpreterConfig
 from navarch.objects.identity import Key
 
-Entry: TypeAlias = Intent | Lesson
+Entry: TypeAlias = Intent | InterpreterConfig
 
 SHARD_BYTES = 2 * 2**20
 """Before compression."""
@@ -38,7 +38,7 @@ log = structlog.get_logger()
 
 class _Stored(msgspec.Struct):
     intents: list[Intent]
-    lessons: list[Lesson]
+    lessons: list[InterpreterConfig]
     endings: list[Report] = []
 
 
@@ -52,10 +52,10 @@ class _Shard:
     tails: set[str] = field(default_factory=set)
 
 
-class Archive(Mapping[Key, Entry]):
-    def __init__(self, vault: Vault, permit: asyncio.Event) -> None:
+class Checkpoint(Mapping[Key, Entry]):
+    def __init__(self, secret_store: SecretStore, permit: asyncio.Event) -> None:
         self.saved: Callable[[], None] = lambda: None
-        self._vault, self._permit = vault, permit
+        self._secrets, self._permit = secret_store, permit
         self._shards: dict[int, _Shard] = {}
         self._homes: dict[Key, int] = {}
         """Includes a dropped key until the drop is saved."""
@@ -120,14 +120,14 @@ class Archive(Mapping[Key, Entry]):
         await self.save()
 
     async def load(self) -> None:
-        secrets = await self._vault.read_all()
+        secrets = await self._secrets.read_all()
         for name, head in secrets.items():
             if name.startswith(_HEAD) and (number := name.removeprefix(_HEAD)).isdecimal():
                 self._restore(int(number), head, secrets)
         in_use = {name for shard in self._shards.values() for name in shard.tails}
         for name in secrets.keys() - in_use:
             if name.startswith(_TAIL):
-                await self._vault.delete(name)
+                await self._secrets.delete(name)
 
     async def run(self, busy: Callable[[], bool]) -> None:
         await asyncio.gather(self._save_changes(busy), self._save_when_hurried(), self._replace_lost())
@@ -162,7 +162,7 @@ class Archive(Mapping[Key, Entry]):
         while True:
             await asyncio.sleep(_CHECK_EVERY)
             with contextlib.suppress(KubeError):
-                present = await self._vault.names()
+                present = await self._secrets.names()
                 for number, shard in self._shards.items():
                     is_settled = shard.stored and number not in self._dirty and not self._saving.locked()
                     if is_settled and not present >= {f"{_HEAD}{number}", *shard.tails}:
@@ -195,15 +195,15 @@ class Archive(Mapping[Key, Entry]):
             tails = {f"{_TAIL}{number}-{hashlib.sha256(part).hexdigest()[:16]}": part for part in rest}
             shard.tails.update(tails)
             for name, part in tails.items():
-                await self._vault.write(name, {"data": part})
-            await self._vault.write(f"{_HEAD}{number}", {"data": head, "tails": " ".join(tails).encode()})
+                await self._secrets.write(name, {"data": part})
+            await self._secrets.write(f"{_HEAD}{number}", {"data": head, "tails": " ".join(tails).encode()})
         else:
-            await self._vault.delete(f"{_HEAD}{number}")
+            await self._secrets.delete(f"{_HEAD}{number}")
         for key in shard.stored - entries.keys() - shard.entries.keys():
             del self._homes[key]
         shard.stored = frozenset(entries)
         for name in shard.tails - tails.keys():
-            await self._vault.delete(name)
+            await self._secrets.delete(name)
             shard.tails.discard(name)
 
     def _restore(
@@ -217,7 +217,7 @@ class Archive(Mapping[Key, Entry]):
         except (KeyError, ValueError, zlib.error):
             # Its objects are unknown until the hub names them again, and so are left alone.
             log.warning(
-                "cannot read part of the last known state", secret=self._vault.locate(f"{_HEAD}{number}")
+                "cannot read part of the last known state", secret=self._secrets.locate(f"{_HEAD}{number}")
             )
             self._touch(number)
             return
@@ -250,5 +250,5 @@ def _size(entry: Entry) -> int:
 
 def _pack(entries: list[Entry], endings: list[Report]) -> bytes:
     intents = [each for each in entries if isinstance(each, Intent)]
-    lessons = [each for each in entries if isinstance(each, Lesson)]
+    lessons = [each for each in entries if isinstance(each, InterpreterConfig)]
     return zlib.compress(msgspec.msgpack.encode(_Stored(intents, lessons, endings)), 1)

@@ -14,13 +14,13 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from msgspec.structs import replace
 
 from navarch.agent.options import AgentOptions
-from navarch.agent.secrets import Vault
+from navarch.agent.secrets import SecretStore
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, ConflictError, Connection
 from navarch.kube.resources import CONFIG_MAPS
-from navarch.kube.runtime.retry import REFUSALS, patiently
+from navarch.kube.runtime.retry import REFUSALS, retry_until_available
 from navarch.link import identity
-from navarch.link.identity import CSRS, Claims, Registration
+from navarch.link.identity import CSRS, ClusterInfo, Registration
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Obj, annotations_of
 from navarch.objects.pointers import dig
@@ -31,11 +31,11 @@ _RENEWAL_CHECK, _VAULT_CHECK = 60.0, 3.0
 log = structlog.get_logger()
 
 
-class Passport(msgspec.Struct, frozen=True, kw_only=True):
+class AgentCredentials(msgspec.Struct, frozen=True, kw_only=True):
     """An agent's identity. It has no certificate until it is approved."""
 
     registration: str
-    claims: Claims
+    claims: ClusterInfo
     token_id: str
     ca: str
     key: str
@@ -52,29 +52,29 @@ class Passport(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Enrolment:
-    def __init__(self, options: AgentOptions, vault: Vault) -> None:
-        self._options, self._vault = options, vault
-        self._last: Passport | None = None
+    def __init__(self, options: AgentOptions, secret_store: SecretStore) -> None:
+        self._options, self._secrets = options, secret_store
+        self._last: AgentCredentials | None = None
         """As last read or written."""
 
     @property
     def expires(self) -> datetime | None:
         return self._last.validity[1] if self._last and self._last.certificate else None
 
-    def connection(self, passport: Passport) -> Connection:
+    def connection(self, credentials: AgentCredentials) -> Connection:
         return Connection(
             server=self._options.hub,
             proxy=self._options.proxy,
-            ca=passport.ca.encode(),
-            certificate=passport.certificate.encode(),
-            key=passport.key.encode(),
+            ca=credentials.ca.encode(),
+            certificate=credentials.certificate.encode(),
+            key=credentials.key.encode(),
         )
 
-    async def stored(self) -> Passport | None:
-        return await patiently(self._vault.member, self._read) or self._last
+    async def stored(self) -> AgentCredentials | None:
+        return await retry_until_available(self._secrets.member, self._read) or self._last
 
-    async def store(self, passport: Passport) -> None:
-        await patiently(self._vault.member, lambda: self._write(passport))
+    async def store(self, credentials: AgentCredentials) -> None:
+        await retry_until_available(self._secrets.member, lambda: self._write(credentials))
 
     async def keep_stored(self) -> None:
         """Bring back the namespace and the passport. Standbys do too: without the namespace, none leads."""
@@ -83,28 +83,28 @@ class Enrolment:
             await asyncio.sleep(_VAULT_CHECK)
             try:
                 if await self._read() is None:
-                    await self._vault.prepare()
+                    await self._secrets.prepare()
                     if self._last and self._last.certificate:
                         await self._write(self._last)
             except NavarchError as error:
                 if str(error) != complaint:
                     log.warning("cannot keep the credentials stored", error=(complaint := str(error)))
 
-    async def _read(self) -> Passport | None:
-        if not (contents := await self._vault.read(_SECRET)):
+    async def _read(self) -> AgentCredentials | None:
+        if not (contents := await self._secrets.read(_SECRET)):
             return None
         try:
-            self._last = msgspec.json.decode(contents.get("passport", b""), type=Passport)
+            self._last = msgspec.json.decode(contents.get("passport", b""), type=AgentCredentials)
         except msgspec.DecodeError:
-            where = self._vault.locate(_SECRET)
+            where = self._secrets.locate(_SECRET)
             raise NavarchError(f"the Secret {where} is damaged; delete it, and join again") from None
         return self._last
 
-    async def _write(self, passport: Passport) -> None:
-        await self._vault.write(_SECRET, {"passport": msgspec.json.encode(passport)})
-        self._last = passport
+    async def _write(self, credentials: AgentCredentials) -> None:
+        await self._secrets.write(_SECRET, {"passport": msgspec.json.encode(credentials)})
+        self._last = credentials
 
-    async def join(self, cluster_id: str, earlier: Passport | None) -> Passport:
+    async def join(self, cluster_id: str, earlier: AgentCredentials | None) -> AgentCredentials:
         """Returns once approved. A request that was pending before a restart is taken up again."""
         options = self._options
         if not options.token:
@@ -112,17 +112,17 @@ class Enrolment:
                 options.token_error
                 or "this cluster has not joined yet, and needs a token: see `navarch token create`"
             )
-        passport = await self._application(cluster_id, earlier)
-        applicant = replace_connection(self.connection(passport), token=options.token, key=b"")
-        request = _request(passport, Registration(passport.registration).request_name)
-        request["metadata"]["annotations"] = {identity.CLAIMS: passport.claims.text}
+        credentials = await self._application(cluster_id, earlier)
+        applicant = replace_connection(self.connection(credentials), token=options.token, key=b"")
+        request = _request(credentials, Registration(credentials.registration).request_name)
+        request["metadata"]["annotations"] = {identity.CLAIMS: credentials.claims.text}
         async with Client(applicant) as hub:
             await _check_token(hub, request)
-            if passport != earlier:
-                await self.store(passport)
-            name = passport.claims.name
+            if credentials != earlier:
+                await self.store(credentials)
+            name = credentials.claims.name
             log.info(
-                f"waiting for approval: run `navarch approve {name}`", registration=passport.registration
+                f"waiting for approval: run `navarch approve {name}`", registration=credentials.registration
             )
             try:
                 issued = await _issued(hub, request, identity.ADMITTED)
@@ -131,35 +131,37 @@ class Enrolment:
                     raise
                 raise NavarchError("the token expired during the wait; start again with a new one") from None
             except NavarchError:
-                await self._vault.delete(_SECRET)
+                await self._secrets.delete(_SECRET)
                 raise
         hub_id = annotations_of(issued)[identity.ADMITTED]
-        await self.store(passport := replace(passport, certificate=_certificate(issued), hub_id=hub_id))
+        await self.store(credentials := replace(credentials, certificate=_certificate(issued), hub_id=hub_id))
         log.info("joined", cluster=name, hub_id=hub_id)
-        return passport
+        return credentials
 
-    async def keep_renewed(self, hub: Client, passport: Passport) -> None:
+    async def keep_renewed(self, hub: Client, credentials: AgentCredentials) -> None:
         """With a new key each time. The link goes on, and uses the new certificate when it next connects."""
         while True:
-            issued, expires = passport.validity
+            issued, expires = credentials.validity
             margin = self._options.renew_before
             if utc_now() >= expires - (timedelta(seconds=margin) if margin else (expires - issued) / 3):
                 try:
-                    passport = await self._renewed(hub, passport)
+                    credentials = await self._renewed(hub, credentials)
                 except NavarchError as error:
                     log.warning("cannot renew the certificate", error=str(error), expires=str(expires))
             await asyncio.sleep(_RENEWAL_CHECK)
 
-    async def _renewed(self, hub: Client, passport: Passport) -> Passport:
-        passport = replace(passport, key=_pem(ec.generate_private_key(ec.SECP256R1())))
-        name = f"{Registration(passport.registration).request_name}-{secrets.token_hex(8)}"
-        passport = replace(passport, certificate=_certificate(await _issued(hub, _request(passport, name))))
-        await self.store(passport)
-        hub.transport.use(self.connection(passport))
-        log.info("renewed the certificate", expires=str(passport.validity[1]))
-        return passport
+    async def _renewed(self, hub: Client, credentials: AgentCredentials) -> AgentCredentials:
+        credentials = replace(credentials, key=_pem(ec.generate_private_key(ec.SECP256R1())))
+        name = f"{Registration(credentials.registration).request_name}-{secrets.token_hex(8)}"
+        credentials = replace(
+            credentials, certificate=_certificate(await _issued(hub, _request(credentials, name)))
+        )
+        await self.store(credentials)
+        hub.transport.use(self.connection(credentials))
+        log.info("renewed the certificate", expires=str(credentials.validity[1]))
+        return credentials
 
-    async def _application(self, cluster_id: str, earlier: Passport | None) -> Passport:
+    async def _application(self, cluster_id: str, earlier: AgentCredentials | None) -> AgentCredentials:
         options = self._options
         claims = replace(options.claims, cluster_id=cluster_id)
         if not options.named:
@@ -169,7 +171,7 @@ class Enrolment:
             return replace(earlier, token_id=options.token_id)
         key, ca = ec.generate_private_key(ec.SECP256R1()), await _pinned_ca(options)
         registration = Registration.of(key.public_key(), claims.text).id
-        return Passport(
+        return AgentCredentials(
             registration=registration, claims=claims, token_id=options.token_id, ca=ca, key=_pem(key)
         )
 
@@ -180,7 +182,7 @@ async def _pinned_ca(options: AgentOptions) -> str:
     if not options.ca:
         async with Client(Connection(server=options.hub, proxy=options.proxy, insecure=True)) as stranger:
             try:
-                found = await patiently(
+                found = await retry_until_available(
                     stranger, lambda: stranger.get(CONFIG_MAPS, identity.CA_NAME, identity.CA_NAMESPACE)
                 )
             except ApiError as error:
@@ -200,7 +202,7 @@ async def _pinned_ca(options: AgentOptions) -> str:
 
 async def _check_token(hub: Client, request: Obj) -> None:
     try:
-        await patiently(hub, lambda: hub.get(CSRS, request["metadata"]["name"]))
+        await retry_until_available(hub, lambda: hub.get(CSRS, request["metadata"]["name"]))
     except ApiError as error:
         if error.code not in REFUSALS:
             raise
@@ -219,7 +221,7 @@ async def _issued(hub: Client, request: Obj, *annotations: str) -> Obj:
             return request
 
     while True:
-        found = await patiently(hub, look)
+        found = await retry_until_available(hub, look)
         conditions = dig(found, "status", "conditions") or ()
         refusals = [each.get("message", "") for each in conditions if each["type"] in ("Denied", "Failed")]
         if (refusal := next(iter(refusals), annotations_of(found).get(identity.REFUSED))) is not None:
@@ -232,10 +234,10 @@ async def _issued(hub: Client, request: Obj, *annotations: str) -> Obj:
         await asyncio.sleep(_POLL if age < timedelta(seconds=10) else _POLL * 8)
 
 
-def _request(passport: Passport, name: str) -> Obj:
-    key = serialization.load_pem_private_key(passport.key.encode(), None)
+def _request(credentials: AgentCredentials, name: str) -> Obj:
+    key = serialization.load_pem_private_key(credentials.key.encode(), None)
     assert isinstance(key, ec.EllipticCurvePrivateKey)
-    builder = x509.CertificateSigningRequestBuilder(Registration(passport.registration).subject)
+    builder = x509.CertificateSigningRequestBuilder(Registration(credentials.registration).subject)
     pem = builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
     spec = {
         "request": base64.b64encode(pem).decode(),

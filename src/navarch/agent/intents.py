@@ -11,7 +11,7 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from navarch.agent.checkpoint import Archive
+from navarch.agent.checkpoint import Checkpoint
 from navarch.api.delivery import Action, Intent, Report
 from navarch.api.epochs import EpochQuery, EpochReply
 from navarch.api.kinds.clusters import SyncMode
@@ -24,26 +24,26 @@ from navarch.link.messages import (
     Confirm,
     Forget,
     Holding,
-    Lesson,
+    InterpreterConfig,
     Listening,
     Query,
     Reply,
     Want,
-    stamp,
+    fingerprint,
 )
 from navarch.member.epochs.guard import EpochGuard
 from navarch.member.syncer import Syncer
 from navarch.objects.identity import GroupKind, Key
 
 
-class Steward:
+class IntentManager:
     def __init__(
         self,
         member: Client,
         hub_id: str,
         cluster_id: str,
         interpreters: Interpreters,
-        archive: Archive,
+        archive: Checkpoint,
         permit: asyncio.Event,
     ) -> None:
         self._guard = EpochGuard(member, hub_id, cluster_id)
@@ -53,14 +53,14 @@ class Steward:
         self._channel: Channel | None = None
         self._mode: SyncMode = "Pull"
         self._alone = False
-        self._lessons: dict[GroupKind, Lesson] = {}
+        self._lessons: dict[GroupKind, InterpreterConfig] = {}
         self._serials: dict[Key, int] = {}
         self._heard: dict[Key, bytes] = {}
         self._answers: dict[Key, Report] = {}
         self._deferred: dict[Key, Report] = {}
         archive.saved = self._saved
         for entry in archive.values():
-            if isinstance(entry, Lesson):
+            if isinstance(entry, InterpreterConfig):
                 self._learn(entry)
 
     def take_over(self) -> None:
@@ -89,7 +89,7 @@ class Steward:
                 self._forget(key)
             await self._archive.save()
         for key, entry in self._archive.items():
-            channel.send(Holding(key, stamp(entry)))
+            channel.send(Holding(key, fingerprint(entry)))
         channel.send(Listening())
         self._channel, self._mode, channel.outbox = channel, mode, self._outbox
         if mode == "Pull":
@@ -111,7 +111,7 @@ class Steward:
         if self._reply and not self._reply.done():
             self._reply.set_result(message)
 
-    def receive(self, message: Want | Confirm | Forget | Lesson | Reply) -> None:
+    def receive(self, message: Want | Confirm | Forget | InterpreterConfig | Reply) -> None:
         match message:
             case Reply():
                 self._hear(message)
@@ -125,7 +125,7 @@ class Steward:
                 self._want(intent, message.serial)
             case Forget():
                 self._forget(message.key)
-            case Lesson():
+            case InterpreterConfig():
                 self._archive.put(message)
                 self._learn(message)
 
@@ -154,13 +154,13 @@ class Steward:
         self._archive.drop(key)
         self.syncer.forget(key)
         if not key.name:
-            self._learn(Lesson(key.group_kind))
+            self._learn(InterpreterConfig(key.group_kind))
 
     def _unsay(self, key: Key) -> None:
         for pending in (self._serials, self._answers, self._deferred):
             pending.pop(key, None)
 
-    def _learn(self, lesson: Lesson) -> None:
+    def _learn(self, lesson: InterpreterConfig) -> None:
         self._lessons[lesson.group_kind] = lesson
         if lesson.definition:
             self._interpreters.set_definition(msgspec.json.decode(lesson.definition))
@@ -178,7 +178,7 @@ class Steward:
             report = replace(ending, action=report.action)
         if report.key in self._serials:
             heard = self._heard.pop(report.key, None)
-            if not heard or heard != stamp(report):
+            if not heard or heard != fingerprint(report):
                 self._answer(report)
 
     def _answer(self, report: Report) -> None:

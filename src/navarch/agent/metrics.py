@@ -19,8 +19,8 @@ class Gauges(Collector):
     """Only a leader that has joined has one."""
 
     def collect(self) -> Iterable[Metric]:
-        linked = self.uplink is not None and self.uplink.bulletins.connected
-        backlog = self.uplink.steward.syncer.backlog if self.uplink else 0
+        linked = self.uplink is not None and self.uplink.status_reporter.connected
+        backlog = self.uplink.intent_manager.syncer.backlog if self.uplink else 0
         yield GaugeMetricFamily("navarch_agent_leader", "Whether this replica leads.", self.leading.is_set())
         yield GaugeMetricFamily("navarch_agent_link_up", "Whether it has a link to the hub.", linked)
         yield GaugeMetricFamily("navarch_agent_queue_depth", "Copies that wait for a worker.", backlog)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from navarch.api import marks
-from navarch.link.identity import Claims
+from navarch.link.identity import ClusterInfo
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,7 +11,7 @@ class AgentOptions:
     hub: str
     """The URL of the hub's API server."""
     ca_hash: str
-    claims: Claims
+    claims: ClusterInfo
     """The cluster's id is filled in later, and so is its name if `named` is not set."""
     named: bool = True
     """If not, the name in the claims is a prefix."""

@@ -14,7 +14,7 @@ _OWNER = "navarch.io/agent"
 _FORMAT = "1"
 
 
-class Vault:
+class SecretStore:
     """Checks the cluster before each write, since its endpoint may come to lead to another."""
 
     def __init__(self, member: Client, cluster_id: str, namespace: str, prefix: str) -> None:

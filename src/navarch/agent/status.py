@@ -10,7 +10,7 @@ from navarch.api.kinds.clusters import ClusterStatus
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.link.channel import Channel
-from navarch.link.messages import Credentials, Status, stamp
+from navarch.link.messages import Credentials, Status, fingerprint
 from navarch.member.accounts import keep_agent_accounts
 from navarch.member.identity import check_cluster
 
@@ -18,7 +18,7 @@ _ACCOUNTS_CHECK, _LEASE_CHECK = 5.0, 0.5
 log = structlog.get_logger()
 
 
-class Bulletins:
+class StatusReporter:
     def __init__(self, options: AgentOptions, leading: asyncio.Event) -> None:
         self._options, self._leading = options, leading
         self._latest: dict[type, Status | Credentials] = {}
@@ -32,7 +32,7 @@ class Bulletins:
     def connect(self, channel: Channel, known: tuple[bytes, ...]) -> None:
         self._channel = channel
         for message in self._latest.values():
-            if stamp(message) not in known:
+            if fingerprint(message) not in known:
                 channel.send(message)
 
     def disconnect(self) -> None:

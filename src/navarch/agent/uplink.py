@@ -13,9 +13,9 @@ from typing import Any
 import structlog
 from aiohttp import ClientWSTimeout, web
 
-from navarch.agent.enrolment import Passport
-from navarch.agent.intents import Steward
-from navarch.agent.status import Bulletins
+from navarch.agent.enrolment import AgentCredentials
+from navarch.agent.intents import IntentManager
+from navarch.agent.status import StatusReporter
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client
 from navarch.kube.forward import forward
@@ -47,10 +47,10 @@ def is_unregistered(error: NavarchError) -> bool:
 class Uplink:
     hub: Client
     member: Client
-    passport: Passport
+    credentials: AgentCredentials
     hello: messages.Hello
-    steward: Steward
-    bulletins: Bulletins
+    intent_manager: IntentManager
+    status_reporter: StatusReporter
     leading: asyncio.Event
     was_up: bool = False
     _complaint: str = ""
@@ -62,7 +62,9 @@ class Uplink:
             while await self.leading.wait():
                 started = time.monotonic()
                 # A hub that is frozen takes long to fail, and repair cannot wait for that.
-                impatience = asyncio.get_running_loop().call_later(_WAIT_FOR_WELCOME, self.steward.take_over)
+                impatience = asyncio.get_running_loop().call_later(
+                    _WAIT_FOR_WELCOME, self.intent_manager.take_over
+                )
                 try:
                     await self._dial(serve, impatience.cancel)
                 except NavarchError as error:
@@ -71,8 +73,8 @@ class Uplink:
                     self._complain(error)
                 finally:
                     impatience.cancel()
-                self.bulletins.disconnect()
-                self.steward.take_over()
+                self.status_reporter.disconnect()
+                self.intent_manager.take_over()
                 wait = (
                     _SHORTEST_WAIT if time.monotonic() - started > _STEADY else min(wait * 2, _LONGEST_WAIT)
                 )
@@ -81,7 +83,7 @@ class Uplink:
     async def _dial(
         self, serve: Callable[[socket.socket], Awaitable[object]], welcomed: Callable[[], None]
     ) -> None:
-        path = link_path(self.passport.claims.name)
+        path = link_path(self.credentials.claims.name)
         query = {"version": str(codec.VERSION), "release": version("navarch")}
         async with contextlib.AsyncExitStack() as stack:
             try:
@@ -99,23 +101,23 @@ class Uplink:
     async def _converse(self, channel: Channel, tunnel: Tunnel, welcomed: Callable[[], None]) -> None:
         channel.send(self.hello)
         welcome = await channel.receive()
-        if not isinstance(welcome, messages.Welcome) or welcome.hub_id != self.passport.hub_id:
-            raise LinkError(f"this is not hub {self.passport.hub_id}, which the cluster joined")
+        if not isinstance(welcome, messages.Welcome) or welcome.hub_id != self.credentials.hub_id:
+            raise LinkError(f"this is not hub {self.credentials.hub_id}, which the cluster joined")
         welcomed()
-        await self.steward.hand_over(channel, welcome.mode, epochs=welcome.epochs)
-        self.bulletins.connect(channel, welcome.known)
+        await self.intent_manager.hand_over(channel, welcome.mode, epochs=welcome.epochs)
+        self.status_reporter.connect(channel, welcome.known)
         self.was_up, self._complaint = True, ""
-        log.info(UP, cluster=self.passport.claims.name, mode=welcome.mode)
+        log.info(UP, cluster=self.credentials.claims.name, mode=welcome.mode)
         async for message in channel:
             match message:
                 case (
                     messages.Want()
                     | messages.Confirm()
                     | messages.Forget()
-                    | messages.Lesson()
+                    | messages.InterpreterConfig()
                     | messages.Reply()
                 ):
-                    self.steward.receive(message)
+                    self.intent_manager.receive(message)
                 case messages.Open() | messages.Data() | messages.Credit() | messages.Close():
                     await tunnel.receive(message)
                 case _:
@@ -123,7 +125,7 @@ class Uplink:
 
     def _complain(self, error: NavarchError) -> None:
         cause = str(error)[:200]
-        if self.passport.validity[1] < utc_now() and isinstance(error, ApiError) and error.code == 401:
+        if self.credentials.validity[1] < utc_now() and isinstance(error, ApiError) and error.code == 401:
             cause = "the certificate has expired; unjoin the cluster with --force, and use a new token"
         if cause != self._complaint:
             self._complaint = cause

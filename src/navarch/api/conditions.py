@@ -40,7 +40,7 @@ def find_condition(conditions: Iterable[Condition], type_: str) -> Condition | N
     return next((each for each in conditions if each.type == type_), None)
 
 
-def stamp(
+def set_transition_times(
     fresh: Iterable[Condition], previous: tuple[Condition, ...], now: datetime
 ) -> tuple[Condition, ...]:
     """Date the fresh conditions. One whose status stays keeps its time, so rest needs no write."""

@@ -47,7 +47,7 @@ class ClaimMarks:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tenure:
+class PolicyMatch:
     """Who holds a template."""
 
     policy: PropagationPolicy | None = None
@@ -107,29 +107,29 @@ def author_of(binding: Binding) -> Author | None:
     return Author(source, binding.spec.policy_uid or identity)
 
 
-def find_tenure(
+def match_policy(
     template: Obj,
     binding: Binding | None,
     policies: Iterable[PropagationPolicy],
     *,
     older_policies: Iterable[PropagationPolicy] = (),
-) -> Tenure:
+) -> PolicyMatch:
     """`older_policies` are those known to have last changed before the template did."""
     key, labels = Key.of(template), labels_of(template)
     ranked = _rank(key, labels, policies)
     if not ranked:
-        return Tenure()
+        return PolicyMatch()
     recorded = (ClaimMarks.among(labels, annotations_of(template)), ClaimMarks.on(binding))
     holder = next((p for claim in filter(None, recorded) for p in ranked if ClaimMarks.of(p) == claim), None)
     winner = next((p for p in ranked if holder is None or _preempts(p, holder)), holder or ranked[0])
     verdicts = {policy_name(policy): _verdict(policy, winner, ranked) for policy in ranked}
     if winner.spec.activation_preference is None or _is_in_force(winner, binding):
-        return Tenure(policy=winner, verdicts=verdicts)
+        return PolicyMatch(policy=winner, verdicts=verdicts)
     mark, now = annotations_of(template).get(marks.DORMANT), digest(declared(template))
     if winner in older_policies or mark not in (None, now):
         # The old mark stays until the binding has the new terms, or a crash would forget the edit.
-        return Tenure(policy=winner, dormant_mark=mark, verdicts=verdicts)
-    return Tenure(policy=winner, dormant=True, dormant_mark=now, verdicts=verdicts)
+        return PolicyMatch(policy=winner, dormant_mark=mark, verdicts=verdicts)
+    return PolicyMatch(policy=winner, dormant=True, dormant_mark=now, verdicts=verdicts)
 
 
 def with_terms(spec: BindingSpec, policy: PropagationPolicy) -> BindingSpec:

@@ -7,18 +7,18 @@ import structlog
 
 from navarch.admin.install import bootstrap
 from navarch.api import marks
-from navarch.hub.controllers.cluster.controller import Members
+from navarch.hub.controllers.cluster.controller import ClusterController
 from navarch.hub.controllers.cluster.orphans import OrphanController
-from navarch.hub.controllers.csr.expiries import AgentExpiries
+from navarch.hub.controllers.csr.expiries import AgentExpiryController
 from navarch.hub.gateway.proxy import DEFAULT_SYSTEM_NAMES, Proxy
 from navarch.hub.gateway.routes import Routes
 from navarch.hub.gateway.server import Gateway
 from navarch.hub.gateway.standby import relay_to_leader
-from navarch.hub.manager import Controllers
+from navarch.hub.manager import Manager
 from navarch.hub.metrics import Metrics
 from navarch.hub.search.api import Search
-from navarch.hub.search.cache import Cache
-from navarch.hub.search.status import Readiness
+from navarch.hub.search.cache import SearchCache
+from navarch.hub.search.status import RegistryStatusController
 from navarch.hub.state.hub_state import HubState
 from navarch.kube import Client, Connection, KubeError
 from navarch.kube.runtime.address import LOOPBACK, Address
@@ -63,13 +63,13 @@ class _Term:
     def __init__(self, state: HubState, options: HubOptions, metrics: Metrics) -> None:
         self._state, self._options, self._metrics = state, options, metrics
         state.brake.limit = options.deletion_brake or None
-        self._controllers = Controllers(state)
-        self._members = Members(state, failure_threshold=options.cluster_failure_threshold)
+        self._controllers = Manager(state)
+        self._members = ClusterController(state, failure_threshold=options.cluster_failure_threshold)
         self._orphans = OrphanController(state)
-        self._search = Cache(
+        self._search = SearchCache(
             state, allow_secrets=options.search_secrets, limit=options.search_cache_mib * 2**20
         )
-        self._readiness = Readiness(self._search)
+        self._readiness = RegistryStatusController(self._search)
         peer = options.gateway_peer or (options.gateway_listen if options.gateway_listen.port else None)
         self._lease = Lease(state.client, marks.SYSTEM_NAMESPACE, LEASE, address=str(peer) if peer else "")
         self._over = asyncio.Event()
@@ -111,7 +111,7 @@ class _Term:
                     self._readiness.queue,
                     self._members,
                     state.epochs,
-                    AgentExpiries(state),
+                    AgentExpiryController(state),
                 ):
                     tasks.create_task(part.run())
                 # A hub that is older than its members finds that out here, before it has decided anything.

@@ -51,8 +51,8 @@ class _Gauges(Collector):
         if not leads:
             return
         clusters = [each.cluster for each in state.fleet.candidates.values()]
-        linked = [each.name in state.reaches for each in clusters if each.registration]
-        reports = [each for key in state.outlooks for each in state.dispatch.reports(key).values()]
+        linked = [each.name in state.member_clients for each in clusters if each.registration]
+        reports = [each for key in state.expected_states for each in state.dispatch.reports(key).values()]
         unscheduled = sum(binding.spec.unscheduled for binding in state.bindings.store.values())
         depths = {name: len(queue) for name, queue in self._queues.items()} | {"sync": state.dispatch.backlog}
         failing = {name: len(queue.failures) for name, queue in self._queues.items()}

@@ -13,7 +13,7 @@ _NAMES_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class Report:
+class ReportedCopy:
     """One cluster's word."""
 
     cluster: str
@@ -28,7 +28,7 @@ class Report:
     """It is done, or had caught up when the cluster was last heard."""
 
     @classmethod
-    def of(cls, copy: CopyStatus, tracks_generation: bool) -> "Report":
+    def of(cls, copy: CopyStatus, tracks_generation: bool) -> "ReportedCopy":
         caught_up = copy.applied and _has_observed(copy, tracks_generation)
         if copy.stale:  # Its health is unknown by now.
             return cls(copy.cluster_name, {}, stale=True, current=False, done=False, was_done=caught_up)
@@ -51,7 +51,7 @@ def _has_observed(copy: CopyStatus, tracks_generation: bool) -> bool:
     return not is_behind(copy.status, count(copy.status, "generation"))
 
 
-class Fleet:
+class CopySet:
     def __init__(
         self, template: Obj, copies: Sequence[CopyStatus], now: datetime, *, tracks_generation: bool
     ) -> None:
@@ -61,7 +61,7 @@ class Fleet:
         self.generation = count(template, "metadata", "generation")
         self.now = format_time(now)
         self.reports = sorted(
-            (Report.of(copy, tracks_generation) for copy in copies), key=lambda report: report.cluster
+            (ReportedCopy.of(copy, tracks_generation) for copy in copies), key=lambda report: report.cluster
         )
         self.current = bool(copies) and all(report.current for report in self.reports)
         self.done = bool(copies) and all(report.done for report in self.reports)
@@ -80,7 +80,7 @@ class Fleet:
     def ranked(self, progress: Sequence[str] = ()) -> list[Obj]:
         """The statuses of the clusters within reach, the least advanced first."""
 
-        def advance(report: Report) -> tuple[int, ...]:
+        def advance(report: ReportedCopy) -> tuple[int, ...]:
             return report.done, report.current, *(count(report.status, field) for field in progress)
 
         # Of equals the last by name comes first, as when a script lets each item overwrite the one before.
@@ -106,7 +106,7 @@ class Fleet:
         return [each | {"lastTransitionTime": since(each)} for each in conditions]
 
 
-def name_clusters(reports: Sequence[Report]) -> str:
+def name_clusters(reports: Sequence[ReportedCopy]) -> str:
     names = [each.cluster + (" (unreachable)" if each.stale else "") for each in reports[:_NAMES_SHOWN]]
     others = len(reports) - len(names)
     return ", ".join(names) + (f" and {others} more" if others else "")

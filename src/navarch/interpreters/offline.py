@@ -52,7 +52,7 @@ class Question:
     """For ReviseReplica."""
 
 
-class Verdicts(NamedTuple):
+class CheckResults(NamedTuple):
     source: str
     target: str
     by_operation: dict[str, str]
@@ -96,7 +96,7 @@ def _customizations(objects: Sequence[Obj]) -> Iterator[Customization]:
             raise NavarchError(f"{name} is not a ResourceInterpreterCustomization")
 
 
-def check_customizations(objects: Sequence[Obj]) -> Iterator[Verdicts]:
+def check_customizations(objects: Sequence[Obj]) -> Iterator[CheckResults]:
     runner = Runner()
     try:
         for each in list(_customizations(objects)):
@@ -105,17 +105,17 @@ def check_customizations(objects: Sequence[Obj]) -> Iterator[Verdicts]:
                 error = Script(source, runner).check()
                 verdicts[source.operation.name] = f"ERROR: {error}" if error else PASS
             target = each.spec.target
-            yield Verdicts(each.metadata.name, f"{target.api_version} {target.kind}", verdicts)
+            yield CheckResults(each.metadata.name, f"{target.api_version} {target.kind}", verdicts)
     finally:
         runner.close()
 
 
-def check_shipped() -> Iterator[Verdicts]:
+def check_shipped() -> Iterator[CheckResults]:
     for group_kind, shipped in SHIPPED.items():
         counted = shipped.replica_field is not None
         lacks = {operations.COMPONENTS} | (set() if counted else {operations.REPLICAS, operations.REVISE})
         verdicts = {each.name: UNSET if each in lacks else PASS for each in OPERATIONS}
-        yield Verdicts("shipped", f"{group_kind.group} {group_kind.kind}", verdicts)
+        yield CheckResults("shipped", f"{group_kind.group} {group_kind.kind}", verdicts)
 
 
 def answer(question: Question, given: Sequence[Obj] | None) -> Obj:

@@ -21,7 +21,7 @@ _PRECISION = ((120, "s"), (600, "ms"), (10800, "m"), (28800, "hm"), (172800, "h"
 _LONG_PRECISION = ((2 * _UNITS["y"], "d"), (8 * _UNITS["y"], "yd"))
 
 
-class Column(msgspec.Struct, frozen=True):
+class TableColumn(msgspec.Struct, frozen=True):
     name: str
     type: str = "string"
     format: str = ""
@@ -29,18 +29,18 @@ class Column(msgspec.Struct, frozen=True):
     priority: int = 0
 
 
-Columns: TypeAlias = tuple[Column, ...]
-PLAIN_COLUMNS: Columns = Column("Name", format="name"), Column("Age")
+Columns: TypeAlias = tuple[TableColumn, ...]
+PLAIN_COLUMNS: Columns = TableColumn("Name", format="name"), TableColumn("Age")
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     columns: Columns
     cells: Sequence[object]
     obj: Obj
 
 
 class Page(NamedTuple):
-    rows: list[Row]
+    rows: list[TableRow]
     version: str
     warnings: list[str]
 
@@ -100,15 +100,18 @@ class TableReader:
         except LineTooLong:
             raise KubeError(f"it sent an object of over {_LONGEST_EVENT // 2**20} MiB") from None
 
-    def _rows(self, content: Obj) -> list[Row]:
+    def _rows(self, content: Obj) -> list[TableRow]:
         identity = {"apiVersion": self._resource.api_version, "kind": self._resource.kind}
         if not content.get("apiVersion", "").startswith("meta.k8s.io/"):  # This server prints no tables.
             objects = [content] if content["metadata"].get("name") else content.get("items") or ()
-            return [Row(PLAIN_COLUMNS, [obj["metadata"]["name"], None], obj | identity) for obj in objects]
+            return [
+                TableRow(PLAIN_COLUMNS, [obj["metadata"]["name"], None], obj | identity) for obj in objects
+            ]
         if definitions := content.get("columnDefinitions"):  # A watch states them only once.
             self.columns = msgspec.convert(definitions, Columns)
         return [
-            Row(self.columns, row["cells"], row["object"] | identity) for row in content.get("rows") or ()
+            TableRow(self.columns, row["cells"], row["object"] | identity)
+            for row in content.get("rows") or ()
         ]
 
 
@@ -119,4 +122,4 @@ def _decode(data: bytes) -> Obj:
         raise KubeError("its answer is not a Kubernetes object") from None
 
 
-CLUSTER_COLUMN = Column("Cluster", description="The member that the object is on.")
+CLUSTER_COLUMN = TableColumn("Cluster", description="The member that the object is on.")

@@ -36,7 +36,7 @@ _USER_PREFIX = "navarch:agent:"
 _USER = re.compile(f"{_USER_PREFIX}([0-9a-f]{{32}})")
 
 
-class Claims(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+class ClusterInfo(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
     """What an agent says of its cluster."""
 
     version: Annotated[int, msgspec.Meta(ge=1, le=1)] = 1
@@ -50,7 +50,7 @@ class Claims(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_u
     zones: Annotated[tuple[LabelValue, ...], FEW] = ()
 
     @classmethod
-    def parse(cls, text: str) -> "Claims":
+    def parse(cls, text: str) -> "ClusterInfo":
         try:
             return msgspec.json.decode(text, type=cls)
         except (msgspec.DecodeError, RecursionError) as error:

@@ -40,7 +40,7 @@ class Holding(_Message, frozen=True):
     """The agent has an intent or a lesson with this stamp."""
 
     key: Key
-    stamp: bytes
+    fingerprint: bytes
 
 
 class Listening(_Message, frozen=True):
@@ -68,7 +68,7 @@ class Forget(_Message, frozen=True):
     key: Key
 
 
-class Lesson(_Message, frozen=True):
+class InterpreterConfig(_Message, frozen=True, tag="Lesson"):
     """What the hub knows of a kind, beyond what is built in."""
 
     group_kind: GroupKind
@@ -144,7 +144,7 @@ Message: TypeAlias = (
     | Want
     | Confirm
     | Forget
-    | Lesson
+    | InterpreterConfig
     | Answer
     | Query
     | Reply
@@ -154,7 +154,7 @@ Message: TypeAlias = (
 )
 
 
-def stamp(value: object) -> bytes:
+def fingerprint(value: object) -> bytes:
     """A digest by which the two ends compare a value without sending it."""
     if isinstance(value, Intent) and value.manifest:
         # The order of a manifest's keys depends on whether the hub listed or watched its template.

@@ -15,7 +15,7 @@ from navarch.api import marks
 from navarch.api.delivery import OTHER_HUB, DriftMode, Intent
 from navarch.errors import NavarchError, PendingError
 from navarch.interpreters.interpreter import Interpreter
-from navarch.interpreters.run import consult
+from navarch.interpreters.run import run_interpreter
 from navarch.interpreters.volumes import is_stateful_set
 from navarch.kube import ApiError, Client, ConflictError, Resource
 from navarch.member import ownership
@@ -109,7 +109,7 @@ class Copy:
         )
         if self.intent.handling.create_only or (is_kept and not self._is_edited(live)):
             return live
-        manifest = await consult(self.interpreter, lambda: self._retain(manifest, live))
+        manifest = await run_interpreter(self.interpreter, lambda: self._retain(manifest, live))
         if self.is_ours(live):
             return await self._write(manifest, live, dry_run=True)
         # An apply cannot be tried on top of an adoption that was itself only tried. This comes to the same,
@@ -134,7 +134,7 @@ class Copy:
             return await self._remark(live, manifest) if edited else live
         if not edited and (mode is DriftMode.IGNORE or not self._compare(manifest, live)):
             return live
-        manifest = await consult(self.interpreter, lambda: self._retain(manifest, live))
+        manifest = await run_interpreter(self.interpreter, lambda: self._retain(manifest, live))
         drift = self._compare(manifest, live)
         if edited or (await self._confirm(drift, manifest, live) and mode is DriftMode.REPAIR):
             if not edited:

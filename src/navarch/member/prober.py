@@ -22,7 +22,7 @@ class _NotReadyError(NavarchError):
     pass
 
 
-class Survey:
+class ClusterProber:
     """Lets the syncer write only while the member answers and is the cluster that it should be."""
 
     def __init__(

@@ -14,7 +14,7 @@ from navarch.api.delivery import KARMADAS, OTHER_HUB, Action, Intent, Report
 from navarch.errors import NavarchError, PendingError
 from navarch.interpreters.interpreter import RETRY_SECONDS, Interpreter, InterpreterError
 from navarch.interpreters.registry import Interpreters
-from navarch.interpreters.run import consult
+from navarch.interpreters.run import run_interpreter
 from navarch.interpreters.volumes import is_bound, is_stateful_set, is_storage
 from navarch.kube import (
     Catalog,
@@ -372,7 +372,7 @@ class Syncer:
         report = replace(report, digest=digest, can_keep_claims=is_stateful_set(intent.key))
         interpreter = self._interpreters.get(intent.key.group_kind)
         try:
-            report = await consult(interpreter, partial(_with_status, report, interpreter, live))
+            report = await run_interpreter(interpreter, partial(_with_status, report, interpreter, live))
         except InterpreterError as error:
             self._queue.add_after(intent.key, RETRY_SECONDS)
             return replace(report, status_error=str(error))

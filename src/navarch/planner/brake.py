@@ -7,9 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.kinds.bindings import BindingSpec, Departure, Unplaced
+from navarch.api.kinds.bindings import BindingSpec, PendingRemoval, Unplaced
 from navarch.objects.identity import Key
-from navarch.planner.model.inputs import Ruling, Situation
+from navarch.planner.model.inputs import Inputs, Ruling
 
 WORKLOAD_LIMIT = 10
 """One change may not take this many workloads off a cluster without placing them elsewhere."""
@@ -43,10 +43,10 @@ def holds(change: Collection[Removal], others: int, limit: int) -> Mapping[Remov
     return held
 
 
-def why_unplaced(situation: Situation, before: BindingSpec, after: BindingSpec, name: str) -> Unplaced | None:
+def why_unplaced(inputs: Inputs, before: BindingSpec, after: BindingSpec, name: str) -> Unplaced | None:
     """Whether no other cluster takes the copy over. A drain or a purge is meant to empty its cluster."""
-    taints = situation.candidates[name].cluster.spec.taints
-    if after.replacements or not situation.is_member(name) or any(t.key == marks.DRAINING for t in taints):
+    taints = inputs.candidates[name].cluster.spec.taints
+    if after.replacements or not inputs.is_member(name) or any(t.key == marks.DRAINING for t in taints):
         return None
     empty = {claim.source for claim in after.claims if claim.uid and not claim.clusters}
     had_it = (
@@ -57,14 +57,14 @@ def why_unplaced(situation: Situation, before: BindingSpec, after: BindingSpec, 
 
 
 def at_the_brake(
-    situation: Situation, departure: Departure, after: BindingSpec, order: str | None
-) -> Departure:
+    inputs: Inputs, departure: PendingRemoval, after: BindingSpec, order: str | None
+) -> PendingRemoval:
     """The departure once the brake's ruling, or a person's order, is taken in."""
-    name, ruling = departure.name, (situation.rulings or {}).get(departure.name)
+    name, ruling = departure.name, (inputs.rulings or {}).get(departure.name)
     if departure.brake == "Held" and order == "keep":
-        return Departure(name=name, release=True)
-    deleted_since = situation.is_deleted and not (situation.doomed or departure.wholesale)
-    if deleted_since or (order == "remove" if departure.brake == "Held" else situation.rulings is None):
+        return PendingRemoval(name=name, release=True)
+    deleted_since = inputs.is_deleted and not (inputs.doomed or departure.wholesale)
+    if deleted_since or (order == "remove" if departure.brake == "Held" else inputs.rulings is None):
         return replace(departure, brake=None, wholesale=False)
     if departure.brake == "Held":
         # As when a label is taken off one cluster, and only then put on another.

@@ -3,35 +3,33 @@
 from msgspec.structs import replace
 
 from navarch.api.delivery import Action, Handling, Intent
-from navarch.api.kinds.bindings import BindingSpec, CopyStatus, Departure
+from navarch.api.kinds.bindings import BindingSpec, CopyStatus, PendingRemoval
 from navarch.interpreters.volumes import is_stateful_set, is_storage
 from navarch.objects.identity import NAMESPACE
 from navarch.planner.model.handover import heir_of
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Rendered, Target
 from navarch.planner.model.workloads import is_workload
 from navarch.planner.removal.retention import guarding_data
 
 
 def keeping(
-    situation: Situation,
+    inputs: Inputs,
     spec: BindingSpec,
     target: Target,
     handling: Handling,
     copy: Rendered | None,
     state: CopyStatus,
 ) -> Intent:
-    key, api_version = situation.key, spec.resource.api_version
+    key, api_version = inputs.key, spec.resource.api_version
     if target.heir:
         return Intent(key=key, action=Action.RELEASE, api_version=api_version, heir=target.heir)
     if copy is None or target.hold:
         return holding(Intent(key=key, action=Action.HOLD, api_version=api_version, handling=handling))
-    ended = state.finished or (
-        situation.template is not None and situation.interpreter.finished(situation.template)
-    )
-    handling = guarding_data(handling, spec, situation.template)
+    ended = state.finished or (inputs.template is not None and inputs.interpreter.finished(inputs.template))
+    handling = guarding_data(handling, spec, inputs.template)
     return Intent(
-        key=situation.key,
+        key=inputs.key,
         action=Action.APPLY,
         manifest=copy.manifest,
         api_version=copy.api_version,
@@ -40,10 +38,10 @@ def keeping(
     )
 
 
-def parting(situation: Situation, spec: BindingSpec, departure: Departure) -> Intent:
+def parting(inputs: Inputs, spec: BindingSpec, departure: PendingRemoval) -> Intent:
     """A copy that is meant for another hub is not removed, even if that hub's id is mistyped."""
-    key, heir, api_version = situation.key, heir_of(situation, departure.name), spec.resource.api_version
-    is_move = not situation.is_deleted and situation.is_member(departure.name)
+    key, heir, api_version = inputs.key, heir_of(inputs, departure.name), spec.resource.api_version
+    is_move = not inputs.is_deleted and inputs.is_member(departure.name)
     keep_data = is_move and not departure.delete_data and (is_storage(key) or is_stateful_set(key))
     if not departure.is_due:
         handling = Handling(keep_data=keep_data and is_storage(key))
@@ -59,9 +57,9 @@ def parting(situation: Situation, spec: BindingSpec, departure: Departure) -> In
     return Intent(key=key, action=Action.REMOVE, api_version=api_version, handling=handling)
 
 
-def retaining(situation: Situation, spec: BindingSpec) -> Intent:
+def retaining(inputs: Inputs, spec: BindingSpec) -> Intent:
     """A retained copy is only watched. A StatefulSet is gone already, and its removal lists its claims."""
-    key = situation.key
+    key = inputs.key
     return Intent(
         key=key,
         action=Action.REMOVE if is_stateful_set(key) else Action.HOLD,

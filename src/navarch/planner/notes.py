@@ -4,15 +4,15 @@ from collections.abc import Iterator, Sequence
 
 from navarch.api.kinds.jobs import JobDivision, JobPart
 from navarch.api.kinds.placement import Toleration
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.placement.draft import Draft
 from navarch.planner.scheduling import divides
 from navarch.planner.scheduling.filters import describe_limit, limiting_taint
 
 
-def notes_on(situation: Situation, plan: Draft, cluster: str) -> tuple[str, ...]:
-    candidate, notes = situation.candidates[cluster], []
-    if autoscaler := situation.autoscalers.get(cluster):
+def notes_on(inputs: Inputs, plan: Draft, cluster: str) -> tuple[str, ...]:
+    candidate, notes = inputs.candidates[cluster], []
+    if autoscaler := inputs.autoscalers.get(cluster):
         notes.append(f"{autoscaler} scales it there, so the hub sets its replicas only at creation")
     if candidate.cluster.spec.taints:
         taints = (limiting_taint(candidate, each) for each in _dividing_tolerations(plan, cluster))
@@ -37,6 +37,6 @@ def _dividing_tolerations(plan: Draft, cluster: str) -> Iterator[Sequence[Tolera
     has_share = any(target.name == cluster and target.replicas is not None for target in spec.clusters)
     if has_share and spec.placement and divides(spec.placement):
         yield spec.placement.cluster_tolerations
-    for allotment in plan.allotments:
-        if allotment.shares.get(cluster) is not None:
-            yield allotment.claim.tolerations or ()
+    for claim_schedule in plan.claim_schedules:
+        if claim_schedule.shares.get(cluster) is not None:
+            yield claim_schedule.claim.tolerations or ()

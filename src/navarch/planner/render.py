@@ -15,12 +15,12 @@ from navarch.objects.digests import digest
 from navarch.objects.identity import SECRET, GroupKind, Obj, annotations_of, clone, labels_of
 from navarch.objects.nesting import DEEPEST, TOO_DEEP
 from navarch.objects.string_data import fold_string_data
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Rendered
 from navarch.planner.model.revisions import Revision, unmarked
 from navarch.planner.overrides.clusternet import apply_patches
 from navarch.planner.overrides.karmada import Overridden, apply_overrides
-from navarch.planner.placement.overlap import Terms
+from navarch.planner.placement.overlap import CopySettings
 from navarch.planner.scheduling import Candidate
 
 
@@ -39,7 +39,7 @@ class Renderer:
 
     def __init__(
         self,
-        situation: Situation,
+        inputs: Inputs,
         revision: Revision,
         binding: Binding,
         *,
@@ -49,23 +49,23 @@ class Renderer:
         track: bool,
     ) -> None:
         """`whole` is for a copy with no share, if the template was scaled since the revision."""
-        self._situation, self._revision, self._whole, self._follow = situation, revision, whole, follow
+        self._inputs, self._revision, self._whole, self._follow = inputs, revision, whole, follow
         self._track, self._keeps_claims = track, not binding.spec.delete_data
         self._claim = ClaimMarks.on(binding)
-        self._labels, self._annotations = _copy_marks(situation.hub_id, binding, generation)
+        self._labels, self._annotations = _copy_marks(inputs.hub_id, binding, generation)
         self._revised: dict[tuple[str, Share], Obj] = {}
         self._plain: dict[object, Rendered] = {}
 
-    def render(self, cluster: str, terms: Terms) -> Rendered:
-        situation = self._situation
-        candidate = situation.candidates[cluster]
-        version = version_for(candidate, situation.key.group_kind, situation.versions)
+    def render(self, cluster: str, terms: CopySettings) -> Rendered:
+        inputs = self._inputs
+        candidate = inputs.candidates[cluster]
+        version = version_for(candidate, inputs.key.group_kind, inputs.versions)
         patched = self._patch(version, candidate, terms.share or self._whole)
         result = apply_overrides(patched.manifest, self._revision.overrides, candidate.cluster)
         manifest, applied = result.manifest, patched.applied + result.applied
         if wants_expansion(self._revise(version, None)):
             # A namespace's own policies must not reach the ConfigMaps, which are outside it.
-            stored = situation.properties.get(cluster, {}) if terms.claimed else {}
+            stored = inputs.properties.get(cluster, {}) if terms.claimed else {}
             return self._finish(expand(manifest, candidate.cluster, stored), applied, terms)
         if applied:
             return self._finish(manifest, applied, terms)
@@ -89,7 +89,7 @@ class Renderer:
         result = apply_patches(self._revise(version, None), patches)
         if share is None:
             return result
-        return Overridden(self._situation.interpreter.revise(clone(result.manifest), share), result.applied)
+        return Overridden(self._inputs.interpreter.revise(clone(result.manifest), share), result.applied)
 
     def _revise(self, version: str, share: Share | None) -> Obj:
         if version not in self._revision.manifests:
@@ -98,12 +98,12 @@ class Renderer:
         if share is None:
             return manifest
         if (version, share) not in self._revised:
-            self._revised[version, share] = self._situation.interpreter.revise(clone(manifest), share)
+            self._revised[version, share] = self._inputs.interpreter.revise(clone(manifest), share)
         return self._revised[version, share]
 
-    def _finish(self, manifest: Obj, overrides: Sequence[str], terms: Terms) -> Rendered:
+    def _finish(self, manifest: Obj, overrides: Sequence[str], terms: CopySettings) -> Rendered:
         # Identity and marks come last, so that no script or override can change them.
-        key, (own_labels, own_annotations) = self._situation.key, self._marks(terms)
+        key, (own_labels, own_annotations) = self._inputs.key, self._marks(terms)
         if key.group_kind == SECRET:
             manifest = fold_string_data(manifest)
         if terms.share and self._keeps_claims:
@@ -120,7 +120,7 @@ class Renderer:
         if f'"{TOO_DEEP}":'.encode() in (encoded := msgspec.json.encode(manifest)):
             raise NavarchError(f"the template is nested more than {DEEPEST} levels deep")
         follow = self._follow and terms.propagated
-        references = self._situation.interpreter.dependencies(manifest) if follow or self._track else ()
+        references = self._inputs.interpreter.dependencies(manifest) if follow or self._track else ()
         return Rendered(
             manifest=encoded,
             api_version=manifest["apiVersion"],
@@ -130,7 +130,7 @@ class Renderer:
             references=references,
         )
 
-    def _marks(self, terms: Terms) -> tuple[dict[str, str], dict[str, str]]:
+    def _marks(self, terms: CopySettings) -> tuple[dict[str, str], dict[str, str]]:
         claim = self._claim if terms.governed else ClaimMarks()
         labels, annotations = {**claim.labels, **self._labels}, {**claim.annotations, **self._annotations}
         if terms.propagated:

@@ -8,11 +8,11 @@ from navarch.dialects.karmada import ClaimMarks
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import InterpreterError
 from navarch.planner.model.handover import heir_of
-from navarch.planner.model.inputs import Hold, Situation
+from navarch.planner.model.inputs import Hold, Inputs
 from navarch.planner.model.results import Role, Target, Targets
 from navarch.planner.notes import notes_on
 from navarch.planner.placement.draft import Draft
-from navarch.planner.placement.overlap import Terms
+from navarch.planner.placement.overlap import CopySettings
 from navarch.planner.removal.moves import purging_clusters
 from navarch.planner.render import ConversionError
 from navarch.planner.rollout.staging import NoRevisionError, Unstaged
@@ -27,19 +27,19 @@ _HOLD_REASONS = {
 
 
 def find_targets(
-    situation: Situation, plan: Draft, terms: Mapping[str, Terms], staging: Unstaged | None
+    inputs: Inputs, plan: Draft, terms: Mapping[str, CopySettings], staging: Unstaged | None
 ) -> Targets:
-    spec, stored, result = plan.binding.spec, situation.stored_copies(), Targets({}, {}, {})
-    wanted, purging = spec.wanted_clusters(), sorted(purging_clusters(situation, spec))
+    spec, stored, result = plan.binding.spec, inputs.stored_copies(), Targets({}, {}, {})
+    wanted, purging = spec.wanted_clusters(), sorted(purging_clusters(inputs, spec))
     for name, agreed in terms.items():
-        report, heir = situation.reports.get(name), heir_of(situation, name)
+        report, heir = inputs.reports.get(name), heir_of(inputs, name)
         hold = _hold(plan, name, agreed, purging, has_copy=bool(report and report.digest))
         if isinstance(heir, Hold):
             hold, heir = heir, ""
         if staging and name not in plan.unclaimed and not heir:
             try:
                 copy = staging.render(name)
-                _check_reach(situation, plan.binding, copy.uses)
+                _check_reach(inputs, plan.binding, copy.uses)
                 result.rendered[name] = copy
             except NavarchError as error:
                 hold = Hold(_HOLD_REASONS.get(type(error), "RenderFailed"), str(error))
@@ -52,11 +52,11 @@ def find_targets(
             disagreement=agreed.disagreement,
             heir=heir,
             lag=staging.lag(name) if staging else "",
-            autoscaled=name in situation.autoscalers,
-            notes=notes_on(situation, plan, name) + (staging.notes() if staging else ()),
+            autoscaled=name in inputs.autoscalers,
+            notes=notes_on(inputs, plan, name) + (staging.notes() if staging else ()),
         )
-        ready = situation.candidates[name].cluster.ready
-        result.copies[name] = copy_status(target, report, stored.get(name), ready=ready, now=situation.now)
+        ready = inputs.candidates[name].cluster.ready
+        result.copies[name] = copy_status(target, report, stored.get(name), ready=ready, now=inputs.now)
     return result
 
 
@@ -65,7 +65,9 @@ def is_divided(spec: BindingSpec) -> bool:
     return shared or (spec.placement is not None and divides(spec.placement))
 
 
-def _hold(plan: Draft, cluster: str, terms: Terms, purging: Sequence[str], *, has_copy: bool) -> Hold | None:
+def _hold(
+    plan: Draft, cluster: str, terms: CopySettings, purging: Sequence[str], *, has_copy: bool
+) -> Hold | None:
     spec = plan.binding.spec
     if hold := plan.hold or plan.unclaimed.get(cluster):
         return hold
@@ -80,10 +82,10 @@ def _hold(plan: Draft, cluster: str, terms: Terms, purging: Sequence[str], *, ha
     return None
 
 
-def _check_reach(situation: Situation, binding: Binding, uses: Iterable[Dependency]) -> None:
+def _check_reach(inputs: Inputs, binding: Binding, uses: Iterable[Dependency]) -> None:
     if marks.POLICY_ID in binding.metadata.labels:
         for dependency in uses:
-            if dependency.namespace != situation.key.namespace:
+            if dependency.namespace != inputs.key.namespace:
                 raise NavarchError(
                     f"it depends on {dependency.scope}, outside the namespace of its PropagationPolicy"
                 )

@@ -7,14 +7,14 @@ from msgspec.structs import asdict, replace
 
 from navarch.api.kinds.bindings import BindingSpec, CopyStatus, Dependency, PlacedDependency
 from navarch.interpreters.references import collect
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Rendered, Targets
 from navarch.planner.model.workloads import CRON_JOB, JOB
 from navarch.planner.placement.dependencies import is_config, unplaced
 from navarch.planner.rollout.waves import revision_by_cluster
 
 
-def record_uses(situation: Situation, spec: BindingSpec, found: Targets) -> tuple[PlacedDependency, ...]:
+def record_uses(inputs: Inputs, spec: BindingSpec, found: Targets) -> tuple[PlacedDependency, ...]:
     """What each copy uses now, and what it used before, until its old pods are gone.
 
     ConfigMaps and Secrets are also recorded for each stored revision, so that a rollback finds them.
@@ -22,21 +22,21 @@ def record_uses(situation: Situation, spec: BindingSpec, found: Targets) -> tupl
     if not spec.dependencies and not any(copy.references for copy in found.rendered.values()):
         return ()
     merged: dict[bytes, tuple[PlacedDependency, set[str]]] = {}
-    for use, cluster in (*_earlier_uses(situation, spec, found), *_present_uses(situation, spec, found)):
+    for use, cluster in (*_earlier_uses(inputs, spec, found), *_present_uses(inputs, spec, found)):
         merged.setdefault(msgspec.json.encode(use), (use, set()))[1].update([cluster] if cluster else ())
     placed = (merged[identity] for identity in sorted(merged))
     return tuple(replace(use, clusters=tuple(sorted(clusters))) for use, clusters in placed)
 
 
 def _present_uses(
-    situation: Situation, spec: BindingSpec, found: Targets
+    inputs: Inputs, spec: BindingSpec, found: Targets
 ) -> Iterator[tuple[PlacedDependency, str]]:
     revisions = revision_by_cluster(spec.rollout) if spec.rollout else {}
     for cluster, copy in found.rendered.items():
         if (target := found.targets[cluster]).hold:
             continue
         state = found.copies[cluster]
-        is_running = not state.finished if situation.key.group_kind == JOB else bool(_runs(situation, state))
+        is_running = not state.finished if inputs.key.group_kind == JOB else bool(_runs(inputs, state))
         for dependency in copy.references:
             is_kept = is_config(dependency.scope)
             if is_kept or copy.uses:
@@ -50,7 +50,7 @@ def _present_uses(
 
 
 def _earlier_uses(
-    situation: Situation, spec: BindingSpec, found: Targets
+    inputs: Inputs, spec: BindingSpec, found: Targets
 ) -> Iterator[tuple[PlacedDependency, str]]:
     stored_revisions = {use.name for use in spec.rollout.revisions} if spec.rollout else set()
     present = spec.wanted_clusters() | spec.outgoing_clusters()
@@ -59,17 +59,17 @@ def _earlier_uses(
         if use.revision and use.revision in stored_revisions:
             yield use, ""
         for cluster in present.intersection(recorded.clusters):
-            if kept := _still_used(situation, use, cluster, found):
+            if kept := _still_used(inputs, use, cluster, found):
                 yield kept, cluster
 
 
 def _still_used(
-    situation: Situation, use: PlacedDependency, cluster: str, found: Targets
+    inputs: Inputs, use: PlacedDependency, cluster: str, found: Targets
 ) -> PlacedDependency | None:
     """An earlier use as it stands now. None if it has ended, or is among the present ones."""
     pinned = replace(use, pinned=True) if is_config(use.scope) else use
     if cluster not in found.targets:
-        return use if situation.is_deleted else pinned
+        return use if inputs.is_deleted else pinned
     if (copy := found.rendered.get(cluster)) is None:
         return use
     is_current, state = _lists(copy.references, use), found.copies[cluster]
@@ -80,7 +80,7 @@ def _still_used(
         return use if _has_stopped_following(use, copy) and not is_settled else None
     if not is_settled:
         return pinned
-    runs = tuple(name for name in _runs(situation, state) if name in use.runs or not use.runs)
+    runs = tuple(name for name in _runs(inputs, state) if name in use.runs or not use.runs)
     return replace(pinned, runs=runs) if runs else None
 
 
@@ -92,6 +92,6 @@ def _lists(dependencies: Sequence[Dependency], use: PlacedDependency) -> bool:
     return unplaced(use) in dependencies
 
 
-def _runs(situation: Situation, state: CopyStatus) -> list[str]:
+def _runs(inputs: Inputs, state: CopyStatus) -> list[str]:
     """The names of a CronJob's active Jobs."""
-    return collect(state.status, "active.*.name") if situation.key.group_kind == CRON_JOB else []
+    return collect(state.status, "active.*.name") if inputs.key.group_kind == CRON_JOB else []

@@ -16,7 +16,7 @@ from navarch.planner.model.results import Role
 from navarch.planner.status.binding import PENDING
 from navarch.preview.diffs import diff, substance
 from navarch.preview.empty_volumes import empty_volumes
-from navarch.simulator.outcomes import Fate, Outcome
+from navarch.simulator.outcomes import Outcome, PredictedCopy
 
 Verb = Literal["create", "update", "delete", "retain"]
 
@@ -63,8 +63,8 @@ class _Pair(NamedTuple):
     """One copy, without the proposal and with it."""
 
     cluster: str
-    old: Fate | None
-    new: Fate
+    old: PredictedCopy | None
+    new: PredictedCopy
     member_fields: tuple[Path, ...]
     empty_volume: str
 
@@ -200,7 +200,7 @@ def _canonical(manifest: Obj) -> bytes:
     return msgspec.json.encode(manifest, order="sorted")
 
 
-def _copy_of(fate: Fate | None) -> Intent | None:
+def _copy_of(fate: PredictedCopy | None) -> Intent | None:
     """What the member has in the end. It has no manifest if it is held, and the hub cannot tell."""
     if fate is None or fate.intent.action in (Action.REMOVE, Action.RELEASE):
         return None
@@ -212,11 +212,11 @@ def _copy_of(fate: Fate | None) -> Intent | None:
     return fate.withheld if fate.withheld and not fate.gated and said and said.applied else fate.intent
 
 
-def _waits_to_leave(fate: Fate) -> bool:
+def _waits_to_leave(fate: PredictedCopy) -> bool:
     return fate.held != "" and fate.role is Role.LEAVING
 
 
-def _was_refused(fate: Fate) -> bool:
+def _was_refused(fate: PredictedCopy) -> bool:
     """Whether the member is known to have failed to create the copy."""
     said = fate.delivery.recorded
     if (

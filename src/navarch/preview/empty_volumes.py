@@ -9,7 +9,7 @@ from navarch.interpreters.volumes import claim_templates, mounted_claims
 from navarch.objects.identity import VOLUME_CLAIM, Key
 from navarch.planner.model.results import Role
 from navarch.planner.status.binding import name_some
-from navarch.simulator.outcomes import Fate, Outcome
+from navarch.simulator.outcomes import Outcome, PredictedCopy
 
 
 def empty_volumes(key: Key, before: Mapping[Key, Outcome], after: Mapping[Key, Outcome]) -> dict[str, str]:
@@ -33,7 +33,7 @@ def empty_volumes(key: Key, before: Mapping[Key, Outcome], after: Mapping[Key, O
     return notes
 
 
-def _size(fate: Fate | None) -> int:
+def _size(fate: PredictedCopy | None) -> int:
     """The replicas that the cluster ends up with. A kind without replicas counts as one."""
     if fate is None or fate.role not in (Role.PLACED, None):
         return 0

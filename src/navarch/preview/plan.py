@@ -22,11 +22,11 @@ from navarch.simulator.apiserver.catalogs import stock_catalog
 from navarch.simulator.apiserver.client_side_apply import merged
 from navarch.simulator.apiserver.housekeeping import CLUSTER, assumed_status, joined
 from navarch.simulator.apiserver.overlay import Overlay
-from navarch.simulator.apiserver.reader import Query, Reader
+from navarch.simulator.apiserver.reader import ListQuery, Reader
 from navarch.simulator.apiserver.validation import validated
 from navarch.simulator.outcomes import play_out
-from navarch.simulator.simulation import Rehearsal
-from navarch.simulator.snapshot import Present, fellow_namespaces, read_present
+from navarch.simulator.simulation import Simulation
+from navarch.simulator.snapshot import HubSnapshot, fellow_namespaces, read_present
 
 _MOST_NAMED = 3
 _LOCAL_POLICIES = {
@@ -36,7 +36,7 @@ _LOCAL_POLICIES = {
 }
 
 
-class Forecast(Struct, frozen=True, kw_only=True):
+class Plan(Struct, frozen=True, kw_only=True):
     changes: list[Change]
     """What members will see, by cluster."""
     held: list[Change]
@@ -53,7 +53,7 @@ async def forecast(
     *,
     delete: bool = False,
     server_side: bool | None = None,
-) -> Forecast:
+) -> Plan:
     catalog = await hub_catalog(client)
     proposal = propose(objects, catalog, namespaces)
     with closing(Reader(client, catalog, home=proposal.namespaces, focus=None)) as reader:
@@ -79,13 +79,13 @@ async def _stays_at_home(reader: Reader, keys: Collection[Key]) -> bool:
         is_local = is_template_kind(key.group_kind) or key.group_kind in _LOCAL_POLICIES
         if not is_local or key.namespace in ("", marks.PROPERTY_NAMESPACE):
             return False
-    policies = await reader.select(Query(resource_of(served.CLUSTER_PROPAGATION_POLICY)))
+    policies = await reader.select(ListQuery(resource_of(served.CLUSTER_PROPAGATION_POLICY)))
     return not any(dig(policy, "spec", "propagateDeps") for policy in policies)
 
 
 async def forecast_offline(
     objects: Sequence[Obj], namespaces: Namespaces, *, base: Sequence[Obj] = (), delete: bool = False
-) -> Forecast:
+) -> Plan:
     """The hub starts with `base`. With none, it has the files' Clusters, and what is to be deleted."""
     everything = [*base, *objects]
     known = Proposal(catalog=stock_catalog())
@@ -106,11 +106,11 @@ async def forecast_offline(
     elif delete:
         proposal.warnings += [f"the base has no {key} to delete" for key in results if key not in stored]
         results = {key: obj for key, obj in results.items() if key in stored}
-    present = Present(Overlay(proposal.catalog), "offline")
-    async with Rehearsal.of(present.overlay, present.hub_id) as rehearsal:
-        await housekeeping.apply(rehearsal, stored)
-        await play_out(rehearsal)
-        await rehearsal.record_statuses()
+    present = HubSnapshot(Overlay(proposal.catalog), "offline")
+    async with Simulation.of(present.overlay, present.hub_id) as simulation:
+        await housekeeping.apply(simulation, stored)
+        await play_out(simulation)
+        await simulation.record_statuses()
     return await _compare(present, proposal, results, delete=delete)
 
 
@@ -123,26 +123,26 @@ def _stored_offline(obj: Obj, known: Proposal, assumed: Obj) -> Obj:
 
 
 async def _compare(
-    present: Present, proposal: Proposal, objects: Mapping[Key, Obj], *, delete: bool
-) -> Forecast:
+    present: HubSnapshot, proposal: Proposal, objects: Mapping[Key, Obj], *, delete: bool
+) -> Plan:
     found, _ = await rehearse(present, objects, proposal.warnings, delete=delete)
     return found
 
 
 async def rehearse(
-    present: Present, objects: Mapping[Key, Obj], warnings: Sequence[str] = (), *, delete: bool = False
-) -> tuple[Forecast, list[Binding]]:
+    present: HubSnapshot, objects: Mapping[Key, Obj], warnings: Sequence[str] = (), *, delete: bool = False
+) -> tuple[Plan, list[Binding]]:
     """What storing or deleting these objects would do, and the bindings that it would lead to."""
-    async with Rehearsal.of(present.overlay.fork(), present.hub_id) as rehearsal:
-        await (housekeeping.delete if delete else housekeeping.apply)(rehearsal, objects)
-        after = await play_out(rehearsal, (key for key in objects if is_template_kind(key.group_kind)))
+    async with Simulation.of(present.overlay.fork(), present.hub_id) as simulation:
+        await (housekeeping.delete if delete else housekeeping.apply)(simulation, objects)
+        after = await play_out(simulation, (key for key in objects if is_template_kind(key.group_kind)))
         new = [key for key in objects if present.overlay.peek(key) is None]
-        remarks = [] if delete else await cautions(rehearsal, objects, new)
-        bindings = list(rehearsal.state.bindings.store.values())
-    async with Rehearsal.of(present.overlay.fork(), present.hub_id) as rehearsal:
-        before = await play_out(rehearsal, after)
+        remarks = [] if delete else await cautions(simulation, objects, new)
+        bindings = list(simulation.state.bindings.store.values())
+    async with Simulation.of(present.overlay.fork(), present.hub_id) as simulation:
+        before = await play_out(simulation, after)
     comparison = Comparison(before, after)
-    found = Forecast(
+    found = Plan(
         changes=_in_order(comparison.changes),
         held=_in_order(comparison.held),
         retained=_in_order(comparison.retained),

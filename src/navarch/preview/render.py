@@ -22,14 +22,14 @@ class Copies:
 
 
 async def read_copies(client: Client, key: Key) -> Copies:
-    async with looking_at(client, key) as (rehearsal, present):
-        state = rehearsal.state
-        decision = await decision_in(await rehearsal.situation(key))
+    async with looking_at(client, key) as (simulation, present):
+        state = simulation.state
+        decision = await decision_in(await simulation.inputs(key))
         manifests = {name: copy.manifest for name, copy in decision.rendered.items()}
         manifests |= {
             name: each.manifest for name, each in state.dispatch.intents(key).items() if each.manifest
         }
-        targets = state.outlooks.get(key, decision.outlook).targets
+        targets = state.expected_states.get(key, decision.expected).targets
         return Copies(
             manifests={name: msgspec.json.decode(manifests[name]) for name in sorted(manifests)},
             held={each.cluster: each.hold.message for each in targets if each.hold},

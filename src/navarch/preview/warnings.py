@@ -15,36 +15,36 @@ from navarch.dialects.kubestellar.transforms import transform_status
 from navarch.hub.state.hub_state import HubState
 from navarch.objects.identity import NAMESPACE, Key, Obj, labels_of
 from navarch.planner.model.eligibility import ineligibility, is_template_kind
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.preview.changes import Remark
 from navarch.preview.explain.policies import selectors_of
-from navarch.simulator.simulation import Rehearsal, decision_in
+from navarch.simulator.simulation import Simulation, decision_in
 
 _TIE = "clusters tie for some of its replicas, and the UID that it gets will decide between them"
 _NO_FEED = "it patches nothing: its feed does not exist, lacks its namespace, or is never sent"
 _PATCHERS = (GLOBALIZATION.group_kind, LOCALIZATION.group_kind)
 
 
-async def cautions(rehearsal: Rehearsal, objects: Mapping[Key, Obj], new: Collection[Key]) -> list[Remark]:
+async def cautions(simulation: Simulation, objects: Mapping[Key, Obj], new: Collection[Key]) -> list[Remark]:
     remarks = []
     for key, obj in objects.items():
         if not is_template_kind(key.group_kind):
-            if await _selects_nothing(rehearsal, obj):
+            if await _selects_nothing(simulation, obj):
                 is_patch = key.group_kind in _PATCHERS
                 remarks.append(Remark(_NO_FEED if is_patch else "the policy selects nothing", key))
-            remarks += [Remark(flaw, key) for flaw in _flaws(rehearsal.state, obj)]
-        elif rehearsal.state.bindings.of(key) is None and key.group_kind != NAMESPACE:
+            remarks += [Remark(flaw, key) for flaw in _flaws(simulation.state, obj)]
+        elif simulation.state.bindings.of(key) is None and key.group_kind != NAMESPACE:
             why = ineligibility(obj) or "no policy selects it"
             remarks.append(Remark(f"it goes to no cluster: {why}", key))
-    return remarks + [Remark(_TIE, key) for key in new if await _hangs_on_a_tie(rehearsal, key)]
+    return remarks + [Remark(_TIE, key) for key in new if await _hangs_on_a_tie(simulation, key)]
 
 
-async def _selects_nothing(rehearsal: Rehearsal, policy: Obj) -> bool:
-    state, templates = rehearsal.state, rehearsal.state.templates
+async def _selects_nothing(simulation: Simulation, policy: Obj) -> bool:
+    state, templates = simulation.state, simulation.state.templates
     wishes = _wishes(state, policy)
     for scope, selects in wishes:
         if templates.is_loading(scope.group_kind):
-            await rehearsal.settle()
+            await simulation.settle()
         if (cache := templates.cache(scope.group_kind)) is not None and cache.error:
             return False
         found = filter(None, map(templates.get, templates.within(scope)))
@@ -94,17 +94,15 @@ def _precision(selector: ResourceSelector, template: Obj) -> int:
     return selector.precision(Key.of(template), labels_of(template))
 
 
-async def _hangs_on_a_tie(rehearsal: Rehearsal, key: Key) -> bool:
-    binding = rehearsal.state.bindings.of(key)
+async def _hangs_on_a_tie(simulation: Simulation, key: Key) -> bool:
+    binding = simulation.state.bindings.of(key)
     if binding is None or not (binding.spec.claims or binding.spec.clusters) or key.group_kind == NAMESPACE:
         return False
-    situation = replace(await rehearsal.situation(key), binding=None, reports={})
-    return await _shares(situation, "0") != await _shares(situation, "1")
+    inputs = replace(await simulation.inputs(key), binding=None, reports={})
+    return await _shares(inputs, "0") != await _shares(inputs, "1")
 
 
-async def _shares(situation: Situation, uid: str) -> list[TargetCluster]:
-    template = situation.template and situation.template | {
-        "metadata": situation.template["metadata"] | {"uid": uid}
-    }
-    binding = (await decision_in(replace(situation, template=template))).binding
+async def _shares(inputs: Inputs, uid: str) -> list[TargetCluster]:
+    template = inputs.template and inputs.template | {"metadata": inputs.template["metadata"] | {"uid": uid}}
+    binding = (await decision_in(replace(inputs, template=template))).binding
     return [*binding.spec.clusters, *binding.spec.added_targets()] if binding else []

@@ -25,10 +25,10 @@ from navarch.planner.placement.binding_metadata import binding_name
 from navarch.planner.scheduling import divides
 from navarch.preview.changes import Change
 from navarch.recovery.comparison import Effects, effects_of
-from navarch.recovery.inventory import Tour, Visit, few_at_once
+from navarch.recovery.inventory import FleetInventory, MemberInventory, few_at_once
 from navarch.recovery.orphans import Orphan, Orphanage
 from navarch.simulator.outcomes import Outcome, play_out
-from navarch.simulator.simulation import Rehearsal
+from navarch.simulator.simulation import Simulation
 from navarch.simulator.whole_hub import beginning, placement_of, rehearsing, replicas_of, starting_from
 
 
@@ -47,25 +47,27 @@ async def plan_adoption(
 ) -> Adoption:
     """Unless `overwrite`, a template is left out if the hub would then change one of its copies."""
     # The listing had metadata only, so the comparison must read each copy for itself.
-    visits = {name: Visit(each.client, each.catalog) for name, each in found.members.visits.items()}
+    visits = {name: MemberInventory(each.client, each.catalog) for name, each in found.members.visits.items()}
     holders = await _read(visits, _with_namespaces(orphans, found.orphans))
-    async with rehearsing(hub, found.hub_id) as rehearsal:
-        adoption, refused = Adoption(rehearsal.overlay.catalog), dict[Key, str]()
+    async with rehearsing(hub, found.hub_id) as simulation:
+        adoption, refused = Adoption(simulation.overlay.catalog), dict[Key, str]()
         for key in sorted(holders, key=lambda key: (not is_container(key), key)):
             try:
-                adoption.objects[key] = await _objects_for(rehearsal, key, holders[key])
+                adoption.objects[key] = await _objects_for(simulation, key, holders[key])
             except NavarchError as error:
                 refused[key] = str(error)
         for home in {_home(key) for key in adoption.objects if key.namespace} - holders.keys():
-            if await rehearsal.overlay.get(NAMESPACES, home.name) is None:
+            if await simulation.overlay.get(NAMESPACES, home.name) is None:
                 adoption.objects[home] = [_namespace(home.name)]
         for obj in (obj for objects in adoption.objects.values() for obj in objects):
-            rehearsal.overlay.put(obj)
-        outcomes = await play_out(rehearsal, adoption.objects)
+            simulation.overlay.put(obj)
+        outcomes = await play_out(simulation, adoption.objects)
         ours = {key: outcomes[key] for key in adoption.objects if key in outcomes}
-        reach = {key: _with_dependencies(rehearsal.state, key) & outcomes.keys() for key in ours}
+        reach = {key: _with_dependencies(simulation.state, key) & outcomes.keys() for key in ours}
         touched = {each: outcomes[each] for keys in reach.values() for each in keys}
-        effects = await effects_of(touched, Tour(visits), found.hub_id, rehearsal.state.interpreters)
+        effects = await effects_of(
+            touched, FleetInventory(visits), found.hub_id, simulation.state.interpreters
+        )
     objections = _objections(ours, effects, found.members.unreached.keys(), overwrite=overwrite)
     for key, keys in reach.items():
         if key in objections:
@@ -164,16 +166,16 @@ def _objections(
     return found
 
 
-async def _objects_for(rehearsal: Rehearsal, key: Key, copies: Mapping[str, Obj]) -> list[Obj]:
-    state, first = rehearsal.state, next(iter(copies.values()))
-    if (resource := rehearsal.overlay.catalog.find(first["apiVersion"], key.kind)) is None:
+async def _objects_for(simulation: Simulation, key: Key, copies: Mapping[str, Obj]) -> list[Obj]:
+    state, first = simulation.state, next(iter(copies.values()))
+    if (resource := simulation.overlay.catalog.find(first["apiVersion"], key.kind)) is None:
         raise NavarchError(f"the hub does not serve {first['apiVersion']} {key.kind}; adopt its CRD first")
     if why := ineligibility(first):
         raise NavarchError(f"it cannot be a template: {why}")
     interpreter, placement = state.interpreters.get(key.group_kind), placement_of(state, first)
     replicas = replicas_of(interpreter, copies)
     objects = []
-    if (template := await rehearsal.overlay.get(resource, key.name, key.namespace)) is None:
+    if (template := await simulation.overlay.get(resource, key.name, key.namespace)) is None:
         divided = divides(placement) if placement else len(set(replicas.values())) > 1
         template = template_from(copies, interpreter, manager_name(state.hub_id), divided=divided)
         objects.append(
@@ -183,7 +185,7 @@ async def _objects_for(rehearsal: Rehearsal, key: Key, copies: Mapping[str, Obj]
         binding = state.bindings.of(key)
         clusters = copies.keys() | (binding.spec.wanted_clusters() if binding else set())
         weights = replicas if len(set(replicas.values())) > 1 else {}
-        objects.append(policy_for(template, await _policy_name(rehearsal, key), clusters, weights))
+        objects.append(policy_for(template, await _policy_name(simulation, key), clusters, weights))
     return objects
 
 
@@ -194,9 +196,11 @@ def _is_placed(state: HubState, template: Obj) -> bool:
     return bool(claimed) or follows_everywhere(template)
 
 
-async def _policy_name(rehearsal: Rehearsal, key: Key) -> str:
+async def _policy_name(simulation: Simulation, key: Key) -> str:
     named = key._replace(name=f"adopted-{key.name}")
-    namesake = await rehearsal.overlay.get(resource_of(_policy_kind(key)), binding_name(named), key.namespace)
+    namesake = await simulation.overlay.get(
+        resource_of(_policy_kind(key)), binding_name(named), key.namespace
+    )
     return binding_name(named, taken=namesake is not None)
 
 
@@ -222,7 +226,9 @@ def _with_namespaces(chosen: Collection[Orphan], everyone: Collection[Orphan]) -
     return {*chosen, *(each for each in everyone if (each.cluster, each.key) in homes)}
 
 
-async def _read(visits: Mapping[str, Visit], orphans: Collection[Orphan]) -> dict[Key, dict[str, Obj]]:
+async def _read(
+    visits: Mapping[str, MemberInventory], orphans: Collection[Orphan]
+) -> dict[Key, dict[str, Obj]]:
     async def read(orphan: Orphan) -> None:
         visit = visits[orphan.cluster]
         live = await visit.fetch(orphan.key, orphan.api_version)
@@ -230,7 +236,7 @@ async def _read(visits: Mapping[str, Visit], orphans: Collection[Orphan]) -> dic
             visit.objects[orphan.key] = live
 
     await few_at_once(read, orphans)
-    return Tour(dict(visits)).holders()
+    return FleetInventory(dict(visits)).holders()
 
 
 def _home(key: Key) -> Key:

@@ -19,8 +19,8 @@ from navarch.objects.identity import SERVER_SET, Key, Obj, annotations_of
 from navarch.objects.pointers import dig
 from navarch.preview.changes import CONTAINER_NOTE, Change, Replicas, Verb
 from navarch.preview.diffs import diff
-from navarch.recovery.inventory import Tour, Visit, few_at_once
-from navarch.simulator.outcomes import Fate, Outcome
+from navarch.recovery.inventory import FleetInventory, MemberInventory, few_at_once
+from navarch.simulator.outcomes import Outcome, PredictedCopy
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Effects:
 
 
 async def effects_of(
-    outcomes: Mapping[Key, Outcome], members: Tour, hub_id: str, interpreters: Interpreters
+    outcomes: Mapping[Key, Outcome], members: FleetInventory, hub_id: str, interpreters: Interpreters
 ) -> Effects:
     effects = Effects()
 
@@ -51,12 +51,12 @@ async def effects_of(
 
 class _Member:
     def __init__(
-        self, name: str, visit: Visit, hub_id: str, interpreters: Interpreters, effects: Effects
+        self, name: str, visit: MemberInventory, hub_id: str, interpreters: Interpreters, effects: Effects
     ) -> None:
         self._name, self._visit, self._hub_id, self._interpreters = name, visit, hub_id, interpreters
         self._effects, self._karmada = effects, KarmadaAccess(visit.client)
 
-    async def compare(self, fate: Fate) -> None:
+    async def compare(self, fate: PredictedCopy) -> None:
         is_held = fate.withheld is not None and fate.intent.action is not Action.RELEASE
         intent = fate.withheld if is_held and fate.withheld else fate.intent
         if intent.action is Action.HOLD:

@@ -34,7 +34,7 @@ class Proxied(Client):
 
 
 @dataclass
-class Visit:
+class MemberInventory:
     client: Client
     catalog: Catalog
     objects: dict[Key, Obj] = field(default_factory=dict)
@@ -52,8 +52,8 @@ class Visit:
 
 
 @dataclass
-class Tour:
-    visits: dict[str, Visit] = field(default_factory=dict)
+class FleetInventory:
+    visits: dict[str, MemberInventory] = field(default_factory=dict)
     unreached: dict[str, str] = field(default_factory=dict)
     """Why nothing is known of a cluster."""
 
@@ -109,9 +109,9 @@ async def tour(
     manager: str,
     whole: bool,
     seconds: float = PATIENCE,
-) -> Tour:
+) -> FleetInventory:
     """What the selector finds, of every kind that could be a template. Only metadata, unless `whole`."""
-    found = Tour()
+    found = FleetInventory()
 
     async def call_on(cluster: Cluster) -> None:
         if not cluster.ready:
@@ -129,8 +129,8 @@ async def tour(
     return found
 
 
-async def _visit(client: Client, labels: str, whole: bool) -> Visit:
-    visit = Visit(client, await discover(client))
+async def _visit(client: Client, labels: str, whole: bool) -> MemberInventory:
+    visit = MemberInventory(client, await discover(client))
     visit.unlisted += visit.catalog.failed
 
     async def take_stock(resource: Resource) -> None:

@@ -19,7 +19,15 @@ from navarch.member.failures import describe
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
 from navarch.objects.pointers import dig
 from navarch.planner.placement.binding_metadata import binding_name
-from navarch.recovery.inventory import PATIENCE, Tour, Visit, few_at_once, read_clusters, read_hub_id, tour
+from navarch.recovery.inventory import (
+    PATIENCE,
+    FleetInventory,
+    MemberInventory,
+    few_at_once,
+    read_clusters,
+    read_hub_id,
+    tour,
+)
 from navarch.simulator.outcomes import play_out
 from navarch.simulator.whole_hub import every_template, rehearsing
 
@@ -42,7 +50,7 @@ class Orphan:
 class Orphanage:
     hub_id: str
     orphans: list[Orphan]
-    members: Tour
+    members: FleetInventory
 
 
 async def find_orphans(hub: Client, clusters: Iterable[Cluster], seconds: float = PATIENCE) -> Orphanage:
@@ -130,7 +138,7 @@ async def wait_until_cleared(hub: Client, clusters: Collection[str]) -> None:
 
 
 async def _let_go(
-    hub: Client, hub_id: str, member: Visit, orphan: Orphan, *, delete: bool, named: bool
+    hub: Client, hub_id: str, member: MemberInventory, orphan: Orphan, *, delete: bool, named: bool
 ) -> None:
     """If the hub takes the copy up after the binding was looked for, its write makes this one fail."""
     key = orphan.key
@@ -176,7 +184,7 @@ def holds_data(live: Obj) -> bool:
     return False
 
 
-async def _check_deletable(member: Visit, live: Obj) -> None:
+async def _check_deletable(member: MemberInventory, live: Obj) -> None:
     if not contents.is_container(Key.of(live)):
         return
     if marks.ADOPTED in annotations_of(live):
@@ -186,8 +194,8 @@ async def _check_deletable(member: Visit, live: Obj) -> None:
 
 
 async def _foreseen(hub: Client, hub_id: str) -> set[tuple[Key, str]]:
-    async with rehearsing(hub, hub_id) as rehearsal:
-        outcomes = await play_out(rehearsal, every_template(rehearsal.state))
+    async with rehearsing(hub, hub_id) as simulation:
+        outcomes = await play_out(simulation, every_template(simulation.state))
     return {(key, cluster) for key, outcome in outcomes.items() for cluster in outcome.fates}
 
 

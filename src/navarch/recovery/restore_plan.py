@@ -13,18 +13,18 @@ from navarch.member.karmada_takeover import is_karmadas
 from navarch.member.ownership import is_copy, manager_name, owner_of
 from navarch.objects.identity import Key, Obj, annotations_of
 from navarch.preview.changes import Remark
-from navarch.preview.plan import Forecast, summarised
+from navarch.preview.plan import Plan, summarised
 from navarch.recovery.comparison import effects_of
 from navarch.recovery.inventory import few_at_once, read_clusters, read_hub_id, tour
 from navarch.simulator.outcomes import Outcome, play_out
-from navarch.simulator.simulation import Rehearsal
+from navarch.simulator.simulation import Simulation
 from navarch.simulator.whole_hub import beginning, every_template, placement_of, rehearsing, starting_from
 
 _ORPHAN = "the hub does not know this copy, and leaves it alone; see `navarch orphans`"
 _KARMADAS = "Karmada put this here and the hub would not, so it is left alone"
 
 
-class RestorePlan(Forecast, frozen=True, kw_only=True):
+class RestorePlan(Plan, frozen=True, kw_only=True):
     unchanged: int
     """Copies that stay as they are, but for the hub's marks."""
     unreached: dict[str, str]
@@ -39,7 +39,7 @@ class Reckoning:
     """What the plan takes each template's `navarch.io/start-from` to be."""
 
 
-async def reckon(hub: Client, seconds: float) -> Reckoning:
+async def plan_restore(hub: Client, seconds: float) -> Reckoning:
     hub_id, restore, clusters = await read_hub_id(hub), await read_restore(hub), await read_clusters(hub)
     # Karmada's copies have this label too.
     members = await tour(
@@ -49,13 +49,13 @@ async def reckon(hub: Client, seconds: float) -> Reckoning:
         key: {name: each for name, each in copies.items() if _is_for(hub_id, each)}
         for key, copies in members.holders().items()
     }
-    async with rehearsing(hub, hub_id) as rehearsal:
-        keys = every_template(rehearsal.state)
+    async with rehearsing(hub, hub_id) as simulation:
+        keys = every_template(simulation.state)
         beginnings = _begin_where_copies_are(
-            rehearsal, {key: holders[key] for key in keys if holders.get(key)}
+            simulation, {key: holders[key] for key in keys if holders.get(key)}
         )
-        outcomes = await play_out(rehearsal, keys)
-        effects = await effects_of(outcomes, members, hub_id, rehearsal.state.interpreters)
+        outcomes = await play_out(simulation, keys)
+        effects = await effects_of(outcomes, members, hub_id, simulation.state.interpreters)
     plan = RestorePlan(
         changes=effects.changes,
         held=effects.held,
@@ -100,9 +100,9 @@ def _is_derived(obj: Obj) -> bool:
 
 
 def _begin_where_copies_are(
-    rehearsal: Rehearsal, holders: Mapping[Key, Mapping[str, Obj]]
+    simulation: Simulation, holders: Mapping[Key, Mapping[str, Obj]]
 ) -> dict[Key, tuple[Resource, str]]:
-    state, beginnings = rehearsal.state, {}
+    state, beginnings = simulation.state, {}
     for key, copies in holders.items():
         template, resource = state.templates.get(key), state.templates.catalog.preferred(key.group_kind)
         if state.bindings.of(key) or not (
@@ -113,7 +113,7 @@ def _begin_where_copies_are(
             start = beginning(placement, state.interpreters.get(key.group_kind), copies)
             if start not in ("", annotations_of(template).get(marks.START_FROM)):
                 beginnings[key] = resource, start
-                rehearsal.overlay.put(starting_from(template, start))
+                simulation.overlay.put(starting_from(template, start))
     return beginnings
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from navarch.sandbox.files import write_private
-from navarch.sandbox.folder import HUB, Fleet
+from navarch.sandbox.folder import HUB, FleetFolder
 from navarch.sandbox.pki import Authority, KeyPair, ensure_key
 
 ADMIN = "navarch-admin"
@@ -21,11 +21,11 @@ COMPONENTS = {
 }
 
 
-def component_kubeconfig(fleet: Fleet, cluster: str, component: str) -> Path:
+def component_kubeconfig(fleet: FleetFolder, cluster: str, component: str) -> Path:
     return fleet.pki(cluster) / f"{component}.kubeconfig"
 
 
-def write_credentials(fleet: Fleet) -> None:
+def write_credentials(fleet: FleetFolder) -> None:
     """Make whichever keys, certificates and kubeconfigs are missing."""
     etcd = Authority(fleet.pki("etcd"))
     etcd.issue_server()
@@ -37,7 +37,7 @@ def write_credentials(fleet: Fleet) -> None:
         _write_cluster(fleet, cluster, fleet_admin)
 
 
-def _write_cluster(fleet: Fleet, cluster: str, fleet_admin: KeyPair) -> None:
+def _write_cluster(fleet: FleetFolder, cluster: str, fleet_admin: KeyPair) -> None:
     folder = fleet.pki(cluster)
     authority = Authority(folder)
     authority.issue_server()
@@ -59,7 +59,7 @@ def _write_once(path: Path, content: bytes) -> None:
         write_private(path, content)
 
 
-def _kubeconfig(fleet: Fleet, cluster: str, client: KeyPair) -> bytes:
+def _kubeconfig(fleet: FleetFolder, cluster: str, client: KeyPair) -> bytes:
     def embed(path: Path) -> str:
         return b64encode(path.read_bytes()).decode()
 

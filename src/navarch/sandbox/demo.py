@@ -12,7 +12,7 @@ from navarch.errors import NavarchError
 from navarch.kube import Client, KubeError, Resource
 from navarch.kube.resources import NAMESPACES
 from navarch.objects.identity import Obj
-from navarch.sandbox.folder import HUB, Fleet
+from navarch.sandbox.folder import HUB, FleetFolder
 from navarch.sandbox.planes import admin_clients
 from navarch.sandbox.programs import Programs
 
@@ -25,7 +25,7 @@ PATIENCE_SECONDS = 60
 POLL_SECONDS = 0.02
 
 
-async def run_demo(fleet: Fleet, say: Callable[[str], None]) -> None:
+async def run_demo(fleet: FleetFolder, say: Callable[[str], None]) -> None:
     if fleet.record.bare or not fleet.members:
         raise NavarchError(f"the fleet in {fleet.folder} has no member that runs pods; use another --dir")
     first = fleet.members[0]

@@ -42,7 +42,7 @@ class _Versioned(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Fleet:
+class FleetFolder:
     folder: Path
     record: Record
 
@@ -106,7 +106,7 @@ def is_vacant(folder: Path) -> bool:
     return not folder.exists() or not any(folder.iterdir())
 
 
-def read_fleet(folder: Path) -> Fleet | None:
+def read_fleet(folder: Path) -> FleetFolder | None:
     path = folder / RECORD_NAME
     if not path.exists():
         return None
@@ -114,15 +114,15 @@ def read_fleet(folder: Path) -> Fleet | None:
     try:
         if (version := msgspec.json.decode(content, type=_Versioned).version) != FORMAT:
             raise NavarchError(f"{path} has format {version}, and this Navarch reads format {FORMAT}")
-        return Fleet(folder, msgspec.json.decode(content, type=Record))
+        return FleetFolder(folder, msgspec.json.decode(content, type=Record))
     except msgspec.DecodeError as error:
         raise NavarchError(f"{path} does not describe a fleet: {error}") from error
 
 
-def create_fleet(folder: Path, *, members: int, bare: bool, pull: int = 0) -> Fleet:
+def create_fleet(folder: Path, *, members: int, bare: bool, pull: int = 0) -> FleetFolder:
     servers = ["etcd", "etcd-peer", HUB, *_member_names(members)]
     ports = dict(zip(servers, _free_ports(), strict=False))
-    fleet = Fleet(folder, Record(version=FORMAT, members=members, bare=bare, pull=pull, ports=ports))
+    fleet = FleetFolder(folder, Record(version=FORMAT, members=members, bare=bare, pull=pull, ports=ports))
     if taken := [path.name for path in fleet.contents() if os.path.lexists(path)]:
         raise NavarchError(f"{folder} is not a fleet's, yet holds {', '.join(taken)}; choose another --dir")
     fleet.save()

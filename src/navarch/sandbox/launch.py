@@ -7,7 +7,7 @@ from typing import Self
 
 from navarch.errors import NavarchError
 from navarch.kube import KubeError
-from navarch.sandbox.folder import Fleet
+from navarch.sandbox.folder import FleetFolder
 from navarch.sandbox.processes import Process, Program, stop_all
 
 PATIENCE_SECONDS = 180
@@ -17,7 +17,7 @@ POLL_SECONDS = 0.1
 class Launch:
     """If the block fails or is cancelled, what it started is stopped. What ran before keeps running."""
 
-    def __init__(self, fleet: Fleet, say: Callable[[str], None]) -> None:
+    def __init__(self, fleet: FleetFolder, say: Callable[[str], None]) -> None:
         self._fleet, self._say = fleet, say
         self._started: list[Process] = []
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from navarch.errors import NavarchError
 from navarch.sandbox.binaries import find_binaries
 from navarch.sandbox.credentials import AGENT
-from navarch.sandbox.folder import Fleet, Record, create_fleet, is_vacant, locked, read_fleet
+from navarch.sandbox.folder import FleetFolder, Record, create_fleet, is_vacant, locked, read_fleet
 from navarch.sandbox.joining import join_members, start_agents, start_hub, wait_for_members
 from navarch.sandbox.launch import Launch
 from navarch.sandbox.planes import admin_clients, start_api_servers, start_controllers
@@ -21,7 +21,7 @@ DEFAULT_MEMBERS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class FleetOptions:
     """What a user asked for. Where they said nothing, the folder's memory or the default holds."""
 
     members: int | None = None
@@ -31,7 +31,7 @@ class Options:
     binaries: Path | None = None
 
 
-async def bring_up(folder: Path, options: Options, say: Callable[[str], None]) -> Programs:
+async def bring_up(folder: Path, options: FleetOptions, say: Callable[[str], None]) -> Programs:
     """Start whatever is not running, and return when all is ready."""
     with _plain_errors(folder), locked(folder):
         programs = await _with_agent_args(await _prepare(folder, options), options.agent_args)
@@ -46,7 +46,7 @@ async def bring_up(folder: Path, options: Options, say: Callable[[str], None]) -
             await wait_for_members(launch, programs, clients)
             # Binaries and the agents' arguments are remembered only once they have worked.
             binaries = str(options.binaries) if options.binaries else fleet.record.binaries
-            Fleet(folder, replace(fleet.record, binaries=binaries, joined=True)).save()
+            FleetFolder(folder, replace(fleet.record, binaries=binaries, joined=True)).save()
     return programs
 
 
@@ -65,7 +65,7 @@ async def take_down(folder: Path, *, purge: bool) -> bool:
     return True
 
 
-def conflict(record: Record, options: Options, *, is_running: bool) -> str | None:
+def conflict(record: Record, options: FleetOptions, *, is_running: bool) -> str | None:
     """Why an existing fleet cannot have these options."""
     anew = "use another --dir, or delete this fleet with `navarch down --purge`"
     if options.members not in (None, record.members):
@@ -79,7 +79,7 @@ def conflict(record: Record, options: Options, *, is_running: bool) -> str | Non
     return None
 
 
-async def _prepare(folder: Path, options: Options) -> Programs:
+async def _prepare(folder: Path, options: FleetOptions) -> Programs:
     if not (fleet := read_fleet(folder)):
         members = DEFAULT_MEMBERS if options.members is None else options.members
         if (pull := options.pull or 0) > members:
@@ -98,7 +98,7 @@ async def _with_agent_args(programs: Programs, arguments: tuple[str, ...] | None
     if arguments is None or arguments == fleet.record.agent_args:
         return programs
     await stop_all(Process(fleet, f"{name}-{AGENT}") for name in fleet.agent_members)
-    return Programs(Fleet(fleet.folder, replace(fleet.record, agent_args=arguments)), programs.binaries)
+    return Programs(FleetFolder(fleet.folder, replace(fleet.record, agent_args=arguments)), programs.binaries)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from functools import partial
 from navarch.kube import Client, load_kubeconfig
 from navarch.kube.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, NODES, SERVICE_ACCOUNTS
 from navarch.sandbox.credentials import ADMIN, write_credentials
-from navarch.sandbox.folder import HUB, Fleet
+from navarch.sandbox.folder import HUB, FleetFolder
 from navarch.sandbox.launch import Launch
 from navarch.sandbox.node import NODE_NAME
 from navarch.sandbox.programs import Programs
@@ -16,7 +16,7 @@ Clients = Mapping[str, Client]
 
 
 @asynccontextmanager
-async def admin_clients(fleet: Fleet) -> AsyncIterator[Clients]:
+async def admin_clients(fleet: FleetFolder) -> AsyncIterator[Clients]:
     """A client for each cluster, with credentials made first if need be."""
     fleet.prepare()
     write_credentials(fleet)

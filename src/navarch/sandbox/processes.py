@@ -18,7 +18,7 @@ from pathlib import Path
 
 from navarch.errors import NavarchError
 from navarch.sandbox.files import write_private
-from navarch.sandbox.folder import HUB, Fleet
+from navarch.sandbox.folder import HUB, FleetFolder
 
 GRACE_SECONDS = 10
 POLL_SECONDS = 0.05
@@ -35,7 +35,7 @@ class Program:
 
 @dataclass(frozen=True)
 class Process:
-    fleet: Fleet
+    fleet: FleetFolder
     name: str
 
     @property
@@ -112,7 +112,7 @@ class Process:
         return f"{log} is empty."
 
 
-def running(fleet: Fleet) -> list[Process]:
+def running(fleet: FleetFolder) -> list[Process]:
     recorded = (Process(fleet, path.stem) for path in sorted((fleet.folder / "run").glob("*.pid")))
     return [process for process in recorded if process.pid]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from navarch.link.identity import ca_hash
 from navarch.sandbox.credentials import AGENT, FRONT_PROXY_USER, component_kubeconfig
-from navarch.sandbox.folder import HUB, Fleet
+from navarch.sandbox.folder import HUB, FleetFolder
 from navarch.sandbox.processes import Program
 
 Flags = Mapping[str, object]
@@ -49,7 +49,7 @@ CONTROLLER_FLAGS: Flags = {
 
 @dataclass(frozen=True)
 class Programs:
-    fleet: Fleet
+    fleet: FleetFolder
     binaries: Path
 
     def etcd(self) -> Program:

@@ -13,7 +13,7 @@ from navarch.hub.state.hub_state import HubState
 from navarch.objects.identity import GroupKind, Key, Obj
 
 
-class Progress(IntEnum):
+class SimulatedProgress(IntEnum):
     """How far the members have got with what is new to them."""
 
     NONE = 0
@@ -51,10 +51,10 @@ def _expected_status(said: CopyStatus | None) -> Obj | None:
     return status | {"active": 0} if status and isinstance(status.get("active"), int) else status
 
 
-class Courier:
+class SimulatedMember:
     backlog = 0
 
-    def __init__(self, state: HubState, cluster: str, progress: Progress) -> None:
+    def __init__(self, state: HubState, cluster: str, progress: SimulatedProgress) -> None:
         self.deliveries: dict[Key, Delivery] = {}
         self._state, self._cluster, self._progress = state, cluster, progress
 
@@ -71,7 +71,7 @@ class Courier:
     def reinterpret(self, group_kind: GroupKind) -> None:
         pass
 
-    def advance(self, progress: Progress) -> None:
+    def advance(self, progress: SimulatedProgress) -> None:
         self._progress = progress
         for key in self.deliveries:
             self._answer(key)
@@ -106,7 +106,7 @@ class Courier:
         return replace(
             report,
             digest=applied.digest,
-            health="Healthy" if self._progress is Progress.HEALTHY else "Unknown",
+            health="Healthy" if self._progress is SimulatedProgress.HEALTHY else "Unknown",
             status=_expected_status(said),
             finished=bool(said and said.finished),
         )

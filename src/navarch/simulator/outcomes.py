@@ -12,18 +12,18 @@ from navarch.objects.clock import format_time
 from navarch.objects.identity import Key
 from navarch.objects.pointers import Path
 from navarch.planner.decide import Decision
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Role, Target
 from navarch.simulator.apiserver.housekeeping import install_definitions
-from navarch.simulator.members import Delivery, Progress
-from navarch.simulator.simulation import Rehearsal, decision_in
+from navarch.simulator.members import Delivery, SimulatedProgress
+from navarch.simulator.simulation import Simulation, decision_in
 
 _MOST_STEPS = 200
 _EVICTING = "the copy stays until its replacement is healthy"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fate:
+class PredictedCopy:
     """Where one copy ends up."""
 
     delivery: Delivery
@@ -49,42 +49,42 @@ class Fate:
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    fates: Mapping[str, Fate] = field(default_factory=dict)
+    fates: Mapping[str, PredictedCopy] = field(default_factory=dict)
     scheduled: Condition | None = None
     member_fields: tuple[Path, ...] = ()
 
 
-async def play_out(rehearsal: Rehearsal, also: Iterable[Key] = ()) -> dict[Key, Outcome]:
+async def play_out(simulation: Simulation, also: Iterable[Key] = ()) -> dict[Key, Outcome]:
     """What has happened before any new copy is healthy comes at once. The rest waits."""
-    await rehearsal.consider(also)
-    await rehearsal.advance(Progress.APPLIED)
-    await install_definitions(rehearsal)
-    early = {key: (rehearsal.deliveries(key), _targets(rehearsal, key)) for key in rehearsal.decided}
-    await rehearsal.advance(Progress.HEALTHY)
-    delayed = rehearsal.delayed
+    await simulation.consider(also)
+    await simulation.advance(SimulatedProgress.APPLIED)
+    await install_definitions(simulation)
+    early = {key: (simulation.deliveries(key), _targets(simulation, key)) for key in simulation.decided}
+    await simulation.advance(SimulatedProgress.HEALTHY)
+    delayed = simulation.delayed
     return {
-        key: await _outcome(rehearsal, key, *early.get(key, ({}, {})), is_delayed=key in delayed)
-        for key in sorted(rehearsal.decided)
+        key: await _outcome(simulation, key, *early.get(key, ({}, {})), is_delayed=key in delayed)
+        for key in sorted(simulation.decided)
     }
 
 
-def _targets(rehearsal: Rehearsal, key: Key) -> dict[str, Target]:
-    outlook = rehearsal.state.outlooks.get(key)
-    return {target.cluster: target for target in outlook.targets} if outlook else {}
+def _targets(simulation: Simulation, key: Key) -> dict[str, Target]:
+    expected = simulation.state.expected_states.get(key)
+    return {target.cluster: target for target in expected.targets} if expected else {}
 
 
 async def _outcome(
-    rehearsal: Rehearsal,
+    simulation: Simulation,
     key: Key,
     early: Mapping[str, Delivery],
     early_targets: Mapping[str, Target],
     *,
     is_delayed: bool,
 ) -> Outcome:
-    state, targets, fates = rehearsal.state, _targets(rehearsal, key), {}
-    for name, delivery in rehearsal.deliveries(key).items():
+    state, targets, fates = simulation.state, _targets(simulation, key), {}
+    for name, delivery in simulation.deliveries(key).items():
         is_prompt = name in early and early[name].latest == delivery.latest
-        fates[name] = Fate(
+        fates[name] = PredictedCopy(
             delivery=delivery,
             intent=delivery.latest,
             role=targets[name].role if name in targets else None,
@@ -95,15 +95,15 @@ async def _outcome(
             waits=_wait(early_targets.get(name), delivery.latest) if not is_prompt else "",
         )
     if is_delayed or any(map(_is_behind, targets.values())):
-        situation = await rehearsal.situation(key)
-        fates = await _in_the_end(situation, fates, targets)
+        inputs = await simulation.inputs(key)
+        fates = await _in_the_end(inputs, fates, targets)
     for name, fate in fates.items():
         if not state.fleet.is_ready(name):
             fates[name] = replace(fate, waits="the cluster is not ready")
-    outlook = state.outlooks.get(key)
+    expected = state.expected_states.get(key)
     return Outcome(
         fates=fates,
-        scheduled=outlook.scheduled if outlook else None,
+        scheduled=expected.scheduled if expected else None,
         member_fields=state.interpreters.get(key.group_kind).member_fields,
     )
 
@@ -130,53 +130,49 @@ def _wait(target: Target | None, intent: Intent) -> str:
 
 
 async def _in_the_end(
-    situation: Situation, fates: Mapping[str, Fate], targets: Mapping[str, Target]
-) -> dict[str, Fate]:
+    inputs: Inputs, fates: Mapping[str, PredictedCopy], targets: Mapping[str, Target]
+) -> dict[str, PredictedCopy]:
     """Adds what time brings, and what is held back for good."""
-    if not any(each.brake for each in (situation.binding.spec.leaving if situation.binding else ())):
-        situation = replace(situation, rulings=None)  # The brake cannot rule on what is not yet due.
-    ended, decision = dict(fates), await decision_in(situation)
+    if not any(each.brake for each in (inputs.binding.spec.leaving if inputs.binding else ())):
+        inputs = replace(inputs, rulings=None)  # The brake cannot rule on what is not yet due.
+    ended, decision = dict(fates), await decision_in(inputs)
     due = decision.wake_at
-    later, situation, decision = await _with_time(situation, decision)
-    final = {each.cluster: each for each in decision.outlook.targets}
+    later, inputs, decision = await _with_time(inputs, decision)
+    final = {each.cluster: each for each in decision.expected.targets}
     for name, intent in later.items():
-        fate = fates.get(name) or Fate(delivery=Delivery(intent, None, None), intent=intent)
+        fate = fates.get(name) or PredictedCopy(delivery=Delivery(intent, None, None), intent=intent)
         if due and (name not in fates or intent != fate.intent):
             waits = _obstacle(targets.get(name)) or f"it is not due before {format_time(due)}"
             replicas = final[name].replicas if name in final else None
             ended[name] = replace(fate, intent=intent, waits=waits, replicas=replicas)
     unstaged = decision
     if any(each.lag for each in final.values()):
-        unstaged = await decision_in(_without_rollout(situation))
+        unstaged = await decision_in(_without_rollout(inputs))
     for name in ended.keys() & final.keys():
         ended[name] = _held(ended[name], final[name], decision, unstaged)
     return ended
 
 
-def _without_rollout(situation: Situation) -> Situation:
-    binding = situation.binding
+def _without_rollout(inputs: Inputs) -> Inputs:
+    binding = inputs.binding
     bare = binding and structs.replace(binding, spec=structs.replace(binding.spec, rollout=None))
-    return replace(situation, rollout_policies=(), binding=bare)
+    return replace(inputs, rollout_policies=(), binding=bare)
 
 
-async def _with_time(
-    situation: Situation, decision: Decision
-) -> tuple[dict[str, Intent], Situation, Decision]:
+async def _with_time(inputs: Inputs, decision: Decision) -> tuple[dict[str, Intent], Inputs, Decision]:
     """Each cluster's last intent, if every new copy turns out healthy and the clock moves on."""
     intents: dict[str, Intent] = {}
     waited = False
     for _ in range(_MOST_STEPS):
         intents |= decision.intents
-        reports = {
-            name: _answer(each, situation.reports.get(name)) for name, each in decision.intents.items()
-        }
-        is_at_rest = decision.binding == situation.binding and reports == situation.reports
+        reports = {name: _answer(each, inputs.reports.get(name)) for name, each in decision.intents.items()}
+        is_at_rest = decision.binding == inputs.binding and reports == inputs.reports
         if decision.binding is None or (is_at_rest and (waited or decision.wake_at is None)):
             break
-        waited, now = is_at_rest, decision.wake_at if is_at_rest and decision.wake_at else situation.now
-        situation = replace(situation, binding=decision.binding, reports=reports, now=now)
-        decision = await decision_in(situation)
-    return intents, situation, decision
+        waited, now = is_at_rest, decision.wake_at if is_at_rest and decision.wake_at else inputs.now
+        inputs = replace(inputs, binding=decision.binding, reports=reports, now=now)
+        decision = await decision_in(inputs)
+    return intents, inputs, decision
 
 
 def _answer(intent: Intent, known: Report | None) -> Report:
@@ -189,8 +185,8 @@ def _answer(intent: Intent, known: Report | None) -> Report:
     )
 
 
-def _held(fate: Fate, target: Target, decision: Decision, unstaged: Decision) -> Fate:
-    key, rollout = fate.intent.key, decision.outlook.rollout
+def _held(fate: PredictedCopy, target: Target, decision: Decision, unstaged: Decision) -> PredictedCopy:
+    key, rollout = fate.intent.key, decision.expected.rollout
     if target.role is Role.RETAINED:
         return replace(fate, role=target.role, retention=target.retention)
     if target.role is Role.EVICTING or (target.role is Role.LEAVING and (target.hold or target.move)):

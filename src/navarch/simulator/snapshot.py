@@ -16,14 +16,14 @@ from navarch.kube import ApiError, Client
 from navarch.kube.errors import is_forbidden
 from navarch.objects.identity import Key
 from navarch.simulator.apiserver.overlay import Overlay
-from navarch.simulator.apiserver.reader import Query, Reader
-from navarch.simulator.simulation import Rehearsal
+from navarch.simulator.apiserver.reader import ListQuery, Reader
+from navarch.simulator.simulation import Simulation
 
 UNKNOWN_HUB = "unknown"
 
 
 @dataclass(frozen=True)
-class Present:
+class HubSnapshot:
     overlay: Overlay
     hub_id: str
     restore: str = ""
@@ -41,20 +41,20 @@ class Present:
         ]
 
 
-async def read_present(reader: Reader) -> Present:
+async def read_present(reader: Reader) -> HubSnapshot:
     try:
         hub_id = await stored_hub_id(reader.client)
     except ApiError as error:
         if not is_forbidden(error):
             raise
         hub_id = None
-    return Present(
+    return HubSnapshot(
         Overlay(reader.catalog, reader), hub_id or UNKNOWN_HUB, await restore_notice(reader.client)
     )
 
 
 @asynccontextmanager
-async def looking_at(client: Client, key: Key) -> AsyncIterator[tuple[Rehearsal, Present]]:
+async def looking_at(client: Client, key: Key) -> AsyncIterator[tuple[Simulation, HubSnapshot]]:
     """A rehearsal that has decided one template, with members that say only what they really said."""
     catalog, home = await hub_catalog(client), {key.namespace} - {""}
     if (resource := catalog.preferred(key.group_kind)) is None:
@@ -71,15 +71,15 @@ async def looking_at(client: Client, key: Key) -> AsyncIterator[tuple[Rehearsal,
             used = wider if others or is_wide else reader
             used.seen |= {key: template} if template else {}
             present = await read_present(used)
-            async with Rehearsal.of(present.overlay, present.hub_id) as rehearsal:
-                await rehearsal.consider([key])
-                yield rehearsal, present
+            async with Simulation.of(present.overlay, present.hub_id) as simulation:
+                await simulation.consider([key])
+                yield simulation, present
 
 
 async def fellow_namespaces(reader: Reader, keys: Collection[Key]) -> set[str]:
     """A Subscription sends all its feeds or none, wherever they are."""
     homes, found = {key.namespace for key in keys}, set()
-    for obj in await reader.select(Query(resource_of(served.SUBSCRIPTION))):
+    for obj in await reader.select(ListQuery(resource_of(served.SUBSCRIPTION))):
         subscription = load(Subscription, obj)
         feeds = [
             key for feed in subscription.spec.feeds for key in feed.keys(subscription.metadata.namespace)
@@ -91,7 +91,7 @@ async def fellow_namespaces(reader: Reader, keys: Collection[Key]) -> set[str]:
 
 async def _binding_of(reader: Reader, key: Key) -> Binding | None:
     kind = served.RESOURCE_BINDING if key.namespace else served.CLUSTER_RESOURCE_BINDING
-    stored = await reader.select(Query(resource_of(kind)))
+    stored = await reader.select(ListQuery(resource_of(kind)))
     namesakes = (load(Binding, each) for each in stored if each["spec"]["resource"]["name"] == key.name)
     return next((each for each in namesakes if each.spec.resource.key == key), None)
 

@@ -7,7 +7,7 @@ from navarch.admin.discovery import hub_catalog
 from navarch.api import marks
 from navarch.api.kinds.placement import Placement
 from navarch.errors import NavarchError
-from navarch.hub.controllers.binding.inputs import tenure_of
+from navarch.hub.controllers.binding.inputs import policy_match_of
 from navarch.hub.state.hub_state import HubState
 from navarch.interpreters.interpreter import Interpreter
 from navarch.kube import Client
@@ -16,16 +16,16 @@ from navarch.planner.scheduling import divides
 from navarch.simulator.apiserver.client_side_apply import merged
 from navarch.simulator.apiserver.overlay import Overlay
 from navarch.simulator.apiserver.reader import Reader
-from navarch.simulator.simulation import Rehearsal
+from navarch.simulator.simulation import Simulation
 
 
 @asynccontextmanager
-async def rehearsing(hub: Client, hub_id: str) -> AsyncIterator[Rehearsal]:
+async def rehearsing(hub: Client, hub_id: str) -> AsyncIterator[Simulation]:
     """A kind that the user may not read would pass for one that the hub does not know, so it is an error."""
     catalog = await hub_catalog(hub)
     with closing(Reader(hub, catalog, home=(), focus=None)) as reader:
-        async with Rehearsal.of(Overlay(catalog, reader), hub_id) as rehearsal:
-            yield rehearsal
+        async with Simulation.of(Overlay(catalog, reader), hub_id) as simulation:
+            yield simulation
         if reader.unreadable:
             raise NavarchError(f"this needs the right to list {min(reader.unreadable)} objects on the hub")
 
@@ -40,7 +40,7 @@ def every_template(state: HubState) -> set[Key]:
 def placement_of(state: HubState, template: Obj) -> Placement | None:
     """That of the propagation policy that would hold the template, which need not be stored yet."""
     stored = template | {"metadata": {"resourceVersion": ""} | template["metadata"]}
-    policy = tenure_of(state, Key.of(template), stored).policy
+    policy = policy_match_of(state, Key.of(template), stored).policy
     return policy.spec.placement if policy else None
 
 

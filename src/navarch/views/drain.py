@@ -12,7 +12,7 @@ from navarch.planner.model.workloads import is_drained
 from navarch.planner.scheduling.taints import seconds_left
 
 
-class Progress(NamedTuple):
+class DrainProgress(NamedTuple):
     """One line for each workload on the cluster, with the reason."""
 
     moving: list[str]
@@ -22,9 +22,9 @@ class Progress(NamedTuple):
     """Those that are meant to stay."""
 
 
-def drain_progress(cluster: str, bindings: Iterable[Binding]) -> Progress:
+def drain_progress(cluster: str, bindings: Iterable[Binding]) -> DrainProgress:
     """`bindings` may be any. What is not a workload stays in place, and is not mentioned."""
-    progress = Progress([], [], [])
+    progress = DrainProgress([], [], [])
     for binding in sorted(bindings, key=lambda binding: binding.spec.resource.key):
         spec = binding.spec
         key = spec.resource.key

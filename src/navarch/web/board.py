@@ -10,7 +10,7 @@ import msgspec
 
 from navarch.objects.identity import Key
 from navarch.views.clusters import Card
-from navarch.views.findings import Row
+from navarch.views.findings import MatrixRow
 
 Table: TypeAlias = Literal["cards", "rows"]
 
@@ -18,7 +18,7 @@ _GATHER_SECONDS = 0.25
 _HEARTBEAT_SECONDS = 5.0
 
 
-class Source(msgspec.Struct, frozen=True, kw_only=True):
+class HubSource(msgspec.Struct, frozen=True, kw_only=True):
     """Where the board's contents come from, and how far to trust them."""
 
     server: str
@@ -37,9 +37,9 @@ class _Reader:
 
 
 class Board:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: HubSource) -> None:
         self.source = source
-        self._tables: dict[Table, dict[str, Card | Row]] = {"cards": {}, "rows": {}}
+        self._tables: dict[Table, dict[str, Card | MatrixRow]] = {"cards": {}, "rows": {}}
         self._numbers: dict[str, int] = {}
         self._readers: set[_Reader] = set()
 
@@ -49,9 +49,9 @@ class Board:
 
     def key_of(self, name: str) -> Key | None:
         row = self._tables["rows"].get(name)
-        return row.key if isinstance(row, Row) else None
+        return row.key if isinstance(row, MatrixRow) else None
 
-    def put(self, table: Table, name: str, entry: Card | Row | None) -> None:
+    def put(self, table: Table, name: str, entry: Card | MatrixRow | None) -> None:
         entries = self._tables[table]
         if entries.get(name) == entry:
             return
@@ -63,7 +63,7 @@ class Board:
             reader.unsent[table].add(name)
             reader.wanted.set()
 
-    def describe(self, source: Source) -> None:
+    def describe(self, source: HubSource) -> None:
         if source != self.source:
             self.source = source
             for reader in self._readers:
@@ -90,7 +90,7 @@ class Board:
         finally:
             self._readers.remove(reader)
 
-    def _take(self, reader: _Reader) -> dict[str, dict[str, Card | Row | None]]:
+    def _take(self, reader: _Reader) -> dict[str, dict[str, Card | MatrixRow | None]]:
         unsent, reader.unsent = reader.unsent, {table: set() for table in self._tables}
         reader.wanted.clear()
         return {table: {name: self._tables[table].get(name) for name in unsent[table]} for table in unsent}

@@ -12,7 +12,7 @@ from navarch.api.served import CLUSTER, CLUSTER_RESOURCE_BINDING, RESOURCE_BINDI
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, Informer, NotFoundError
 from navarch.views.clusters import Card, card_of
-from navarch.views.findings import Row, row_of
+from navarch.views.findings import MatrixRow, row_of
 from navarch.web.board import Board, Table
 
 M = TypeVar("M", bound=Model)
@@ -54,8 +54,8 @@ class Watches:
                 await self._probe_until(answers=True)
 
     def _informer(
-        self, kind: ServedKind[M], table: Table, summarise: Callable[[M], Card | Row]
-    ) -> Informer[Card | Row]:
+        self, kind: ServedKind[M], table: Table, summarise: Callable[[M], Card | MatrixRow]
+    ) -> Informer[Card | MatrixRow]:
         return Informer(
             self._client,
             resource_of(kind),

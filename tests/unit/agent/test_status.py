@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from navarch.agent.status import Bulletins
+from navarch.agent.status import StatusReporter
 from navarch.api.conditions import condition
 from navarch.api.kinds.clusters import ClusterStatus
 
@@ -19,9 +19,9 @@ def test_readiness(leads, is_ready, status, message):
     leading, sent = asyncio.Event(), []
     if leads:
         leading.set()
-    bulletins = Bulletins(SimpleNamespace(namespace="home", prefix="agent"), leading)
-    bulletins.connect(SimpleNamespace(send=sent.append), ())
-    bulletins.surveyed(ClusterStatus(conditions=(condition("Ready", is_ready, "Any", "surveyed"),)))
+    status_reporter = StatusReporter(SimpleNamespace(namespace="home", prefix="agent"), leading)
+    status_reporter.connect(SimpleNamespace(send=sent.append), ())
+    status_reporter.surveyed(ClusterStatus(conditions=(condition("Ready", is_ready, "Any", "surveyed"),)))
     [ready] = sent[-1].status.conditions
     assert ready.status == status
     assert message in ready.message

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from navarch.api.kinds.propagation import PropagationPolicy
 from navarch.api.model import load
-from navarch.dialects.karmada import ClaimMarks, find_tenure
+from navarch.dialects.karmada import ClaimMarks, match_policy
 from tests.support.manifests import annotated, config_map, labelled
 
 BY_KIND, BY_NAME = {}, {"name": "config"}
@@ -51,14 +51,14 @@ CASES = {
 
 @pytest.mark.parametrize(("held", "policies", "winner"), CASES.values(), ids=CASES)
 def test_who_holds_a_template(held, policies, winner):
-    found = find_tenure(held_by(policies[0] if held else None), None, policies).policy
+    found = match_policy(held_by(policies[0] if held else None), None, policies).policy
     assert (found and found.metadata.name) == winner
 
 
 @given(st.permutations([policy("a"), policy("b", BY_NAME), policy("c", namespace=""), policy("d", BY_NAME)]))
 def test_the_order_of_policies_does_not_matter(policies):
-    tenure = find_tenure(held_by(None), None, policies)
-    assert (tenure.policy.metadata.name, len(tenure.verdicts)) == ("b", 4)
+    policy_match = match_policy(held_by(None), None, policies)
+    assert (policy_match.policy.metadata.name, len(policy_match.verdicts)) == ("b", 4)
 
 
 @pytest.mark.parametrize(
@@ -71,8 +71,8 @@ def test_the_order_of_policies_does_not_matter(policies):
 )
 def test_a_lazy_policy_remembers_the_template_that_it_waits_on(edit, dormant):
     lazy = policy("lazy", activationPreference="Lazy")
-    waiting = find_tenure(held_by(None), None, [lazy])
+    waiting = match_policy(held_by(None), None, [lazy])
     marks = waiting.template_patch(held_by(None))["metadata"]
     template = annotated(labelled(held_by(None), marks["labels"]), marks["annotations"])
     assert waiting.template_patch(template) is None
-    assert find_tenure(template | edit, None, [lazy]).dormant is dormant
+    assert match_policy(template | edit, None, [lazy]).dormant is dormant

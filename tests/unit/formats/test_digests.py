@@ -8,7 +8,7 @@ from navarch.api.model import load
 from navarch.dialects.clusternet import patches_of
 from navarch.link.codec import decode
 from navarch.link.identity import UNREGISTERED
-from navarch.link.messages import Forget, Lesson, stamp
+from navarch.link.messages import Forget, InterpreterConfig, fingerprint
 from navarch.objects.identity import Key
 from navarch.planner.placement.binding_metadata import binding_name
 from navarch.planner.status.binding import PENDING
@@ -33,7 +33,7 @@ FINGERPRINTS = {
         Report(key=KEY, action=Action.HOLD, digest="d", health="Healthy", status={"a": 1}),
         "3a6f1de20f97638b",
     ),
-    "an interpreter's config": (Lesson(KEY.group_kind, b"{}"), "2968b2216345dbf5"),
+    "an interpreter's config": (InterpreterConfig(KEY.group_kind, b"{}"), "2968b2216345dbf5"),
 }
 
 
@@ -44,7 +44,7 @@ def test_a_copy_has_its_released_digest(policies, expected):
 
 @pytest.mark.parametrize(("value", "expected"), FINGERPRINTS.values(), ids=FINGERPRINTS)
 def test_a_link_fingerprint_has_its_released_value(value, expected):
-    assert stamp(value).hex() == expected
+    assert fingerprint(value).hex() == expected
 
 
 def test_a_released_frame_is_read():

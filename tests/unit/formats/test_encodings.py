@@ -12,13 +12,13 @@ import pytest
 
 from navarch.admin.checkup import Checkup, HubCheckup
 from navarch.agent.checkpoint import _Stored
-from navarch.agent.enrolment import Passport
+from navarch.agent.enrolment import AgentCredentials
 from navarch.api import served
 from navarch.api.epochs import History
 from navarch.api.kinds.rollouts import Orders
 from navarch.chart.report import ChartReport
 from navarch.hub.state.recent_removals import _Passed
-from navarch.link.identity import Claims
+from navarch.link.identity import ClusterInfo
 from navarch.link.messages import Message
 from navarch.planner.model.revisions import Revision
 from navarch.sandbox.folder import Record
@@ -26,8 +26,8 @@ from navarch.sandbox.folder import Record
 PINNED = json.loads(Path(__file__).with_name("encodings.json").read_bytes())
 FORMATS = {
     "agent checkpoint": _Stored,
-    "agent credentials": Passport,
-    "agent cluster info": Claims,
+    "agent credentials": AgentCredentials,
+    "agent cluster info": ClusterInfo,
     "brake record": _Passed,
     "chart report": ChartReport,
     "checkup": Checkup,

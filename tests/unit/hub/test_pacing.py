@@ -1,12 +1,12 @@
 import asyncio
 
-from navarch.hub.state.pacing import Bursts, Gatherer, Turnstile
+from navarch.hub.state.pacing import Bursts, Debouncer, Throttle
 
 
 def test_news_from_many_clusters_is_acted_on_once_and_from_a_few_at_once():
     async def scenario():
         acted = asyncio.Queue()
-        gather = Gatherer(acted.put_nowait, {"narrow": 20, "wide": 25}.get)
+        gather = Debouncer(acted.put_nowait, {"narrow": 20, "wide": 25}.get)
         for key in ["wide"] * 25 + ["narrow"] * 2:
             gather(key)
         assert [await acted.get() for _ in range(3)] == ["narrow", "narrow", "wide"]
@@ -19,10 +19,10 @@ def test_news_from_many_clusters_is_acted_on_once_and_from_a_few_at_once():
 
 def test_other_work_runs_between_long_computations():
     async def order(clusters):
-        turnstile, log = Turnstile(), []
+        throttle, log = Throttle(), []
 
         async def compute():
-            await turnstile.admit(clusters)
+            await throttle.admit(clusters)
             log.append("c")
 
         async def serve():

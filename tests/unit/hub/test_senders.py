@@ -4,9 +4,9 @@ from types import SimpleNamespace
 from msgspec.structs import replace
 
 from navarch.api.delivery import Action, Intent, Report
-from navarch.hub.connections.senders import LinkCourier
+from navarch.hub.connections.senders import LinkSender
 from navarch.link.codec import MESSAGE_LIMIT, decode, frame
-from navarch.link.messages import Answer, Confirm, Forget, Lesson, Want, stamp
+from navarch.link.messages import Answer, Confirm, Forget, InterpreterConfig, Want, fingerprint
 from navarch.objects.identity import Key
 
 KEY = Key("", "ConfigMap", "shop", "config")
@@ -15,16 +15,16 @@ REMOVE = Intent(key=KEY, action=Action.REMOVE)
 APPLIED, GONE = Report(key=KEY, action=Action.APPLY, digest="1"), Report(key=KEY, action=Action.REMOVE)
 
 
-def courier(holdings=None, heard=None, lesson=None):
+def sender(holdings=None, heard=None, lesson=None):
     """With a way to take what it would send, and the reports that it has passed on."""
     channel, reports = SimpleNamespace(poke=lambda **_: None), []
-    lessons = SimpleNamespace(get=lambda _: (lesson, stamp(lesson) if lesson else b""))
-    made = LinkCourier(channel, lessons, holdings or {}, lambda _: heard, reports.append)
+    lessons = SimpleNamespace(get=lambda _: (lesson, fingerprint(lesson) if lesson else b""))
+    made = LinkSender(channel, lessons, holdings or {}, lambda _: heard, reports.append)
     return made, lambda: decode(frame(list(channel.outbox()))), reports
 
 
 def test_an_answer_to_an_earlier_removal_is_not_taken_for_a_later_one():
-    link, sent, reports = courier()
+    link, sent, reports = sender()
     link.want(REMOVE)
     [first] = sent()
     link.want(APPLY)
@@ -38,7 +38,7 @@ def test_an_answer_to_an_earlier_removal_is_not_taken_for_a_later_one():
 
 
 def test_a_report_on_an_object_that_was_never_sent_is_dropped():
-    link, sent, reports = courier()
+    link, sent, reports = sender()
     link.want(APPLY)
     [want] = sent()
     link.receive(Answer(want.serial, replace(APPLIED, key=KEY._replace(name="another"))))
@@ -46,14 +46,14 @@ def test_a_report_on_an_object_that_was_never_sent_is_dropped():
 
 
 def test_what_the_agent_holds_is_only_confirmed_and_what_is_not_mentioned_is_not_withdrawn():
-    link, sent, _ = courier({KEY: stamp(APPLY), KEY._replace(name="later"): b"stamp"}, heard=APPLIED)
+    link, sent, _ = sender({KEY: fingerprint(APPLY), KEY._replace(name="later"): b"stamp"}, heard=APPLIED)
     link.want(APPLY)
-    assert sent() == [Confirm(0, KEY, stamp(APPLIED))]
+    assert sent() == [Confirm(0, KEY, fingerprint(APPLIED))]
 
 
 def test_neither_the_order_of_keys_nor_a_passing_hold_sends_a_manifest_again():
     async def run():
-        link, sent, _ = courier({KEY: stamp(replace(APPLY, manifest=b'{"a":1,"b":2}'))})
+        link, sent, _ = sender({KEY: fingerprint(replace(APPLY, manifest=b'{"a":1,"b":2}'))})
         link.want(Intent(key=KEY, action=Action.HOLD))
         assert sent() == []
         link.want(replace(APPLY, manifest=b'{"b":2,"a":1}'))
@@ -63,8 +63,8 @@ def test_neither_the_order_of_keys_nor_a_passing_hold_sends_a_manifest_again():
 
 
 def test_a_lesson_goes_first_and_once_and_an_urgent_edit_overtakes_the_rest():
-    lesson, edit = Lesson(KEY.group_kind, b"{}"), replace(APPLY, key=KEY._replace(name="edited"))
-    link, sent, _ = courier(lesson=lesson)
+    lesson, edit = InterpreterConfig(KEY.group_kind, b"{}"), replace(APPLY, key=KEY._replace(name="edited"))
+    link, sent, _ = sender(lesson=lesson)
     link.want(APPLY)
     link.want(edit, urgent=True)
     assert sent() == [lesson, Want(0, edit, True), Want(1, APPLY)]
@@ -73,7 +73,7 @@ def test_a_lesson_goes_first_and_once_and_an_urgent_edit_overtakes_the_rest():
 
 
 def test_a_copy_too_large_for_the_link_is_an_error_on_that_object():
-    link, sent, reports = courier()
+    link, sent, reports = sender()
     link.want(replace(APPLY, manifest=bytes(MESSAGE_LIMIT)))
     assert sent() == [Forget(KEY)]
     assert "larger than the 7 MiB" in reports[0].error

@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from navarch.kube.runtime.own_writes import Echoes
+from navarch.kube.runtime.own_writes import OwnWrites
 
 
 @pytest.mark.parametrize(
@@ -13,17 +13,17 @@ from navarch.kube.runtime.own_writes import Echoes
     ids=["only the hub's own version is dropped", "a write that fails drops nothing"],
 )
 def test_news_during_a_write(answer, told):
-    echoes, heard = Echoes(), []
+    own_writes, heard = OwnWrites(), []
 
     async def request():
         for version in ("2", "3", ""):
-            echoes.tell("web", version, partial(heard.append, version or "deleted"))
-        echoes.tell("shop", "2", partial(heard.append, "other object"))
+            own_writes.tell("web", version, partial(heard.append, version or "deleted"))
+        own_writes.tell("shop", "2", partial(heard.append, "other object"))
         if answer is None:
             raise TimeoutError
         return {"metadata": {"resourceVersion": answer}}
 
     with contextlib.suppress(TimeoutError):
-        asyncio.run(echoes.write("web", request()))
-    echoes.tell("web", "4", partial(heard.append, "later"))
+        asyncio.run(own_writes.write("web", request()))
+    own_writes.tell("web", "4", partial(heard.append, "later"))
     assert heard == [*told, "later"]

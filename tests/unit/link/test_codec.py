@@ -42,7 +42,7 @@ def framed(packed):
 def test_a_batch_comes_back_as_it_was_sent_with_the_same_stamp(batch):
     received = decode(frame([encode(each) for each in batch]))
     assert received == batch
-    assert messages.stamp(received) == messages.stamp(batch)
+    assert messages.fingerprint(received) == messages.fingerprint(batch)
 
 
 @seeded

@@ -9,7 +9,7 @@ from benchmarks.workloads import workload
 
 
 def lines_per_cluster(case, clusters):
-    situation, lines, before = case(workload("placed", 0), fleet_of(clusters)), 0, sys.gettrace()
+    inputs, lines, before = case(workload("placed", 0), fleet_of(clusters)), 0, sys.gettrace()
 
     def count(*_):
         nonlocal lines
@@ -18,7 +18,7 @@ def lines_per_cluster(case, clusters):
 
     sys.settrace(count)
     try:
-        decide_and_report(situation)
+        decide_and_report(inputs)
     finally:
         sys.settrace(before)
     return lines / clusters

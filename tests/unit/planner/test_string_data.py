@@ -20,6 +20,6 @@ def test_string_data_is_merged_into_data_and_wins():
 
 @pytest.mark.parametrize(("value", "words"), [({"pin": 4711}, "'pin' in stringData"), ("4711", "be maps")])
 def test_a_value_that_is_no_string_holds_the_copy_and_is_not_quoted(value, words):
-    (target,) = patched(value).decision.outlook.targets
+    (target,) = patched(value).decision.expected.targets
     assert words in target.hold.message
     assert "4711" not in target.hold.message

@@ -13,7 +13,7 @@ from navarch.simulator.apiserver.catalogs import stock_catalog
 from navarch.simulator.apiserver.overlay import Overlay
 from navarch.simulator.apiserver.validation import validated
 from navarch.simulator.outcomes import play_out
-from navarch.simulator.simulation import Rehearsal
+from navarch.simulator.simulation import Simulation
 from tests.support.dialects import (
     CLUSTERNET,
     KUBESTELLAR,
@@ -52,11 +52,11 @@ class Hub:
         self.apply(*objects)
 
     def apply(self, *objects, brake=100):
-        async def step(rehearsal):
-            rehearsal.state.brake.limit = brake
-            await housekeeping.apply(rehearsal, {Key.of(each): self._stored(each) for each in objects})
-            outcomes = await play_out(rehearsal)
-            await rehearsal.record_statuses()
+        async def step(simulation):
+            simulation.state.brake.limit = brake
+            await housekeeping.apply(simulation, {Key.of(each): self._stored(each) for each in objects})
+            outcomes = await play_out(simulation)
+            await simulation.record_statuses()
             return outcomes
 
         return self.run(step)
@@ -64,15 +64,15 @@ class Hub:
     def run(self, step):
         async def started():
             self.overlay = self.overlay.fork()
-            async with Rehearsal.of(self.overlay, "hub") as rehearsal:
-                return await step(rehearsal)
+            async with Simulation.of(self.overlay, "hub") as simulation:
+                return await step(simulation)
 
         return asyncio.run(started())
 
     def explain(self, template):
-        async def step(rehearsal):
-            await rehearsal.consider([Key.of(template)])
-            return {each.name: each for each in (await explain_in(rehearsal, Key.of(template))).clusters}
+        async def step(simulation):
+            await simulation.consider([Key.of(template)])
+            return {each.name: each for each in (await explain_in(simulation, Key.of(template))).clusters}
 
         return self.run(step)
 
@@ -109,9 +109,9 @@ def test_a_feed_that_was_deleted_while_the_hub_was_down_loses_its_copies():
     hub = Hub(*FLEET, SHOP, SETTINGS, subscription(SHOP, SETTINGS, weights={"east": 1}))
     hub.overlay.erase(Key.of(SETTINGS))
 
-    async def load_the_other_feed(rehearsal):
-        rehearsal.state.templates.kind_changed(Key.of(SHOP).group_kind)
-        return await play_out(rehearsal)
+    async def load_the_other_feed(simulation):
+        simulation.state.templates.kind_changed(Key.of(SHOP).group_kind)
+        return await play_out(simulation)
 
     assert hub.run(load_the_other_feed)[Key.of(SETTINGS)].fates["east"].intent.action == "remove"
 
@@ -125,7 +125,7 @@ def test_undoing_a_change_that_the_brake_holds_creates_nothing():
     hub = Hub(*FLEET, SHOP, SETTINGS, policy("east", "west"))
     held = hub.apply(policy("east"), brake=1)
     assert all("brake" in held[Key.of(each)].fates["west"].held for each in (SHOP, SETTINGS))
-    before = hub.run(lambda rehearsal: play_out(rehearsal, held))
+    before = hub.run(lambda simulation: play_out(simulation, held))
     undoing = Comparison(before, hub.apply(policy("east", "west")))
     assert undoing.changes == []
     assert [each.message for each in undoing.remarks] == ["the removal that the brake holds is cancelled"] * 2

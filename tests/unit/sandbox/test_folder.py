@@ -5,7 +5,7 @@ import pytest
 
 from navarch.errors import NavarchError
 from navarch.sandbox.folder import Record, create_fleet, locked, read_fleet
-from navarch.sandbox.lifecycle import Options, conflict, take_down
+from navarch.sandbox.lifecycle import FleetOptions, conflict, take_down
 
 
 def test_a_fleet_is_read_back_with_a_port_for_each_server(tmp_path):
@@ -73,16 +73,16 @@ def record(**fields):
 
 
 AGREEING = {
-    "nothing asked": (record(bare=True, binaries="/a"), Options(), True),
-    "the same again": (record(binaries="/a"), Options(members=2, binaries=Path("/a")), True),
-    "other binaries for a stopped fleet": (record(), Options(binaries=Path("/b")), False),
+    "nothing asked": (record(bare=True, binaries="/a"), FleetOptions(), True),
+    "the same again": (record(binaries="/a"), FleetOptions(members=2, binaries=Path("/a")), True),
+    "other binaries for a stopped fleet": (record(), FleetOptions(binaries=Path("/b")), False),
 }
 CONFLICTING = {
-    "more members": (Options(members=3), "--members 2"),
-    "no members": (Options(members=0), "--members 2"),
-    "agents": (Options(pull=1), "--pull 0"),
-    "bare": (Options(bare=True), "without --bare"),
-    "other binaries": (Options(binaries=Path("/b")), "running other binaries"),
+    "more members": (FleetOptions(members=3), "--members 2"),
+    "no members": (FleetOptions(members=0), "--members 2"),
+    "agents": (FleetOptions(pull=1), "--pull 0"),
+    "bare": (FleetOptions(bare=True), "without --bare"),
+    "other binaries": (FleetOptions(binaries=Path("/b")), "running other binaries"),
 }
 
 

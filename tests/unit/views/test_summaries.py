@@ -5,7 +5,7 @@ from navarch.api.model import load
 from navarch.planner.status.binding import PENDING
 from navarch.views.clusters import Meter, card_of
 from navarch.views.copies import Cell, State, cells_of
-from navarch.views.findings import Severity, row_of
+from navarch.views.findings import VerdictLevel, row_of
 from navarch.web.views import variants_of
 from tests.support.dashboards import binding
 from tests.support.manifests import annotated, config_map, resource
@@ -83,21 +83,21 @@ FINDINGS = {
     "the worst comes first": (
         {"a": {"drift": ["/x"]}, "b": unapplied("denied"), "c": unapplied("full")},
         having("Dispatching", "False"),
-        (Severity.ERROR, "Not applied", "on b and 1 more: denied"),
+        (VerdictLevel.ERROR, "Not applied", "on b and 1 more: denied"),
     ),
-    "drift": ({"a": {"drift": ["/x", "/y"]}}, {}, (Severity.WARNING, "Drifted", "on a: /x, /y")),
-    "unscheduled": ({}, having("Scheduled", "False"), (Severity.ERROR, "Not scheduled", "why")),
+    "drift": ({"a": {"drift": ["/x", "/y"]}}, {}, (VerdictLevel.WARNING, "Drifted", "on a: /x, /y")),
+    "unscheduled": ({}, having("Scheduled", "False"), (VerdictLevel.ERROR, "Not scheduled", "why")),
     "a finished rollout": ({}, rolling("Complete"), None),
     "a halted rollout outranks its symptom": (
         {"a": {"health": "Unhealthy"}},
         rolling("Halted"),
-        (Severity.ERROR, "Rollout halted", "why"),
+        (VerdictLevel.ERROR, "Rollout halted", "why"),
     ),
-    "the brake": ({}, having("RemovalHeld", "True"), (Severity.WARNING, "Removal held", "why")),
+    "the brake": ({}, having("RemovalHeld", "True"), (VerdictLevel.WARNING, "Removal held", "why")),
     "a hold that is an error": (
         {},
         having("Dispatching", "False", reason="RenderFailed"),
-        (Severity.ERROR, "Cannot render", "why"),
+        (VerdictLevel.ERROR, "Cannot render", "why"),
     ),
 }
 

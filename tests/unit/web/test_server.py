@@ -6,7 +6,7 @@ import pytest
 import urllib3
 
 from navarch.views.findings import row_of
-from navarch.web.board import Board, Source
+from navarch.web.board import Board, HubSource
 from navarch.web.server import listening
 from tests.support.dashboards import Background, binding
 
@@ -21,7 +21,7 @@ def put(board, name, copies):
 
 @pytest.fixture(scope="module")
 def link():
-    board = Board(Source(server="a-hub"))
+    board = Board(HubSource(server="a-hub"))
     put(board, "web", {"east": {}})
     with Background() as background:
         yield urlsplit(background.enter(listening(board, {"name": name_of}, 0)))
@@ -56,13 +56,13 @@ def test_who_is_answered(link, method, path, headers, status):
 
 def test_each_run_has_a_token_of_its_own(link):
     with Background() as background:
-        other = urlsplit(background.enter(listening(Board(Source(server="")), {}, 0)))
+        other = urlsplit(background.enter(listening(Board(HubSource(server="")), {}, 0)))
         assert other.hostname == "127.0.0.1"
         assert urllib3.request("GET", other._replace(query=link.query).geturl()).status == 403
 
 
 def test_a_reader_gets_everything_and_then_only_the_latest_of_what_changed():
-    board = Board(Source(server="a-hub"))
+    board = Board(HubSource(server="a-hub"))
 
     async def read():
         for name in ("kept", "changed", "deleted"):

@@ -183,7 +183,7 @@ class PatchRecord(Model, frozen=True, kw_only=True):
     """The patches, as they were then."""
 
 
-class Departure(Model, frozen=True, kw_only=True):
+class PendingRemoval(Model, frozen=True, kw_only=True):
     """A cluster that is to give up its copy, and has not yet confirmed."""
 
     name: str
@@ -279,7 +279,7 @@ class BindingSpec(Model, frozen=True, kw_only=True):
     """Which cluster does which completions, if the template is a Job under a placement that divides."""
     rollout: Rollout | None = None
     """Which cluster runs which revision, if a RolloutPolicy selects the template."""
-    leaving: tuple[Departure, ...] = ()
+    leaving: tuple[PendingRemoval, ...] = ()
     """Clusters that have yet to confirm that their copy is gone."""
     replacements: tuple[str, ...] = ()
     """While a move waits: the clusters that take over, and have to be healthy first."""

@@ -6,7 +6,7 @@ from navarch.api.model import Metadata, Model
 from navarch.objects.identity import GroupKind
 
 
-class Script(Model, frozen=True, kw_only=True):
+class LuaScript(Model, frozen=True, kw_only=True):
     """One operation."""
 
     lua_script: str
@@ -16,25 +16,25 @@ class Script(Model, frozen=True, kw_only=True):
 class Scripts(Model, frozen=True, kw_only=True):
     """The operations. Those left out keep Navarch's own behaviour."""
 
-    retention: Script | None = None
+    retention: LuaScript | None = None
     """Retain(desired, observed) keeps what the member has set."""
-    replica_resource: Script | None = None
+    replica_resource: LuaScript | None = None
     """GetReplicas(obj) gives the replica count and what one replica needs."""
-    component_resource: Script | None = None
+    component_resource: LuaScript | None = None
     """GetComponents(obj) gives the parts of a workload with several pod templates."""
-    replica_revision: Script | None = None
+    replica_revision: LuaScript | None = None
     """ReviseReplica(obj, replicas) writes one cluster's share."""
-    status_reflection: Script | None = None
+    status_reflection: LuaScript | None = None
     """ReflectStatus(observed) picks the status that a copy reports."""
-    status_aggregation: Script | None = None
+    status_aggregation: LuaScript | None = None
     """AggregateStatus(obj, items) merges the reports into the template's status."""
-    health_interpretation: Script | None = None
+    health_interpretation: LuaScript | None = None
     """InterpretHealth(observed) tells whether a copy works."""
-    dependency_interpretation: Script | None = None
+    dependency_interpretation: LuaScript | None = None
     """GetDependencies(obj) lists what must travel with the template."""
 
 
-class Target(Model, frozen=True, kw_only=True):
+class CustomizationTarget(Model, frozen=True, kw_only=True):
     """A kind."""
 
     api_version: Name
@@ -50,7 +50,7 @@ class Target(Model, frozen=True, kw_only=True):
 class CustomizationSpec(Model, frozen=True, kw_only=True):
     """A kind and its scripts."""
 
-    target: Target
+    target: CustomizationTarget
     """The kind."""
     customizations: Scripts
     """The scripts."""

@@ -172,7 +172,7 @@ class StatusCollector(Model, frozen=True, kw_only=True):
     """What the hub makes of it."""
 
 
-class Cell(Model, frozen=True, kw_only=True):
+class ResultCell(Model, frozen=True, kw_only=True):
     """One value."""
 
     type: Literal["String", "Number", "Bool", "Null", "Object", "Array"]
@@ -189,10 +189,10 @@ class Cell(Model, frozen=True, kw_only=True):
     """A list."""
 
 
-class Row(Model, frozen=True, kw_only=True):
+class ResultRow(Model, frozen=True, kw_only=True):
     """One cluster, or one group."""
 
-    columns: tuple[Cell, ...]
+    columns: tuple[ResultCell, ...]
     """In the order of columnNames."""
 
 
@@ -226,7 +226,7 @@ class QueryResult(Model, frozen=True, kw_only=True):
     """The collector."""
     column_names: tuple[str, ...]
     """Group columns come first."""
-    rows: tuple[Row, ...] = ()
+    rows: tuple[ResultRow, ...] = ()
     """The values."""
     row_errors: tuple[RowError, ...] = ()
     """Clusters for which an expression failed."""

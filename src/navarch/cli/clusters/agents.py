@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 import yaml
 
-from navarch.admin.join_requests import Application, decide, find_pending, list_applications
+from navarch.admin.join_requests import JoinCsr, decide, find_pending, list_applications
 from navarch.admin.membership import CLUSTERS, refuse_clash
 from navarch.admin.tokens import create_token
 from navarch.agent.app import run_agent
@@ -26,7 +26,7 @@ from navarch.cli.programs.daemon import LogFormat, LogLevel, ProbeListen, serve
 from navarch.errors import NavarchError
 from navarch.kube import Client, load_kubeconfig
 from navarch.kube.runtime.address import Address
-from navarch.link.identity import TOKEN, Claims, ca_hash
+from navarch.link.identity import TOKEN, ClusterInfo, ca_hash
 from navarch.objects.clock import utc_now
 
 commands = typer.Typer()
@@ -129,7 +129,7 @@ def agent(
     options = AgentOptions(
         hub=hub.rstrip("/"),
         ca_hash=pin.lower().removeprefix("sha256:"),
-        claims=Claims.parse(json.dumps(claims)),
+        claims=ClusterInfo.parse(json.dumps(claims)),
         named=bool(name),
         token=token,
         token_error=token_error,
@@ -209,12 +209,12 @@ def requests(
 def approve(name: RequestName, kubeconfig: Kubeconfig = None, context: Context = None) -> None:
     """Let a cluster join, with the labels that it asked for."""
 
-    async def run(hub: Client) -> Application:
+    async def run(hub: Client) -> JoinCsr:
         application = await find_pending(hub, name)
         clusters = [load(Cluster, each) for each in await hub.list(CLUSTERS)]
         refuse_clash(application.claims.name, application.claims.cluster_id, clusters, rejoining=False)
         request = await decide(hub, application.request, approve=True, message="by `navarch approve`")
-        return Application.of(request)
+        return JoinCsr.of(request)
 
     application = on_hub(kubeconfig, context, run)
     _print_table([application], wide=True)
@@ -250,7 +250,7 @@ def _invitation(form: Invitation, values: dict[str, str]) -> str:
             return yaml.safe_dump(values, sort_keys=False).rstrip()
 
 
-def _print_table(applications: list[Application], *, wide: bool) -> None:
+def _print_table(applications: list[JoinCsr], *, wide: bool) -> None:
     rows = [["NAME", "ID", "STATE", "TYPE", "MODE", "PROVIDER", "REGION", "ZONES", "LABELS", "CLUSTER-ID"]]
     for each in applications:
         claims = each.claims

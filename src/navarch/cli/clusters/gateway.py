@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from navarch.admin.get import Findings, Question, cluster_of, look_up
+from navarch.admin.get import FleetListing, FleetQuery, cluster_of, look_up
 from navarch.admin.membership import CLUSTERS
 from navarch.api.gateway import proxy_path
 from navarch.cli.options import Context, Kubeconfig, OnlyClusters, on_hub, split_commas
@@ -76,7 +76,7 @@ def get(
     ] = False,
     timeout: Annotated[
         float, typer.Option(min=0, help="Seconds to wait for a member's first answer.")
-    ] = Question.seconds,
+    ] = FleetQuery.seconds,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
@@ -85,8 +85,8 @@ def get(
         kind, _, name = kind.partition("/")
     named = "metadata.name=" + re.sub(r"([\\,=])", r"\\\1", name) if name else ""
 
-    async def ask(hub: Client) -> Findings:
-        question = Question(
+    async def ask(hub: Client) -> FleetListing:
+        question = FleetQuery(
             kind=kind,
             namespace="" if everywhere else namespace or hub.transport.connection.namespace,
             labels=selector,
@@ -114,7 +114,7 @@ def get(
         _print_lines(_table(findings, everywhere, wide=output == Output.WIDE)[no_headers:])
 
 
-def _table(findings: Findings, everywhere: bool, *, wide: bool) -> list[list[object]]:
+def _table(findings: FleetListing, everywhere: bool, *, wide: bool) -> list[list[object]]:
     layouts = dict.fromkeys(row.columns for row in findings.rows)
     by_name = {column.name: column for columns in layouts for column in columns}
     shown = tuple(column for column in by_name.values() if wide or not column.priority)

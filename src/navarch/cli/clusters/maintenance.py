@@ -22,7 +22,7 @@ from navarch.errors import NavarchError
 from navarch.kube import Client, ConflictError
 from navarch.objects.identity import Obj
 from navarch.preview.maintenance import forecast_storing
-from navarch.views.drain import Progress, drain_progress
+from navarch.views.drain import DrainProgress, drain_progress
 
 commands = typer.Typer()
 
@@ -84,7 +84,7 @@ def drain(
     on_hub(kubeconfig, context, run)
 
 
-async def _show_plan(hub: Client, name: str) -> Progress:
+async def _show_plan(hub: Client, name: str) -> DrainProgress:
     cluster = await get_cluster(hub, name)
     drained: Obj = {"apiVersion": CLUSTERS.api_version, "kind": CLUSTERS.kind, **dump(cluster)}
     drained["spec"]["taints"] = _taints(cluster, add=[_CORDONED, DRAINING])
@@ -94,7 +94,7 @@ async def _show_plan(hub: Client, name: str) -> Progress:
     return drain_progress(name, bindings)
 
 
-async def _follow(hub: Client, name: str, deadline: float) -> Progress:
+async def _follow(hub: Client, name: str, deadline: float) -> DrainProgress:
     shown = None
     while True:
         progress = drain_progress(name, await list_bindings(hub, ""))

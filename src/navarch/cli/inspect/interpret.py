@@ -11,7 +11,7 @@ from navarch.objects.documents import dump_yaml
 from navarch.objects.identity import Obj
 
 if TYPE_CHECKING:
-    from navarch.interpreters.offline import Verdicts
+    from navarch.interpreters.offline import CheckResults
 
 commands = typer.Typer()
 
@@ -88,7 +88,7 @@ def _read_one(path: str) -> Obj:
     return objects[0]
 
 
-def _print_verdicts(checked: Iterable["Verdicts"]) -> None:
+def _print_verdicts(checked: Iterable["CheckResults"]) -> None:
     failed = False
     for source, target, verdicts in checked:
         print("-" * 35, f"SOURCE: {source}", f"TARGET: {target}", "RULERS:", sep="\n")

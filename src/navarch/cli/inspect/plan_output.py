@@ -10,7 +10,7 @@ from rich.text import Text
 
 from navarch.cli.output import columns, count, line, printable, some
 from navarch.preview.changes import Change
-from navarch.preview.plan import Forecast
+from navarch.preview.plan import Plan
 
 _LOOKS = {
     "create": ("+", "green"),
@@ -22,7 +22,7 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _MARKUP = re.compile(r"[\\`*_\[\]|~#@$!:]")
 
 
-def as_text(forecast: Forecast, *, full: bool = False, diffs: bool = True) -> Iterator[Text]:
+def as_text(forecast: Plan, *, full: bool = False, diffs: bool = True) -> Iterator[Text]:
     yield from _listing(_with_retained(forecast))
     if forecast.held:
         yield line(("Held back, so not part of the plan:", "bold"))
@@ -34,7 +34,7 @@ def as_text(forecast: Forecast, *, full: bool = False, diffs: bool = True) -> It
     yield line((_summary(forecast), "bold"))
 
 
-def _with_retained(forecast: Forecast) -> list[Change]:
+def _with_retained(forecast: Plan) -> list[Change]:
     return sorted((*forecast.changes, *forecast.retained), key=lambda change: change.cluster)
 
 
@@ -64,7 +64,7 @@ def _details(change: Change) -> str:
     return "; ".join(filter(None, (moved, change.note, waits)))
 
 
-def _diffs(forecast: Forecast, full: bool) -> Iterator[tuple[str, list[str]]]:
+def _diffs(forecast: Plan, full: bool) -> Iterator[tuple[str, list[str]]]:
     """Each distinct diff once. A whole new object is shown only if `full`."""
     groups: dict[tuple[str, str], list[str]] = {}
     for change in (*forecast.changes, *forecast.held):
@@ -74,7 +74,7 @@ def _diffs(forecast: Forecast, full: bool) -> Iterator[tuple[str, list[str]]]:
         yield f"{title} on {some(clusters)}", diff.removesuffix("\n").split("\n")
 
 
-def _summary(forecast: Forecast) -> str:
+def _summary(forecast: Plan) -> str:
     held = f" {count(len(forecast.held), 'change')} held back." if forecast.held else ""
     if forecast.retained:
         held = f" {len(forecast.retained)} retained.{held}"
@@ -88,7 +88,7 @@ def _summary(forecast: Forecast) -> str:
     return f"Plan: {parts}, on {count(len(clusters), 'cluster')}.{held}"
 
 
-def as_markdown(forecast: Forecast, *, full: bool) -> Iterator[str]:
+def as_markdown(forecast: Plan, *, full: bool) -> Iterator[str]:
     yield f"### {_summary(forecast)}"
     yield from _table(_with_retained(forecast))
     if forecast.held:

@@ -27,7 +27,7 @@ from navarch.objects.identity import Key, Obj
 from navarch.preview.diffs import masked
 from navarch.preview.explain import clusters as explaining
 from navarch.preview.files import Namespaces
-from navarch.preview.plan import Forecast, forecast, forecast_offline
+from navarch.preview.plan import Plan, forecast, forecast_offline
 from navarch.preview.render import Copies, read_copies
 from navarch.views.overview import Overview, follow_fleet, read_fleet
 
@@ -94,7 +94,7 @@ def plan(
         if not (objects := read_objects(filenames, recursive=recursive)):
             raise NavarchError("the files hold no objects")
 
-        async def online(hub: Client) -> Forecast:
+        async def online(hub: Client) -> Plan:
             namespaces = Namespaces(default=_namespace(hub, namespace), demanded=bool(namespace))
             return await forecast(hub, objects, namespaces, delete=delete, server_side=server_side)
 
@@ -108,7 +108,7 @@ def plan(
     raise typer.Exit(CHANGES if found.changes else 0)
 
 
-def print_plan(found: Forecast, output: PlanFormat, *, full: bool) -> None:
+def print_plan(found: Plan, output: PlanFormat, *, full: bool) -> None:
     if output is PlanFormat.MARKDOWN:
         print(*plan_output.as_markdown(found, full=full), sep="\n")
         return

@@ -58,10 +58,10 @@ def up(
 
     The control planes are real. The nodes are simulated, so no container runs.
     """
-    from navarch.sandbox.lifecycle import Options, bring_up
+    from navarch.sandbox.lifecycle import FleetOptions, bring_up
 
     arguments = tuple(filter(None, agent_args)) if agent_args else None
-    options = Options(members=members, pull=pull, agent_args=arguments, bare=bare, binaries=binaries)
+    options = FleetOptions(members=members, pull=pull, agent_args=arguments, bare=bare, binaries=binaries)
     _describe(_run(bring_up(folder, options, typer.echo)))
 
 
@@ -86,10 +86,10 @@ def demo(folder: Folder = DEFAULT_FOLDER, binaries: Binaries = None) -> None:
     """Start a local fleet, spread an application over it, and watch a deleted copy come back."""
     from navarch.sandbox.demo import next_steps, run_demo, stop_command
     from navarch.sandbox.folder import RECORD_NAME
-    from navarch.sandbox.lifecycle import Options, bring_up
+    from navarch.sandbox.lifecycle import FleetOptions, bring_up
 
     pull = None if (folder / RECORD_NAME).exists() else 1
-    programs = _run(bring_up(folder, Options(pull=pull, binaries=binaries), typer.echo))
+    programs = _run(bring_up(folder, FleetOptions(pull=pull, binaries=binaries), typer.echo))
     _describe(programs)
     _run(run_demo(programs.fleet, typer.echo))
     typer.echo("\n   ".join(["\n3. The fleet is still running. Try these next:", *next_steps(programs)]))

@@ -23,7 +23,7 @@ from navarch.errors import NavarchError
 from navarch.kube import Catalog, Client
 from navarch.kube.names import key_named
 from navarch.objects.identity import Key
-from navarch.preview.plan import Forecast
+from navarch.preview.plan import Plan
 from navarch.recovery.adoption import adopt, plan_adoption
 from navarch.recovery.inventory import PATIENCE, read_clusters
 from navarch.recovery.orphans import Orphan, Orphanage, find_orphans, let_go, wait_until_cleared
@@ -134,7 +134,7 @@ async def _adopt(
     _warned(adoption.refusals)
     if created := [Key.of(each) for objects in adoption.objects.values() for each in objects]:
         show([line(), line(("To be created on the hub", "bold")), *(line(f"  + {key}") for key in created)])
-        on_members = Forecast(changes=adoption.changes, held=[], warnings=[])
+        on_members = Plan(changes=adoption.changes, held=[], warnings=[])
         show([line(), line(("On the members", "bold")), *plan_output.as_text(on_members, full=False)])
         confirm(f"Adopt {count(len(chosen) - len(adoption.refusals), 'orphan')}?", yes=yes)
     refused = await adopt(hub, adoption)

@@ -84,7 +84,7 @@ def plan(
 ) -> None:
     """Compare the hub with what members hold. Exits 0 for no change, 1 for changes, 2 on error or a gap."""
     with errors_exit_with(ERROR):
-        found = on_hub(kubeconfig, context, lambda hub: restore_plan.reckon(hub, timeout)).plan
+        found = on_hub(kubeconfig, context, lambda hub: restore_plan.plan_restore(hub, timeout)).plan
         print_plan(found, output, full=full)
         if output is PlanFormat.TEXT:
             _print_unchanged(found)
@@ -105,7 +105,7 @@ def release(
     """Show the plan once more, and let the hub carry it out."""
 
     async def look(hub: Client) -> restore_plan.Reckoning | None:
-        return await restore_plan.reckon(hub, timeout) if (await _read(hub)).holds else None
+        return await restore_plan.plan_restore(hub, timeout) if (await _read(hub)).holds else None
 
     mute_logs()
     if (found := on_hub(kubeconfig, context, look)) is None:

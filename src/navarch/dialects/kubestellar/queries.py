@@ -9,11 +9,11 @@ import msgspec
 
 from navarch.api.kinds.kubestellar import (
     Aggregate,
-    Cell,
     ColumnError,
     Destination,
     QueryResult,
-    Row,
+    ResultCell,
+    ResultRow,
     RowError,
     StatusCollector,
     StatusCollectorSpec,
@@ -26,7 +26,7 @@ _TYPES = ("COUNT", "SUM", "AVG", "MIN", "MAX")
 
 
 class _Record(NamedTuple):
-    cells: tuple[Cell, ...]
+    cells: tuple[ResultCell, ...]
     subjects: tuple[float, ...]
 
 
@@ -70,11 +70,11 @@ def run_query(collector: StatusCollector, values: Mapping[str, Mapping[str, Valu
         except _RowFailedError as failure:
             column, cause = failure.args
             errors.append(RowError(column_name=column, error=cause, wec=Destination(cluster_id=cluster)))
-    rows = [Row(columns=each.cells) for each in records] if spec.select else _grouped(spec, records)
+    rows = [ResultRow(columns=each.cells) for each in records] if spec.select else _grouped(spec, records)
     return _result(collector, rows[: spec.limit or _DEFAULT_LIMIT], row_errors=tuple(errors[:_MOST_ERRORS]))
 
 
-def _result(collector: StatusCollector, rows: Sequence[Row], **errors: Any) -> QueryResult:
+def _result(collector: StatusCollector, rows: Sequence[ResultRow], **errors: Any) -> QueryResult:
     spec = collector.spec
     names = [each.name for each in spec.select or spec.group_by] + [
         each.name for each in spec.combined_fields
@@ -111,12 +111,12 @@ def _number(column: str, value: Value) -> float:
     raise _RowFailedError(column, "the subject is not a number")
 
 
-def _grouped(spec: StatusCollectorSpec, records: Sequence[_Record]) -> list[Row]:
+def _grouped(spec: StatusCollectorSpec, records: Sequence[_Record]) -> list[ResultRow]:
     groups: dict[bytes, list[_Record]] = {} if spec.group_by else {b"[]": []}
     for record in records:
         groups.setdefault(msgspec.json.encode(record.cells, order="sorted"), []).append(record)
     return [
-        Row(
+        ResultRow(
             columns=(
                 *(members[0].cells if members else ()),
                 *(
@@ -140,17 +140,19 @@ def _aggregate(column: Aggregate, numbers: Sequence[float]) -> float:
     return sum(numbers)
 
 
-def _cell(value: Any) -> Cell:
+def _cell(value: Any) -> ResultCell:
     match value:
         case bool():
-            return Cell(type="Bool", truth=value)
+            return ResultCell(type="Bool", truth=value)
         case int() | float():
             text = str(value).removesuffix(".0")
-            return Cell(type="Number", number={"inf": "+Inf", "-inf": "-Inf", "nan": "NaN"}.get(text, text))
+            return ResultCell(
+                type="Number", number={"inf": "+Inf", "-inf": "-Inf", "nan": "NaN"}.get(text, text)
+            )
         case str():
-            return Cell(type="String", string=value)
+            return ResultCell(type="String", string=value)
         case dict():
-            return Cell(type="Object", object=value)
+            return ResultCell(type="Object", object=value)
         case list():
-            return Cell(type="Array", array=value)
-    return Cell(type="Null")
+            return ResultCell(type="Array", array=value)
+    return ResultCell(type="Null")

@@ -57,7 +57,9 @@ class BindingPolicies:
             for clause in policy.spec.downsync
             for kind, (resource, *_) in self._templates.catalog.kinds.items()
             if is_template_kind(kind)
-            and kubestellar.reaches(clause, kind.group, resource.plural, namespaced=resource.namespaced)
+            and kubestellar.member_clients(
+                clause, kind.group, resource.plural, namespaced=resource.namespaced
+            )
             for namespace in kubestellar.named(clause.namespaces) or ("",)
         }
 

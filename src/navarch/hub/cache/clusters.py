@@ -15,7 +15,7 @@ from navarch.planner.scheduling import Candidate
 _RECOVERY_SECONDS = 20.0
 
 
-class Fleet:
+class Clusters:
     def __init__(self, client: Client) -> None:
         self.store = Store(client, served.CLUSTER)
         self.candidates: Mapping[str, Candidate] = {}

@@ -9,7 +9,7 @@ from navarch.admin.discovery import resource_of
 from navarch.api.model import Metadata, Model, dump, load
 from navarch.api.served import ServedKind
 from navarch.kube import Client, Informer, Name, Resource
-from navarch.kube.runtime.own_writes import Echoes
+from navarch.kube.runtime.own_writes import OwnWrites
 from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import Obj
 
@@ -28,7 +28,7 @@ class Store(Mapping[Name, M], Generic[M]):
         """Sent for others' writes, and for deletions."""
         self.indexed = Signal[[Name, M | None, M | None]]()
         """Sent exactly once for every change, ours too, and before `changed`."""
-        self._client, self._echoes = client, Echoes[Name]()
+        self._client, self._own_writes = client, OwnWrites[Name]()
         self._informers = {
             kind.namespaced: Informer(
                 client, resource_of(kind), partial(self._load, kind.model), self._watched
@@ -81,7 +81,7 @@ class Store(Mapping[Name, M], Generic[M]):
         return self._informers[bool(namespace)].resource
 
     async def _write(self, name: Name, request: Awaitable[Obj]) -> None:
-        obj = await self._echoes.write(name, request)
+        obj = await self._own_writes.write(name, request)
         old = self.get(name)
         self._informers[bool(name[0])].absorb(obj)
         if (new := self.get(name)) is not old:
@@ -90,7 +90,7 @@ class Store(Mapping[Name, M], Generic[M]):
     def _watched(self, name: Name, old: M | None, new: M | None) -> None:
         self.indexed(name, old, new)
         version = cast("_Stored", new).metadata.resource_version if new else ""
-        self._echoes.tell(name, version, partial(self.changed, name, old, new))
+        self._own_writes.tell(name, version, partial(self.changed, name, old, new))
 
 
 def _name(obj: Obj) -> Name:

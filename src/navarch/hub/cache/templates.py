@@ -9,7 +9,7 @@ from navarch.interpreters.registry import Interpreters
 from navarch.kube import Catalog, Client, Informer, KubeError, Name, Resource
 from navarch.kube.resources import CRDS
 from navarch.kube.runtime.catalog_watch import CatalogWatch
-from navarch.kube.runtime.own_writes import Echoes
+from navarch.kube.runtime.own_writes import OwnWrites
 from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import CRD, NAMESPACE, GroupKind, Key, Obj
 from navarch.objects.pointers import dig
@@ -26,7 +26,7 @@ class Templates:
         self.kind_changed = Signal[[GroupKind]]()
         """The kind was loaded, failed to load, was redefined or is gone."""
         self.catalog_changed = Signal[[]]()
-        self.echoes = Echoes[Key]()
+        self.own_writes = OwnWrites[Key]()
         self._client, self._interpreters, self._needed = client, interpreters, needed
         self._kinds = CatalogWatch(client, self._catalog_changed)
         self._crds = Informer(client, CRDS, self._learn_definition, self._definition_changed)
@@ -88,7 +88,7 @@ class Templates:
         """The name of the kind's CRD, or nothing for a built-in kind."""
         return self._definitions.get(group_kind, "")
 
-    def doomed_by(self, key: Key, *, custom: bool) -> Key | None:
+    def terminating_parent(self, key: Key, *, custom: bool) -> Key | None:
         """The Namespace or CRD whose deletion takes this object along."""
         namespace = Key(*NAMESPACE, "", key.namespace)
         if key.namespace and dig(self.get(namespace), "metadata", "deletionTimestamp"):
@@ -149,7 +149,7 @@ class Templates:
             self._edited_at.pop(key, None)
         elif old is not None and declared(old) != declared(new):
             self._edited_at[key] = int(version) if version.isdecimal() else 0
-        self.echoes.tell(key, version, partial(self.changed, key, old, new))
+        self.own_writes.tell(key, version, partial(self.changed, key, old, new))
 
     def _learn_definition(self, crd: Obj) -> GroupKind:
         group_kind = GroupKind(crd["spec"]["group"], crd["spec"]["names"]["kind"])

@@ -13,18 +13,18 @@ from navarch.api.conditions import Condition, clip
 from navarch.api.kinds.clusters import AGENT_SYNC_MODE, SAME_CLUSTER, Cluster, ClusterStatus
 from navarch.api.model import load
 from navarch.errors import NavarchError
-from navarch.hub.connections.interpreters import Lessons
-from navarch.hub.connections.link import Conversation
+from navarch.hub.connections.interpreters import InterpreterConfigs
+from navarch.hub.connections.link import LinkHandler
 from navarch.hub.connections.uploaded_credentials import keep_reported
 from navarch.hub.state.hub_state import HubState
-from navarch.hub.state.pacing import Turnstile
+from navarch.hub.state.pacing import Throttle
 from navarch.kube import Name, WorkQueue
 from navarch.kube.errors import RefusalError
 from navarch.link import codec
 from navarch.link.channel import Channel
 from navarch.link.codec import LinkError
 from navarch.link.identity import AGENTS, UNREGISTERED, Registration
-from navarch.link.messages import Credentials, Hello, Status, Welcome, stamp
+from navarch.link.messages import Credentials, Hello, Status, Welcome, fingerprint
 from navarch.objects.identity import GroupKind
 
 _FIRST_LINK_WAIT = 25.0
@@ -37,10 +37,10 @@ log = structlog.get_logger()
 class Agents:
     def __init__(self, state: HubState) -> None:
         self.state = state
-        self.lessons = Lessons(state.client)
+        self.lessons = InterpreterConfigs(state.client)
         self.caches = (self.lessons,)
         self.sessions: dict[str, AgentSession] = {}
-        self._turnstile = Turnstile(_LINKS_ABREAST)
+        self._throttle = Throttle(_LINKS_ABREAST)
         self.uploads = WorkQueue[str]("reported secrets", self._upload)
         self.lessons.changed.connect(self._reteach)
         state.fleet.store.changed.connect(self._cluster_changed)
@@ -65,7 +65,7 @@ class Agents:
         if not socket.can_prepare(request):
             raise RefusalError(426, "a link is a WebSocket")
         await socket.prepare(request)
-        await session.serve(Channel(socket, lambda: self._turnstile.admit(len(self.sessions))))
+        await session.serve(Channel(socket, lambda: self._throttle.admit(len(self.sessions))))
         if request.transport and request.transport.get_write_buffer_size():
             request.transport.abort()  # A farewell would wait on a peer that has stopped reading.
         return socket
@@ -100,7 +100,7 @@ class AgentSession:
 
     def __init__(self, agents: Agents, cluster: Cluster, publish: Callable[[ClusterStatus], None]) -> None:
         self.cluster = cluster
-        self.conversation: Conversation | None = None
+        self.conversation: LinkHandler | None = None
         self.credentials: Credentials | None = None
         self.build: Build | None = None
         self._agents, self._state, self._publish = agents, agents.state, publish
@@ -168,7 +168,7 @@ class AgentSession:
             raise LinkError(f"the agent runs in cluster {hello.cluster_id[:64]}, not in {cluster.spec.id}")
         await self._follow_mode(hello)
         channel.send(Welcome(state.hub_id, cluster.spec.sync_mode, tuple(self._known.values()), epochs=True))
-        self.conversation = Conversation(state, self._agents.lessons, cluster.name, channel, self._told)
+        self.conversation = LinkHandler(state, self._agents.lessons, cluster.name, channel, self._told)
         if self._status:
             self._note(self._status)
         self.recheck_secrets()
@@ -189,7 +189,7 @@ class AgentSession:
             raise LinkError(f"the mode is changing to {hello.mode}")
 
     def _told(self, message: Status | Credentials) -> None:
-        self._known[type(message)] = stamp(message)
+        self._known[type(message)] = fingerprint(message)
         if isinstance(message, Credentials):
             self.credentials = message
             self._agents.uploads.add(self.cluster.name)

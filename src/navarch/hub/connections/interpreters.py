@@ -13,18 +13,18 @@ from navarch.interpreters.custom.definitions import defined_kind
 from navarch.kube import Client, Informer, Name
 from navarch.kube.resources import CRDS
 from navarch.kube.runtime.signals import Signal
-from navarch.link.messages import Lesson, stamp
+from navarch.link.messages import InterpreterConfig, fingerprint
 from navarch.objects.identity import GroupKind, Obj
 from navarch.objects.pointers import dig
 
 
-class Lessons:
+class InterpreterConfigs:
     def __init__(self, client: Client) -> None:
         self.changed = Signal[[GroupKind]]()
         self._crds = Informer(client, CRDS, _outline, self._crd_changed)
         self._customizations = Store(client, served.CUSTOMIZATION)
         self._customizations.changed.connect(self._customization_changed)
-        self._lessons: dict[GroupKind, tuple[Lesson, bytes]] = {}
+        self._lessons: dict[GroupKind, tuple[InterpreterConfig, bytes]] = {}
 
     async def run(self) -> None:
         await asyncio.gather(self._crds.run(), self._customizations.run())
@@ -33,7 +33,7 @@ class Lessons:
         await self._crds.synced.wait()
         await self._customizations.synced()
 
-    def get(self, group_kind: GroupKind) -> tuple[Lesson, bytes]:
+    def get(self, group_kind: GroupKind) -> tuple[InterpreterConfig, bytes]:
         """With its stamp, which is empty if there is nothing to tell."""
         if group_kind not in self._lessons:
             definition = next((text for kind, text in self._crds.values() if kind == group_kind), b"")
@@ -42,8 +42,8 @@ class Lessons:
                 for _, each in sorted(self._customizations.items())
                 if each.spec.target.group_kind == group_kind
             )
-            lesson = Lesson(group_kind, definition, scripts)
-            self._lessons[group_kind] = lesson, stamp(lesson) if definition or scripts else b""
+            lesson = InterpreterConfig(group_kind, definition, scripts)
+            self._lessons[group_kind] = lesson, fingerprint(lesson) if definition or scripts else b""
         return self._lessons[group_kind]
 
     def _crd_changed(self, _: Name, *outlines: tuple[GroupKind, bytes] | None) -> None:

@@ -9,11 +9,11 @@ from navarch.api.conditions import find_condition
 from navarch.api.delivery import Report
 from navarch.api.epochs import EpochQuery, EpochReply
 from navarch.api.kinds.clusters import ClusterStatus, SyncMode
-from navarch.hub.connections.interpreters import Lessons
-from navarch.hub.connections.senders import DualCourier, LinkCourier
-from navarch.hub.state.dispatcher import Courier
+from navarch.hub.connections.interpreters import InterpreterConfigs
+from navarch.hub.connections.senders import DualSender, LinkSender
+from navarch.hub.state.dispatcher import IntentSender
 from navarch.hub.state.hub_state import HubState
-from navarch.hub.state.member_clients import Reach
+from navarch.hub.state.member_clients import MemberClient
 from navarch.kube import Catalog, Client, Connection, KubeError, discover
 from navarch.link import messages
 from navarch.link.channel import Channel
@@ -28,13 +28,13 @@ MOST_HOLDINGS = 250_000
 _DISCOVERY_RETRY = 1.0
 
 
-class Conversation:
+class LinkHandler:
     """The link's cluster is the only one that anything said here can bear on."""
 
     def __init__(
         self,
         state: HubState,
-        lessons: Lessons,
+        lessons: InterpreterConfigs,
         cluster: str,
         channel: Channel,
         told: Callable[[messages.Status | messages.Credentials], None],
@@ -42,7 +42,7 @@ class Conversation:
         self._state, self._lessons, self._name, self._channel = state, lessons, cluster, channel
         self._told = told
         self._tunnel = Tunnel(channel)
-        self._courier: LinkCourier | None = None
+        self._sender: LinkSender | None = None
         self._status = ClusterStatus()
         self._surveyed = asyncio.Event()
         self._accepted = asyncio.Event()
@@ -50,14 +50,14 @@ class Conversation:
         self._replying: asyncio.Task[None] | None = None
 
     def reteach(self, group_kind: GroupKind) -> None:
-        if self._courier:
-            self._courier.reinterpret(group_kind)
+        if self._sender:
+            self._sender.reinterpret(group_kind)
 
     def note(self, status: ClusterStatus) -> None:
         self._status = status
         self._surveyed.set()
-        if self._courier:
-            self._courier.stalled = not _is_ready(status)
+        if self._sender:
+            self._sender.stalled = not _is_ready(status)
 
     async def run(self, mode: SyncMode, hello: messages.Hello) -> None:
         state, holdings = self._state, await self._holdings()
@@ -66,23 +66,23 @@ class Conversation:
             Client(connection, manager=manager_name(state.hub_id)) as member,
             asyncio.TaskGroup() as tasks,
         ):
-            courier = self._courier_for(mode, hello, holdings, member, tasks)
-            if self._courier:
-                tasks.create_task(self._courier.send_new())
-            reach = Reach(client=member, impersonator=member)
-            attaching = tasks.create_task(self._attach(courier))
-            state.reaches.open(self._name, reach)
+            sender = self._sender_for(mode, hello, holdings, member, tasks)
+            if self._sender:
+                tasks.create_task(self._sender.send_new())
+            reach = MemberClient(client=member, impersonator=member)
+            attaching = tasks.create_task(self._attach(sender))
+            state.member_clients.open(self._name, reach)
             try:
                 await self._listen(tasks)
             finally:
                 attaching.cancel()
-                state.reaches.close(self._name, reach)
-                state.dispatch.detach(self._name, courier)
+                state.member_clients.close(self._name, reach)
+                state.dispatch.detach(self._name, sender)
                 self._tunnel.close()
 
-    async def _attach(self, courier: Courier) -> None:
+    async def _attach(self, sender: IntentSender) -> None:
         await self._accepted.wait()
-        self._state.dispatch.attach(self._name, courier)
+        self._state.dispatch.attach(self._name, sender)
 
     async def _answer(self, query: EpochQuery) -> EpochReply:
         reply = await self._state.epochs.answer(self._name, query)
@@ -98,37 +98,37 @@ class Conversation:
     async def _holdings(self) -> dict[Key, bytes]:
         holdings: dict[Key, bytes] = {}
         while isinstance(message := await self._channel.receive(), messages.Holding):
-            holdings[message.key] = message.stamp
+            holdings[message.key] = message.fingerprint
             if len(holdings) > MOST_HOLDINGS:
                 raise LinkError(f"the agent holds more than {MOST_HOLDINGS} objects")
         if not isinstance(message, messages.Listening):
             raise LinkError(f"the agent sent {message!r} among its holdings")
         return holdings
 
-    def _courier_for(
+    def _sender_for(
         self,
         mode: SyncMode,
         hello: messages.Hello,
         holdings: dict[Key, bytes],
         member: Client,
         tasks: asyncio.TaskGroup,
-    ) -> Courier:
+    ) -> IntentSender:
         state = self._state
         report = partial(state.dispatch.receive, self._name)
         if mode == "Pull":
             if not hello.epochs:  # An older agent records none.
                 state.epochs.note_heard(self._name)
                 self._accepted.set()
-            return self._link_courier(holdings, report)
+            return self._link_sender(holdings, report)
         guard = EpochGuard(member, state.hub_id, hello.cluster_id, self._answer)
         syncer = Syncer(member, state.hub_id, state.interpreters, report, guard)
         tasks.create_task(syncer.run())
         tasks.create_task(self._steer(syncer, member))
-        return syncer if mode == "Push" else DualCourier(syncer, partial(self._link_courier, holdings))
+        return syncer if mode == "Push" else DualSender(syncer, partial(self._link_sender, holdings))
 
-    def _link_courier(self, holdings: dict[Key, bytes], report: Callable[[Report], None]) -> LinkCourier:
+    def _link_sender(self, holdings: dict[Key, bytes], report: Callable[[Report], None]) -> LinkSender:
         dispatch, bindings = self._state.dispatch, self._state.bindings
-        courier = self._courier = LinkCourier(
+        sender = self._sender = LinkSender(
             self._channel,
             self._lessons,
             holdings,
@@ -136,19 +136,19 @@ class Conversation:
             report,
             self._state.epochs.current,
         )
-        courier.stalled = not _is_ready(self._status)
+        sender.stalled = not _is_ready(self._status)
         # A hub that has just started has given out few intents. Its bindings know what is still meant.
         # In restore mode nothing is, or the agent would go back to repairing whenever its link drops.
         for key in holdings:
             if key.name and (self._state.restore.holds or not bindings.sends(key, self._name)):
-                courier.forget(key)
-        return courier
+                sender.forget(key)
+        return sender
 
     async def _listen(self, tasks: asyncio.TaskGroup) -> None:
         async for message in self._channel:
             match message:
-                case messages.Answer() if self._courier:
-                    self._courier.receive(message)
+                case messages.Answer() if self._sender:
+                    self._sender.receive(message)
                 case messages.Data() | messages.Credit() | messages.Close():
                     await self._tunnel.receive(message)
                 case messages.Query() if self._replying is None or self._replying.done():

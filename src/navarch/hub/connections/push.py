@@ -10,13 +10,13 @@ from navarch.api.conditions import condition
 from navarch.api.kinds.clusters import ClusterSpec, ClusterStatus, SecretReference
 from navarch.errors import NavarchError
 from navarch.hub.state.hub_state import HubState
-from navarch.hub.state.member_clients import Reach
+from navarch.hub.state.member_clients import MemberClient
 from navarch.kube import ApiError, Client, Connection, Informer
 from navarch.kube.resources import SECRETS
 from navarch.member.accounts import remove_accounts
 from navarch.member.epochs.guard import EpochGuard
 from navarch.member.ownership import manager_name
-from navarch.member.prober import Survey
+from navarch.member.prober import ClusterProber
 from navarch.member.syncer import Syncer
 from navarch.objects.identity import Obj
 
@@ -117,8 +117,8 @@ class PushSession:
             Client(connection, manager=manager_name(state.hub_id)) as member,
             Client(replace(connection, token=impersonator_token)) as impersonator,
         ):
-            reach = Reach(client=member, impersonator=impersonator if impersonator_token else None)
-            state.reaches.open(self._name, reach)
+            reach = MemberClient(client=member, impersonator=impersonator if impersonator_token else None)
+            state.member_clients.open(self._name, reach)
             guard = EpochGuard(member, state.hub_id, self._spec.id, partial(state.epochs.answer, self._name))
             report = partial(state.dispatch.receive, self._name)
             syncer = Syncer(member, state.hub_id, state.interpreters, report, guard)
@@ -127,9 +127,9 @@ class PushSession:
             try:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(syncer.run())
-                    tasks.create_task(Survey(member, self._spec.id, syncer, self._publish).run())
+                    tasks.create_task(ClusterProber(member, self._spec.id, syncer, self._publish).run())
             finally:
-                state.reaches.close(self._name, reach)
+                state.member_clients.close(self._name, reach)
                 state.dispatch.detach(self._name, syncer)
                 if self._member is member:
                     self._member = None

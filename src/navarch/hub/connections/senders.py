@@ -6,23 +6,23 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterator
 
 from navarch.api.delivery import Action, Intent, Report
-from navarch.hub.connections.interpreters import Lessons
+from navarch.hub.connections.interpreters import InterpreterConfigs
 from navarch.link.channel import Channel
 from navarch.link.codec import UnsendableError, encode
-from navarch.link.messages import Answer, Confirm, Forget, Want, stamp
+from navarch.link.messages import Answer, Confirm, Forget, Want, fingerprint
 from navarch.member.syncer import Syncer
 from navarch.objects.identity import GroupKind, Key
 
 _HOLD_GRACE = 5.0
 
 
-class LinkCourier:
+class LinkSender:
     """Sends what the agent lacks. It keeps a number for each copy, and shares the manifests."""
 
     def __init__(
         self,
         channel: Channel,
-        lessons: Lessons,
+        lessons: InterpreterConfigs,
         holdings: dict[Key, bytes],
         heard: Callable[[Key], Report | None],
         report: Callable[[Report], None],
@@ -58,7 +58,7 @@ class LinkCourier:
             self._taught[kind] = self._holdings.pop(Key(*kind, "", ""), b"")
             self._outdated.add(kind)
         held = self._holdings.get(intent.key)
-        if intent.action is Action.HOLD and held and held != stamp(intent):
+        if intent.action is Action.HOLD and held and held != fingerprint(intent):
             # After a restart the hub holds a workload until it has heard of its dependencies. The agent
             # leaves an unmentioned object alone anyway, and told of the hold would drop the manifest.
             self._waiting.pop(intent.key, None)
@@ -125,9 +125,9 @@ class LinkCourier:
     def _tell(self, intent: Intent, held: bytes | None, urgent: bool) -> bytes:
         key = intent.key
         serial = self._serials[key] = next(self._counter)
-        if held and held == stamp(intent):
+        if held and held == fingerprint(intent):
             heard = self._heard(key)
-            return encode(Confirm(serial, key, stamp(heard) if heard else b""))
+            return encode(Confirm(serial, key, fingerprint(heard) if heard else b""))
         try:
             message = encode(Want(serial, intent, urgent))
         except UnsendableError as error:
@@ -137,13 +137,13 @@ class LinkCourier:
         return message
 
 
-class DualCourier:
+class DualSender:
     """The hub's syncer does the work, and the agent keeps the same intents for when the hub is away.
 
     A withdrawal waits until the agent has dropped the object, or it could bring the copy back.
     """
 
-    def __init__(self, syncer: Syncer, mirror: Callable[[Callable[[Report], None]], LinkCourier]) -> None:
+    def __init__(self, syncer: Syncer, mirror: Callable[[Callable[[Report], None]], LinkSender]) -> None:
         self.mirror = mirror(self._dropped)
         self._syncer = syncer
         self._withdrawals: dict[Key, Intent] = {}

@@ -25,7 +25,7 @@ class _Definition(NamedTuple):
     """The value of its annotation."""
 
 
-class CrdProtection:
+class CrdProtectionController:
     """Keeps one watch for each CRD, which the API server filters down to the protected objects."""
 
     def __init__(self, client: Client) -> None:

@@ -6,7 +6,7 @@ import contextlib
 from msgspec.structs import replace
 
 from navarch.api import served
-from navarch.api.conditions import condition, stamp
+from navarch.api.conditions import condition, set_transition_times
 from navarch.api.kinds.customizations import Customization, CustomizationStatus
 from navarch.hub.cache.store import Store
 from navarch.hub.state.hub_state import HubState
@@ -17,7 +17,7 @@ from navarch.objects.identity import Key
 _REPORT_EVERY = 1.0
 
 
-class Customizations:
+class CustomizationController:
     def __init__(self, state: HubState) -> None:
         self.store = Store(state.client, served.CUSTOMIZATION)
         self._state = state
@@ -66,6 +66,8 @@ class Customizations:
         problem = self._problem(customization.metadata.name)
         ready = condition("Ready", not problem, "ScriptFailed" if problem else "ScriptsLoaded", problem or "")
         ready = replace(ready, observed_generation=customization.metadata.generation)
-        status = CustomizationStatus(conditions=stamp([ready], customization.status.conditions, utc_now()))
+        status = CustomizationStatus(
+            conditions=set_transition_times([ready], customization.status.conditions, utc_now())
+        )
         if status != customization.status:
             await self.store.save(replace(customization, status=status), "status")

@@ -10,17 +10,17 @@ from navarch.api.kinds.rebalancers import (
     WorkloadReference,
 )
 from navarch.hub.cache.store import Store
-from navarch.hub.controllers.binding.controller import Placer
+from navarch.hub.controllers.binding.controller import BindingController
 from navarch.hub.state.hub_state import HubState
 from navarch.kube import Name, WorkQueue
 from navarch.objects.clock import format_time, utc_now
 
 
-class Rebalancers:
-    def __init__(self, state: HubState, placer: Placer) -> None:
+class RebalancerController:
+    def __init__(self, state: HubState, binding_controller: BindingController) -> None:
         self.store = Store(state.client, served.WORKLOAD_REBALANCER)
         self.queue = WorkQueue[Name]("rebalancers", self._reconcile, workers=2)
-        self._state, self._placer = state, placer
+        self._state, self._binding_controller = state, binding_controller
         self.store.indexed.connect(lambda name, *_: self.queue.add(name))
 
     async def _reconcile(self, name: Name) -> None:
@@ -59,5 +59,5 @@ class Rebalancers:
         metadata, moment = binding.metadata, format_time(rebalancer.metadata.creation_timestamp or utc_now())
         change = {"spec": {"rescheduleTriggeredAt": moment, "rescheduledFor": None}}
         await bindings.store.patch((metadata.namespace, metadata.name), metadata.resource_version, change)
-        self._placer.queue.add(workload.key)
+        self._binding_controller.queue.add(workload.key)
         return ObservedWorkload(workload=workload, result="Successful")

@@ -23,7 +23,7 @@ _PATIENCE = 2.0
 log = structlog.get_logger()
 
 
-class Registration:
+class ApiService:
     def __init__(self, client: Client, address: Address, ca: bytes) -> None:
         self._client = client
         self._service: Obj = {

@@ -11,7 +11,7 @@ from navarch.admin.checkup import HUB_ITSELF, Build, Checkup, HubCheckup
 from navarch.api import marks
 from navarch.hub.gateway.certificate import NAME as GATEWAY_SECRET
 from navarch.hub.state.hub_state import HubState
-from navarch.hub.state.member_clients import Reach
+from navarch.hub.state.member_clients import MemberClient
 from navarch.kube import Client, KubeError, Resource
 from navarch.kube.config.expiry import certificate_expiries, connection_expiries
 from navarch.kube.errors import RefusalError
@@ -31,7 +31,7 @@ async def serve_checkup(state: HubState, cluster: str, agent: Build | None) -> w
     if cluster not in state.fleet.candidates:
         raise RefusalError(404, f"there is no cluster named {cluster}")
     checkup = Checkup(hub=Build.own(), agent=agent, error="the hub has no connection to it")
-    if reach := state.reaches.get(cluster):
+    if reach := state.member_clients.get(cluster):
         expiries, checkup = await asyncio.gather(
             connection_expiries(reach.client.transport.connection), _with_rights(checkup, reach)
         )
@@ -55,7 +55,7 @@ async def _check_hub(client: Client) -> HubCheckup:
     return HubCheckup(expiries=expiries, chart=os.environ.get("NAVARCH_CHART", ""))
 
 
-async def _with_rights(checkup: Checkup, reach: Reach) -> Checkup:
+async def _with_rights(checkup: Checkup, reach: MemberClient) -> Checkup:
     try:
         async with asyncio.timeout(_SECONDS):
             denied = () if await _may(reach.client, "*", "*", "*") else await _denied_verbs(reach.client)

@@ -35,7 +35,7 @@ class Proxy:
             raise RefusalError(404, f"there is no cluster named {cluster}")
         headers = caller.headers.copy()
         headers.extend(impersonation(caller.user, caller.groups, self._system_names))
-        if (reach := self._state.reaches.get(cluster)) is None:
+        if (reach := self._state.member_clients.get(cluster)) is None:
             raise RefusalError(503, f"{cluster} is not connected to the hub")
         if reach.impersonator is None:
             raise RefusalError(503, f"{cluster} has no usable spec.impersonatorSecretRef")

@@ -13,7 +13,7 @@ from aiohttp import web
 
 from navarch.api.gateway import GROUP, PREFIX, VERSION
 from navarch.errors import NavarchError
-from navarch.hub.gateway.apiservice import Registration, withdraw
+from navarch.hub.gateway.apiservice import ApiService, withdraw
 from navarch.hub.gateway.callers import Caller, FrontProxy
 from navarch.hub.gateway.certificate import load_serving, store_serving
 from navarch.kube import ApiError, Client, Informer
@@ -102,7 +102,7 @@ class Gateway:
             try:
                 await web.SockSite(runner, listener.dup(), ssl_context=serving.tls(front_proxy.ca)).start()
                 address = advertised(bound, self._advertise)
-                registration = Registration(self._client, address, serving.certificate)
+                registration = ApiService(self._client, address, serving.certificate)
                 await registration.install()
                 log.info("the gateway is listening", host=bound.host, port=bound.port)
                 await registration.keep_available()

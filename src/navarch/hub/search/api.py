@@ -8,11 +8,11 @@ import msgspec
 from aiohttp import web
 
 from navarch.errors import NavarchError
-from navarch.hub.search.cache import Cache, Stock
+from navarch.hub.search.cache import KindCache, SearchCache
 from navarch.hub.search.discovery import discovery
-from navarch.hub.search.queries import Query
-from navarch.hub.search.reflector import Kind
-from navarch.hub.search.responses import Answer, select
+from navarch.hub.search.queries import SearchQuery
+from navarch.hub.search.reflector import MemberKind
+from navarch.hub.search.responses import ResponseWriter, select
 from navarch.hub.search.views import view_for
 from navarch.hub.search.watch_cache import Entry, ExpiredError
 from navarch.kube import Client, Resource
@@ -24,7 +24,7 @@ _DETAILED_WARNINGS, _NAMES_IN_A_WARNING = 20, 100
 
 
 class Search:
-    def __init__(self, hub: Client, cache: Cache) -> None:
+    def __init__(self, hub: Client, cache: SearchCache) -> None:
         self._hub, self._cache = hub, cache
 
     async def serve(self, request: web.Request, path: str) -> web.StreamResponse:
@@ -37,18 +37,18 @@ class Search:
         if namespace and not resource.namespaced:
             raise RefusalError(404, f"{plural} are not in namespaces")
         try:
-            query = Query.parse(request.query, resource.group_kind, namespace, name)
+            query = SearchQuery.parse(request.query, resource.group_kind, namespace, name)
         except NavarchError as error:
             raise RefusalError(400, str(error)) from None
         await self._cache.loaded([stock])
         problems = {at: why for at, why in stock.problems(namespace).items() if query.concerns(at)}
         headers = [("Content-Type", JSON), *(("Warning", text) for text in warnings(problems))]
-        view = view_for(request.headers.get("Accept", ""), request.query, resource, stock.shelf.columns)
+        view = view_for(request.headers.get("Accept", ""), request.query, resource, stock.watch_cache.columns)
         if name and not query.watch:
             entry = await _the_one(stock, query, f'{plural} "{name}"', problems)
             return web.Response(body=msgspec.json.encode(view.single(entry)), headers=headers)
         response = web.StreamResponse(headers=headers)
-        answer = Answer(request, response, stock.shelf, query, view)
+        answer = ResponseWriter(request, response, stock.watch_cache, query, view)
         try:
             await (answer.watch() if query.watch else answer.list())
         except ExpiredError as error:
@@ -69,11 +69,11 @@ class Search:
             return msgspec.json.encode(document)
         raise RefusalError(404, "search serves no such path; a subresource needs the cluster's proxy")
 
-    async def _stocks(self) -> list[Stock]:
+    async def _stocks(self) -> list[KindCache]:
         await self._cache.loaded(stock for stock in self._cache.stocks.values() if not stock.resource)
         return list(self._cache.stocks.values())
 
-    async def _stock(self, api_version: str, plural: str, name: str) -> tuple[Stock, Resource]:
+    async def _stock(self, api_version: str, plural: str, name: str) -> tuple[KindCache, Resource]:
         stocks = [stock for stock in self._cache.stocks.values() if stock.kind.api_version == api_version]
         if not any(stock.resource and stock.resource.plural == plural for stock in stocks):
             await self._cache.loaded(stock for stock in stocks if not stock.resource)
@@ -84,7 +84,7 @@ class Search:
             at: why for stock in stocks if not stock.resource for at, why in stock.problems().items()
         }:
             raise RefusalError(503, f"cannot tell whether there are {plural}: {_listed(silent)}")
-        if plural == "secrets" and self._cache.refuses(Kind(api_version, "Secret")):
+        if plural == "secrets" and self._cache.refuses(MemberKind(api_version, "Secret")):
             raise RefusalError(403, "Secrets are cached only if the hub runs with --search-secrets")
         # After a miss kubectl looks up the namespace, and would report a 404 for that as the cause.
         code = 400 if (api_version, plural) == ("v1", "namespaces") and name else 404
@@ -104,8 +104,8 @@ def warnings(problems: Mapping[str, str]) -> list[str]:
     return ['299 - "{}"'.format(re.sub(r"[^ -~]|\\", " ", text.replace('"', "'"))) for text in texts]
 
 
-async def _the_one(stock: Stock, query: Query, wanted: str, problems: Mapping[str, str]) -> Entry:
-    entries = [entry async for entry in select(list(stock.shelf.entries.values()), query)]
+async def _the_one(stock: KindCache, query: SearchQuery, wanted: str, problems: Mapping[str, str]) -> Entry:
+    entries = [entry async for entry in select(list(stock.watch_cache.entries.values()), query)]
     if len(entries) == 1:
         return entries[0]
     if entries:

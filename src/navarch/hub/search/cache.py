@@ -10,10 +10,10 @@ from navarch.api import served
 from navarch.api.kinds.registries import ResourceRegistry
 from navarch.errors import NavarchError
 from navarch.hub.cache.store import Store
-from navarch.hub.search.reflector import Feed, Kind, within
-from navarch.hub.search.watch_cache import Room, Shelf
+from navarch.hub.search.reflector import MemberKind, Reflector, within
+from navarch.hub.search.watch_cache import MemoryBudget, WatchCache
 from navarch.hub.state.hub_state import HubState
-from navarch.hub.state.member_clients import Reach
+from navarch.hub.state.member_clients import MemberClient
 from navarch.kube import Resource
 from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import SECRET, GroupKind
@@ -27,14 +27,14 @@ class _Source:
     """A change in any of this calls for reading the member afresh."""
 
     namespaces: frozenset[str]
-    reach: Reach | None
+    reach: MemberClient | None
     ready: bool
 
 
 @dataclass
 class _Supply:
     source: _Source
-    feeds: list[Feed]
+    feeds: list[Reflector]
     tasks: list[asyncio.Task[None]]
 
     def problem(self, namespace: str) -> str:
@@ -48,11 +48,11 @@ class _Supply:
 
 
 @dataclass
-class Stock:
+class KindCache:
     """One kind: its objects, and where they come from."""
 
-    kind: Kind
-    shelf: Shelf
+    kind: MemberKind
+    watch_cache: WatchCache
     resource: Resource | None
     """Unknown until the hub or some member is seen to serve the kind."""
     supplies: dict[str, _Supply] = field(default_factory=dict)
@@ -66,19 +66,19 @@ class Stock:
         return {cluster: problem for cluster, problem in found if problem}
 
 
-class Cache:
+class SearchCache:
     def __init__(self, state: HubState, *, allow_secrets: bool, limit: int) -> None:
         self.registries = Store(state.client, served.RESOURCE_REGISTRY)
-        self.stocks: dict[Kind, Stock] = {}
+        self.stocks: dict[MemberKind, KindCache] = {}
         self.changed = Signal[[]]()
         """What is cached, or how well, has changed."""
-        self._state, self._allow_secrets, self._room = state, allow_secrets, Room(limit)
+        self._state, self._allow_secrets, self._room = state, allow_secrets, MemoryBudget(limit)
         self._outdated = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
-        for signal in (self.registries.indexed, state.fleet.reshaped, state.reaches.changed):
+        for signal in (self.registries.indexed, state.fleet.reshaped, state.member_clients.changed):
             signal.connect(lambda *_: self._outdated.set())
 
-    def refuses(self, kind: Kind) -> bool:
+    def refuses(self, kind: MemberKind) -> bool:
         return GroupKind.of(*kind) == SECRET and not self._allow_secrets
 
     def clusters(self, registry: ResourceRegistry | None = None) -> list[str]:
@@ -88,7 +88,7 @@ class Cache:
         )
         return sorted(name for name, each in candidates.items() if matches(affinity, each.cluster))
 
-    async def loaded(self, stocks: Iterable[Stock]) -> None:
+    async def loaded(self, stocks: Iterable[KindCache]) -> None:
         """Give feeds that have just started a moment. Those that need longer make a warning."""
         supplies = [each for stock in stocks for each in stock.supplies.values() if each.source.ready]
         with contextlib.suppress(TimeoutError):
@@ -103,50 +103,55 @@ class Cache:
                 self._replan()
                 self.changed()
 
-    def _wishes(self) -> Iterator[tuple[Kind, str, list[str]]]:
+    def _wishes(self) -> Iterator[tuple[MemberKind, str, list[str]]]:
         for registry in self.registries.values():
             clusters = self.clusters(registry)
             for selector in registry.spec.resource_selectors:
-                if not self.refuses(kind := Kind(selector.api_version, selector.kind)):
+                if not self.refuses(kind := MemberKind(selector.api_version, selector.kind)):
                     yield kind, selector.namespace, clusters
 
     def _replan(self) -> None:
-        wanted: dict[Kind, dict[str, set[str]]] = {}
+        wanted: dict[MemberKind, dict[str, set[str]]] = {}
         for kind, namespace, clusters in self._wishes():
             sources = wanted.setdefault(kind, {})
             for cluster in clusters:
                 sources.setdefault(cluster, set()).add(namespace)
         self._room.members = len({cluster for sources in wanted.values() for cluster in sources})
         for kind in wanted.keys() - self.stocks.keys():
-            self.stocks[kind] = Stock(kind, Shelf(self._room), self._state.templates.catalog.find(*kind))
+            self.stocks[kind] = KindCache(
+                kind, WatchCache(self._room), self._state.templates.catalog.find(*kind)
+            )
         for kind, stock in list(self.stocks.items()):
             sources = wanted.get(kind, {})
             for cluster in sources.keys() | stock.supplies.keys():
                 self._resupply(stock, cluster, sources.get(cluster, set()))
             if kind not in wanted:
-                self.stocks.pop(kind).shelf.close()
+                self.stocks.pop(kind).watch_cache.close()
 
-    def _resupply(self, stock: Stock, cluster: str, wanted: set[str]) -> None:
+    def _resupply(self, stock: KindCache, cluster: str, wanted: set[str]) -> None:
         namespaces = frozenset({""} if "" in wanted else wanted)
-        source = _Source(namespaces, self._state.reaches.get(cluster), self._state.fleet.is_ready(cluster))
+        source = _Source(
+            namespaces, self._state.member_clients.get(cluster), self._state.fleet.is_ready(cluster)
+        )
         if old := stock.supplies.get(cluster):
             if old.source == source:
                 return
             for task in stock.supplies.pop(cluster).tasks:
                 task.cancel()
-            for place in [place for place in stock.shelf.entries if place.cluster == cluster]:
+            for place in [place for place in stock.watch_cache.entries if place.cluster == cluster]:
                 if not any(within(place, namespace) for namespace in namespaces):
-                    stock.shelf.remove(place)
+                    stock.watch_cache.remove(place)
         if not namespaces:
             return
         agree = partial(self._agree, stock)
         feeds = [
-            Feed(stock.shelf, stock.kind, cluster, each, self.changed, agree) for each in sorted(namespaces)
+            Reflector(stock.watch_cache, stock.kind, cluster, each, self.changed, agree)
+            for each in sorted(namespaces)
         ]
         tasks = [self._tasks.create_task(feed.run(source.reach.client)) for feed in feeds if source.reach]
         stock.supplies[cluster] = _Supply(source, feeds, tasks)
 
-    def _agree(self, stock: Stock, offered: Resource) -> None:
+    def _agree(self, stock: KindCache, offered: Resource) -> None:
         """The hub's idea of a kind holds, or else that of the members that are being read already."""
         feeds = (feed for supply in stock.supplies.values() for feed in supply.feeds)
         settled = next((feed.resource for feed in feeds if feed.resource), offered)

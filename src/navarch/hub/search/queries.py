@@ -19,7 +19,7 @@ _TOKEN_FORMAT = 1
 
 
 @dataclass(frozen=True, kw_only=True)
-class Query:
+class SearchQuery:
     labels: list[LabelTest]
     fields: list[FieldTest]
     watch: bool

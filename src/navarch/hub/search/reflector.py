@@ -9,7 +9,7 @@ from typing import NamedTuple
 import structlog
 
 from navarch.errors import NavarchError
-from navarch.hub.search.watch_cache import FullError, Place, Shelf, place_of
+from navarch.hub.search.watch_cache import FullError, Place, WatchCache, place_of
 from navarch.kube import ApiError, Client, NotFoundError, Resource, discover
 from navarch.kube.discovery import discover_if_ready
 from navarch.kube.tables import TableReader
@@ -20,7 +20,7 @@ _SHORTEST_WAIT, _LONGEST_WAIT, _WAIT_FOR_ROOM = 0.1, 5.0, 60.0
 log = structlog.get_logger()
 
 
-class Kind(NamedTuple):
+class MemberKind(NamedTuple):
     api_version: str
     kind: str
 
@@ -28,13 +28,13 @@ class Kind(NamedTuple):
         return f"{self.api_version} {self.kind}"
 
 
-class Feed:
+class Reflector:
     """Reads one namespace, or all. What it has read stays on the shelf while the member is away."""
 
     def __init__(
         self,
-        shelf: Shelf,
-        kind: Kind,
+        watch_cache: WatchCache,
+        kind: MemberKind,
         cluster: str,
         namespace: str,
         changed: Callable[[], None],
@@ -46,7 +46,7 @@ class Feed:
         self.problem = LOADING
         """Why its objects may be missing or out of date, if they may."""
         self.tried = asyncio.Event()
-        self._shelf, self._kind, self._cluster, self._changed = shelf, kind, cluster, changed
+        self._watch_cache, self._kind, self._cluster, self._changed = watch_cache, kind, cluster, changed
 
     async def run(self, member: Client) -> None:
         wait = _SHORTEST_WAIT
@@ -96,9 +96,9 @@ class Feed:
         async for page in reader.pages({}):
             version = page.version
             for row in page.rows:
-                self._shelf.put(self._cluster, row)
+                self._watch_cache.put(self._cluster, row)
                 listed.add(place_of(self._cluster, row))
-        self._shelf.columns = max(self._shelf.columns, reader.columns, key=len)
+        self._watch_cache.columns = max(self._watch_cache.columns, reader.columns, key=len)
         self._keep_only(listed)
         return version
 
@@ -107,15 +107,15 @@ class Feed:
             version = page.version
             for row in page.rows:
                 if event == "DELETED":
-                    self._shelf.remove(place_of(self._cluster, row))
+                    self._watch_cache.remove(place_of(self._cluster, row))
                 else:
-                    self._shelf.put(self._cluster, row)
+                    self._watch_cache.put(self._cluster, row)
         return version
 
     def _keep_only(self, places: set[Place]) -> None:
-        for place in self._shelf.entries.keys() - places:
+        for place in self._watch_cache.entries.keys() - places:
             if place.cluster == self._cluster and within(place, self.namespace):
-                self._shelf.remove(place)
+                self._watch_cache.remove(place)
 
     def _report(self, problem: str) -> None:
         self.tried.set()

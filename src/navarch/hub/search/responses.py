@@ -8,9 +8,9 @@ from collections.abc import AsyncIterator
 import msgspec
 from aiohttp import web
 
-from navarch.hub.search.queries import Query, continue_token
+from navarch.hub.search.queries import SearchQuery, continue_token
 from navarch.hub.search.views import Objects, restamped
-from navarch.hub.search.watch_cache import Change, Entry, ExpiredError, Shelf
+from navarch.hub.search.watch_cache import Entry, ExpiredError, WatchCache, WatchEvent
 from navarch.kube.forward import failure, while_connected
 from navarch.objects.identity import Obj
 
@@ -21,7 +21,7 @@ _BOOKMARK_EVERY = 30.0
 _INITIAL_EVENTS_END = {"k8s.io/initial-events-end": "true"}
 
 
-async def select(entries: list[Entry], query: Query) -> AsyncIterator[Entry]:
+async def select(entries: list[Entry], query: SearchQuery) -> AsyncIterator[Entry]:
     """Lets the rest of the hub run now and then."""
     start = bisect_right(entries, query.after, key=lambda entry: entry.place) if query.after else 0
     for index in range(start, len(entries)):
@@ -31,7 +31,7 @@ async def select(entries: list[Entry], query: Query) -> AsyncIterator[Entry]:
             await asyncio.sleep(0)
 
 
-def transition(change: Change, query: Query) -> tuple[str, Entry] | None:
+def transition(change: WatchEvent, query: SearchQuery) -> tuple[str, Entry] | None:
     """An object that stops matching the selectors is deleted, as far as this watcher goes."""
     old = change.old if change.old and query.selects(change.old) else None
     if change.new and query.selects(change.new):
@@ -39,19 +39,24 @@ def transition(change: Change, query: Query) -> tuple[str, Entry] | None:
     return ("DELETED", restamped(old, change.version)) if old else None
 
 
-class Answer:
+class ResponseWriter:
     def __init__(
-        self, request: web.Request, response: web.StreamResponse, shelf: Shelf, query: Query, view: Objects
+        self,
+        request: web.Request,
+        response: web.StreamResponse,
+        watch_cache: WatchCache,
+        query: SearchQuery,
+        view: Objects,
     ) -> None:
         self._request, self._response = request, response
-        self._shelf, self._query, self._view = shelf, query, view
+        self._watch_cache, self._query, self._view = watch_cache, query, view
 
     async def list(self) -> None:
         query, view = self._query, self._view
-        version = query.version if query.exact else self._shelf.version
+        version = query.version if query.exact else self._watch_cache.version
         metadata = {"resourceVersion": str(version)}
         page: list[Entry] = []
-        async for entry in select(self._shelf.at(version), query):
+        async for entry in select(self._watch_cache.at(version), query):
             if query.limit and len(page) == query.limit:
                 metadata["continue"] = continue_token(version, page[-1].place)
                 break
@@ -74,12 +79,12 @@ class Answer:
 
     async def _events(self) -> None:
         """A watcher has a place in the shelf's history and no queue, so a slow one only loses its place."""
-        shelf, query = self._shelf, self._query
+        watch_cache, query = self._watch_cache, self._query
         await self._response.prepare(self._request)
         seen = await self._start()
         while True:
             try:
-                changes = shelf.since(seen)[:_BATCH]
+                changes = watch_cache.since(seen)[:_BATCH]
             except ExpiredError as error:
                 await self._send("ERROR", msgspec.Raw(failure(410, str(error)).text or ""))
                 return
@@ -93,10 +98,10 @@ class Answer:
                 await self._bookmark(seen, {})
 
     async def _start(self) -> int:
-        query, now = self._query, self._shelf.version
+        query, now = self._query, self._watch_cache.version
         if query.initial_events is False or (query.version and not query.initial_events):
             return query.version or now
-        async for entry in select(self._shelf.at(now), query):
+        async for entry in select(self._watch_cache.at(now), query):
             await self._send("ADDED", self._view.single(entry))
         if query.initial_events:
             await self._bookmark(now, {"annotations": _INITIAL_EVENTS_END})
@@ -105,7 +110,7 @@ class Answer:
     async def _news(self) -> bool:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_BOOKMARK_EVERY):
-                return await self._shelf.changed.wait()
+                return await self._watch_cache.changed.wait()
         return False
 
     async def _bookmark(self, version: int, metadata: Obj) -> None:

@@ -4,11 +4,11 @@ import time
 
 from msgspec.structs import replace
 
-from navarch.api.conditions import Condition, condition, find_condition, stamp
+from navarch.api.conditions import Condition, condition, find_condition, set_transition_times
 from navarch.api.kinds.registries import ResourceRegistry
 from navarch.api.model import dump
-from navarch.hub.search.cache import Cache
-from navarch.hub.search.reflector import LOADING, Kind
+from navarch.hub.search.cache import SearchCache
+from navarch.hub.search.reflector import LOADING, MemberKind
 from navarch.kube import Name, WorkQueue
 from navarch.objects.clock import utc_now
 
@@ -17,8 +17,8 @@ _START_UP = 30.0
 _INCOMPLETE = "Incomplete"
 
 
-class Readiness:
-    def __init__(self, cache: Cache) -> None:
+class RegistryStatusController:
+    def __init__(self, cache: SearchCache) -> None:
         self.queue = WorkQueue[Name]("registries", self._reconcile, workers=2)
         self._cache, self._started = cache, time.monotonic()
         cache.changed.connect(self._refresh)
@@ -31,7 +31,7 @@ class Readiness:
         if (registry := self._cache.registries.get(name)) is None or (ready := self._judge(registry)) is None:
             return
         before = registry.status.conditions
-        conditions = stamp(
+        conditions = set_transition_times(
             [replace(ready, observed_generation=registry.metadata.generation)], before, utc_now()
         )
         if conditions == before:
@@ -49,7 +49,7 @@ class Readiness:
         clusters, unknown = self._cache.clusters(registry), []
         problems: dict[str, str] = {}
         for selector in registry.spec.resource_selectors:
-            if self._cache.refuses(kind := Kind(selector.api_version, selector.kind)):
+            if self._cache.refuses(kind := MemberKind(selector.api_version, selector.kind)):
                 message = "Secrets are left out, since the hub does not run with --search-secrets"
                 return condition("Ready", False, "SecretsNotAllowed", message)
             if (stock := self._cache.stocks.get(kind)) is None:

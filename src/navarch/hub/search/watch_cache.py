@@ -16,7 +16,7 @@ import msgspec
 
 from navarch.api.gateway import CACHED_FROM
 from navarch.errors import NavarchError
-from navarch.kube.tables import PLAIN_COLUMNS, Columns, Row
+from navarch.kube.tables import PLAIN_COLUMNS, Columns, TableRow
 from navarch.objects.identity import annotations_of, labels_of
 
 MEMBER_VERSION = "navarch.io/member-resource-version"
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
     """The uid and version on the member."""
 
 
-class Change(NamedTuple):
+class WatchEvent(NamedTuple):
     version: int
     place: Place
     old: Entry | None
@@ -57,7 +57,7 @@ class FullError(NavarchError):
 
 
 @dataclass
-class Room:
+class MemoryBudget:
     """The memory that all shelves share. Of several members, none may have more than half."""
 
     limit: int
@@ -76,18 +76,18 @@ class Room:
         self.held[cluster] += size
 
 
-class Shelf:
-    def __init__(self, room: Room) -> None:
+class WatchCache:
+    def __init__(self, room: MemoryBudget) -> None:
         self.entries: dict[Place, Entry] = {}
         self.columns = PLAIN_COLUMNS
         self.version = self._oldest = time.time_ns() // 1000
         self.changed = asyncio.Event()
         """Set and cleared at once, so it wakes only those who are waiting."""
         self._room = room
-        self._history: deque[Change] = deque()
+        self._history: deque[WatchEvent] = deque()
         self._history_bytes = 0
 
-    def put(self, cluster: str, row: Row) -> None:
+    def put(self, cluster: str, row: TableRow) -> None:
         place, metadata = place_of(cluster, row), row.obj["metadata"]
         origin = metadata.get("uid", ""), metadata.get("resourceVersion", "")
         if (old := self.entries.get(place)) and old.origin == origin:
@@ -112,7 +112,7 @@ class Shelf:
         self._oldest = self.version + 1
         self._wake()
 
-    def since(self, version: int) -> list[Change]:
+    def since(self, version: int) -> list[WatchEvent]:
         if not self._oldest <= version <= self.version:
             raise ExpiredError(f"too old resource version: {version} ({self._oldest})")
         return list(takewhile(lambda change: change.version > version, reversed(self._history)))[::-1]
@@ -131,7 +131,7 @@ class Shelf:
         else:
             del self.entries[place]
         self.version += 1
-        self._history.append(Change(self.version, place, old, new))
+        self._history.append(WatchEvent(self.version, place, old, new))
         self._history_bytes += _size(old)
         while len(self._history) > HISTORY_CHANGES or self._history_bytes > HISTORY_BYTES:
             forgotten = self._history.popleft()
@@ -144,7 +144,7 @@ class Shelf:
         self.changed.clear()
 
 
-def place_of(cluster: str, row: Row) -> Place:
+def place_of(cluster: str, row: TableRow) -> Place:
     metadata = row.obj["metadata"]
     return Place(cluster, metadata.get("namespace", ""), metadata["name"])
 

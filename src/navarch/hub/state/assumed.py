@@ -15,7 +15,7 @@ from navarch.planner.status.binding import unstarted_replicas
 _SUMMARY_LAG = 1.5
 
 
-class Promises:
+class AssumedCapacity:
     def __init__(self) -> None:
         self.freed = Signal[[]]()
         self.by_cluster: defaultdict[str, Counter[str]] = defaultdict(Counter)

@@ -32,12 +32,16 @@ class Brake:
     """
 
     def __init__(
-        self, client: Client, bindings: Bindings, backlog: Backlog, doomed_by: Callable[[Key], Key | None]
+        self,
+        client: Client,
+        bindings: Bindings,
+        backlog: Backlog,
+        terminating_parent: Callable[[Key], Key | None],
     ) -> None:
         self.limit: int | None = None
         self.ruled = Signal[[Key]]()
         self.warned = Signal[[ObjectReference, str, str]]()
-        self._bindings, self._backlog, self._doomed_by = bindings, backlog, doomed_by
+        self._bindings, self._backlog, self._terminating_parent = bindings, backlog, terminating_parent
         self._recent = RecentRemovals(client)
         self._pending: dict[Key, set[Removal]] = {}
         self._rulings: dict[Key, dict[str, Ruling]] = {}
@@ -82,7 +86,7 @@ class Brake:
     async def _rule(self, asking: set[Removal], interrupted: set[Removal], limit: int) -> None:
         """Only what was `asking` before the backlog was cleared may pass: the rest may be half a change."""
         pending = set[Removal]().union(*self._pending.values())
-        containers = set(filter(None, map(self._doomed_by, self._pending)))
+        containers = set(filter(None, map(self._terminating_parent, self._pending)))
         change = {removal[:2]: removal for removal in (*self._inside(containers), *interrupted, *pending)}
         # The routine clearing away of namespaces must not use up what a failover needs.
         others = await self._recent.ids(wholesale=bool(containers))
@@ -90,7 +94,9 @@ class Brake:
         held = holds(change.values(), len(others - {removal_id(*copy) for copy in change}), limit)
         if passing := (asking & pending) - held.keys():
             copies = [*(removal[:2] for removal in passing), *self._followers(passing)]
-            await self._recent.add({removal_id(*copy): bool(self._doomed_by(copy[0])) for copy in copies})
+            await self._recent.add(
+                {removal_id(*copy): bool(self._terminating_parent(copy[0])) for copy in copies}
+            )
         for reason in {held[removal] for removal in pending & held.keys()}:
             log.warning("the deletion brake holds removals", reason=reason)
             self.warned(_HUB, "RemovalHeld", f"{reason}; see `navarch brake`")
@@ -111,7 +117,7 @@ class Brake:
         following: dict[Key, set[str]] = {}
         for key, cluster, *_ in removals:
             binding = self._bindings.of(key)
-            for use in binding.spec.dependencies if binding and not self._doomed_by(key) else ():
+            for use in binding.spec.dependencies if binding and not self._terminating_parent(key) else ():
                 if use.propagate and cluster in use.clusters:
                     following.setdefault(use.scope, set()).add(cluster)
         for key, clusters in following.items():
@@ -123,7 +129,7 @@ class Brake:
     def _inside(self, containers: Collection[Key]) -> Iterator[Removal]:
         """A Namespace or CRD is emptied bit by bit, but the copies of all that it holds are one change."""
         for key in self._bindings.templates() if containers else ():
-            if self._doomed_by(key) in containers and (binding := self._bindings.of(key)):
+            if self._terminating_parent(key) in containers and (binding := self._bindings.of(key)):
                 spec = binding.spec
                 clusters = spec.wanted_clusters().union(each.name for each in spec.leaving if each.brake)
                 yield from (Removal(key, cluster, is_workload(spec), "NowhereNew") for cluster in clusters)

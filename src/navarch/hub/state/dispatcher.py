@@ -9,7 +9,7 @@ from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import GroupKind, Key
 
 
-class Courier(Protocol):
+class IntentSender(Protocol):
     """Carries intents to one member. It reports only on the latest intent that it was given for a key."""
 
     @property
@@ -22,7 +22,7 @@ class Courier(Protocol):
     def reinterpret(self, group_kind: GroupKind) -> None: ...
 
 
-class Dispatch:
+class Dispatcher:
     def __init__(self, complete: Callable[[str, Intent], Intent] = lambda _, intent: intent) -> None:
         """`complete` gives the form in which an intent goes to a cluster."""
         self._complete = complete
@@ -35,11 +35,11 @@ class Dispatch:
         self._sent_at: dict[tuple[Key, str], float] = {}
         self._intents: dict[Key, dict[str, Intent]] = {}
         self._reports: dict[Key, dict[str, Report]] = {}
-        self._couriers: dict[str, Courier] = {}
+        self._senders: dict[str, IntentSender] = {}
 
     @property
     def backlog(self) -> int:
-        return sum(courier.backlog for courier in self._couriers.values())
+        return sum(sender.backlog for sender in self._senders.values())
 
     def intents(self, key: Key) -> Mapping[str, Intent]:
         return self._intents.get(key, {})
@@ -67,8 +67,8 @@ class Dispatch:
                 self._reports.get(key, {}).pop(cluster, None)
             if intent.digest and intent.digest != (previous and previous.digest):
                 self._sent_at[key, cluster] = time.monotonic()
-            if courier := self._couriers.get(cluster):
-                courier.want(intent, urgent=urgent)
+            if sender := self._senders.get(cluster):
+                sender.want(intent, urgent=urgent)
             if cluster in self._lost:
                 self.receive(cluster, Report(key=key, action=intent.action))
 
@@ -77,8 +77,8 @@ class Dispatch:
             del self._intents[key][cluster]
             self._sent_at.pop((key, cluster), None)
             self._reports.get(key, {}).pop(cluster, None)
-            if courier := self._couriers.get(cluster):
-                courier.forget(key)
+            if sender := self._senders.get(cluster):
+                sender.forget(key)
         if not self.intents(key):
             self._intents.pop(key, None)
             self._reports.pop(key, None)
@@ -104,19 +104,19 @@ class Dispatch:
         for intent in [given[cluster] for given in self._intents.values() if cluster in given]:
             if why:
                 self.receive(cluster, Report(key=intent.key, action=intent.action))
-            elif courier := self._couriers.get(cluster):
-                courier.want(intent)
+            elif sender := self._senders.get(cluster):
+                sender.want(intent)
 
-    def attach(self, cluster: str, courier: Courier) -> None:
-        self._couriers[cluster] = courier
+    def attach(self, cluster: str, sender: IntentSender) -> None:
+        self._senders[cluster] = sender
         for given in self._intents.values():
             if intent := given.get(cluster):
-                courier.want(intent)
+                sender.want(intent)
 
-    def detach(self, cluster: str, courier: Courier) -> None:
-        if self._couriers.get(cluster) is courier:
-            del self._couriers[cluster]
+    def detach(self, cluster: str, sender: IntentSender) -> None:
+        if self._senders.get(cluster) is sender:
+            del self._senders[cluster]
 
     def reinterpret(self, group_kind: GroupKind) -> None:
-        for courier in self._couriers.values():
-            courier.reinterpret(group_kind)
+        for sender in self._senders.values():
+            sender.reinterpret(group_kind)

@@ -9,25 +9,25 @@ from navarch.api import marks
 from navarch.api.delivery import Action, Intent
 from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.claims import BindingPolicies, Subscriptions
-from navarch.hub.cache.clusters import Fleet
+from navarch.hub.cache.clusters import Clusters
 from navarch.hub.cache.karmada import Policies
 from navarch.hub.cache.patches import Patches
 from navarch.hub.cache.templates import Templates
-from navarch.hub.state.assumed import Promises
+from navarch.hub.state.assumed import AssumedCapacity
 from navarch.hub.state.backlog import Backlog
 from navarch.hub.state.brake import Brake
-from navarch.hub.state.dispatcher import Dispatch
+from navarch.hub.state.dispatcher import Dispatcher
 from navarch.hub.state.epochs import Epochs
-from navarch.hub.state.member_clients import Reaches
+from navarch.hub.state.member_clients import MemberClients
 from navarch.hub.state.member_epochs import MemberEpochs
 from navarch.hub.state.neighbours import NeighbourIndex
-from navarch.hub.state.pacing import Turnstile
+from navarch.hub.state.pacing import Throttle
 from navarch.hub.state.revisions import Revisions
 from navarch.hub.state.saved_templates import SavedTemplates
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client
 from navarch.objects.identity import GroupKind, Key
-from navarch.planner.model.results import Outlook
+from navarch.planner.model.results import ExpectedState
 
 
 class HubState:
@@ -36,7 +36,7 @@ class HubState:
         self.interpreters = Interpreters()
         self.policies = Policies(client)
         self.bindings = Bindings(client)
-        self.fleet = Fleet(client)
+        self.fleet = Clusters(client)
         self.templates = Templates(client, self.interpreters, self.needed_kinds)
         self.binding_policies = BindingPolicies(client, self.templates)
         self.subscriptions = Subscriptions(client, self.templates)
@@ -45,16 +45,16 @@ class HubState:
         self.saved_templates = SavedTemplates(self.revisions)
         self.backlog = Backlog(client, self.bindings.of)
         self.neighbours = NeighbourIndex(self.bindings, self.backlog)
-        self.brake = Brake(client, self.bindings, self.backlog, self.doomed_by)
+        self.brake = Brake(client, self.bindings, self.backlog, self.terminating_parent)
         self.restore = RestoreWatch(client)
         self.member_epochs = MemberEpochs(client, self.fleet.store)
         self.epochs = Epochs(client, self.restore, self.templates, self.bindings, self.member_epochs)
-        self.dispatch = Dispatch(self._complete)
+        self.dispatch = Dispatcher(self._complete)
         self.dispatch.changed.connect(self.epochs.note_change)
-        self.reaches = Reaches()
-        self.promises = Promises()
-        self.turnstile = Turnstile()
-        self.outlooks: dict[Key, Outlook] = {}
+        self.member_clients = MemberClients()
+        self.assumed = AssumedCapacity()
+        self.throttle = Throttle()
+        self.expected_states: dict[Key, ExpectedState] = {}
         """What the latest decision about each bound template expects."""
         self._caches = (
             self.templates,
@@ -77,10 +77,10 @@ class HubState:
         for cache in self._caches:
             await cache.synced()
 
-    def doomed_by(self, key: Key) -> Key | None:
+    def terminating_parent(self, key: Key) -> Key | None:
         binding = self.bindings.of(key)
         custom = binding is not None and marks.DEFINED_BY in binding.metadata.annotations
-        return self.templates.doomed_by(key, custom=custom)
+        return self.templates.terminating_parent(key, custom=custom)
 
     def _complete(self, cluster: str, intent: Intent) -> Intent:
         """Add what a syncer must know of the binding and the Cluster."""

@@ -17,7 +17,7 @@ def pause_for(clusters: int) -> float:
     return max(0, clusters - _FEW_CLUSTERS) * _SECONDS_PER_CLUSTER
 
 
-class Gatherer(Generic[K]):
+class Debouncer(Generic[K]):
     """Acts once on all the calls that a key gets within its pause."""
 
     def __init__(self, act: Callable[[K], object], clusters: Callable[[K], int]) -> None:
@@ -38,7 +38,7 @@ class Gatherer(Generic[K]):
         self._act(key)
 
 
-class Turnstile:
+class Throttle:
     """Lets so many through for each turn of the event loop. Long turns would cost the hub its lease."""
 
     def __init__(self, abreast: int = 1) -> None:

@@ -11,7 +11,7 @@ from msgspec import structs
 from navarch.api.kinds.bindings import Binding, ObjectReference
 from navarch.hub.state.revisions import SAVED, Revisions, saved_reference
 from navarch.kube import ApiError
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.revisions import Revision, declared_manifest, for_storage
 from navarch.planner.placement import dependencies
 
@@ -20,16 +20,16 @@ class SavedTemplates:
     def __init__(self, revisions: Revisions) -> None:
         self._revisions = revisions
 
-    async def in_place_of_deleted(self, situation: Situation) -> Situation:
+    async def in_place_of_deleted(self, inputs: Inputs) -> Inputs:
         """The situation with the saved template, if the real one is deleted and some cluster needs it."""
-        key, users = situation.key, situation.dependents
-        if not situation.is_deleted or situation.doomed or not dependencies.is_in_a_revision(key, users):
-            return situation
+        key, users = inputs.key, inputs.dependents
+        if not inputs.is_deleted or inputs.doomed or not dependencies.is_in_a_revision(key, users):
+            return inputs
         saved = await self._read(saved_reference(key))
         if saved is None or not dependencies.pinning(key, users, allowed := frozenset(saved.clusters)):
-            return situation
+            return inputs
         return replace(
-            situation,
+            inputs,
             template=saved.manifests["v1"],
             versions=["v1"],
             pruned=allowed,
@@ -38,26 +38,26 @@ class SavedTemplates:
             rollout_policies=(),
         )
 
-    async def update(self, situation: Situation, binding: Binding | None) -> None:
+    async def update(self, inputs: Inputs, binding: Binding | None) -> None:
         """Saves the template while a revision refers to it, and deletes what was saved once none does."""
-        key, template = situation.key, situation.template
+        key, template = inputs.key, inputs.template
         if not dependencies.is_config(key):
             return
         reference = saved_reference(key)
         is_preserved = binding is not None and binding.spec.preserve_resources_on_deletion
-        if is_preserved or not dependencies.is_in_a_revision(key, situation.dependents):
+        if is_preserved or not dependencies.is_in_a_revision(key, inputs.dependents):
             await self._revisions.discard(reference)
             return
         old = await self._read(reference)
-        if template is None or binding is None or situation.is_deleted:
+        if template is None or binding is None or inputs.is_deleted:
             return
-        manifest = declared_manifest(template, situation.interpreter, ())
+        manifest = declared_manifest(template, inputs.interpreter, ())
         manifest["metadata"]["uid"] = template["metadata"]["uid"]
         new = Revision(
-            manifests={"v1": manifest}, overrides=tuple(situation.overrides), patches=tuple(situation.patches)
+            manifests={"v1": manifest}, overrides=tuple(inputs.overrides), patches=tuple(inputs.patches)
         )
         clusters = tuple(sorted(binding.spec.wanted_clusters().union(old.clusters if old else ())))
-        new = structs.replace(for_storage(new, situation.interpreter), clusters=clusters)
+        new = structs.replace(for_storage(new, inputs.interpreter), clusters=clusters)
         if old is None or (old.fingerprint, old.clusters) != (new.fingerprint, new.clusters):
             await self._revisions.save(reference, {SAVED: new})
 

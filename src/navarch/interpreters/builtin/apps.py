@@ -6,7 +6,7 @@ replicas asks for. So each kind also tells the tools that wait on it, in the ter
 
 from dataclasses import replace
 
-from navarch.interpreters.aggregation import Fleet, Report, name_clusters
+from navarch.interpreters.aggregation import CopySet, ReportedCopy, name_clusters
 from navarch.interpreters.conditions import make_condition
 from navarch.interpreters.custom.described import POD_SPEC, REPLICAS, Described, annotation, read_replicas
 from navarch.interpreters.custom.rules import at_least, rolled_out
@@ -17,7 +17,7 @@ from navarch.objects.pointers import dig, pick
 _DEADLINE_EXCEEDED = "ProgressDeadlineExceeded"
 
 
-def _could_mislead(fleet: Fleet) -> bool:
+def _could_mislead(fleet: CopySet) -> bool:
     """Whether `kubectl rollout status` would judge by the counts while a cluster has yet to finish."""
     unfinished = not all(report.was_done for report in fleet.reports)
     return unfinished and fleet.observed_generation >= fleet.generation
@@ -31,10 +31,10 @@ def _hold_below(status: Obj, goal: int, *fields: str) -> None:
 class Reconciling(Described):
     """Has the condition that Helm and Flux obey for any kind, for as long as a cluster is not done."""
 
-    def is_settled(self, fleet: Fleet) -> bool:
+    def is_settled(self, fleet: CopySet) -> bool:
         return fleet.done
 
-    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+    def complete(self, status: Obj, fleet: CopySet) -> Obj:
         if not self.is_settled(fleet):
             waiting = make_condition("Reconciling", "True", "Progressing", fleet.waiting())
             status["conditions"] = fleet.dated([waiting])
@@ -48,7 +48,7 @@ class Deployment(Described):
             kept.append(pick(conditions["Progressing"], "type", "status", "reason"))
         return kept
 
-    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+    def complete(self, status: Obj, fleet: CopySet) -> Obj:
         wanted = read_replicas(fleet.template, REPLICAS)
         if (
             _could_mislead(fleet)
@@ -64,11 +64,11 @@ class Deployment(Described):
         return status
 
 
-def _is_available(report: Report) -> bool:
+def _is_available(report: ReportedCopy) -> bool:
     return holds(report.status, "Available") if "Available" in conditions_of(report.status) else report.done
 
 
-def _available(fleet: Fleet) -> Obj:
+def _available(fleet: CopySet) -> Obj:
     lacking = [report for report in fleet.reports if not _is_available(report)]
     if lacking and all(report.stale for report in lacking):
         return make_condition("Available", "Unknown", "ClusterUnreachable", fleet.waiting())
@@ -78,7 +78,7 @@ def _available(fleet: Fleet) -> Obj:
     return make_condition("Available", "True", "MinimumReplicasAvailable", "Available on every cluster")
 
 
-def _progressing(fleet: Fleet) -> Obj:
+def _progressing(fleet: CopySet) -> Obj:
     stuck = [
         each for each in fleet.reports if dig(each.condition("Progressing"), "reason") == _DEADLINE_EXCEEDED
     ]
@@ -91,7 +91,7 @@ def _progressing(fleet: Fleet) -> Obj:
 
 
 class StatefulSet(Reconciling):
-    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+    def complete(self, status: Obj, fleet: CopySet) -> Obj:
         wanted = read_replicas(fleet.template, REPLICAS)
         partition = dig(fleet.template, "spec", "updateStrategy", "rollingUpdate", "partition")
         if _could_mislead(fleet) and status["readyReplicas"] >= wanted:
@@ -103,20 +103,20 @@ class StatefulSet(Reconciling):
 
 
 class DaemonSet(Reconciling):
-    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+    def complete(self, status: Obj, fleet: CopySet) -> Obj:
         if _could_mislead(fleet) and status["numberAvailable"] >= status["desiredNumberScheduled"]:
             _hold_below(status, status["desiredNumberScheduled"], "updatedNumberScheduled")
         return super().complete(status, fleet)
 
 
 class DisruptionBudget(Reconciling):
-    def is_settled(self, fleet: Fleet) -> bool:
+    def is_settled(self, fleet: CopySet) -> bool:
         return fleet.current
 
     def reflect(self, copy: Obj) -> Obj | None:
         return (super().reflect(copy) or {}) | pick(status_of(copy), "disruptedPods")
 
-    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+    def complete(self, status: Obj, fleet: CopySet) -> Obj:
         disrupted = {
             f"{report.cluster}/{pod}": time
             for report in fleet.reports

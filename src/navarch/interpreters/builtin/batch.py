@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from navarch.api.kinds.bindings import CopyStatus
-from navarch.interpreters.aggregation import Fleet, Report, name_clusters
+from navarch.interpreters.aggregation import CopySet, ReportedCopy, name_clusters
 from navarch.interpreters.conditions import make_condition
 from navarch.interpreters.custom.described import POD_SPEC, Described, filled_in, label, read_replicas
 from navarch.interpreters.interpreter import Share, Workload
@@ -73,7 +73,7 @@ class Job(Described):
             return None
         return super().aggregate(template, copies, per_cluster=per_cluster, now=now)
 
-    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+    def complete(self, status: Obj, fleet: CopySet) -> Obj:
         """The API server lets no counter fall and no start time move, and checks how a Job ends."""
         counters = {name: max(status[name], count(fleet.old, name)) for name in ("succeeded", "failed")}
         starts = [report.status.get("startTime", "") for report in fleet.reports]
@@ -97,11 +97,11 @@ class Job(Described):
         return status | {"conditions": fleet.dated(conditions)} if conditions else status
 
 
-def _everywhere(fleet: Fleet, type_: str) -> bool:
+def _everywhere(fleet: CopySet, type_: str) -> bool:
     return fleet.current and all(holds(report.status, type_) for report in fleet.reports)
 
 
-def _missing_completions(fleet: Fleet) -> int:
+def _missing_completions(fleet: CopySet) -> int:
     """A running copy cannot take over the completions of one that was removed."""
     if dig(fleet.template, "spec", "successPolicy"):
         return 0
@@ -109,7 +109,7 @@ def _missing_completions(fleet: Fleet) -> int:
     return max(0, count(fleet.template, *_COMPLETIONS) - succeeded)
 
 
-def _success(fleet: Fleet, start: str) -> Obj:
+def _success(fleet: CopySet, start: str) -> Obj:
     conditions = _ending(("SuccessCriteriaMet", "Complete"), "Completed", "Complete on every cluster")
     end = max(start, *(report.status.get("completionTime", "") for report in fleet.reports))
     return {"completionTime": end, "conditions": fleet.dated(conditions)}
@@ -119,13 +119,13 @@ def _ending(types: Sequence[str], reason: str, message: str) -> list[Obj]:
     return [make_condition(type_, "True", reason, message) for type_ in types]
 
 
-def _explain_failure(failed: Sequence[Report]) -> str:
+def _explain_failure(failed: Sequence[ReportedCopy]) -> str:
     reason = conditions_of(failed[0].status)["Failed"].get("reason")
     return f"Failed on {name_clusters(failed)}" + (f": {reason}" if reason else "")
 
 
 class CronJob(Described):
-    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+    def complete(self, status: Obj, fleet: CopySet) -> Obj:
         statuses = [report.status for report in fleet.reports]
         latest = {name: max(each.get(name, "") for each in (fleet.old, *statuses)) for name in _TIMES}
         merged = latest | {"active": [job for each in statuses for job in each.get("active", ())]}

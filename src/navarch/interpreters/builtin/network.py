@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from navarch.api.kinds.bindings import Dependency
 from navarch.api.kinds.selectors import LabelSelector
-from navarch.interpreters.aggregation import Fleet
+from navarch.interpreters.aggregation import CopySet
 from navarch.interpreters.custom.described import Described, filled_in
 from navarch.interpreters.ownership import is_declared
 from navarch.interpreters.references import Reference, collect
@@ -25,7 +25,7 @@ def _is_balanced(service: Obj) -> bool:
 
 
 class Ingress(Described):
-    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+    def complete(self, status: Obj, fleet: CopySet) -> Obj:
         addresses = {
             (address.get("ip", ""), address.get("hostname", "")): address
             for report in fleet.reports
@@ -56,7 +56,7 @@ class Service(Ingress):
     def reflect(self, copy: Obj) -> Obj | None:
         return super().reflect(copy) if _is_balanced(copy) else None
 
-    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+    def complete(self, status: Obj, fleet: CopySet) -> Obj:
         if not _is_balanced(fleet.template):
             return {"loadBalancer": {}}
         merged = super().complete(status, fleet)

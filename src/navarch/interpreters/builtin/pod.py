@@ -1,6 +1,6 @@
 """Bare Pods, which admission and the scheduler write to more than to any other kind."""
 
-from navarch.interpreters.aggregation import Fleet
+from navarch.interpreters.aggregation import CopySet
 from navarch.interpreters.conditions import merge_conditions
 from navarch.interpreters.custom.described import Described, filled_in
 from navarch.interpreters.custom.rules import Phases
@@ -57,7 +57,7 @@ class Pod(Described):
     def reflect_conditions(self, conditions: dict[str, Obj]) -> list[Obj]:
         return [pick(conditions["Ready"], "type", "status", "reason")] if "Ready" in conditions else []
 
-    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+    def complete(self, status: Obj, fleet: CopySet) -> Obj:
         containers = {
             (name := f"{report.cluster}/{container.get('name', '')}"): container | {"name": name}
             for report in fleet.reports

@@ -1,6 +1,6 @@
 """Volumes and claims, which each member binds itself."""
 
-from navarch.interpreters.aggregation import Fleet
+from navarch.interpreters.aggregation import CopySet
 from navarch.interpreters.custom.described import Described, annotation, filled_in
 from navarch.interpreters.custom.rules import Phases, phase_in
 from navarch.objects.identity import Obj
@@ -9,7 +9,7 @@ from navarch.objects.pointers import dig, drop, pick
 _BOUND_BY_CONTROLLER = annotation("pv.kubernetes.io/bound-by-controller")
 
 
-class Claim(Described):
+class VolumeClaim(Described):
     def prune(self, template: Obj) -> None:
         if dig(template, *_BOUND_BY_CONTROLLER):
             drop(template, "spec", "volumeName")
@@ -22,13 +22,13 @@ class Volume(Described):
             drop(template, "spec", "claimRef")
         super().prune(template)
 
-    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+    def complete(self, status: Obj, fleet: CopySet) -> Obj:
         # The API server dates a change of phase itself.
         unchanged = status["phase"] == fleet.old.get("phase")
         return status | pick(fleet.old, "lastPhaseTransitionTime") if unchanged else status
 
 
-CLAIM = Claim(
+CLAIM = VolumeClaim(
     generated=(
         _BOUND_BY_CONTROLLER,
         annotation("pv.kubernetes.io/bind-completed"),

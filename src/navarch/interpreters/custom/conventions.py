@@ -6,7 +6,7 @@ from datetime import datetime
 import msgspec
 
 from navarch.api.kinds.bindings import CopyStatus, Health
-from navarch.interpreters.aggregation import Fleet
+from navarch.interpreters.aggregation import CopySet
 from navarch.interpreters.conditions import merge_conditions, not_yet_ready
 from navarch.interpreters.custom.definitions import Definition, Version
 from navarch.interpreters.custom.described import POD_SPEC, Described, read_replicas
@@ -71,7 +71,7 @@ class Custom(Described):
         version = self.definition.version_of(template)
         statuses = [status_of(template), *(copy.status or {} for copy in copies)]
         tracked = any(whole_number(each.get("observedGeneration")) is not None for each in statuses[1:])
-        fleet = Fleet(template, copies, now, tracks_generation=tracked)
+        fleet = CopySet(template, copies, now, tracks_generation=tracked)
         ranked = fleet.ranked(_USUAL_COUNTS[:3])
         if len(copies) == 1:
             status = _mirror(fleet, version)
@@ -111,7 +111,7 @@ def _counts(version: Version) -> list[Path]:
     return [version.status_replicas[1:], *((name,) for name in _USUAL_COUNTS)]
 
 
-def _mirror(fleet: Fleet, version: Version) -> Obj:
+def _mirror(fleet: CopySet, version: Version) -> Obj:
     """The only copy's status, in the template's generations. While it is silent, its last word stays."""
     (report,) = fleet.reports
     status = clone(report.status or fleet.old)
@@ -131,7 +131,7 @@ def _mirror(fleet: Fleet, version: Version) -> Obj:
     return status
 
 
-def _combine(fleet: Fleet, version: Version, counted: Sequence[Obj]) -> Obj:
+def _combine(fleet: CopySet, version: Version, counted: Sequence[Obj]) -> Obj:
     """What has a meaning across clusters: the scale subresource's fields, and conditions."""
     status: Obj = {}
     known = [fleet.old, *(report.status for report in fleet.reports)]

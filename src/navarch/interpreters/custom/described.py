@@ -7,7 +7,7 @@ from typing import Literal
 
 from navarch.api.kinds.bindings import CopyStatus, Dependency, Health, ReplicaRequirements
 from navarch.errors import NavarchError
-from navarch.interpreters.aggregation import Fleet, carry
+from navarch.interpreters.aggregation import CopySet, carry
 from navarch.interpreters.conditions import merge_conditions
 from navarch.interpreters.custom.definitions import Definition
 from navarch.interpreters.custom.rules import Phases, Rule
@@ -138,7 +138,7 @@ class Described(Interpreter):
     ) -> Obj | None:
         if not self.has_status:
             return None
-        fleet = Fleet(template, copies, now, tracks_generation=self.observes != "maybe")
+        fleet = CopySet(template, copies, now, tracks_generation=self.observes != "maybe")
         ranked = fleet.ranked(self.counts)
         counted = ranked[:1] if per_cluster else ranked
         status: Obj = {name: sum(count(each, name) for each in counted) for name in self.counts}
@@ -151,7 +151,7 @@ class Described(Interpreter):
             status["observedGeneration"] = fleet.observed_generation
         return self.definition.version_of(template).fit(self.complete(status, fleet), (*ranked, fleet.old))
 
-    def complete(self, status: Obj, fleet: Fleet) -> Obj:
+    def complete(self, status: Obj, fleet: CopySet) -> Obj:
         """Add what cannot be said as data to a status that has its counts, phase and generation."""
         conditions = merge_conditions(fleet, self.conditions)
         return status | {"conditions": conditions} if conditions else status

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from navarch.interpreters.aggregation import Fleet
+from navarch.interpreters.aggregation import CopySet
 from navarch.interpreters.status import conditions_of, count, holds, is_behind, status_of, whole_number
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig
@@ -55,7 +55,7 @@ class Phases:
     final: tuple[str, ...] = ()
     """An object in one of these never runs again."""
 
-    def merge(self, fleet: Fleet) -> str:
+    def merge(self, fleet: CopySet) -> str:
         said = [report.status.get("phase") if report.current else None for report in fleet.reports]
         known = [phase if phase in self.order else self.unreported for phase in said]
         return min(map(str, known), key=self.order.index, default=self.unreported)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from navarch.api.kinds.customizations import Customization, Target
+from navarch.api.kinds.customizations import Customization, CustomizationTarget
 from navarch.errors import NavarchError
 from navarch.interpreters.custom.operations import DEPENDENCIES, OPERATIONS, Operation
 from navarch.interpreters.interpreter import InterpreterError
@@ -22,7 +22,7 @@ class Source(NamedTuple):
     """All that tells one script from another."""
 
     customization: str
-    target: Target
+    target: CustomizationTarget
     operation: Operation[Any]
     text: str
 
@@ -113,7 +113,7 @@ class Library:
         """Returns the kinds whose scripts changed. Of two for one operation, the older is in force."""
         scripts: dict[Source, Script[Any]] = {}
         by_kind: dict[GroupKind, list[Script[Any]]] = {}
-        holders: dict[tuple[Target, str], str] = {}
+        holders: dict[tuple[CustomizationTarget, str], str] = {}
         self._conflicts = {}
         for source in (each for one in sorted(customizations, key=_seniority) for each in sources_of(one)):
             holder = holders.setdefault((source.target, source.operation.name), source.customization)

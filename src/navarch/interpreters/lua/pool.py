@@ -8,7 +8,7 @@ import threading
 
 import msgspec
 
-from navarch.interpreters.lua.protocol import OUT_OF_TIME, Reply
+from navarch.interpreters.lua.protocol import OUT_OF_TIME, ScriptReply
 
 MAX_WORKERS = 3
 _PATIENCE_SECONDS = 30
@@ -16,7 +16,7 @@ _PATIENCE_SECONDS = 30
 
 
 def _failure(error: str, repeatable: bool = False) -> bytes:
-    return msgspec.json.encode(Reply(error=error, repeatable=repeatable))
+    return msgspec.json.encode(ScriptReply(error=error, repeatable=repeatable))
 
 
 class _Worker:
@@ -59,7 +59,7 @@ class Pool:
         self._closed = False
 
     def ask(self, request: bytes) -> bytes:
-        """An encoded `Reply` to an encoded `Call`."""
+        """An encoded `ScriptReply` to an encoded `Call`."""
         with self._slots:
             try:
                 worker = self._take()

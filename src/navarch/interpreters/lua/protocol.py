@@ -24,7 +24,7 @@ class Call(msgspec.Struct, frozen=True):
     """The result is an edit of the first argument, whose empty maps and lists it is to keep."""
 
 
-class Reply(msgspec.Struct, frozen=True):
+class ScriptReply(msgspec.Struct, frozen=True):
     values: list[Any] = []
     error: str = ""
     repeatable: bool = True

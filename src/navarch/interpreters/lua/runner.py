@@ -9,7 +9,7 @@ from collections.abc import Callable
 import msgspec
 
 from navarch.interpreters.lua.pool import Pool
-from navarch.interpreters.lua.protocol import OUT_OF_MEMORY, OUT_OF_TIME, Call, Reply
+from navarch.interpreters.lua.protocol import OUT_OF_MEMORY, OUT_OF_TIME, Call, ScriptReply
 
 STRIKES = 3
 REST_SECONDS = 5
@@ -56,31 +56,31 @@ class Lane:
         self._clock = clock
         self._turn = threading.Lock()
         self._strikes = 0
-        self._last_strike = Reply()
+        self._last_strike = ScriptReply()
         self._rested_at = 0.0
 
-    def call(self, call: Call) -> Reply:
+    def call(self, call: Call) -> ScriptReply:
         request = msgspec.json.encode(call)
         key = hashlib.blake2b(request, digest_size=20).digest()
         if known := self._runner.recall(key):
-            return msgspec.json.decode(known, type=Reply)
+            return msgspec.json.decode(known, type=ScriptReply)
         if self._is_resting():
             return self._last_strike
         with self._turn:
             if known := self._runner.recall(key):
-                return msgspec.json.decode(known, type=Reply)
+                return msgspec.json.decode(known, type=ScriptReply)
             return self._last_strike if self._is_resting() else self._run(key, request)
 
     def _is_resting(self) -> bool:
         return self._strikes >= STRIKES and self._clock() < self._rested_at
 
-    def _run(self, key: bytes, request: bytes) -> Reply:
+    def _run(self, key: bytes, request: bytes) -> ScriptReply:
         self._rested_at = float("inf")  # While a rested script is tried again, no other call waits for it.
         try:
             encoded = self._runner.pool.ask(request)
         finally:
             self._rested_at = self._clock() + REST_SECONDS
-        reply = msgspec.json.decode(encoded, type=Reply)
+        reply = msgspec.json.decode(encoded, type=ScriptReply)
         if reply.repeatable:
             self._runner.remember(key, encoded)
         if reply.error in (OUT_OF_TIME, OUT_OF_MEMORY):

@@ -22,7 +22,7 @@ from navarch.interpreters.lua.protocol import (
     MAX_SECONDS,
     OUT_OF_MEMORY,
     Call,
-    Reply,
+    ScriptReply,
 )
 from navarch.interpreters.lua.values import Converter
 
@@ -48,13 +48,13 @@ class _Run:
         self._converter = Converter(self._runtime)
         self._repeatable = True
 
-    def reply(self, call: Call) -> Reply:
+    def reply(self, call: Call) -> ScriptReply:
         try:
-            return Reply(self._values(call), repeatable=self._repeatable)
+            return ScriptReply(self._values(call), repeatable=self._repeatable)
         except MemoryError:
-            return Reply(error=OUT_OF_MEMORY)
+            return ScriptReply(error=OUT_OF_MEMORY)
         except NavarchError as error:
-            return Reply(error=str(error), repeatable=self._repeatable)
+            return ScriptReply(error=str(error), repeatable=self._repeatable)
 
     def _values(self, call: Call) -> list[Any]:
         if call.source.startswith("\x1b"):
@@ -92,7 +92,7 @@ def _explain(problem: bytes) -> str:
     return re.sub(r"^script:(\d+|\?):", r"line \1:", problem[:_MESSAGE_BYTES].decode(errors="replace"))
 
 
-def _answer(call: Call) -> Reply:
+def _answer(call: Call) -> ScriptReply:
     reply = _Run(follow_lines=False).reply(call)
     # A tail call, such as `return kube.resourceAdd(1)`, leaves no trace of its line but in a slower run.
     return _Run(follow_lines=True).reply(call) if reply.error.startswith("line ?:") else reply

@@ -8,7 +8,7 @@ from navarch.objects.identity import Obj
 K = TypeVar("K", bound=Hashable)
 
 
-class Echoes(Generic[K]):
+class OwnWrites(Generic[K]):
     def __init__(self) -> None:
         self._held: dict[K, list[tuple[str, Callable[[], None]]]] = {}
 

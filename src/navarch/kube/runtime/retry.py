@@ -19,7 +19,7 @@ _DOUBT, _DOUBT_IF_READY = 15.0, 1.5
 log = structlog.get_logger()
 
 
-async def patiently(server: Client, call: Callable[[], Awaitable[T]]) -> T:
+async def retry_until_available(server: Client, call: Callable[[], Awaitable[T]]) -> T:
     """A refusal has to last: a server that is starting knows no token or role, and a ready one no new one."""
     complaint, believe_at = "", math.inf
     while True:

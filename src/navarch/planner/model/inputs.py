@@ -12,7 +12,7 @@ from navarch.api.kinds.bindings import Binding, CopyStatus, Patch
 from navarch.api.kinds.overrides import OverridePolicy
 from navarch.api.kinds.rollouts import RolloutPolicy
 from navarch.dialects.claims import Claim
-from navarch.dialects.karmada import Tenure
+from navarch.dialects.karmada import PolicyMatch
 from navarch.interpreters.interpreter import Interpreter
 from navarch.objects.identity import Key, Obj
 from navarch.objects.pointers import Path
@@ -53,7 +53,7 @@ class Neighbours:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Situation:
+class Inputs:
     key: Key
     now: datetime
     hub_id: str
@@ -72,7 +72,7 @@ class Situation:
     binding: Binding | None = None
     name_taken: bool = False
     """Whether another template's binding has the name that this one's would get."""
-    tenure: Tenure = field(default_factory=Tenure)
+    policy_match: PolicyMatch = field(default_factory=PolicyMatch)
     claims: Sequence[Claim] = ()
     """Those of BindingPolicies and Subscriptions, in any order."""
     removals: Sequence[Path] = ()

@@ -16,7 +16,7 @@ from navarch.planner.model.inputs import Hold
 
 
 @dataclass(frozen=True, kw_only=True)
-class Allotment:
+class ClaimSchedule:
     claim: Claim
     record: PlacedClaim
     shares: Mapping[str, int | None]
@@ -71,7 +71,7 @@ class Target:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Outlook:
+class ExpectedState:
     """What a decision expects, for reports to be measured against."""
 
     targets: tuple[Target, ...] = ()
@@ -81,7 +81,7 @@ class Outlook:
     per_cluster: bool = False
     reports_drift: bool = False
     rollout: RolloutStatus | None = None
-    allotments: tuple[Allotment, ...] = ()
+    claim_schedules: tuple[ClaimSchedule, ...] = ()
     job: JobDivision | None = None
     aggregates: bool = True
     """Whether anything but BindingPolicies placed the template. Those return status only on request."""

@@ -4,7 +4,7 @@ from navarch.api.delivery import Report
 from navarch.api.kinds.bindings import BindingSpec
 from navarch.interpreters.status import count
 from navarch.objects.identity import GroupKind, Key
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 
 JOB, CRON_JOB = GroupKind("batch", "Job"), GroupKind("batch", "CronJob")
 _DAEMON_SETS = {GroupKind("apps", "DaemonSet"), GroupKind("apps.kruise.io", "DaemonSet")}
@@ -17,9 +17,9 @@ def is_workload(spec: BindingSpec) -> bool:
     return spec.replicas is not None or spec.resource.key.group_kind in _WITHOUT_REPLICAS
 
 
-def may_serve(situation: Situation, spec: BindingSpec) -> bool:
+def may_serve(inputs: Inputs, spec: BindingSpec) -> bool:
     """Whether the template is a workload, or of a custom kind, which may stand for one."""
-    return is_workload(spec) or bool(situation.defined_by)
+    return is_workload(spec) or bool(inputs.defined_by)
 
 
 def is_drained(key: Key, replicas: int | None) -> bool:

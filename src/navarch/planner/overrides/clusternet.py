@@ -16,7 +16,7 @@ from navarch.errors import NavarchError
 from navarch.objects.digests import digest
 from navarch.objects.documents import dump_yaml, parse_yaml
 from navarch.objects.identity import SECRET, Obj, clone
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.revisions import declared_manifest
 from navarch.planner.overrides.karmada import Overridden, OverrideError, check_overridden
 from navarch.planner.overrides.overriders import parse_json, string_at
@@ -27,13 +27,13 @@ _MOST_RECORDED = 32 * 2**10
 
 
 def patches_in_force(
-    situation: Situation, spec: BindingSpec, template: Obj
+    inputs: Inputs, spec: BindingSpec, template: Obj
 ) -> tuple[tuple[Patch, ...], PatchRecord | None]:
     """ApplyLater patches stay as the binding recorded them, until something else has the template rendered.
 
     Recorded patches that cannot be rendered give way at once, so that a correction takes effect.
     """
-    record, patches = spec.deferred_patches, situation.patches
+    record, patches = spec.deferred_patches, inputs.patches
     deferred = [patch for patch in patches if patch.deferred]
     # A feed's occasion is recorded in advance, so that an edit is noticed even along with a first patch.
     is_feed = any(claim.source.startswith("Subscription/") for claim in spec.claims)
@@ -49,22 +49,22 @@ def patches_in_force(
             [patch.edition for patch in prompt],
         )
     )
-    placed = situation.binding is not None and bool(situation.binding.spec.wanted_clusters())
+    placed = inputs.binding is not None and bool(inputs.binding.spec.wanted_clusters())
     if placed and (record is None or record.occasion == occasion):
         restored = _restored(record.patches if record else (), deferred)
         if (
             restored is not None
             and restored != deferred
-            and _can_render(situation, spec, template, [*prompt, *restored])
+            and _can_render(inputs, spec, template, [*prompt, *restored])
         ):
             deferred = restored
     recorded = tuple(_for_the_record(spec, patch) for patch in deferred)
     return in_order([*prompt, *deferred]), PatchRecord(occasion=occasion, patches=recorded)
 
 
-def _can_render(situation: Situation, spec: BindingSpec, template: Obj, patches: Sequence[Patch]) -> bool:
-    manifest, ordered = unpatched(situation, template), in_order(patches)
-    labels = (situation.candidates[name].labels for name in spec.wanted_clusters())
+def _can_render(inputs: Inputs, spec: BindingSpec, template: Obj, patches: Sequence[Patch]) -> bool:
+    manifest, ordered = unpatched(inputs, template), in_order(patches)
+    labels = (inputs.candidates[name].labels for name in spec.wanted_clusters())
     selections = {tuple(patch.clusters.matches(each) for patch in ordered) for each in labels}
     try:
         for selection in selections:
@@ -74,10 +74,10 @@ def _can_render(situation: Situation, spec: BindingSpec, template: Obj, patches:
     return True
 
 
-def unpatched(situation: Situation, template: Obj) -> Obj:
+def unpatched(inputs: Inputs, template: Obj) -> Obj:
     """What the patches start from, in the template's best version."""
-    best = situation.conversions.get(situation.versions[0], template)
-    return declared_manifest(best, situation.interpreter, situation.removals)
+    best = inputs.conversions.get(inputs.versions[0], template)
+    return declared_manifest(best, inputs.interpreter, inputs.removals)
 
 
 def _version_of(spec: BindingSpec, template: Obj) -> object:

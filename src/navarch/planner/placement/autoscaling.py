@@ -13,16 +13,16 @@ from msgspec.structs import asdict, replace
 from navarch.api.kinds.bindings import BindingSpec, Dependency, PlacedDependency
 from navarch.interpreters.autoscalers import is_autoscaler, scale_target
 from navarch.objects.identity import Obj
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Targets
 from navarch.planner.placement.options import replica_field
-from navarch.planner.placement.overlap import Terms
+from navarch.planner.placement.overlap import CopySettings
 
 
-def leave_replicas_to_members(situation: Situation, terms: dict[str, Terms]) -> dict[str, Terms]:
+def leave_replicas_to_members(inputs: Inputs, terms: dict[str, CopySettings]) -> dict[str, CopySettings]:
     """Make the replica count a member's field on each cluster where an autoscaler scales the template."""
-    field = replica_field(situation.interpreter)
-    for cluster in situation.autoscalers.keys() & terms.keys():
+    field = replica_field(inputs.interpreter)
+    for cluster in inputs.autoscalers.keys() & terms.keys():
         handling = terms[cluster].handling
         if field not in handling.member_fields:
             handling = replace(handling, member_fields=(*handling.member_fields, field))
@@ -30,12 +30,12 @@ def leave_replicas_to_members(situation: Situation, terms: dict[str, Terms]) -> 
     return terms
 
 
-def record_scale_targets(situation: Situation, spec: BindingSpec, found: Targets) -> BindingSpec:
+def record_scale_targets(inputs: Inputs, spec: BindingSpec, found: Targets) -> BindingSpec:
     """Record what an autoscaler's copies scale. An old target stays until the copy is updated or gone."""
-    if not is_autoscaler(situation.key.group_kind):
+    if not is_autoscaler(inputs.key.group_kind):
         return spec
     recorded = {cluster for target in spec.scales for cluster in target.clusters}
-    manifests = _sent_manifests(situation, found, recorded)
+    manifests = _sent_manifests(inputs, found, recorded)
     unchanged = spec.named_clusters() - {name for name in manifests if found.copies[name].applied}
     clusters: dict[Dependency, set[str]] = {}
     for old in spec.scales:
@@ -54,14 +54,14 @@ def record_scale_targets(situation: Situation, spec: BindingSpec, found: Targets
     return replace(spec, scales=tuple(scales))
 
 
-def _sent_manifests(situation: Situation, found: Targets, recorded: set[str]) -> Mapping[str, Obj]:
+def _sent_manifests(inputs: Inputs, found: Targets, recorded: set[str]) -> Mapping[str, Obj]:
     manifests = {}
     for name, target in found.targets.items():
-        served = situation.candidates[name].versions
-        if name not in recorded and served and situation.key.group_kind not in served:
+        served = inputs.candidates[name].versions
+        if name not in recorded and served and inputs.key.group_kind not in served:
             continue
         if name in found.rendered and not target.hold:
             manifests[name] = msgspec.json.decode(found.rendered[name].manifest)
-        elif name not in recorded and found.copies[name].digest and situation.template:
-            manifests[name] = situation.template  # A held copy from before bindings had this record.
+        elif name not in recorded and found.copies[name].digest and inputs.template:
+            manifests[name] = inputs.template  # A held copy from before bindings had this record.
     return manifests

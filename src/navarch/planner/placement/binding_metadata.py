@@ -13,7 +13,7 @@ from navarch.api.model import Metadata, OwnerReference
 from navarch.dialects.karmada import ClaimMarks
 from navarch.objects.digests import digest
 from navarch.objects.identity import Key, Obj
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.placement.dependencies import unplaced
 
 _NAME_LIMIT, _SUFFIX = 253, 10
@@ -29,16 +29,16 @@ def binding_name(key: Key, *, taken: bool = False) -> str:
     return f"{stem}-{digest(key, _SUFFIX)}"
 
 
-def open_binding(situation: Situation, template: Obj) -> Binding:
+def open_binding(inputs: Inputs, template: Obj) -> Binding:
     """The stored binding, or a blank one, made out to this template."""
-    key, stored, uid = situation.key, situation.binding, template["metadata"].get("uid", "")
-    api_version = key.group_kind.api_version(situation.versions[0])
+    key, stored, uid = inputs.key, inputs.binding, template["metadata"].get("uid", "")
+    api_version = key.group_kind.api_version(inputs.versions[0])
     resource = ObjectReference(
         api_version=api_version, kind=key.kind, namespace=key.namespace, name=key.name, uid=uid
     )
     if stored and stored.spec.resource.uid == uid:
         return replace(stored, spec=replace(stored.spec, resource=resource))
-    name = binding_name(key, taken=situation.name_taken)
+    name = binding_name(key, taken=inputs.name_taken)
     metadata = stored.metadata if stored else Metadata(name=name, namespace=key.namespace)
     owner = OwnerReference(
         api_version=template["apiVersion"],
@@ -48,7 +48,7 @@ def open_binding(situation: Situation, template: Obj) -> Binding:
         controller=True,
         block_owner_deletion=True,
     )
-    annotations = {marks.FORMAT: marks.FORMAT_VERSION, marks.DEFINED_BY: situation.defined_by}
+    annotations = {marks.FORMAT: marks.FORMAT_VERSION, marks.DEFINED_BY: inputs.defined_by}
     metadata = replace(
         metadata,
         labels=metadata.labels | {marks.BINDING_ID if key.namespace else marks.CLUSTER_BINDING_ID: uid},

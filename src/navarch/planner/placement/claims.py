@@ -13,12 +13,12 @@ from navarch.dialects.claims import Claim, Division
 from navarch.interpreters.interpreter import Workload
 from navarch.objects.digests import digest
 from navarch.objects.quantities import parse_resources
-from navarch.planner.model.inputs import Situation
-from navarch.planner.model.results import Allotment
+from navarch.planner.model.inputs import Inputs
+from navarch.planner.model.results import ClaimSchedule
 from navarch.planner.model.workloads import is_drained
 from navarch.planner.scheduling import Candidate
 from navarch.planner.scheduling.affinity import label_objections
-from navarch.planner.scheduling.division import Divider, Share, round_down, within_limits
+from navarch.planner.scheduling.division import ClusterShare, Divider, round_down, within_limits
 from navarch.planner.scheduling.filters import limiting_taint, taint_obstacle
 from navarch.planner.scheduling.taints import seconds_left, tolerated
 
@@ -27,29 +27,29 @@ _CORDONS = (marks.CORDONED, marks.KARMADA_CORDONED)
 _MOST_EXPLAINED = 3
 
 
-def allot(claim: Claim, situation: Situation, workload: Workload | None) -> Allotment:
-    held = _held(claim, situation)
+def allot(claim: Claim, inputs: Inputs, workload: Workload | None) -> ClaimSchedule:
+    held = _held(claim, inputs)
     if claim.waiting:
-        return _allotment(claim, held, dict.fromkeys(situation.candidates, (claim.waiting,)))
+        return _claim_schedule(claim, held, dict.fromkeys(inputs.candidates, (claim.waiting,)))
     bound = claim.bound.union(held)
-    is_moved = is_drained(situation.key, workload.replicas if workload else None)
+    is_moved = is_drained(inputs.key, workload.replicas if workload else None)
     reasons = {
-        name: tuple(_obstacles(claim, candidate, situation.now, bound=name in bound, drains=is_moved))
-        for name, candidate in situation.candidates.items()
+        name: tuple(_obstacles(claim, candidate, inputs.now, bound=name in bound, drains=is_moved))
+        for name, candidate in inputs.candidates.items()
     }
     if workload and claim.tolerations is None:
-        reasons |= _cordoned(situation, [name for name in reasons if not reasons[name] and name not in held])
+        reasons |= _cordoned(inputs, [name for name in reasons if not reasons[name] and name not in held])
     fit = [name for name in sorted(reasons) if not reasons[name]]
-    tainted = [name for name in sorted(held) if reasons[name] and _selects(claim, situation.candidates[name])]
+    tainted = [name for name in sorted(held) if reasons[name] and _selects(claim, inputs.candidates[name])]
     # A drain leaves it in place, and it still goes to whichever cluster takes over the workloads.
-    left = [] if is_moved else [name for name in tainted if _is_only_draining(claim, situation, name)]
+    left = [] if is_moved else [name for name in tainted if _is_only_draining(claim, inputs, name)]
     if is_stranded := bool(tainted and not fit and not left):
         fit = tainted
-    weights = _weights(claim, situation, fit, bound) | dict.fromkeys(left, 0)
-    lost = _lost(claim, situation, weights.keys(), held)
-    shares = dict.fromkeys(weights, Share(None))
+    weights = _weights(claim, inputs, fit, bound) | dict.fromkeys(left, 0)
+    lost = _lost(claim, inputs, weights.keys(), held)
+    shares = dict.fromkeys(weights, ClusterShare(None))
     if workload and claim.division is not Division.WHOLE and weights:
-        shares |= _divide(claim, situation, workload, weights, lost, held)
+        shares |= _divide(claim, inputs, workload, weights, lost, held)
     reasons |= dict.fromkeys(fit, ("its subgroup has enough clusters without it",))
     for name, share in shares.items():
         reasons[name] = (
@@ -58,40 +58,40 @@ def allot(claim: Claim, situation: Situation, workload: Workload | None) -> Allo
     counts = {name: share.replicas for name, share in shares.items()}
     divided = [count for count in counts.values() if count is not None]
     unplaced = workload.replicas - sum(divided) if workload and divided else 0
-    result = _allotment(claim, counts, reasons, unplaced, _first_expiry(claim, situation, fit))
+    result = _claim_schedule(claim, counts, reasons, unplaced, _first_expiry(claim, inputs, fit))
     drainable = is_moved and seconds_left(DRAINING, claim.tolerations or (), None) is not None
     return amend(result, record=replace(result.record, drainable=drainable, stranded=is_stranded))
 
 
-def _allotment(
+def _claim_schedule(
     claim: Claim,
     shares: Mapping[str, int | None],
     verdicts: Mapping[str, tuple[str, ...]],
     unplaced: int = 0,
     wake_at: datetime | None = None,
-) -> Allotment:
+) -> ClaimSchedule:
     record = PlacedClaim(
         source=claim.author.source,
         uid=claim.author.uid,
         clusters=tuple(TargetCluster(name=name, replicas=shares[name]) for name in sorted(shares)),
         unplaced=unplaced,
     )
-    return Allotment(claim=claim, record=record, shares=shares, verdicts=verdicts, wake_at=wake_at)
+    return ClaimSchedule(claim=claim, record=record, shares=shares, verdicts=verdicts, wake_at=wake_at)
 
 
-def _held(claim: Claim, situation: Situation) -> dict[str, int | None]:
-    recorded = situation.binding.spec.claims if situation.binding else ()
+def _held(claim: Claim, inputs: Inputs) -> dict[str, int | None]:
+    recorded = inputs.binding.spec.claims if inputs.binding else ()
     targets = (target for each in recorded if each.source == claim.author.source for target in each.clusters)
-    return {target.name: target.replicas for target in targets if situation.is_member(target.name)}
+    return {target.name: target.replicas for target in targets if inputs.is_member(target.name)}
 
 
 def _selects(claim: Claim, candidate: Candidate) -> bool:
     return any(group.selector.matches(candidate.labels) for group in claim.groups)
 
 
-def _is_only_draining(claim: Claim, situation: Situation, name: str) -> bool:
-    taints = (taint for taint in situation.candidates[name].cluster.spec.taints if taint.key != DRAINING.key)
-    return all(seconds_left(taint, claim.tolerations or (), situation.now) != 0 for taint in taints)
+def _is_only_draining(claim: Claim, inputs: Inputs, name: str) -> bool:
+    taints = (taint for taint in inputs.candidates[name].cluster.spec.taints if taint.key != DRAINING.key)
+    return all(seconds_left(taint, claim.tolerations or (), inputs.now) != 0 for taint in taints)
 
 
 def _obstacles(
@@ -114,36 +114,34 @@ def _obstacles(
             yield obstacle
 
 
-def _cordoned(situation: Situation, names: Collection[str]) -> dict[str, tuple[str, ...]]:
+def _cordoned(inputs: Inputs, names: Collection[str]) -> dict[str, tuple[str, ...]]:
     """A BindingPolicy cannot tolerate a taint, so of the NoSchedule taints it obeys only a cordon."""
     return {
         name: ("it is cordoned, and takes no new workload",)
         for name in names
-        if any(taint.key in _CORDONS for taint in situation.candidates[name].cluster.spec.taints)
+        if any(taint.key in _CORDONS for taint in inputs.candidates[name].cluster.spec.taints)
     }
 
 
-def _lost(
-    claim: Claim, situation: Situation, chosen: Collection[str], held: Mapping[str, int | None]
-) -> set[str]:
+def _lost(claim: Claim, inputs: Inputs, chosen: Collection[str], held: Mapping[str, int | None]) -> set[str]:
     """The chosen clusters that do without a share."""
-    lost = {name for name in chosen if _is_lost(claim, situation, name)}
-    if situation.cut_off or len(lost) == len(chosen):
+    lost = {name for name in chosen if _is_lost(claim, inputs, name)}
+    if inputs.cut_off or len(lost) == len(chosen):
         # No more shares move, and none moves back: that would scale down the clusters that took it.
         lost = {name for name in lost if held.get(name, 0) == 0}
     return lost if len(lost) < len(chosen) else set()
 
 
-def _is_lost(claim: Claim, situation: Situation, name: str) -> bool:
-    taints = (each for each in situation.candidates[name].cluster.spec.taints if each.key in _LOST)
+def _is_lost(claim: Claim, inputs: Inputs, name: str) -> bool:
+    taints = (each for each in inputs.candidates[name].cluster.spec.taints if each.key in _LOST)
     return claim.tolerations is not None and not all(tolerated(each, claim.tolerations) for each in taints)
 
 
-def _weights(claim: Claim, situation: Situation, fit: list[str], bound: Collection[str]) -> dict[str, int]:
+def _weights(claim: Claim, inputs: Inputs, fit: list[str], bound: Collection[str]) -> dict[str, int]:
     """The chosen clusters. A subgroup stays where it is, and otherwise chooses alike for every feed."""
     weights: dict[str, int] = {}
     for group in claim.groups:
-        names = [name for name in fit if group.selector.matches(situation.candidates[name].labels)]
+        names = [name for name in fit if group.selector.matches(inputs.candidates[name].labels)]
         if group.size is not None:
             names.sort(key=lambda name: (name not in bound, digest((claim.author.source, name))))
         for name in names[: group.size]:
@@ -153,18 +151,18 @@ def _weights(claim: Claim, situation: Situation, fit: list[str], bound: Collecti
 
 def _divide(
     claim: Claim,
-    situation: Situation,
+    inputs: Inputs,
     workload: Workload,
     weights: Mapping[str, int],
     lost: set[str],
     held: Mapping[str, int | None],
-) -> dict[str, Share]:
+) -> dict[str, ClusterShare]:
     """A lost cluster's share goes to the others. A tainted one takes no more than it has."""
     limits = {
         name: count
         for name in weights
         if (count := held.get(name, 0)) is not None
-        and limiting_taint(situation.candidates[name], claim.tolerations or ())
+        and limiting_taint(inputs.candidates[name], claim.tolerations or ())
     }
     if claim.division is Division.WEIGHTED:
         if not any(weights.values()):
@@ -177,25 +175,23 @@ def _divide(
     names = sorted(weights.keys() - lost)
     has = {name: held.get(name) or 0 for name in names}
     room = {
-        name: 0
-        if name in limits
-        else situation.candidates[name].room(request, situation.promised.get(name, {}))
+        name: 0 if name in limits else inputs.candidates[name].room(request, inputs.promised.get(name, {}))
         for name in names
     }
-    if situation.binding and situation.binding.spec.is_rebalanced:
+    if inputs.binding and inputs.binding.spec.is_rebalanced:
         has, room = dict.fromkeys(names, 0), {name: room[name] + has[name] for name in names}
     total = min(workload.replicas, sum(has.values()) + sum(room.values()))
     if claim.division is Division.PACKED:
         shares = Divider(descending=False).by_room(total, [names], has, room, pack=True)
     else:
         shares = _spread(total - sum(has.values()), has, room)
-    return dict.fromkeys(weights, Share(0)) | shares
+    return dict.fromkeys(weights, ClusterShare(0)) | shares
 
 
-def _spread(change: int, has: Mapping[str, int], room: Mapping[str, int]) -> dict[str, Share]:
+def _spread(change: int, has: Mapping[str, int], room: Mapping[str, int]) -> dict[str, ClusterShare]:
     """Only the change is split, by largest remainder. A tie goes to the heavier cluster."""
     if change == 0:
-        return {name: Share(count) for name, count in has.items()}
+        return {name: ClusterShare(count) for name, count in has.items()}
     weights, basis, sign = (room, "room for replicas", 1) if change > 0 else (has, "present share", -1)
     amount, whole = abs(change), sum(weights.values())
     parts = {name: amount * weight // whole for name, weight in weights.items()}
@@ -203,13 +199,13 @@ def _spread(change: int, has: Mapping[str, int], room: Mapping[str, int]) -> dic
     for name in ranked[: amount - sum(parts.values())]:
         parts[name] += 1
     return {
-        name: Share(has[name] + sign * part, basis, weights[name], whole, change, has[name])
+        name: ClusterShare(has[name] + sign * part, basis, weights[name], whole, change, has[name])
         for name, part in parts.items()
     }
 
 
-def _first_expiry(claim: Claim, situation: Situation, fit: list[str]) -> datetime | None:
-    taints = (taint for name in fit for taint in situation.candidates[name].cluster.spec.taints)
-    left = (seconds_left(taint, claim.tolerations or (), situation.now) for taint in taints)
+def _first_expiry(claim: Claim, inputs: Inputs, fit: list[str]) -> datetime | None:
+    taints = (taint for name in fit for taint in inputs.candidates[name].cluster.spec.taints)
+    left = (seconds_left(taint, claim.tolerations or (), inputs.now) for taint in taints)
     soonest = min(filter(None, left), default=None)
-    return situation.now + timedelta(seconds=soonest) if soonest else None
+    return inputs.now + timedelta(seconds=soonest) if soonest else None

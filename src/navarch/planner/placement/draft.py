@@ -17,14 +17,14 @@ from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import InterpreterError
 from navarch.objects.identity import Obj, annotations_of, labels_of
 from navarch.planner.model.eligibility import follows_everywhere, ineligibility
-from navarch.planner.model.inputs import Hold, Situation
-from navarch.planner.model.results import Allotment
+from navarch.planner.model.inputs import Hold, Inputs
+from navarch.planner.model.results import ClaimSchedule
 from navarch.planner.overrides.clusternet import patches_in_force
 from navarch.planner.placement import binding_metadata, dependencies
 from navarch.planner.placement.claims import allot
 from navarch.planner.placement.neighbours import followed_workloads
 from navarch.planner.placement.options import (
-    Options,
+    CopyOptions,
     claim_handling,
     opts_out,
     read_options,
@@ -49,8 +49,8 @@ class Draft:
     """Applies to every cluster."""
     unclaimed: Mapping[str, Hold] = field(default_factory=dict)
     """Clusters that keep a copy which nothing asks for any more."""
-    options: Options = field(default_factory=Options)
-    allotments: tuple[Allotment, ...] = ()
+    options: CopyOptions = field(default_factory=CopyOptions)
+    claim_schedules: tuple[ClaimSchedule, ...] = ()
     """Where each BindingPolicy and Subscription puts the template, in order of name."""
     claim_handling: Mapping[str, Handling] = field(default_factory=dict)
     """How each of them wants its copies treated."""
@@ -62,48 +62,48 @@ class Draft:
     wake_at: datetime | None = None
 
 
-def draft(situation: Situation) -> Draft | None:
+def draft(inputs: Inputs) -> Draft | None:
     """None if the template has no binding and needs none."""
-    template, stored = situation.template, situation.binding
-    if stored and situation.hold:
-        return _frozen(situation, stored, situation.hold)
-    if template is None or situation.hold:
+    template, stored = inputs.template, inputs.binding
+    if stored and inputs.hold:
+        return _frozen(inputs, stored, inputs.hold)
+    if template is None or inputs.hold:
         return Draft(binding=replace(stored, spec=_nowhere(stored.spec))) if stored else None
-    if situation.pruned is not None:
-        return _for_pruned(situation, template, situation.pruned)
-    binding = _with_claims(situation, template, binding_metadata.open_binding(situation, template))
+    if inputs.pruned is not None:
+        return _for_pruned(inputs, template, inputs.pruned)
+    binding = _with_claims(inputs, template, binding_metadata.open_binding(inputs, template))
     needs = (
         []
         if ineligibility(template)
-        else dependencies.needing(situation.key, labels_of(template), situation.dependents)
+        else dependencies.needing(inputs.key, labels_of(template), inputs.dependents)
     )
-    binding = _with_dependents(situation, Draft(binding=binding), needs).binding
-    if not (stored or ClaimMarks.on(binding) or binding.spec.claims or situation.claims or needs):
+    binding = _with_dependents(inputs, Draft(binding=binding), needs).binding
+    if not (stored or ClaimMarks.on(binding) or binding.spec.claims or inputs.claims or needs):
         return None
     try:
-        binding, allotments = _with_allotments(situation, template, binding)
-        result = _arrange(situation, template, binding, [parent for parent, _ in needs], allotments)
-        result = _with_patches(situation, template, result)
-        if result.schedule and (followed := followed_workloads(situation, result.binding)):
+        binding, claim_schedules = _with_claim_schedules(inputs, template, binding)
+        result = _arrange(inputs, template, binding, [parent for parent, _ in needs], claim_schedules)
+        result = _with_patches(inputs, template, result)
+        if result.schedule and (followed := followed_workloads(inputs, result.binding)):
             needs = [*needs, *followed]
-            result = _with_dependents(situation, result, needs)
+            result = _with_dependents(inputs, result, needs)
     except NavarchError as error:
         reason = "InterpreterError" if isinstance(error, InterpreterError) else "InvalidAnnotation"
-        result = _frozen(situation, binding, Hold(reason, str(error)), unscheduled=True)
+        result = _frozen(inputs, binding, Hold(reason, str(error)), unscheduled=True)
     ids = {parent.metadata.name: parent.spec.resource.uid for parent, _ in needs}
     pulled_by = dependencies.authors(needs, result.binding.spec.required_by)
     return amend(result, dependent_ids=ids, pulled_by=pulled_by)
 
 
-def _with_dependents(situation: Situation, plan: Draft, needs: Iterable[tuple[Binding, set[str]]]) -> Draft:
-    members = ((parent, set(filter(situation.is_member, clusters))) for parent, clusters in needs)
+def _with_dependents(inputs: Inputs, plan: Draft, needs: Iterable[tuple[Binding, set[str]]]) -> Draft:
+    members = ((parent, set(filter(inputs.is_member, clusters))) for parent, clusters in needs)
     spec = replace(plan.binding.spec, required_by=dependencies.required_by(members))
     return amend(plan, binding=replace(plan.binding, spec=spec))
 
 
-def _for_pruned(situation: Situation, saved: Obj, allowed: frozenset[str]) -> Draft:
+def _for_pruned(inputs: Inputs, saved: Obj, allowed: frozenset[str]) -> Draft:
     """A deleted ConfigMap or Secret is made again where it is needed, and left as it is where it is."""
-    binding = binding_metadata.open_binding(situation, saved)
+    binding = binding_metadata.open_binding(inputs, saved)
     binding = replace(
         binding,
         metadata=binding_metadata.with_claim(binding.metadata, ClaimMarks()),
@@ -114,40 +114,38 @@ def _for_pruned(situation: Situation, saved: Obj, allowed: frozenset[str]) -> Dr
         scheduled=condition(
             "Scheduled", True, "Success", "the template is deleted, and stays where it is used"
         ),
-        options=Options(handling=Handling(create_only=True)),
-        patches=tuple(situation.patches),
+        options=CopyOptions(handling=Handling(create_only=True)),
+        patches=tuple(inputs.patches),
     )
-    return _with_dependents(
-        situation, plan, dependencies.pinning(situation.key, situation.dependents, allowed)
-    )
+    return _with_dependents(inputs, plan, dependencies.pinning(inputs.key, inputs.dependents, allowed))
 
 
-def _with_claims(situation: Situation, template: Obj, binding: Binding) -> Binding:
+def _with_claims(inputs: Inputs, template: Obj, binding: Binding) -> Binding:
     """A dormant policy changes nothing: the binding goes on under the terms that it has."""
-    policy, metadata, spec = situation.tenure.policy, binding.metadata, binding.spec
+    policy, metadata, spec = inputs.policy_match.policy, binding.metadata, binding.spec
     if policy is None:
         metadata = binding_metadata.with_claim(metadata, ClaimMarks())
-    elif not situation.tenure.dormant:
+    elif not inputs.policy_match.dormant:
         metadata, spec = (
             binding_metadata.with_claim(metadata, ClaimMarks.of(policy)),
             with_terms(spec, policy),
         )
     if follows_everywhere(template):
-        everywhere = tuple(TargetCluster(name=name) for name in sorted(situation.candidates))
+        everywhere = tuple(TargetCluster(name=name) for name in sorted(inputs.candidates))
         others = (claim for claim in spec.claims if claim.source != _NAMESPACE_CLAIM)
         spec = replace(spec, claims=(PlacedClaim(source=_NAMESPACE_CLAIM, clusters=everywhere), *others))
-    return replace(binding, metadata=metadata, spec=_members_only(spec, situation))
+    return replace(binding, metadata=metadata, spec=_members_only(spec, inputs))
 
 
-def _with_allotments(
-    situation: Situation, template: Obj, binding: Binding
-) -> tuple[Binding, tuple[Allotment, ...]]:
-    spec, claims = binding.spec, sorted(situation.claims, key=lambda claim: claim.author)
+def _with_claim_schedules(
+    inputs: Inputs, template: Obj, binding: Binding
+) -> tuple[Binding, tuple[ClaimSchedule, ...]]:
+    spec, claims = binding.spec, sorted(inputs.claims, key=lambda claim: claim.author)
     if not (claims or spec.claims):
         return binding, ()
     divided = any(claim.division is not Division.WHOLE for claim in claims)
     try:
-        workload = situation.interpreter.workload(template)
+        workload = inputs.interpreter.workload(template)
     except InterpreterError:
         if divided:
             raise
@@ -158,29 +156,29 @@ def _with_allotments(
             replicas=workload.replicas if workload else None,
             replica_requirements=workload.requirements if workload and divided else None,
         )
-    allotments = tuple(allot(claim, situation, workload) for claim in claims)
+    claim_schedules = tuple(allot(claim, inputs, workload) for claim in claims)
     automatic = (claim for claim in spec.claims if claim.source == _NAMESPACE_CLAIM)
-    spec = replace(spec, claims=(*automatic, *(each.record for each in allotments)))
+    spec = replace(spec, claims=(*automatic, *(each.record for each in claim_schedules)))
     if spec.placement is None:
         spec = replace(spec, rescheduled_for=spec.reschedule_triggered_at)
-    return replace(binding, spec=spec), allotments
+    return replace(binding, spec=spec), claim_schedules
 
 
-def _with_patches(situation: Situation, template: Obj, plan: Draft) -> Draft:
+def _with_patches(inputs: Inputs, template: Obj, plan: Draft) -> Draft:
     spec = plan.binding.spec
-    if plan.hold or not (situation.patches or spec.deferred_patches or plan.allotments):
+    if plan.hold or not (inputs.patches or spec.deferred_patches or plan.claim_schedules):
         return plan
-    patches, record = patches_in_force(situation, spec, template)
+    patches, record = patches_in_force(inputs, spec, template)
     binding = replace(plan.binding, spec=replace(spec, deferred_patches=record))
     return amend(plan, binding=binding, patches=patches)
 
 
 def _arrange(
-    situation: Situation,
+    inputs: Inputs,
     template: Obj,
     binding: Binding,
     dependents: list[Binding],
-    allotments: tuple[Allotment, ...],
+    claim_schedules: tuple[ClaimSchedule, ...],
 ) -> Draft:
     spec, governed = binding.spec, bool(ClaimMarks.on(binding))
     warnings: tuple[Hold, ...] = ()
@@ -189,50 +187,50 @@ def _arrange(
         if dependencies.disagree(dependents):
             message = "its dependents' policies differ in conflictResolution or preserveResourcesOnDeletion"
             warnings = (Hold("DependencyPolicyConflict", message),)
-    annotations, fault = _policy_annotations(situation, template)
-    if fault and not allotments:
-        return _frozen(situation, binding, fault, unscheduled=True)
+    annotations, fault = _policy_annotations(inputs, template)
+    if fault and not claim_schedules:
+        return _frozen(inputs, binding, fault, unscheduled=True)
     options = read_options(
         template,
         annotations,
-        situation.interpreter,
+        inputs.interpreter,
         overwrite=spec.conflict_resolution == "Overwrite",
-        claims=situation.claims,
+        claims=inputs.claims,
     )
-    wishes = [opts_out(annotations)] if situation.tenure.policy else []
-    wishes += [opts_out(claim.annotations) for claim in situation.claims]
+    wishes = [opts_out(annotations)] if inputs.policy_match.policy else []
+    wishes += [opts_out(claim.annotations) for claim in inputs.claims]
     wishes += [dependent.spec.delete_data for dependent in dependents]
     binding = replace(binding, spec=(spec := with_opt_out(spec, template, wishes)))
     result = Draft(
         binding=binding,
         options=options,
         warnings=warnings,
-        allotments=allotments,
+        claim_schedules=claim_schedules,
         claim_handling={
-            claim.author.source: claim_handling(template, claim, situation.interpreter)
-            for claim in situation.claims
+            claim.author.source: claim_handling(template, claim, inputs.interpreter)
+            for claim in inputs.claims
         },
-        unclaimed=_unclaimed(spec, allotments, governed=governed, follows=follows_everywhere(template)),
-        scheduled=_claims_verdict(spec, allotments)
-        if allotments and not governed
-        else _standing_verdict(situation, followed=bool(dependents or spec.claims)),
+        unclaimed=_unclaimed(spec, claim_schedules, governed=governed, follows=follows_everywhere(template)),
+        scheduled=_claims_verdict(spec, claim_schedules)
+        if claim_schedules and not governed
+        else _standing_verdict(inputs, followed=bool(dependents or spec.claims)),
     )
     if fault:
-        claimed = {name for each in allotments if not each.claim.waiting for name in each.shares}
+        claimed = {name for each in claim_schedules if not each.claim.waiting for name in each.shares}
         holds = {**dict.fromkeys(spec.named_clusters() - claimed, fault), **result.unclaimed}
         return amend(result, unclaimed=holds, scheduled=condition("Scheduled", False, *fault))
     if not governed or spec.placement is None:
         return result
-    if missing := _missing_overrides(situation):
+    if missing := _missing_overrides(inputs):
         hold = Hold("DependentOverridesMissing", f"waiting for the override policies {', '.join(missing)}")
-        return _frozen(situation, binding, hold, unscheduled=True)
+        return _frozen(inputs, binding, hold, unscheduled=True)
     if spec.suspension and spec.suspension.scheduling:
         return amend(
             result, scheduled=condition("Scheduled", False, "SchedulingSuspended", "scheduling is suspended")
         )
-    if spec.clusters and situation.interpreter.finished(template):
+    if spec.clusters and inputs.interpreter.finished(template):
         return result  # Work that has ended is not moved.
-    placed = place(situation, binding, spec.placement, situation.interpreter.workload(template))
+    placed = place(inputs, binding, spec.placement, inputs.interpreter.workload(template))
     outcome = placed.schedule
     scheduled = condition("Scheduled", outcome.succeeded, outcome.reason, outcome.message)
     return amend(
@@ -240,9 +238,9 @@ def _arrange(
     )
 
 
-def _policy_annotations(situation: Situation, template: Obj) -> tuple[dict[str, str], Hold | None]:
+def _policy_annotations(inputs: Inputs, template: Obj) -> tuple[dict[str, str], Hold | None]:
     """The valid ones of the propagation policy, and the hold that any other puts on its copies."""
-    if (policy := situation.tenure.policy) is None:
+    if (policy := inputs.policy_match.policy) is None:
         return {}, None
     overruled = annotations_of(template)
     sound, fault = sift({k: v for k, v in policy.metadata.annotations.items() if k not in overruled})
@@ -250,14 +248,14 @@ def _policy_annotations(situation: Situation, template: Obj) -> tuple[dict[str, 
 
 
 def _unclaimed(
-    spec: BindingSpec, allotments: Sequence[Allotment], *, governed: bool, follows: bool
+    spec: BindingSpec, claim_schedules: Sequence[ClaimSchedule], *, governed: bool, follows: bool
 ) -> dict[str, Hold]:
     own = {target.name for target in spec.clusters} | {t.from_cluster for t in spec.graceful_eviction_tasks}
     namespace = {t.name for claim in spec.claims if claim.source == _NAMESPACE_CLAIM for t in claim.clusters}
     claimed = {target.name for dependent in spec.required_by for target in dependent.clusters}
     claimed |= (own if governed else set()) | (namespace if follows else set())
     holds = dict.fromkeys(namespace, _OPTED_OUT) | dict.fromkeys(own, _NO_POLICY)
-    for each in allotments:
+    for each in claim_schedules:
         if each.claim.waiting:
             holds |= dict.fromkeys(
                 each.shares, Hold("ClaimWaiting", f"{each.record.source}: {each.claim.waiting}")
@@ -267,8 +265,8 @@ def _unclaimed(
     return {name: hold for name, hold in holds.items() if name not in claimed}
 
 
-def _claims_verdict(spec: BindingSpec, allotments: Sequence[Allotment]) -> Condition:
-    for each in allotments:
+def _claims_verdict(spec: BindingSpec, claim_schedules: Sequence[ClaimSchedule]) -> Condition:
+    for each in claim_schedules:
         if each.claim.waiting:
             return condition(
                 "Scheduled", False, "ClaimWaiting", f"{each.record.source}: {each.claim.waiting}"
@@ -280,28 +278,28 @@ def _claims_verdict(spec: BindingSpec, allotments: Sequence[Allotment]) -> Condi
             message = f"{each.record.source}: not enough free capacity for {each.record.unplaced} replicas"
             return condition("Scheduled", False, "Unschedulable", message)
     if not spec.wanted_clusters():
-        sources = ", ".join(each.record.source for each in allotments)
+        sources = ", ".join(each.record.source for each in claim_schedules)
         return condition("Scheduled", False, "NoClusterFit", f"no cluster fits {sources}")
     return condition("Scheduled", True, "Success", "the template goes where it is claimed")
 
 
-def _missing_overrides(situation: Situation) -> list[str]:
-    policy = situation.tenure.policy
-    if policy is None or situation.tenure.dormant:
+def _missing_overrides(inputs: Inputs) -> list[str]:
+    policy = inputs.policy_match.policy
+    if policy is None or inputs.policy_match.dormant:
         return []
-    return [name for name in policy.spec.dependent_overrides if name not in situation.existing_overrides]
+    return [name for name in policy.spec.dependent_overrides if name not in inputs.existing_overrides]
 
 
-def _standing_verdict(situation: Situation, *, followed: bool = False) -> Condition | None:
-    stored = situation.binding
+def _standing_verdict(inputs: Inputs, *, followed: bool = False) -> Condition | None:
+    stored = inputs.binding
     if followed and not (stored and stored.spec.clusters):
         return condition("Scheduled", True, "Success", "the template goes where it is needed")
     return find_condition(stored.status.conditions, "Scheduled") if stored else None
 
 
-def _frozen(situation: Situation, binding: Binding, hold: Hold, *, unscheduled: bool = False) -> Draft:
-    scheduled = condition("Scheduled", False, *hold) if unscheduled else _standing_verdict(situation)
-    binding = replace(binding, spec=_members_only(binding.spec, situation))
+def _frozen(inputs: Inputs, binding: Binding, hold: Hold, *, unscheduled: bool = False) -> Draft:
+    scheduled = condition("Scheduled", False, *hold) if unscheduled else _standing_verdict(inputs)
+    binding = replace(binding, spec=_members_only(binding.spec, inputs))
     return Draft(binding=binding, hold=hold, scheduled=scheduled)
 
 
@@ -309,13 +307,13 @@ def _nowhere(spec: BindingSpec) -> BindingSpec:
     return replace(spec, clusters=(), required_by=(), claims=(), graceful_eviction_tasks=(), kept_shares=())
 
 
-def _members_only(spec: BindingSpec, situation: Situation) -> BindingSpec:
+def _members_only(spec: BindingSpec, inputs: Inputs) -> BindingSpec:
     """A cluster that leaves the fleet leaves every binding, held or not."""
-    if all(map(situation.is_member, spec.named_clusters())):
+    if all(map(inputs.is_member, spec.named_clusters())):
         return spec
 
     def staying(targets: tuple[TargetCluster, ...]) -> tuple[TargetCluster, ...]:
-        return tuple(target for target in targets if situation.is_member(target.name))
+        return tuple(target for target in targets if inputs.is_member(target.name))
 
     return replace(
         spec,
@@ -323,6 +321,6 @@ def _members_only(spec: BindingSpec, situation: Situation) -> BindingSpec:
         required_by=tuple(replace(each, clusters=staying(each.clusters)) for each in spec.required_by),
         claims=tuple(replace(each, clusters=staying(each.clusters)) for each in spec.claims),
         graceful_eviction_tasks=tuple(
-            task for task in spec.graceful_eviction_tasks if situation.is_member(task.from_cluster)
+            task for task in spec.graceful_eviction_tasks if inputs.is_member(task.from_cluster)
         ),
     )

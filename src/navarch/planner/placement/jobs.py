@@ -20,10 +20,10 @@ from navarch.interpreters.status import count, holds
 from navarch.objects.apportion import apportion, apportion_above
 from navarch.objects.identity import GroupKind, Obj
 from navarch.objects.pointers import dig
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.placement import binding_metadata
 from navarch.planner.scheduling import Demand, Schedule, divides, schedule
-from navarch.planner.scheduling.attempt import Outcome, Problem
+from navarch.planner.scheduling.attempt import AttemptResult, Problem
 from navarch.planner.scheduling.filters import limiting_taint
 from navarch.planner.scheduling.model import NO_CLUSTER_FIT, SUCCESS, UNSCHEDULABLE
 from navarch.planner.scheduling.placements import Method, Term, terms_from
@@ -42,30 +42,28 @@ class PlacedJob(NamedTuple):
     wake_at: datetime | None = None
 
 
-def place_job(situation: Situation, spec: BindingSpec, demand: Demand) -> PlacedJob | None:
+def place_job(inputs: Inputs, spec: BindingSpec, demand: Demand) -> PlacedJob | None:
     """None unless the template is a Job with completions, under a placement that divides."""
-    template = situation.template or {}
+    template = inputs.template or {}
     completions = dig(template, "spec", "completions")
-    if situation.key.group_kind != _JOB or completions is None or not divides(demand.placement):
+    if inputs.key.group_kind != _JOB or completions is None or not divides(demand.placement):
         return None
     if spec.job is None:
-        applied = (
-            binding_metadata.applied_placement(situation.binding.metadata) if situation.binding else None
-        )
+        applied = binding_metadata.applied_placement(inputs.binding.metadata) if inputs.binding else None
         clusters = spec.clusters if applied and divides(applied) else ()
         # Bindings from before this record: what their copies hold cannot always be told.
         if spec.graceful_eviction_tasks or (_is_indexed(template) and len(clusters) > 1):
             return None
         if not clusters:
             first = schedule(
-                _as_one(demand) if _is_indexed(template) else demand, situation.candidates, situation.promised
+                _as_one(demand) if _is_indexed(template) else demand, inputs.candidates, inputs.promised
             )
             if not first.clusters:
                 return PlacedJob(None, first)
             clusters = first.clusters
             demand = amend(demand, affinity_name=first.affinity_name, placement_changed=False, fresh=False)
         spec = replace(spec, clusters=clusters, job=_divided(completions, clusters, template))
-    return _Placer(situation, spec, demand).place()
+    return _Placer(inputs, spec, demand).place()
 
 
 def _is_indexed(job: Obj) -> bool:
@@ -87,15 +85,15 @@ def _divided(completions: int, clusters: Collection[TargetCluster], job: Obj) ->
 class _Placer:
     """One decision about a Job whose parts are recorded."""
 
-    def __init__(self, situation: Situation, spec: BindingSpec, demand: Demand) -> None:
-        self._situation, self._stored = situation, situation.stored_copies()
+    def __init__(self, inputs: Inputs, spec: BindingSpec, demand: Demand) -> None:
+        self._inputs, self._stored = inputs, inputs.stored_copies()
         self._parallelism = {target.name: target.replicas or 0 for target in spec.clusters}
         self._demand = amend(demand, current=spec.clusters)
-        self._problem = Problem(self._demand, situation.candidates, situation.promised)
+        self._problem = Problem(self._demand, inputs.candidates, inputs.promised)
         self._term, self._eligible = self._first_term_that_fits()
         self._occupied = spec.named_clusters()
         division = spec.job or JobDivision(completions=0)
-        self._total, self._indexed = count(situation.template, "spec", "completions"), division.indexed
+        self._total, self._indexed = count(inputs.template, "spec", "completions"), division.indexed
         self._succeeded = division.succeeded
         self._parts = {part.name: part for part in division.parts}
         if self._indexed:  # An elastic one may have been resized.
@@ -124,11 +122,11 @@ class _Placer:
         return terms[0], set()
 
     def _statuses(self, name: str) -> list[Obj]:
-        sources = self._situation.reports.get(name), self._stored.get(name)
+        sources = self._inputs.reports.get(name), self._stored.get(name)
         return [source.status for source in sources if source and source.status]
 
     def _is_finished(self, name: str) -> bool:
-        sources = self._situation.reports.get(name), self._stored.get(name)
+        sources = self._inputs.reports.get(name), self._stored.get(name)
         return any(source and source.finished for source in sources)
 
     def _is_complete(self, name: str) -> bool:
@@ -182,8 +180,8 @@ class _Placer:
     def _may_move(self, name: str) -> bool:
         if self._is_finished(name) or self._done(name) == self._parts[name].completions:
             return False
-        if not self._situation.candidates[name].cluster.ready:
-            return not self._situation.cut_off
+        if not self._inputs.candidates[name].cluster.ready:
+            return not self._inputs.cut_off
         if self._indexed and self._done(name):
             self._obstacle = f"it runs to its end on {name}, since another cluster would repeat its indexes"
             return False
@@ -191,17 +189,17 @@ class _Placer:
 
     def _has_stopped(self, part: JobPart) -> bool:
         """Whether the part's count is final. That of a cluster out of reach is its last word."""
-        if not self._situation.candidates[part.name].cluster.ready:
+        if not self._inputs.candidates[part.name].cluster.ready:
             return True
-        if part.stopped_at is None or part.name not in self._situation.reports:
+        if part.stopped_at is None or part.name not in self._inputs.reports:
             return False
-        if (counted_at := part.stopped_at + _COUNTING_TIME) > self._situation.now:
+        if (counted_at := part.stopped_at + _COUNTING_TIME) > self._inputs.now:
             self._wake_at = counted_at
-        return counted_at <= self._situation.now
+        return counted_at <= self._inputs.now
 
     def _destinations(self, amount: int, *, staying: int) -> dict[str, int]:
         """Weights for the clusters that take over so many completions. Empty while none can."""
-        candidates, demand = self._situation.candidates, self._demand
+        candidates, demand = self._inputs.candidates, self._demand
         tolerations = demand.placement.cluster_tolerations
         usable = {name for name in self._eligible if not limiting_taint(candidates[name], tolerations)}
         # The stored status of an earlier copy has to go too, or the new one would pass for finished.
@@ -218,7 +216,7 @@ class _Placer:
         rest = amend(
             rest, placement=_without_minimums(demand.placement), current=(), affinity_name=self._term.name
         )
-        result = schedule(rest, {name: candidates[name] for name in free}, self._situation.promised)
+        result = schedule(rest, {name: candidates[name] for name in free}, self._inputs.promised)
         self._obstacle = self._obstacle if result.succeeded else result.message
         return {target.name: target.replicas or 0 for target in result.clusters}
 
@@ -235,7 +233,7 @@ class _Placer:
         else:
             if usable <= self._parts.keys():
                 self._close(complete[0])
-            self._wake_at = self._situation.now + _RECHECK
+            self._wake_at = self._inputs.now + _RECHECK
 
     def _share_parallelism(self) -> dict[str, int]:
         """Parallelism goes to the parts that have work to do, and changes only when it must."""
@@ -250,7 +248,7 @@ class _Placer:
             return had | dict.fromkeys(stopping, 0)
         if sum(had.values()) == total and all(map(had.get, weights)) and not any(map(had.get, stopping)):
             return had
-        candidates = self._situation.candidates
+        candidates = self._inputs.candidates
         first = sorted(weights, key=lambda name: (not had[name], not candidates[name].cluster.ready, name))
         shares = apportion_above(total, weights, dict.fromkeys(first[:total], 1))
         # A tainted cluster takes no more, but needs one pod at a time to finish at all.
@@ -264,7 +262,7 @@ class _Placer:
 
     def _schedule(self) -> Schedule:
         shares = self._share_parallelism()
-        general = Verdicts(self._problem, self._term, Outcome({}), {}, settled=True)
+        general = Verdicts(self._problem, self._term, AttemptResult({}), {}, settled=True)
         own = dict.fromkeys(self._eligible, ("it fits, but the Job's completions are with other clusters",))
         own |= {name: (f"its parallelism is {shares[name]}",) for name in shares}
         verdicts: Mapping[str, tuple[str, ...]] = ChainMap(own, general)  # type: ignore[arg-type]

@@ -11,7 +11,7 @@ from navarch.api.kinds.bindings import Binding, BindingSpec
 from navarch.api.kinds.clusters import Cluster
 from navarch.dialects.karmada import author_of
 from navarch.objects.identity import Key
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.workloads import is_workload
 from navarch.planner.scheduling.affinity import matches
 from navarch.planner.scheduling.placements import terms_from
@@ -21,11 +21,11 @@ def is_evicting(cluster: Cluster) -> bool:
     return any(taint.effect == "NoExecute" for taint in cluster.spec.taints)
 
 
-def workloads_on(situation: Situation, cluster: str) -> Iterator[Binding]:
+def workloads_on(inputs: Inputs, cluster: str) -> Iterator[Binding]:
     """The neighbouring workloads that may have pods on the cluster, except those that are being deleted."""
-    for workload in tuple(situation.neighbours.workloads):
+    for workload in tuple(inputs.neighbours.workloads):
         spec = workload.spec
-        if spec.resource.key == situation.key or cluster not in _running_clusters(spec):
+        if spec.resource.key == inputs.key or cluster not in _running_clusters(spec):
             continue
         is_deleted = workload.metadata.deletion_timestamp and not spec.wanted_clusters()
         copy = copies_of(workload.status).get(cluster)
@@ -33,14 +33,14 @@ def workloads_on(situation: Situation, cluster: str) -> Iterator[Binding]:
             yield workload
 
 
-def needing_workload(situation: Situation, binding: Binding, name: str) -> Key | None:
+def needing_workload(inputs: Inputs, binding: Binding, name: str) -> Key | None:
     """A workload that has to leave the cluster before this template, which is no workload, may.
 
     One that is to stay there counts too if it has the same policy, or if the cluster evicts templates.
     Otherwise the template's removal is what its own policy asks for.
     """
-    cluster, policy = situation.candidates[name].cluster, author_of(binding)
-    for workload in workloads_on(situation, name):
+    cluster, policy = inputs.candidates[name].cluster, author_of(binding)
+    for workload in workloads_on(inputs, name):
         spec = workload.spec
         if (
             is_evicting(cluster)
@@ -52,48 +52,48 @@ def needing_workload(situation: Situation, binding: Binding, name: str) -> Key |
     return None
 
 
-def moving_workload(situation: Situation, name: str) -> Key | None:
+def moving_workload(inputs: Inputs, name: str) -> Key | None:
     """A workload that has to leave an evicting cluster before this one, which no other cluster takes over.
 
     Such a workload runs on every cluster that it may, as an ingress controller or an operator does. It
     waits for all that are moving away, and for those of other namespaces that have nowhere to go.
     """
-    cluster = situation.candidates[name].cluster
-    for workload in workloads_on(situation, name):
+    cluster = inputs.candidates[name].cluster
+    for workload in workloads_on(inputs, name):
         spec = workload.spec
         if _is_stranded(spec, cluster):
-            if spec.resource.namespace != situation.key.namespace:
+            if spec.resource.namespace != inputs.key.namespace:
                 return spec.resource.key
         elif spec.replacements and name not in spec.wanted_clusters():
             return spec.resource.key
     return None
 
 
-def followed_workloads(situation: Situation, binding: Binding) -> list[tuple[Binding, set[str]]]:
+def followed_workloads(inputs: Inputs, binding: Binding) -> list[tuple[Binding, set[str]]]:
     """The workloads of the template's own policy that are on clusters which it was not given, with those.
 
     Only built-in kinds follow. A custom kind may stand for something that must exist once, as a database.
     """
-    spec, policy, neighbours = binding.spec, author_of(binding), situation.neighbours
-    if situation.defined_by or not situation.key.namespace or is_workload(spec):
+    spec, policy, neighbours = binding.spec, author_of(binding), inputs.neighbours
+    if inputs.defined_by or not inputs.key.namespace or is_workload(spec):
         return []
-    before = situation.binding.spec if situation.binding else spec
+    before = inputs.binding.spec if inputs.binding else spec
     given = {target.name for target in (*spec.clusters, *(t for c in spec.required_by for t in c.clusters))}
     given |= {task.from_cluster for task in spec.graceful_eviction_tasks}
     followed = {target.name for dependent in before.required_by for target in dependent.clusters}
     # A cluster that the template is just losing is one that its workloads may be about to lose too.
     losing = before.named_clusters() - followed - {kept.name for kept in before.retained}
-    joining = neighbours.policy_clusters - (losing - _settled_departures(situation, before))
+    joining = neighbours.policy_clusters - (losing - _settled_departures(inputs, before))
     found = []
-    for name in sorted(filter(situation.is_member, (joining | followed) - given)):
-        beside = [each for each in workloads_on(situation, name) if author_of(each) == policy]
+    for name in sorted(filter(inputs.is_member, (joining | followed) - given)):
+        beside = [each for each in workloads_on(inputs, name) if author_of(each) == policy]
         if beside:
             found.append((min(beside, key=lambda workload: workload.metadata.name), {name}))
     return found
 
 
-def _settled_departures(situation: Situation, spec: BindingSpec) -> set[str]:
-    return {departure.name for departure in spec.leaving if situation.has_settled(departure.since)}
+def _settled_departures(inputs: Inputs, spec: BindingSpec) -> set[str]:
+    return {departure.name for departure in spec.leaving if inputs.has_settled(departure.since)}
 
 
 def _running_clusters(spec: BindingSpec) -> set[str]:

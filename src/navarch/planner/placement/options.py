@@ -28,7 +28,7 @@ _CHOICES: dict[str, tuple[str, ...]] = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class CopyOptions:
     handling: Handling = field(default_factory=Handling)
     per_cluster_status: bool = False
 
@@ -40,7 +40,7 @@ def read_options(
     *,
     overwrite: bool,
     claims: Sequence[Claim] = (),
-) -> Options:
+) -> CopyOptions:
     annotations = {**policy_annotations, **annotations_of(template)}
     member_fields = _pointers(annotations.get(marks.MEMBER_OWNED_FIELDS, ""))
     if labels_of(template).get(marks.RETAIN_REPLICAS) == "true":
@@ -55,7 +55,7 @@ def read_options(
     )
     wishes = (annotations, *({**claim.annotations, **annotations_of(template)} for claim in claims))
     per_cluster = any(_choice(each, marks.STATUS_MODE) == "per-cluster" for each in wishes)
-    return Options(handling=handling, per_cluster_status=per_cluster)
+    return CopyOptions(handling=handling, per_cluster_status=per_cluster)
 
 
 def replica_field(interpreter: Interpreter) -> Path:

@@ -26,7 +26,7 @@ _OPTIONS = {
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
-class Terms:
+class CopySettings:
     """The terms on which one cluster has its copy."""
 
     share: Share | None
@@ -43,7 +43,7 @@ class Terms:
     disagreement: str = ""
 
 
-def settle(plan: Draft) -> dict[str, Terms]:
+def settle(plan: Draft) -> dict[str, CopySettings]:
     """For each cluster that is to have a copy."""
     spec, policy = plan.binding.spec, author_of(plan.binding)
     own = _own_shares(spec)
@@ -51,7 +51,7 @@ def settle(plan: Draft) -> dict[str, Terms]:
     terms = {}
     for name, share in shares(spec).items():
         authors = {*plan.pulled_by.get(name, ()), *([policy] if policy and name in own else ())}
-        terms[name] = Terms(
+        terms[name] = CopySettings(
             share=share,
             handling=plan.options.handling,
             authors=tuple(sorted(authors)),
@@ -60,7 +60,7 @@ def settle(plan: Draft) -> dict[str, Terms]:
         )
     return (
         {name: _with_claims(plan, name, each, own) for name, each in terms.items()}
-        if plan.allotments
+        if plan.claim_schedules
         else terms
     )
 
@@ -108,12 +108,14 @@ def _job_shares(spec: BindingSpec, job: JobDivision) -> dict[str, Share | None]:
     }
 
 
-def _with_claims(plan: Draft, cluster: str, terms: Terms, own: Mapping[str, Share | None]) -> Terms:
-    allotments = [each for each in plan.allotments if cluster in each.shares]
-    if not allotments:
+def _with_claims(
+    plan: Draft, cluster: str, terms: CopySettings, own: Mapping[str, Share | None]
+) -> CopySettings:
+    claim_schedules = [each for each in plan.claim_schedules if cluster in each.shares]
+    if not claim_schedules:
         return terms
-    handlings = {each.record.source: plan.claim_handling[each.record.source] for each in allotments}
-    counts = {each.record.source: each.shares[cluster] for each in allotments}
+    handlings = {each.record.source: plan.claim_handling[each.record.source] for each in claim_schedules}
+    counts = {each.record.source: each.shares[cluster] for each in claim_schedules}
     if terms.propagated:
         source = ", ".join(author.source for author in terms.authors) or "a held dependent"
         handlings[source] = terms.handling
@@ -121,10 +123,10 @@ def _with_claims(plan: Draft, cluster: str, terms: Terms, own: Mapping[str, Shar
     handling = _most_careful(list(handlings.values()))
     if any(count is not None for count in counts.values()):
         counts = {source: plan.binding.spec.replicas if n is None else n for source, n in counts.items()}
-    return Terms(
+    return CopySettings(
         share=terms.share,
         handling=handling,
-        authors=tuple(sorted([*terms.authors, *(each.claim.author for each in allotments)])),
+        authors=tuple(sorted([*terms.authors, *(each.claim.author for each in claim_schedules)])),
         governed=terms.governed,
         propagated=terms.propagated,
         claimed=True,

@@ -11,7 +11,7 @@ from navarch.api.kinds.placement import Placement
 from navarch.interpreters.interpreter import Workload
 from navarch.objects.identity import annotations_of
 from navarch.objects.quantities import parse_resources
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Target
 from navarch.planner.model.workloads import may_serve
 from navarch.planner.placement import binding_metadata
@@ -29,24 +29,24 @@ class Placed:
     wake_at: datetime | None
 
 
-def place(situation: Situation, binding: Binding, placement: Placement, workload: Workload | None) -> Placed:
+def place(inputs: Inputs, binding: Binding, placement: Placement, workload: Workload | None) -> Placed:
     spec = replace(
         binding.spec,
         replicas=workload.replicas if workload else None,
         replica_requirements=workload.requirements if workload else None,
     )
     evictions = start_evictions(
-        _without_purged(spec if may_serve(situation, spec) else always_graceful(spec), situation),
-        _freshly_reported(situation),
-        situation.candidates,
-        cut_off=situation.cut_off,
-        now=situation.now,
+        _without_purged(spec if may_serve(inputs, spec) else always_graceful(spec), inputs),
+        _freshly_reported(inputs),
+        inputs.candidates,
+        cut_off=inputs.cut_off,
+        now=inputs.now,
     )
     requirements = spec.replica_requirements
     demand = Demand(
         uid=spec.resource.uid,
-        group_kind=situation.key.group_kind,
-        versions=tuple(situation.versions),
+        group_kind=inputs.key.group_kind,
+        versions=tuple(inputs.versions),
         placement=placement,
         replicas=spec.replicas,
         request=parse_resources(requirements.resource_request if requirements else None),
@@ -58,13 +58,13 @@ def place(situation: Situation, binding: Binding, placement: Placement, workload
         evicted=frozenset(task.from_cluster for task in evictions.tasks),
         fresh=spec.is_rebalanced,
         failed=spec.unscheduled,
-        now=situation.now,
+        now=inputs.now,
     )
-    start = annotations_of(situation.template or {}).get(marks.START_FROM)
+    start = annotations_of(inputs.template or {}).get(marks.START_FROM)
     if start and not spec.clusters and binding_metadata.applied_placement(binding.metadata) is None:
-        demand = beginning_at(start, demand, situation.candidates)
-    job = place_job(situation, spec, demand)
-    result = job.schedule if job else schedule(demand, situation.candidates, situation.promised)
+        demand = beginning_at(start, demand, inputs.candidates)
+    job = place_job(inputs, spec, demand)
+    result = job.schedule if job else schedule(demand, inputs.candidates, inputs.promised)
     spec = replace(
         spec,
         unscheduled=not result.succeeded,
@@ -81,9 +81,9 @@ def place(situation: Situation, binding: Binding, placement: Placement, workload
     return Placed(replace(binding, metadata=metadata, spec=spec), result, wake_at)
 
 
-def _without_purged(spec: BindingSpec, situation: Situation) -> BindingSpec:
+def _without_purged(spec: BindingSpec, inputs: Inputs) -> BindingSpec:
     """A direct eviction is over once its cluster confirms that the copy is gone."""
-    gone = {name for name, report in situation.reports.items() if report.departed}
+    gone = {name for name, report in inputs.reports.items() if report.departed}
     # Those copies are kept for another claim or for their data, and so will never be confirmed gone.
     gone |= {target.name for target in spec.added_targets()} | {kept.name for kept in spec.retained}
     tasks = (
@@ -92,19 +92,19 @@ def _without_purged(spec: BindingSpec, situation: Situation) -> BindingSpec:
     return replace(spec, graceful_eviction_tasks=tuple(tasks))
 
 
-def _freshly_reported(situation: Situation) -> dict[str, CopyStatus]:
+def _freshly_reported(inputs: Inputs) -> dict[str, CopyStatus]:
     """What was stored before a restart may be long out of date, and is no ground for an eviction."""
-    if not (situation.binding and situation.binding.spec.failover):
+    if not (inputs.binding and inputs.binding.spec.failover):
         return {}
-    stored = situation.stored_copies()
+    stored = inputs.stored_copies()
     return {
         name: copy_status(
             Target(cluster=name, digest=report.digest),
             report,
             stored.get(name),
-            ready=situation.candidates[name].cluster.ready,
-            now=situation.now,
+            ready=inputs.candidates[name].cluster.ready,
+            now=inputs.now,
         )
-        for name, report in situation.reports.items()
-        if name in situation.candidates
+        for name, report in inputs.reports.items()
+        if name in inputs.candidates
     }

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from navarch.api.kinds.bindings import BindingSpec, CopyStatus, TargetCluster
 from navarch.interpreters.status import count
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.workloads import JOB, is_serving, may_serve
 from navarch.planner.placement.eviction import is_direct, never_twice
 from navarch.planner.placement.overlap import shares
@@ -15,11 +15,11 @@ from navarch.planner.status.binding import name_some
 NOWHERE = "waiting for a cluster that can take it over"
 
 
-def begin_move(situation: Situation, after: BindingSpec) -> BindingSpec:
+def begin_move(inputs: Inputs, after: BindingSpec) -> BindingSpec:
     """Records the clusters that gain by this decision, and the old share of each that shrinks for them."""
-    if situation.binding is None:
+    if inputs.binding is None:
         return after
-    before = situation.binding.spec
+    before = inputs.binding.spec
     if (before.clusters, before.claims) == (after.clusters, after.claims):
         return after
     old, new = _placed_sizes(before), _placed_sizes(after)
@@ -27,7 +27,7 @@ def begin_move(situation: Situation, after: BindingSpec) -> BindingSpec:
     return replace(
         after,
         replacements=tuple(sorted(gained.union(before.replacements) & new.keys())),
-        kept_shares=_kept_shares(situation, before, after, new, is_move=bool(gained)),
+        kept_shares=_kept_shares(inputs, before, after, new, is_move=bool(gained)),
     )
 
 
@@ -48,18 +48,18 @@ def awaited_replacement(spec: BindingSpec, copies: Mapping[str, CopyStatus], hea
     return f"waiting until it is healthy on {name_some(behind)}" if behind else ""
 
 
-def purging_clusters(situation: Situation, after: BindingSpec) -> set[str]:
+def purging_clusters(inputs: Inputs, after: BindingSpec) -> set[str]:
     """The clusters whose copy has to be gone before a new one is made, as purgeMode Directly asks."""
     names = {task.from_cluster for task in after.graceful_eviction_tasks if is_direct(task)}
-    if situation.binding is None:
+    if inputs.binding is None:
         return names
-    before = situation.binding.spec
+    before = inputs.binding.spec
     leaving = {departure.name for departure in before.leaving if departure.direct}
-    if after.replacements and never_twice(after) and may_serve(situation, after):
+    if after.replacements and never_twice(after) and may_serve(inputs, after):
         leaving |= before.wanted_clusters() - {task.from_cluster for task in after.graceful_eviction_tasks}
     if leaving:
-        gone = {name for name, report in situation.reports.items() if report.departed}
-        names.update(filter(situation.is_member, leaving - after.wanted_clusters() - gone))
+        gone = {name for name, report in inputs.reports.items() if report.departed}
+        names.update(filter(inputs.is_member, leaving - after.wanted_clusters() - gone))
     return names
 
 
@@ -102,7 +102,7 @@ def _gains(
 
 
 def _kept_shares(
-    situation: Situation,
+    inputs: Inputs,
     before: BindingSpec,
     after: BindingSpec,
     new: Mapping[str, int | None],
@@ -110,16 +110,16 @@ def _kept_shares(
     is_move: bool,
 ) -> tuple[TargetCluster, ...]:
     # A Job that has fewer pods at a time loses no work.
-    if not after.replicas or never_twice(after) or situation.key.group_kind == JOB:
+    if not after.replicas or never_twice(after) or inputs.key.group_kind == JOB:
         return ()
     running = {name: _replicas(size, before) for name, size in _sizes(before).items()}
     for departure in before.leaving:
-        if not departure.is_due and (report := situation.reports.get(departure.name)):
+        if not departure.is_due and (report := inputs.reports.get(departure.name)):
             running[departure.name] = count(report.status, "replicas")
     candidates = running.keys() if is_move else {kept.name for kept in before.kept_shares}
     sizes = {name: min(running.get(name, 0), after.replicas) for name in sorted(new.keys() & candidates)}
     return tuple(
         TargetCluster(name=name, replicas=size)
         for name, size in sizes.items()
-        if size > _replicas(new[name], after) and is_serving(situation.reports.get(name)) is not False
+        if size > _replicas(new[name], after) and is_serving(inputs.reports.get(name)) is not False
     )

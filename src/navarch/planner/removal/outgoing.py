@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from navarch.api.kinds.bindings import BindingSpec
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Targets
 from navarch.planner.placement.draft import Draft
 from navarch.planner.placement.eviction import finish_evictions, is_direct
@@ -27,19 +27,19 @@ class Outgoing(NamedTuple):
     wake_at: datetime | None
 
 
-def plan_outgoing(situation: Situation, plan: Draft, found: Targets) -> Outgoing:
-    spec, waits = plan.binding.spec, Waits(situation, plan.binding, found.copies)
+def plan_outgoing(inputs: Inputs, plan: Draft, found: Targets) -> Outgoing:
+    spec, waits = plan.binding.spec, Waits(inputs, plan.binding, found.copies)
     staying: Mapping[str, object] = found.targets
     waiting: dict[str, Wait] = {}
     grace_ends = None
     if spec.graceful_eviction_tasks:
-        spec, waiting, grace_ends = _advance_evictions(situation, plan, waits)
+        spec, waiting, grace_ends = _advance_evictions(inputs, plan, waits)
         staying = shares(spec)
     if spec.kept_shares:
         shrinking = {kept.name: wait for kept in spec.kept_shares if (wait := waits.of_kept_share(kept.name))}
         spec = replace(spec, kept_shares=tuple(kept for kept in spec.kept_shares if kept.name in shrinking))
         waiting |= shrinking
-    left = departures(situation, spec, staying, waits)
+    left = departures(inputs, spec, staying, waits)
     waiting |= left.waits
     return Outgoing(
         spec=end_move(replace(spec, leaving=left.leaving, retained=left.retained)),
@@ -51,7 +51,7 @@ def plan_outgoing(situation: Situation, plan: Draft, found: Targets) -> Outgoing
 
 
 def _advance_evictions(
-    situation: Situation, plan: Draft, waits: Waits
+    inputs: Inputs, plan: Draft, waits: Waits
 ) -> tuple[BindingSpec, dict[str, Wait], datetime | None]:
     spec, grace_ends = plan.binding.spec, None
     tasks = tuple(
@@ -61,10 +61,10 @@ def _advance_evictions(
         task.from_cluster: wait for task in tasks if not is_direct(task) and (wait := waits.of_task(task))
     }
     if plan.schedule is not None:
-        tasks, grace_ends = finish_evictions(tasks, found, cut_off=situation.cut_off, now=situation.now)
+        tasks, grace_ends = finish_evictions(tasks, found, cut_off=inputs.cut_off, now=inputs.now)
     waiting = {
         task.from_cluster: _SUPPRESSED if task.suppress_deletion else found.get(task.from_cluster, _CUT_OFF)
         for task in tasks
-        if task.suppress_deletion or task.from_cluster in found or (situation.cut_off and not is_direct(task))
+        if task.suppress_deletion or task.from_cluster in found or (inputs.cut_off and not is_direct(task))
     }
     return replace(spec, graceful_eviction_tasks=tasks), waiting, grace_ends

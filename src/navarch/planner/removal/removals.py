@@ -12,13 +12,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.kinds.bindings import Binding, BindingSpec, Departure, Dependent, PlacedClaim, Retention
+from navarch.api.kinds.bindings import Binding, BindingSpec, Dependent, PendingRemoval, PlacedClaim, Retention
 from navarch.interpreters.interpreter import Share
 from navarch.interpreters.volumes import is_stateful_set, is_storage
 from navarch.objects.identity import NAMESPACE
 from navarch.planner.brake import at_the_brake, why_unplaced
 from navarch.planner.model.handover import heir_of
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.workloads import is_serving, is_workload
 from navarch.planner.placement.overlap import shares
 from navarch.planner.removal.moves import purging_clusters
@@ -27,26 +27,24 @@ from navarch.planner.removal.retention import may_delete_data, retention_of, sti
 from navarch.planner.removal.waits import Wait, Waits
 
 
-class Departures(NamedTuple):
-    leaving: tuple[Departure, ...] = ()
+class Removals(NamedTuple):
+    leaving: tuple[PendingRemoval, ...] = ()
     retained: tuple[Retention, ...] = ()
     waits: Mapping[str, Wait] = MappingProxyType({})
     """What each cluster waits for, unless the brake comes first."""
 
 
-def departures(
-    situation: Situation, after: BindingSpec, staying: Collection[str], waits: Waits
-) -> Departures:
-    if situation.binding is None:
-        return Departures()
+def departures(inputs: Inputs, after: BindingSpec, staying: Collection[str], waits: Waits) -> Removals:
+    if inputs.binding is None:
+        return Removals()
     # A cluster that is no longer in the fleet can be told nothing.
-    names = situation.binding.spec.named_clusters().difference(staying) & situation.candidates.keys()
+    names = inputs.binding.spec.named_clusters().difference(staying) & inputs.candidates.keys()
     if not names:
-        return Departures()
-    planner = _DeparturePlanner(situation, situation.binding, after, waits)
+        return Removals()
+    planner = _DeparturePlanner(inputs, inputs.binding, after, waits)
     outcomes = [planner.outcome(name) for name in sorted(names)]
-    return Departures(
-        leaving=tuple(outcome for outcome in outcomes if isinstance(outcome, Departure)),
+    return Removals(
+        leaving=tuple(outcome for outcome in outcomes if isinstance(outcome, PendingRemoval)),
         retained=tuple(outcome for outcome in outcomes if isinstance(outcome, Retention)),
         waits=planner.waiting,
     )
@@ -55,50 +53,50 @@ def departures(
 class _DeparturePlanner:
     """Takes each outgoing cluster one step further. What they share is worked out once."""
 
-    def __init__(self, situation: Situation, stored: Binding, after: BindingSpec, waits: Waits) -> None:
+    def __init__(self, inputs: Inputs, stored: Binding, after: BindingSpec, waits: Waits) -> None:
         self.waiting: dict[str, Wait] = {}
-        self._situation, self._before, self._after, self._waits = situation, stored.spec, after, waits
+        self._inputs, self._before, self._after, self._waits = inputs, stored.spec, after, waits
         self._brake_orders = orders_on(stored.metadata, marks.BRAKE)
         self._removal_orders = orders_on(stored.metadata, marks.REMOVE_RETAINED)
         self._leaving = {departure.name: departure for departure in stored.spec.leaving}
         self._retained = {retention.name: retention for retention in stored.spec.retained}
 
-    def outcome(self, name: str) -> Departure | Retention | None:
+    def outcome(self, name: str) -> PendingRemoval | Retention | None:
         if retention := self._retained.get(name):
             return self._review(retention)
         if (departure := self._leaving.get(name)) is None:
             return self._retain_or_wait(self._begin(name))
         if departure.is_due:
-            report = self._situation.reports.get(name)
+            report = self._inputs.reports.get(name)
             return self._retention(departure) or (None if report and report.departed else departure)
         if self._is_spared(name):
-            return Departure(name=name, release=True)
+            return PendingRemoval(name=name, release=True)
         if departure.brake:
-            departure = at_the_brake(self._situation, departure, self._after, self._brake_orders.get(name))
+            departure = at_the_brake(self._inputs, departure, self._after, self._brake_orders.get(name))
         elif departure.unplaced != "NoCluster" and self._loses_last_cluster(name):
             departure = replace(departure, brake="Pending", unplaced="NoCluster")
         return self._retain_or_wait(departure)
 
-    def _begin(self, name: str) -> Departure:
-        situation = self._situation
+    def _begin(self, name: str) -> PendingRemoval:
+        inputs = self._inputs
         if self._is_spared(name):
-            return Departure(name=name, release=True)
-        if heir_of(situation, name):
-            return Departure(name=name)
-        has_data = (is_storage(situation.key) or is_stateful_set(situation.key)) and not situation.is_deleted
-        departure = Departure(
+            return PendingRemoval(name=name, release=True)
+        if heir_of(inputs, name):
+            return PendingRemoval(name=name)
+        has_data = (is_storage(inputs.key) or is_stateful_set(inputs.key)) and not inputs.is_deleted
+        departure = PendingRemoval(
             name=name,
             waiting_for="Agent" if self._has_waited(name) else "Report",
-            since=situation.now,
+            since=inputs.now,
             delete_data=has_data and may_delete_data(self._before, self._after, name),
             direct=name in self._purging,
         )
-        if situation.rulings is None or not self._concerns_the_brake(name):
+        if inputs.rulings is None or not self._concerns_the_brake(name):
             return departure
-        unplaced = why_unplaced(situation, self._before, self._after, name)
-        return replace(departure, brake="Pending", wholesale=situation.template is None, unplaced=unplaced)
+        unplaced = why_unplaced(inputs, self._before, self._after, name)
+        return replace(departure, brake="Pending", wholesale=inputs.template is None, unplaced=unplaced)
 
-    def _retain_or_wait(self, departure: Departure) -> Departure | Retention:
+    def _retain_or_wait(self, departure: PendingRemoval) -> PendingRemoval | Retention:
         if departure.release:
             return departure
         if retention := self._retention(departure):
@@ -116,26 +114,26 @@ class _DeparturePlanner:
         self.waiting[departure.name] = wait
         return replace(departure, waiting_for=wait.awaited)
 
-    def _retention(self, departure: Departure) -> Retention | None:
-        is_handed_over = heir_of(self._situation, departure.name)
-        return None if is_handed_over else retention_of(self._situation, departure)
+    def _retention(self, departure: PendingRemoval) -> Retention | None:
+        is_handed_over = heir_of(self._inputs, departure.name)
+        return None if is_handed_over else retention_of(self._inputs, departure)
 
-    def _review(self, retention: Retention) -> Departure | Retention | None:
-        situation, name = self._situation, retention.name
-        if name in self._removal_orders and situation.key.group_kind != NAMESPACE:
-            return Departure(name=name, delete_data=True)
-        if situation.is_deleted or not situation.is_member(name) or heir_of(situation, name):
+    def _review(self, retention: Retention) -> PendingRemoval | Retention | None:
+        inputs, name = self._inputs, retention.name
+        if name in self._removal_orders and inputs.key.group_kind != NAMESPACE:
+            return PendingRemoval(name=name, delete_data=True)
+        if inputs.is_deleted or not inputs.is_member(name) or heir_of(inputs, name):
             departure = self._begin(name)
             goes = retention.delete_with_template and not departure.release
             return self._retain_or_wait(replace(departure, delete_data=goes))
-        if kept := still_retained(situation, retention):
+        if kept := still_retained(inputs, retention):
             return kept
-        return None if is_stateful_set(situation.key) else Departure(name=name)
+        return None if is_stateful_set(inputs.key) else PendingRemoval(name=name)
 
     def _has_waited(self, name: str) -> bool:
         """Whether the copy has no reason to wait for a replacement or for its neighbours."""
-        situation, before = self._situation, self._before
-        if situation.is_deleted:
+        inputs, before = self._inputs, self._before
+        if inputs.is_deleted:
             return False
         if name not in self._not_only_needed:
             return True  # It stayed for as long as its dependents did.
@@ -143,39 +141,39 @@ class _DeparturePlanner:
             return self._waits.is_finished(name)
         if name in self._evicted or ((share := self._shares_before.get(name)) and not share.replicas):
             return True
-        remaining = (situation.reports.get(other) for other in self._after.wanted_clusters())
+        remaining = (inputs.reports.get(other) for other in self._after.wanted_clusters())
         return self._is_scaled_down and not self._after.replacements and any(map(is_serving, remaining))
 
     def _loses_last_cluster(self, name: str) -> bool:
         """Whether a move that was under way is left with no cluster to go to."""
-        situation = self._situation
-        if situation.rulings is None or situation.is_deleted:
+        inputs = self._inputs
+        if inputs.rulings is None or inputs.is_deleted:
             return False
-        return why_unplaced(situation, self._before, self._after, name) == "NoCluster"
+        return why_unplaced(inputs, self._before, self._after, name) == "NoCluster"
 
     def _concerns_the_brake(self, name: str) -> bool:
         """The brake watches what policies, clusters and containers do, not what is done to one template."""
-        situation, before = self._situation, self._before
-        if situation.key.group_kind == NAMESPACE:
+        inputs, before = self._inputs, self._before
+        if inputs.key.group_kind == NAMESPACE:
             return False
-        if not situation.is_member(name):
+        if not inputs.is_member(name):
             return True
-        if situation.is_deleted:
-            return situation.doomed
+        if inputs.is_deleted:
+            return inputs.doomed
         if name not in self._not_only_needed:
-            unfollowed = any(each.name in situation.unfollowed_dependents for each in before.required_by)
-            return situation.doomed or unfollowed
+            unfollowed = any(each.name in inputs.unfollowed_dependents for each in before.required_by)
+            return inputs.doomed or unfollowed
         # Scaling never takes a claim off a cluster: a share of zero stays bound.
         return name in self._claimed or not self._is_scaled_down
 
     def _is_spared(self, name: str) -> bool:
         """Whether the copy is released. Preservation is about deletion: one that merely moves is removed."""
-        situation, before = self._situation, self._before
-        cluster = situation.candidates[name].cluster.metadata
+        inputs, before = self._inputs, self._before
+        cluster = inputs.candidates[name].cluster.metadata
         preserved = before.preserve_resources_on_deletion and name not in self._only_claimed
         if cluster.deletion_timestamp:
             return cluster.annotations.get(marks.PURGE) != "true" or preserved
-        return preserved and (situation.is_deleted or name in self._needed_by_deleted)
+        return preserved and (inputs.is_deleted or name in self._needed_by_deleted)
 
     @property
     def _is_scaled_down(self) -> bool:
@@ -188,7 +186,7 @@ class _DeparturePlanner:
 
     @cached_property
     def _purging(self) -> set[str]:
-        return purging_clusters(self._situation, self._after)
+        return purging_clusters(self._inputs, self._after)
 
     @cached_property
     def _evicted(self) -> set[str]:
@@ -209,7 +207,7 @@ class _DeparturePlanner:
 
     @cached_property
     def _needed_by_deleted(self) -> set[str]:
-        deleted = self._situation.deleted_dependents
+        deleted = self._inputs.deleted_dependents
         return _clusters_of(dependent for dependent in self._before.required_by if dependent.name in deleted)
 
 

@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.delivery import Action, Handling, Report
-from navarch.api.kinds.bindings import BindingSpec, Departure, Retention
+from navarch.api.kinds.bindings import BindingSpec, PendingRemoval, Retention
 from navarch.interpreters.volumes import deletes_claims, is_bound, is_stateful_set, is_storage, is_unbound
 from navarch.objects.identity import NAMESPACE, Key, Obj, annotations_of
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 
 
 def may_delete_data(before: BindingSpec, after: BindingSpec, cluster: str) -> bool:
@@ -16,33 +16,33 @@ def may_delete_data(before: BindingSpec, after: BindingSpec, cluster: str) -> bo
     return after.delete_data and (before.delete_data or is_own)
 
 
-def retention_of(situation: Situation, departure: Departure) -> Retention | None:
+def retention_of(inputs: Inputs, departure: PendingRemoval) -> Retention | None:
     """The retention that takes the place of a departure, if the cluster is known to hold data."""
-    key, name = situation.key, departure.name
-    if departure.release or departure.delete_data or situation.is_deleted or not situation.is_member(name):
+    key, name = inputs.key, departure.name
+    if departure.release or departure.delete_data or inputs.is_deleted or not inputs.is_member(name):
         return None
-    report = situation.reports.get(name)
+    report = inputs.reports.get(name)
     if is_stateful_set(key):
         if not (report and report.departed and report.claims):
             return None
-        goes = deletes_claims(situation.template or {}, "whenDeleted")
+        goes = deletes_claims(inputs.template or {}, "whenDeleted")
         return Retention(name=name, claims=report.claims, delete_with_template=goes)
     if key.group_kind == NAMESPACE:
-        return Retention(name=name) if name in situation.neighbours.data_clusters else None
+        return Retention(name=name) if name in inputs.neighbours.data_clusters else None
     if not is_storage(key):
         return None
-    stored = situation.stored_copies().get(name)
+    stored = inputs.stored_copies().get(name)
     if report and (report.bound or (_has_copy(report) and not is_unbound(report.status))):
         return Retention(name=name)
     was_bound = stored is not None and (stored.bound or is_bound(stored.status))
     return Retention(name=name) if was_bound and (report is None or _has_copy(report)) else None
 
 
-def still_retained(situation: Situation, retention: Retention) -> Retention | None:
+def still_retained(inputs: Inputs, retention: Retention) -> Retention | None:
     """The retention as it is now, or None if the data is gone from the cluster."""
-    key, report = situation.key, situation.reports.get(retention.name)
+    key, report = inputs.key, inputs.reports.get(retention.name)
     if key.group_kind == NAMESPACE:
-        return retention if retention.name in situation.neighbours.data_clusters else None
+        return retention if retention.name in inputs.neighbours.data_clusters else None
     if report is None or report.error:
         return retention
     if is_stateful_set(key):

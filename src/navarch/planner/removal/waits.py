@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from navarch.api import marks
 from navarch.api.delivery import Action
-from navarch.api.kinds.bindings import Awaited, Binding, CopyStatus, Departure, EvictionTask
+from navarch.api.kinds.bindings import Awaited, Binding, CopyStatus, EvictionTask, PendingRemoval
 from navarch.interpreters.volumes import deletes_claims, is_stateful_set, is_storage
 from navarch.objects.identity import Key
-from navarch.planner.model.inputs import SETTLING_TIME, Situation
+from navarch.planner.model.inputs import SETTLING_TIME, Inputs
 from navarch.planner.model.workloads import is_serving, is_workload, may_serve
 from navarch.planner.placement import dependencies, neighbours
 from navarch.planner.placement.eviction import TAINT_UNTOLERATED
@@ -32,14 +32,14 @@ class Wait(NamedTuple):
 class Waits:
     """The waits of one template's outgoing copies. `binding` has the clusters that the template goes to."""
 
-    def __init__(self, situation: Situation, binding: Binding, copies: Mapping[str, CopyStatus]) -> None:
-        self._situation, self._binding, self._copies = situation, binding, copies
+    def __init__(self, inputs: Inputs, binding: Binding, copies: Mapping[str, CopyStatus]) -> None:
+        self._inputs, self._binding, self._copies = inputs, binding, copies
         self._is_workload = is_workload(binding.spec)
         self._finished = orders_on(binding.metadata, marks.FINISH_MOVE)
 
     @cached_property
     def _replacement(self) -> str:
-        return awaited_replacement(self._binding.spec, self._copies, self._situation.reports)
+        return awaited_replacement(self._binding.spec, self._copies, self._inputs.reports)
 
     def is_finished(self, cluster: str) -> bool:
         """Whether a person has let the copy go."""
@@ -52,17 +52,17 @@ class Waits:
     def of_task(self, task: EvictionTask) -> Wait | None:
         name, by_taint = task.from_cluster, task.reason == TAINT_UNTOLERATED
         # A copy that failed over stays, so that the cluster is not chosen again.
-        is_idle = by_taint and self._is_workload and is_serving(self._situation.reports.get(name)) is False
+        is_idle = by_taint and self._is_workload and is_serving(self._inputs.reports.get(name)) is False
         if self._replacement == NOWHERE or (self._replacement and not is_idle):
             return Wait("Replacement", self._replacement)
         return self._for_workloads(name, task.creation_timestamp) if by_taint and not is_idle else None
 
-    def of_departure(self, departure: Departure) -> Wait | None:
+    def of_departure(self, departure: PendingRemoval) -> Wait | None:
         """The steps come in the order of `Awaited`, and the departure says which it has reached."""
         name = departure.name
-        if departure.waiting_for is None or not self._situation.is_member(name):
+        if departure.waiting_for is None or not self._inputs.is_member(name):
             return None
-        if self._situation.is_deleted:
+        if self._inputs.is_deleted:
             return None if self.is_finished(name) else self._for_users(departure)
         if self.is_finished(name):
             return self._for_data(departure)
@@ -70,7 +70,7 @@ class Waits:
             return self._for_users(departure) or self._for_data(departure)
         if departure.waiting_for in ("Report", "Replacement") and (wait := self._for_replacement(departure)):
             return wait
-        if departure.direct or (self._is_workload and is_serving(self._situation.reports.get(name)) is False):
+        if departure.direct or (self._is_workload and is_serving(self._inputs.reports.get(name)) is False):
             return self._for_data(departure)
         return (
             self._for_users(departure)
@@ -78,56 +78,52 @@ class Waits:
             or self._for_data(departure)
         )
 
-    def _for_replacement(self, departure: Departure) -> Wait | None:
-        if departure.direct or not may_serve(self._situation, self._binding.spec) or not self._replacement:
+    def _for_replacement(self, departure: PendingRemoval) -> Wait | None:
+        if departure.direct or not may_serve(self._inputs, self._binding.spec) or not self._replacement:
             return None
         # Once it was seen serving, a restart of its pods does not end the wait.
         serving = departure.waiting_for == "Replacement" or is_serving(
-            self._situation.reports.get(departure.name)
+            self._inputs.reports.get(departure.name)
         )
         return None if serving is False else Wait("Replacement" if serving else "Report", self._replacement)
 
-    def _for_users(self, departure: Departure) -> Wait | None:
-        situation, name = self._situation, departure.name
-        if user := dependencies.pinned_by(situation.key, name, situation.dependents):
+    def _for_users(self, departure: PendingRemoval) -> Wait | None:
+        inputs, name = self._inputs, departure.name
+        if user := dependencies.pinned_by(inputs.key, name, inputs.dependents):
             return Wait("Users", f"waiting until {user} no longer uses it there")
         # A release prunes a ConfigMap and edits its workload at once, and the hub may hear of either first.
-        if situation.is_deleted and dependencies.is_used(situation.key, name, situation.dependents):
+        if inputs.is_deleted and dependencies.is_used(inputs.key, name, inputs.dependents):
             return self._until_settled("Users", departure.since)
         return None
 
     def _for_workloads(self, name: str, since: datetime | None) -> Wait | None:
-        situation = self._situation
+        inputs = self._inputs
         first: Key | None
         if not self._is_workload:
-            first = neighbours.needing_workload(situation, self._binding, name)
-        elif (
-            neighbours.is_evicting(situation.candidates[name].cluster) and not self._binding.spec.replacements
-        ):
-            first = neighbours.moving_workload(situation, name)
+            first = neighbours.needing_workload(inputs, self._binding, name)
+        elif neighbours.is_evicting(inputs.candidates[name].cluster) and not self._binding.spec.replacements:
+            first = neighbours.moving_workload(inputs, name)
         else:
             return None
         if first:
-            return Wait("Workloads", f"waiting for {first} to leave first", situation.now + _RECHECK)
-        return (
-            self._until_settled("Workloads", since) if any(neighbours.workloads_on(situation, name)) else None
-        )
+            return Wait("Workloads", f"waiting for {first} to leave first", inputs.now + _RECHECK)
+        return self._until_settled("Workloads", since) if any(neighbours.workloads_on(inputs, name)) else None
 
     def _until_settled(self, awaited: Awaited, since: datetime | None) -> Wait | None:
-        situation = self._situation
-        if situation.has_settled(since):
+        inputs = self._inputs
+        if inputs.has_settled(since):
             return None
-        soonest = situation.now + timedelta(seconds=1)
-        return Wait(awaited, _SETTLING, max(soonest, (since or situation.now) + SETTLING_TIME))
+        soonest = inputs.now + timedelta(seconds=1)
+        return Wait(awaited, _SETTLING, max(soonest, (since or inputs.now) + SETTLING_TIME))
 
-    def _for_data(self, departure: Departure) -> Wait | None:
+    def _for_data(self, departure: PendingRemoval) -> Wait | None:
         """An agent from before `keep_data` ignores it, so nothing that rests on it is sent to one."""
-        situation, report = self._situation, self._situation.reports.get(departure.name)
+        inputs, report = self._inputs, self._inputs.reports.get(departure.name)
         if departure.delete_data:
             return None
-        if is_storage(situation.key) and not (report and report.action is Action.HOLD):
+        if is_storage(inputs.key) and not (report and report.action is Action.HOLD):
             return Wait("Agent", "waiting for the cluster to say whether it is bound")
-        if is_stateful_set(situation.key) and deletes_claims(situation.template or {}, "whenDeleted"):
+        if is_stateful_set(inputs.key) and deletes_claims(inputs.template or {}, "whenDeleted"):
             if report is None:
                 return Wait("Agent", "waiting for the cluster to report on it")
             if report.digest and not report.can_keep_claims:

@@ -15,13 +15,13 @@ from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import Share
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
 from navarch.planner.model.handover import heir_of
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Rendered, Target
 from navarch.planner.model.revisions import Revision, declared_manifest, for_storage
 from navarch.planner.model.workloads import CRON_JOB, JOB
 from navarch.planner.placement.draft import Draft
 from navarch.planner.placement.eviction import APPLICATION_FAILURE
-from navarch.planner.placement.overlap import Terms
+from navarch.planner.placement.overlap import CopySettings
 from navarch.planner.render import Renderer
 from navarch.planner.rollout import waves
 
@@ -57,17 +57,17 @@ class Unstaged:
     status: RolloutStatus | None = None
     wake_at: datetime | None = None
 
-    def __init__(self, situation: Situation, template: Obj, plan: Draft, terms: Mapping[str, Terms]) -> None:
+    def __init__(self, inputs: Inputs, template: Obj, plan: Draft, terms: Mapping[str, CopySettings]) -> None:
         self.to_store: dict[str, Revision] = {}
-        self._situation, self._plan, self._terms = situation, plan, terms
+        self._inputs, self._plan, self._terms = inputs, plan, terms
         self._generation: int | None = template["metadata"].get("generation")
-        versions = {template["apiVersion"].rpartition("/")[2]: template, **situation.conversions}
+        versions = {template["apiVersion"].rpartition("/")[2]: template, **inputs.conversions}
         self._latest = Revision(
             manifests={
-                version: declared_manifest(each, situation.interpreter, situation.removals)
+                version: declared_manifest(each, inputs.interpreter, inputs.removals)
                 for version, each in versions.items()
             },
-            overrides=tuple(situation.overrides),
+            overrides=tuple(inputs.overrides),
             patches=plan.patches,
         )
         self._renderer = self._renderer_of(self._latest, self._generation)
@@ -89,11 +89,11 @@ class Unstaged:
     def _renderer_of(
         self, revision: Revision, generation: int | None, whole: Share | None = None
     ) -> Renderer:
-        situation, binding = self._situation, self._plan.binding
-        follow = binding.spec.propagate_deps and bool(situation.key.namespace and ClaimMarks.on(binding))
-        track = isinstance(self, Staged) or situation.key.group_kind in (JOB, CRON_JOB)
+        inputs, binding = self._inputs, self._plan.binding
+        follow = binding.spec.propagate_deps and bool(inputs.key.namespace and ClaimMarks.on(binding))
+        track = isinstance(self, Staged) or inputs.key.group_kind in (JOB, CRON_JOB)
         return Renderer(
-            situation, revision, binding, generation=generation, whole=whole, follow=follow, track=track
+            inputs, revision, binding, generation=generation, whole=whole, follow=follow, track=track
         )
 
 
@@ -102,32 +102,32 @@ class Staged(Unstaged):
 
     def __init__(
         self,
-        situation: Situation,
+        inputs: Inputs,
         template: Obj,
         plan: Draft,
-        terms: Mapping[str, Terms],
+        terms: Mapping[str, CopySettings],
         policy: RolloutPolicy,
     ) -> None:
-        super().__init__(situation, template, plan, terms)
-        self._policy, self._latest = policy, for_storage(self._latest, situation.interpreter)
+        super().__init__(inputs, template, plan, terms)
+        self._policy, self._latest = policy, for_storage(self._latest, inputs.interpreter)
         self._older: dict[str, Renderer] = {}
         spec = plan.binding.spec
-        staged = {name for name in spec.wanted_clusters() if not heir_of(situation, name)}
-        before = situation.binding.spec if situation.binding else spec
+        staged = {name for name in spec.wanted_clusters() if not heir_of(inputs, name)}
+        before = inputs.binding.spec if inputs.binding else spec
         rollout = self._follow(spec.rollout) if spec.rollout else self._open()
         if rollout.healthy_since and before.replicas != spec.replicas:
             rollout = replace(rollout, rescaled=True)
         have = waves.revision_by_cluster(rollout)
         self._course = waves.Course(
             policy=policy.spec,
-            stages=waves.stages_of(policy.spec, [situation.candidates[name].cluster for name in staged]),
+            stages=waves.stages_of(policy.spec, [inputs.candidates[name].cluster for name in staged]),
             orders=orders_for(policy.metadata.annotations, spec.resource.uid),
             failed_over=[
                 t.from_cluster for t in spec.graceful_eviction_tasks if t.reason == APPLICATION_FAILURE
             ],
             deserted=sorted(c for c in before.wanted_clusters() - staged if have.get(c) == rollout.target),
             suspended=spec.suspension is not None and any(map(spec.suspension.covers, staged)),
-            now=situation.now,
+            now=inputs.now,
         )
         self._settle_on(waves.seat(rollout, self._course, list(terms)))
 
@@ -139,10 +139,10 @@ class Staged(Unstaged):
 
     def _render_stored(self, cluster: str, name: str) -> Rendered:
         if name not in self._older:
-            if name not in self._situation.revisions:
+            if name not in self._inputs.revisions:
                 raise NoRevisionError("its revision is not stored, so the copy is held until its wave")
             generation = next(use.generation for use in self.rollout.revisions if use.name == name)
-            self._older[name] = self._rescaled(self._situation.revisions[name], generation)
+            self._older[name] = self._rescaled(self._inputs.revisions[name], generation)
         return self._older[name].render(cluster, self._terms[cluster])
 
     def advance(self, targets: Mapping[str, Target], copies: Mapping[str, CopyStatus]) -> bool:
@@ -176,10 +176,10 @@ class Staged(Unstaged):
     def _is_known(self, target: Target, copy: CopyStatus) -> bool:
         if target.hold:
             return target.hold.reason in _FAULTS
-        revision = self._situation.revisions.get(self.rollout.target, self._latest)
+        revision = self._inputs.revisions.get(self.rollout.target, self._latest)
         if target.replicas == 0 and revision.replicas:
             return False  # With no pods, a bad revision looks as healthy as a good one.
-        return copy.stale or target.cluster in self._situation.reports
+        return copy.stale or target.cluster in self._inputs.reports
 
     def _settle_on(self, rollout: Rollout) -> None:
         """Copies that stay behind keep the generation that they have, and so are not written to."""
@@ -202,15 +202,15 @@ class Staged(Unstaged):
 
     def _clusters_behind(self) -> tuple[str, ...]:
         """Those with a copy from before an edit that came together with the policy."""
-        digests = {name: item.digest for name, item in self._situation.stored_copies().items()}
-        digests |= {name: report.digest for name, report in self._situation.reports.items()}
+        digests = {name: item.digest for name, item in self._inputs.stored_copies().items()}
+        digests |= {name: report.digest for name, report in self._inputs.reports.items()}
         having = [name for name in self._terms if digests.get(name)]
         return tuple(
             name for name in having if digests[name] != _digest(self._renderer, name, self._terms[name])
         )
 
     def _follow(self, rollout: Rollout) -> Rollout:
-        stored = self._situation.revisions
+        stored = self._inputs.revisions
         known = (name for name in (rollout.target, rollout.stable, *sorted(stored)) if name in stored)
         name = next((each for each in known if stored[each].fingerprint == self._latest.fingerprint), None)
         if name is None:
@@ -244,15 +244,15 @@ class Staged(Unstaged):
 class Stopped(Staged):
     """A halted or rolled-back rollout that no RolloutPolicy selects any more. No cluster changes revision."""
 
-    def __init__(self, situation: Situation, template: Obj, plan: Draft, terms: Mapping[str, Terms]) -> None:
+    def __init__(self, inputs: Inputs, template: Obj, plan: Draft, terms: Mapping[str, CopySettings]) -> None:
         orders = Metadata(name="", annotations=annotations_of(template))
         no_waves = RolloutPolicy(metadata=orders, spec=RolloutSpec(resource_selectors=()))
-        super().__init__(situation, template, plan, terms, no_waves)
+        super().__init__(inputs, template, plan, terms, no_waves)
 
     @property
     def is_released(self) -> bool:
         """Whether a person has resumed the rollout, or has changed what it was trying to deliver."""
-        rollout, stored = self.rollout, self._situation.revisions
+        rollout, stored = self.rollout, self._inputs.revisions
         if self._course.orders.applying_to(rollout.serial).retries > (rollout.retries or 0):
             return True
         target, stable = stored.get(rollout.target), stored.get(rollout.stable)
@@ -265,7 +265,7 @@ class Stopped(Staged):
         return only_overrides_failed and not self._renders_as_latest(target)
 
     def render(self, cluster: str) -> Rendered:
-        name, stored = self._assigned[cluster], self._situation.revisions
+        name, stored = self._assigned[cluster], self._inputs.revisions
         if name in stored and stored[name].fingerprint != self._latest.fingerprint:
             return self._render_stored(cluster, name)
         return super().render(cluster)
@@ -283,7 +283,7 @@ class Stopped(Staged):
         return "the rollout was halted" if lag and self.rollout.phase == "Halted" else lag
 
     def notes(self) -> tuple[str, ...]:
-        key = self._situation.key
+        key = self._inputs.key
         name = ".".join(filter(None, (key.kind.lower(), key.group))) + f"/{key.name}"
         return (
             "no RolloutPolicy selects it any more, so each cluster keeps its revision until the template is "
@@ -294,25 +294,25 @@ class Stopped(Staged):
         return rollout
 
     def _same_template(self, one: Revision, other: Revision) -> bool:
-        interpreter = self._situation.interpreter
+        interpreter = self._inputs.interpreter
         first, second = (
             for_storage(Revision(manifests=each.manifests), interpreter) for each in (one, other)
         )
         return first.fingerprint == second.fingerprint
 
 
-def stage(situation: Situation, template: Obj, plan: Draft, terms: Mapping[str, Terms]) -> Unstaged:
-    policy = choose_policy(template, situation.rollout_policies) if situation.rollout_policies else None
+def stage(inputs: Inputs, template: Obj, plan: Draft, terms: Mapping[str, CopySettings]) -> Unstaged:
+    policy = choose_policy(template, inputs.rollout_policies) if inputs.rollout_policies else None
     if policy:
-        return Staged(situation, template, plan, terms, policy)
+        return Staged(inputs, template, plan, terms, policy)
     if (rollout := plan.binding.spec.rollout) and rollout.phase in waves.STOPPED:
-        stopped = Stopped(situation, template, plan, terms)
+        stopped = Stopped(inputs, template, plan, terms)
         if not stopped.is_released:
             return stopped
-    return Unstaged(situation, template, plan, terms)
+    return Unstaged(inputs, template, plan, terms)
 
 
-def _digest(renderer: Renderer, cluster: str, terms: Terms) -> str:
+def _digest(renderer: Renderer, cluster: str, terms: CopySettings) -> str:
     try:
         return renderer.render(cluster, terms).digest
     except NavarchError:

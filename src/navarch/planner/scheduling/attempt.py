@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from navarch.objects.apportion import ties_descend
 from navarch.objects.quantities import Resources
 from navarch.planner.scheduling import spread
-from navarch.planner.scheduling.division import Divider, Share, within_limits
+from navarch.planner.scheduling.division import ClusterShare, Divider, within_limits
 from navarch.planner.scheduling.filters import describe_limit, limiting_taint, matching, obstacles, tiers_of
 from navarch.planner.scheduling.model import NO_CLUSTER_FIT, UNSCHEDULABLE, Candidate, Demand, UnplacedError
 from navarch.planner.scheduling.placements import Method, Term, method_of, static_weights, terms_from
@@ -66,10 +66,10 @@ class Problem:
         weights: Mapping[str, int],
         kept: Mapping[str, int],
         basis: str = "weight",
-    ) -> dict[str, Share]:
+    ) -> dict[str, ClusterShare]:
         """Split the replicas. Raises UnplacedError if only tainted clusters could take the rest."""
 
-        def split(total: int, among: Mapping[str, int]) -> dict[str, Share]:
+        def split(total: int, among: Mapping[str, int]) -> dict[str, ClusterShare]:
             return divider.by_weight(total, among, {name: kept.get(name, 0) for name in among}, basis)
 
         # A cluster with no weight takes no part in the excess, and must still keep what it has.
@@ -96,25 +96,25 @@ class Problem:
 
 
 @dataclass
-class Outcome:
-    shares: dict[str, Share]
+class AttemptResult:
+    shares: dict[str, ClusterShare]
     """The clusters that get a copy."""
-    passed_over: dict[str, Share] = field(default_factory=dict)
+    passed_over: dict[str, ClusterShare] = field(default_factory=dict)
     """Those that were in the running, and came out with no replicas."""
 
     @classmethod
-    def of(cls, shares: Mapping[str, Share]) -> "Outcome":
+    def of(cls, shares: Mapping[str, ClusterShare]) -> "AttemptResult":
         return cls(
             {name: share for name, share in shares.items() if share.replicas},
             {name: share for name, share in shares.items() if not share.replicas},
         )
 
     @classmethod
-    def each(cls, names: Iterable[str], replicas: int | None) -> "Outcome":
-        return cls(dict.fromkeys(names, Share(replicas)))
+    def each(cls, names: Iterable[str], replicas: int | None) -> "AttemptResult":
+        return cls(dict.fromkeys(names, ClusterShare(replicas)))
 
 
-def attempt(problem: Problem, term: Term) -> Outcome:
+def attempt(problem: Problem, term: Term) -> AttemptResult:
     """Raises UnplacedError if the term cannot take the template."""
     tiers = problem.tiers(term)
     fit = sorted(name for name in tiers if not any(problem.obstacles(name)))
@@ -145,15 +145,15 @@ def _why_none_fits(problem: Problem, selected: Collection[str]) -> str:
     return f"no cluster fits ({causes}{'; and others' if len(selected) > len(named) else ''})"
 
 
-def _whole(problem: Problem, fit: list[str]) -> Outcome:
+def _whole(problem: Problem, fit: list[str]) -> AttemptResult:
     if problem.demand.placement.spread_constraints:
         room = dict.fromkeys(fit, 0) if problem.demand.replicas is None else problem.room(fit)
         capacity = {name: room[name] + problem.held.get(name, 0) for name in fit}
         fit = _spread(problem, dict.fromkeys(fit, 0), capacity, each=problem.total)
-    return Outcome.each(fit, problem.demand.replicas)
+    return AttemptResult.each(fit, problem.demand.replicas)
 
 
-def _by_weight(problem: Problem, fit: list[str], carried: list[str]) -> Outcome:
+def _by_weight(problem: Problem, fit: list[str], carried: list[str]) -> AttemptResult:
     demand = problem.demand
     growing = sum(problem.held.values()) < problem.total and not (demand.placement_changed or demand.fresh)
     kept = problem.held if growing else {}
@@ -164,13 +164,13 @@ def _by_weight(problem: Problem, fit: list[str], carried: list[str]) -> Outcome:
     running = {name: 0 for name in names if weights[name] or kept.get(name)}
     chosen = _spread(problem, running, weights, each=max(weights.values()))
     if not problem.total:
-        return Outcome.each(chosen, 0)
+        return AttemptResult.each(chosen, 0)
     shares = problem.by_weight(_divider(problem, chosen), {name: weights[name] for name in chosen}, kept)
-    unweighted = {name: Share(0, "weight", 0, sum(weights.values()), problem.total) for name in fit}
-    return Outcome.of({name: unweighted[name] for name in fit if name not in running} | shares)
+    unweighted = {name: ClusterShare(0, "weight", 0, sum(weights.values()), problem.total) for name in fit}
+    return AttemptResult.of({name: unweighted[name] for name in fit if name not in running} | shares)
 
 
-def _by_room(problem: Problem, tier_of: dict[str, int]) -> Outcome:
+def _by_room(problem: Problem, tier_of: dict[str, int]) -> AttemptResult:
     room = problem.room(tier_of)
     capacity = {name: room[name] + problem.held.get(name, 0) for name in tier_of}
     chosen = _spread(problem, tier_of, capacity, total=problem.total)
@@ -181,7 +181,7 @@ def _by_room(problem: Problem, tier_of: dict[str, int]) -> Outcome:
         tiers[tier_of[name]].append(name)
     if not problem.total:
         first = next(iter(tiers.values()))
-        return Outcome.each((divider.anchors or first[:1]) if pack else first, 0)
+        return AttemptResult.each((divider.anchors or first[:1]) if pack else first, 0)
 
     held = {name: problem.held.get(name, 0) for name in chosen}
     empty = sum(1 for name in divider.anchors[: problem.total] if capacity[name] and not held[name])
@@ -189,7 +189,7 @@ def _by_room(problem: Problem, tier_of: dict[str, int]) -> Outcome:
         held = {name: count for name, count in held.items() if name in problem.limits}
         room = {name: capacity[name] - held.get(name, 0) for name in capacity}
     try:
-        return Outcome.of(divider.by_room(problem.total, list(tiers.values()), held, room, pack=pack))
+        return AttemptResult.of(divider.by_room(problem.total, list(tiers.values()), held, room, pack=pack))
     except UnplacedError as error:
         raise problem.blaming_taints(error.message, chosen) from None
 

@@ -8,7 +8,7 @@ from navarch.objects.apportion import apportion_above
 from navarch.planner.scheduling.model import UNSCHEDULABLE, UnplacedError
 
 
-class Share(NamedTuple):
+class ClusterShare(NamedTuple):
     """One cluster's replicas, and the figures that they came from."""
 
     replicas: int | None
@@ -32,35 +32,37 @@ class Share(NamedTuple):
         )
 
 
-def round_down(total: int, weights: Mapping[str, int]) -> dict[str, Share]:
+def round_down(total: int, weights: Mapping[str, int]) -> dict[str, ClusterShare]:
     """Clusternet's way: what rounding down leaves over goes, one each, to the heaviest."""
     whole = sum(weights.values())
     counts = {name: total * weight // whole for name, weight in weights.items()}
     for name in sorted(weights, key=lambda name: (-weights[name], name))[: total - sum(counts.values())]:
         counts[name] += 1
-    return {name: Share(count, "weight", weights[name], whole, total) for name, count in counts.items()}
+    return {
+        name: ClusterShare(count, "weight", weights[name], whole, total) for name, count in counts.items()
+    }
 
 
 def within_limits(
     total: int,
     weights: Mapping[str, int],
     limits: Mapping[str, int],
-    split: Callable[[int, Mapping[str, int]], dict[str, Share]],
-) -> dict[str, Share]:
+    split: Callable[[int, Mapping[str, int]], dict[str, ClusterShare]],
+) -> dict[str, ClusterShare]:
     """Split by weight, but give no cluster more than its limit. The excess is split among the others.
 
     The shares fall short of the total if every cluster with a weight is at its limit.
     """
-    full: dict[str, Share] = {}
+    full: dict[str, ClusterShare] = {}
     while True:
         rest = {name: weight for name, weight in weights.items() if name not in full}
         if full and not any(rest.values()):
-            return {name: Share(limits.get(name, 0)) for name in weights}
+            return {name: ClusterShare(limits.get(name, 0)) for name in weights}
         shares = split(total - sum(limits[name] for name in full), rest)
         over = [name for name, share in shares.items() if (share.replicas or 0) > limits.get(name, total)]
         if not over:
             return shares | full
-        full |= {name: Share(limits[name]) for name in over}
+        full |= {name: ClusterShare(limits[name]) for name in over}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,13 +74,13 @@ class Divider:
 
     def by_weight(
         self, total: int, weights: Mapping[str, int], kept: Mapping[str, int], basis: str = "weight"
-    ) -> dict[str, Share]:
+    ) -> dict[str, ClusterShare]:
         """Webster's method, carried on from what is kept."""
         empty = [name for name in self.anchors if weights.get(name) and not kept.get(name)]
         floors = {**kept, **dict.fromkeys(empty[: total - sum(kept.values())], 1)}
         whole = sum(weights.values())
         return {
-            name: Share(replicas, basis, weights[name], whole, total, kept.get(name, 0))
+            name: ClusterShare(replicas, basis, weights[name], whole, total, kept.get(name, 0))
             for name, replicas in apportion_above(total, weights, floors, descending=self.descending).items()
         }
 
@@ -90,12 +92,12 @@ class Divider:
         room: Mapping[str, int],
         *,
         pack: bool,
-    ) -> dict[str, Share]:
+    ) -> dict[str, ClusterShare]:
         """Change what is held as little as possible: grow in the first tiers, and shrink in the last."""
         excess = sum(held.get(name, 0) for tier in tiers for name in tier) - total
         if sum(room[name] for tier in tiers for name in tier) < -excess:
             raise UnplacedError(UNSCHEDULABLE, f"not enough free capacity for {total} replicas")
-        shares: dict[str, Share] = {}
+        shares: dict[str, ClusterShare] = {}
         for tier in reversed(tiers) if excess > 0 else tiers:
             has = {name: held.get(name, 0) for name in tier}
             free = {name: room[name] for name in tier}
@@ -106,14 +108,14 @@ class Divider:
 
     def _resize(
         self, change: int, has: dict[str, int], free: dict[str, int], *, pack: bool
-    ) -> dict[str, Share]:
-        unchanged = {name: Share(replicas) for name, replicas in has.items()}
+    ) -> dict[str, ClusterShare]:
+        unchanged = {name: ClusterShare(replicas) for name, replicas in has.items()}
         if change == 0:
             return unchanged
         if change < 0:
             total = sum(has.values()) + change
             weights = self._fewest(total, has, has) if pack else has
-            return dict.fromkeys(has, Share(0)) | self.by_weight(total, weights, {}, "present share")
+            return dict.fromkeys(has, ClusterShare(0)) | self.by_weight(total, weights, {}, "present share")
         growth = Divider(
             descending=self.descending, anchors=[name for name in self.anchors if not has.get(name)]
         )

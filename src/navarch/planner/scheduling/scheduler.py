@@ -6,8 +6,8 @@ from contextlib import suppress
 from navarch.api.conditions import clip
 from navarch.api.kinds.bindings import TargetCluster
 from navarch.objects.quantities import Resources
-from navarch.planner.scheduling.attempt import NAMED_IN_A_MESSAGE, Outcome, Problem, attempt
-from navarch.planner.scheduling.division import Divider, Share
+from navarch.planner.scheduling.attempt import NAMED_IN_A_MESSAGE, AttemptResult, Problem, attempt
+from navarch.planner.scheduling.division import ClusterShare, Divider
 from navarch.planner.scheduling.filters import missing_api, serves
 from navarch.planner.scheduling.model import SUCCESS, Candidate, Demand, Schedule, UnplacedError
 from navarch.planner.scheduling.placements import Method, Term, terms_from
@@ -53,20 +53,20 @@ def _settled(problem: Problem) -> bool:
     return bool(problem.held) and problem.total in (0, sum(problem.held.values()))
 
 
-def _kept(problem: Problem) -> Outcome:
+def _kept(problem: Problem) -> AttemptResult:
     """The present clusters, following the replica count as far as they can alone."""
     held, total = problem.held, problem.total
     if problem.method is Method.WHOLE or not total or not held:
-        return Outcome.each(held, problem.demand.replicas)
+        return AttemptResult.each(held, problem.demand.replicas)
     present = sum(held.values())
     # While an evicted copy waits for its replacement, the replicas that seem to be missing are its own.
     if present > total or (present < total and not problem.demand.evicted):
         with suppress(UnplacedError):
-            return Outcome.of(_rescaled(problem))
-    return Outcome({name: Share(replicas) for name, replicas in held.items()})
+            return AttemptResult.of(_rescaled(problem))
+    return AttemptResult({name: ClusterShare(replicas) for name, replicas in held.items()})
 
 
-def _rescaled(problem: Problem) -> dict[str, Share]:
+def _rescaled(problem: Problem) -> dict[str, ClusterShare]:
     held, total = problem.held, problem.total
     divider = Divider(descending=problem.descending)
     if problem.method.needs_room:
@@ -89,7 +89,7 @@ def _success(verdicts: Verdicts) -> Schedule:
     )
 
 
-def _unserved(problem: Problem, term: Term, outcome: Outcome) -> str:
+def _unserved(problem: Problem, term: Term, outcome: AttemptResult) -> str:
     """Name the clusters that are wanted but lack the kind, which nothing else in status would show."""
     lacking = {
         name
@@ -103,7 +103,7 @@ def _unserved(problem: Problem, term: Term, outcome: Outcome) -> str:
     return clip("; ".join(causes)) if named else ""
 
 
-def _targets(outcome: Outcome) -> tuple[TargetCluster, ...]:
+def _targets(outcome: AttemptResult) -> tuple[TargetCluster, ...]:
     return tuple(
         TargetCluster(name=name, replicas=share.replicas) for name, share in sorted(outcome.shares.items())
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from navarch.planner.scheduling.affinity import objections
-from navarch.planner.scheduling.attempt import Outcome, Problem
+from navarch.planner.scheduling.attempt import AttemptResult, Problem
 from navarch.planner.scheduling.model import UnplacedError
 from navarch.planner.scheduling.placements import Method, Term, terms_from
 from navarch.planner.scheduling.spread import groups_of, subject
@@ -17,7 +17,7 @@ class Verdicts(Mapping[str, tuple[str, ...]]):
     problem: Problem
     term: Term
     """The term that was used, or the first that was tried if all failed."""
-    outcome: Outcome
+    outcome: AttemptResult
     failures: Mapping[str, UnplacedError]
     settled: bool = False
 

@@ -6,14 +6,14 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from navarch.api.compaction.ledger import copies_of, since_relapses
-from navarch.api.conditions import Condition, clip, condition, find_condition, stamp
+from navarch.api.conditions import Condition, clip, condition, find_condition, set_transition_times
 from navarch.api.delivery import Action, Report
 from navarch.api.kinds.bindings import Binding, BindingStatus, CopyStatus
 from navarch.api.kinds.jobs import JobDivision
 from navarch.api.kinds.rollouts import RolloutStatus
 from navarch.interpreters.volumes import is_bound, is_storage
 from navarch.objects.identity import SECRET
-from navarch.planner.model.results import Outlook, Role, Target
+from navarch.planner.model.results import ExpectedState, Role, Target
 
 PENDING = "the copy is on its way"
 _MOST_NAMED = 5
@@ -90,7 +90,7 @@ def _reported(target: Target, report: Report, stored: CopyStatus, now: datetime)
 
 def binding_status(
     binding: Binding,
-    outlook: Outlook,
+    expected: ExpectedState,
     reports: Mapping[str, Report],
     is_ready: Callable[[str], bool],
     now: datetime,
@@ -110,58 +110,58 @@ def binding_status(
                 now=now,
             ),
         )
-        for each in outlook.targets
+        for each in expected.targets
     )
     conditions = (
-        outlook.scheduled,
-        None if _is_only_retained(outlook) else _fully_applied(placed_copies(outlook, items)),
-        _moving(outlook.targets),
-        _retained(outlook.targets),
-        _dispatching(outlook.targets),
-        _rolled_out(outlook.rollout),
-        _removal_held(outlook.targets),
-        _disagreeing(outlook.targets),
-        _drifted(items, always=outlook.reports_drift or bool(find_condition(before.conditions, "Drifted"))),
+        expected.scheduled,
+        None if _is_only_retained(expected) else _fully_applied(placed_copies(expected, items)),
+        _moving(expected.targets),
+        _retained(expected.targets),
+        _dispatching(expected.targets),
+        _rolled_out(expected.rollout),
+        _removal_held(expected.targets),
+        _disagreeing(expected.targets),
+        _drifted(items, always=expected.reports_drift or bool(find_condition(before.conditions, "Drifted"))),
     )
     status = replace(
         before,
         aggregated_status=items,
         summary=None,
-        rollout=outlook.rollout,
-        conditions=stamp(filter(None, conditions), before.conditions, now),
+        rollout=expected.rollout,
+        conditions=set_transition_times(filter(None, conditions), before.conditions, now),
         scheduler_observing_affinity_name=binding.spec.affinity_name,
     )
     generation = binding.metadata.generation
     if (
-        outlook.scheduled
-        and outlook.scheduled.status == "True"
+        expected.scheduled
+        and expected.scheduled.status == "True"
         and before.scheduler_observed_generation != generation
     ):
         return replace(status, scheduler_observed_generation=generation, last_scheduled_time=now)
     return status
 
 
-def placed_copies(outlook: Outlook, items: Iterable[CopyStatus]) -> list[CopyStatus]:
+def placed_copies(expected: ExpectedState, items: Iterable[CopyStatus]) -> list[CopyStatus]:
     """The copies that speak for the template. One under eviction does so only while there is no other."""
-    roles = {target.cluster: target.role for target in outlook.targets}
+    roles = {target.cluster: target.role for target in expected.targets}
     speaking = Role.PLACED if Role.PLACED in roles.values() else Role.EVICTING
     return [item for item in items if roles.get(item.cluster_name) is speaking]
 
 
-def copies_to_aggregate(outlook: Outlook, items: Iterable[CopyStatus]) -> list[CopyStatus]:
+def copies_to_aggregate(expected: ExpectedState, items: Iterable[CopyStatus]) -> list[CopyStatus]:
     """A template must not look finished while its last wave still soaks."""
-    if _is_only_retained(outlook):  # A claim must not read as Pending, and so as safe to delete.
+    if _is_only_retained(expected):  # A claim must not read as Pending, and so as safe to delete.
         return list(items)
-    copies = placed_copies(outlook, items)
-    if outlook.job:
-        copies = _with_earlier_completions(copies, outlook.job)
+    copies = placed_copies(expected, items)
+    if expected.job:
+        copies = _with_earlier_completions(copies, expected.job)
     if (
         copies
-        and outlook.rollout
-        and outlook.rollout.phase != "Complete"
+        and expected.rollout
+        and expected.rollout.phase != "Complete"
         and all(each.applied for each in copies)
     ):
-        copies[-1] = replace(copies[-1], applied=False, applied_message=outlook.rollout.message)
+        copies[-1] = replace(copies[-1], applied=False, applied_message=expected.rollout.message)
     return copies
 
 
@@ -200,8 +200,8 @@ def as_stored(binding: Binding, target: Target, item: CopyStatus) -> CopyStatus:
     return item
 
 
-def _is_only_retained(outlook: Outlook) -> bool:
-    return bool(outlook.targets) and all(target.role is Role.RETAINED for target in outlook.targets)
+def _is_only_retained(expected: ExpectedState) -> bool:
+    return bool(expected.targets) and all(target.role is Role.RETAINED for target in expected.targets)
 
 
 def _moving(targets: Iterable[Target]) -> Condition | None:

@@ -7,7 +7,7 @@ from datetime import datetime
 from msgspec.structs import fields, replace
 
 from navarch.api import marks
-from navarch.api.conditions import Condition, clip, condition, stamp
+from navarch.api.conditions import Condition, clip, condition, set_transition_times
 from navarch.api.kinds.bindings import CopyStatus
 from navarch.api.kinds.clusternet import (
     Feed,
@@ -22,7 +22,7 @@ from navarch.api.kinds.kubestellar import BindingPolicy, BindingPolicyStatus
 from navarch.dialects.clusternet import DIVISIBLE
 from navarch.objects.digests import digest
 from navarch.objects.identity import GroupKind, Key
-from navarch.planner.model.results import Allotment, Outlook
+from navarch.planner.model.results import ClaimSchedule, ExpectedState
 from navarch.planner.status.binding import by_cluster
 from navarch.planner.status.singleton import status_request
 
@@ -32,19 +32,22 @@ _FAULTS = ("RenderFailed", "InterpreterError", "InvalidAnnotation")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Standing:
+class ClaimStatus:
     """How one template fares under one policy."""
 
     key: Key
-    outlook: Outlook = field(default_factory=Outlook)
-    allotment: Allotment | None = None
+    expected: ExpectedState = field(default_factory=ExpectedState)
+    claim_schedule: ClaimSchedule | None = None
     """None until a decision has taken in the policy as it is now."""
     copies: Mapping[str, CopyStatus] = field(default_factory=dict)
     """Those on the policy's own clusters."""
 
 
 def binding_policy_status(
-    policy: BindingPolicy, standings: Sequence[Standing], unusable_collectors: Sequence[str], now: datetime
+    policy: BindingPolicy,
+    claim_statuses: Sequence[ClaimStatus],
+    unusable_collectors: Sequence[str],
+    now: datetime,
 ) -> BindingPolicyStatus:
     collectors = condition(
         "StatusCollectorsAvailable",
@@ -54,50 +57,51 @@ def binding_policy_status(
     )
     generation = policy.metadata.generation
     conditions = (
-        replace(each, observed_generation=generation) for each in (*_progress(standings), collectors)
+        replace(each, observed_generation=generation) for each in (*_progress(claim_statuses), collectors)
     )
     return BindingPolicyStatus(
         observed_generation=generation,
-        errors=(*_some(list(_faults(standings))), *_some(list(_singleton_errors(standings)))),
-        conditions=stamp(conditions, policy.status.conditions, now),
+        errors=(*_some(list(_faults(claim_statuses))), *_some(list(_singleton_errors(claim_statuses)))),
+        conditions=set_transition_times(conditions, policy.status.conditions, now),
     )
 
 
 def subscription_status(
     subscription: Subscription,
-    standings: Sequence[Standing],
+    claim_statuses: Sequence[ClaimStatus],
     cluster_ids: Mapping[str, str],
     lack: str,
     now: datetime,
 ) -> SubscriptionStatus:
     """There is one standing for each feed, in order."""
-    feeds = list(zip(subscription.spec.feeds, standings, strict=True))
-    clusters = sorted({cluster for each in standings for cluster in each.copies})
+    feeds = list(zip(subscription.spec.feeds, claim_statuses, strict=True))
+    clusters = sorted({cluster for each in claim_statuses for cluster in each.copies})
     generation = subscription.metadata.generation
-    conditions = (replace(each, observed_generation=generation) for each in _progress(standings, lack))
+    conditions = (replace(each, observed_generation=generation) for each in _progress(claim_statuses, lack))
     return SubscriptionStatus(
         binding_clusters=tuple(f"{marks.CLUSTER_NAMESPACE}/{name}" for name in clusters),
         replicas={
             "/".join(filter(None, (feed.api_version, feed.kind, each.key.namespace, feed.name))): tuple(
-                each.allotment.shares.get(name) or 0 for name in clusters
+                each.claim_schedule.shares.get(name) or 0 for name in clusters
             )
             for feed, each in feeds
-            if each.allotment and any(share is not None for share in each.allotment.shares.values())
+            if each.claim_schedule and any(share is not None for share in each.claim_schedule.shares.values())
         },
         spec_hash=int(digest(subscription.spec, 8), 16),
         desired_releases=len(clusters),
         completed_releases=sum(
-            all(name in each.copies and each.copies[name].applied for each in standings) for name in clusters
+            all(name in each.copies and each.copies[name].applied for each in claim_statuses)
+            for name in clusters
         ),
         aggregated_statuses=tuple(_feed_status(feed, each, cluster_ids) for feed, each in feeds),
-        conditions=stamp(conditions, subscription.status.conditions, now),
+        conditions=set_transition_times(conditions, subscription.status.conditions, now),
     )
 
 
-def _progress(standings: Sequence[Standing], lack: str = "") -> tuple[Condition, Condition]:
-    behind = [lack] if lack else list(_complaints(standings, _unapplied))
-    unready = behind or list(_complaints(standings, _unhealthy))
-    count = sum(len(each.copies) for each in standings)
+def _progress(claim_statuses: Sequence[ClaimStatus], lack: str = "") -> tuple[Condition, Condition]:
+    behind = [lack] if lack else list(_complaints(claim_statuses, _unapplied))
+    unready = behind or list(_complaints(claim_statuses, _unhealthy))
+    count = sum(len(each.copies) for each in claim_statuses)
     return (
         condition(
             "Synced",
@@ -122,30 +126,30 @@ def _unhealthy(copy: CopyStatus) -> str:
     return "" if copy.health == "Healthy" else f"its health is {copy.health}"
 
 
-def _complaints(standings: Sequence[Standing], of: Callable[[CopyStatus], str]) -> Iterator[str]:
-    for each in standings:
-        if each.allotment is None:
-            holds = (target.hold.message for target in each.outlook.targets if target.hold)
+def _complaints(claim_statuses: Sequence[ClaimStatus], of: Callable[[CopyStatus], str]) -> Iterator[str]:
+    for each in claim_statuses:
+        if each.claim_schedule is None:
+            holds = (target.hold.message for target in each.expected.targets if target.hold)
             yield f"{each.key}: {next(holds, 'waiting for the hub')}"
         elif not each.copies:
             yield f"{each.key}: no cluster fits"
-        elif each.allotment.record.unplaced:
-            yield f"{each.key}: not enough free capacity for {each.allotment.record.unplaced} replicas"
+        elif each.claim_schedule.record.unplaced:
+            yield f"{each.key}: not enough free capacity for {each.claim_schedule.record.unplaced} replicas"
         elif found := [(name, of(copy)) for name, copy in each.copies.items() if of(copy)]:
             yield f"{each.key}: {by_cluster(found)}"
 
 
-def _faults(standings: Sequence[Standing]) -> Iterator[str]:
-    for each in standings:
-        holds = ((t.cluster, t.hold) for t in each.outlook.targets if t.cluster in each.copies)
+def _faults(claim_statuses: Sequence[ClaimStatus]) -> Iterator[str]:
+    for each in claim_statuses:
+        holds = ((t.cluster, t.hold) for t in each.expected.targets if t.cluster in each.copies)
         if found := [(name, hold.message) for name, hold in holds if hold and hold.reason in _FAULTS]:
             yield f"{each.key}: {by_cluster(found)}"
 
 
-def _singleton_errors(standings: Sequence[Standing]) -> Iterator[str]:
-    for each in standings:
-        if each.allotment and each.allotment.claim.single_status:
-            request = status_request(each.key, each.outlook.allotments)
+def _singleton_errors(claim_statuses: Sequence[ClaimStatus]) -> Iterator[str]:
+    for each in claim_statuses:
+        if each.claim_schedule and each.claim_schedule.claim.single_status:
+            request = status_request(each.key, each.expected.claim_schedules)
             if request and not request.sources:
                 yield (
                     f"{each.key}: singleton reported state needs exactly one cluster, "
@@ -158,7 +162,7 @@ def _some(lines: Sequence[str]) -> list[str]:
     return [*map(clip, lines[:_MOST_NAMED]), *([f"and {more} more like these"] if more > 0 else [])]
 
 
-def _feed_status(feed: Feed, standing: Standing, cluster_ids: Mapping[str, str]) -> FeedStatus:
+def _feed_status(feed: Feed, standing: ClaimStatus, cluster_ids: Mapping[str, str]) -> FeedStatus:
     counted = standing.key.group_kind in _COUNTED
     details = tuple(
         FeedDetail(

@@ -7,7 +7,7 @@ from navarch.api import marks
 from navarch.api.delivery import Report
 from navarch.dialects.kubestellar.merging import merge_statuses
 from navarch.objects.identity import CRD, NAMESPACE, Key, Obj
-from navarch.planner.model.results import Allotment, Outlook
+from navarch.planner.model.results import ClaimSchedule, ExpectedState
 
 _OBSERVED = "observedGeneration"
 
@@ -34,8 +34,8 @@ class Request:
         return labels
 
 
-def status_request(key: Key, allotments: Iterable[Allotment]) -> Request | None:
-    asking = [each for each in allotments if each.claim.returns_status]
+def status_request(key: Key, claim_schedules: Iterable[ClaimSchedule]) -> Request | None:
+    asking = [each for each in claim_schedules if each.claim.returns_status]
     if not asking or key.group_kind in (NAMESPACE, CRD):
         return None
     return Request(
@@ -46,12 +46,12 @@ def status_request(key: Key, allotments: Iterable[Allotment]) -> Request | None:
 
 
 def returned_status(
-    template: Obj, request: Request, outlook: Outlook, reports: Mapping[str, Report], generation: int
+    template: Obj, request: Request, expected: ExpectedState, reports: Mapping[str, Report], generation: int
 ) -> Obj | None:
     """The status for a template of this generation. None while a cluster has yet to report."""
     if not all(cluster in reports and not reports[cluster].status_error for cluster in request.sources):
         return None
-    digests = {target.cluster: "" if target.lag else target.digest for target in outlook.targets}
+    digests = {target.cluster: "" if target.lag else target.digest for target in expected.targets}
     statuses = [
         _translated(reports[cluster], digests[cluster], template.get("status") or {}, generation)
         for cluster in request.sources

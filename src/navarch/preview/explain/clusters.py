@@ -12,11 +12,11 @@ from navarch.kube import Client
 from navarch.objects.identity import Key
 from navarch.planner.decide import Decision
 from navarch.planner.model.eligibility import follows_everywhere, ineligibility
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Role, Target
 from navarch.preview.explain.modifications import alterations
 from navarch.preview.explain.policies import PolicyVerdict, near_misses, verdicts
-from navarch.simulator.simulation import Rehearsal, decision_in
+from navarch.simulator.simulation import Simulation, decision_in
 from navarch.simulator.snapshot import looking_at
 
 
@@ -44,18 +44,18 @@ class Explanation(Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 async def explain(client: Client, key: Key) -> Explanation:
-    async with looking_at(client, key) as (rehearsal, present):
-        return replace(await explain_in(rehearsal, key), warnings=present.warnings)
+    async with looking_at(client, key) as (simulation, present):
+        return replace(await explain_in(simulation, key), warnings=present.warnings)
 
 
-async def explain_in(rehearsal: Rehearsal, key: Key) -> Explanation:
-    state, situation = rehearsal.state, await rehearsal.situation(key)
-    decision = await decision_in(situation)
-    template, binding = rehearsal.overlay.peek(key), state.bindings.of(key)
-    targets = {each.cluster: each for each in state.outlooks.get(key, decision.outlook).targets}
+async def explain_in(simulation: Simulation, key: Key) -> Explanation:
+    state, inputs = simulation.state, await simulation.inputs(key)
+    decision = await decision_in(inputs)
+    template, binding = simulation.overlay.peek(key), state.bindings.of(key)
+    targets = {each.cluster: each for each in state.expected_states.get(key, decision.expected).targets}
     barred = ineligibility(template) if template else "the template is deleted"
-    account = _Account(state, situation, decision, barred, await alterations(state, situation))
-    clusters = [account.verdict(name, targets.get(name)) for name in sorted(situation.candidates)]
+    account = _Account(state, inputs, decision, barred, await alterations(state, inputs))
+    clusters = [account.verdict(name, targets.get(name)) for name in sorted(inputs.candidates)]
     api_version = template["apiVersion"] if template else ""
     return Explanation(
         api_version=binding.spec.resource.api_version if binding else api_version,
@@ -63,8 +63,8 @@ async def explain_in(rehearsal: Rehearsal, key: Key) -> Explanation:
         namespace=key.namespace,
         name=key.name,
         summary=account.summary(clusters),
-        policies=verdicts(situation, decision),
-        near_misses=near_misses(rehearsal, template) if template and not barred else [],
+        policies=verdicts(inputs, decision),
+        near_misses=near_misses(simulation, template) if template and not barred else [],
         clusters=clusters,
         conditions=list(binding.status.conditions) if binding else [],
         warnings=[],
@@ -75,16 +75,16 @@ class _Account:
     def __init__(
         self,
         state: HubState,
-        situation: Situation,
+        inputs: Inputs,
         decision: Decision,
         barred: str,
         altered: Mapping[str, list[str]],
     ) -> None:
-        self._state, self._situation, self._decision, self._barred = state, situation, decision, barred
-        self._recorded, self._altered = situation.stored_copies(), altered
+        self._state, self._inputs, self._decision, self._barred = state, inputs, decision, barred
+        self._recorded, self._altered = inputs.stored_copies(), altered
 
     def summary(self, clusters: list[ClusterVerdict]) -> str:
-        count, scheduled = sum(each.placed for each in clusters), self._decision.outlook.scheduled
+        count, scheduled = sum(each.placed for each in clusters), self._decision.expected.scheduled
         placed = f"placed on {count} of {len(clusters)} clusters"
         if scheduled and scheduled.status != "True":
             return f"{placed}; scheduling failed: {scheduled.message}"
@@ -92,9 +92,10 @@ class _Account:
 
     def verdict(self, name: str, target: Target | None) -> ClusterVerdict:
         reasons = list(self._decision.verdicts.get(name, ()))
-        allotments = self._decision.outlook.allotments
+        claim_schedules = self._decision.expected.claim_schedules
         claimed = [
-            f"{each.claim.author.source}: {'; '.join(each.verdicts.get(name, ()))}" for each in allotments
+            f"{each.claim.author.source}: {'; '.join(each.verdicts.get(name, ()))}"
+            for each in claim_schedules
         ]
         if target is None or (binding := self._decision.binding) is None:
             return ClusterVerdict(name=name, placed=False, reasons=reasons + claimed or [self._unwanted()])
@@ -111,7 +112,7 @@ class _Account:
         reasons += [f"overridden by {rule}" for rule in (copy.overrides if copy else ())]
         if copy and not target.lag:
             reasons += self._altered[name]
-        if target.lag and (rollout := self._decision.outlook.rollout):
+        if target.lag and (rollout := self._decision.expected.rollout):
             reasons.append(f"it keeps an earlier revision: {target.lag} ({rollout.message})")
         reasons += _state_of(target, said)
         return ClusterVerdict(
@@ -124,14 +125,14 @@ class _Account:
         )
 
     def _rollout_message(self) -> str:
-        rollout = self._decision.outlook.rollout
+        rollout = self._decision.expected.rollout
         return rollout.message if rollout else ""
 
     def _unwanted(self) -> str:
-        situation, scheduled = self._situation, self._decision.outlook.scheduled
-        if self._barred or situation.hold:
-            return situation.hold.message if situation.hold else self._barred
-        if situation.tenure.dormant:
+        inputs, scheduled = self._inputs, self._decision.expected.scheduled
+        if self._barred or inputs.hold:
+            return inputs.hold.message if inputs.hold else self._barred
+        if inputs.policy_match.dormant:
             return "its policy is Lazy, and waits for the template's next edit"
         if scheduled and scheduled.status != "True":
             return scheduled.message
@@ -140,14 +141,14 @@ class _Account:
         return "no policy or dependent puts it there"
 
     def _wishes(self, binding: Binding, cluster: str) -> Iterator[str]:
-        if self._situation.template and follows_everywhere(self._situation.template):
+        if self._inputs.template and follows_everywhere(self._inputs.template):
             yield "a namespace goes to every cluster"
         for dependent in binding.spec.required_by:
             if any(each.name == cluster for each in dependent.clusters):
                 parent = self._state.bindings.store.get((dependent.namespace, dependent.name))
                 user = parent.spec.resource.key if parent else dependent.name
                 if parent is None or any(
-                    use.scope.kind == self._situation.key.kind for use in parent.spec.dependencies
+                    use.scope.kind == self._inputs.key.kind for use in parent.spec.dependencies
                 ):
                     yield f"{user} depends on it there"
                 else:

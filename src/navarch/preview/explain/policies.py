@@ -17,8 +17,8 @@ from navarch.hub.state.hub_state import HubState
 from navarch.objects.identity import Key, Obj, labels_of
 from navarch.objects.pointers import dig
 from navarch.planner.decide import Decision
-from navarch.planner.model.inputs import Situation
-from navarch.simulator.simulation import Rehearsal
+from navarch.planner.model.inputs import Inputs
+from navarch.simulator.simulation import Simulation
 
 _DOWNSYNC_TESTS = (
     "apiGroup",
@@ -40,17 +40,19 @@ class PolicyVerdict(Struct, frozen=True, kw_only=True, rename="camel"):
     claims: bool = False
 
 
-def verdicts(situation: Situation, decision: Decision) -> list[PolicyVerdict]:
-    tenure = situation.tenure
-    holder = policy_name(tenure.policy) if tenure.policy else ""
-    lazy = ", but is Lazy: its latest terms wait for the template's next edit" if tenure.dormant else ""
+def verdicts(inputs: Inputs, decision: Decision) -> list[PolicyVerdict]:
+    policy_match = inputs.policy_match
+    holder = policy_name(policy_match.policy) if policy_match.policy else ""
+    lazy = ", but is Lazy: its latest terms wait for the template's next edit" if policy_match.dormant else ""
     found = [
         PolicyVerdict(policy=name, verdict=text + (lazy if name == holder else ""), claims=name == holder)
-        for name, text in tenure.verdicts.items()
+        for name, text in policy_match.verdicts.items()
     ]
-    for allotment in decision.outlook.allotments:
-        verdict = allotment.claim.waiting or f"claims it for {len(allotment.shares)} of the clusters"
-        found.append(PolicyVerdict(policy=allotment.claim.author.source, verdict=verdict, claims=True))
+    for claim_schedule in decision.expected.claim_schedules:
+        verdict = (
+            claim_schedule.claim.waiting or f"claims it for {len(claim_schedule.shares)} of the clusters"
+        )
+        found.append(PolicyVerdict(policy=claim_schedule.claim.author.source, verdict=verdict, claims=True))
     return sorted(found, key=lambda each: (not each.claims, each.policy))
 
 
@@ -71,10 +73,10 @@ def selectors_of(state: HubState, policy: Obj) -> list[ResourceSelector]:
     return [replace(each, namespace=at.namespace or each.namespace) for each in selectors]
 
 
-def near_misses(rehearsal: Rehearsal, template: Obj) -> list[PolicyVerdict]:
+def near_misses(simulation: Simulation, template: Obj) -> list[PolicyVerdict]:
     """Policies that would select the template but for one thing."""
-    state, key, found = rehearsal.state, Key.of(template), []
-    policies = ((at, obj) for at, obj in rehearsal.overlay.known().items() if at.group_kind in _POLICY_KINDS)
+    state, key, found = simulation.state, Key.of(template), []
+    policies = ((at, obj) for at, obj in simulation.overlay.known().items() if at.group_kind in _POLICY_KINDS)
     for at, policy in sorted(policies, key=lambda each: (each[0].namespace != key.namespace, each[0])):
         misses = [list(_misses(each, key, labels_of(template))) for each in selectors_of(state, policy)]
         near = next((each[0] for each in misses if len(each) == 1 and each[0]), "") if all(misses) else ""

@@ -18,7 +18,7 @@ from navarch.planner.scheduling.taints import wanted_taints
 from navarch.simulator.apiserver.catalogs import defined_by
 from navarch.simulator.apiserver.client_side_apply import merged
 from navarch.simulator.apiserver.overlay import Overlay
-from navarch.simulator.simulation import Rehearsal
+from navarch.simulator.simulation import Simulation
 
 CLUSTER, TAINT_POLICY = served.CLUSTER.group_kind, served.CLUSTER_TAINT_POLICY.group_kind
 _TEMPLATE_MARKS = {*marks.CLAIM_LABELS, *marks.CLAIM_ANNOTATIONS, marks.DORMANT}
@@ -26,8 +26,8 @@ _PLENTY = "1P"
 _BASIC_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 
-async def apply(rehearsal: Rehearsal, objects: Mapping[Key, Obj]) -> None:
-    overlay = rehearsal.overlay
+async def apply(simulation: Simulation, objects: Mapping[Key, Obj]) -> None:
+    overlay = simulation.overlay
     bears_on_taints = any(key.group_kind in (CLUSTER, TAINT_POLICY) for key in objects)
     if bears_on_taints:
         await overlay.list(resource_of(served.CLUSTER_TAINT_POLICY))
@@ -37,7 +37,7 @@ async def apply(rehearsal: Rehearsal, objects: Mapping[Key, Obj]) -> None:
             overlay.put(obj)
     if bears_on_taints:
         _taint_clusters(overlay)
-    await rehearsal.settle()
+    await simulation.settle()
 
 
 def _content(overlay: Overlay, obj: Obj) -> Obj:
@@ -49,22 +49,22 @@ def _content(overlay: Overlay, obj: Obj) -> Obj:
     return obj | {"metadata": metadata}
 
 
-async def delete(rehearsal: Rehearsal, keys: Collection[Key]) -> None:
+async def delete(simulation: Simulation, keys: Collection[Key]) -> None:
     """A Namespace or a CRD is marked first, and goes last."""
-    overlay = rehearsal.overlay
+    overlay = simulation.overlay
     known = overlay.known()
     containers = [known[key] for key in keys if is_container(key)]
     for container in containers:
         overlay.condemn(Key.of(container))
-    await rehearsal.settle()
+    await simulation.settle()
     doomed = {*keys, *(key for key in known if any(encloses(each, key) for each in containers))}
     for key in sorted(_with_children(doomed, known)):
         if not is_container(key):
             overlay.remove(key)
-    await rehearsal.settle()
+    await simulation.settle()
     for container in containers:
         overlay.erase(Key.of(container))
-    await rehearsal.settle()
+    await simulation.settle()
 
 
 def _with_children(doomed: set[Key], known: Mapping[Key, Obj]) -> set[Key]:
@@ -89,16 +89,16 @@ def _taint_clusters(overlay: Overlay) -> None:
             overlay.put(merged(obj, {"spec": {"taints": [dump(taint) for taint in taints]}}))
 
 
-async def install_definitions(rehearsal: Rehearsal) -> None:
+async def install_definitions(simulation: Simulation) -> None:
     """A member that has been sent a CRD serves its kind."""
-    for key in [key for key in rehearsal.decided if key.group_kind == CRD]:
-        for name, delivery in rehearsal.deliveries(key).items():
-            cluster = rehearsal.overlay.peek(Key(*CLUSTER, "", name))
+    for key in [key for key in simulation.decided if key.group_kind == CRD]:
+        for name, delivery in simulation.deliveries(key).items():
+            cluster = simulation.overlay.peek(Key(*CLUSTER, "", name))
             if cluster and delivery.applied:
                 have = dig(cluster, "status", "apiEnablements") or []
                 more = _enablements(defined_by(msgspec.json.decode(delivery.applied.manifest)))
-                rehearsal.overlay.put(merged(cluster, {"status": {"apiEnablements": have + more}}))
-    await rehearsal.settle()
+                simulation.overlay.put(merged(cluster, {"status": {"apiEnablements": have + more}}))
+    await simulation.settle()
 
 
 def assumed_status(catalog: Catalog, objects: Sequence[Obj]) -> Obj:

@@ -20,7 +20,7 @@ from navarch.objects.identity import Key, Obj
 from navarch.objects.pointers import dig
 from navarch.simulator.apiserver.catalogs import discovery_document
 from navarch.simulator.apiserver.client_side_apply import merged
-from navarch.simulator.apiserver.reader import Query, Reader
+from navarch.simulator.apiserver.reader import ListQuery, Reader
 
 # Informers order versions as numbers, and these are above any that a real server gives out.
 _VERSIONS = itertools.count(time.time_ns())
@@ -143,7 +143,7 @@ class Overlay(Client):
         fields: str = "",
         metadata_only: bool = False,
     ) -> AsyncIterator[Obj]:
-        query = Query(resource, namespace, labels, fields)
+        query = ListQuery(resource, namespace, labels, fields)
         stored: list[Obj] = []
         if self.reader and self.reader.catalog.find(resource.api_version, resource.kind):
             with self._reading_through():
@@ -157,7 +157,7 @@ class Overlay(Client):
     async def watch(
         self, resource: Resource, version: str, namespace: str = "", *, labels: str = "", fields: str = ""
     ) -> AsyncIterator[tuple[str, Obj]]:
-        query, events = Query(resource, namespace, labels, fields), self._events[resource.group_kind]
+        query, events = ListQuery(resource, namespace, labels, fields), self._events[resource.group_kind]
         for position in itertools.count():
             if position == len(events):
                 await self._news[resource.group_kind].wait()

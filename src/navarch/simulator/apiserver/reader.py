@@ -19,7 +19,7 @@ _OUTPUTS = {kind.group_kind for kind in served.SERVED if kind.hub_written} - _BI
 """No decision depends on these."""
 
 
-class Query(NamedTuple):
+class ListQuery(NamedTuple):
     resource: Resource
     namespace: str = ""
     labels: str = ""
@@ -64,7 +64,7 @@ class Reader:
         self._confined: set[str] = set()
         self._unseen: set[str] = set()
         self._home = sorted(home)
-        self._lists: dict[Query, asyncio.Future[list[Obj]]] = {}
+        self._lists: dict[ListQuery, asyncio.Future[list[Obj]]] = {}
 
     @property
     def warnings(self) -> list[str]:
@@ -88,12 +88,12 @@ class Reader:
             return known
         return await self.client.get(resource, key.name, key.namespace)
 
-    async def select(self, query: Query) -> list[Obj]:
+    async def select(self, query: ListQuery) -> list[Obj]:
         if query not in self._lists:
             self._lists[query] = asyncio.ensure_future(self._select(query))
         return await asyncio.shield(self._lists[query])
 
-    async def _select(self, query: Query) -> list[Obj]:
+    async def _select(self, query: ListQuery) -> list[Obj]:
         resource = query.resource
         try:
             objects = [] if resource.group_kind in _OUTPUTS else await self._widest(query)
@@ -110,7 +110,7 @@ class Reader:
         self.seen.update((Key.of(obj), obj) for obj in objects)
         return objects
 
-    async def _widest(self, query: Query) -> list[Obj]:
+    async def _widest(self, query: ListQuery) -> list[Obj]:
         resource = query.resource
         if query.namespace or not resource.namespaced:
             return await self._within(query, [query.namespace])
@@ -125,7 +125,7 @@ class Reader:
         self._confined.add(resource.plural)
         return objects
 
-    async def _within(self, query: Query, namespaces: Collection[str]) -> list[Obj]:
+    async def _within(self, query: ListQuery, namespaces: Collection[str]) -> list[Obj]:
         resource, _, labels, fields = query
         lists = (self.client.list(resource, each, labels=labels, fields=fields) for each in namespaces)
         return [obj for objects in await asyncio.gather(*lists) for obj in objects]

@@ -5,7 +5,7 @@ import asyncio
 from navarch.api.kinds.kubestellar import StatusCollector
 from navarch.api.model import dump, load
 from navarch.dialects.kubestellar.timestamps import dated_rows
-from navarch.hub.controllers.collectors.controller import Collectors
+from navarch.hub.controllers.collectors.controller import CollectorController
 from navarch.kube import Catalog
 from navarch.simulator.apiserver.overlay import Overlay
 from tests.support.dialects import collector
@@ -19,7 +19,7 @@ def test_a_costly_object_stops_a_collector_for_itself_alone():
     rows, _ = dated_rows({"a": {}}, "", at(0))
 
     async def run():
-        collectors = Collectors(Overlay(Catalog()))
+        collectors = CollectorController(Overlay(Catalog()))
         running = asyncio.create_task(collectors.run())
         results = [dump(await collectors.query(query, each, rows)) for each in [large] * 4 + [small]]
         running.cancel()

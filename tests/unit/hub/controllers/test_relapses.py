@@ -49,7 +49,7 @@ def test_the_stored_time_gives_way_to_a_later_relapse():
     reports = {"a": Report(key=intent.key, action=intent.action, digest=intent.digest, health="Unhealthy")}
 
     def since(relapses):
-        status = binding_status(binding, decision.outlook, reports, lambda _: True, at(0), relapses)
+        status = binding_status(binding, decision.expected, reports, lambda _: True, at(0), relapses)
         return status.aggregated_status[0].unhealthy_since
 
     assert [since({}), since({"a": at(-200)}), since({"a": at(-2)})] == [at(-99), at(-99), at(-2)]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from navarch.errors import NavarchError
 from navarch.hub.search.api import warnings
 from navarch.hub.search.selectors import MOST_TESTS, FieldTest, field_tests, label_tests
-from navarch.kube.tables import Column, age, align
+from navarch.kube.tables import TableColumn, age, align
 from navarch.objects.identity import GroupKind
 
 POD = GroupKind("", "Pod")
@@ -90,7 +90,7 @@ def test_ages(seconds, expected):
 
 
 def test_cells_are_matched_to_columns_by_name():
-    name, old, new = map(Column, ("Name", "Old", "New"))
+    name, old, new = map(TableColumn, ("Name", "Old", "New"))
     assert align(["web", 1], (name, old), (name, new, old)) == ["web", None, 1]
 
 

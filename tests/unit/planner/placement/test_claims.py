@@ -42,7 +42,7 @@ def test_splits(weights, spec, expected):
     # The capacity that a share takes is promised from then on.
     hub.settle(policy, promised=Promised(hub))
     assert hub.replicas == expected
-    assert hub.decision.outlook.scheduled.status == str(sum(expected.values()) >= 5)
+    assert hub.decision.expected.scheduled.status == str(sum(expected.values()) >= 5)
 
 
 class Promised:
@@ -65,7 +65,7 @@ def test_a_subgroup_has_an_exact_size(size, count):
     policy = subscription(SHOP, weights={}, subscribers=subscribers, schedulingBySubGroup=True)
     hub = Rehearsal(SHOP).settle(policy)
     assert len(hub.copies) == count
-    assert all(hub.decision.outlook.allotments[0].verdicts[name] for name in "abc")
+    assert all(hub.decision.expected.claim_schedules[0].verdicts[name] for name in "abc")
 
 
 STAYS_LOST = tolerate(key="clusters.clusternet.io/unschedulable")
@@ -98,7 +98,7 @@ def test_the_hub_wakes_when_a_toleration_runs_out():
 
 def test_a_binding_policy_knows_no_taints_and_says_why_it_passes_a_cluster_over():
     hub = Rehearsal(SHOP, with_taint(taint())).settle(binding_policy(SHOP, "a"))
-    assert hub.decision.outlook.allotments[0].verdicts == {
+    assert hub.decision.expected.claim_schedules[0].verdicts == {
         "a": ("it gets a whole copy",),
         "b": ("labelSelector wants name In (a); it has name=b",),
     }
@@ -106,10 +106,12 @@ def test_a_binding_policy_knows_no_taints_and_says_why_it_passes_a_cluster_over(
 
 def test_a_claim_that_cannot_be_evaluated_removes_nothing():
     hub = Rehearsal(SHOP).settle(binding_policy(SHOP, "a"))
-    unsure = replace(hub.decision.outlook.allotments[0].claim, groups=(), waiting="something is unknown")
+    unsure = replace(
+        hub.decision.expected.claim_schedules[0].claim, groups=(), waiting="something is unknown"
+    )
     hub.actions = []
     assert set(hub.settle(claims=[unsure]).actions) == {("a", "hold")}
-    assert "something is unknown" in hub.decision.outlook.scheduled.message
+    assert "something is unknown" in hub.decision.expected.scheduled.message
 
 
 def without(*lost):

@@ -65,9 +65,9 @@ class Batch(Rehearsal):
             self.seconds += 1
             policy = propagation_policy(self.template, name="p", clusters=self.weights, weights=self.weights)
             policy["metadata"]["uid"] = "uid-p"
-            situation = self._situation([policy], dict(self.reports), {})
-            situation = type(situation)(**vars(situation) | {"now": at(self.seconds)})
-            self.decision = decide(situation)
+            inputs = self._inputs([policy], dict(self.reports), {})
+            inputs = type(inputs)(**vars(inputs) | {"now": at(self.seconds)})
+            self.decision = decide(inputs)
             intents = self.decision.intents
             self.reports = {
                 name: report
@@ -76,23 +76,21 @@ class Batch(Rehearsal):
             }
             for name in intents.keys() - set(self.lost):
                 self._carry_out(name, intents[name])
-            self._write_status(situation)
+            self._write_status(inputs)
             if (self.binding, self.reports, self.decision.wake_at) == (
-                situation.binding,
-                situation.reports,
+                inputs.binding,
+                inputs.reports,
                 None,
             ):
                 break
         return self
 
-    def _write_status(self, situation):
-        binding, outlook = self.decision.binding, self.decision.outlook
-        status = binding_status(binding, outlook, self.reports, lambda n: n not in self.lost, situation.now)
+    def _write_status(self, inputs):
+        binding, expected = self.decision.binding, self.decision.expected
+        status = binding_status(binding, expected, self.reports, lambda n: n not in self.lost, inputs.now)
         self.binding = replace(binding, status=status)
-        copies = copies_to_aggregate(outlook, status.aggregated_status)
-        self.status = situation.interpreter.aggregate(
-            self.template, copies, per_cluster=False, now=situation.now
-        )
+        copies = copies_to_aggregate(expected, status.aggregated_status)
+        self.status = inputs.interpreter.aggregate(self.template, copies, per_cluster=False, now=inputs.now)
 
     def _carry_out(self, name, intent):
         if intent.action == "remove":
@@ -163,7 +161,7 @@ def test_a_finished_share_counts_while_its_cluster_is_out_of_reach():
 def test_with_no_free_cluster_the_rest_waits_for_a_copy_to_complete(lost):
     hub = halves().work("b").run().mark(evicted="b", lost=lost)
     assert hub.parts == {"a": (1, 3), "b": (1, 3)}
-    assert "2 completions move once the copy on a is complete" in hub.decision.outlook.scheduled.message
+    assert "2 completions move once the copy on a is complete" in hub.decision.expected.scheduled.message
     assert hub.work("a", 3).run().parts["a"] == (2, 2)
     assert hub.finish() == EXACT
 
@@ -182,7 +180,7 @@ def test_a_cordoned_cluster_gets_no_more_parallelism():
 def test_an_indexed_job_goes_whole_to_one_cluster_and_repeats_no_index():
     hub = Batch({"a": 1, "b": 2}, parallelism=3, completions=6, completionMode="Indexed")
     assert hub.parts == {"b": (3, 6)}
-    assert "an Indexed Job is never divided" in hub.decision.outlook.targets[0].notes[0]
+    assert "an Indexed Job is never divided" in hub.decision.expected.targets[0].notes[0]
     assert hub.move(a=1).parts == {"a": (3, 6)}
     assert hub.work("a").move(c=1).parts == {"a": (3, 6)}
     assert hub.mark(lost="a").parts["c"] == (3, 6)

@@ -20,7 +20,7 @@ def karmada(**spec):
 
 
 def disagreements(hub):
-    return {each.cluster: each.disagreement for each in hub.decision.outlook.targets if each.disagreement}
+    return {each.cluster: each.disagreement for each in hub.decision.expected.targets if each.disagreement}
 
 
 @st.composite

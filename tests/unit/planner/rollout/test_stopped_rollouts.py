@@ -46,12 +46,12 @@ class Staging(Rehearsal):
             return
         self.binding = replace(self.binding, spec=replace(self.binding.spec, rollout=rollout))
 
-    def _situation(self, policies, reports, fields):
+    def _inputs(self, policies, reports, fields):
         self.revisions |= self.decision.revisions if self.decision else {}
-        return super()._situation(policies, reports, fields | {"revisions": self.revisions})
+        return super()._inputs(policies, reports, fields | {"revisions": self.revisions})
 
-    def step(self, *policies, **situation):
-        return self.settle(self.policy, rollout_policies=policies, **situation)
+    def step(self, *policies, **inputs):
+        return self.settle(self.policy, rollout_policies=policies, **inputs)
 
     def edit(self, **fields):
         self.template = self.template | {"spec": deployment("team", **fields)["spec"]}
@@ -83,14 +83,14 @@ def test_only_a_rollout_that_has_not_stopped_is_released(policy, phase, tags):
 
 def test_the_status_names_a_way_out_that_works():
     hub = Staging("RolledBack").step()
-    assert "navarch rollout resume deployment.apps/shop -n team" in hub.decision.outlook.rollout.message
+    assert "navarch rollout resume deployment.apps/shop -n team" in hub.decision.expected.rollout.message
     assert hub.order(retries=1).step().tags == "22"
     assert "rollout.navarch.io" not in json.dumps(hub.copies)
 
 
 def test_a_halted_rollout_can_still_be_undone():
     hub = Staging("Halted").step().order(undo=True).step()
-    assert (hub.tags, hub.decision.outlook.rollout.phase) == ("11", "RolledBack")
+    assert (hub.tags, hub.decision.expected.rollout.phase) == ("11", "RolledBack")
 
 
 def test_a_new_policy_finds_it_stopped():

@@ -104,10 +104,10 @@ def test_a_subscription(strategy, added):
     hub.template = hub.template | {"spec": shop["spec"] | {"replicas": 6}}
     hub.candidates = tainting("ab", added)
     assert hub.settle(policy).replicas == {"a": had, "b": 2 - had}
-    assert hub.decision.outlook.scheduled.reason == "Unschedulable"
+    assert hub.decision.expected.scheduled.reason == "Unschedulable"
     hub.candidates = tainting("a", added)
     assert hub.settle(policy).replicas == {"a": had, "b": 6 - had}
-    assert [bool(target.notes) for target in hub.decision.outlook.targets] == [True, False]
+    assert [bool(target.notes) for target in hub.decision.expected.targets] == [True, False]
 
 
 def test_a_cordon_keeps_only_a_binding_policys_new_workloads_away():

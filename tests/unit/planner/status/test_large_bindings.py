@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from navarch.api.compaction.ledger import copies_of
 from navarch.api.compaction.masks import masked, unmasked
-from navarch.api.kinds.bindings import Binding, Departure, Dependent, PlacedClaim, TargetCluster
+from navarch.api.kinds.bindings import Binding, Dependent, PendingRemoval, PlacedClaim, TargetCluster
 from navarch.api.kinds.propagation import Failover
 from navarch.api.model import dump, load
 from navarch.planner.status.summary import MOST_IN_TROUBLE
@@ -136,7 +136,7 @@ def test_masks_lose_nothing_and_hide_no_cluster(own, claims, dependents, used, l
         claims=tuple(PlacedClaim(source="policy", clusters=each) for each in claims),
         required_by=tuple(Dependent(name="user", clusters=each) for each in dependents),
         dependencies=(replace(spec.dependencies[0], clusters=used),),
-        leaving=tuple(Departure(name=name) for name in leaving),
+        leaving=tuple(PendingRemoval(name=name) for name in leaving),
     )
     binding = replace(placed().binding, spec=spec)
     assert stored(binding).spec.named_clusters() == spec.named_clusters()

@@ -2,12 +2,12 @@ import pytest
 
 from navarch.api.delivery import Action, Report
 from navarch.objects.identity import Key
-from navarch.planner.model.results import Outlook, Target
+from navarch.planner.model.results import ExpectedState, Target
 from navarch.planner.status.singleton import Request, returned_status
 from tests.support.manifests import deployment
 
 TEMPLATE = deployment("team") | {"status": {"observedGeneration": 6}}
-OUTLOOK = Outlook(targets=(Target(cluster="a", digest="new"),))
+OUTLOOK = ExpectedState(targets=(Target(cluster="a", digest="new"),))
 ONE = Request(qualified=("a",), single=True, merged=False)
 CASES = {
     "the member has observed the latest copy": ("new", 2, 7),

@@ -21,7 +21,7 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     """For each cluster, its `status` and when that was `updated`."""
 
 
-class Answer(Struct, frozen=True, kw_only=True):
+class EvaluationResult(Struct, frozen=True, kw_only=True):
     invalid: dict[str, str] = {}
     """Why some expressions cannot be compiled."""
     values: dict[str, dict[str, Value]] = {}

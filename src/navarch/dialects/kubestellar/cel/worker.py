@@ -16,7 +16,7 @@ from celpy import celtypes
 from celpy.adapter import json_to_cel
 from celpy.celparser import CELParseError
 
-from navarch.dialects.kubestellar.cel import MOST_REPLY_BYTES, Answer, Evaluation, Value
+from navarch.dialects.kubestellar.cel import MOST_REPLY_BYTES, Evaluation, EvaluationResult, Value
 from navarch.errors import NavarchError
 
 _SECONDS, _SECONDS_PER_CLUSTER = 1.0, 0.02
@@ -48,7 +48,7 @@ def _compile(text: str) -> celpy.Runner:
     return _ENVIRONMENT.program(tree)
 
 
-def _answer(evaluation: Evaluation) -> Answer:
+def _answer(evaluation: Evaluation) -> EvaluationResult:
     invalid = {}
     for text in evaluation.expressions:
         try:
@@ -56,7 +56,7 @@ def _answer(evaluation: Evaluation) -> Answer:
         except NavarchError as error:
             invalid[text] = str(error)
     if invalid:
-        return Answer(invalid=invalid)
+        return EvaluationResult(invalid=invalid)
     obj, values = json_to_cel(evaluation.obj), {}
     for cluster, row in evaluation.rows.items():
         updated = {celtypes.StringType("lastReturnedUpdateTimestamp"): celtypes.TimestampType(row["updated"])}
@@ -67,7 +67,7 @@ def _answer(evaluation: Evaluation) -> Answer:
             "propagation": celtypes.MapType(updated),
         }
         values[cluster] = {text: _evaluate(text, variables) for text in evaluation.expressions}
-    return Answer(values=values)
+    return EvaluationResult(values=values)
 
 
 def _evaluate(text: str, variables: dict[str, Any]) -> Value:
@@ -117,7 +117,7 @@ def _reply(evaluation: Evaluation) -> bytes:
         excess = "takes too much processor time"
     except (MemoryError, RecursionError):
         excess = "takes too much memory"
-    return msgspec.json.encode(Answer(error=f"the query passes its cost limit: it {excess}"))
+    return msgspec.json.encode(EvaluationResult(error=f"the query passes its cost limit: it {excess}"))
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ from navarch.planner.model.eligibility import ineligibility
 from navarch.planner.model.inputs import Hold
 
 
-class Arrivals:
+class DependencyGate:
     def __init__(self, state: HubState, wake: Callable[[Key], object]) -> None:
         self._state, self._wake = state, wake
         self._waiting: dict[Key | GroupKind, set[Key]] = {}

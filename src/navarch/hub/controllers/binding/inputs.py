@@ -6,7 +6,7 @@ from datetime import timedelta
 from navarch.api import marks
 from navarch.api.kinds.bindings import Binding
 from navarch.dialects.claims import Claim
-from navarch.dialects.karmada import Tenure, find_tenure
+from navarch.dialects.karmada import PolicyMatch, match_policy
 from navarch.errors import PendingError
 from navarch.hub.state.hub_state import HubState
 from navarch.kube import ApiError, NotFoundError
@@ -15,7 +15,7 @@ from navarch.objects.clock import utc_now
 from navarch.objects.identity import CRD, NAMESPACE, Key, Obj, annotations_of, labels_of
 from navarch.objects.pointers import dig
 from navarch.planner.model.eligibility import ineligibility
-from navarch.planner.model.inputs import Hold, Situation
+from navarch.planner.model.inputs import Hold, Inputs
 from navarch.planner.placement.binding_metadata import binding_name
 from navarch.planner.placement.dependencies import pinning
 from navarch.planner.render import version_for
@@ -94,16 +94,16 @@ async def _why_unknown(state: HubState, key: Key, binding: Binding) -> Hold | No
     return Hold("TemplateUnknown", f"the hub does not serve {key.group_kind} at present")
 
 
-def tenure_of(state: HubState, key: Key, template: Obj) -> Tenure:
+def policy_match_of(state: HubState, key: Key, template: Obj) -> PolicyMatch:
     if ineligibility(template):
-        return Tenure()
+        return PolicyMatch()
     binding, policies = state.bindings.of(key), state.policies.propagating(key)
     edited_at, version = state.templates.edited_at(key), template["metadata"]["resourceVersion"]
     if binding is None and marks.DORMANT not in annotations_of(template) and version.isdecimal():
         edited_at = int(version)  # Only its author has written to it.
     lazy = (policy for policy in policies if policy.spec.activation_preference)
     older = [policy for policy in lazy if state.policies.edited_before(policy, edited_at)]
-    return find_tenure(template, binding, policies, older_policies=older)
+    return match_policy(template, binding, policies, older_policies=older)
 
 
 def claims_on(state: HubState, key: Key, template: Obj) -> list[Claim]:
@@ -111,10 +111,10 @@ def claims_on(state: HubState, key: Key, template: Obj) -> list[Claim]:
     return claims if claims and not ineligibility(template) else []
 
 
-def _gather(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure) -> Situation:
+def _gather(state: HubState, key: Key, found: Obj | Hold | None, policy_match: PolicyMatch) -> Inputs:
     binding, interpreter = state.bindings.of(key), state.interpreters.get(key.group_kind)
-    promised = state.promises.by_cluster
-    return Situation(
+    promised = state.assumed.by_cluster
+    return Inputs(
         key=key,
         now=utc_now(),
         hub_id=state.hub_id,
@@ -122,24 +122,24 @@ def _gather(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure)
         candidates=state.fleet.candidates,
         template=found if isinstance(found, dict) else None,
         hold=found if isinstance(found, Hold) else None,
-        versions=_versions(state, key, found, tenure),
+        versions=_versions(state, key, found, policy_match),
         defined_by=state.templates.definition(key.group_kind),
         binding=binding,
         name_taken=binding is None and (key.namespace, binding_name(key)) in state.bindings.store,
-        tenure=tenure,
+        policy_match=policy_match,
         claims=claims_on(state, key, found) if isinstance(found, dict) else (),
         removals=state.patches.removals(key.group_kind),
         patches=state.patches.on(key),
         properties=state.patches.properties,
         overrides=state.policies.overriding(key),
-        existing_overrides=state.policies.existing_overrides(tenure.policy),
+        existing_overrides=state.policies.existing_overrides(policy_match.policy),
         dependents=state.bindings.dependents(key),
         deleted_dependents=_deleted_dependents(state, binding),
         unfollowed_dependents=_unfollowed_dependents(state, binding),
         autoscalers=state.bindings.autoscalers(key),
-        neighbours=state.neighbours.of(key, tenure.policy.metadata.uid if tenure.policy else ""),
+        neighbours=state.neighbours.of(key, policy_match.policy.metadata.uid if policy_match.policy else ""),
         rollout_policies=state.policies.staging(key),
-        doomed=binding is not None and state.doomed_by(key) is not None,
+        doomed=binding is not None and state.terminating_parent(key) is not None,
         rulings=state.brake.rulings(key),
         reports=dict(state.dispatch.reports(key)),
         promised={name: dict(each) for name, each in promised.items()} if interpreter.blocking else promised,
@@ -147,14 +147,14 @@ def _gather(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure)
     )
 
 
-def _versions(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure) -> list[str]:
+def _versions(state: HubState, key: Key, found: Obj | Hold | None, policy_match: PolicyMatch) -> list[str]:
     """Versions of a custom kind may differ in their fields, so one that a policy names comes first."""
     if not isinstance(found, dict):
         return []
     served = [each.version for each in state.templates.catalog.kinds.get(key.group_kind, ())]
     named = []
     if state.templates.definition(key.group_kind):
-        selectors = tenure.policy.spec.resource_selectors if tenure.policy else ()
+        selectors = policy_match.policy.spec.resource_selectors if policy_match.policy else ()
         asked = [each.api_version for each in selectors if each.precision(key, labels_of(found))]
         asked += state.subscriptions.api_versions(key)
         named = [version for each in asked if (version := each.rpartition("/")[2]) in served]
@@ -181,26 +181,28 @@ def _unfollowed_dependents(state: HubState, binding: Binding | None) -> frozense
     return frozenset(parent.metadata.name for parent in parents if not parent.spec.propagate_deps)
 
 
-async def gather_all(state: HubState, key: Key, found: Obj | Hold | None, tenure: Tenure) -> Situation:
+async def gather_all(
+    state: HubState, key: Key, found: Obj | Hold | None, policy_match: PolicyMatch
+) -> Inputs:
     """With the little that is in no cache."""
-    situation = await _with_conversions(state, _gather(state, key, found, tenure))
-    situation = await state.saved_templates.in_place_of_deleted(situation)
-    if situation.template is not None and (revisions := await state.revisions.of(situation.binding)):
-        return replace(situation, revisions=revisions)
-    return situation
+    inputs = await _with_conversions(state, _gather(state, key, found, policy_match))
+    inputs = await state.saved_templates.in_place_of_deleted(inputs)
+    if inputs.template is not None and (revisions := await state.revisions.of(inputs.binding)):
+        return replace(inputs, revisions=revisions)
+    return inputs
 
 
-async def _with_conversions(state: HubState, situation: Situation) -> Situation:
+async def _with_conversions(state: HubState, inputs: Inputs) -> Inputs:
     """Have the hub's API server convert the template for the clusters that need another version."""
-    key, template, versions = situation.key, situation.template, situation.versions
+    key, template, versions = inputs.key, inputs.template, inputs.versions
     if (
         template is None
         or len(versions) == 1
-        or not (situation.binding or situation.tenure.policy or situation.claims or situation.dependents)
+        or not (inputs.binding or inputs.policy_match.policy or inputs.claims or inputs.dependents)
     ):
-        return situation
+        return inputs
     conversions = {}
-    for version in {version_for(each, key.group_kind, versions) for each in situation.candidates.values()}:
+    for version in {version_for(each, key.group_kind, versions) for each in inputs.candidates.values()}:
         resource = state.templates.catalog.find(key.group_kind.api_version(version), key.kind)
         if resource and resource.api_version != template["apiVersion"]:
             try:
@@ -210,4 +212,4 @@ async def _with_conversions(state: HubState, situation: Situation) -> Situation:
             if dig(converted, "metadata", "resourceVersion") != template["metadata"]["resourceVersion"]:
                 raise PendingError("the cache is behind")
             conversions[version] = converted or {}
-    return replace(situation, conversions=conversions)
+    return replace(inputs, conversions=conversions)

@@ -11,13 +11,13 @@ from navarch.api.kinds.bindings import BindingSpec
 from navarch.kube import Client, WorkQueue
 from navarch.kube.runtime.freshness import catch_up
 from navarch.objects.identity import Key
-from navarch.planner.model.inputs import Situation
+from navarch.planner.model.inputs import Inputs
 
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
 _DEPENDENCY_PATIENCE = 10.0
 
 
-class SecondLook:
+class RemovalCheck:
     """Until it runs, it holds nothing back: a preview's caches cannot lag."""
 
     def __init__(self, client: Client, placing: WorkQueue[Key]) -> None:
@@ -38,17 +38,17 @@ class SecondLook:
         self._verified.discard(key)
         return is_verified or not self._is_running
 
-    def postpones(self, situation: Situation, after: BindingSpec) -> bool:
+    def postpones(self, inputs: Inputs, after: BindingSpec) -> bool:
         """If so, the key is queued again. That a template is gone has been proved already."""
-        if situation.template is None or situation.binding is None:
+        if inputs.template is None or inputs.binding is None:
             return False
-        before = situation.binding.spec
+        before = inputs.binding.spec
         if not (dropped := before.wanted_clusters() - after.wanted_clusters()):
             return False
         if any(target.name in dropped for each in before.required_by for target in each.clusters):
-            self._dependencies.setdefault(situation.key, time.monotonic())
+            self._dependencies.setdefault(inputs.key, time.monotonic())
         else:
-            self._templates.add(situation.key)
+            self._templates.add(inputs.key)
         self._asked.set()
         return True
 

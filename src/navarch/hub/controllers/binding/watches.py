@@ -6,7 +6,7 @@ from datetime import timedelta
 from navarch.api.kinds.bindings import Binding
 from navarch.dialects.kubestellar.expansion import wants_expansion
 from navarch.hub.cache.index import EVERY_KIND
-from navarch.hub.controllers.binding.controller import Placer
+from navarch.hub.controllers.binding.controller import BindingController
 from navarch.hub.state.hub_state import HubState
 from navarch.hub.state.pacing import Bursts
 from navarch.interpreters.autoscalers import is_autoscaler
@@ -20,9 +20,15 @@ _CAPACITY_PAUSE = 0.5
 _FRESH = timedelta(seconds=5)
 
 
-class Triggers:
-    def __init__(self, state: HubState, placer: Placer, status_changed: Callable[[Key], None]) -> None:
-        self._state, self._placer, self._status_changed = state, placer, status_changed
+class BindingWatches:
+    def __init__(
+        self, state: HubState, binding_controller: BindingController, status_changed: Callable[[Key], None]
+    ) -> None:
+        self._state, self._binding_controller, self._status_changed = (
+            state,
+            binding_controller,
+            status_changed,
+        )
         self._unscheduled: set[Key] = set()
         self._bursts = Bursts()
         state.templates.changed.connect(self._template_changed)
@@ -33,24 +39,26 @@ class Triggers:
         state.patches.changed.connect(self._patch_changed)
         state.patches.resource_changed.connect(lambda kind: self._add(self._bound(kind)))
         state.patches.properties_changed.connect(self._properties_changed)
-        state.bindings.scaling_changed.connect(placer.queue.add)
+        state.bindings.scaling_changed.connect(binding_controller.queue.add)
         state.bindings.needs_changed.connect(self._needs_changed)
-        state.neighbours.changed.connect(placer.queue.add)
+        state.neighbours.changed.connect(binding_controller.queue.add)
         state.bindings.store.indexed.connect(self._note_unscheduled)
         state.bindings.store.indexed.connect(state.subscriptions.note_binding)
         state.bindings.store.changed.connect(self._binding_changed)
         # Clusters join, fail, return and are upgraded in crowds.
-        fleet_changed = placer.gathering(self._fleet_changed, lambda _: len(state.fleet.candidates))
+        fleet_changed = binding_controller.gathering(
+            self._fleet_changed, lambda _: len(state.fleet.candidates)
+        )
         state.fleet.reshaped.connect(lambda: fleet_changed(EVERY_KIND))
         state.fleet.kind_changed.connect(fleet_changed)
         state.fleet.capacity_changed.connect(self._capacity_appeared)
-        state.brake.ruled.connect(placer.queue.add)
-        state.promises.freed.connect(self._capacity_appeared)
-        state.dispatch.reported.connect(placer.gathering(self._reported, state.dispatch.breadth))
+        state.brake.ruled.connect(binding_controller.queue.add)
+        state.assumed.freed.connect(self._capacity_appeared)
+        state.dispatch.reported.connect(binding_controller.gathering(self._reported, state.dispatch.breadth))
 
     def _add(self, keys: Iterable[Key]) -> None:
         for key in keys:
-            self._placer.queue.add(key)
+            self._binding_controller.queue.add(key)
 
     def _bound(self, group_kind: GroupKind) -> list[Key]:
         return [key for key in self._state.bindings.templates() if key.group_kind == group_kind]
@@ -59,9 +67,9 @@ class Triggers:
         if old and new and _without_status(old) == _without_status(new):
             self._status_changed(key)
         elif new and (old or _is_fresh(new)) and self._bursts.is_isolated(key.namespace):
-            self._placer.hurry(key)
+            self._binding_controller.hurry(key)
         else:
-            self._placer.queue.add(key)
+            self._binding_controller.queue.add(key)
         if key.group_kind == NAMESPACE and dig(new, "metadata", "deletionTimestamp"):
             self._scope_changed(Key(*EVERY_KIND, key.name, ""))
 
@@ -81,15 +89,17 @@ class Triggers:
     def _needs_changed(self, scope: Key) -> None:
         self._scope_changed(scope)
         if is_config(scope):
-            self._placer.queue.add(scope)  # Its template may be deleted, and its copies kept for their users.
+            self._binding_controller.queue.add(
+                scope
+            )  # Its template may be deleted, and its copies kept for their users.
 
     def _feed_changed(self, key: Key, urgent: bool) -> None:
         if self._state.templates.get(key) is not None or self._state.bindings.of(key):
-            self._placer.queue.add(key, urgent=urgent)
+            self._binding_controller.queue.add(key, urgent=urgent)
 
     def _patch_changed(self, key: Key) -> None:
         if self._state.bindings.of(key):
-            self._placer.queue.add(key)
+            self._binding_controller.queue.add(key)
 
     def _properties_changed(self) -> None:
         state = self._state
@@ -109,7 +119,7 @@ class Triggers:
                 self._status_changed(key)
                 if old.metadata.deletion_timestamp == new.metadata.deletion_timestamp:
                     continue
-            self._placer.queue.add(key)
+            self._binding_controller.queue.add(key)
 
     def _note_unscheduled(self, _: Name, old: Binding | None, new: Binding | None) -> None:
         if old:
@@ -122,7 +132,7 @@ class Triggers:
 
     def _capacity_appeared(self) -> None:
         for key in self._unscheduled:
-            self._placer.queue.add_after(key, _CAPACITY_PAUSE)
+            self._binding_controller.queue.add_after(key, _CAPACITY_PAUSE)
 
     def _reported(self, key: Key) -> None:
         """Most reports only change status. These are the ones that a decision may be waiting for."""
@@ -141,7 +151,7 @@ class Triggers:
                 or spec.failover
                 or finished
             ):
-                self._placer.queue.add(key)
+                self._binding_controller.queue.add(key)
 
 
 def _is_fresh(template: Obj) -> bool:

@@ -9,7 +9,7 @@ import structlog
 from msgspec.structs import replace
 
 from navarch.api import marks, served
-from navarch.api.conditions import condition, find_condition, stamp
+from navarch.api.conditions import condition, find_condition, set_transition_times
 from navarch.api.kinds.clusters import SAME_CLUSTER, Cluster, ClusterStatus
 from navarch.api.model import dump
 from navarch.hub.cache.store import Store
@@ -50,7 +50,7 @@ def _route(cluster: Cluster) -> object:
     return cluster.metadata.uid, way
 
 
-class Members:
+class ClusterController:
     def __init__(self, state: HubState, *, failure_threshold: float) -> None:
         self.taint_policies = Store(state.client, served.CLUSTER_TAINT_POLICY)
         self.agents = Agents(state)
@@ -170,7 +170,9 @@ class Members:
     async def _update_status(self, cluster: Cluster, found: ClusterStatus) -> None:
         """A failed survey finds only that it failed. What was known before stays."""
         before = cluster.status
-        fresh = {each.type: each for each in stamp(found.conditions, before.conditions, utc_now())}
+        fresh = {
+            each.type: each for each in set_transition_times(found.conditions, before.conditions, utc_now())
+        }
         kept = {
             c.type: c for c in before.conditions if c.type != SAME_CLUSTER or not found.kubernetes_version
         }

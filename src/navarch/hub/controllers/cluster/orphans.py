@@ -2,7 +2,7 @@
 
 import asyncio
 
-from navarch.api.conditions import Condition, condition, find_condition, stamp
+from navarch.api.conditions import Condition, condition, find_condition, set_transition_times
 from navarch.api.kinds.clusters import COPIES_KNOWN, Cluster, OrphanCause
 from navarch.api.model import dump
 from navarch.errors import PendingError
@@ -54,7 +54,7 @@ class OrphanController:
             self._kinds.pop(name, None)
             state.member_epochs.looked_at(name)
             return
-        if not cluster.ready or (reach := state.reaches.get(name)) is None:
+        if not cluster.ready or (reach := state.member_clients.get(name)) is None:
             raise PendingError("the cluster is out of reach")
         # A member that went back may have gone back to before its copies were reclaimed.
         kinds = set() if suspected else self._kinds.get(name, set())
@@ -77,7 +77,7 @@ class OrphanController:
             return
         before = cluster.status.conditions
         others = tuple(other for other in before if other.type != COPIES_KNOWN)
-        conditions = others + stamp([finding] if finding else [], before, utc_now())
+        conditions = others + set_transition_times([finding] if finding else [], before, utc_now())
         if set(conditions) != set(before):
             change = {"status": {"conditions": list(map(dump, conditions))}}
             await self._clusters.patch(("", name), cluster.metadata.resource_version, change, "status")

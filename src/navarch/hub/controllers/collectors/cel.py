@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import msgspec
 
-from navarch.dialects.kubestellar.cel import MOST_REPLY_BYTES, Answer, Evaluation
+from navarch.dialects.kubestellar.cel import MOST_REPLY_BYTES, Evaluation, EvaluationResult
 from navarch.errors import NavarchError
 
 _PATIENCE_SECONDS = 120
@@ -19,11 +19,13 @@ class Evaluator:
         self._process: Process | None = None
         self._turn = asyncio.Lock()
 
-    async def evaluate(self, evaluation: Evaluation) -> Answer:
+    async def evaluate(self, evaluation: Evaluation) -> EvaluationResult:
         async with self._turn:
             try:
                 async with asyncio.timeout(_PATIENCE_SECONDS):
-                    return msgspec.json.decode(await self._ask(msgspec.json.encode(evaluation)), type=Answer)
+                    return msgspec.json.decode(
+                        await self._ask(msgspec.json.encode(evaluation)), type=EvaluationResult
+                    )
             except (OSError, EOFError):
                 await self.close()
                 raise NavarchError("the process that evaluates CEL has ended or does not answer") from None

@@ -14,41 +14,43 @@ from navarch.dialects.claims import Claim
 from navarch.dialects.kubestellar.queries import expressions
 from navarch.dialects.kubestellar.timestamps import RETURNED_AT, dated_rows
 from navarch.hub.cache.store import Store
-from navarch.hub.controllers.binding.controller import Placer
+from navarch.hub.controllers.binding.controller import BindingController
 from navarch.hub.controllers.binding.inputs import claims_on
-from navarch.hub.controllers.collectors.controller import Collectors
-from navarch.hub.controllers.status.claims import standing
+from navarch.hub.controllers.collectors.controller import CollectorController
+from navarch.hub.controllers.status.claims import claim_status
 from navarch.hub.state.hub_state import HubState
 from navarch.hub.state.pacing import pause_for
 from navarch.kube import Name, WorkQueue
 from navarch.kube.resources import NAMESPACES
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import NAMESPACE, SECRET, GroupKind, Key, Obj
-from navarch.planner.status.policy import Standing
+from navarch.planner.status.policy import ClaimStatus
 
 _GATHER = 0.3
 
 
-class CombinedStatuses:
-    def __init__(self, state: HubState, placer: Placer, collectors: Collectors) -> None:
+class CombinedStatusController:
+    def __init__(
+        self, state: HubState, binding_controller: BindingController, collectors: CollectorController
+    ) -> None:
         self.store = Store(state.client, served.COMBINED_STATUS)
         self.queue = WorkQueue[Key]("combined status", self._update, workers=4)
         self._state, self._collectors = state, collectors
         self._written: dict[Key, set[Name]] = {}
         self.store.indexed.connect(self._index)
-        placer.decided.connect(self._refresh)
+        binding_controller.decided.connect(self._refresh)
         state.dispatch.reported.connect(self._refresh)
         state.templates.changed.connect(lambda key, *_: self._refresh(key))
         state.bindings.store.indexed.connect(self._binding_changed)
-        collectors.store.changed.connect(lambda *_: self._refresh(*state.outlooks))
+        collectors.store.changed.connect(lambda *_: self._refresh(*state.expected_states))
 
     def _refresh(self, *keys: Key) -> None:
         for key in keys:
-            outlook = self._state.outlooks.get(key)
+            expected = self._state.expected_states.get(key)
             if key in self._written or (
-                outlook and any(each.claim.collectors for each in outlook.allotments)
+                expected and any(each.claim.collectors for each in expected.claim_schedules)
             ):
-                self.queue.add_after(key, _GATHER + pause_for(len(outlook.targets) if outlook else 0))
+                self.queue.add_after(key, _GATHER + pause_for(len(expected.targets) if expected else 0))
 
     def _binding_changed(self, _: Name, old: Binding | None, new: Binding | None) -> None:
         if old and new is None:
@@ -73,7 +75,7 @@ class CombinedStatuses:
             if claim.collectors and template and cache is not None:
                 metadata = _metadata(template, cache.resource.plural, claim)
                 wanted.add((metadata.namespace, metadata.name))
-                if (found := standing(state, key, claim)).allotment:
+                if (found := claim_status(state, key, claim)).claim_schedule:
                     await self._write(metadata, template, claim, found)
         for name in self._written.get(key, set()) - wanted:
             if stale := self.store.get(name):
@@ -81,7 +83,7 @@ class CombinedStatuses:
         if not wanted:
             self._collectors.forget(key)
 
-    async def _write(self, metadata: Metadata, template: Obj, claim: Claim, found: Standing) -> None:
+    async def _write(self, metadata: Metadata, template: Obj, claim: Claim, found: ClaimStatus) -> None:
         collectors = [each for name in claim.collectors if (each := self._collectors.store.get(("", name)))]
         name = metadata.namespace, metadata.name
         record = self.store[name].metadata.annotations.get(RETURNED_AT, "") if name in self.store else ""

@@ -20,7 +20,7 @@ _STOPPED = (
 )
 
 
-class Collectors:
+class CollectorController:
     def __init__(self, client: Client) -> None:
         self.store = Store(client, served.STATUS_COLLECTOR)
         self._evaluator = Evaluator()

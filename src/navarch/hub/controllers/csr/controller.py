@@ -5,7 +5,7 @@ import asyncio
 import structlog
 
 from navarch.admin.install import install
-from navarch.admin.join_requests import Application, check_asks_only_for, decide, verdict
+from navarch.admin.join_requests import JoinCsr, check_asks_only_for, decide, verdict
 from navarch.admin.membership import CLUSTERS, JoinRequest, cluster_manifest, refuse_clash
 from navarch.admin.tokens import APPLICANTS, AUTO_APPROVED, rights
 from navarch.api.kinds.clusters import AGENT_SYNC_MODE, REGISTRATION, TYPE_LABEL, Cluster
@@ -13,14 +13,14 @@ from navarch.api.model import load
 from navarch.errors import NavarchError
 from navarch.hub.state.hub_state import HubState
 from navarch.kube import ApiError, Informer, KubeError, WorkQueue
-from navarch.link.identity import ADMITTED, AGENTS, CSRS, REFUSED, Claims, Registration
+from navarch.link.identity import ADMITTED, AGENTS, CSRS, REFUSED, ClusterInfo, Registration
 from navarch.member.identity import cluster_id
 from navarch.objects.identity import Obj, annotations_of
 
 log = structlog.get_logger()
 
 
-class Registrar:
+class CsrController:
     def __init__(self, state: HubState) -> None:
         self._state, self._client, self._clusters = state, state.client, state.fleet.store
         # One worker, so that two applicants cannot both pass the check for clashes.
@@ -61,7 +61,7 @@ class Registrar:
         self._requests.absorb(await decide(self._client, request, approve=True, message="a renewal"))
 
     async def _admit(self, request: Obj) -> None:
-        application = Application.of(request)
+        application = JoinCsr.of(request)
         claims, present = application.claims, self._clusters.get(("", application.claims.name))
         is_new = present is None or present.registration != application.registration.id
         if is_new:
@@ -78,7 +78,7 @@ class Registrar:
             log.info("a cluster has joined", cluster=claims.name)
         await self._conclude(request, ADMITTED, self._state.hub_id)
 
-    async def _vet(self, application: Application) -> None:
+    async def _vet(self, application: JoinCsr) -> None:
         claims = application.claims
         if claims.cluster_id == await cluster_id(self._client):
             raise NavarchError("that is the hub itself, which cannot be its own member")
@@ -103,7 +103,7 @@ def _if_open(request: Obj) -> Obj | None:
     return request if APPLICANTS in groups and not concluded else None
 
 
-def _manifest(claims: Claims, registration: Registration) -> Obj:
+def _manifest(claims: ClusterInfo, registration: Registration) -> Obj:
     request = JoinRequest(
         name=claims.name,
         labels=claims.labels | {TYPE_LABEL: claims.type},

@@ -19,7 +19,7 @@ _Issued = tuple[str, str]
 """A registration, and when its certificate expires."""
 
 
-class AgentExpiries:
+class AgentExpiryController:
     def __init__(self, state: HubState) -> None:
         self._clusters = state.fleet.store
         self._latest: dict[str, str] = {}

@@ -7,13 +7,13 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from navarch.api.conditions import condition, stamp
+from navarch.api.conditions import condition, set_transition_times
 from navarch.api.delivery import Action
 from navarch.api.kinds.bindings import Binding, BindingStatus
 from navarch.errors import NavarchError
 from navarch.hub.controllers.binding.relapses import Relapses
-from navarch.hub.controllers.status.events import Events
-from navarch.hub.controllers.status.template import TemplateStatuses
+from navarch.hub.controllers.status.events import EventRecorder
+from navarch.hub.controllers.status.template import TemplateStatusWriter
 from navarch.hub.state.hub_state import HubState
 from navarch.hub.state.pacing import pause_for
 from navarch.interpreters.interpreter import RETRY_SECONDS
@@ -31,14 +31,18 @@ _ROLL_CALL = 30.0
 _BUSY_BACKLOG, _BUSY_REPORTS_PER_SECOND, _LONGEST_YIELD = 32, 16, 5.0
 
 
-class Statuses:
+class BindingStatusController:
     def __init__(
-        self, state: HubState, events: Events, relapses: Relapses, deliveries_waiting: Callable[[], int]
+        self,
+        state: HubState,
+        events: EventRecorder,
+        relapses: Relapses,
+        deliveries_waiting: Callable[[], int],
     ) -> None:
         self._state, self._events, self._deliveries_waiting = state, events, deliveries_waiting
         self._relapses = relapses
         self.queue = WorkQueue[Key]("status", self._update, workers=8, lane=lambda key: key.group_kind)
-        self._template_statuses = TemplateStatuses(state)
+        self._template_statuses = TemplateStatusWriter(state)
         self._report_times = deque[float](maxlen=_BUSY_REPORTS_PER_SECOND)
         self._resting: set[Key] = set()
         self._awaited: dict[Key, list[str]] = {}
@@ -49,7 +53,7 @@ class Statuses:
         state.dispatch.reported.connect(self._note_report)
 
     def refresh(self, key: Key) -> None:
-        if key in self._state.outlooks:
+        if key in self._state.expected_states:
             self._roll_call_ends = self._roll_call_ends or time.monotonic() + _ROLL_CALL
             self._awaited[key] = list(self._state.dispatch.intents(key))
             self._schedule(key)
@@ -102,9 +106,9 @@ class Statuses:
         if self._is_still_hearing(key):
             return
         state = self._state
-        await state.turnstile.admit(state.dispatch.breadth(key))
-        binding, outlook = state.bindings.of(key), state.outlooks.get(key)
-        if binding is None or outlook is None:
+        await state.throttle.admit(state.dispatch.breadth(key))
+        binding, expected = state.bindings.of(key), state.expected_states.get(key)
+        if binding is None or expected is None:
             self._awaited.pop(key, None)
             return
         if self._awaits_roll_call(key, binding.status):
@@ -112,15 +116,15 @@ class Statuses:
             return
         reports = state.dispatch.reports(key)
         status = binding_status(
-            binding, outlook, reports, state.fleet.is_ready, utc_now(), self._relapses.of(key)
+            binding, expected, reports, state.fleet.is_ready, utc_now(), self._relapses.of(key)
         )
-        state.promises.observe(key, outlook.targets, status.aggregated_status)
+        state.assumed.observe(key, expected.targets, status.aggregated_status)
         problem = next((report.status_error for report in reports.values() if report.status_error), "")
         wrote = False
         if not problem:
             try:
                 wrote = await self._template_statuses.update(
-                    key, outlook, copies_to_aggregate(outlook, status.aggregated_status)
+                    key, expected, copies_to_aggregate(expected, status.aggregated_status)
                 )
             except (ConflictError, UnreachableError):
                 self.queue.add_after(key, _BETWEEN_WRITES)
@@ -133,12 +137,12 @@ class Statuses:
             wrote = await self._update_binding(binding, status) or wrote
         if wrote:
             self._resting.add(key)
-            rest = _BETWEEN_WRITES + pause_for(len(outlook.targets))
+            rest = _BETWEEN_WRITES + pause_for(len(expected.targets))
             asyncio.get_running_loop().call_later(rest, self._resting.discard, key)
 
     def _note_report(self, key: Key) -> None:
         self._report_times.append(now := time.monotonic())
-        if key in self._state.outlooks:
+        if key in self._state.expected_states:
             self._hearings[key] = self._hearings.get(key, (now, now))[0], now
             self._schedule(key)
 
@@ -166,4 +170,6 @@ def _with_problem(status: BindingStatus, before: BindingStatus, problem: str) ->
     if not problem:
         return status
     failed = condition("StatusAggregated", False, "AggregationFailed", problem)
-    return replace(status, conditions=status.conditions + stamp([failed], before.conditions, utc_now()))
+    return replace(
+        status, conditions=status.conditions + set_transition_times([failed], before.conditions, utc_now())
+    )

@@ -5,22 +5,24 @@ from navarch.dialects.claims import Claim
 from navarch.hub.state.hub_state import HubState
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key
-from navarch.planner.model.results import Outlook
+from navarch.planner.model.results import ExpectedState
 from navarch.planner.status.binding import as_stored, copy_status
-from navarch.planner.status.policy import Standing
+from navarch.planner.status.policy import ClaimStatus
 
 
-def standing(state: HubState, key: Key, claim: Claim) -> Standing:
-    outlook, binding = state.outlooks.get(key), state.bindings.of(key)
-    allotment = next((each for each in outlook.allotments if each.claim == claim), None) if outlook else None
-    if outlook is None or binding is None or allotment is None:
-        return Standing(key=key, outlook=outlook or Outlook())
+def claim_status(state: HubState, key: Key, claim: Claim) -> ClaimStatus:
+    expected, binding = state.expected_states.get(key), state.bindings.of(key)
+    claim_schedule = (
+        next((each for each in expected.claim_schedules if each.claim == claim), None) if expected else None
+    )
+    if expected is None or binding is None or claim_schedule is None:
+        return ClaimStatus(key=key, expected=expected or ExpectedState())
     stored = copies_of(binding.status)
     reports, now = state.dispatch.reports(key), utc_now()
     copies = {}
-    for target in outlook.targets:
-        if (name := target.cluster) in allotment.shares:
+    for target in expected.targets:
+        if (name := target.cluster) in claim_schedule.shares:
             ready = state.fleet.is_ready(name)
             item = copy_status(target, reports.get(name), stored.get(name), ready=ready, now=now)
             copies[name] = as_stored(binding, target, item)
-    return Standing(key=key, outlook=outlook, allotment=allotment, copies=copies)
+    return ClaimStatus(key=key, expected=expected, claim_schedule=claim_schedule, copies=copies)

@@ -26,7 +26,7 @@ _REASONS = {
 }
 
 
-class Events:
+class EventRecorder:
     """Best effort: past its rate, an event is dropped. The conditions are the record."""
 
     def __init__(self, client: Client) -> None:

@@ -10,64 +10,64 @@ from navarch.api.delivery import Report
 from navarch.api.kinds.bindings import CopyStatus
 from navarch.hub.state.hub_state import HubState
 from navarch.interpreters.interpreter import Interpreter
-from navarch.interpreters.run import consult
+from navarch.interpreters.run import run_interpreter
 from navarch.kube import ApiError, NotFoundError, Resource
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import GroupKind, Key, Obj, labels_of
-from navarch.planner.model.results import Outlook
+from navarch.planner.model.results import ExpectedState
 from navarch.planner.status.singleton import Request, returned_status, status_request
 
 _JOB = GroupKind("batch", "Job")
 
 
-class TemplateStatuses:
+class TemplateStatusWriter:
     def __init__(self, state: HubState) -> None:
         self._state = state
         self._written: dict[Key, tuple[str, Obj]] = {}
         """The version that our last write gave a template, and what we sent. The server may store less."""
         state.templates.changed.connect(lambda key, _, new: new is None and self._written.pop(key, None))
 
-    async def update(self, key: Key, outlook: Outlook, copies: Sequence[CopyStatus]) -> bool:
+    async def update(self, key: Key, expected: ExpectedState, copies: Sequence[CopyStatus]) -> bool:
         """Returns whether it wrote."""
         template, cache = self._state.templates.get(key), self._state.templates.cache(key.group_kind)
         if template is None or cache is None:
             return False
-        if outlook.template is None or _edition(outlook.template) != _edition(template):
+        if expected.template is None or _edition(expected.template) != _edition(template):
             return False  # The copies say nothing of an edit that is yet to be decided.
-        request = status_request(key, outlook.allotments)
+        request = status_request(key, expected.claim_schedules)
         try:
             if request or not marks.RETURN_LABELS.isdisjoint(labels_of(template)):
-                return await self._return(cache.resource, template, outlook, copies, request)
-            if outlook.aggregates and "status" in cache.resource.subresources:
-                status = await self._aggregate(key, template, outlook, copies)
+                return await self._return(cache.resource, template, expected, copies, request)
+            if expected.aggregates and "status" in cache.resource.subresources:
+                status = await self._aggregate(key, template, expected, copies)
                 return status is not None and await self._write(cache.resource, template, status)
         except NotFoundError:
             pass
         return False
 
     async def _aggregate(
-        self, key: Key, template: Obj, outlook: Outlook, copies: Sequence[CopyStatus]
+        self, key: Key, template: Obj, expected: ExpectedState, copies: Sequence[CopyStatus]
     ) -> Obj | None:
         interpreter, reports = (
             self._state.interpreters.get(key.group_kind),
             dict(self._state.dispatch.reports(key)),
         )
-        whole = {name for each in outlook.allotments if each.claim.whole_status for name in each.shares}
+        whole = {name for each in expected.claim_schedules if each.claim.whole_status for name in each.shares}
 
         def aggregate() -> Obj | None:
             items = [
                 _reflected(interpreter, template, c, reports) if c.cluster_name in whole else c
                 for c in copies
             ]
-            return interpreter.aggregate(template, items, per_cluster=outlook.per_cluster, now=utc_now())
+            return interpreter.aggregate(template, items, per_cluster=expected.per_cluster, now=utc_now())
 
-        return await consult(interpreter, aggregate)
+        return await run_interpreter(interpreter, aggregate)
 
     async def _return(
         self,
         resource: Resource,
         template: Obj,
-        outlook: Outlook,
+        expected: ExpectedState,
         copies: Sequence[CopyStatus],
         request: Request | None,
     ) -> bool:
@@ -85,14 +85,14 @@ class TemplateStatuses:
             return True  # That change brings the template back here.
         if key.group_kind == _JOB and len(request.sources) > 1:  # The API server would refuse a plain merge.
             status = await self._aggregate(
-                key, template, outlook, [c for c in copies if c.cluster_name in request.sources]
+                key, template, expected, [c for c in copies if c.cluster_name in request.sources]
             )
             return status is not None and await self._write(resource, template, status)
         reports = self._state.dispatch.reports(key)
-        status = returned_status(template, request, outlook, reports, generation)
+        status = returned_status(template, request, expected, reports, generation)
         if status and "status" not in resource.subresources and status != template.get("status"):
             status = returned_status(
-                template, request, outlook, reports, generation + 1
+                template, request, expected, reports, generation + 1
             )  # The write raises it.
         return status is not None and await self._write(resource, template, status, exact=True)
 
@@ -120,7 +120,7 @@ class TemplateStatuses:
         request = self._state.client.replace(
             resource, cleared | {"status": status} if status else cleared, subresource
         )
-        stored = await self._state.templates.echoes.write(key, request)
+        stored = await self._state.templates.own_writes.write(key, request)
         kept = stored.get("status") or {}
         if kept != status if exact else _essence(kept) != _essence(status):
             self._written[key] = stored["metadata"]["resourceVersion"], status
