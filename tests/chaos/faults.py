@@ -7,7 +7,7 @@ from base64 import b64encode
 from tests.chaos.administrator import condition
 from tests.chaos.model import MEMBERS
 from tests.chaos.rig import PATIENCE_SECONDS
-from tests.support.agents import credentials
+from tests.support.agents import agent_credentials
 from tests.support.manifests import cluster, config_map, resource, secret, unique
 from tests.support.server import Refused
 from tests.support.waits import eventually
@@ -104,13 +104,13 @@ def rotate_token(rig, name, seconds):
 def renew_certificate(rig, agent, _):
     """The agent is told that its certificate is due, and is killed as soon as it has stored a new one."""
     member = rig.servers[agent.removesuffix("-agent")]
-    before = rig.persist(lambda: credentials(member))
+    before = rig.persist(lambda: agent_credentials(member))
     rig.stop(agent, signal.SIGTERM)
     rig.start(agent, "--renew-before=3650d")
 
     def is_renewed():
         assert rig.closed.wait(0.2) or rig.pid(agent), f"{agent} has exited"
-        return rig.persist(lambda: credentials(member)) != before
+        return rig.persist(lambda: agent_credentials(member)) != before
 
     eventually(is_renewed, f"{agent} to renew its certificate", seconds=PATIENCE_SECONDS)
     kill(rig, agent, 0)

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from navarch.sandbox.folder import read_fleet
-from tests.support.agents import agent, credentials, join_command, stored
+from tests.support.agents import agent, agent_credentials, join_command, stored
 from tests.support.copies import uid, wait_applied, wait_for_condition
 from tests.support.fleets import local_fleet, start_planes
 from tests.support.manifests import (
@@ -134,7 +134,7 @@ def test_what_was_shown_at_approval_is_fixed_and_the_credentials_last(own, run, 
         assert hub.get(cluster(name)) is None
         assert "tier=gold" in own.navarch("approve", name).stdout
         becomes(lambda: condition_of(hub.get(cluster(name)), "Ready")["status"], "True")
-        before = credentials(member)
+        before = agent_credentials(member)
 
         with run(*command, "--labels=tier=root", "--renew-before=3650d") as second:
             second.says("standing by")
@@ -144,7 +144,7 @@ def test_what_was_shown_at_approval_is_fixed_and_the_credentials_last(own, run, 
             second.says("renewed the certificate")
             assert "already joined" in failure(run, *command, "--name=another")
     assert token.partition(".")[2] not in first.log + own.log("hub")
-    after = credentials(member)
+    after = agent_credentials(member)
     assert after["registration"] == before["registration"]
     assert after["key"] != before["key"]
     joined = hub.get(cluster(name))
@@ -158,7 +158,7 @@ def test_an_agent_and_a_token_can_do_nothing_else(own, run, unjoined, tmp_path):
     command = join_command(own, "--auto-approve")
     with run(*command, "--name=edge") as running:
         running.says("the link is up")
-    identity = credentials(own.members[0])
+    identity = agent_credentials(own.members[0])
     as_agent = caller(own, tmp_path, identity)
     as_applicant = caller(own, tmp_path, token=command[command.index("--token") + 1])
     status = "/apis/cluster.karmada.io/v1alpha1/clusters/other/status"
@@ -194,7 +194,7 @@ def test_unjoining_cuts_access_and_a_new_cluster_of_the_name_does_not_revive_it(
         command = *join_command(own, "--auto-approve"), "--name=edge"
         with run(*command) as running:
             member.wait_for(template)
-            old = old or credentials(member)
+            old = old or agent_credentials(member)
             status = caller(own, tmp_path, old)(f"{CLUSTERS}/edge/link?version=1").status
             assert status == (426 if survives else 403)
             assert own.navarch("unjoin", "edge", option).returncode == 0

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.agents import Wire, credentials, stored
+from tests.support.agents import Wire, agent_credentials, stored
 from tests.support.fleets import local_fleet
 from tests.support.manifests import (
     binding_of,
@@ -273,13 +273,13 @@ def test_reported_secrets_follow_the_option(fleet, wire, hub, member):
 
 
 def test_an_agent_brings_back_its_namespace(hub, member, namespace):
-    identity, home = credentials(member), namespace_named("navarch-system")
+    identity, home = agent_credentials(member), namespace_named("navarch-system")
     uid, parts = member.get(home)["metadata"]["uid"], state_parts(member)
     assert parts
     member.delete(home)
     eventually(lambda: member.get(home)["metadata"]["uid"] != uid)
     deliver(hub, member, config_map(namespace))
-    becomes(lambda: credentials(member), identity)
+    becomes(lambda: agent_credentials(member), identity)
     becomes(lambda: state_parts(member), parts)
 
 
@@ -296,11 +296,11 @@ def test_a_silent_link_makes_the_cluster_unknown_while_the_agent_takes_over(wire
     template = config_map(namespace)
     deliver(hub, member, template)
     with wire.being("silent"):
-        identity, parts = credentials(member), state_parts(member)
+        identity, parts = agent_credentials(member), state_parts(member)
         member.delete(template, *(resource("v1", "Secret", "") | each for each in stored(member, "agent")))
         becomes(lambda: condition_of(hub.get(CLUSTER), "Ready")["status"], "Unknown", seconds=90)
         assert "no heartbeat" in condition_of(hub.get(CLUSTER), "Ready")["message"]
         member.wait_for(template)
         becomes(lambda: state_parts(member), parts)
-        assert credentials(member) == identity
+        assert agent_credentials(member) == identity
     becomes(lambda: condition_of(hub.get(CLUSTER), "Ready")["status"], "True")

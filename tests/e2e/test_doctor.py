@@ -9,7 +9,7 @@ import yaml
 
 from navarch.sandbox import pki
 from navarch.sandbox.folder import read_fleet
-from tests.support.agents import credentials
+from tests.support.agents import agent_credentials
 from tests.support.copies import wait_applied
 from tests.support.fleets import binaries
 from tests.support.manifests import config_map, propagation_policy, resource, secret, unique
@@ -109,7 +109,7 @@ def test_an_orphan_is_a_warning(fleet, hub, members, namespace):
 
 
 def test_an_absent_agent_one_of_another_version_and_an_absent_hub(fleet, hub, members, tmp_path):
-    papers = credentials(members[2])
+    papers = agent_credentials(members[2])
     as_agent = altered(hub, tmp_path, certificate=papers["certificate"].encode(), key=papers["key"].encode())
     with fleet.without("member3-agent"):
         assert "agent's log" in wait_for_trouble(hub, "member3", "connections", "failure", "")

@@ -31,7 +31,7 @@ def stored(member, part):
     return [each for each in member.list(SECRETS) if f"-{part}" in each["metadata"]["name"]]
 
 
-def credentials(member):
+def agent_credentials(member):
     [secret] = stored(member, "credentials")
     return msgspec.json.decode(b64decode(secret["data"]["passport"]))
 

@@ -4,7 +4,7 @@ import sys
 
 PROGRAM = """
 import asyncio, logging
-from navarch.cli.daemon import LogLevel, serve
+from navarch.cli.programs.daemon import LogLevel, serve
 
 async def program():
     logging.getLogger("aiohttp.server").warning("%d odd requests", 2)
