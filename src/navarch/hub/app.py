@@ -9,6 +9,7 @@ from navarch.admin.install import bootstrap
 from navarch.api import marks
 from navarch.hub.controllers.cluster.controller import ClusterController
 from navarch.hub.controllers.cluster.orphans import OrphanController
+from navarch.hub.controllers.csr.controller import CsrController
 from navarch.hub.controllers.csr.expiries import AgentExpiryController
 from navarch.hub.gateway.proxy import DEFAULT_SYSTEM_NAMES, Proxy
 from navarch.hub.gateway.routes import Routes
@@ -110,6 +111,7 @@ class _Term:
                     self._search,
                     self._readiness.queue,
                     self._members,
+                    CsrController(state),
                     state.epochs,
                     AgentExpiryController(state),
                 ):
