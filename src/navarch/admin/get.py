@@ -11,10 +11,12 @@ from navarch.api.gateway import CACHED_FROM, CLUSTER_FIELD, SEARCH_PATH, proxy_p
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Catalog, Client, Connection, KubeError, Resource, discover
 from navarch.kube.discovery import discover_if_ready
+from navarch.kube.names import resource_named
+from navarch.kube.runtime.concurrency import gather_bounded
 from navarch.kube.tables import CLUSTER_COLUMN, TableReader, TableRow
 from navarch.objects.identity import annotations_of
 
-_AT_ONCE = 32
+_MAX_CONCURRENT = 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,16 +36,6 @@ class FleetListing:
     resource: Resource
     rows: list[TableRow] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
-
-
-def resolve(name: str, catalog: Catalog) -> Resource | None:
-    """Kubernetes' core group wins, then the order of discovery."""
-    word, _, scope = name.lower().partition(".")
-    for resource in (resource for versions in catalog.kinds.values() for resource in versions):
-        scopes = "", resource.group, f"{resource.version}.{resource.group}"
-        if word in (resource.plural, resource.kind.lower(), *resource.short_names) and scope in scopes:
-            return resource
-    return None
 
 
 def cluster_of(row: TableRow) -> str:
@@ -71,7 +63,9 @@ class _Lookup:
         from_cache = [name for name in wanted if name in cached]
         await self._each((name for name in wanted if name not in cached), self._discover)
         catalogs = (catalog for _, (_, catalog) in sorted(self._catalogs.items()))
-        if resource := resource or next(filter(None, map(partial(resolve, question.kind), catalogs)), None):
+        if resource := resource or next(
+            filter(None, map(partial(resource_named, question.kind), catalogs)), None
+        ):
             findings = FleetListing(resource)
             if from_cache:
                 await self._read_cache(search, findings, [name for name in known if name not in from_cache])
@@ -101,7 +95,7 @@ class _Lookup:
                 ) from None
             clusters = await self._hub.list(CLUSTERS, metadata_only=True)
             return [cluster["metadata"]["name"] for cluster in clusters], None, set()
-        resource = resolve(self._question.kind, await discover(search))
+        resource = resource_named(self._question.kind, await discover(search))
         cached = {
             cluster
             for each in coverage["kinds"]
@@ -112,24 +106,21 @@ class _Lookup:
         return coverage["clusters"], resource, cached
 
     async def _each(self, clusters: Iterable[str], ask: Callable[[str], Awaitable[None]]) -> None:
-        turns = asyncio.Semaphore(_AT_ONCE)
-
         async def attempt(cluster: str) -> None:
             try:
-                async with turns:
-                    await ask(cluster)
+                await ask(cluster)
             except TimeoutError:
                 self._failures[cluster] = "it did not answer in time"
             except KubeError as error:
                 self._failures[cluster] = str(error)
 
-        await asyncio.gather(*map(attempt, clusters))
+        await gather_bounded(attempt, clusters, _MAX_CONCURRENT)
 
     async def _discover(self, cluster: str) -> None:
         member = self._client(proxy_path(cluster))
         async with asyncio.timeout(self._question.seconds):
             catalog = await discover(member)
-            if resolve(self._question.kind, catalog) is None:
+            if resource_named(self._question.kind, catalog) is None:
                 catalog = await discover_if_ready(member)
         self._catalogs[cluster] = member, catalog
 
@@ -147,7 +138,9 @@ class _Lookup:
 
     async def _read_member(self, findings: FleetListing, cluster: str) -> None:
         (member, catalog), question, wanted = self._catalogs[cluster], self._question, findings.resource
-        if catalog.lacks(wanted.group_kind) and resolve(question.kind, catalog):  # A namesake misled us.
+        if catalog.lacks(wanted.group_kind) and resource_named(
+            question.kind, catalog
+        ):  # A namesake misled us.
             async with asyncio.timeout(question.seconds):
                 catalog = await discover_if_ready(member)
         if catalog.lacks(wanted.group_kind):

@@ -1,4 +1,4 @@
-"""Objects named as kubectl names them."""
+"""Resolves TYPE and TYPE/NAME arguments as kubectl does."""
 
 from collections.abc import Sequence
 
@@ -9,15 +9,17 @@ from navarch.objects.identity import Key
 
 
 def key_named(words: Sequence[str], catalog: Catalog, namespace: str) -> Key:
-    """From `deploy/web`, `deployment web`, `deployments.apps/web` or `deployments.v1.apps/web`."""
+    """The key for `deploy/web`, `deployment web`, `deployments.apps/web` or `deployments.v1.apps/web`."""
     parts = words[0].split("/") if len(words) == 1 else list(words)
     if len(parts) != 2 or not all(parts) or any("/" in part for part in parts) or parts[1] in (".", ".."):
         raise NavarchError(f"expected TYPE/NAME or TYPE NAME, such as deploy/web, not {' '.join(words)!r}")
-    resource = _resource_named(parts[0], catalog)
+    if (resource := resource_named(parts[0], catalog)) is None:
+        raise NavarchError(f"the hub has no resource type {parts[0]!r}")
     return Key(*resource.group_kind, namespace if resource.namespaced else "", parts[1])
 
 
-def _resource_named(text: str, catalog: Catalog) -> Resource:
+def resource_named(text: str, catalog: Catalog) -> Resource | None:
+    """The resource for a TYPE. An exact group wins, then a built-in kind, then the order of discovery."""
     name, _, qualifier = text.lower().partition(".")
     found = [
         resource
@@ -29,7 +31,6 @@ def _resource_named(text: str, catalog: Catalog) -> Resource:
             or resource.group.startswith(qualifier)
         )
     ]
-    if not found:
-        raise NavarchError(f"the hub has no resource type {text!r}")
-    # As in kubectl, a built-in kind comes before a custom one of the same name.
-    return min(found, key=lambda each: (each.group != qualifier, not is_built_in(each.group)))
+    return min(
+        found, key=lambda match: (match.group != qualifier, not is_built_in(match.group)), default=None
+    )

@@ -26,8 +26,12 @@ BUILT_IN_KINDS = {
     "VolumeAttributesClass*",
 }
 
-_BUILT_IN_GROUPS = {"extensions", *(api_version.rpartition("/")[0] for api_version in BUILT_IN_KINDS)}
+_BUILT_IN_GROUPS = {
+    *(api_version.rpartition("/")[0] for api_version in BUILT_IN_KINDS),
+    *("events.k8s.io", "extensions", "internal.apiserver.k8s.io", "storagemigration.k8s.io"),
+}
 
 
 def is_built_in(group: str) -> bool:
+    """Whether Kubernetes itself serves the group. The suffix cannot tell: CRDs use k8s.io too."""
     return group in _BUILT_IN_GROUPS

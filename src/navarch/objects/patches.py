@@ -11,3 +11,14 @@ def merge_patch(old: Obj, new: Obj) -> Obj:
             nested = isinstance(value, dict) and isinstance(old.get(key), dict)
             patch[key] = merge_patch(old[key], value) if nested else value
     return patch
+
+
+def apply_merge_patch(target: Obj, patch: Obj) -> Obj:
+    """The target with the patch applied. Neither is changed, and the result shares parts with both."""
+    merged = dict(target) if isinstance(target, dict) else {}
+    for key, value in patch.items():
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = apply_merge_patch(merged.get(key, {}), value) if isinstance(value, dict) else value
+    return merged

@@ -1,7 +1,10 @@
-"""Start-up order does not matter: what is away is waited for."""
+"""Retrying: back-off, conflicts, a server that is not up yet, and logging a repeated error once."""
 
 import asyncio
+import contextlib
+import itertools
 import math
+import random
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
@@ -9,41 +12,96 @@ from typing import TypeVar
 
 import structlog
 
-from navarch.kube import ApiError, Client, Connection, KubeError, UnreachableError
+from navarch.errors import NavarchError
+from navarch.kube.client import Client
+from navarch.kube.config.connection import Connection
+from navarch.kube.errors import ApiError, ConflictError, KubeError, UnreachableError
 
 T = TypeVar("T")
 
 REFUSALS = (401, 403)
-_PAUSE = 1.0
-_DOUBT, _DOUBT_IF_READY = 15.0, 1.5
+_RETRY_SECONDS = 1.0
+_REFUSAL_GRACE_SECONDS, _READY_REFUSAL_GRACE_SECONDS = 15.0, 1.5
 log = structlog.get_logger()
 
 
+class Backoff:
+    """Exponential back-off with jitter, for a loop that keeps a connection open.
+
+    The delay starts over after an attempt that lasted `reset_after` seconds, by default `longest`, so a
+    connection that closes at once counts as a failure. `jitter` is the most that is taken off a delay.
+    """
+
+    def __init__(
+        self, shortest: float, longest: float, *, reset_after: float | None = None, jitter: float = 0.5
+    ) -> None:
+        self._shortest, self._longest, self._jitter = shortest, longest, jitter
+        self._reset_after = longest if reset_after is None else reset_after
+        self._delay, self._started = shortest, time.monotonic()
+
+    async def sleep(self) -> None:
+        lasted = time.monotonic() - self._started > self._reset_after
+        self._delay = self._shortest if lasted else min(self._delay * 2, self._longest)
+        await asyncio.sleep(self._delay * random.uniform(1 - self._jitter, 1))
+        self._started = time.monotonic()
+
+
+class ErrorLog:
+    """Logs a warning when an error differs from the last one, so that a retry loop does not repeat it."""
+
+    def __init__(self, event: str, **fields: object) -> None:
+        self._event, self._fields = event, fields
+        self._last = ""
+
+    def warn(self, error: Exception | str) -> None:
+        if str(error) != self._last:
+            self._last = str(error)
+            log.warning(self._event, **self._fields, error=self._last)
+
+    def clear(self) -> None:
+        """Forgets the last error after a success, so that it is logged again if it returns."""
+        self._last = ""
+
+
+async def retry_on_conflict(
+    attempt: Callable[[], Awaitable[T]], *, limit: int | None = None, subject: str = "it"
+) -> T:
+    """Repeats a read-modify-write until it meets no conflict, or fails after `limit` attempts."""
+    for _ in itertools.islice(itertools.count(), limit):
+        with contextlib.suppress(ConflictError):
+            return await attempt()
+    raise NavarchError(f"{subject} keeps changing; try again")
+
+
 async def retry_until_available(server: Client, call: Callable[[], Awaitable[T]]) -> T:
-    """A refusal has to last: a server that is starting knows no token or role, and a ready one no new one."""
-    complaint, believe_at = "", math.inf
+    """Retries until the server answers, so that start-up order does not matter.
+
+    401 and 403 are retried briefly too: a server that is starting knows no token or role yet, and a
+    ready one learns of a new one late.
+    """
+    errors, give_up_at = ErrorLog("waiting for an API server"), math.inf
     while True:
         asked = time.monotonic()
         try:
             return await call()
         except (UnreachableError, ApiError) as error:
             if not isinstance(error, ApiError) or error.code >= 500 or error.code == 429:
-                believe_at = math.inf
-                if str(error) != complaint:
-                    log.warning("waiting for an API server", error=(complaint := str(error))[:200])
-            elif error.code in REFUSALS and asked < believe_at:
-                doubt = _DOUBT_IF_READY if await _is_ready(server.transport.connection) else _DOUBT
-                believe_at = min(believe_at, time.monotonic() + doubt)
+                give_up_at = math.inf
+                errors.warn(str(error)[:200])
+            elif error.code in REFUSALS and asked < give_up_at:
+                ready = await _is_ready(server.transport.connection)
+                grace = _READY_REFUSAL_GRACE_SECONDS if ready else _REFUSAL_GRACE_SECONDS
+                give_up_at = min(give_up_at, time.monotonic() + grace)
             else:
                 raise
-        await asyncio.sleep(_PAUSE)
+        await asyncio.sleep(_RETRY_SECONDS)
 
 
 async def _is_ready(server: Connection) -> bool:
-    """Asked as a stranger, since a wrong token is refused even here."""
-    async with Client(replace(server, token="", certificate=b"", key=b"", renew=None)) as stranger:
+    """Asks /readyz anonymously, since a wrong token is refused even there."""
+    async with Client(replace(server, token="", certificate=b"", key=b"", renew=None)) as anonymous:
         try:
-            await stranger.read("/readyz", seconds=_DOUBT_IF_READY)
+            await anonymous.read("/readyz", seconds=_READY_REFUSAL_GRACE_SECONDS)
         except KubeError:
             return False
     return True
