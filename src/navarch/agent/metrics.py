@@ -21,12 +21,12 @@ class Gauges(Collector):
     def collect(self) -> Iterable[Metric]:
         linked = self.uplink is not None and self.uplink.status_reporter.connected
         backlog = self.uplink.intent_manager.syncer.backlog if self.uplink else 0
-        yield GaugeMetricFamily("navarch_agent_leader", "Whether this replica leads.", self.leading.is_set())
-        yield GaugeMetricFamily("navarch_agent_link_up", "Whether it has a link to the hub.", linked)
+        yield GaugeMetricFamily("navarch_agent_leader", "Whether this agent replica leads.", self.leading.is_set())
+        yield GaugeMetricFamily("navarch_agent_link_up", "Whether the agent has a link to the hub.", linked)
         yield GaugeMetricFamily("navarch_agent_queue_depth", "Copies that wait for a worker.", backlog)
         if expires := self.enrolment.expires:
             yield GaugeMetricFamily(
                 "navarch_agent_certificate_expiry_timestamp_seconds",
-                "When its certificate expires.",
+                "When the agent's certificate expires, once it has one.",
                 expires.timestamp(),
             )

@@ -11,6 +11,7 @@ from navarch.member.identity import check_cluster
 from navarch.objects.identity import Obj, annotations_of
 
 _OWNER = "navarch.io/agent"
+"""Label on other objects of a member. Marks the Secrets of one agent."""
 _FORMAT = "1"
 
 

@@ -23,7 +23,7 @@ from navarch.api.served import (
 from navarch.objects.identity import Obj
 
 PROTECTED_OBJECT = "navarch.io/protected-object"
-"""The hub's annotation on a CRD, which names one of its objects that is protected from deletion."""
+"""Annotation on templates, by the hub. On a CRD, one of its objects that is protected from deletion."""
 
 _API_VERSION = "admissionregistration.k8s.io/v1"
 _CHOICES = {

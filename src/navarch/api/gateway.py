@@ -10,6 +10,7 @@ def proxy_path(cluster: str) -> str:
 
 
 CACHED_FROM = "resource.karmada.io/cached-from-cluster"
+"""Annotation in search results. The cluster that has the object."""
 
 CLUSTER_FIELD = "cluster"
 """What a field selector calls the cluster that an object is on."""

@@ -24,8 +24,12 @@ from navarch.objects.clock import format_time, utc_now
 from navarch.objects.identity import Obj, annotations_of
 
 RENEWED = "navarch.io/renewed"
-"""When the job last renewed the certificates: on their Secret, and on the pods that have started since."""
+"""Annotation on the chart's objects.
+
+When the job last renewed the certificates: on their Secret, and on the pods that have started since.
+"""
 _EXPIRES = "navarch.io/expires"
+"""Annotation on the chart's objects. When the certificates in the Secret expire."""
 _DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments")
 _STATEFUL_SETS = Resource("apps", "v1", "StatefulSet", "statefulsets")
 _JOBS = Resource("batch", "v1", "Job", "jobs")

@@ -9,6 +9,7 @@ from navarch.objects.identity import Obj, annotations_of
 from navarch.objects.pointers import dig
 
 _ISSUED_BY_CHART = "navarch.io/request"
+"""Annotation on the chart's objects. Marks a certificates Secret that the chart issued."""
 _GITOPS_MARKS = {"argocd.argoproj.io/tracking-id", "kustomize.toolkit.fluxcd.io/name"}
 _GITOPS_MANAGERS = {"argocd-controller", "kustomize-controller"}
 

@@ -11,7 +11,13 @@ from navarch.api.kinds.selectors import LabelSelector
 from navarch.api.model import Metadata
 
 CLUSTER_NAME = "clusters.clusternet.io/cluster-name"
+"""Label on Clusters.
+
+The Cluster's name, as KubeStellar's and Clusternet's selectors see it. On a Namespace, it names the cluster
+that its Localizations apply on.
+"""
 CLUSTER_ID = "clusters.clusternet.io/cluster-id"
+"""Label on Clusters. The Cluster's `spec.id`, as KubeStellar's and Clusternet's selectors see it."""
 
 
 class Author(NamedTuple):

@@ -16,6 +16,10 @@ from navarch.objects.identity import GroupKind
 
 DIVISIBLE = frozenset(GroupKind("apps", kind) for kind in ("Deployment", "StatefulSet", "ReplicaSet"))
 _UNSCHEDULABLE_TAINT = "clusters.clusternet.io/unschedulable"
+"""Taint on Clusters.
+
+Never set. A Subscription that tolerates it tolerates a cluster that is not ready or unreachable.
+"""
 _UNDATED = datetime.max.replace(tzinfo=UTC)
 
 

@@ -13,7 +13,11 @@ from navarch.dialects.claims import Author
 from navarch.objects.digests import digest
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
 
-_FINALIZERS = {"karmada.io/propagation-policy-controller", "karmada.io/cluster-propagation-policy-controller"}
+_POLICY_FINALIZER = "karmada.io/propagation-policy-controller"
+"""Finalizer on policies. Karmada's. The hub removes it from an imported policy."""
+_CLUSTER_POLICY_FINALIZER = "karmada.io/cluster-propagation-policy-controller"
+"""Finalizer on policies. Karmada's. The hub removes it from an imported policy."""
+_FINALIZERS = {_POLICY_FINALIZER, _CLUSTER_POLICY_FINALIZER}
 
 
 @dataclass(frozen=True)

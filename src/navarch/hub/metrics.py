@@ -22,7 +22,7 @@ class Metrics(Vitals):
         super().__init__()
         self._latency = Histogram(
             "navarch_delivery_seconds",
-            "From deciding on a new form of a copy until its member reports it.",
+            "The time from deciding on a new form of a copy until its member reports it.",
             buckets=_BUCKETS,
             registry=self.registry,
         )
@@ -47,7 +47,7 @@ class _Gauges(Collector):
 
     def collect(self) -> Iterable[Metric]:
         state, leads = self._state, self._lease.held.is_set()
-        yield GaugeMetricFamily("navarch_leader", "Whether this replica leads.", int(leads))
+        yield GaugeMetricFamily("navarch_leader", "Whether this hub replica leads. A standby has no other gauge.", int(leads))
         if not leads:
             return
         clusters = [each.cluster for each in state.fleet.candidates.values()]
@@ -58,18 +58,18 @@ class _Gauges(Collector):
         failing = {name: len(queue.failures) for name, queue in self._queues.items()}
         failing["sync"] = sum(bool(report.error) for report in reports)
         yield _by(
-            "navarch_clusters", "Clusters.", "ready", _split((c.ready for c in clusters), "true", "false")
+            "navarch_clusters", "Clusters, by whether they are Ready.", "ready", _split((c.ready for c in clusters), "true", "false")
         )
-        yield _by("navarch_links", "Agents' links.", "state", _split(linked, "up", "down"))
-        yield _by("navarch_queue_depth", "Keys that wait for a worker.", "queue", depths)
+        yield _by("navarch_links", "Agents' links, by whether they are up or down.", "state", _split(linked, "up", "down"))
+        yield _by("navarch_queue_depth", "Keys that wait in the queues place, status and sync.", "queue", depths)
         yield _by("navarch_errors", "Keys whose last attempt failed.", "queue", failing)
         yield GaugeMetricFamily("navarch_bindings", "Placed templates.", len(state.bindings.store))
         yield GaugeMetricFamily(
-            "navarch_bindings_unscheduled", "Those whose placement is not met.", unscheduled
+            "navarch_bindings_unscheduled", "Templates whose placement is not met.", unscheduled
         )
         yield GaugeMetricFamily("navarch_copies", "Copies that members have reported on.", len(reports))
         yield GaugeMetricFamily(
-            "navarch_copies_drifted", "Those with local changes.", sum(bool(r.drift) for r in reports)
+            "navarch_copies_drifted", "Copies with local changes.", sum(bool(r.drift) for r in reports)
         )
         yield GaugeMetricFamily(
             "navarch_removals_held", "Removals that the deletion brake holds.", state.brake.held

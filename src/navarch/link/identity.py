@@ -27,10 +27,12 @@ CA_NAMESPACE, CA_NAME = "kube-public", "navarch-ca"
 UNREGISTERED = "this certificate is not registered for the cluster"
 """How the hub's refusal begins when the cluster has left, or was never this agent's."""
 
-# On a request: what the agent claims, and then the hub's id if it was admitted, or else why not.
 CLAIMS = "navarch.io/claims"
+"""Annotation on an agent's certificate request. What the agent says of its cluster."""
 ADMITTED = "navarch.io/admitted-by"
+"""Annotation on an agent's certificate request. The id of the hub that admitted the cluster."""
 REFUSED = "navarch.io/refused"
+"""Annotation on an agent's certificate request. Why the hub did not admit the cluster."""
 
 _USER_PREFIX = "navarch:agent:"
 _USER = re.compile(f"{_USER_PREFIX}([0-9a-f]{{32}})")

@@ -7,7 +7,10 @@ import msgspec
 
 DEEPEST = 400
 TOO_DEEP = "navarch.io/too-deep"
-"""Stands where something was cut off. An object that holds it must never be sent anywhere."""
+"""Key on templates, by the hub.
+
+Stands in the hub's memory where nesting was cut off. An object that holds it is never sent anywhere.
+"""
 
 _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
 

@@ -10,6 +10,10 @@ HOST_IP = "192.0.2.1"
 POD_NETWORK = ip_network("100.64.0.0/10")
 FINISHED = ("Succeeded", "Failed")
 STOP_SECONDS = "simulated.navarch.io/stop-seconds"
+"""Annotation on simulated pods.
+
+The whole seconds that a deleted pod takes to stop, up to its grace period.
+"""
 
 
 def next_status(pod: Obj, now: str) -> Obj | None:

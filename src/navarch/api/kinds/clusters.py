@@ -13,13 +13,19 @@ from navarch.api.kinds.selectors import ClusterAffinity
 from navarch.api.model import Metadata, Model, Rule, Unsupported
 
 NOT_READY_TAINT = "cluster.karmada.io/not-ready"
+"""Taint on Clusters. `NoSchedule`, while `Ready` is False or absent."""
 UNREACHABLE_TAINT = "cluster.karmada.io/unreachable"
+"""Taint on Clusters. `NoSchedule`, while `Ready` is Unknown."""
 
 TYPE_LABEL = "navarch.io/cluster-type"
+"""Label on Clusters. `standard` or `edge`, from the agent's `--cluster-type`."""
 REGISTRATION = "navarch.io/registration"
-"""On a Cluster that has an agent: the id that its certificate must carry."""
+"""Annotation on Clusters. The id that its agent's certificate must carry."""
 AGENT_SYNC_MODE = "navarch.io/agent-sync-mode"
-"""The `--sync-mode` that the agent last had. An edit of spec.syncMode stands until that changes."""
+"""Annotation on Clusters.
+
+The `--sync-mode` that its agent last had. An edit of `spec.syncMode` stands until that changes.
+"""
 
 SAME_CLUSTER = "SameCluster"
 """A condition that is there only while the endpoint does not, or may not, lead to the cluster that joined."""

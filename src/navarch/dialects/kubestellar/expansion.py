@@ -12,6 +12,7 @@ from navarch.objects.identity import Obj, annotations_of
 from navarch.objects.pointers import Path, format_pointer
 
 EXPAND = "control.kubestellar.io/expand-templates"
+"""Annotation on a template. `true` replaces each `{{ .property }}` with the cluster's value."""
 _REFERENCE = re.compile(r"(-\s)?\s*\.([^\W\d]\w*)(?:\s*|\s+(-))\}\}")
 _MOST_CHARACTERS = 3 * 2**20
 

@@ -10,7 +10,7 @@ from navarch.objects.digests import digest
 from navarch.objects.identity import Obj
 
 RETURNED_AT = "navarch.io/returned-at"
-"""An annotation: for each cluster, a hash of its status and when that was first seen."""
+"""Annotation on a CombinedStatus. When the hub first collected each cluster's present status."""
 
 
 def dated_rows(statuses: Mapping[str, Obj], record: str, now: datetime) -> tuple[dict[str, Obj], str]:

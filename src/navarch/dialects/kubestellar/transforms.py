@@ -11,6 +11,7 @@ from navarch.objects.identity import Obj, annotations_of
 from navarch.objects.pointers import Path, dig
 
 _PRESERVE = "control.kubestellar.io/preserve"
+"""Annotation on a template. `nodeport` keeps the node ports that the hub chose for a Service."""
 _STEP = re.compile(r'\.([^\W\d][\w-]*)|\[("(?:[^"\\\x00-\x1f]|\\["\\/])*")\]')
 _IDENTITY = {("apiVersion",), ("kind",), ("metadata",), ("metadata", "name"), ("metadata", "namespace")}
 

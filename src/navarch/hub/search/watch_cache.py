@@ -20,6 +20,7 @@ from navarch.kube.tables import PLAIN_COLUMNS, Columns, TableRow
 from navarch.objects.identity import annotations_of, labels_of
 
 MEMBER_VERSION = "navarch.io/member-resource-version"
+"""Annotation in search results. The object's `resourceVersion` on that cluster."""
 HISTORY_CHANGES, HISTORY_BYTES = 10_000, 16 * 2**20
 _OVERHEAD = 1024
 """Roughly what Python spends on an entry, beside its JSON."""

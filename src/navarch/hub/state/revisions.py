@@ -19,7 +19,12 @@ from navarch.objects.digests import digest
 from navarch.objects.identity import SECRET, Key, Obj, annotations_of, labels_of
 from navarch.planner.model.revisions import Revision
 
-_TEMPLATE, _NAME, _PARTS = "navarch.io/revision-of", "navarch.io/revision", "navarch.io/parts"
+_TEMPLATE = "navarch.io/revision-of"
+"""Label on what Navarch stores. On a stored revision, the UID of its template."""
+_NAME = "navarch.io/revision"
+"""Label on what Navarch stores. On a stored revision, its name."""
+_PARTS = "navarch.io/parts"
+"""Annotation on what Navarch stores. On a stored revision, how many objects it is split over."""
 _PART_SIZE = 768 * 1024
 SAVED = "saved"
 """The one revision of a ConfigMap or a Secret that is saved for other templates' rollbacks."""

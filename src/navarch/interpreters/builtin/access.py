@@ -10,7 +10,13 @@ from navarch.interpreters.references import Reference, collect, find_dependencie
 from navarch.objects.identity import Obj, annotations_of
 from navarch.objects.pointers import dig, drop, pick, put
 
-_SENT_PULL_SECRETS = annotation("navarch.io/image-pull-secrets")
+_PULL_SECRETS_KEY = "navarch.io/image-pull-secrets"
+"""Annotation on copies.
+
+The pull secrets of a ServiceAccount's template, so that one that you remove there is removed here too. One
+that an override added is not listed, and stays when the override goes.
+"""
+_SENT_PULL_SECRETS = annotation(_PULL_SECRETS_KEY)
 _TOKEN_KEYS = ("token", "ca.crt", "namespace")
 _INJECTION_REQUESTS = frozenset(
     {

@@ -123,7 +123,7 @@ def _metadata(template: Obj, plural: str, claim: Claim) -> Metadata:
         name=f"{uid}.{claim.author.uid}",
         namespace=key.namespace or marks.REPORT_NAMESPACE,
         labels={
-            f"status.kubestellar.io/{k}": value for k, value in labels.items() if re.match(LABEL_VALUE, value)
+            marks.COMBINED_PREFIX + k: value for k, value in labels.items() if re.match(LABEL_VALUE, value)
         },
         annotations={marks.FORMAT: marks.FORMAT_VERSION},
         owner_references=(
