@@ -21,7 +21,9 @@ class Gauges(Collector):
     def collect(self) -> Iterable[Metric]:
         linked = self.uplink is not None and self.uplink.status_reporter.connected
         backlog = self.uplink.intent_manager.syncer.backlog if self.uplink else 0
-        yield GaugeMetricFamily("navarch_agent_leader", "Whether this agent replica leads.", self.leading.is_set())
+        yield GaugeMetricFamily(
+            "navarch_agent_leader", "Whether this agent replica leads.", self.leading.is_set()
+        )
         yield GaugeMetricFamily("navarch_agent_link_up", "Whether the agent has a link to the hub.", linked)
         yield GaugeMetricFamily("navarch_agent_queue_depth", "Copies that wait for a worker.", backlog)
         if expires := self.enrolment.expires:

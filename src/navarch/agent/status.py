@@ -5,7 +5,7 @@ import asyncio
 import structlog
 
 from navarch.agent.options import AgentOptions
-from navarch.api.conditions import condition, find_condition
+from navarch.api.conditions import CLUSTER_READY, condition, find_condition
 from navarch.api.kinds.clusters import ClusterStatus
 from navarch.errors import NavarchError
 from navarch.kube import Client
@@ -44,7 +44,7 @@ class StatusReporter:
         if ready and ready.status == "True" and not self._leading.is_set():
             lease = f"{self._options.namespace}/{self._options.prefix}"
             cause = f"its agent writes nothing, since it cannot renew the Lease {lease}; its log says why"
-            status = ClusterStatus(conditions=(condition("Ready", False, "ClusterNotReady", cause),))
+            status = ClusterStatus(conditions=(condition(CLUSTER_READY, False, "ClusterNotReady", cause),))
         before, self._status = self._status, status
         if (status.conditions, status.api_enablements) != (before.conditions, before.api_enablements):
             self._post(Status(status))

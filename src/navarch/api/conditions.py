@@ -1,4 +1,7 @@
-"""Standard status conditions."""
+"""Standard status conditions, and the types that Navarch sets.
+
+The manual's reference is generated from the docstring of each type. Its first sentence says where it is set.
+"""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -9,6 +12,86 @@ from msgspec.structs import replace
 from navarch.api.model import Model
 
 MESSAGE_LIMIT = 2048
+
+SCHEDULED = "Scheduled"
+"""Condition on a binding. Whether the placement could be met.
+
+- `Success`: it could.
+- `NoClusterFit`: no cluster passes the filters.
+- `Unschedulable`: the clusters have too little room.
+- `SchedulerError`: the spread constraints cannot be met.
+- `SchedulingSuspended`: the binding's `spec.suspension` asks for that.
+- `ClaimWaiting`: a claim cannot be evaluated, such as a Subscription with a missing feed.
+- `InvalidAnnotation`, `InterpreterError`: the message names the annotation or script.
+"""
+FULLY_APPLIED = "FullyApplied"
+"""Condition on a binding. Whether every target holds the copy as it is rendered now.
+
+The reason is `FullyAppliedSuccess`, or `FullyAppliedFailed` with the clusters and causes in the message.
+"""
+DISPATCHING = "Dispatching"
+"""Condition on a binding. False while some copies are held, and otherwise absent.
+
+The reason says why, as `SuspendDispatching`, `NoPolicy`, `DependentOverridesMissing`, `RenderFailed` and
+`InterpreterError` do.
+"""
+DRIFTED = "Drifted"
+"""Condition on a binding. Whether some copies have local changes.
+
+With `LocalChanges`, the message names clusters and fields, and never values. Otherwise it is `InSync`, or
+absent.
+"""
+MOVING = "Moving"
+"""Condition on a binding. True, with `OldCopyStays`, while a copy waits before it leaves or shrinks."""
+RETAINED = "Retained"
+"""Condition on a binding. True, with `HoldsData`, while a cluster retains the template's data."""
+REMOVAL_HELD = "RemovalHeld"
+"""Condition on a binding. True, with `TooManyRemovals`, while the deletion brake holds a removal."""
+ROLLED_OUT = "RolledOut"
+"""Condition on a binding. Whether its staged rollout is complete. The reason is the rollout's phase."""
+CLAIMS_DISAGREE = "ClaimsDisagree"
+"""Condition on a binding. True, with `ConflictingClaims`, while policies want different things of a copy."""
+STATUS_AGGREGATED = "StatusAggregated"
+"""Condition on a binding. False, with `AggregationFailed`, while the template's status cannot be made."""
+
+CLUSTER_READY = "Ready"
+"""Condition on a Cluster. Whether the member's API server can be used.
+
+- `ClusterReady`: it can.
+- `ClusterNotReachable`: it does not answer, or its certificate is not trusted.
+- `ClusterNotReady`: `/readyz` fails, the endpoint leads to another cluster than the one that joined, or its
+  agent cannot renew its Lease.
+- `StatusCollectionFailed`: the Secret is missing or wrong, or its account lacks rights.
+- `ClusterStatusUnknown`, `ClusterStatusNeverUpdated`: its agent is not connected. The status is Unknown.
+"""
+COMPLETE_API_ENABLEMENTS = "CompleteAPIEnablements"
+"""Condition on a Cluster. Whether every API group answered discovery: `Complete` or `Partial`."""
+
+SYNCED = "Synced"
+"""Condition on a BindingPolicy or Subscription. Whether every copy is applied: `Applied` or `Pending`."""
+POLICY_READY = "Ready"
+"""Condition on a BindingPolicy or Subscription. Whether all are healthy too: `Available` or `Unavailable`."""
+COLLECTORS_AVAILABLE = "StatusCollectorsAvailable"
+"""Condition on a BindingPolicy. Whether every StatusCollector that it names exists and has no errors.
+
+If not, the reason is `MissingStatusCollectors`.
+"""
+
+REGISTRY_READY = "Ready"
+"""Condition on a ResourceRegistry. Whether all that it selects is cached.
+
+- `Cached`: it is. A member that lacks a kind has none of it, and is read once it has the kind.
+- `Incomplete`: the message names each member that is not being read, and why.
+- `KindNotServed`: neither the hub nor any selected member serves a kind.
+- `NoClusters`: `targetCluster` matches no cluster.
+- `SecretsNotAllowed`: it selects Secrets, and the hub runs without `--search-secrets`. Its other kinds are
+  cached.
+"""
+CUSTOMIZATION_READY = "Ready"
+"""Condition on a ResourceInterpreterCustomization. Whether its scripts work.
+
+The reason is `ScriptsLoaded`, or `ScriptFailed` with the function and line in the message.
+"""
 
 
 class Condition(Model, frozen=True, kw_only=True):

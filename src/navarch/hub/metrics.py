@@ -47,7 +47,9 @@ class _Gauges(Collector):
 
     def collect(self) -> Iterable[Metric]:
         state, leads = self._state, self._lease.held.is_set()
-        yield GaugeMetricFamily("navarch_leader", "Whether this hub replica leads. A standby has no other gauge.", int(leads))
+        yield GaugeMetricFamily(
+            "navarch_leader", "Whether this hub replica leads. A standby has no other gauge.", int(leads)
+        )
         if not leads:
             return
         clusters = [each.cluster for each in state.fleet.candidates.values()]
@@ -58,10 +60,20 @@ class _Gauges(Collector):
         failing = {name: len(queue.failures) for name, queue in self._queues.items()}
         failing["sync"] = sum(bool(report.error) for report in reports)
         yield _by(
-            "navarch_clusters", "Clusters, by whether they are Ready.", "ready", _split((c.ready for c in clusters), "true", "false")
+            "navarch_clusters",
+            "Clusters, by whether they are Ready.",
+            "ready",
+            _split((c.ready for c in clusters), "true", "false"),
         )
-        yield _by("navarch_links", "Agents' links, by whether they are up or down.", "state", _split(linked, "up", "down"))
-        yield _by("navarch_queue_depth", "Keys that wait in the queues place, status and sync.", "queue", depths)
+        yield _by(
+            "navarch_links",
+            "Agents' links, by whether they are up or down.",
+            "state",
+            _split(linked, "up", "down"),
+        )
+        yield _by(
+            "navarch_queue_depth", "Keys that wait in the queues place, status and sync.", "queue", depths
+        )
         yield _by("navarch_errors", "Keys whose last attempt failed.", "queue", failing)
         yield GaugeMetricFamily("navarch_bindings", "Placed templates.", len(state.bindings.store))
         yield GaugeMetricFamily(

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
-from navarch.api.conditions import Condition, condition
+from navarch.api.conditions import CLUSTER_READY, COMPLETE_API_ENABLEMENTS, Condition, condition
 from navarch.api.kinds.clusters import SAME_CLUSTER, ApiEnablement, ApiResource, ClusterStatus
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Catalog, Client, Informer, UnreachableError
@@ -62,7 +62,10 @@ class ClusterProber:
         if self._enablements[0] is not catalog:
             self._enablements = catalog, _enablements(catalog)
         return ClusterStatus(
-            conditions=(condition("Ready", True, "ClusterReady", "the cluster is ready"), _complete(catalog)),
+            conditions=(
+                condition(CLUSTER_READY, True, "ClusterReady", "the cluster is ready"),
+                _complete(catalog),
+            ),
             kubernetes_version=self._version,
             api_enablements=self._enablements[1],
             node_summary=nodes,
@@ -90,7 +93,7 @@ def _failure(error: NavarchError) -> ClusterStatus:
         AnotherClusterError: "ClusterNotReady",
     }
     reason = reasons.get(type(error), "StatusCollectionFailed")
-    return ClusterStatus(conditions=(condition("Ready", False, reason, str(error)), *_identity(error)))
+    return ClusterStatus(conditions=(condition(CLUSTER_READY, False, reason, str(error)), *_identity(error)))
 
 
 def _identity(error: NavarchError) -> tuple[Condition, ...]:
@@ -109,9 +112,9 @@ def _identity(error: NavarchError) -> tuple[Condition, ...]:
 def _complete(catalog: Catalog) -> Condition:
     if catalog.failed:
         return condition(
-            "CompleteAPIEnablements", False, "Partial", f"no answer from {', '.join(sorted(catalog.failed))}"
+            COMPLETE_API_ENABLEMENTS, False, "Partial", f"no answer from {', '.join(sorted(catalog.failed))}"
         )
-    return condition("CompleteAPIEnablements", True, "Complete", "every API group answered")
+    return condition(COMPLETE_API_ENABLEMENTS, True, "Complete", "every API group answered")
 
 
 def _enablements(catalog: Catalog) -> tuple[ApiEnablement, ...]:

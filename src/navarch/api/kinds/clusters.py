@@ -28,9 +28,12 @@ The `--sync-mode` that its agent last had. An edit of `spec.syncMode` stands unt
 """
 
 SAME_CLUSTER = "SameCluster"
-"""A condition that is there only while the endpoint does not, or may not, lead to the cluster that joined."""
+"""Condition on a Cluster. Present only while the endpoint may not lead to the cluster that joined.
+
+It is False with `AnotherCluster`, or Unknown with `CredentialsRefused`.
+"""
 COPIES_KNOWN = "CopiesKnown"
-"""A condition that is there only while a member that went back in time, or joined again, has orphans."""
+"""Condition on a Cluster. False while the member has orphans after `WentBackInTime` or `JoinedAgain`."""
 
 SyncMode: TypeAlias = Literal["Push", "Pull", "Dual"]
 ClusterType: TypeAlias = Literal["standard", "edge"]

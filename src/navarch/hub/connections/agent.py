@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from navarch.admin.checkup import Build
 from navarch.admin.membership import CLUSTERS
-from navarch.api.conditions import Condition, clip
+from navarch.api.conditions import CLUSTER_READY, Condition, clip
 from navarch.api.kinds.clusters import AGENT_SYNC_MODE, SAME_CLUSTER, Cluster, ClusterStatus
 from navarch.api.model import load
 from navarch.errors import NavarchError
@@ -208,5 +208,5 @@ class AgentSession:
 
 
 def _unknown(reason: str, message: str) -> ClusterStatus:
-    ready = Condition(type="Ready", status="Unknown", reason=reason, message=clip(message))
+    ready = Condition(type=CLUSTER_READY, status="Unknown", reason=reason, message=clip(message))
     return ClusterStatus(conditions=(ready,))

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from navarch.api.conditions import condition
+from navarch.api.conditions import CLUSTER_READY, condition
 from navarch.api.kinds.clusters import ClusterSpec, ClusterStatus, SecretReference
 from navarch.errors import NavarchError
 from navarch.hub.state.hub_state import HubState
@@ -110,7 +110,9 @@ class PushSession:
             connection = connection_for(self._spec, secret)
         except NavarchError as error:
             self._publish(
-                ClusterStatus(conditions=(condition("Ready", False, "StatusCollectionFailed", str(error)),))
+                ClusterStatus(
+                    conditions=(condition(CLUSTER_READY, False, "StatusCollectionFailed", str(error)),)
+                )
             )
             return
         async with (

@@ -6,7 +6,7 @@ import contextlib
 from msgspec.structs import replace
 
 from navarch.api import served
-from navarch.api.conditions import condition, set_transition_times
+from navarch.api.conditions import CUSTOMIZATION_READY, condition, set_transition_times
 from navarch.api.kinds.customizations import Customization, CustomizationStatus
 from navarch.hub.cache.store import Store
 from navarch.hub.state.hub_state import HubState
@@ -64,7 +64,9 @@ class CustomizationController:
 
     async def _update_status(self, customization: Customization) -> None:
         problem = self._problem(customization.metadata.name)
-        ready = condition("Ready", not problem, "ScriptFailed" if problem else "ScriptsLoaded", problem or "")
+        ready = condition(
+            CUSTOMIZATION_READY, not problem, "ScriptFailed" if problem else "ScriptsLoaded", problem or ""
+        )
         ready = replace(ready, observed_generation=customization.metadata.generation)
         status = CustomizationStatus(
             conditions=set_transition_times([ready], customization.status.conditions, utc_now())

@@ -4,7 +4,7 @@ import time
 
 from msgspec.structs import replace
 
-from navarch.api.conditions import Condition, condition, find_condition, set_transition_times
+from navarch.api.conditions import REGISTRY_READY, Condition, condition, find_condition, set_transition_times
 from navarch.api.kinds.registries import ResourceRegistry
 from navarch.api.model import dump
 from navarch.hub.search.cache import SearchCache
@@ -51,17 +51,19 @@ class RegistryStatusController:
         for selector in registry.spec.resource_selectors:
             if self._cache.refuses(kind := MemberKind(selector.api_version, selector.kind)):
                 message = "Secrets are left out, since the hub does not run with --search-secrets"
-                return condition("Ready", False, "SecretsNotAllowed", message)
+                return condition(REGISTRY_READY, False, "SecretsNotAllowed", message)
             if (stock := self._cache.stocks.get(kind)) is None:
                 return None
             problems |= {at: why for at, why in stock.problems(selector.namespace).items() if at in clusters}
             unknown += [] if stock.resource else [str(kind)]
         if failures := [f"{cluster}: {why}" for cluster, why in sorted(problems.items()) if why != LOADING]:
-            return condition("Ready", False, _INCOMPLETE, "; ".join(failures))
+            return condition(REGISTRY_READY, False, _INCOMPLETE, "; ".join(failures))
         if problems:
             return None
         if not clusters:
-            return condition("Ready", False, "NoClusters", "targetCluster matches no cluster")
+            return condition(REGISTRY_READY, False, "NoClusters", "targetCluster matches no cluster")
         if unknown:
-            return condition("Ready", False, "KindNotServed", f"no cluster serves {', '.join(unknown)}")
-        return condition("Ready", True, "Cached")
+            return condition(
+                REGISTRY_READY, False, "KindNotServed", f"no cluster serves {', '.join(unknown)}"
+            )
+        return condition(REGISTRY_READY, True, "Cached")

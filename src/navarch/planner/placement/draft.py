@@ -8,7 +8,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.conditions import Condition, condition, find_condition
+from navarch.api.conditions import SCHEDULED, Condition, condition, find_condition
 from navarch.api.delivery import Handling
 from navarch.api.kinds.bindings import Binding, BindingSpec, Patch, PlacedClaim, TargetCluster
 from navarch.dialects.claims import Author, Division
@@ -112,7 +112,7 @@ def _for_pruned(inputs: Inputs, saved: Obj, allowed: frozenset[str]) -> Draft:
     plan = Draft(
         binding=binding,
         scheduled=condition(
-            "Scheduled", True, "Success", "the template is deleted, and stays where it is used"
+            SCHEDULED, True, "Success", "the template is deleted, and stays where it is used"
         ),
         options=CopyOptions(handling=Handling(create_only=True)),
         patches=tuple(inputs.patches),
@@ -218,7 +218,7 @@ def _arrange(
     if fault:
         claimed = {name for each in claim_schedules if not each.claim.waiting for name in each.shares}
         holds = {**dict.fromkeys(spec.named_clusters() - claimed, fault), **result.unclaimed}
-        return amend(result, unclaimed=holds, scheduled=condition("Scheduled", False, *fault))
+        return amend(result, unclaimed=holds, scheduled=condition(SCHEDULED, False, *fault))
     if not governed or spec.placement is None:
         return result
     if missing := _missing_overrides(inputs):
@@ -226,13 +226,13 @@ def _arrange(
         return _frozen(inputs, binding, hold, unscheduled=True)
     if spec.suspension and spec.suspension.scheduling:
         return amend(
-            result, scheduled=condition("Scheduled", False, "SchedulingSuspended", "scheduling is suspended")
+            result, scheduled=condition(SCHEDULED, False, "SchedulingSuspended", "scheduling is suspended")
         )
     if spec.clusters and inputs.interpreter.finished(template):
         return result  # Work that has ended is not moved.
     placed = place(inputs, binding, spec.placement, inputs.interpreter.workload(template))
     outcome = placed.schedule
-    scheduled = condition("Scheduled", outcome.succeeded, outcome.reason, outcome.message)
+    scheduled = condition(SCHEDULED, outcome.succeeded, outcome.reason, outcome.message)
     return amend(
         result, binding=placed.binding, schedule=outcome, scheduled=scheduled, wake_at=placed.wake_at
     )
@@ -268,19 +268,17 @@ def _unclaimed(
 def _claims_verdict(spec: BindingSpec, claim_schedules: Sequence[ClaimSchedule]) -> Condition:
     for each in claim_schedules:
         if each.claim.waiting:
-            return condition(
-                "Scheduled", False, "ClaimWaiting", f"{each.record.source}: {each.claim.waiting}"
-            )
+            return condition(SCHEDULED, False, "ClaimWaiting", f"{each.record.source}: {each.claim.waiting}")
         if each.record.stranded:
             message = f"{each.record.source}: every cluster that it selects has a taint that is not tolerated"
-            return condition("Scheduled", False, "NoClusterFit", message)
+            return condition(SCHEDULED, False, "NoClusterFit", message)
         if each.record.unplaced:
             message = f"{each.record.source}: not enough free capacity for {each.record.unplaced} replicas"
-            return condition("Scheduled", False, "Unschedulable", message)
+            return condition(SCHEDULED, False, "Unschedulable", message)
     if not spec.wanted_clusters():
         sources = ", ".join(each.record.source for each in claim_schedules)
-        return condition("Scheduled", False, "NoClusterFit", f"no cluster fits {sources}")
-    return condition("Scheduled", True, "Success", "the template goes where it is claimed")
+        return condition(SCHEDULED, False, "NoClusterFit", f"no cluster fits {sources}")
+    return condition(SCHEDULED, True, "Success", "the template goes where it is claimed")
 
 
 def _missing_overrides(inputs: Inputs) -> list[str]:
@@ -293,12 +291,12 @@ def _missing_overrides(inputs: Inputs) -> list[str]:
 def _standing_verdict(inputs: Inputs, *, followed: bool = False) -> Condition | None:
     stored = inputs.binding
     if followed and not (stored and stored.spec.clusters):
-        return condition("Scheduled", True, "Success", "the template goes where it is needed")
+        return condition(SCHEDULED, True, "Success", "the template goes where it is needed")
     return find_condition(stored.status.conditions, "Scheduled") if stored else None
 
 
 def _frozen(inputs: Inputs, binding: Binding, hold: Hold, *, unscheduled: bool = False) -> Draft:
-    scheduled = condition("Scheduled", False, *hold) if unscheduled else _standing_verdict(inputs)
+    scheduled = condition(SCHEDULED, False, *hold) if unscheduled else _standing_verdict(inputs)
     binding = replace(binding, spec=_members_only(binding.spec, inputs))
     return Draft(binding=binding, hold=hold, scheduled=scheduled)
 

@@ -6,7 +6,21 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from navarch.api.compaction.ledger import copies_of, since_relapses
-from navarch.api.conditions import Condition, clip, condition, find_condition, set_transition_times
+from navarch.api.conditions import (
+    CLAIMS_DISAGREE,
+    DISPATCHING,
+    DRIFTED,
+    FULLY_APPLIED,
+    MOVING,
+    REMOVAL_HELD,
+    RETAINED,
+    ROLLED_OUT,
+    Condition,
+    clip,
+    condition,
+    find_condition,
+    set_transition_times,
+)
 from navarch.api.delivery import Action, Report
 from navarch.api.kinds.bindings import Binding, BindingStatus, CopyStatus
 from navarch.api.kinds.jobs import JobDivision
@@ -206,20 +220,20 @@ def _is_only_retained(expected: ExpectedState) -> bool:
 
 def _moving(targets: Iterable[Target]) -> Condition | None:
     waiting = [(target.cluster, target.move) for target in targets if target.move]
-    return condition("Moving", True, "OldCopyStays", by_cluster(waiting)) if waiting else None
+    return condition(MOVING, True, "OldCopyStays", by_cluster(waiting)) if waiting else None
 
 
 def _retained(targets: Iterable[Target]) -> Condition | None:
     retained = [(target.cluster, target.retention) for target in targets if target.retention]
-    return condition("Retained", True, "HoldsData", by_cluster(retained)) if retained else None
+    return condition(RETAINED, True, "HoldsData", by_cluster(retained)) if retained else None
 
 
 def _fully_applied(items: Sequence[CopyStatus]) -> Condition:
     behind = [(item.cluster_name, item.applied_message) for item in items if not item.applied]
     if items and not behind:
-        return condition("FullyApplied", True, "FullyAppliedSuccess", "every cluster has its copy")
+        return condition(FULLY_APPLIED, True, "FullyAppliedSuccess", "every cluster has its copy")
     return condition(
-        "FullyApplied", False, "FullyAppliedFailed", by_cluster(behind) or "no cluster is targeted"
+        FULLY_APPLIED, False, "FullyAppliedFailed", by_cluster(behind) or "no cluster is targeted"
     )
 
 
@@ -230,30 +244,30 @@ def _dispatching(targets: Iterable[Target]) -> Condition | None:
     if not holds:
         return None
     return condition(
-        "Dispatching", False, holds[0][1].reason, by_cluster((c, hold.message) for c, hold in holds)
+        DISPATCHING, False, holds[0][1].reason, by_cluster((c, hold.message) for c, hold in holds)
     )
 
 
 def _rolled_out(rollout: RolloutStatus | None) -> Condition | None:
     if rollout is None:
         return None
-    return condition("RolledOut", rollout.phase == "Complete", rollout.phase, rollout.message)
+    return condition(ROLLED_OUT, rollout.phase == "Complete", rollout.phase, rollout.message)
 
 
 def _removal_held(targets: Iterable[Target]) -> Condition | None:
     held = [(each.cluster, each.hold.message) for each in targets if each.role is Role.LEAVING and each.hold]
-    return condition("RemovalHeld", True, "TooManyRemovals", by_cluster(held)) if held else None
+    return condition(REMOVAL_HELD, True, "TooManyRemovals", by_cluster(held)) if held else None
 
 
 def _disagreeing(targets: Iterable[Target]) -> Condition | None:
     found = [(target.cluster, target.disagreement) for target in targets if target.disagreement]
-    return condition("ClaimsDisagree", True, "ConflictingClaims", by_cluster(found)) if found else None
+    return condition(CLAIMS_DISAGREE, True, "ConflictingClaims", by_cluster(found)) if found else None
 
 
 def _drifted(items: Iterable[CopyStatus], *, always: bool) -> Condition | None:
     if drifted := [(item.cluster_name, ", ".join(item.drift)) for item in items if item.drift]:
-        return condition("Drifted", True, "LocalChanges", by_cluster(drifted))
-    return condition("Drifted", False, "InSync", "no copy has local changes") if always else None
+        return condition(DRIFTED, True, "LocalChanges", by_cluster(drifted))
+    return condition(DRIFTED, False, "InSync", "no copy has local changes") if always else None
 
 
 def by_cluster(messages: Iterable[tuple[str, str]]) -> str:

@@ -7,7 +7,15 @@ from datetime import datetime
 from msgspec.structs import fields, replace
 
 from navarch.api import marks
-from navarch.api.conditions import Condition, clip, condition, set_transition_times
+from navarch.api.conditions import (
+    COLLECTORS_AVAILABLE,
+    POLICY_READY,
+    SYNCED,
+    Condition,
+    clip,
+    condition,
+    set_transition_times,
+)
 from navarch.api.kinds.bindings import CopyStatus
 from navarch.api.kinds.clusternet import (
     Feed,
@@ -50,7 +58,7 @@ def binding_policy_status(
     now: datetime,
 ) -> BindingPolicyStatus:
     collectors = condition(
-        "StatusCollectorsAvailable",
+        COLLECTORS_AVAILABLE,
         not unusable_collectors,
         "MissingStatusCollectors" if unusable_collectors else "StatusCollectorsAvailable",
         "; ".join(unusable_collectors) or "every StatusCollector that the policy names is there",
@@ -104,13 +112,13 @@ def _progress(claim_statuses: Sequence[ClaimStatus], lack: str = "") -> tuple[Co
     count = sum(len(each.copies) for each in claim_statuses)
     return (
         condition(
-            "Synced",
+            SYNCED,
             not behind,
             "Pending" if behind else "Applied",
             "; ".join(_some(behind)) or f"copies applied: {count}",
         ),
         condition(
-            "Ready",
+            POLICY_READY,
             not unready,
             "Unavailable" if unready else "Available",
             "; ".join(_some(unready)) or f"copies healthy: {count}",

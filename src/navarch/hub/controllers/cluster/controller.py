@@ -9,7 +9,7 @@ import structlog
 from msgspec.structs import replace
 
 from navarch.api import marks, served
-from navarch.api.conditions import condition, find_condition, set_transition_times
+from navarch.api.conditions import CLUSTER_READY, condition, find_condition, set_transition_times
 from navarch.api.kinds.clusters import SAME_CLUSTER, Cluster, ClusterStatus
 from navarch.api.model import dump
 from navarch.hub.cache.store import Store
@@ -87,7 +87,7 @@ class ClusterController:
             if twin := self._older_twin(cluster):
                 self._stop(name)
                 duplicate = condition(
-                    "Ready", False, "ClusterNotReady", f"this is the same cluster as {twin}"
+                    CLUSTER_READY, False, "ClusterNotReady", f"this is the same cluster as {twin}"
                 )
                 await self._update_status(cluster, ClusterStatus(conditions=(duplicate,)))
                 return
@@ -121,7 +121,7 @@ class ClusterController:
                 return
             except Exception:
                 log.exception("a member's session failed", cluster=name)
-                failed = condition("Ready", False, "StatusCollectionFailed", "see the hub's log")
+                failed = condition(CLUSTER_READY, False, "StatusCollectionFailed", "see the hub's log")
                 self._found(name, ClusterStatus(conditions=(failed,)))
                 await asyncio.sleep(_RESTART_PAUSE)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from navarch.api.conditions import condition, set_transition_times
+from navarch.api.conditions import STATUS_AGGREGATED, condition, set_transition_times
 from navarch.api.delivery import Action
 from navarch.api.kinds.bindings import Binding, BindingStatus
 from navarch.errors import NavarchError
@@ -169,7 +169,7 @@ class BindingStatusController:
 def _with_problem(status: BindingStatus, before: BindingStatus, problem: str) -> BindingStatus:
     if not problem:
         return status
-    failed = condition("StatusAggregated", False, "AggregationFailed", problem)
+    failed = condition(STATUS_AGGREGATED, False, "AggregationFailed", problem)
     return replace(
         status, conditions=status.conditions + set_transition_times([failed], before.conditions, utc_now())
     )
