@@ -1,4 +1,4 @@
-"""ResourceBinding and its cluster-scoped twin: the hub's one record of where a template is."""
+"""ResourceBinding and ClusterResourceBinding: the hub's record of where one template is placed."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -20,18 +20,18 @@ Unplaced = Literal["NowhereNew", "NoCluster"]
 
 
 class ObjectReference(Model, frozen=True, kw_only=True):
-    """A template."""
+    """ObjectReference identifies a template on the hub."""
 
     api_version: str
-    """Its group and version."""
+    """API group and version of the template."""
     kind: str
-    """Its kind."""
+    """Kind of the template."""
     name: str
-    """Its name."""
+    """Name of the template."""
     namespace: str = ""
-    """Its namespace, if it has one."""
+    """Namespace of the template. Empty if it is cluster-scoped."""
     uid: str = ""
-    """Its UID."""
+    """UID of the template."""
 
     @property
     def key(self) -> Key:
@@ -39,76 +39,76 @@ class ObjectReference(Model, frozen=True, kw_only=True):
 
 
 class TargetCluster(Model, frozen=True, kw_only=True):
-    """A cluster that gets a copy."""
+    """TargetCluster is a cluster that gets a copy of the template."""
 
     name: str
-    """The cluster."""
+    """Name of the cluster."""
     replicas: int | None = None
-    """Its share. Unset for kinds without replicas."""
+    """Number of replicas assigned to the cluster. Unset for kinds without replicas."""
 
 
 class ReplicaRequirements(Model, frozen=True, kw_only=True):
-    """What one replica needs."""
+    """ReplicaRequirements describes what one replica needs in order to run."""
 
     resource_request: dict[str, str | int] = {}
-    """The resources that it requests."""
+    """Compute resources that one replica requests."""
     node_claim: dict[str, Any] | None = None
-    """Its nodeSelector, tolerations and hardNodeAffinity."""
+    """Node constraints of the replica: nodeSelector, tolerations and hardNodeAffinity."""
     namespace: str = ""
-    """The namespace that it runs in."""
+    """Namespace that the replica runs in."""
     priority_class_name: str = ""
-    """Its priority class."""
+    """Name of the replica's PriorityClass."""
 
 
 class EvictionTask(Model, frozen=True, kw_only=True):
-    """A cluster that the template is moving away from."""
+    """EvictionTask tracks the eviction of the template from one cluster."""
 
     from_cluster: str
-    """The cluster."""
+    """Name of the cluster that the template is evicted from."""
     reason: str
-    """TaintUntolerated or ApplicationFailure."""
+    """Machine-readable cause of the eviction: TaintUntolerated or ApplicationFailure."""
     producer: str
-    """What asked for the eviction."""
+    """Component that started the eviction."""
     purge_mode: PurgeMode = "Gracefully"
-    """When the old copy goes."""
+    """When the old copy is deleted: after its replacement is healthy, before it is made, or never."""
     message: str = ""
-    """The cause, for people."""
+    """Human-readable cause of the eviction."""
     replicas: int | None = None
-    """The share that the cluster had."""
+    """Number of replicas that the cluster had."""
     creation_timestamp: datetime | None = None
-    """When the eviction began."""
+    """Time at which the eviction began."""
     grace_period_seconds: int | None = None
-    """When to give up waiting for a healthy replacement."""
+    """Seconds to wait for a healthy replacement before the old copy is deleted anyway."""
     suppress_deletion: bool | None = None
-    """True keeps the old copy. Set it to false to let the copy go."""
+    """Whether the old copy is kept. Set it to false to have the copy deleted."""
 
 
 class Dependent(Model, frozen=True, kw_only=True):
-    """A binding whose template uses this one."""
+    """Dependent is a binding whose template depends on this one."""
 
     name: str
-    """The binding's name."""
+    """Name of the dependent binding."""
     namespace: str = ""
-    """Its namespace."""
+    """Namespace of the dependent binding."""
     clusters: tuple[TargetCluster, ...] = ()
-    """Where it needs this template."""
+    """Clusters on which the dependent needs this template."""
     cluster_mask: bytes = b""
-    """In place of a long list: a deflated bitmap over the clusters that the binding names elsewhere."""
+    """Compact form of a long clusters list: a deflated bitmap over the binding's other cluster names."""
 
 
 class Dependency(Model, frozen=True, kw_only=True):
-    """Something that a template uses, by name or by labels."""
+    """Dependency selects objects that a template uses, by name or by labels."""
 
     api_version: str
-    """Its group and version."""
+    """API group and version of the dependency."""
     kind: str
-    """Its kind."""
+    """Kind of the dependency."""
     namespace: str = ""
-    """Its namespace."""
+    """Namespace of the dependency."""
     name: str = ""
-    """Its name."""
+    """Name of the dependency."""
     label_selector: LabelSelector | None = None
-    """Its labels, if it has no name."""
+    """Label selector for the dependencies. Used only if name is empty."""
 
     @property
     def scope(self) -> Key:
@@ -122,89 +122,93 @@ class Dependency(Model, frozen=True, kw_only=True):
 
 
 class PlacedDependency(Dependency, frozen=True, kw_only=True):
-    """Something that the copies use, and where."""
+    """PlacedDependency is a dependency, with the clusters on which it is used."""
 
     clusters: tuple[str, ...] = ()
-    """The clusters whose copy uses it, or may still use it."""
+    """Names of the clusters whose copy uses the dependency, or may still use it."""
     cluster_mask: bytes = b""
-    """In place of a long list: a deflated bitmap over the clusters that the binding names elsewhere."""
+    """Compact form of a long clusters list: a deflated bitmap over the binding's other cluster names."""
     propagate: bool = True
-    """Whether it is sent to these clusters for this template's sake."""
+    """Whether the dependency is propagated to these clusters because of this template."""
     pinned: bool = False
-    """A waiting wave, old pods or an active Job use it there, so it outlasts its own template."""
+    """Whether it outlasts its own template, since a waiting wave, old pods or an active Job use it."""
     runs: tuple[str, ...] = ()
-    """The Jobs of a CronJob that were active when the CronJob stopped using it."""
+    """Jobs of a CronJob that were active when the CronJob stopped using the dependency."""
     revision: str = ""
-    """The stored revision that uses it. Such an entry lists no clusters."""
+    """Name of the stored revision that uses the dependency. Such an entry lists no clusters."""
 
 
 class PlacedClaim(Model, frozen=True, kw_only=True):
-    """A wish for the template from something other than its propagation policy."""
+    """PlacedClaim is a placement of the template by something other than its propagation policy."""
 
     source: str
-    """What made the wish: Kind/name or Kind/namespace/name of a policy, or Namespace."""
+    """Origin of the placement: a policy, as Kind/name or Kind/namespace/name, or Namespace."""
     uid: str = ""
-    """The policy's UID."""
+    """UID of the policy."""
     clusters: tuple[TargetCluster, ...] = ()
-    """Where it puts the template."""
+    """Clusters that the source places the template on."""
     cluster_mask: bytes = b""
-    """In place of a long list: a deflated bitmap over the clusters that the binding names elsewhere."""
+    """Compact form of a long clusters list: a deflated bitmap over the binding's other cluster names."""
     unplaced: int = 0
-    """Replicas for which its clusters have no room."""
+    """Number of replicas for which the source's clusters have no room."""
     drainable: bool = False
-    """Whether it gives up a cluster that is drained."""
+    """Whether the placement leaves a cluster that is drained."""
     stranded: bool = False
-    """Taints bar all its clusters, so it keeps those that it had."""
+    """Whether taints exclude all of the source's clusters, so that it keeps those that it had."""
 
 
 class Patch(Model, frozen=True, kw_only=True):
-    """A Globalization or a Localization."""
+    """Patch is the recorded state of a Globalization or Localization."""
 
     source: str
-    """Kind/name or Kind/namespace/name."""
+    """Origin of the patch, as Kind/name or Kind/namespace/name."""
     edition: str
-    """Changes whenever it does."""
+    """Opaque version of the source, which changes whenever the source does."""
     rank: tuple[int, ...] = ()
-    """Lower ranks apply first."""
+    """Sort key of the patch. Lower ranks apply first."""
     deferred: bool = False
-    """Whether its policy is ApplyLater."""
+    """Whether the source's overridePolicy is ApplyLater."""
     clusters: LabelSelector = LabelSelector()
-    """Where it applies."""
+    """Label selector for the clusters that the patch applies to."""
     overrides: tuple[Override, ...] | None = None
-    """What it changes. Not recorded for a Secret, nor if it is large."""
+    """Changes that the patch makes. Not recorded for a Secret, or if they are large."""
 
 
 class PatchRecord(Model, frozen=True, kw_only=True):
-    """The ApplyLater patches that the copies were last rendered with."""
+    """PatchRecord holds the ApplyLater patches that the copies were last rendered with."""
 
     occasion: str
-    """A hash of what has the template rendered anew when it changes."""
+    """Hash of the template and its placement. ApplyLater patches take effect when it changes."""
     patches: tuple[Patch, ...] = ()
-    """The patches, as they were then."""
+    """Patches as they were when the hash last changed."""
 
 
 class PendingRemoval(Model, frozen=True, kw_only=True):
-    """A cluster that is to give up its copy, and has not yet confirmed."""
+    """PendingRemoval is a cluster that has not yet confirmed the removal or release of its copy."""
 
     name: str
-    """The cluster."""
+    """Name of the cluster."""
     release: bool = False
-    """The copy is to stay, unmanaged."""
+    """Whether the copy is released: left on the cluster, unmanaged."""
     brake: Literal["Pending", "Held"] | None = None
-    """Set while the deletion brake has yet to rule on the removal, or holds it."""
+    """State in the deletion brake: Pending until it decides, Held while it blocks the removal."""
     wholesale: bool = False
-    """The template went with its Namespace or CRD."""
+    """Whether the template was deleted together with its Namespace or CRD."""
     unplaced: Unplaced | None = None
-    """For the brake: no other cluster takes the copy over, or its policy matches no cluster at all."""
+    """Cause for the brake. NowhereNew: no cluster takes over. NoCluster: the policy matches none."""
     waiting_for: Awaited | None = None
-    """The copy stays as it is until: the cluster reports whether it serves, its replacement is healthy,
-    the workloads beside it have left, nothing uses it, or an upgraded agent can keep its claims."""
+    """What the removal waits for, with the copy left as it is.
+
+    Report: the cluster's report of whether the copy serves. Replacement: a healthy replacement. Workloads:
+    the removal of the workloads beside it. Users: that nothing uses it. Agent: an upgraded agent that can
+    keep its PersistentVolumeClaims.
+    """
     since: datetime | None = None
-    """When it began to wait."""
+    """Time at which the wait began."""
     delete_data: bool = False
-    """The copy goes even if it holds data."""
+    """Whether the copy is deleted even if it holds data."""
     direct: bool = False
-    """New copies wait until this one is gone, as purgeMode Directly asks."""
+    """Whether new copies wait until this one is gone, as with purgeMode Directly."""
 
     @property
     def is_due(self) -> bool:
@@ -213,91 +217,91 @@ class PendingRemoval(Model, frozen=True, kw_only=True):
 
 
 class Retention(Model, frozen=True, kw_only=True):
-    """A cluster that keeps the template's data, though the template is no longer placed there."""
+    """Retention is a cluster that keeps the template's data after the template has left it."""
 
     name: str
-    """The cluster."""
+    """Name of the cluster."""
     claims: tuple[str, ...] = ()
-    """For a StatefulSet, which is itself removed: the first 100 of the claims that it left."""
+    """Names of the first 100 PersistentVolumeClaims that a removed StatefulSet left behind."""
     delete_with_template: bool = False
-    """Those claims go when the template is deleted, as its retention policy asks."""
+    """Whether those claims are deleted with the template, as its retention policy asks."""
 
 
 class BindingSuspension(Suspension, frozen=True, kw_only=True):
-    """Pauses delivery or scheduling."""
+    """BindingSuspension pauses the delivery or the scheduling of a template."""
 
     scheduling: bool = False
-    """Keep the present clusters and shares."""
+    """Whether scheduling is suspended, which keeps the present clusters and their replicas."""
 
 
 class BindingSpec(Model, frozen=True, kw_only=True):
-    """Where a template goes, and on what terms."""
+    """BindingSpec describes where a template is placed and how its copies are handled."""
 
     resource: ObjectReference
-    """The template."""
+    """Reference to the template."""
     clusters: tuple[TargetCluster, ...] = ()
-    """The clusters that its propagation policy chose."""
+    """Clusters that were scheduled under the template's propagation policy."""
     replicas: int | None = None
-    """The template's replicas."""
+    """Number of replicas that the template asks for."""
     replica_requirements: ReplicaRequirements | None = None
-    """What one replica needs."""
+    """Resources and node constraints that one replica needs."""
     placement: Placement | None = None
-    """The policy's placement, as last activated."""
+    """Placement of the propagation policy, as last activated."""
     failover: Failover | None = None
-    """The policy's failover."""
+    """Failover settings of the propagation policy."""
     suspension: BindingSuspension | None = None
-    """The policy's suspension."""
+    """Suspension of delivery or scheduling, taken from the propagation policy."""
     propagate_deps: bool = False
-    """Whether dependencies follow."""
+    """Whether the template's dependencies are propagated with it."""
     conflict_resolution: Literal["Abort", "Overwrite"] = "Abort"
-    """Whether to leave or adopt an object that a member already has."""
+    """What to do if a member already has the object: Abort leaves it, Overwrite adopts it."""
     preserve_resources_on_deletion: bool = False
-    """Whether copies outlive the template."""
+    """Whether the copies stay on the members when the template is deleted."""
     graceful_eviction_tasks: tuple[EvictionTask, ...] = ()
-    """Clusters that the template is moving away from."""
+    """Evictions in progress, one for each cluster that the template is evicted from."""
     required_by: tuple[Dependent, ...] = ()
-    """Bindings that pull this template along."""
+    """Bindings whose templates depend on this one. The template goes to their clusters too."""
     reschedule_triggered_at: datetime | None = None
-    """Asks for a fresh schedule."""
+    """Time of the last request to schedule the template from scratch."""
     rescheduled_for: datetime | None = None
-    """The last rescheduleTriggeredAt that was carried out."""
+    """Last value of rescheduleTriggeredAt that was carried out."""
     affinity_name: str = ""
-    """The entry of clusterAffinities that is in use."""
+    """Name of the entry of placement.clusterAffinities that is in use."""
     unscheduled: bool = False
-    """The last schedule failed, so the clusters are merely those that were kept."""
+    """Whether the last scheduling attempt failed, so that clusters lists only those that were kept."""
     claims: tuple[PlacedClaim, ...] = ()
-    """Other wishes for this template. It goes to the union."""
+    """Placements from BindingPolicies and Subscriptions. The template goes to these clusters too."""
     policy_uid: str = ""
-    """The UID of its propagation policy, if that is not the policy's permanent id."""
+    """UID of the propagation policy, if it differs from the policy's permanent id."""
     deferred_patches: PatchRecord | None = None
-    """The ApplyLater patches that are in force."""
+    """ApplyLater patches that are in force."""
     dependencies: tuple[PlacedDependency, ...] = ()
-    """What this template pulls along."""
+    """Objects that the template depends on, with the clusters that use them."""
     scales: tuple[PlacedDependency, ...] = ()
-    """What an autoscaler's copies scale. On those clusters, that object's replicas are the member's."""
+    """Scale targets of an autoscaler's copies. On those clusters, the member owns their replicas."""
     job: JobDivision | None = None
-    """Which cluster does which completions, if the template is a Job under a placement that divides."""
+    """Division of a Job's completions among clusters, if its placement is Divided."""
     rollout: Rollout | None = None
-    """Which cluster runs which revision, if a RolloutPolicy selects the template."""
+    """Revision that each cluster runs, if a RolloutPolicy selects the template."""
     leaving: tuple[PendingRemoval, ...] = ()
-    """Clusters that have yet to confirm that their copy is gone."""
+    """Clusters that have not yet confirmed the removal or release of their copy."""
     replacements: tuple[str, ...] = ()
-    """While a move waits: the clusters that take over, and have to be healthy first."""
+    """Names of the clusters that take over in a move, and must be healthy before it goes on."""
     kept_shares: tuple[TargetCluster, ...] = ()
-    """Clusters that keep their old, larger share until the replacements are healthy."""
+    """Clusters that keep their old, larger number of replicas until the replacements are healthy."""
     retained: tuple[Retention, ...] = ()
-    """Clusters that keep the template's data."""
+    """Clusters that keep the template's data, although it is no longer placed there."""
     delete_data: bool = False
-    """The template or its policies have the annotation navarch.io/retain-data: "false"."""
+    """Whether data is deleted with a copy, as the annotation navarch.io/retain-data: "false" asks."""
 
     @property
     def is_rebalanced(self) -> bool:
-        """Whether a fresh schedule is asked for, and not yet carried out."""
+        """Whether rescheduling from scratch is requested, and not yet carried out."""
         return self.reschedule_triggered_at not in (None, self.rescheduled_for)
 
     def added_targets(self) -> list[TargetCluster]:
-        """Where dependents and other claims put the template."""
-        lists = [each.clusters for each in self.required_by] + [each.clusters for each in self.claims]
+        """The targets that dependents and other claims add to the propagation policy's."""
+        lists = [user.clusters for user in self.required_by] + [claim.clusters for claim in self.claims]
         return [target for targets in lists for target in targets]
 
     def wanted_clusters(self) -> set[str]:
@@ -306,7 +310,7 @@ class BindingSpec(Model, frozen=True, kw_only=True):
     def outgoing_clusters(self) -> set[str]:
         """The clusters that the template is being evicted or removed from."""
         evicting = {task.from_cluster for task in self.graceful_eviction_tasks}
-        return evicting | {departure.name for departure in self.leaving}
+        return evicting | {removal.name for removal in self.leaving}
 
     def named_clusters(self) -> set[str]:
         """Every cluster that may hold a copy. Nothing is sent to any other."""
@@ -314,90 +318,90 @@ class BindingSpec(Model, frozen=True, kw_only=True):
 
 
 class CopyStatus(Model, frozen=True, kw_only=True):
-    """The state of one cluster's copy."""
+    """CopyStatus is the observed state of the copy on one cluster."""
 
     cluster_name: str
-    """The cluster."""
+    """Name of the cluster."""
     applied: bool = False
-    """Whether the cluster holds the copy as it is rendered now."""
+    """Whether the cluster has the copy as it is currently rendered."""
     applied_message: str = ""
-    """Why not."""
+    """Human-readable reason why the copy is not applied."""
     health: Health
-    """Whether the copy works."""
+    """Health of the copy, as the interpreter of its kind judges it."""
     status: dict[str, Any] | None = None
-    """The copy's own status."""
+    """Status of the copy, as reported by the cluster."""
     digest: str = ""
-    """The hash of the manifest that the copy was made from. Left out for Secrets."""
+    """Hash of the manifest that the copy was made from. Omitted for Secrets."""
     drift: tuple[str, ...] = ()
-    """Fields that were changed or added on the member."""
+    """Paths of the fields that were changed or added on the member."""
     stale: bool = False
-    """The cluster is out of reach, so this is its last word."""
+    """Whether the cluster is unreachable, so that this entry is its last report."""
     finished: bool = False
-    """The copy ran to its end, and is never created again."""
+    """Whether the copy ran to completion. A finished copy is never created again."""
     unhealthy_since: datetime | None = None
-    """When the copy turned Unhealthy, if application failover is on."""
+    """Time at which the copy became Unhealthy. Set only with application failover."""
     bound: bool = False
-    """The copy is a claim or volume that has been bound."""
+    """Whether the copy is a PersistentVolumeClaim or PersistentVolume that has been bound."""
     waiting_for: str = ""
-    """What the copy waits for before it leaves the cluster or shrinks."""
+    """What the copy waits for before it is removed from the cluster or scaled down."""
 
 
 class Ledger(Model, frozen=True, kw_only=True):
-    """Every copy's state, for the hub and its tools to read."""
+    """Ledger is the compressed state of every copy, for the hub and its tools to read."""
 
     version: int
-    """The format."""
+    """Version of the format."""
     copies: bytes
-    """A JSON list like aggregatedStatus, compressed with zlib."""
+    """JSON list in the form of aggregatedStatus, compressed with zlib."""
     omits: tuple[str, ...] = ()
-    """What was left out to keep it small: status, then details, then digest."""
+    """Parts that were dropped to keep the ledger small: status, then details, then digest."""
 
 
 class Summary(Model, frozen=True, kw_only=True):
-    """Totals over all the copies."""
+    """Summary holds totals over all copies of a template."""
 
     clusters: int
-    """How many there are."""
+    """Number of copies."""
     applied: int
-    """Those that are as rendered now."""
+    """Number of copies that are applied as currently rendered."""
     healthy: int
-    """Those that are known to work."""
+    """Number of copies that are known to be healthy."""
     unhealthy: int
-    """Those that are known not to."""
+    """Number of copies that are known to be unhealthy."""
     stale: int
-    """Those whose cluster is out of reach."""
+    """Number of copies whose cluster is unreachable."""
     drifted: int
-    """Those with local changes."""
+    """Number of copies that were changed on their member."""
     in_trouble: int
-    """Those that are not applied, unhealthy, stale or drifted, or have an error."""
+    """Number of copies that are not applied, unhealthy, stale or drifted, or have an error."""
     ledger: Ledger
-    """Every copy's state."""
+    """Compressed state of every copy."""
 
 
 class BindingStatus(Model, frozen=True, kw_only=True):
-    """What became of a template."""
+    """BindingStatus is the observed state of a template's scheduling and copies."""
 
     conditions: tuple[Condition, ...] = ()
-    """Scheduled, FullyApplied, and while they apply, others such as Dispatching, Moving and Retained."""
+    """Conditions: Scheduled, FullyApplied and, while they apply, others such as Moving and Retained."""
     aggregated_status: tuple[CopyStatus, ...] = ()
-    """Each cluster's copy, or if there is a summary, the few that are in the worst trouble."""
+    """State of each cluster's copy. If summary is set, only of those with the worst problems."""
     summary: Summary | None = None
-    """Set when the copies are too many or too large to list."""
+    """Totals over all copies. Set when the copies are too many or too large to list."""
     rollout: RolloutStatus | None = None
-    """How the latest change fares, if a RolloutPolicy selects the template."""
+    """Progress of the latest change, if a RolloutPolicy selects the template."""
     last_scheduled_time: datetime | None = None
-    """When the binding was last scheduled."""
+    """Time at which the binding was last scheduled."""
     scheduler_observed_generation: int | None = None
-    """The generation that was last scheduled."""
+    """Generation of the binding that was last scheduled."""
     scheduler_observing_affinity_name: str = ""
-    """The entry of clusterAffinities that is in use."""
+    """Name of the entry of spec.placement.clusterAffinities that is in use."""
 
 
 class Binding(Model, frozen=True, kw_only=True):
-    """Records where one template is placed and how its copies fare. Only the hub writes it."""
+    """A binding records where one template is placed and the state of its copies. Only the hub writes it."""
 
     metadata: Metadata
     spec: BindingSpec
-    """Where the template goes, and on what terms."""
+    """Clusters that the template is placed on, and how its copies are handled."""
     status: BindingStatus = BindingStatus()
-    """What became of it."""
+    """Observed state of the template's scheduling and copies."""
