@@ -58,6 +58,7 @@ def binding(name, copies, *, namespace="shop", spec=None, **status):
         "spec": {
             "resource": {"apiVersion": "apps/v1", "kind": "Deployment", "namespace": namespace, "name": name},
             "clusters": [{"name": cluster, "replicas": 2} for cluster in copies],
+            "replicas": 2,
             **(spec or {}),
         },
         "status": {"aggregatedStatus": reports, **status},

@@ -13,7 +13,7 @@ from navarch.member.contents import is_container
 from navarch.objects.identity import SECRET, Key, Obj
 from navarch.objects.pointers import Path
 from navarch.planner.model.results import Role
-from navarch.planner.status.binding import PENDING
+from navarch.planner.status.copy_state import copy_state
 from navarch.preview.diffs import diff, substance
 from navarch.preview.empty_volumes import empty_volumes
 from navarch.simulator.outcomes import Outcome, PredictedCopy
@@ -227,4 +227,4 @@ def _was_refused(fate: PredictedCopy) -> bool:
         or fate.intent.key.group_kind == SECRET
     ):
         return False
-    return said.applied_message not in ("", PENDING) and not said.applied_message.startswith("waiting for")
+    return copy_state(said).is_error

@@ -1,13 +1,16 @@
 """How each copy of a template fares, as one word and its reason."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import NamedTuple
 
 from navarch.api.compaction.ledger import copies_of
-from navarch.api.conditions import find_condition
+from navarch.api.compaction.masks import unmasked
+from navarch.api.conditions import Condition
 from navarch.api.kinds.bindings import Binding, CopyStatus
+from navarch.planner.placement.overlap import shares
 from navarch.planner.removal.retention import describe_retention
-from navarch.planner.status.binding import PENDING
+from navarch.planner.status.copy_state import CopyState, copy_state
 
 _READY_FIELDS = ("readyReplicas", "numberReady", "succeeded")
 
@@ -36,9 +39,7 @@ def cells_of(binding: Binding) -> dict[str, Cell]:
     """By cluster, for every cluster that may hold a copy."""
     spec = binding.spec
     reported = copies_of(binding.status)
-    dispatching = find_condition(binding.status.conditions, "Dispatching")
-    holds = dispatching.message if dispatching and dispatching.status == "False" else ""
-    shares, departures = _shares(binding), _departures(binding)
+    replicas, departures = replicas_by_cluster(binding), _departures(binding)
     retained = {each.name: describe_retention(spec.resource.key, each) for each in spec.retained}
     cells = {}
     for cluster in sorted(spec.named_clusters()):
@@ -49,18 +50,20 @@ def cells_of(binding: Binding) -> dict[str, Cell]:
             message = "; ".join(filter(None, (departures[cluster], copy.waiting_for))) or copy.applied_message
             cells[cluster] = Cell(State.LEAVING, message)
         else:
-            ready, share = _counts(copy, shares.get(cluster))
-            cells[cluster] = Cell(_state(copy, holds), copy.applied_message, ready, share, copy.drift)
+            ready, share = _counts(copy, replicas.get(cluster))
+            state = _state(copy, binding.status.conditions)
+            cells[cluster] = Cell(state, copy.applied_message, ready, share, copy.drift)
     return cells
 
 
-def _shares(binding: Binding) -> dict[str, int]:
-    """A cluster has one copy, so of several claims the largest counts."""
-    shares: dict[str, int] = {}
-    for target in (*binding.spec.clusters, *binding.spec.added_targets(), *binding.spec.kept_shares):
-        if target.replicas is not None:
-            shares[target.name] = max(target.replicas, shares.get(target.name, 0))
-    return shares
+def replicas_by_cluster(binding: Binding) -> dict[str, int | None]:
+    """The replicas that the planner gives each cluster where the template is placed."""
+    spec = unmasked(binding).spec
+    shared = shares(spec)
+    return {
+        name: share.replicas if (share := shared.get(name)) else spec.replicas
+        for name in sorted(spec.wanted_clusters())
+    }
 
 
 def _departures(binding: Binding) -> dict[str, str]:
@@ -70,21 +73,19 @@ def _departures(binding: Binding) -> dict[str, str]:
     return {cluster: reasons[cluster] for cluster in reasons.keys() - spec.wanted_clusters()}
 
 
-def _state(copy: CopyStatus, holds: str) -> State:
+def _state(copy: CopyStatus, conditions: Iterable[Condition]) -> State:
     if copy.stale:
         return State.STALE
-    message = copy.applied_message
-    if message.removeprefix("being ").startswith("handed over to hub "):
+    state = copy_state(copy, conditions)
+    if state is CopyState.HANDED_OVER:
         return State.LEAVING
-    held = bool(message) and message in holds
-    underway = message in ("", PENDING) or message.startswith("waiting for ")
-    if not (copy.applied or held or underway):
+    if state.is_error:
         return State.FAILED
     if copy.health == "Unhealthy":
         return State.UNHEALTHY
-    if not copy.applied:
-        return State.HELD if held else State.PENDING
-    return State.HEALTHY if copy.health == "Healthy" else State.APPLIED
+    if state is CopyState.APPLIED:
+        return State.HEALTHY if copy.health == "Healthy" else State.APPLIED
+    return State.HELD if state is CopyState.HELD else State.PENDING
 
 
 def _counts(copy: CopyStatus, share: int | None) -> tuple[int | None, int | None]:

@@ -15,11 +15,13 @@ from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import Model, load
 from navarch.api.served import ServedKind
+from navarch.errors import NavarchError
 from navarch.kube import Client, Informer
 from navarch.objects.identity import Key, Obj
 from navarch.objects.quantities import thousandths
+from navarch.objects.text import name_some
 from navarch.planner.scheduling.taints import describe
-from navarch.planner.status.binding import name_some
+from navarch.views.copies import replicas_by_cluster
 
 T = TypeVar("T")
 
@@ -73,15 +75,20 @@ def cluster_row(obj: Obj) -> ClusterRow:
     )
     problems += [f"tainted {describe(taint)}" for taint in cluster.spec.taints]
     problems += ["leaving the fleet"] if cluster.metadata.deletion_timestamp else []
-    nodes = status.node_summary
+    nodes, use = status.node_summary, {}
+    for resource in ("cpu", "memory"):
+        try:
+            use[resource] = _use(cluster, resource)
+        except NavarchError as error:  # One cluster's bad amount must not hide the fleet.
+            problems.append(f"its {resource} use is unknown: {error}")
     return ClusterRow(
         name=cluster.name,
         ready=cluster.ready,
         mode=cluster.spec.sync_mode,
         version=status.kubernetes_version,
         nodes=f"{nodes.ready_num or 0}/{nodes.total_num or 0}" if nodes else "",
-        cpu=_use(cluster, "cpu"),
-        memory=_use(cluster, "memory"),
+        cpu=use.get("cpu", ""),
+        memory=use.get("memory", ""),
         problems=problems,
     )
 
@@ -96,7 +103,7 @@ def _use(cluster: Cluster, resource: str) -> str:
 def object_row(obj: Obj) -> ObjectRow:
     binding = load(Binding, obj)
     spec, status = binding.spec, binding.status
-    clusters = {each.name: each.replicas for each in (*spec.added_targets(), *spec.clusters)}
+    clusters = replicas_by_cluster(binding)
     copies = [each for name, each in copies_of(status).items() if name in clusters]
     problems = [_problem(each) for each in status.conditions if _is_problem(each)]
     if not status.conditions:
@@ -114,7 +121,7 @@ def object_row(obj: Obj) -> ObjectRow:
         kind=spec.resource.kind,
         namespace=spec.resource.namespace,
         name=spec.resource.name,
-        clusters=dict(sorted(clusters.items())),
+        clusters=clusters,
         applied=sum(each.applied for each in copies),
         healthy=sum(each.health == "Healthy" for each in copies),
         problems=problems,

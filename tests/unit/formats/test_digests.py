@@ -11,7 +11,7 @@ from navarch.link.identity import UNREGISTERED
 from navarch.link.messages import Forget, InterpreterConfig, fingerprint
 from navarch.objects.identity import Key
 from navarch.planner.placement.binding_metadata import binding_name
-from navarch.planner.status.binding import PENDING
+from navarch.planner.status.copy_state import PENDING
 from tests.support.dialects import Rehearsal, binding_policy, globalization, override, subscription
 from tests.support.manifests import deployment, propagation_policy
 

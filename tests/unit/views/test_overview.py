@@ -36,3 +36,11 @@ def test_a_large_fleet_fits_one_screen_with_its_problems_on_it():
     assert lines[0] == "200 of 201 clusters ready; 501 objects, 1 with problems"
     assert lines[3].startswith("z-down")
     assert any(each.startswith("ConfigMap store/z-stuck") for each in lines)
+
+
+def test_an_amount_that_is_no_quantity_is_a_problem_of_its_cluster_alone():
+    summary = {"allocatable": {"cpu": "4", "memory": "plenty"}, "allocated": {"cpu": "1"}}
+    status = {"conditions": [{"type": "Ready", "status": "True"}], "resourceSummary": summary}
+    shown = cluster_row(cluster("a") | {"spec": {"syncMode": "Push"}, "status": status})
+    assert (shown.cpu, shown.memory) == ("25%", "")
+    assert shown.problems == ["its memory use is unknown: 'plenty' is not a quantity"]

@@ -2,7 +2,7 @@ import pytest
 
 from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
-from navarch.planner.status.binding import PENDING
+from navarch.planner.status.copy_state import PENDING
 from navarch.views.clusters import Meter, card_of
 from navarch.views.copies import Cell, State, cells_of
 from navarch.views.findings import VerdictLevel, row_of
@@ -24,8 +24,8 @@ def rolling(phase):
 
 
 EVICTED = {"fromCluster": "a", "reason": "TaintUntolerated", "producer": "taints"}
-CLAIMED = {"claims": [{"source": "other", "clusters": [{"name": "a", "replicas": 5}]}]}
-NO_SHARE = {"spec": {"clusters": [{"name": "a"}]}}
+CLAIMED = {"replicas": 9, "claims": [{"source": "other", "clusters": [{"name": "a", "replicas": 5}]}]}
+NO_SHARE = {"spec": {"clusters": [{"name": "a"}], "replicas": None}}
 CELLS = {
     "healthy": ({}, {}, Cell(State.HEALTHY, "", 2, 2)),
     "a ready count that is left out is zero": (
@@ -64,10 +64,10 @@ CELLS = {
         {"spec": {"clusters": [], "gracefulEvictionTasks": [EVICTED]}},
         Cell(State.LEAVING, "TaintUntolerated"),
     ),
-    "evicted, and still claimed": (
+    "evicted and still claimed, it keeps its whole copy": (
         {},
         {"spec": {"clusters": [], "gracefulEvictionTasks": [EVICTED], **CLAIMED}},
-        Cell(State.HEALTHY, "", 2, 5),
+        Cell(State.HEALTHY, "", 2, 9),
     ),
     "not yet reported": ({}, {"aggregatedStatus": []}, Cell(State.PENDING, "", None, 2)),
 }

@@ -28,8 +28,8 @@ from navarch.api.kinds.rollouts import RolloutStatus
 from navarch.interpreters.volumes import is_bound, is_storage
 from navarch.objects.identity import SECRET
 from navarch.planner.model.results import ExpectedState, Role, Target
+from navarch.planner.status.copy_state import HANDED_OVER, NOT_READY, PENDING
 
-PENDING = "the copy is on its way"
 _MOST_NAMED = 5
 
 
@@ -58,7 +58,7 @@ def copy_status(
     if not item.applied and (hold := target.hold or target.waiting):
         item = replace(item, applied_message=clip(hold.message))
     if not ready:
-        message = "the cluster is not ready" if item.applied_message == PENDING else item.applied_message
+        message = NOT_READY if item.applied_message == PENDING else item.applied_message
         return replace(item, stale=True, health="Unknown", unhealthy_since=None, applied_message=message)
     return replace(item, stale=False) if item.stale else item
 
@@ -75,7 +75,7 @@ def _left_in_place(target: Target, report: Report | None, stored: CopyStatus) ->
 
 
 def _handed_over(target: Target, report: Report | None, stored: CopyStatus) -> CopyStatus:
-    done = f"handed over to hub {target.heir}"
+    done = HANDED_OVER + target.heir
     if report.departed if report else stored.applied_message == done:
         message = done
     else:

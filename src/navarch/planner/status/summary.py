@@ -9,7 +9,7 @@ from navarch.api.compaction.ledger import ledger_of
 from navarch.api.fields import MOST_LISTED
 from navarch.api.kinds.bindings import BindingStatus, CopyStatus, Summary
 from navarch.api.kinds.rollouts import RolloutStatus, WaveStatus
-from navarch.planner.status.binding import PENDING
+from navarch.planner.status.copy_state import copy_state
 
 MOST_IN_TROUBLE = 20
 _MOST_IN_A_WAVE = 5
@@ -43,8 +43,8 @@ def _is_troubled(item: CopyStatus) -> bool:
 
 def _gravity(item: CopyStatus) -> tuple[bool, ...]:
     """Errors come first, then ill health, silence and drift, and last what is only under way."""
-    under_way = item.applied_message in ("", PENDING) or item.applied_message.startswith("waiting for ")
-    return under_way or item.stale, item.health != "Unhealthy", not item.stale, not item.drift
+    has_error = bool(item.applied_message) if item.applied else copy_state(item).is_error
+    return not has_error or item.stale, item.health != "Unhealthy", not item.stale, not item.drift
 
 
 def _worst(troubled: Sequence[CopyStatus]) -> tuple[CopyStatus, ...]:

@@ -1,0 +1,61 @@
+"""Reads how far a copy's delivery has come from its entry in a binding's status.
+
+A stored entry gives the cause only as `appliedMessage`, and entries outlive upgrades. So the texts below are
+a stored format, and `copy_state` is the only code that reads them.
+"""
+
+from collections.abc import Iterable
+from enum import Enum, auto
+
+from navarch.api.conditions import Condition
+from navarch.api.delivery import KARMADAS, OTHER_HUB
+from navarch.api.kinds.bindings import CopyStatus
+
+PENDING = "the copy is on its way"
+NOT_READY = "the cluster is not ready"
+ROLLED_BACK = "the change was rolled back"
+HALTED = "the rollout was halted"
+HANDED_OVER = "handed over to hub "
+_WAITING = "waiting for "
+_CONFLICT = "conflict"
+_HOLD_CONDITIONS = ("Dispatching", "RemovalHeld")
+
+
+class CopyState(Enum):
+    """Whether a cluster has its copy as it is rendered now, and if not, why. Health is a separate matter."""
+
+    APPLIED = auto()
+    PENDING = auto()
+    """It is on its way, or waits for something that ends by itself."""
+    HELD = auto()
+    """The hub leaves it as it is, because of a hold or a stopped rollout."""
+    HANDED_OVER = auto()
+    """It is passing to another hub, or has passed."""
+    LOCAL_CONFLICT = auto()
+    """The member has an unmanaged object of that name, which a policy may adopt."""
+    OWNER_CONFLICT = auto()
+    """Another hub or Karmada owns the member's object, so it is never adopted."""
+    FAILED = auto()
+
+    @property
+    def is_error(self) -> bool:
+        return self in (CopyState.LOCAL_CONFLICT, CopyState.OWNER_CONFLICT, CopyState.FAILED)
+
+
+def copy_state(copy: CopyStatus, conditions: Iterable[Condition] = ()) -> CopyState:
+    """The state of one copy. Only the binding's `conditions` tell a hold's message from a member's error."""
+    message = copy.applied_message
+    if copy.applied:
+        return CopyState.APPLIED
+    if message in ("", PENDING, NOT_READY, copy.waiting_for):
+        return CopyState.PENDING
+    holds = (condition.message for condition in conditions if condition.type in _HOLD_CONDITIONS)
+    if message in (ROLLED_BACK, HALTED) or any(message in hold for hold in holds):
+        return CopyState.HELD
+    if message.startswith(_WAITING):
+        return CopyState.PENDING
+    if message.removeprefix("being ").startswith(HANDED_OVER):
+        return CopyState.HANDED_OVER
+    if message.startswith((OTHER_HUB, KARMADAS)):
+        return CopyState.OWNER_CONFLICT
+    return CopyState.LOCAL_CONFLICT if message.startswith(_CONFLICT) else CopyState.FAILED
