@@ -1,4 +1,4 @@
-"""The checks that a CRD cannot make, because they need metadata, the caller or an object of any kind."""
+"""ValidatingAdmissionPolicies for the checks that a CRD cannot make: of metadata, the caller or any kind."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -165,7 +165,7 @@ def _hub_writes_bindings(hub_user: str) -> Obj:
             "request.operation != 'DELETE' || size(oldObject.metadata.?ownerReferences.orValue([])) == 0"
             " || request.userInfo.username == 'system:kube-controller-manager'"
             " || request.userInfo.username.startsWith('system:serviceaccount:kube-system:')",
-            "a binding goes with its template; delete the template instead",
+            "a binding is deleted with its template; delete the template instead",
         ),
     ]
     writes = _requests(

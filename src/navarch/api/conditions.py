@@ -95,20 +95,20 @@ The reason is `ScriptsLoaded`, or `ScriptFailed` with the function and line in t
 
 
 class Condition(Model, frozen=True, kw_only=True):
-    """One aspect of an object's state."""
+    """Condition describes one aspect of an object's current state."""
 
     type: str
-    """The aspect."""
+    """Type of the condition, in CamelCase."""
     status: Literal["True", "False", "Unknown"]
-    """Whether it holds."""
+    """Status of the condition: True, False or Unknown."""
     reason: str = ""
-    """The cause, as one word for programs."""
+    """Machine-readable reason for the status, in CamelCase."""
     message: str = ""
-    """The cause, for people."""
+    """Human-readable details of the status."""
     last_transition_time: datetime | None = None
-    """When the status last changed."""
+    """Time at which the status last changed."""
     observed_generation: int | None = None
-    """The generation that this describes."""
+    """Generation of the object that the condition describes."""
 
 
 def condition(type_: str, holds: bool, reason: str, message: str = "") -> Condition:
@@ -120,14 +120,12 @@ def clip(message: str) -> str:
 
 
 def find_condition(conditions: Iterable[Condition], type_: str) -> Condition | None:
-    return next((each for each in conditions if each.type == type_), None)
+    return next((found for found in conditions if found.type == type_), None)
 
 
 def set_transition_times(
     fresh: Iterable[Condition], previous: tuple[Condition, ...], now: datetime
 ) -> tuple[Condition, ...]:
-    """Date the fresh conditions. One whose status stays keeps its time, so rest needs no write."""
-    times = {(each.type, each.status): each.last_transition_time for each in previous}
-    return tuple(
-        replace(each, last_transition_time=times.get((each.type, each.status)) or now) for each in fresh
-    )
+    """Set lastTransitionTime. An unchanged status keeps its time, so that it causes no write."""
+    times = {(old.type, old.status): old.last_transition_time for old in previous}
+    return tuple(replace(new, last_transition_time=times.get((new.type, new.status)) or now) for new in fresh)

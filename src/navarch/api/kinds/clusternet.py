@@ -1,4 +1,4 @@
-"""Clusternet's kinds."""
+"""Clusternet's kinds: Subscription, Localization and Globalization."""
 
 from typing import Annotated, Literal
 
@@ -20,16 +20,16 @@ _USE_SUBGROUPS = "use schedulingBySubGroup"
 
 
 class Feed(Model, frozen=True, kw_only=True):
-    """One object on the hub."""
+    """Feed refers to one object on the hub."""
 
     api_version: Annotated[Name, Meta(max_length=317)]
-    """Its group, and any version that the hub serves."""
+    """API group of the object, with any version that the hub serves."""
     kind: Annotated[Name, Meta(max_length=63)]
-    """Its kind."""
+    """Kind of the object."""
     name: Name
-    """Its name."""
+    """Name of the object."""
     namespace: str = ""
-    """Its namespace. In a Subscription, the default is the Subscription's own."""
+    """Namespace of the object. In a Subscription, defaults to the Subscription's namespace."""
 
     rules = (
         Rule(
@@ -40,34 +40,34 @@ class Feed(Model, frozen=True, kw_only=True):
     )
 
     def keys(self, default_namespace: str = "") -> tuple[Key, Key]:
-        """What it names if its kind is namespaced, and if not."""
+        """The object's key if its kind is namespaced, and its key if not."""
         key = Key(*GroupKind.of(self.api_version, self.kind), self.namespace or default_namespace, self.name)
         return key, key._replace(namespace="")
 
 
 class SubGroupStrategy(Model, frozen=True, kw_only=True):
-    """How many of a subscriber's clusters are used."""
+    """SubGroupStrategy limits how many of a subscriber's clusters are used."""
 
     min_clusters: Count = 0
-    """Exactly this many, or all if there are fewer."""
+    """Number of clusters to use: exactly this many, or all if there are fewer."""
 
 
 class Subscriber(Model, frozen=True, kw_only=True):
-    """Some clusters."""
+    """Subscriber selects clusters that receive the feeds."""
 
     cluster_affinity: LabelSelector
-    """Their labels."""
+    """Label selector for the clusters."""
     weight: Count = 0
-    """Each one's weight in Static dividing. A cluster that several subscribers match adds theirs up."""
+    """Weight of each cluster in Static dividing. A cluster's weights from several subscribers add up."""
     sub_group_strategy: SubGroupStrategy | None = None
-    """How many of them to use, with schedulingBySubGroup."""
+    """Limit on the number of these clusters that are used, with schedulingBySubGroup."""
 
 
 class DynamicDividing(Model, frozen=True, kw_only=True):
-    """Dividing by free capacity."""
+    """DynamicDividing configures the division of replicas by free capacity."""
 
     strategy: Literal["Spread", "Binpack"] = "Spread"
-    """Spread grows in proportion to free capacity; Binpack uses as few clusters as will do."""
+    """How to divide. Spread: in proportion to free capacity. Binpack: on as few clusters as possible."""
 
     unsupported = (
         Unsupported("minClusters", _USE_SUBGROUPS, "integer"),
@@ -78,12 +78,12 @@ class DynamicDividing(Model, frozen=True, kw_only=True):
 
 
 class DividingScheduling(Model, frozen=True, kw_only=True):
-    """How replicas are divided."""
+    """DividingScheduling configures how replicas are divided among clusters."""
 
     type: Literal["Static", "Dynamic"] = "Static"
-    """By the subscribers' weights, or by free capacity."""
+    """Basis of the division. Static: the subscribers' weights. Dynamic: free capacity."""
     dynamic_dividing: DynamicDividing | None = None
-    """The settings for Dynamic."""
+    """Settings for type Dynamic."""
 
     rules = (
         Rule(
@@ -95,28 +95,30 @@ class DividingScheduling(Model, frozen=True, kw_only=True):
 
 
 class SubscriptionSpec(Model, frozen=True, kw_only=True):
-    """Which objects go to which clusters."""
+    """SubscriptionSpec describes which objects go to which clusters."""
 
     feeds: Annotated[tuple[Feed, ...], PER_CLUSTER]
-    """The objects. While one is missing, all are held back."""
+    """Objects to propagate. While one is missing, all are held back."""
     subscribers: Annotated[tuple[Subscriber, ...], PER_CLUSTER]
-    """The clusters. One matching subscriber is enough."""
+    """Clusters to propagate to. A cluster is selected if any subscriber matches it."""
     cluster_tolerations: Annotated[tuple[Toleration, ...], FEW] = ()
-    """The cluster taints that do not keep the feeds away."""
+    """Tolerations for cluster taints."""
     scheduling_strategy: Literal["Replication", "Dividing"] = "Replication"
-    """Whole copies, or a share of each Deployment's, StatefulSet's and ReplicaSet's replicas."""
+    """How replicas are placed. Replication sends whole copies. Dividing splits the replicas of each
+    Deployment, StatefulSet and ReplicaSet.
+    """
     dividing_scheduling: DividingScheduling | None = None
-    """How replicas are divided."""
+    """Settings for schedulingStrategy Dividing."""
     scheduling_by_sub_group: bool = False
-    """Use only so many of each subscriber's clusters."""
+    """Whether each subscriber's subGroupStrategy limits the number of its clusters that are used."""
     priority: Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)] = 0
-    """Above zero, a change to this Subscription goes ahead of other waiting work."""
+    """Priority in the hub's queue. Above zero, a change to this Subscription is handled first."""
     preemption_policy: Annotated[Literal["PreemptLowerPriority", "PreemptNever"], _NO_PREEMPTION] = (
         "PreemptNever"
     )
-    """Nothing is ever preempted."""
+    """Preemption policy. Only PreemptNever is supported."""
     scheduler_name: Annotated[str, _ONE_SCHEDULER] = "default"
-    """There is one scheduler, default."""
+    """Name of the scheduler. Only default is supported."""
 
     rules = (
         Rule(
@@ -128,99 +130,99 @@ class SubscriptionSpec(Model, frozen=True, kw_only=True):
 
 
 class ReplicaStatus(Model, frozen=True, kw_only=True):
-    """Counts from the status of a Deployment, StatefulSet or Job."""
+    """ReplicaStatus holds the pod counts of a Deployment, StatefulSet or Job."""
 
     observed_generation: int = 0
-    """The copy's observedGeneration. In a summary, the largest."""
+    """Generation that the copy's controller last observed. In a summary, the largest."""
     replicas: int = 0
-    """Pods that exist."""
+    """Number of pods that exist."""
     updated_replicas: int = 0
-    """Pods of the latest revision."""
+    """Number of pods of the latest revision."""
     current_replicas: int = 0
-    """Pods of a StatefulSet's current revision."""
+    """Number of pods of a StatefulSet's current revision."""
     ready_replicas: int = 0
-    """Pods that are ready."""
+    """Number of ready pods."""
     available_replicas: int = 0
-    """Pods that are available."""
+    """Number of available pods."""
     unavailable_replicas: int = 0
-    """Pods that are lacking."""
+    """Number of pods that are wanted and not available."""
     active: int = 0
-    """A Job's running pods."""
+    """Number of a Job's running pods."""
     succeeded: int = 0
-    """A Job's pods that succeeded."""
+    """Number of a Job's pods that succeeded."""
     failed: int = 0
-    """A Job's pods that failed."""
+    """Number of a Job's pods that failed."""
 
 
 class FeedState(Model, frozen=True, kw_only=True):
-    """How a feed fares."""
+    """FeedState is the observed state of a feed's copies."""
 
     available: bool | None = None
-    """Whether its copies are applied and reported on. This says nothing of their health."""
+    """Whether the copies are applied and reported. This says nothing of their health."""
     replica_status: ReplicaStatus | None = None
-    """Its pods."""
+    """Pod counts of the copies."""
 
 
 class FeedDetail(FeedState, frozen=True, kw_only=True):
-    """How a feed fares on one cluster."""
+    """FeedDetail is the observed state of a feed on one cluster."""
 
     cluster_name: str = ""
-    """The cluster."""
+    """Name of the cluster."""
     cluster_id: str = ""
-    """The cluster's id."""
+    """ID of the cluster."""
 
 
 class FeedStatus(Feed, frozen=True, kw_only=True):
-    """One feed's copies."""
+    """FeedStatus is the observed state of one feed, in total and by cluster."""
 
     feed_status_summary: FeedState = FeedState()
-    """All clusters together."""
+    """State of the feed over all clusters."""
     feed_status_details: tuple[FeedDetail, ...] = ()
-    """Each cluster."""
+    """State of the feed on each cluster."""
 
 
 class SubscriptionStatus(Model, frozen=True, kw_only=True):
-    """Where the feeds are, and how they fare."""
+    """SubscriptionStatus is the observed placement and state of the feeds."""
 
     binding_clusters: tuple[str, ...] = ()
-    """The clusters, as namespace/name, in order."""
+    """Clusters that the feeds are bound to, as namespace/name, in order."""
     replicas: dict[str, tuple[int, ...]] = {}
-    """Each divided feed's shares, in the order of bindingClusters."""
+    """Replicas of each divided feed by cluster, in the order of bindingClusters."""
     spec_hash: int = 0
-    """A hash of the spec that this describes."""
+    """Hash of the spec that this status describes."""
     desired_releases: int = 0
-    """How many clusters are bound."""
+    """Number of clusters that are bound."""
     completed_releases: int = 0
-    """How many of them have every feed."""
+    """Number of bound clusters that have every feed."""
     aggregated_statuses: Annotated[tuple[FeedStatus, ...], PER_CLUSTER] = ()
-    """Each feed's copies."""
+    """State of each feed's copies."""
     conditions: tuple[Condition, ...] = ()
-    """Synced and Ready."""
+    """Conditions of the Subscription: Synced and Ready."""
 
 
 class Subscription(Model, frozen=True, kw_only=True):
-    """Sends a set of objects to the clusters that subscribe to it."""
+    """Subscription propagates a set of objects, its feeds, to the clusters that subscribe to it."""
 
     metadata: Metadata
     spec: SubscriptionSpec
-    """Which objects go to which clusters."""
+    """Objects to propagate, and the clusters that get them."""
     status: SubscriptionStatus = SubscriptionStatus()
-    """Where they are, and how they fare."""
+    """Observed placement and state of the feeds."""
 
 
 class Override(Model, frozen=True, kw_only=True):
-    """One patch."""
+    """Override is one patch to an object."""
 
     name: str = ""
-    """A name for it in messages."""
+    """Name of the patch, used in messages."""
     type: Literal["Helm", "JSONPatch", "MergePatch", "FieldJSONPatch", "FieldMergePatch"]
-    """RFC 6902 or RFC 7386, on the object or on a document inside one of its strings."""
+    """Type of patch: RFC 6902 or RFC 7386. The Field types patch a document inside a string field."""
     value: str
-    """The patch, as YAML or JSON. A blank one is skipped."""
+    """Content of the patch, as YAML or JSON. A blank patch is skipped."""
     field_path: Annotated[str, Meta(max_length=4096)] = ""
-    """For the Field types, the slash-separated path of the string."""
+    """Slash-separated path of the string field to patch. For the Field types."""
     field_format: Literal["YAML", "JSON"] | None = None
-    """For the Field types, how the string is written."""
+    """Format of the document in the string field. For the Field types."""
 
     rules = (
         Rule("self.type != 'Helm'", f"Helm overrides are not supported: {_NO_HELM}", "type"),
@@ -234,36 +236,36 @@ class Override(Model, frozen=True, kw_only=True):
 
 
 class LocalizationSpec(Model, frozen=True, kw_only=True):
-    """What to patch, and how."""
+    """LocalizationSpec describes an object and the patches to apply to it."""
 
     feed: Feed
-    """The object."""
+    """Object to patch."""
     overrides: Annotated[tuple[Override, ...], Meta(max_length=256)] = ()
-    """The patches, in order."""
+    """Patches to apply, in order."""
     priority: Annotated[int, Meta(ge=0, le=1000)] = 500
-    """A higher priority is applied later, and so wins."""
+    """Order among the object's patches. A higher priority is applied later, and so wins."""
     override_policy: Literal["ApplyNow", "ApplyLater"] = "ApplyLater"
-    """Whether a change here reaches the copies at once, or when the feed is next rendered."""
+    """When a change takes effect. ApplyNow: at once. ApplyLater: when the feed is next rendered."""
 
 
 class GlobalizationSpec(LocalizationSpec, frozen=True, kw_only=True):
-    """What to patch, where, and how."""
+    """GlobalizationSpec describes an object, its patches and the clusters that they apply to."""
 
     cluster_affinity: LabelSelector = LabelSelector()
-    """The clusters' labels. Unset means all."""
+    """Label selector for the clusters. Unset means all clusters."""
 
 
 class Localization(Model, frozen=True, kw_only=True):
-    """Patches one object on the cluster that this namespace's cluster-name label names."""
+    """Localization patches one object on the cluster that its namespace's cluster-name label names."""
 
     metadata: Metadata
     spec: LocalizationSpec
-    """What to patch, and how."""
+    """Object to patch, and the patches."""
 
 
 class Globalization(Model, frozen=True, kw_only=True):
-    """Patches one object on many clusters."""
+    """Globalization patches one object on every cluster that it selects."""
 
     metadata: Metadata
     spec: GlobalizationSpec
-    """What to patch, where, and how."""
+    """Object to patch, the patches, and the clusters that they apply to."""

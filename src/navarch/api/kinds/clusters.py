@@ -1,4 +1,4 @@
-"""Cluster, and the policy that taints one by its conditions."""
+"""Cluster and ClusterTaintPolicy."""
 
 from datetime import datetime
 from enum import StrEnum
@@ -20,26 +20,20 @@ UNREACHABLE_TAINT = "cluster.karmada.io/unreachable"
 TYPE_LABEL = "navarch.io/cluster-type"
 """Label on Clusters. `standard` or `edge`, from the agent's `--cluster-type`."""
 REGISTRATION = "navarch.io/registration"
-"""Annotation on Clusters. The id that its agent's certificate must carry."""
+"""Annotation on a Cluster that has an agent: the id that the agent's certificate must carry."""
 AGENT_SYNC_MODE = "navarch.io/agent-sync-mode"
-"""Annotation on Clusters.
-
-The `--sync-mode` that its agent last had. An edit of `spec.syncMode` stands until that changes.
-"""
+"""Annotation with the agent's last `--sync-mode`. An edit of spec.syncMode stands until that changes."""
 
 SAME_CLUSTER = "SameCluster"
-"""Condition on a Cluster. Present only while the endpoint may not lead to the cluster that joined.
-
-It is False with `AnotherCluster`, or Unknown with `CredentialsRefused`.
-"""
+"""Condition that is present only while the endpoint does not, or may not, lead to the cluster that joined."""
 COPIES_KNOWN = "CopiesKnown"
-"""Condition on a Cluster. False while the member has orphans after `WentBackInTime` or `JoinedAgain`."""
+"""Condition that is present only while a member that went back in time, or joined again, has orphans."""
 
 SyncMode: TypeAlias = Literal["Push", "Pull", "Dual"]
 ClusterType: TypeAlias = Literal["standard", "edge"]
 
 _TAINTS = Meta(max_length=128)
-_TAINTED_ONCE = checked(
+_UNIQUE_TAINTS = checked(
     "self.all(a, self.exists_one(b, a.key == b.key && a.effect == b.effect))",
     "two taints have the same key and effect",
 )
@@ -67,56 +61,56 @@ _HeaderValue = Annotated[str, Meta(pattern=r"^[^\x00-\x08\x0a-\x1f\x7f]*$")]
 
 
 class SecretReference(Model, frozen=True, kw_only=True):
-    """A Secret on the hub."""
+    """SecretReference refers to a Secret on the hub."""
 
     namespace: Name
-    """Its namespace."""
+    """Namespace of the Secret."""
     name: Name
-    """Its name."""
+    """Name of the Secret."""
 
 
 class Taint(Model, frozen=True, kw_only=True):
-    """Keeps away the templates that do not tolerate it."""
+    """Taint keeps templates that do not tolerate it off a cluster."""
 
     key: LabelKey
-    """The taint's name."""
+    """Key of the taint."""
     effect: Literal["NoSchedule", "NoExecute"]
-    """NoSchedule keeps new templates off; NoExecute also evicts those that are there."""
+    """Effect of the taint. NoSchedule keeps new templates off. NoExecute also evicts those there."""
     value: LabelValue = ""
-    """A value for tolerations to compare."""
+    """Value of the taint, which tolerations compare."""
     time_added: datetime | None = None
-    """When a NoExecute taint was added. The hub fills it in."""
+    """Time at which a NoExecute taint was added. Set by the hub."""
 
 
 class ClusterSpec(Model, frozen=True, kw_only=True):
-    """How to reach a member, and where it is."""
+    """ClusterSpec describes how to connect to a member, its location and its taints."""
 
     sync_mode: SyncMode
-    """Who writes to the member. Push: the hub. Pull: its agent. Dual: the hub, or else the agent."""
+    """Which side writes to the member. Push: the hub. Pull: its agent. Dual: the hub, else the agent."""
     id: str = ""
-    """The UID of the member's kube-system namespace."""
+    """Unique ID of the member: the UID of its kube-system namespace."""
     api_endpoint: _Endpoint = ""
-    """The URL of the member's API server."""
+    """URL of the member's API server."""
     secret_ref: SecretReference | None = None
-    """The Secret with the keys token and caBundle."""
+    """Secret with the hub's credentials for the member, under the keys token and caBundle."""
     impersonator_secret_ref: SecretReference | None = None
-    """The Secret with the token of an account that may only impersonate."""
+    """Secret with the token of a member's account that may only impersonate."""
     insecure_skip_tls_verification: bool = field(default=False, name="insecureSkipTLSVerification")
-    """Do not verify the member's certificate."""
+    """Whether to skip verification of the member's serving certificate."""
     proxy_url: _Proxy = field(default="", name="proxyURL")
-    """An HTTP or HTTPS proxy on the way to the member."""
+    """URL of an HTTP or HTTPS proxy through which to connect to the member."""
     proxy_header: Annotated[dict[str, _HeaderValue], FEW, _HEADER_NAMES] = {}
-    """Headers for that proxy."""
+    """HTTP headers to send to the proxy at proxyURL."""
     provider: LabelValue = ""
-    """Who runs the cluster."""
+    """Name of the cloud provider that runs the cluster."""
     region: LabelValue = ""
-    """Its region."""
+    """Region that the cluster is in."""
     zones: Annotated[tuple[LabelValue, ...], FEW] = ()
-    """Its zones."""
+    """Zones that the cluster spans."""
     zone: LabelValue = ""
-    """The older way to give a single zone."""
-    taints: Annotated[tuple[Taint, ...], _TAINTS, _TAINTED_ONCE] = ()
-    """What keeps templates away."""
+    """Zone of the cluster: the older form of zones, which it cannot be used with."""
+    taints: Annotated[tuple[Taint, ...], _TAINTS, _UNIQUE_TAINTS] = ()
+    """Taints of the cluster. They keep off templates that do not tolerate them."""
 
     rules = (
         Rule(
@@ -133,69 +127,68 @@ class ClusterSpec(Model, frozen=True, kw_only=True):
 
 
 class ApiResource(Model, frozen=True, kw_only=True):
-    """One served kind."""
+    """ApiResource is a resource that a member serves."""
 
     name: str
-    """Its plural."""
+    """Plural name of the resource."""
     kind: str
-    """The kind."""
+    """Kind of the resource."""
 
 
 class ApiEnablement(Model, frozen=True, kw_only=True):
-    """What a member serves in one group and version."""
+    """ApiEnablement lists the resources that a member serves in one API group and version."""
 
     group_version: str
-    """The group and version."""
+    """API group and version."""
     resources: tuple[ApiResource, ...] = ()
-    """The kinds."""
+    """Resources served in this group and version."""
 
 
 class NodeSummary(Model, frozen=True, kw_only=True):
-    """A member's nodes."""
+    """NodeSummary counts a member's nodes."""
 
     total_num: int | None = None
-    """How many there are."""
+    """Number of nodes."""
     ready_num: int | None = None
-    """How many are Ready."""
+    """Number of nodes that are Ready."""
 
 
 class ResourceSummary(Model, frozen=True, kw_only=True):
-    """A member's capacity and its use."""
+    """ResourceSummary holds a member's compute resources and their use."""
 
     allocatable: dict[str, str | int] = {}
-    """What all nodes offer."""
+    """Allocatable resources of all nodes, summed."""
     allocated: dict[str, str | int] = {}
-    """What unfinished pods on nodes request."""
+    """Resources requested by unfinished pods that are bound to nodes."""
     allocating: dict[str, str | int] = {}
-    """What pods that wait for a node request."""
+    """Resources requested by pods that are waiting for a node."""
 
 
 class ClusterStatus(Model, frozen=True, kw_only=True):
-    """What the hub last learned of a member."""
+    """ClusterStatus is the most recently observed state of a member."""
 
     conditions: tuple[Condition, ...] = ()
-    """Ready and CompleteAPIEnablements, and SameCluster and CopiesKnown while they do not hold.
-
-    Conditions that others add are kept.
+    """Conditions of the member: Ready, CompleteAPIEnablements and, while they are not True, SameCluster and
+    CopiesKnown. Conditions that others add are kept.
     """
     kubernetes_version: str = ""
-    """The member's version."""
+    """Kubernetes version of the member."""
     api_enablements: tuple[ApiEnablement, ...] = ()
-    """The kinds that it serves."""
+    """API resources that the member serves."""
     node_summary: NodeSummary | None = None
-    """Its nodes."""
+    """Counts of the member's nodes."""
     resource_summary: ResourceSummary | None = None
-    """Its capacity."""
+    """Compute resources of the member, and how much of them is requested."""
 
 
 class Cluster(Model, frozen=True, kw_only=True):
-    """A member of the fleet."""
+    """Cluster is a member of the fleet: a Kubernetes cluster that templates can be propagated to."""
 
     metadata: Metadata
     spec: ClusterSpec
-    """How to reach the member, and where it is."""
+    """Connection settings, location and taints of the member."""
     status: ClusterStatus = ClusterStatus()
-    """What the hub last learned of it."""
+    """Most recently observed state of the member."""
 
     rules = (
         Rule(
@@ -210,7 +203,7 @@ class Cluster(Model, frozen=True, kw_only=True):
 
     @property
     def registration(self) -> str:
-        """Empty unless an agent has joined."""
+        """The id in the agent's certificate. Empty unless an agent has joined."""
         return self.metadata.annotations.get(REGISTRATION, "")
 
     @property
@@ -220,52 +213,52 @@ class Cluster(Model, frozen=True, kw_only=True):
 
     @property
     def problems(self) -> list[str]:
-        """What is wrong with the member's copies as a whole, for people."""
+        """The messages of SameCluster and CopiesKnown, which concern all of the member's copies."""
         found = (find_condition(self.status.conditions, type_) for type_ in (SAME_CLUSTER, COPIES_KNOWN))
         return [problem.message for problem in found if problem and problem.status != "True"]
 
 
 class ConditionMatch(Model, frozen=True, kw_only=True):
-    """One test of a cluster's conditions. A condition that is absent never matches."""
+    """ConditionMatch tests one condition of a cluster. An absent condition never matches."""
 
     condition_type: Name
-    """The condition."""
+    """Type of the condition to test."""
     operator: Literal["In", "NotIn"]
-    """The test."""
+    """Relation of the condition's status to statusValues."""
     status_values: Annotated[tuple[Literal["True", "False", "Unknown"], ...], Meta(min_length=1)]
-    """The statuses to look for."""
+    """Statuses to compare with."""
 
 
 class PolicyTaint(Model, frozen=True, kw_only=True):
-    """A taint to add or remove."""
+    """PolicyTaint is a taint that a ClusterTaintPolicy adds or removes."""
 
     key: LabelKey
-    """The taint's name."""
+    """Key of the taint."""
     effect: Literal["NoSchedule", "NoExecute"]
-    """Its effect."""
+    """Effect of the taint. NoSchedule keeps new templates off. NoExecute also evicts those there."""
     value: LabelValue = ""
-    """Its value."""
+    """Value of the taint."""
 
 
 class ClusterTaintSpec(Model, frozen=True, kw_only=True):
-    """Which taints follow which conditions."""
+    """ClusterTaintSpec describes taints and the conditions that add and remove them."""
 
-    taints: Annotated[tuple[PolicyTaint, ...], Meta(min_length=1), _TAINTS, _TAINTED_ONCE]
-    """The taints."""
+    taints: Annotated[tuple[PolicyTaint, ...], Meta(min_length=1), _TAINTS, _UNIQUE_TAINTS]
+    """Taints to add and remove."""
     target_clusters: ClusterAffinity | None = None
-    """The clusters. Unset means all."""
+    """Clusters that the policy applies to. Unset means all clusters."""
     add_on_conditions: Annotated[tuple[ConditionMatch, ...], FEW] = ()
-    """Add the taints when all of these match."""
+    """Conditions that must all match for the taints to be added."""
     remove_on_conditions: Annotated[tuple[ConditionMatch, ...], FEW] = ()
-    """Remove the taints when all of these match."""
+    """Conditions that must all match for the taints to be removed."""
 
 
 class ClusterTaintPolicy(Model, frozen=True, kw_only=True):
-    """Adds and removes cluster taints as conditions change."""
+    """ClusterTaintPolicy adds and removes the taints of clusters as their conditions change."""
 
     metadata: Metadata
     spec: ClusterTaintSpec
-    """Which taints follow which conditions."""
+    """Taints, and the conditions that add and remove them."""
 
 
 DRAINING = Taint(key=marks.DRAINING, effect="NoExecute")

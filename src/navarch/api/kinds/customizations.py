@@ -1,4 +1,4 @@
-"""ResourceInterpreterCustomization: Lua that teaches Navarch a kind."""
+"""ResourceInterpreterCustomization: Lua scripts that interpret a kind."""
 
 from navarch.api.conditions import Condition
 from navarch.api.fields import Name
@@ -7,40 +7,40 @@ from navarch.objects.identity import GroupKind
 
 
 class LuaScript(Model, frozen=True, kw_only=True):
-    """One operation."""
+    """LuaScript implements one interpreter operation."""
 
     lua_script: str
-    """Lua 5.1 that defines the operation's function."""
+    """Lua 5.1 source that defines the operation's function."""
 
 
 class Scripts(Model, frozen=True, kw_only=True):
-    """The operations. Those left out keep Navarch's own behaviour."""
+    """Scripts holds a script for each operation. An operation without one keeps its default behaviour."""
 
     retention: LuaScript | None = None
-    """Retain(desired, observed) keeps what the member has set."""
+    """Script for Retain(desired, observed), which keeps fields that the member has set."""
     replica_resource: LuaScript | None = None
-    """GetReplicas(obj) gives the replica count and what one replica needs."""
+    """Script for GetReplicas(obj), which returns the replica count and what one replica needs."""
     component_resource: LuaScript | None = None
-    """GetComponents(obj) gives the parts of a workload with several pod templates."""
+    """Script for GetComponents(obj), which lists the parts of a workload with several pod templates."""
     replica_revision: LuaScript | None = None
-    """ReviseReplica(obj, replicas) writes one cluster's share."""
+    """Script for ReviseReplica(obj, replicas), which sets the replicas of one cluster's copy."""
     status_reflection: LuaScript | None = None
-    """ReflectStatus(observed) picks the status that a copy reports."""
+    """Script for ReflectStatus(observed), which returns the status that a copy reports."""
     status_aggregation: LuaScript | None = None
-    """AggregateStatus(obj, items) merges the reports into the template's status."""
+    """Script for AggregateStatus(obj, items), which merges reports into the template's status."""
     health_interpretation: LuaScript | None = None
-    """InterpretHealth(observed) tells whether a copy works."""
+    """Script for InterpretHealth(observed), which returns whether a copy is healthy."""
     dependency_interpretation: LuaScript | None = None
-    """GetDependencies(obj) lists what must travel with the template."""
+    """Script for GetDependencies(obj), which lists the objects to propagate with the template."""
 
 
 class CustomizationTarget(Model, frozen=True, kw_only=True):
-    """A kind."""
+    """CustomizationTarget is the kind that a customization applies to."""
 
     api_version: Name
-    """The group, and the version that the scripts are written for."""
+    """API group of the kind, and the version that the scripts are written for."""
     kind: Name
-    """The kind."""
+    """Name of the kind."""
 
     @property
     def group_kind(self) -> GroupKind:
@@ -48,26 +48,26 @@ class CustomizationTarget(Model, frozen=True, kw_only=True):
 
 
 class CustomizationSpec(Model, frozen=True, kw_only=True):
-    """A kind and its scripts."""
+    """CustomizationSpec describes a kind and the scripts that interpret it."""
 
     target: CustomizationTarget
-    """The kind."""
+    """Kind that the scripts apply to."""
     customizations: Scripts
-    """The scripts."""
+    """Scripts, by operation. An operation without one keeps its default behaviour."""
 
 
 class CustomizationStatus(Model, frozen=True, kw_only=True):
-    """Whether the scripts work."""
+    """CustomizationStatus is the observed state of the scripts."""
 
     conditions: tuple[Condition, ...] = ()
-    """Ready, which is False while a script fails."""
+    """Conditions of the customization: Ready, which is False while a script fails."""
 
 
 class Customization(Model, frozen=True, kw_only=True):
-    """Teaches Navarch the replicas, dependencies, health and status of a kind, in Lua."""
+    """ResourceInterpreterCustomization defines a kind's replicas, dependencies, health and status in Lua."""
 
     metadata: Metadata
     spec: CustomizationSpec
-    """The kind and its scripts."""
+    """Kind to interpret, and its scripts."""
     status: CustomizationStatus = CustomizationStatus()
-    """Whether the scripts work."""
+    """Observed state of the scripts."""

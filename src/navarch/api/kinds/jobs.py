@@ -8,29 +8,29 @@ from navarch.api.model import Model
 
 
 class JobPart(Model, frozen=True, kw_only=True):
-    """One cluster's part of a Job."""
+    """JobPart is one cluster's part of a divided Job."""
 
     name: str
-    """The cluster."""
+    """Name of the cluster."""
     completions: int
-    """The completions of its copy."""
+    """Number of completions assigned to the cluster's copy."""
     phase: Literal["Leaving", "Stopping"] | None = None
-    """Leaving: it has to move, and runs until a cluster is free. Stopping: its parallelism is zero."""
+    """Phase of a part that must move. Leaving: runs until a cluster is free. Stopping: parallelism 0."""
     stopped_at: datetime | None = None
-    """When its cluster reported that no pod was left."""
+    """Time at which the cluster reported that no pod was left."""
 
 
 class JobDivision(Model, frozen=True, kw_only=True):
-    """Which cluster does which of a Job's completions."""
+    """JobDivision records how a Job's completions are divided among clusters."""
 
     completions: int
-    """The template's completions."""
+    """Number of completions that the template asks for."""
     indexed: bool = False
-    """The Job is Indexed, and so has one part."""
+    """Whether the Job is Indexed, and so has only one part."""
     parts: tuple[JobPart, ...] = ()
-    """The clusters' parts, sorted by name."""
+    """Part of each cluster, sorted by cluster name."""
     succeeded: int = 0
-    """Completions that were done by copies which have since been removed."""
+    """Number of completions done by copies that have since been removed."""
 
     def part_of(self, cluster: str) -> JobPart | None:
         index = bisect_left(self.parts, cluster, key=lambda part: part.name)

@@ -1,4 +1,4 @@
-"""KubeStellar's kinds."""
+"""KubeStellar's kinds: BindingPolicy, CustomTransform, StatusCollector and CombinedStatus."""
 
 from typing import Annotated, Any, Literal
 
@@ -26,28 +26,28 @@ def _selects_some(test: str) -> str:
 
 
 class DownsyncClause(Model, frozen=True, kw_only=True):
-    """Selects the objects that pass all six tests. A test that is left out passes everything."""
+    """DownsyncClause selects the objects that match all of its criteria. An omitted one matches all."""
 
     api_group: str | None = None
-    """The object's group. The empty string is the core group."""
+    """API group of the objects. The empty string is the core group."""
     resources: Names = ()
-    """Lower-case plurals, or *."""
+    """Lower-case plural resource names of the objects, or * for all."""
     namespaces: Names = ()
-    """Names, or *. Real names leave out cluster-scoped objects."""
+    """Namespaces of the objects, or * for all. Naming any excludes cluster-scoped objects."""
     namespace_selectors: Selectors = ()
-    """Labels of the object's namespace. A cluster-scoped object passes only an empty selector."""
+    """Label selectors for the namespace. A cluster-scoped object matches only an empty selector."""
     object_selectors: Selectors = ()
-    """The object's own labels."""
+    """Label selectors for the objects."""
     object_names: Names = ()
-    """Exact names, or *."""
+    """Exact names of the objects, or * for all."""
     create_only: bool = False
-    """Create a missing copy, and never update one."""
+    """Whether to only create missing copies, and never update them."""
     status_collectors: Annotated[tuple[Name, ...], FEW] = ()
-    """StatusCollectors to run over the copies."""
+    """Names of the StatusCollectors to run over the copies."""
     want_singleton_reported_state: bool = False
-    """Give the hub's object the whole status of its one copy."""
+    """Whether the object on the hub gets the whole status of its only copy."""
     want_multi_wec_reported_state: bool = field(default=False, name="wantMultiWECReportedState")
-    """Give the hub's object the merged status of its copies."""
+    """Whether the object on the hub gets the merged status of its copies."""
 
     rules = (
         Rule(
@@ -65,178 +65,181 @@ class DownsyncClause(Model, frozen=True, kw_only=True):
 
 
 class BindingPolicySpec(Model, frozen=True, kw_only=True):
-    """Which objects go to which clusters."""
+    """BindingPolicySpec describes which objects go to which clusters."""
 
     cluster_selectors: Annotated[tuple[LabelSelector, ...], PER_CLUSTER] = ()
-    """The clusters. One matching selector is enough, and an empty list picks none."""
+    """Label selectors for the clusters, of which any may match. An empty list selects none."""
     downsync: Annotated[tuple[DownsyncClause, ...], Meta(max_length=128)] = ()
-    """The objects. One matching clause is enough."""
+    """Clauses that select the objects, of which any may match."""
 
 
 class Checked(Model, frozen=True, kw_only=True):
-    """What the hub makes of the spec."""
+    """The result of the hub's validation of a spec."""
 
     observed_generation: int = 0
-    """The generation that this describes."""
+    """Generation of the object that this status describes."""
     errors: tuple[str, ...] = ()
-    """What is wrong."""
+    """Errors found in the spec."""
 
 
 class BindingPolicyStatus(Checked, frozen=True, kw_only=True):
-    """How the policy's copies fare."""
+    """BindingPolicyStatus is the observed state of a BindingPolicy and its copies."""
 
     conditions: tuple[Condition, ...] = ()
-    """Synced, Ready and StatusCollectorsAvailable."""
+    """Conditions of the policy: Synced, Ready and StatusCollectorsAvailable."""
 
 
 class BindingPolicy(Model, frozen=True, kw_only=True):
-    """Sends each object that it selects, whole, to each cluster that it selects."""
+    """BindingPolicy propagates each object that it selects, whole, to each cluster that it selects."""
 
     metadata: Metadata
     spec: BindingPolicySpec = BindingPolicySpec()
-    """Which objects go to which clusters."""
+    """Objects to propagate, and the clusters that get them."""
     status: BindingPolicyStatus = BindingPolicyStatus()
-    """How the copies fare."""
+    """Observed state of the policy and its copies."""
 
 
 class CustomTransformSpec(Model, frozen=True, kw_only=True):
-    """What to remove, and from which objects."""
+    """CustomTransformSpec describes the fields to remove from one resource's copies."""
 
     api_group: str
-    """The objects' group. The empty string is the core group."""
+    """API group of the objects. The empty string is the core group."""
     resource: Name
-    """Their lower-case plural."""
+    """Lower-case plural resource name of the objects."""
     remove: Annotated[tuple[Annotated[str, Meta(max_length=1024)], ...], Meta(max_length=256)] = ()
-    """Paths: $, then steps of the form .name or ["name"]."""
+    """Paths of the fields to remove: $, followed by steps of the form .name or ["name"]."""
 
 
 class CustomTransformStatus(Checked, frozen=True, kw_only=True):
-    """What the hub makes of the transform."""
+    """CustomTransformStatus is the result of the hub's validation of a CustomTransform."""
 
     warnings: tuple[str, ...] = ()
-    """What may be a mistake."""
+    """Possible mistakes in the spec."""
 
 
 class CustomTransform(Model, frozen=True, kw_only=True):
-    """Removes fields from every copy of one resource."""
+    """CustomTransform removes fields from every copy of one resource."""
 
     metadata: Metadata
     spec: CustomTransformSpec
-    """What to remove, and from which objects."""
+    """Resource to transform, and the fields to remove."""
     status: CustomTransformStatus = CustomTransformStatus()
-    """What the hub makes of it."""
+    """Result of the hub's validation of the spec."""
 
 
 class NamedExpression(Model, frozen=True, kw_only=True):
-    """A column."""
+    """NamedExpression is a column that is computed by a CEL expression."""
 
     name: Name
-    """Its name."""
+    """Name of the column."""
     definition: Expression = field(name="def")
-    """Its value, in CEL."""
+    """CEL expression for the column's value."""
 
 
 class Aggregate(Model, frozen=True, kw_only=True):
-    """A column that sums up a group of rows."""
+    """Aggregate is a column that is computed over a group of rows."""
 
     name: Name
-    """Its name."""
+    """Name of the column."""
     type: Annotated[str, Meta(max_length=63)]
-    """COUNT, SUM, AVG, MIN or MAX."""
+    """Aggregate function: COUNT, SUM, AVG, MIN or MAX."""
     subject: Expression = ""
-    """The number to sum up, in CEL. COUNT takes none."""
+    """CEL expression for the number to aggregate. COUNT takes none."""
 
 
 class StatusCollectorSpec(Model, frozen=True, kw_only=True):
-    """A query over one row for each cluster."""
+    """StatusCollectorSpec is a query over a table that has one row for each cluster."""
 
     filter: Expression = ""
-    """Keeps the rows for which this CEL is true."""
+    """CEL expression that must be true for a row to be kept."""
     select: Annotated[tuple[NamedExpression, ...], FEW] = ()
-    """The columns of a result that has a row for each cluster."""
+    """Columns of a result that has one row for each cluster."""
     group_by: Annotated[tuple[NamedExpression, ...], FEW] = ()
-    """The columns that form the groups for combinedFields."""
+    """Columns by which rows are grouped for combinedFields."""
     combined_fields: Annotated[tuple[Aggregate, ...], FEW] = ()
-    """The columns of a result that has a row for each group."""
+    """Aggregate columns of a result that has one row for each group."""
     limit: Annotated[int, Meta(ge=0, le=MOST_ROWS)] = 20
-    """The most rows in a result. Zero means the default."""
+    """Maximum number of rows in the result. Zero means the default."""
 
 
 class StatusCollector(Model, frozen=True, kw_only=True):
-    """A query over the copies of an object. BindingPolicies name it, and CombinedStatuses hold the result."""
+    """StatusCollector is a query over an object's copies.
+
+    BindingPolicies name it, and CombinedStatuses hold its results.
+    """
 
     metadata: Metadata
     spec: StatusCollectorSpec = StatusCollectorSpec()
-    """The query."""
+    """Query to run over the copies."""
     status: Checked = Checked()
-    """What the hub makes of it."""
+    """Result of the hub's validation of the query."""
 
 
 class ResultCell(Model, frozen=True, kw_only=True):
-    """One value."""
+    """ResultCell is one value in a query's result."""
 
     type: Literal["String", "Number", "Bool", "Null", "Object", "Array"]
-    """Which of the other fields is set."""
+    """Type of the value, which says which other field is set."""
     string: str | None = None
-    """A string."""
+    """Value, if type is String."""
     number: str | None = field(default=None, name="float")
-    """A number, written out."""
+    """Value as text, if type is Number."""
     truth: bool | None = field(default=None, name="bool")
-    """A boolean."""
+    """Value, if type is Bool."""
     object: Any = None
-    """A map."""
+    """Value, if type is Object."""
     array: Any = None
-    """A list."""
+    """Value, if type is Array."""
 
 
 class ResultRow(Model, frozen=True, kw_only=True):
-    """One cluster, or one group."""
+    """ResultRow holds the values for one cluster or one group."""
 
     columns: tuple[ResultCell, ...]
-    """In the order of columnNames."""
+    """Values of the row, in the order of columnNames."""
 
 
 class Destination(Model, frozen=True, kw_only=True):
-    """A cluster."""
+    """Destination identifies a cluster."""
 
     cluster_id: str
-    """Its name."""
+    """Name of the cluster."""
 
 
 class ColumnError(Model, frozen=True, kw_only=True):
-    """Why a column has no value."""
+    """ColumnError says why a column has no value."""
 
     column_name: str
-    """The column. Empty for the filter, or for the query as a whole."""
+    """Name of the column. Empty for the filter, or for the query as a whole."""
     error: str
-    """The cause."""
+    """Human-readable cause of the failure."""
 
 
 class RowError(ColumnError, frozen=True, kw_only=True):
-    """Why a cluster is left out."""
+    """RowError says why a cluster is missing from the result."""
 
     wec: Destination
-    """The cluster."""
+    """Cluster for which the expression failed."""
 
 
 class QueryResult(Model, frozen=True, kw_only=True):
-    """One StatusCollector's answer."""
+    """QueryResult is the result of one StatusCollector."""
 
     name: str
-    """The collector."""
+    """Name of the StatusCollector."""
     column_names: tuple[str, ...]
-    """Group columns come first."""
+    """Names of the columns, with those of groupBy first."""
     rows: tuple[ResultRow, ...] = ()
-    """The values."""
+    """Rows of the result."""
     row_errors: tuple[RowError, ...] = ()
-    """Clusters for which an expression failed."""
+    """Errors of the clusters for which an expression failed."""
     aggregation_errors: tuple[ColumnError, ...] = ()
-    """Columns that could not be worked out."""
+    """Errors of the columns that could not be computed."""
 
 
 class CombinedStatus(Model, frozen=True, kw_only=True):
-    """What one BindingPolicy's StatusCollectors say of one object. The hub writes it."""
+    """CombinedStatus holds the results of a BindingPolicy's collectors for one object. The hub writes it."""
 
     metadata: Metadata
     results: tuple[QueryResult, ...] = ()
-    """One for each collector, in order of name."""
+    """Result of each StatusCollector, sorted by name."""

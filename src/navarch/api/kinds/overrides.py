@@ -1,4 +1,4 @@
-"""OverridePolicy and its cluster-scoped twin."""
+"""OverridePolicy and ClusterOverridePolicy."""
 
 from typing import Annotated, Any, Literal
 
@@ -14,97 +14,97 @@ _CHANGES = Meta(max_length=256)
 
 
 class ImagePredicate(Model, frozen=True, kw_only=True):
-    """Points at one image."""
+    """ImagePredicate selects one image in an object."""
 
     path: Pointer
-    """A JSON pointer to the image string."""
+    """JSON pointer to the image field."""
 
 
 class ImageOverrider(Model, frozen=True, kw_only=True):
-    """Changes one part of an image name."""
+    """ImageOverrider changes one component of an image reference."""
 
     component: Literal["Registry", "Repository", "Tag"]
-    """The part. Tag stands for the tag or the digest."""
+    """Component of the image to change. Tag stands for the tag or the digest."""
     operator: Operator
-    """add appends to the part, replace sets it and remove drops it."""
+    """Operation on the component: add appends to it, replace sets it and remove drops it."""
     value: str = ""
-    """The text to append or set."""
+    """Text to append or set."""
     predicate: ImagePredicate | None = None
-    """The one image to change. Unset means every container's."""
+    """Single image to change. Unset means the image of every container."""
 
 
 class CommandOverrider(Model, frozen=True, kw_only=True):
-    """Changes a container's command or arguments."""
+    """CommandOverrider changes a container's command or arguments."""
 
     container_name: Name
-    """The container."""
+    """Name of the container."""
     operator: Literal["add", "remove"]
-    """add appends the values; remove drops every equal item."""
+    """Operation on the list: add appends the values, and remove drops every equal item."""
     value: tuple[str, ...] = ()
-    """The items."""
+    """Items to add or remove."""
 
 
 class MetadataOverrider(Model, frozen=True, kw_only=True):
-    """Changes an object's own labels or annotations."""
+    """MetadataOverrider changes an object's own labels or annotations."""
 
     operator: Operator
-    """add sets keys; replace and remove touch only keys that exist."""
+    """Operation on the keys: add sets them, and replace and remove affect only those that exist."""
     value: dict[str, str]
-    """The keys and values."""
+    """Keys and values to add, replace or remove."""
 
 
 class EmbeddedPatch(Model, frozen=True, kw_only=True):
-    """One change to a document that is held in a string."""
+    """EmbeddedPatch is one change to a document that is held in a string field."""
 
     sub_path: Pointer
-    """A JSON pointer into the document."""
+    """JSON pointer into the embedded document."""
     operator: Operator
-    """The JSON Patch operation."""
+    """JSON Patch operation to perform."""
     value: Any = None
-    """The value to add or set."""
+    """Value to add or set."""
 
 
 class FieldOverrider(Model, frozen=True, kw_only=True):
-    """Patches a JSON or YAML document that is held in a string."""
+    """FieldOverrider patches a JSON or YAML document that is held in a string field."""
 
     field_path: Pointer
-    """A JSON pointer to the string."""
+    """JSON pointer to the string field."""
     json: Annotated[tuple[EmbeddedPatch, ...], _CHANGES] = ()
-    """Changes, if the string is JSON."""
+    """Changes to make, if the string is JSON."""
     yaml: Annotated[tuple[EmbeddedPatch, ...], _CHANGES] = ()
-    """Changes, if the string is YAML. Its comments are lost."""
+    """Changes to make, if the string is YAML. Its comments are lost."""
 
     rules = (Rule(f"{filled('self.json')} != {filled('self.yaml')}", "give exactly one of json and yaml"),)
 
 
 class PlaintextOverrider(Model, frozen=True, kw_only=True):
-    """One JSON Patch operation."""
+    """PlaintextOverrider is one JSON Patch operation on the object."""
 
     path: Pointer
-    """A JSON pointer into the object."""
+    """JSON pointer to the field to change."""
     operator: Operator
-    """The operation."""
+    """JSON Patch operation to perform."""
     value: Any = None
-    """The value to add or set."""
+    """Value to add or set."""
 
 
 class Overriders(Model, frozen=True, kw_only=True):
-    """Changes, made in this order: image, command, args, labels, annotations, field, plaintext."""
+    """Changes to a copy, made in this order: image, command, args, labels, annotations, field, plaintext."""
 
     image_overrider: Annotated[tuple[ImageOverrider, ...], _CHANGES] = ()
-    """Changes to images."""
+    """Changes to container images."""
     command_overrider: Annotated[tuple[CommandOverrider, ...], _CHANGES] = ()
-    """Changes to commands."""
+    """Changes to container commands."""
     args_overrider: Annotated[tuple[CommandOverrider, ...], _CHANGES] = ()
-    """Changes to arguments."""
+    """Changes to container arguments."""
     labels_overrider: Annotated[tuple[MetadataOverrider, ...], _CHANGES] = ()
-    """Changes to labels."""
+    """Changes to the object's labels."""
     annotations_overrider: Annotated[tuple[MetadataOverrider, ...], _CHANGES] = ()
-    """Changes to annotations."""
+    """Changes to the object's annotations."""
     field_overrider: Annotated[tuple[FieldOverrider, ...], _CHANGES] = ()
-    """Changes inside embedded documents."""
+    """Changes to JSON or YAML documents that are held in string fields."""
     plaintext: Annotated[tuple[PlaintextOverrider, ...], _CHANGES] = ()
-    """Changes anywhere."""
+    """JSON Patch operations on any field."""
 
 
 # Go clients send `overriders: {}` beside overrideRules, which mixes nothing.
@@ -112,25 +112,25 @@ _ANY_CHANGE = " || ".join(filled(f"self.overriders.{name}") for name in Override
 
 
 class OverrideRule(Model, frozen=True, kw_only=True):
-    """Changes for some clusters."""
+    """OverrideRule changes the copies on the clusters that it selects."""
 
     overriders: Overriders
-    """The changes."""
+    """Changes to make, in this order: image, command, args, labels, annotations, field, plaintext."""
     target_cluster: ClusterAffinity | None = None
-    """The clusters. Unset means all."""
+    """Clusters that the rule applies to. Unset means all clusters."""
 
 
 class OverrideSpec(Model, frozen=True, kw_only=True):
-    """What to change, and where."""
+    """OverrideSpec describes which templates are changed, how, and on which clusters."""
 
     resource_selectors: Annotated[tuple[ResourceSelector, ...], Meta(max_length=MAX_SELECTORS)] = ()
-    """The templates. None means every one."""
+    """Selectors for the templates to change. An empty list selects every template."""
     override_rules: Annotated[tuple[OverrideRule, ...], PER_CLUSTER] = ()
-    """The rules, applied in order."""
+    """Rules to apply, in order."""
     target_cluster: ClusterAffinity | None = None
-    """The clusters of the older, single-rule form."""
+    """Clusters that overriders applies to. This is the older, single-rule form of overrideRules."""
     overriders: Overriders | None = None
-    """The changes of the older, single-rule form."""
+    """Changes to make on targetCluster. This is the older, single-rule form of overrideRules."""
 
     rules = (
         Rule(
@@ -143,11 +143,11 @@ class OverrideSpec(Model, frozen=True, kw_only=True):
 
 
 class OverridePolicy(Model, frozen=True, kw_only=True):
-    """Makes a template's copies differ from cluster to cluster."""
+    """An override policy changes the copies of the templates that it selects, cluster by cluster."""
 
     metadata: Metadata
     spec: OverrideSpec
-    """What to change, and where."""
+    """Templates to change, the changes, and the clusters that they apply to."""
 
     @property
     def kind(self) -> str:

@@ -1,4 +1,4 @@
-"""Where a template may go, and how its replicas are shared out."""
+"""Placement: the clusters that a template may go to, and how its replicas are divided."""
 
 from typing import Annotated, Literal
 
@@ -10,12 +10,12 @@ from navarch.api.model import Model, Rule, Unsupported
 
 AffinityName = Annotated[str, Meta(pattern=LABEL_KEY, max_length=32)]
 
-_NAMED_ONCE = checked(
+_UNIQUE_NAMES = checked(
     "self.all(a, self.exists_one(b, a.affinityName == b.affinityName))", "an affinityName is used twice"
 )
 # The field that each constraint spreads by, leaving out those that spread by label.
 _SPREAD_FIELDS = f"self.filter(c, !{filled('c.spreadByLabel')}).map(c, c.?spreadByField.orValue('cluster'))"
-_EACH_FIELD_ONCE = checked(
+_UNIQUE_FIELDS = checked(
     f"['cluster', 'region', 'zone', 'provider'].all(field, size({_SPREAD_FIELDS}.filter(f, f == field)) < 2)",
     "a spreadByField is used twice",
 )
@@ -26,34 +26,34 @@ _CLUSTERS_BOUNDED = checked(
 
 
 class OverflowAffinity(ClusterAffinity, frozen=True, kw_only=True):
-    """A further tier of clusters, used once the tiers before it are full."""
+    """OverflowAffinity is a further tier of clusters, used once the tiers before it are full."""
 
     affinity_name: AffinityName
-    """The tier's name."""
+    """Name of the tier."""
 
 
 class AffinityTerm(ClusterAffinity, frozen=True, kw_only=True):
-    """One group of clusters to try."""
+    """AffinityTerm is one group of clusters for the scheduler to try."""
 
     affinity_name: AffinityName
-    """The group's name, shown in the binding while the group is in use."""
-    overflow_affinities: Annotated[tuple[OverflowAffinity, ...], Meta(max_length=32), _NAMED_ONCE] = ()
-    """Tiers that take the replicas for which this group has no room."""
+    """Name of the group, shown in the binding while the group is in use."""
+    overflow_affinities: Annotated[tuple[OverflowAffinity, ...], Meta(max_length=32), _UNIQUE_NAMES] = ()
+    """Further tiers of clusters, which take the replicas that this group has no room for."""
 
 
 class Toleration(Model, frozen=True, kw_only=True):
-    """Lets a template onto, or stay on, a tainted cluster."""
+    """Toleration lets a template be scheduled on, or stay on, a cluster with a matching taint."""
 
     key: str = ""
-    """The taint's key. Empty, with operator Exists, tolerates every key."""
+    """Taint key to match. Empty, with operator Exists, matches every key."""
     operator: Literal["", "Equal", "Exists"] = ""
-    """Equal (the default) compares values; Exists takes any."""
+    """How the taint's value is matched. Equal (the default) compares it. Exists matches any value."""
     value: str = ""
-    """The taint's value."""
+    """Taint value to match."""
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = ""
-    """The taint's effect. Empty tolerates every effect."""
+    """Taint effect to match. Empty matches every effect."""
     toleration_seconds: Annotated[int, Meta(ge=0)] | None = None
-    """How long a copy may stay after a NoExecute taint was added. Unset means for ever."""
+    """Seconds that a copy may stay after a NoExecute taint was added. Unset means forever."""
 
     rules = (
         Rule(
@@ -65,16 +65,16 @@ class Toleration(Model, frozen=True, kw_only=True):
 
 
 class SpreadConstraint(Model, frozen=True, kw_only=True):
-    """Bounds how many groups of clusters are used. With neither field nor label, groups are clusters."""
+    """SpreadConstraint bounds the number of groups of clusters used. By default, a group is one cluster."""
 
     spread_by_field: Literal["cluster", "region", "zone", "provider"] | None = None
-    """The field of the Cluster that forms the groups."""
+    """Field of the Cluster by which clusters are grouped."""
     spread_by_label: Annotated[str, Meta(pattern=f"^$|{LABEL_KEY}")] = ""
-    """The label that forms the groups."""
+    """Label key by which clusters are grouped."""
     min_groups: Count = 1
-    """The fewest groups to use."""
+    """Minimum number of groups to use."""
     max_groups: Count | None = None
-    """The most groups to use. Unset or zero means no limit."""
+    """Maximum number of groups to use. Unset or zero means no limit."""
 
     rules = (
         Rule(
@@ -90,47 +90,47 @@ class SpreadConstraint(Model, frozen=True, kw_only=True):
 
 
 class StaticWeight(Model, frozen=True, kw_only=True):
-    """The weight of some clusters."""
+    """StaticWeight gives a fixed weight to the clusters that it selects."""
 
     target_cluster: ClusterAffinity
-    """The clusters, each of which gets this weight."""
+    """Clusters that each get this weight."""
     weight: Annotated[int, Meta(ge=1)]
-    """Their weight. A cluster that several entries match takes the largest."""
+    """Weight of each cluster. A cluster that several entries match takes the largest."""
 
 
 class WeightPreference(Model, frozen=True, kw_only=True):
-    """The proportions of a weighted split."""
+    """WeightPreference sets the proportions of a Weighted division."""
 
     static_weight_list: Annotated[tuple[StaticWeight, ...], PER_CLUSTER] = ()
-    """Fixed weights. Clusters that no entry matches get nothing."""
+    """Fixed weights of the clusters. A cluster that no entry matches gets no replicas."""
     dynamic_weight: Literal["AvailableReplicas"] | None = None
-    """Weigh clusters by their free capacity instead."""
+    """Source of dynamic weights, used instead of fixed ones. AvailableReplicas is free capacity."""
 
 
 class ReplicaScheduling(Model, frozen=True, kw_only=True):
-    """How replicas are shared among the chosen clusters."""
+    """ReplicaScheduling describes how replicas are assigned to the chosen clusters."""
 
     replica_scheduling_type: Literal["Duplicated", "Divided"] = "Divided"
-    """Duplicated gives each cluster the full count; Divided splits it."""
+    """How replicas are assigned. Duplicated gives each cluster the full count. Divided splits it."""
     replica_division_preference: Literal["Aggregated", "Weighted"] | None = None
-    """Weighted (the default) splits in proportion; Aggregated uses as few clusters as will do."""
+    """How to divide. Weighted (the default): in proportion. Aggregated: on the fewest clusters."""
     weight_preference: WeightPreference | None = None
-    """The weights. Without them, all clusters weigh the same."""
+    """Weights of the clusters. Unset means equal weights."""
 
 
 class Placement(Model, frozen=True, kw_only=True):
-    """Which clusters get a copy, and how many replicas each runs."""
+    """Placement describes which clusters get a copy, and how many replicas each runs."""
 
     cluster_affinity: ClusterAffinity | None = None
-    """The clusters that may be chosen."""
-    cluster_affinities: Annotated[tuple[AffinityTerm, ...], FEW, _NAMED_ONCE] = ()
+    """Clusters that may be chosen. Cannot be used with clusterAffinities."""
+    cluster_affinities: Annotated[tuple[AffinityTerm, ...], FEW, _UNIQUE_NAMES] = ()
     """Groups of clusters to try in order, until one can take the template."""
     cluster_tolerations: Annotated[tuple[Toleration, ...], PER_CLUSTER] = ()
-    """The cluster taints that do not keep the template away."""
-    spread_constraints: Annotated[tuple[SpreadConstraint, ...], FEW, _EACH_FIELD_ONCE, _CLUSTERS_BOUNDED] = ()
+    """Tolerations for cluster taints."""
+    spread_constraints: Annotated[tuple[SpreadConstraint, ...], FEW, _UNIQUE_FIELDS, _CLUSTERS_BOUNDED] = ()
     """Bounds on the number of clusters, regions, zones, providers or label values used."""
     replica_scheduling: ReplicaScheduling | None = None
-    """How replicas are shared. Unset means Duplicated."""
+    """How replicas are assigned to the chosen clusters. Unset means Duplicated."""
 
     rules = (
         Rule(

@@ -1,4 +1,4 @@
-"""PropagationPolicy and its cluster-scoped twin."""
+"""PropagationPolicy and ClusterPropagationPolicy."""
 
 from typing import Annotated, Literal
 
@@ -26,21 +26,23 @@ _ONE_SCHEDULER = checked("self in ['', 'default-scheduler']", "schedulerName mus
 
 
 class DecisionConditions(Model, frozen=True, kw_only=True):
-    """When a copy counts as failed."""
+    """DecisionConditions describes when a copy counts as failed."""
 
     toleration_seconds: Count = 300
-    """How long it must be Unhealthy without a break."""
+    """Seconds that a copy must be continuously Unhealthy before it counts as failed."""
 
 
 class ApplicationFailover(Model, frozen=True, kw_only=True):
-    """Moves a workload off a cluster where it stays unhealthy."""
+    """ApplicationFailover moves a workload off a cluster on which it stays unhealthy."""
 
     decision_conditions: DecisionConditions
-    """When to move it."""
+    """Conditions under which a copy counts as failed."""
     purge_mode: PurgeMode = "Gracefully"
-    """When the failed copy goes: once its replacement is healthy, first of all, or never."""
+    """When the failed copy is deleted. Gracefully (or Graciously): once its replacement is healthy. Directly
+    (or Immediately): before it is replaced. Never: not at all.
+    """
     grace_period_seconds: Positive | None = None
-    """Remove the failed copy after this long even with no healthy replacement. Unset means wait."""
+    """Seconds after which the failed copy is deleted with no healthy replacement. Unset means wait."""
 
     rules = (
         Rule(
@@ -53,37 +55,37 @@ class ApplicationFailover(Model, frozen=True, kw_only=True):
 
 
 class ClusterFailover(Model, frozen=True, kw_only=True):
-    """How a workload leaves a cluster with a NoExecute taint."""
+    """ClusterFailover describes how a workload leaves a cluster that has a NoExecute taint."""
 
     purge_mode: Literal["Directly", "Gracefully"] = "Gracefully"
-    """Gracefully waits for a healthy replacement; Directly removes the old copy first."""
+    """When the old copy is deleted. Gracefully: once its replacement is healthy. Directly: first."""
 
     unsupported = (_STATE_PRESERVATION,)
 
 
 class Failover(Model, frozen=True, kw_only=True):
-    """What happens when a cluster or a copy fails."""
+    """Failover describes what happens when a cluster or a copy fails."""
 
     application: ApplicationFailover | None = None
-    """Failover on bad health. Needs propagateDeps."""
+    """Failover of a copy that stays unhealthy. Requires propagateDeps."""
     cluster: ClusterFailover | None = None
-    """Failover on a NoExecute taint."""
+    """Failover from a cluster that has a NoExecute taint."""
 
 
 class ClusterNames(Model, frozen=True, kw_only=True):
-    """Some clusters."""
+    """ClusterNames lists clusters by name."""
 
     cluster_names: ClusterList = ()
-    """Their names."""
+    """Names of the clusters."""
 
 
 class Suspension(Model, frozen=True, kw_only=True):
-    """Stops creation, updates and repair. Scheduling, status and deletion go on."""
+    """Suspension stops the creation, update and repair of copies. Scheduling, status and deletion go on."""
 
     dispatching: bool = False
-    """Suspend on every cluster."""
+    """Whether delivery is suspended on every cluster."""
     dispatching_on_clusters: ClusterNames | None = None
-    """Suspend on these clusters."""
+    """Clusters on which delivery is suspended."""
 
     rules = (
         Rule(
@@ -99,32 +101,32 @@ class Suspension(Model, frozen=True, kw_only=True):
 
 
 class PropagationSpec(Model, frozen=True, kw_only=True):
-    """What to propagate, and where."""
+    """PropagationSpec describes which templates are propagated, and to which clusters."""
 
     resource_selectors: Annotated[tuple[ResourceSelector, ...], Meta(min_length=1, max_length=MAX_SELECTORS)]
-    """The templates. One matching selector is enough."""
+    """Selectors for the templates to propagate, of which any may match."""
     placement: Placement = Placement()
-    """The clusters, and each one's replicas."""
+    """Clusters that get a copy, and how many replicas each runs."""
     priority: Annotated[int, Meta(ge=-(2**31), le=2**31 - 1), stored_default(0)] = 0
-    """Among policies that match an unclaimed template, the highest wins."""
+    """Priority of the policy. Among policies that match an unclaimed template, the highest wins."""
     preemption: Literal["Always", "Never"] = "Never"
-    """Whether to take templates from policies of lower priority."""
+    """Whether the policy takes over templates that a policy of lower priority has claimed."""
     activation_preference: Literal["Lazy"] | None = None
-    """Lazy holds back changes to this policy until each template is next edited."""
+    """When changes to this policy take effect. Lazy: at each template's next edit. Unset: at once."""
     dependent_overrides: Annotated[tuple[Name, ...], PER_CLUSTER] = ()
-    """Override policies that must exist before anything is sent."""
+    """Names of override policies that must exist before anything is propagated."""
     propagate_deps: bool = False
-    """Send the ConfigMaps, Secrets, ServiceAccounts and claims that a template uses along with it."""
+    """Whether to also propagate the ConfigMaps, Secrets, ServiceAccounts and claims a template uses."""
     conflict_resolution: Literal["Abort", "Overwrite"] = "Abort"
-    """Whether to leave or adopt an object that a member already has."""
+    """What to do if a member already has the object: Abort leaves it, Overwrite adopts it."""
     preserve_resources_on_deletion: bool = False
-    """Leave the copies in place, unmanaged, when the template is deleted."""
+    """Whether the copies stay on the members, unmanaged, when the template is deleted."""
     suspension: Suspension | None = None
-    """Pauses delivery."""
+    """Suspension of the creation, update and repair of copies. Scheduling, status and deletion go on."""
     failover: Failover | None = None
-    """Moves workloads away from failures."""
+    """Settings for moving workloads away from failed clusters and unhealthy copies."""
     scheduler_name: Annotated[str, _ONE_SCHEDULER] = "default-scheduler"
-    """There is one scheduler, default-scheduler."""
+    """Name of the scheduler. Only default-scheduler is supported."""
 
     rules = (
         Rule(
@@ -145,11 +147,11 @@ class PropagationSpec(Model, frozen=True, kw_only=True):
 
 
 class PropagationPolicy(Model, frozen=True, kw_only=True):
-    """Places the templates that it selects on member clusters."""
+    """A propagation policy places the templates that it selects on member clusters."""
 
     metadata: Metadata
     spec: PropagationSpec
-    """What to propagate, and where."""
+    """Templates to propagate, and the clusters that get them."""
 
     @property
     def kind(self) -> str:

@@ -1,4 +1,4 @@
-"""WorkloadRebalancer."""
+"""WorkloadRebalancer: a request to reschedule templates."""
 
 from datetime import datetime
 from typing import Annotated, Literal
@@ -13,16 +13,16 @@ MAX_WORKLOADS = 5000
 
 
 class WorkloadReference(Model, frozen=True, kw_only=True):
-    """A template."""
+    """WorkloadReference identifies a template on the hub."""
 
     api_version: Name
-    """Its group and version."""
+    """API group and version of the template."""
     kind: Name
-    """Its kind."""
+    """Kind of the template."""
     name: Name
-    """Its name."""
+    """Name of the template."""
     namespace: str = ""
-    """Its namespace, if it has one."""
+    """Namespace of the template. Empty if it is cluster-scoped."""
 
     @property
     def key(self) -> Key:
@@ -30,41 +30,41 @@ class WorkloadReference(Model, frozen=True, kw_only=True):
 
 
 class RebalancerSpec(Model, frozen=True, kw_only=True):
-    """What to schedule afresh."""
+    """RebalancerSpec lists the templates to reschedule."""
 
     workloads: Annotated[tuple[WorkloadReference, ...], Meta(min_length=1, max_length=MAX_WORKLOADS)]
-    """The templates."""
+    """Templates to reschedule from scratch."""
     ttl_seconds_after_finished: Count | None = None
-    """Delete this object so long after it has finished."""
+    """Seconds after finishing at which this object is deleted. Unset means that it is kept."""
 
 
 class ObservedWorkload(Model, frozen=True, kw_only=True):
-    """What happened to one template."""
+    """ObservedWorkload is the result for one template."""
 
     workload: WorkloadReference
-    """The template."""
+    """Template that the result is for."""
     result: Literal["Successful", "Failed"]
-    """Successful means that a fresh schedule was asked for."""
+    """Result of the request. Successful means that rescheduling was triggered."""
     reason: str = ""
-    """Why it failed."""
+    """Machine-readable reason for a Failed result."""
 
 
 class RebalancerStatus(Model, frozen=True, kw_only=True):
-    """What happened."""
+    """RebalancerStatus holds the results of a WorkloadRebalancer."""
 
     observed_workloads: tuple[ObservedWorkload, ...] = ()
-    """One result for each template."""
+    """Result for each template."""
     observed_generation: int | None = None
-    """The generation that the results are for."""
+    """Generation of the object that the results describe."""
     finish_time: datetime | None = None
-    """When the last template was dealt with."""
+    """Time at which the last template was processed."""
 
 
 class WorkloadRebalancer(Model, frozen=True, kw_only=True):
-    """Schedules templates afresh, from their first affinity."""
+    """WorkloadRebalancer reschedules templates from scratch, starting at their first cluster affinity."""
 
     metadata: Metadata
     spec: RebalancerSpec
-    """What to schedule afresh."""
+    """Templates to reschedule."""
     status: RebalancerStatus = RebalancerStatus()
-    """What happened."""
+    """Result for each template."""

@@ -11,39 +11,39 @@ from navarch.api.model import Metadata, Model, Unsupported
 
 
 class CachedKind(Model, frozen=True, kw_only=True):
-    """A kind to cache."""
+    """CachedKind selects the objects of one kind for the search cache."""
 
     api_version: Name
-    """Its group and version."""
+    """API group and version of the objects."""
     kind: Name
-    """The kind."""
+    """Kind of the objects."""
     namespace: str = ""
-    """Only objects in this namespace."""
+    """Namespace to cache objects from. Empty means all namespaces."""
 
 
 class RegistrySpec(Model, frozen=True, kw_only=True):
-    """What to cache, and from where."""
+    """RegistrySpec describes which objects are cached, and from which clusters."""
 
     target_cluster: ClusterAffinity
-    """The members."""
+    """Clusters to cache objects from."""
     resource_selectors: Annotated[tuple[CachedKind, ...], Meta(max_length=MAX_SELECTORS)]
-    """The kinds."""
+    """Kinds of object to cache."""
 
     unsupported = (Unsupported("backendStore", "search keeps its cache in the hub's memory"),)
 
 
 class RegistryStatus(Model, frozen=True, kw_only=True):
-    """Whether the cache is complete."""
+    """RegistryStatus is the observed state of a registry's cache."""
 
     conditions: tuple[Condition, ...] = ()
-    """Ready."""
+    """Conditions of the registry: Ready, which says whether the cache is complete."""
 
 
 class ResourceRegistry(Model, frozen=True, kw_only=True):
-    """Has the hub cache objects from members, for search."""
+    """ResourceRegistry selects objects on members for the hub to cache and serve through search."""
 
     metadata: Metadata
     spec: RegistrySpec
-    """What to cache, and from where."""
+    """Kinds to cache, and the clusters to cache them from."""
     status: RegistryStatus = RegistryStatus()
-    """Whether the cache is complete."""
+    """Observed state of the cache."""

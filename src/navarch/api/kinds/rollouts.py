@@ -14,105 +14,105 @@ WaveState = Literal["Waiting", "Progressing", "Soaking", "Done", "Failed"]
 
 
 class Wave(Model, frozen=True, kw_only=True):
-    """Clusters that get a change together."""
+    """Wave is a group of clusters that get a change together."""
 
     clusters: ClusterAffinity = ClusterAffinity()
-    """The clusters. One that several waves match belongs to the first."""
+    """Clusters in the wave. A cluster that several waves match belongs to the first."""
     max_parallel: Positive | None = None
-    """How many of them may be updated and not yet healthy at one time. Unset means all."""
+    """Maximum number of the wave's clusters that are updated and not yet healthy. Unset means all."""
     soak_seconds: Count = 0
-    """How long they must all stay healthy before the next wave begins."""
+    """Seconds that all of the wave's clusters must stay healthy before the next wave begins."""
     require_approval: bool = False
-    """Wait for `navarch rollout approve` before this wave begins."""
+    """Whether the wave waits for `navarch rollout approve` before it begins."""
 
 
 class RolloutSpec(Model, frozen=True, kw_only=True):
-    """Which templates change in stages, and how."""
+    """RolloutSpec describes which templates are updated in waves, and how."""
 
     resource_selectors: Annotated[tuple[ResourceSelector, ...], Meta(min_length=1, max_length=MAX_SELECTORS)]
-    """The templates. If several policies select one, the most exact selector wins, then the smallest name."""
+    """Selectors for the templates. Among policies, the most specific selector wins, then the first name."""
     waves: Annotated[tuple[Wave, ...], FEW] = ()
-    """The waves, in order. Clusters in no wave go last."""
+    """Waves of clusters, in order. Clusters in no wave are updated last."""
     progress_deadline_seconds: Positive = 600
-    """How long an updated cluster may take to become healthy."""
+    """Seconds that an updated cluster may take to become healthy."""
     on_failure: Literal["Halt", "Rollback"] = "Halt"
-    """Past the deadline, stop there, or return every cluster to the last good revision."""
+    """Action at the deadline. Halt stops. Rollback returns every cluster to the last good revision."""
 
 
 class RolloutPolicy(Model, frozen=True, kw_only=True):
-    """Takes changes to templates and their overrides through the fleet in waves."""
+    """RolloutPolicy rolls out changes to templates and their overrides across clusters in waves."""
 
     metadata: Metadata
     spec: RolloutSpec
-    """Which templates change in stages, and how."""
+    """Templates to update in waves, and the waves."""
 
 
 class RevisionUse(Model, frozen=True, kw_only=True):
-    """A stored revision."""
+    """RevisionUse is a stored revision of a template and its overrides, with the clusters that run it."""
 
     name: str
-    """The hash of the template and its overrides. Empty for copies that are older than any revision."""
+    """Serial number of the revision. Empty for copies that are older than any revision."""
     generation: int | None = None
-    """The template's generation when this revision was last its own."""
+    """Generation of the template when this was last its current revision."""
     clusters: tuple[str, ...] = ()
-    """The clusters that are to run it."""
+    """Names of the clusters that are to run the revision."""
     cluster_mask: bytes = b""
-    """In place of a long list: a deflated bitmap over the clusters that the binding names elsewhere."""
+    """Compact form of a long clusters list: a deflated bitmap over the binding's other cluster names."""
 
 
 class Rollout(Model, frozen=True, kw_only=True):
-    """Which cluster runs which revision, and how far the latest one has come."""
+    """Rollout records which cluster runs which revision, and the progress of the latest one."""
 
     serial: int
-    """Counts the rollouts, so that an approval holds for one only."""
+    """Serial number of the rollout, so that an approval applies to one rollout only."""
     phase: Phase
-    """Where the rollout stands."""
+    """Phase of the rollout."""
     target: str
-    """The revision that the template has now."""
+    """Name of the template's current revision."""
     stable: str = ""
-    """The last revision that reached every cluster in good health."""
+    """Name of the last revision that became healthy on every cluster."""
     previous: str = ""
-    """The stable revision before that one, for undo."""
+    """Name of the stable revision before that one, which undo returns to."""
     revisions: tuple[RevisionUse, ...] = ()
-    """The revisions that are kept, oldest first."""
+    """Revisions that are kept, oldest first."""
     wave: int | None = None
-    """The wave in progress, from zero."""
+    """Index of the wave in progress, from zero."""
     waiting_since: datetime | None = None
-    """When the wait for health began."""
+    """Time at which the wait for healthy copies began."""
     healthy_since: datetime | None = None
-    """When the soak began."""
+    """Time at which the soak began."""
     rescaled: bool = False
-    """The template was scaled during the soak, which goes on while the copies catch up."""
+    """Whether the template was scaled during the soak, which goes on while the copies catch up."""
     retries: int | None = None
-    """How often the rollout was resumed after it failed."""
+    """Number of times that the rollout was resumed after a failure."""
     failure: str = ""
-    """Why it halted or was rolled back."""
+    """Human-readable reason why the rollout was halted or rolled back."""
 
 
 class WaveTotals(Model, frozen=True, kw_only=True):
-    """The lengths of a wave's lists."""
+    """WaveTotals counts the clusters of a wave."""
 
     clusters: int
-    """Its clusters."""
+    """Number of clusters in the wave."""
     updated: int
-    """Those that were given the new revision."""
+    """Number of clusters that were given the new revision."""
     healthy: int
-    """Those that are healthy on it."""
+    """Number of clusters that are healthy on the new revision."""
 
 
 class WaveStatus(Model, frozen=True, kw_only=True):
-    """One wave."""
+    """WaveStatus is the observed state of one wave."""
 
     state: WaveState
-    """Where it stands."""
+    """State of the wave."""
     clusters: tuple[str, ...] = ()
-    """Its clusters, among those that the template is on."""
+    """Names of the wave's clusters, among those that the template is placed on."""
     updated: tuple[str, ...] = ()
-    """Those that were given the new revision."""
+    """Names of the clusters that were given the new revision."""
     healthy: tuple[str, ...] = ()
-    """Those that are healthy on it."""
+    """Names of the clusters that are healthy on the new revision."""
     totals: WaveTotals | None = None
-    """In place of the lists, for a large wave of a binding whose status has a summary."""
+    """Counts that replace the lists for a large wave, if the binding's status has a summary."""
 
     @property
     def counts(self) -> WaveTotals:
@@ -122,25 +122,25 @@ class WaveStatus(Model, frozen=True, kw_only=True):
 
 
 class RolloutStatus(Model, frozen=True, kw_only=True):
-    """How the latest change fares."""
+    """RolloutStatus is the progress of the latest change to a template."""
 
     policy: str
-    """The RolloutPolicy. Empty if the rollout has stopped, and no policy selects the template any more."""
+    """Name of the RolloutPolicy. Empty if the rollout has stopped and no policy selects the template."""
     phase: Phase
-    """Where the rollout stands."""
+    """Phase of the rollout."""
     revision: str
-    """The revision being rolled out."""
+    """Name of the revision that is being rolled out."""
     message: str = ""
-    """What it waits for, or why it stopped."""
+    """Human-readable account of what the rollout waits for, or why it stopped."""
     waves: tuple[WaveStatus, ...] = ()
-    """The policy's waves, and then the clusters in none, if there are any."""
+    """State of each of the policy's waves, followed by the clusters in no wave, if there are any."""
 
 
 class Orders(Model, frozen=True, kw_only=True):
-    """What people have told one template's rollout.
+    """The pause, approvals, retries and undo that users have requested for one template's rollout.
 
-    It is JSON in an annotation on the RolloutPolicy, so that giving one takes the right to edit the policy.
-    A stopped rollout that has lost its policy reads the same annotation on the template.
+    It is JSON in an annotation on the RolloutPolicy, so that a request takes the right to edit the policy. A
+    stopped rollout that has lost its policy reads the same annotation on the template.
     """
 
     paused: bool = False

@@ -1,4 +1,4 @@
-"""How policies point at objects and at clusters."""
+"""The selectors with which policies match objects and clusters."""
 
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -21,14 +21,14 @@ _LABEL_KEYS = checked(f"self.all(key, key.matches('{LABEL_KEY}'))", "each key mu
 
 
 class LabelRequirement(Model, frozen=True, kw_only=True):
-    """One test of one label."""
+    """LabelRequirement relates a label key to a set of values."""
 
     key: LabelKey
-    """The label."""
+    """Label key that the requirement applies to."""
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
-    """The test."""
+    """Relation of the label to the values."""
     values: Annotated[tuple[LabelValue, ...], PER_CLUSTER] = ()
-    """The values for In and NotIn."""
+    """Label values. Required for In and NotIn, and not allowed for Exists and DoesNotExist."""
 
     rules = (
         Rule(
@@ -45,12 +45,12 @@ class LabelRequirement(Model, frozen=True, kw_only=True):
 
 
 class LabelSelector(Model, frozen=True, kw_only=True):
-    """Tests of labels, which must all pass. An empty selector matches everything."""
+    """LabelSelector matches labels that meet all its requirements. An empty one matches everything."""
 
     match_labels: Annotated[dict[str, LabelValue], FEW, _LABEL_KEYS] = {}
-    """Labels that must have exactly these values."""
+    """Labels that must be present with exactly these values."""
     match_expressions: Annotated[tuple[LabelRequirement, ...], FEW] = ()
-    """Further tests."""
+    """Label requirements, which must all be met."""
 
     def matches(self, labels: Mapping[str, str]) -> bool:
         return self.match_labels.items() <= labels.items() and all(
@@ -59,25 +59,25 @@ class LabelSelector(Model, frozen=True, kw_only=True):
 
 
 class ResourceSelector(Model, frozen=True, kw_only=True):
-    """Selects objects of one kind."""
+    """ResourceSelector selects objects of one kind on the hub."""
 
     api_version: Name
-    """The kind's group and any version of it that the hub serves."""
+    """API group of the objects, with any version that the hub serves."""
     kind: Name
-    """The kind."""
+    """Kind of the objects."""
     namespace: str = ""
-    """Only objects in this namespace. A namespaced policy sees its own namespace alone."""
+    """Namespace of the objects. A namespaced policy selects only in its own namespace."""
     name: str = ""
-    """Only the object of this name. With a name, labelSelector is not consulted."""
+    """Name of the one object to select. If it is set, labelSelector is ignored."""
     label_selector: LabelSelector | None = None
-    """Only objects with these labels."""
+    """Label selector for the objects."""
 
     @property
     def group_kind(self) -> GroupKind:
         return GroupKind.of(self.api_version, self.kind)
 
     def scope(self, policy_namespace: str) -> Key:
-        """Bounds what this can select. An empty namespace or name stands for any."""
+        """The key that bounds what this can select. An empty namespace or name stands for any."""
         return Key(*self.group_kind, policy_namespace or self.namespace, self.name)
 
     def precision(self, key: Key, labels: Mapping[str, str]) -> int:
@@ -94,33 +94,33 @@ class ResourceSelector(Model, frozen=True, kw_only=True):
 
 
 class FieldRequirement(Model, frozen=True, kw_only=True):
-    """One test of where a cluster is."""
+    """FieldRequirement relates a cluster's provider, region or zone to a set of values."""
 
     key: Literal["provider", "region", "zone"]
-    """The field of the Cluster."""
+    """Field of the Cluster that the requirement applies to."""
     operator: Literal["In", "NotIn"]
-    """The test. A field that is not set fails In and passes NotIn."""
+    """Relation of the field to the values. An unset field fails In and passes NotIn."""
     values: Annotated[tuple[str, ...], PER_CLUSTER] = ()
-    """The values to look for."""
+    """Values to compare the field with."""
 
     rules = (Rule(filled("self.values"), "In and NotIn need values", "values"),)
 
 
 class FieldSelector(Model, frozen=True, kw_only=True):
-    """Tests of where a cluster is, which must all pass."""
+    """FieldSelector matches clusters by provider, region and zone."""
 
     match_expressions: Annotated[tuple[FieldRequirement, ...], FEW] = ()
-    """The tests."""
+    """Field requirements, which must all be met."""
 
 
 class ClusterAffinity(Model, frozen=True, kw_only=True):
-    """Selects clusters. Each part that is set must match; with none set, every cluster does."""
+    """ClusterAffinity selects the clusters that match every field that is set, or all if none is."""
 
     cluster_names: ClusterList = ()
-    """Only these clusters."""
+    """Names of the clusters that may be selected."""
     exclude: ClusterList = ()
-    """Never these clusters."""
+    """Names of the clusters that are never selected."""
     label_selector: LabelSelector | None = None
-    """Only clusters with these labels."""
+    """Label selector for the clusters."""
     field_selector: FieldSelector | None = None
-    """Only clusters with this provider, region or zone."""
+    """Selector for the clusters' provider, region and zone."""
