@@ -25,6 +25,7 @@ from tests.support.disks import claim, mount, stateful_set, volume
 from tests.support.fleets import LocalFleet, navarch
 from tests.support.manifests import (
     binding_of,
+    condition_of,
     config_map,
     deployment,
     job,
@@ -39,7 +40,7 @@ from tests.support.manifests import (
 )
 from tests.support.released import released_environment
 from tests.support.sites import succeed
-from tests.support.waits import becomes, stays
+from tests.support.waits import becomes, eventually, stays
 
 HOME = "shop"
 ALL = ["member1", "member2", "member3"]
@@ -277,8 +278,13 @@ def test_claims_that_were_bound_behind_the_old_agent_survive_a_move_and_serve_ag
         for c in claims
     ]
     move(hub, STORAGE, "member1")
-    becomes(lambda: [holders(members, each) for each in (DATABASE, STORE)], [["member1"]] * 2)
-    becomes(lambda: pods_of([old], DATABASE, STORE), {})
+    becomes(
+        lambda: [holders(members, each) for each in (DATABASE, STORE)], [["member1"], ["member1", "member3"]]
+    )
+    becomes(lambda: pods_of([old], DATABASE), {})
+    eventually(
+        lambda: "agent to be upgraded" in condition_of(hub.get(binding_of(STORE)), "Moving")["message"]
+    )
     becomes(lambda: [each["name"] for each in hub.get(binding_of(DATA))["spec"]["retained"]], ["member3"])
     stays(living, before)
 

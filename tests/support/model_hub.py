@@ -50,6 +50,7 @@ class ModelHub:
         self.candidates = fleet(*map(member, "abc"))
         self.now, self.limit, self.log = NOW, limit, []
         self.broken, self.silent, self.old_agents, self.statuses = set(), set(), set(), {}
+        self.errors = {}
         self.objects, self.bindings, self.decisions, self.copies = {}, {}, {}, {}
         self._reports, self._rulings, self._revisions = {}, {}, {}
         self.apply(*manifests)
@@ -161,6 +162,8 @@ class ModelHub:
     def _sync(self, name, intent):
         key, is_new = intent.key, name not in self.old_agents
         report, status = Report(key=key, action=intent.action), self._status(name, key)
+        if error := self.errors.get((name, intent.action)):
+            return replace(report, error=error)
         if intent.action == "apply":
             self.log += [] if (name, key) in self.copies else [("create", name, key.name)]
             self.copies[name, key] = json.loads(intent.manifest)

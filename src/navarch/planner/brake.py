@@ -45,15 +45,16 @@ def holds(change: Collection[Removal], others: int, limit: int) -> Mapping[Remov
 
 def why_unplaced(inputs: Inputs, before: BindingSpec, after: BindingSpec, name: str) -> Unplaced | None:
     """Whether no other cluster takes the copy over. A drain or a purge is meant to empty its cluster."""
-    taints = inputs.candidates[name].cluster.spec.taints
-    if after.replacements or not inputs.is_member(name) or any(t.key == marks.DRAINING for t in taints):
+    if after.replacements or not inputs.is_member(name):
         return None
     empty = {claim.source for claim in after.claims if claim.uid and not claim.clusters}
     had_it = (
         claim.source for claim in before.claims if any(target.name == name for target in claim.clusters)
     )
-    is_unmatched = bool(empty) and (not after.wanted_clusters() or not empty.isdisjoint(had_it))
-    return "NoCluster" if is_unmatched else "NowhereNew"
+    if empty and (not after.wanted_clusters() or not empty.isdisjoint(had_it)):
+        return "NoCluster"
+    is_drained = any(taint.key == marks.DRAINING for taint in inputs.candidates[name].cluster.spec.taints)
+    return None if is_drained else "NowhereNew"
 
 
 def at_the_brake(

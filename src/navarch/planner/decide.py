@@ -153,7 +153,7 @@ def _new_retentions(inputs: Inputs, spec: BindingSpec) -> tuple[Hold, ...]:
 
 def _as_recorded(inputs: Inputs, plan: Draft, spec: BindingSpec, found: Targets) -> Binding:
     spec = replace(spec, dependencies=record_uses(inputs, spec, found))
-    metadata = without_orders(plan.binding.metadata)
+    metadata = without_orders(plan.binding.metadata, spec)
     if inputs.is_deleted and (spec.required_by or any(d.waiting_for == "Users" for d in spec.leaving)):
         metadata = binding_metadata.without_blocking(metadata)
     if plan.dependent_ids is not None:

@@ -8,7 +8,10 @@ from navarch.api.conditions import find_condition
 from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.clusters import DRAINING
 from navarch.dialects.karmada import ClaimMarks
+from navarch.objects.identity import Key
 from navarch.planner.model.workloads import is_drained
+from navarch.planner.placement.neighbours import is_stranded
+from navarch.planner.removal.moves import has_nowhere_to_go
 from navarch.planner.scheduling.taints import seconds_left
 
 
@@ -25,23 +28,35 @@ class DrainProgress(NamedTuple):
 def drain_progress(cluster: str, bindings: Iterable[Binding]) -> DrainProgress:
     """`bindings` may be any. What is not a workload stays in place, and is not mentioned."""
     progress = DrainProgress([], [], [])
-    for binding in sorted(bindings, key=lambda binding: binding.spec.resource.key):
-        spec = binding.spec
-        key = spec.resource.key
-        if (
-            not is_drained(key, spec.replicas)
-            or cluster not in spec.wanted_clusters() | spec.outgoing_clusters()
-        ):
-            continue
-        if binding.metadata.deletion_timestamp and not spec.wanted_clusters():
-            continue  # Its template is deleted.
+    present = [binding for binding in bindings if _is_drained_from(cluster, binding)]
+    present.sort(key=lambda binding: binding.spec.resource.key)
+    stranded = [binding.spec.resource.key for binding in present if is_stranded(binding.spec)]
+    for binding in present:
+        key = binding.spec.resource.key
         if reason := _why_it_stays(cluster, binding):
             progress.staying.append(f"{key}: {reason}")
         elif reason := _why_it_is_stuck(cluster, binding):
             progress.stuck.append(f"{key}: {reason}")
+        elif other := _stranded_user(cluster, binding, stranded):
+            progress.staying.append(f"{key}: {other} cannot leave, and may need it")
         else:
             progress.moving.append(f"{key}: {_what_it_awaits(cluster, binding)}")
     return progress
+
+
+def _is_drained_from(cluster: str, binding: Binding) -> bool:
+    spec = binding.spec
+    is_deleted = binding.metadata.deletion_timestamp and not spec.wanted_clusters()
+    is_there = cluster in spec.wanted_clusters() | spec.outgoing_clusters()
+    return is_there and not is_deleted and is_drained(spec.resource.key, spec.replicas)
+
+
+def _stranded_user(cluster: str, binding: Binding, stranded: list[Key]) -> Key | None:
+    """A workload with no replacement, such as an ingress controller, stays for those of other namespaces."""
+    copy = copies_of(binding.status).get(cluster)
+    if binding.spec.replacements or not (copy and copy.waiting_for):
+        return None
+    return next((key for key in stranded if key.namespace != binding.spec.resource.namespace), None)
 
 
 def _why_it_stays(cluster: str, binding: Binding) -> str:
@@ -62,9 +77,10 @@ def _why_it_is_stuck(cluster: str, binding: Binding) -> str:
     failure = scheduled.message if scheduled and scheduled.status == "False" else ""
     if any(departure.name == cluster and departure.is_due for departure in spec.leaving):
         return ""
-    if spec.unscheduled or any(claim.stranded or claim.unplaced for claim in spec.claims):
+    if has_nowhere_to_go(spec):
         return failure or "no other cluster can take it"
-    if all(target.name != cluster for target in spec.clusters):
+    evicting = (task.from_cluster for task in spec.graceful_eviction_tasks)
+    if cluster not in (*evicting, *(target.name for target in spec.clusters)):
         return ""
     return failure if ClaimMarks.on(binding) else "no policy selects it, so it is held"
 

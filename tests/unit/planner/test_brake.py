@@ -3,10 +3,12 @@
 import pytest
 
 from navarch.api import marks
+from navarch.planner.removal.orders import KEEP_WHEN_UNUSED
 from tests.support.dialects import binding_policy, subscription
 from tests.support.manifests import config_map, deployment, propagation_policy
 from tests.support.model_hub import ModelHub
 from tests.support.placing import taint
+from tests.support.stateful import mounting
 
 PROD = {"env": "prod"}
 SHOP = deployment("team")
@@ -98,3 +100,31 @@ def test_a_typo_during_a_move_is_held(policy):
 @DIALECTS
 def test_deleting_a_policy_is_no_typo(policy):
     assert ModelHub(SHOP, policy("a")).delete(policy("a")).holders(SHOP) == ""
+
+
+CORDONED = [taint("NoSchedule", marks.CORDONED)]
+SELECTING = {
+    "KubeStellar": lambda name: binding_policy(SHOP, name, name="own"),
+    "Clusternet": lambda name: subscription(SHOP, weights={name: 1}, name="own"),
+}
+
+
+@pytest.mark.parametrize("policy", SELECTING.values(), ids=SELECTING)
+@pytest.mark.parametrize("target", ["typo", "b"])
+def test_a_drain_does_not_excuse_a_policy_that_matches_no_cluster(policy, target):
+    hub = ModelHub(SHOP, policy("a")).join("b", taints=CORDONED)
+    hub.join("a", taints=[*CORDONED, taint("NoExecute", marks.DRAINING)]).apply(policy(target))
+    assert (hub.holders(SHOP), hub.held()) == ("a", {("a", "shop")})
+
+
+def test_a_dependency_that_is_kept_is_released_when_its_last_user_has_left():
+    settings = config_map("team", "settings")
+    users = [deployment("team", f"app-{n}", template=mounting(f"app-{n}", "settings")) for n in range(10)]
+    placement = {"clusterAffinity": {"labelSelector": {"matchLabels": PROD}}}
+    hub = ModelHub().join("a", labels=PROD).join("b", labels=PROD)
+    hub.apply(settings, *users, propagation_policy(*users, propagateDeps=True, placement=placement)).join("a")
+    hub.order(settings, marks.BRAKE, a=KEEP_WHEN_UNUSED).restart()
+    for user in users:
+        hub.order(user, marks.BRAKE, a="keep")
+    assert (hub.removals("a"), hub.log[-1]) == ([], ("release", "a", "settings"))
+    assert marks.BRAKE not in hub.binding(settings).metadata.annotations

@@ -10,7 +10,7 @@ from navarch.cli.options import Context, Kubeconfig, OnlyClusters, OnlyNamespace
 from navarch.cli.output import show_data
 from navarch.cli.workloads.orders import Chosen, choose, give_order, list_bindings, print_chosen
 from navarch.kube import Client
-from navarch.planner.removal.orders import orders_on
+from navarch.planner.removal.orders import KEEP_WHEN_UNUSED, orders_on
 
 commands = typer.Typer()
 
@@ -32,7 +32,12 @@ def brake(
     """List the removals that the deletion brake holds, or release them."""
 
     async def run(hub: Client) -> list[Chosen]:
-        held = choose(await list_bindings(hub, namespace or ""), _held_clusters, split_commas(clusters))
+        bindings = await list_bindings(hub, namespace or "")
+        held = choose(bindings, _held_clusters, split_commas(clusters))
+        if (
+            action == "keep"
+        ):  # Dependencies first, or the hub would remove them once their users are released.
+            await give_order(hub, _used_by(held, bindings), _pulled_clusters, marks.BRAKE, KEEP_WHEN_UNUSED)
         if action != "list":
             await give_order(
                 hub, held, _held_clusters, marks.BRAKE, "remove" if action == "release" else "keep"
@@ -51,6 +56,24 @@ def brake(
         print(
             f"{len(held)} copies will be {'removed' if action == 'release' else 'left in place, unmanaged'}."
         )
+
+
+def _used_by(users: list[Chosen], bindings: list[Binding]) -> list[Chosen]:
+    """The copies that these copies pull along, directly or not."""
+    names = {(user.binding.metadata.namespace, user.binding.metadata.name, user.cluster) for user in users}
+    used = {
+        (binding.metadata.uid, target.name): Chosen(binding, target.name, "")
+        for binding in bindings
+        for dependent in binding.spec.required_by
+        for target in dependent.clusters
+        if (dependent.namespace, dependent.name, target.name) in names
+        and (binding.metadata.namespace, binding.metadata.name, target.name) not in names
+    }
+    return [*used.values(), *_used_by([*users, *used.values()], bindings)] if used else []
+
+
+def _pulled_clusters(binding: Binding) -> dict[str, str]:
+    return {target.name: "" for dependent in binding.spec.required_by for target in dependent.clusters}
 
 
 def _held_clusters(binding: Binding) -> dict[str, str]:

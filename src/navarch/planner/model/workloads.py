@@ -27,6 +27,12 @@ def is_drained(key: Key, replicas: int | None) -> bool:
     return replicas is not None or key.group_kind in _WITHOUT_REPLICAS - _DAEMON_SETS
 
 
+def finished_clusters(inputs: Inputs) -> set[str]:
+    """The clusters whose copy has done its work. To move it would be to run it again."""
+    stored = {name for name, copy in inputs.stored_copies().items() if copy.finished}
+    return stored | {name for name, report in inputs.reports.items() if report.finished}
+
+
 def is_serving(report: Report | None) -> bool | None:
     """Whether the copy is healthy or has a ready pod. None if its cluster has not said."""
     if report is None or report.status_error or (report.error and not report.digest):

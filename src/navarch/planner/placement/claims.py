@@ -15,7 +15,7 @@ from navarch.objects.digests import digest
 from navarch.objects.quantities import parse_resources
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import ClaimSchedule
-from navarch.planner.model.workloads import is_drained
+from navarch.planner.model.workloads import finished_clusters, is_drained
 from navarch.planner.scheduling import Candidate
 from navarch.planner.scheduling.affinity import label_objections
 from navarch.planner.scheduling.division import ClusterShare, Divider, round_down, within_limits
@@ -37,6 +37,9 @@ def allot(claim: Claim, inputs: Inputs, workload: Workload | None) -> ClaimSched
         name: tuple(_obstacles(claim, candidate, inputs.now, bound=name in bound, drains=is_moved))
         for name, candidate in inputs.candidates.items()
     }
+    if workload and any(reasons[name] for name in held):
+        finished = finished_clusters(inputs) & held.keys()
+        reasons |= {name: () for name in finished if _selects(claim, inputs.candidates[name])}
     if workload and claim.tolerations is None:
         reasons |= _cordoned(inputs, [name for name in reasons if not reasons[name] and name not in held])
     fit = [name for name in sorted(reasons) if not reasons[name]]

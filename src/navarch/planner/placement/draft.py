@@ -22,7 +22,7 @@ from navarch.planner.model.results import ClaimSchedule
 from navarch.planner.overrides.clusternet import patches_in_force
 from navarch.planner.placement import binding_metadata, dependencies
 from navarch.planner.placement.claims import allot
-from navarch.planner.placement.neighbours import followed_workloads
+from navarch.planner.placement.neighbours import followed_workloads, still_followed
 from navarch.planner.placement.options import (
     CopyOptions,
     claim_handling,
@@ -84,12 +84,15 @@ def draft(inputs: Inputs) -> Draft | None:
         binding, claim_schedules = _with_claim_schedules(inputs, template, binding)
         result = _arrange(inputs, template, binding, [parent for parent, _ in needs], claim_schedules)
         result = _with_patches(inputs, template, result)
-        if result.schedule and (followed := followed_workloads(inputs, result.binding)):
-            needs = [*needs, *followed]
-            result = _with_dependents(inputs, result, needs)
     except NavarchError as error:
         reason = "InterpreterError" if isinstance(error, InterpreterError) else "InvalidAnnotation"
         result = _frozen(inputs, binding, Hold(reason, str(error)), unscheduled=True)
+    if followed := (followed_workloads if result.schedule else still_followed)(inputs, result.binding):
+        needs = [*needs, *followed]
+        result = _with_dependents(inputs, result, needs)
+        if not ClaimMarks.on(result.binding):
+            held = {name: _NO_POLICY for _, clusters in followed for name in clusters}
+            result = amend(result, unclaimed={**result.unclaimed, **held})
     ids = {parent.metadata.name: parent.spec.resource.uid for parent, _ in needs}
     pulled_by = dependencies.authors(needs, result.binding.spec.required_by)
     return amend(result, dependent_ids=ids, pulled_by=pulled_by)

@@ -92,6 +92,21 @@ def followed_workloads(inputs: Inputs, binding: Binding) -> list[tuple[Binding, 
     return found
 
 
+def still_followed(inputs: Inputs, binding: Binding) -> list[tuple[Binding, set[str]]]:
+    """The workloads that the template followed before its policy went or was held, where they still run."""
+    if inputs.binding is None or binding.spec.placement is None or is_workload(binding.spec):
+        return []
+    pulled = {target.name for dependent in binding.spec.required_by for target in dependent.clusters}
+    return [
+        (workload, {target.name})
+        for dependent in inputs.binding.spec.required_by
+        for target in dependent.clusters
+        if target.name not in pulled
+        for workload in workloads_on(inputs, target.name)
+        if (workload.metadata.namespace, workload.metadata.name) == (dependent.namespace, dependent.name)
+    ]
+
+
 def _settled_departures(inputs: Inputs, spec: BindingSpec) -> set[str]:
     return {departure.name for departure in spec.leaving if inputs.has_settled(departure.since)}
 
@@ -101,9 +116,14 @@ def _running_clusters(spec: BindingSpec) -> set[str]:
     return spec.wanted_clusters() | (spec.outgoing_clusters() - released)
 
 
+def is_stranded(spec: BindingSpec) -> bool:
+    """Whether the template keeps its clusters only because no other would take it."""
+    return spec.unscheduled or any(claim.stranded for claim in spec.claims)
+
+
 def _is_stranded(spec: BindingSpec, cluster: Cluster) -> bool:
     """Whether the workload is on the cluster only because it could not be, or was not, scheduled anew."""
-    if spec.unscheduled or any(claim.stranded for claim in spec.claims):
+    if is_stranded(spec):
         return True
     if spec.placement is None or all(target.name != cluster.name for target in spec.clusters):
         return False

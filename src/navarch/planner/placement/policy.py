@@ -13,7 +13,7 @@ from navarch.objects.identity import annotations_of
 from navarch.objects.quantities import parse_resources
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Target
-from navarch.planner.model.workloads import may_serve
+from navarch.planner.model.workloads import finished_clusters, may_serve
 from navarch.planner.placement import binding_metadata
 from navarch.planner.placement.eviction import always_graceful, is_direct, start_evictions
 from navarch.planner.placement.jobs import place_job
@@ -37,7 +37,7 @@ def place(inputs: Inputs, binding: Binding, placement: Placement, workload: Work
     )
     evictions = start_evictions(
         _without_purged(spec if may_serve(inputs, spec) else always_graceful(spec), inputs),
-        _freshly_reported(inputs),
+        _finished_under_taints(inputs, spec) | _freshly_reported(inputs),
         inputs.candidates,
         cut_off=inputs.cut_off,
         now=inputs.now,
@@ -90,6 +90,15 @@ def _without_purged(spec: BindingSpec, inputs: Inputs) -> BindingSpec:
         task for task in spec.graceful_eviction_tasks if not (is_direct(task) and task.from_cluster in gone)
     )
     return replace(spec, graceful_eviction_tasks=tuple(tasks))
+
+
+def _finished_under_taints(inputs: Inputs, spec: BindingSpec) -> dict[str, CopyStatus]:
+    if not any(inputs.candidates[target.name].cluster.spec.taints for target in spec.clusters):
+        return {}
+    return {
+        name: CopyStatus(cluster_name=name, health="Unknown", finished=True)
+        for name in finished_clusters(inputs)
+    }
 
 
 def _freshly_reported(inputs: Inputs) -> dict[str, CopyStatus]:

@@ -10,9 +10,6 @@ from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.workloads import JOB, is_serving, may_serve
 from navarch.planner.placement.eviction import is_direct, never_twice
 from navarch.planner.placement.overlap import shares
-from navarch.planner.status.binding import name_some
-
-NOWHERE = "waiting for a cluster that can take it over"
 
 
 def begin_move(inputs: Inputs, after: BindingSpec) -> BindingSpec:
@@ -24,28 +21,35 @@ def begin_move(inputs: Inputs, after: BindingSpec) -> BindingSpec:
         return after
     old, new = _placed_sizes(before), _placed_sizes(after)
     gained = {name for name in new if _gains(name, old, new, before, after)}
+    is_scaled_down = (after.replicas or 0) < (before.replicas or 0)
+    evicting = {task.from_cluster: task.replicas for task in after.graceful_eviction_tasks}
     return replace(
         after,
         replacements=tuple(sorted(gained.union(before.replacements) & new.keys())),
-        kept_shares=_kept_shares(inputs, before, after, new, is_move=bool(gained)),
+        kept_shares=_kept_shares(
+            inputs, before, after, evicting | new, is_move=bool(gained) or not is_scaled_down
+        ),
     )
 
 
-def awaited_replacement(spec: BindingSpec, copies: Mapping[str, CopyStatus], heard: Collection[str]) -> str:
-    """What an outgoing copy has to wait for. Empty once the clusters that take over are healthy.
+def has_nowhere_to_go(spec: BindingSpec) -> bool:
+    return spec.unscheduled or any(claim.unplaced or claim.stranded for claim in spec.claims)
+
+
+def unready_replacements(
+    spec: BindingSpec, copies: Mapping[str, CopyStatus], heard: Collection[str]
+) -> list[str]:
+    """List the clusters that take over in a move, and are not healthy yet.
 
     Only the clusters in `heard` count as healthy: what was stored before a restart may be out of date.
     If no cluster gains by the move, those that remain take over, as far as they are in reach.
     """
-    if spec.unscheduled or any(claim.unplaced or claim.stranded for claim in spec.claims):
-        return NOWHERE
     remaining = sorted(spec.wanted_clusters())
     gaining = [name for name in spec.replacements if name in copies]
     names = gaining or [name for name in remaining if not copies[name].stale] or remaining
-    behind = [
+    return [
         name for name in names if name not in heard or not _works(copies[name], as_rendered=bool(gaining))
     ]
-    return f"waiting until it is healthy on {name_some(behind)}" if behind else ""
 
 
 def purging_clusters(inputs: Inputs, after: BindingSpec) -> set[str]:

@@ -17,6 +17,7 @@ from navarch.planner.removal.removals import departures
 from navarch.planner.removal.waits import Wait, Waits
 
 _SUPPRESSED = Wait("Replacement", "waiting for a person to let it go, since its purgeMode is Never")
+_NOT_SCHEDULED = Wait("Replacement", "waiting for a policy to schedule the template again")
 _CUT_OFF = Wait("Replacement", "waiting until the hub can reach most of the fleet again")
 
 
@@ -28,7 +29,7 @@ class Outgoing(NamedTuple):
 
 
 def plan_outgoing(inputs: Inputs, plan: Draft, found: Targets) -> Outgoing:
-    spec, waits = plan.binding.spec, Waits(inputs, plan.binding, found.copies)
+    spec, waits = plan.binding.spec, Waits(inputs, plan.binding, found)
     staying: Mapping[str, object] = found.targets
     waiting: dict[str, Wait] = {}
     grace_ends = None
@@ -36,10 +37,13 @@ def plan_outgoing(inputs: Inputs, plan: Draft, found: Targets) -> Outgoing:
         spec, waiting, grace_ends = _advance_evictions(inputs, plan, waits)
         staying = shares(spec)
     if spec.kept_shares:
-        shrinking = {kept.name: wait for kept in spec.kept_shares if (wait := waits.of_kept_share(kept.name))}
+        names = (kept.name for kept in spec.kept_shares if kept.name in staying)
+        shrinking = {name: wait for name in names if (wait := waits.of_kept_share(name))}
         spec = replace(spec, kept_shares=tuple(kept for kept in spec.kept_shares if kept.name in shrinking))
         waiting |= shrinking
-    left = departures(inputs, spec, staying, waits)
+    # An eviction that was called off is in the stored binding only, and has not waited for anything.
+    evicted = _evicting(inputs.binding.spec) & _evicting(plan.binding.spec) if inputs.binding else set()
+    left = departures(inputs, spec, staying, evicted, waits)
     waiting |= left.waits
     return Outgoing(
         spec=end_move(replace(spec, leaving=left.leaving, retained=left.retained)),
@@ -48,6 +52,10 @@ def plan_outgoing(inputs: Inputs, plan: Draft, found: Targets) -> Outgoing:
             filter(None, (grace_ends, *(wait.recheck_at for wait in waiting.values()))), default=None
         ),
     )
+
+
+def _evicting(spec: BindingSpec) -> set[str]:
+    return {task.from_cluster for task in spec.graceful_eviction_tasks}
 
 
 def _advance_evictions(
@@ -62,9 +70,11 @@ def _advance_evictions(
     }
     if plan.schedule is not None:
         tasks, grace_ends = finish_evictions(tasks, found, cut_off=inputs.cut_off, now=inputs.now)
+    otherwise = _CUT_OFF if inputs.cut_off else None if plan.schedule else _NOT_SCHEDULED
     waiting = {
-        task.from_cluster: _SUPPRESSED if task.suppress_deletion else found.get(task.from_cluster, _CUT_OFF)
+        task.from_cluster: wait
         for task in tasks
-        if task.suppress_deletion or task.from_cluster in found or (inputs.cut_off and not is_direct(task))
+        if not is_direct(task)
+        and (wait := _SUPPRESSED if task.suppress_deletion else found.get(task.from_cluster, otherwise))
     }
     return replace(spec, graceful_eviction_tasks=tasks), waiting, grace_ends

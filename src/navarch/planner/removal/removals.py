@@ -22,7 +22,7 @@ from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.workloads import is_serving, is_workload
 from navarch.planner.placement.overlap import shares
 from navarch.planner.removal.moves import purging_clusters
-from navarch.planner.removal.orders import orders_on
+from navarch.planner.removal.orders import KEEP_WHEN_UNUSED, orders_on
 from navarch.planner.removal.retention import may_delete_data, retention_of, still_retained
 from navarch.planner.removal.waits import Wait, Waits
 
@@ -34,14 +34,17 @@ class Removals(NamedTuple):
     """What each cluster waits for, unless the brake comes first."""
 
 
-def departures(inputs: Inputs, after: BindingSpec, staying: Collection[str], waits: Waits) -> Removals:
+def departures(
+    inputs: Inputs, after: BindingSpec, staying: Collection[str], evicted: Collection[str], waits: Waits
+) -> Removals:
+    """Advance each cluster that is not `staying`. Those that are `evicted` have done their waiting."""
     if inputs.binding is None:
         return Removals()
     # A cluster that is no longer in the fleet can be told nothing.
     names = inputs.binding.spec.named_clusters().difference(staying) & inputs.candidates.keys()
     if not names:
         return Removals()
-    planner = _DeparturePlanner(inputs, inputs.binding, after, waits)
+    planner = _DeparturePlanner(inputs, inputs.binding, after, evicted, waits)
     outcomes = [planner.outcome(name) for name in sorted(names)]
     return Removals(
         leaving=tuple(outcome for outcome in outcomes if isinstance(outcome, PendingRemoval)),
@@ -53,7 +56,10 @@ def departures(inputs: Inputs, after: BindingSpec, staying: Collection[str], wai
 class _DeparturePlanner:
     """Takes each outgoing cluster one step further. What they share is worked out once."""
 
-    def __init__(self, inputs: Inputs, stored: Binding, after: BindingSpec, waits: Waits) -> None:
+    def __init__(
+        self, inputs: Inputs, stored: Binding, after: BindingSpec, evicted: Collection[str], waits: Waits
+    ) -> None:
+        self._evicted = evicted
         self.waiting: dict[str, Wait] = {}
         self._inputs, self._before, self._after, self._waits = inputs, stored.spec, after, waits
         self._brake_orders = orders_on(stored.metadata, marks.BRAKE)
@@ -67,8 +73,7 @@ class _DeparturePlanner:
         if (departure := self._leaving.get(name)) is None:
             return self._retain_or_wait(self._begin(name))
         if departure.is_due:
-            report = self._inputs.reports.get(name)
-            return self._retention(departure) or (None if report and report.departed else departure)
+            return self._retention(departure) or self._until_confirmed(departure)
         if self._is_spared(name):
             return PendingRemoval(name=name, release=True)
         if departure.brake:
@@ -83,18 +88,26 @@ class _DeparturePlanner:
             return PendingRemoval(name=name, release=True)
         if heir_of(inputs, name):
             return PendingRemoval(name=name)
-        has_data = (is_storage(inputs.key) or is_stateful_set(inputs.key)) and not inputs.is_deleted
         departure = PendingRemoval(
             name=name,
             waiting_for="Agent" if self._has_waited(name) else "Report",
             since=inputs.now,
-            delete_data=has_data and may_delete_data(self._before, self._after, name),
+            delete_data=self._may_hold_data and may_delete_data(self._before, self._after, name),
             direct=name in self._purging,
         )
         if inputs.rulings is None or not self._concerns_the_brake(name):
             return departure
         unplaced = why_unplaced(inputs, self._before, self._after, name)
         return replace(departure, brake="Pending", wholesale=inputs.template is None, unplaced=unplaced)
+
+    def _until_confirmed(self, departure: PendingRemoval) -> PendingRemoval | None:
+        """A cluster that is unjoined can retain nothing, so what may hold data there is released."""
+        name, report = departure.name, self._inputs.reports.get(departure.name)
+        if report and report.departed:
+            return None
+        guards_data = self._may_hold_data and not departure.delete_data
+        is_unjoined = not self._inputs.is_member(name) and self._is_spared(name)
+        return PendingRemoval(name=name, release=True) if guards_data and is_unjoined else departure
 
     def _retain_or_wait(self, departure: PendingRemoval) -> PendingRemoval | Retention:
         if departure.release:
@@ -171,9 +184,16 @@ class _DeparturePlanner:
         inputs, before = self._inputs, self._before
         cluster = inputs.candidates[name].cluster.metadata
         preserved = before.preserve_resources_on_deletion and name not in self._only_claimed
+        if self._brake_orders.get(name) == KEEP_WHEN_UNUSED:
+            return True
         if cluster.deletion_timestamp:
             return cluster.annotations.get(marks.PURGE) != "true" or preserved
         return preserved and (inputs.is_deleted or name in self._needed_by_deleted)
+
+    @property
+    def _may_hold_data(self) -> bool:
+        key = self._inputs.key
+        return (is_storage(key) or is_stateful_set(key)) and not self._inputs.is_deleted
 
     @property
     def _is_scaled_down(self) -> bool:
@@ -187,10 +207,6 @@ class _DeparturePlanner:
     @cached_property
     def _purging(self) -> set[str]:
         return purging_clusters(self._inputs, self._after)
-
-    @cached_property
-    def _evicted(self) -> set[str]:
-        return {task.from_cluster for task in self._before.graceful_eviction_tasks}
 
     @cached_property
     def _not_only_needed(self) -> set[str]:

@@ -35,7 +35,9 @@ def retention_of(inputs: Inputs, departure: PendingRemoval) -> Retention | None:
     if report and (report.bound or (_has_copy(report) and not is_unbound(report.status))):
         return Retention(name=name)
     was_bound = stored is not None and (stored.bound or is_bound(stored.status))
-    return Retention(name=name) if was_bound and (report is None or _has_copy(report)) else None
+    return (
+        Retention(name=name) if was_bound and (report is None or report.error or _has_copy(report)) else None
+    )
 
 
 def still_retained(inputs: Inputs, retention: Retention) -> Retention | None:

@@ -1,25 +1,27 @@
 """Works out what a copy has to wait for before it leaves a cluster."""
 
-from collections.abc import Mapping
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
 from navarch.api import marks
 from navarch.api.delivery import Action
-from navarch.api.kinds.bindings import Awaited, Binding, CopyStatus, EvictionTask, PendingRemoval
-from navarch.interpreters.volumes import deletes_claims, is_stateful_set, is_storage
+from navarch.api.kinds.bindings import Awaited, Binding, EvictionTask, PendingRemoval
+from navarch.interpreters.volumes import claim_templates, is_stateful_set, is_storage
 from navarch.objects.identity import Key
 from navarch.planner.model.inputs import SETTLING_TIME, Inputs
+from navarch.planner.model.results import Targets
 from navarch.planner.model.workloads import is_serving, is_workload, may_serve
 from navarch.planner.placement import dependencies, neighbours
 from navarch.planner.placement.eviction import TAINT_UNTOLERATED
-from navarch.planner.removal.moves import NOWHERE, awaited_replacement
+from navarch.planner.removal.moves import has_nowhere_to_go, unready_replacements
 from navarch.planner.removal.orders import orders_on
+from navarch.planner.status.binding import name_some
 
 _RECHECK = timedelta(seconds=30)
+_NOWHERE = "waiting for a cluster that can take it over"
 _SETTLING = "waiting to see whether the workloads beside it stay"
-_OLD_AGENT = "waiting for the cluster's agent to be upgraded, since it would delete the StatefulSet's claims"
+_OLD_AGENT = "waiting for the cluster's agent to be upgraded, so that it can keep the StatefulSet's claims"
 
 
 class Wait(NamedTuple):
@@ -32,28 +34,43 @@ class Wait(NamedTuple):
 class Waits:
     """The waits of one template's outgoing copies. `binding` has the clusters that the template goes to."""
 
-    def __init__(self, inputs: Inputs, binding: Binding, copies: Mapping[str, CopyStatus]) -> None:
-        self._inputs, self._binding, self._copies = inputs, binding, copies
+    def __init__(self, inputs: Inputs, binding: Binding, found: Targets) -> None:
+        self._inputs, self._binding, self._found = inputs, binding, found
         self._is_workload = is_workload(binding.spec)
         self._finished = orders_on(binding.metadata, marks.FINISH_MOVE)
 
     @cached_property
+    def _unready(self) -> list[str]:
+        return unready_replacements(self._binding.spec, self._found.copies, self._inputs.reports)
+
+    @cached_property
     def _replacement(self) -> str:
-        return awaited_replacement(self._binding.spec, self._copies, self._inputs.reports)
+        return self._describe(self._unready)
+
+    def _describe(self, unready: list[str]) -> str:
+        """What an outgoing copy has to wait for. Empty once the clusters that take over are healthy."""
+        if has_nowhere_to_go(self._binding.spec):
+            return _NOWHERE
+        if not unready:
+            return ""
+        hold = self._found.targets[unready[0]].hold
+        return f"waiting until it is healthy on {name_some(unready)}" + (f"; {hold.message}" if hold else "")
 
     def is_finished(self, cluster: str) -> bool:
         """Whether a person has let the copy go."""
         return cluster in self._finished
 
     def of_kept_share(self, cluster: str) -> Wait | None:
-        is_over = not self._replacement or self.is_finished(cluster)
-        return None if is_over else Wait("Replacement", self._replacement)
+        message = self._replacement
+        if cluster in self._unready:  # It does not wait for itself.
+            message = self._describe([name for name in self._unready if name != cluster])
+        return Wait("Replacement", message) if message and not self.is_finished(cluster) else None
 
     def of_task(self, task: EvictionTask) -> Wait | None:
         name, by_taint = task.from_cluster, task.reason == TAINT_UNTOLERATED
         # A copy that failed over stays, so that the cluster is not chosen again.
         is_idle = by_taint and self._is_workload and is_serving(self._inputs.reports.get(name)) is False
-        if self._replacement == NOWHERE or (self._replacement and not is_idle):
+        if has_nowhere_to_go(self._binding.spec) or (self._replacement and not is_idle):
             return Wait("Replacement", self._replacement)
         return self._for_workloads(name, task.creation_timestamp) if by_taint and not is_idle else None
 
@@ -121,10 +138,11 @@ class Waits:
         inputs, report = self._inputs, self._inputs.reports.get(departure.name)
         if departure.delete_data:
             return None
-        if is_storage(inputs.key) and not (report and report.action is Action.HOLD):
+        if is_storage(inputs.key) and not (report and report.action is Action.HOLD and not report.error):
             return Wait("Agent", "waiting for the cluster to say whether it is bound")
-        if is_stateful_set(inputs.key) and deletes_claims(inputs.template or {}, "whenDeleted"):
-            if report is None:
+        # The copy may own its claims whatever the template says now, since it is no longer updated.
+        if is_stateful_set(inputs.key) and (inputs.template is None or claim_templates(inputs.template)):
+            if report is None or (report.error and not report.digest):
                 return Wait("Agent", "waiting for the cluster to report on it")
             if report.digest and not report.can_keep_claims:
                 return Wait("Agent", _OLD_AGENT)

@@ -3,7 +3,7 @@ import pytest
 from navarch.api.kinds.bindings import BindingSpec, CopyStatus, EvictionTask, ObjectReference
 from navarch.api.model import dump, load
 from navarch.planner.placement.eviction import cut_off, finish_evictions, is_unreachable, start_evictions
-from navarch.planner.removal.moves import awaited_replacement
+from navarch.planner.removal.moves import has_nowhere_to_go, unready_replacements
 from tests.support.placing import (
     EQUAL,
     NOW,
@@ -145,7 +145,7 @@ def finish(pending, copies, placement=None, lost=False):
         replacements=("b",),
     )
     states = copy("b", "Unknown", applied=False) | copies
-    waiting = ["a"] if awaited_replacement(spec, states, copies) else []
+    waiting = ["a"] if has_nowhere_to_go(spec) or unready_replacements(spec, states, copies) else []
     return finish_evictions([pending], waiting, cut_off=lost, now=at(1000))
 
 

@@ -3,9 +3,11 @@
 import pytest
 
 from navarch.api import marks
+from navarch.objects.identity import Key
 from navarch.views.drain import drain_progress
 from tests.support.dialects import binding_policy, subscription
 from tests.support.manifests import (
+    annotated,
     config_map,
     custom_resource_definition,
     deployment,
@@ -212,3 +214,30 @@ def test_a_pruned_config_map_stays_for_the_runs_of_a_cron_job_that_began_with_it
 def test_deleting_a_config_map_that_the_present_template_mounts_removes_it():
     shop = deployment("team", template=mounting("shop", "settings-1"))
     assert ModelHub(OLD, shop, on("a", shop, propagateDeps=True)).delete(OLD).holders(OLD) == ""
+
+
+FRONT = service("team", "front")
+FOLLOWED = propagation_policy(SHOP, FRONT, name="own", placement=terms(first="a", second="b"))
+POLICY_FAULTS = {
+    "is deleted": lambda hub: hub.delete(FOLLOWED),
+    "waits for an override": lambda hub: hub.apply(
+        FOLLOWED | {"spec": FOLLOWED["spec"] | {"dependentOverrides": ["later"]}}
+    ),
+    "has an invalid annotation": lambda hub: hub.apply(annotated(FOLLOWED, {marks.DRIFT: "typo"})),
+}
+
+
+@pytest.mark.parametrize("fault", POLICY_FAULTS.values(), ids=POLICY_FAULTS)
+def test_a_service_stays_with_the_workload_that_it_followed_when_their_policy(fault):
+    hub = fault(ModelHub(SHOP, FRONT, FOLLOWED).join("a", taints=DRAINED))
+    assert (hub.holders(SHOP), hub.holders(FRONT)) == ("b", "ab")
+    assert hub.decisions[Key.of(FRONT)].intents["b"].action == "hold"
+
+
+def test_a_forced_drain_does_not_wait_for_what_stays_for_a_stranded_workload():
+    pinned = deployment("other", "pinned")
+    policies = propagation_policy(SHOP, clusters="ab"), propagation_policy(pinned, clusters="a")
+    progress = drain_progress(
+        "a", ModelHub(SHOP, pinned, *policies).join("a", taints=DRAINED).bindings.values()
+    )
+    assert (progress.moving, len(progress.stuck), len(progress.staying)) == ([], 1, 1)

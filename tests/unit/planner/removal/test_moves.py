@@ -5,10 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from navarch.api import marks
+from navarch.views.drain import drain_progress
 from tests.support.dialects import binding_policy, subscription
-from tests.support.manifests import deployment, propagation_policy
-from tests.support.model_hub import ModelHub
-from tests.support.placing import taint
+from tests.support.manifests import deployment, job, propagation_policy
+from tests.support.model_hub import ModelHub, member
+from tests.support.placing import fleet, taint, terms
 
 SHOP = deployment("team", replicas=4)
 DRAINED = [taint("NoSchedule", marks.CORDONED), taint("NoExecute", marks.DRAINING)]
@@ -174,3 +175,44 @@ def test_no_series_of_edits_takes_serving_replicas_away(policy, edits, bad):
         }
         assert sum(serving.values()) >= 4
     assert sum(hub.heal().replicas(SHOP).values()) == 4
+
+
+def test_a_kept_share_outlasts_a_drain_of_its_cluster():
+    hub = breaking(ModelHub(SHOP, karmada_split({"a": 1})), "b").apply(karmada_split({"a": 1, "b": 3}))
+    assert hub.join("a", taints=DRAINED).replicas(SHOP) == {"a": 4, "b": 4}
+    assert hub.heal().replicas(SHOP) == {"b": 4}
+
+
+@pytest.mark.parametrize(("whole", "split"), [(karmada, karmada_split), (clusternet, clusternet_split)])
+def test_a_whole_copy_becomes_a_share_only_when_the_other_shares_are_healthy(whole, split):
+    hub = breaking(ModelHub(SHOP, whole("ab")), "b").apply(split({"a": 1, "b": 3}))
+    assert hub.replicas(SHOP) == {"a": 4, "b": 3}
+    assert hub.heal().replicas(SHOP) == {"a": 1, "b": 3}
+
+
+def test_an_eviction_that_is_called_off_has_not_waited():
+    hub = breaking(ModelHub(SHOP, karmada("a")).join("a", taints=DRAINED), "b")
+    hub.candidates |= fleet(member("a"))
+    assert hub.apply(karmada("b")).holders(SHOP) == "ab"
+
+
+def test_a_move_whose_policy_is_deleted_names_that_as_its_obstacle():
+    policy = propagation_policy(SHOP, placement=terms(first="a", second="b"))
+    hub = breaking(ModelHub(SHOP, policy), "b").join("a", taints=DRAINED).delete(policy).heal()
+    assert "no policy selects" in hub.waits(SHOP)["a"]
+    assert len(drain_progress("a", hub.bindings.values()).stuck) == 1
+
+
+REPORT = job("team")
+JOB_POLICIES = {
+    "Karmada": propagation_policy(REPORT, clusters="ab"),
+    "KubeStellar": binding_policy(REPORT, "a", "b"),
+    "Clusternet": subscription(REPORT, weights={"a": 1, "b": 1}),
+}
+
+
+@pytest.mark.parametrize("policy", JOB_POLICIES.values(), ids=JOB_POLICIES)
+def test_a_drain_leaves_a_finished_job_so_that_it_does_not_run_again(policy):
+    hub = ModelHub(REPORT, policy)
+    hub.statuses["a", "report"] = {"succeeded": 1}
+    assert hub.settle().join("a", taints=DRAINED).restart().join("a").removals("a") == []

@@ -154,11 +154,33 @@ def test_a_stateful_set_that_moves_leaves_its_claims(policy, go_with_it):
     assert [intent(hub, store, name).handling.delete_claims for name in "ab"] == [go_with_it, False]
 
 
-@pytest.mark.parametrize(("policy", "holders"), [("Retain", "b"), ("Delete", "ab")])
-def test_an_old_agent_is_not_asked_to_remove_a_stateful_set_that_owns_its_claims(policy, holders):
-    store, hub = stateful_set("team", whenDeleted=policy), ModelHub()
+def test_an_old_agent_is_not_asked_to_remove_a_stateful_set_whatever_its_template_says_now():
+    store, hub = stateful_set("team", whenDeleted="Delete"), ModelHub()
     hub.old_agents.add("a")
-    assert hub.apply(store, placing("a", store)).apply(placing("b", store)).holders(store) == holders
+    hub.apply(store, placing("a", store)).apply(placing("b", store))
+    assert hub.apply(stateful_set("team", whenDeleted="Retain")).holders(store) == "ab"
+    assert "agent to be upgraded" in hub.waits(store)["a"]
+    hub.old_agents.clear()
+    assert (hub.settle().holders(store), hub.retained(store)) == ("b", "a")
+
+
+@pytest.mark.parametrize("phase", ["Bound", "Pending"])
+def test_an_error_report_is_no_proof_that_a_claim_is_unbound(phase):
+    hub = ModelHub()
+    hub.old_agents.add("a")
+    hub.statuses["a", "data"] = {"phase": phase}
+    hub.apply(CLAIM, placing("a", CLAIM)).errors["a", "hold"] = "cannot watch persistentvolumeclaims"
+    assert hub.apply(placing("b", CLAIM)).removals("a") == []
+
+
+@pytest.mark.parametrize(("annotations", "action"), [({}, "release"), ({marks.PURGE: "true"}, "remove")])
+def test_only_a_purge_takes_the_claims_of_a_stateful_set_that_was_being_removed(annotations, action):
+    store = stateful_set("team", whenDeleted="Delete")
+    hub = ModelHub(store, placing("a", store))
+    hub.errors["a", "remove"] = "waiting for the StatefulSet to give up its claims"
+    assert intent(hub.apply(placing("b", store)), store, "a").handling.keep_data
+    hub.silent.add("a")
+    assert intent(hub.join("a", deleting=True, annotations=annotations), store, "a").action == action
 
 
 @pytest.mark.parametrize(("annotations", "expected"), [({}, "Retain"), (OPT_OUT, "Delete")])
