@@ -1,9 +1,10 @@
 """The whole decision about one template: its binding, and an intent for each cluster that it names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from dataclasses import replace as amend
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -25,17 +26,27 @@ from navarch.planner.removal.moves import begin_move
 from navarch.planner.removal.orders import without_orders
 from navarch.planner.removal.outgoing import plan_outgoing
 from navarch.planner.removal.retention import describe_retention
+from navarch.planner.requeue import Requeue, requeue_for
 from navarch.planner.rollout.staging import Unstaged, stage
 from navarch.planner.status.job_stops import record_stops
 from navarch.planner.targets import find_targets, is_divided
 from navarch.planner.uses import record_uses
 
 _BRAKED = Hold("RemovalHeld", "the deletion brake holds its removal; see `navarch brake`")
-_PASSING_HOLDS = ("InterpreterError", "ConversionFailed")
+_TRANSIENT_HOLDS = ("InterpreterError", "ConversionFailed")
+
+
+class WarningEvent(NamedTuple):
+    """A Kubernetes event for the template."""
+
+    reason: str
+    message: str
 
 
 @dataclass(frozen=True, kw_only=True)
 class Decision:
+    """What should become of one template. Its mappings are by cluster, except for `revisions`."""
+
     binding: Binding | None = None
     """As it should be stored. None if there should be none."""
     intents: Mapping[str, Intent] = field(default_factory=dict)
@@ -43,37 +54,38 @@ class Decision:
     copies: Mapping[str, CopyStatus] = field(default_factory=dict)
     expected: ExpectedState = field(default_factory=ExpectedState)
     verdicts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """The scheduler's reasons, for every cluster. Those of other claims are in `expected.allotments`."""
-    terms: Mapping[str, CopySettings] = field(default_factory=dict)
-    """What the claims on each cluster came to."""
+    """The scheduler's reasons, for every cluster. Those of other claims are in `expected.claim_schedules`."""
     revisions: Mapping[str, Revision] = field(default_factory=dict)
     """To be stored before the binding is."""
-    warnings: tuple[Hold, ...] = ()
-    """What a person should hear of, if this decision changes the binding."""
+    warnings: tuple[WarningEvent, ...] = ()
+    """To be recorded if this decision changes the binding."""
     wake_at: datetime | None = None
     """When time alone may change this decision."""
+    requeue: Requeue = field(default_factory=Requeue)
 
     def postponing(self, holds: Mapping[str, Hold]) -> "Decision":
-        """The same, except that some clusters must wait."""
+        """The same decision, except that some clusters must wait."""
         intents = {
             name: holding(intent) if name in holds else intent for name, intent in self.intents.items()
         }
         targets = tuple(
-            amend(each, waiting=holds.get(each.cluster, each.waiting)) for each in self.expected.targets
+            amend(target, waiting=holds.get(target.cluster, target.waiting))
+            for target in self.expected.targets
         )
         return amend(self, intents=intents, expected=amend(self.expected, targets=targets))
 
 
 def decide(inputs: Inputs) -> Decision:
+    """Schedules the template, stages its rollout, renders its copies and plans their removals. No I/O."""
     plan = draft(inputs)
-    if plan is None or _is_spent(inputs, plan):
+    if plan is None or _is_obsolete(inputs, plan):
         return Decision()
     plan = amend(plan, binding=replace(plan.binding, spec=begin_move(inputs, plan.binding.spec)))
-    terms = leave_replicas_to_members(inputs, settle(plan))
-    plan, staging = _stage(inputs, plan, terms)
-    found = find_targets(inputs, plan, terms, staging)
+    settings = leave_replicas_to_members(inputs, settle(plan))
+    plan, staging = _stage(inputs, plan, settings)
+    found = find_targets(inputs, plan, settings, staging)
     if staging and staging.advance(found.targets, found.copies):
-        found = find_targets(inputs, plan, terms, staging)
+        found = find_targets(inputs, plan, settings, staging)
 
     outgoing = plan_outgoing(inputs, plan, found)
     spec = outgoing.spec
@@ -88,33 +100,34 @@ def decide(inputs: Inputs) -> Decision:
 
     intents = {
         name: keeping(
-            inputs, spec, target, terms[name].handling, found.rendered.get(name), found.copies[name]
+            inputs, spec, target, settings[name].handling, found.rendered.get(name), found.copies[name]
         )
         for name, target in found.targets.items()
     }
-    intents |= {departure.name: parting(inputs, spec, departure) for departure in spec.leaving}
+    intents |= {removal.name: parting(inputs, spec, removal) for removal in spec.leaving}
     intents |= {retention.name: retaining(inputs, spec) for retention in spec.retained}
-    alarms = (
+    wake_times = (
         plan.wake_at,
         outgoing.wake_at,
         staging.wake_at if staging else None,
         _retry_at(inputs, plan, found),
+        *(schedule.wake_at for schedule in plan.claim_schedules),
     )
     return Decision(
         binding=binding,
         intents=intents,
         rendered=found.rendered,
         copies=found.copies,
-        expected=_expected(inputs, amend(plan, binding=binding), terms, found, staging, outgoing.waits),
-        warnings=plan.warnings + _new_evictions(inputs, spec) + _new_retentions(inputs, spec),
+        expected=_expected(inputs, amend(plan, binding=binding), settings, found, staging, outgoing.waits),
+        warnings=tuple(_warnings(inputs, plan, spec)),
         verdicts=plan.schedule.verdicts if plan.schedule else {},
-        terms=terms,
         revisions=staging.to_store if staging else {},
-        wake_at=min(filter(None, (*alarms, *(each.wake_at for each in plan.claim_schedules))), default=None),
+        wake_at=min(filter(None, wake_times), default=None),
+        requeue=requeue_for(inputs, binding, intents),
     )
 
 
-def _is_spent(inputs: Inputs, plan: Draft) -> bool:
+def _is_obsolete(inputs: Inputs, plan: Draft) -> bool:
     """Whether the binding has nothing left to record. One that is being deleted makes way for a new one."""
     stored, spec, template = inputs.binding, plan.binding.spec, inputs.template
     if stored is None or template is None or stored.spec.named_clusters():
@@ -125,30 +138,28 @@ def _is_spent(inputs: Inputs, plan: Draft) -> bool:
     )
 
 
-def _stage(inputs: Inputs, plan: Draft, terms: Mapping[str, CopySettings]) -> tuple[Draft, Unstaged | None]:
+def _stage(
+    inputs: Inputs, plan: Draft, settings: Mapping[str, CopySettings]
+) -> tuple[Draft, Unstaged | None]:
     if inputs.template is None or plan.hold:
         return plan, None
     try:
-        return plan, stage(inputs, inputs.template, plan, terms)
+        return plan, stage(inputs, inputs.template, plan, settings)
     except InterpreterError as error:
         return amend(plan, hold=Hold("InterpreterError", str(error))), None
 
 
-def _new_evictions(inputs: Inputs, spec: BindingSpec) -> tuple[Hold, ...]:
-    known = inputs.binding.spec.graceful_eviction_tasks if inputs.binding else ()
-    started = (task for task in spec.graceful_eviction_tasks if task not in known)
-    return tuple(
-        Hold("EvictWorkloadFromCluster", f"leaving {task.from_cluster}: {task.message}") for task in started
-    )
-
-
-def _new_retentions(inputs: Inputs, spec: BindingSpec) -> tuple[Hold, ...]:
-    known = {retention.name for retention in inputs.binding.spec.retained} if inputs.binding else set()
-    return tuple(
-        Hold("Retained", f"{retention.name}: {describe_retention(inputs.key, retention)}")
-        for retention in spec.retained
-        if retention.name not in known
-    )
+def _warnings(inputs: Inputs, plan: Draft, spec: BindingSpec) -> Iterator[WarningEvent]:
+    """The draft's own warnings, and one for each eviction or retention that begins now."""
+    yield from (WarningEvent(*warning) for warning in plan.warnings)
+    stored = inputs.binding.spec if inputs.binding else None
+    for task in spec.graceful_eviction_tasks:
+        if stored is None or task not in stored.graceful_eviction_tasks:
+            yield WarningEvent("EvictWorkloadFromCluster", f"leaving {task.from_cluster}: {task.message}")
+    known = {retention.name for retention in stored.retained} if stored else set()
+    for retention in spec.retained:
+        if retention.name not in known:
+            yield WarningEvent("Retained", f"{retention.name}: {describe_retention(inputs.key, retention)}")
 
 
 def _as_recorded(inputs: Inputs, plan: Draft, spec: BindingSpec, found: Targets) -> Binding:
@@ -163,26 +174,26 @@ def _as_recorded(inputs: Inputs, plan: Draft, spec: BindingSpec, found: Targets)
 
 def _retry_at(inputs: Inputs, plan: Draft, found: Targets) -> datetime | None:
     holds = (plan.hold, *(target.hold for target in found.targets.values()))
-    may_pass = any(hold and hold.reason in _PASSING_HOLDS for hold in holds)
+    may_pass = any(hold and hold.reason in _TRANSIENT_HOLDS for hold in holds)
     return inputs.now + timedelta(seconds=RETRY_SECONDS) if may_pass else None
 
 
 def _expected(
     inputs: Inputs,
     plan: Draft,
-    terms: Mapping[str, CopySettings],
+    settings: Mapping[str, CopySettings],
     found: Targets,
     staging: Unstaged | None,
     waits: Mapping[str, str],
 ) -> ExpectedState:
     spec = plan.binding.spec
     leaving = (
-        Target(cluster=each.name, role=Role.LEAVING, hold=_BRAKED if each.brake == "Held" else None)
-        for each in spec.leaving
+        Target(cluster=removal.name, role=Role.LEAVING, hold=_BRAKED if removal.brake == "Held" else None)
+        for removal in spec.leaving
     )
     retained = (
-        Target(cluster=each.name, role=Role.RETAINED, retention=describe_retention(inputs.key, each))
-        for each in spec.retained
+        Target(cluster=kept.name, role=Role.RETAINED, retention=describe_retention(inputs.key, kept))
+        for kept in spec.retained
     )
     targets = (
         amend(target, move=waits[target.cluster]) if target.cluster in waits else target
@@ -194,11 +205,11 @@ def _expected(
         scheduled=plan.scheduled,
         template=None if plan.hold else inputs.template,
         per_cluster=plan.options.per_cluster_status and not is_divided(spec),
-        reports_drift=any(each.handling.drift is DriftMode.REPORT for each in terms.values()),
+        reports_drift=any(copy.handling.drift is DriftMode.REPORT for copy in settings.values()),
         rollout=staging.status if staging else last_rollout,
         claim_schedules=plan.claim_schedules,
         job=spec.job,
         aggregates=not plan.claim_schedules
-        or any(each.propagated for each in terms.values())
-        or any(each.claim.aggregated_status for each in plan.claim_schedules),
+        or any(copy.propagated for copy in settings.values())
+        or any(schedule.claim.aggregated_status for schedule in plan.claim_schedules),
     )

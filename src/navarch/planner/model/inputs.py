@@ -32,7 +32,7 @@ class Hold(NamedTuple):
 
 
 class Ruling(Enum):
-    """The deletion brake's."""
+    """The deletion brake's ruling on one removal."""
 
     PASS = auto()
     HOLD = auto()
@@ -54,6 +54,8 @@ class Neighbours:
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
+    """What `decide` reads. The hub gathers it from its caches, and time is part of it."""
+
     key: Key
     now: datetime
     hub_id: str
@@ -72,9 +74,11 @@ class Inputs:
     binding: Binding | None = None
     name_taken: bool = False
     """Whether another template's binding has the name that this one's would get."""
+    name_in_use: bool = False
+    """Whether the hub has an object of this name, even if that is not the binding's template."""
     policy_match: PolicyMatch = field(default_factory=PolicyMatch)
     claims: Sequence[Claim] = ()
-    """Those of BindingPolicies and Subscriptions, in any order."""
+    """Placements from BindingPolicies and Subscriptions. The template goes to these clusters too."""
     removals: Sequence[Path] = ()
     """What CustomTransforms take out of every copy."""
     patches: Sequence[Patch] = ()
@@ -105,7 +109,9 @@ class Inputs:
     relapses: Mapping[str, datetime] = field(default_factory=dict)
     """When each cluster's copy last stopped being healthy, which the stored status may have missed."""
     promised: Mapping[str, Resources] = field(default_factory=dict)
+    """By cluster, capacity that is given out and not yet reported."""
     cut_off: bool = False
+    """So many clusters are unreachable that the hub itself may be the one that is cut off."""
 
     @property
     def is_deleted(self) -> bool:
