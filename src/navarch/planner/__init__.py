@@ -1,1 +1,1 @@
-"""Every decision, as a pure function that returns its reasons. Time is an argument."""
+"""Makes every decision, as pure functions that return their reasons. Time is an argument."""

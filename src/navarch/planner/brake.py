@@ -1,4 +1,4 @@
-"""The deletion brake's rules: which removals it rules on, and which changes it holds."""
+"""Decides which removals the deletion brake rules on, and which changes it holds."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -16,6 +16,8 @@ WORKLOAD_LIMIT = 10
 
 
 class Removal(NamedTuple):
+    """One copy that a change would remove."""
+
     key: Key
     cluster: str
     is_workload: bool = False
@@ -44,7 +46,7 @@ def holds(change: Collection[Removal], others: int, limit: int) -> Mapping[Remov
 
 
 def why_unplaced(inputs: Inputs, before: BindingSpec, after: BindingSpec, name: str) -> Unplaced | None:
-    """Whether no other cluster takes the copy over. A drain or a purge is meant to empty its cluster."""
+    """Why no other cluster takes the copy over. None if one does, or a drain or purge is the cause."""
     if after.replacements or not inputs.is_member(name):
         return None
     empty = {claim.source for claim in after.claims if claim.uid and not claim.clusters}
@@ -58,19 +60,19 @@ def why_unplaced(inputs: Inputs, before: BindingSpec, after: BindingSpec, name: 
 
 
 def at_the_brake(
-    inputs: Inputs, departure: PendingRemoval, after: BindingSpec, order: str | None
+    inputs: Inputs, removal: PendingRemoval, after: BindingSpec, order: str | None
 ) -> PendingRemoval:
-    """The departure once the brake's ruling, or a person's order, is taken in."""
-    name, ruling = departure.name, (inputs.rulings or {}).get(departure.name)
-    if departure.brake == "Held" and order == "keep":
+    """Apply the brake's ruling, or a person's order, to a removal."""
+    name, ruling = removal.name, (inputs.rulings or {}).get(removal.name)
+    if removal.brake == "Held" and order == "keep":
         return PendingRemoval(name=name, release=True)
-    deleted_since = inputs.is_deleted and not (inputs.doomed or departure.wholesale)
-    if deleted_since or (order == "remove" if departure.brake == "Held" else inputs.rulings is None):
-        return replace(departure, brake=None, wholesale=False)
-    if departure.brake == "Held":
+    deleted_since = inputs.is_deleted and not (inputs.doomed or removal.wholesale)
+    if deleted_since or (order == "remove" if removal.brake == "Held" else inputs.rulings is None):
+        return replace(removal, brake=None, wholesale=False)
+    if removal.brake == "Held":
         # As when a label is taken off one cluster, and only then put on another.
-        has_moved = departure.unplaced and after.replacements
-        return replace(departure, brake="Pending", unplaced=None) if has_moved else departure
+        has_moved = removal.unplaced and after.replacements
+        return replace(removal, brake="Pending", unplaced=None) if has_moved else removal
     if ruling is Ruling.PASS:
-        return replace(departure, brake=None, wholesale=False)
-    return replace(departure, brake="Held") if ruling is Ruling.HOLD else departure
+        return replace(removal, brake=None, wholesale=False)
+    return replace(removal, brake="Held") if ruling is Ruling.HOLD else removal

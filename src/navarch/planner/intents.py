@@ -1,4 +1,4 @@
-"""What each cluster's syncer is told."""
+"""Builds the intent that each cluster's syncer is sent."""
 
 from msgspec.structs import replace
 
@@ -21,6 +21,7 @@ def keeping(
     copy: Rendered | None,
     state: CopyStatus,
 ) -> Intent:
+    """The intent for a cluster that is to have a copy: apply it, hold it, or hand it over."""
     key, api_version = inputs.key, spec.resource.api_version
     if target.heir:
         return Intent(key=key, action=Action.RELEASE, api_version=api_version, heir=target.heir)
@@ -38,27 +39,30 @@ def keeping(
     )
 
 
-def parting(inputs: Inputs, spec: BindingSpec, departure: PendingRemoval) -> Intent:
-    """A copy that is meant for another hub is not removed, even if that hub's id is mistyped."""
-    key, heir, api_version = inputs.key, heir_of(inputs, departure.name), spec.resource.api_version
-    is_move = not inputs.is_deleted and inputs.is_member(departure.name)
-    keep_data = is_move and not departure.delete_data and (is_storage(key) or is_stateful_set(key))
-    if not departure.is_due:
+def parting(inputs: Inputs, spec: BindingSpec, removal: PendingRemoval) -> Intent:
+    """The intent for a cluster that is to give up its copy.
+
+    A copy that is meant for another hub is released, not removed, even if that hub's id is mistyped.
+    """
+    key, heir, api_version = inputs.key, heir_of(inputs, removal.name), spec.resource.api_version
+    is_move = not inputs.is_deleted and inputs.is_member(removal.name)
+    keep_data = is_move and not removal.delete_data and (is_storage(key) or is_stateful_set(key))
+    if not removal.is_due:
         handling = Handling(keep_data=keep_data and is_storage(key))
         return Intent(key=key, action=Action.HOLD, api_version=api_version, handling=handling)
-    if departure.release or heir:
+    if removal.release or heir:
         heir = heir if isinstance(heir, str) else ""
         return Intent(key=key, action=Action.RELEASE, api_version=api_version, heir=heir)
     handling = Handling(
         keep_data=keep_data,
-        delete_claims=departure.delete_data and is_stateful_set(key),
+        delete_claims=removal.delete_data and is_stateful_set(key),
         foreground=is_move and is_workload(spec),
     )
     return Intent(key=key, action=Action.REMOVE, api_version=api_version, handling=handling)
 
 
 def retaining(inputs: Inputs, spec: BindingSpec) -> Intent:
-    """A retained copy is only watched. A StatefulSet is gone already, and its removal lists its claims."""
+    """The intent for retained data, which is only watched. A StatefulSet's removal lists its claims."""
     key = inputs.key
     return Intent(
         key=key,

@@ -1,4 +1,4 @@
-"""Sentences about the rules that shape one cluster's copy, for `plan` and `explain`."""
+"""Describes the rules that shape one cluster's copy, for `plan` and `explain`."""
 
 from collections.abc import Iterator, Sequence
 
@@ -15,7 +15,9 @@ def notes_on(inputs: Inputs, plan: Draft, cluster: str) -> tuple[str, ...]:
     if autoscaler := inputs.autoscalers.get(cluster):
         notes.append(f"{autoscaler} scales it there, so the hub sets its replicas only at creation")
     if candidate.cluster.spec.taints:
-        taints = (limiting_taint(candidate, each) for each in _dividing_tolerations(plan, cluster))
+        taints = (
+            limiting_taint(candidate, tolerations) for tolerations in _dividing_tolerations(plan, cluster)
+        )
         notes += dict.fromkeys(describe_limit(taint) for taint in taints if taint)
     if (job := plan.binding.spec.job) and (part := job.part_of(cluster)):
         notes.append(_describe_part(job, part))

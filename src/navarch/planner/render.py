@@ -1,4 +1,4 @@
-"""A revision becomes one cluster's copy: patch, set replicas, override, expand, mark."""
+"""Turns a revision into one cluster's copy: patch, set replicas, override, expand, mark."""
 
 from collections.abc import Sequence
 
@@ -25,11 +25,11 @@ from navarch.planner.scheduling import Candidate
 
 
 class ConversionError(NavarchError):
-    pass
+    """The template is not available in the version that a cluster needs."""
 
 
 def version_for(candidate: Candidate, group_kind: GroupKind, versions: Sequence[str]) -> str:
-    """If the cluster serves none of them, it is sent the first, and its report says what is wrong."""
+    """The best version that the cluster serves. With none it is the first, and its report says why."""
     served = candidate.versions.get(group_kind, ())
     return next((version for version in versions if version in served), versions[0])
 
@@ -56,33 +56,33 @@ class Renderer:
         self._revised: dict[tuple[str, Share], Obj] = {}
         self._plain: dict[object, Rendered] = {}
 
-    def render(self, cluster: str, terms: CopySettings) -> Rendered:
+    def render(self, cluster: str, settings: CopySettings) -> Rendered:
         inputs = self._inputs
         candidate = inputs.candidates[cluster]
         version = version_for(candidate, inputs.key.group_kind, inputs.versions)
-        patched = self._patch(version, candidate, terms.share or self._whole)
+        patched = self._patch(version, candidate, settings.share or self._whole)
         result = apply_overrides(patched.manifest, self._revision.overrides, candidate.cluster)
         manifest, applied = result.manifest, patched.applied + result.applied
         if wants_expansion(self._revise(version, None)):
             # A namespace's own policies must not reach the ConfigMaps, which are outside it.
-            stored = inputs.properties.get(cluster, {}) if terms.claimed else {}
-            return self._finish(expand(manifest, candidate.cluster, stored), applied, terms)
+            stored = inputs.properties.get(cluster, {}) if settings.claimed else {}
+            return self._finish(expand(manifest, candidate.cluster, stored), applied, settings)
         if applied:
-            return self._finish(manifest, applied, terms)
+            return self._finish(manifest, applied, settings)
         alike = (
             version,
-            terms.share,
-            terms.authors,
-            terms.governed,
-            terms.propagated,
-            terms.handling,
+            settings.share,
+            settings.authors,
+            settings.governed,
+            settings.propagated,
+            settings.handling,
         )
         if alike not in self._plain:
-            self._plain[alike] = self._finish(manifest, (), terms)
+            self._plain[alike] = self._finish(manifest, (), settings)
         return self._plain[alike]
 
     def _patch(self, version: str, candidate: Candidate, share: Share | None) -> Overridden:
-        """A share is set after the patches, and so wins over them."""
+        """Apply Clusternet's patches and then the share, which so wins over them."""
         patches = [patch for patch in self._revision.patches if patch.clusters.matches(candidate.labels)]
         if not patches:
             return Overridden(self._revise(version, share))
@@ -101,12 +101,12 @@ class Renderer:
             self._revised[version, share] = self._inputs.interpreter.revise(clone(manifest), share)
         return self._revised[version, share]
 
-    def _finish(self, manifest: Obj, overrides: Sequence[str], terms: CopySettings) -> Rendered:
+    def _finish(self, manifest: Obj, overrides: Sequence[str], settings: CopySettings) -> Rendered:
         # Identity and marks come last, so that no script or override can change them.
-        key, (own_labels, own_annotations) = self._inputs.key, self._marks(terms)
+        key, (own_labels, own_annotations) = self._inputs.key, self._marks(settings)
         if key.group_kind == SECRET:
             manifest = fold_string_data(manifest)
-        if terms.share and self._keeps_claims:
+        if settings.share and self._keeps_claims:
             manifest = keeping_scaled_claims(key, manifest)
         annotations = unmarked(annotations_of(manifest)) | own_annotations
         metadata = manifest["metadata"] | {"name": key.name, "annotations": annotations}
@@ -115,11 +115,11 @@ class Renderer:
             metadata["namespace"] = key.namespace
         manifest = manifest | {"metadata": metadata}
         # Only its marks are ever changed in a copy that is create-only.
-        fingerprint = digest((own_labels, own_annotations) if terms.handling.create_only else manifest)
+        fingerprint = digest((own_labels, own_annotations) if settings.handling.create_only else manifest)
         annotations[marks.DIGEST] = fingerprint
         if f'"{TOO_DEEP}":'.encode() in (encoded := msgspec.json.encode(manifest)):
             raise NavarchError(f"the template is nested more than {DEEPEST} levels deep")
-        follow = self._follow and terms.propagated
+        follow = self._follow and settings.propagated
         references = self._inputs.interpreter.dependencies(manifest) if follow or self._track else ()
         return Rendered(
             manifest=encoded,
@@ -130,15 +130,17 @@ class Renderer:
             references=references,
         )
 
-    def _marks(self, terms: CopySettings) -> tuple[dict[str, str], dict[str, str]]:
-        claim = self._claim if terms.governed else ClaimMarks()
+    def _marks(self, settings: CopySettings) -> tuple[dict[str, str], dict[str, str]]:
+        claim = self._claim if settings.governed else ClaimMarks()
         labels, annotations = {**claim.labels, **self._labels}, {**claim.annotations, **self._annotations}
-        if terms.propagated:
-            annotations[marks.CONFLICT_RESOLUTION] = "overwrite" if terms.handling.adopt else "abort"
-        if terms.authors:
-            labels |= {marks.PLACED_BY_PREFIX + author.uid: "true" for author in terms.authors if author.uid}
-            annotations[marks.PLACED_BY] = ",".join(author.source for author in terms.authors)
-        if terms.handling.create_only:
+        if settings.propagated:
+            annotations[marks.CONFLICT_RESOLUTION] = "overwrite" if settings.handling.adopt else "abort"
+        if settings.authors:
+            labels |= {
+                marks.PLACED_BY_PREFIX + author.uid: "true" for author in settings.authors if author.uid
+            }
+            annotations[marks.PLACED_BY] = ",".join(author.source for author in settings.authors)
+        if settings.handling.create_only:
             annotations[marks.CREATE_ONLY] = "true"
             annotations.pop(marks.TEMPLATE_GENERATION, None)
         return labels, annotations

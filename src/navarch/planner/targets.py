@@ -1,4 +1,4 @@
-"""Each cluster's copy as it should be, or why it is held, and how the real one compares."""
+"""Renders each cluster's copy or finds why it is held, and compares it with the cluster's report."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -27,19 +27,19 @@ _HOLD_REASONS = {
 
 
 def find_targets(
-    inputs: Inputs, plan: Draft, terms: Mapping[str, CopySettings], staging: Unstaged | None
+    inputs: Inputs, plan: Draft, settings: Mapping[str, CopySettings], staging: Unstaged | None
 ) -> Targets:
     spec, stored, result = plan.binding.spec, inputs.stored_copies(), Targets({}, {}, {})
     wanted, purging = spec.wanted_clusters(), sorted(purging_clusters(inputs, spec))
-    for name, agreed in terms.items():
+    for name, merged in settings.items():
         report, heir = inputs.reports.get(name), heir_of(inputs, name)
-        hold = _hold(plan, name, agreed, purging, has_copy=bool(report and report.digest))
+        hold = _hold(plan, name, merged, purging, has_copy=bool(report and report.digest))
         if isinstance(heir, Hold):
             hold, heir = heir, ""
         if staging and name not in plan.unclaimed and not heir:
             try:
                 copy = staging.render(name)
-                _check_reach(inputs, plan.binding, copy.uses)
+                _check_namespace(inputs, plan.binding, copy.uses)
                 result.rendered[name] = copy
             except NavarchError as error:
                 hold = Hold(_HOLD_REASONS.get(type(error), "RenderFailed"), str(error))
@@ -48,8 +48,8 @@ def find_targets(
             role=Role.PLACED if name in wanted else Role.EVICTING,
             digest=result.rendered[name].digest if name in result.rendered else "",
             hold=None if heir else hold,
-            replicas=agreed.share.replicas if agreed.share else spec.replicas,
-            disagreement=agreed.disagreement,
+            replicas=merged.share.replicas if merged.share else spec.replicas,
+            disagreement=merged.disagreement,
             heir=heir,
             lag=staging.lag(name) if staging else "",
             autoscaled=name in inputs.autoscalers,
@@ -66,12 +66,12 @@ def is_divided(spec: BindingSpec) -> bool:
 
 
 def _hold(
-    plan: Draft, cluster: str, terms: CopySettings, purging: Sequence[str], *, has_copy: bool
+    plan: Draft, cluster: str, settings: CopySettings, purging: Sequence[str], *, has_copy: bool
 ) -> Hold | None:
     spec = plan.binding.spec
     if hold := plan.hold or plan.unclaimed.get(cluster):
         return hold
-    if terms.claimed and not terms.propagated:
+    if settings.claimed and not settings.propagated:
         return None
     if spec.suspension and spec.suspension.covers(cluster) and ClaimMarks.on(plan.binding):
         return Hold("SuspendDispatching", "dispatching is suspended")
@@ -82,7 +82,7 @@ def _hold(
     return None
 
 
-def _check_reach(inputs: Inputs, binding: Binding, uses: Iterable[Dependency]) -> None:
+def _check_namespace(inputs: Inputs, binding: Binding, uses: Iterable[Dependency]) -> None:
     if marks.POLICY_ID in binding.metadata.labels:
         for dependency in uses:
             if dependency.namespace != inputs.key.namespace:

@@ -1,4 +1,4 @@
-"""Records in a binding what its copies use, and where."""
+"""Records in a binding which objects its copies use, and on which clusters."""
 
 from collections.abc import Iterator, Sequence
 

@@ -26,7 +26,7 @@ class DrainProgress(NamedTuple):
 
 
 def drain_progress(cluster: str, bindings: Iterable[Binding]) -> DrainProgress:
-    """`bindings` may be any. What is not a workload stays in place, and is not mentioned."""
+    """Sort the cluster's workloads by how their drain stands. All else stays, and is not mentioned."""
     progress = DrainProgress([], [], [])
     present = [binding for binding in bindings if _is_drained_from(cluster, binding)]
     present.sort(key=lambda binding: binding.spec.resource.key)
@@ -52,7 +52,7 @@ def _is_drained_from(cluster: str, binding: Binding) -> bool:
 
 
 def _stranded_user(cluster: str, binding: Binding, stranded: list[Key]) -> Key | None:
-    """A workload with no replacement, such as an ingress controller, stays for those of other namespaces."""
+    """A stranded workload of another namespace, for which one with no replacement stays."""
     copy = copies_of(binding.status).get(cluster)
     if binding.spec.replacements or not (copy and copy.waiting_for):
         return None
@@ -75,7 +75,7 @@ def _why_it_stays(cluster: str, binding: Binding) -> str:
 def _why_it_is_stuck(cluster: str, binding: Binding) -> str:
     spec, scheduled = binding.spec, find_condition(binding.status.conditions, "Scheduled")
     failure = scheduled.message if scheduled and scheduled.status == "False" else ""
-    if any(departure.name == cluster and departure.is_due for departure in spec.leaving):
+    if any(removal.name == cluster and removal.is_due for removal in spec.leaving):
         return ""
     if has_nowhere_to_go(spec):
         return failure or "no other cluster can take it"
@@ -89,7 +89,7 @@ def _what_it_awaits(cluster: str, binding: Binding) -> str:
     copy = copies_of(binding.status).get(cluster)
     if copy and copy.waiting_for:
         return copy.waiting_for
-    departure = next((each for each in binding.spec.leaving if each.name == cluster), None)
-    if departure and departure.brake == "Held":
+    removal = next((removal for removal in binding.spec.leaving if removal.name == cluster), None)
+    if removal and removal.brake == "Held":
         return "held by the deletion brake; see `navarch brake`"
-    return "being removed" if departure else "waiting for the hub"
+    return "being removed" if removal else "waiting for the hub"

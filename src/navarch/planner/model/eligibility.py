@@ -1,4 +1,4 @@
-"""Which objects on the hub can be templates at all."""
+"""Decides which objects on the hub can be templates at all."""
 
 from navarch.api import marks
 from navarch.api.served import SERVED

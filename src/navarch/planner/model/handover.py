@@ -1,4 +1,4 @@
-"""Which hub, if any, a copy is to pass to."""
+"""Finds the hub, if any, that a copy is to be handed over to."""
 
 import re
 
@@ -11,7 +11,7 @@ _ID_LENGTH = 40
 
 
 def heir_of(inputs: Inputs, cluster: str) -> str | Hold:
-    """A hub ignores its own id, so the same annotated template can be given to both."""
+    """The id of the next hub. A hub ignores its own, so both can be given the same annotated template."""
     on_cluster = inputs.candidates[cluster].cluster.metadata.annotations.get(marks.HAND_OVER_TO, "")
     heir = annotations_of(inputs.template or {}).get(marks.HAND_OVER_TO) or on_cluster
     if heir in ("", inputs.hub_id):

@@ -17,6 +17,8 @@ from navarch.planner.model.inputs import Hold
 
 @dataclass(frozen=True, kw_only=True)
 class ClaimSchedule:
+    """The clusters that one BindingPolicy or Subscription gives a template."""
+
     claim: Claim
     record: PlacedClaim
     shares: Mapping[str, int | None]
@@ -28,17 +30,21 @@ class ClaimSchedule:
 
 @dataclass(frozen=True, kw_only=True)
 class Rendered:
+    """One cluster's copy, ready to be sent."""
+
     manifest: bytes
     api_version: str
     digest: str
     overrides: Sequence[str] = ()
     uses: Sequence[Dependency] = ()
-    """What it pulls along."""
+    """The dependencies that are propagated with it."""
     references: Sequence[Dependency] = ()
-    """What it refers to, whether or not it pulls that along. Empty unless something depends on knowing."""
+    """All that it refers to, propagated or not. Empty unless a rollout, a Job or propagation needs it."""
 
 
 class Role(Enum):
+    """Why a binding names a cluster."""
+
     PLACED = auto()
     EVICTING = auto()
     LEAVING = auto()
@@ -47,14 +53,16 @@ class Role(Enum):
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class Target:
+    """What one cluster is expected to have."""
+
     cluster: str
     role: Role = Role.PLACED
     digest: str = ""
-    """Of the copy that the cluster should have. Empty if none could be rendered."""
+    """The digest of the copy that the cluster should have. Empty if none could be rendered."""
     replicas: int | None = None
     hold: Hold | None = None
     waiting: Hold | None = None
-    """A hold that ends by itself, and is worth a word only while the copy is behind."""
+    """A hold that ends by itself, and is shown only while the copy is behind."""
     move: str = ""
     """What the copy waits for before it leaves the cluster or shrinks."""
     retention: str = ""
@@ -72,7 +80,7 @@ class Target:
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class ExpectedState:
-    """What a decision expects, for reports to be measured against."""
+    """What a decision expects of the clusters. Status compares their reports with it."""
 
     targets: tuple[Target, ...] = ()
     scheduled: Condition | None = None
@@ -88,14 +96,14 @@ class ExpectedState:
 
 
 class Targets(NamedTuple):
-    """All three are by cluster. One that is held may have nothing rendered."""
+    """Each cluster's target, rendered copy and status. A held cluster may have no rendered copy."""
 
     targets: dict[str, Target]
     rendered: dict[str, Rendered]
     copies: dict[str, CopyStatus]
 
     def only(self, clusters: Container[str]) -> "Targets":
-        targets = {name: each for name, each in self.targets.items() if name in clusters}
+        targets = {name: target for name, target in self.targets.items() if name in clusters}
         return Targets(
-            targets, {name: each for name, each in self.rendered.items() if name in targets}, self.copies
+            targets, {name: copy for name, copy in self.rendered.items() if name in targets}, self.copies
         )

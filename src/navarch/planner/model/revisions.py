@@ -1,4 +1,4 @@
-"""A revision: a template and its overrides at one moment, which is all that rendering needs of them."""
+"""Builds revisions, which are what copies are rendered from and what rollouts store."""
 
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -18,6 +18,8 @@ from navarch.objects.pointers import Path, drop
 
 
 class Revision(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A template and its overrides at one moment."""
+
     manifests: dict[str, Obj]
     """What the user declared, by version. The first is the template's own."""
     overrides: tuple[OverridePolicy, ...] = ()
@@ -53,6 +55,7 @@ def unmarked(entries: Mapping[str, str]) -> dict[str, str]:
 
 
 def for_storage(revision: Revision, interpreter: Interpreter) -> Revision:
+    """Add the replica count and the fingerprint, and drop the overrides' volatile metadata."""
     manifest = next(iter(revision.manifests.values()))
     workload = interpreter.workload(manifest)
     if workload:
@@ -60,8 +63,10 @@ def for_storage(revision: Revision, interpreter: Interpreter) -> Revision:
         with contextlib.suppress(InterpreterError):
             manifest = interpreter.revise(clone(manifest), Share(1))
     overrides = tuple(
-        replace(each, metadata=Metadata(name=each.metadata.name, namespace=each.metadata.namespace))
-        for each in sorted(revision.overrides, key=lambda each: (each.metadata.namespace, each.metadata.name))
+        replace(policy, metadata=Metadata(name=policy.metadata.name, namespace=policy.metadata.namespace))
+        for policy in sorted(
+            revision.overrides, key=lambda policy: (policy.metadata.namespace, policy.metadata.name)
+        )
     )
     return replace(
         revision,

@@ -19,15 +19,15 @@ from navarch.planner.placement.options import replica_field
 from navarch.planner.placement.overlap import CopySettings
 
 
-def leave_replicas_to_members(inputs: Inputs, terms: dict[str, CopySettings]) -> dict[str, CopySettings]:
+def leave_replicas_to_members(inputs: Inputs, settings: dict[str, CopySettings]) -> dict[str, CopySettings]:
     """Make the replica count a member's field on each cluster where an autoscaler scales the template."""
     field = replica_field(inputs.interpreter)
-    for cluster in inputs.autoscalers.keys() & terms.keys():
-        handling = terms[cluster].handling
+    for cluster in inputs.autoscalers.keys() & settings.keys():
+        handling = settings[cluster].handling
         if field not in handling.member_fields:
             handling = replace(handling, member_fields=(*handling.member_fields, field))
-            terms = terms | {cluster: amend(terms[cluster], handling=handling)}
-    return terms
+            settings = settings | {cluster: amend(settings[cluster], handling=handling)}
+    return settings
 
 
 def record_scale_targets(inputs: Inputs, spec: BindingSpec, found: Targets) -> BindingSpec:

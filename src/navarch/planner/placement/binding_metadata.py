@@ -1,4 +1,4 @@
-"""A binding's name and metadata."""
+"""Builds a binding's name, labels, annotations and owner."""
 
 import re
 from collections.abc import Mapping
@@ -16,21 +16,21 @@ from navarch.objects.identity import Key, Obj
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.placement.dependencies import unplaced
 
-_NAME_LIMIT, _SUFFIX = 253, 10
+_MAX_NAME_LENGTH, _SUFFIX = 253, 10
 _SUBDOMAIN = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
-_MOST_LISTED = 100
+_MAX_LISTED = 100
 
 
 def binding_name(key: Key, *, taken: bool = False) -> str:
     name = f"{key.name}-{key.kind}".lower().replace(":", ".")
-    if not taken and len(name) <= _NAME_LIMIT and _SUBDOMAIN.fullmatch(name):
+    if not taken and len(name) <= _MAX_NAME_LENGTH and _SUBDOMAIN.fullmatch(name):
         return name
-    stem = re.sub("[^a-z0-9]+", "-", name)[: _NAME_LIMIT - _SUFFIX - 1].strip("-")
+    stem = re.sub("[^a-z0-9]+", "-", name)[: _MAX_NAME_LENGTH - _SUFFIX - 1].strip("-")
     return f"{stem}-{digest(key, _SUFFIX)}"
 
 
 def open_binding(inputs: Inputs, template: Obj) -> Binding:
-    """The stored binding, or a blank one, made out to this template."""
+    """The stored binding, or a new one, with this template as its resource and owner."""
     key, stored, uid = inputs.key, inputs.binding, template["metadata"].get("uid", "")
     api_version = key.group_kind.api_version(inputs.versions[0])
     resource = ObjectReference(
@@ -91,12 +91,12 @@ def with_applied_placement(metadata: Metadata, placement: Placement) -> Metadata
 
 
 def with_relations(metadata: Metadata, spec: BindingSpec, dependent_ids: Mapping[str, str]) -> Metadata:
-    """Karmada's marks of what a template uses and is used by. Navarch itself reads the spec."""
+    """Set Karmada's marks of what a template uses and is used by. Navarch itself reads the spec."""
     labels = {key: value for key, value in metadata.labels.items() if not key.startswith(marks.DEPENDED_BY)}
     for dependent in spec.required_by:
         if identity := dependent_ids.get(dependent.name):
             labels[marks.DEPENDED_BY + digest((dependent.namespace, dependent.name), _SUFFIX)] = identity
     annotations = {key: value for key, value in metadata.annotations.items() if key != marks.DEPENDENCIES}
-    if listed := {repr(used := unplaced(each)): used for each in spec.dependencies if each.propagate}:
-        annotations[marks.DEPENDENCIES] = msgspec.json.encode([*listed.values()][:_MOST_LISTED]).decode()
+    if listed := {repr(used := unplaced(use)): used for use in spec.dependencies if use.propagate}:
+        annotations[marks.DEPENDENCIES] = msgspec.json.encode([*listed.values()][:_MAX_LISTED]).decode()
     return replace(metadata, labels=labels, annotations=annotations)

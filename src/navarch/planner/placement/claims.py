@@ -1,4 +1,4 @@
-"""Where one BindingPolicy's or Subscription's claim puts a template, and why."""
+"""Schedules the claim of one BindingPolicy or Subscription, with a reason for every cluster."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace as amend
@@ -24,10 +24,10 @@ from navarch.planner.scheduling.taints import seconds_left, tolerated
 
 _LOST = (NOT_READY_TAINT, UNREACHABLE_TAINT)
 _CORDONS = (marks.CORDONED, marks.KARMADA_CORDONED)
-_MOST_EXPLAINED = 3
+_MAX_EXPLAINED = 3
 
 
-def allot(claim: Claim, inputs: Inputs, workload: Workload | None) -> ClaimSchedule:
+def schedule_claim(claim: Claim, inputs: Inputs, workload: Workload | None) -> ClaimSchedule:
     held = _held(claim, inputs)
     if claim.waiting:
         return _claim_schedule(claim, held, dict.fromkeys(inputs.candidates, (claim.waiting,)))
@@ -84,7 +84,9 @@ def _claim_schedule(
 
 def _held(claim: Claim, inputs: Inputs) -> dict[str, int | None]:
     recorded = inputs.binding.spec.claims if inputs.binding else ()
-    targets = (target for each in recorded if each.source == claim.author.source for target in each.clusters)
+    targets = (
+        target for placed in recorded if placed.source == claim.author.source for target in placed.clusters
+    )
     return {target.name: target.replicas for target in targets if inputs.is_member(target.name)}
 
 
@@ -103,7 +105,7 @@ def _obstacles(
     if not claim.groups:
         yield "the policy selects no cluster"
     if not _selects(claim, candidate):
-        for group in claim.groups[:_MOST_EXPLAINED]:
+        for group in claim.groups[:_MAX_EXPLAINED]:
             yield from label_objections(group.selector, candidate.labels)
     if candidate.leaving:
         yield "it is being deleted"
@@ -118,7 +120,7 @@ def _obstacles(
 
 
 def _cordoned(inputs: Inputs, names: Collection[str]) -> dict[str, tuple[str, ...]]:
-    """A BindingPolicy cannot tolerate a taint, so of the NoSchedule taints it obeys only a cordon."""
+    """The cordoned clusters. A BindingPolicy has no tolerations, so it obeys no other NoSchedule taint."""
     return {
         name: ("it is cordoned, and takes no new workload",)
         for name in names
@@ -127,7 +129,7 @@ def _cordoned(inputs: Inputs, names: Collection[str]) -> dict[str, tuple[str, ..
 
 
 def _lost(claim: Claim, inputs: Inputs, chosen: Collection[str], held: Mapping[str, int | None]) -> set[str]:
-    """The chosen clusters that do without a share."""
+    """The chosen clusters that get no share, because they are not ready."""
     lost = {name for name in chosen if _is_lost(claim, inputs, name)}
     if inputs.cut_off or len(lost) == len(chosen):
         # No more shares move, and none moves back: that would scale down the clusters that took it.
@@ -136,12 +138,12 @@ def _lost(claim: Claim, inputs: Inputs, chosen: Collection[str], held: Mapping[s
 
 
 def _is_lost(claim: Claim, inputs: Inputs, name: str) -> bool:
-    taints = (each for each in inputs.candidates[name].cluster.spec.taints if each.key in _LOST)
-    return claim.tolerations is not None and not all(tolerated(each, claim.tolerations) for each in taints)
+    taints = (taint for taint in inputs.candidates[name].cluster.spec.taints if taint.key in _LOST)
+    return claim.tolerations is not None and not all(tolerated(taint, claim.tolerations) for taint in taints)
 
 
 def _weights(claim: Claim, inputs: Inputs, fit: list[str], bound: Collection[str]) -> dict[str, int]:
-    """The chosen clusters. A subgroup stays where it is, and otherwise chooses alike for every feed."""
+    """The weight of each chosen cluster. A subgroup stays where it is, or chooses alike for all feeds."""
     weights: dict[str, int] = {}
     for group in claim.groups:
         names = [name for name in fit if group.selector.matches(inputs.candidates[name].labels)]
@@ -160,7 +162,7 @@ def _divide(
     lost: set[str],
     held: Mapping[str, int | None],
 ) -> dict[str, ClusterShare]:
-    """A lost cluster's share goes to the others. A tainted one takes no more than it has."""
+    """Divide the replicas. A lost cluster's share goes to the others, and a tainted one takes no more."""
     limits = {
         name: count
         for name in weights
@@ -192,7 +194,7 @@ def _divide(
 
 
 def _spread(change: int, has: Mapping[str, int], room: Mapping[str, int]) -> dict[str, ClusterShare]:
-    """Only the change is split, by largest remainder. A tie goes to the heavier cluster."""
+    """Split only the change in replicas, by largest remainder. A tie goes to the heavier cluster."""
     if change == 0:
         return {name: ClusterShare(count) for name, count in has.items()}
     weights, basis, sign = (room, "room for replicas", 1) if change > 0 else (has, "present share", -1)

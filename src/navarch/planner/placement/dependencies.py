@@ -1,4 +1,4 @@
-"""Finds the bindings that use a template, and the terms on which they pull it along."""
+"""Finds the bindings that use a template, and what it inherits from them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 
@@ -16,7 +16,7 @@ from navarch.dialects.claims import Author
 from navarch.dialects.karmada import author_of
 from navarch.objects.identity import CONFIG_MAP, SECRET, Key
 
-_MOST_DEPENDENTS = 200
+_MAX_DEPENDENTS = 200
 
 
 def unplaced(dependency: Dependency) -> Dependency:
@@ -70,18 +70,18 @@ def _users(
     bindings: Iterable[Binding], clusters_of: Callable[[PlacedDependency], Iterable[str]]
 ) -> list[tuple[Binding, set[str]]]:
     users = []
-    for binding in sorted(bindings, key=lambda each: (each.metadata.namespace, each.metadata.name)):
+    for binding in sorted(bindings, key=lambda user: (user.metadata.namespace, user.metadata.name)):
         if clusters := {cluster for use in binding.spec.dependencies for cluster in clusters_of(use)}:
             users.append((binding, clusters))
     return users
 
 
 def required_by(needs: Iterable[tuple[Binding, set[str]]]) -> tuple[Dependent, ...]:
-    """A widely shared object lists only as many dependents as it takes to name all of its clusters."""
+    """Build `requiredBy`. A widely shared object lists only enough dependents to name all its clusters."""
     dependents: list[Dependent] = []
     named: set[str] = set()
     for binding, clusters in needs:
-        if clusters and (len(dependents) < _MOST_DEPENDENTS or not clusters <= named):
+        if clusters and (len(dependents) < _MAX_DEPENDENTS or not clusters <= named):
             named |= clusters
             targets = tuple(TargetCluster(name=name) for name in sorted(clusters))
             metadata = binding.metadata
@@ -91,7 +91,10 @@ def required_by(needs: Iterable[tuple[Binding, set[str]]]) -> tuple[Dependent, .
 
 def authors(needs: Iterable[tuple[Binding, set[str]]], listed: Iterable[Dependent]) -> dict[str, set[Author]]:
     """For each cluster, the policies of the listed dependents that need the object there."""
-    policies = {(each.metadata.namespace, each.metadata.name): author_of(each) for each, _ in needs}
+    policies = {
+        (dependent.metadata.namespace, dependent.metadata.name): author_of(dependent)
+        for dependent, _ in needs
+    }
     found: dict[str, set[Author]] = {}
     for dependent in listed:
         if policy := policies[dependent.namespace, dependent.name]:
@@ -101,19 +104,17 @@ def authors(needs: Iterable[tuple[Binding, set[str]]], listed: Iterable[Dependen
 
 
 def inherit_terms(spec: BindingSpec, dependents: Sequence[Binding]) -> BindingSpec:
-    """With no policy of its own, a dependency is adopted or preserved if any dependent's policy says so."""
-    overwrite = any(each.spec.conflict_resolution == "Overwrite" for each in dependents)
+    """Adopt or preserve a dependency that has no policy of its own if any dependent's policy says so."""
+    overwrite = any(dependent.spec.conflict_resolution == "Overwrite" for dependent in dependents)
     return replace(
         spec,
         conflict_resolution="Overwrite" if overwrite else "Abort",
-        preserve_resources_on_deletion=any(each.spec.preserve_resources_on_deletion for each in dependents),
+        preserve_resources_on_deletion=any(
+            dependent.spec.preserve_resources_on_deletion for dependent in dependents
+        ),
     )
 
 
 def disagree(dependents: Iterable[Binding]) -> bool:
-    return (
-        len(
-            {(each.spec.conflict_resolution, each.spec.preserve_resources_on_deletion) for each in dependents}
-        )
-        > 1
-    )
+    specs = (dependent.spec for dependent in dependents)
+    return len({(spec.conflict_resolution, spec.preserve_resources_on_deletion) for spec in specs}) > 1

@@ -1,4 +1,4 @@
-"""Where a template should be: the union of its policy's clusters, its dependents' and any other claim's."""
+"""Drafts a binding: the union of the clusters of a template's policy, its dependents and other claims."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from navarch.planner.model.inputs import Hold, Inputs
 from navarch.planner.model.results import ClaimSchedule
 from navarch.planner.overrides.clusternet import patches_in_force
 from navarch.planner.placement import binding_metadata, dependencies
-from navarch.planner.placement.claims import allot
+from navarch.planner.placement.claims import schedule_claim
 from navarch.planner.placement.neighbours import followed_workloads, still_followed
 from navarch.planner.placement.options import (
     CopyOptions,
@@ -41,12 +41,14 @@ _OPTED_OUT = Hold("NoPolicy", f"the namespace has the label {marks.SKIP_NAMESPAC
 
 @dataclass(frozen=True, kw_only=True)
 class Draft:
+    """A binding whose clusters are chosen, before its copies are rendered and its removals planned."""
+
     binding: Binding
     scheduled: Condition | None = None
     schedule: Schedule | None = None
-    """Set if a policy is in force and had its say."""
+    """Set if a propagation policy is in force and the scheduler ran."""
     hold: Hold | None = None
-    """Applies to every cluster."""
+    """A hold that applies to every cluster."""
     unclaimed: Mapping[str, Hold] = field(default_factory=dict)
     """Clusters that keep a copy which nothing asks for any more."""
     options: CopyOptions = field(default_factory=CopyOptions)
@@ -63,12 +65,12 @@ class Draft:
 
 
 def draft(inputs: Inputs) -> Draft | None:
-    """None if the template has no binding and needs none."""
+    """Draft the template's binding. None if it has none and needs none."""
     template, stored = inputs.template, inputs.binding
     if stored and inputs.hold:
-        return _frozen(inputs, stored, inputs.hold)
+        return _held_everywhere(inputs, stored, inputs.hold)
     if template is None or inputs.hold:
-        return Draft(binding=replace(stored, spec=_nowhere(stored.spec))) if stored else None
+        return Draft(binding=replace(stored, spec=_without_clusters(stored.spec))) if stored else None
     if inputs.pruned is not None:
         return _for_pruned(inputs, template, inputs.pruned)
     binding = _with_claims(inputs, template, binding_metadata.open_binding(inputs, template))
@@ -82,11 +84,11 @@ def draft(inputs: Inputs) -> Draft | None:
         return None
     try:
         binding, claim_schedules = _with_claim_schedules(inputs, template, binding)
-        result = _arrange(inputs, template, binding, [parent for parent, _ in needs], claim_schedules)
+        result = _schedule(inputs, template, binding, [parent for parent, _ in needs], claim_schedules)
         result = _with_patches(inputs, template, result)
     except NavarchError as error:
         reason = "InterpreterError" if isinstance(error, InterpreterError) else "InvalidAnnotation"
-        result = _frozen(inputs, binding, Hold(reason, str(error)), unscheduled=True)
+        result = _held_everywhere(inputs, binding, Hold(reason, str(error)), unscheduled=True)
     if followed := (followed_workloads if result.schedule else still_followed)(inputs, result.binding):
         needs = [*needs, *followed]
         result = _with_dependents(inputs, result, needs)
@@ -105,12 +107,12 @@ def _with_dependents(inputs: Inputs, plan: Draft, needs: Iterable[tuple[Binding,
 
 
 def _for_pruned(inputs: Inputs, saved: Obj, allowed: frozenset[str]) -> Draft:
-    """A deleted ConfigMap or Secret is made again where it is needed, and left as it is where it is."""
+    """Draft for a deleted ConfigMap or Secret: it is made again where it is needed, and never updated."""
     binding = binding_metadata.open_binding(inputs, saved)
     binding = replace(
         binding,
         metadata=binding_metadata.with_claim(binding.metadata, ClaimMarks()),
-        spec=replace(_nowhere(binding.spec), placement=None, suspension=None, unscheduled=False),
+        spec=replace(_without_clusters(binding.spec), placement=None, suspension=None, unscheduled=False),
     )
     plan = Draft(
         binding=binding,
@@ -124,7 +126,7 @@ def _for_pruned(inputs: Inputs, saved: Obj, allowed: frozenset[str]) -> Draft:
 
 
 def _with_claims(inputs: Inputs, template: Obj, binding: Binding) -> Binding:
-    """A dormant policy changes nothing: the binding goes on under the terms that it has."""
+    """Record the winning policy. A Lazy one that awaits activation changes nothing in the binding."""
     policy, metadata, spec = inputs.policy_match.policy, binding.metadata, binding.spec
     if policy is None:
         metadata = binding_metadata.with_claim(metadata, ClaimMarks())
@@ -159,9 +161,9 @@ def _with_claim_schedules(
             replicas=workload.replicas if workload else None,
             replica_requirements=workload.requirements if workload and divided else None,
         )
-    claim_schedules = tuple(allot(claim, inputs, workload) for claim in claims)
+    claim_schedules = tuple(schedule_claim(claim, inputs, workload) for claim in claims)
     automatic = (claim for claim in spec.claims if claim.source == _NAMESPACE_CLAIM)
-    spec = replace(spec, claims=(*automatic, *(each.record for each in claim_schedules)))
+    spec = replace(spec, claims=(*automatic, *(schedule.record for schedule in claim_schedules)))
     if spec.placement is None:
         spec = replace(spec, rescheduled_for=spec.reschedule_triggered_at)
     return replace(binding, spec=spec), claim_schedules
@@ -176,7 +178,7 @@ def _with_patches(inputs: Inputs, template: Obj, plan: Draft) -> Draft:
     return amend(plan, binding=binding, patches=patches)
 
 
-def _arrange(
+def _schedule(
     inputs: Inputs,
     template: Obj,
     binding: Binding,
@@ -192,7 +194,7 @@ def _arrange(
             warnings = (Hold("DependencyPolicyConflict", message),)
     annotations, fault = _policy_annotations(inputs, template)
     if fault and not claim_schedules:
-        return _frozen(inputs, binding, fault, unscheduled=True)
+        return _held_everywhere(inputs, binding, fault, unscheduled=True)
     options = read_options(
         template,
         annotations,
@@ -200,10 +202,10 @@ def _arrange(
         overwrite=spec.conflict_resolution == "Overwrite",
         claims=inputs.claims,
     )
-    wishes = [opts_out(annotations)] if inputs.policy_match.policy else []
-    wishes += [opts_out(claim.annotations) for claim in inputs.claims]
-    wishes += [dependent.spec.delete_data for dependent in dependents]
-    binding = replace(binding, spec=(spec := with_opt_out(spec, template, wishes)))
+    votes = [opts_out(annotations)] if inputs.policy_match.policy else []
+    votes += [opts_out(claim.annotations) for claim in inputs.claims]
+    votes += [dependent.spec.delete_data for dependent in dependents]
+    binding = replace(binding, spec=(spec := with_opt_out(spec, template, votes)))
     result = Draft(
         binding=binding,
         options=options,
@@ -214,19 +216,21 @@ def _arrange(
             for claim in inputs.claims
         },
         unclaimed=_unclaimed(spec, claim_schedules, governed=governed, follows=follows_everywhere(template)),
-        scheduled=_claims_verdict(spec, claim_schedules)
+        scheduled=_claims_condition(spec, claim_schedules)
         if claim_schedules and not governed
-        else _standing_verdict(inputs, followed=bool(dependents or spec.claims)),
+        else _stored_condition(inputs, followed=bool(dependents or spec.claims)),
     )
     if fault:
-        claimed = {name for each in claim_schedules if not each.claim.waiting for name in each.shares}
+        claimed = {
+            name for schedule in claim_schedules if not schedule.claim.waiting for name in schedule.shares
+        }
         holds = {**dict.fromkeys(spec.named_clusters() - claimed, fault), **result.unclaimed}
         return amend(result, unclaimed=holds, scheduled=condition(SCHEDULED, False, *fault))
     if not governed or spec.placement is None:
         return result
     if missing := _missing_overrides(inputs):
         hold = Hold("DependentOverridesMissing", f"waiting for the override policies {', '.join(missing)}")
-        return _frozen(inputs, binding, hold, unscheduled=True)
+        return _held_everywhere(inputs, binding, hold, unscheduled=True)
     if spec.suspension and spec.suspension.scheduling:
         return amend(
             result, scheduled=condition(SCHEDULED, False, "SchedulingSuspended", "scheduling is suspended")
@@ -242,12 +246,12 @@ def _arrange(
 
 
 def _policy_annotations(inputs: Inputs, template: Obj) -> tuple[dict[str, str], Hold | None]:
-    """The valid ones of the propagation policy, and the hold that any other puts on its copies."""
+    """The propagation policy's valid annotations, and the hold that an invalid one causes."""
     if (policy := inputs.policy_match.policy) is None:
         return {}, None
     overruled = annotations_of(template)
-    sound, fault = sift({k: v for k, v in policy.metadata.annotations.items() if k not in overruled})
-    return sound, Hold("InvalidAnnotation", f"{policy_name(policy)}: {fault}") if fault else None
+    valid, fault = sift({k: v for k, v in policy.metadata.annotations.items() if k not in overruled})
+    return valid, Hold("InvalidAnnotation", f"{policy_name(policy)}: {fault}") if fault else None
 
 
 def _unclaimed(
@@ -258,28 +262,34 @@ def _unclaimed(
     claimed = {target.name for dependent in spec.required_by for target in dependent.clusters}
     claimed |= (own if governed else set()) | (namespace if follows else set())
     holds = dict.fromkeys(namespace, _OPTED_OUT) | dict.fromkeys(own, _NO_POLICY)
-    for each in claim_schedules:
-        if each.claim.waiting:
+    for schedule in claim_schedules:
+        if schedule.claim.waiting:
             holds |= dict.fromkeys(
-                each.shares, Hold("ClaimWaiting", f"{each.record.source}: {each.claim.waiting}")
+                schedule.shares, Hold("ClaimWaiting", f"{schedule.record.source}: {schedule.claim.waiting}")
             )
         else:
-            claimed.update(each.shares)
+            claimed.update(schedule.shares)
     return {name: hold for name, hold in holds.items() if name not in claimed}
 
 
-def _claims_verdict(spec: BindingSpec, claim_schedules: Sequence[ClaimSchedule]) -> Condition:
-    for each in claim_schedules:
-        if each.claim.waiting:
-            return condition(SCHEDULED, False, "ClaimWaiting", f"{each.record.source}: {each.claim.waiting}")
-        if each.record.stranded:
-            message = f"{each.record.source}: every cluster that it selects has a taint that is not tolerated"
+def _claims_condition(spec: BindingSpec, claim_schedules: Sequence[ClaimSchedule]) -> Condition:
+    for schedule in claim_schedules:
+        if schedule.claim.waiting:
+            return condition(
+                SCHEDULED, False, "ClaimWaiting", f"{schedule.record.source}: {schedule.claim.waiting}"
+            )
+        if schedule.record.stranded:
+            message = (
+                f"{schedule.record.source}: every cluster that it selects has a taint that is not tolerated"
+            )
             return condition(SCHEDULED, False, "NoClusterFit", message)
-        if each.record.unplaced:
-            message = f"{each.record.source}: not enough free capacity for {each.record.unplaced} replicas"
+        if schedule.record.unplaced:
+            message = (
+                f"{schedule.record.source}: not enough free capacity for {schedule.record.unplaced} replicas"
+            )
             return condition(SCHEDULED, False, "Unschedulable", message)
     if not spec.wanted_clusters():
-        sources = ", ".join(each.record.source for each in claim_schedules)
+        sources = ", ".join(schedule.record.source for schedule in claim_schedules)
         return condition(SCHEDULED, False, "NoClusterFit", f"no cluster fits {sources}")
     return condition(SCHEDULED, True, "Success", "the template goes where it is claimed")
 
@@ -291,25 +301,25 @@ def _missing_overrides(inputs: Inputs) -> list[str]:
     return [name for name in policy.spec.dependent_overrides if name not in inputs.existing_overrides]
 
 
-def _standing_verdict(inputs: Inputs, *, followed: bool = False) -> Condition | None:
+def _stored_condition(inputs: Inputs, *, followed: bool = False) -> Condition | None:
     stored = inputs.binding
     if followed and not (stored and stored.spec.clusters):
         return condition(SCHEDULED, True, "Success", "the template goes where it is needed")
     return find_condition(stored.status.conditions, "Scheduled") if stored else None
 
 
-def _frozen(inputs: Inputs, binding: Binding, hold: Hold, *, unscheduled: bool = False) -> Draft:
-    scheduled = condition(SCHEDULED, False, *hold) if unscheduled else _standing_verdict(inputs)
+def _held_everywhere(inputs: Inputs, binding: Binding, hold: Hold, *, unscheduled: bool = False) -> Draft:
+    scheduled = condition(SCHEDULED, False, *hold) if unscheduled else _stored_condition(inputs)
     binding = replace(binding, spec=_members_only(binding.spec, inputs))
     return Draft(binding=binding, hold=hold, scheduled=scheduled)
 
 
-def _nowhere(spec: BindingSpec) -> BindingSpec:
+def _without_clusters(spec: BindingSpec) -> BindingSpec:
     return replace(spec, clusters=(), required_by=(), claims=(), graceful_eviction_tasks=(), kept_shares=())
 
 
 def _members_only(spec: BindingSpec, inputs: Inputs) -> BindingSpec:
-    """A cluster that leaves the fleet leaves every binding, held or not."""
+    """Drop the clusters that are leaving the fleet, also from a binding that is held."""
     if all(map(inputs.is_member, spec.named_clusters())):
         return spec
 
@@ -319,8 +329,10 @@ def _members_only(spec: BindingSpec, inputs: Inputs) -> BindingSpec:
     return replace(
         spec,
         clusters=staying(spec.clusters),
-        required_by=tuple(replace(each, clusters=staying(each.clusters)) for each in spec.required_by),
-        claims=tuple(replace(each, clusters=staying(each.clusters)) for each in spec.claims),
+        required_by=tuple(
+            replace(dependent, clusters=staying(dependent.clusters)) for dependent in spec.required_by
+        ),
+        claims=tuple(replace(placed, clusters=staying(placed.clusters)) for placed in spec.claims),
         graceful_eviction_tasks=tuple(
             task for task in spec.graceful_eviction_tasks if inputs.is_member(task.from_cluster)
         ),

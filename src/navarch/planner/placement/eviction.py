@@ -1,4 +1,4 @@
-"""Moving a template off a tainted cluster or an unhealthy copy.
+"""Evicts a template from a tainted cluster, or from one where its copy is unhealthy.
 
 `start_evictions` runs before the scheduler and `finish_evictions` after it. Every timer counts from a time
 that is stored on the hub, so a restart resets none.
@@ -28,14 +28,16 @@ from navarch.planner.scheduling.taints import describe, seconds_left
 TAINT_UNTOLERATED = "TaintUntolerated"
 APPLICATION_FAILURE = "ApplicationFailure"
 
-# A new copy is unhealthy while it starts. With less patience than this, it would be passed round for ever.
-LEAST_TOLERATION_SECONDS = 5
+# A new copy is unhealthy while it starts. With a shorter toleration it would be evicted again and again.
+MIN_TOLERATION_SECONDS = 5
 _DIRECT_MODES = ("Directly", "Immediately")
-_LONGEST_WAIT_SECONDS = 100 * 365 * 24 * 3600
+_MAX_WAIT_SECONDS = 100 * 365 * 24 * 3600
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evictions:
+    """A binding's clusters and eviction tasks, once the evictions that are due have begun."""
+
     clusters: tuple[TargetCluster, ...]
     tasks: tuple[EvictionTask, ...]
     wake_at: datetime | None = None
@@ -49,7 +51,7 @@ class _Due(NamedTuple):
 
 
 def cut_off(lost: int, clusters: int) -> bool:
-    """With more than half of the fleet out of reach, the fault is more likely the hub's."""
+    """Whether more than half of the fleet is unreachable. The fault is then more likely the hub's."""
     return 2 * lost > clusters
 
 
@@ -61,11 +63,14 @@ def is_direct(task: EvictionTask) -> bool:
 def never_twice(spec: BindingSpec) -> bool:
     """Whether the policy has purgeMode Directly, which then holds for every move and not just a failover."""
     failover = spec.failover or Failover()
-    return any(each and each.purge_mode in _DIRECT_MODES for each in (failover.cluster, failover.application))
+    return any(
+        setting and setting.purge_mode in _DIRECT_MODES
+        for setting in (failover.cluster, failover.application)
+    )
 
 
 def always_graceful(spec: BindingSpec) -> BindingSpec:
-    """For what is no workload: it has to be on the new cluster first, and stay on the old one longest."""
+    """Drop purgeMode Directly, for what is no workload: it must arrive first and leave last."""
     if spec.failover is None or not never_twice(spec):
         return spec
     application = spec.failover.application and replace(spec.failover.application, purge_mode="Gracefully")
@@ -81,17 +86,17 @@ def start_evictions(
     now: datetime,
 ) -> Evictions:
     """Begin the evictions that are due, and call off those whose cause ended with no replacement found."""
-    judge = _Judge(spec, copies, clusters, now)
+    finder = _EvictionFinder(spec, copies, clusters, now)
     targets = {target.name: target for target in spec.clusters}
-    tasks = judge.call_off(targets)
-    due = [] if cut_off else judge.due(targets)
-    started = [each.task for each in due if each.at <= now]
+    tasks = finder.call_off(targets)
+    due = [] if cut_off else finder.due(targets)
+    started = [eviction.task for eviction in due if eviction.at <= now]
     for task in started:
         del targets[task.from_cluster]
     return Evictions(
         clusters=tuple(targets[name] for name in sorted(targets)),
         tasks=(*tasks, *started),
-        wake_at=min((each.at for each in due if each.at > now), default=None),
+        wake_at=min((eviction.at for eviction in due if eviction.at > now), default=None),
     )
 
 
@@ -114,8 +119,8 @@ def finish_evictions(
     return tuple(remaining), min(filter(None, deadlines), default=None)
 
 
-class _Judge:
-    """Weighs one binding's clusters and tasks."""
+class _EvictionFinder:
+    """Finds the evictions that are due, and those to call off, for one binding."""
 
     def __init__(
         self,
@@ -136,12 +141,12 @@ class _Judge:
         present = [target for name, target in sorted(targets.items()) if self._is_member(name)]
         tainted = [due for target in present if (due := self._by_taint(target))]
         failing = [due for target in present if (due := self._by_health(target))]
-        going = {each.task.from_cluster for each in tainted + failing if each.at <= self.now}
+        going = {eviction.task.from_cluster for eviction in tainted + failing if eviction.at <= self.now}
         if failing and len(going) < len(present) and self._takes_every_cluster():
-            failing = [each for each in failing if each.at > self.now]
+            failing = [eviction for eviction in failing if eviction.at > self.now]
         earliest: dict[str, _Due] = {}
-        for each in sorted(tainted + failing, key=lambda each: each.at):
-            earliest.setdefault(each.task.from_cluster, each)
+        for eviction in sorted(tainted + failing, key=lambda eviction: eviction.at):
+            earliest.setdefault(eviction.task.from_cluster, eviction)
         return list(earliest.values())
 
     def call_off(self, targets: dict[str, TargetCluster]) -> list[EvictionTask]:
@@ -193,7 +198,7 @@ class _Judge:
         failover, copy = self.failover.application, self.copies.get(target.name)
         if not (failover and copy and copy.health == "Unhealthy" and copy.unhealthy_since) or copy.stale:
             return None
-        seconds = max(failover.decision_conditions.toleration_seconds, LEAST_TOLERATION_SECONDS)
+        seconds = max(failover.decision_conditions.toleration_seconds, MIN_TOLERATION_SECONDS)
         task = EvictionTask(
             from_cluster=target.name,
             reason=APPLICATION_FAILURE,
@@ -221,7 +226,7 @@ class _Judge:
         return self.spec.replicas is not None and divides(self.placement)
 
     def _takes_every_cluster(self) -> bool:
-        """If so, nothing can replace a copy while others remain, and a purged one would be made again."""
+        """Whether every cluster that fits gets a copy. Then none can replace a purged one."""
         failover = self.failover.application
         purges = failover is not None and failover.purge_mode != "Never"
         return purges and not self._divided and not self.placement.spread_constraints
@@ -235,7 +240,7 @@ class _Judge:
         return not any(self._selects(term, target.name) for term in terms for target in spec.clusters)
 
     def _still_wanted(self, tasks: list[EvictionTask]) -> list[EvictionTask]:
-        """Those for clusters that the scheduler would give a whole copy beside the present ones."""
+        """The tasks of clusters that the scheduler would give a whole copy beside the present ones."""
         if self._divided or not tasks:
             return []
         term = terms_from(self.placement, self.spec.affinity_name)[0]
@@ -268,5 +273,5 @@ def _end_of_grace(task: EvictionTask) -> datetime | None:
 
 
 def _after(moment: datetime, seconds: int) -> datetime:
-    """The API accepts more seconds than a date can hold."""
-    return moment + timedelta(seconds=min(seconds, _LONGEST_WAIT_SECONDS))
+    """Add seconds to a time, up to a limit, since the API accepts more than a date can hold."""
+    return moment + timedelta(seconds=min(seconds, _MAX_WAIT_SECONDS))

@@ -18,9 +18,11 @@ from navarch.api.kinds.jobs import JobDivision, JobPart
 from navarch.api.kinds.placement import Placement
 from navarch.interpreters.status import count, holds
 from navarch.objects.apportion import apportion, apportion_above
-from navarch.objects.identity import GroupKind, Obj
+from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig
+from navarch.objects.text import name_some
 from navarch.planner.model.inputs import Inputs
+from navarch.planner.model.workloads import JOB
 from navarch.planner.placement import binding_metadata
 from navarch.planner.scheduling import Demand, Schedule, divides, schedule
 from navarch.planner.scheduling.attempt import AttemptResult, Problem
@@ -28,25 +30,25 @@ from navarch.planner.scheduling.filters import limiting_taint
 from navarch.planner.scheduling.model import NO_CLUSTER_FIT, SUCCESS, UNSCHEDULABLE
 from navarch.planner.scheduling.placements import Method, Term, terms_from
 from navarch.planner.scheduling.verdicts import Verdicts
-from navarch.planner.status.binding import name_some
 
-_JOB = GroupKind("batch", "Job")
 _COUNTING_TIME = timedelta(seconds=2)
 """A Job's controller stops counting a pod as active a moment before it counts it as succeeded."""
 _RECHECK = timedelta(seconds=2)
 
 
 class PlacedJob(NamedTuple):
+    """A divided Job's parts, and the schedule of their parallelism."""
+
     division: JobDivision | None
     schedule: Schedule
     wake_at: datetime | None = None
 
 
 def place_job(inputs: Inputs, spec: BindingSpec, demand: Demand) -> PlacedJob | None:
-    """None unless the template is a Job with completions, under a placement that divides."""
+    """Place a Job that has completions under a placement that divides. None for anything else."""
     template = inputs.template or {}
     completions = dig(template, "spec", "completions")
-    if inputs.key.group_kind != _JOB or completions is None or not divides(demand.placement):
+    if inputs.key.group_kind != JOB or completions is None or not divides(demand.placement):
         return None
     if spec.job is None:
         applied = binding_metadata.applied_placement(inputs.binding.metadata) if inputs.binding else None
@@ -63,7 +65,7 @@ def place_job(inputs: Inputs, spec: BindingSpec, demand: Demand) -> PlacedJob | 
             clusters = first.clusters
             demand = amend(demand, affinity_name=first.affinity_name, placement_changed=False, fresh=False)
         spec = replace(spec, clusters=clusters, job=_divided(completions, clusters, template))
-    return _Placer(inputs, spec, demand).place()
+    return _JobScheduler(inputs, spec, demand).place()
 
 
 def _is_indexed(job: Obj) -> bool:
@@ -73,7 +75,7 @@ def _is_indexed(job: Obj) -> bool:
 def _as_one(demand: Demand) -> Demand:
     """The whole Job as a single replica, which no method can divide."""
     pods = max(demand.replicas or 0, 1)
-    return amend(demand, replicas=1, request={name: each * pods for name, each in demand.request.items()})
+    return amend(demand, replicas=1, request={name: amount * pods for name, amount in demand.request.items()})
 
 
 def _divided(completions: int, clusters: Collection[TargetCluster], job: Obj) -> JobDivision:
@@ -82,7 +84,7 @@ def _divided(completions: int, clusters: Collection[TargetCluster], job: Obj) ->
     return JobDivision(completions=completions, indexed=_is_indexed(job), parts=parts)
 
 
-class _Placer:
+class _JobScheduler:
     """One decision about a Job whose parts are recorded."""
 
     def __init__(self, inputs: Inputs, spec: BindingSpec, demand: Demand) -> None:
@@ -147,7 +149,7 @@ class _Placer:
         del self._parts[name]
 
     def _must_leave(self, part: JobPart) -> bool:
-        """As with replicas, relabelling a cluster moves nothing until the template is next scheduled."""
+        """Whether the part has to move. As with replicas, a new label counts only at the next schedule."""
         is_rescheduled = self._demand.placement_changed or self._demand.fresh or part.phase is not None
         return part.name in self._demand.evicted or (is_rescheduled and part.name not in self._eligible)
 
@@ -188,7 +190,7 @@ class _Placer:
         return True
 
     def _has_stopped(self, part: JobPart) -> bool:
-        """Whether the part's count is final. That of a cluster out of reach is its last word."""
+        """Whether the part's count is final. For an unreachable cluster, the last report is."""
         if not self._inputs.candidates[part.name].cluster.ready:
             return True
         if part.stopped_at is None or part.name not in self._inputs.reports:
@@ -209,7 +211,7 @@ class _Placer:
             if not self._statuses(name) and not self._is_finished(name)
         }
         if not free:
-            self._make_way(usable, amount)
+            self._free_a_cluster(usable, amount)
             return {}
         pods = 1 if demand.placement.spread_constraints else (demand.replicas or 0) // (staying + 1)
         rest = _as_one(demand) if self._indexed else amend(demand, replicas=max(1, min(pods, amount)))
@@ -220,7 +222,7 @@ class _Placer:
         self._obstacle = self._obstacle if result.succeeded else result.message
         return {target.name: target.replicas or 0 for target in result.clusters}
 
-    def _make_way(self, usable: set[str], amount: int) -> None:
+    def _free_a_cluster(self, usable: set[str], amount: int) -> None:
         """Remove a copy that is complete, so that its cluster can take a new one."""
         complete = sorted(name for name in usable & self._parts.keys() if self._is_complete(name))
         if not usable:
@@ -236,7 +238,7 @@ class _Placer:
             self._wake_at = self._inputs.now + _RECHECK
 
     def _share_parallelism(self) -> dict[str, int]:
-        """Parallelism goes to the parts that have work to do, and changes only when it must."""
+        """Give parallelism to the parts that have work to do, changing it only when it must change."""
         total, had = self._demand.replicas or 0, {n: self._parallelism.get(n, 0) for n in self._parts}
         stopping = {name for name, part in self._parts.items() if part.phase == "Stopping"}
         weights = {
@@ -277,5 +279,5 @@ class _Placer:
 
 
 def _without_minimums(placement: Placement) -> Placement:
-    constraints = tuple(replace(each, min_groups=1) for each in placement.spread_constraints)
+    constraints = tuple(replace(spread, min_groups=1) for spread in placement.spread_constraints)
     return replace(placement, spread_constraints=constraints)

@@ -83,10 +83,10 @@ def followed_workloads(inputs: Inputs, binding: Binding) -> list[tuple[Binding, 
     followed = {target.name for dependent in before.required_by for target in dependent.clusters}
     # A cluster that the template is just losing is one that its workloads may be about to lose too.
     losing = before.named_clusters() - followed - {kept.name for kept in before.retained}
-    joining = neighbours.policy_clusters - (losing - _settled_departures(inputs, before))
+    joining = neighbours.policy_clusters - (losing - _settled_removals(inputs, before))
     found = []
     for name in sorted(filter(inputs.is_member, (joining | followed) - given)):
-        beside = [each for each in workloads_on(inputs, name) if author_of(each) == policy]
+        beside = [workload for workload in workloads_on(inputs, name) if author_of(workload) == policy]
         if beside:
             found.append((min(beside, key=lambda workload: workload.metadata.name), {name}))
     return found
@@ -107,12 +107,12 @@ def still_followed(inputs: Inputs, binding: Binding) -> list[tuple[Binding, set[
     ]
 
 
-def _settled_departures(inputs: Inputs, spec: BindingSpec) -> set[str]:
-    return {departure.name for departure in spec.leaving if inputs.has_settled(departure.since)}
+def _settled_removals(inputs: Inputs, spec: BindingSpec) -> set[str]:
+    return {removal.name for removal in spec.leaving if inputs.has_settled(removal.since)}
 
 
 def _running_clusters(spec: BindingSpec) -> set[str]:
-    released = {departure.name for departure in spec.leaving if departure.release}
+    released = {removal.name for removal in spec.leaving if removal.release}
     return spec.wanted_clusters() | (spec.outgoing_clusters() - released)
 
 

@@ -1,4 +1,4 @@
-"""The annotations that say how copies are treated. A template's own win over its policy's."""
+"""Reads the annotations that say how copies are treated. A template's own win over its policy's."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from navarch.interpreters.interpreter import Interpreter
 from navarch.objects.identity import Obj, annotations_of, labels_of
 from navarch.objects.pointers import Path, parse_pointer
 
-_MOST_POINTERS = 256
+_MAX_POINTERS = 256
 # The first choice is the default.
 _CHOICES: dict[str, tuple[str, ...]] = {
     marks.DRIFT: tuple(DriftMode),
@@ -29,6 +29,8 @@ _CHOICES: dict[str, tuple[str, ...]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class CopyOptions:
+    """How a template's copies are treated, and how their status is returned."""
+
     handling: Handling = field(default_factory=Handling)
     per_cluster_status: bool = False
 
@@ -53,8 +55,8 @@ def read_options(
         adopt={"overwrite": True, "abort": False}.get(conflicts, overwrite),
         recreate=_choice(annotations, marks.ON_IMMUTABLE_CHANGE) == "recreate",
     )
-    wishes = (annotations, *({**claim.annotations, **annotations_of(template)} for claim in claims))
-    per_cluster = any(_choice(each, marks.STATUS_MODE) == "per-cluster" for each in wishes)
+    votes = (annotations, *({**claim.annotations, **annotations_of(template)} for claim in claims))
+    per_cluster = any(_choice(source, marks.STATUS_MODE) == "per-cluster" for source in votes)
     return CopyOptions(handling=handling, per_cluster_status=per_cluster)
 
 
@@ -68,9 +70,9 @@ def claim_handling(template: Obj, claim: Claim, interpreter: Interpreter) -> Han
 
 
 def vetted(claim: Claim) -> Claim:
-    """A claim with a bad annotation waits, and so stops no other."""
-    sound, fault = sift(claim.annotations)
-    return amend(claim, annotations=sound, waiting=fault) if fault else claim
+    """Make a claim with an invalid annotation wait, so that it stops no other claim."""
+    valid, fault = sift(claim.annotations)
+    return amend(claim, annotations=valid, waiting=fault) if fault else claim
 
 
 def sift(annotations: Mapping[str, str]) -> tuple[dict[str, str], str]:
@@ -84,9 +86,8 @@ def sift(annotations: Mapping[str, str]) -> tuple[dict[str, str], str]:
                 _pointers(annotations[name])
         except NavarchError as error:
             faults[name] = str(error)
-    return {name: value for name, value in annotations.items() if name not in faults}, "; ".join(
-        faults.values()
-    )
+    valid = {name: value for name, value in annotations.items() if name not in faults}
+    return valid, "; ".join(faults.values())
 
 
 def _choice(annotations: Mapping[str, str], name: str) -> str:
@@ -103,8 +104,8 @@ def _pointers(text: str) -> tuple[Path, ...]:
     try:
         is_array = text.lstrip().startswith("[")
         pointers = msgspec.json.decode(text, type=list[str]) if is_array else re.findall(r"[^,\s]+", text)
-        if len(pointers) > _MOST_POINTERS:
-            raise NavarchError(f"it lists more than {_MOST_POINTERS} fields")
+        if len(pointers) > _MAX_POINTERS:
+            raise NavarchError(f"it lists more than {_MAX_POINTERS} fields")
         return tuple(_member_field(pointer) for pointer in pointers)
     except (NavarchError, ValueError) as error:
         raise NavarchError(f"the annotation {marks.MEMBER_OWNED_FIELDS} is not valid: {error}") from None
@@ -122,11 +123,11 @@ def opts_out(annotations: Mapping[str, str]) -> bool:
     return annotations.get(marks.RETAIN_DATA) == "false"
 
 
-def with_opt_out(spec: BindingSpec, template: Obj, wishes: Sequence[bool]) -> BindingSpec:
+def with_opt_out(spec: BindingSpec, template: Obj, votes: Sequence[bool]) -> BindingSpec:
     """Records whether data may go: as the template says, or else if all that want the template agree.
 
     It is recorded because a policy may be gone by the time that the copy leaves.
     """
     own = annotations_of(template)
-    delete = opts_out(own) if marks.RETAIN_DATA in own else all(wishes) if wishes else spec.delete_data
+    delete = opts_out(own) if marks.RETAIN_DATA in own else all(votes) if votes else spec.delete_data
     return spec if delete == spec.delete_data else replace(spec, delete_data=delete)

@@ -1,4 +1,4 @@
-"""What the claims on one cluster come to. No rule here depends on their order."""
+"""Merges the claims on one cluster into one copy's settings. No rule depends on their order."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ _OPTIONS = {
 
 @dataclass(frozen=True, kw_only=True, slots=True)
 class CopySettings:
-    """The terms on which one cluster has its copy."""
+    """The share, handling and authors of one cluster's copy."""
 
     share: Share | None
     """With no share, the copy has the template's own replicas."""
@@ -44,14 +44,14 @@ class CopySettings:
 
 
 def settle(plan: Draft) -> dict[str, CopySettings]:
-    """For each cluster that is to have a copy."""
+    """The merged settings of each cluster that is to have a copy."""
     spec, policy = plan.binding.spec, author_of(plan.binding)
     own = _own_shares(spec)
     pulled = {target.name for dependent in spec.required_by for target in dependent.clusters}
-    terms = {}
+    settings = {}
     for name, share in shares(spec).items():
         authors = {*plan.pulled_by.get(name, ()), *([policy] if policy and name in own else ())}
-        terms[name] = CopySettings(
+        settings[name] = CopySettings(
             share=share,
             handling=plan.options.handling,
             authors=tuple(sorted(authors)),
@@ -59,14 +59,14 @@ def settle(plan: Draft) -> dict[str, CopySettings]:
             propagated=name in pulled or (policy is not None and name in own),
         )
     return (
-        {name: _with_claims(plan, name, each, own) for name, each in terms.items()}
+        {name: _with_claims(plan, name, common, own) for name, common in settings.items()}
         if plan.claim_schedules
-        else terms
+        else settings
     )
 
 
 def shares(spec: BindingSpec) -> dict[str, Share | None]:
-    """The largest that anything asks for."""
+    """Each cluster's share: the largest that anything asks for. None is a whole copy."""
     largest = _own_shares(spec)
     for target in spec.added_targets():
         other = largest.get(target.name, Share(-1))
@@ -84,7 +84,7 @@ def _own_shares(spec: BindingSpec) -> dict[str, Share | None]:
     if spec.job and spec.clusters:
         return _job_shares(spec, spec.job)
     divided = spec.placement is not None and divides(spec.placement)
-    weights = {each.name: each.replicas or 0 for each in spec.clusters} if divided else {}
+    weights = {target.name: target.replicas or 0 for target in spec.clusters} if divided else {}
     split = Split(weights) if weights else None
     tasks = (task for task in spec.graceful_eviction_tasks if not is_direct(task))
     counts = {task.from_cluster: task.replicas if divided else None for task in tasks}
@@ -109,26 +109,28 @@ def _job_shares(spec: BindingSpec, job: JobDivision) -> dict[str, Share | None]:
 
 
 def _with_claims(
-    plan: Draft, cluster: str, terms: CopySettings, own: Mapping[str, Share | None]
+    plan: Draft, cluster: str, settings: CopySettings, own: Mapping[str, Share | None]
 ) -> CopySettings:
-    claim_schedules = [each for each in plan.claim_schedules if cluster in each.shares]
+    claim_schedules = [schedule for schedule in plan.claim_schedules if cluster in schedule.shares]
     if not claim_schedules:
-        return terms
-    handlings = {each.record.source: plan.claim_handling[each.record.source] for each in claim_schedules}
-    counts = {each.record.source: each.shares[cluster] for each in claim_schedules}
-    if terms.propagated:
-        source = ", ".join(author.source for author in terms.authors) or "a held dependent"
-        handlings[source] = terms.handling
+        return settings
+    handlings = {
+        schedule.record.source: plan.claim_handling[schedule.record.source] for schedule in claim_schedules
+    }
+    counts = {schedule.record.source: schedule.shares[cluster] for schedule in claim_schedules}
+    if settings.propagated:
+        source = ", ".join(author.source for author in settings.authors) or "a held dependent"
+        handlings[source] = settings.handling
         counts[source] = share.replicas if (share := own.get(cluster)) else None
     handling = _most_careful(list(handlings.values()))
     if any(count is not None for count in counts.values()):
         counts = {source: plan.binding.spec.replicas if n is None else n for source, n in counts.items()}
     return CopySettings(
-        share=terms.share,
+        share=settings.share,
         handling=handling,
-        authors=tuple(sorted([*terms.authors, *(each.claim.author for each in claim_schedules)])),
-        governed=terms.governed,
-        propagated=terms.propagated,
+        authors=tuple(sorted([*settings.authors, *(schedule.claim.author for schedule in claim_schedules)])),
+        governed=settings.governed,
+        propagated=settings.propagated,
         claimed=True,
         disagreement=", and ".join(_disagreements(counts, handlings, handling)),
     )
@@ -137,23 +139,23 @@ def _with_claims(
 def _most_careful(handlings: Sequence[Handling]) -> Handling:
     return replace(
         handlings[0],
-        drift=min((each.drift for each in handlings), key=_MOST_CAREFUL_FIRST.index),
-        member_fields=tuple(sorted({path for each in handlings for path in each.member_fields})),
-        adopt=all(each.adopt for each in handlings),
-        recreate=all(each.recreate for each in handlings),
-        create_only=any(each.create_only for each in handlings),
-        whole_status=any(each.whole_status for each in handlings),
+        drift=min((handling.drift for handling in handlings), key=_MOST_CAREFUL_FIRST.index),
+        member_fields=tuple(sorted({path for handling in handlings for path in handling.member_fields})),
+        adopt=all(handling.adopt for handling in handlings),
+        recreate=all(handling.recreate for handling in handlings),
+        create_only=any(handling.create_only for handling in handlings),
+        whole_status=any(handling.whole_status for handling in handlings),
     )
 
 
 def _disagreements(
-    counts: Mapping[str, int | None], handlings: Mapping[str, Handling], agreed: Handling
+    counts: Mapping[str, int | None], handlings: Mapping[str, Handling], merged: Handling
 ) -> Iterator[str]:
     if len(set(counts.values())) > 1:
         asked = ", ".join(f"{source} asks for {counts[source]}" for source in sorted(counts))
         yield f"claims disagree on replicas ({asked}), so the largest count applies"
     for option, subject in _OPTIONS.items():
-        overruled = [s for s in sorted(handlings) if getattr(handlings[s], option) != getattr(agreed, option)]
+        overruled = [s for s in sorted(handlings) if getattr(handlings[s], option) != getattr(merged, option)]
         if overruled:
             careful = ", ".join(source for source in sorted(handlings) if source not in overruled)
             yield f"claims disagree on {subject}, so the careful {careful} overrules {', '.join(overruled)}"

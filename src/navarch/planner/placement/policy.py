@@ -1,4 +1,4 @@
-"""Where a template's own propagation policy puts it: evict, then schedule."""
+"""Places a template by its own propagation policy: evicts, then schedules."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -24,6 +24,8 @@ from navarch.planner.status.binding import copy_status
 
 @dataclass(frozen=True)
 class Placed:
+    """A binding with its policy's clusters, and the schedule that chose them."""
+
     binding: Binding
     schedule: Schedule
     wake_at: datetime | None
@@ -82,7 +84,7 @@ def place(inputs: Inputs, binding: Binding, placement: Placement, workload: Work
 
 
 def _without_purged(spec: BindingSpec, inputs: Inputs) -> BindingSpec:
-    """A direct eviction is over once its cluster confirms that the copy is gone."""
+    """Drop each direct eviction whose cluster has confirmed that the copy is gone."""
     gone = {name for name, report in inputs.reports.items() if report.departed}
     # Those copies are kept for another claim or for their data, and so will never be confirmed gone.
     gone |= {target.name for target in spec.added_targets()} | {kept.name for kept in spec.retained}
@@ -102,7 +104,7 @@ def _finished_under_taints(inputs: Inputs, spec: BindingSpec) -> dict[str, CopyS
 
 
 def _freshly_reported(inputs: Inputs) -> dict[str, CopyStatus]:
-    """What was stored before a restart may be long out of date, and is no ground for an eviction."""
+    """The copies' status from reports alone. A stored one may be too old to justify an eviction."""
     if not (inputs.binding and inputs.binding.spec.failover):
         return {}
     stored = inputs.stored_copies()

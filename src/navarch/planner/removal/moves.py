@@ -37,18 +37,20 @@ def has_nowhere_to_go(spec: BindingSpec) -> bool:
 
 
 def unready_replacements(
-    spec: BindingSpec, copies: Mapping[str, CopyStatus], heard: Collection[str]
+    spec: BindingSpec, copies: Mapping[str, CopyStatus], reported: Collection[str]
 ) -> list[str]:
     """List the clusters that take over in a move, and are not healthy yet.
 
-    Only the clusters in `heard` count as healthy: what was stored before a restart may be out of date.
+    Only the clusters in `reported` count as healthy: what was stored before a restart may be out of date.
     If no cluster gains by the move, those that remain take over, as far as they are in reach.
     """
     remaining = sorted(spec.wanted_clusters())
     gaining = [name for name in spec.replacements if name in copies]
     names = gaining or [name for name in remaining if not copies[name].stale] or remaining
     return [
-        name for name in names if name not in heard or not _works(copies[name], as_rendered=bool(gaining))
+        name
+        for name in names
+        if name not in reported or not _is_healthy(copies[name], as_rendered=bool(gaining))
     ]
 
 
@@ -58,7 +60,7 @@ def purging_clusters(inputs: Inputs, after: BindingSpec) -> set[str]:
     if inputs.binding is None:
         return names
     before = inputs.binding.spec
-    leaving = {departure.name for departure in before.leaving if departure.direct}
+    leaving = {removal.name for removal in before.leaving if removal.direct}
     if after.replacements and never_twice(after) and may_serve(inputs, after):
         leaving |= before.wanted_clusters() - {task.from_cluster for task in after.graceful_eviction_tasks}
     if leaving:
@@ -73,8 +75,8 @@ def end_move(spec: BindingSpec) -> BindingSpec:
     return replace(spec, replacements=()) if spec.replacements and not is_waiting else spec
 
 
-def _works(copy: CopyStatus, *, as_rendered: bool) -> bool:
-    """A copy that is held has a health of its own, but has not been given a new share."""
+def _is_healthy(copy: CopyStatus, *, as_rendered: bool) -> bool:
+    """Whether the copy is healthy, and if `as_rendered` has its new share, which a held copy has not."""
     return copy.health == "Healthy" and not copy.stale and (copy.applied or not as_rendered)
 
 
@@ -117,9 +119,9 @@ def _kept_shares(
     if not after.replicas or never_twice(after) or inputs.key.group_kind == JOB:
         return ()
     running = {name: _replicas(size, before) for name, size in _sizes(before).items()}
-    for departure in before.leaving:
-        if not departure.is_due and (report := inputs.reports.get(departure.name)):
-            running[departure.name] = count(report.status, "replicas")
+    for removal in before.leaving:
+        if not removal.is_due and (report := inputs.reports.get(removal.name)):
+            running[removal.name] = count(report.status, "replicas")
     candidates = running.keys() if is_move else {kept.name for kept in before.kept_shares}
     sizes = {name: min(running.get(name, 0), after.replicas) for name in sorted(new.keys() & candidates)}
     return tuple(

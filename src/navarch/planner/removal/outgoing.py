@@ -1,4 +1,4 @@
-"""Advances everything that a template is giving up: evictions, old shares and departures."""
+"""Advances everything that a template is giving up: evictions, old shares and removals."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -13,7 +13,7 @@ from navarch.planner.placement.draft import Draft
 from navarch.planner.placement.eviction import finish_evictions, is_direct
 from navarch.planner.placement.overlap import shares
 from navarch.planner.removal.moves import end_move
-from navarch.planner.removal.removals import departures
+from navarch.planner.removal.removals import plan_removals
 from navarch.planner.removal.waits import Wait, Waits
 
 _SUPPRESSED = Wait("Replacement", "waiting for a person to let it go, since its purgeMode is Never")
@@ -22,6 +22,8 @@ _CUT_OFF = Wait("Replacement", "waiting until the hub can reach most of the flee
 
 
 class Outgoing(NamedTuple):
+    """A binding's spec after this decision's step of every move."""
+
     spec: BindingSpec
     waits: Mapping[str, str]
     """For people: what each cluster's copy waits for."""
@@ -43,7 +45,7 @@ def plan_outgoing(inputs: Inputs, plan: Draft, found: Targets) -> Outgoing:
         waiting |= shrinking
     # An eviction that was called off is in the stored binding only, and has not waited for anything.
     evicted = _evicting(inputs.binding.spec) & _evicting(plan.binding.spec) if inputs.binding else set()
-    left = departures(inputs, spec, staying, evicted, waits)
+    left = plan_removals(inputs, spec, staying, evicted, waits)
     waiting |= left.waits
     return Outgoing(
         spec=end_move(replace(spec, leaving=left.leaving, retained=left.retained)),

@@ -1,6 +1,6 @@
 """Takes a template off the clusters that it leaves. Each stays in the binding until it confirms.
 
-A departure passes the deletion brake, then waits for whatever needs the copy, and only then is the cluster
+A removal passes the deletion brake, then waits for whatever needs the copy, and only then is the cluster
 told. A cluster that turns out to hold data is retained instead.
 """
 
@@ -28,13 +28,15 @@ from navarch.planner.removal.waits import Wait, Waits
 
 
 class Removals(NamedTuple):
+    """The clusters that are to give up a copy, and those that retain its data."""
+
     leaving: tuple[PendingRemoval, ...] = ()
     retained: tuple[Retention, ...] = ()
     waits: Mapping[str, Wait] = MappingProxyType({})
     """What each cluster waits for, unless the brake comes first."""
 
 
-def departures(
+def plan_removals(
     inputs: Inputs, after: BindingSpec, staying: Collection[str], evicted: Collection[str], waits: Waits
 ) -> Removals:
     """Advance each cluster that is not `staying`. Those that are `evicted` have done their waiting."""
@@ -44,7 +46,7 @@ def departures(
     names = inputs.binding.spec.named_clusters().difference(staying) & inputs.candidates.keys()
     if not names:
         return Removals()
-    planner = _DeparturePlanner(inputs, inputs.binding, after, evicted, waits)
+    planner = _RemovalPlanner(inputs, inputs.binding, after, evicted, waits)
     outcomes = [planner.outcome(name) for name in sorted(names)]
     return Removals(
         leaving=tuple(outcome for outcome in outcomes if isinstance(outcome, PendingRemoval)),
@@ -53,7 +55,7 @@ def departures(
     )
 
 
-class _DeparturePlanner:
+class _RemovalPlanner:
     """Takes each outgoing cluster one step further. What they share is worked out once."""
 
     def __init__(
@@ -64,31 +66,31 @@ class _DeparturePlanner:
         self._inputs, self._before, self._after, self._waits = inputs, stored.spec, after, waits
         self._brake_orders = orders_on(stored.metadata, marks.BRAKE)
         self._removal_orders = orders_on(stored.metadata, marks.REMOVE_RETAINED)
-        self._leaving = {departure.name: departure for departure in stored.spec.leaving}
+        self._leaving = {removal.name: removal for removal in stored.spec.leaving}
         self._retained = {retention.name: retention for retention in stored.spec.retained}
 
     def outcome(self, name: str) -> PendingRemoval | Retention | None:
         if retention := self._retained.get(name):
             return self._review(retention)
-        if (departure := self._leaving.get(name)) is None:
+        if (removal := self._leaving.get(name)) is None:
             return self._retain_or_wait(self._begin(name))
-        if departure.is_due:
-            return self._retention(departure) or self._until_confirmed(departure)
-        if self._is_spared(name):
+        if removal.is_due:
+            return self._retention(removal) or self._until_confirmed(removal)
+        if self._is_released(name):
             return PendingRemoval(name=name, release=True)
-        if departure.brake:
-            departure = at_the_brake(self._inputs, departure, self._after, self._brake_orders.get(name))
-        elif departure.unplaced != "NoCluster" and self._loses_last_cluster(name):
-            departure = replace(departure, brake="Pending", unplaced="NoCluster")
-        return self._retain_or_wait(departure)
+        if removal.brake:
+            removal = at_the_brake(self._inputs, removal, self._after, self._brake_orders.get(name))
+        elif removal.unplaced != "NoCluster" and self._loses_last_cluster(name):
+            removal = replace(removal, brake="Pending", unplaced="NoCluster")
+        return self._retain_or_wait(removal)
 
     def _begin(self, name: str) -> PendingRemoval:
         inputs = self._inputs
-        if self._is_spared(name):
+        if self._is_released(name):
             return PendingRemoval(name=name, release=True)
         if heir_of(inputs, name):
             return PendingRemoval(name=name)
-        departure = PendingRemoval(
+        removal = PendingRemoval(
             name=name,
             waiting_for="Agent" if self._has_waited(name) else "Report",
             since=inputs.now,
@@ -96,49 +98,49 @@ class _DeparturePlanner:
             direct=name in self._purging,
         )
         if inputs.rulings is None or not self._concerns_the_brake(name):
-            return departure
+            return removal
         unplaced = why_unplaced(inputs, self._before, self._after, name)
-        return replace(departure, brake="Pending", wholesale=inputs.template is None, unplaced=unplaced)
+        return replace(removal, brake="Pending", wholesale=inputs.template is None, unplaced=unplaced)
 
-    def _until_confirmed(self, departure: PendingRemoval) -> PendingRemoval | None:
-        """A cluster that is unjoined can retain nothing, so what may hold data there is released."""
-        name, report = departure.name, self._inputs.reports.get(departure.name)
+    def _until_confirmed(self, removal: PendingRemoval) -> PendingRemoval | None:
+        """Keep a removal until it is confirmed. An unjoined cluster retains nothing, so data is released."""
+        name, report = removal.name, self._inputs.reports.get(removal.name)
         if report and report.departed:
             return None
-        guards_data = self._may_hold_data and not departure.delete_data
-        is_unjoined = not self._inputs.is_member(name) and self._is_spared(name)
-        return PendingRemoval(name=name, release=True) if guards_data and is_unjoined else departure
+        guards_data = self._may_hold_data and not removal.delete_data
+        is_unjoined = not self._inputs.is_member(name) and self._is_released(name)
+        return PendingRemoval(name=name, release=True) if guards_data and is_unjoined else removal
 
-    def _retain_or_wait(self, departure: PendingRemoval) -> PendingRemoval | Retention:
-        if departure.release:
-            return departure
-        if retention := self._retention(departure):
+    def _retain_or_wait(self, removal: PendingRemoval) -> PendingRemoval | Retention:
+        if removal.release:
+            return removal
+        if retention := self._retention(removal):
             return retention
-        wait = self._waits.of_departure(departure)
-        if departure.brake:
+        wait = self._waits.of_removal(removal)
+        if removal.brake:
             # By the time that the brake lets it go, there may be something to wait for.
             return (
-                replace(departure, waiting_for="Replacement")
+                replace(removal, waiting_for="Replacement")
                 if wait and wait.awaited == "Replacement"
-                else departure
+                else removal
             )
         if wait is None:
-            return replace(departure, waiting_for=None, since=None, unplaced=None)
-        self.waiting[departure.name] = wait
-        return replace(departure, waiting_for=wait.awaited)
+            return replace(removal, waiting_for=None, since=None, unplaced=None)
+        self.waiting[removal.name] = wait
+        return replace(removal, waiting_for=wait.awaited)
 
-    def _retention(self, departure: PendingRemoval) -> Retention | None:
-        is_handed_over = heir_of(self._inputs, departure.name)
-        return None if is_handed_over else retention_of(self._inputs, departure)
+    def _retention(self, removal: PendingRemoval) -> Retention | None:
+        is_handed_over = heir_of(self._inputs, removal.name)
+        return None if is_handed_over else retention_of(self._inputs, removal)
 
     def _review(self, retention: Retention) -> PendingRemoval | Retention | None:
         inputs, name = self._inputs, retention.name
         if name in self._removal_orders and inputs.key.group_kind != NAMESPACE:
             return PendingRemoval(name=name, delete_data=True)
         if inputs.is_deleted or not inputs.is_member(name) or heir_of(inputs, name):
-            departure = self._begin(name)
-            goes = retention.delete_with_template and not departure.release
-            return self._retain_or_wait(replace(departure, delete_data=goes))
+            removal = self._begin(name)
+            goes = retention.delete_with_template and not removal.release
+            return self._retain_or_wait(replace(removal, delete_data=goes))
         if kept := still_retained(inputs, retention):
             return kept
         return None if is_stateful_set(inputs.key) else PendingRemoval(name=name)
@@ -165,7 +167,7 @@ class _DeparturePlanner:
         return why_unplaced(inputs, self._before, self._after, name) == "NoCluster"
 
     def _concerns_the_brake(self, name: str) -> bool:
-        """The brake watches what policies, clusters and containers do, not what is done to one template."""
+        """Whether a policy, cluster, Namespace or CRD caused the removal, and no edit of the template."""
         inputs, before = self._inputs, self._before
         if inputs.key.group_kind == NAMESPACE:
             return False
@@ -174,12 +176,14 @@ class _DeparturePlanner:
         if inputs.is_deleted:
             return inputs.doomed
         if name not in self._not_only_needed:
-            unfollowed = any(each.name in inputs.unfollowed_dependents for each in before.required_by)
+            unfollowed = any(
+                dependent.name in inputs.unfollowed_dependents for dependent in before.required_by
+            )
             return inputs.doomed or unfollowed
         # Scaling never takes a claim off a cluster: a share of zero stays bound.
         return name in self._claimed or not self._is_scaled_down
 
-    def _is_spared(self, name: str) -> bool:
+    def _is_released(self, name: str) -> bool:
         """Whether the copy is released. Preservation is about deletion: one that merely moves is removed."""
         inputs, before = self._inputs, self._before
         cluster = inputs.candidates[name].cluster.metadata
@@ -227,5 +231,5 @@ class _DeparturePlanner:
         return _clusters_of(dependent for dependent in self._before.required_by if dependent.name in deleted)
 
 
-def _clusters_of(wishes: Iterable[PlacedClaim | Dependent]) -> set[str]:
-    return {target.name for wish in wishes for target in wish.clusters}
+def _clusters_of(votes: Iterable[PlacedClaim | Dependent]) -> set[str]:
+    return {target.name for source in votes for target in source.clusters}

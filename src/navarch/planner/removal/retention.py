@@ -7,19 +7,20 @@ from navarch.api.delivery import Action, Handling, Report
 from navarch.api.kinds.bindings import BindingSpec, PendingRemoval, Retention
 from navarch.interpreters.volumes import deletes_claims, is_bound, is_stateful_set, is_storage, is_unbound
 from navarch.objects.identity import NAMESPACE, Key, Obj, annotations_of
+from navarch.objects.text import name_some
 from navarch.planner.model.inputs import Inputs
 
 
 def may_delete_data(before: BindingSpec, after: BindingSpec, cluster: str) -> bool:
-    """Whatever put the copy there must have opted out, and not just the policies that are left."""
+    """Whether data may go. What put the copy there must have opted out, not just the remaining policies."""
     is_own = any(target.name == cluster for target in before.clusters)
     return after.delete_data and (before.delete_data or is_own)
 
 
-def retention_of(inputs: Inputs, departure: PendingRemoval) -> Retention | None:
-    """The retention that takes the place of a departure, if the cluster is known to hold data."""
-    key, name = inputs.key, departure.name
-    if departure.release or departure.delete_data or inputs.is_deleted or not inputs.is_member(name):
+def retention_of(inputs: Inputs, removal: PendingRemoval) -> Retention | None:
+    """The retention that takes the place of a removal, if the cluster is known to hold data."""
+    key, name = inputs.key, removal.name
+    if removal.release or removal.delete_data or inputs.is_deleted or not inputs.is_member(name):
         return None
     report = inputs.reports.get(name)
     if is_stateful_set(key):
@@ -56,15 +57,14 @@ def still_retained(inputs: Inputs, retention: Retention) -> Retention | None:
 
 def describe_retention(key: Key, retention: Retention) -> str:
     if retention.claims:
-        more = f" and {len(retention.claims) - 3} more" if len(retention.claims) > 3 else ""
-        return f"its claims {', '.join(retention.claims[:3])}{more} are retained, with their data"
+        return f"its claims {name_some(retention.claims, 3)} are retained, with their data"
     if key.group_kind == NAMESPACE:
         return "it is retained, since it holds claims"
     return "it is retained with its data, since it has been bound"
 
 
 def guarding_data(handling: Handling, spec: BindingSpec, template: Obj | None) -> Handling:
-    """A policy's wish to re-create copies does not extend to claims and volumes. Their own does."""
+    """Drop a policy's `recreate` for a claim or volume. Only its own annotation may re-create it."""
     is_meant = spec.delete_data or marks.ON_IMMUTABLE_CHANGE in annotations_of(template or {})
     if handling.recreate and is_storage(spec.resource.key) and not is_meant:
         return replace(handling, recreate=False)

@@ -9,6 +9,7 @@ from navarch.api.delivery import Action
 from navarch.api.kinds.bindings import Awaited, Binding, EvictionTask, PendingRemoval
 from navarch.interpreters.volumes import claim_templates, is_stateful_set, is_storage
 from navarch.objects.identity import Key
+from navarch.objects.text import name_some
 from navarch.planner.model.inputs import SETTLING_TIME, Inputs
 from navarch.planner.model.results import Targets
 from navarch.planner.model.workloads import is_serving, is_workload, may_serve
@@ -16,7 +17,6 @@ from navarch.planner.placement import dependencies, neighbours
 from navarch.planner.placement.eviction import TAINT_UNTOLERATED
 from navarch.planner.removal.moves import has_nowhere_to_go, unready_replacements
 from navarch.planner.removal.orders import orders_on
-from navarch.planner.status.binding import name_some
 
 _RECHECK = timedelta(seconds=30)
 _NOWHERE = "waiting for a cluster that can take it over"
@@ -25,6 +25,8 @@ _OLD_AGENT = "waiting for the cluster's agent to be upgraded, so that it can kee
 
 
 class Wait(NamedTuple):
+    """What an outgoing copy waits for."""
+
     awaited: Awaited
     message: str
     recheck_at: datetime | None = None
@@ -57,7 +59,7 @@ class Waits:
         return f"waiting until it is healthy on {name_some(unready)}" + (f"; {hold.message}" if hold else "")
 
     def is_finished(self, cluster: str) -> bool:
-        """Whether a person has let the copy go."""
+        """Whether a person has finished the move."""
         return cluster in self._finished
 
     def of_kept_share(self, cluster: str) -> Wait | None:
@@ -74,43 +76,37 @@ class Waits:
             return Wait("Replacement", self._replacement)
         return self._for_workloads(name, task.creation_timestamp) if by_taint and not is_idle else None
 
-    def of_departure(self, departure: PendingRemoval) -> Wait | None:
-        """The steps come in the order of `Awaited`, and the departure says which it has reached."""
-        name = departure.name
-        if departure.waiting_for is None or not self._inputs.is_member(name):
+    def of_removal(self, removal: PendingRemoval) -> Wait | None:
+        """The removal's next wait. Waits come in the order of `Awaited`, and the removal records its own."""
+        name = removal.name
+        if removal.waiting_for is None or not self._inputs.is_member(name):
             return None
         if self._inputs.is_deleted:
-            return None if self.is_finished(name) else self._for_users(departure)
+            return None if self.is_finished(name) else self._for_users(removal)
         if self.is_finished(name):
-            return self._for_data(departure)
-        if departure.waiting_for == "Agent":
-            return self._for_users(departure) or self._for_data(departure)
-        if departure.waiting_for in ("Report", "Replacement") and (wait := self._for_replacement(departure)):
+            return self._for_data(removal)
+        if removal.waiting_for == "Agent":
+            return self._for_users(removal) or self._for_data(removal)
+        if removal.waiting_for in ("Report", "Replacement") and (wait := self._for_replacement(removal)):
             return wait
-        if departure.direct or (self._is_workload and is_serving(self._inputs.reports.get(name)) is False):
-            return self._for_data(departure)
-        return (
-            self._for_users(departure)
-            or self._for_workloads(name, departure.since)
-            or self._for_data(departure)
-        )
+        if removal.direct or (self._is_workload and is_serving(self._inputs.reports.get(name)) is False):
+            return self._for_data(removal)
+        return self._for_users(removal) or self._for_workloads(name, removal.since) or self._for_data(removal)
 
-    def _for_replacement(self, departure: PendingRemoval) -> Wait | None:
-        if departure.direct or not may_serve(self._inputs, self._binding.spec) or not self._replacement:
+    def _for_replacement(self, removal: PendingRemoval) -> Wait | None:
+        if removal.direct or not may_serve(self._inputs, self._binding.spec) or not self._replacement:
             return None
         # Once it was seen serving, a restart of its pods does not end the wait.
-        serving = departure.waiting_for == "Replacement" or is_serving(
-            self._inputs.reports.get(departure.name)
-        )
+        serving = removal.waiting_for == "Replacement" or is_serving(self._inputs.reports.get(removal.name))
         return None if serving is False else Wait("Replacement" if serving else "Report", self._replacement)
 
-    def _for_users(self, departure: PendingRemoval) -> Wait | None:
-        inputs, name = self._inputs, departure.name
+    def _for_users(self, removal: PendingRemoval) -> Wait | None:
+        inputs, name = self._inputs, removal.name
         if user := dependencies.pinned_by(inputs.key, name, inputs.dependents):
             return Wait("Users", f"waiting until {user} no longer uses it there")
         # A release prunes a ConfigMap and edits its workload at once, and the hub may hear of either first.
         if inputs.is_deleted and dependencies.is_used(inputs.key, name, inputs.dependents):
-            return self._until_settled("Users", departure.since)
+            return self._until_settled("Users", removal.since)
         return None
 
     def _for_workloads(self, name: str, since: datetime | None) -> Wait | None:
@@ -133,10 +129,10 @@ class Waits:
         soonest = inputs.now + timedelta(seconds=1)
         return Wait(awaited, _SETTLING, max(soonest, (since or inputs.now) + SETTLING_TIME))
 
-    def _for_data(self, departure: PendingRemoval) -> Wait | None:
-        """An agent from before `keep_data` ignores it, so nothing that rests on it is sent to one."""
-        inputs, report = self._inputs, self._inputs.reports.get(departure.name)
-        if departure.delete_data:
+    def _for_data(self, removal: PendingRemoval) -> Wait | None:
+        """Wait until the syncer is known to keep data. An agent from before `keep_data` ignores it."""
+        inputs, report = self._inputs, self._inputs.reports.get(removal.name)
+        if removal.delete_data:
             return None
         if is_storage(inputs.key) and not (report and report.action is Action.HOLD and not report.error):
             return Wait("Agent", "waiting for the cluster to say whether it is bound")

@@ -1,4 +1,4 @@
-"""Which revision of a template each cluster is rendered from. Without a RolloutPolicy, all get the latest."""
+"""Chooses the revision that each cluster is rendered from. With no RolloutPolicy, all get the latest."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -31,7 +31,7 @@ _FAULTS = ("RenderFailed", "InterpreterError")
 
 
 class NoRevisionError(NavarchError):
-    pass
+    """A cluster's revision is not stored."""
 
 
 def choose_policy(template: Obj, policies: Iterable[RolloutPolicy]) -> RolloutPolicy | None:
@@ -39,7 +39,7 @@ def choose_policy(template: Obj, policies: Iterable[RolloutPolicy]) -> RolloutPo
     ranked = [
         (-precision, policy.metadata.name, policy)
         for policy in policies
-        if (precision := max(each.precision(key, labels) for each in policy.spec.resource_selectors))
+        if (precision := max(selector.precision(key, labels) for selector in policy.spec.resource_selectors))
     ]
     return min(ranked, key=lambda entry: entry[:2])[2] if ranked else None
 
@@ -53,19 +53,23 @@ def orders_for(annotations: Mapping[str, str], template_uid: str) -> Orders:
 
 
 class Unstaged:
+    """Renders every cluster from the latest revision."""
+
     rollout: Rollout | None = None
     status: RolloutStatus | None = None
     wake_at: datetime | None = None
 
-    def __init__(self, inputs: Inputs, template: Obj, plan: Draft, terms: Mapping[str, CopySettings]) -> None:
+    def __init__(
+        self, inputs: Inputs, template: Obj, plan: Draft, settings: Mapping[str, CopySettings]
+    ) -> None:
         self.to_store: dict[str, Revision] = {}
-        self._inputs, self._plan, self._terms = inputs, plan, terms
+        self._inputs, self._plan, self._settings = inputs, plan, settings
         self._generation: int | None = template["metadata"].get("generation")
         versions = {template["apiVersion"].rpartition("/")[2]: template, **inputs.conversions}
         self._latest = Revision(
             manifests={
-                version: declared_manifest(each, inputs.interpreter, inputs.removals)
-                for version, each in versions.items()
+                version: declared_manifest(converted, inputs.interpreter, inputs.removals)
+                for version, converted in versions.items()
             },
             overrides=tuple(inputs.overrides),
             patches=plan.patches,
@@ -73,10 +77,10 @@ class Unstaged:
         self._renderer = self._renderer_of(self._latest, self._generation)
 
     def render(self, cluster: str) -> Rendered:
-        return self._renderer.render(cluster, self._terms[cluster])
+        return self._renderer.render(cluster, self._settings[cluster])
 
     def advance(self, targets: Mapping[str, Target], copies: Mapping[str, CopyStatus]) -> bool:
-        """Whether some cluster has moved to another revision."""
+        """Take the rollout's next step. Returns whether some cluster has moved to another revision."""
         return False
 
     def lag(self, cluster: str) -> str:
@@ -98,6 +102,8 @@ class Unstaged:
 
 
 class Staged(Unstaged):
+    """Renders each cluster from the revision that its wave has reached."""
+
     rollout: Rollout
 
     def __init__(
@@ -105,10 +111,10 @@ class Staged(Unstaged):
         inputs: Inputs,
         template: Obj,
         plan: Draft,
-        terms: Mapping[str, CopySettings],
+        settings: Mapping[str, CopySettings],
         policy: RolloutPolicy,
     ) -> None:
-        super().__init__(inputs, template, plan, terms)
+        super().__init__(inputs, template, plan, settings)
         self._policy, self._latest = policy, for_storage(self._latest, inputs.interpreter)
         self._older: dict[str, Renderer] = {}
         spec = plan.binding.spec
@@ -118,18 +124,18 @@ class Staged(Unstaged):
         if rollout.healthy_since and before.replicas != spec.replicas:
             rollout = replace(rollout, rescaled=True)
         have = waves.revision_by_cluster(rollout)
-        self._course = waves.Course(
+        self._context = waves.RolloutContext(
             policy=policy.spec,
             stages=waves.stages_of(policy.spec, [inputs.candidates[name].cluster for name in staged]),
             orders=orders_for(policy.metadata.annotations, spec.resource.uid),
             failed_over=[
                 t.from_cluster for t in spec.graceful_eviction_tasks if t.reason == APPLICATION_FAILURE
             ],
-            deserted=sorted(c for c in before.wanted_clusters() - staged if have.get(c) == rollout.target),
+            unscheduled=sorted(c for c in before.wanted_clusters() - staged if have.get(c) == rollout.target),
             suspended=spec.suspension is not None and any(map(spec.suspension.covers, staged)),
             now=inputs.now,
         )
-        self._settle_on(waves.seat(rollout, self._course, list(terms)))
+        self._set_rollout(waves.assign_new_clusters(rollout, self._context, list(settings)))
 
     def render(self, cluster: str) -> Rendered:
         name = self._assigned[cluster]
@@ -143,7 +149,7 @@ class Staged(Unstaged):
                 raise NoRevisionError("its revision is not stored, so the copy is held until its wave")
             generation = next(use.generation for use in self.rollout.revisions if use.name == name)
             self._older[name] = self._rescaled(self._inputs.revisions[name], generation)
-        return self._older[name].render(cluster, self._terms[cluster])
+        return self._older[name].render(cluster, self._settings[cluster])
 
     def advance(self, targets: Mapping[str, Target], copies: Mapping[str, CopyStatus]) -> bool:
         healthy = {
@@ -151,10 +157,10 @@ class Staged(Unstaged):
             for name, copy in copies.items()
             if self._is_known(targets[name], copy)
         }
-        before, stages = self._assigned, self._course.stages
-        rollout, self.wake_at = waves.advance(self.rollout, self._course, healthy)
-        self._settle_on(rollout)
-        proven = {name: well and before[name] == rollout.target for name, well in healthy.items()}
+        before, stages = self._assigned, self._context.stages
+        rollout, self.wake_at = waves.advance(self.rollout, self._context, healthy)
+        self._set_rollout(rollout)
+        proven = {name: is_healthy and before[name] == rollout.target for name, is_healthy in healthy.items()}
         self.status = RolloutStatus(
             policy=self._policy.metadata.name,
             phase=rollout.phase,
@@ -181,8 +187,8 @@ class Staged(Unstaged):
             return False  # With no pods, a bad revision looks as healthy as a good one.
         return copy.stale or target.cluster in self._inputs.reports
 
-    def _settle_on(self, rollout: Rollout) -> None:
-        """Copies that stay behind keep the generation that they have, and so are not written to."""
+    def _set_rollout(self, rollout: Rollout) -> None:
+        """Mark only the target revision with the generation, so that older copies are not written to."""
         uses = (
             replace(u, generation=self._generation) if u.name == rollout.target else u
             for u in rollout.revisions
@@ -191,7 +197,7 @@ class Staged(Unstaged):
         self._assigned = waves.revision_by_cluster(rollout)
 
     def _open(self) -> Rollout:
-        """Serials go on from the binding's generation, so no order left from an earlier rollout matches."""
+        """Begin the first rollout. Its serial follows the binding's generation, so no old order matches."""
         serial = self._plan.binding.metadata.generation + 1
         name = str(serial)
         self.to_store[name] = self._latest
@@ -201,18 +207,20 @@ class Staged(Unstaged):
         return Rollout(serial=serial, phase="Complete", target=name, stable=name)
 
     def _clusters_behind(self) -> tuple[str, ...]:
-        """Those with a copy from before an edit that came together with the policy."""
+        """The clusters with a copy from before an edit that came together with the policy."""
         digests = {name: item.digest for name, item in self._inputs.stored_copies().items()}
         digests |= {name: report.digest for name, report in self._inputs.reports.items()}
-        having = [name for name in self._terms if digests.get(name)]
+        having = [name for name in self._settings if digests.get(name)]
         return tuple(
-            name for name in having if digests[name] != _digest(self._renderer, name, self._terms[name])
+            name for name in having if digests[name] != _digest(self._renderer, name, self._settings[name])
         )
 
     def _follow(self, rollout: Rollout) -> Rollout:
         stored = self._inputs.revisions
         known = (name for name in (rollout.target, rollout.stable, *sorted(stored)) if name in stored)
-        name = next((each for each in known if stored[each].fingerprint == self._latest.fingerprint), None)
+        name = next(
+            (revision for revision in known if stored[revision].fingerprint == self._latest.fingerprint), None
+        )
         if name is None:
             # An override that changes nothing here is no reason to start again.
             name = (
@@ -230,7 +238,8 @@ class Staged(Unstaged):
             return False
         other = self._rescaled(revision, self._generation)
         pairs = (
-            (_digest(self._renderer, c, terms), _digest(other, c, terms)) for c, terms in self._terms.items()
+            (_digest(self._renderer, c, settings), _digest(other, c, settings))
+            for c, settings in self._settings.items()
         )
         return all(latest and latest == older for latest, older in pairs)
 
@@ -244,16 +253,18 @@ class Staged(Unstaged):
 class Stopped(Staged):
     """A halted or rolled-back rollout that no RolloutPolicy selects any more. No cluster changes revision."""
 
-    def __init__(self, inputs: Inputs, template: Obj, plan: Draft, terms: Mapping[str, CopySettings]) -> None:
+    def __init__(
+        self, inputs: Inputs, template: Obj, plan: Draft, settings: Mapping[str, CopySettings]
+    ) -> None:
         orders = Metadata(name="", annotations=annotations_of(template))
         no_waves = RolloutPolicy(metadata=orders, spec=RolloutSpec(resource_selectors=()))
-        super().__init__(inputs, template, plan, terms, no_waves)
+        super().__init__(inputs, template, plan, settings, no_waves)
 
     @property
     def is_released(self) -> bool:
         """Whether a person has resumed the rollout, or has changed what it was trying to deliver."""
         rollout, stored = self.rollout, self._inputs.revisions
-        if self._course.orders.applying_to(rollout.serial).retries > (rollout.retries or 0):
+        if self._context.orders.applying_to(rollout.serial).retries > (rollout.retries or 0):
             return True
         target, stable = stored.get(rollout.target), stored.get(rollout.stable)
         if target is None or target.fingerprint == self._latest.fingerprint:
@@ -272,7 +283,7 @@ class Stopped(Staged):
 
     def advance(self, targets: Mapping[str, Target], copies: Mapping[str, CopyStatus]) -> bool:
         before = self._assigned
-        self._settle_on(rollout := waves.advance(self.rollout, self._course, {})[0])
+        self._set_rollout(rollout := waves.advance(self.rollout, self._context, {})[0])
         stopped = f"halted: {rollout.failure}" if rollout.phase == "Halted" else waves.describe(rollout, 0)
         message = "; ".join((stopped, *self.notes()))
         self.status = RolloutStatus(policy="", phase=rollout.phase, revision=rollout.target, message=message)
@@ -296,24 +307,24 @@ class Stopped(Staged):
     def _same_template(self, one: Revision, other: Revision) -> bool:
         interpreter = self._inputs.interpreter
         first, second = (
-            for_storage(Revision(manifests=each.manifests), interpreter) for each in (one, other)
+            for_storage(Revision(manifests=revision.manifests), interpreter) for revision in (one, other)
         )
         return first.fingerprint == second.fingerprint
 
 
-def stage(inputs: Inputs, template: Obj, plan: Draft, terms: Mapping[str, CopySettings]) -> Unstaged:
+def stage(inputs: Inputs, template: Obj, plan: Draft, settings: Mapping[str, CopySettings]) -> Unstaged:
     policy = choose_policy(template, inputs.rollout_policies) if inputs.rollout_policies else None
     if policy:
-        return Staged(inputs, template, plan, terms, policy)
+        return Staged(inputs, template, plan, settings, policy)
     if (rollout := plan.binding.spec.rollout) and rollout.phase in waves.STOPPED:
-        stopped = Stopped(inputs, template, plan, terms)
+        stopped = Stopped(inputs, template, plan, settings)
         if not stopped.is_released:
             return stopped
-    return Unstaged(inputs, template, plan, terms)
+    return Unstaged(inputs, template, plan, settings)
 
 
-def _digest(renderer: Renderer, cluster: str, terms: CopySettings) -> str:
+def _digest(renderer: Renderer, cluster: str, settings: CopySettings) -> str:
     try:
-        return renderer.render(cluster, terms).digest
+        return renderer.render(cluster, settings).digest
     except NavarchError:
         return ""

@@ -1,4 +1,4 @@
-"""A staged rollout, as a state machine over revision names and health."""
+"""Advances a staged rollout, as a state machine over revision names and health."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,38 +19,41 @@ from navarch.api.kinds.rollouts import (
     WaveStatus,
 )
 from navarch.objects.clock import full_seconds
+from navarch.objects.text import name_some
 from navarch.planner.scheduling.affinity import matches
 
-MOST_REVISIONS = 10
+MAX_REVISIONS = 10
 STOPPED = ("Halted", "RolledBack")
 
 
 class Stage(NamedTuple):
+    """A wave, and the clusters that fall in it."""
+
     wave: Wave
     clusters: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Course:
-    """What a rollout runs through, and what is known of it."""
+class RolloutContext:
+    """What a step of a rollout reads."""
 
     policy: RolloutSpec
     stages: Sequence[Stage]
     orders: Orders
     now: datetime
     failed_over: Sequence[str] = ()
-    """Clusters under eviction for bad health. Their wave must not pass for having been emptied."""
+    """Clusters under eviction for bad health. A wave must not succeed because they left it."""
     suspended: bool = False
-    deserted: Sequence[str] = ()
-    """Clusters with the new revision that the template is just now leaving. Nor must theirs."""
+    unscheduled: Sequence[str] = ()
+    """Updated clusters that were just unscheduled. A wave must not succeed because they left it."""
 
 
 def stages_of(policy: RolloutSpec, clusters: Sequence[Cluster]) -> list[Stage]:
     stages, left = [], sorted(clusters, key=lambda cluster: cluster.name)
     for wave in policy.waves:
-        stages.append(Stage(wave, tuple(each.name for each in left if matches(wave.clusters, each))))
-        left = [each for each in left if not matches(wave.clusters, each)]
-    return [*stages, Stage(Wave(), tuple(each.name for each in left))] if left else stages
+        stages.append(Stage(wave, tuple(cluster.name for cluster in left if matches(wave.clusters, cluster))))
+        left = [cluster for cluster in left if not matches(wave.clusters, cluster)]
+    return [*stages, Stage(Wave(), tuple(cluster.name for cluster in left))] if left else stages
 
 
 def revision_by_cluster(rollout: Rollout) -> dict[str, str]:
@@ -58,7 +61,7 @@ def revision_by_cluster(rollout: Rollout) -> dict[str, str]:
 
 
 def begin(before: Rollout, target: str) -> Rollout:
-    """A newer edit supersedes whatever was under way. Each cluster keeps what it has until its wave."""
+    """Begin a rollout, superseding any that is under way. Each cluster keeps its revision until its wave."""
     return Rollout(
         serial=before.serial + 1,
         phase="Progressing",
@@ -69,9 +72,9 @@ def begin(before: Rollout, target: str) -> Rollout:
     )
 
 
-def seat(rollout: Rollout, course: Course, clusters: Sequence[str]) -> Rollout:
-    """A cluster that is new to the template gets what its wave has."""
-    passed = {name for stage in course.stages[: rollout.wave or 0] for name in stage.clusters}
+def assign_new_clusters(rollout: Rollout, context: RolloutContext, clusters: Sequence[str]) -> Rollout:
+    """Give each cluster that is new to the template the revision that its wave has."""
+    passed = {name for stage in context.stages[: rollout.wave or 0] for name in stage.clusters}
     ahead = passed if rollout.phase not in STOPPED else set()
     have = revision_by_cluster(rollout)
     fallback = rollout.stable or rollout.target
@@ -91,13 +94,15 @@ def complete(rollout: Rollout) -> Rollout:
     return _assign(done, dict.fromkeys(revision_by_cluster(rollout), rollout.target))
 
 
-def advance(rollout: Rollout, course: Course, healthy: Mapping[str, bool]) -> tuple[Rollout, datetime | None]:
-    """One step, and when time alone may allow the next.
+def advance(
+    rollout: Rollout, context: RolloutContext, healthy: Mapping[str, bool]
+) -> tuple[Rollout, datetime | None]:
+    """Take one step, and return when time alone may allow the next.
 
     `healthy` is about the revision that each cluster has been given. A cluster that is missing from it has
     not been heard from, and nothing moves or fails on its account.
     """
-    orders = course.orders.applying_to(rollout.serial)
+    orders = context.orders.applying_to(rollout.serial)
     if orders.undo:
         return _undone(rollout), None
     if rollout.phase in STOPPED and orders.retries > (rollout.retries or 0):
@@ -105,89 +110,90 @@ def advance(rollout: Rollout, course: Course, healthy: Mapping[str, bool]) -> tu
         rollout = replace(rollout, phase="Progressing", wave=wave, retries=orders.retries, failure="")
     if rollout.phase in (*STOPPED, "Complete"):
         return rollout, None
-    if _is_deserted(rollout, course):
-        failure = f"{', '.join(course.deserted[:5])} left before the wave was done"
+    if _lost_its_wave(rollout, context):
+        failure = f"{name_some(context.unscheduled)} left before the wave was done"
         return replace(_waiting(rollout, "Halted"), failure=failure), None
     if orders.paused:
         return _waiting(rollout, "Paused"), None
     if rollout.target == rollout.stable:  # Going back to what is known to be good needs no caution.
         return complete(rollout), None
-    updated = {name for name, each in revision_by_cluster(rollout).items() if each == rollout.target}
-    if evicted := sorted(updated.union(course.deserted).intersection(course.failed_over)):
-        return _failed(rollout, f"{', '.join(evicted[:5])} failed over", course), None
-    for index in range(min(rollout.wave or 0, max(len(course.stages) - 1, 0)), len(course.stages)):
-        if step := _work_on(replace(rollout, wave=index), index, course, orders, healthy):
+    updated = {name for name, revision in revision_by_cluster(rollout).items() if revision == rollout.target}
+    if evicted := sorted(updated.union(context.unscheduled).intersection(context.failed_over)):
+        return _failed(rollout, f"{name_some(evicted)} failed over", context), None
+    for index in range(min(rollout.wave or 0, max(len(context.stages) - 1, 0)), len(context.stages)):
+        if step := _work_on(replace(rollout, wave=index), index, context, orders, healthy):
             return step
         rollout = _waiting(rollout, "Progressing")
     return complete(rollout), None
 
 
-def _is_deserted(rollout: Rollout, course: Course) -> bool:
+def _lost_its_wave(rollout: Rollout, context: RolloutContext) -> bool:
     """Whether the wave lost all that had the new revision, with later waves still to come."""
     have, index = revision_by_cluster(rollout), rollout.wave or 0
-    if not course.deserted or course.failed_over or rollout.phase == "AwaitingApproval":
+    if not context.unscheduled or context.failed_over or rollout.phase == "AwaitingApproval":
         return False
-    current = [name for stage in course.stages[index : index + 1] for name in stage.clusters]
-    ahead = [name for stage in course.stages[index:] for name in stage.clusters]
+    current = [name for stage in context.stages[index : index + 1] for name in stage.clusters]
+    ahead = [name for stage in context.stages[index:] for name in stage.clusters]
     return bool(ahead) and all(have[name] != rollout.target for name in current)
 
 
 def _work_on(
-    rollout: Rollout, index: int, course: Course, orders: Orders, healthy: Mapping[str, bool]
+    rollout: Rollout, index: int, context: RolloutContext, orders: Orders, healthy: Mapping[str, bool]
 ) -> tuple[Rollout, datetime | None] | None:
-    """None once the wave is done."""
-    (wave, members), have = course.stages[index], revision_by_cluster(rollout)
-    earlier = [name for stage in course.stages[:index] for name in stage.clusters]
-    if stragglers := [name for name in earlier if have[name] != rollout.target]:  # The waves were edited.
-        return _start(rollout, stragglers, course)
+    """Take the next step in one wave. None once the wave is done."""
+    (wave, members), have = context.stages[index], revision_by_cluster(rollout)
+    earlier = [name for stage in context.stages[:index] for name in stage.clusters]
+    if behind := [name for name in earlier if have[name] != rollout.target]:  # The waves were edited.
+        return _start(rollout, behind, context)
     updated = [name for name in members if have[name] == rollout.target]
     if any(name not in healthy for name in (*earlier, *updated)):
         # Time in which the hub could not see, or not deliver, does not count against the revision.
         since = rollout.waiting_since
-        expired = since is not None and _deadline(since, course) <= course.now
-        return replace(rollout, waiting_since=None) if expired or course.suspended else rollout, None
-    unwell = [name for name in (*earlier, *updated) if not healthy[name]]
+        expired = since is not None and _deadline(since, context) <= context.now
+        return replace(rollout, waiting_since=None) if expired or context.suspended else rollout, None
+    unhealthy = [name for name in (*earlier, *updated) if not healthy[name]]
     untouched = [name for name in members if have[name] != rollout.target]
     if untouched and all(healthy[name] for name in earlier):
         if wave.require_approval and not updated and orders.approved_waves <= index:
             return _waiting(rollout, "AwaitingApproval"), None
-        if (room := (wave.max_parallel or len(members)) - len(unwell)) > 0:
-            return _start(rollout, untouched[:room], course)
-    if unwell:
-        return _await_health(rollout, unwell, course)
-    since = rollout.healthy_since or course.now
+        if (room := (wave.max_parallel or len(members)) - len(unhealthy)) > 0:
+            return _start(rollout, untouched[:room], context)
+    if unhealthy:
+        return _await_health(rollout, unhealthy, context)
+    since = rollout.healthy_since or context.now
     if (
         members
         and wave.soak_seconds
-        and (end := since + timedelta(seconds=full_seconds(wave.soak_seconds))) > course.now
+        and (end := since + timedelta(seconds=full_seconds(wave.soak_seconds))) > context.now
     ):
         return replace(rollout, phase="Soaking", healthy_since=since, waiting_since=None, rescaled=False), end
     return None
 
 
-def _start(rollout: Rollout, clusters: Sequence[str], course: Course) -> tuple[Rollout, datetime]:
+def _start(rollout: Rollout, clusters: Sequence[str], context: RolloutContext) -> tuple[Rollout, datetime]:
     rollout = _assign(rollout, revision_by_cluster(rollout) | dict.fromkeys(clusters, rollout.target))
-    started = replace(rollout, phase="Progressing", waiting_since=course.now, healthy_since=None)
-    return started, _deadline(course.now, course)
+    started = replace(rollout, phase="Progressing", waiting_since=context.now, healthy_since=None)
+    return started, _deadline(context.now, context)
 
 
-def _await_health(rollout: Rollout, unwell: Sequence[str], course: Course) -> tuple[Rollout, datetime | None]:
-    since, soak = rollout.waiting_since or course.now, rollout.healthy_since if rollout.rescaled else None
-    if (deadline := _deadline(since, course)) > course.now:
+def _await_health(
+    rollout: Rollout, unhealthy: Sequence[str], context: RolloutContext
+) -> tuple[Rollout, datetime | None]:
+    since, soak = rollout.waiting_since or context.now, rollout.healthy_since if rollout.rescaled else None
+    if (deadline := _deadline(since, context)) > context.now:
         return replace(rollout, phase="Progressing", waiting_since=since, healthy_since=soak), deadline
-    more = f" and {len(unwell) - 5} more" if len(unwell) > 5 else ""
-    failure = f"{', '.join(unwell[:5])}{more} not healthy within {course.policy.progress_deadline_seconds} s"
-    return _failed(rollout, failure, course), None
+    failure = f"{name_some(unhealthy)} not healthy within {context.policy.progress_deadline_seconds} s"
+    return _failed(rollout, failure, context), None
 
 
-def _failed(rollout: Rollout, failure: str, course: Course) -> Rollout:
-    if course.policy.on_failure == "Rollback" and rollout.stable:
+def _failed(rollout: Rollout, failure: str, context: RolloutContext) -> Rollout:
+    if context.policy.on_failure == "Rollback" and rollout.stable:
         return _rolled_back(rollout, rollout.stable, failure)
     return replace(_waiting(rollout, "Halted"), failure=failure)
 
 
-def _deadline(since: datetime, course: Course) -> datetime:
-    return since + timedelta(seconds=full_seconds(course.policy.progress_deadline_seconds))
+def _deadline(since: datetime, context: RolloutContext) -> datetime:
+    return since + timedelta(seconds=full_seconds(context.policy.progress_deadline_seconds))
 
 
 def _waiting(rollout: Rollout, phase: Phase) -> Rollout:
@@ -212,14 +218,14 @@ def _rolled_back(rollout: Rollout, good: str, failure: str) -> Rollout:
 
 
 def _assign(rollout: Rollout, wanted: Mapping[str, str]) -> Rollout:
-    """Only revisions that are in use, or that can be returned to, are kept."""
+    """Record each cluster's revision, and keep only those that are in use or can be returned to."""
     known = {use.name: use for use in rollout.revisions}
     pinned = set(filter(None, (rollout.target, rollout.stable, rollout.previous)))
     names = [
         name for name in dict.fromkeys((*known, rollout.target)) if name in pinned or name in wanted.values()
     ]
     # Clusters left on the oldest of many abandoned revisions go back to the stable one.
-    dropped = [name for name in names if name not in pinned][: max(0, len(names) - MOST_REVISIONS)]
+    dropped = [name for name in names if name not in pinned][: max(0, len(names) - MAX_REVISIONS)]
     wanted = {
         c: (rollout.stable or rollout.target) if name in dropped else name for c, name in wanted.items()
     }
@@ -240,9 +246,9 @@ def wave_statuses(
     have, statuses = revision_by_cluster(rollout), []
     for index, stage in enumerate(stages):
         updated = tuple(name for name in stage.clusters if have.get(name) == rollout.target)
-        well = tuple(name for name in updated if healthy.get(name))
+        ready = tuple(name for name in updated if healthy.get(name))
         statuses.append(
-            WaveStatus(state=_state(rollout, index), clusters=stage.clusters, updated=updated, healthy=well)
+            WaveStatus(state=_state(rollout, index), clusters=stage.clusters, updated=updated, healthy=ready)
         )
     return tuple(statuses)
 

@@ -30,9 +30,11 @@ class Run:
     def step(self, *, sick="", silent="", at=0, **orders):
         """Returns each cluster's revision, and the phase."""
         now, orders = START + timedelta(seconds=at), Orders(**{"serial": self.state.serial, **orders})
-        course = waves.Course(policy=self.policy, stages=self.stages, orders=orders, now=now)
+        course = waves.RolloutContext(policy=self.policy, stages=self.stages, orders=orders, now=now)
         healthy = {name: name not in sick for name in CLUSTERS if name not in silent}
-        self.state, self.wake_at = waves.advance(waves.seat(self.state, course, CLUSTERS), course, healthy)
+        self.state, self.wake_at = waves.advance(
+            waves.assign_new_clusters(self.state, course, CLUSTERS), course, healthy
+        )
         return "".join(waves.revision_by_cluster(self.state)[name] for name in CLUSTERS), self.state.phase
 
 
@@ -129,8 +131,12 @@ def test_a_wave_does_not_pass_by_losing_its_clusters():
     run = Run()
     run.step()
     stages = [waves.Stage(Wave(), ()), *run.stages[1:]]
-    course = waves.Course(policy=run.policy, stages=stages, orders=Orders(), now=START, deserted=["a"])
-    state, _ = waves.advance(waves.seat(run.state, course, "bcd"), course, dict.fromkeys("bcd", True))
+    course = waves.RolloutContext(
+        policy=run.policy, stages=stages, orders=Orders(), now=START, deserted=["a"]
+    )
+    state, _ = waves.advance(
+        waves.assign_new_clusters(run.state, course, "bcd"), course, dict.fromkeys("bcd", True)
+    )
     assert (state.phase, set(waves.revision_by_cluster(state).values())) == ("Halted", {"1"})
 
 
@@ -156,5 +162,5 @@ def test_no_cluster_is_ahead_of_an_earlier_wave_and_health_ends_every_rollout(ev
         revisions, _ = run.step(sick="abcd" if event == "edit" else event)
         reached = [each == run.state.target for each in revisions]
         assert reached == sorted(reached, reverse=True)
-        assert len(run.state.revisions) <= waves.MOST_REVISIONS
+        assert len(run.state.revisions) <= waves.MAX_REVISIONS
     assert [run.step() for _ in range(5)][-1] == (run.state.target * 4, "Complete")
