@@ -30,10 +30,10 @@ class Run:
     def step(self, *, sick="", silent="", at=0, **orders):
         """Returns each cluster's revision, and the phase."""
         now, orders = START + timedelta(seconds=at), Orders(**{"serial": self.state.serial, **orders})
-        course = waves.RolloutContext(policy=self.policy, stages=self.stages, orders=orders, now=now)
+        context = waves.RolloutContext(policy=self.policy, stages=self.stages, orders=orders, now=now)
         healthy = {name: name not in sick for name in CLUSTERS if name not in silent}
         self.state, self.wake_at = waves.advance(
-            waves.assign_new_clusters(self.state, course, CLUSTERS), course, healthy
+            waves.assign_new_clusters(self.state, context, CLUSTERS), context, healthy
         )
         return "".join(waves.revision_by_cluster(self.state)[name] for name in CLUSTERS), self.state.phase
 
@@ -131,11 +131,11 @@ def test_a_wave_does_not_pass_by_losing_its_clusters():
     run = Run()
     run.step()
     stages = [waves.Stage(Wave(), ()), *run.stages[1:]]
-    course = waves.RolloutContext(
-        policy=run.policy, stages=stages, orders=Orders(), now=START, deserted=["a"]
+    context = waves.RolloutContext(
+        policy=run.policy, stages=stages, orders=Orders(), now=START, unscheduled=["a"]
     )
     state, _ = waves.advance(
-        waves.assign_new_clusters(run.state, course, "bcd"), course, dict.fromkeys("bcd", True)
+        waves.assign_new_clusters(run.state, context, "bcd"), context, dict.fromkeys("bcd", True)
     )
     assert (state.phase, set(waves.revision_by_cluster(state).values())) == ("Halted", {"1"})
 
