@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench chaos
+.PHONY: install demo test lint docs bench chaos
 
 install: .venv/installed
 
@@ -22,6 +22,10 @@ bench: install
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(if $(SEED),--seed $(SEED)) $(if $(FAULTS),--faults $(FAULTS)) $(OPTIONS)
+
+docs: install
+	$(BIN)/python -m docgen
+	$(BIN)/mkdocs build --strict
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,1 +1,1 @@
-"""Navarch's benchmarks. docs/performance.md has their method and their figures."""
+"""Navarch's benchmarks. docs/reference/performance.md has their method and their figures."""

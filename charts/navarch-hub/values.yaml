@@ -25,7 +25,7 @@ pki:
   extraHosts: []
   # The user in the admin's kubeconfig. Changing it takes all rights from the kubeconfigs issued before.
   adminUser: navarch-admin
-  # Secrets of your own, in place of the chart's. `helm template` and Argo CD need both. See docs/install.md.
+  # Secrets of your own, in place of the chart's. `helm template` and Argo CD need both. See docs/guides/install.md.
   existingSecrets:
     roots: ""
     certificates: ""

@@ -1,1 +1,1 @@
-"""A seeded fault runner on a real fleet. See docs/faults.md."""
+"""A seeded fault runner on a real fleet. See docs/development/faults.md."""

@@ -200,7 +200,7 @@ def test_the_snapshots_claim_is_used_at_once_and_outlives_the_release(site):
     assert (claim["spec"]["storageClassName"], claim["metadata"].get("deletionTimestamp")) == ("fast", None)
     site.deploy("hub", HUB_CHART, etcd={"storage": {"className": "fast"}})
 
-    manual = (CHECKOUT / "docs/snapshots.md").read_text()
+    manual = (CHECKOUT / "docs/guides/snapshots.md").read_text()
     [text] = re.findall(r"<<EOF\n(.*?)^EOF", manual, re.DOTALL | re.MULTILINE)
     shell = yaml.safe_load(text.replace("$1", "hub-snapshots"))
     site.host.create(shell | {"metadata": shell["metadata"] | {"namespace": site.namespace}}, dryRun="All")

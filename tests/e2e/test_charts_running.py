@@ -313,7 +313,7 @@ def test_the_job_renews_certificates_and_cas_and_running_servers_take_them(insta
 
 def follow_the_manual(site, *steps):
     """Run these steps of the restore in one shell, and return the lines that `etcdutl` was given."""
-    manual = (CHECKOUT / "docs/snapshots.md").read_text().replace("navarch-system", site.namespace)
+    manual = (CHECKOUT / "docs/guides/snapshots.md").read_text().replace("navarch-system", site.namespace)
     blocks = re.findall(r"```sh\n(.*?)```", manual.partition("## Restoring")[2], re.DOTALL)
     [shorthand] = re.findall(r"^k\(\).*", manual, re.MULTILINE)
     script = ['etcdutl() { echo "etcdutl $*"; }', shorthand, *(blocks[step - 1] for step in steps)]

@@ -1,4 +1,7 @@
-"""Measures the bytes on a link, for docs/link.md. Run it as `python -m tests.support.link_bytes`."""
+"""Measures the bytes on a link, for docs/development/link.md.
+
+Run it as `python -m tests.support.link_bytes`.
+"""
 
 import tempfile
 import time

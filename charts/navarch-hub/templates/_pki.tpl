@@ -58,7 +58,7 @@ certificates:
   {{- end -}}
 {{- else -}}
   {{- if not (lookup "v1" "ServiceAccount" .Release.Namespace "") -}}
-    {{- fail "Helm is not connected to a cluster, so each rendering would replace the hub's keys. To preview, add --dry-run=server. For `helm template` or Argo CD, set both pki.existingSecrets (docs/install.md)" -}}
+    {{- fail "Helm is not connected to a cluster, so each rendering would replace the hub's keys. To preview, add --dry-run=server. For `helm template` or Argo CD, set both pki.existingSecrets (docs/guides/install.md)" -}}
   {{- else if or .Values.pki.existingSecrets.roots .Release.IsUpgrade (include "navarch-hub.etcdMembersNow" .) -}}
     {{- fail (printf "the Secret %s/%s is missing, and new keys could not read the hub's data. Restore it, or to start afresh, uninstall and delete etcd's volume claims" .Release.Namespace $name) -}}
   {{- end -}}

@@ -1,0 +1,54 @@
+site_name: Navarch
+theme:
+  name: readthedocs
+  highlightjs: false  # It would be loaded from another site.
+use_directory_urls: false  # So that the site also works from the file system.
+hooks: [docgen/hooks.py]
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+nav:
+  - index.md
+  - tutorial.md
+  - concepts.md
+  - Guides:
+      - guides/local-fleet.md
+      - guides/install.md
+      - guides/hub.md
+      - guides/members.md
+      - guides/placement.md
+      - guides/overrides.md
+      - guides/failover.md
+      - guides/plan.md
+      - guides/rollouts.md
+      - guides/moves.md
+      - guides/retained-data.md
+      - guides/dashboard.md
+      - guides/proxy.md
+      - guides/doctor.md
+      - guides/backup.md
+      - guides/snapshots.md
+      - guides/several-hubs.md
+      - guides/karmada.md
+      - guides/kubestellar.md
+      - guides/clusternet.md
+  - Reference:
+      - Commands: reference/commands.md
+      - Kinds: reference/kinds.md
+      - Labels: reference/labels.md
+      - Conditions: reference/conditions.md
+      - Metrics: reference/metrics.md
+      - reference/delivery.md
+      - reference/status.md
+      - reference/interpreters.md
+      - reference/overlap.md
+      - reference/admission.md
+      - reference/security.md
+      - reference/performance.md
+  - Development:
+      - development/architecture.md
+      - development/contributing.md
+      - development/link.md
+      - development/faults.md
