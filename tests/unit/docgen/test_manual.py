@@ -26,7 +26,7 @@ def test_the_generated_pages_are_current(modules):
 
 @pytest.mark.parametrize("find", [undescribed_keys, undescribed_conditions, undescribed_metrics])
 def test_every_name_in_the_code_is_described(modules, find):
-    assert not find(modules), "describe these as api/marks.py, api/conditions.py and hub/metrics.py do"
+    assert not find(modules), "each needs help, or a docstring that begins as 'Label on copies.' does"
 
 
 MOVING = 'MOVING = "Moving"\n"Condition on a binding. True, with `Waiting`."\n'

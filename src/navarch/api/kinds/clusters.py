@@ -20,14 +20,23 @@ UNREACHABLE_TAINT = "cluster.karmada.io/unreachable"
 TYPE_LABEL = "navarch.io/cluster-type"
 """Label on Clusters. `standard` or `edge`, from the agent's `--cluster-type`."""
 REGISTRATION = "navarch.io/registration"
-"""Annotation on a Cluster that has an agent: the id that the agent's certificate must carry."""
+"""Annotation on Clusters. The id that the certificate of the cluster's agent must carry."""
 AGENT_SYNC_MODE = "navarch.io/agent-sync-mode"
-"""Annotation with the agent's last `--sync-mode`. An edit of spec.syncMode stands until that changes."""
+"""Annotation on Clusters. The agent's last `--sync-mode`.
+
+An edit of `spec.syncMode` stands until that changes.
+"""
 
 SAME_CLUSTER = "SameCluster"
-"""Condition that is present only while the endpoint does not, or may not, lead to the cluster that joined."""
+"""Condition on a Cluster. Present only while the endpoint may not lead to the cluster that joined.
+
+It is False with `AnotherCluster`, or Unknown with `CredentialsRefused`.
+"""
 COPIES_KNOWN = "CopiesKnown"
-"""Condition that is present only while a member that went back in time, or joined again, has orphans."""
+"""Condition on a Cluster. False while a member that went back in time, or joined again, has orphans.
+
+The reason is `WentBackInTime` or `JoinedAgain`. Otherwise the condition is absent.
+"""
 
 SyncMode: TypeAlias = Literal["Push", "Pull", "Dual"]
 ClusterType: TypeAlias = Literal["standard", "edge"]
