@@ -8,6 +8,7 @@ SYSTEM_NAMESPACE = "navarch-system"
 CLUSTER_NAMESPACE = "karmada-cluster"
 PROPERTY_NAMESPACE = "customization-properties"
 REPORT_NAMESPACE = "kubestellar-report"
+HUB_LEASE = "navarch-hub"
 
 DRIFT = "navarch.io/drift"
 """Annotation on a template or its policy.

@@ -1,36 +1,33 @@
 """Bringing up Navarch on a fleet's control planes: the hub process, and each member's membership."""
 
-import asyncio
 from datetime import timedelta
 from functools import partial
-from pathlib import Path
 
+import msgspec
+
+from navarch.admin.checkup import Checkup, checkup_path
 from navarch.admin.membership import CLUSTERS, JoinRequest, join
 from navarch.admin.tokens import create_token
-from navarch.agent.uplink import DOWN, UP
+from navarch.api import marks
 from navarch.api.gateway import PREFIX
 from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
 from navarch.kube import Client
-from navarch.kube.runtime.lease import STANDING_BY
+from navarch.kube.resources import LEASES
 from navarch.objects.clock import utc_now
+from navarch.objects.pointers import dig
 from navarch.sandbox.files import write_private
 from navarch.sandbox.folder import HUB
 from navarch.sandbox.launch import Launch
 from navarch.sandbox.planes import Clients
 from navarch.sandbox.programs import Programs
 
-# On a restart, the kinds and each Cluster's Ready are there from before, and only the logs tell.
-HUB_AT_WORK = b"the hub is running"
 TOKEN_LIFE = timedelta(minutes=30)
 
 
-async def start_hub(launch: Launch, programs: Programs) -> None:
-    async def at_work() -> bool:
-        return HUB_AT_WORK in programs.fleet.log(HUB).read_bytes()
-
-    if launch.start(programs.hub()):
-        await launch.wait(programs.hub(), "start work", at_work)
+async def start_hub(launch: Launch, programs: Programs, clients: Clients) -> None:
+    launch.start(programs.hub())
+    await launch.wait(programs.hub(), "take its Lease", partial(_is_installed, clients[HUB]))
 
 
 async def join_members(launch: Launch, programs: Programs, clients: Clients) -> None:
@@ -51,16 +48,16 @@ async def join_members(launch: Launch, programs: Programs, clients: Clients) -> 
 
 
 async def start_agents(launch: Launch, programs: Programs, clients: Clients) -> None:
+    """Wait for the gateway, start the agents, and wait for their links.
+
+    On a restart the Lease and each Cluster's Ready may be left from before, so these ask the running hub.
+    """
     fleet, hub = programs.fleet, clients[HUB]
     await launch.wait(programs.hub(), "serve its gateway", partial(_gateway_answers, hub))
-    agents = [
-        programs.agent(name)
-        for name in fleet.agent_members
-        if not fleet.record.joined or await _has_agent(hub, name)
-    ]
-    launch.start(*agents)
-    for agent in agents:
-        await launch.wait(agent, "link to the hub", partial(_is_linked, fleet.log(agent.name)))
+    names = [name for name in fleet.agent_members if not fleet.record.joined or await _has_agent(hub, name)]
+    launch.start(*map(programs.agent, names))
+    for name in names:
+        await launch.wait(programs.agent(name), "link to the hub", partial(_is_linked, hub, name))
 
 
 async def wait_for_members(launch: Launch, programs: Programs, clients: Clients) -> None:
@@ -83,7 +80,11 @@ async def _has_agent(hub: Client, name: str) -> bool:
     return cluster is not None and bool(load(Cluster, cluster).registration)
 
 
-async def _is_linked(log: Path) -> bool:
-    """Or leaves that to a replica that someone else has started."""
-    text = await asyncio.to_thread(log.read_text)
-    return max(text.rfind(UP), text.rfind(STANDING_BY)) > text.rfind(DOWN)
+async def _is_installed(hub: Client) -> bool:
+    """Whether a hub has taken the Lease, which it does only after it has installed its kinds."""
+    return bool(dig(await hub.get(LEASES, marks.HUB_LEASE, marks.SYSTEM_NAMESPACE), "spec", "holderIdentity"))
+
+
+async def _is_linked(hub: Client, name: str) -> bool:
+    """Whether the hub can call the member through the link of any replica of its agent."""
+    return not msgspec.json.decode(await hub.read(checkup_path(name), seconds=10), type=Checkup).error

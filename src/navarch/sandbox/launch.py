@@ -32,15 +32,14 @@ class Launch:
                 await stop_all(self._started)
                 raise
 
-    def start(self, *programs: Program) -> bool:
-        """Start those that are not running, and tell whether there were any."""
+    def start(self, *programs: Program) -> None:
+        """Start the programs that are not running."""
         missing = [program for program in programs if not Process(self._fleet, program.name).pid]
         for program in missing:
             self._started.append(Process(self._fleet, program.name))
             self._started[-1].start(program)
         if missing:
             self._say(f"Starting {', '.join(program.name for program in missing)}")
-        return bool(missing)
 
     async def wait(self, program: Program, goal: str, reached: Callable[[], Awaitable[bool]]) -> None:
         """Wait for the program to reach a goal, for as long as every process lives."""

@@ -39,7 +39,7 @@ async def bring_up(folder: Path, options: FleetOptions, say: Callable[[str], Non
         async with admin_clients(fleet) as clients, Launch(fleet, say) as launch:
             await start_api_servers(launch, programs, clients)
             await start_controllers(launch, programs, clients)
-            await start_hub(launch, programs)
+            await start_hub(launch, programs, clients)
             if not fleet.record.joined:
                 await join_members(launch, programs, clients)
             await start_agents(launch, programs, clients)
