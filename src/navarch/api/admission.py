@@ -4,34 +4,17 @@ import json
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
-from navarch.api import marks
-from navarch.api.delivery import DriftMode
+from navarch.api import marks, served
+from navarch.api.delivery import ANNOTATION_CHOICES
 from navarch.api.fields import LABEL_KEY, LABEL_VALUE
 from navarch.api.model import Model, Rule
-from navarch.api.served import (
-    BINDING_POLICY,
-    CLUSTER_OVERRIDE_POLICY,
-    CLUSTER_PROPAGATION_POLICY,
-    CLUSTER_RESOURCE_BINDING,
-    OVERRIDE_POLICY,
-    PROPAGATION_POLICY,
-    RESOURCE_BINDING,
-    ROLLOUT_POLICY,
-    SUBSCRIPTION,
-    ServedKind,
-)
 from navarch.objects.identity import Obj
 
 PROTECTED_OBJECT = "navarch.io/protected-object"
 """Annotation on templates, by the hub. On a CRD, one of its objects that is protected from deletion."""
 
 _API_VERSION = "admissionregistration.k8s.io/v1"
-_CHOICES = {
-    marks.DRIFT: [mode.value for mode in DriftMode],
-    marks.STATUS_MODE: ["sum", "per-cluster"],
-    marks.ON_IMMUTABLE_CHANGE: ["fail", "recreate"],
-    marks.RETAIN_DATA: ["true", "false"],
-}
+_IS_PROTECTED = f" is protected from deletion; remove its label {marks.DELETION_PROTECTED} first"
 _OPEN_BINDING_FIELDS = ["gracefulEvictionTasks", "suspension", "rescheduleTriggeredAt"]
 
 _BARE_POINTERS = r"[\s,]*(/([^~\s,]|~[01])*[\s,]*)*"
@@ -53,31 +36,24 @@ def admission_manifests(hub_user: str) -> list[Obj]:
 
 
 def _deletion_protection() -> Obj:
-    everything = {"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["DELETE"]}
-    protected = {"matchLabels": {marks.DELETION_PROTECTED: "Always"}}
-    refusal = f"this object is protected from deletion; remove its label {marks.DELETION_PROTECTED} first"
-    return _policy(
-        "deletion-protection",
-        {"resourceRules": [everything], "objectSelector": protected},
-        [Rule("false", refusal)],
-        reason="Forbidden",
-    )
+    protected = {"objectSelector": {"matchLabels": {marks.DELETION_PROTECTED: "Always"}}}
+    rule = Rule("false", f"this object{_IS_PROTECTED}")
+    return _policy("deletion-protection", _deletions("*", "*") | protected, [rule], reason="Forbidden")
 
 
 def _protected_objects() -> Obj:
-    crds = {
-        "apiGroups": ["apiextensions.k8s.io"],
-        "apiVersions": ["*"],
-        "resources": ["customresourcedefinitions"],
-        "operations": ["DELETE"],
-    }
     name = f"oldObject.metadata.?annotations[?{_literal(PROTECTED_OBJECT)}]"
-    refusal = f" is protected from deletion; remove its label {marks.DELETION_PROTECTED} first"
-    rule = Rule(f"!{name}.hasValue()", f"an object of this CRD{refusal}")
-    policy = _policy("protected-objects", {"resourceRules": [crds]}, [rule], reason="Forbidden")
-    naming = f"'its object ' + string({name}.orValue('')) + {_literal(refusal)}"
+    rule = Rule(f"!{name}.hasValue()", f"an object of this CRD{_IS_PROTECTED}")
+    crds = _deletions("apiextensions.k8s.io", "customresourcedefinitions")
+    policy = _policy("protected-objects", crds, [rule], reason="Forbidden")
+    naming = f"'its object ' + string({name}.orValue('')) + {_literal(_IS_PROTECTED)}"
     policy["spec"]["validations"][0]["messageExpression"] = naming
     return policy
+
+
+def _deletions(group: str, resource: str) -> Obj:
+    rule = {"apiGroups": [group], "apiVersions": ["*"], "resources": [resource], "operations": ["DELETE"]}
+    return {"resourceRules": [rule]}
 
 
 def _own_namespace() -> Obj:
@@ -86,14 +62,15 @@ def _own_namespace() -> Obj:
         ".all(s, s.?namespace.orValue('') in ['', request.namespace])",
         "spec.resourceSelectors: a selector's namespace must be the policy's own",
     )
-    return _policy("own-namespace", _requests([PROPAGATION_POLICY, OVERRIDE_POLICY, ROLLOUT_POLICY]), [rule])
+    kinds = served.PROPAGATION_POLICY, served.OVERRIDE_POLICY, served.ROLLOUT_POLICY
+    return _policy("own-namespace", _requests(kinds), [rule])
 
 
 def _propagation_metadata() -> Obj:
     rules = [_permanent(label) for label in sorted(marks.CLAIM_LABELS)]
     rules += [
         _annotation(key, f"value in {_literal(values)}", f"one of {', '.join(values)}")
-        for key, values in _CHOICES.items()
+        for key, values in ANNOTATION_CHOICES.items()
     ]
     rules.append(
         _annotation(
@@ -102,7 +79,8 @@ def _propagation_metadata() -> Obj:
             "JSON pointers such as /spec/replicas, separated by commas or white space, or in a JSON array",
         )
     )
-    policies = _requests([PROPAGATION_POLICY, CLUSTER_PROPAGATION_POLICY, BINDING_POLICY, SUBSCRIPTION])
+    karmada = served.PROPAGATION_POLICY, served.CLUSTER_PROPAGATION_POLICY
+    policies = _requests([*karmada, served.BINDING_POLICY, served.SUBSCRIPTION])
     return _policy("propagation-metadata", policies, rules)
 
 
@@ -143,7 +121,8 @@ def _overridden_metadata() -> Obj:
         ),
         each_entry("annotationsOverrider", f"key.lowerAscii().matches({key})", key_syntax),
     ]
-    return _policy("overridden-metadata", _requests([OVERRIDE_POLICY, CLUSTER_OVERRIDE_POLICY]), rules)
+    kinds = served.OVERRIDE_POLICY, served.CLUSTER_OVERRIDE_POLICY
+    return _policy("overridden-metadata", _requests(kinds), rules)
 
 
 def _hub_writes_bindings(hub_user: str) -> Obj:
@@ -168,9 +147,8 @@ def _hub_writes_bindings(hub_user: str) -> Obj:
             "a binding is deleted with its template; delete the template instead",
         ),
     ]
-    writes = _requests(
-        [RESOURCE_BINDING, CLUSTER_RESOURCE_BINDING], ("CREATE", "UPDATE", "DELETE"), ("", "/status")
-    )
+    kinds = served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING
+    writes = _requests(kinds, ("CREATE", "UPDATE", "DELETE"), ("", "/status"))
     policy = _policy("hub-writes-bindings", writes, rules, reason="Forbidden")
     others = f"request.userInfo.username != {_literal(hub_user)}"
     policy["spec"]["matchConditions"] = [{"name": "not-the-hub", "expression": others}]
@@ -178,7 +156,7 @@ def _hub_writes_bindings(hub_user: str) -> Obj:
 
 
 def _requests(
-    kinds: Iterable[ServedKind[Model]],
+    kinds: Iterable[served.ServedKind[Model]],
     operations: Sequence[str] = ("CREATE", "UPDATE"),
     suffixes: Sequence[str] = ("",),
 ) -> Obj:
@@ -219,6 +197,6 @@ def _binding(policy: Obj) -> Obj:
     }
 
 
-def _literal(value: str | list[str]) -> str:
+def _literal(value: Sequence[str]) -> str:
     """As CEL, whose strings and lists are written as JSON's are."""
     return json.dumps(value, ensure_ascii=False)

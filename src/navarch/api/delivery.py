@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from navarch.api import marks
 from navarch.api.kinds.bindings import Health
 from navarch.objects.identity import Key
 from navarch.objects.pointers import Path
@@ -28,6 +29,16 @@ class DriftMode(StrEnum):
     REPAIR = "repair"
     REPORT = "report"
     IGNORE = "ignore"
+
+
+PER_CLUSTER_STATUS, RECREATE = "per-cluster", "recreate"
+ANNOTATION_CHOICES: dict[str, tuple[str, ...]] = {
+    marks.DRIFT: tuple(DriftMode),
+    marks.STATUS_MODE: ("sum", PER_CLUSTER_STATUS),
+    marks.ON_IMMUTABLE_CHANGE: ("fail", RECREATE),
+    marks.RETAIN_DATA: ("true", "false"),
+}
+"""The values that each of these annotations may have. The first is the default."""
 
 
 class Handling(Struct, frozen=True, kw_only=True, omit_defaults=True):
