@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from navarch.api.delivery import PER_CLUSTER_STATUS
 from navarch.api.kinds.bindings import CopyStatus, Health
 from navarch.api.kinds.customizations import Customization
 from navarch.api.marks import STATUS_MODE
@@ -16,7 +17,7 @@ from navarch.interpreters.custom import operations
 from navarch.interpreters.custom.definitions import defined_kind
 from navarch.interpreters.custom.operations import OPERATIONS, Operation
 from navarch.interpreters.custom.scripted import Scripted
-from navarch.interpreters.custom.scripts import Script, sources_of
+from navarch.interpreters.custom.scripts import Script, script_error, sources_of
 from navarch.interpreters.custom.shipped import SHIPPED
 from navarch.interpreters.interpreter import Interpreter, Share, Workload
 from navarch.interpreters.lua.runner import Runner
@@ -139,7 +140,7 @@ def _learn(interpreters: Interpreters, given: Sequence[Obj]) -> set[GroupKind]:
     """Returns the kinds whose definitions were given."""
     interpreters.set_customizations(_customizations(given))
     for name, conflict in interpreters.problems().items():
-        raise NavarchError(f"customization {name}, {conflict}")
+        raise NavarchError(script_error(name, conflict))
     definitions = [obj for obj in given if _kind(obj) == CRD]
     try:
         for crd in definitions:
@@ -174,7 +175,7 @@ def _ask_natively(question: Question, interpreter: Interpreter) -> Any:
             return interpreter.reflect(obj) or {}
         case operations.AGGREGATE:
             copies = [_copy_status(item, obj, interpreter) for item in question.items]
-            per_cluster = annotations_of(obj).get(STATUS_MODE) == "per-cluster"
+            per_cluster = annotations_of(obj).get(STATUS_MODE) == PER_CLUSTER_STATUS
             status = interpreter.aggregate(obj, copies, per_cluster=per_cluster, now=utc_now())
             return obj if status is None else obj | {"status": status}
         case operations.HEALTH:

@@ -3,6 +3,7 @@
 import pytest
 
 from navarch.api.kinds.bindings import CopyStatus
+from navarch.interpreters.custom.scripts import failed_customization, script_error
 from navarch.interpreters.interpreter import InterpreterError, Share
 from navarch.interpreters.registry import Interpreters
 from navarch.objects.identity import GroupKind, Key, clone
@@ -148,3 +149,16 @@ def test_a_wrong_result_is_an_error(taught, key, function, result, method):
     interpreter = taught(**{key: f"function {function}() return {result} end"})
     with pytest.raises(InterpreterError, match=f"customization c, {function}: "):
         getattr(interpreter, method)(GADGET)
+
+
+ERRORS = {
+    "as written": (script_error("my.widgets", "Retain: line 1: a, b"), "my.widgets"),
+    "from an agent of the last release": ("customization widgets, InterpretHealth: line 2: no", "widgets"),
+    "quoted in another error": ("denied: customization widgets, Retain", None),
+    "no error": ("", None),
+}
+
+
+@pytest.mark.parametrize(("error", "name"), ERRORS.values(), ids=ERRORS)
+def test_a_reported_error_names_its_customization(error, name):
+    assert failed_customization(error) == name

@@ -1,5 +1,6 @@
 """The scripts of all customizations: which are in force, and what is wrong with them."""
 
+import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -34,6 +35,16 @@ def sources_of(customization: Customization) -> Iterator[Source]:
             yield Source(customization.metadata.name, customization.spec.target, operation, script.lua_script)
 
 
+def script_error(customization: str, cause: str) -> str:
+    """The message for a failed script. It crosses the link in agents' reports, so its form must stay."""
+    return f"customization {customization}, {cause}"
+
+
+def failed_customization(error: str) -> str | None:
+    """The name in a message from `script_error`, or None for any other error."""
+    return found[1] if (found := re.match(r"customization ([^ ,]+),", error)) else None
+
+
 class Script(Generic[T]):
     """Safe to use from many threads."""
 
@@ -63,7 +74,7 @@ class Script(Generic[T]):
             result: T = operation.read(*reply.values)
         except NavarchError as error:
             self._note(subject, str(error))
-            message = f"customization {self.source.customization}, {operation.function}: {error}"
+            message = script_error(self.source.customization, f"{operation.function}: {error}")
             raise InterpreterError(message) from None
         self.forget(*subject)
         return result
