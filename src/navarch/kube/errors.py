@@ -1,7 +1,8 @@
 """How a call to an API server fails. No error of the HTTP library gets past `kube`."""
 
+from contextlib import suppress
 from http import HTTPStatus
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 import msgspec
 
@@ -40,13 +41,10 @@ class ConflictError(ApiError):
 
 
 def api_error(code: int, body: bytes) -> ApiError:
-    status: Any
-    try:
-        status = msgspec.json.decode(body)
-    except ValueError:
-        status = None
-    if not isinstance(status, dict):  # A proxy's error page, perhaps.
-        status = {"message": f"HTTP {code}: {body[:200].decode(errors='replace').strip()}"}
+    status: Obj = {}
+    with suppress(ValueError):
+        status = {"message": f"HTTP {code}: {body.decode()[:200].strip()}"}  # A proxy's error page, perhaps.
+        status = msgspec.json.decode(body, type=Obj)
     return {404: NotFoundError, 409: ConflictError}.get(code, ApiError)(code, status)
 
 

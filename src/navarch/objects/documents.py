@@ -3,7 +3,7 @@
 Errors name the source and the line, but never quote the text, which may be a Secret.
 """
 
-import codecs
+import base64
 import json
 import math
 import re
@@ -32,16 +32,23 @@ _PLAINER = (
     ("cannot start any token", "a tab is used to indent, or an unquoted value starts with one of ` @ %"),
 )
 _BLANK = re.compile(r"[ \t\r\n]*")
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class _RefusedError(Exception):
     """A fault in the text, before its place is known."""
 
 
+def decode_text(data: bytes, source: str) -> str:
+    """The text of a file in UTF-8 or UTF-16, without its byte order mark, decoded as `json.loads` does."""
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        raise NavarchError(f"{source}: not UTF-8 or UTF-16 text, at byte {error.start + 1}") from None
+
+
 def parse_yaml(text: str) -> Any:
     """The one document in the text, or None if it is empty."""
-    documents = parse_documents(text.encode(errors="surrogatepass"), "YAML")
+    documents = parse_documents(text.encode(), "YAML")
     if len(documents) > 1:
         raise NavarchError(f"YAML: expected one document, but there are {len(documents)}")
     return documents[0] if documents else None
@@ -90,11 +97,7 @@ def _documents(data: bytes, source: str) -> list[tuple[int, Any]]:
     """Each document with its first line."""
     if len(data) > MAX_BYTES:
         raise NavarchError(f"{source}: larger than the limit of {MAX_BYTES // 2**20} MiB")
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise NavarchError(f"{source}: not UTF-8 or UTF-16 text") from None
+    text = decode_text(data, source)
     documents = _json_documents(text) or _yaml_documents(text, source)
     return [(line, value) for line, value in documents if value is not None]
 
@@ -136,7 +139,7 @@ def _too_deep(value: Any) -> bool:
 def _yaml_documents(text: str, source: str) -> list[tuple[int, Any]]:
     builder, line = _Builder(), 1
     try:
-        for event in yaml.parse(text, _Loader):
+        for event in yaml.parse(text, yaml.CSafeLoader):
             line = event.start_mark.line + 1 if event.start_mark else line
             builder.take(event, line)
     except _RefusedError as error:
@@ -227,9 +230,11 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
     tag = (event.tag or "").removeprefix(_TAG)
     try:
         if tag == "binary":
-            return codecs.decode(event.value.encode(), "base64").decode(errors="replace")
+            return base64.b64decode(event.value).decode()
         if tag in ("int", "float", "bool", "null") or not (tag or event.style):
             return _MERGE if event.value == "<<" else resolve_plain(event.value)
+    except UnicodeDecodeError:
+        raise _RefusedError("a !!binary value is not UTF-8 text; write it as a base64 string") from None
     except ValueError:
         raise _RefusedError("a value has no JSON form") from None
     return event.value

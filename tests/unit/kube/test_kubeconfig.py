@@ -37,6 +37,20 @@ def test_files_are_found_beside_the_kubeconfig_and_read_again_on_renewal(tmp_pat
     assert "old" not in repr(connection)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_from_windows_are_read(tmp_path, encoding):
+    config = write(tmp_path / "config", user={"tokenFile": "token"})
+    config.write_text(config.read_text() + "\r\n", encoding)
+    (tmp_path / "token").write_text("secret\r\n", encoding)
+    assert load(config).token == "secret"
+
+
+def test_a_token_file_that_is_no_text_is_refused(tmp_path):
+    (tmp_path / "token").write_bytes(b"secret\xff")
+    with pytest.raises(NavarchError, match="token: not UTF-8"):
+        load(write(tmp_path / "config", user={"tokenFile": "token"}))
+
+
 def test_the_first_listed_file_to_define_a_name_wins(tmp_path, monkeypatch):
     first = write(tmp_path / "a", clusters=None)
     second = write(tmp_path / "b", user={"token": "second"}, cluster={"server": "127.0.0.1:2"})

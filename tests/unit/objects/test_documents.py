@@ -13,6 +13,7 @@ VALUES = {
     "keys become strings": ("{80: a, yes: b}", {"80": "a", "true": "b"}),
     "an equals sign is text": ("a: =", {"a": "="}),
     "a tag forces a string": ("a: !!str 1", {"a": "1"}),
+    "binary is decoded": ("a: !!binary aGk=", {"a": "hi"}),
     "maps merge": ("a: &a {x: 1, z: 1}\nb: {<<: *a, z: 2}", {"a": {"x": 1, "z": 1}, "b": {"x": 1, "z": 2}}),
     "JSON may hold tabs and surrogate pairs": ('{\n\t"a": "\\ud83d\\ude00"\n}', {"a": "😀"}),
     "nothing is None": ("# a comment\n", None),
@@ -28,6 +29,10 @@ STREAMS = {
     "empty documents": b"---\n---\na: 1\n---\n# nothing\n---\na: 2\n---\n",
     "a BOM and CRLF": b"\xef\xbb\xbfa: 1\r\n---\r\na: 2\r\n",
     "UTF-16": "a: 1\n---\na: 2".encode("utf-16"),
+    "UTF-16 from PowerShell": b"\xff\xfe" + "a: 1\r\n---\r\na: 2\r\n".encode("utf-16-le"),
+    "big-endian UTF-16": b"\xfe\xff" + "a: 1\n---\na: 2".encode("utf-16-be"),
+    "JSON objects with a BOM": b'\xef\xbb\xbf{"a": 1}\r\n{"a": 2}',
+    "JSON objects in UTF-16": '{"a": 1}\r\n{"a": 2}'.encode("utf-16"),
     "JSON objects in a row": b'{"a": 1}\n{"a": 2}',
     "JSON objects with separators": b'{"a": 1}\n---\n{"a": 2}',
 }
@@ -61,6 +66,9 @@ REFUSED = {
     "deep JSON": (b"[" * 300 + b"]" * 300, "nested more than 200 deep"),
     "infinity": (b"a: .inf", "no JSON form"),
     "binary data": (b"\xff\x00\xfe", "not UTF-8"),
+    "Windows-1252": ("a: hunter2é".encode("cp1252"), "f: not UTF-8 or UTF-16 text, at byte 11"),
+    "UTF-16 that is cut short": ("a: hunter2".encode("utf-16")[:-1], "not UTF-8 or UTF-16"),
+    "binary that is no text": (b"a: !!binary /w==", "line 1: a !!binary value is not UTF-8"),
     "a control character": (b"a: \x00", "control characters"),
 }
 

@@ -15,7 +15,7 @@ import msgspec
 from navarch.errors import NavarchError
 from navarch.kube.config.connection import Connection
 from navarch.kube.config.plugins import plugin_credentials
-from navarch.objects.documents import parse_documents
+from navarch.objects.documents import decode_text, parse_documents
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _SIZE_LIMIT = 16 * 2**20
@@ -89,8 +89,8 @@ def _in_cluster() -> Connection:
     return Connection(
         server=f"https://[{host}]:{port}" if ":" in host else f"https://{host}:{port}",
         ca=_read(SERVICE_ACCOUNT / "ca.crt"),
-        token=_read(SERVICE_ACCOUNT / "token").decode().strip(),
-        namespace=_read(SERVICE_ACCOUNT / "namespace").decode().strip(),
+        token=_read_text(SERVICE_ACCOUNT / "token"),
+        namespace=_read_text(SERVICE_ACCOUNT / "namespace"),
     )
 
 
@@ -103,6 +103,10 @@ def _read(path: Path) -> bytes:
     if len(data) > _SIZE_LIMIT:
         raise NavarchError(f"{path} is larger than {_SIZE_LIMIT // 2**20} MiB")
     return data
+
+
+def _read_text(path: Path) -> str:
+    return decode_text(_read(path), str(path)).strip()
 
 
 def _parse(path: Path) -> _File:
@@ -158,7 +162,7 @@ def _server_url(server: str, cluster: str) -> str:
 async def _with_user(connection: Connection, user: _User, folder: Path) -> Connection:
     if user.impersonate:
         raise NavarchError("kubeconfig users that impersonate another (`as`) are not supported")
-    token = _read(folder / user.token_file).decode(errors="replace") if user.token_file else user.token
+    token = _read_text(folder / user.token_file) if user.token_file else user.token
     connection = replace(
         connection,
         certificate=_pem(user.client_certificate_data, user.client_certificate, folder),
