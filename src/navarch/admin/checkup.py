@@ -10,7 +10,6 @@ from navarch.link import codec
 
 HUB_ITSELF = "-"
 """Stands for the hub in a checkup's URL. No cluster can have this name."""
-
 HUB_CHECKUP_PATH = f"{PREFIX}/clusters/{HUB_ITSELF}/checkup"
 
 

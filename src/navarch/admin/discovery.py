@@ -14,9 +14,7 @@ def resource_of(kind: ServedKind[Model]) -> Resource:
 async def hub_catalog(client: Client) -> Catalog:
     catalog = await discover(client)
     if catalog.preferred(served.CLUSTER.group_kind) is None:
-        raise NavarchError(
-            f"{client.transport.connection.server} is not a Navarch hub: it serves no Clusters"
-        )
+        raise NavarchError(f"{client.server} is not a Navarch hub: it serves no Clusters")
     if missing := [kind.kind for kind in served.SERVED if not catalog.find(kind.api_version, kind.kind)]:
         raise NavarchError(f"the hub does not serve {', '.join(missing)}; is it older than this command?")
     return catalog

@@ -4,8 +4,7 @@ Both would share the 49 seats of `global-default` with every person. A link is n
 API server, so it keeps its seat, and a fleet that reconnects would hold up the hub's lease.
 """
 
-from navarch.api.gateway import GROUP
-from navarch.link.identity import AGENTS
+from navarch.link.identity import AGENTS, LINK_RULE
 from navarch.objects.identity import Obj
 
 # After Kubernetes' own `exempt` and `probes`, and leaving room for an administrator's.
@@ -13,24 +12,15 @@ _PRECEDENCE = 50
 
 
 def exemptions(hub_user: str) -> list[Obj]:
+    resources = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "clusterScope": True}
     everything = {
         "subjects": [{"kind": "User", "user": {"name": hub_user}}],
-        "resourceRules": [
-            {
-                "verbs": ["*"],
-                "apiGroups": ["*"],
-                "resources": ["*"],
-                "clusterScope": True,
-                "namespaces": ["*"],
-            }
-        ],
+        "resourceRules": [resources | {"namespaces": ["*"]}],
         "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}],
     }
     links = {
         "subjects": [{"kind": "Group", "group": {"name": AGENTS}}],
-        "resourceRules": [
-            {"verbs": ["get"], "apiGroups": [GROUP], "resources": ["clusters/link"], "clusterScope": True}
-        ],
+        "resourceRules": [LINK_RULE | {"clusterScope": True}],
     }
     return [_exempt("navarch-hub", everything), _exempt("navarch-links", links)]
 

@@ -14,7 +14,8 @@ from navarch.api import marks, served
 from navarch.api.installation import hub_manifests
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, Resource, UnreachableError, discover
-from navarch.kube.resources import CONFIG_MAPS, CRDS, NODES
+from navarch.kube.resources import CONFIG_MAPS, CRDS, NAMESPACES, NODES
+from navarch.kube.runtime.retry import ErrorLog
 from navarch.objects.clock import utc_now
 from navarch.objects.digests import digest
 from navarch.objects.identity import Obj, annotations_of
@@ -38,15 +39,14 @@ async def bootstrap(
         raise NavarchError("--hub-id must be at most 40 lower-case letters, digits and inner dashes")
     if restore is not None:
         check_name(restore)
-    complaint = ""
+    errors = ErrorLog("waiting for the API server")
     while True:
         try:
             return await _prepare(client, hub_id, allow_nodes, restore)
         except (UnreachableError, ApiError) as error:
             if isinstance(error, ApiError) and error.code < 500 and error.code not in (409, 429):
                 raise
-            if str(error) != complaint:
-                log.warning("waiting for the API server", error=(complaint := str(error))[:200])
+            errors.warn(str(error)[:200])
             await asyncio.sleep(_RETRY_PAUSE)
 
 
@@ -61,14 +61,14 @@ async def _prepare(client: Client, wanted_id: str | None, allow_nodes: bool, res
     await client.read("/readyz")
     if not allow_nodes and (await client.call("GET", NODES.path(), query={"limit": "1"})).get("items"):
         raise NavarchError(
-            f"{client.transport.connection.server} has Nodes, so it would run the templates itself. "
+            f"{client.server} has Nodes, so it would run the templates itself. "
             "A hub needs an API server of its own; pass --allow-nodes if this is meant."
         )
     stored_id = await stored_hub_id(client)
-    review = await client.create(_WHO_AM_I, {"apiVersion": _WHO_AM_I.api_version, "kind": _WHO_AM_I.kind})
+    review = await client.create(_WHO_AM_I, _WHO_AM_I.manifest({}))
     catalog = await discover(client)
     reserved = (marks.SYSTEM_NAMESPACE, marks.CLUSTER_NAMESPACE)
-    namespaces = [{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}} for name in reserved]
+    namespaces = [NAMESPACES.manifest({"name": name}) for name in reserved]
     user = review["status"]["userInfo"]["username"]
     for manifest in (*namespaces, *hub_manifests(user), *exemptions(user)):
         if (resource := catalog.find(manifest["apiVersion"], manifest["kind"])) is None:
@@ -120,11 +120,7 @@ async def _store_id(client: Client, hub_id: str, stored_id: str | None) -> None:
             f"this hub's id is {stored_id}, and its members' copies carry that id. "
             f"Unjoin them before changing it to {hub_id}."
         )
-    identity = {
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": {"name": _IDENTITY, "namespace": marks.SYSTEM_NAMESPACE},
-        "data": {"id": hub_id, "format": marks.FORMAT_VERSION},
-    }
+    metadata = {"name": _IDENTITY, "namespace": marks.SYSTEM_NAMESPACE}
+    identity = CONFIG_MAPS.manifest(metadata, data={"id": hub_id, "format": marks.FORMAT_VERSION})
     # Of two new hub processes, one creates the id, and the other gets a conflict and reads it.
     await (client.apply if stored_id else client.create)(CONFIG_MAPS, identity)

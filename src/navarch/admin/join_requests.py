@@ -1,8 +1,10 @@
 """Requests to join: reading a CertificateSigningRequest as one, and deciding it."""
 
 import base64
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -13,6 +15,15 @@ from navarch.kube import Client
 from navarch.link.identity import ADMITTED, CLAIMS, CSRS, REFUSED, SIGNER, USAGES, ClusterInfo, Registration
 from navarch.objects.identity import Obj, annotations_of
 from navarch.objects.pointers import dig
+
+
+class JoinState(StrEnum):
+    """How far a request to join has come, as `navarch requests` shows it."""
+
+    PENDING = "Pending"
+    APPROVED = "Approved"
+    DENIED = "Denied"
+    JOINED = "Joined"
 
 
 @dataclass(frozen=True)
@@ -36,11 +47,11 @@ class JoinCsr:
         return datetime.fromisoformat(self.request["metadata"]["creationTimestamp"])
 
     @property
-    def state(self) -> str:
-        if (decided := verdict(self.request)) != "Approved":
-            return decided or "Pending"
-        outcome = annotations_of(self.request)
-        return "Denied" if REFUSED in outcome else "Joined" if ADMITTED in outcome else decided
+    def state(self) -> JoinState:
+        state, outcome = JoinState(verdict(self.request) or JoinState.PENDING), annotations_of(self.request)
+        if state is not JoinState.APPROVED:
+            return state
+        return JoinState.DENIED if REFUSED in outcome else JoinState.JOINED if ADMITTED in outcome else state
 
 
 def check_asks_only_for(request: Obj, registration: Registration) -> None:
@@ -70,10 +81,8 @@ async def list_applications(hub: Client) -> list[JoinCsr]:
     applications = []
     for request in await hub.list(CSRS):
         if APPLICANTS in (request["spec"].get("groups") or ()):
-            try:
+            with suppress(NavarchError):
                 applications.append(JoinCsr.of(request))
-            except NavarchError:
-                continue
     return sorted(applications, key=lambda each: each.created)
 
 
@@ -85,7 +94,7 @@ async def find_pending(hub: Client, name: str) -> JoinCsr:
         if name in (each.claims.name, each.request["metadata"]["name"])
         or (len(name) >= 8 and each.registration.id.startswith(name))
     ]
-    pending = [each for each in found if each.state == "Pending"]
+    pending = [each for each in found if each.state is JoinState.PENDING]
     if len(pending) > 1:
         ids = ", ".join(each.registration.id for each in pending)
         raise NavarchError(f"{len(pending)} requests match {name}; choose one by its id: {ids}")
@@ -96,12 +105,10 @@ async def find_pending(hub: Client, name: str) -> JoinCsr:
 
 
 def _signing_request(request: Obj) -> x509.CertificateSigningRequest:
-    try:
+    with suppress(ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion):
         pem = base64.b64decode(request["spec"]["request"])
         signed = x509.load_pem_x509_csr(pem)
         # With two blocks, the signer could read another than we do.
         if pem.count(b"-----BEGIN") == 1 and signed.is_signature_valid and signed.subject:
             return signed
-    except (ValueError, TypeError, UnsupportedAlgorithm, x509.InvalidVersion):
-        pass
     raise NavarchError("the request is not one properly signed PKCS #10 request")

@@ -6,11 +6,11 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from navarch.admin.bindings import list_bindings
 from navarch.admin.discovery import resource_of
 from navarch.admin.install import stored_hub_id
 from navarch.admin.restore import read_restore
 from navarch.api import marks, served
-from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
 from navarch.errors import NavarchError
@@ -46,10 +46,9 @@ async def join(hub: Client, member: Client, request: JoinRequest, *, replacing: 
     connection = member.transport.connection
     namesake = next((cluster for cluster in clusters if cluster.name == request.name), None)
     if namesake and namesake.spec.id != identity and _is_replaced(namesake, connection, asked=replacing):
-        refuse_clash(request.name, identity, [c for c in clusters if c is not namesake], rejoining=True)
+        clusters.remove(namesake)
         request = _in_place_of(namesake, request)
-    else:
-        refuse_clash(request.name, identity, clusters, rejoining=True)
+    refuse_clash(request.name, identity, clusters, rejoining=True)
     manifest = cluster_manifest(request, _direct_access(request.name, identity, connection))
     # Creation fails if another join takes the name first; an apply would overwrite that one.
     write = hub.apply if namesake else hub.create
@@ -68,10 +67,8 @@ async def join(hub: Client, member: Client, request: JoinRequest, *, replacing: 
 def _is_replaced(old: Cluster, connection: Connection, *, asked: bool) -> bool:
     if old.registration or old.metadata.deletion_timestamp:
         return False
-    if (old.spec.api_endpoint.rstrip("/"), old.spec.proxy_url) == (
-        connection.server.rstrip("/"),
-        connection.proxy,
-    ):
+    is_same_server = old.spec.api_endpoint.rstrip("/") == connection.server.rstrip("/")
+    if is_same_server and old.spec.proxy_url == connection.proxy:
         return True
     if asked and old.ready:
         raise NavarchError(f"{old.name} is Ready, so it cannot be replaced; unjoin it first")
@@ -102,13 +99,13 @@ async def unjoin(
     cluster, hub_id = await get_cluster(hub, name), await stored_hub_id(hub)
     if member and cluster.spec.id not in ("", await cluster_id(member)):
         raise NavarchError(f"--cluster-kubeconfig leads to another cluster than {name}")
-    await hub.patch(
-        CLUSTERS, name, "", {"metadata": {"annotations": {marks.PURGE: "true" if purge else None}}}
-    )
-    await hub.delete(CLUSTERS, name, uid=cluster.metadata.uid)
+    uid, annotations = cluster.metadata.uid, {marks.PURGE: "true" if purge else None}
+    await hub.patch(CLUSTERS, name, "", {"metadata": {"annotations": annotations}})
+    await hub.delete(CLUSTERS, name, uid=uid)
     left = []
     if not await _wait_until_gone(hub, cluster, wait, give_up_if_down=force):
-        left = [binding.spec.resource.key for binding in await bindings_naming(hub, name)]
+        specs = (binding.spec for binding in await list_bindings(hub))
+        left = [spec.resource.key for spec in specs if name in spec.named_clusters()]
         if not force:
             if (restore := await read_restore(hub)).holds:
                 raise NavarchError(f"{name} has not let go, and cannot yet: {restore.notice}")
@@ -117,9 +114,7 @@ async def unjoin(
                 "if the cluster is gone for good, run this again with --force."
             )
         try:
-            await hub.patch(
-                CLUSTERS, name, "", {"metadata": {"uid": cluster.metadata.uid, "finalizers": None}}
-            )
+            await hub.patch(CLUSTERS, name, "", {"metadata": {"uid": uid, "finalizers": None}})
         except NotFoundError:
             left = []
     for secret_name in secret_names(name).values():
@@ -133,34 +128,24 @@ async def get_cluster(hub: Client, name: str) -> Cluster:
     try:
         found = await hub.get(CLUSTERS, name) if name else None
     except NotFoundError:
-        raise NavarchError(f"{hub.transport.connection.server} is not a Navarch hub") from None
+        raise NavarchError(f"{hub.server} is not a Navarch hub") from None
     if found is None:
         raise NavarchError(f"there is no cluster named {name!r}")
     return load(Cluster, found)
-
-
-async def bindings_naming(hub: Client, cluster: str) -> list[Binding]:
-    kinds = served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING
-    bindings = [load(Binding, each) for kind in kinds for each in await hub.list(resource_of(kind))]
-    return [binding for binding in bindings if cluster in binding.spec.named_clusters()]
 
 
 async def _wait_for_hub(hub: Client) -> str:
     deadline = time.monotonic() + _HUB_WAIT
     while not (hub_id := await stored_hub_id(hub)):
         if time.monotonic() > deadline:
-            raise NavarchError(
-                f"{hub.transport.connection.server} is not a hub yet; run `navarch hub` on it first"
-            )
+            raise NavarchError(f"{hub.server} is not a hub yet; run `navarch hub` on it first")
         await asyncio.sleep(_POLL)
     return hub_id
 
 
 async def _wait_until_gone(hub: Client, cluster: Cluster, seconds: float, *, give_up_if_down: bool) -> bool:
-    deadline = time.monotonic() + seconds
-    while (found := await hub.get(CLUSTERS, cluster.name)) and found["metadata"][
-        "uid"
-    ] == cluster.metadata.uid:
+    deadline, uid = time.monotonic() + seconds, cluster.metadata.uid
+    while (found := await hub.get(CLUSTERS, cluster.name)) and found["metadata"]["uid"] == uid:
         if time.monotonic() > deadline or (give_up_if_down and not load(Cluster, found).ready):
             return False
         await asyncio.sleep(_POLL)
@@ -191,12 +176,8 @@ def secret_names(cluster: str) -> dict[str, str]:
 
 def cluster_manifest(request: JoinRequest, access: Obj) -> Obj:
     spec = access | {"provider": request.provider, "region": request.region, "zones": list(request.zones)}
-    return {
-        "apiVersion": CLUSTERS.api_version,
-        "kind": CLUSTERS.kind,
-        "metadata": {"name": request.name, "labels": dict(request.labels), "finalizers": [marks.FINALIZER]},
-        "spec": {key: value for key, value in spec.items() if value},
-    }
+    metadata = {"name": request.name, "labels": dict(request.labels), "finalizers": [marks.FINALIZER]}
+    return CLUSTERS.manifest(metadata, spec={key: value for key, value in spec.items() if value})
 
 
 def _direct_access(name: str, identity: str, connection: Connection) -> Obj:
@@ -214,18 +195,14 @@ def _direct_access(name: str, identity: str, connection: Connection) -> Obj:
 def credentials_secret(cluster: Cluster, name: str, data: Mapping[str, bytes]) -> Obj:
     owner = {"apiVersion": CLUSTERS.api_version, "kind": CLUSTERS.kind}
     owner |= {"name": cluster.name, "uid": cluster.metadata.uid}
-    return {
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {"namespace": marks.CLUSTER_NAMESPACE, "name": name, "ownerReferences": [owner]},
-        "data": {key: base64.b64encode(value).decode() for key, value in data.items() if value},
-    }
+    metadata = {"namespace": marks.CLUSTER_NAMESPACE, "name": name, "ownerReferences": [owner]}
+    encoded = {key: base64.b64encode(value).decode() for key, value in data.items() if value}
+    return SECRETS.manifest(metadata, data=encoded)
 
 
 def is_owned(secret: Obj, cluster: Cluster) -> bool:
-    return any(
-        each["uid"] == cluster.metadata.uid for each in secret["metadata"].get("ownerReferences") or ()
-    )
+    owners = secret["metadata"].get("ownerReferences") or ()
+    return any(owner["uid"] == cluster.metadata.uid for owner in owners)
 
 
 async def _delete_if_owned(hub: Client, name: str, cluster: Cluster) -> None:

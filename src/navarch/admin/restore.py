@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
@@ -12,8 +13,9 @@ from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, ConflictError, Informer, KubeError
 from navarch.kube.errors import is_forbidden
 from navarch.kube.resources import CONFIG_MAPS
+from navarch.kube.runtime.retry import retry_on_conflict
 from navarch.objects.clock import format_time, utc_now
-from navarch.objects.identity import Obj
+from navarch.objects.identity import Obj, managed_fields
 from navarch.objects.pointers import dig
 
 _RECORD = marks.SYSTEM_NAMESPACE, "navarch-restore"
@@ -81,7 +83,7 @@ class Restore:
 
 def _phase_written_at(record: Obj) -> float:
     """`since` is by the clock of whoever ran the command, which may be far off."""
-    for entry in record["metadata"].get("managedFields") or ():
+    for entry in managed_fields(record):
         if dig(entry, "fieldsV1", "f:data", "f:phase") is not None and "time" in entry:
             return datetime.fromisoformat(entry["time"]).timestamp()
     return 0
@@ -101,15 +103,14 @@ async def read_restore(hub: Client) -> Restore:
 async def begin_restore(hub: Client, name: str, cause: str = "") -> Restore:
     """A name counts once. Returns the record as it is afterwards."""
     check_name(name)
-    while name not in (found := await read_restore(hub)).names:
+
+    async def attempt() -> Restore:
+        if name in (found := await read_restore(hub)).names:
+            return found
         names, now = (*found.names, name)[-_MOST_REMEMBERED:], format_time(utc_now())
-        try:
-            return await _store(
-                hub, replace(found, phase=Phase.REQUESTED, names=names, since=now, cause=cause)
-            )
-        except ConflictError:
-            continue
-    return found
+        return await _store(hub, replace(found, phase=Phase.REQUESTED, names=names, since=now, cause=cause))
+
+    return await retry_on_conflict(attempt)
 
 
 async def release_restore(hub: Client, seen: Restore) -> None:
@@ -117,26 +118,17 @@ async def release_restore(hub: Client, seen: Restore) -> None:
     while (found := await read_restore(hub)).holds:
         if found.names != seen.names:
             raise NavarchError(f"restore {found.name} has begun meanwhile; look at its plan first")
-        try:
+        with suppress(ConflictError):
             await _store(hub, replace(found, phase=Phase.RELEASED, since=format_time(utc_now())))
-        except ConflictError:
-            continue
 
 
 async def _store(hub: Client, restore: Restore) -> Restore:
     metadata = {"namespace": _RECORD[0], "name": _RECORD[1], "labels": {marks.SYSTEM: "true"}}
-    record = {
-        "apiVersion": "v1",
-        "kind": "ConfigMap",
-        "metadata": metadata | ({"resourceVersion": restore.version} if restore.version else {}),
-        "data": {
-            "format": _FORMAT,
-            "phase": restore.phase,
-            "names": " ".join(restore.names),
-            "since": restore.since,
-        }
-        | ({"cause": restore.cause} if restore.cause else {}),
-    }
+    if restore.version:
+        metadata["resourceVersion"] = restore.version
+    data = {"phase": restore.phase, "names": " ".join(restore.names), "since": restore.since}
+    cause = {"cause": restore.cause} if restore.cause else {}
+    record = CONFIG_MAPS.manifest(metadata, data={"format": _FORMAT, **data, **cause})
     return Restore.of(await (hub.replace if restore.version else hub.create)(CONFIG_MAPS, record))
 
 

@@ -8,11 +8,13 @@ from navarch.admin.install import marked, stored_hub_id
 from navarch.errors import NavarchError
 from navarch.kube import Client, Resource
 from navarch.kube.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CONFIG_MAPS, SECRETS
-from navarch.link.identity import AGENTS, CA_NAME, CA_NAMESPACE, CSRS, ca_hash, only_certificates
+from navarch.link.identity import AGENTS, CA_NAME, CA_NAMESPACE, CSRS, LINK_RULE, ca_hash, only_certificates
+from navarch.objects.clock import format_time
 from navarch.objects.identity import Obj
 
 APPLICANTS = "system:bootstrappers:navarch"
 AUTO_APPROVED = f"{APPLICANTS}:auto-approve"
+_TOKEN_TYPE = "bootstrap.kubernetes.io/token"
 _RBAC = CLUSTER_ROLES.group
 _ROLES = Resource(_RBAC, "v1", "Role", "roles")
 _ROLE_BINDINGS = Resource(_RBAC, "v1", "RoleBinding", "rolebindings")
@@ -21,7 +23,7 @@ _ROLE_BINDINGS = Resource(_RBAC, "v1", "RoleBinding", "rolebindings")
 async def create_token(hub: Client, ca: bytes, expires: datetime, *, auto_approve: bool) -> str:
     """Also publishes the CA, which an agent fetches before it trusts the hub with the token."""
     if not await stored_hub_id(hub):
-        raise NavarchError(f"{hub.transport.connection.server} is not a hub; run `navarch hub` on it first")
+        raise NavarchError(f"{hub.server} is not a hub; run `navarch hub` on it first")
     published = {ca_hash(ca): only_certificates(ca).decode()}
     present = ((await hub.get(CONFIG_MAPS, CA_NAME, CA_NAMESPACE)) or {}).get("data") or {}
     if not published.items() <= present.items():
@@ -32,25 +34,22 @@ async def create_token(hub: Client, ca: bytes, expires: datetime, *, auto_approv
         "description": "Lets a Navarch agent ask to join.",
         "token-id": public,
         "token-secret": secret,
-        "expiration": expires.strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "expiration": format_time(expires),
         "usage-bootstrap-authentication": "true",
         "auth-extra-groups": f"{APPLICANTS},{AUTO_APPROVED}" if auto_approve else APPLICANTS,
     }
-    await hub.create(
-        SECRETS, {"metadata": metadata, "type": "bootstrap.kubernetes.io/token", "stringData": fields}
-    )
+    await hub.create(SECRETS, SECRETS.manifest(metadata, type=_TOKEN_TYPE, stringData=fields))
     return f"{public}.{secret}"
 
 
 def rights() -> list[tuple[Resource, Obj]]:
     """All that strangers, applicants and agents may do on the hub. None may list."""
     ask = {"apiGroups": [CSRS.group], "resources": [CSRS.plural], "verbs": ["create", "get"]}
-    link = {"apiGroups": ["gateway.navarch.io"], "resources": ["clusters/link"], "verbs": ["get"]}
     read_ca = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [CA_NAME], "verbs": ["get"]}
     grants = (
         (_ROLES, _ROLE_BINDINGS, "navarch:ca-reader", "system:unauthenticated", [read_ca]),
         (CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS, "navarch:applicant", APPLICANTS, [ask]),
-        (CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS, "navarch:agent", AGENTS, [ask, link]),
+        (CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS, "navarch:agent", AGENTS, [ask, LINK_RULE]),
     )
     manifests = []
     for role, binding, name, group, rules in grants:
@@ -63,7 +62,7 @@ def rights() -> list[tuple[Resource, Obj]]:
 
 def _manifest(resource: Resource, name: str, **body: object) -> Obj:
     metadata = {"name": name} | ({"namespace": CA_NAMESPACE} if resource.namespaced else {})
-    return {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, **body}
+    return resource.manifest(metadata, **body)
 
 
 def _random(length: int) -> str:

@@ -14,14 +14,14 @@ from navarch.agent.metrics import Gauges
 from navarch.agent.options import AgentOptions
 from navarch.agent.secrets import SecretStore
 from navarch.agent.status import StatusReporter
-from navarch.agent.uplink import UnjoinedError, Uplink, is_unregistered
+from navarch.agent.uplink import UnjoinedError, Uplink
 from navarch.errors import NavarchError
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client, Connection, KubeError
 from navarch.kube.runtime.lease import Lease
 from navarch.kube.runtime.probes import Vitals, serve_probes
 from navarch.kube.runtime.retry import retry_until_available
-from navarch.link.identity import link_path
+from navarch.link.identity import is_unregistered, link_path
 from navarch.link.messages import Hello
 from navarch.member.accounts import keep_agent_accounts
 from navarch.member.identity import check_cluster, cluster_id
@@ -99,52 +99,44 @@ class _Agent:
     async def _serve(self, credentials: AgentCredentials) -> bool:
         """Until the cluster is unjoined. Returns whether there was a link before that."""
         self._warn_of_new_claims(credentials)
-        archive, status_reporter = await self._archive(), StatusReporter(self.options, self.leading)
+        archive = await self._archive()
+        hub_id, joined_id = credentials.hub_id, credentials.claims.cluster_id
         async with (
-            Client(self.member, manager=manager_name(credentials.hub_id)) as member,
+            Client(self.member, manager=manager_name(hub_id)) as member,
             Client(self.enrolment.connection(credentials)) as hub,
         ):
             with contextlib.closing(Interpreters()) as interpreters:
-                intent_manager = IntentManager(
-                    member,
-                    credentials.hub_id,
-                    credentials.claims.cluster_id,
-                    interpreters,
-                    archive,
-                    self.leading,
-                )
+                manager = IntentManager(member, hub_id, joined_id, interpreters, archive, self.leading)
                 uplink = Uplink(
                     hub=hub,
                     member=member,
                     credentials=credentials,
                     hello=Hello(self.cluster_id, self.options.claims.sync_mode, epochs=True),
-                    intent_manager=intent_manager,
-                    status_reporter=status_reporter,
+                    intent_manager=manager,
+                    status_reporter=StatusReporter(self.options, self.leading),
                     leading=self.leading,
                 )
                 await self._work(uplink, archive)
             await retry_until_available(member, lambda: check_cluster(member, self.cluster_id))
             await retry_until_available(member, archive.clear)
             await retry_until_available(
-                member,
-                lambda: keep_agent_accounts(member, credentials.hub_id, worker=False, impersonator=False),
+                member, lambda: keep_agent_accounts(member, hub_id, worker=False, impersonator=False)
             )
         return uplink.was_up
 
     async def _work(self, uplink: Uplink, archive: Checkpoint) -> None:
         credentials, member, syncer = uplink.credentials, uplink.member, uplink.intent_manager.syncer
-        survey = ClusterProber(member, credentials.claims.cluster_id, syncer, uplink.status_reporter.surveyed)
+        reporter = uplink.status_reporter
+        prober = ClusterProber(member, credentials.claims.cluster_id, syncer, reporter.surveyed)
         self.gauges.uplink = uplink
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(syncer.run())
-                tasks.create_task(survey.run())
+                tasks.create_task(prober.run())
                 tasks.create_task(archive.run(lambda: syncer.backlog > 0))
-                tasks.create_task(uplink.status_reporter.report_capacity())
-                tasks.create_task(uplink.status_reporter.report_lease())
-                tasks.create_task(
-                    uplink.status_reporter.report_credentials(member, credentials.hub_id, self.cluster_id)
-                )
+                tasks.create_task(reporter.report_capacity())
+                tasks.create_task(reporter.report_lease())
+                tasks.create_task(reporter.report_credentials(member, credentials.hub_id, self.cluster_id))
                 tasks.create_task(self.enrolment.keep_renewed(uplink.hub, credentials))
                 tasks.create_task(uplink.run())
         except* UnjoinedError:
@@ -172,8 +164,7 @@ class _Agent:
         return self.options.named and self.options.claims.name != credentials.claims.name
 
     def _warn_of_new_claims(self, credentials: AgentCredentials) -> None:
-        approved, fields = credentials.claims, ("type", "labels", "provider", "region", "zones")
-        if changed := [
-            each for each in fields if getattr(approved, each) != getattr(self.options.claims, each)
-        ]:
+        approved, given = credentials.claims, self.options.claims
+        fields = "type", "labels", "provider", "region", "zones"
+        if changed := [name for name in fields if getattr(approved, name) != getattr(given, name)]:
             log.warning("ignoring what differs from the approval; edit the Cluster instead", differs=changed)

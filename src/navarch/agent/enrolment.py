@@ -18,9 +18,9 @@ from navarch.agent.secrets import SecretStore
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, ConflictError, Connection
 from navarch.kube.resources import CONFIG_MAPS
-from navarch.kube.runtime.retry import REFUSALS, retry_until_available
+from navarch.kube.runtime.retry import REFUSALS, ErrorLog, retry_until_available
 from navarch.link import identity
-from navarch.link.identity import CSRS, ClusterInfo, Registration
+from navarch.link.identity import CSRS, SIGNER, USAGES, ClusterInfo, Registration
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Obj, annotations_of
 from navarch.objects.pointers import dig
@@ -78,7 +78,7 @@ class Enrolment:
 
     async def keep_stored(self) -> None:
         """Bring back the namespace and the passport. Standbys do too: without the namespace, none leads."""
-        complaint = ""
+        errors = ErrorLog("cannot keep the credentials stored")
         while True:
             await asyncio.sleep(_VAULT_CHECK)
             try:
@@ -87,8 +87,7 @@ class Enrolment:
                     if self._last and self._last.certificate:
                         await self._write(self._last)
             except NavarchError as error:
-                if str(error) != complaint:
-                    log.warning("cannot keep the credentials stored", error=(complaint := str(error)))
+                errors.warn(error)
 
     async def _read(self) -> AgentCredentials | None:
         if not (contents := await self._secrets.read(_SECRET)):
@@ -153,9 +152,8 @@ class Enrolment:
     async def _renewed(self, hub: Client, credentials: AgentCredentials) -> AgentCredentials:
         credentials = replace(credentials, key=_pem(ec.generate_private_key(ec.SECP256R1())))
         name = f"{Registration(credentials.registration).request_name}-{secrets.token_hex(8)}"
-        credentials = replace(
-            credentials, certificate=_certificate(await _issued(hub, _request(credentials, name)))
-        )
+        issued = await _issued(hub, _request(credentials, name))
+        credentials = replace(credentials, certificate=_certificate(issued))
         await self.store(credentials)
         hub.transport.use(self.connection(credentials))
         log.info("renewed the certificate", expires=str(credentials.validity[1]))
@@ -228,10 +226,9 @@ async def _issued(hub: Client, request: Obj, *annotations: str) -> Obj:
             raise NavarchError(f"the hub denied the request: {refusal or 'no reason was given'}")
         if dig(found, "status", "certificate") and annotations_of(found).keys() >= set(annotations):
             return found
-        age = utc_now() - datetime.fromisoformat(
-            dig(found, "metadata", "creationTimestamp") or str(utc_now())
-        )
-        await asyncio.sleep(_POLL if age < timedelta(seconds=10) else _POLL * 8)
+        created = dig(found, "metadata", "creationTimestamp")
+        is_new = not created or utc_now() - datetime.fromisoformat(created) < timedelta(seconds=10)
+        await asyncio.sleep(_POLL if is_new else _POLL * 8)
 
 
 def _request(credentials: AgentCredentials, name: str) -> Obj:
@@ -239,12 +236,8 @@ def _request(credentials: AgentCredentials, name: str) -> Obj:
     assert isinstance(key, ec.EllipticCurvePrivateKey)
     builder = x509.CertificateSigningRequestBuilder(Registration(credentials.registration).subject)
     pem = builder.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
-    spec = {
-        "request": base64.b64encode(pem).decode(),
-        "signerName": identity.SIGNER,
-        "usages": identity.USAGES,
-    }
-    return {"apiVersion": CSRS.api_version, "kind": CSRS.kind, "metadata": {"name": name}, "spec": spec}
+    spec = {"request": base64.b64encode(pem).decode(), "signerName": SIGNER, "usages": USAGES}
+    return CSRS.manifest({"name": name}, spec=spec)
 
 
 def _certificate(issued: Obj) -> str:

@@ -17,20 +17,10 @@ from navarch.api.epochs import EpochQuery, EpochReply
 from navarch.api.kinds.clusters import SyncMode
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client, KubeError, UnreachableError
+from navarch.link import messages
 from navarch.link.channel import Channel
 from navarch.link.codec import LinkError, UnsendableError, encode
-from navarch.link.messages import (
-    Answer,
-    Confirm,
-    Forget,
-    Holding,
-    InterpreterConfig,
-    Listening,
-    Query,
-    Reply,
-    Want,
-    fingerprint,
-)
+from navarch.link.messages import InterpreterConfig, Reply, fingerprint
 from navarch.member.epochs.guard import EpochGuard
 from navarch.member.syncer import Syncer
 from navarch.objects.identity import GroupKind, Key
@@ -89,8 +79,8 @@ class IntentManager:
                 self._forget(key)
             await self._archive.save()
         for key, entry in self._archive.items():
-            channel.send(Holding(key, fingerprint(entry)))
-        channel.send(Listening())
+            channel.send(messages.Holding(key, fingerprint(entry)))
+        channel.send(messages.Listening())
         self._channel, self._mode, channel.outbox = channel, mode, self._outbox
         if mode == "Pull":
             self._guard.connect(partial(self._ask, channel) if epochs else _ask_nobody)
@@ -99,7 +89,7 @@ class IntentManager:
         message = None
         if channel is self._channel:
             self._reply = asyncio.get_running_loop().create_future()
-            channel.send(Query(query))
+            channel.send(messages.Query(query))
             message = await self._reply
         if message is None:
             raise UnreachableError("the link is down")
@@ -111,19 +101,19 @@ class IntentManager:
         if self._reply and not self._reply.done():
             self._reply.set_result(message)
 
-    def receive(self, message: Want | Confirm | Forget | InterpreterConfig | Reply) -> None:
+    def receive(self, message: messages.IntentMessage) -> None:
         match message:
             case Reply():
                 self._hear(message)
-            case Want():
+            case messages.Want():
                 self._heard.pop(message.intent.key, None)
                 self._want(message.intent, message.serial, urgent=message.urgent)
-            case Confirm():
+            case messages.Confirm():
                 if not isinstance(intent := self._archive.get(message.key), Intent):
                     raise LinkError(f"the hub confirmed {message.key}, which the agent does not hold")
                 self._heard[message.key] = message.heard
                 self._want(intent, message.serial)
-            case Forget():
+            case messages.Forget():
                 self._forget(message.key)
             case InterpreterConfig():
                 self._archive.put(message)
@@ -198,10 +188,10 @@ class IntentManager:
         for key in list(self._answers):
             report, serial = self._answers.pop(key), self._serials[key]
             try:
-                answer = encode(Answer(serial, report))
+                answer = encode(messages.Answer(serial, report))
             except UnsendableError as error:
                 excuse = f"cannot send the status: {error}"
-                answer = encode(Answer(serial, replace(report, status=None, status_error=excuse)))
+                answer = encode(messages.Answer(serial, replace(report, status=None, status_error=excuse)))
             yield answer
 
 

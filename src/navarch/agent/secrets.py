@@ -27,10 +27,7 @@ class SecretStore:
     async def prepare(self) -> None:
         if not await self.member.get(NAMESPACES, self._namespace):
             await check_cluster(self.member, self._cluster_id)
-            metadata = {"name": self._namespace}
-            await self.member.apply(
-                NAMESPACES, {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
-            )
+            await self.member.apply(NAMESPACES, NAMESPACES.manifest({"name": self._namespace}))
 
     async def read(self, name: str) -> dict[str, bytes]:
         secret = await self.member.get(SECRETS, f"{self._prefix}-{name}", self._namespace)
@@ -51,9 +48,7 @@ class SecretStore:
         }
         data = {key: base64.b64encode(value).decode() for key, value in contents.items()}
         await check_cluster(self.member, self._cluster_id)
-        await self.member.apply(
-            SECRETS, {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data}
-        )
+        await self.member.apply(SECRETS, SECRETS.manifest(metadata, data=data))
 
     async def delete(self, name: str) -> None:
         await check_cluster(self.member, self._cluster_id)

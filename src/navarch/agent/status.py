@@ -2,20 +2,18 @@
 
 import asyncio
 
-import structlog
-
 from navarch.agent.options import AgentOptions
 from navarch.api.conditions import CLUSTER_READY, condition, find_condition
 from navarch.api.kinds.clusters import ClusterStatus
 from navarch.errors import NavarchError
 from navarch.kube import Client
+from navarch.kube.runtime.retry import ErrorLog
 from navarch.link.channel import Channel
 from navarch.link.messages import Credentials, Status, fingerprint
 from navarch.member.accounts import keep_agent_accounts
 from navarch.member.identity import check_cluster
 
 _ACCOUNTS_CHECK, _LEASE_CHECK = 5.0, 0.5
-log = structlog.get_logger()
 
 
 class StatusReporter:
@@ -62,22 +60,20 @@ class StatusReporter:
 
     async def report_credentials(self, member: Client, hub_id: str, cluster_id: str) -> None:
         worker, impersonator = self._options.report_credentials, self._options.report_impersonator
-        complaint = ""
+        errors = ErrorLog("cannot keep the reported accounts")
         while True:
             try:
                 await check_cluster(member, cluster_id)
                 tokens = await keep_agent_accounts(member, hub_id, worker=worker, impersonator=impersonator)
             except NavarchError as error:
-                if str(error) != complaint:
-                    log.warning("cannot keep the reported accounts", error=(complaint := str(error)))
+                errors.warn(error)
             else:
                 if not any(tokens):
                     self._post(Credentials())
                     return
                 connection = member.transport.connection
-                self._post(
-                    Credentials(*tokens, connection.ca, self._options.api_endpoint or connection.server)
-                )
+                endpoint = self._options.api_endpoint or connection.server
+                self._post(Credentials(*tokens, connection.ca, endpoint))
             await asyncio.sleep(_ACCOUNTS_CHECK)
 
     def _post(self, message: Status | Credentials) -> None:

@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import random
 import socket
-import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -19,16 +17,16 @@ from navarch.agent.status import StatusReporter
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client
 from navarch.kube.forward import forward
+from navarch.kube.runtime.retry import Backoff
 from navarch.link import codec, messages
 from navarch.link.channel import Channel
 from navarch.link.codec import LinkError
-from navarch.link.identity import UNREGISTERED, link_path
+from navarch.link.identity import is_unregistered, link_path
 from navarch.link.tunnel import Tunnel
 from navarch.objects.clock import utc_now
 
 UP, DOWN = "the link is up", "the link is down"
-_SHORTEST_WAIT, _LONGEST_WAIT = 0.2, 2.5
-_STEADY = 5.0
+_MIN_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS, _STEADY_SECONDS = 0.2, 2.5, 5.0
 _DIAL_TIMEOUT, _WAIT_FOR_WELCOME = 15.0, 3.0
 _CLOSE_QUICKLY = ClientWSTimeout(ws_close=1)
 _HEADER_LIMITS: dict[str, Any] = {"max_line_size": 2**16, "max_field_size": 2**16, "max_headers": 2048}
@@ -37,10 +35,6 @@ log = structlog.get_logger()
 
 class UnjoinedError(NavarchError):
     pass
-
-
-def is_unregistered(error: NavarchError) -> bool:
-    return isinstance(error, ApiError) and error.code == 403 and str(error).startswith(UNREGISTERED)
 
 
 @dataclass(kw_only=True)
@@ -57,14 +51,14 @@ class Uplink:
 
     async def run(self) -> None:
         """Ends only when the hub says that the cluster has left."""
-        wait = _SHORTEST_WAIT
+        backoff = Backoff(
+            _MIN_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS, reset_after=_STEADY_SECONDS, jitter=0.75
+        )
+        loop = asyncio.get_running_loop()
         async with _relay(self.member) as serve:
             while await self.leading.wait():
-                started = time.monotonic()
                 # A hub that is frozen takes long to fail, and repair cannot wait for that.
-                impatience = asyncio.get_running_loop().call_later(
-                    _WAIT_FOR_WELCOME, self.intent_manager.take_over
-                )
+                impatience = loop.call_later(_WAIT_FOR_WELCOME, self.intent_manager.take_over)
                 try:
                     await self._dial(serve, impatience.cancel)
                 except NavarchError as error:
@@ -75,10 +69,7 @@ class Uplink:
                     impatience.cancel()
                 self.status_reporter.disconnect()
                 self.intent_manager.take_over()
-                wait = (
-                    _SHORTEST_WAIT if time.monotonic() - started > _STEADY else min(wait * 2, _LONGEST_WAIT)
-                )
-                await asyncio.sleep(wait * random.uniform(0.25, 1))
+                await backoff.sleep()
 
     async def _dial(
         self, serve: Callable[[socket.socket], Awaitable[object]], welcomed: Callable[[], None]
@@ -109,19 +100,12 @@ class Uplink:
         self.was_up, self._complaint = True, ""
         log.info(UP, cluster=self.credentials.claims.name, mode=welcome.mode)
         async for message in channel:
-            match message:
-                case (
-                    messages.Want()
-                    | messages.Confirm()
-                    | messages.Forget()
-                    | messages.InterpreterConfig()
-                    | messages.Reply()
-                ):
-                    self.intent_manager.receive(message)
-                case messages.Open() | messages.Data() | messages.Credit() | messages.Close():
-                    await tunnel.receive(message)
-                case _:
-                    raise LinkError(f"the hub sent {message!r} out of turn")
+            if isinstance(message, messages.IntentMessage):
+                self.intent_manager.receive(message)
+            elif isinstance(message, messages.StreamMessage):
+                await tunnel.receive(message)
+            else:
+                raise LinkError(f"the hub sent {message!r} out of turn")
 
     def _complain(self, error: NavarchError) -> None:
         cause = str(error)[:200]

@@ -33,6 +33,10 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
+    @property
+    def server(self) -> str:
+        return self.transport.connection.server
+
     async def close(self) -> None:
         await self.transport.close()
 
@@ -56,7 +60,7 @@ class Client:
         try:
             return msgspec.convert(decode_any_depth(data), dict[str, Any])
         except ValueError:
-            raise KubeError(f"{self.transport.connection.server} is not a Kubernetes API server") from None
+            raise KubeError(f"{self.server} is not a Kubernetes API server") from None
 
     async def get(self, resource: Resource, name: str, namespace: str = "") -> Obj | None:
         try:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from urllib.parse import quote
 
-from navarch.objects.identity import GroupKind
+from navarch.objects.identity import GroupKind, Obj
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,9 @@ class Resource:
     @property
     def api_version(self) -> str:
         return self.group_kind.api_version(self.version)
+
+    def manifest(self, metadata: Obj, **body: object) -> Obj:
+        return {"apiVersion": self.api_version, "kind": self.kind, "metadata": metadata, **body}
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         parts = ["/apis" if self.group else "/api", self.api_version]

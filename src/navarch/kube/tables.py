@@ -31,6 +31,7 @@ class TableColumn(msgspec.Struct, frozen=True):
 
 Columns: TypeAlias = tuple[TableColumn, ...]
 PLAIN_COLUMNS: Columns = TableColumn("Name", format="name"), TableColumn("Age")
+CLUSTER_COLUMN = TableColumn("Cluster", description="The member that the object is on.")
 
 
 class TableRow(NamedTuple):
@@ -120,6 +121,3 @@ def _decode(data: bytes) -> Obj:
         return msgspec.json.decode(data, type=Obj)
     except (ValueError, RecursionError):
         raise KubeError("its answer is not a Kubernetes object") from None
-
-
-CLUSTER_COLUMN = TableColumn("Cluster", description="The member that the object is on.")

@@ -11,9 +11,12 @@ from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKey
 from cryptography.x509.oid import NameOID
 
 from navarch.api.fields import DNS_LABEL, FEW, LabelKey, LabelValue
+from navarch.api.gateway import GROUP, PREFIX
 from navarch.api.kinds.clusters import ClusterType, SyncMode
 from navarch.errors import NavarchError
 from navarch.kube import Resource
+from navarch.kube.errors import ApiError, RefusalError
+from navarch.objects.identity import Obj
 
 CSRS = Resource(
     "certificates.k8s.io", "v1", "CertificateSigningRequest", "certificatesigningrequests", namespaced=False
@@ -21,11 +24,12 @@ CSRS = Resource(
 SIGNER = "kubernetes.io/kube-apiserver-client"
 USAGES = ["client auth", "digital signature"]
 AGENTS = "navarch:agents"
+LINK_RULE: Obj = {"apiGroups": [GROUP], "resources": ["clusters/link"], "verbs": ["get"]}
 TOKEN = re.compile(r"([a-z0-9]{6})\.([a-z0-9]{16})")
 CA_NAMESPACE, CA_NAME = "kube-public", "navarch-ca"
 """The ConfigMap from which anyone may fetch the hub's CA, by its hash."""
 UNREGISTERED = "this certificate is not registered for the cluster"
-"""How the hub's refusal begins when the cluster has left, or was never this agent's."""
+"""Part of the link protocol: only this text tells the hub's 403 from one of the API server."""
 
 CLAIMS = "navarch.io/claims"
 """Annotation on an agent's certificate request. What the agent says of its cluster."""
@@ -91,8 +95,17 @@ class Registration(NamedTuple):
         return x509.Name([x509.NameAttribute(*part) for part in parts])
 
 
+def unregistered(cluster: str) -> RefusalError:
+    """The hub's refusal of a link, once the cluster has left or if it was never this agent's."""
+    return RefusalError(403, f"{UNREGISTERED} {cluster}")
+
+
+def is_unregistered(error: NavarchError) -> bool:
+    return isinstance(error, ApiError) and error.code == 403 and str(error).startswith(UNREGISTERED)
+
+
 def link_path(cluster: str) -> str:
-    return f"/apis/gateway.navarch.io/v1alpha1/clusters/{cluster}/link"
+    return f"{PREFIX}/clusters/{cluster}/link"
 
 
 def ca_hash(bundle: bytes) -> str:

@@ -136,22 +136,10 @@ class Close(_Message, frozen=True):
 
 
 StreamMessage: TypeAlias = Open | Data | Credit | Close
-Message: TypeAlias = (
-    Hello
-    | Welcome
-    | Holding
-    | Listening
-    | Want
-    | Confirm
-    | Forget
-    | InterpreterConfig
-    | Answer
-    | Query
-    | Reply
-    | Status
-    | Credentials
-    | StreamMessage
-)
+IntentMessage: TypeAlias = Want | Confirm | Forget | InterpreterConfig | Reply
+"""What the hub sends to an agent's syncer."""
+AgentMessage: TypeAlias = Hello | Holding | Listening | Answer | Query | Status | Credentials
+Message: TypeAlias = Welcome | IntentMessage | AgentMessage | StreamMessage
 
 
 def fingerprint(value: object) -> bytes:

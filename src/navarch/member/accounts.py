@@ -69,13 +69,9 @@ async def _token(member: Client, name: str) -> str:
 
 
 async def _create_account(member: Client, name: str, root: Obj) -> str:
-    binding = _manifest(
-        CLUSTER_ROLE_BINDINGS,
-        name,
-        root,
-        roleRef={"apiGroup": CLUSTER_ROLES.group, "kind": "ClusterRole", "name": name},
-        subjects=[{"kind": "ServiceAccount", "namespace": _NAMESPACE, "name": name}],
-    )
+    role = {"apiGroup": CLUSTER_ROLES.group, "kind": CLUSTER_ROLES.kind, "name": name}
+    account = {"kind": SERVICE_ACCOUNTS.kind, "namespace": _NAMESPACE, "name": name}
+    binding = _manifest(CLUSTER_ROLE_BINDINGS, name, root, roleRef=role, subjects=[account])
     secret = _manifest(SECRETS, name, root, type="kubernetes.io/service-account-token")
     secret["metadata"]["annotations"] = {"kubernetes.io/service-account.name": name}
     await member.apply(SERVICE_ACCOUNTS, _manifest(SERVICE_ACCOUNTS, name, root))
@@ -95,4 +91,4 @@ def _manifest(resource: Resource, name: str, root: Obj | None, **body: object) -
     if root:
         owner = {"apiVersion": root["apiVersion"], "kind": root["kind"]}
         metadata["ownerReferences"] = [owner | {key: root["metadata"][key] for key in ("name", "uid")}]
-    return {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata, **body}
+    return resource.manifest(metadata, **body)

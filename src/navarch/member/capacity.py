@@ -40,9 +40,8 @@ class Capacity:
         await self._nodes.current()
         await self._pods.current()
         nodes = self._nodes.values()
-        return NodeSummary(
-            total_num=len(nodes), ready_num=sum(node.ready for node in nodes)
-        ), ResourceSummary(
+        summary = NodeSummary(total_num=len(nodes), ready_num=sum(node.ready for node in nodes))
+        return summary, ResourceSummary(
             allocatable=format_resources(add_resources(node.allocatable for node in nodes)),
             allocated=format_resources(+self._requested[True]),
             allocating=format_resources(+self._requested[False]),

@@ -21,10 +21,11 @@ from navarch.kube import ApiError, Client, ConflictError, Resource
 from navarch.member import ownership
 from navarch.member.claims import StatefulSetClaims
 from navarch.member.drift import Addition, Drift, find_drift
-from navarch.member.failures import ConflictingObjectError
+from navarch.member.failures import ConflictingObjectError, ForeignOwnerError
 from navarch.member.karmada_takeover import KarmadaAccess, is_karmadas
 from navarch.objects.identity import NAMESPACE, Obj, annotations_of, clone, labels_of
 from navarch.objects.pointers import Path, dig, drop, put
+from navarch.objects.text import name_some
 
 # No object has this version, and the server ignores it on creation. So an apply that carries it can
 # only create: one write, and no gap between looking and writing.
@@ -80,7 +81,7 @@ class Copy:
         """Raises for a conflict. A namespace is never one: it is shared."""
         try:
             if owner := ownership.owner_of(live):
-                raise ConflictingObjectError(OTHER_HUB + owner)
+                raise ForeignOwnerError(OTHER_HUB + owner)
             if is_karmadas(live):
                 await karmada.check_revoked()
             elif not (self.intent.handling.adopt or ownership.was_unjoined(live, self.hub_id)):
@@ -104,10 +105,9 @@ class Copy:
     async def foresee(self, live: Obj) -> Obj:
         """What `update` would make of the object, once it is adopted if need be. Only dry runs are sent."""
         manifest: Obj = msgspec.json.decode(self.intent.manifest)
-        is_kept = (
-            self.intent.handling.drift is not DriftMode.REPAIR or not self._compare(manifest, live).changed
-        )
-        if self.intent.handling.create_only or (is_kept and not self._is_edited(live)):
+        handling = self.intent.handling
+        is_kept = handling.drift is not DriftMode.REPAIR or not self._compare(manifest, live).changed
+        if handling.create_only or (is_kept and not self._is_edited(live)):
             return live
         manifest = await run_interpreter(self.interpreter, lambda: self._retain(manifest, live))
         if self.is_ours(live):
@@ -174,9 +174,8 @@ class Copy:
         return StatefulSetClaims(self.client, self.resource, self.intent.key, self.hub_id)
 
     def _is_edited(self, live: Obj) -> bool:
-        return annotations_of(live).get(marks.DIGEST) != self.intent.digest or marks.HUB not in labels_of(
-            live
-        )
+        is_labelled = marks.HUB in labels_of(live)
+        return annotations_of(live).get(marks.DIGEST) != self.intent.digest or not is_labelled
 
     def _dropped(self, drift: Drift, live: Obj) -> list[Addition]:
         """Fields that the hub's edit removes, but that someone had taken over by changing them."""
@@ -218,7 +217,7 @@ class Copy:
         repairs = self.memory.repairs = self.memory.repairs or deque(maxlen=_MOST_REPAIRS)
         if len(repairs) == _MOST_REPAIRS and time.monotonic() - repairs[0] < _REPAIR_WINDOW:
             raise NavarchError(
-                f"something on the member keeps changing {', '.join(Drift(drift.changed).fields()[:5])}; "
+                f"something on the member keeps changing {name_some(Drift(drift.changed).fields())}; "
                 f"list its fields in {marks.MEMBER_OWNED_FIELDS}"
             )
         repairs.append(time.monotonic())

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from navarch.objects.identity import Obj
+from navarch.objects.identity import Obj, managed_fields
 from navarch.objects.pointers import Path, format_pointer
 
 _EMPTY: tuple[object, ...] = (None, "", 0, [], {})
@@ -47,7 +47,7 @@ class Drift:
 
 def find_drift(manifest: Obj, copy: Obj, manager: str, member_fields: Sequence[Path] = ()) -> Drift:
     drift = Drift(dict(_changes(manifest, copy, ())))
-    for entry in copy["metadata"].get("managedFields") or ():
+    for entry in managed_fields(copy):
         if entry.get("manager") != manager and entry.get("subresource") != "status":
             _walk(entry.get("fieldsV1") or {}, manifest, copy, Addition((), ()), drift)
     drift.added = [each for each in dict.fromkeys(drift.added) if not _is_members(each.path, member_fields)]

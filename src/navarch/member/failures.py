@@ -18,6 +18,10 @@ class ConflictingObjectError(NavarchError):
     """Something that is not the hub's has the copy's name."""
 
 
+class ForeignOwnerError(ConflictingObjectError):
+    """Another hub, or Karmada, manages the object that has the copy's name."""
+
+
 def describe(key: Key, error: Exception) -> str:
     if not isinstance(error, NavarchError):
         return f"the syncer failed with {type(error).__name__}; see its log"

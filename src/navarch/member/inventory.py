@@ -15,9 +15,8 @@ async def list_copies(
     """The UID of each. Released copies have no label, so to `reclaim` them reads all objects' metadata."""
     copies, labels = {}, "" if reclaim else f"{marks.HUB}={hub_id}"
     for kind, (resource, *_) in (await discover(member)).kinds.items():
-        if (only and kind not in only) or not (
-            is_template_kind(kind) and {"list", "delete"} <= resource.verbs
-        ):
+        is_deliverable = is_template_kind(kind) and {"list", "delete"} <= resource.verbs
+        if not is_deliverable or (only and kind not in only):
             continue
         for obj in await _candidates(member, resource, hub_id, labels):
             if not ownership.was_unjoined(obj, hub_id) or await _reclaim(member, resource, obj, hub_id):
@@ -31,17 +30,14 @@ async def _candidates(member: Client, resource: Resource, hub_id: str, labels: s
         async for page in member.pages(resource, labels=labels, metadata_only=True):
             for obj in page["items"]:
                 is_ours = ownership.owner_of(obj) == hub_id and ownership.is_copy(obj)
-                if (is_ours or ownership.was_unjoined(obj, hub_id)) and not _is_going(obj):
+                is_terminating = obj["metadata"].get("deletionTimestamp")
+                if (is_ours or ownership.was_unjoined(obj, hub_id)) and not is_terminating:
                     found.append(obj)
     except ApiError as error:
         # One broken extension API must not hide the copies of all other kinds.
         if error.code in (401, 403) or not resource.group:
             raise
     return found
-
-
-def _is_going(obj: Obj) -> bool:
-    return bool(obj["metadata"].get("deletionTimestamp"))
 
 
 async def _reclaim(member: Client, resource: Resource, obj: Obj, hub_id: str) -> bool:

@@ -8,8 +8,8 @@ from navarch.api import marks
 from navarch.api.delivery import KARMADAS
 from navarch.kube import Client
 from navarch.kube.resources import CLUSTER_ROLE_BINDINGS
-from navarch.member.failures import ConflictingObjectError
-from navarch.objects.identity import Obj, annotations_of, labels_of
+from navarch.member.failures import ForeignOwnerError
+from navarch.objects.identity import Obj, annotations_of, labels_of, managed_fields
 from navarch.objects.pointers import dig
 
 _FRESH_SECONDS = 2.0
@@ -27,7 +27,7 @@ def karmadas_managers(obj: Obj) -> set[str]:
     """They are named after its programs, so they are known by the marks that they wrote."""
     return {
         entry.get("manager", "")
-        for entry in obj["metadata"].get("managedFields") or ()
+        for entry in managed_fields(obj)
         for part in ("f:labels", "f:annotations")
         if any(
             key.removeprefix("f:") in marks.KARMADA_ONLY
@@ -68,7 +68,7 @@ class KarmadaAccess:
 
     async def check_revoked(self) -> None:
         if names := await self.role_bindings():
-            raise ConflictingObjectError(
+            raise ForeignOwnerError(
                 f"{KARMADAS}, which can still write to this member; delete the "
                 f"ClusterRoleBinding {', '.join(names)} there, and the object is adopted"
             )

@@ -5,11 +5,12 @@ from typing import Any
 
 from navarch.api import marks
 from navarch.member.karmada_takeover import is_karmadas, karmadas_managers
-from navarch.objects.identity import Obj, annotations_of, clone, labels_of
+from navarch.objects.identity import Obj, annotations_of, clone, labels_of, managed_fields
 from navarch.objects.pointers import dig, drop
 
 _MANAGER_PREFIX = "navarch:"
 RELEASED_MANAGER = "navarch-released"
+_MAPS = {"labels": labels_of, "annotations": annotations_of}
 
 
 def manager_name(hub_id: str) -> str:
@@ -20,18 +21,15 @@ def owner_of(obj: Obj) -> str | None:
     """A hub's id. If the label was stripped, the hub's field manager still proves whose the object is."""
     if labelled := labels_of(obj).get(marks.HUB):
         return labelled
-    managers = (entry.get("manager", "") for entry in obj["metadata"].get("managedFields") or ())
-    return next((m.removeprefix(_MANAGER_PREFIX) for m in managers if m.startswith(_MANAGER_PREFIX)), None)
+    managers = (entry["manager"] for entry in managed_fields(obj) if _is_a_hubs(entry))
+    return next((manager.removeprefix(_MANAGER_PREFIX) for manager in managers), None)
 
 
 def is_copy(obj: Obj) -> bool:
     """Of an object with a hub's label. Controllers pass labels on, as from a Service to its Endpoints."""
-    metadata = obj["metadata"]
-    if any(
-        each.get("manager", "").startswith(_MANAGER_PREFIX) for each in metadata.get("managedFields") or ()
-    ):
+    if any(map(_is_a_hubs, managed_fields(obj))):
         return True
-    return marks.TEMPLATE_UID in annotations_of(obj) and not metadata.get("ownerReferences")
+    return marks.TEMPLATE_UID in annotations_of(obj) and not obj["metadata"].get("ownerReferences")
 
 
 def adoption(obj: Obj, hub_id: str) -> Obj:
@@ -58,7 +56,7 @@ def takeover(
 ) -> Obj:
     """Move parts of other managers' fields to ours. A forced apply takes only the fields that it sends."""
     manager = manager_name(hub_id)
-    entries: list[Obj] = [clone(entry) for entry in obj["metadata"].get("managedFields") or ()]
+    entries: list[Obj] = [clone(entry) for entry in managed_fields(obj)]
     ours = next((e for e in entries if (e.get("manager"), e["operation"]) == (manager, "Apply")), None)
     if ours is None:
         ours = {"manager": manager, "operation": "Apply", "apiVersion": obj["apiVersion"]}
@@ -82,7 +80,7 @@ def release(obj: Obj, *, unjoined_from: str = "") -> Obj:
     """
     entries: list[Obj] = []
     released: dict[str, Obj] = {}  # The server keeps one entry for each manager and version.
-    for entry in obj["metadata"].get("managedFields") or ():
+    for entry in managed_fields(obj):
         if not entry.get("manager", "").startswith((_MANAGER_PREFIX, RELEASED_MANAGER)):
             entries.append(entry)
         elif (version := entry.get("apiVersion", "")) in released:
@@ -109,7 +107,7 @@ def was_unjoined(obj: Obj, hub_id: str) -> bool:
 
 def reclamation(obj: Obj, hub_id: str) -> Obj:
     """Undo a release. Fields that others have set since stay theirs."""
-    entries = obj["metadata"].get("managedFields") or ()
+    entries = managed_fields(obj)
     released = (entry.get("fieldsV1", {}) for entry in entries if entry.get("manager") == RELEASED_MANAGER)
     subtrees = sorted({(step,) for fields in released for step in fields})
     patch = takeover(obj, hub_id, subtrees, only=[RELEASED_MANAGER])
@@ -124,19 +122,15 @@ def _release_mark(obj: Obj, hub_id: str) -> str:
 
 def bequest(obj: Obj, heir: str) -> Obj:
     """One write makes the copy another hub's, fields and all. With no digest, that hub applies its own."""
-    entries = [
-        entry | {"manager": manager_name(heir)}
-        if entry.get("manager", "").startswith(_MANAGER_PREFIX)
-        else entry
-        for entry in obj["metadata"].get("managedFields") or ()
-    ]
+    renamed = {"manager": manager_name(heir)}
+    entries = [entry | renamed if _is_a_hubs(entry) else entry for entry in managed_fields(obj)]
     return _guarded(obj, labels={marks.HUB: heir}, annotations={marks.DIGEST: None}, managedFields=entries)
 
 
 def remarking(obj: Obj, manifest: Obj) -> Obj | None:
     """Give the copy the manifest's marks and no others, unless it has them."""
     changes = {}
-    for field, read in (("labels", labels_of), ("annotations", annotations_of)):
+    for field, read in _MAPS.items():
         have, want = read(obj), read(manifest)
         differing = (key for key in have.keys() | want.keys() if have.get(key) != want.get(key))
         if change := {key: want.get(key) for key in differing if marks.is_mark(key) and key != marks.ADOPTED}:
@@ -147,7 +141,7 @@ def remarking(obj: Obj, manifest: Obj) -> Obj | None:
 def with_identity(retained: Obj, sent: Obj) -> Obj:
     """A script may take anything from the live object, but not its marks or the server's own metadata."""
     metadata: Obj = {name: sent[name] for name in ("name", "namespace") if name in sent}
-    for name, read in (("labels", labels_of), ("annotations", annotations_of)):
+    for name, read in _MAPS.items():
         metadata[name] = {key: value for key, value in read(retained).items() if not marks.is_mark(key)}
         metadata[name] |= {key: value for key, value in sent.get(name, {}).items() if marks.is_mark(key)}
     metadata |= {name: value for name, value in sent.items() if name not in metadata}
@@ -156,9 +150,9 @@ def with_identity(retained: Obj, sent: Obj) -> Obj:
 
 def replacement(manifest: Obj, obj: Obj, manager: str) -> Obj:
     """The manifest as a whole new body for the object, with the metadata that others have put on it."""
-    entries = [each for each in obj["metadata"].get("managedFields") or () if each.get("manager") == manager]
+    entries = [each for each in managed_fields(obj) if each.get("manager") == manager]
     metadata = dict(obj["metadata"])
-    for name, read in (("labels", labels_of), ("annotations", annotations_of)):
+    for name, read in _MAPS.items():
         ours = {key for each in entries for key in dig(each, "fieldsV1", "f:metadata", f"f:{name}") or ()}
         kept = {
             key: value for key, value in read(obj).items() if f"f:{key}" not in ours or key == marks.ADOPTED
@@ -169,9 +163,13 @@ def replacement(manifest: Obj, obj: Obj, manager: str) -> Obj:
 
 def was_replaced(obj: Obj, manager: str) -> bool:
     """Whether the hub wrote the body whole. An apply would then remove nothing."""
-    entries = obj["metadata"].get("managedFields") or ()
+    entries = managed_fields(obj)
     updates = (each for each in entries if (each.get("manager"), each["operation"]) == (manager, "Update"))
     return not entries or any(each.get("fieldsV1", {}).keys() - {"f:metadata"} for each in updates)
+
+
+def _is_a_hubs(entry: Obj) -> bool:
+    return bool(entry.get("manager", "").startswith(_MANAGER_PREFIX))
 
 
 def _guarded(obj: Obj, **metadata: Any) -> Obj:

@@ -10,28 +10,18 @@ import msgspec
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.delivery import KARMADAS, OTHER_HUB, Action, Intent, Report
+from navarch.api.delivery import Action, Intent, Report
 from navarch.errors import NavarchError, PendingError
 from navarch.interpreters.interpreter import RETRY_SECONDS, Interpreter, InterpreterError
 from navarch.interpreters.registry import Interpreters
 from navarch.interpreters.run import run_interpreter
 from navarch.interpreters.volumes import is_bound, is_stateful_set, is_storage
-from navarch.kube import (
-    Catalog,
-    Client,
-    ConflictError,
-    Informer,
-    Name,
-    NotFoundError,
-    Resource,
-    UnreachableError,
-    WorkQueue,
-    discover,
-)
+from navarch.kube import Catalog, Client, Informer, Name, Resource, WorkQueue, discover
+from navarch.kube.errors import ConflictError, NotFoundError, UnreachableError
 from navarch.member import contents
 from navarch.member.copies import Copy, Memory
 from navarch.member.epochs.guard import EpochGuard
-from navarch.member.failures import describe
+from navarch.member.failures import ForeignOwnerError, describe
 from navarch.member.karmada_takeover import KarmadaAccess
 from navarch.member.recreations import KEEPS_DELETING, Recreations
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, annotations_of
@@ -170,9 +160,8 @@ class Syncer:
             await self._report_failure(entry, intent, error)
             if not isinstance(error, NavarchError):
                 raise
-            raise (PendingError if isinstance(error, PendingError) else NavarchError)(
-                describe(key, error)
-            ) from None
+            kind = PendingError if isinstance(error, PendingError) else NavarchError
+            raise kind(describe(key, error)) from None
         entry.failures = 0
         if report:
             self._report(entry, intent, report)
@@ -183,12 +172,10 @@ class Syncer:
         if lacks_namespace and key.namespace:
             # A namespace that the hub did not make is not watched, so this is how its loss shows.
             self._queue.add(Key(*NAMESPACE, "", key.namespace), urgent=True)
-        if str(error).startswith((OTHER_HUB, KARMADAS)):
+        if isinstance(error, ForeignOwnerError):
             self._queue.add_after(key, _RIVAL_RECHECK)  # No watch tells when that hub lets go.
-        report = await self._observe(intent, self._cached(key))
-        self._report(
-            entry, intent, replace(report, error=describe(key, error), lacks_namespace=lacks_namespace)
-        )
+        report = replace(await self._observe(intent, self._cached(key)), lacks_namespace=lacks_namespace)
+        self._report(entry, intent, replace(report, error=describe(key, error)))
 
     def _report(self, entry: _Entry, intent: Intent, report: Report) -> None:
         is_current = entry.intent is intent and self._entries.get(intent.key) is entry
@@ -227,12 +214,8 @@ class Syncer:
         if annotations_of(live).get(marks.DIGEST) != intent.digest:
             await self._clear_change(entry, intent, live)
         live = await copy.update(live)
-        entry.met = intent.digest
-        entry.memory.uid, entry.memory.manifest, entry.last_copy = (
-            live["metadata"]["uid"],
-            intent.manifest,
-            None,
-        )
+        entry.met, entry.last_copy = intent.digest, None
+        entry.memory.uid, entry.memory.manifest = live["metadata"]["uid"], intent.manifest
         watch.absorb(live)
         report = replace(await self._observe(intent, live), drift=copy.drift.fields()[:_MOST_DRIFTED_FIELDS])
         if wait := entry.recreations.seconds_to_report(time.monotonic()):
@@ -247,14 +230,14 @@ class Syncer:
         live = await copy.fetch() if expect_rival else None
         if live is None:
             await self._clear_change(entry, copy.intent, None)
-        if live is None and (live := await copy.create()):
-            if entry.met == copy.intent.digest:
-                entry.recreations = entry.recreations.after_one_at(time.monotonic())
-            if is_namespace:
-                self._queue.retry_failed()
-            return live
-        if live is None and (live := await copy.fetch()) is None:
-            raise PendingError("an object of this name came and went")
+            if live := await copy.create():
+                if entry.met == copy.intent.digest:
+                    entry.recreations = entry.recreations.after_one_at(time.monotonic())
+                if is_namespace:
+                    self._queue.retry_failed()
+                return live
+            if (live := await copy.fetch()) is None:
+                raise PendingError("an object of this name came and went")
         if live["metadata"].get("deletionTimestamp"):
             raise PendingError(_terminating(live))
         if copy.is_ours(live) or not await copy.may_adopt(live, self._karmada):
@@ -274,11 +257,8 @@ class Syncer:
         else:
             await self._guard.before_edit(intent, entry.ticket, live, again=again)
         is_dropped = self._entries.get(intent.key) is not entry or entry.suspended
-        if (
-            is_dropped
-            or entry.intent.action is not intent.action
-            or (self._permit and not self._permit.is_set())
-        ):
+        is_forbidden = self._permit and not self._permit.is_set()
+        if is_dropped or is_forbidden or entry.intent.action is not intent.action:
             raise ConflictError(409, {"message": "the intent was withdrawn while it waited"})
 
     async def _withdraw(self, entry: _Entry) -> Report | None:

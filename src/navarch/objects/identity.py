@@ -60,6 +60,10 @@ def annotations_of(obj: Obj) -> dict[str, str]:
     return obj.get("metadata", {}).get("annotations") or {}
 
 
+def managed_fields(obj: Obj) -> list[Obj]:
+    return obj["metadata"].get("managedFields") or []
+
+
 def clone(obj: Obj) -> Obj:
     """A deep copy. A trip through JSON is several times faster than `copy.deepcopy`."""
     copy: Obj = msgspec.json.decode(msgspec.json.encode(obj))

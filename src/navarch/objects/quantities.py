@@ -14,10 +14,8 @@ Resources: TypeAlias = Mapping[str, int]
 
 _QUANTITY = re.compile(r"([+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30}))(?:[eE]([+-]?\d{1,2})|([A-Za-z]{0,2}))")
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", start=1)}
-_DECIMAL = {
-    suffix: Fraction(1000) ** power
-    for power, suffix in enumerate(("n", "u", "m", "", "k", "M", "G", "T", "P", "E"), start=-3)
-}
+_DECIMAL_SUFFIXES = ("n", "u", "m", "", "k", "M", "G", "T", "P", "E")
+_DECIMAL = {suffix: Fraction(1000) ** power for power, suffix in enumerate(_DECIMAL_SUFFIXES, start=-3)}
 _SUFFIXES: dict[str, Fraction | int] = {**_BINARY, **_DECIMAL}
 
 
@@ -60,9 +58,6 @@ def add_resources(parts: Iterable[Resources]) -> dict[str, int]:
         for name, amount in part.items():
             total[name] = total.get(name, 0) + amount
     return total
-
-
-_DECIMAL_SUFFIXES = ("n", "u", "m", "", "k", "M", "G", "T", "P", "E")
 
 
 def write_decimal(amount: Fraction) -> str:

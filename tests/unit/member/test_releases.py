@@ -2,8 +2,7 @@ import pytest
 
 from navarch.api import marks
 from navarch.member import ownership
-from navarch.objects.identity import clone
-from navarch.simulator.apiserver.client_side_apply import merged
+from navarch.objects.patches import apply_merge_patch
 
 
 def entry(manager, operation, fields):
@@ -25,17 +24,17 @@ COPY = {
         ],
     },
 }
-UNJOINED = merged(clone(COPY), ownership.release(COPY, unjoined_from="blue"))
+UNJOINED = apply_merge_patch(COPY, ownership.release(COPY, unjoined_from="blue"))
 
 
 def changed(**metadata):
-    return merged(clone(UNJOINED), {"metadata": metadata})
+    return apply_merge_patch(UNJOINED, {"metadata": metadata})
 
 
 CASES = {
     "released by an unjoin": (UNJOINED, "blue", True),
     "another hub's released copy": (UNJOINED, "green", False),
-    "released for another reason": (merged(clone(COPY), ownership.release(COPY)), "blue", False),
+    "released for another reason": (apply_merge_patch(COPY, ownership.release(COPY)), "blue", False),
     "an object that only inherited the annotation": (changed(uid="2"), "blue", False),
     "adopted by another hub since": (changed(labels={marks.HUB: "green"}), "blue", False),
     "adopted and released by another hub since": (
@@ -52,7 +51,7 @@ def test_which_objects_a_hub_takes_back(obj, hub_id, expected):
 
 
 def test_a_copy_that_is_taken_back_has_the_hubs_fields_and_no_others_and_is_still_adopted():
-    metadata = merged(clone(UNJOINED), ownership.reclamation(UNJOINED, "blue"))["metadata"]
+    metadata = apply_merge_patch(UNJOINED, ownership.reclamation(UNJOINED, "blue"))["metadata"]
     assert (metadata["labels"], metadata["annotations"]) == ({marks.HUB: "blue"}, {marks.ADOPTED: "true"})
     assert {
         e["manager"]: e["fieldsV1"].get("f:data") for e in metadata["managedFields"] if e["fieldsV1"]

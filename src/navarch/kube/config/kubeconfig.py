@@ -1,7 +1,6 @@
 """Finding and reading kubeconfigs as kubectl does."""
 
 import base64
-import binascii
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,11 +17,11 @@ from navarch.kube.config.plugins import plugin_credentials
 from navarch.objects.documents import decode_text, parse_documents
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_SIZE_LIMIT = 16 * 2**20
+_MAX_BYTES = 16 * 2**20
 
 
 class _Section(msgspec.Struct, rename="kebab"):
-    pass
+    """A part of a kubeconfig, whose keys are in kebab case."""
 
 
 class _Cluster(_Section):
@@ -34,7 +33,7 @@ class _Cluster(_Section):
     proxy_url: str = ""
 
 
-class _User(_Section):
+class User(_Section):
     client_certificate: str | None = None
     client_certificate_data: str | None = None
     client_key: str | None = None
@@ -55,7 +54,7 @@ class _Context(_Section):
 class _Entry(_Section):
     name: str
     cluster: _Cluster | None = None
-    user: _User | None = None
+    user: User | None = None
     context: _Context | None = None
 
 
@@ -68,15 +67,25 @@ class _File(_Section):
 
 async def load_kubeconfig(path: Path | None = None, context: str | None = None) -> Connection:
     """From the path, else `KUBECONFIG`, else `~/.kube/config`, else the pod's service account."""
-    paths = [path] if path else [found for found in _default_paths() if found.exists()]
-    if paths:
-        connection = await _from_files({each: _parse(each) for each in paths}, context)
+    if files := _load_files(path):
+        connection = await _from_files(files, context)
     elif "KUBERNETES_SERVICE_HOST" in os.environ:
         connection = _in_cluster()
     else:
         tried = ", ".join(map(str, _default_paths()))
         raise NavarchError(f"no kubeconfig at {tried}; pass --kubeconfig or set KUBECONFIG")
     return replace(connection, renew=partial(load_kubeconfig, path, context))
+
+
+def context_user(path: Path | None, context: str | None) -> User:
+    """The user entry that `load_kubeconfig` takes its credentials from. Empty in a pod."""
+    files = _load_files(path)
+    return _user(files, _context(files, context)) if files else User()
+
+
+def _load_files(path: Path | None) -> dict[Path, _File]:
+    paths = [path] if path else filter(Path.exists, _default_paths())
+    return {found: _parse(found) for found in paths}
 
 
 def _default_paths() -> list[Path]:
@@ -97,11 +106,11 @@ def _in_cluster() -> Connection:
 def _read(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(_SIZE_LIMIT + 1)
+            data = file.read(_MAX_BYTES + 1)
     except OSError as error:
         raise NavarchError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > _SIZE_LIMIT:
-        raise NavarchError(f"{path} is larger than {_SIZE_LIMIT // 2**20} MiB")
+    if len(data) > _MAX_BYTES:
+        raise NavarchError(f"{path} is larger than {_MAX_BYTES // 2**20} MiB")
     return data
 
 
@@ -126,11 +135,29 @@ def _find(files: Mapping[Path, _File], section: str, name: str) -> tuple[_Entry,
     raise NavarchError(f"{', '.join(map(str, files))} has no {section} named {name!r}")
 
 
-async def _from_files(files: Mapping[Path, _File], name: str | None) -> Connection:
+def _context(files: Mapping[Path, _File], name: str | None) -> _Context:
     name = name or next((file.current_context for file in files.values() if file.current_context), None)
     if not name:
         raise NavarchError(f"{', '.join(map(str, files))} has no current context; pass --context")
-    context = _find(files, "context", name)[0].context or _Context()
+    return _find(files, "context", name)[0].context or _Context()
+
+
+def _user(files: Mapping[Path, _File], context: _Context) -> User:
+    """The context's user, with its paths made absolute."""
+    if not context.user:
+        return User()
+    entry, folder = _find(files, "user", context.user)
+    user = entry.user or User()
+    for field in ("client_certificate", "client_key", "token_file"):
+        if file := getattr(user, field):
+            setattr(user, field, str(folder / file))
+    if user.exec and os.sep in (command := str(user.exec.get("command"))):
+        user.exec["command"] = str(folder / command)
+    return user
+
+
+async def _from_files(files: Mapping[Path, _File], name: str | None) -> Connection:
+    context = _context(files, name)
     entry, folder = _find(files, "cluster", context.cluster)
     cluster = entry.cluster or _Cluster()
     connection = Connection(
@@ -141,10 +168,7 @@ async def _from_files(files: Mapping[Path, _File], name: str | None) -> Connecti
         proxy=cluster.proxy_url,
         namespace=context.namespace or "default",
     )
-    if not context.user:
-        return connection
-    entry, folder = _find(files, "user", context.user)
-    return await _with_user(connection, entry.user or _User(), folder)
+    return await _with_user(connection, _user(files, context))
 
 
 def _server_url(server: str, cluster: str) -> str:
@@ -159,25 +183,24 @@ def _server_url(server: str, cluster: str) -> str:
     return url.rstrip("/")
 
 
-async def _with_user(connection: Connection, user: _User, folder: Path) -> Connection:
+async def _with_user(connection: Connection, user: User) -> Connection:
     if user.impersonate:
         raise NavarchError("kubeconfig users that impersonate another (`as`) are not supported")
-    token = _read_text(folder / user.token_file) if user.token_file else user.token
     connection = replace(
         connection,
-        certificate=_pem(user.client_certificate_data, user.client_certificate, folder),
-        key=_pem(user.client_key_data, user.client_key, folder),
-        token=token.strip(),
+        certificate=_pem(user.client_certificate_data, user.client_certificate),
+        key=_pem(user.client_key_data, user.client_key),
+        token=_read_text(Path(user.token_file)) if user.token_file else user.token.strip(),
     )
     if user.exec or user.auth_provider:
-        return await plugin_credentials(connection, user.exec, user.auth_provider, folder)
+        return await plugin_credentials(connection, user.exec, user.auth_provider)
     return connection
 
 
-def _pem(data: str | None, file: str | None, folder: Path) -> bytes:
+def _pem(data: str | None, file: str | None, folder: Path = Path()) -> bytes:
     if not data:
         return _read(folder / file) if file else b""
     try:
         return base64.b64decode("".join(data.split()), validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise NavarchError("a certificate or key in the kubeconfig is not base64") from None

@@ -1,9 +1,7 @@
 """Credentials from exec plugins and OIDC, through `kubernetes_asyncio`."""
 
 import asyncio
-import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from navarch.errors import NavarchError
@@ -14,25 +12,23 @@ _TIMEOUT = 300  # Long enough for a person to log in with a browser.
 
 
 async def plugin_credentials(
-    connection: Connection, exec_plugin: Obj | None, auth_provider: Obj | None, folder: Path
+    connection: Connection, exec_plugin: Obj | None, auth_provider: Obj | None
 ) -> Connection:
     try:
         async with asyncio.timeout(_TIMEOUT):
             if exec_plugin:
-                return await _run_plugin(connection, exec_plugin, folder)
+                return await _run_plugin(connection, exec_plugin)
             return await _ask_provider(connection, auth_provider or {})
     except Exception as error:  # The library lets through whatever the plugin or the issuer caused.
         cause = str(error) or type(error).__name__
         raise NavarchError(f"the credential plugin for {connection.server} failed: {cause}") from None
 
 
-async def _run_plugin(connection: Connection, plugin: Obj, folder: Path) -> Connection:
+async def _run_plugin(connection: Connection, plugin: Obj) -> Connection:
     # Imported late: the library costs 40 MiB, and most kubeconfigs have no plugin.
     from kubernetes_asyncio.config.exec_provider import ExecProvider
     from kubernetes_asyncio.config.kube_config import ConfigNode
 
-    if os.sep in plugin["command"]:
-        plugin = plugin | {"command": str(folder / plugin["command"])}
     status: Any = await ExecProvider(ConfigNode("exec", plugin)).run()
     if "token" in status:
         return replace(connection, token=status["token"])

@@ -1,11 +1,10 @@
 """A kubeconfig for a member's proxy, made from the caller's own for the hub."""
 
-import os
 from base64 import b64encode
 from pathlib import Path
 
 from navarch.kube import Connection
-from navarch.objects.documents import parse_documents
+from navarch.kube.config.kubeconfig import context_user
 from navarch.objects.identity import Obj
 
 
@@ -30,38 +29,13 @@ def proxy_kubeconfig(hub: Connection, user: Obj, cluster: str, path: str, namesp
 
 
 def hub_user(hub: Connection, source: Path | None, context: str | None) -> Obj:
-    """Credentials that work from any folder. A plugin or token file stays one, and so goes on renewing.
-
-    `hub` was loaded from the same files, which are therefore known to be sound.
-    """
-    listed = [Path(part) for part in os.environ.get("KUBECONFIG", "").split(os.pathsep) if part]
-    paths = [source] if source else listed or [Path.home() / ".kube" / "config"]
-    files = [
-        (path, file)
-        for path in paths
-        if path.exists()
-        for file in parse_documents(path.read_bytes(), str(path))
-    ]
-
-    def find(section: str, name: str | None) -> tuple[Obj, Path]:
-        entries = ((entry, path) for path, file in files for entry in file.get(f"{section}s") or ())
-        found = (
-            (entry.get(section) or {}, path.absolute().parent)
-            for entry, path in entries
-            if entry["name"] == name
-        )
-        return next(found, ({}, Path()))
-
-    current = next(filter(None, (file.get("current-context") for _, file in files)), None)
-    user, folder = find("user", find("context", context or current)[0].get("user"))
-    if plugin := user.get("exec"):
-        return {
-            "exec": plugin
-            | ({"command": str(folder / plugin["command"])} if os.sep in plugin["command"] else {})
-        }
-    if provider := user.get("auth-provider"):
-        return {"auth-provider": provider}
-    token = {"tokenFile": str(folder / user["tokenFile"])} if user.get("tokenFile") else {"token": hub.token}
+    """The caller's credentials, for any folder. A plugin or token file stays one, so it goes on renewing."""
+    user = context_user(source, context)
+    if user.exec:
+        return {"exec": user.exec}
+    if user.auth_provider:
+        return {"auth-provider": user.auth_provider}
+    token = {"tokenFile": user.token_file} if user.token_file else {"token": hub.token}
     pair = {"client-certificate-data": hub.certificate, "client-key-data": hub.key}
     return _filled(token | {key: b64encode(pem).decode() for key, pem in pair.items()})
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import random
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeAlias, TypeVar
@@ -13,13 +12,14 @@ import structlog
 from navarch.kube.client import Client
 from navarch.kube.errors import ApiError, KubeError, UnreachableError
 from navarch.kube.resources import Resource
+from navarch.kube.runtime.retry import Backoff
 from navarch.objects.identity import Obj
 
 T = TypeVar("T")
 Name: TypeAlias = tuple[str, str]
 """A namespace and a name."""
 
-_SHORTEST_WAIT, _LONGEST_WAIT = 0.1, 5.0
+_MIN_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS = 0.1, 5.0
 _USUAL_LAG = 1.0
 _LONGEST_SILENCE = 90.0
 """A server sends a bookmark every minute. A connection that has died without a word sends nothing."""
@@ -128,9 +128,8 @@ class Informer(Mapping[Name, T], Generic[T]):
         return False
 
     async def _follow(self) -> None:
-        wait = _SHORTEST_WAIT
+        backoff = Backoff(_MIN_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS)
         while True:
-            started = time.monotonic()
             try:
                 if not self._version:
                     await self._list()
@@ -142,11 +141,7 @@ class Informer(Mapping[Name, T], Generic[T]):
             except Exception as error:  # One kind's odd answer must not end the whole program.
                 log.exception("a watch failed", kind=self.resource.kind)
                 self._note(KubeError(type(error).__name__))
-            # A watch that closes at once counts as a failure too.
-            wait = (
-                _SHORTEST_WAIT if time.monotonic() - started > _LONGEST_WAIT else min(wait * 2, _LONGEST_WAIT)
-            )
-            await asyncio.sleep(wait * random.uniform(0.5, 1))
+            await backoff.sleep()
 
     def _note(self, error: KubeError) -> None:
         # What answers next may be another cluster, or one restored from a backup.

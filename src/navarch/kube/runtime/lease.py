@@ -20,6 +20,7 @@ from navarch.kube.client import Client
 from navarch.kube.errors import ConflictError, KubeError
 from navarch.kube.resources import LEASES
 from navarch.kube.runtime.informer import Informer
+from navarch.kube.runtime.retry import ErrorLog
 from navarch.kube.transport import may_write
 from navarch.objects.clock import utc_now
 from navarch.objects.digests import digest
@@ -50,7 +51,7 @@ class Lease:
         self._client, self._namespace, self._name, self._seconds = client, namespace, name, seconds
         self._seen: tuple[object, float] = None, 0.0
         self._expiry: asyncio.TimerHandle | None = None
-        self._complaint = ""
+        self._errors = ErrorLog("cannot use the lease", lease=name)
         self._sure_until = 0.0
 
     @property
@@ -136,25 +137,20 @@ class Lease:
                 if not await self._take():
                     return False
         except TimeoutError:
-            self._complain("the API server did not answer in time")
+            self._errors.warn("the API server did not answer in time")
             await self._client.transport.doubt_connections()
             return False
         except KubeError as error:
             if not isinstance(error, ConflictError):
-                self._complain(str(error))
+                self._errors.warn(error)
             return False
         if self._expiry:
             self._expiry.cancel()
         self._expiry = loop.call_at(sure_until, self.held.clear)
-        self.holder, self._complaint = self.identity, ""
-        self._sure_until = began + sure_for
+        self.holder, self._sure_until = self.identity, began + sure_for
+        self._errors.clear()
         self.held.set()
         return True
-
-    def _complain(self, cause: str) -> None:
-        if cause != self._complaint:
-            self._complaint = cause
-            log.warning("cannot use the lease", lease=self._name, error=cause)
 
     async def _take(self) -> bool:
         lease = await self._client.get(LEASES, self._name, self._namespace)

@@ -7,7 +7,7 @@ import msgspec
 from navarch.api import marks
 from navarch.api.delivery import Intent
 from navarch.api.epochs import NewerCopy
-from navarch.objects.identity import Key, Obj, annotations_of
+from navarch.objects.identity import Key, Obj, annotations_of, managed_fields
 from navarch.objects.pointers import dig
 
 _MAX_DIGITS = 18
@@ -28,7 +28,7 @@ def step(intent: Intent, live: Obj) -> int:
 
 def as_newer(key: Key, live: Obj, manager: str) -> NewerCopy | None:
     """None unless this field manager wrote the generation. One that was edited on the member is drift."""
-    for entry in live["metadata"].get("managedFields") or ():
+    for entry in managed_fields(live):
         owned = dig(entry, "fieldsV1", "f:metadata", "f:annotations") or ()
         if entry.get("manager") == manager and f"f:{marks.TEMPLATE_GENERATION}" in owned and "time" in entry:
             return NewerCopy(key, *_source(live), datetime.fromisoformat(entry["time"]).timestamp())

@@ -6,13 +6,12 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-import structlog
-
 from navarch.api.delivery import Intent
 from navarch.api.epochs import Epoch, EpochQuery, EpochReply, NewerCopy
 from navarch.errors import NavarchError, PendingError
 from navarch.kube import Client, ConflictError, Informer, NotFoundError, UnreachableError
 from navarch.kube.resources import LEASES
+from navarch.kube.runtime.retry import ErrorLog
 from navarch.member.epochs import generations
 from navarch.member.epochs.record import LeaseRecord
 from navarch.member.identity import check_cluster
@@ -24,7 +23,6 @@ _NAMESPACE = "kube-system"
 _RECORD_LATER_SECONDS = 1.0
 _RETRY_SECONDS = 2.0
 _MAX_ATTEMPTS = 3
-log = structlog.get_logger()
 
 
 @dataclass
@@ -100,15 +98,16 @@ class EpochGuard:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._watch.run())
             self._due.set()
-            complaint = ""
+            errors, error = ErrorLog("cannot keep the member's epoch"), None
             while True:
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_RETRY_SECONDS if complaint and self._ask else None):
+                    async with asyncio.timeout(_RETRY_SECONDS if error and self._ask else None):
                         await self._due.wait()
                 error = await self._play_round()
-                if error and str(error) != complaint and not isinstance(error, UnreachableError):
-                    log.warning("cannot keep the member's epoch", error=str(error))
-                complaint = str(error or "")
+                if error and not isinstance(error, UnreachableError):
+                    errors.warn(error)
+                else:
+                    errors.clear()
 
     @property
     def _is_current(self) -> bool:

@@ -34,19 +34,11 @@ def guess_resource(api_version: str, kind: str, *, namespaced: bool) -> Resource
 
 def defined_by(crd: Obj) -> Iterator[Resource]:
     spec = crd["spec"]
+    names, namespaced = spec["names"], spec["scope"] == "Namespaced"
     for version in spec["versions"]:
         if version.get("served"):
-            names, namespaced = spec["names"], spec["scope"] == "Namespaced"
-            subresources = frozenset(version.get("subresources") or ())
-            yield Resource(
-                spec["group"],
-                version["name"],
-                names["kind"],
-                names["plural"],
-                namespaced,
-                _VERBS,
-                subresources,
-            )
+            resource = Resource(spec["group"], version["name"], names["kind"], names["plural"], namespaced)
+            yield replace(resource, verbs=_VERBS, subresources=frozenset(version.get("subresources") or ()))
 
 
 def with_resources(catalog: Catalog, resources: Iterable[Resource]) -> Catalog:

@@ -17,9 +17,9 @@ from navarch.kube.client import JSON
 from navarch.kube.errors import is_forbidden
 from navarch.objects.clock import format_time, utc_now
 from navarch.objects.identity import Key, Obj
+from navarch.objects.patches import apply_merge_patch
 from navarch.objects.pointers import dig
 from navarch.simulator.apiserver.catalogs import discovery_document
-from navarch.simulator.apiserver.client_side_apply import merged
 from navarch.simulator.apiserver.reader import ListQuery, Reader
 
 # Informers order versions as numbers, and these are above any that a real server gives out.
@@ -79,9 +79,8 @@ class Overlay(Client):
     def condemn(self, key: Key) -> None:
         """Mark an object as being deleted."""
         if (obj := self.peek(key)) and not obj["metadata"].get("deletionTimestamp"):
-            self._announce(
-                obj | {"metadata": obj["metadata"] | {"deletionTimestamp": format_time(utc_now())}}
-            )
+            metadata = obj["metadata"] | {"deletionTimestamp": format_time(utc_now())}
+            self._announce(obj | {"metadata": metadata})
 
     def erase(self, key: Key) -> None:
         if obj := self.peek(key):
@@ -181,7 +180,8 @@ class Overlay(Client):
     ) -> Obj:
         if (old := self.peek(Key.of(obj))) is None:
             return await self.create(resource, obj, dry_run=dry_run)
-        return merged(old, obj) if dry_run else self._update(old, merged(old, obj), subresource)
+        new = apply_merge_patch(old, obj)
+        return new if dry_run else self._update(old, new, subresource)
 
     async def patch(
         self,
@@ -192,7 +192,10 @@ class Overlay(Client):
         subresource: str = "",
     ) -> Obj:
         old = self._existing(Key(*resource.group_kind, namespace, name))
-        new = merged(old, change) if isinstance(change, dict) else jsonpatch.apply_patch(old, list(change))
+        if isinstance(change, dict):
+            new = apply_merge_patch(old, change)
+        else:
+            new = jsonpatch.apply_patch(old, list(change))
         return _in_version(self._update(old, new, subresource), resource)
 
     async def delete(
