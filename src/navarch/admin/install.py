@@ -8,7 +8,6 @@ import secrets
 import structlog
 
 from navarch.admin.discovery import resource_of
-from navarch.admin.flow_control import exemptions
 from navarch.admin.restore import begin_restore, check_name
 from navarch.api import marks, served
 from navarch.api.installation import hub_manifests
@@ -16,6 +15,7 @@ from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, Resource, UnreachableError, discover
 from navarch.kube.resources import CONFIG_MAPS, CRDS, NAMESPACES, NODES
 from navarch.kube.runtime.retry import ErrorLog
+from navarch.link.identity import AGENTS, LINK_RULE
 from navarch.objects.clock import utc_now
 from navarch.objects.digests import digest
 from navarch.objects.identity import Obj, annotations_of
@@ -25,6 +25,8 @@ _IDENTITY = "navarch-hub"
 _HUB_ID = re.compile(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?")
 _ATTEMPTS_BEFORE_REMINDER = 100
 _RETRY_PAUSE = 0.5
+# After Kubernetes' own `exempt` and `probes`, and leaving room for an administrator's.
+_PRECEDENCE = 50
 _WHO_AM_I = Resource(
     "authentication.k8s.io", "v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False
 )
@@ -70,7 +72,7 @@ async def _prepare(client: Client, wanted_id: str | None, allow_nodes: bool, res
     reserved = (marks.SYSTEM_NAMESPACE, marks.CLUSTER_NAMESPACE)
     namespaces = [NAMESPACES.manifest({"name": name}) for name in reserved]
     user = review["status"]["userInfo"]["username"]
-    for manifest in (*namespaces, *hub_manifests(user), *exemptions(user)):
+    for manifest in (*namespaces, *hub_manifests(user), *_flow_schemas(user)):
         if (resource := catalog.find(manifest["apiVersion"], manifest["kind"])) is None:
             raise NavarchError(
                 f"the API server does not serve {manifest['kind']}; a hub needs Kubernetes 1.30 or later"
@@ -124,3 +126,35 @@ async def _store_id(client: Client, hub_id: str, stored_id: str | None) -> None:
     identity = CONFIG_MAPS.manifest(metadata, data={"id": hub_id, "format": marks.FORMAT_VERSION})
     # Of two new hub processes, one creates the id, and the other gets a conflict and reads it.
     await (client.apply if stored_id else client.create)(CONFIG_MAPS, identity)
+
+
+def _flow_schemas(hub_user: str) -> list[Obj]:
+    """FlowSchemas that take the hub and its agents' links out of the API server's queues.
+
+    Both would share the 49 seats of `global-default` with every person. A link is no long-running request to
+    the API server, so it keeps its seat, and a fleet that reconnects would hold up the hub's lease.
+    """
+    resources = {"verbs": ["*"], "apiGroups": ["*"], "resources": ["*"], "clusterScope": True}
+    everything = {
+        "subjects": [{"kind": "User", "user": {"name": hub_user}}],
+        "resourceRules": [resources | {"namespaces": ["*"]}],
+        "nonResourceRules": [{"verbs": ["*"], "nonResourceURLs": ["*"]}],
+    }
+    links = {
+        "subjects": [{"kind": "Group", "group": {"name": AGENTS}}],
+        "resourceRules": [LINK_RULE | {"clusterScope": True}],
+    }
+    return [_exempt("navarch-hub", everything), _exempt("navarch-links", links)]
+
+
+def _exempt(name: str, rule: Obj) -> Obj:
+    return {
+        "apiVersion": "flowcontrol.apiserver.k8s.io/v1",
+        "kind": "FlowSchema",
+        "metadata": {"name": name},
+        "spec": {
+            "priorityLevelConfiguration": {"name": "exempt"},
+            "matchingPrecedence": _PRECEDENCE,
+            "rules": [rule],
+        },
+    }

@@ -1,8 +1,9 @@
 """Authenticated HTTP to one API server."""
 
 import asyncio
+import socket
 import time
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
@@ -10,15 +11,16 @@ from urllib.parse import urlencode
 from weakref import WeakSet
 
 import aiohttp
+from aiohttp.client_proto import ResponseHandler
 from multidict import CIMultiDict
 from yarl import URL
 
 from navarch.kube.config.connection import Connection
-from navarch.kube.connectors import connector_for
 from navarch.kube.errors import ApiError, UnreachableError, api_error
 
 REQUEST_TIMEOUT = 60.0
 _CONNECT_TIMEOUT = 10.0
+_IDLE_TIMEOUT = 60.0
 _PROMPTLY = 1.5
 _RENEW_EVERY = 300.0
 _RETRIES = 10
@@ -63,8 +65,9 @@ class Transport:
             await self._retire(spare)
 
     def _new_session(self) -> aiohttp.ClientSession:
+        dial = self.connection.dial
         session = aiohttp.ClientSession(
-            connector=connector_for(self.connection),
+            connector=_Dialing(dial) if dial else _Direct(limit=0, keepalive_timeout=_IDLE_TIMEOUT),
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
         )
@@ -281,3 +284,22 @@ def _cause(error: Exception) -> str:
     if isinstance(error, aiohttp.ClientHttpProxyError):
         return f"the proxy answered {error.status}"  # The full text holds the proxy's password.
     return str(error) or type(error).__name__
+
+
+class _Direct(aiohttp.TCPConnector):
+    async def _create_connection(self, *arguments: Any, **options: Any) -> ResponseHandler:
+        protocol = await super()._create_connection(*arguments, **options)
+        # When the server hangs up, uvloop drops what it has yet to decrypt for a reader that has paused.
+        # With this limit it leaves the socket alone, and so sees no hang-up, until all that is passed on.
+        if set_limits := getattr(protocol.transport, "set_read_buffer_limits", None):
+            set_limits(high=1, low=0)
+        return protocol
+
+
+class _Dialing(aiohttp.BaseConnector):
+    def __init__(self, dial: Callable[[], Awaitable[socket.socket]]) -> None:
+        super().__init__(limit=0, keepalive_timeout=_IDLE_TIMEOUT)
+        self._dial = dial
+
+    async def _create_connection(self, *_: object, **__: object) -> ResponseHandler:
+        return (await self._loop.create_connection(self._factory, sock=await self._dial()))[1]

@@ -4,18 +4,22 @@ import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TypeAlias
 
+import msgspec
+
+from navarch.api import marks
 from navarch.api.delivery import Intent
 from navarch.api.epochs import Epoch, EpochQuery, EpochReply, NewerCopy
 from navarch.errors import NavarchError, PendingError
 from navarch.kube import Client, ConflictError, Informer, NotFoundError, UnreachableError
 from navarch.kube.resources import LEASES
 from navarch.kube.runtime.retry import ErrorLog
-from navarch.member.epochs import generations
 from navarch.member.epochs.record import LeaseRecord
 from navarch.member.identity import check_cluster
-from navarch.objects.identity import Key, Obj
+from navarch.objects.identity import Key, Obj, annotations_of, managed_fields
+from navarch.objects.pointers import dig
 
 Ask: TypeAlias = Callable[[EpochQuery], Awaitable[EpochReply]]
 
@@ -23,6 +27,7 @@ _NAMESPACE = "kube-system"
 _RECORD_LATER_SECONDS = 1.0
 _RETRY_SECONDS = 2.0
 _MAX_ATTEMPTS = 3
+_MAX_DIGITS = 18
 
 
 @dataclass
@@ -80,8 +85,8 @@ class EpochGuard:
 
     async def before_edit(self, intent: Intent, ticket: int, live: Obj, *, again: bool) -> None:
         """An edit that is made `again` undoes someone else's, and that may be another hub with this id."""
-        step = generations.step(intent, live)
-        if step < 0 and (newer := generations.as_newer(intent.key, live, self._client.manager)):
+        step = _generations_ahead(intent, live)
+        if step < 0 and (newer := _as_newer(intent.key, live, self._client.manager)):
             self._next.newer.append(newer)
             await self._query(ticket)
         elif again or not self._is_current or (ticket > self._covered and step <= 0):
@@ -184,3 +189,32 @@ class EpochGuard:
             self._accepted = False
         else:
             self._watch.absorb(self._lease)
+
+
+class _Head(msgspec.Struct):
+    """All that is parsed of a manifest."""
+
+    metadata: Obj
+
+
+def _generations_ahead(intent: Intent, live: Obj) -> int:
+    """How many generations the intent is ahead of the copy. Zero if the two cannot be compared."""
+    wanted = {"metadata": msgspec.json.decode(intent.manifest, type=_Head).metadata}
+    (uid, after), (live_uid, before) = _source(wanted), _source(live)
+    return after - before if uid == live_uid and after and before else 0
+
+
+def _as_newer(key: Key, live: Obj, manager: str) -> NewerCopy | None:
+    """None unless this field manager wrote the generation. One that was edited on the member is drift."""
+    for entry in managed_fields(live):
+        owned = dig(entry, "fieldsV1", "f:metadata", "f:annotations") or ()
+        if entry.get("manager") == manager and f"f:{marks.TEMPLATE_GENERATION}" in owned and "time" in entry:
+            return NewerCopy(key, *_source(live), datetime.fromisoformat(entry["time"]).timestamp())
+    return None
+
+
+def _source(obj: Obj) -> tuple[str, int]:
+    annotations = annotations_of(obj)
+    text = annotations.get(marks.TEMPLATE_GENERATION, "")
+    generation = int(text) if text.isdecimal() and len(text) <= _MAX_DIGITS else 0
+    return annotations.get(marks.TEMPLATE_UID, ""), generation
