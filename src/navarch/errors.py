@@ -6,4 +6,4 @@ class NavarchError(Exception):
 
 
 class PendingError(NavarchError):
-    """Something is not done yet, but time alone should see to it. It is retried without a warning."""
+    """Work is not done yet, and needs only time. It is retried without a warning."""

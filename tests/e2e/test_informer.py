@@ -57,7 +57,7 @@ def test_a_watch_that_goes_silent_is_opened_again(follow, monkeypatch):
         edit("new")
         await until(lambda: greetings(cache) == ["new"])
 
-    monkeypatch.setattr(informer, "_LONGEST_SILENCE", 0.5)
+    monkeypatch.setattr(informer, "_SILENCE_TIMEOUT_SECONDS", 0.5)
     follow(scenario)
 
 

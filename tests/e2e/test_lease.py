@@ -66,10 +66,10 @@ def test_a_leader_that_cannot_renew_stops_before_another_leads(api_server):
     elect(api_server, scenario)
 
 
-def test_patient_work_outlasts_a_doubt_but_not_another_leader(api_server):
+def test_work_that_keeps_running_outlasts_a_failed_renewal_but_not_another_leader(api_server):
     async def scenario(client, name, start, events):
         failing = Client(client.transport.connection)
-        lease, _ = start(failing, "a", 3, patient=True)
+        lease, _ = start(failing, "a", 3, keep_running=True)
         assert await events.get() == "a leads"
         await failing.close()
         await until(lambda: not lease.held.is_set())

@@ -361,7 +361,7 @@ def test_a_new_hub_takes_up_the_copies_of_its_id_and_karmadas_where_they_are(sit
     before = on_each(site, lambda member: {c["metadata"]["uid"]: c["spec"] for c in member.list(ours)})
 
     succeed(site.hub, "restore", "hold")
-    assert "has not let go" in command(site.hub, "unjoin", "member1", "--purge", "--wait", 0.5).err
+    assert "cannot be unjoined" in command(site.hub, "unjoin", "member1", "--purge", "--wait", 0.5).err
     site.lose()
     site.build("--restore", "anew")
     hub = site.hub

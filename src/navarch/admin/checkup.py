@@ -14,6 +14,8 @@ HUB_CHECKUP_PATH = f"{PREFIX}/clusters/{HUB_ITSELF}/checkup"
 
 
 class Build(msgspec.Struct, frozen=True):
+    """The release of a hub or an agent."""
+
     version: str
     link: str
     """The version of the link protocol."""
@@ -24,9 +26,11 @@ class Build(msgspec.Struct, frozen=True):
 
 
 class Checkup(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """What the hub has found out about one member."""
+
     hub: Build
     agent: Build | None = None
-    """The last that dialled this leader."""
+    """The last agent that dialled this leader."""
     error: str = ""
     """Why the member could not be asked."""
     denied_verbs: tuple[str, ...] = ()
@@ -36,6 +40,8 @@ class Checkup(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 class HubCheckup(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """What the hub reports about itself."""
+
     expiries: dict[str, datetime] = {}
     """Of the leader's own credentials as `client`, and of its `gateway`."""
     chart: str = ""

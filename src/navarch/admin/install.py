@@ -23,11 +23,11 @@ from navarch.objects.pointers import dig
 
 _IDENTITY = "navarch-hub"
 _HUB_ID = re.compile(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?")
-_ATTEMPTS_BEFORE_REMINDER = 100
-_RETRY_PAUSE = 0.5
+_REMINDER_THRESHOLD = 100
+_RETRY_SECONDS = 0.5
 # After Kubernetes' own `exempt` and `probes`, and leaving room for an administrator's.
 _PRECEDENCE = 50
-_WHO_AM_I = Resource(
+_SELF_REVIEWS = Resource(
     "authentication.k8s.io", "v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False
 )
 log = structlog.get_logger()
@@ -36,7 +36,7 @@ log = structlog.get_logger()
 async def bootstrap(
     client: Client, *, hub_id: str | None, allow_nodes: bool, restore: str | None = None
 ) -> str:
-    """Returns the hub's id. Waits for as long as the API server is away."""
+    """Installs all that a hub needs, and returns its id. Waits for as long as the API server is away."""
     if hub_id is not None and not _HUB_ID.fullmatch(hub_id):
         raise NavarchError("--hub-id must be at most 40 lower-case letters, digits and inner dashes")
     if restore is not None:
@@ -49,7 +49,7 @@ async def bootstrap(
             if isinstance(error, ApiError) and error.code < 500 and error.code not in (409, 429):
                 raise
             errors.warn(str(error)[:200])
-            await asyncio.sleep(_RETRY_PAUSE)
+            await asyncio.sleep(_RETRY_SECONDS)
 
 
 async def stored_hub_id(client: Client) -> str | None:
@@ -67,7 +67,7 @@ async def _prepare(client: Client, wanted_id: str | None, allow_nodes: bool, res
             "A hub needs an API server of its own; pass --allow-nodes if this is meant."
         )
     stored_id = await stored_hub_id(client)
-    review = await client.create(_WHO_AM_I, _WHO_AM_I.manifest({}))
+    review = await client.create(_SELF_REVIEWS, _SELF_REVIEWS.manifest({}))
     catalog = await discover(client)
     reserved = (marks.SYSTEM_NAMESPACE, marks.CLUSTER_NAMESPACE)
     namespaces = [NAMESPACES.manifest({"name": name}) for name in reserved]
@@ -88,7 +88,7 @@ async def _prepare(client: Client, wanted_id: str | None, allow_nodes: bool, res
 
 
 async def install(client: Client, resource: Resource, manifest: Obj) -> None:
-    """Writes only what is new or upgraded, so that a restart is quiet."""
+    """Applies a manifest only if it is new or has changed, so that a restart is quiet."""
     metadata = manifest["metadata"]
     present = await client.get(resource, metadata["name"], metadata.get("namespace", ""))
     if present is None or annotations_of(present).get(marks.DIGEST) != digest(manifest):
@@ -107,7 +107,7 @@ async def _until_served(client: Client) -> None:
         catalog = await discover(client)
         if not (missing := [kind for kind in served.SERVED if not catalog.find(kind.api_version, kind.kind)]):
             return
-        if attempt % _ATTEMPTS_BEFORE_REMINDER == 0:
+        if attempt % _REMINDER_THRESHOLD == 0:
             log.warning("waiting for CRDs to be established", crds=[kind.crd_name for kind in missing])
             # An API server that was stopped halfway can overlook a CRD until it changes.
             reminder = {"metadata": {"annotations": {marks.REMINDED: utc_now().isoformat()}}}

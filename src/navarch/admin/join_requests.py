@@ -28,13 +28,15 @@ class JoinState(StrEnum):
 
 @dataclass(frozen=True)
 class JoinCsr:
+    """A CertificateSigningRequest that is a valid request to join."""
+
     request: Obj
     registration: Registration
     claims: ClusterInfo
 
     @classmethod
     def of(cls, request: Obj) -> "JoinCsr":
-        """Raises unless this asks for an agent's certificate, under an id that is its own."""
+        """Parses a request. Raises unless it asks for an agent's certificate, under an id that is its own."""
         signed, text = _signing_request(request), annotations_of(request).get(CLAIMS, "")
         registration = Registration.of(signed.public_key(), text)
         check_asks_only_for(request, registration)
@@ -64,39 +66,39 @@ def check_asks_only_for(request: Obj, registration: Registration) -> None:
 
 
 def verdict(request: Obj) -> str:
-    """Approved, Denied, or nothing yet."""
-    given = {each["type"] for each in dig(request, "status", "conditions") or ()}
-    return next((each for each in ("Denied", "Approved") if each in given), "")
+    """The type of the deciding condition, Approved or Denied. Empty if there is none yet."""
+    given = {condition["type"] for condition in dig(request, "status", "conditions") or ()}
+    return next((kind for kind in ("Denied", "Approved") if kind in given), "")
 
 
 async def decide(hub: Client, request: Obj, *, approve: bool, message: str) -> Obj:
-    """The write carries the version that was read, so it decides exactly what was shown."""
+    """Approves or denies. The write carries the version that was read, so it decides what was shown."""
     kind = "Approved" if approve else "Denied"
     condition = {"type": kind, "status": "True", "reason": f"Navarch{kind}", "message": message}
     return await hub.replace(CSRS, request | {"status": {"conditions": [condition]}}, "approval")
 
 
 async def list_applications(hub: Client) -> list[JoinCsr]:
-    """Oldest first. A request that is no valid application is left out: the hub denies it."""
-    applications = []
+    """The requests to join, oldest first. An invalid one is left out, since the hub denies it."""
+    csrs = []
     for request in await hub.list(CSRS):
         if APPLICANTS in (request["spec"].get("groups") or ()):
             with suppress(NavarchError):
-                applications.append(JoinCsr.of(request))
-    return sorted(applications, key=lambda each: each.created)
+                csrs.append(JoinCsr.of(request))
+    return sorted(csrs, key=lambda csr: csr.created)
 
 
 async def find_pending(hub: Client, name: str) -> JoinCsr:
-    """By the cluster's name, or by the start of a registration id."""
+    """Finds a pending request by the cluster's name, or by the start of its registration id."""
     found = [
-        each
-        for each in await list_applications(hub)
-        if name in (each.claims.name, each.request["metadata"]["name"])
-        or (len(name) >= 8 and each.registration.id.startswith(name))
+        csr
+        for csr in await list_applications(hub)
+        if name in (csr.claims.name, csr.request["metadata"]["name"])
+        or (len(name) >= 8 and csr.registration.id.startswith(name))
     ]
-    pending = [each for each in found if each.state is JoinState.PENDING]
+    pending = [csr for csr in found if csr.state is JoinState.PENDING]
     if len(pending) > 1:
-        ids = ", ".join(each.registration.id for each in pending)
+        ids = ", ".join(csr.registration.id for csr in pending)
         raise NavarchError(f"{len(pending)} requests match {name}; choose one by its id: {ids}")
     if not pending:
         decided = f"; the last one is {found[-1].state}" if found else "; see `navarch requests`"

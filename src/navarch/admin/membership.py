@@ -1,4 +1,4 @@
-"""Joining a member that the hub can reach, and parting with any member."""
+"""Joins a member in Push mode, and unjoins any member."""
 
 import asyncio
 import base64
@@ -21,12 +21,14 @@ from navarch.member.identity import cluster_id
 from navarch.objects.identity import Key, Obj
 
 CLUSTERS = resource_of(served.CLUSTER)
-_HUB_WAIT = 30.0
-_POLL = 0.2
+_HUB_TIMEOUT_SECONDS = 30.0
+_POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
 class JoinRequest:
+    """The name and properties that a joining cluster is to have."""
+
     name: str
     labels: Mapping[str, str] = field(default_factory=dict)
     provider: str = ""
@@ -35,23 +37,23 @@ class JoinRequest:
 
 
 async def join(hub: Client, member: Client, request: JoinRequest, *, replacing: bool = False) -> None:
-    """Every refusal comes before the first write. Joining again renews the credentials.
+    """Joins a member, or renews its credentials. Every refusal comes before the first write.
 
     A cluster at the endpoint of a member of its name has replaced that member, as has one `replacing` it.
     """
     hub_id, identity = await _wait_for_hub(hub), await cluster_id(member)
     if identity == await cluster_id(hub):
         raise NavarchError("that kubeconfig leads to the hub itself, which cannot be its own member")
-    clusters = [load(Cluster, each) for each in await hub.list(CLUSTERS)]
+    clusters = [load(Cluster, obj) for obj in await hub.list(CLUSTERS)]
     connection = member.transport.connection
-    namesake = next((cluster for cluster in clusters if cluster.name == request.name), None)
-    if namesake and namesake.spec.id != identity and _is_replaced(namesake, connection, asked=replacing):
-        clusters.remove(namesake)
-        request = _in_place_of(namesake, request)
+    existing = next((cluster for cluster in clusters if cluster.name == request.name), None)
+    if existing and existing.spec.id != identity and _is_replaced(existing, connection, asked=replacing):
+        clusters.remove(existing)
+        request = _in_place_of(existing, request)
     refuse_clash(request.name, identity, clusters, rejoining=True)
     manifest = cluster_manifest(request, _direct_access(request.name, identity, connection))
     # Creation fails if another join takes the name first; an apply would overwrite that one.
-    write = hub.apply if namesake else hub.create
+    write = hub.apply if existing else hub.create
     await write(CLUSTERS, manifest, dry_run=True)
 
     tokens = await create_accounts(member, hub_id)
@@ -76,7 +78,7 @@ def _is_replaced(old: Cluster, connection: Connection, *, asked: bool) -> bool:
 
 
 def _in_place_of(old: Cluster, request: JoinRequest) -> JoinRequest:
-    """Policies select clusters by these, so what is not given stays."""
+    """Fills in the request from the replaced Cluster, since policies select clusters by these fields."""
     return JoinRequest(
         name=request.name,
         labels=request.labels or old.metadata.labels,
@@ -95,7 +97,7 @@ async def unjoin(
     force: bool = False,
     wait: float = 60,
 ) -> list[Key]:
-    """The hub does the work. Returns the copies that a forced unjoin left behind."""
+    """Deletes the Cluster and waits for the hub to finish. Returns the copies that `force` left behind."""
     cluster, hub_id = await get_cluster(hub, name), await stored_hub_id(hub)
     if member and cluster.spec.id not in ("", await cluster_id(member)):
         raise NavarchError(f"--cluster-kubeconfig leads to another cluster than {name}")
@@ -108,10 +110,10 @@ async def unjoin(
         left = [spec.resource.key for spec in specs if name in spec.named_clusters()]
         if not force:
             if (restore := await read_restore(hub)).holds:
-                raise NavarchError(f"{name} has not let go, and cannot yet: {restore.notice}")
+                raise NavarchError(f"{name} cannot be unjoined yet: {restore.notice}")
             raise NavarchError(
-                f"{name} has not let go of {len(left)} objects after {wait:g} s. The hub keeps trying; "
-                "if the cluster is gone for good, run this again with --force."
+                f"{name} has not confirmed the removal or release of {len(left)} objects after {wait:g} s. "
+                "The hub keeps trying; if the cluster is gone for good, run this again with --force."
             )
         try:
             await hub.patch(CLUSTERS, name, "", {"metadata": {"uid": uid, "finalizers": None}})
@@ -135,11 +137,11 @@ async def get_cluster(hub: Client, name: str) -> Cluster:
 
 
 async def _wait_for_hub(hub: Client) -> str:
-    deadline = time.monotonic() + _HUB_WAIT
+    deadline = time.monotonic() + _HUB_TIMEOUT_SECONDS
     while not (hub_id := await stored_hub_id(hub)):
         if time.monotonic() > deadline:
             raise NavarchError(f"{hub.server} is not a hub yet; run `navarch hub` on it first")
-        await asyncio.sleep(_POLL)
+        await asyncio.sleep(_POLL_SECONDS)
     return hub_id
 
 
@@ -148,19 +150,19 @@ async def _wait_until_gone(hub: Client, cluster: Cluster, seconds: float, *, giv
     while (found := await hub.get(CLUSTERS, cluster.name)) and found["metadata"]["uid"] == uid:
         if time.monotonic() > deadline or (give_up_if_down and not load(Cluster, found).ready):
             return False
-        await asyncio.sleep(_POLL)
+        await asyncio.sleep(_POLL_SECONDS)
     return True
 
 
 def refuse_clash(name: str, identity: str, clusters: Sequence[Cluster], *, rejoining: bool) -> None:
-    """With `rejoining`, a cluster without an agent may take its own name again."""
+    """Raises if the name or the cluster is taken. With `rejoining`, one without an agent may rejoin."""
     for cluster in clusters:
         if cluster.spec.id == identity and (cluster.name != name or cluster.registration or not rejoining):
             raise NavarchError(f"that cluster has already joined, as {cluster.name}")
         if cluster.name == name and cluster.spec.id != identity:
             can_replace = rejoining and not cluster.registration
-            way_out = "pass --replace" if can_replace else f"run `navarch unjoin {name} --force` first"
-            advice = "" if cluster.ready else f"; if this one was built in its place, {way_out}"
+            remedy = "pass --replace" if can_replace else f"run `navarch unjoin {name} --force` first"
+            advice = "" if cluster.ready else f"; if this one was built in its place, {remedy}"
             raise NavarchError(f"the name {name} is taken by another cluster{advice}")
         if cluster.name == name and cluster.metadata.deletion_timestamp:
             raise NavarchError(f"{name} is still being unjoined")
@@ -170,7 +172,7 @@ def refuse_clash(name: str, identity: str, clusters: Sequence[Cluster], *, rejoi
 
 
 def secret_names(cluster: str) -> dict[str, str]:
-    """By the field of the Cluster that refers to each."""
+    """The names of a cluster's Secrets, by the field of the Cluster that refers to each."""
     return {"secretRef": cluster, "impersonatorSecretRef": f"{cluster}-impersonator"}
 
 
@@ -206,6 +208,6 @@ def is_owned(secret: Obj, cluster: Cluster) -> bool:
 
 
 async def _delete_if_owned(hub: Client, name: str, cluster: Cluster) -> None:
-    """The garbage collector would, but a moment later, and a hub need not run one."""
+    """Deletes the cluster's Secret. The garbage collector would be later, and a hub need not run one."""
     if (secret := await hub.get(SECRETS, name, marks.CLUSTER_NAMESPACE)) and is_owned(secret, cluster):
         await hub.delete(SECRETS, name, marks.CLUSTER_NAMESPACE, uid=secret["metadata"]["uid"])

@@ -21,18 +21,22 @@ from navarch.objects.pointers import dig
 _RECORD = marks.SYSTEM_NAMESPACE, "navarch-restore"
 _FORMAT = "1"
 _NAME = re.compile(r"[A-Za-z0-9][-A-Za-z0-9_.:]{0,62}")
-_MOST_REMEMBERED = 100
+_MAX_NAMES = 100
 
 
 class Phase(StrEnum):
+    """How far a restore has come."""
+
     REQUESTED = "Requested"
-    """A leader may not have heard yet."""
+    """The leader may not have seen the record yet."""
     HOLDING = "Holding"
     RELEASED = "Released"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Restore:
+    """The contents of the restore record."""
+
     phase: Phase = Phase.RELEASED
     names: tuple[str, ...] = ()
     """Every restore so far, the latest last. A flag that is left in place names one of them."""
@@ -46,7 +50,7 @@ class Restore:
 
     @classmethod
     def of(cls, record: Obj | None) -> Self:
-        """A record that cannot be understood holds."""
+        """Parses the record. One that cannot be understood holds."""
         if record is None:
             return cls()
         data = record.get("data") or {}
@@ -70,7 +74,7 @@ class Restore:
 
     @property
     def notice(self) -> str:
-        """For people. Empty unless it holds."""
+        """A sentence on the hold, for people. Empty unless it holds."""
         if not self.holds:
             return ""
         cause = f", because {self.cause}" if self.cause else ""
@@ -82,7 +86,7 @@ class Restore:
 
 
 def _phase_written_at(record: Obj) -> float:
-    """`since` is by the clock of whoever ran the command, which may be far off."""
+    """The API server's time of the write. `since` is by the user's clock, which may be far off."""
     for entry in managed_fields(record):
         if dig(entry, "fieldsV1", "f:data", "f:phase") is not None and "time" in entry:
             return datetime.fromisoformat(entry["time"]).timestamp()
@@ -101,20 +105,20 @@ async def read_restore(hub: Client) -> Restore:
 
 
 async def begin_restore(hub: Client, name: str, cause: str = "") -> Restore:
-    """A name counts once. Returns the record as it is afterwards."""
+    """Begins a restore, unless its name was used before. Returns the record as it is afterwards."""
     check_name(name)
 
     async def attempt() -> Restore:
         if name in (found := await read_restore(hub)).names:
             return found
-        names, now = (*found.names, name)[-_MOST_REMEMBERED:], format_time(utc_now())
+        names, now = (*found.names, name)[-_MAX_NAMES:], format_time(utc_now())
         return await _store(hub, replace(found, phase=Phase.REQUESTED, names=names, since=now, cause=cause))
 
     return await retry_on_conflict(attempt)
 
 
 async def release_restore(hub: Client, seen: Restore) -> None:
-    """Only the restore that was looked at."""
+    """Releases the restore that was `seen`, and refuses if another has begun since."""
     while (found := await read_restore(hub)).holds:
         if found.names != seen.names:
             raise NavarchError(f"restore {found.name} has begun meanwhile; look at its plan first")
@@ -133,7 +137,7 @@ async def _store(hub: Client, restore: Restore) -> Restore:
 
 
 class RestoreWatch:
-    """Follows the record."""
+    """Watches the restore record for the hub, and begins or confirms a hold."""
 
     def __init__(self, client: Client) -> None:
         self._client = client

@@ -21,7 +21,7 @@ _ROLE_BINDINGS = Resource(_RBAC, "v1", "RoleBinding", "rolebindings")
 
 
 async def create_token(hub: Client, ca: bytes, expires: datetime, *, auto_approve: bool) -> str:
-    """Also publishes the CA, which an agent fetches before it trusts the hub with the token."""
+    """Creates a token, and publishes the CA, which an agent fetches before it sends the token."""
     if not await stored_hub_id(hub):
         raise NavarchError(f"{hub.server} is not a hub; run `navarch hub` on it first")
     published = {ca_hash(ca): only_certificates(ca).decode()}
@@ -43,7 +43,7 @@ async def create_token(hub: Client, ca: bytes, expires: datetime, *, auto_approv
 
 
 def rights() -> list[tuple[Resource, Obj]]:
-    """All that strangers, applicants and agents may do on the hub. None may list."""
+    """The RBAC objects for anonymous users, token holders and agents. None of them may list."""
     ask = {"apiGroups": [CSRS.group], "resources": [CSRS.plural], "verbs": ["create", "get"]}
     read_ca = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [CA_NAME], "verbs": ["get"]}
     grants = (

@@ -29,7 +29,7 @@ from navarch.member.ownership import manager_name
 from navarch.member.prober import ClusterProber
 from navarch.objects.clock import utc_now
 
-_LAST_SAVE = 3.0
+_LAST_SAVE_TIMEOUT_SECONDS = 3.0
 log = structlog.get_logger()
 
 
@@ -53,7 +53,7 @@ async def run_agent(connection: Connection, options: AgentOptions) -> None:
         vitals.ready = True
         keeping = asyncio.create_task(enrolment.keep_stored())
         try:
-            await lease.lead(agent.run, patient=True)
+            await lease.lead(agent.run, keep_running=True)
         finally:
             keeping.cancel()
 
@@ -69,20 +69,20 @@ class _Agent:
     gauges: Gauges
 
     async def refuse_second_name(self) -> None:
-        """Before the election, in which the mistake would only wait as a standby."""
+        """Refuses a new name for a joined cluster, before the election would hide that as a standby."""
         credentials = await self.enrolment.stored()
         if credentials is None or not credentials.certificate or not self._is_renamed(credentials):
             return
         async with Client(self.enrolment.connection(credentials)) as hub:
             try:
-                await retry_until_available(hub, lambda: hub.read(link_path(credentials.claims.name)))
+                await retry_until_available(hub, lambda: hub.read(link_path(credentials.cluster.name)))
             except KubeError as error:
                 if is_unregistered(error) or credentials.validity[1] < utc_now():
                     return
-        raise NavarchError(f"this cluster has already joined, as {credentials.claims.name}")
+        raise NavarchError(f"this cluster has already joined, as {credentials.cluster.name}")
 
     async def run(self) -> None:
-        """An unjoin stands until someone gives the agent a new token or name."""
+        """Joins if need be, and serves. After an unjoin, only a new token or name joins again."""
         credentials = await self.enrolment.stored()
         if credentials and credentials.certificate:
             has_new_token = self.options.token_id not in ("", credentials.token_id)
@@ -90,23 +90,23 @@ class _Agent:
             if not (may_rejoin and credentials.validity[1] < utc_now()):
                 was_up = await self._serve(credentials)
                 if was_up or not may_rejoin:
-                    raise await self._retire(credentials)
-        await retry_until_available(self.secret_store.member, (await self._archive()).clear)
+                    raise await self._record_unjoin(credentials)
+        await retry_until_available(self.secret_store.member, (await self._load_checkpoint()).clear)
         credentials = await self.enrolment.join(self.cluster_id, credentials)
         await self._serve(credentials)
-        raise await self._retire(credentials)
+        raise await self._record_unjoin(credentials)
 
     async def _serve(self, credentials: AgentCredentials) -> bool:
-        """Until the cluster is unjoined. Returns whether there was a link before that."""
-        self._warn_of_new_claims(credentials)
-        archive = await self._archive()
-        hub_id, joined_id = credentials.hub_id, credentials.claims.cluster_id
+        """Serves until the cluster is unjoined. Returns whether there was a link before that."""
+        self._warn_of_changed_flags(credentials)
+        checkpoint = await self._load_checkpoint()
+        hub_id, joined_id = credentials.hub_id, credentials.cluster.cluster_id
         async with (
             Client(self.member, manager=manager_name(hub_id)) as member,
             Client(self.enrolment.connection(credentials)) as hub,
         ):
             with contextlib.closing(Interpreters()) as interpreters:
-                manager = IntentManager(member, hub_id, joined_id, interpreters, archive, self.leading)
+                manager = IntentManager(member, hub_id, joined_id, interpreters, checkpoint, self.leading)
                 uplink = Uplink(
                     hub=hub,
                     member=member,
@@ -116,55 +116,54 @@ class _Agent:
                     status_reporter=StatusReporter(self.options, self.leading),
                     leading=self.leading,
                 )
-                await self._work(uplink, archive)
+                await self._work(uplink, checkpoint)
             await retry_until_available(member, lambda: check_cluster(member, self.cluster_id))
-            await retry_until_available(member, archive.clear)
+            await retry_until_available(member, checkpoint.clear)
             await retry_until_available(
                 member, lambda: keep_agent_accounts(member, hub_id, worker=False, impersonator=False)
             )
         return uplink.was_up
 
-    async def _work(self, uplink: Uplink, archive: Checkpoint) -> None:
+    async def _work(self, uplink: Uplink, checkpoint: Checkpoint) -> None:
         credentials, member, syncer = uplink.credentials, uplink.member, uplink.intent_manager.syncer
         reporter = uplink.status_reporter
-        prober = ClusterProber(member, credentials.claims.cluster_id, syncer, reporter.surveyed)
+        prober = ClusterProber(member, credentials.cluster.cluster_id, syncer, reporter.probed)
         self.gauges.uplink = uplink
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(syncer.run())
                 tasks.create_task(prober.run())
-                tasks.create_task(archive.run(lambda: syncer.backlog > 0))
+                tasks.create_task(checkpoint.run(lambda: syncer.backlog > 0))
                 tasks.create_task(reporter.report_capacity())
                 tasks.create_task(reporter.report_lease())
                 tasks.create_task(reporter.report_credentials(member, credentials.hub_id, self.cluster_id))
                 tasks.create_task(self.enrolment.keep_renewed(uplink.hub, credentials))
                 tasks.create_task(uplink.run())
         except* UnjoinedError:
-            log.warning("the cluster has been unjoined", cluster=credentials.claims.name)
+            log.warning("the cluster has been unjoined", cluster=credentials.cluster.name)
         finally:
             self.gauges.uplink = None
             if self.leading.is_set():
                 with contextlib.suppress(NavarchError, TimeoutError):
-                    await asyncio.wait_for(archive.save(), _LAST_SAVE)
+                    await asyncio.wait_for(checkpoint.save(), _LAST_SAVE_TIMEOUT_SECONDS)
 
-    async def _archive(self) -> Checkpoint:
-        archive = Checkpoint(self.secret_store, self.leading)
-        await retry_until_available(self.secret_store.member, archive.load)
-        return archive
+    async def _load_checkpoint(self) -> Checkpoint:
+        checkpoint = Checkpoint(self.secret_store, self.leading)
+        await retry_until_available(self.secret_store.member, checkpoint.load)
+        return checkpoint
 
-    async def _retire(self, credentials: AgentCredentials) -> NavarchError:
+    async def _record_unjoin(self, credentials: AgentCredentials) -> NavarchError:
         if self.options.token_id not in ("", credentials.token_id):
             credentials = await self.enrolment.stored() or credentials
             await self.enrolment.store(replace(credentials, token_id=self.options.token_id))
-        return NavarchError(
-            f"{credentials.claims.name} has been unjoined from the hub; to join again, start with a new token"
-        )
+        name = credentials.cluster.name
+        return NavarchError(f"{name} has been unjoined from the hub; to join again, start with a new token")
 
     def _is_renamed(self, credentials: AgentCredentials) -> bool:
-        return self.options.named and self.options.claims.name != credentials.claims.name
+        return self.options.named and self.options.claims.name != credentials.cluster.name
 
-    def _warn_of_new_claims(self, credentials: AgentCredentials) -> None:
-        approved, given = credentials.claims, self.options.claims
+    def _warn_of_changed_flags(self, credentials: AgentCredentials) -> None:
+        approved, given = credentials.cluster, self.options.claims
         fields = "type", "labels", "provider", "region", "zones"
         if changed := [name for name in fields if getattr(approved, name) != getattr(given, name)]:
             log.warning("ignoring what differs from the approval; edit the Cluster instead", differs=changed)

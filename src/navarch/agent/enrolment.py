@@ -1,4 +1,4 @@
-"""Getting a certificate from the hub with a token, keeping it, and renewing it."""
+"""Gets the agent's certificate from the hub with a bootstrap token, stores it, and renews it."""
 
 import asyncio
 import base64
@@ -25,9 +25,9 @@ from navarch.objects.clock import utc_now
 from navarch.objects.identity import Obj, annotations_of
 from navarch.objects.pointers import dig
 
-_SECRET = "credentials"
-_POLL = 0.25
-_RENEWAL_CHECK, _VAULT_CHECK = 60.0, 3.0
+_SECRET, _KEY = "credentials", "passport"
+_POLL_SECONDS = 0.25
+_RENEWAL_CHECK_SECONDS, _SECRET_CHECK_SECONDS = 60.0, 3.0
 log = structlog.get_logger()
 
 
@@ -35,7 +35,7 @@ class AgentCredentials(msgspec.Struct, frozen=True, kw_only=True):
     """An agent's identity. It has no certificate until it is approved."""
 
     registration: str
-    claims: ClusterInfo
+    cluster: ClusterInfo = msgspec.field(name="claims")
     token_id: str
     ca: str
     key: str
@@ -43,7 +43,7 @@ class AgentCredentials(msgspec.Struct, frozen=True, kw_only=True):
     hub_id: str = ""
 
     def __repr__(self) -> str:
-        return f"<passport {self.registration}>"
+        return f"<credentials {self.registration}>"
 
     @property
     def validity(self) -> tuple[datetime, datetime]:
@@ -52,6 +52,8 @@ class AgentCredentials(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Enrolment:
+    """Manages the agent's credentials, which its replicas share through a Secret."""
+
     def __init__(self, options: AgentOptions, secret_store: SecretStore) -> None:
         self._options, self._secrets = options, secret_store
         self._last: AgentCredentials | None = None
@@ -77,10 +79,10 @@ class Enrolment:
         await retry_until_available(self._secrets.member, lambda: self._write(credentials))
 
     async def keep_stored(self) -> None:
-        """Bring back the namespace and the passport. Standbys do too: without the namespace, none leads."""
+        """Restores a deleted namespace or Secret. Standbys do too: without the namespace, none can lead."""
         errors = ErrorLog("cannot keep the credentials stored")
         while True:
-            await asyncio.sleep(_VAULT_CHECK)
+            await asyncio.sleep(_SECRET_CHECK_SECONDS)
             try:
                 if await self._read() is None:
                     await self._secrets.prepare()
@@ -93,33 +95,33 @@ class Enrolment:
         if not (contents := await self._secrets.read(_SECRET)):
             return None
         try:
-            self._last = msgspec.json.decode(contents.get("passport", b""), type=AgentCredentials)
+            self._last = msgspec.json.decode(contents.get(_KEY, b""), type=AgentCredentials)
         except msgspec.DecodeError:
             where = self._secrets.locate(_SECRET)
             raise NavarchError(f"the Secret {where} is damaged; delete it, and join again") from None
         return self._last
 
     async def _write(self, credentials: AgentCredentials) -> None:
-        await self._secrets.write(_SECRET, {"passport": msgspec.json.encode(credentials)})
+        await self._secrets.write(_SECRET, {_KEY: msgspec.json.encode(credentials)})
         self._last = credentials
 
     async def join(self, cluster_id: str, earlier: AgentCredentials | None) -> AgentCredentials:
-        """Returns once approved. A request that was pending before a restart is taken up again."""
+        """Asks to join, and returns once approved. A request from before a restart is taken up again."""
         options = self._options
         if not options.token:
             raise NavarchError(
                 options.token_error
                 or "this cluster has not joined yet, and needs a token: see `navarch token create`"
             )
-        credentials = await self._application(cluster_id, earlier)
-        applicant = replace_connection(self.connection(credentials), token=options.token, key=b"")
+        credentials = await self._pending_credentials(cluster_id, earlier)
+        with_token = replace_connection(self.connection(credentials), token=options.token, key=b"")
         request = _request(credentials, Registration(credentials.registration).request_name)
-        request["metadata"]["annotations"] = {identity.CLAIMS: credentials.claims.text}
-        async with Client(applicant) as hub:
+        request["metadata"]["annotations"] = {identity.CLAIMS: credentials.cluster.text}
+        async with Client(with_token) as hub:
             await _check_token(hub, request)
             if credentials != earlier:
                 await self.store(credentials)
-            name = credentials.claims.name
+            name = credentials.cluster.name
             log.info(
                 f"waiting for approval: run `navarch approve {name}`", registration=credentials.registration
             )
@@ -138,7 +140,7 @@ class Enrolment:
         return credentials
 
     async def keep_renewed(self, hub: Client, credentials: AgentCredentials) -> None:
-        """With a new key each time. The link goes on, and uses the new certificate when it next connects."""
+        """Renews the certificate, with a new key each time. The link uses it when it next connects."""
         while True:
             issued, expires = credentials.validity
             margin = self._options.renew_before
@@ -147,7 +149,7 @@ class Enrolment:
                     credentials = await self._renewed(hub, credentials)
                 except NavarchError as error:
                     log.warning("cannot renew the certificate", error=str(error), expires=str(expires))
-            await asyncio.sleep(_RENEWAL_CHECK)
+            await asyncio.sleep(_RENEWAL_CHECK_SECONDS)
 
     async def _renewed(self, hub: Client, credentials: AgentCredentials) -> AgentCredentials:
         credentials = replace(credentials, key=_pem(ec.generate_private_key(ec.SECP256R1())))
@@ -159,36 +161,38 @@ class Enrolment:
         log.info("renewed the certificate", expires=str(credentials.validity[1]))
         return credentials
 
-    async def _application(self, cluster_id: str, earlier: AgentCredentials | None) -> AgentCredentials:
+    async def _pending_credentials(
+        self, cluster_id: str, earlier: AgentCredentials | None
+    ) -> AgentCredentials:
         options = self._options
-        claims = replace(options.claims, cluster_id=cluster_id)
+        cluster = replace(options.claims, cluster_id=cluster_id)
         if not options.named:
-            name = earlier.claims.name if earlier else f"{claims.name}-{secrets.token_hex(3)}"
-            claims = replace(claims, name=name)
-        if earlier and not earlier.certificate and earlier.claims == claims:
+            name = earlier.cluster.name if earlier else f"{cluster.name}-{secrets.token_hex(3)}"
+            cluster = replace(cluster, name=name)
+        if earlier and not earlier.certificate and earlier.cluster == cluster:
             return replace(earlier, token_id=options.token_id)
         key, ca = ec.generate_private_key(ec.SECP256R1()), await _pinned_ca(options)
-        registration = Registration.of(key.public_key(), claims.text).id
+        registration = Registration.of(key.public_key(), cluster.text).id
         return AgentCredentials(
-            registration=registration, claims=claims, token_id=options.token_id, ca=ca, key=_pem(key)
+            registration=registration, cluster=cluster, token_id=options.token_id, ca=ca, key=_pem(key)
         )
 
 
 async def _pinned_ca(options: AgentOptions) -> str:
-    """Nothing is sent over this unverified connection, and nothing believed but what has the hash."""
+    """The hub's CA, if it has the pinned hash. No credential is sent over this unverified connection."""
     offered = [options.ca]
     if not options.ca:
-        async with Client(Connection(server=options.hub, proxy=options.proxy, insecure=True)) as stranger:
+        async with Client(Connection(server=options.hub, proxy=options.proxy, insecure=True)) as anonymous:
             try:
                 found = await retry_until_available(
-                    stranger, lambda: stranger.get(CONFIG_MAPS, identity.CA_NAME, identity.CA_NAMESPACE)
+                    anonymous, lambda: anonymous.get(CONFIG_MAPS, identity.CA_NAME, identity.CA_NAMESPACE)
                 )
             except ApiError as error:
                 raise NavarchError(
-                    f"{options.hub} does not show its CA to strangers (HTTP {error.code}); "
+                    f"cannot fetch the CA of {options.hub} anonymously (HTTP {error.code}); "
                     "if it is a Navarch hub, pass --ca-file"
                 ) from None
-        offered = [str(each).encode() for each in (dig(found, "data") or {}).values()]
+        offered = [str(bundle).encode() for bundle in (dig(found, "data") or {}).values()]
     for bundle in offered:
         if identity.ca_hash(bundle) == options.ca_hash:
             return identity.only_certificates(bundle).decode()
@@ -212,23 +216,23 @@ async def _check_token(hub: Client, request: Obj) -> None:
 async def _issued(hub: Client, request: Obj, *annotations: str) -> Obj:
     """The request, once it has a certificate and these annotations. It is made again if it lapses."""
 
-    async def look() -> Obj:
+    async def get_or_create() -> Obj:
         try:
             return await hub.get(CSRS, request["metadata"]["name"]) or await hub.create(CSRS, request)
         except ConflictError:
             return request
 
     while True:
-        found = await retry_until_available(hub, look)
+        found = await retry_until_available(hub, get_or_create)
         conditions = dig(found, "status", "conditions") or ()
-        refusals = [each.get("message", "") for each in conditions if each["type"] in ("Denied", "Failed")]
-        if (refusal := next(iter(refusals), annotations_of(found).get(identity.REFUSED))) is not None:
+        refusals = (entry.get("message", "") for entry in conditions if entry["type"] in ("Denied", "Failed"))
+        if (refusal := next(refusals, annotations_of(found).get(identity.REFUSED))) is not None:
             raise NavarchError(f"the hub denied the request: {refusal or 'no reason was given'}")
         if dig(found, "status", "certificate") and annotations_of(found).keys() >= set(annotations):
             return found
         created = dig(found, "metadata", "creationTimestamp")
         is_new = not created or utc_now() - datetime.fromisoformat(created) < timedelta(seconds=10)
-        await asyncio.sleep(_POLL if is_new else _POLL * 8)
+        await asyncio.sleep(_POLL_SECONDS if is_new else _POLL_SECONDS * 8)
 
 
 def _request(credentials: AgentCredentials, name: str) -> Obj:

@@ -7,6 +7,7 @@ last known, in a form that deletes nothing.
 import asyncio
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 import msgspec
 from msgspec.structs import replace
@@ -27,63 +28,65 @@ from navarch.objects.identity import GroupKind, Key
 
 
 class IntentManager:
+    """Passes the hub's intents to the syncer and the checkpoint, and the syncer's reports to the hub."""
+
     def __init__(
         self,
         member: Client,
         hub_id: str,
         cluster_id: str,
         interpreters: Interpreters,
-        archive: Checkpoint,
+        checkpoint: Checkpoint,
         permit: asyncio.Event,
     ) -> None:
         self._guard = EpochGuard(member, hub_id, cluster_id)
         self._reply: asyncio.Future[Reply | None] | None = None
         self.syncer = Syncer(member, hub_id, interpreters, self._reported, self._guard, permit)
-        self._interpreters, self._archive = interpreters, archive
+        self._interpreters, self._checkpoint = interpreters, checkpoint
         self._channel: Channel | None = None
         self._mode: SyncMode = "Pull"
-        self._alone = False
-        self._lessons: dict[GroupKind, InterpreterConfig] = {}
+        self._offline = False
+        self._configs: dict[GroupKind, InterpreterConfig] = {}
         self._serials: dict[Key, int] = {}
-        self._heard: dict[Key, bytes] = {}
-        self._answers: dict[Key, Report] = {}
+        self._hub_fingerprints: dict[Key, bytes] = {}
+        self._unsent: dict[Key, Report] = {}
         self._deferred: dict[Key, Report] = {}
-        archive.saved = self._saved
-        for entry in archive.values():
+        checkpoint.saved = self._send_deferred
+        for entry in checkpoint.values():
             if isinstance(entry, InterpreterConfig):
-                self._learn(entry)
+                self._configure(entry)
 
-    def take_over(self) -> None:
-        """The hub is away."""
-        if self._alone:
+    def go_offline(self) -> None:
+        """Repairs copies from the checkpoint, while the hub is away."""
+        if self._offline:
             return
-        self._channel, self._alone = None, True
+        self._channel, self._offline = None, True
         self._guard.connect(None)
-        self._hear(None)
-        self._archive.hurry()
-        for key in self._serials.keys() - self._archive.keys():
+        self._resolve_query(None)
+        self._checkpoint.save_soon()
+        for key in self._serials.keys() - self._checkpoint.keys():
             self.syncer.forget(key)  # A withdrawal. The hub asks again if it still means it.
-        for of_that_link in (self._serials, self._heard, self._answers, self._deferred):
-            of_that_link.clear()
-        for entry in self._archive.values():
+        for per_link in (self._serials, self._hub_fingerprints, self._unsent, self._deferred):
+            per_link.clear()
+        for entry in self._checkpoint.values():
             if isinstance(entry, Intent):
                 harmless = replace(entry, handling=replace(entry.handling, recreate=False))
-                self.syncer.want(self._once_only(harmless), recalled=True)
+                self.syncer.want(self._without_rerun(harmless), from_checkpoint=True)
 
-    async def hand_over(self, channel: Channel, mode: SyncMode, *, epochs: bool) -> None:
-        """The hub is back. It hears of that only once this syncer's last write has landed."""
-        self._alone = False
+    async def go_online(self, channel: Channel, mode: SyncMode, *, epochs: bool) -> None:
+        """Lists the checkpoint for the hub, but only once this syncer's last write has landed."""
+        self._offline = False
         await self.syncer.suspend()
         if mode == "Push":
-            for key in list(self._archive):
+            for key in list(self._checkpoint):
                 self._forget(key)
-            await self._archive.save()
-        for key, entry in self._archive.items():
+            await self._checkpoint.save()
+        for key, entry in self._checkpoint.items():
             channel.send(messages.Holding(key, fingerprint(entry)))
         channel.send(messages.Listening())
         self._channel, self._mode, channel.outbox = channel, mode, self._outbox
         if mode == "Pull":
-            self._guard.connect(partial(self._ask, channel) if epochs else _ask_nobody)
+            self._guard.connect(partial(self._ask, channel) if epochs else _ask_older_hub)
 
     async def _ask(self, channel: Channel, query: EpochQuery) -> EpochReply:
         message = None
@@ -97,104 +100,103 @@ class IntentManager:
             raise KubeError(message.error)
         return message.reply
 
-    def _hear(self, message: Reply | None) -> None:
+    def _resolve_query(self, message: Reply | None) -> None:
         if self._reply and not self._reply.done():
             self._reply.set_result(message)
 
     def receive(self, message: messages.IntentMessage) -> None:
         match message:
             case Reply():
-                self._hear(message)
+                self._resolve_query(message)
             case messages.Want():
-                self._heard.pop(message.intent.key, None)
+                self._hub_fingerprints.pop(message.intent.key, None)
                 self._want(message.intent, message.serial, urgent=message.urgent)
             case messages.Confirm():
-                if not isinstance(intent := self._archive.get(message.key), Intent):
+                if not isinstance(intent := self._checkpoint.get(message.key), Intent):
                     raise LinkError(f"the hub confirmed {message.key}, which the agent does not hold")
-                self._heard[message.key] = message.heard
+                self._hub_fingerprints[message.key] = message.heard
                 self._want(intent, message.serial)
             case messages.Forget():
                 self._forget(message.key)
             case InterpreterConfig():
-                self._archive.put(message)
-                self._learn(message)
+                self._checkpoint.put(message)
+                self._configure(message)
 
     def _want(self, intent: Intent, serial: int, *, urgent: bool = False) -> None:
         key, is_withdrawal = intent.key, intent.action in (Action.REMOVE, Action.RELEASE)
-        self._unsay(key)
+        self._drop_pending(key)
         self._serials[key] = serial
         if is_withdrawal:
-            self._archive.drop(key)
+            self._checkpoint.drop(key)
         else:
-            self._archive.put(intent)
+            self._checkpoint.put(intent)
         if self._mode == "Pull":
-            self.syncer.want(self._once_only(intent), urgent=urgent)
+            self.syncer.want(self._without_rerun(intent), urgent=urgent)
         elif is_withdrawal:
             self._answer(Report(key=key, action=intent.action))  # Which lets the hub carry it out.
 
-    def _once_only(self, intent: Intent) -> Intent:
-        """Finished work must not run again, though the hub may not have heard that it finished."""
-        if self._archive.ending(intent.key):
+    def _without_rerun(self, intent: Intent) -> Intent:
+        """Forbids creation if the work has finished, which the hub may not have heard yet."""
+        if self._checkpoint.finished_report(intent.key):
             return replace(intent, handling=replace(intent.handling, create=False))
         return intent
 
     def _forget(self, key: Key) -> None:
-        self._unsay(key)
-        self._heard.pop(key, None)
-        self._archive.drop(key)
+        self._drop_pending(key)
+        self._hub_fingerprints.pop(key, None)
+        self._checkpoint.drop(key)
         self.syncer.forget(key)
         if not key.name:
-            self._learn(InterpreterConfig(key.group_kind))
+            self._configure(InterpreterConfig(key.group_kind))
 
-    def _unsay(self, key: Key) -> None:
-        for pending in (self._serials, self._answers, self._deferred):
+    def _drop_pending(self, key: Key) -> None:
+        for pending in (self._serials, self._unsent, self._deferred):
             pending.pop(key, None)
 
-    def _learn(self, lesson: InterpreterConfig) -> None:
-        self._lessons[lesson.group_kind] = lesson
-        if lesson.definition:
-            self._interpreters.set_definition(msgspec.json.decode(lesson.definition))
+    def _configure(self, config: InterpreterConfig) -> None:
+        self._configs[config.group_kind] = config
+        if config.definition:
+            self._interpreters.set_definition(msgspec.json.decode(config.definition))
         else:
-            self._interpreters.drop_definition(lesson.group_kind)
-        self._interpreters.set_customizations(
-            c for each in self._lessons.values() for c in each.customizations
-        )
-        self.syncer.reinterpret(lesson.group_kind)
+            self._interpreters.drop_definition(config.group_kind)
+        by_kind = (known.customizations for known in self._configs.values())
+        self._interpreters.set_customizations(chain.from_iterable(by_kind))
+        self.syncer.reinterpret(config.group_kind)
 
     def _reported(self, report: Report) -> None:
         if report.digest and not (report.error or report.status_error):
-            self._archive.note(report)
-        elif not (report.digest or report.error) and (ending := self._archive.ending(report.key)):
-            report = replace(ending, action=report.action)
+            self._checkpoint.record_report(report)
+        elif not (report.digest or report.error) and (last := self._checkpoint.finished_report(report.key)):
+            report = replace(last, action=report.action)
         if report.key in self._serials:
-            heard = self._heard.pop(report.key, None)
-            if not heard or heard != fingerprint(report):
+            known = self._hub_fingerprints.pop(report.key, None)
+            if not known or known != fingerprint(report):
                 self._answer(report)
 
     def _answer(self, report: Report) -> None:
-        """The hub forgets a copy that has departed, so no restart may be able to bring it back."""
+        """Sends a report. The hub forgets a removed copy, so that waits until no restart can restore it."""
         self._deferred.pop(report.key, None)
-        if report.departed and self._archive.would_recall(report.key):
+        if report.departed and self._checkpoint.is_stored(report.key):
             self._deferred[report.key] = report
         elif self._channel:
-            self._answers[report.key] = report
+            self._unsent[report.key] = report
             self._channel.poke()
 
-    def _saved(self) -> None:
+    def _send_deferred(self) -> None:
         for report in list(self._deferred.values()):
             self._answer(report)
 
     def _outbox(self) -> Iterator[bytes]:
-        for key in list(self._answers):
-            report, serial = self._answers.pop(key), self._serials[key]
+        for key in list(self._unsent):
+            report, serial = self._unsent.pop(key), self._serials[key]
             try:
                 answer = encode(messages.Answer(serial, report))
             except UnsendableError as error:
-                excuse = f"cannot send the status: {error}"
-                answer = encode(messages.Answer(serial, replace(report, status=None, status_error=excuse)))
+                cause = f"cannot send the status: {error}"
+                answer = encode(messages.Answer(serial, replace(report, status=None, status_error=cause)))
             yield answer
 
 
-async def _ask_nobody(_: EpochQuery) -> EpochReply:
-    """An older hub has no epochs."""
+async def _ask_older_hub(_: EpochQuery) -> EpochReply:
+    """Accepts any epoch, for a hub of a release that has none."""
     return EpochReply()

@@ -13,6 +13,8 @@ from navarch.agent.uplink import Uplink
 
 @dataclass(eq=False)
 class Gauges(Collector):
+    """Reports the agent's leadership, link, queue and certificate."""
+
     leading: asyncio.Event
     enrolment: Enrolment
     uplink: Uplink | None = None

@@ -16,7 +16,7 @@ _FORMAT = "1"
 
 
 class SecretStore:
-    """Checks the cluster before each write, since its endpoint may come to lead to another."""
+    """Stores named values. It checks the cluster before each write, as its endpoint may lead to another."""
 
     def __init__(self, member: Client, cluster_id: str, namespace: str, prefix: str) -> None:
         self.member, self._cluster_id, self._namespace, self._prefix = member, cluster_id, namespace, prefix
@@ -34,7 +34,7 @@ class SecretStore:
         return _contents(secret) if secret else {}
 
     async def read_all(self) -> dict[str, dict[str, bytes]]:
-        return {name: _contents(each) for name, each in (await self._list(metadata_only=False)).items()}
+        return {name: _contents(secret) for name, secret in (await self._list(metadata_only=False)).items()}
 
     async def names(self) -> set[str]:
         return set(await self._list(metadata_only=True))
@@ -57,7 +57,7 @@ class SecretStore:
     async def _list(self, *, metadata_only: bool) -> dict[str, Obj]:
         ours = f"{_OWNER}={self._prefix}"
         secrets = await self.member.list(SECRETS, self._namespace, labels=ours, metadata_only=metadata_only)
-        return {each["metadata"]["name"].removeprefix(f"{self._prefix}-"): each for each in secrets}
+        return {secret["metadata"]["name"].removeprefix(f"{self._prefix}-"): secret for secret in secrets}
 
 
 def _contents(secret: Obj) -> dict[str, bytes]:

@@ -1,4 +1,4 @@
-"""What the agent tells the hub unasked: its cluster's status, and the credentials that it is to report."""
+"""Sends the hub the cluster's status, and the credentials that `--report-secrets` names."""
 
 import asyncio
 
@@ -13,15 +13,17 @@ from navarch.link.messages import Credentials, Status, fingerprint
 from navarch.member.accounts import keep_agent_accounts
 from navarch.member.identity import check_cluster
 
-_ACCOUNTS_CHECK, _LEASE_CHECK = 5.0, 0.5
+_ACCOUNTS_CHECK_SECONDS, _LEASE_CHECK_SECONDS = 5.0, 0.5
 
 
 class StatusReporter:
+    """Keeps the latest Status and Credentials, and sends each when it changes or the hub lacks it."""
+
     def __init__(self, options: AgentOptions, leading: asyncio.Event) -> None:
         self._options, self._leading = options, leading
         self._latest: dict[type, Status | Credentials] = {}
         self._channel: Channel | None = None
-        self._surveyed = self._status = ClusterStatus()
+        self._probed = self._status = ClusterStatus()
 
     @property
     def connected(self) -> bool:
@@ -36,9 +38,9 @@ class StatusReporter:
     def disconnect(self) -> None:
         self._channel = None
 
-    def surveyed(self, status: ClusterStatus) -> None:
-        """Capacity changes with every pod, and waits its turn. Readiness and kinds do not."""
-        self._surveyed, ready = status, find_condition(status.conditions, "Ready")
+    def probed(self, status: ClusterStatus) -> None:
+        """Takes a new status. Readiness and kinds go at once; capacity changes with every pod, and waits."""
+        self._probed, ready = status, find_condition(status.conditions, "Ready")
         if ready and ready.status == "True" and not self._leading.is_set():
             lease = f"{self._options.namespace}/{self._options.prefix}"
             cause = f"its agent writes nothing, since it cannot renew the Lease {lease}; its log says why"
@@ -49,8 +51,8 @@ class StatusReporter:
 
     async def report_lease(self) -> None:
         while True:
-            await asyncio.sleep(_LEASE_CHECK)
-            self.surveyed(self._surveyed)
+            await asyncio.sleep(_LEASE_CHECK_SECONDS)
+            self.probed(self._probed)
 
     async def report_capacity(self) -> None:
         while True:
@@ -74,7 +76,7 @@ class StatusReporter:
                 connection = member.transport.connection
                 endpoint = self._options.api_endpoint or connection.server
                 self._post(Credentials(*tokens, connection.ca, endpoint))
-            await asyncio.sleep(_ACCOUNTS_CHECK)
+            await asyncio.sleep(_ACCOUNTS_CHECK_SECONDS)
 
     def _post(self, message: Status | Credentials) -> None:
         if self._latest.get(type(message)) != message:

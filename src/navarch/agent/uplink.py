@@ -26,19 +26,20 @@ from navarch.link.tunnel import Tunnel
 from navarch.objects.clock import utc_now
 
 UP, DOWN = "the link is up", "the link is down"
-_MIN_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS, _STEADY_SECONDS = 0.2, 2.5, 5.0
-_DIAL_TIMEOUT, _WAIT_FOR_WELCOME = 15.0, 3.0
+_DIAL_TIMEOUT_SECONDS, _WELCOME_TIMEOUT_SECONDS = 15.0, 3.0
 _CLOSE_QUICKLY = ClientWSTimeout(ws_close=1)
 _HEADER_LIMITS: dict[str, Any] = {"max_line_size": 2**16, "max_field_size": 2**16, "max_headers": 2048}
 log = structlog.get_logger()
 
 
 class UnjoinedError(NavarchError):
-    pass
+    """The hub has said that this cluster is no longer its member."""
 
 
 @dataclass(kw_only=True)
 class Uplink:
+    """Keeps one link to the hub open while this replica leads, and dispatches its messages."""
+
     hub: Client
     member: Client
     credentials: AgentCredentials
@@ -47,58 +48,56 @@ class Uplink:
     status_reporter: StatusReporter
     leading: asyncio.Event
     was_up: bool = False
-    _complaint: str = ""
+    _last_cause: str = ""
 
     async def run(self) -> None:
-        """Ends only when the hub says that the cluster has left."""
-        backoff = Backoff(
-            _MIN_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS, reset_after=_STEADY_SECONDS, jitter=0.75
-        )
+        """Dials again and again. Raises UnjoinedError when the hub says that the cluster has left."""
+        backoff = Backoff(shortest=0.2, longest=2.5, reset_after=5.0, jitter=0.75)
         loop = asyncio.get_running_loop()
         async with _relay(self.member) as serve:
             while await self.leading.wait():
                 # A hub that is frozen takes long to fail, and repair cannot wait for that.
-                impatience = loop.call_later(_WAIT_FOR_WELCOME, self.intent_manager.take_over)
+                offline_timer = loop.call_later(_WELCOME_TIMEOUT_SECONDS, self.intent_manager.go_offline)
                 try:
-                    await self._dial(serve, impatience.cancel)
+                    await self._dial(serve, offline_timer.cancel)
                 except NavarchError as error:
                     if is_unregistered(error):
                         raise UnjoinedError from None
-                    self._complain(error)
+                    self._log_down(error)
                 finally:
-                    impatience.cancel()
+                    offline_timer.cancel()
                 self.status_reporter.disconnect()
-                self.intent_manager.take_over()
+                self.intent_manager.go_offline()
                 await backoff.sleep()
 
     async def _dial(
         self, serve: Callable[[socket.socket], Awaitable[object]], welcomed: Callable[[], None]
     ) -> None:
-        path = link_path(self.credentials.claims.name)
+        path = link_path(self.credentials.cluster.name)
         query = {"version": str(codec.VERSION), "release": version("navarch")}
         async with contextlib.AsyncExitStack() as stack:
             try:
-                async with asyncio.timeout(_DIAL_TIMEOUT):
+                async with asyncio.timeout(_DIAL_TIMEOUT_SECONDS):
                     opening = self.hub.transport.websocket(
                         path, query=query, max_msg_size=codec.FRAME_LIMIT, timeout=_CLOSE_QUICKLY
                     )
                     channel = Channel(await stack.enter_async_context(opening))
             except TimeoutError:
-                await self.hub.transport.doubt_connections()
+                await self.hub.transport.drop_dead_connections()
                 raise LinkError("the hub did not answer in time") from None
             tunnel = stack.enter_context(contextlib.closing(Tunnel(channel, serve)))
-            await channel.carry(self._converse(channel, tunnel, welcomed))
+            await channel.carry(self._handle(channel, tunnel, welcomed))
 
-    async def _converse(self, channel: Channel, tunnel: Tunnel, welcomed: Callable[[], None]) -> None:
+    async def _handle(self, channel: Channel, tunnel: Tunnel, welcomed: Callable[[], None]) -> None:
         channel.send(self.hello)
         welcome = await channel.receive()
         if not isinstance(welcome, messages.Welcome) or welcome.hub_id != self.credentials.hub_id:
             raise LinkError(f"this is not hub {self.credentials.hub_id}, which the cluster joined")
         welcomed()
-        await self.intent_manager.hand_over(channel, welcome.mode, epochs=welcome.epochs)
+        await self.intent_manager.go_online(channel, welcome.mode, epochs=welcome.epochs)
         self.status_reporter.connect(channel, welcome.known)
-        self.was_up, self._complaint = True, ""
-        log.info(UP, cluster=self.credentials.claims.name, mode=welcome.mode)
+        self.was_up, self._last_cause = True, ""
+        log.info(UP, cluster=self.credentials.cluster.name, mode=welcome.mode)
         async for message in channel:
             if isinstance(message, messages.IntentMessage):
                 self.intent_manager.receive(message)
@@ -107,12 +106,12 @@ class Uplink:
             else:
                 raise LinkError(f"the hub sent {message!r} out of turn")
 
-    def _complain(self, error: NavarchError) -> None:
+    def _log_down(self, error: NavarchError) -> None:
         cause = str(error)[:200]
         if self.credentials.validity[1] < utc_now() and isinstance(error, ApiError) and error.code == 401:
             cause = "the certificate has expired; unjoin the cluster with --force, and use a new token"
-        if cause != self._complaint:
-            self._complaint = cause
+        if cause != self._last_cause:
+            self._last_cause = cause
             log.warning(DOWN, cause=cause)
 
 

@@ -10,7 +10,7 @@ import msgspec
 from navarch.kube.config.connection import Connection
 from navarch.kube.errors import ApiError, KubeError, NotFoundError
 from navarch.kube.resources import Resource
-from navarch.kube.transport import REQUEST_TIMEOUT, Transport
+from navarch.kube.transport import REQUEST_TIMEOUT_SECONDS, Transport
 from navarch.objects.identity import Obj
 from navarch.objects.nesting import decode_any_depth
 
@@ -23,6 +23,8 @@ _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 class Client:
+    """Reads and writes objects on one API server, as one field manager."""
+
     def __init__(self, connection: Connection, *, manager: str = "navarch") -> None:
         self.transport = Transport(connection)
         self.manager = manager
@@ -40,7 +42,7 @@ class Client:
     async def close(self) -> None:
         await self.transport.close()
 
-    async def read(self, path: str, *, seconds: float = REQUEST_TIMEOUT) -> bytes:
+    async def read(self, path: str, *, seconds: float = REQUEST_TIMEOUT_SECONDS) -> bytes:
         async with self.transport.open("GET", path, seconds=seconds) as response:
             return await response.read()
 
@@ -115,7 +117,7 @@ class Client:
             "timeoutSeconds": str(seconds),
             **_selectors(labels, fields),
         }
-        # Our own deadline catches a connection that died without a word.
+        # Our own deadline catches a connection that died silently.
         path = resource.path(namespace)
         async with self.transport.open("GET", path, query=query, seconds=seconds + 5) as response:
             pending = bytearray()
@@ -132,19 +134,19 @@ class Client:
 
     async def create(self, resource: Resource, obj: Obj, *, dry_run: bool = False) -> Obj:
         path = resource.path(obj.get("metadata", {}).get("namespace", ""))
-        return await self.call("POST", path, msgspec.json.encode(obj), query=self._writing(dry_run))
+        return await self.call("POST", path, msgspec.json.encode(obj), query=self._write_query(dry_run))
 
     async def replace(
         self, resource: Resource, obj: Obj, subresource: str = "", *, dry_run: bool = False
     ) -> Obj:
         path = _path_of(resource, obj, subresource)
-        return await self.call("PUT", path, msgspec.json.encode(obj), query=self._writing(dry_run))
+        return await self.call("PUT", path, msgspec.json.encode(obj), query=self._write_query(dry_run))
 
     async def apply(
         self, resource: Resource, obj: Obj, subresource: str = "", *, dry_run: bool = False
     ) -> Obj:
         """Server-side apply, taking fields from other managers by force."""
-        query = self._writing(dry_run) | {"force": "true"}
+        query = self._write_query(dry_run) | {"force": "true"}
         path, body = _path_of(resource, obj, subresource), apply_body(obj)
         return await self.call("PATCH", path, body, query=query, media="application/apply-patch+yaml")
 
@@ -156,7 +158,7 @@ class Client:
         change: Obj | tuple[Obj, ...],
         subresource: str = "",
     ) -> Obj:
-        """A JSON merge patch, or for a tuple of operations, a JSON patch."""
+        """Sends a JSON merge patch, or for a tuple of operations, a JSON patch."""
         media = f"application/{'merge' if isinstance(change, dict) else 'json'}-patch+json"
         path = resource.path(namespace, name, subresource)
         body = msgspec.json.encode(change)
@@ -180,7 +182,7 @@ class Client:
         except NotFoundError:
             return
 
-    def _writing(self, dry_run: bool) -> dict[str, str]:
+    def _write_query(self, dry_run: bool) -> dict[str, str]:
         return {"fieldManager": self.manager} | ({"dryRun": "All"} if dry_run else {})
 
 

@@ -1,4 +1,4 @@
-"""Which kinds an API server serves."""
+"""Discovers which kinds an API server serves."""
 
 import asyncio
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,6 +14,8 @@ _AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,{JSON
 
 @dataclass(frozen=True)
 class Catalog:
+    """The kinds that one API server serves."""
+
     kinds: Mapping[GroupKind, tuple[Resource, ...]] = field(default_factory=dict)
     """Each kind's versions, the preferred one first."""
     failed: frozenset[str] = frozenset()
@@ -69,9 +71,9 @@ def _from_aggregated(document: Obj, failed: set[str]) -> Iterator[Resource]:
 
 
 def _group_versions(root: Obj) -> Iterable[str]:
-    """From the discovery format of servers before Kubernetes 1.30."""
+    """The group versions in the discovery format of servers before Kubernetes 1.30."""
     groups = root.get("groups") or ()
-    return root.get("versions") or [each["groupVersion"] for group in groups for each in group["versions"]]
+    return root.get("versions") or [entry["groupVersion"] for group in groups for entry in group["versions"]]
 
 
 async def _fetch_group_version(client: Client, group_version: str, failed: set[str]) -> list[Resource]:
@@ -99,6 +101,7 @@ async def _fetch_group_version(client: Client, group_version: str, failed: set[s
 
 
 async def discover_if_ready(member: Client) -> Catalog:
+    """Discovers only a ready server, since one that is starting has yet to list its CRDs."""
     try:
         await member.read("/readyz")
     except ApiError as error:

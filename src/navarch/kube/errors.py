@@ -1,4 +1,4 @@
-"""How a call to an API server fails. No error of the HTTP library gets past `kube`."""
+"""The errors of a call to an API server. No error of the HTTP library gets past `kube`."""
 
 from contextlib import suppress
 from http import HTTPStatus
@@ -11,7 +11,7 @@ from navarch.objects.identity import Obj
 
 
 class KubeError(NavarchError):
-    pass
+    """A call to an API server failed."""
 
 
 class UnreachableError(KubeError):
@@ -33,7 +33,7 @@ class ApiError(KubeError):
 
 
 class NotFoundError(ApiError):
-    pass
+    """The object, or its kind, does not exist."""
 
 
 class ConflictError(ApiError):
@@ -49,7 +49,7 @@ def api_error(code: int, body: bytes) -> ApiError:
 
 
 class RefusalError(ApiError):
-    """Reaches the caller as a Status with this code."""
+    """An error that one of our own servers sends to its caller as a Status with this code."""
 
     def __init__(self, code: int, message: str) -> None:
         super().__init__(code, {"message": message})

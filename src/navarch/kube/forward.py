@@ -15,17 +15,17 @@ from multidict import CIMultiDict
 from navarch.kube.errors import KubeError
 from navarch.kube.transport import Transport
 
-_CHUNK = 2**16
-_DEPARTURE_CHECK = 0.5
-_ONE_HOP = frozenset(
+_CHUNK_BYTES = 2**16
+_DISCONNECT_CHECK_SECONDS = 0.5
+_HOP_BY_HOP = frozenset(
     {"connection", "expect", "host", "keep-alive", "te", "trailer", "transfer-encoding", "upgrade"}
     | {"proxy-authenticate", "proxy-authorization", "proxy-connection"}
 )
 
 
 def end_to_end(headers: Mapping[str, str]) -> CIMultiDict[str]:
-    """Without the headers that concern only the connection they came on."""
-    dropped = _ONE_HOP | _connection_options(headers)
+    """The headers without the hop-by-hop ones, which concern only the connection that they came on."""
+    dropped = _HOP_BY_HOP | _connection_options(headers)
     return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in dropped)
 
 
@@ -39,11 +39,11 @@ def failure(code: int, message: str) -> web.Response:
 async def while_connected(request: web.BaseRequest, *work: Coroutine[Any, Any, None]) -> None:
     """Run until any of the work ends, or the caller leaves, which a quiet stream would never notice."""
 
-    async def departure() -> None:
+    async def disconnected() -> None:
         while request.transport is not None:  # noqa: ASYNC110 (aiohttp has no event for it)
-            await asyncio.sleep(_DEPARTURE_CHECK)
+            await asyncio.sleep(_DISCONNECT_CHECK_SECONDS)
 
-    tasks = [asyncio.create_task(each) for each in (*work, departure())]
+    tasks = [asyncio.create_task(coroutine) for coroutine in (*work, disconnected())]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:
@@ -60,7 +60,7 @@ async def forward(
 ) -> web.StreamResponse:
     """Send the request's method and body to `target`, a quoted path and query, and stream the answer back.
 
-    Only the given headers go along, with the transport's credentials and the request's wish to upgrade.
+    Only the given headers go along, with the transport's credentials and the request's Upgrade header.
     """
     sent, response = end_to_end(headers), web.StreamResponse()
     upgrade = request.headers.get("Upgrade") if "upgrade" in _connection_options(request.headers) else None
@@ -102,24 +102,24 @@ async def _tunnel(request: web.Request, answer: aiohttp.ClientResponse, response
     backend = answer.connection and answer.connection.protocol
     if backend is None:
         raise KubeError("the connection closed as it was upgraded")
-    from_caller, from_backend = _Tap(request.protocol), _Tap(backend)
+    from_caller, from_backend = _RawReader(request.protocol), _RawReader(backend)
     backend.set_parser(from_backend, None)
-    if backend.transport is None:  # It has said all that it had to say.
+    if backend.transport is None:  # It has closed already.
         from_backend.feed_eof()
     request.protocol.set_parser(from_caller)  # type: ignore[arg-type]
     response.headers.update({"Connection": "Upgrade", "Upgrade": answer.headers.get("Upgrade", "")})
     try:
         await response.prepare(request)
-        await while_connected(request, from_caller.pour(backend), from_backend.pour(request.protocol))
+        await while_connected(request, from_caller.copy_to(backend), from_backend.copy_to(request.protocol))
     finally:
         answer.close()
 
 
-class _Tap:
+class _RawReader:
     """Stands in for aiohttp's WebSocket parser, to get an upgraded connection's bytes unparsed."""
 
     def __init__(self, source: BaseProtocol) -> None:
-        self._reader = asyncio.StreamReader(_CHUNK)
+        self._reader = asyncio.StreamReader(_CHUNK_BYTES)
         if source.transport:
             self._reader.set_transport(source.transport)
 
@@ -130,7 +130,7 @@ class _Tap:
     def feed_eof(self) -> None:
         self._reader.feed_eof()
 
-    async def pour(self, sink: BaseProtocol) -> None:
+    async def copy_to(self, sink: BaseProtocol) -> None:
         writer = StreamWriter(sink, asyncio.get_running_loop())
-        while data := await self._reader.read(_CHUNK):
+        while data := await self._reader.read(_CHUNK_BYTES):
             await writer.write(data)

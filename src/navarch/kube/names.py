@@ -31,6 +31,5 @@ def resource_named(text: str, catalog: Catalog) -> Resource | None:
             or resource.group.startswith(qualifier)
         )
     ]
-    return min(
-        found, key=lambda match: (match.group != qualifier, not is_built_in(match.group)), default=None
-    )
+    found.sort(key=lambda resource: (resource.group != qualifier, not is_built_in(resource.group)))
+    return next(iter(found), None)

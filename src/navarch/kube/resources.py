@@ -1,4 +1,4 @@
-"""A served kind in one version, and its URLs."""
+"""API resources, and the built-in ones that Navarch uses."""
 
 from dataclasses import dataclass, field
 from urllib.parse import quote
@@ -8,6 +8,8 @@ from navarch.objects.identity import GroupKind, Obj
 
 @dataclass(frozen=True)
 class Resource:
+    """A served kind in one version, and its URLs."""
+
     group: str
     version: str
     kind: str

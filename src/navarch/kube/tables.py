@@ -1,4 +1,4 @@
-"""Objects together with the cells that their own API server prints for them."""
+"""Lists and watches objects as Tables, with the cells that their own API server prints for them."""
 
 import random
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from navarch.objects.identity import Obj
 
 _ACCEPT = {"Accept": f"{JSON};as=Table;g=meta.k8s.io;v=v1,{JSON}"}
 _PAGE_SIZE = 250
-_LONGEST_EVENT = 16 * 2**20
+_MAX_EVENT_BYTES = 16 * 2**20
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "y": 365 * 86400}
 # Up to each age in seconds, the units that kubectl's users know.
 _PRECISION = ((120, "s"), (600, "ms"), (10800, "m"), (28800, "hm"), (172800, "h"), (691200, "dh"))
@@ -22,6 +22,8 @@ _LONG_PRECISION = ((2 * _UNITS["y"], "d"), (8 * _UNITS["y"], "yd"))
 
 
 class TableColumn(msgspec.Struct, frozen=True):
+    """A column definition of a meta.k8s.io Table."""
+
     name: str
     type: str = "string"
     format: str = ""
@@ -35,19 +37,23 @@ CLUSTER_COLUMN = TableColumn("Cluster", description="The member that the object 
 
 
 class TableRow(NamedTuple):
+    """One object, with its cells and the columns that they belong to."""
+
     columns: Columns
     cells: Sequence[object]
     obj: Obj
 
 
 class Page(NamedTuple):
+    """The rows of one list response or watch event."""
+
     rows: list[TableRow]
     version: str
     warnings: list[str]
 
 
 def align(cells: Sequence[object], columns: Columns, wanted: Columns) -> list[object]:
-    """Members on different versions print different columns."""
+    """Rearranges cells into the wanted columns, since members on different versions print different ones."""
     if columns == wanted:
         return list(cells)
     by_name = {column.name: cell for column, cell in zip(columns, cells, strict=False)}
@@ -84,14 +90,14 @@ class TableReader:
             query["continue"] = metadata["continue"]
 
     async def events(self, version: str) -> AsyncIterator[tuple[str, Page]]:
-        """Until the server ends the watch. A bookmark has a version and no row."""
+        """Yields events until the server ends the watch. A bookmark has a version and no row."""
         seconds = random.randint(300, 600)
         query = {"includeObject": "Object", "watch": "true", "allowWatchBookmarks": "true"}
         query |= {"resourceVersion": version, "timeoutSeconds": str(seconds)}
         watch = self._transport.open("GET", self._path, query=query, headers=_ACCEPT, seconds=seconds + 5)
         try:
             async with watch as response:
-                while line := await response.content.readline(max_line_length=_LONGEST_EVENT):
+                while line := await response.content.readline(max_line_length=_MAX_EVENT_BYTES):
                     event = _decode(line)
                     kind, content = event["type"], event["object"]
                     if kind == "ERROR":
@@ -99,7 +105,7 @@ class TableReader:
                     rows = [] if kind == "BOOKMARK" else self._rows(content)
                     yield kind, Page(rows, content["metadata"]["resourceVersion"], [])
         except LineTooLong:
-            raise KubeError(f"it sent an object of over {_LONGEST_EVENT // 2**20} MiB") from None
+            raise KubeError(f"it sent an object of over {_MAX_EVENT_BYTES // 2**20} MiB") from None
 
     def _rows(self, content: Obj) -> list[TableRow]:
         identity = {"apiVersion": self._resource.api_version, "kind": self._resource.kind}

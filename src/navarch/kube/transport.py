@@ -18,20 +18,22 @@ from yarl import URL
 from navarch.kube.config.connection import Connection
 from navarch.kube.errors import ApiError, UnreachableError, api_error
 
-REQUEST_TIMEOUT = 60.0
-_CONNECT_TIMEOUT = 10.0
-_IDLE_TIMEOUT = 60.0
-_PROMPTLY = 1.5
-_RENEW_EVERY = 300.0
-_RETRIES = 10
-_LONGEST_RETRY_WAIT = 10
+REQUEST_TIMEOUT_SECONDS = 60.0
+_CONNECT_TIMEOUT_SECONDS = 10.0
+_IDLE_TIMEOUT_SECONDS = 60.0
+_PROBE_TIMEOUT_SECONDS = 1.5
+_RENEW_SECONDS = 300.0
+_MAX_RETRIES = 10
+_MAX_RETRY_AFTER_SECONDS = 10
 _USER_AGENT = {"User-Agent": "navarch"}
 
 may_write = ContextVar[Callable[[], bool]]("may_write", default=lambda: True)
-"""Asked before every write by this task, or by any task that it starts."""
+"""The write fence: called before every write by this task, or by any task that it starts."""
 
 
 class Transport:
+    """Sends requests over a pool of connections, and renews their credentials."""
+
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self._tls = None if connection.dial else connection.tls()
@@ -39,42 +41,42 @@ class Transport:
         self._renewing = asyncio.Lock()
         self._responses: dict[aiohttp.ClientSession, WeakSet[aiohttp.ClientResponse]] = {}
         self._session = self._new_session()
-        self._doubting = False
+        self._probing = False
 
     async def close(self) -> None:
-        await self._retire(self._session)
+        await self._close_session(self._session)
 
-    async def doubt_connections(self) -> None:
-        """For when a request got no answer. If a new connection gets one promptly, drop all the others.
+    async def drop_dead_connections(self) -> None:
+        """After a timeout, tries a new connection, and drops all the others if it answers promptly.
 
         A NAT or a balancer that forgets connections tells nobody, and each would have to time out by itself.
         """
-        if self._doubting or self._session.closed:
+        if self._probing or self._session.closed:
             return
-        self._doubting, spare = True, self._new_session()
+        self._probing, spare = True, self._new_session()
         try:
             with suppress(aiohttp.ClientError, OSError, ValueError):
-                async with (
-                    asyncio.timeout(_PROMPTLY),
-                    spare.get(**self._route("/readyz", _USER_AGENT)) as reply,
-                ):
+                probe = self._route("/readyz", _USER_AGENT)
+                async with asyncio.timeout(_PROBE_TIMEOUT_SECONDS), spare.get(**probe) as reply:
                     if reply.ok and not self._session.closed:
                         spare, self._session = self._session, spare
         finally:
-            self._doubting = False
-            await self._retire(spare)
+            self._probing = False
+            await self._close_session(spare)
 
     def _new_session(self) -> aiohttp.ClientSession:
         dial = self.connection.dial
         session = aiohttp.ClientSession(
-            connector=_Dialing(dial) if dial else _Direct(limit=0, keepalive_timeout=_IDLE_TIMEOUT),
+            connector=_TunnelConnector(dial)
+            if dial
+            else _DirectConnector(limit=0, keepalive_timeout=_IDLE_TIMEOUT_SECONDS),
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
         )
         self._responses[session] = WeakSet()
         return session
 
-    async def _retire(self, session: aiohttp.ClientSession) -> None:
+    async def _close_session(self, session: aiohttp.ClientSession) -> None:
         # aiohttp would leave their readers waiting for ever.
         for response in self._responses.pop(session, ()):
             if not response.closed:
@@ -98,14 +100,12 @@ class Transport:
         query: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
         body: bytes | None = None,
-        seconds: float = REQUEST_TIMEOUT,
+        seconds: float = REQUEST_TIMEOUT_SECONDS,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A successful response, whose body must be read within `seconds`. The path is already quoted."""
-        headers = {**_USER_AGENT, "Accept": "*/*", **(headers or {})}
-        with self._explained():
-            async with await self._send_patiently(
-                method, _target(path, query), headers, body, seconds
-            ) as reply:
+        target, headers = _target(path, query), {**_USER_AGENT, "Accept": "*/*", **(headers or {})}
+        with self._translating_errors():
+            async with await self._send_with_retries(method, target, headers, body, seconds) as reply:
                 if reply.status >= 300:
                     raise api_error(reply.status, await reply.read())
                 yield reply
@@ -113,12 +113,12 @@ class Transport:
     async def relay(
         self, method: str, target: str, headers: Mapping[str, str], body: aiohttp.StreamReader | None
     ) -> aiohttp.ClientResponse:
-        """Whatever the server answers to someone else's request, still encoded and with no deadline."""
-        with self._explained():
-            await self._renew(if_older_than=_RENEW_EVERY)
+        """Sends someone else's request, and returns any response, still encoded and with no deadline."""
+        with self._translating_errors():
+            await self._renew(if_older_than=_RENEW_SECONDS)
             used = self.connection
             response = await self._send(method, target, headers, body, None, decompress=False)
-            if response.status == 401 and await self._has_better_than(used) and body is None:
+            if response.status == 401 and await self._renewed_since(used) and body is None:
                 response.release()
                 return await self._send(method, target, headers, body, None, decompress=False)
             return response
@@ -132,47 +132,47 @@ class Transport:
         headers: Mapping[str, str] | None = None,
         **options: Any,
     ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
-        """The options are those of aiohttp's `ws_connect`. A refusal raises `ApiError`."""
+        """Opens a WebSocket with the options of aiohttp's `ws_connect`. A refusal raises `ApiError`."""
         session = aiohttp.ClientSession(
             connector=self._session.connector,
             connector_owner=False,
             headers={**_USER_AGENT, **(headers or {})},
             cookie_jar=aiohttp.DummyCookieJar(),
-            middlewares=(_insist_on_upgrade,),
+            middlewares=(_require_upgrade,),
         )
 
         async def connect() -> Any:
-            async with asyncio.timeout(REQUEST_TIMEOUT):
-                with self._discreet():
+            async with asyncio.timeout(REQUEST_TIMEOUT_SECONDS):
+                with self._hiding_token():
                     return await session.ws_connect(**self._route(_target(path, query), {}), **options)
 
-        with self._explained():
+        with self._translating_errors():
             async with session:
-                await self._renew(if_older_than=_RENEW_EVERY)
+                await self._renew(if_older_than=_RENEW_SECONDS)
                 used = self.connection
                 try:
                     websocket = await connect()
                 except ApiError as error:
-                    if error.code != 401 or not await self._has_better_than(used):
+                    if error.code != 401 or not await self._renewed_since(used):
                         raise
                     websocket = await connect()
                 async with websocket:
                     yield websocket
 
-    async def _send_patiently(
+    async def _send_with_retries(
         self, method: str, target: str, headers: Mapping[str, str], body: bytes | None, seconds: float
     ) -> aiohttp.ClientResponse:
-        """Repeat only what the server has said that it did not do."""
-        await self._renew(if_older_than=_RENEW_EVERY)
-        for _ in range(_RETRIES):
+        """Sends a request, and repeats it only if the server has said that it did not carry it out."""
+        await self._renew(if_older_than=_RENEW_SECONDS)
+        for _ in range(_MAX_RETRIES):
             used = self.connection
             response = await self._send(method, target, headers, body, seconds)
             wait = response.headers.get("Retry-After", "")
-            if response.status == 401 and await self._has_better_than(used):
+            if response.status == 401 and await self._renewed_since(used):
                 response.release()
             elif response.status in (429, 503) and wait.isdecimal():
                 response.release()
-                await asyncio.sleep(min(int(wait), _LONGEST_RETRY_WAIT))
+                await asyncio.sleep(min(int(wait), _MAX_RETRY_AFTER_SECONDS))
             else:
                 return response
         return await self._send(method, target, headers, body, seconds)
@@ -193,18 +193,18 @@ class Transport:
             raise UnreachableError("this process may no longer be the leader")
         responses = self._responses[self._session]
         try:
-            with self._discreet():
+            with self._hiding_token():
                 response = await self._session.request(
                     method,
                     **self._route(target, headers),
                     data=body,
                     allow_redirects=False,
                     auto_decompress=decompress,
-                    timeout=aiohttp.ClientTimeout(total=seconds, connect=_CONNECT_TIMEOUT),
+                    timeout=aiohttp.ClientTimeout(total=seconds, connect=_CONNECT_TIMEOUT_SECONDS),
                 )
         except TimeoutError:
             if method == "GET":  # A write may be slow for a reason of its own, such as a webhook.
-                await self.doubt_connections()
+                await self.drop_dead_connections()
             raise
         responses.add(response)
         return response
@@ -226,7 +226,7 @@ class Transport:
         }
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except TimeoutError:
@@ -235,18 +235,17 @@ class Transport:
             raise UnreachableError(f"cannot reach {self.connection.server}: {_cause(error)}") from None
 
     @contextmanager
-    def _discreet(self) -> Iterator[None]:
+    def _hiding_token(self) -> Iterator[None]:
         try:
             yield
         except ValueError as error:
             if isinstance(error, aiohttp.ClientError):
                 raise
-            # The library's own words would quote the token.
-            raise UnreachableError(
-                f"the token or address for {self.connection.server} is malformed"
-            ) from None
+            # The library's message would quote the token.
+            server = self.connection.server
+            raise UnreachableError(f"the token or address for {server} is malformed") from None
 
-    async def _has_better_than(self, refused: Connection) -> bool:
+    async def _renewed_since(self, refused: Connection) -> bool:
         await self._renew(if_older_than=1)
         return self.connection != refused
 
@@ -263,10 +262,10 @@ def _target(path: str, query: Mapping[str, str] | None) -> str:
     return f"{path}?{urlencode(query)}" if query else path
 
 
-async def _insist_on_upgrade(
+async def _require_upgrade(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """aiohttp would drop the body of a refusal, which holds the reason."""
+    """Raises a refused upgrade as an ApiError. aiohttp would drop its body, which holds the reason."""
     response = await send(request)
     if response.status != 101:
         async with response:
@@ -286,7 +285,7 @@ def _cause(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
-class _Direct(aiohttp.TCPConnector):
+class _DirectConnector(aiohttp.TCPConnector):
     async def _create_connection(self, *arguments: Any, **options: Any) -> ResponseHandler:
         protocol = await super()._create_connection(*arguments, **options)
         # When the server hangs up, uvloop drops what it has yet to decrypt for a reader that has paused.
@@ -296,9 +295,9 @@ class _Direct(aiohttp.TCPConnector):
         return protocol
 
 
-class _Dialing(aiohttp.BaseConnector):
+class _TunnelConnector(aiohttp.BaseConnector):
     def __init__(self, dial: Callable[[], Awaitable[socket.socket]]) -> None:
-        super().__init__(limit=0, keepalive_timeout=_IDLE_TIMEOUT)
+        super().__init__(limit=0, keepalive_timeout=_IDLE_TIMEOUT_SECONDS)
         self._dial = dial
 
     async def _create_connection(self, *_: object, **__: object) -> ResponseHandler:

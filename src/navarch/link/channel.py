@@ -13,22 +13,24 @@ from navarch.link import codec
 from navarch.link.codec import LinkError
 from navarch.link.messages import Message
 
-HEARTBEAT, SILENCE = 5.0, 20.0
+_HEARTBEAT_SECONDS, _SILENCE_TIMEOUT_SECONDS = 5.0, 20.0
 _BATCH_BYTES, _TUNNEL_BYTES = 256 * 2**10, 64 * 2**10
-_LINGER = 0.02
+_LINGER_SECONDS = 0.02
 
 
 class Channel:
+    """One end of a link. It sends control messages first, then the outbox, then tunnel data."""
+
     def __init__(
         self,
         socket: web.WebSocketResponse | aiohttp.ClientWebSocketResponse,
-        turn: Callable[[], Awaitable[None]] | None = None,
+        throttle: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
-        """`turn` is awaited before each batch of messages, in either direction."""
+        """`throttle` is awaited before each batch of messages, in either direction."""
         self.outbox: Callable[[], Iterator[bytes]] = lambda: iter(())
         """Asked for encoded messages whenever there is room. What waits in it can still be superseded."""
         self.sent = self.received = 0
-        self._socket, self._turn = socket, turn
+        self._socket, self._throttle = socket, throttle
         self._loop = asyncio.get_running_loop()
         self._control: deque[bytes] = deque()
         self._bulk: deque[tuple[bytes, asyncio.Future[None]]] = deque()
@@ -42,45 +44,45 @@ class Channel:
         self._due.set()
 
     async def send_bulk(self, message: Message) -> None:
-        """Waits its turn. Bulk has a share of each frame, so it neither starves the rest nor is starved."""
+        """Sends tunnel data, which has a share of each frame: it neither starves the rest nor is starved."""
         taken = self._loop.create_future()
         self._bulk.append((codec.encode(message), taken))
         self._due.set()
         await taken
 
     def poke(self, *, urgent: bool = False) -> None:
-        """The outbox has something. It goes at once on a quiet link, and waits for company on a busy one."""
-        if urgent or self._loop.time() - self._sent_at > _LINGER:
+        """Notes that the outbox has messages. They go at once on a quiet link, and batched on a busy one."""
+        if urgent or self._loop.time() - self._sent_at > _LINGER_SECONDS:
             self._due.set()
         elif not self._lingering:
             self._lingering = True
-            self._loop.call_later(_LINGER, self._due.set)
+            self._loop.call_later(_LINGER_SECONDS, self._due.set)
 
     async def receive(self) -> Message:
         while not self._inbox:
             try:
-                frame = await self._socket.receive(SILENCE)
+                frame = await self._socket.receive(_SILENCE_TIMEOUT_SECONDS)
             except TimeoutError:
-                raise LinkError(f"no heartbeat for {SILENCE:g} s") from None
+                raise LinkError(f"no heartbeat for {_SILENCE_TIMEOUT_SECONDS:g} s") from None
             if frame.type is not aiohttp.WSMsgType.BINARY:
                 broken = frame.type in (aiohttp.WSMsgType.ERROR, aiohttp.WSMsgType.TEXT)
                 raise LinkError("the connection broke" if broken else "the connection was closed")
             self.received += len(frame.data)
             self._inbox.extend(codec.decode(frame.data))
-            if self._turn and self._inbox:
-                await self._turn()
+            if self._throttle and self._inbox:
+                await self._throttle()
         return self._inbox.popleft()
 
     async def __aiter__(self) -> AsyncIterator[Message]:
         while True:
             yield await self.receive()
 
-    async def carry(self, conversation: Coroutine[Any, Any, None]) -> None:
-        """Transmit for as long as the conversation lasts. Raises the LinkError that ends either."""
+    async def carry(self, handler: Coroutine[Any, Any, None]) -> None:
+        """Transmit for as long as the handler runs. Raises the LinkError that ends either."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 transmitting = tasks.create_task(self._transmit())
-                await conversation
+                await handler
                 transmitting.cancel()
         except ExceptionGroup as errors:
             cause: Exception = errors
@@ -91,14 +93,14 @@ class Channel:
     async def _transmit(self) -> None:
         while True:
             with contextlib.suppress(TimeoutError):  # An empty frame is the heartbeat.
-                async with asyncio.timeout(HEARTBEAT):
+                async with asyncio.timeout(_HEARTBEAT_SECONDS):
                     await self._due.wait()
-            if self._turn and self._due.is_set():
-                await self._turn()
+            if self._throttle and self._due.is_set():
+                await self._throttle()
             self._due.clear()
             self._lingering = False
             batch = self._batch()
-            if not batch and self._loop.time() - self._sent_at < HEARTBEAT / 2:
+            if not batch and self._loop.time() - self._sent_at < _HEARTBEAT_SECONDS / 2:
                 continue
             data, self._sent_at = codec.frame(batch), self._loop.time()
             try:
@@ -110,7 +112,10 @@ class Channel:
 
     def _batch(self) -> list[bytes]:
         batch = []
-        for messages, room in ((self._first_class(), _BATCH_BYTES), (self._turns(), _TUNNEL_BYTES)):
+        for messages, room in (
+            (self._priority_messages(), _BATCH_BYTES),
+            (self._bulk_messages(), _TUNNEL_BYTES),
+        ):
             for message in messages:
                 batch.append(message)
                 if (room := room - len(message)) <= 0:
@@ -118,12 +123,12 @@ class Channel:
                     break
         return batch
 
-    def _first_class(self) -> Iterator[bytes]:
+    def _priority_messages(self) -> Iterator[bytes]:
         while self._control:
             yield self._control.popleft()
         yield from self.outbox()
 
-    def _turns(self) -> Iterator[bytes]:
+    def _bulk_messages(self) -> Iterator[bytes]:
         while self._bulk and not self._control:  # A stream's data never overtakes its opening.
             message, taken = self._bulk.popleft()
             if not taken.done():

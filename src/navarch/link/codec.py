@@ -1,4 +1,4 @@
-"""A frame is one byte of version, then a list of messages in MessagePack, deflated.
+"""Encodes frames: one byte of version, then a list of messages in MessagePack, deflated.
 
 Each frame is compressed by itself, so an idle link holds no compressor.
 """
@@ -20,11 +20,11 @@ _LEVEL = 3
 
 
 class LinkError(NavarchError):
-    """The link is over, for this reason."""
+    """The link has ended, for the reason in the message."""
 
 
 class UnsendableError(NavarchError):
-    pass
+    """One message cannot be encoded. The link goes on."""
 
 
 def _no_extensions(code: int, _: memoryview) -> None:
@@ -72,5 +72,5 @@ def decode(data: bytes) -> list[Message]:
             raise LinkError("a frame is cut short, or runs on")
         return _decoder.decode(packed)
     except (zlib.error, msgspec.DecodeError, ValueError, RecursionError) as error:
-        # The library's own words could quote a value.
+        # The library's message could quote a value.
         raise LinkError(f"a frame cannot be read ({type(error).__name__})") from None

@@ -1,4 +1,4 @@
-"""Who an agent is: what it claims, the subject of its certificate, and how it knows its hub."""
+"""An agent's identity: its cluster's description, its certificate's subject, and the hash of its hub's CA."""
 
 import hashlib
 import re
@@ -73,9 +73,9 @@ class Registration(NamedTuple):
     id: str
 
     @classmethod
-    def of(cls, key: CertificatePublicKeyTypes, claims: str) -> "Registration":
-        """Made from the first key and the claims, so nobody can ask for another's, or swap the claims."""
-        return cls(hashlib.sha256(_der(key) + claims.encode()).hexdigest()[:32])
+    def of(cls, key: CertificatePublicKeyTypes, info: str) -> "Registration":
+        """Hashes the first key with the ClusterInfo, so nobody can ask for another's id or swap the info."""
+        return cls(hashlib.sha256(_der(key) + info.encode()).hexdigest()[:32])
 
     @classmethod
     def of_user(cls, user: str) -> "Registration | None":
@@ -109,18 +109,18 @@ def link_path(cluster: str) -> str:
 
 
 def ca_hash(bundle: bytes) -> str:
-    """Over the public key of every certificate, so a CA that is issued again keeps its hash."""
+    """Hashes the public key of every certificate, so that a CA that is issued again keeps its hash."""
     try:
-        keys = [_der(each.public_key()) for each in x509.load_pem_x509_certificates(bundle)]
+        keys = [_der(certificate.public_key()) for certificate in x509.load_pem_x509_certificates(bundle)]
     except ValueError:
         raise NavarchError("the hub's CA is not a PEM certificate") from None
     return hashlib.sha256(b"".join(keys)).hexdigest()
 
 
 def only_certificates(bundle: bytes) -> bytes:
-    """Exactly what `ca_hash` covers. OpenSSL trusts more kinds of PEM block than that reads."""
+    """The part of a bundle that `ca_hash` covers. OpenSSL trusts more kinds of PEM block than that reads."""
     certificates = x509.load_pem_x509_certificates(bundle)
-    return b"".join(each.public_bytes(serialization.Encoding.PEM) for each in certificates)
+    return b"".join(certificate.public_bytes(serialization.Encoding.PEM) for certificate in certificates)
 
 
 def _der(key: CertificatePublicKeyTypes) -> bytes:

@@ -1,4 +1,4 @@
-"""What the two ends of a link say. A message may gain trailing fields with defaults within one version."""
+"""The messages of the link. Within one version, a message may only gain trailing fields with defaults."""
 
 import hashlib
 from typing import TypeAlias
@@ -19,7 +19,7 @@ class _Message(msgspec.Struct, frozen=True, array_like=True, tag=True):
 
 
 class Hello(_Message, frozen=True):
-    """The agent's first word."""
+    """The agent's first message."""
 
     cluster_id: str
     mode: SyncMode
@@ -28,48 +28,52 @@ class Hello(_Message, frozen=True):
 
 
 class Welcome(_Message, frozen=True):
+    """The hub's reply to Hello."""
+
     hub_id: str
     mode: SyncMode
     known: tuple[bytes, ...] = ()
-    """Stamps of the Status and Credentials that the hub has already."""
+    """Fingerprints of the Status and Credentials that the hub has already."""
     epochs: bool = False
     """The hub takes Queries."""
 
 
 class Holding(_Message, frozen=True):
-    """The agent has an intent or a lesson with this stamp."""
+    """The agent has an intent or an InterpreterConfig with this fingerprint."""
 
     key: Key
     fingerprint: bytes
 
 
 class Listening(_Message, frozen=True):
-    """The agent has listed its holdings, and from now on writes only what this link asks for."""
+    """The agent has sent every Holding, and from now on writes only what this link asks for."""
 
 
 class Want(_Message, frozen=True):
+    """The hub sends an intent."""
+
     serial: int
     intent: Intent
     urgent: bool = False
 
 
 class Confirm(_Message, frozen=True):
-    """A Want for the intent that the agent holds."""
+    """The hub repeats an intent that the agent holds, without sending it again."""
 
     serial: int
     key: Key
     heard: bytes = b""
-    """The stamp of the report that the hub has already."""
+    """The fingerprint of the report that the hub has already."""
 
 
 class Forget(_Message, frozen=True):
-    """Drop an intent or a lesson. The copy is not touched."""
+    """The hub drops an intent or an InterpreterConfig. The copy is not touched."""
 
     key: Key
 
 
 class InterpreterConfig(_Message, frozen=True, tag="Lesson"):
-    """What the hub knows of a kind, beyond what is built in."""
+    """A custom kind's CRD and scripts, from which the agent builds its interpreter."""
 
     group_kind: GroupKind
     definition: bytes = b""
@@ -78,13 +82,15 @@ class InterpreterConfig(_Message, frozen=True, tag="Lesson"):
 
     @property
     def key(self) -> Key:
-        """No object's, since it has no name."""
+        """A key that no object can have, since its name is empty."""
         return Key(*self.group_kind, "", "")
 
 
 class Answer(_Message, frozen=True):
+    """The agent's report on a Want or a Confirm."""
+
     serial: int
-    """That of the Want or Confirm that it answers."""
+    """The serial of that Want or Confirm."""
     report: Report
 
 
@@ -95,12 +101,16 @@ class Query(_Message, frozen=True):
 
 
 class Reply(_Message, frozen=True):
+    """The hub's reply to a Query."""
+
     reply: EpochReply
     error: str = ""
     """Why the hub could not answer."""
 
 
 class Status(_Message, frozen=True):
+    """The agent sends its cluster's status."""
+
     status: ClusterStatus
 
 
@@ -120,6 +130,8 @@ class Open(_Message, frozen=True):
 
 
 class Data(_Message, frozen=True):
+    """Bytes of one tunnelled connection."""
+
     stream: int
     data: bytes
 
@@ -132,6 +144,8 @@ class Credit(_Message, frozen=True):
 
 
 class Close(_Message, frozen=True):
+    """One end has closed a tunnelled connection."""
+
     stream: int
 
 

@@ -12,15 +12,15 @@ from navarch.link.messages import Close, Credit, Data, Open, StreamMessage
 
 WINDOW = 256 * 2**10
 """How much of one stream may be on its way. A reader that stalls holds up no other."""
-MOST_STREAMS = 2048
-_CHUNK = 32 * 2**10
+_MAX_STREAMS = 2048
+_CHUNK_BYTES = 32 * 2**10
 
 
 class _Stream:
     def __init__(self, number: int, channel: Channel) -> None:
         self._number, self._channel = number, channel
         self._arrived: asyncio.Queue[bytes] = asyncio.Queue()
-        self._credit = self._room = WINDOW
+        self._credit = self._window = WINDOW
         self._credited = asyncio.Event()
 
     def receive(self, message: Data | Credit | Close) -> None:
@@ -29,14 +29,14 @@ class _Stream:
             self._credited.set()
         elif isinstance(message, Close):
             self._arrived.put_nowait(b"")
-        elif len(message.data) > self._room:
+        elif len(message.data) > self._window:
             raise LinkError("the other end sent more than a stream's window")
         elif message.data:
-            self._room -= len(message.data)
+            self._window -= len(message.data)
             self._arrived.put_nowait(message.data)
 
     async def run(self, end: socket.socket) -> None:
-        """Until either side closes, and what it had sent before has been passed on."""
+        """Copies both ways until either side closes, and what it had sent has been passed on."""
         reader, writer = await asyncio.open_connection(sock=end)
         pumps = asyncio.create_task(self._send(reader)), asyncio.create_task(self._deliver(writer))
         try:
@@ -53,7 +53,7 @@ class _Stream:
                 while self._credit <= 0:
                     self._credited.clear()
                     await self._credited.wait()
-                if not (data := await reader.read(min(_CHUNK, self._credit))):
+                if not (data := await reader.read(min(_CHUNK_BYTES, self._credit))):
                     return
                 self._credit -= len(data)
                 await self._channel.send_bulk(Data(self._number, data))
@@ -66,11 +66,11 @@ class _Stream:
                 await writer.drain()
                 if (passed_on := passed_on + len(data)) >= WINDOW // 4:
                     self._channel.send(Credit(self._number, passed_on))
-                    self._room, passed_on = self._room + passed_on, 0
+                    self._window, passed_on = self._window + passed_on, 0
 
 
 class Tunnel:
-    """The hub dials, and the agent has a `serve` that takes over each new socket."""
+    """Multiplexes connections over a channel. The hub dials, and the agent's `serve` takes each socket."""
 
     def __init__(
         self, channel: Channel, serve: Callable[[socket.socket], Awaitable[object]] | None = None
@@ -81,8 +81,8 @@ class Tunnel:
         self._closed = False
 
     async def dial(self) -> socket.socket:
-        if self._closed or len(self._streams) >= MOST_STREAMS:
-            why = "is down" if self._closed else f"already carries {MOST_STREAMS} connections"
+        if self._closed or len(self._streams) >= _MAX_STREAMS:
+            why = "is down" if self._closed else f"already carries {_MAX_STREAMS} connections"
             raise ConnectionAbortedError(0, f"the agent's link {why}")
         number = next(self._numbers)
         near = self._start(number)

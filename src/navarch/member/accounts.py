@@ -11,7 +11,7 @@ from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig
 
 _NAMESPACE = "kube-system"
-_TOKEN_WAIT = 30
+_TOKEN_TIMEOUT_SECONDS = 30
 _EVERYTHING: list[Obj] = [
     {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]},
     {"nonResourceURLs": ["*"], "verbs": ["get"]},
@@ -22,6 +22,8 @@ _IMPERSONATION: list[Obj] = [
 
 
 class Tokens(NamedTuple):
+    """The tokens of the syncer's account and of the proxy's."""
+
     worker: str
     impersonator: str
 
@@ -36,7 +38,7 @@ async def create_accounts(member: Client, hub_id: str) -> Tokens:
 
 
 async def keep_agent_accounts(member: Client, hub_id: str, *, worker: bool, impersonator: bool) -> Tokens:
-    """Have these accounts and not the others, whose tokens come back empty. Writes only to change that."""
+    """Creates the wanted accounts and deletes the others, whose tokens are empty. Quiet at rest."""
     holder = f"{hub_id}.agent"  # No hub's id has a dot, so these are never the accounts that `join` made.
     tokens = []
     for name, wanted in zip(account_names(holder), (worker, impersonator), strict=True):
@@ -57,7 +59,7 @@ async def remove_accounts(member: Client, hub_id: str) -> None:
 
 
 async def _create_roles(member: Client, hub_id: str) -> Obj:
-    """Everything is owned by the first role, so that an account can remove itself with one call."""
+    """Creates both roles. The first owns everything, so that an account can remove itself in one call."""
     worker, impersonator = account_names(hub_id)
     root = await member.apply(CLUSTER_ROLES, _manifest(CLUSTER_ROLES, worker, None, rules=_EVERYTHING))
     await member.apply(CLUSTER_ROLES, _manifest(CLUSTER_ROLES, impersonator, root, rules=_IMPERSONATION))
@@ -77,12 +79,13 @@ async def _create_account(member: Client, name: str, root: Obj) -> str:
     await member.apply(SERVICE_ACCOUNTS, _manifest(SERVICE_ACCOUNTS, name, root))
     await member.apply(CLUSTER_ROLE_BINDINGS, binding)
     await member.apply(SECRETS, secret)
-    for _ in range(_TOKEN_WAIT * 10):
+    for _ in range(_TOKEN_TIMEOUT_SECONDS * 10):
         if token := await _token(member, name):
             return token
         await asyncio.sleep(0.1)
     raise NavarchError(
-        f"the member issued no token for {_NAMESPACE}/{name} in {_TOKEN_WAIT} s; is its token controller up?"
+        f"the member issued no token for {_NAMESPACE}/{name} in {_TOKEN_TIMEOUT_SECONDS} s; "
+        "is its token controller up?"
     )
 
 

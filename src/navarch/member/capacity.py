@@ -27,6 +27,8 @@ class _Pod(NamedTuple):
 
 
 class Capacity:
+    """Sums up a member's allocatable and requested resources, for its Cluster's status."""
+
     def __init__(self, client: Client, changed: Callable[[], None]) -> None:
         self._changed = changed
         self._requested = {True: Counter[str](), False: Counter[str]()}
@@ -63,7 +65,7 @@ class Capacity:
 
 def _node(node: Obj) -> _Node:
     conditions = dig(node, "status", "conditions") or ()
-    ready = any((each["type"], each["status"]) == ("Ready", "True") for each in conditions)
+    ready = any((condition["type"], condition["status"]) == ("Ready", "True") for condition in conditions)
     return _Node(ready, parse_resources(dig(node, "status", "allocatable")))
 
 

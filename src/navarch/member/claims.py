@@ -22,7 +22,7 @@ _MAX_LISTED = 100
 
 @dataclass(frozen=True)
 class StatefulSetClaims:
-    """The claims have no template, so a label is what ties them to the StatefulSet once that is gone."""
+    """One StatefulSet's claims. They have no template, so a label ties them to it once it is gone."""
 
     client: Client
     resource: Resource
@@ -60,7 +60,7 @@ class StatefulSetClaims:
         return digest((self.hub_id, self.key))
 
     async def _list(self) -> list[Obj]:
-        """A claim that is also some template's copy is left to that template."""
+        """The labelled claims, except any that is some template's copy and so is left to that template."""
         labels = f"{marks.RETAINED_FOR}={self._label},!{marks.HUB}"
         claims = await self.client.list(VOLUME_CLAIMS, self.key.namespace, labels=labels)
         return [claim for claim in claims if not claim["metadata"].get("deletionTimestamp")]

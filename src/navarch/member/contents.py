@@ -21,7 +21,7 @@ def encloses(container: Obj, key: Key) -> bool:
 
 
 async def is_occupied(client: Client, container: Obj) -> bool:
-    """Raises if that cannot be known."""
+    """Whether deleting the Namespace or CRD would delete other objects. Raises if that cannot be known."""
     catalog = await discover(client)
     if container["kind"] == CRD.kind:
         resource = catalog.preferred(_defined_kind(container))
@@ -31,7 +31,7 @@ async def is_occupied(client: Client, container: Obj) -> bool:
         raise NavarchError(f"cannot see what it holds: {', '.join(sorted(catalog.failed))} does not answer")
     name = container["metadata"]["name"]
     resources = [versions[0] for versions in catalog.kinds.values() if _can_occupy(versions[0])]
-    lists = await asyncio.gather(*(client.list(each, name, metadata_only=True) for each in resources))
+    lists = await asyncio.gather(*(client.list(resource, name, metadata_only=True) for resource in resources))
     return any(not _is_incidental(obj, catalog) for objects in lists for obj in objects)
 
 
@@ -53,5 +53,5 @@ def _is_incidental(obj: Obj, catalog: Catalog) -> bool:
             "endpoints.kubernetes.io/last-change-trigger-time" in annotations_of(obj)
         )
     references = metadata.get("ownerReferences") or ()
-    owners = [catalog.preferred(GroupKind.of(each["apiVersion"], each["kind"])) for each in references]
+    owners = [catalog.preferred(GroupKind.of(owner["apiVersion"], owner["kind"])) for owner in references]
     return bool(owners) and all(owner is not None and owner.namespaced for owner in owners)

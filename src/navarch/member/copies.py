@@ -30,8 +30,9 @@ from navarch.objects.text import name_some
 # No object has this version, and the server ignores it on creation. So an apply that carries it can
 # only create: one write, and no gap between looking and writing.
 _CREATE_ONLY = "1"
-_MOST_REPAIRS, _REPAIR_WINDOW = 10, 10.0
-_BEYOND_APPLY = ("duplicate entries for key", "too large", "larger than max")
+_MAX_REPAIRS, _REPAIR_WINDOW_SECONDS = 10, 10.0
+# An API server gives no reason for these, only a message.
+_APPLY_REFUSALS = ("duplicate entries for key", "too large", "larger than max")
 _IMMUTABLE = ("immutable", "updates to statefulset spec", "may not change", "cannot change")
 
 
@@ -49,6 +50,8 @@ class Memory:
 
 @dataclass(kw_only=True)
 class Copy:
+    """Creates, updates, adopts, releases and deletes one object on a member."""
+
     client: Client
     hub_id: str
     resource: Resource
@@ -66,7 +69,7 @@ class Copy:
         return owner == self.hub_id or (owner is None and live["metadata"]["uid"] == self.memory.uid)
 
     async def create(self) -> Obj | None:
-        """None if something of that name is there already."""
+        """Creates the copy. Returns None if an object of that name exists."""
         try:
             return await self._apply(msgspec.json.decode(self.intent.manifest), None)
         except ConflictError:
@@ -78,7 +81,7 @@ class Copy:
             raise
 
     async def may_adopt(self, live: Obj, karmada: KarmadaAccess) -> bool:
-        """Raises for a conflict. A namespace is never one: it is shared."""
+        """Whether to adopt the object. Raises for a conflict, except on a Namespace, which is shared."""
         try:
             if owner := ownership.owner_of(live):
                 raise ForeignOwnerError(OTHER_HUB + owner)
@@ -131,25 +134,25 @@ class Copy:
                 )
             live = await self.adopt(live)
         if self.intent.handling.create_only:
-            return await self._remark(live, manifest) if edited else live
+            return await self._sync_marks(live, manifest) if edited else live
         if not edited and (mode is DriftMode.IGNORE or not self._compare(manifest, live)):
             return live
         manifest = await run_interpreter(self.interpreter, lambda: self._retain(manifest, live))
         drift = self._compare(manifest, live)
-        if edited or (await self._confirm(drift, manifest, live) and mode is DriftMode.REPAIR):
+        if edited or (await self._confirm_drift(drift, manifest, live) and mode is DriftMode.REPAIR):
             if not edited:
                 self._count_repair(drift)
-            live = await self._take_over(live, self._dropped(drift, live) if edited else [])
-            live = await self._remark(await self._overwrite(manifest, live, drift.added), manifest)
+            live = await self._take_over(live, self._removed_by_edit(drift, live) if edited else [])
+            live = await self._sync_marks(await self._overwrite(manifest, live, drift.added), manifest)
             drift = Drift(added=self._compare(manifest, live).added)
         if mode is not DriftMode.IGNORE:
             self.drift = drift
         return live
 
     async def release(self, live: Obj) -> None:
-        key, heir, client = self.intent.key, self.intent.heir, self.client
-        if heir:
-            change = ownership.bequest(live, heir)
+        key, client = self.intent.key, self.client
+        if self.intent.heir:
+            change = ownership.handover(live, self.intent.heir)
         else:
             change = ownership.release(live, unjoined_from=self.hub_id if self.intent.unjoining else "")
             # A mark that the hub's own field manager wrote would prove that the object is still the hub's.
@@ -177,16 +180,17 @@ class Copy:
         is_labelled = marks.HUB in labels_of(live)
         return annotations_of(live).get(marks.DIGEST) != self.intent.digest or not is_labelled
 
-    def _dropped(self, drift: Drift, live: Obj) -> list[Addition]:
+    def _removed_by_edit(self, drift: Drift, live: Obj) -> list[Addition]:
         """Fields that the hub's edit removes, but that someone had taken over by changing them."""
         if not drift.added or not self.memory.manifest:
             return []
-        theirs = {each.steps for each in self._compare(msgspec.json.decode(self.memory.manifest), live).added}
-        return [each for each in drift.added if each.steps not in theirs]
+        before = self._compare(msgspec.json.decode(self.memory.manifest), live)
+        theirs = {addition.steps for addition in before.added}
+        return [addition for addition in drift.added if addition.steps not in theirs]
 
-    async def _remark(self, live: Obj, manifest: Obj) -> Obj:
-        """Marks that were once patched in, and not applied, do not go with an apply."""
-        change = ownership.remarking(live, manifest)
+    async def _sync_marks(self, live: Obj, manifest: Obj) -> Obj:
+        """Patches the marks to the manifest's. An apply removes none that was once patched in."""
+        change = ownership.mark_update(live, manifest)
         return await self._patch(change) if change else live
 
     def _compare(self, manifest: Obj, live: Obj) -> Drift:
@@ -204,8 +208,8 @@ class Copy:
                 put(manifest, path, value)
         return manifest
 
-    async def _confirm(self, drift: Drift, manifest: Obj, live: Obj) -> bool:
-        """Strike out the changes that an apply would not undo, and say whether any are left."""
+    async def _confirm_drift(self, drift: Drift, manifest: Obj, live: Obj) -> bool:
+        """Drops the changes that an apply would not undo, and says whether any are left."""
         if drift.changed and self.memory.rewritten is None:
             await self._apply(manifest, live, dry_run=True)
         for path, value in (self.memory.rewritten or {}).items():
@@ -214,8 +218,8 @@ class Copy:
         return bool(drift.changed)
 
     def _count_repair(self, drift: Drift) -> None:
-        repairs = self.memory.repairs = self.memory.repairs or deque(maxlen=_MOST_REPAIRS)
-        if len(repairs) == _MOST_REPAIRS and time.monotonic() - repairs[0] < _REPAIR_WINDOW:
+        repairs = self.memory.repairs = self.memory.repairs or deque(maxlen=_MAX_REPAIRS)
+        if len(repairs) == _MAX_REPAIRS and time.monotonic() - repairs[0] < _REPAIR_WINDOW_SECONDS:
             raise NavarchError(
                 f"something on the member keeps changing {name_some(Drift(drift.changed).fields())}; "
                 f"list its fields in {marks.MEMBER_OWNED_FIELDS}"
@@ -223,16 +227,17 @@ class Copy:
         repairs.append(time.monotonic())
 
     async def _overwrite(self, manifest: Obj, live: Obj, added: list[Addition]) -> Obj:
-        """Additions stay, unless they stand in the place of something of ours."""
-        displacing = [each for each in added if each.displaces]
-        live = await self._take_over(live, [each for each in displacing if each.item is not None])
+        """Applies the manifest. The member's additions stay, unless they displace something of ours."""
+        displacing = [addition for addition in added if addition.displaces]
+        live = await self._take_over(live, [addition for addition in displacing if addition.item is not None])
         try:
             return await self._apply(manifest, live)
         except ApiError as error:
             if error.code != 422:
                 raise
-            if rivals := [each for each in displacing if each.item is None]:  # Two arms of a one-of.
-                return await self._overwrite(manifest, await self._take_over(live, rivals), [])
+            # A field that displaces ours is the other arm of a one-of.
+            if alternatives := [addition for addition in displacing if addition.item is None]:
+                return await self._overwrite(manifest, await self._take_over(live, alternatives), [])
             if self.intent.handling.recreate and await self._needs_recreation(error, manifest):
                 if is_stateful_set(self.intent.key):
                     await self.claims.detach(live)
@@ -241,9 +246,9 @@ class Copy:
             raise
 
     async def _needs_recreation(self, error: ApiError, manifest: Obj) -> bool:
-        """Every cause must be immutability: a typo is no reason to delete."""
+        """Whether every cause of the error is an immutable field. A typo is no reason to delete."""
         messages = [cause.get("message", "").lower() for cause in error.causes]
-        if not messages or not all(any(words in message for words in _IMMUTABLE) for message in messages):
+        if not messages or not all(any(text in message for text in _IMMUTABLE) for message in messages):
             return False
         try:
             await self.client.create(self.resource, manifest, dry_run=True)
@@ -254,7 +259,8 @@ class Copy:
     async def _take_over(self, live: Obj, additions: list[Addition]) -> Obj:
         if not additions:
             return live
-        return await self._patch(ownership.takeover(live, self.hub_id, (each.steps for each in additions)))
+        subtrees = (addition.steps for addition in additions)
+        return await self._patch(ownership.takeover(live, self.hub_id, subtrees))
 
     async def _patch(self, change: Obj) -> Obj:
         return await self.client.patch(self.resource, self.intent.key.name, self.intent.key.namespace, change)
@@ -265,14 +271,14 @@ class Copy:
         return stored
 
     async def _write(self, manifest: Obj, live: Obj | None, dry_run: bool) -> Obj:
-        """Server-side apply refuses a few objects that are valid. Those are written whole."""
+        """Applies the manifest, or writes it whole if it is valid and server-side apply refuses it."""
         client, version = self.client, live["metadata"]["resourceVersion"] if live else _CREATE_ONLY
         if live is None or not ownership.was_replaced(live, client.manager):
             guarded = manifest | {"metadata": manifest["metadata"] | {"resourceVersion": version}}
             try:
                 return await client.apply(self.resource, guarded, dry_run=dry_run)
             except ApiError as error:
-                if not any(words in str(error) for words in _BEYOND_APPLY):
+                if not any(text in str(error) for text in _APPLY_REFUSALS):
                     raise
         if live is None:
             return await client.create(self.resource, manifest)

@@ -19,6 +19,8 @@ _EMPTY: tuple[object, ...] = (None, "", 0, [], {})
 
 @dataclass(frozen=True)
 class Addition:
+    """A field or list item that another manager has added to a copy."""
+
     path: Path
     steps: tuple[str, ...]
     """The same place, as managedFields spell it."""
@@ -33,6 +35,8 @@ class Addition:
 
 @dataclass
 class Drift:
+    """The differences between a copy and its manifest."""
+
     changed: dict[Path, Any] = field(default_factory=dict)
     """The copy's value at each place where the manifest says otherwise."""
     added: list[Addition] = field(default_factory=list)
@@ -41,7 +45,7 @@ class Drift:
         return bool(self.changed or self.added)
 
     def fields(self) -> tuple[str, ...]:
-        """For people. It has no values, which may be secret."""
+        """The drifted paths, for people. Values are left out, since they may be secret."""
         return tuple(sorted({*map(format_pointer, self.changed), *map(str, self.added)}))
 
 
@@ -50,7 +54,8 @@ def find_drift(manifest: Obj, copy: Obj, manager: str, member_fields: Sequence[P
     for entry in managed_fields(copy):
         if entry.get("manager") != manager and entry.get("subresource") != "status":
             _walk(entry.get("fieldsV1") or {}, manifest, copy, Addition((), ()), drift)
-    drift.added = [each for each in dict.fromkeys(drift.added) if not _is_members(each.path, member_fields)]
+    distinct = dict.fromkeys(drift.added)
+    drift.added = [addition for addition in distinct if not _is_member_owned(addition.path, member_fields)]
     return drift
 
 
@@ -72,7 +77,7 @@ def _changes(want: Any, have: Any, path: Path) -> Iterator[tuple[Path, Any]]:
 
 
 def _is_reordered(want: list[Any], have: list[Any]) -> bool:
-    """The order of init containers and of variables has a meaning."""
+    """Whether named items changed their order, which matters for init containers and variables."""
     ours, theirs = (
         [e["name"] for e in items if isinstance(e, dict) and isinstance(e.get("name"), str)]
         for items in (want, have)
@@ -86,7 +91,7 @@ def _contains(have: Any, want: Any) -> bool:
 
 
 def _item_changes(item: Any, index: int, have: list[Any], path: Path) -> Iterator[tuple[Path, Any]]:
-    """An item may have moved, to make room for one that the member added."""
+    """The changes to one list item, which may have moved to make room for one that the member added."""
     if any(_contains(other, item) for other in have):
         return
     if isinstance(item, dict) and "name" in item:
@@ -97,7 +102,7 @@ def _item_changes(item: Any, index: int, have: list[Any], path: Path) -> Iterato
 
 
 def _locate(items: Any, identity: Obj) -> tuple[int, Any]:
-    """A key that an item leaves out, such as a port's protocol, is one that gets its default."""
+    """Finds a list item by its keys. A key that it leaves out, such as a port's protocol, matches any."""
     for index, item in enumerate(items if isinstance(items, list) else ()):
         shared = identity.keys() & item.keys() if isinstance(item, dict) else ()
         if shared and all(item[key] == identity[key] for key in shared):
@@ -122,10 +127,10 @@ def _walk(owned: Obj, want: Any, have: Any, at: Addition, drift: Drift) -> None:
             _walk(below, ours.get(text), have.get(text), child, drift)
         elif form == "k":
             _walk_item(step, below, want, have, at, drift)
-        elif (
-            form == "v" and (value := msgspec.json.decode(text)) not in (want or ()) and value in (have or ())
-        ):
-            drift.added.append(Addition((*at.path, str(have.index(value))), (*at.steps, step), item=""))
+        elif form == "v":
+            value = msgspec.json.decode(text)
+            if value in (have or ()) and value not in (want or ()):
+                drift.added.append(Addition((*at.path, str(have.index(value))), (*at.steps, step), item=""))
 
 
 def _walk_item(step: str, owned: Obj, want: Any, have: Any, at: Addition, drift: Drift) -> None:
@@ -139,11 +144,11 @@ def _walk_item(step: str, owned: Obj, want: Any, have: Any, at: Addition, drift:
             _walk(owned, ours, theirs, Addition(path, steps), drift)
         return
     wanted = ({key: item[key] for key in identity if key in item} for item in want or ())
-    displaces = any(_locate(have, each)[1] is None for each in wanted)
+    displaces = any(_locate(have, keys)[1] is None for keys in wanted)
     drift.added.append(Addition(path, steps, "/".join(map(str, identity.values())), displaces))
 
 
-def _is_members(path: Path, member_fields: Sequence[Path]) -> bool:
+def _is_member_owned(path: Path, member_fields: Sequence[Path]) -> bool:
     if not path or path[0] in ("metadata", "status"):
         return True
     if any(pair in (("metadata", "labels"), ("metadata", "annotations")) for pair in pairwise(path)):

@@ -1,4 +1,4 @@
-"""A failure on a member, in words that are safe to store in a binding."""
+"""Describes a failure on a member in a message that is safe to store in a binding."""
 
 from navarch.errors import NavarchError
 from navarch.kube import ApiError
@@ -27,11 +27,11 @@ def describe(key: Key, error: Exception) -> str:
         return f"the syncer failed with {type(error).__name__}; see its log"
     if key.group_kind != SECRET or not isinstance(error, ApiError) or error.code == 404:
         return str(error)
-    # The server's words can quote values, so a Secret's error is rebuilt from what is known to be safe.
+    # The server's message can quote values, so a Secret's error is rebuilt from what is known to be safe.
     fields = [
         f"{cause['field']} {'is immutable' if 'immutable' in cause.get('message', '') else 'is not valid'}"
         for cause in error.causes
         if cause.get("field")
     ]
-    known = [words for words in _KNOWN_CAUSES if words in str(error)]
+    known = [text for text in _KNOWN_CAUSES if text in str(error)]
     return "; ".join([f"the member refused the Secret: {error.reason or error.code}", *known, *fields])

@@ -12,7 +12,7 @@ from navarch.planner.model.eligibility import is_template_kind
 async def list_copies(
     member: Client, hub_id: str, *, only: Collection[GroupKind] = (), reclaim: bool = False
 ) -> dict[Key, str]:
-    """The UID of each. Released copies have no label, so to `reclaim` them reads all objects' metadata."""
+    """The UID of each copy. Released ones have no label, so `reclaim` reads all objects' metadata."""
     copies, labels = {}, "" if reclaim else f"{marks.HUB}={hub_id}"
     for kind, (resource, *_) in (await discover(member)).kinds.items():
         is_deliverable = is_template_kind(kind) and {"list", "delete"} <= resource.verbs

@@ -1,4 +1,4 @@
-"""Taking over the copies that Karmada left on a member, and never while it can still write to them."""
+"""Recognizes the copies that Karmada left on a member, and refuses them while it can still write there."""
 
 import asyncio
 import math
@@ -17,14 +17,14 @@ _IMPERSONATOR, _AGENT = "karmada-impersonator", "karmada-agent"
 
 
 def is_karmadas(obj: Obj) -> bool:
-    """Navarch writes `karmada.io/managed` too, but only Karmada has Works."""
+    """Whether Karmada manages the object. Navarch writes `karmada.io/managed` too, but has no Works."""
     labels = labels_of(obj)
     has_work = marks.WORK_ID in labels or marks.WORK_NAME in annotations_of(obj)
     return has_work and labels.get(marks.MANAGED) == "true"
 
 
 def karmadas_managers(obj: Obj) -> set[str]:
-    """They are named after its programs, so they are known by the marks that they wrote."""
+    """Karmada's field managers. They are named after its programs, so are found by the marks they wrote."""
     return {
         entry.get("manager", "")
         for entry in managed_fields(obj)
@@ -38,32 +38,33 @@ def karmadas_managers(obj: Obj) -> set[str]:
 
 def admits_karmada(role_binding: Obj) -> bool:
     """Whether a ClusterRoleBinding is for the account of Karmada's control plane, or of its agent."""
-    accounts = (each for each in role_binding.get("subjects") or () if each["kind"] == "ServiceAccount")
+    subjects = role_binding.get("subjects") or ()
+    accounts = (subject for subject in subjects if subject["kind"] == "ServiceAccount")
     return any(
-        _AGENT in each["name"]
-        or (each.get("namespace") == marks.CLUSTER_NAMESPACE and each["name"] != _IMPERSONATOR)
-        for each in accounts
+        _AGENT in subject["name"]
+        or (subject.get("namespace") == marks.CLUSTER_NAMESPACE and subject["name"] != _IMPERSONATOR)
+        for subject in accounts
     )
 
 
 class KarmadaAccess:
-    """Whether Karmada still has its rights on one member. Many copies share one look."""
+    """Checks whether Karmada still has its rights on one member. Many copies share one list call."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._looking = asyncio.Lock()
+        self._listing = asyncio.Lock()
         self._role_bindings: list[str] = []
-        self._looked_at = -math.inf
+        self._listed_at = -math.inf
 
     async def role_bindings(self) -> list[str]:
-        """That there are none is only ever said from a look that began after the question."""
+        """Karmada's ClusterRoleBindings. An empty result is always from a list that began after the call."""
         asked_at = time.monotonic()
-        async with self._looking:
-            if self._looked_at < asked_at - (_FRESH_SECONDS if self._role_bindings else 0):
+        async with self._listing:
+            if self._listed_at < asked_at - (_FRESH_SECONDS if self._role_bindings else 0):
                 began = time.monotonic()
                 found = filter(admits_karmada, await self._client.list(CLUSTER_ROLE_BINDINGS))
-                self._role_bindings = sorted(each["metadata"]["name"] for each in found)
-                self._looked_at = began
+                self._role_bindings = sorted(binding["metadata"]["name"] for binding in found)
+                self._listed_at = began
         return self._role_bindings
 
     async def check_revoked(self) -> None:

@@ -1,4 +1,4 @@
-"""Whose an object is, and the merge patches that change that. Pure."""
+"""Tells which hub owns an object, and builds the merge patches that change that. Pure."""
 
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
@@ -18,22 +18,22 @@ def manager_name(hub_id: str) -> str:
 
 
 def owner_of(obj: Obj) -> str | None:
-    """A hub's id. If the label was stripped, the hub's field manager still proves whose the object is."""
+    """The id of the owning hub. If the label was stripped, the hub's field manager still proves it."""
     if labelled := labels_of(obj).get(marks.HUB):
         return labelled
-    managers = (entry["manager"] for entry in managed_fields(obj) if _is_a_hubs(entry))
+    managers = (entry["manager"] for entry in managed_fields(obj) if _is_hub_manager(entry))
     return next((manager.removeprefix(_MANAGER_PREFIX) for manager in managers), None)
 
 
 def is_copy(obj: Obj) -> bool:
-    """Of an object with a hub's label. Controllers pass labels on, as from a Service to its Endpoints."""
-    if any(map(_is_a_hubs, managed_fields(obj))):
+    """Whether a labelled object is a copy. Controllers pass labels on, as from a Service to its Endpoints."""
+    if any(map(_is_hub_manager, managed_fields(obj))):
         return True
     return marks.TEMPLATE_UID in annotations_of(obj) and not obj["metadata"].get("ownerReferences")
 
 
 def adoption(obj: Obj, hub_id: str) -> Obj:
-    """Own the whole body, so that the next apply removes whatever the manifest does not have."""
+    """The patch that owns the whole body, so that the next apply removes what the manifest lacks."""
     body = [(f"f:{name}",) for name in obj if name not in ("apiVersion", "kind", "metadata", "status")]
     if is_karmadas(obj):  # Just what Karmada wrote, so that what the member added stays.
         patch = takeover(obj, hub_id, [*body, *_listed_by_karmada(obj)], only=karmadas_managers(obj))
@@ -54,14 +54,14 @@ def _listed_by_karmada(obj: Obj) -> Iterator[tuple[str, ...]]:
 def takeover(
     obj: Obj, hub_id: str, subtrees: Iterable[tuple[str, ...]], *, only: Collection[str] = ()
 ) -> Obj:
-    """Move parts of other managers' fields to ours. A forced apply takes only the fields that it sends."""
+    """The patch that moves other managers' fields to ours. A forced apply takes only those that it sends."""
     manager = manager_name(hub_id)
     entries: list[Obj] = [clone(entry) for entry in managed_fields(obj)]
-    ours = next((e for e in entries if (e.get("manager"), e["operation"]) == (manager, "Apply")), None)
+    ours = next((entry for entry in entries if _is_from(entry, manager, "Apply")), None)
     if ours is None:
         ours = {"manager": manager, "operation": "Apply", "apiVersion": obj["apiVersion"]}
         entries.append(ours := ours | {"fieldsType": "FieldsV1", "fieldsV1": {}})
-    others = [each for each in entries if each is not ours and (not only or each.get("manager") in only)]
+    others = [entry for entry in entries if entry is not ours and (not only or entry.get("manager") in only)]
     for steps in subtrees:
         for entry in others:
             owned = dig(entry, "fieldsV1", *steps)
@@ -74,7 +74,7 @@ def takeover(
 
 
 def release(obj: Obj, *, unjoined_from: str = "") -> Obj:
-    """Strip the hub's marks. Its fields pass to an ordinary manager, so their values stay.
+    """The patch that strips the hub's marks. Its fields pass to an ordinary manager, so their values stay.
 
     A copy whose cluster is `unjoined_from` a hub keeps what that hub needs to take it back.
     """
@@ -106,7 +106,7 @@ def was_unjoined(obj: Obj, hub_id: str) -> bool:
 
 
 def reclamation(obj: Obj, hub_id: str) -> Obj:
-    """Undo a release. Fields that others have set since stay theirs."""
+    """The patch that undoes a release. Fields that others have set since stay theirs."""
     entries = managed_fields(obj)
     released = (entry.get("fieldsV1", {}) for entry in entries if entry.get("manager") == RELEASED_MANAGER)
     subtrees = sorted({(step,) for fields in released for step in fields})
@@ -116,19 +116,19 @@ def reclamation(obj: Obj, hub_id: str) -> Obj:
 
 
 def _release_mark(obj: Obj, hub_id: str) -> str:
-    """It has the UID because controllers pass annotations on, as from a Deployment to its ReplicaSets."""
+    """The hub's id and the UID. Controllers pass annotations on, as from a Deployment to its ReplicaSets."""
     return f"{hub_id}/{obj['metadata'].get('uid')}"
 
 
-def bequest(obj: Obj, heir: str) -> Obj:
-    """One write makes the copy another hub's, fields and all. With no digest, that hub applies its own."""
-    renamed = {"manager": manager_name(heir)}
-    entries = [entry | renamed if _is_a_hubs(entry) else entry for entry in managed_fields(obj)]
-    return _guarded(obj, labels={marks.HUB: heir}, annotations={marks.DIGEST: None}, managedFields=entries)
+def handover(obj: Obj, hub_id: str) -> Obj:
+    """The patch that gives a copy and its fields to another hub. With no digest, that hub applies its own."""
+    renamed = {"manager": manager_name(hub_id)}
+    entries = [entry | renamed if _is_hub_manager(entry) else entry for entry in managed_fields(obj)]
+    return _guarded(obj, labels={marks.HUB: hub_id}, annotations={marks.DIGEST: None}, managedFields=entries)
 
 
-def remarking(obj: Obj, manifest: Obj) -> Obj | None:
-    """Give the copy the manifest's marks and no others, unless it has them."""
+def mark_update(obj: Obj, manifest: Obj) -> Obj | None:
+    """The patch that gives the copy the manifest's marks and no others. None if it has them."""
     changes = {}
     for field, read in _MAPS.items():
         have, want = read(obj), read(manifest)
@@ -139,7 +139,7 @@ def remarking(obj: Obj, manifest: Obj) -> Obj | None:
 
 
 def with_identity(retained: Obj, sent: Obj) -> Obj:
-    """A script may take anything from the live object, but not its marks or the server's own metadata."""
+    """Restores the sent marks and metadata to a script's result, which may have taken the live object's."""
     metadata: Obj = {name: sent[name] for name in ("name", "namespace") if name in sent}
     for name, read in _MAPS.items():
         metadata[name] = {key: value for key, value in read(retained).items() if not marks.is_mark(key)}
@@ -150,10 +150,10 @@ def with_identity(retained: Obj, sent: Obj) -> Obj:
 
 def replacement(manifest: Obj, obj: Obj, manager: str) -> Obj:
     """The manifest as a whole new body for the object, with the metadata that others have put on it."""
-    entries = [each for each in managed_fields(obj) if each.get("manager") == manager]
+    entries = [entry for entry in managed_fields(obj) if entry.get("manager") == manager]
     metadata = dict(obj["metadata"])
     for name, read in _MAPS.items():
-        ours = {key for each in entries for key in dig(each, "fieldsV1", "f:metadata", f"f:{name}") or ()}
+        ours = {key for entry in entries for key in dig(entry, "fieldsV1", "f:metadata", f"f:{name}") or ()}
         kept = {
             key: value for key, value in read(obj).items() if f"f:{key}" not in ours or key == marks.ADOPTED
         }
@@ -164,12 +164,16 @@ def replacement(manifest: Obj, obj: Obj, manager: str) -> Obj:
 def was_replaced(obj: Obj, manager: str) -> bool:
     """Whether the hub wrote the body whole. An apply would then remove nothing."""
     entries = managed_fields(obj)
-    updates = (each for each in entries if (each.get("manager"), each["operation"]) == (manager, "Update"))
-    return not entries or any(each.get("fieldsV1", {}).keys() - {"f:metadata"} for each in updates)
+    updates = (entry for entry in entries if _is_from(entry, manager, "Update"))
+    return not entries or any(entry.get("fieldsV1", {}).keys() - {"f:metadata"} for entry in updates)
 
 
-def _is_a_hubs(entry: Obj) -> bool:
+def _is_hub_manager(entry: Obj) -> bool:
     return bool(entry.get("manager", "").startswith(_MANAGER_PREFIX))
+
+
+def _is_from(entry: Obj, manager: str, operation: str) -> bool:
+    return (entry.get("manager"), entry["operation"]) == (manager, operation)
 
 
 def _guarded(obj: Obj, **metadata: Any) -> Obj:

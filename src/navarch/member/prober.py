@@ -15,15 +15,15 @@ from navarch.member.identity import AnotherClusterError, check_cluster
 from navarch.member.syncer import Syncer
 
 PROBE_TIMEOUT = 5.0
-_PROBE_EVERY, _SHORTEST_GAP = 5.0, 0.5
+_PROBE_INTERVAL_SECONDS, _MIN_INTERVAL_SECONDS = 5.0, 0.5
 
 
 class _NotReadyError(NavarchError):
-    pass
+    """The API server answers, but fails its own readiness check."""
 
 
 class ClusterProber:
-    """Lets the syncer write only while the member answers and is the cluster that it should be."""
+    """Publishes a member's status, and pauses its syncer unless it answers and is the expected cluster."""
 
     def __init__(
         self, client: Client, expected_id: str, syncer: Syncer, publish: Callable[[ClusterStatus], None]
@@ -43,9 +43,10 @@ class ClusterProber:
         while True:
             self._changed.clear()
             self._publish(await self._status())
-            await asyncio.sleep(_SHORTEST_GAP)
+            await asyncio.sleep(_MIN_INTERVAL_SECONDS)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), _PROBE_EVERY if self._version else _SHORTEST_GAP)
+                interval = _PROBE_INTERVAL_SECONDS if self._version else _MIN_INTERVAL_SECONDS
+                await asyncio.wait_for(self._changed.wait(), interval)
 
     async def _status(self) -> ClusterStatus:
         try:
@@ -111,17 +112,15 @@ def _identity(error: NavarchError) -> tuple[Condition, ...]:
 
 def _complete(catalog: Catalog) -> Condition:
     if catalog.failed:
-        return condition(
-            COMPLETE_API_ENABLEMENTS, False, "Partial", f"no answer from {', '.join(sorted(catalog.failed))}"
-        )
+        message = f"no answer from {', '.join(sorted(catalog.failed))}"
+        return condition(COMPLETE_API_ENABLEMENTS, False, "Partial", message)
     return condition(COMPLETE_API_ENABLEMENTS, True, "Complete", "every API group answered")
 
 
 def _enablements(catalog: Catalog) -> tuple[ApiEnablement, ...]:
     served: dict[str, list[ApiResource]] = {}
     resources = (resource for versions in catalog.kinds.values() for resource in versions)
-    for resource in sorted(resources, key=lambda each: (each.api_version, each.plural)):
-        served.setdefault(resource.api_version, []).append(
-            ApiResource(name=resource.plural, kind=resource.kind)
-        )
+    for resource in sorted(resources, key=lambda resource: (resource.api_version, resource.plural)):
+        entry = ApiResource(name=resource.plural, kind=resource.kind)
+        served.setdefault(resource.api_version, []).append(entry)
     return tuple(ApiEnablement(group_version=name, resources=tuple(kinds)) for name, kinds in served.items())

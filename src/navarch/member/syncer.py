@@ -27,14 +27,14 @@ from navarch.member.recreations import KEEPS_DELETING, Recreations
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, annotations_of
 
 _WORKERS_PER_KIND = 8
-_UNWATCHED_RECHECK = 15.0
-_RIVAL_RECHECK = 3.0
-_PATIENCE = 6
-_MOST_DRIFTED_FIELDS = 20
+_UNWATCHED_RECHECK_SECONDS = 15.0
+_CONFLICT_RECHECK_SECONDS = 3.0
+_FAILURE_THRESHOLD = 6
+_MAX_DRIFTED_FIELDS = 20
 
 
 @dataclass(slots=True)
-class _Entry:
+class _Tracked:
     intent: Intent
     memory: Memory = field(default_factory=Memory)
     report: Report | None = None
@@ -43,17 +43,17 @@ class _Entry:
     failures: int = 0
     answered: bool = False
     suspended: bool = False
-    recalled: bool = False
+    from_checkpoint: bool = False
     """The intent may be older than the copy."""
-    met: str = ""
+    applied_digest: str = ""
     """The digest that this syncer last found on the copy, or gave it."""
     ticket: int = 0
-    """The guard's, from when the intent came."""
+    """The epoch guard's ticket when the intent came."""
     recreations: Recreations = field(default_factory=Recreations)
 
 
 class Syncer:
-    """An object without an intent is never touched, whatever marks it carries."""
+    """Reconciles one member's copies. It never touches an object without an intent, whatever its marks."""
 
     def __init__(
         self,
@@ -66,10 +66,10 @@ class Syncer:
     ) -> None:
         """Each intent gets at least one report. Work waits while there is a `permit` that is not set."""
         self._guard, self._permit = guard, permit
-        self._in_hand = 0
+        self._in_flight = 0
         self._idle = asyncio.Event()
         self._client, self._hub_id, self._interpreters, self._send = client, hub_id, interpreters, report
-        self._entries: dict[Key, _Entry] = {}
+        self._entries: dict[Key, _Tracked] = {}
         self._catalog = Catalog()
         self._karmada = KarmadaAccess(client)
         self._online = asyncio.Event()
@@ -84,16 +84,16 @@ class Syncer:
     def backlog(self) -> int:
         return len(self._queue) if self._online.is_set() else 0
 
-    def want(self, intent: Intent, *, urgent: bool = False, recalled: bool = False) -> None:
-        """A recalled intent is the last that was heard from a hub that is away. It undoes no later one."""
-        entry = self._entries.setdefault(intent.key, _Entry(intent))
+    def want(self, intent: Intent, *, urgent: bool = False, from_checkpoint: bool = False) -> None:
+        """Queues an intent. One from the checkpoint may be out of date, so it undoes no later one."""
+        entry = self._entries.setdefault(intent.key, _Tracked(intent))
         if intent.action is not entry.intent.action:
             entry.report = entry.last_copy = None
         if intent.action in (Action.REMOVE, Action.RELEASE):
-            entry.met = ""  # To make the copy after this is no repair.
+            entry.applied_digest = ""  # To make the copy after this is no repair.
         if intent.digest != entry.intent.digest:
             entry.recreations = Recreations()
-        entry.intent, entry.recalled, entry.ticket = intent, recalled, self._guard.ticket
+        entry.intent, entry.from_checkpoint, entry.ticket = intent, from_checkpoint, self._guard.ticket
         entry.answered = entry.suspended = False
         self._queue.add(intent.key, urgent=urgent)
 
@@ -103,8 +103,8 @@ class Syncer:
     async def suspend(self) -> None:
         """Leave each object alone until it is wanted again. Returns when no write is on its way."""
         for entry in self._entries.values():
-            entry.suspended, entry.met = True, ""
-        while self._in_hand:
+            entry.suspended, entry.applied_digest = True, ""
+        while self._in_flight:
             self._idle.clear()
             await self._idle.wait()
 
@@ -114,7 +114,7 @@ class Syncer:
                 self._queue.add(key)
 
     def resume(self, catalog: Catalog) -> None:
-        """The member answers, and serves these kinds."""
+        """Resumes work, now that the member answers and serves these kinds."""
         if self._online.is_set() and catalog is self._catalog:
             return
         self._catalog = catalog
@@ -139,14 +139,14 @@ class Syncer:
             await self._permit.wait()
         if (entry := self._entries.get(key)) is None or entry.suspended:
             return
-        self._in_hand += 1
+        self._in_flight += 1
         try:
-            await self._carry_out(entry)
+            await self._reconcile(entry)
         finally:
-            self._in_hand -= 1
+            self._in_flight -= 1
             self._idle.set()
 
-    async def _carry_out(self, entry: _Entry) -> None:
+    async def _reconcile(self, entry: _Tracked) -> None:
         intent, key = entry.intent, entry.intent.key
         try:
             if intent.action in (Action.REMOVE, Action.RELEASE):
@@ -155,8 +155,8 @@ class Syncer:
                 report = await self._keep(entry)
         except Exception as error:
             entry.failures += 1
-            if isinstance(error, ConflictError | UnreachableError) and entry.failures < _PATIENCE:
-                raise  # Once or twice, neither says anything about this object.
+            if isinstance(error, ConflictError | UnreachableError) and entry.failures < _FAILURE_THRESHOLD:
+                raise  # A few of these say nothing about this object.
             await self._report_failure(entry, intent, error)
             if not isinstance(error, NavarchError):
                 raise
@@ -166,24 +166,24 @@ class Syncer:
         if report:
             self._report(entry, intent, report)
 
-    async def _report_failure(self, entry: _Entry, intent: Intent, error: Exception) -> None:
+    async def _report_failure(self, entry: _Tracked, intent: Intent, error: Exception) -> None:
         key = intent.key
         lacks_namespace = isinstance(error, NotFoundError) and error.details.get("kind") == "namespaces"
         if lacks_namespace and key.namespace:
             # A namespace that the hub did not make is not watched, so this is how its loss shows.
             self._queue.add(Key(*NAMESPACE, "", key.namespace), urgent=True)
         if isinstance(error, ForeignOwnerError):
-            self._queue.add_after(key, _RIVAL_RECHECK)  # No watch tells when that hub lets go.
+            self._queue.add_after(key, _CONFLICT_RECHECK_SECONDS)  # No watch shows its release.
         report = replace(await self._observe(intent, self._cached(key)), lacks_namespace=lacks_namespace)
         self._report(entry, intent, replace(report, error=describe(key, error)))
 
-    def _report(self, entry: _Entry, intent: Intent, report: Report) -> None:
+    def _report(self, entry: _Tracked, intent: Intent, report: Report) -> None:
         is_current = entry.intent is intent and self._entries.get(intent.key) is entry
         if is_current and (report != entry.report or not entry.answered):
             entry.report, entry.answered = report, True
             self._send(report)
 
-    async def _keep(self, entry: _Entry) -> Report:
+    async def _keep(self, entry: _Tracked) -> Report:
         intent, key = entry.intent, entry.intent.key
         copy = self._copy(entry)
         watch = self._watch(copy.resource)
@@ -204,34 +204,34 @@ class Syncer:
                 return Report(key=key, action=intent.action, error=KEEPS_DELETING)
             live = await self._obtain(copy, entry)
             if not copy.is_ours(live):  # Namespaces are shared: one that exists is all that is wanted.
-                self._queue.add_after(key, _UNWATCHED_RECHECK)
+                self._queue.add_after(key, _UNWATCHED_RECHECK_SECONDS)
                 return Report(key=key, action=intent.action, digest=intent.digest, health="Healthy")
         if live["metadata"].get("deletionTimestamp"):
             raise PendingError(_terminating(live))
         carried = annotations_of(live).get(marks.DIGEST, intent.digest)
-        if entry.recalled and intent.digest not in (carried, entry.met):
+        if entry.from_checkpoint and intent.digest not in (carried, entry.applied_digest):
             return await self._observe(intent, live)
         if annotations_of(live).get(marks.DIGEST) != intent.digest:
-            await self._clear_change(entry, intent, live)
+            await self._await_guard(entry, intent, live)
         live = await copy.update(live)
-        entry.met, entry.last_copy = intent.digest, None
+        entry.applied_digest, entry.last_copy = intent.digest, None
         entry.memory.uid, entry.memory.manifest = live["metadata"]["uid"], intent.manifest
         watch.absorb(live)
-        report = replace(await self._observe(intent, live), drift=copy.drift.fields()[:_MOST_DRIFTED_FIELDS])
+        report = replace(await self._observe(intent, live), drift=copy.drift.fields()[:_MAX_DRIFTED_FIELDS])
         if wait := entry.recreations.seconds_to_report(time.monotonic()):
             self._queue.add_after(key, wait)
             return replace(report, error=KEEPS_DELETING)
         return report
 
-    async def _obtain(self, copy: Copy, entry: _Entry) -> Obj:
+    async def _obtain(self, copy: Copy, entry: _Tracked) -> Obj:
         """Create the copy, or take over what has its name."""
         is_namespace = entry.intent.key.group_kind == NAMESPACE
-        expect_rival = is_namespace or (entry.report is not None and bool(entry.report.error))
-        live = await copy.fetch() if expect_rival else None
+        expect_existing = is_namespace or (entry.report is not None and bool(entry.report.error))
+        live = await copy.fetch() if expect_existing else None
         if live is None:
-            await self._clear_change(entry, copy.intent, None)
+            await self._await_guard(entry, copy.intent, None)
             if live := await copy.create():
-                if entry.met == copy.intent.digest:
+                if entry.applied_digest == copy.intent.digest:
                     entry.recreations = entry.recreations.after_one_at(time.monotonic())
                 if is_namespace:
                     self._queue.retry_failed()
@@ -242,15 +242,15 @@ class Syncer:
             raise PendingError(_terminating(live))
         if copy.is_ours(live) or not await copy.may_adopt(live, self._karmada):
             return live
-        await self._clear_change(entry, copy.intent, live)
+        await self._await_guard(entry, copy.intent, live)
         return await copy.adopt(live)
 
-    async def _clear_change(self, entry: _Entry, intent: Intent, live: Obj | None) -> None:
-        """Wait until the guard lets the copy change. A recalled intent only repairs, with no hub to ask."""
-        again = entry.met == intent.digest
+    async def _await_guard(self, entry: _Tracked, intent: Intent, live: Obj | None) -> None:
+        """Waits until the guard lets the copy change. An intent from the checkpoint only repairs, unasked."""
+        again = entry.applied_digest == intent.digest
         if intent.action is not Action.APPLY:
             await self._guard.before_withdrawal(entry.ticket)
-        elif entry.recalled:
+        elif entry.from_checkpoint:
             return
         elif live is None:
             await self._guard.before_creation(intent, entry.ticket, again=again)
@@ -261,43 +261,43 @@ class Syncer:
         if is_dropped or is_forbidden or entry.intent.action is not intent.action:
             raise ConflictError(409, {"message": "the intent was withdrawn while it waited"})
 
-    async def _withdraw(self, entry: _Entry) -> Report | None:
-        """Only the member's own answer proves that a copy is gone: the cache may lag a creation."""
+    async def _withdraw(self, entry: _Tracked) -> Report | None:
+        """Removes or releases a copy. Only a live read proves it gone, since the cache may lag a creation."""
         intent, key = entry.intent, entry.intent.key
-        departed = Report(key=key, action=intent.action)
+        gone = Report(key=key, action=intent.action)
         if self._catalog.lacks(key.group_kind):
             await self._client.read("/readyz")  # A starting server has yet to list its CRDs.
             if (await discover(self._client)).lacks(key.group_kind):
-                return departed
+                return gone
         copy = self._copy(entry)
         self._watch(copy.resource)
         live = await copy.fetch()
         if live is None and is_stateful_set(key):
-            return await self._settle_claims(copy, departed)
+            return await self._settle_claims(copy, gone)
         if live is None or not copy.is_ours(live):
-            return departed
+            return gone
         if live["metadata"].get("deletionTimestamp") and intent.action is Action.REMOVE:
             raise PendingError(_terminating(live))
-        await self._clear_change(entry, intent, live)
+        await self._await_guard(entry, intent, live)
         if intent.action is Action.RELEASE or (contents.is_container(key) and await self._must_stay(live)):
             await copy.release(live)
-            return departed
+            return gone
         if intent.handling.keep_data and is_storage(key) and is_bound(live.get("status")):
-            return replace(departed, error="it has been bound, so it is kept", bound=True)
+            return replace(gone, error="it has been bound, so it is kept", bound=True)
         if intent.handling.keep_data and is_stateful_set(key):
             await copy.claims.detach(live)
         await copy.delete(live)
         self._queue.add(key)
         return None
 
-    async def _settle_claims(self, copy: Copy, departed: Report) -> Report:
+    async def _settle_claims(self, copy: Copy, gone: Report) -> Report:
         """The report for a StatefulSet that is gone, with the claims that it left if those are kept."""
         if copy.intent.handling.delete_claims:
             await copy.claims.delete()
         if not copy.intent.handling.keep_data:
-            return departed
-        self._queue.add_after(departed.key, _UNWATCHED_RECHECK)
-        return replace(departed, claims=await copy.claims.bound())
+            return gone
+        self._queue.add_after(gone.key, _UNWATCHED_RECHECK_SECONDS)
+        return replace(gone, claims=await copy.claims.bound())
 
     async def _must_stay(self, container: Obj) -> bool:
         if marks.ADOPTED in annotations_of(container):
@@ -307,7 +307,7 @@ class Syncer:
                 raise PendingError("waiting for the copies inside it to leave")
         return await contents.is_occupied(self._client, container)
 
-    def _copy(self, entry: _Entry) -> Copy:
+    def _copy(self, entry: _Tracked) -> Copy:
         intent, key = entry.intent, entry.intent.key
         resource = self._catalog.find(intent.api_version, key.kind)
         if resource is None and intent.action is not Action.APPLY:
@@ -334,8 +334,10 @@ class Syncer:
         return self._watches[resource][0]
 
     def _cached(self, key: Key) -> Obj | None:
-        watches = (each for each, _ in self._watches.values() if each.resource.group_kind == key.group_kind)
-        return next(filter(None, (_parse(watch.get((key.namespace, key.name))) for watch in watches)), None)
+        for resource, (watch, _) in self._watches.items():
+            if resource.group_kind == key.group_kind and (cached := watch.get((key.namespace, key.name))):
+                return _parse(cached)
+        return None
 
     def _copy_changed(self, group_kind: GroupKind, name: Name, old: bytes | None, new: bytes | None) -> None:
         key = Key(*group_kind, *name)

@@ -1,1 +1,1 @@
-"""The formats of Kubernetes objects: identity, pointers, selectors, quantities, files. No I/O."""
+"""Pure helpers for Kubernetes objects: identity, pointers, patches, quantities and file formats."""

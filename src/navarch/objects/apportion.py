@@ -16,7 +16,7 @@ def apportion(total: int, weights: Mapping[str, int], *, descending: bool = Fals
         return apportion(total, dict.fromkeys(weights, 1), descending=descending) if weights else {}
 
     # Rounding the quotas of a slightly smaller total is a state that the one-by-one process passes through:
-    # it grants every claim above one threshold. It overshoots by at most half a unit for each name.
+    # it grants every unit above one threshold. It overshoots by at most half a unit for each name.
     head_start = max(0, total - (len(names) + 1) // 2)
     whole = sum(weights[name] for name in names)
     shares = dict.fromkeys(weights, 0)
@@ -26,20 +26,20 @@ def apportion(total: int, weights: Mapping[str, int], *, descending: bool = Fals
     # Two unequal fractions over these weights differ by at least 1 / scale, so whole numbers order them.
     scale = whole * whole
 
-    def claim(rank: int) -> tuple[int, int, int]:
+    def priority(rank: int) -> tuple[int, int, int]:
         given = shares[names[rank]]
         return (2 * given + 1) * scale // weights[names[rank]], given, rank
 
-    claims = sorted(map(claim, range(len(names))))
+    queue = sorted(map(priority, range(len(names))))
     for _ in range(total - sum(shares.values())):
-        rank = claims[0][2]
+        rank = queue[0][2]
         shares[names[rank]] += 1
-        heapq.heapreplace(claims, claim(rank))
+        heapq.heapreplace(queue, priority(rank))
     return shares
 
 
 class Split:
-    """Weights by which many callers split the same few totals, each to learn its own share."""
+    """Apportions by fixed weights, and caches by total, since many callers each ask for one share."""
 
     def __init__(self, weights: Mapping[str, int]) -> None:
         self._weights, self._shares = weights, dict[int, dict[str, int]]()
@@ -53,15 +53,15 @@ class Split:
 def apportion_above(
     total: int, weights: Mapping[str, int], floors: Mapping[str, int], *, descending: bool = False
 ) -> dict[str, int]:
-    """Webster's method, carried on from what each name has already. The floors must fit in the total."""
-    held: dict[str, int] = {}
+    """Apportions the total so that no name falls below its floor. The floors must fit in the total."""
+    fixed: dict[str, int] = {}
     while True:
-        rest = {name: weight for name, weight in weights.items() if name not in held}
-        shares = apportion(total - sum(held.values()), rest, descending=descending)
+        rest = {name: weight for name, weight in weights.items() if name not in fixed}
+        shares = apportion(total - sum(fixed.values()), rest, descending=descending)
         ahead = {name: floors[name] for name, share in shares.items() if share < floors.get(name, 0)}
         if not ahead:
-            return shares | held
-        held |= ahead
+            return shares | fixed
+        fixed |= ahead
 
 
 def ties_descend(uid: str) -> bool:

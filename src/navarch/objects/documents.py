@@ -27,7 +27,7 @@ _TAG = "tag:yaml.org,2002:"
 _MERGE = object()
 _NO_KEY = object()
 _TOO_DEEP = f"values are nested more than {MAX_DEPTH} deep"
-_PLAINER = (
+_CLEARER_PROBLEMS = (
     ("nesting depth", _TOO_DEEP),  # The scanner reads ahead, and may reach its own, higher limit first.
     ("cannot start any token", "a tab is used to indent, or an unquoted value starts with one of ` @ %"),
 )
@@ -35,7 +35,7 @@ _BLANK = re.compile(r"[ \t\r\n]*")
 
 
 class _RefusedError(Exception):
-    """A fault in the text, before its place is known."""
+    """A fault in the text, raised before its line is known."""
 
 
 def decode_text(data: bytes, source: str) -> str:
@@ -61,9 +61,8 @@ def parse_documents(data: bytes, source: str) -> list[Any]:
 
 def parse_objects(data: bytes, source: str) -> list[Obj]:
     """Every Kubernetes object, with each List replaced by its items."""
-    return [
-        obj for line, value in _documents(data, source) for obj in _flatten(value, f"{source}, line {line}")
-    ]
+    documents = _documents(data, source)
+    return [obj for line, value in documents for obj in _flatten(value, f"{source}, line {line}")]
 
 
 def dump_yaml(value: Any) -> str:
@@ -103,7 +102,10 @@ def _documents(data: bytes, source: str) -> list[tuple[int, Any]]:
 
 
 def _json_documents(text: str) -> list[tuple[int, Any]] | None:
-    """A stream of JSON objects. Anything else is left to the YAML reader, which explains faults."""
+    """Reads a stream of JSON values, or returns None to leave the text to the YAML parser.
+
+    kubectl reads JSON that is not YAML: objects in a row, tabs, and escaped surrogate pairs.
+    """
     decoder = json.JSONDecoder(parse_float=_json_float, parse_constant=_json_float)
     documents, line, end = [], 1, 0
     while (blank := _BLANK.match(text, end)) and (start := blank.end()) < len(text):
@@ -114,7 +116,7 @@ def _json_documents(text: str) -> list[tuple[int, Any]] | None:
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
             return None
-        if _too_deep(value):
+        if _is_too_deep(value):
             return None
         documents.append((line, value))
         line += text.count("\n", start, end)
@@ -127,7 +129,7 @@ def _json_float(text: str) -> float:
     return number
 
 
-def _too_deep(value: Any) -> bool:
+def _is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH):
         children = (item for node in level for item in (node.values() if isinstance(node, dict) else node))
@@ -146,7 +148,8 @@ def _yaml_documents(text: str, source: str) -> list[tuple[int, Any]]:
         raise NavarchError(f"{source}, line {line}: {error}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else line
-        problem = next((ours for words, ours in _PLAINER if words in str(error.problem)), error.problem)
+        clearer = (ours for text, ours in _CLEARER_PROBLEMS if text in str(error.problem))
+        problem = next(clearer, error.problem)
         raise NavarchError(f"{source}, line {line}: not valid YAML or JSON: {problem}") from None
     except yaml.YAMLError:
         raise NavarchError(f"{source}: control characters are not allowed in YAML") from None
@@ -154,13 +157,15 @@ def _yaml_documents(text: str, source: str) -> list[tuple[int, Any]]:
 
 
 class _Node(NamedTuple):
+    """A finished value, with the size and depth that an alias of it would add."""
+
     value: Any
     size: int = _VALUE_BYTES
     height: int = 0
 
 
 @dataclass
-class _Open:
+class _OpenCollection:
     """A map or list that is still being read."""
 
     value: Any
@@ -187,7 +192,7 @@ class _Builder:
 
     def __init__(self) -> None:
         self.documents: list[tuple[int, Any]] = []
-        self._open: list[_Open] = []
+        self._open: list[_OpenCollection] = []
         self._anchors: dict[str, _Node] = {}
         self._aliased = 0
 
@@ -198,7 +203,7 @@ class _Builder:
             if len(self._open) == MAX_DEPTH:
                 raise _RefusedError(_TOO_DEEP)
             is_map = isinstance(event, yaml.MappingStartEvent)
-            self._open.append(_Open({} if is_map else [], event.anchor, line))
+            self._open.append(_OpenCollection({} if is_map else [], event.anchor, line))
         elif isinstance(event, yaml.CollectionEndEvent):
             done = self._open.pop()
             self._finish(_Node(done.value, done.size, done.height), done.anchor, done.line)

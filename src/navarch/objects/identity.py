@@ -8,6 +8,8 @@ Obj: TypeAlias = dict[str, Any]
 
 
 class GroupKind(NamedTuple):
+    """A kind, in any version."""
+
     group: str
     kind: str
 

@@ -1,4 +1,4 @@
-"""Reading JSON that is nested more deeply than Python can follow."""
+"""Decodes JSON that is nested more deeply than Python's stack allows."""
 
 import re
 from typing import Any
@@ -16,7 +16,7 @@ _TOKEN = re.compile(rb'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
 
 
 def decode_any_depth(data: bytes | bytearray) -> Any:
-    """One such object must not make its whole list, or its watch, unreadable."""
+    """Decodes JSON, cutting off what is too deep, so that one object cannot break a list or a watch."""
     try:
         return msgspec.json.decode(data)
     except RecursionError:

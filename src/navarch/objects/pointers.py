@@ -1,4 +1,4 @@
-"""Forgiving access to nested JSON, by paths and by JSON pointers (RFC 6901)."""
+"""Reads and writes nested JSON by path or JSON pointer (RFC 6901), tolerating missing steps."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias

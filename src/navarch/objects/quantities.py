@@ -29,7 +29,7 @@ def parse_quantity(quantity: str | float) -> Fraction:
 
 @lru_cache(maxsize=4096)
 def thousandths(quantity: str | float) -> int:
-    """Rounded up, as Kubernetes does."""
+    """The amount in thousandths, rounded up as Kubernetes does."""
     return math.ceil(parse_quantity(quantity) * 1000)
 
 
@@ -73,6 +73,6 @@ def write_binary(amount: Fraction) -> str:
 
 
 def write_amounts(resources: Resources) -> dict[str, str | int]:
-    """Each in its shorter form, which is all but always the one that the user wrote: 1G, or 1Gi."""
+    """Formats each amount in its shorter form, 1G or 1Gi, which is nearly always what the user wrote."""
     exact = {name: Fraction(amount, 1000) for name, amount in sorted(resources.items())}
-    return {name: min(write_decimal(each), write_binary(each), key=len) for name, each in exact.items()}
+    return {name: min(write_decimal(amount), write_binary(amount), key=len) for name, amount in exact.items()}

@@ -1,4 +1,4 @@
-"""What an unquoted YAML word means to kubectl, whose dialect is neither quite 1.1 nor 1.2."""
+"""Resolves unquoted YAML scalars as kubectl does, which follows neither YAML 1.1 nor 1.2 exactly."""
 
 import math
 import re
@@ -15,7 +15,7 @@ _FLOAT = re.compile(r"[+-]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][+-]?[0-9]+)?")
 
 
 def resolve_plain(word: str) -> str | float | bool | None:
-    """Dates and times stay strings. Raises ValueError for infinity and NaN, which JSON lacks."""
+    """The scalar's value. Dates stay strings. Raises ValueError for infinity and NaN, which JSON lacks."""
     if word in _WORDS:
         return _WORDS[word]
     if word[0] not in "+-.0123456789":

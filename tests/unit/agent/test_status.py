@@ -8,9 +8,9 @@ from navarch.api.conditions import condition
 from navarch.api.kinds.clusters import ClusterStatus
 
 CASES = {
-    "with its lease it passes on the survey": (True, True, "True", "surveyed"),
+    "with its lease it passes on the probed status": (True, True, "True", "probed"),
     "without it a ready cluster is not ready": (False, True, "False", "cannot renew the Lease home/agent"),
-    "the cluster's own trouble comes first": (False, False, "False", "surveyed"),
+    "the cluster's own trouble comes first": (False, False, "False", "probed"),
 }
 
 
@@ -21,7 +21,7 @@ def test_readiness(leads, is_ready, status, message):
         leading.set()
     status_reporter = StatusReporter(SimpleNamespace(namespace="home", prefix="agent"), leading)
     status_reporter.connect(SimpleNamespace(send=sent.append), ())
-    status_reporter.surveyed(ClusterStatus(conditions=(condition("Ready", is_ready, "Any", "surveyed"),)))
+    status_reporter.probed(ClusterStatus(conditions=(condition("Ready", is_ready, "Any", "probed"),)))
     [ready] = sent[-1].status.conditions
     assert ready.status == status
     assert message in ready.message

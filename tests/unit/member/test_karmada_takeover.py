@@ -11,7 +11,7 @@ OBJECTS = {
     "Karmada's copy": (karmada.as_karmada_sends(PLAIN, "a"), True),
     "a namespace, which has a Work but no binding": (annotated(MANAGED, {"work.karmada.io/name": "w"}), True),
     "Navarch's copy": (MANAGED, False),
-    "one that Karmada has let go of": (annotated(PLAIN, {"work.karmada.io/name": "w"}), False),
+    "one that Karmada has released": (annotated(PLAIN, {"work.karmada.io/name": "w"}), False),
     "a local object": (PLAIN, False),
 }
 BINDINGS = {

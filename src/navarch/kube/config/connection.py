@@ -1,4 +1,4 @@
-"""Where an API server is, and how to prove who we are to it."""
+"""The address of an API server, and the credentials for it."""
 
 import socket
 import ssl
@@ -11,7 +11,7 @@ from navarch.errors import NavarchError
 
 @dataclass(frozen=True, kw_only=True)
 class Connection:
-    """Certificates and keys are PEM."""
+    """What a client needs to connect to one API server. Certificates and keys are PEM."""
 
     server: str
     ca: bytes = field(default=b"", repr=False)

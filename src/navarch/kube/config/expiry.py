@@ -13,34 +13,34 @@ from cryptography import x509
 
 from navarch.kube.config.connection import Connection
 
-_HANDSHAKE_SECONDS = 3.0
+_HANDSHAKE_TIMEOUT_SECONDS = 3.0
 
 
-class _Claims(msgspec.Struct):
+class _JwtPayload(msgspec.Struct):
     exp: float | None = None
 
 
 def certificate_expiries(pem: bytes) -> list[datetime]:
     try:
-        return [each.not_valid_after_utc for each in x509.load_pem_x509_certificates(pem)]
+        return [certificate.not_valid_after_utc for certificate in x509.load_pem_x509_certificates(pem)]
     except ValueError:
         return []
 
 
 def token_expiry(token: str) -> datetime | None:
-    """What a JSON Web Token says of itself. Any other token says nothing."""
+    """The `exp` of a JSON Web Token, unverified. None for any other token."""
     try:
         _, payload, _ = token.split(".")
-        seconds = msgspec.json.decode(base64.urlsafe_b64decode(payload + "=="), type=_Claims).exp
+        seconds = msgspec.json.decode(base64.urlsafe_b64decode(payload + "=="), type=_JwtPayload).exp
         return datetime.fromtimestamp(seconds, UTC) if seconds else None
     except (ValueError, OverflowError, OSError):
         return None
 
 
 async def connection_expiries(connection: Connection) -> dict[str, datetime]:
-    """By `ca`, `server`, `client` and `token`, for those that there are and that can be read."""
+    """The expiry of the `ca`, `server`, `client` and `token`, where there is one that can be read."""
     found: Iterable[tuple[str, datetime | None]] = (
-        # A bundle may keep a CA that nothing uses any more, and a chain is as good as its weakest link.
+        # A bundle may keep a CA that nothing uses any more, and a chain expires with its first certificate.
         ("ca", max(certificate_expiries(connection.ca), default=None)),
         ("server", await _server_expiry(connection)),
         ("client", min(certificate_expiries(connection.certificate), default=None)),
@@ -50,13 +50,13 @@ async def connection_expiries(connection: Connection) -> dict[str, datetime]:
 
 
 async def _server_expiry(connection: Connection) -> datetime | None:
-    """The handshake is not verified, or it could not show an expired certificate. Nothing is sent."""
+    """Reads the server's certificate from a bare handshake, unverified so as to show an expired one."""
     url = urlsplit(connection.server)
     if url.scheme != "https" or connection.proxy or connection.dial:
         return None
     tls = replace(connection, insecure=True, certificate=b"", key=b"").tls()
     with contextlib.suppress(OSError, ValueError):
-        async with asyncio.timeout(_HANDSHAKE_SECONDS):
+        async with asyncio.timeout(_HANDSHAKE_TIMEOUT_SECONDS):
             _, writer = await asyncio.open_connection(
                 url.hostname, url.port or 443, ssl=tls, server_hostname=connection.server_name or None
             )

@@ -34,6 +34,8 @@ class _Cluster(_Section):
 
 
 class User(_Section):
+    """A user entry of a kubeconfig."""
+
     client_certificate: str | None = None
     client_certificate_data: str | None = None
     client_key: str | None = None
@@ -66,7 +68,7 @@ class _File(_Section):
 
 
 async def load_kubeconfig(path: Path | None = None, context: str | None = None) -> Connection:
-    """From the path, else `KUBECONFIG`, else `~/.kube/config`, else the pod's service account."""
+    """Loads the path, else `KUBECONFIG`, else `~/.kube/config`, else the pod's service account."""
     if files := _load_files(path):
         connection = await _from_files(files, context)
     elif "KUBERNETES_SERVICE_HOST" in os.environ:
@@ -127,7 +129,7 @@ def _parse(path: Path) -> _File:
 
 
 def _find(files: Mapping[Path, _File], section: str, name: str) -> tuple[_Entry, Path]:
-    """The first file to define a name wins, and relative paths start from its folder."""
+    """An entry and the folder that its relative paths start from. The first file to define a name wins."""
     for path, file in files.items():
         for entry in getattr(file, f"{section}s") or ():
             if entry.name == name:

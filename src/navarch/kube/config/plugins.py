@@ -8,14 +8,14 @@ from navarch.errors import NavarchError
 from navarch.kube.config.connection import Connection
 from navarch.objects.identity import Obj
 
-_TIMEOUT = 300  # Long enough for a person to log in with a browser.
+_LOGIN_TIMEOUT_SECONDS = 300  # Long enough for a person to log in with a browser.
 
 
 async def plugin_credentials(
     connection: Connection, exec_plugin: Obj | None, auth_provider: Obj | None
 ) -> Connection:
     try:
-        async with asyncio.timeout(_TIMEOUT):
+        async with asyncio.timeout(_LOGIN_TIMEOUT_SECONDS):
             if exec_plugin:
                 return await _run_plugin(connection, exec_plugin)
             return await _ask_provider(connection, auth_provider or {})

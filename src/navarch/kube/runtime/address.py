@@ -1,4 +1,4 @@
-"""Where the gateway listens, and where the API server finds it."""
+"""Listen and advertise addresses, as given in flags."""
 
 import re
 import socket
@@ -12,6 +12,8 @@ _THIS_MACHINE = ("127.0.0.1", "0.0.0.0", "::1", "::")
 
 
 class Address(NamedTuple):
+    """A host and a port."""
+
     host: str
     port: int = 0
     """Zero leaves the choice open."""
@@ -39,7 +41,7 @@ LOOPBACK = Address("127.0.0.1")
 
 
 def listen(address: Address, last_port: int) -> socket.socket:
-    """With no port given, the last one is used again unless it is taken."""
+    """Opens a listening socket. With no port given, the last one is used again unless it is taken."""
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
     try:
         return socket.create_server((address.host, address.port or last_port), family=family)

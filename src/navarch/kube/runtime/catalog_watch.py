@@ -11,12 +11,12 @@ from navarch.kube.discovery import Catalog, discover
 from navarch.kube.errors import KubeError
 from navarch.objects.identity import GroupKind
 
-_QUICK, _SLOW = 0.1, 60.0
+_MIN_INTERVAL_SECONDS, _MAX_INTERVAL_SECONDS = 0.1, 60.0
 log = structlog.get_logger()
 
 
 class CatalogWatch:
-    """Discovery trails a CRD by a moment, so after `refresh` it is read at lengthening intervals."""
+    """Keeps a catalog current. Discovery trails a CRD, so after `refresh` it polls at growing intervals."""
 
     def __init__(self, client: Client, changed: Callable[[], None]) -> None:
         self.catalog = Catalog()
@@ -36,15 +36,15 @@ class CatalogWatch:
             self._changed()
 
     async def run(self) -> None:
-        wait = _SLOW
+        wait = _MAX_INTERVAL_SECONDS
         while True:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._stale.wait(), wait)
             if self._stale.is_set():
-                await asyncio.sleep(_QUICK)
+                await asyncio.sleep(_MIN_INTERVAL_SECONDS)
                 self._stale.clear()
-                wait = _QUICK
-            wait = min(wait * 4, _SLOW)
+                wait = _MIN_INTERVAL_SECONDS
+            wait = min(wait * 4, _MAX_INTERVAL_SECONDS)
             try:
                 await self.read()
             except KubeError as error:

@@ -1,4 +1,4 @@
-"""Makes sure of a client's caches.
+"""Waits until all of a client's informers have caught up with the server.
 
 Each kind has a watch of its own, and a watch that lags does not say so. Between them, the caches can show
 a state that never was.
@@ -12,8 +12,8 @@ from navarch.kube.client import Client
 from navarch.kube.errors import KubeError
 from navarch.kube.runtime.informer import Informer, informers_of
 
-_PAUSE = 0.2
-_PATIENCE_WITH_TROUBLE = 5.0
+_RETRY_SECONDS = 0.2
+_FAILING_CACHE_TIMEOUT_SECONDS = 5.0
 
 
 async def catch_up(client: Client) -> None:
@@ -23,19 +23,19 @@ async def catch_up(client: Client) -> None:
     """
     behind, is_ready = informers_of(client), False
     while behind:
-        done = await asyncio.gather(*(_attempt(each, is_ready=is_ready) for each in behind))
-        if behind := [each for each, is_done in zip(behind, done, strict=True) if not is_done]:
-            await asyncio.sleep(_PAUSE)
+        done = await asyncio.gather(*(_attempt(cache, is_ready=is_ready) for cache in behind))
+        if behind := [cache for cache, is_done in zip(behind, done, strict=True) if not is_done]:
+            await asyncio.sleep(_RETRY_SECONDS)
             is_ready = await _is_ready(client)
 
 
 async def _attempt(cache: Informer[Any], *, is_ready: bool) -> bool:
-    is_troubled = cache.is_refused or not cache.synced.is_set()
-    if is_troubled and not is_ready:
+    is_failing = cache.is_refused or not cache.synced.is_set()
+    if is_failing and not is_ready:
         return False
     try:
-        async with asyncio.timeout(_PATIENCE_WITH_TROUBLE if is_troubled else None):
-            return await cache.catch_up() or (is_troubled and cache.is_refused)
+        async with asyncio.timeout(_FAILING_CACHE_TIMEOUT_SECONDS if is_failing else None):
+            return await cache.catch_up() or (is_failing and cache.is_refused)
     except TimeoutError:
         return True
 

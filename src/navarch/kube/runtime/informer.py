@@ -19,10 +19,9 @@ T = TypeVar("T")
 Name: TypeAlias = tuple[str, str]
 """A namespace and a name."""
 
-_MIN_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS = 0.1, 5.0
-_USUAL_LAG = 1.0
-_LONGEST_SILENCE = 90.0
-"""A server sends a bookmark every minute. A connection that has died without a word sends nothing."""
+_USUAL_LAG_SECONDS = 1.0
+_SILENCE_TIMEOUT_SECONDS = 90.0
+"""A server sends a bookmark every minute. A connection that has died silently sends nothing."""
 _running: "WeakKeyDictionary[Client, dict[int, Informer[Any]]]" = WeakKeyDictionary()
 log = structlog.get_logger()
 
@@ -49,9 +48,9 @@ class Informer(Mapping[Name, T], Generic[T]):
         self.error = ""
         """Why the cache is not being kept current, if it is not."""
         self.is_refused = False
-        """The error is the server's own answer."""
+        """Whether the error is the server's own answer."""
         self._client, self._keep, self._changed = client, keep, changed
-        self._namespace, self._labels, self._fields = namespace, labels, fields
+        self._scope: Obj = {"namespace": namespace, "labels": labels, "fields": fields}
         self._entries: dict[Name, tuple[int, T]] = {}
         self._version = ""
         self._absorbed: set[Name] = set()
@@ -76,7 +75,7 @@ class Informer(Mapping[Name, T], Generic[T]):
     def absorb(self, obj: Obj) -> None:
         """Take in the server's answer to our own request, so that the next decision sees it.
 
-        `changed` is called neither now nor when the watch echoes this version.
+        `changed` is called neither now nor when the watch delivers this version.
         """
         name, order = _name(obj), _order(obj["metadata"]["resourceVersion"])
         if order > _order(self._version) and not self._has_seen(name, order):
@@ -88,7 +87,7 @@ class Informer(Mapping[Name, T], Generic[T]):
         _running.setdefault(self._client, {})[id(self)] = self
         try:
             while True:
-                self._attempt = asyncio.create_task(self._follow())
+                self._attempt = asyncio.create_task(self._list_and_watch())
                 await asyncio.wait([self._attempt])
         finally:
             del _running[self._client][id(self)]
@@ -111,39 +110,37 @@ class Informer(Mapping[Name, T], Generic[T]):
         return not (self._attempt and self.error)
 
     async def _is_keeping_up(self) -> bool:
-        """Versions alone are listed, which is cheaper than loading the cache again and keeps the watch."""
+        """Whether the watch reaches the versions in a metadata list, which is cheaper than a reload."""
         listed: dict[Name, int] = {}
-        async for page in self._client.pages(
-            self.resource, self._namespace, labels=self._labels, fields=self._fields, metadata_only=True
-        ):
+        async for page in self._client.pages(self.resource, metadata_only=True, **self._scope):
             taken_at = _order(page["metadata"]["resourceVersion"])
             listed |= {_name(obj): _order(obj["metadata"]["resourceVersion"]) for obj in page["items"]}
-        newest, deadline = max(listed.values(), default=1), time.monotonic() + _USUAL_LAG
+        newest, deadline = max(listed.values(), default=1), time.monotonic() + _USUAL_LAG_SECONDS
         gone = self._entries.keys() - listed.keys()
         while taken_at and time.monotonic() < deadline:
             gone = {name for name in gone if name in self._entries and self._entries[name][0] <= taken_at}
             if not gone and _order(self._version) >= newest:
                 return True
-            await asyncio.sleep(_USUAL_LAG / 50)
+            await asyncio.sleep(_USUAL_LAG_SECONDS / 50)
         return False
 
-    async def _follow(self) -> None:
-        backoff = Backoff(_MIN_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS)
+    async def _list_and_watch(self) -> None:
+        backoff = Backoff(shortest=0.1, longest=5.0)
         while True:
             try:
                 if not self._version:
                     await self._list()
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_LONGEST_SILENCE) as silence:
+                    async with asyncio.timeout(_SILENCE_TIMEOUT_SECONDS) as silence:
                         await self._watch(silence)
             except KubeError as error:
-                self._note(error)
+                self._record_error(error)
             except Exception as error:  # One kind's odd answer must not end the whole program.
                 log.exception("a watch failed", kind=self.resource.kind)
-                self._note(KubeError(type(error).__name__))
+                self._record_error(KubeError(type(error).__name__))
             await backoff.sleep()
 
-    def _note(self, error: KubeError) -> None:
+    def _record_error(self, error: KubeError) -> None:
         # What answers next may be another cluster, or one restored from a backup.
         self._version = ""
         if isinstance(error, ApiError) and _is_expired(error):
@@ -157,8 +154,7 @@ class Informer(Mapping[Name, T], Generic[T]):
     async def _list(self) -> None:
         self._absorbed.clear()
         listed: dict[Name, tuple[int, T]] = {}
-        pages = self._client.pages(self.resource, self._namespace, labels=self._labels, fields=self._fields)
-        async for page in pages:
+        async for page in self._client.pages(self.resource, **self._scope):
             version = page["metadata"]["resourceVersion"]
             for obj in page["items"]:
                 if entry := self._unchanged(obj) or self._entry(obj):
@@ -169,19 +165,16 @@ class Informer(Mapping[Name, T], Generic[T]):
         self.synced.set()
         self._tried.set()
         for name in previous.keys() - listed.keys():
-            self._tell(name, previous[name][1], None)
+            self._notify(name, previous[name][1], None)
         for name, (order, value) in list(listed.items()):
             if name not in previous:
-                self._tell(name, None, value)
+                self._notify(name, None, value)
             elif not order or order != previous[name][0]:
-                self._tell(name, previous[name][1], value)
+                self._notify(name, previous[name][1], value)
 
     async def _watch(self, silence: asyncio.Timeout) -> None:
-        events = self._client.watch(
-            self.resource, self._version, self._namespace, labels=self._labels, fields=self._fields
-        )
-        async for event, obj in events:
-            silence.reschedule(asyncio.get_running_loop().time() + _LONGEST_SILENCE)
+        async for event, obj in self._client.watch(self.resource, self._version, **self._scope):
+            silence.reschedule(asyncio.get_running_loop().time() + _SILENCE_TIMEOUT_SECONDS)
             self._version = obj["metadata"]["resourceVersion"]
             if event == "BOOKMARK":
                 continue
@@ -190,12 +183,12 @@ class Informer(Mapping[Name, T], Generic[T]):
             if event == "DELETED":
                 if name in self._entries and self._entries[name][0] <= order:
                     del self._entries[name]
-                    self._tell(name, old, None)
+                    self._notify(name, old, None)
             elif not self._has_seen(name, order) and (entry := self._entry(obj)):
                 self._entries[name] = entry
-                self._tell(name, old, entry[1])
+                self._notify(name, old, entry[1])
 
-    def _tell(self, name: Name, old: T | None, new: T | None) -> None:
+    def _notify(self, name: Name, old: T | None, new: T | None) -> None:
         try:
             self._changed(name, old, new)
         except Exception:
@@ -205,12 +198,12 @@ class Informer(Mapping[Name, T], Generic[T]):
         return name in self._entries and 0 < order <= self._entries[name][0]
 
     def _unchanged(self, obj: Obj) -> tuple[int, T] | None:
-        """Nobody is told of these, so the value that they have must stay the cache's own."""
+        """The cached entry, if it has this version. Listeners are not told, so they must keep sharing it."""
         entry = self._entries.get(_name(obj))
         return entry if entry and 0 < entry[0] == _order(obj["metadata"]["resourceVersion"]) else None
 
     def _entry(self, obj: Obj) -> tuple[int, T] | None:
-        """One unreadable object must not stop the rest, nor look deleted: its last good value stands."""
+        """The entry for an object. An unreadable one keeps its last good value, so as not to look deleted."""
         try:
             return _order(obj["metadata"]["resourceVersion"]), self._keep(obj)
         except Exception:
@@ -219,7 +212,7 @@ class Informer(Mapping[Name, T], Generic[T]):
 
 
 def informers_of(client: Client) -> list[Informer[Any]]:
-    """Those that are running."""
+    """The client's running informers."""
     return list(_running.get(client, {}).values())
 
 
@@ -228,7 +221,7 @@ def _name(obj: Obj) -> Name:
 
 
 def _order(version: str) -> int:
-    """Versions of one resource are ordered as numbers. Zero is for an extension server whose are not."""
+    """A resourceVersion as a number, for ordering. Zero for an extension server that uses no numbers."""
     return int(version) if version.isdecimal() else 0
 
 

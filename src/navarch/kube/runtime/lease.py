@@ -31,6 +31,8 @@ log = structlog.get_logger()
 
 
 class Lease:
+    """One candidate in an election."""
+
     def __init__(
         self,
         client: Client,
@@ -58,18 +60,18 @@ class Lease:
     def leader_address(self) -> str:
         return self.holder.rpartition("@")[2].partition("_")[0] if "@" in self.holder else ""
 
-    async def lead(self, work: Callable[[], Awaitable[None]], *, patient: bool = False) -> None:
+    async def lead(self, work: Callable[[], Awaitable[None]], *, keep_running: bool = False) -> None:
         """Run `work` whenever this process leads, until it returns or raises. Then hand over at once.
 
-        It is cancelled when the lease cannot be renewed in time. Patient work instead runs on until another
+        It is cancelled when the lease cannot be renewed in time. With `keep_running` it runs on until another
         leader is seen, and must itself wait for `held` before it writes.
         """
         try:
             while True:
-                await self._campaign()
+                await self._acquire()
                 log.info("leading", lease=self._name)
-                working = asyncio.create_task(self._fenced(work, patient))
-                renewing = asyncio.create_task(self._renew(patient))
+                working = asyncio.create_task(self._fenced(work, keep_running))
+                renewing = asyncio.create_task(self._renew(keep_running))
                 try:
                     done, _ = await asyncio.wait([working, renewing], return_when=asyncio.FIRST_COMPLETED)
                 finally:
@@ -81,15 +83,15 @@ class Lease:
                 renewing.result()
                 log.warning("no longer leading", lease=self._name)
         finally:
-            await self._resign()
+            await self._release()
 
-    async def _fenced(self, work: Callable[[], Awaitable[None]], patient: bool) -> None:
-        """After a long pause, a write that was ready can be quicker than the cancellation."""
-        if not patient:
+    async def _fenced(self, work: Callable[[], Awaitable[None]], keep_running: bool) -> None:
+        """Runs the work behind the write fence: after a long pause, a write can outrun the cancellation."""
+        if not keep_running:
             may_write.set(lambda: time.monotonic() < self._sure_until)
         await work()
 
-    async def _campaign(self) -> None:
+    async def _acquire(self) -> None:
         self.held.clear()
         if await self._try():
             return
@@ -116,13 +118,13 @@ class Lease:
         usual, left = self._seconds / 15, self._seen[1] + self._seconds - time.monotonic()
         return left if 0 < left < usual else usual
 
-    async def _renew(self, patient: bool) -> None:
-        """Returns when the lead is lost."""
+    async def _renew(self, keep_running: bool) -> None:
+        """Renews the Lease, and returns when it is lost."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(None) as deadline:
                 renewed = True
                 while self.holder == self.identity:
-                    if self._expiry and not patient:
+                    if self._expiry and not keep_running:
                         deadline.reschedule(self._expiry.when())
                     await asyncio.sleep(self._seconds / (5 if renewed else 30))
                     renewed = await self._try()
@@ -134,11 +136,11 @@ class Lease:
         sure_until, began = loop.time() + sure_for, time.monotonic()
         try:
             async with asyncio.timeout(sure_for / 2):  # Which leaves a leader time for a second try.
-                if not await self._take():
+                if not await self._acquire_or_renew():
                     return False
         except TimeoutError:
             self._errors.warn("the API server did not answer in time")
-            await self._client.transport.doubt_connections()
+            await self._client.transport.drop_dead_connections()
             return False
         except KubeError as error:
             if not isinstance(error, ConflictError):
@@ -152,16 +154,16 @@ class Lease:
         self.held.set()
         return True
 
-    async def _take(self) -> bool:
+    async def _acquire_or_renew(self) -> bool:
         lease = await self._client.get(LEASES, self._name, self._namespace)
         spec: Obj = (lease or {}).get("spec") or {}
         self.holder = spec.get("holderIdentity") or ""
         now = utc_now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         if self.holder != self.identity:
-            if self.holder and not self._has_run_out(spec) and not _has_exited(self.holder):
+            if self.holder and not self._has_expired(spec) and not _has_exited(self.holder):
                 return False
-            turns = spec.get("leaseTransitions", -1) + 1
-            spec = {"holderIdentity": self.identity, "acquireTime": now, "leaseTransitions": turns}
+            transitions = spec.get("leaseTransitions", -1) + 1
+            spec = {"holderIdentity": self.identity, "acquireTime": now, "leaseTransitions": transitions}
         spec |= {"renewTime": now, "leaseDurationSeconds": self._seconds}
         if lease:
             await self._client.replace(LEASES, lease | {"spec": spec})
@@ -170,12 +172,12 @@ class Lease:
             await self._client.create(LEASES, {"metadata": metadata, "spec": spec})
         return True
 
-    def _has_run_out(self, spec: Obj) -> bool:
+    def _has_expired(self, spec: Obj) -> bool:
         if spec != self._seen[0]:
             self._seen = spec, time.monotonic()
         return bool(time.monotonic() - self._seen[1] > spec.get("leaseDurationSeconds", self._seconds))
 
-    async def _resign(self) -> None:
+    async def _release(self) -> None:
         self.held.clear()
         if self.holder != self.identity:
             return
@@ -187,7 +189,7 @@ class Lease:
 
 
 def _process_space() -> str:
-    """The same for processes that see each other's ids. Where that cannot be told, unique."""
+    """An id shared by processes that see each other's PIDs. Where that cannot be told, a unique one."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()
         return digest([boot, Path("/proc/self/ns/pid").stat().st_ino], 12)
@@ -196,7 +198,7 @@ def _process_space() -> str:
 
 
 def _has_exited(holder: str) -> bool:
-    """A process that is restarted after a crash need not wait for its own old lease."""
+    """Whether the holder is a dead local process, so that its successor need not wait for the Lease."""
     rest, _, pid = holder.rpartition("_")
     if not pid.isdecimal() or not rest.endswith(f"_{_process_space()}"):
         return False

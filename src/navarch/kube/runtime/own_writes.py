@@ -1,4 +1,4 @@
-"""A watch often shows the hub's own write before the answer does. That is no news, and must wake nothing."""
+"""Filters out the watch events of our own writes, which often arrive before the response does."""
 
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Generic, TypeVar
@@ -9,25 +9,27 @@ K = TypeVar("K", bound=Hashable)
 
 
 class OwnWrites(Generic[K]):
-    def __init__(self) -> None:
-        self._held: dict[K, list[tuple[str, Callable[[], None]]]] = {}
+    """Defers the events of an object that is being written, and drops the one that the write caused."""
 
-    def tell(self, key: K, version: str, news: Callable[[], None]) -> None:
-        """While the object is being written, news of it waits until the answer says whose it is."""
-        if key in self._held:
-            self._held[key].append((version, news))
+    def __init__(self) -> None:
+        self._deferred: dict[K, list[tuple[str, Callable[[], None]]]] = {}
+
+    def tell(self, key: K, version: str, notify: Callable[[], None]) -> None:
+        """Calls `notify` now, or during a write, once the response shows that the version is not ours."""
+        if key in self._deferred:
+            self._deferred[key].append((version, notify))
         else:
-            news()
+            notify()
 
     async def write(self, key: K, request: Awaitable[Obj]) -> Obj:
-        if key in self._held:
+        if key in self._deferred:
             return await request
-        self._held[key], ours = [], None
+        self._deferred[key], ours = [], None
         try:
             answer = await request
             ours = answer["metadata"]["resourceVersion"]
             return answer
         finally:
-            for version, news in self._held.pop(key):
+            for version, notify in self._deferred.pop(key):
                 if version != ours:
-                    news()
+                    notify()

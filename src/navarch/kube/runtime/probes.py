@@ -1,4 +1,4 @@
-"""Plain HTTP for a kubelet and for Prometheus."""
+"""Serves /healthz, /readyz and /metrics over plain HTTP."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -10,7 +10,7 @@ from navarch.errors import NavarchError
 
 
 class Vitals:
-    """What a replica tells of itself."""
+    """The readiness and the metrics of one replica."""
 
     def __init__(self) -> None:
         self.ready = False

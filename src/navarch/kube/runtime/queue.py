@@ -15,7 +15,7 @@ from navarch.kube.errors import ConflictError
 
 K = TypeVar("K", bound=Hashable)
 
-_FIRST_RETRY = 0.02
+_FIRST_RETRY_SECONDS = 0.02
 log = structlog.get_logger()
 
 
@@ -27,10 +27,10 @@ class _Lane(Generic[K]):
 
 
 class WorkQueue(Generic[K]):
-    """A key waits once and has one worker; if it is added while it runs, it runs again afterwards.
+    """Runs `work` once for each waiting key. A key that is added while it runs is run again afterwards.
 
-    Each lane has workers of its own, so slow keys in one lane hold up no other. A key whose work
-    raises is tried again, less and less often, in a lane beside its own. Nothing runs before `run` is called.
+    A key has one worker at a time. Each lane has its own workers, so slow keys hold up no other lane. A key
+    whose work raises is retried with back-off, in a lane beside its own. Nothing runs before `run` is called.
     """
 
     def __init__(
@@ -59,9 +59,8 @@ class WorkQueue(Generic[K]):
     def __contains__(self, key: K) -> bool:
         """Whether the key waits for a worker or has one."""
         lanes = (self._lanes.get((self._lane_of(key), failed)) for failed in (False, True))
-        return key in self._running or any(
-            key in each.waiting or key in each.urgent for each in lanes if each
-        )
+        is_waiting = (key in lane.waiting or key in lane.urgent for lane in lanes if lane)
+        return key in self._running or any(is_waiting)
 
     def __iter__(self) -> Iterator[K]:
         """The keys that wait for a worker or have one."""
@@ -100,32 +99,32 @@ class WorkQueue(Generic[K]):
             lane.urgent[key] = None
         elif key not in lane.urgent:
             lane.waiting[key] = None
-        self._staff(lane)
+        self._start_worker(lane)
 
     def add_after(self, key: K, seconds: float) -> None:
-        """Of two delays, the earlier wins."""
+        """Adds the key after a delay. Of two delays, the earlier wins."""
         loop = asyncio.get_running_loop()
         due = loop.time() + seconds
         if key in self._timers:
             if self._timers[key][0] <= due:
                 return
             self._timers[key][1].cancel()
-        self._timers[key] = due, loop.call_later(seconds, self._ring, key)
+        self._timers[key] = due, loop.call_later(seconds, self._add_delayed, key)
 
     def retry_failed(self) -> None:
-        """Something changed that may let failed keys through."""
+        """Retries the failed keys now, after a change that may let them succeed."""
         for key in list(self._failures):
             self.add(key)
 
     async def run(self) -> None:
-        """Workers get this caller's context, and so its right to write, whoever adds their keys."""
+        """Runs the workers. They get this caller's context, and so its write fence, whoever adds keys."""
         self._context = contextvars.copy_context()
         try:
             async with asyncio.TaskGroup() as self._tasks:
                 try:
                     for lane in self._lanes.values():
                         for _ in range(self._workers_per_lane):
-                            self._staff(lane)
+                            self._start_worker(lane)
                     await asyncio.Future()
                 finally:
                     self._tasks = None
@@ -134,11 +133,11 @@ class WorkQueue(Generic[K]):
                 timer.cancel()
             self._timers.clear()
 
-    def _ring(self, key: K) -> None:
+    def _add_delayed(self, key: K) -> None:
         del self._timers[key]
         self.add(key)
 
-    def _staff(self, lane: _Lane[K]) -> None:
+    def _start_worker(self, lane: _Lane[K]) -> None:
         if self._tasks and lane.workers < self._workers_per_lane:
             lane.workers += 1
             self._tasks.create_task(self._drain(lane), context=self._context.copy())
@@ -169,7 +168,7 @@ class WorkQueue(Generic[K]):
             self._failures[key] = count + 1, str(error)
             if str(error) != last:
                 self._log(key, error)
-            wait = min(_FIRST_RETRY * 2 ** min(count, 20), self._longest_retry)
+            wait = min(_FIRST_RETRY_SECONDS * 2 ** min(count, 20), self._longest_retry)
             self.add_after(key, wait * random.uniform(0.8, 1))
         else:
             self._failures.pop(key, None)

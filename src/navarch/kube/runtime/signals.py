@@ -1,4 +1,4 @@
-"""How the hub's caches tell its controllers of changes, without knowing them."""
+"""Lets caches notify controllers of changes without knowing them."""
 
 from collections.abc import Callable
 from typing import Generic, ParamSpec
@@ -7,6 +7,8 @@ P = ParamSpec("P")
 
 
 class Signal(Generic[P]):
+    """A callable that calls every connected listener, in order."""
+
     def __init__(self) -> None:
         self._listeners: list[Callable[P, object]] = []
 

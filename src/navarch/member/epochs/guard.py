@@ -31,7 +31,7 @@ _MAX_DIGITS = 18
 
 
 @dataclass
-class _Round:
+class _Batch:
     """One query, shared by all the changes that wait for it."""
 
     advance: bool = False
@@ -43,7 +43,7 @@ class _Round:
 
 
 class EpochGuard:
-    """Stands between one member's syncer and every change that it makes to a copy.
+    """Makes each change to a copy wait until the hub has accepted the member's epoch.
 
     An intent takes a `ticket` when it arrives, and is covered by any epoch that was asked for after that.
     """
@@ -64,18 +64,18 @@ class EpochGuard:
         self._epoch: Epoch | None = None
         self._accepted = False
         self._covered = 0
-        self._next = _Round()
+        self._next = _Batch()
         self._due = asyncio.Event()
         self._later: asyncio.TimerHandle | None = None
         self._unrecorded = False
 
     def connect(self, ask: Ask | None) -> None:
-        """The way to the hub has changed. With None there is none, and no change is let through."""
+        """Sets how to ask the hub. With None it is away, and no change is let through."""
         self._ask, self._accepted = ask, False
         self._due.set()
 
     async def before_creation(self, intent: Intent, ticket: int, *, again: bool) -> None:
-        """A copy that is made `again` is only repaired, and waits only if its template may be gone too."""
+        """Waits to create a copy. One made `again` is a repair: it waits only if its template may be gone."""
         if again and intent.handling.preserved:
             self._next.missing.append(intent.key)
             if intent.key in (await self._query(ticket)).unwanted:
@@ -84,7 +84,7 @@ class EpochGuard:
             await self._query(ticket)
 
     async def before_edit(self, intent: Intent, ticket: int, live: Obj, *, again: bool) -> None:
-        """An edit that is made `again` undoes someone else's, and that may be another hub with this id."""
+        """Waits to edit a copy. An edit made `again` undoes someone else's, perhaps a hub's with this id."""
         step = _generations_ahead(intent, live)
         if step < 0 and (newer := _as_newer(intent.key, live, self._client.manager)):
             self._next.newer.append(newer)
@@ -108,7 +108,7 @@ class EpochGuard:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_RETRY_SECONDS if error and self._ask else None):
                         await self._due.wait()
-                error = await self._play_round()
+                error = await self._run_batch()
                 if error and not isinstance(error, UnreachableError):
                     errors.warn(error)
                 else:
@@ -125,50 +125,50 @@ class EpochGuard:
         self._due.set()
 
     async def _query(self, ticket: int) -> EpochReply:
-        round_ = self._next
-        round_.advance |= ticket > self._covered
+        batch = self._next
+        batch.advance |= ticket > self._covered
         self._due.set()
-        await round_.done.wait()
-        if round_.error:
-            kind = UnreachableError if isinstance(round_.error, UnreachableError) else NavarchError
-            raise kind(f"cannot record the hub's epoch on the member: {round_.error}")
-        return round_.reply
+        await batch.done.wait()
+        if batch.error:
+            kind = UnreachableError if isinstance(batch.error, UnreachableError) else NavarchError
+            raise kind(f"cannot record the hub's epoch on the member: {batch.error}")
+        return batch.reply
 
-    async def _play_round(self) -> NavarchError | None:
+    async def _run_batch(self) -> NavarchError | None:
         self._due.clear()
-        round_, self._next = self._next, _Round()
+        batch, self._next = self._next, _Batch()
         ticket, self.ticket = self.ticket, self.ticket + 1
-        round_.advance, self._unrecorded = round_.advance or self._unrecorded, False
+        batch.advance, self._unrecorded = batch.advance or self._unrecorded, False
         try:
-            await self._settle(round_)
+            await self._query_hub(batch)
         except NavarchError as error:
-            round_.error, self._accepted = error, False
-            self._unrecorded |= round_.advance
+            batch.error, self._accepted = error, False
+            self._unrecorded |= batch.advance
         else:
-            self._covered = ticket if round_.advance else self._covered
-        round_.done.set()
-        return round_.error
+            self._covered = ticket if batch.advance else self._covered
+        batch.done.set()
+        return batch.error
 
-    async def _settle(self, round_: _Round) -> None:
-        """Each round reads or writes the record, since a watch can lag behind another hub's write."""
+    async def _query_hub(self, batch: _Batch) -> None:
+        """Asks the hub, and always reads or writes the record, since a watch can lag another hub's write."""
         for _ in range(_MAX_ATTEMPTS):
             if (ask := self._ask) is None:
                 raise UnreachableError("the hub is away")
-            is_fresh = not (self._is_current and round_.advance and self._lease)
+            is_fresh = not (self._is_current and batch.advance and self._lease)
             if is_fresh:
                 await self._read()
-            if self._accepted and not (round_.advance or round_.newer or round_.missing):
+            if self._accepted and not (batch.advance or batch.newer or batch.missing):
                 return
-            round_.reply = await ask(
+            batch.reply = await ask(
                 EpochQuery(
                     recorded=self._epoch,
-                    advance=round_.advance,
-                    newer=tuple(round_.newer),
-                    missing=tuple(round_.missing),
+                    advance=batch.advance,
+                    newer=tuple(batch.newer),
+                    missing=tuple(batch.missing),
                 )
             )
             self._accepted = ask is self._ask
-            if (epoch := round_.reply.epoch) and epoch != self._epoch:
+            if (epoch := batch.reply.epoch) and epoch != self._epoch:
                 await self._write(epoch)
             elif not is_fresh:
                 await self._read()
@@ -191,7 +191,7 @@ class EpochGuard:
             self._watch.absorb(self._lease)
 
 
-class _Head(msgspec.Struct):
+class _ManifestMetadata(msgspec.Struct):
     """All that is parsed of a manifest."""
 
     metadata: Obj
@@ -199,13 +199,13 @@ class _Head(msgspec.Struct):
 
 def _generations_ahead(intent: Intent, live: Obj) -> int:
     """How many generations the intent is ahead of the copy. Zero if the two cannot be compared."""
-    wanted = {"metadata": msgspec.json.decode(intent.manifest, type=_Head).metadata}
+    wanted = {"metadata": msgspec.json.decode(intent.manifest, type=_ManifestMetadata).metadata}
     (uid, after), (live_uid, before) = _source(wanted), _source(live)
     return after - before if uid == live_uid and after and before else 0
 
 
 def _as_newer(key: Key, live: Obj, manager: str) -> NewerCopy | None:
-    """None unless this field manager wrote the generation. One that was edited on the member is drift."""
+    """Describes a newer copy, if this field manager wrote its generation. A member's edit is drift."""
     for entry in managed_fields(live):
         owned = dig(entry, "fieldsV1", "f:metadata", "f:annotations") or ()
         if entry.get("manager") == manager and f"f:{marks.TEMPLATE_GENERATION}" in owned and "time" in entry:

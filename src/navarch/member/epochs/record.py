@@ -26,7 +26,7 @@ class LeaseRecord(Generic[T]):
     model: type[T]
 
     def value_of(self, lease: Obj | None) -> T | None:
-        """None if there is no Lease, or its value cannot be read."""
+        """The stored value, or None if there is no Lease or it cannot be read."""
         try:
             return msgspec.json.decode(annotations_of(lease or {}).get(marks.RECORD, ""), type=self.model)
         except msgspec.DecodeError:

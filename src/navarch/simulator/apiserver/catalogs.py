@@ -13,7 +13,7 @@ _VERBS = frozenset({"create", "delete", "get", "list", "patch", "update", "watch
 
 
 def stock_catalog() -> Catalog:
-    """What a new hub serves."""
+    """The catalog of a new hub."""
     built_in = (
         guess_resource(api_version, kind.rstrip("*"), namespaced=not kind.endswith("*"))
         for api_version, kinds in BUILT_IN_KINDS.items()
@@ -45,13 +45,13 @@ def with_resources(catalog: Catalog, resources: Iterable[Resource]) -> Catalog:
     kinds = dict(catalog.kinds)
     for resource in resources:
         versions = kinds.get(resource.group_kind, ())
-        if all(each.version != resource.version for each in versions):
+        if all(known.version != resource.version for known in versions):
             kinds[resource.group_kind] = (*versions, resource)
     return Catalog(kinds, catalog.failed)
 
 
 def preferring(catalog: Catalog, resources: Iterable[Resource]) -> Catalog:
-    """The hub caches a kind in its preferred version, and a preview cannot convert what is in a file."""
+    """Makes these versions the preferred ones, which the hub caches: a preview cannot convert a file."""
     kinds = dict(catalog.kinds)
     for resource in resources:
         kinds[resource.group_kind] = tuple(sorted(kinds[resource.group_kind], key=resource.__ne__))
@@ -59,14 +59,14 @@ def preferring(catalog: Catalog, resources: Iterable[Resource]) -> Catalog:
 
 
 def discovery_document(catalog: Catalog) -> Obj:
-    """What `discover` reads back as this catalog."""
+    """The discovery response that `discover` reads back as this catalog."""
 
     def group(api_version: str, **version: object) -> Obj:
         name, _, number = api_version.rpartition("/")
         return {"metadata": {"name": name}, "versions": [{"version": number, **version}]}
 
     resources = (resource for versions in catalog.kinds.values() for resource in versions)
-    items = [group(each.api_version, resources=[_entry(each)]) for each in resources]
+    items = [group(resource.api_version, resources=[_entry(resource)]) for resource in resources]
     items += [group(api_version, freshness="Stale") for api_version in catalog.failed]
     return {"kind": "APIGroupDiscoveryList", "items": items}
 

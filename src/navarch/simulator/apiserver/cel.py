@@ -39,7 +39,7 @@ def _holds(rule: str, value: bytes) -> bool:
 
 @cache
 def _program(rule: str) -> "celpy.Runner":
-    """The library is imported late, since it is slow to load and only an offline plan needs it."""
+    """Compiles a rule. celpy is imported late, since it is slow to load and only an offline plan needs it."""
     import celpy
     from celpy.celtypes import BoolType, StringType
 
@@ -54,7 +54,7 @@ def _program(rule: str) -> "celpy.Runner":
 
 
 def _with_has(optional: re.Match[str]) -> str:
-    """The library has no optional fields, such as `self.?a.orValue(1)`."""
+    """Rewrites an optional field, such as `self.?a.orValue(1)`, with `has`, since celpy lacks them."""
     path, tests = optional[1], []
     for step in optional[2].split(".?")[1:]:
         path += f".{step}"

@@ -40,7 +40,7 @@ def _merge(last: Any, wanted: Any, live: Any, *, strategic: bool, field: str = "
         return _merge_items(last if isinstance(last, list) else [], wanted, live, field)
     if not isinstance(wanted, dict):
         return wanted
-    last, live = (each if isinstance(each, dict) else {} for each in (last, live))
+    last, live = (value if isinstance(value, dict) else {} for value in (last, live))
     kept = {name: value for name, value in live.items() if name in wanted or name not in last}
     result = kept | {
         name: _merge(last.get(name), value, live.get(name), strategic=strategic, field=name)
@@ -57,7 +57,7 @@ def _merge_items(last: list[Any], wanted: list[Any], live: list[Any], field: str
     shared = (k for k in _MERGE_KEYS.get(field, ()) if all(isinstance(i, dict) and k in i for i in items))
     if (key := next(shared, None)) is None:
         return wanted
-    was, now, there = ({str(item[key]): item for item in each} for each in (last, wanted, live))
+    was, now, there = ({str(item[key]): item for item in side} for side in (last, wanted, live))
     if len(now) < len(wanted):  # One port for two protocols, say.
         return live if last == wanted else wanted
     result = [_merge(was.get(n), item, there.get(n), strategic=True, field=field) for n, item in now.items()]

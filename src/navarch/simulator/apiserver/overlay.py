@@ -24,11 +24,11 @@ from navarch.simulator.apiserver.reader import ListQuery, Reader
 
 # Informers order versions as numbers, and these are above any that a real server gives out.
 _VERSIONS = itertools.count(time.time_ns())
-_SET_AT_BIRTH = ("uid", "creationTimestamp", "deletionTimestamp")
+_KEPT_ON_UPDATE = ("uid", "creationTimestamp", "deletionTimestamp")
 
 
 class Overlay(Client):
-    """It has no transport, so no verb of `Client` can reach a server through it."""
+    """A `Client` that stores its writes in memory. It has no transport, so none can reach a server."""
 
     def __init__(self, catalog: Catalog, reader: Reader | None = None) -> None:
         self.manager = "navarch"
@@ -41,12 +41,12 @@ class Overlay(Client):
         """A read that failed, and that no answer can be trusted without."""
         self._written: dict[Key, Obj | None] = {}
         self._events: defaultdict[tuple[str, str], list[tuple[str, Obj]]] = defaultdict(list)
-        self._news: defaultdict[tuple[str, str], asyncio.Event] = defaultdict(asyncio.Event)
+        self._changed: defaultdict[tuple[str, str], asyncio.Event] = defaultdict(asyncio.Event)
 
     def fork(self) -> "Overlay":
-        twin = Overlay(self.catalog, self.reader)
-        twin._written = dict(self._written)
-        return twin
+        fork = Overlay(self.catalog, self.reader)
+        fork._written = dict(self._written)
+        return fork
 
     def known(self) -> dict[Key, Obj]:
         """Every object that has been listed or written."""
@@ -66,11 +66,11 @@ class Overlay(Client):
             metadata.setdefault("creationTimestamp", format_time(utc_now()))
             metadata.setdefault("generation", 1)
         else:
-            metadata |= {name: old["metadata"][name] for name in _SET_AT_BIRTH if name in old["metadata"]}
+            metadata |= {name: old["metadata"][name] for name in _KEPT_ON_UPDATE if name in old["metadata"]}
             if generation := old["metadata"].get("generation"):
                 metadata["generation"] = generation + (old.get("spec") != obj.get("spec"))
         is_done = metadata.get("deletionTimestamp") and not metadata.get("finalizers")
-        return self._announce(obj | {"metadata": metadata}, gone=bool(is_done))
+        return self._commit(obj | {"metadata": metadata}, gone=bool(is_done))
 
     def remove(self, key: Key) -> None:
         """Delete an object as a server does: finalizers hold it."""
@@ -80,18 +80,18 @@ class Overlay(Client):
         """Mark an object as being deleted."""
         if (obj := self.peek(key)) and not obj["metadata"].get("deletionTimestamp"):
             metadata = obj["metadata"] | {"deletionTimestamp": format_time(utc_now())}
-            self._announce(obj | {"metadata": metadata})
+            self._commit(obj | {"metadata": metadata})
 
     def erase(self, key: Key) -> None:
         if obj := self.peek(key):
-            self._announce(obj, gone=True)
+            self._commit(obj, gone=True)
 
-    def _announce(self, obj: Obj, *, gone: bool = False) -> Obj:
+    def _commit(self, obj: Obj, *, gone: bool = False) -> Obj:
         key = Key.of(obj)
         obj = obj | {"metadata": obj["metadata"] | {"resourceVersion": str(next(_VERSIONS))}}
         self._written[key] = None if gone else obj
         self._events[key.group_kind].append(("DELETED" if gone else "MODIFIED", obj))
-        self._news.pop(key.group_kind, asyncio.Event()).set()
+        self._changed.pop(key.group_kind, asyncio.Event()).set()
         self.activity += 1
         return obj
 
@@ -159,7 +159,7 @@ class Overlay(Client):
         query, events = ListQuery(resource, namespace, labels, fields), self._events[resource.group_kind]
         for position in itertools.count():
             if position == len(events):
-                await self._news[resource.group_kind].wait()
+                await self._changed[resource.group_kind].wait()
             event, obj = events[position]
             if int(obj["metadata"]["resourceVersion"]) > int(version):
                 self.activity += 1
@@ -231,5 +231,5 @@ def _check_version(stored: Obj, version: str | None) -> None:
 
 
 def _in_version(obj: Obj, resource: Resource) -> Obj:
-    """As a CRD with no webhook converts."""
+    """Converts the object as a server does for a CRD with no conversion webhook."""
     return obj | {"apiVersion": resource.api_version, "metadata": dict(obj["metadata"])}

@@ -1,4 +1,4 @@
-"""Reads the real hub with the user's credentials, each thing once, so that all rehearsals see one state."""
+"""Reads the real hub with the user's credentials, each list once, so that all simulations see one state."""
 
 import asyncio
 import re
@@ -16,10 +16,12 @@ from navarch.planner.model.eligibility import is_template_kind
 _TERM = re.compile(r"([^,= ]+)(?:=([^,]*)| in \(([^)]*)\))?")
 _BINDINGS = {served.RESOURCE_BINDING.group_kind, served.CLUSTER_RESOURCE_BINDING.group_kind}
 _OUTPUTS = {kind.group_kind for kind in served.SERVED if kind.hub_written} - _BINDINGS
-"""No decision depends on these."""
+"""Kinds that the hub only writes, so no decision depends on them."""
 
 
 class ListQuery(NamedTuple):
+    """The arguments of one list call."""
+
     resource: Resource
     namespace: str = ""
     labels: str = ""
@@ -27,7 +29,7 @@ class ListQuery(NamedTuple):
 
     @property
     def is_for_templates(self) -> bool:
-        """The hub can do without these: it holds what it cannot read."""
+        """Whether this lists templates. The hub can do without those: it holds what it cannot read."""
         group_kind = self.resource.group_kind
         return is_template_kind(group_kind) and group_kind not in (NAMESPACE, CRD) and not any(self[1:])
 
@@ -36,13 +38,13 @@ class ListQuery(NamedTuple):
         return (
             key.group_kind == self.resource.group_kind
             and self.namespace in ("", key.namespace)
-            and _passes(self.labels, labels.get)
-            and _passes(self.fields, lambda name: dig(obj, *name.split(".")))
+            and _matches(self.labels, labels.get)
+            and _matches(self.fields, lambda name: dig(obj, *name.split(".")))
         )
 
 
-def _passes(selector: str, value_of: Callable[[str], object]) -> bool:
-    """The hub selects by `key`, `key=value` and `key in (a,b)` alone."""
+def _matches(selector: str, value_of: Callable[[str], object]) -> bool:
+    """Evaluates a selector of `key`, `key=value` and `key in (a,b)`, the only forms that the hub uses."""
     return all(
         value_of(name) in (one or several).split(",") if one or several else value_of(name) is not None
         for name, one, several in _TERM.findall(selector)
@@ -50,7 +52,7 @@ def _passes(selector: str, value_of: Callable[[str], object]) -> bool:
 
 
 class Reader:
-    """With a `focus`, templates and bindings are read in those namespaces only.
+    """Caches lists from the hub. With a `focus`, templates and bindings come from those namespaces only.
 
     A user who may not list a kind in all namespaces gets those in `home`, and a warning.
     """
@@ -68,14 +70,18 @@ class Reader:
 
     @property
     def warnings(self) -> list[str]:
-        said = [f"you may not list {kind} objects, so they are left out" for kind in sorted(self.unreadable)]
-        said += [f"you may not list {each}, so there are taken to be none" for each in sorted(self._unseen)]
+        warnings = [
+            f"you may not list {kind} objects, so they are left out" for kind in sorted(self.unreadable)
+        ]
+        warnings += [
+            f"you may not list {what}, so there are taken to be none" for what in sorted(self._unseen)
+        ]
         if self._confined:
-            said.append(
+            warnings.append(
                 f"you may list {', '.join(sorted(self._confined))} only in {', '.join(self._home)}, "
-                "so what other namespaces add or suffer is left out"
+                "so effects on and from other namespaces are not shown"
             )
-        return said
+        return warnings
 
     def close(self) -> None:
         for reading in self._lists.values():
@@ -96,7 +102,7 @@ class Reader:
     async def _select(self, query: ListQuery) -> list[Obj]:
         resource = query.resource
         try:
-            objects = [] if resource.group_kind in _OUTPUTS else await self._widest(query)
+            objects = [] if resource.group_kind in _OUTPUTS else await self._list_permitted(query)
         except ApiError as error:
             if not is_forbidden(error):
                 raise
@@ -110,22 +116,22 @@ class Reader:
         self.seen.update((Key.of(obj), obj) for obj in objects)
         return objects
 
-    async def _widest(self, query: ListQuery) -> list[Obj]:
+    async def _list_permitted(self, query: ListQuery) -> list[Obj]:
         resource = query.resource
         if query.namespace or not resource.namespaced:
-            return await self._within(query, [query.namespace])
+            return await self._list_in(query, [query.namespace])
         if self.focus is not None and (query.is_for_templates or resource.group_kind in _BINDINGS):
-            return await self._within(query, self.focus)
+            return await self._list_in(query, self.focus)
         try:
-            return await self._within(query, [""])
+            return await self._list_in(query, [""])
         except ApiError as error:
             if not is_forbidden(error) or not self._home:
                 raise
-        objects = await self._within(query, self._home)
+        objects = await self._list_in(query, self._home)
         self._confined.add(resource.plural)
         return objects
 
-    async def _within(self, query: ListQuery, namespaces: Collection[str]) -> list[Obj]:
+    async def _list_in(self, query: ListQuery, namespaces: Collection[str]) -> list[Obj]:
         resource, _, labels, fields = query
-        lists = (self.client.list(resource, each, labels=labels, fields=fields) for each in namespaces)
+        lists = (self.client.list(resource, name, labels=labels, fields=fields) for name in namespaces)
         return [obj for objects in await asyncio.gather(*lists) for obj in objects]

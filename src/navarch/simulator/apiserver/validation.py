@@ -87,14 +87,12 @@ def _conform_object(value: Obj, schema: Obj, prefix: str) -> Obj:
     properties, rest = schema.get("properties") or {}, schema.get("additionalProperties")
     is_open = rest or schema.get("x-kubernetes-preserve-unknown-fields")
     given = {
-        name: each
-        for name, each in value.items()
-        if each is not None or dig(properties, name, "nullable") or (name not in properties and not rest)
+        name: field
+        for name, field in value.items()
+        if field is not None or dig(properties, name, "nullable") or (name not in properties and not rest)
     }
-    defaults = {
-        name: each["default"] for name, each in properties.items() if dig(each, "default") is not None
-    }
-    fields = defaults | given
+    defaults = {name: dig(field, "default") for name, field in properties.items()}
+    fields = {name: default for name, default in defaults.items() if default is not None} | given
     for name in fields:
         is_embedded = schema.get("x-kubernetes-embedded-resource") and name in _IDENTITY
         if name not in properties and not is_open and not is_embedded:
@@ -102,13 +100,13 @@ def _conform_object(value: Obj, schema: Obj, prefix: str) -> Obj:
     for name in schema.get("required") or ():
         if name not in fields:
             raise _InvalidError(f"{prefix}{name} is required")
-    return {name: _conform(each, properties.get(name, rest), prefix + name) for name, each in fields.items()}
+    return {name: _conform(fields[name], properties.get(name, rest), prefix + name) for name in fields}
 
 
 def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _without_nulls(each) for name, each in value.items() if each is not None}
-    return [_without_nulls(each) for each in value] if isinstance(value, list) else value
+        return {name: _without_nulls(item) for name, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _stored_secret(secret: Obj) -> Obj:
