@@ -1,4 +1,4 @@
-"""Reads what `-f` and its relatives name: files, folders, and `-` for standard input."""
+"""Reads the files that options name: manifests from files, folders or `-`, and small files such as a CA."""
 
 import sys
 from collections.abc import Iterable, Iterator
@@ -10,6 +10,7 @@ from navarch.objects.documents import MAX_BYTES, parse_documents, parse_objects
 from navarch.objects.identity import Obj
 
 _SUFFIXES = (".json", ".yaml", ".yml")
+_MAX_FILE_BYTES = 2**20
 
 
 def read_objects(paths: Iterable[str | Path], *, recursive: bool = False) -> list[Obj]:
@@ -20,6 +21,14 @@ def read_objects(paths: Iterable[str | Path], *, recursive: bool = False) -> lis
 def read_documents(path: str | Path) -> list[Any]:
     """The documents at one path, of any shape."""
     return [value for data, source in _contents([path], False) for value in parse_documents(data, source)]
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(_MAX_FILE_BYTES)
+    except OSError as error:
+        raise NavarchError(f"cannot read {path}: {error.strerror}") from None
 
 
 def _contents(paths: Iterable[str | Path], recursive: bool) -> Iterator[tuple[bytes, str]]:

@@ -1,8 +1,11 @@
-"""Printing for people. Whatever users wrote stays text: it is never markup, and never a control code."""
+"""Output formats, tables and prompts. Text that users wrote is never read as markup or control codes."""
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Literal, TypeAlias
 
 import msgspec
 import typer
@@ -13,6 +16,23 @@ from rich.text import Text
 from navarch.errors import NavarchError
 from navarch.objects.documents import dump_yaml
 
+_OUTPUT = typer.Option("--output", "-o", help="The output format.")
+TextOrJson = Annotated[Literal["text", "json"], _OUTPUT]
+TextOrData = Annotated[Literal["text", "json", "yaml"], _OUTPUT]
+PlanFormat = Annotated[Literal["text", "json", "yaml", "markdown"], _OUTPUT]
+ManifestFormat = Annotated[Literal["yaml", "json"], _OUTPUT]
+TableFormat = Annotated[Literal["table", "wide", "json", "yaml"], _OUTPUT]
+GetFormat = Annotated[
+    Literal["json", "name", "wide", "yaml"] | None, typer.Option("--output", "-o", help="Default: a table.")
+]
+TokenFormat = Annotated[
+    Literal["command", "helm", "values"],
+    typer.Option("--output", "-o", help="The agent's command, Helm's command, or the chart's values."),
+]
+
+Part: TypeAlias = str | tuple[str, str]
+"""Plain text, or a text and its style."""
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 
 
@@ -20,30 +40,34 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def line(*parts: str | tuple[str, str]) -> Text:
-    """From plain parts, and pairs of a text and its style."""
-    pairs = ((part, "") if isinstance(part, str) else part for part in parts)
-    return Text.assemble(*((printable(text), style) for text, style in pairs))
+def _styled(part: Part) -> tuple[str, str]:
+    return (printable(part), "") if isinstance(part, str) else (printable(part[0]), part[1])
 
 
-def columns(rows: Sequence[Sequence[Text]]) -> list[Text]:
-    widths = [max(cell_len(cell.plain) for cell in column) for column in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        padded = (
-            cell + " " * (width - cell_len(cell.plain)) for cell, width in zip(row, widths, strict=True)
-        )
-        lines.append(Text("   ").join(padded))
-        lines[-1].rstrip()
-    return lines
+def line(*parts: Part) -> Text:
+    return Text.assemble(*map(_styled, parts))
+
+
+def table(rows: Iterable[Sequence[Part]], headings: Sequence[str] = ()) -> Iterator[Text]:
+    """One line for each row, with the columns aligned as kubectl aligns them."""
+    cells = [[(heading, "bold") for heading in headings]] if headings else []
+    cells += [list(map(_styled, row)) for row in rows]
+    widths = [max(cell_len(text) for text, _ in column) + 3 for column in zip(*cells, strict=True)]
+    for row in cells:
+        aligned = Text()
+        for (text, style), width in zip(row, widths, strict=True):
+            aligned.append(text + " " * (width - cell_len(text)), style)
+        aligned.rstrip()
+        yield aligned
 
 
 def show(lines: Iterable[Text]) -> None:
-    console = Console(highlight=False, soft_wrap=True)
-    if console.is_terminal:
-        console.print(Text("\n").join(lines))
+    console, texts = Console(highlight=False, soft_wrap=True), list(lines)
+    if console.is_terminal and any(text.spans for text in texts):
+        console.print(Text("\n").join(texts))
     else:
-        sys.stdout.writelines(f"{each.plain}\n" for each in lines)  # Rich is slow at this.
+        sys.stdout.writelines(f"{text.plain}\n" for text in texts)  # Rich is slow at this.
+        sys.stdout.flush()
 
 
 def show_data(value: object, output: str) -> None:
@@ -69,9 +93,18 @@ def confirm(question: str, *, yes: bool) -> None:
         raise NavarchError("nothing was done")
 
 
-def some(names: Sequence[str], most: int = 8) -> str:
-    more = len(names) - most
-    return ", ".join(names[:most]) + (f" and {more} more" if more > 0 else "")
+@contextmanager
+def errors_exit_with(code: int) -> Iterator[None]:
+    """Exits with `code` on any failure, even a bug, for commands whose exit code 1 is a result."""
+    try:
+        yield
+    except NavarchError as error:
+        print(f"error: {printable(str(error))}", file=sys.stderr)
+        raise typer.Exit(code) from None
+    except Exception as error:
+        if not isinstance(error, BrokenPipeError):
+            traceback.print_exc()
+        raise typer.Exit(code) from None
 
 
 def count(number: int, noun: str) -> str:

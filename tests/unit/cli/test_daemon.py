@@ -4,7 +4,7 @@ import sys
 
 PROGRAM = """
 import asyncio, logging
-from navarch.cli.programs.daemon import LogLevel, serve
+from navarch.cli.programs.daemon import serve
 
 async def program():
     logging.getLogger("aiohttp.server").warning("%d odd requests", 2)
@@ -12,7 +12,7 @@ async def program():
     for error in (ConnectionResetError(), closed, KeyError("bug")):
         asyncio.get_running_loop().create_future().set_exception(error)
 
-serve(program(), LogLevel.DEBUG, "json")
+serve(program(), "debug", "json")
 """
 
 

@@ -1,4 +1,4 @@
-"""`navarch join` and `unjoin`."""
+"""`navarch join` and `navarch unjoin`, for clusters that the hub connects to and for any that leaves."""
 
 import asyncio
 import time
@@ -9,14 +9,13 @@ from typing import Annotated
 import typer
 
 from navarch.admin import membership
-from navarch.api.conditions import find_condition
-from navarch.cli.options import Context, Kubeconfig, on_hub, parse_labels, split_commas
+from navarch.api.conditions import CLUSTER_READY, find_condition
+from navarch.cli.options import ClusterName as ClusterName
+from navarch.cli.options import hub_command, parse_labels, split_commas
 from navarch.kube import Client, load_kubeconfig
-from navarch.objects.identity import Key
 
 commands = typer.Typer()
 
-ClusterName = Annotated[str, typer.Argument(help="The cluster's name on the hub.")]
 ClusterContext = Annotated[str | None, typer.Option(help="The context to use in the member's kubeconfig.")]
 Labels = Annotated[
     list[str] | None,
@@ -27,11 +26,13 @@ Region = Annotated[str, typer.Option("--region", "--cluster-region", help="Its r
 Zones = Annotated[
     list[str] | None, typer.Option("--zones", "--zone", "--cluster-zones", help="Its zones, comma-separated.")
 ]
-_READY_WAIT = 10.0
+_READY_TIMEOUT_SECONDS = 10.0
 
 
 @commands.command()
-def join(
+@hub_command
+async def join(
+    hub: Client,
     name: ClusterName,
     cluster_kubeconfig: Annotated[
         Path, typer.Option(help="An admin kubeconfig of the member. It is not stored.")
@@ -44,34 +45,30 @@ def join(
     replace: Annotated[
         bool, typer.Option("--replace", help="Take the place of a member of this name that is not Ready.")
     ] = False,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
 ) -> None:
     """Add a cluster that the hub can reach."""
     request = membership.JoinRequest(
         name=name, labels=parse_labels(labels), provider=provider, region=region, zones=split_commas(zones)
     )
-
-    async def run(hub: Client) -> str:
-        async with Client(await load_kubeconfig(cluster_kubeconfig, cluster_context)) as member:
-            await membership.join(hub, member, request, replacing=replace)
-        return await _readiness(hub, name)
-
-    print(f"cluster {name} joined{on_hub(kubeconfig, context, run)}")
+    async with Client(await load_kubeconfig(cluster_kubeconfig, cluster_context)) as member:
+        await membership.join(hub, member, request, replacing=replace)
+    print(f"cluster {name} joined{await _readiness(hub, name)}")
 
 
 async def _readiness(hub: Client, name: str) -> str:
-    deadline = time.monotonic() + _READY_WAIT
+    deadline = time.monotonic() + _READY_TIMEOUT_SECONDS
     while not (cluster := await membership.get_cluster(hub, name)).ready:
         if time.monotonic() > deadline:
-            ready = find_condition(cluster.status.conditions, "Ready")
+            ready = find_condition(cluster.status.conditions, CLUSTER_READY)
             return f", but is not Ready yet: {ready.message if ready else 'is the hub running?'}"
         await asyncio.sleep(0.2)
     return ""
 
 
 @commands.command()
-def unjoin(
+@hub_command
+async def unjoin(
+    hub: Client,
     name: ClusterName,
     purge: Annotated[
         bool, typer.Option("--purge", help="Delete the copies. By default they stay, unmanaged.")
@@ -87,26 +84,16 @@ def unjoin(
         Path | None, typer.Option(help="Removes the hub's accounts from a member that the hub cannot reach.")
     ] = None,
     cluster_context: ClusterContext = None,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
 ) -> None:
     """Take a cluster out of the fleet."""
     seconds = wait if wait is not None else 15 if force else 60
-
-    async def run(hub: Client) -> list[Key]:
-        async with AsyncExitStack() as stack:
-            member = None
-            if cluster_kubeconfig:
-                connection = await load_kubeconfig(cluster_kubeconfig, cluster_context)
-                member = await stack.enter_async_context(Client(connection))
-            return await membership.unjoin(hub, name, member=member, purge=purge, force=force, wait=seconds)
-
-    left = on_hub(kubeconfig, context, run)
+    async with AsyncExitStack() as stack:
+        member = None
+        if cluster_kubeconfig:
+            connection = await load_kubeconfig(cluster_kubeconfig, cluster_context)
+            member = await stack.enter_async_context(Client(connection))
+        left = await membership.unjoin(hub, name, member=member, purge=purge, force=force, wait=seconds)
     print(f"cluster {name} unjoined")
     if left:
-        print(
-            "It did not answer, so these are left on it, with the hub's marks:",
-            *(f"  {key}" for key in left),
-            sep="\n",
-        )
+        print("It did not answer, so these are left on it, with the hub's marks:", *left, sep="\n  ")
         print("So are any service accounts of the hub, kube-system/navarch-*, and their ClusterRoles.")

@@ -1,16 +1,15 @@
-"""`navarch doctor`."""
+"""`navarch doctor`: runs the checks, and prints their findings."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from rich.text import Text
 
-from navarch.cli.inspect.preview import errors_exit_with
 from navarch.cli.options import Context, Kubeconfig, MemberTimeout, OnlyClusters, on_hub, split_commas
-from navarch.cli.output import count, line, show, show_data
+from navarch.cli.output import TextOrJson, count, errors_exit_with, line, show, show_data
 from navarch.doctor.examination import examine
 from navarch.doctor.expiries import Calendar
 from navarch.doctor.findings import Check, Finding, Severity, worst
@@ -26,8 +25,8 @@ _STYLES = {Severity.OK: "green", Severity.WARNING: "yellow", Severity.FAILURE: "
 def doctor(
     clusters: OnlyClusters = None,
     expiry_days: Annotated[int, typer.Option(min=0, max=36500, help="Warn this long before an expiry.")] = 30,
-    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Also show what is in order.")] = False,
-    output: Annotated[Literal["text", "json"], typer.Option("--output", "-o", help="The format.")] = "text",
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Also show what passes.")] = False,
+    output: TextOrJson = "text",
     timeout: MemberTimeout = PATIENCE,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -48,16 +47,20 @@ def doctor(
 
 def _as_text(findings: Sequence[Finding], *, verbose: bool) -> Iterator[Text]:
     for check in Check:
-        its_own = [each for each in findings if each.check is check]
-        if check is Check.SNAPSHOTS and not its_own:
+        found = [finding for finding in findings if finding.check is check]
+        if check is Check.SNAPSHOTS and not found:
             continue  # Only a hub from the chart has any.
-        verdict = (worst(its_own), _STYLES[worst(its_own)]) if its_own else "not checked"
+        verdict = (worst(found), _STYLES[worst(found)]) if found else "not checked"
         yield line((f"{check:<14}", "bold"), verdict)
-        for each in its_own:
-            if verbose or each.severity is not Severity.OK:
-                yield line("  ", (each.severity, _STYLES[each.severity]), f": {each.subject}: {each.message}")
-            if each.advice:
-                yield line(f"    {each.advice}")
-    totals = Counter(each.severity for each in findings)
+        for finding in found:
+            if verbose or finding.severity is not Severity.OK:
+                yield line(
+                    "  ",
+                    (finding.severity, _STYLES[finding.severity]),
+                    f": {finding.subject}: {finding.message}",
+                )
+            if finding.advice:
+                yield line(f"    {finding.advice}")
+    totals = Counter(finding.severity for finding in findings)
     yield line()
     yield line(f"{count(totals[Severity.FAILURE], 'failure')}, {count(totals[Severity.WARNING], 'warning')}.")

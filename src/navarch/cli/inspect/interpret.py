@@ -1,17 +1,17 @@
-"""`interpret`. The interpreters are imported late, so that other commands start without them."""
+"""`navarch interpret`: checks and runs interpreters with no cluster."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from navarch.cli.files import read_documents, read_objects
+from navarch.cli.options import Recursive
 from navarch.errors import NavarchError
+from navarch.interpreters import offline
+from navarch.interpreters.custom import operations
 from navarch.objects.documents import dump_yaml
 from navarch.objects.identity import Obj
-
-if TYPE_CHECKING:
-    from navarch.interpreters.offline import CheckResults
 
 commands = typer.Typer()
 
@@ -24,7 +24,6 @@ Filenames = Annotated[
         "Default: the interpreters that Navarch ships.",
     ),
 ]
-Recursive = Annotated[bool, typer.Option("-R", "--recursive", help="Read folders within folders.")]
 Check = Annotated[bool, typer.Option("--check", help="Load each script and report its faults.")]
 OperationName = Annotated[
     str,
@@ -52,9 +51,6 @@ def interpret(
     desired_replica: DesiredReplica = 0,
 ) -> None:
     """Check or try out an interpreter, with no cluster."""
-    from navarch.interpreters import offline
-    from navarch.interpreters.custom import operations
-
     if check == bool(operation_name):
         raise NavarchError("give either --check or --operation")
     if [*(filenames or ()), desired_file, observed_file, status_file].count("-") > 1:
@@ -88,7 +84,7 @@ def _read_one(path: str) -> Obj:
     return objects[0]
 
 
-def _print_verdicts(checked: Iterable["CheckResults"]) -> None:
+def _print_verdicts(checked: Iterable[offline.CheckResults]) -> None:
     failed = False
     for source, target, verdicts in checked:
         print("-" * 35, f"SOURCE: {source}", f"TARGET: {target}", "RULERS:", sep="\n")

@@ -1,18 +1,20 @@
-"""A forecast for a terminal, and for a pull request."""
+"""Prints a plan for a terminal, as Markdown for a pull request, or as data."""
 
 import html
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from rich.text import Text
 
-from navarch.cli.output import columns, count, line, printable, some
+from navarch.cli.output import Part, PlanFormat, count, line, printable, show, show_data, table, warn
+from navarch.objects.text import name_some
 from navarch.preview.changes import Change
 from navarch.preview.plan import Plan
 
-_LOOKS = {
+EXIT_CHANGES, EXIT_ERROR = 1, 2
+_SIGNS = {
     "create": ("+", "green"),
     "update": ("~", "yellow"),
     "delete": ("-", "bold red"),
@@ -22,39 +24,47 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _MARKUP = re.compile(r"[\\`*_\[\]|~#@$!:]")
 
 
-def as_text(forecast: Plan, *, full: bool = False, diffs: bool = True) -> Iterator[Text]:
-    yield from _listing(_with_retained(forecast))
-    if forecast.held:
+def print_plan(plan: Plan, output: PlanFormat = "text", *, full: bool = False, diffs: bool = True) -> None:
+    if output == "markdown":
+        print(*_as_markdown(plan, full=full), sep="\n")
+        return
+    warn(plan.warnings)
+    if output == "text":
+        show(as_text(plan, full=full, diffs=diffs))
+    else:
+        show_data(plan, output)
+
+
+def as_text(plan: Plan, *, full: bool = False, diffs: bool = True) -> Iterator[Text]:
+    yield from _listing(_with_retained(plan))
+    if plan.held:
         yield line(("Held back, so not part of the plan:", "bold"))
-        yield from _listing(forecast.held)
-    for title, diff in _diffs(forecast, full) if diffs else ():
+        yield from _listing(plan.held)
+    for title, diff in _diffs(plan, full) if diffs else ():
         yield line((title, "bold"))
-        yield from (line("  ", (each, _DIFF_STYLES.get(each[:1], ""))) for each in diff)
+        yield from (line("  ", (text, _DIFF_STYLES.get(text[:1], ""))) for text in diff)
         yield line()
-    yield line((_summary(forecast), "bold"))
+    yield line((_summary(plan), "bold"))
 
 
-def _with_retained(forecast: Plan) -> list[Change]:
-    return sorted((*forecast.changes, *forecast.retained), key=lambda change: change.cluster)
+def _with_retained(plan: Plan) -> list[Change]:
+    return sorted((*plan.changes, *plan.retained), key=lambda change: change.cluster)
 
 
 def _listing(changes: Sequence[Change]) -> Iterator[Text]:
-    rows = iter(columns([_row(change) for change in changes]))
-    for cluster, its_own in groupby(changes, key=lambda change: change.cluster):
+    rows = table(map(_row, changes))
+    for cluster, group in groupby(changes, key=lambda change: change.cluster):
         yield line((cluster, "bold"))
-        yield from (next(rows) for _ in its_own)
+        yield from (next(rows) for _ in group)
     if changes:
         yield line()
 
 
-def _row(change: Change) -> list[Text]:
-    sign, style = _LOOKS[change.action]
-    is_deletion = change.action == "delete"
-    return [
-        line((f"  {sign} {'DELETE' if is_deletion else change.action}", style)),
-        line((change.title, style if is_deletion else "")),
-        line(_details(change)),
-    ]
+def _row(change: Change) -> list[Part]:
+    sign, style = _SIGNS[change.action]
+    if change.action == "delete":
+        return [(f"  {sign} DELETE", style), (change.title, style), _details(change)]
+    return [(f"  {sign} {change.action}", style), change.title, _details(change)]
 
 
 def _details(change: Change) -> str:
@@ -64,50 +74,48 @@ def _details(change: Change) -> str:
     return "; ".join(filter(None, (moved, change.note, waits)))
 
 
-def _diffs(forecast: Plan, full: bool) -> Iterator[tuple[str, list[str]]]:
-    """Each distinct diff once. A whole new object is shown only if `full`."""
+def _diffs(plan: Plan, full: bool) -> Iterator[tuple[str, list[str]]]:
+    """Each distinct diff once, with its title. A whole new object is included only if `full`."""
     groups: dict[tuple[str, str], list[str]] = {}
-    for change in (*forecast.changes, *forecast.held):
+    for change in (*plan.changes, *plan.held):
         if change.diff and (full or change.action != "create" or change.note):
             groups.setdefault((change.title, change.diff), []).append(change.cluster)
-    for (title, diff), clusters in sorted(groups.items(), key=lambda each: (each[0][0], each[1])):
-        yield f"{title} on {some(clusters)}", diff.removesuffix("\n").split("\n")
+    for (title, diff), clusters in sorted(groups.items(), key=lambda item: (item[0][0], item[1])):
+        yield f"{title} on {name_some(clusters, 8)}", diff.removesuffix("\n").split("\n")
 
 
-def _summary(forecast: Plan) -> str:
-    held = f" {count(len(forecast.held), 'change')} held back." if forecast.held else ""
-    if forecast.retained:
-        held = f" {len(forecast.retained)} retained.{held}"
-    if not forecast.changes:
+def _summary(plan: Plan) -> str:
+    held = f" {count(len(plan.held), 'change')} held back." if plan.held else ""
+    if plan.retained:
+        held = f" {len(plan.retained)} retained.{held}"
+    if not plan.changes:
         return f"No changes.{held}"
-    totals, clusters = (
-        Counter(each.action for each in forecast.changes),
-        {c.cluster for c in forecast.changes},
-    )
+    totals = Counter(change.action for change in plan.changes)
+    clusters = {change.cluster for change in plan.changes}
     parts = ", ".join(f"{totals[action]} to {action}" for action in ("create", "update", "delete"))
     return f"Plan: {parts}, on {count(len(clusters), 'cluster')}.{held}"
 
 
-def as_markdown(forecast: Plan, *, full: bool) -> Iterator[str]:
-    yield f"### {_summary(forecast)}"
-    yield from _table(_with_retained(forecast))
-    if forecast.held:
+def _as_markdown(plan: Plan, *, full: bool) -> Iterator[str]:
+    yield f"### {_summary(plan)}"
+    yield from _table(_with_retained(plan))
+    if plan.held:
         yield "\n#### Held back"
-        yield from _table(forecast.held)
-    if forecast.warnings:
+        yield from _table(plan.held)
+    if plan.warnings:
         yield "\n#### Warnings\n"
-        yield from (f"- {_escaped(warning)}" for warning in forecast.warnings)
-    for title, diff in _diffs(forecast, full):
+        yield from (f"- {_escaped(warning)}" for warning in plan.warnings)
+    for title, diff in _diffs(plan, full):
         text = "\n".join(map(printable, diff))
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
         yield f"\n<details><summary>{html.escape(printable(title))}</summary>\n"
         yield f"{fence}diff\n{text}\n{fence}\n\n</details>"
 
 
-def _table(changes: Iterable[Change]) -> Iterator[str]:
-    for position, change in enumerate(changes):
-        if not position:
-            yield "\n| Cluster | Action | Object | Details |\n|---|---|---|---|"
+def _table(changes: Sequence[Change]) -> Iterator[str]:
+    if changes:
+        yield "\n| Cluster | Action | Object | Details |\n|---|---|---|---|"
+    for change in changes:
         action = "**DELETE**" if change.action == "delete" else change.action
         cells = (_escaped(change.cluster), action, _escaped(change.title), _escaped(_details(change)))
         yield f"| {' | '.join(cells)} |"

@@ -11,7 +11,7 @@ import typer
 from navarch.chart.renewal import RenewalJob, RenewalOptions
 from navarch.chart.snapshots import take_snapshot
 from navarch.cli.options import split_commas
-from navarch.cli.programs.daemon import LogFormat, LogLevel, serve
+from navarch.cli.programs.daemon import LogFormat, serve
 from navarch.errors import NavarchError
 from navarch.kube import Client, Connection, load_kubeconfig
 
@@ -86,8 +86,8 @@ def renew(
     _run_job(run(), log_format)
 
 
-def _run_job(job: Coroutine[Any, Any, None], log_format: str) -> None:
-    """Run a job, and fail if a signal stops it. Exit code 0 would count as a finished Job."""
+def _run_job(job: Coroutine[Any, Any, None], log_format: LogFormat) -> None:
+    """Runs a job, and fails if a signal stops it, since exit code 0 would count as a finished Job."""
 
     async def run() -> None:
         try:
@@ -95,4 +95,4 @@ def _run_job(job: Coroutine[Any, Any, None], log_format: str) -> None:
         except asyncio.CancelledError:
             raise NavarchError("stopped by a signal before the job was done") from None
 
-    serve(run(), LogLevel.INFO, log_format)
+    serve(run(), "info", log_format)

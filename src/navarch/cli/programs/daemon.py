@@ -1,4 +1,4 @@
-"""What the long-running commands share: logging, and stopping on a signal."""
+"""Runs a long-lived program: sets up its logging, and stops it on a signal."""
 
 import asyncio
 import contextlib
@@ -7,21 +7,14 @@ import logging
 import signal
 import sys
 from collections.abc import Coroutine
-from enum import StrEnum
 from typing import Annotated, Any, Literal
 
 import structlog
 import typer
 import uvloop
 
-
-class LogLevel(StrEnum):
-    DEBUG = "debug"
-    INFO = "info"
-    WARNING = "warning"
-
-
-LogFormat = Annotated[Literal["text", "json"], typer.Option(help="json is one object for each line.")]
+LogLevel = Annotated[Literal["debug", "info", "warning"], typer.Option(help="The lowest level to log.")]
+LogFormat = Annotated[Literal["text", "json"], typer.Option(help="json writes one object per line.")]
 ProbeListen = Annotated[
     str | None,
     typer.Option(help="HOST:PORT for /healthz, /readyz and /metrics, in plain HTTP. Default: off."),
@@ -29,7 +22,7 @@ ProbeListen = Annotated[
 
 
 class _LibraryLog(logging.Handler):
-    """Libraries would print plain text, even between lines of JSON."""
+    """Sends libraries' records through structlog. They would print plain text between lines of JSON."""
 
     def emit(self, record: logging.LogRecord) -> None:
         log, message = structlog.get_logger(library=record.name), record.getMessage()
@@ -41,7 +34,7 @@ class _LibraryLog(logging.Handler):
             (log.error if record.levelno >= logging.ERROR else log.warning)(message, exc_info=error)
 
 
-def serve(program: Coroutine[Any, Any, None], level: LogLevel, form: str = "text") -> None:
+def serve(program: Coroutine[Any, Any, None], level: LogLevel, log_format: LogFormat = "text") -> None:
     as_text = structlog.dev.ConsoleRenderer(
         colors=sys.stderr.isatty(), exception_formatter=structlog.dev.plain_traceback
     )
@@ -51,7 +44,7 @@ def serve(program: Coroutine[Any, Any, None], level: LogLevel, form: str = "text
             structlog.processors.TimeStamper(fmt="iso"),
             # A richer traceback would print local variables, and so Secrets.
             structlog.processors.format_exc_info,
-            structlog.processors.JSONRenderer() if form == "json" else as_text,
+            structlog.processors.JSONRenderer() if log_format == "json" else as_text,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
         logger_factory=structlog.PrintLoggerFactory(sys.stderr),

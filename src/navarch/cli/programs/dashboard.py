@@ -1,4 +1,4 @@
-"""`navarch ui`."""
+"""`navarch ui`: runs the dashboard."""
 
 import sys
 from typing import Annotated
@@ -6,9 +6,12 @@ from typing import Annotated
 import typer
 
 from navarch.cli.options import Context, Kubeconfig
-from navarch.cli.programs.daemon import LogLevel, serve
+from navarch.cli.programs.daemon import serve
 from navarch.kube import Client, load_kubeconfig
-from navarch.web.app import run_dashboard
+from navarch.web.board import Board, HubSource
+from navarch.web.server import listening
+from navarch.web.views import views_of
+from navarch.web.watches import Watches, check_access
 
 commands = typer.Typer()
 
@@ -17,24 +20,21 @@ commands = typer.Typer()
 def ui(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
-    namespace: Annotated[
-        str, typer.Option("--namespace", "-n", help="Show only this namespace. Default: all.")
-    ] = "",
-    port: Annotated[
-        int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1. 0 takes a free one.")
-    ] = 0,
+    namespace: Annotated[str, typer.Option("--namespace", "-n", help="Default: all namespaces.")] = "",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1, or 0 for any.")] = 0,
     open_: Annotated[bool, typer.Option("--open", help="Open the page in a browser.")] = False,
 ) -> None:
     """Serve a live, read-only page of the fleet on this machine."""
 
-    def announce(link: str) -> None:
-        print(link, flush=True)
-        print("Open this link, and keep it to yourself. Ctrl-C stops the dashboard.", file=sys.stderr)
-        if open_:
-            typer.launch(link)
-
     async def run() -> None:
         async with Client(await load_kubeconfig(kubeconfig, context)) as hub:
-            await run_dashboard(hub, namespace, port, announce)
+            await check_access(hub, namespace)
+            board = Board(HubSource(server=hub.transport.connection.server, namespace=namespace))
+            async with listening(board, views_of(hub), port) as link:
+                print(link, flush=True)
+                print("Open this link, and keep it to yourself. Ctrl-C stops the dashboard.", file=sys.stderr)
+                if open_:
+                    typer.launch(link)
+                await Watches(hub, board).run()
 
-    serve(run(), LogLevel.WARNING)
+    serve(run(), "warning")

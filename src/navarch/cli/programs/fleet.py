@@ -1,4 +1,4 @@
-"""`up`, `down` and `demo`. The sandbox is imported late, because no other command needs its libraries."""
+"""`navarch up`, `down` and `demo`. The sandbox is imported late: no other command needs its libraries."""
 
 import asyncio
 import signal
@@ -18,12 +18,12 @@ commands = typer.Typer()
 
 T = TypeVar("T")
 
-MOST_MEMBERS = 100
+_MAX_MEMBERS = 100
 DEFAULT_FOLDER = user_state_path("navarch") / "fleet"
 
 Folder = Annotated[Path, typer.Option("--dir", resolve_path=True, help="The fleet's folder.")]
 Members = Annotated[
-    int | None, typer.Option(min=0, max=MOST_MEMBERS, help="How many members a new fleet has. Default: 3.")
+    int | None, typer.Option(min=0, max=_MAX_MEMBERS, help="How many members a new fleet has. Default: 3.")
 ]
 Pull = Annotated[
     int | None,
@@ -106,7 +106,7 @@ def _describe(programs: "Programs") -> None:
 
 
 def _run(work: Coroutine[Any, Any, T]) -> T:
-    """A signal cancels the work once, and further ones do not cut its clean-up short."""
+    """Runs the work until a signal cancels it. Further signals do not cut its clean-up short."""
 
     async def guarded() -> T:
         task = asyncio.create_task(work)

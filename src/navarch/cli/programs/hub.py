@@ -1,4 +1,4 @@
-"""`navarch hub`."""
+"""`navarch hub`: runs the control plane."""
 
 from typing import Annotated
 
@@ -24,7 +24,7 @@ def hub(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Hold every write to members until `navarch restore release`. Each NAME holds once.",
+            help="Hold all writes to members until `navarch restore release`. A NAME takes effect once.",
         ),
     ] = None,
     allow_nodes: Annotated[
@@ -38,7 +38,7 @@ def hub(
         typer.Option(min=0, help="Hold removals past this many copies in a minute. 0 turns the brake off."),
     ] = HubOptions.deletion_brake,
     gateway_listen: Annotated[
-        str, typer.Option(help="HOST or HOST:PORT for the gateway. With no port, a free one is kept.")
+        str, typer.Option(help="HOST or HOST:PORT for the gateway. With no port, it keeps a free one.")
     ] = HubOptions.gateway_listen.host,
     gateway_advertise: Annotated[
         str | None,
@@ -56,9 +56,9 @@ def hub(
         bool, typer.Option("--search-secrets", help="Let a ResourceRegistry cache Secrets.")
     ] = False,
     search_cache_mib: Annotated[
-        int, typer.Option(min=1, help="The most memory that search may cache objects in.")
+        int, typer.Option(min=1, help="The memory limit of search's cache, in MiB.")
     ] = HubOptions.search_cache_mib,
-    log_level: Annotated[LogLevel, typer.Option(help="The least severe messages to log.")] = LogLevel.INFO,
+    log_level: LogLevel = "info",
     log_format: LogFormat = "text",
 ) -> None:
     """Run the control plane against a dedicated API server."""

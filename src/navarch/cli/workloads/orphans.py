@@ -1,24 +1,24 @@
-"""`navarch orphans`."""
+"""`navarch orphans`: the copies on members that the hub has no record of."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Sequence, Set
 from typing import Annotated, Literal
 
 import typer
 
 from navarch.admin.restore import read_restore
 from navarch.cli.inspect import plan_output
-from navarch.cli.inspect.preview import mute_logs
 from navarch.cli.options import (
-    Context,
-    Kubeconfig,
+    Everything,
     MemberTimeout,
+    Names,
     OnlyClusters,
     OnlyNamespace,
     Yes,
-    on_hub,
+    hub_command,
+    require_names_or_all,
     split_commas,
 )
-from navarch.cli.output import columns, confirm, count, line, show, show_data, warn
+from navarch.cli.output import TextOrJson, confirm, count, line, show, show_data, table, warn
 from navarch.errors import NavarchError
 from navarch.kube import Catalog, Client
 from navarch.kube.names import key_named
@@ -30,70 +30,62 @@ from navarch.recovery.orphans import Orphan, Orphanage, find_orphans, let_go, wa
 
 commands = typer.Typer()
 
-Action = Literal["list", "adopt", "remove", "release"]
 _DONE = {"adopt": "adopted", "remove": "removed", "release": "released"}
 
 
 @commands.command()
-def orphans(
+@hub_command
+async def orphans(
+    hub: Client,
     action: Annotated[
-        Action, typer.Argument(help="adopt makes templates of them; release leaves them, unmanaged.")
+        Literal["list", "adopt", "remove", "release"],
+        typer.Argument(help="adopt makes templates of them; release leaves them, unmanaged."),
     ] = "list",
-    names: Annotated[list[str] | None, typer.Argument(metavar="[TYPE/NAME]...", help="Only these.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Act on all that are listed.")] = False,
+    names: Names = None,
+    everything: Everything = False,
     namespace: OnlyNamespace = None,
     clusters: OnlyClusters = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Adopt also if a copy then changes.")
-    ] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Adopt even if copies change.")] = False,
     yes: Yes = False,
-    output: Annotated[Literal["text", "json"], typer.Option("--output", "-o", help="For list.")] = "text",
-    timeout: MemberTimeout = PATIENCE,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
+    output: TextOrJson = "text",
+    seconds: MemberTimeout = PATIENCE,
 ) -> None:
     """List the copies that carry this hub's id but that it does not know, or adopt or remove them."""
-    if action != "list" and bool(names) == everything:
-        raise NavarchError(f"name what to {action}, as TYPE/NAME, or else pass --all")
-    if action != "list" and output != "text":
-        raise NavarchError("--output is for the list")
-
-    async def run(hub: Client) -> None:
-        if action in ("remove", "release"):
-            await _refuse_during_restore(hub)
-        named = await read_clusters(hub, split_commas(clusters))
-        # A new template can reach any cluster, so an adoption looks at them all.
-        found = await find_orphans(hub, await read_clusters(hub) if action == "adopt" else named, timeout)
-        warn(found.members.warnings)
-        warn(f"{name} is left out: {why}" for name, why in sorted(found.members.unreached.items()))
-        chosen = _choose(found, {each.name for each in named}, names or (), namespace or "")
-        if output == "json":
-            show_data({"orphans": list(map(_as_data, chosen)), "unreached": found.members.unreached}, output)
-        elif not chosen:
-            print(f"No orphans{' on the members that answered' if found.members.unreached else ''}.")
-        else:
-            _print_table(chosen)
-            if action == "list":
-                print(
-                    f"\n{count(len(chosen), 'orphan')}. Run `navarch orphans adopt`, `remove` or `release`."
-                )
-            else:
-                refusals = await act(hub, found, chosen)
-                left = set(found.orphans).difference(chosen).union(refusals)
-                await wait_until_cleared(hub, {o.cluster for o in chosen} - {o.cluster for o in left})
-                _report(action, chosen, refusals)
-        if unseen := found.members.unreached.keys() & {each.name for each in named}:
-            raise NavarchError(f"{count(len(unseen), 'cluster')} could not be looked at")
-
-    async def act(hub: Client, found: Orphanage, chosen: list[Orphan]) -> dict[Orphan, str]:
-        if action == "adopt":
-            return await _adopt(hub, found, chosen, overwrite=overwrite, yes=yes)
-        confirm(f"{action.capitalize()} {count(len(chosen), 'orphan')}?", yes=yes)
+    if action != "list":
+        require_names_or_all(action, names, everything)
+        if output != "text":
+            raise NavarchError("--output is for the list")
+    if action in ("remove", "release"):
         await _refuse_during_restore(hub)
-        return _warned(await let_go(hub, found, chosen, delete=action == "remove", named=bool(names)))
-
-    mute_logs()
-    on_hub(kubeconfig, context, run)
+    named = await read_clusters(hub, split_commas(clusters))
+    # A new template can reach any cluster, so an adoption looks at them all.
+    found = await find_orphans(hub, await read_clusters(hub) if action == "adopt" else named, seconds)
+    unreached, wanted = found.members.unreached, {cluster.name for cluster in named}
+    warn(found.members.warnings)
+    warn(f"{name} is left out: {why}" for name, why in sorted(unreached.items()))
+    chosen = _choose(found, wanted, names or (), namespace or "")
+    if output == "json":
+        show_data({"orphans": list(map(_as_data, chosen)), "unreached": unreached}, output)
+    elif not chosen:
+        print(f"No orphans{' on the members that answered' if unreached else ''}.")
+    elif action == "list":
+        _print_table(chosen)
+        print(f"\n{count(len(chosen), 'orphan')}. Run `navarch orphans adopt`, `remove` or `release`.")
+    else:
+        _print_table(chosen)
+        if action == "adopt":
+            refusals = await _adopt(hub, found, chosen, overwrite=overwrite, yes=yes)
+        else:
+            confirm(f"{action.capitalize()} {count(len(chosen), 'orphan')}?", yes=yes)
+            await _refuse_during_restore(hub)
+            refusals = _warned(await let_go(hub, found, chosen, delete=action == "remove", named=bool(names)))
+        uncleared = {orphan.cluster for orphan in set(found.orphans).difference(chosen).union(refusals)}
+        await wait_until_cleared(hub, {orphan.cluster for orphan in chosen} - uncleared)
+        print(f"\n{count(len(chosen) - len(refusals), 'orphan')} {_DONE[action]}.", flush=True)
+        if refusals:
+            raise NavarchError(f"{count(len(refusals), 'orphan')} could not be {_DONE[action]}")
+    if unseen := unreached.keys() & wanted:
+        raise NavarchError(f"{count(len(unseen), 'cluster')} could not be looked at")
 
 
 async def _refuse_during_restore(hub: Client) -> None:
@@ -102,26 +94,25 @@ async def _refuse_during_restore(hub: Client) -> None:
 
 
 def _choose(found: Orphanage, clusters: Set[str], names: Sequence[str], namespace: str) -> list[Orphan]:
-    """A name needs no namespace, unless orphans in several have it."""
+    """The orphans that the options select. A name needs no namespace, unless orphans in several have it."""
     within = [
-        each
-        for each in found.orphans
-        if each.cluster in clusters
-        and (namespace in ("", each.key.namespace) or (names and not each.key.namespace))
+        orphan
+        for orphan in found.orphans
+        if orphan.cluster in clusters
+        and (namespace in ("", orphan.key.namespace) or (names and not orphan.key.namespace))
     ]
     if not names or not found.members.visits:
         return within
-    kinds = {
-        kind: each for visit in found.members.visits.values() for kind, each in visit.catalog.kinds.items()
-    }
+    catalogs = (member.catalog for member in found.members.visits.values())
+    kinds = {kind: versions for catalog in catalogs for kind, versions in catalog.kinds.items()}
     chosen: set[Orphan] = set()
     for name in names:
         key = key_named([name], Catalog(kinds), "")
-        if not (alike := {each for each in within if each.key._replace(namespace="") == key}):
+        if not (alike := {orphan for orphan in within if orphan.key._replace(namespace="") == key}):
             raise NavarchError(f"no orphan is named {name}")
-        if len(homes := sorted({each.key.namespace for each in alike})) > 1:
+        if len(namespaces := sorted({orphan.key.namespace for orphan in alike})) > 1:
             raise NavarchError(
-                f"{name} is an orphan in the namespaces {', '.join(homes)}; choose one with -n"
+                f"{name} is an orphan in the namespaces {', '.join(namespaces)}; choose one with -n"
             )
         chosen |= alike
     return sorted(chosen)
@@ -132,32 +123,25 @@ async def _adopt(
 ) -> dict[Orphan, str]:
     adoption = await plan_adoption(hub, found, chosen, overwrite=overwrite)
     _warned(adoption.refusals)
-    if created := [Key.of(each) for objects in adoption.objects.values() for each in objects]:
+    if created := [Key.of(obj) for objects in adoption.objects.values() for obj in objects]:
         show([line(), line(("To be created on the hub", "bold")), *(line(f"  + {key}") for key in created)])
         on_members = Plan(changes=adoption.changes, held=[], warnings=[])
-        show([line(), line(("On the members", "bold")), *plan_output.as_text(on_members, full=False)])
+        show([line(), line(("On the members", "bold")), *plan_output.as_text(on_members)])
         confirm(f"Adopt {count(len(chosen) - len(adoption.refusals), 'orphan')}?", yes=yes)
     refused = await adopt(hub, adoption)
-    return adoption.refusals | _warned({each: refused[each.key] for each in chosen if each.key in refused})
+    failed = {orphan: refused[orphan.key] for orphan in chosen if orphan.key in refused}
+    return adoption.refusals | _warned(failed)
 
 
 def _warned(refusals: dict[Orphan, str]) -> dict[Orphan, str]:
-    warn(f"{each.key} on {each.cluster} is left as it is: {why}" for each, why in sorted(refusals.items()))
+    for orphan, why in sorted(refusals.items()):
+        warn([f"{orphan.key} on {orphan.cluster} is left as it is: {why}"])
     return refusals
 
 
-def _report(action: str, chosen: Sequence[Orphan], refusals: Mapping[Orphan, str]) -> None:
-    print(f"\n{count(len(chosen) - len(refusals), 'orphan')} {_DONE[action]}.", flush=True)
-    if refusals:
-        raise NavarchError(f"{count(len(refusals), 'orphan')} could not be {_DONE[action]}")
-
-
-def _print_table(chosen: Sequence[Orphan]) -> None:
-    headings = [line((each, "bold")) for each in ("CLUSTER", "OBJECT", "CREATED", "PLACED BY")]
-    rows = [
-        list(map(line, (each.cluster, str(each.key), each.created, each.policy or "-"))) for each in chosen
-    ]
-    show(columns([headings, *rows]))
+def _print_table(orphans: Sequence[Orphan]) -> None:
+    rows = ([orphan.cluster, str(orphan.key), orphan.created, orphan.policy or "-"] for orphan in orphans)
+    show(table(rows, ("CLUSTER", "OBJECT", "CREATED", "PLACED BY")))
 
 
 def _as_data(orphan: Orphan) -> dict[str, str]:

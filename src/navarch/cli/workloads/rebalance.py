@@ -1,26 +1,25 @@
-"""`navarch rebalance`."""
+"""`navarch rebalance`: creates WorkloadRebalancers, and waits for the hub to carry them out."""
 
 import asyncio
 import secrets
 import time
 from collections.abc import Sequence
-from typing import Annotated
 
 import typer
 
 from navarch.admin.discovery import resource_of
 from navarch.api import served
 from navarch.api.kinds.bindings import Binding
-from navarch.api.kinds.rebalancers import MAX_WORKLOADS, WorkloadRebalancer, WorkloadReference
+from navarch.api.kinds.rebalancers import MAX_WORKLOADS, WorkloadRebalancer
 from navarch.api.model import dump, load
-from navarch.cli.inspect import plan_output
-from navarch.cli.inspect.preview import mute_logs
-from navarch.cli.options import Context, DryRun, Kubeconfig, OnlyNamespace, on_hub
-from navarch.cli.output import count, show, warn
-from navarch.cli.workloads.orders import Names, list_bindings
+from navarch.cli.inspect.plan_output import print_plan
+from navarch.cli.options import DryRun, Everything, Names, OnlyNamespace, hub_command, require_names_or_all
+from navarch.cli.output import count
+from navarch.cli.workloads.orders import list_bindings
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.objects.identity import Obj
+from navarch.objects.pointers import pick
 from navarch.planner.model.workloads import is_workload
 from navarch.preview.maintenance import forecast_storing
 
@@ -31,56 +30,42 @@ _LIFETIME_SECONDS, _HUB_TIMEOUT_SECONDS = 600, 60
 
 
 @commands.command()
-def rebalance(
+@hub_command
+async def rebalance(
+    hub: Client,
     names: Names = None,
-    everything: Annotated[bool, typer.Option("--all", help="Rebalance all that can move.")] = False,
+    everything: Everything = False,
     dry_run: DryRun = False,
     namespace: OnlyNamespace = None,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
 ) -> None:
     """Schedule workloads afresh, as after a drain. Each old copy stays until its replacement is healthy."""
-    if bool(names) == everything:
-        raise NavarchError("name what to rebalance, as TYPE/NAME, or else pass --all")
-
-    async def run(hub: Client) -> None:
-        bindings = [
-            b for b in await list_bindings(hub, namespace or "", names or ()) if names or _can_move(b)
-        ]
-        if not bindings:
-            print("Nothing to rebalance.")
-            return
-        starts = range(0, len(bindings), MAX_WORKLOADS)
-        rebalancers = [_rebalancer(bindings[start : start + MAX_WORKLOADS]) for start in starts]
-        plan, _ = await forecast_storing(hub, *rebalancers)
-        warn(plan.warnings)
-        show(plan_output.as_text(plan, diffs=False))
-        if not dry_run:
-            for rebalancer in rebalancers:
-                await _carry_out(hub, rebalancer)
-            print(f"{count(len(bindings), 'object')} rebalanced; `navarch moves` shows what is still moving")
-
-    mute_logs()
-    on_hub(kubeconfig, context, run)
+    require_names_or_all("rebalance", names, everything)
+    bindings = [
+        binding for binding in await list_bindings(hub, namespace, names) if names or _can_move(binding)
+    ]
+    if not bindings:
+        print("Nothing to rebalance.")
+        return
+    starts = range(0, len(bindings), MAX_WORKLOADS)
+    rebalancers = [_rebalancer(bindings[start : start + MAX_WORKLOADS]) for start in starts]
+    plan, _ = await forecast_storing(hub, *rebalancers)
+    print_plan(plan, diffs=False)
+    if not dry_run:
+        for rebalancer in rebalancers:
+            await _create_and_wait(hub, rebalancer)
+        print(f"{count(len(bindings), 'object')} rebalanced; `navarch moves` shows what is still moving")
 
 
 def _can_move(binding: Binding) -> bool:
-    """A workload can, and so can what went along with one to a later entry of clusterAffinities."""
+    """Whether it is a workload, or something that followed one to a later entry of clusterAffinities."""
     return not binding.metadata.deletion_timestamp and (
         is_workload(binding.spec) or bool(binding.spec.affinity_name)
     )
 
 
 def _rebalancer(bindings: Sequence[Binding]) -> Obj:
-    templates = (binding.spec.resource for binding in bindings)
-    workloads = [
-        dump(
-            WorkloadReference(
-                api_version=each.api_version, kind=each.kind, namespace=each.namespace, name=each.name
-            )
-        )
-        for each in templates
-    ]
+    templates = (dump(binding.spec.resource) for binding in bindings)
+    workloads = [pick(template, "apiVersion", "kind", "namespace", "name") for template in templates]
     return {
         "apiVersion": _REBALANCERS.api_version,
         "kind": _REBALANCERS.kind,
@@ -89,7 +74,7 @@ def _rebalancer(bindings: Sequence[Binding]) -> Obj:
     }
 
 
-async def _carry_out(hub: Client, rebalancer: Obj) -> None:
+async def _create_and_wait(hub: Client, rebalancer: Obj) -> None:
     name, deadline = rebalancer["metadata"]["name"], time.monotonic() + _HUB_TIMEOUT_SECONDS
     stored: Obj | None = await hub.create(_REBALANCERS, rebalancer)
     while stored and not load(WorkloadRebalancer, stored).status.finish_time:

@@ -1,4 +1,4 @@
-"""`navarch retained`."""
+"""`navarch retained`: the copies that stay on a cluster for their data."""
 
 from typing import Annotated, Literal
 
@@ -6,17 +6,18 @@ import typer
 
 from navarch.api import marks
 from navarch.api.kinds.bindings import Binding
-from navarch.cli.options import Context, Kubeconfig, OnlyClusters, OnlyNamespace, Yes, on_hub, split_commas
-from navarch.cli.output import confirm, count, show_data
-from navarch.cli.workloads.orders import (
-    Chosen,
+from navarch.cli.options import (
     Everything,
     Names,
-    choose,
-    give_order,
-    list_bindings,
-    print_chosen,
+    OnlyClusters,
+    OnlyNamespace,
+    Yes,
+    hub_command,
+    require_names_or_all,
+    split_commas,
 )
+from navarch.cli.output import TextOrJson, confirm, count, show_data
+from navarch.cli.workloads.orders import Chosen, choose, give_order, list_bindings, print_chosen
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.objects.identity import NAMESPACE, Obj
@@ -26,7 +27,9 @@ commands = typer.Typer()
 
 
 @commands.command()
-def retained(
+@hub_command
+async def retained(
+    hub: Client,
     action: Annotated[
         Literal["list", "remove"], typer.Argument(help="remove deletes the copies, and so their data.")
     ] = "list",
@@ -35,30 +38,23 @@ def retained(
     namespace: OnlyNamespace = None,
     clusters: OnlyClusters = None,
     yes: Yes = False,
-    output: Annotated[Literal["text", "json"], typer.Option("--output", "-o", help="For list.")] = "text",
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
+    output: TextOrJson = "text",
 ) -> None:
     """List the claims and volumes that clusters retain for their data, or remove them."""
-    if action == "remove" and bool(names) == everything:
-        raise NavarchError("name what to remove, as TYPE/NAME, or else pass --all")
-    if action == "remove" and output != "text":
-        raise NavarchError("--output is for the list")
-
-    async def run(hub: Client) -> None:
-        bindings = await list_bindings(hub, namespace or "", names or ())
-        copies = choose(bindings, _retaining_clusters, split_commas(clusters))
-        if action == "remove":
-            await _remove(hub, copies, is_named=bool(names), yes=yes)
-        elif output == "json":
-            show_data({"retained": list(map(_as_data, copies))}, output)
-        elif copies:
-            print_chosen(copies, "STATE")
-            print("\n`navarch retained remove TYPE/NAME --cluster NAME` deletes a copy, and so its data.")
-        else:
-            print("Nothing is retained.")
-
-    on_hub(kubeconfig, context, run)
+    if action == "remove":
+        require_names_or_all(action, names, everything)
+        if output != "text":
+            raise NavarchError("--output is for the list")
+    copies = choose(await list_bindings(hub, namespace, names), _retaining_clusters, split_commas(clusters))
+    if action == "remove":
+        await _remove(hub, copies, is_named=bool(names), yes=yes)
+    elif output == "json":
+        show_data({"retained": list(map(_as_data, copies))}, output)
+    elif copies:
+        print_chosen(copies, "STATE")
+        print("\n`navarch retained remove TYPE/NAME --cluster NAME` deletes a copy, and so its data.")
+    else:
+        print("Nothing is retained.")
 
 
 async def _remove(hub: Client, retained: list[Chosen], *, is_named: bool, yes: bool) -> None:
@@ -84,5 +80,5 @@ def _retaining_clusters(binding: Binding) -> dict[str, str]:
 
 
 def _as_data(copy: Chosen) -> Obj:
-    claims = next(each.claims for each in copy.binding.spec.retained if each.name == copy.cluster)
+    claims = next(kept.claims for kept in copy.binding.spec.retained if kept.name == copy.cluster)
     return copy.as_data() | {"claims": claims}

@@ -1,60 +1,55 @@
-"""`navarch rollout`."""
+"""`navarch rollout`: shows a staged rollout, and writes the orders that steer it."""
 
 import asyncio
 from collections.abc import Callable
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 import typer
 from msgspec.structs import replace
 
+from navarch.admin.bindings import find_binding, list_bindings
 from navarch.admin.discovery import resource_of
 from navarch.api import marks, served
-from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.rollouts import Orders, Rollout, RolloutPolicy, RolloutStatus
 from navarch.api.model import dump, load
-from navarch.cli.options import Context, Kubeconfig, on_hub
+from navarch.cli.options import Namespace, Template, hub_command, template_key
+from navarch.cli.output import TextOrJson, show_data
 from navarch.errors import NavarchError
-from navarch.kube import Client, ConflictError, discover
-from navarch.kube.names import key_named
+from navarch.kube import Client, discover
+from navarch.kube.runtime.retry import retry_on_conflict
 from navarch.objects.identity import Key
 from navarch.objects.pointers import dig
-from navarch.planner.placement.binding_metadata import binding_name
 from navarch.planner.rollout import waves
 from navarch.planner.rollout.staging import orders_for
 
 commands, verbs = typer.Typer(), typer.Typer(help="Follow and steer a staged rollout.", no_args_is_help=True)
 commands.add_typer(verbs, name="rollout")
 
-Words = Annotated[list[str], typer.Argument(metavar="TYPE/NAME", help="The template, such as deploy/web.")]
-Namespace = Annotated[str, typer.Option("--namespace", "-n", help="Its namespace. Default: the context's.")]
 
-_BINDINGS, _POLICIES = resource_of(served.RESOURCE_BINDING), resource_of(served.ROLLOUT_POLICY)
-_CATCH_UP_POLLS, _POLL = 25, 0.2
+_POLICIES = resource_of(served.ROLLOUT_POLICY)
+_CATCH_UP_POLLS, _POLL_SECONDS = 25, 0.2
 
 
 @verbs.command()
-def status(
-    words: Words,
+@hub_command
+async def status(
+    hub: Client,
+    template: Template,
     namespace: Namespace = "",
     watch: Annotated[bool, typer.Option("--watch", "-w", help="Wait until the rollout ends.")] = False,
-    output: Annotated[Literal["text", "json"], typer.Option("--output", "-o")] = "text",
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
+    output: TextOrJson = "text",
 ) -> None:
     """Show the waves. Exits 1 if the rollout has halted or was rolled back."""
-
-    async def run(hub: Client) -> RolloutStatus:
-        key, shown = await _key(hub, words, namespace), None
-        while True:
-            if (current := (await _find(hub, key))[2]) != shown:
-                _show(shown := current, output)
-            if not watch or current.phase in (*waves.STOPPED, "Complete"):
-                return current
-            await asyncio.sleep(1)
-
-    if on_hub(kubeconfig, context, run).phase in waves.STOPPED:
-        raise typer.Exit(1)
+    key, shown = await template_key(hub, template, namespace), None
+    while True:
+        if (current := (await _find(hub, key))[2]) != shown:
+            _show(shown := current, output)
+        if current.phase in waves.STOPPED:
+            raise typer.Exit(1)
+        if not watch or current.phase == "Complete":
+            return
+        await asyncio.sleep(1)
 
 
 def _approve(rollout: Rollout, orders: Orders) -> Orders:
@@ -84,24 +79,21 @@ def _undo(rollout: Rollout, orders: Orders) -> Orders:
 
 def _add_order(name: str, done: str, change: Callable[[Rollout, Orders], Orders]) -> None:
     @verbs.command(name, help=change.__doc__)
-    def command(
-        words: Words, namespace: Namespace = "", kubeconfig: Kubeconfig = None, context: Context = None
+    @hub_command
+    async def command(
+        hub: Client,
+        template: Template,
+        namespace: Namespace = "",
     ) -> None:
-        async def run(hub: Client) -> Key:
-            await _give(hub, key := await _key(hub, words, namespace), change)
-            return key
-
-        print(f"rollout of {on_hub(kubeconfig, context, run)} {done}")
+        key = await template_key(hub, template, namespace)
+        await _give(hub, key, change)
+        print(f"rollout of {key} {done}")
 
 
 _add_order("approve", "approved", _approve)
 _add_order("pause", "paused", _pause)
 _add_order("resume", "resumed", _resume)
 _add_order("undo", "undone", _undo)
-
-
-async def _key(hub: Client, words: list[str], namespace: str) -> Key:
-    return key_named(words, await discover(hub), namespace or hub.transport.connection.namespace)
 
 
 async def _find(hub: Client, key: Key) -> tuple[str, Rollout, RolloutStatus]:
@@ -111,7 +103,7 @@ async def _find(hub: Client, key: Key) -> tuple[str, Rollout, RolloutStatus]:
     if template is None:
         raise NavarchError(f"{key} does not exist")
     for polls_left in reversed(range(_CATCH_UP_POLLS)):
-        binding = await _binding_of(hub, key)
+        binding = await find_binding(hub, key) if key.namespace else None
         rollout, shown = (binding.spec.rollout, binding.status.rollout) if binding else (None, None)
         if rollout and shown:
             seen = next(use.generation for use in rollout.revisions if use.name == rollout.target)
@@ -120,16 +112,8 @@ async def _find(hub: Client, key: Key) -> tuple[str, Rollout, RolloutStatus]:
                 return template["metadata"]["uid"], rollout, shown
             if not polls_left:
                 raise NavarchError(f"the hub has not yet seen the latest change to {key}; is it running?")
-        await asyncio.sleep(_POLL)
+        await asyncio.sleep(_POLL_SECONDS)
     raise NavarchError(f"{key} is not placed, or no RolloutPolicy selects it")
-
-
-async def _binding_of(hub: Client, key: Key) -> Binding | None:
-    for taken in (False, True) if key.namespace else ():
-        found = await hub.get(_BINDINGS, binding_name(key, taken=taken), key.namespace)
-        if found and (binding := load(Binding, found)).spec.resource.key == key:
-            return binding
-    return None
 
 
 async def _give(hub: Client, key: Key, change: Callable[[Rollout, Orders], Orders]) -> None:
@@ -137,26 +121,23 @@ async def _give(hub: Client, key: Key, change: Callable[[Rollout, Orders], Order
     if not shown.policy:
         await _give_on_template(hub, key, uid, change(rollout, Orders(serial=rollout.serial)))
         return
-    bound = {each["spec"]["resource"].get("uid") for each in await hub.list(_BINDINGS, key.namespace)}
-    while found := await hub.get(_POLICIES, shown.policy, key.namespace):
-        policy = load(RolloutPolicy, found)
-        orders = change(rollout, orders_for(policy.metadata.annotations, uid).applying_to(rollout.serial))
-        given = (name for name in policy.metadata.annotations if name.startswith(marks.ORDERS))
-        annotations: dict[str, str | None] = {
-            n: None for n in given if n.removeprefix(marks.ORDERS) not in bound
-        }
-        annotations[marks.ORDERS + uid] = msgspec.json.encode(orders).decode()
-        metadata = {"resourceVersion": policy.metadata.resource_version, "annotations": annotations}
-        try:
-            await hub.patch(_POLICIES, shown.policy, key.namespace, {"metadata": metadata})
-        except ConflictError:
-            continue
-        return
-    raise NavarchError(f"the RolloutPolicy {shown.policy} has just been deleted")
+    bound = {marks.ORDERS + binding.spec.resource.uid for binding in await list_bindings(hub, key.namespace)}
+
+    async def attempt() -> None:
+        if (found := await hub.get(_POLICIES, shown.policy, key.namespace)) is None:
+            raise NavarchError(f"the RolloutPolicy {shown.policy} has just been deleted")
+        stored = load(RolloutPolicy, found).metadata
+        orders = change(rollout, orders_for(stored.annotations, uid).applying_to(rollout.serial))
+        obsolete = (name for name in stored.annotations.keys() - bound if name.startswith(marks.ORDERS))
+        annotations = dict.fromkeys(obsolete) | {marks.ORDERS + uid: msgspec.json.encode(orders).decode()}
+        metadata = {"resourceVersion": stored.resource_version, "annotations": annotations}
+        await hub.patch(_POLICIES, shown.policy, key.namespace, {"metadata": metadata})
+
+    await retry_on_conflict(attempt)
 
 
 async def _give_on_template(hub: Client, key: Key, uid: str, orders: Orders) -> None:
-    """With no policy, whoever may edit the template could release it anyway, and so may give the order."""
+    """Writes the orders on the template. With no policy, whoever may edit it could end the stop anyway."""
     if orders.paused:
         raise NavarchError("the rollout has stopped, and no RolloutPolicy selects it; resume or undo it")
     if (resource := (await discover(hub)).preferred(key.group_kind)) is None:
@@ -167,7 +148,7 @@ async def _give_on_template(hub: Client, key: Key, uid: str, orders: Orders) -> 
 
 def _show(rollout: RolloutStatus, output: str) -> None:
     if output == "json":
-        print(msgspec.json.format(msgspec.json.encode(dump(rollout))).decode(), flush=True)
+        show_data(dump(rollout), output)
         return
     print(f"Revision {rollout.revision}: {rollout.phase}, {rollout.message}")
     for number, wave in enumerate(rollout.waves, start=1):
