@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint docs bench chaos
+.PHONY: install demo test test-unit lint docs bench chaos
 
 install: .venv/installed
 
@@ -16,6 +16,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest --numprocesses 3
+
+test-unit: install
+	$(BIN)/pytest --numprocesses 2 tests/unit
 
 bench: install
 	$(BIN)/python -m benchmarks $(OPTIONS)
