@@ -107,7 +107,7 @@ class Process:
         log = self.fleet.log(self.name)
         with suppress(FileNotFoundError), log.open("rb") as file:
             file.seek(max(0, log.stat().st_size - TAIL_BYTES))
-            if lines := file.read().decode(errors="replace").splitlines()[-TAIL_LINES:]:
+            if lines := file.read().decode(errors="backslashreplace").splitlines()[-TAIL_LINES:]:
                 return "\n    ".join([f"The end of {log}:", *lines])
         return f"{log} is empty."
 

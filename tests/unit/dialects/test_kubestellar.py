@@ -75,7 +75,7 @@ def expanded(text):
     member = cluster("east", labels=dict.fromkeys("abc", "label"))
     member.metadata.annotations.update(b="annotation", c="annotation")
     stored = stored_properties(
-        {"data": {"c": "{{ .a }}", "big": "x" * 2**20}, "binaryData": {"d": "Ynl0ZXM="}}
+        {"data": {"c": "{{ .a }}", "big": "x" * 2**20}, "binaryData": {"d": "Ynl0ZXM=", "raw": "/w=="}}
     )
     return expand({"{{ .a }}": [text]}, member, stored)["{{ .a }}"][0]
 
@@ -94,6 +94,7 @@ def test_expansion(text, expected):
 
 BAD_TEXTS = {
     "{{ .no }}": "no property no",
+    "{{ .raw }}": "no property raw",
     "{{ .a | upper }}": "only plain",
     "{{ .a": "only plain",
     "{{.big}}" * 4: "3 MiB",

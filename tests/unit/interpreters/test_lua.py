@@ -107,6 +107,8 @@ ERRORS = {
     "mixed keys": ("return {1, a = 2}", "neither a map"),
     "a sparse list": ("return {[2] = 1}", "neither a map"),
     "a cycle": ("local t = {} t.t = t return t", "same table twice"),
+    "half a character": ("return ('é'):sub(1, 1)", "not UTF-8"),
+    "bytes in an error": ("error('a' .. string.char(255))", "a\\xff"),
     "a function": ("return {print}", "holds a function"),
     "infinity": ("return 1 / 0", "infinity"),
     "endless recursion": ("return 1 + F()", "stack overflow"),

@@ -3,6 +3,7 @@
 import base64
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from navarch.api.kinds.clusters import Cluster
@@ -22,8 +23,11 @@ def wants_expansion(template: Obj) -> bool:
 
 
 def stored_properties(config_map: Obj) -> dict[str, str]:
-    binary = config_map.get("binaryData") or {}
-    decoded = {key: base64.b64decode(value).decode(errors="replace") for key, value in binary.items()}
+    """The entries of a property ConfigMap. Binary data that is not UTF-8 is no property."""
+    decoded = {}
+    for key, value in (config_map.get("binaryData") or {}).items():
+        with suppress(UnicodeDecodeError):
+            decoded[key] = base64.b64decode(value).decode()
     return decoded | (config_map.get("data") or {})
 
 

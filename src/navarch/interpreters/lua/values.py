@@ -137,7 +137,10 @@ class _Reading:
 
     def _text(self, raw: bytes) -> str:
         self._spend(len(raw))
-        return raw.decode(errors="replace")
+        try:
+            return raw.decode()
+        except UnicodeDecodeError:
+            raise NavarchError("the result holds a string that is not UTF-8") from None
 
     def _spend(self, size: int) -> None:
         self._room -= size

@@ -27,7 +27,7 @@ from navarch.interpreters.lua.protocol import (
 from navarch.interpreters.lua.values import Converter
 
 _SANDBOX = files("navarch.interpreters.lua").joinpath("sandbox.lua").read_bytes()
-_MESSAGE_BYTES = 500
+_MAX_MESSAGE_LENGTH = 500
 
 
 def _no_attributes(*_: Any) -> NoReturn:
@@ -89,7 +89,8 @@ class _Run:
 def _explain(problem: bytes) -> str:
     if problem == b"not enough memory":
         return OUT_OF_MEMORY
-    return re.sub(r"^script:(\d+|\?):", r"line \1:", problem[:_MESSAGE_BYTES].decode(errors="replace"))
+    text = problem.decode(errors="backslashreplace")[:_MAX_MESSAGE_LENGTH]
+    return re.sub(r"^script:(\d+|\?):", r"line \1:", text)
 
 
 def _answer(call: Call) -> ScriptReply:
