@@ -11,8 +11,7 @@ from dataclasses import replace
 import urllib3
 
 from navarch.sandbox.credentials import AGENT, component_kubeconfig
-from navarch.sandbox.files import write_private
-from navarch.sandbox.folder import HUB, create_fleet
+from navarch.sandbox.folder import HUB, create_fleet, write_private
 from navarch.sandbox.joining import join_members, wait_for_members
 from navarch.sandbox.launch import Launch
 from navarch.sandbox.planes import admin_clients, start_api_servers, start_controllers

@@ -3,7 +3,7 @@
 The API server refuses a CRD whose rules could cost too much, and reckons that cost from these limits.
 """
 
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta
 
@@ -23,16 +23,7 @@ LABEL_VALUE = f"^({_WORD})?$"
 
 def checked(expression: str, message: str) -> Meta:
     """A rule on a single field, which is `self`."""
-    return _in_schema({"x-kubernetes-validations": [Rule(expression, message).validation]})
-
-
-def stored_default(value: Any) -> Meta:
-    """Store a default even though it is zero or empty. Other defaults are stored unasked."""
-    return _in_schema({"default": value})
-
-
-def _in_schema(entries: dict[str, Any]) -> Meta:
-    return Meta(extra_json_schema=entries)
+    return Meta(extra_json_schema={"x-kubernetes-validations": [Rule(expression, message).validation]})
 
 
 def filled(path: str) -> str:

@@ -3,13 +3,18 @@
 Nothing but free-form values is nullable, so the API server drops an explicit null before the hub sees it.
 """
 
+import ast
+import inspect
+import sys
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
 from typing import Any
 
 from msgspec import inspect as types
 
 from navarch.api.conditions import Condition
-from navarch.api.docstrings import class_doc, field_docs
 from navarch.api.model import Model, Rule, Unsupported
 from navarch.objects.identity import Obj
 
@@ -43,7 +48,7 @@ class _Translator:
     lean: bool
 
     def struct(self, info: types.StructType, skip: str = "") -> Obj:
-        docs = field_docs(info.cls)
+        docs = _field_docs(info.cls)
         fields = [field for field in info.fields if field.name != skip]
         properties = {field.encode_name: self.field(field, docs.get(field.name)) for field in fields}
         rules = []
@@ -52,7 +57,7 @@ class _Translator:
             rules = [rule.validation for rule in _inherited(info.cls, "rules")]
         return _present(
             type="object",
-            description=class_doc(info.cls),
+            description=_unwrap(info.cls.__doc__ or ""),
             properties=properties,
             required=[field.encode_name for field in fields if field.required] or None,
             **{_RULES: rules or None},
@@ -138,6 +143,28 @@ def _refusal(field: Unsupported) -> Obj:
     shape, harmless = shapes[field.type]
     rule = Rule(harmless, f"{field.name} is not supported: {field.advice}")
     return {**shape, "description": f"Not supported: {field.advice}.", _RULES: [rule.validation]}
+
+
+def _field_docs(model: type) -> dict[str, str]:
+    """The docstring of each field, inherited ones included. Python keeps these only in the source."""
+    models = [base for base in reversed(model.__mro__) if issubclass(base, Model)]
+    return dict(item for base in models for item in _module_docs(base.__module__)[base.__name__].items())
+
+
+@cache
+def _module_docs(module: str) -> dict[str, dict[str, str]]:
+    docs: dict[str, dict[str, str]] = defaultdict(dict)
+    for node in ast.parse(inspect.getsource(sys.modules[module])).body:
+        if isinstance(node, ast.ClassDef):
+            for pair in pairwise(node.body):
+                match pair:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(doc))):
+                        docs[node.name][name] = _unwrap(doc)
+    return docs
+
+
+def _unwrap(doc: str) -> str:
+    return " ".join(doc.split())
 
 
 def _inherited(model: type, attribute: str) -> list[Any]:

@@ -1,12 +1,14 @@
 """The two etcd calls that a snapshot needs, through the JSON gateway on etcd's client port."""
 
 from collections.abc import AsyncGenerator
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from navarch.errors import NavarchError
 from navarch.kube import Client
+
+T = TypeVar("T")
 
 _HEADERS = {"Content-Type": "application/json"}
 _READ_TIMEOUT_SECONDS, _SNAPSHOT_TIMEOUT_SECONDS = 10.0, 900.0
@@ -40,11 +42,7 @@ async def current_revision(member: Client) -> int:
         "POST", "/v3/kv/range", headers=_HEADERS, body=body, seconds=_READ_TIMEOUT_SECONDS
     ) as response:
         answer = await response.read()
-    try:
-        # 64-bit numbers arrive as strings.
-        return msgspec.json.decode(answer, type=_Range, strict=False).header.revision
-    except msgspec.DecodeError as error:
-        raise SnapshotError(f"its answer is not etcd's: {error}") from None
+    return _decode(answer, _Range).header.revision
 
 
 async def stream_snapshot(member: Client) -> AsyncGenerator[bytes]:
@@ -62,10 +60,13 @@ async def stream_snapshot(member: Client) -> AsyncGenerator[bytes]:
 
 
 def _blob(line: bytes) -> bytes:
-    try:
-        message = msgspec.json.decode(line, type=_Message)
-    except msgspec.DecodeError as error:
-        raise SnapshotError(f"its answer is not etcd's: {error}") from None
-    if message.result is None:
+    if (message := _decode(line, _Message)).result is None:
         raise SnapshotError(f"the snapshot broke off: {message.error}")
     return message.result.blob
+
+
+def _decode(answer: bytes, model: type[T]) -> T:
+    try:
+        return msgspec.json.decode(answer, type=model, strict=False)  # 64-bit numbers arrive as strings.
+    except msgspec.DecodeError as error:
+        raise SnapshotError(f"its answer is not etcd's: {error}") from None

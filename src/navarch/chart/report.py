@@ -55,14 +55,9 @@ def snapshot_status(jobs: Iterable[Obj], cron_jobs: Iterable[Obj], max_age_hours
     recorded = (dig(cron_job, "status", "lastSuccessfulTime") for cron_job in cron_jobs)
     successes += [datetime.fromisoformat(time) for time in recorded if time]
     last_success = max(successes, default=None)
-    failures = [
-        name for time, outcome, name in finished if outcome == "Failed" and time >= (last_success or time)
-    ]
-    return SnapshotStatus(
-        max_age_hours=max_age_hours,
-        last_success=last_success,
-        failed_job=failures[-1] if failures else "",
-    )
+    recent = (entry for entry in reversed(finished) if not last_success or entry[0] >= last_success)
+    failed = (name for _, outcome, name in recent if outcome == "Failed")
+    return SnapshotStatus(max_age_hours=max_age_hours, last_success=last_success, failed_job=next(failed, ""))
 
 
 async def write_report(hub: Client, report: ChartReport) -> None:

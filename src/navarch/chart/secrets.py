@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from navarch.kube import Client
 from navarch.kube.resources import SECRETS
 from navarch.objects.identity import Obj, annotations_of
-from navarch.objects.pointers import dig
+from navarch.objects.pointers import dig, pick
 
 _ISSUED_BY_CHART = "navarch.io/request"
 """Annotation on the chart's objects. Marks a certificates Secret that the chart issued."""
@@ -40,9 +40,7 @@ async def update_secret(
     Fields with another manager would make its next apply of new certificates fail with a conflict.
     """
     metadata = secret["metadata"]
-    kept = {
-        key: metadata[key] for key in ("name", "namespace", "labels", "resourceVersion") if key in metadata
-    }
+    kept = pick(metadata, "name", "namespace", "labels", "resourceVersion")
     changed = {
         "apiVersion": "v1",
         "kind": "Secret",

@@ -1,6 +1,7 @@
 """Saves a snapshot of etcd in a folder, verifies it, and then prunes older ones."""
 
 import asyncio
+import functools
 import hashlib
 import os
 import re
@@ -22,6 +23,7 @@ _NAME = re.compile(r"hub-\d{8}T\d{6}Z-r(?P<revision>\d+)\.db")
 _PARTIAL, _LOCK = ".partial", ".lock"
 _CHECKSUM_BYTES, _BLOCK_BYTES = 32, 2**20
 _RETRY_PAUSE_SECONDS = 2.0
+_open_private = functools.partial(os.open, mode=0o600)
 log = structlog.get_logger()
 
 
@@ -96,10 +98,6 @@ async def _download(member: Connection, path: Path) -> int:
             os.fsync(file.fileno())
     verify(path)
     return revision
-
-
-def _open_private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)
 
 
 def _publish(partial: Path, name: str) -> Path:

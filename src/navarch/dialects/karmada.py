@@ -182,10 +182,8 @@ def _rank(
     for policy in policies:
         metadata = policy.metadata
         if metadata.namespace in ("", key.namespace) and not metadata.deletion_timestamp:
-            precision = max(
-                (each.precision(key, labels) for each in policy.spec.resource_selectors), default=0
-            )
-            if precision:
+            selectors = policy.spec.resource_selectors
+            if precision := max((selector.precision(key, labels) for selector in selectors), default=0):
                 order = not metadata.namespace, -policy.spec.priority, -precision, metadata.name
                 matching.append((order, policy))
     return [policy for _, policy in sorted(matching, key=lambda pair: pair[0])]

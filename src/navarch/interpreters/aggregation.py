@@ -8,8 +8,7 @@ from navarch.api.kinds.bindings import CopyStatus
 from navarch.interpreters.status import conditions_of, count, is_behind, status_of, whole_number
 from navarch.objects.clock import format_time
 from navarch.objects.identity import Obj
-
-_NAMES_SHOWN = 5
+from navarch.objects.text import name_some
 
 
 @dataclass(frozen=True)
@@ -60,9 +59,8 @@ class CopySet:
         self.old = status_of(template)
         self.generation = count(template, "metadata", "generation")
         self.now = format_time(now)
-        self.reports = sorted(
-            (ReportedCopy.of(copy, tracks_generation) for copy in copies), key=lambda report: report.cluster
-        )
+        reports = (ReportedCopy.of(copy, tracks_generation) for copy in copies)
+        self.reports = sorted(reports, key=lambda report: report.cluster)
         self.current = bool(copies) and all(report.current for report in self.reports)
         self.done = bool(copies) and all(report.done for report in self.reports)
 
@@ -107,9 +105,7 @@ class CopySet:
 
 
 def name_clusters(reports: Sequence[ReportedCopy]) -> str:
-    names = [each.cluster + (" (unreachable)" if each.stale else "") for each in reports[:_NAMES_SHOWN]]
-    others = len(reports) - len(names)
-    return ", ".join(names) + (f" and {others} more" if others else "")
+    return name_some([report.cluster + (" (unreachable)" if report.stale else "") for report in reports])
 
 
 def carry(statuses: Sequence[Obj], fields: Iterable[str]) -> Obj:

@@ -1,6 +1,7 @@
 """Asks an interpreter one question about objects from files, for `navarch interpret`."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from navarch.api.kinds.bindings import CopyStatus, Health
 from navarch.api.kinds.customizations import Customization
 from navarch.api.marks import STATUS_MODE
 from navarch.api.model import Model, dump, load
+from navarch.api.served import CUSTOMIZATION
 from navarch.errors import NavarchError
 from navarch.interpreters.builtin import BUILT_IN
 from navarch.interpreters.custom import operations
@@ -82,7 +84,7 @@ def _kind(obj: Obj) -> GroupKind:
 def _customizations(objects: Sequence[Obj]) -> Iterator[Customization]:
     for obj in objects:
         name = f"{obj['kind']} {dig(obj, 'metadata', 'name') or 'without a name'}"
-        if _kind(obj) == GroupKind("config.karmada.io", "ResourceInterpreterCustomization"):
+        if _kind(obj) == CUSTOMIZATION.group_kind:
             try:
                 customization = load(Customization, obj)
             except msgspec.ValidationError as error:
@@ -98,8 +100,7 @@ def _customizations(objects: Sequence[Obj]) -> Iterator[Customization]:
 
 
 def check_customizations(objects: Sequence[Obj]) -> Iterator[CheckResults]:
-    runner = Runner()
-    try:
+    with closing(Runner()) as runner:
         for each in list(_customizations(objects)):
             verdicts = {operation.name: UNSET for operation in OPERATIONS}
             for source in sources_of(each):
@@ -107,8 +108,6 @@ def check_customizations(objects: Sequence[Obj]) -> Iterator[CheckResults]:
                 verdicts[source.operation.name] = f"ERROR: {error}" if error else PASS
             target = each.spec.target
             yield CheckResults(each.metadata.name, f"{target.api_version} {target.kind}", verdicts)
-    finally:
-        runner.close()
 
 
 def check_shipped() -> Iterator[CheckResults]:
@@ -121,16 +120,14 @@ def check_shipped() -> Iterator[CheckResults]:
 
 def answer(question: Question, given: Sequence[Obj] | None) -> Obj:
     """The results, by name. Only what is given is consulted or, with None, only what Navarch ships."""
-    interpreters, group_kind = Interpreters(), _kind(question.obj)
-    try:
+    group_kind = _kind(question.obj)
+    with closing(Interpreters()) as interpreters:
         known = _learn(interpreters, given) if given is not None else {*SHIPPED, *BUILT_IN}
         interpreter = interpreters.get(group_kind)
         if isinstance(interpreter, Scripted) and interpreter.scripts(question.operation, question.obj):
             return _name(question.operation, _ask_script(question, interpreter))
         if group_kind in known:
             return _name(question.operation, _ask_natively(question, interpreter))
-    finally:
-        interpreters.close()
     if given is None:
         raise NavarchError(f"Navarch ships no interpreter for {group_kind}: give its scripts or CRD with -f")
     raise NavarchError(f"no customization given with -f has {question.operation.name} for {group_kind}")

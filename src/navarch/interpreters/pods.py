@@ -6,7 +6,7 @@ from typing import Any
 from navarch.api.kinds.bindings import Dependency, ReplicaRequirements
 from navarch.interpreters.references import Reference, collect, find_dependencies
 from navarch.objects.identity import Obj
-from navarch.objects.pointers import dig
+from navarch.objects.pointers import dig, pick
 from navarch.objects.quantities import Resources, add_resources, parse_resources, write_amounts
 
 _CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
@@ -60,14 +60,9 @@ def pod_requests(pod_spec: Obj) -> dict[str, int]:
 
 def pod_requirements(pod_spec: Obj) -> ReplicaRequirements | None:
     """None for a pod that can run anywhere and asks for nothing."""
-    wishes = {
-        "hardNodeAffinity": dig(
-            pod_spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"
-        ),
-        "nodeSelector": pod_spec.get("nodeSelector"),
-        "tolerations": pod_spec.get("tolerations"),
-    }
-    claim = {name: wish for name, wish in wishes.items() if wish}
+    affinity = dig(pod_spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
+    constraints = {"hardNodeAffinity": affinity} | pick(pod_spec, "nodeSelector", "tolerations")
+    claim = {name: value for name, value in constraints.items() if value}
     requests = pod_requests(pod_spec)
     if not claim and not requests:
         return None

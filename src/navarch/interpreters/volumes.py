@@ -5,6 +5,7 @@ from navarch.objects.identity import VOLUME, VOLUME_CLAIM, Key, Obj, clone
 from navarch.objects.pointers import dig, put
 
 RETENTION_POLICY = ("spec", "persistentVolumeClaimRetentionPolicy")
+_CLAIM_NAMES = "volumes.*.persistentVolumeClaim.claimName"
 _BOUND_PHASES = ("Bound", "Lost", "Released", "Failed")
 _UNBOUND_PHASES = ("Pending", "Available")
 
@@ -40,10 +41,8 @@ def deletes_claims(stateful_set: Obj, when: str) -> bool:
 def mounted_claims(workload: Obj) -> list[str]:
     """The names of the claims that the pods of a Pod, a CronJob or a kind with a pod template mount."""
     pods = ("spec", "spec.template.spec", "spec.jobTemplate.spec.template.spec")
-    names = (
-        name for pod in pods for name in collect(workload, f"{pod}.volumes.*.persistentVolumeClaim.claimName")
-    )
-    return sorted(set(names) - set(claim_templates(workload)))
+    names = {name for pod in pods for name in collect(workload, f"{pod}.{_CLAIM_NAMES}")}
+    return sorted(names - set(claim_templates(workload)))
 
 
 def keeping_scaled_claims(key: Key, manifest: Obj) -> Obj:

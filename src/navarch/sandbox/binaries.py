@@ -1,17 +1,14 @@
 """The Kubernetes programs: from a folder that the user names, or from conda-forge."""
 
 import hashlib
-import os
 import platform
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from filelock import AsyncFileLock
 from platformdirs import user_cache_path
-from rich.console import Console
-from rich.progress import BarColumn, DownloadColumn, Progress, SpinnerColumn, TextColumn
 
 from navarch.errors import NavarchError
 
@@ -61,13 +58,10 @@ async def _download(specs: Sequence[str], subdir: str, prefix: Path) -> None:
     from rattler import Subdir, VirtualPackage, exceptions, install, solve
 
     try:
-        with _progress_bar() as bar:
-            platforms = [Subdir(subdir), Subdir("noarch")]
-            records = await solve(
-                ["conda-forge"], specs, platforms=platforms, virtual_packages=VirtualPackage.detect()
-            )
-            bar.expect({record.name.normalized: record.size or 0 for record in records})
-            await install(records, os.fspath(prefix), reporter=bar)  # type: ignore[arg-type]
+        print("Installing from conda-forge", file=sys.stderr)
+        platforms, virtual = [Subdir(subdir), Subdir("noarch")], VirtualPackage.detect()
+        records = await solve(["conda-forge"], specs, platforms=platforms, virtual_packages=virtual)
+        await install(records, prefix, show_progress=True)
     except exceptions.SolverError as error:
         raise NavarchError(f"conda-forge has no {', '.join(specs)} for {subdir}; {WAY_OUT}") from error
     except (exceptions.GatewayError, exceptions.FetchRepoDataError, exceptions.InstallerError) as error:
@@ -75,42 +69,3 @@ async def _download(specs: Sequence[str], subdir: str, prefix: Path) -> None:
         raise NavarchError(
             f"cannot download Kubernetes from conda-forge ({cause}). Check the network, or {WAY_OUT}"
         ) from error
-
-
-class _DownloadBar:
-    """One bar for all packages. Rattler calls the `on_` methods, and passes back what they return."""
-
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-        self._task = progress.add_task("Installing from conda-forge", total=None)
-        self._sizes: dict[str, int] = {}
-        self._names: dict[int, str] = {}
-        self._received: dict[int, int] = {}
-
-    def expect(self, sizes: dict[str, int]) -> None:
-        self._sizes = sizes
-        self._progress.update(self._task, total=sum(sizes.values()))
-
-    def on_populate_cache_start(self, operation: int, package_name: str) -> int:
-        self._names[operation] = package_name
-        return operation
-
-    def on_download_start(self, operation: int) -> int:
-        return operation
-
-    def on_download_progress(self, operation: int, received: int, _total: int | None) -> None:
-        self._advance(operation, received)
-
-    def on_populate_cache_complete(self, operation: int) -> None:
-        self._advance(operation, self._sizes[self._names[operation]])
-
-    def _advance(self, operation: int, received: int) -> None:
-        self._received[operation] = received
-        self._progress.update(self._task, completed=sum(self._received.values()))
-
-
-@contextmanager
-def _progress_bar() -> Iterator[_DownloadBar]:
-    columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), DownloadColumn()
-    with Progress(*columns, console=Console(stderr=True)) as progress:
-        yield _DownloadBar(progress)

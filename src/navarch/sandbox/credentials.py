@@ -5,8 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from navarch.sandbox.files import write_private
-from navarch.sandbox.folder import HUB, FleetFolder
+from navarch.sandbox.folder import HUB, FleetFolder, write_private
 from navarch.sandbox.pki import Authority, KeyPair, ensure_key
 
 ADMIN = "navarch-admin"

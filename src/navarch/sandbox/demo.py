@@ -39,9 +39,8 @@ async def run_demo(fleet: FleetFolder, say: Callable[[str], None]) -> None:
         copies = {}
         for name, share in [*weights.items(), (HUB, replicas)]:
             copies[name] = await _wait_for(clients[name], f"became ready on {name}", _has_ready(share))
-            say(
-                f"   {name:<9} {share}/{share} ready" + (", added up from the members" if name == HUB else "")
-            )
+            note = ", added up from the members" if name == HUB else ""
+            say(f"   {name:<9} {share}/{share} ready{note}")
 
         lost = copies[first]["metadata"]["uid"]
         say(f"\n2. Deleting the copy on {first} (uid {lost}), behind the hub's back.")

@@ -13,7 +13,6 @@ from pathlib import Path
 import msgspec
 
 from navarch.errors import NavarchError
-from navarch.sandbox.files import write_private
 
 FORMAT = 1
 HUB = "hub"
@@ -154,3 +153,11 @@ def _free_ports() -> Iterator[int]:
         with suppress(OSError):
             socket.create_server(("127.0.0.1", port)).close()
             yield port
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Replace a file in one step with one that only its owner can read."""
+    draft = path.with_name(f".{path.name}.new")
+    with os.fdopen(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        file.write(content)
+    draft.replace(path)

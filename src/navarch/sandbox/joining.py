@@ -16,8 +16,7 @@ from navarch.kube import Client
 from navarch.kube.resources import LEASES
 from navarch.objects.clock import utc_now
 from navarch.objects.pointers import dig
-from navarch.sandbox.files import write_private
-from navarch.sandbox.folder import HUB
+from navarch.sandbox.folder import HUB, write_private
 from navarch.sandbox.launch import Launch
 from navarch.sandbox.planes import Clients
 from navarch.sandbox.programs import Programs
@@ -53,7 +52,8 @@ async def start_agents(launch: Launch, programs: Programs, clients: Clients) -> 
     On a restart the Lease and each Cluster's Ready may be left from before, so these ask the running hub.
     """
     fleet, hub = programs.fleet, clients[HUB]
-    await launch.wait(programs.hub(), "serve its gateway", partial(_gateway_answers, hub))
+    # The API server passes a request on only while the APIService is Available.
+    await launch.wait(programs.hub(), "serve its gateway", partial(hub.read, PREFIX, seconds=5))
     names = [name for name in fleet.agent_members if not fleet.record.joined or await _has_agent(hub, name)]
     launch.start(*map(programs.agent, names))
     for name in names:
@@ -68,11 +68,6 @@ async def wait_for_members(launch: Launch, programs: Programs, clients: Clients)
 async def _ready_or_gone(hub: Client, name: str) -> bool:
     cluster = await hub.get(CLUSTERS, name)
     return cluster is None or load(Cluster, cluster).ready
-
-
-async def _gateway_answers(hub: Client) -> bool:
-    """The API server passes a request on only while the APIService is Available."""
-    return bool(await hub.read(PREFIX, seconds=5))
 
 
 async def _has_agent(hub: Client, name: str) -> bool:

@@ -41,7 +41,7 @@ class Launch:
         if missing:
             self._say(f"Starting {', '.join(program.name for program in missing)}")
 
-    async def wait(self, program: Program, goal: str, reached: Callable[[], Awaitable[bool]]) -> None:
+    async def wait(self, program: Program, goal: str, reached: Callable[[], Awaitable[object]]) -> None:
         """Wait for the program to reach a goal, for as long as every process lives."""
         deadline, obstacle = time.monotonic() + PATIENCE_SECONDS, ""
 

@@ -85,9 +85,9 @@ async def _simulate(kubeconfig: Path) -> None:
         await SimulatedNode(client).run()
 
 
-async def _main(kubeconfigs: list[str]) -> None:
-    await asyncio.gather(*(_simulate(Path(each)) for each in kubeconfigs))
+async def _main() -> None:
+    await asyncio.gather(*(_simulate(Path(kubeconfig)) for kubeconfig in sys.argv[1:]))
 
 
 if __name__ == "__main__":
-    uvloop.run(_main(sys.argv[1:]))
+    uvloop.run(_main())

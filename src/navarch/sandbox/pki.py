@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from navarch.objects.clock import utc_now
-from navarch.sandbox.files import write_private
+from navarch.sandbox.folder import write_private
 
 LIFETIME = timedelta(days=3650)
 CLOCK_SKEW = timedelta(days=1)

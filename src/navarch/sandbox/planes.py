@@ -41,8 +41,9 @@ async def start_controllers(launch: Launch, programs: Programs, clients: Clients
     for name, client in clients.items():
         await launch.wait(programs.controller_manager(name), "start work", partial(_aggregates_roles, client))
     for name, client in members.items():
-        await launch.wait(programs.controller_manager(name), "start work", partial(_admits_pods, client))
-        await launch.wait(programs.nodes(), f"register with {name}", partial(_has_node, client))
+        has_account = partial(client.get, SERVICE_ACCOUNTS, "default", "default")  # Pods need it.
+        await launch.wait(programs.controller_manager(name), "start work", has_account)
+        await launch.wait(programs.nodes(), f"register with {name}", partial(client.get, NODES, NODE_NAME))
         await _grant_admin(client)
 
 
@@ -53,14 +54,6 @@ async def _serves(client: Client) -> bool:
 async def _aggregates_roles(client: Client) -> bool:
     role = await client.get(CLUSTER_ROLES, "admin")
     return bool(role and role.get("rules"))
-
-
-async def _admits_pods(client: Client) -> bool:
-    return bool(await client.get(SERVICE_ACCOUNTS, "default", "default"))
-
-
-async def _has_node(client: Client) -> bool:
-    return bool(await client.get(NODES, NODE_NAME))
 
 
 async def _grant_admin(member: Client) -> None:

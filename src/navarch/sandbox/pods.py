@@ -4,7 +4,7 @@ from datetime import datetime
 from ipaddress import ip_network
 from zlib import crc32
 
-from navarch.objects.identity import Obj
+from navarch.objects.identity import Obj, annotations_of
 
 HOST_IP = "192.0.2.1"
 POD_NETWORK = ip_network("100.64.0.0/10")
@@ -54,10 +54,7 @@ def next_phase(pod: Obj) -> str:
 def seconds_until_stopped(pod: Obj, now: datetime) -> float:
     """How much longer a deleted pod runs. Its annotation gives the whole time, up to its grace period."""
     metadata = pod["metadata"]
-    asked, grace = (
-        metadata.get("annotations", {}).get(STOP_SECONDS, ""),
-        metadata["deletionGracePeriodSeconds"],
-    )
+    asked, grace = annotations_of(pod).get(STOP_SECONDS, ""), metadata["deletionGracePeriodSeconds"]
     if not asked.isdecimal() or pod["status"]["phase"] != "Running":
         return 0
     until_killed = (datetime.fromisoformat(metadata["deletionTimestamp"]) - now).total_seconds()
@@ -75,10 +72,9 @@ def _conditions(present: list[Obj], phase: str, now: str) -> list[Obj]:
 
 def _container(container: Obj, phase: str, started: str, now: str) -> Obj:
     ended = {"startedAt": started, "finishedAt": now}
+    waiting = {"reason": "ImagePullBackOff", "message": "the image is simulated as missing"}
     states = {
-        "Pending": {
-            "waiting": {"reason": "ImagePullBackOff", "message": "the image is simulated as missing"}
-        },
+        "Pending": {"waiting": waiting},
         "Running": {"running": {"startedAt": started}},
         "Succeeded": {"terminated": {"reason": "Completed", "exitCode": 0, **ended}},
         "Failed": {"terminated": {"reason": "Error", "exitCode": 1, **ended}},

@@ -17,8 +17,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from navarch.errors import NavarchError
-from navarch.sandbox.files import write_private
-from navarch.sandbox.folder import HUB, FleetFolder
+from navarch.sandbox.folder import HUB, FleetFolder, write_private
 
 GRACE_SECONDS = 10
 POLL_SECONDS = 0.05
@@ -80,7 +79,7 @@ class Process:
         threading.Thread(target=child.wait, daemon=True).start()  # Leaves no zombie while we run.
 
     async def stop(self, first: signal.Signals = signal.SIGTERM) -> None:
-        """Signal it and wait. One that does not end in time is killed."""
+        """Signal the process and wait for its end. Kill it if that takes too long."""
         if pid := self.pid:
             await self._end(pid, first)
         if self.name == HUB:
@@ -91,17 +90,12 @@ class Process:
             with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a zombie.
                 os.killpg(pid, number)
                 os.killpg(pid, signal.SIGCONT)  # A paused process handles no signal.
-            if await self._ends_within(GRACE_SECONDS):
-                return
+            deadline = time.monotonic() + GRACE_SECONDS
+            while time.monotonic() < deadline:
+                if not self.pid:
+                    return
+                await asyncio.sleep(POLL_SECONDS)
         raise NavarchError(f"{self.name} (process {pid}) survived SIGKILL")
-
-    async def _ends_within(self, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline:
-            if not self.pid:
-                return True
-            await asyncio.sleep(POLL_SECONDS)
-        return False
 
     def log_tail(self) -> str:
         log = self.fleet.log(self.name)
@@ -121,8 +115,7 @@ async def stop_all(processes: Iterable[Process]) -> None:
     """Clients first, then API servers, then etcd: each hangs on its way out without the next."""
     stages: tuple[list[Process], ...] = [], [], []
     for process in processes:
-        stages[2 if process.name == "etcd" else 1 if process.name.endswith("-apiserver") else 0].append(
-            process
-        )
+        order = 2 if process.name == "etcd" else 1 if process.name.endswith("-apiserver") else 0
+        stages[order].append(process)
     for stage in stages:
         await asyncio.gather(*(process.stop() for process in stage))

@@ -83,7 +83,8 @@ class Programs:
         return Program("etcd", self._command("etcd", flags), environment)
 
     def api_server(self, cluster: str) -> Program:
-        pki = self.fleet.pki(cluster)
+        pki, etcd, front_proxy = map(self.fleet.pki, (cluster, "etcd", f"{cluster}-front-proxy"))
+        admission_off = HUB_ADMISSION_OFF if cluster == HUB else MEMBER_ADMISSION_OFF
         flags = {
             "bind-address": "127.0.0.1",
             "advertise-address": "127.0.0.1",
@@ -93,15 +94,31 @@ class Programs:
             "tls-private-key-file": pki / "server.key",
             "service-cluster-ip-range": f"10.{96 + self.fleet.clusters.index(cluster)}.0.0/16",
             "allow-privileged": "true",
-            "disable-admission-plugins": ",".join(
-                HUB_ADMISSION_OFF if cluster == HUB else MEMBER_ADMISSION_OFF
-            ),
+            "disable-admission-plugins": ",".join(admission_off),
             # Without these, an open watch holds up a shutdown for a minute.
             "shutdown-send-retry-after": "true",
             "shutdown-watch-termination-grace-period": "1s",
-            **self._storage(cluster),
-            **self._access(cluster),
-            **self._aggregation(cluster),
+            # Storage.
+            "etcd-servers": self.fleet.url("etcd"),
+            "etcd-prefix": f"/{cluster}/registry",
+            "etcd-cafile": etcd / "ca.crt",
+            "etcd-certfile": etcd / "client.crt",
+            "etcd-keyfile": etcd / "client.key",
+            # Authentication and authorization.
+            "authorization-mode": "RBAC",
+            "client-ca-file": pki / "client-cas.crt",
+            "enable-bootstrap-token-auth": "true",
+            "service-account-issuer": "https://kubernetes.default.svc.cluster.local",
+            "service-account-key-file": pki / "service-accounts.key",
+            "service-account-signing-key-file": pki / "service-accounts.key",
+            # Aggregation.
+            "proxy-client-cert-file": front_proxy / "client.crt",
+            "proxy-client-key-file": front_proxy / "client.key",
+            "requestheader-client-ca-file": front_proxy / "ca.crt",
+            "requestheader-allowed-names": FRONT_PROXY_USER,
+            "requestheader-username-headers": "X-Remote-User",
+            "requestheader-group-headers": "X-Remote-Group",
+            "requestheader-extra-headers-prefix": "X-Remote-Extra-",
         }
         return Program(f"{cluster}-apiserver", self._command("kube-apiserver", flags))
 
@@ -145,39 +162,6 @@ class Programs:
         }
         arguments = *(f"--{name}={value}" for name, value in flags.items()), *fleet.record.agent_args
         return Program(f"{member}-{AGENT}", _python("navarch", "agent", *arguments))
-
-    def _storage(self, cluster: str) -> Flags:
-        pki = self.fleet.pki("etcd")
-        return {
-            "etcd-servers": self.fleet.url("etcd"),
-            "etcd-prefix": f"/{cluster}/registry",
-            "etcd-cafile": pki / "ca.crt",
-            "etcd-certfile": pki / "client.crt",
-            "etcd-keyfile": pki / "client.key",
-        }
-
-    def _access(self, cluster: str) -> Flags:
-        pki = self.fleet.pki(cluster)
-        return {
-            "authorization-mode": "RBAC",
-            "client-ca-file": pki / "client-cas.crt",
-            "enable-bootstrap-token-auth": "true",
-            "service-account-issuer": "https://kubernetes.default.svc.cluster.local",
-            "service-account-key-file": pki / "service-accounts.key",
-            "service-account-signing-key-file": pki / "service-accounts.key",
-        }
-
-    def _aggregation(self, cluster: str) -> Flags:
-        pki = self.fleet.pki(f"{cluster}-front-proxy")
-        return {
-            "proxy-client-cert-file": pki / "client.crt",
-            "proxy-client-key-file": pki / "client.key",
-            "requestheader-client-ca-file": pki / "ca.crt",
-            "requestheader-allowed-names": FRONT_PROXY_USER,
-            "requestheader-username-headers": "X-Remote-User",
-            "requestheader-group-headers": "X-Remote-Group",
-            "requestheader-extra-headers-prefix": "X-Remote-Extra-",
-        }
 
     def _scheduler(self, cluster: str) -> Program:
         flags = {"kubeconfig": component_kubeconfig(self.fleet, cluster, "scheduler"), **CONTROLLER_FLAGS}

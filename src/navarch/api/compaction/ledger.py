@@ -18,6 +18,7 @@ from navarch.objects.pointers import pick
 _VERSION = 1
 _MOST_PACKED, _MOST_INFLATED = 36 * 2**10, 8 * 2**20
 _MESSAGES_KEPT, _RARE_MESSAGE = 4, "its message is one of too many to store"
+_encoder = msgspec.json.Encoder(order="deterministic")
 _decoder = msgspec.json.Decoder(tuple[CopyStatus, ...])
 
 
@@ -46,15 +47,11 @@ def since_relapses(
 def ledger_of(items: Sequence[CopyStatus]) -> Ledger:
     omits: tuple[str, ...] = ()
     for name, shed in _SHEDDING.items():
-        text = _text(items)
+        text = _encoder.encode(items)
         if len(text) <= _MOST_INFLATED and len(packed := zlib.compress(text)) <= _MOST_PACKED:
             return Ledger(version=_VERSION, omits=omits, copies=packed)
         omits, items = (*omits, name), shed(items)
-    return Ledger(version=_VERSION, omits=omits, copies=zlib.compress(_text(items)))
-
-
-def _text(items: Sequence[CopyStatus]) -> bytes:
-    return msgspec.json.encode(items, order="deterministic")
+    return Ledger(version=_VERSION, omits=omits, copies=zlib.compress(_encoder.encode(items)))
 
 
 @lru_cache(maxsize=8)

@@ -69,9 +69,7 @@ def unmasked(binding: Binding) -> Binding:
         return replace(each, clusters=tuple(targets[n] for n in names(each.cluster_mask)), cluster_mask=b"")
 
     def use(each: Use) -> Use:
-        return (
-            replace(each, clusters=names(each.cluster_mask), cluster_mask=b"") if each.cluster_mask else each
-        )
+        return replace(each, clusters=names(bits), cluster_mask=b"") if (bits := each.cluster_mask) else each
 
     return _rewritten(binding, wish, use)
 
@@ -80,24 +78,18 @@ def _rewritten(binding: Binding, wish: Callable[[Any], Any], use: Callable[[Any]
     spec = binding.spec
     spec = replace(
         spec,
-        claims=tuple(wish(each) for each in spec.claims),
-        required_by=tuple(wish(each) for each in spec.required_by),
-        dependencies=tuple(use(each) for each in spec.dependencies),
-        scales=tuple(use(each) for each in spec.scales),
-        rollout=spec.rollout
-        and replace(spec.rollout, revisions=tuple(use(u) for u in spec.rollout.revisions)),
+        claims=tuple(map(wish, spec.claims)),
+        required_by=tuple(map(wish, spec.required_by)),
+        dependencies=tuple(map(use, spec.dependencies)),
+        scales=tuple(map(use, spec.scales)),
+        rollout=spec.rollout and replace(spec.rollout, revisions=tuple(map(use, spec.rollout.revisions))),
     )
     return replace(binding, spec=spec)
 
 
 def _repeats(spec: BindingSpec) -> tuple[PlacedClaim | Dependent | PlacedDependency | RevisionUse, ...]:
-    return (
-        *spec.claims,
-        *spec.required_by,
-        *spec.dependencies,
-        *spec.scales,
-        *(spec.rollout.revisions if spec.rollout else ()),
-    )
+    revisions = spec.rollout.revisions if spec.rollout else ()
+    return *spec.claims, *spec.required_by, *spec.dependencies, *spec.scales, *revisions
 
 
 def _roster(spec: BindingSpec) -> list[str]:

@@ -46,6 +46,7 @@ _UNIQUE_TAINTS = checked(
     "self.all(a, self.exists_one(b, a.key == b.key && a.effect == b.effect))",
     "two taints have the same key and effect",
 )
+_BOTH_ZONE_FORMS = f"{filled('self.zone')} && {filled('self.zones')}"
 _HEADER_NAMES = checked("self.all(name, name.matches('^[-A-Za-z0-9_.]+$'))", "each key must be a header name")
 
 
@@ -121,13 +122,7 @@ class ClusterSpec(Model, frozen=True, kw_only=True):
     taints: Annotated[tuple[Taint, ...], _TAINTS, _UNIQUE_TAINTS] = ()
     """Taints of the cluster. They keep off templates that do not tolerate them."""
 
-    rules = (
-        Rule(
-            f"!({filled('self.zone')} && {filled('self.zones')})",
-            "zone and zones cannot be used together",
-            "zone",
-        ),
-    )
+    rules = (Rule(f"!({_BOTH_ZONE_FORMS})", "zone and zones cannot be used together", "zone"),)
     unsupported = (Unsupported("resourceModels", "capacity is taken from the resource summary", "array"),)
 
     @property

@@ -4,24 +4,15 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from navarch.api.fields import (
-    MAX_SELECTORS,
-    PER_CLUSTER,
-    ClusterList,
-    Count,
-    Name,
-    Positive,
-    checked,
-    filled,
-    stored_default,
-)
+from navarch.api.fields import PER_CLUSTER, ClusterList, Count, Name, Positive, checked, filled
 from navarch.api.kinds.placement import Placement
-from navarch.api.kinds.selectors import ResourceSelector
+from navarch.api.kinds.selectors import ResourceSelectors
 from navarch.api.model import Metadata, Model, Rule, Unsupported
 
 PurgeMode = Literal["Directly", "Gracefully", "Never", "Immediately", "Graciously"]
 
 _STATE_PRESERVATION = Unsupported("statePreservation", "no status is carried from one cluster to the next")
+_ZERO_IS_STORED = Meta(extra_json_schema={"default": 0})  # Other defaults are stored unless they are empty.
 _ONE_SCHEDULER = checked("self in ['', 'default-scheduler']", "schedulerName must be default-scheduler")
 
 
@@ -103,11 +94,11 @@ class Suspension(Model, frozen=True, kw_only=True):
 class PropagationSpec(Model, frozen=True, kw_only=True):
     """PropagationSpec describes which templates are propagated, and to which clusters."""
 
-    resource_selectors: Annotated[tuple[ResourceSelector, ...], Meta(min_length=1, max_length=MAX_SELECTORS)]
+    resource_selectors: ResourceSelectors
     """Selectors for the templates to propagate, of which any may match."""
     placement: Placement = Placement()
     """Clusters that get a copy, and how many replicas each runs."""
-    priority: Annotated[int, Meta(ge=-(2**31), le=2**31 - 1), stored_default(0)] = 0
+    priority: Annotated[int, Meta(ge=-(2**31), le=2**31 - 1), _ZERO_IS_STORED] = 0
     """Priority of the policy. Among policies that match an unclaimed template, the highest wins."""
     preemption: Literal["Always", "Never"] = "Never"
     """Whether the policy takes over templates that a policy of lower priority has claimed."""

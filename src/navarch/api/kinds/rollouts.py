@@ -3,10 +3,8 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from msgspec import Meta
-
-from navarch.api.fields import FEW, MAX_SELECTORS, Count, Positive
-from navarch.api.kinds.selectors import ClusterAffinity, ResourceSelector
+from navarch.api.fields import FEW, Count, Positive
+from navarch.api.kinds.selectors import ClusterAffinity, ResourceSelectors
 from navarch.api.model import Metadata, Model
 
 Phase = Literal["Progressing", "Soaking", "AwaitingApproval", "Paused", "Halted", "RolledBack", "Complete"]
@@ -29,7 +27,7 @@ class Wave(Model, frozen=True, kw_only=True):
 class RolloutSpec(Model, frozen=True, kw_only=True):
     """RolloutSpec describes which templates are updated in waves, and how."""
 
-    resource_selectors: Annotated[tuple[ResourceSelector, ...], Meta(min_length=1, max_length=MAX_SELECTORS)]
+    resource_selectors: ResourceSelectors
     """Selectors for the templates. Among policies, the most specific selector wins, then the first name."""
     waves: Annotated[tuple[Wave, ...], FEW] = ()
     """Waves of clusters, in order. Clusters in no wave are updated last."""

@@ -3,9 +3,12 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
+from msgspec import Meta
+
 from navarch.api.fields import (
     FEW,
     LABEL_KEY,
+    MAX_SELECTORS,
     PER_CLUSTER,
     ClusterList,
     LabelKey,
@@ -91,6 +94,9 @@ class ResourceSelector(Model, frozen=True, kw_only=True):
         if self.label_selector is not None:
             return 2 if self.label_selector.matches(labels) else 0
         return 1
+
+
+ResourceSelectors = Annotated[tuple[ResourceSelector, ...], Meta(min_length=1, max_length=MAX_SELECTORS)]
 
 
 class FieldRequirement(Model, frozen=True, kw_only=True):

@@ -68,12 +68,8 @@ def _merge_maps(maps: Sequence[Obj]) -> Obj:
     merged = {}
     for field in sorted({field for each in maps for field in each}):
         values = [each[field] for each in maps if each.get(field) is not None]
-        value = (
-            _merge_conditions([each.get(field) or [] for each in maps])
-            if field == "conditions"
-            else _merge(values)
-        )
-        if value is not None:
+        lists = (status.get(field) or [] for status in maps)
+        if (value := _merge_conditions(list(lists)) if field == "conditions" else _merge(values)) is not None:
             merged[field] = value
     return merged
 

@@ -22,6 +22,7 @@ from navarch.dialects.kubestellar.cel import Value
 
 _DEFAULT_LIMIT = 20
 _MOST_ERRORS = 20
+_NON_FINITE = {"inf": "+Inf", "-inf": "-Inf", "nan": "NaN"}
 _TYPES = ("COUNT", "SUM", "AVG", "MIN", "MAX")
 
 
@@ -76,9 +77,8 @@ def run_query(collector: StatusCollector, values: Mapping[str, Mapping[str, Valu
 
 def _result(collector: StatusCollector, rows: Sequence[ResultRow], **errors: Any) -> QueryResult:
     spec = collector.spec
-    names = [each.name for each in spec.select or spec.group_by] + [
-        each.name for each in spec.combined_fields
-    ]
+    names = [column.name for column in spec.select or spec.group_by]
+    names += [column.name for column in spec.combined_fields]
     return QueryResult(name=collector.metadata.name, column_names=tuple(names), rows=tuple(rows), **errors)
 
 
@@ -90,12 +90,11 @@ def _passes(spec: StatusCollectorSpec, values: Mapping[str, Value]) -> bool:
 
 
 def _record(spec: StatusCollectorSpec, values: Mapping[str, Value]) -> _Record:
-    return _Record(
-        tuple(_cell(_value(each.name, values[each.definition])) for each in spec.select or spec.group_by),
-        tuple(
-            _number(each.name, values[each.subject]) if each.subject else 1 for each in spec.combined_fields
-        ),
+    cells = (_cell(_value(column.name, values[column.definition])) for column in spec.select or spec.group_by)
+    subjects = (
+        _number(field.name, values[field.subject]) if field.subject else 1 for field in spec.combined_fields
     )
+    return _Record(tuple(cells), tuple(subjects))
 
 
 def _value(column: str, value: Value) -> Any:
@@ -115,18 +114,13 @@ def _grouped(spec: StatusCollectorSpec, records: Sequence[_Record]) -> list[Resu
     groups: dict[bytes, list[_Record]] = {} if spec.group_by else {b"[]": []}
     for record in records:
         groups.setdefault(msgspec.json.encode(record.cells, order="sorted"), []).append(record)
-    return [
-        ResultRow(
-            columns=(
-                *(members[0].cells if members else ()),
-                *(
-                    _cell(_aggregate(column, [each.subjects[at] for each in members]))
-                    for at, column in enumerate(spec.combined_fields)
-                ),
-            )
-        )
-        for _, members in sorted(groups.items())
-    ]
+    rows = []
+    for _, members in sorted(groups.items()):
+        cells = list(members[0].cells if members else ())
+        for at, column in enumerate(spec.combined_fields):
+            cells.append(_cell(_aggregate(column, [record.subjects[at] for record in members])))
+        rows.append(ResultRow(columns=tuple(cells)))
+    return rows
 
 
 def _aggregate(column: Aggregate, numbers: Sequence[float]) -> float:
@@ -146,9 +140,7 @@ def _cell(value: Any) -> ResultCell:
             return ResultCell(type="Bool", truth=value)
         case int() | float():
             text = str(value).removesuffix(".0")
-            return ResultCell(
-                type="Number", number={"inf": "+Inf", "-inf": "-Inf", "nan": "NaN"}.get(text, text)
-            )
+            return ResultCell(type="Number", number=_NON_FINITE.get(text, text))
         case str():
             return ResultCell(type="String", string=value)
         case dict():

@@ -50,10 +50,8 @@ class Deployment(Described):
 
     def complete(self, status: Obj, fleet: CopySet) -> Obj:
         wanted = read_replicas(fleet.template, REPLICAS)
-        if (
-            _could_mislead(fleet)
-            and status["replicas"] <= status["updatedReplicas"] <= status["availableReplicas"]
-        ):
+        looks_done = status["replicas"] <= status["updatedReplicas"] <= status["availableReplicas"]
+        if looks_done and _could_mislead(fleet):
             _hold_below(status, wanted, "updatedReplicas")
         # Until a controller has spoken there is nothing to tell, and a write is saved.
         if fleet.old.get("conditions") or any("observedGeneration" in each.status for each in fleet.reports):

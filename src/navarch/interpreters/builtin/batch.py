@@ -14,14 +14,11 @@ from navarch.objects.pointers import dig, drop, pick, put
 
 _PARALLELISM = ("spec", "parallelism")
 _COMPLETIONS = ("spec", "completions")
+_FAILURE = ("FailureTarget", "Failed")
 _TIMES = ("lastScheduleTime", "lastSuccessfulTime")
 _GENERATED_LABELS = [
     label(prefix + name) for prefix in ("", "batch.kubernetes.io/") for name in ("controller-uid", "job-name")
 ]
-
-
-def _has_failed(status: Obj) -> bool:
-    return holds(status, "Failed") or holds(status, "FailureTarget")
 
 
 class Job(Described):
@@ -53,9 +50,8 @@ class Job(Described):
     def retain(self, manifest: Obj, copy: Obj) -> Obj:
         # New shares change the split, but only an elastic Indexed Job may change its completions.
         spec, live = manifest.get("spec", {}), dig(copy, *_COMPLETIONS)
-        elastic = spec.get("completionMode") == "Indexed" and spec.get("completions") == spec.get(
-            "parallelism"
-        )
+        is_indexed = spec.get("completionMode") == "Indexed"
+        elastic = is_indexed and spec.get("completions") == spec.get("parallelism")
         if live is not None and "completions" in spec and not elastic:
             spec["completions"] = live
         return super().retain(manifest, copy)
@@ -80,7 +76,7 @@ class Job(Described):
         start = fleet.old.get("startTime") or min(filter(None, starts), default=fleet.now)
         ended = counters | {"startTime": start}
         if failed := [each for each in fleet.reports if each.current and holds(each.status, "Failed")]:
-            conditions = _ending(("FailureTarget", "Failed"), "JobFailed", _explain_failure(failed))
+            conditions = _ending(_FAILURE, "JobFailed", _explain_failure(failed))
             return ended | {"conditions": fleet.dated(conditions)}
 
         status = counters | {"active": status["active"], "ready": min(status["ready"], status["active"])}
@@ -140,6 +136,6 @@ JOB = Job(
     member_fields=(filled_in("selector"),),
     counts=("succeeded", "ready", "active", "failed"),
     carried=("startTime", "completionTime"),
-    healthy=(lambda copy: not _has_failed(status_of(copy)),),
+    healthy=(lambda copy: not any(holds(status_of(copy), type_) for type_ in _FAILURE),),
 )
 CRON_JOB = CronJob(pod_spec=("spec", "jobTemplate", *POD_SPEC), carried=("active", *_TIMES))

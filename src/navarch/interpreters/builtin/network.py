@@ -1,6 +1,7 @@
 """Services and Ingresses, whose addresses each member gives out itself."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from navarch.api.kinds.bindings import Dependency
 from navarch.api.kinds.selectors import LabelSelector
@@ -31,9 +32,8 @@ class Ingress(Described):
             for report in fleet.reports
             for address in collect(report.status, _ADDRESSES)
         }
-        return {
-            "loadBalancer": {"ingress": [addresses[key] for key in sorted(addresses)]} if addresses else {}
-        }
+        ingress = [addresses[key] for key in sorted(addresses)]
+        return {"loadBalancer": {"ingress": ingress} if ingress else {}}
 
 
 class Service(Ingress):
@@ -72,14 +72,10 @@ class ServiceImport(Described):
         namespace = dig(manifest, "metadata", "namespace") or ""
         name = f"derived-{dig(manifest, 'metadata', 'name')}"
         slices = LabelSelector(match_labels={"kubernetes.io/service-name": name})
+        derived = partial(Dependency, namespace=namespace)
         return [
-            Dependency(api_version="v1", kind="Service", namespace=namespace, name=name),
-            Dependency(
-                api_version="discovery.k8s.io/v1",
-                kind="EndpointSlice",
-                namespace=namespace,
-                label_selector=slices,
-            ),
+            derived(api_version="v1", kind="Service", name=name),
+            derived(api_version="discovery.k8s.io/v1", kind="EndpointSlice", label_selector=slices),
         ]
 
 

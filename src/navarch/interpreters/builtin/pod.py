@@ -11,14 +11,9 @@ from navarch.objects.identity import Obj, clone
 from navarch.objects.pointers import dig, pick
 
 _TOKEN_VOLUME = "kube-api-access-"
+_TOLERATION = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300}
 _DEFAULT_TOLERATIONS = [
-    {
-        "key": f"node.kubernetes.io/{key}",
-        "operator": "Exists",
-        "effect": "NoExecute",
-        "tolerationSeconds": 300,
-    }
-    for key in ("not-ready", "unreachable")
+    _TOLERATION | {"key": f"node.kubernetes.io/{key}"} for key in ("not-ready", "unreachable")
 ]
 
 
@@ -29,9 +24,8 @@ class Pod(Described):
         _keep(spec, "tolerations", [t for t in spec.get("tolerations", ()) if t not in _DEFAULT_TOLERATIONS])
         containers = collect(spec, "containers.*") + collect(spec, "initContainers.*")
         for holder, field in ((spec, "volumes"), *((container, "volumeMounts") for container in containers)):
-            _keep(
-                holder, field, [v for v in holder.get(field, ()) if not v["name"].startswith(_TOKEN_VOLUME)]
-            )
+            kept = [item for item in holder.get(field, ()) if not item["name"].startswith(_TOKEN_VOLUME)]
+            _keep(holder, field, kept)
 
     def workload(self, template: Obj) -> Workload | None:
         pruned = clone(template)
@@ -68,11 +62,7 @@ class Pod(Described):
         for old in fleet.old.get("containerStatuses", ()):
             code = dig(old, "state", "terminated", "exitCode")
             is_over = code is not None and (policy == "Never" or (policy == "OnFailure" and code == 0))
-            if (
-                is_over
-                and old["name"] in containers
-                and not dig(containers, old["name"], "state", "terminated")
-            ):
+            if is_over and (new := containers.get(old["name"])) and not dig(new, "state", "terminated"):
                 containers[old["name"]] = old
         status["conditions"] = merge_conditions(fleet, ["Ready"])
         _keep(status, "containerStatuses", list(containers.values()))

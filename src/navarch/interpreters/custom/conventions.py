@@ -142,8 +142,7 @@ def _combine(fleet: CopySet, version: Version, counted: Sequence[Obj]) -> Obj:
         selectors = (dig(each, *version.selector[1:]) for each in reversed(known))
         if selector := next(filter(None, selectors), None):
             put(status, version.selector[1:], selector)
-    if conditions := merge_conditions(
-        fleet, sorted({type_ for each in known for type_ in conditions_of(each)})
-    ):
+    types = sorted({type_ for each in known for type_ in conditions_of(each)})
+    if conditions := merge_conditions(fleet, types):
         status["conditions"] = conditions
     return status

@@ -51,6 +51,10 @@ def _table(value: Any) -> Obj:
     return _convert(value, dict[str, Any], "a table with string keys")
 
 
+def _boolean(value: Any) -> bool:
+    return _convert(value, bool, "true or false")
+
+
 def _items(value: Any) -> list[Obj]:
     return _convert([] if value == {} else value, list[dict[str, Any]], "a list of tables")
 
@@ -106,10 +110,6 @@ def _dependencies(value: Any) -> list[Dependency]:
     return found
 
 
-def _verdict(value: Any) -> bool:
-    return _convert(value, bool, "true or false")
-
-
 RETAIN = Operation("Retain", "retention", "Retain", _table, ("retained",), returns_object=True)
 REPLICAS = Operation(
     "InterpretReplica", "replica_resource", "GetReplicas", _workload, ("replica", "requires")
@@ -124,7 +124,7 @@ REFLECT = Operation("InterpretStatus", "status_reflection", "ReflectStatus", _re
 AGGREGATE = Operation(
     "AggregateStatus", "status_aggregation", "AggregateStatus", _aggregated, ("aggregatedStatus",)
 )
-HEALTH = Operation("InterpretHealth", "health_interpretation", "InterpretHealth", _verdict, ("healthy",))
+HEALTH = Operation("InterpretHealth", "health_interpretation", "InterpretHealth", _boolean, ("healthy",))
 DEPENDENCIES = Operation(
     "InterpretDependency", "dependency_interpretation", "GetDependencies", _dependencies, ("dependencies",)
 )

@@ -93,11 +93,8 @@ class Scripted(Interpreter):
         if not self._native.definition.version_of(template).has_status:
             return None
         status: Obj | None = scripts[0].run(template, [_item(copy) for copy in copies] or None).get("status")
-        if (
-            isinstance(status, dict)
-            and "observedGeneration" in status
-            and not all(c.applied and not c.stale for c in copies)
-        ):
+        are_current = all(copy.applied and not copy.stale for copy in copies)
+        if isinstance(status, dict) and "observedGeneration" in status and not are_current:
             # A script compares generations, and cannot see a missing override or an unfinished rollout.
             return status | {"observedGeneration": dig(template, "status", "observedGeneration") or 0}
         return status
@@ -112,12 +109,9 @@ def _item(copy: CopyStatus) -> Obj:
 def _spread(components: Sequence[Component], replicas: int) -> ReplicaRequirements | None:
     """What all the components request, for each of so many replicas."""
     total = add_resources(
-        {
-            name: amount * component.replicas
-            for name, amount in parse_resources(needs.resource_request).items()
-        }
-        for component in components
-        if (needs := component.replica_requirements)
+        {name: amount * part.replicas for name, amount in parse_resources(needs.resource_request).items()}
+        for part in components
+        if (needs := part.replica_requirements)
     )
     each = {name: -(-amount // max(replicas, 1)) for name, amount in total.items()}
     return ReplicaRequirements(resource_request=write_amounts(each)) if each else None

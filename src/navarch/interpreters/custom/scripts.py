@@ -58,15 +58,9 @@ class Script(Generic[T]):
 
     def run(self, obj: Obj, *arguments: Any) -> T:
         operation = self.source.operation
-        reply = self._lane.call(
-            Call(
-                self.source.text,
-                operation.function,
-                (obj, *arguments),
-                len(operation.results),
-                operation.returns_object,
-            )
-        )
+        results, values = len(operation.results), (obj, *arguments)
+        call = Call(self.source.text, operation.function, values, results, operation.returns_object)
+        reply = self._lane.call(call)
         subject = str(dig(obj, "metadata", "namespace") or ""), str(dig(obj, "metadata", "name") or "")
         try:
             if reply.error:

@@ -126,9 +126,7 @@ class _Reading:
 
     def _list(self, table: Any, origin: list[Any], steps: _Steps, depth: int) -> list[Any]:
         given = dict(enumerate((item for item in origin if item is not None), start=1))
-        read = (
-            self.value(table[index], given.get(index), steps, depth) for index in range(1, len(table) + 1)
-        )
+        read = (self.value(table[at], given.get(at), steps, depth) for at in range(1, len(table) + 1))
         items = [item for item in read if item is not _DROPPED]
         if len(items) != len(given):
             return items

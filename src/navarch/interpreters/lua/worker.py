@@ -15,15 +15,9 @@ import msgspec
 from lupa.lua51 import LuaRuntime
 
 from navarch.errors import NavarchError
+from navarch.interpreters.lua import protocol
 from navarch.interpreters.lua.kube import FUNCTIONS
-from navarch.interpreters.lua.protocol import (
-    MAX_MEMORY_BYTES,
-    MAX_RESULT_DEPTH,
-    MAX_SECONDS,
-    OUT_OF_MEMORY,
-    Call,
-    ScriptReply,
-)
+from navarch.interpreters.lua.protocol import OUT_OF_MEMORY, Call, ScriptReply
 from navarch.interpreters.lua.values import Converter
 
 _SANDBOX = files("navarch.interpreters.lua").joinpath("sandbox.lua").read_bytes()
@@ -43,7 +37,7 @@ class _Run:
             register_builtins=False,
             unpack_returned_tuples=True,
             attribute_filter=_no_attributes,
-            max_memory=MAX_MEMORY_BYTES,
+            max_memory=protocol.MAX_MEMORY_BYTES,
         )
         self._converter = Converter(self._runtime)
         self._repeatable = True
@@ -102,11 +96,11 @@ def _answer(call: Call) -> ScriptReply:
 def main() -> None:
     signal.signal(signal.SIGPROF, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
-    sys.setrecursionlimit(10 * MAX_RESULT_DEPTH)
+    sys.setrecursionlimit(10 * protocol.MAX_RESULT_DEPTH)
     gc.freeze()
     for line in sys.stdin.buffer:
         call = msgspec.json.decode(line, type=Call)
-        signal.setitimer(signal.ITIMER_PROF, MAX_SECONDS)
+        signal.setitimer(signal.ITIMER_PROF, protocol.MAX_SECONDS)
         reply = _answer(call)
         signal.setitimer(signal.ITIMER_PROF, 0)
         sys.stdout.buffer.write(msgspec.json.encode(reply) + b"\n")

@@ -16,6 +16,7 @@ from navarch.errors import NavarchError
 from navarch.objects.digests import digest
 from navarch.objects.documents import dump_yaml, parse_yaml
 from navarch.objects.identity import SECRET, Obj, clone
+from navarch.objects.patches import apply_merge_patch
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.revisions import declared_manifest
 from navarch.planner.overrides.karmada import Overridden, OverrideError, check_overridden
@@ -40,23 +41,13 @@ def patches_in_force(
     if not (is_feed or deferred or (record and record.patches)):
         return tuple(patches), None
     prompt = [patch for patch in patches if not patch.deferred]
-    occasion = digest(
-        (
-            _version_of(spec, template),
-            spec.clusters,
-            spec.claims,
-            sorted(spec.wanted_clusters()),
-            [patch.edition for patch in prompt],
-        )
-    )
+    placement = spec.clusters, spec.claims, sorted(spec.wanted_clusters())
+    occasion = digest((_version_of(spec, template), *placement, [patch.edition for patch in prompt]))
     placed = inputs.binding is not None and bool(inputs.binding.spec.wanted_clusters())
     if placed and (record is None or record.occasion == occasion):
         restored = _restored(record.patches if record else (), deferred)
-        if (
-            restored is not None
-            and restored != deferred
-            and _can_render(inputs, spec, template, [*prompt, *restored])
-        ):
+        differs = restored != deferred
+        if restored is not None and differs and _can_render(inputs, spec, template, [*prompt, *restored]):
             deferred = restored
     recorded = tuple(_for_the_record(spec, patch) for patch in deferred)
     return in_order([*prompt, *deferred]), PatchRecord(occasion=occasion, patches=recorded)
@@ -142,15 +133,7 @@ def _overridden(manifest: Obj, override: Override) -> Obj:
 
 
 def _merge_patched(document: Any, change: Any) -> Any:
-    if not isinstance(change, dict):
-        return change
-    merged = dict(document) if isinstance(document, dict) else {}
-    for key, value in change.items():
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = _merge_patched(merged.get(key), value)
-    return merged
+    return apply_merge_patch(document, change) if isinstance(change, dict) else change
 
 
 def _json_patched(document: Any, operations: Any) -> Any:

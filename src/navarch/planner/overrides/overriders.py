@@ -6,15 +6,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from navarch.api.kinds.overrides import (
-    CommandOverrider,
-    EmbeddedPatch,
-    FieldOverrider,
-    ImageOverrider,
-    MetadataOverrider,
-    Overriders,
-    PlaintextOverrider,
-)
+from navarch.api.kinds import overrides
 from navarch.errors import NavarchError
 from navarch.objects.documents import dump_yaml, parse_yaml
 from navarch.objects.identity import Obj
@@ -32,7 +24,7 @@ class Step(NamedTuple):
     path: str = ""
 
 
-def steps(overriders: Overriders) -> Iterator[Step]:
+def steps(overriders: overrides.Overriders) -> Iterator[Step]:
     """A rule's changes, in the order in which they are made."""
     for at, image in enumerate(overriders.image_overrider):
         path = image.predicate.path if image.predicate else ""
@@ -40,10 +32,8 @@ def steps(overriders: Overriders) -> Iterator[Step]:
     for field, lists in (("command", overriders.command_overrider), ("args", overriders.args_overrider)):
         for at, items in enumerate(lists):
             yield Step(f"{field}Overrider[{at}]", partial(_change_command, field, items))
-    for field, maps in (
-        ("labels", overriders.labels_overrider),
-        ("annotations", overriders.annotations_overrider),
-    ):
+    metadata = {"labels": overriders.labels_overrider, "annotations": overriders.annotations_overrider}
+    for field, maps in metadata.items():
         for at, entries in enumerate(maps):
             yield Step(f"{field}Overrider[{at}]", partial(_change_metadata, field, entries))
     for at, embedded in enumerate(overriders.field_overrider):
@@ -52,7 +42,7 @@ def steps(overriders: Overriders) -> Iterator[Step]:
         yield Step(f"plaintext[{at}]", partial(_change_plainly, plain), plain.path)
 
 
-def _change_images(change: ImageOverrider, manifest: Obj) -> None:
+def _change_images(change: overrides.ImageOverrider, manifest: Obj) -> None:
     if change.predicate:
         places = [string_at(manifest, change.predicate.path)]
     else:
@@ -62,7 +52,7 @@ def _change_images(change: ImageOverrider, manifest: Obj) -> None:
             parent[slot] = override_image(image, change)
 
 
-def _change_command(field: str, change: CommandOverrider, manifest: Obj) -> None:
+def _change_command(field: str, change: overrides.CommandOverrider, manifest: Obj) -> None:
     for container in _containers(manifest):
         if container.get("name") != change.container_name:
             continue
@@ -79,7 +69,7 @@ def _change_command(field: str, change: CommandOverrider, manifest: Obj) -> None
             container.pop(field, None)
 
 
-def _change_metadata(field: str, change: MetadataOverrider, manifest: Obj) -> None:
+def _change_metadata(field: str, change: overrides.MetadataOverrider, manifest: Obj) -> None:
     entries = manifest["metadata"][field]
     for key, value in change.value.items():
         if change.operator == "remove":
@@ -88,7 +78,7 @@ def _change_metadata(field: str, change: MetadataOverrider, manifest: Obj) -> No
             entries[key] = value
 
 
-def _change_embedded(change: FieldOverrider, manifest: Obj) -> None:
+def _change_embedded(change: overrides.FieldOverrider, manifest: Obj) -> None:
     parent, slot = string_at(manifest, change.field_path)
     if change.json:
         parent[slot] = msgspec.json.encode(_patched(parse_json(parent[slot]), change.json)).decode()
@@ -96,11 +86,11 @@ def _change_embedded(change: FieldOverrider, manifest: Obj) -> None:
         parent[slot] = dump_yaml(_patched(parse_yaml(parent[slot]), change.yaml))
 
 
-def _change_plainly(change: PlaintextOverrider, manifest: Obj) -> None:
+def _change_plainly(change: overrides.PlaintextOverrider, manifest: Obj) -> None:
     patch(manifest, change.operator, change.path, change.value)
 
 
-def _patched(document: Any, patches: Sequence[EmbeddedPatch]) -> Any:
+def _patched(document: Any, patches: Sequence[overrides.EmbeddedPatch]) -> Any:
     for each in patches:
         try:
             patch(document, each.operator, each.sub_path, each.value)

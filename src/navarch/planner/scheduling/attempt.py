@@ -52,20 +52,14 @@ class Problem:
         return obstacles(self.candidates[name], self.demand, held=name in self.held)
 
     def room(self, names: Iterable[str]) -> dict[str, int]:
-        request = self.demand.request
+        request, assumed = self.demand.request, self.promised
         return {
-            name: 0
-            if name in self.limits
-            else self.candidates[name].room(request, self.promised.get(name, {}))
+            name: 0 if name in self.limits else self.candidates[name].room(request, assumed.get(name, {}))
             for name in names
         }
 
     def by_weight(
-        self,
-        divider: Divider,
-        weights: Mapping[str, int],
-        kept: Mapping[str, int],
-        basis: str = "weight",
+        self, divider: Divider, weights: Mapping[str, int], kept: Mapping[str, int], basis: str = "weight"
     ) -> dict[str, ClusterShare]:
         """Split the replicas. Raises UnplacedError if only tainted clusters could take the rest."""
 

@@ -58,9 +58,7 @@ class Candidate:
 def _free(summary: ResourceSummary) -> Resources:
     free = {}
     for name, offered in summary.allocatable.items():
-        with suppress(
-            NavarchError
-        ):  # A figure that cannot be read offers nothing, and stops no other cluster.
+        with suppress(NavarchError):  # An unreadable amount offers nothing, and stops no other cluster.
             used = thousandths(summary.allocated.get(name, 0)) + thousandths(summary.allocating.get(name, 0))
             free[name] = thousandths(offered) - used
     return free

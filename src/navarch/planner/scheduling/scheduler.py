@@ -91,19 +91,17 @@ def _success(verdicts: Verdicts) -> Schedule:
 
 def _unserved(problem: Problem, term: Term, outcome: AttemptResult) -> str:
     """Name the clusters that are wanted but lack the kind, which nothing else in status would show."""
+    demand = problem.demand
     lacking = {
         name
         for name, candidate in problem.candidates.items()
-        if name not in outcome.shares and candidate.versions and not serves(candidate, problem.demand)
+        if name not in outcome.shares and candidate.versions and not serves(candidate, demand)
     }
     named = sorted(lacking.intersection(problem.tiers(term)))[:NAMED_IN_A_MESSAGE] if lacking else []
-    causes = (
-        f"passed over {name}: {missing_api(problem.candidates[name], problem.demand)}" for name in named
-    )
-    return clip("; ".join(causes)) if named else ""
+    causes = (f"passed over {name}: {missing_api(problem.candidates[name], demand)}" for name in named)
+    return clip("; ".join(causes))
 
 
 def _targets(outcome: AttemptResult) -> tuple[TargetCluster, ...]:
-    return tuple(
-        TargetCluster(name=name, replicas=share.replicas) for name, share in sorted(outcome.shares.items())
-    )
+    shares = sorted(outcome.shares.items())
+    return tuple(TargetCluster(name=name, replicas=share.replicas) for name, share in shares)

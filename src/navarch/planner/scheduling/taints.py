@@ -79,11 +79,8 @@ def _from_policies(cluster: Cluster, policies: Iterable[ClusterTaintPolicy]) -> 
     for policy in sorted(policies, key=_age):
         spec = policy.spec
         for tests, add in ((spec.add_on_conditions, True), (spec.remove_on_conditions, False)):
-            if (
-                tests
-                and all(_holds(test, cluster) for test in tests)
-                and matches(spec.target_clusters, cluster)
-            ):
+            are_met = tests and all(_holds(test, cluster) for test in tests)
+            if are_met and matches(spec.target_clusters, cluster):
                 for taint in spec.taints:
                     yield Taint(key=taint.key, effect=taint.effect, value=taint.value), add
 

@@ -101,15 +101,13 @@ class Verdicts(Mapping[str, tuple[str, ...]]):
             return "it fits, but the replicas are all placed, and stay until they are next scheduled"
         share = self.outcome.passed_over.get(name)
         if share is None:
-            return (
-                f"it fits, but spreadConstraints are met by clusters that rank higher ({self._groups(name)})"
-            )
+            groups = self._groups(name)
+            return f"it fits, but spreadConstraints are met by clusters that rank higher ({groups})"
         if share.basis:
             return str(share)
-        room = problem.room([name])[name]
-        return (
-            f"it has room for {room} replicas, but is not needed" if room else "it has no room for a replica"
-        )
+        if room := problem.room([name])[name]:
+            return f"it has room for {room} replicas, but is not needed"
+        return "it has no room for a replica"
 
     def _groups(self, name: str) -> str:
         cluster = self.problem.candidates[name].cluster
