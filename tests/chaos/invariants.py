@@ -30,12 +30,12 @@ class Judge:
         """How often each rule had something to rule on."""
         self.is_hub_held = False
         """Whether the hub has to be in restore mode."""
-        self._foreign, self._excused, self._bound = set(), set(), set()
+        self._foreign, self._bound = set(), set()
         self.settle(world)
 
     def settle(self, world):
         """The fleet is as this world declares, so nothing earlier accounts for a change any more."""
-        self._periods, self._disturbed = [], set()
+        self._periods, self._excused, self._disturbed = [], set(), set()
         self._settled = {place for place in self.held if place.kind in WORKLOADS}
         self.declare(world)
 

@@ -54,6 +54,10 @@ class History:
         self._judge.excuse(self._judge.held[Place(member, kind, "web")])
         return self
 
+    def settle(self):
+        self._judge.settle(self._world)
+        return self
+
     def restore(self):
         self._judge.is_hub_held = True
         return self
@@ -104,6 +108,10 @@ BROKEN = {
     "a replacement that has failed since": (
         History().move(TWO).ready(TWO, 2).ready(TWO, 0).remove(ONE),
         NOWHERE,
+    ),
+    "an order from before the fleet settled": (
+        History().order(ONE, "Deployment").settle().move(TWO).remove(ONE),
+        EARLY,
     ),
     "a guard leaves first": (History().move(TWO).remove(ONE, "NetworkPolicy"), UNGUARDED),
     "a claim is left with its workload": (moved().remove(ONE, CLAIM), DATA_LOST),
