@@ -57,11 +57,11 @@ class Administrator:
         subject = f"{app.kind}/{name}", "-n", world.namespace
         if verb := _ROLLOUT_ORDERS.get(condition(binding, "RolledOut").get("reason")):
             self.give("rollout", verb, *subject)
-        if tasks := spec.get("gracefulEvictionTasks"):
+        if waiting := awaiting_replacement(binding):
             # Where a foreign object has its name, a replacement never becomes healthy.
             if any(place[1:] == (app.kind, name) for place in world.claimed.keys() & world.foreign):
-                for task in tasks:
-                    self._excuse(Place(task["fromCluster"], app.kind, name))
+                for member in waiting:
+                    self._excuse(Place(member, app.kind, name))
                 self.give("moves", "finish", *subject)
         elif app.dialect == "Karmada" and self._may_have_failed_over(app):
             shares = {each["name"]: each.get("replicas") for each in spec.get("clusters", ())}
@@ -91,6 +91,15 @@ def bindings(hub, world):
     found = [each for each in volumes if each["spec"]["resource"]["kind"] == VOLUME]
     found += hub.list(binding_of(config_map(world.namespace)))
     return {(each["spec"]["resource"]["kind"], each["spec"]["resource"]["name"]): each for each in found}
+
+
+def awaiting_replacement(binding):
+    """The clusters that keep a copy, or its old share, until others are healthy."""
+    spec = binding["spec"]
+    evicted = {task["fromCluster"] for task in spec.get("gracefulEvictionTasks", ())}
+    shrinking = {share["name"] for share in spec.get("keptShares", ())}
+    leaving = {entry["name"] for entry in spec.get("leaving", ()) if entry.get("waitingFor") == "Replacement"}
+    return evicted | shrinking | leaving
 
 
 def condition(obj, type_):

@@ -11,6 +11,7 @@ from tests.chaos.rig import is_navarchs
 from tests.support.manifests import cluster
 
 _MEMBERS_OWN = "kube-root-ca.crt", manifests.LOCAL_CLAIM, SPARE_VOLUME
+_MOVE_FIELDS = "gracefulEvictionTasks", "keptShares", "leaving", "replacements"
 
 
 def held_by_members(rig, world):
@@ -65,8 +66,8 @@ def _untruths(binding, world, places, retained):
     spec, app = binding["spec"], world.apps.get(binding["spec"]["resource"]["name"])
     if (listed := {each["name"] for each in spec.get("retained", ())}) != retained:
         yield f"says that it is retained on {sorted(listed)}, not on {sorted(retained)}"
-    if spec.get("gracefulEvictionTasks"):
-        yield "has a move that is not over"
+    if moves := {field: spec[field] for field in _MOVE_FIELDS if spec.get(field)}:
+        yield f"has a move that is not over: {moves}"
     if condition(binding, "RolledOut").get("status") == "False":
         yield "has a rollout that is not over"
     copies = binding.get("status", {}).get("aggregatedStatus", ())

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from tests.chaos import manifests
-from tests.chaos.administrator import bindings
+from tests.chaos.administrator import awaiting_replacement, bindings
 from tests.chaos.manifests import vandalism
 from tests.chaos.model import CLAIM, EDITION, MEMBERS, PUSH, Place
 from tests.chaos.rig import rigged
@@ -18,6 +18,7 @@ from tests.support.manifests import annotated, labelled, resource
 from tests.support.waits import eventually
 
 SEED, FAULTS = 237, 12
+_RECOVERY_TIMEOUT_SECONDS = 60
 
 
 @pytest.fixture(scope="module")
@@ -28,11 +29,23 @@ def prepared(tmp_path_factory):
         yield runner
 
 
+@pytest.fixture(scope="module")
+def broken_by():
+    """The name of the test that left the fleet broken, if one has."""
+    return []
+
+
 @pytest.fixture
-def runner(prepared):
-    prepared.settle()
+def runner(prepared, broken_by, request):
+    """A settled fleet. Once a test has left it broken, the remaining ones fail without waiting for it."""
+    if broken_by:
+        pytest.fail(f"{broken_by[0]} left the fleet broken", pytrace=False)
+    failures = request.session.testsfailed
+    yield prepared
+    broken_by.append(request.node.name)
+    prepared.settle(0 if request.session.testsfailed > failures else _RECOVERY_TIMEOUT_SECONDS)
     prepared.forget_the_past()
-    return prepared
+    broken_by.clear()
 
 
 def a_copy(runner):
@@ -75,7 +88,7 @@ def test_a_hub_that_breaks_before_it_makes_is_caught_and_so_is_one_that_deletes_
     new, node = next(each for each in MEMBERS if each != old), resource("v1", "Node", "simulated")
     rig.servers[new].patch(node, {"spec": {"unschedulable": True}})
     retarget(runner, "database", new)
-    eventually(lambda: bindings(rig.hub, world)["Deployment", "database"]["spec"]["gracefulEvictionTasks"])
+    eventually(lambda: awaiting_replacement(bindings(rig.hub, world)["Deployment", "database"]) == {old})
 
     rig.servers[old].delete(manifests.named(world, "NetworkPolicy", "database"))
     is_caught(runner, f"the running pods of database lost .*: NetworkPolicy database on {old}")
