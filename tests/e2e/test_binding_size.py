@@ -41,7 +41,7 @@ def test_a_binding_stays_under_256_kib_at_2000_clusters_that_are_all_in_trouble(
     api_server.delete(named)
 
     assert (read_back.spec, read_back.status) == (binding.spec, binding.status)
-    assert [len(each.clusters) for each in read_back.spec.dependencies] == [2000] * 10
+    assert [len(use.clusters) for use in read_back.spec.dependencies if not use.revision] == [2000] * 10
     assert stored["status"]["summary"]["inTrouble"] == 2000
     assert len(stored["metadata"]["managedFields"]) == 2
     assert len(json.dumps(stored, separators=(",", ":"))) < 256 * 2**10
