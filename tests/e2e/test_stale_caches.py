@@ -29,7 +29,7 @@ def successor(fleet, tmp_path_factory):
         (folder / "kubeconfig").write_text(json.dumps(kubeconfig))
 
         def silence(path):
-            becomes(lambda: network.links["hub"].strand(f"{path}?watch".encode()), 1)
+            becomes(lambda: network.links["hub"].strand(f"{path}?watch".encode(), unless=b"labelSelector"), 1)
 
         try:
             with hub_process(folder / "kubeconfig") as log:

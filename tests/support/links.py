@@ -60,14 +60,16 @@ class Link:
     def delayed(self, seconds):
         return self._being(latency=seconds)
 
-    def strand(self, asking=b""):
+    def strand(self, asking=b"", unless=None):
         """Open connections go silent for good, as when a NAT forgets them. New ones work.
 
-        Without TLS, `asking` picks those whose last request has these bytes. Returns how many there were.
+        Without TLS, `asking` picks those whose last request has these bytes, and not those of `unless`.
+        Returns how many there were.
         """
 
         async def silence():
             chosen = [end for end in self.ends if end.is_callers and end.peer and asking in end.last_read]
+            chosen = [end for end in chosen if not (unless and unless in end.last_read)]
             for end in chosen:
                 end.is_stranded = end.peer.is_stranded = True
             return len(chosen)
