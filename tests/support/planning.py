@@ -5,7 +5,7 @@ import json
 
 from navarch.kube import Client, load_kubeconfig
 from navarch.objects.identity import clone
-from navarch.preview.diffs import substance
+from navarch.preview.diffs import without_marks
 from navarch.preview.files import Namespaces
 from navarch.preview.plan import forecast, forecast_offline
 from tests.support.manifests import cluster, config_map, deployment, labelled, resource, secret, service
@@ -89,4 +89,6 @@ def _declared(like, copy):
     }
     metadata["annotations"].pop("deployment.kubernetes.io/revision", None)
     body = {name: value for name, value in copy.items() if name != "status"}
-    return substance(body | {"apiVersion": like["apiVersion"], "kind": like["kind"], "metadata": metadata})
+    return without_marks(
+        body | {"apiVersion": like["apiVersion"], "kind": like["kind"], "metadata": metadata}
+    )

@@ -1,1 +1,1 @@
-"""`navarch doctor`: what is wrong with a fleet, and what to do about it. It changes nothing."""
+"""The checks of `navarch doctor`: what is wrong with a fleet, and what to do. They change nothing."""

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from navarch.api import marks
 from navarch.api.kinds.clusters import Cluster
-from navarch.doctor.access import rejoining
+from navarch.doctor.access import join_command
 from navarch.doctor.findings import HUB, Check, Finding, Severity
 from navarch.objects.clock import format_time
 
@@ -24,7 +24,9 @@ _OF_THE_PROCESS = {
 
 
 @dataclass(frozen=True)
-class Calendar:
+class ExpiryCheck:
+    """Judges expiry dates against the present time."""
+
     now: datetime
     notice: timedelta
     """How long before an expiry to warn."""
@@ -36,12 +38,12 @@ class Calendar:
         return self._judge_all(HUB, expiries, _OF_THE_PROCESS)
 
     def judge_member(self, cluster: Cluster, expiries: Mapping[str, datetime]) -> Iterator[Finding]:
-        words = {
-            "ca": ("its CA", f"Rotate the CA, then run {rejoining(cluster)}."),
+        texts = {
+            "ca": ("its CA", f"Rotate the CA, then run {join_command(cluster)}."),
             "server": _SERVER,
-            "token": ("the hub's token", f"Run {rejoining(cluster)}."),
+            "token": ("the hub's token", f"Run {join_command(cluster)}."),
         }
-        yield from self._judge_all(cluster.name, expiries, words)
+        yield from self._judge_all(cluster.name, expiries, texts)
         if not cluster.registration:
             return
         if (expiry := _parse(cluster.metadata.annotations.get(marks.AGENT_EXPIRY, ""))) is None:
@@ -57,9 +59,9 @@ class Calendar:
         yield self.judge(cluster.name, expiry, "its agent's certificate", advice)
 
     def _judge_all(
-        self, subject: str, expiries: Mapping[str, datetime], words: Mapping[str, tuple[str, str]]
+        self, subject: str, expiries: Mapping[str, datetime], texts: Mapping[str, tuple[str, str]]
     ) -> Iterator[Finding]:
-        return (self.judge(subject, expiries[name], *words[name]) for name in words if name in expiries)
+        return (self.judge(subject, expiries[name], *texts[name]) for name in texts if name in expiries)
 
     def judge(self, subject: str, expiry: datetime, what: str, advice: str) -> Finding:
         left, when = expiry - self.now, format_time(expiry)

@@ -1,4 +1,4 @@
-"""What a check found."""
+"""The results of the checks."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -10,6 +10,8 @@ HUB = "the hub"
 
 
 class Check(StrEnum):
+    """A group of checks, in the order in which they are shown."""
+
     CONNECTIONS = "connections"
     PERMISSIONS = "permissions"
     VERSIONS = "versions"
@@ -19,6 +21,8 @@ class Check(StrEnum):
 
 
 class Severity(StrEnum):
+    """How serious a finding is, from best to worst."""
+
     OK = "ok"
     WARNING = "warning"
     """The fleet works, but something needs attention or could not be checked."""
@@ -30,6 +34,8 @@ class Severity(StrEnum):
 
 
 class Finding(Struct, frozen=True):
+    """The result of one check on the hub or a cluster. The fields are its `-o json` output."""
+
     check: Check
     subject: str
     severity: Severity
@@ -38,4 +44,4 @@ class Finding(Struct, frozen=True):
 
 
 def worst(findings: Iterable[Finding]) -> Severity:
-    return max((each.severity for each in findings), key=lambda each: each.exit_code, default=Severity.OK)
+    return max((finding.severity for finding in findings), key=list(Severity).index, default=Severity.OK)

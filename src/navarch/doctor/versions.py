@@ -1,4 +1,4 @@
-"""Judges whether the versions in a fleet go together. Pure."""
+"""Judges whether the versions in a fleet are compatible. Pure."""
 
 import re
 from collections.abc import Iterator
@@ -8,13 +8,13 @@ from navarch.admin.checkup import Build, Checkup
 from navarch.api.kinds.clusters import Cluster
 from navarch.doctor.findings import HUB, Check, Finding, Severity
 
-_OLDEST_HUB, _WIDEST_SKEW = 30, 3
+_MIN_HUB_MINOR, _MAX_SKEW = 30, 3
 
 
 def judge_hub_kubernetes(version: str) -> Finding:
     finding, minor = partial(Finding, Check.VERSIONS, HUB), _minor(version)
-    if minor is not None and minor < _OLDEST_HUB:
-        advice = f"Upgrade its API server to 1.{_OLDEST_HUB} or later."
+    if minor is not None and minor < _MIN_HUB_MINOR:
+        advice = f"Upgrade its API server to 1.{_MIN_HUB_MINOR} or later."
         return finding(Severity.FAILURE, f"Kubernetes {version} has no ValidatingAdmissionPolicy", advice)
     return finding(Severity.OK, f"Kubernetes {version}")
 
@@ -30,7 +30,7 @@ def judge_hub_release(hub: Build, own: Build) -> Finding:
 def judge_member_versions(cluster: Cluster, checkup: Checkup, hub_kubernetes: str) -> Iterator[Finding]:
     finding, version = partial(Finding, Check.VERSIONS, cluster.name), cluster.status.kubernetes_version
     ours, theirs = _minor(hub_kubernetes), _minor(version)
-    if ours is not None and theirs is not None and abs(ours - theirs) > _WIDEST_SKEW:
+    if ours is not None and theirs is not None and abs(ours - theirs) > _MAX_SKEW:
         yield finding(
             Severity.WARNING,
             f"Kubernetes {version} is {abs(ours - theirs)} minor versions from the hub's {hub_kubernetes}",
@@ -44,9 +44,8 @@ def judge_member_versions(cluster: Cluster, checkup: Checkup, hub_kubernetes: st
     if agent.link != hub.link:
         yield finding(Severity.FAILURE, f"its agent speaks link version {agent.link}, not {hub.link}", advice)
     elif agent.version != hub.version:
-        yield finding(
-            Severity.WARNING, f"its agent is Navarch {agent.version or 'of no known version'}", advice
-        )
+        release = agent.version or "of no known version"
+        yield finding(Severity.WARNING, f"its agent is Navarch {release}", advice)
     else:
         yield finding(Severity.OK, f"its agent is Navarch {agent.version}")
 

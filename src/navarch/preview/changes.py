@@ -1,4 +1,4 @@
-"""The difference that a proposal makes to each member. Pure."""
+"""Compares two simulations, and lists the changes that a proposal makes to each member. Pure."""
 
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
@@ -14,7 +14,7 @@ from navarch.objects.identity import SECRET, Key, Obj
 from navarch.objects.pointers import Path
 from navarch.planner.model.results import Role
 from navarch.planner.status.copy_state import copy_state
-from navarch.preview.diffs import diff, substance
+from navarch.preview.diffs import diff, without_marks
 from navarch.preview.empty_volumes import empty_volumes
 from navarch.simulator.outcomes import Outcome, PredictedCopy
 
@@ -25,17 +25,21 @@ _NEVER_UPDATED = "the copy was create-only, so what it has now is unknown, and w
 CONTAINER_NOTE = "only if Navarch made it there, and nothing foreign is inside"
 _RELEASED = "the copy stays, and is no longer managed"
 _CANCELLED = "the removal that the brake holds is cancelled"
-_CALLED_OFF = "the copy that was waiting to leave stays"
+_STAYS = "the copy that was waiting to leave stays"
 _RETURNS = "the retained copy returns to service"
 _KEEPS_CLAIMS = "its claims are retained"
 
 
 class Replicas(Struct, frozen=True):
+    """A copy's replicas before and after a change."""
+
     before: int | None
     after: int | None
 
 
 class Change(Struct, frozen=True, kw_only=True, rename="camel"):
+    """What happens to one copy. The fields are the `-o json` output of `navarch plan`."""
+
     cluster: str
     action: Verb
     api_version: str
@@ -54,6 +58,8 @@ class Change(Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 class Remark(NamedTuple):
+    """A warning about a template, or about its copy on one cluster."""
+
     message: str
     key: Key
     cluster: str = ""
@@ -87,6 +93,8 @@ class _Pair(NamedTuple):
 
 
 class Comparison:
+    """The changes, held changes, retained copies and remarks between two sets of outcomes."""
+
     def __init__(self, before: Mapping[Key, Outcome], after: Mapping[Key, Outcome]) -> None:
         self.changes: list[Change] = []
         self.held: list[Change] = []
@@ -100,23 +108,23 @@ class Comparison:
             is_affected = _intents(old) != _intents(new)
             empty = empty_volumes(key, before, after)
             self.remarks += [Remark(note, key, cluster) for cluster, note in empty.items()]
-            for cluster, fate in new.fates.items():
+            for cluster, copy in new.fates.items():
                 known = old.fates[cluster].notes if cluster in old.fates and not is_affected else ()
-                self.remarks += [Remark(note, key, cluster) for note in fate.notes if note not in known]
-                pair = _Pair(cluster, old.fates.get(cluster), fate, new.member_fields, empty.get(cluster, ""))
+                self.remarks += [Remark(note, key, cluster) for note in copy.notes if note not in known]
+                pair = _Pair(cluster, old.fates.get(cluster), copy, new.member_fields, empty.get(cluster, ""))
                 self._compare(pair)
             self._diffs.clear()
 
     def _compare(self, pair: _Pair) -> None:
         old, new = pair.old, pair.new
-        key, had = new.intent.key, _copy_of(old)
+        key, had = new.intent.key, _final_intent(old)
         if new.intent.action is Action.RELEASE and (old is None or old.intent.action is not Action.RELEASE):
             self.remarks.append(Remark(_RELEASED, key, pair.cluster))
         if old and old.autoscaled and not new.autoscaled and new.intent.action is Action.APPLY:
             message = f"no autoscaler scales it there any more, so the hub's count of {new.replicas} applies"
             self.remarks.append(Remark(message, key, pair.cluster))
         if old and _waits_to_leave(old) and new.intent.action is Action.APPLY:
-            self.remarks.append(Remark(_CANCELLED if old.is_braked else _CALLED_OFF, key, pair.cluster))
+            self.remarks.append(Remark(_CANCELLED if old.is_braked else _STAYS, key, pair.cluster))
             return
         if new.retention and not (old and old.retention):
             self.retained.append(pair.change("retain", new.intent, note=new.retention))
@@ -137,13 +145,12 @@ class Comparison:
             self.remarks.append(Remark(f"the copy is held: {new.held}", key, pair.cluster))
 
     def _newly_withheld(self, pair: _Pair) -> Intent | None:
-        """What was being withheld already is no effect of the proposal."""
+        """The intent that is withheld, unless it already was, and so is no effect of the proposal."""
         before, now = pair.old.withheld if pair.old else None, pair.new.withheld
         if before is None or now is None or before.action is not now.action:
             return now
-        return (
-            now if self._diff(before.manifest, now, pair.member_fields + now.handling.member_fields) else None
-        )
+        fields = pair.member_fields + now.handling.member_fields
+        return now if self._diff(before.manifest, now, fields) else None
 
     def _change(self, pair: _Pair, had: Intent | None, intent: Intent) -> Change | None:
         old, new = pair.old, pair.new
@@ -170,19 +177,19 @@ class Comparison:
         return pair.change("update", intent, diff=text) if text else None
 
     def _diff(self, old: bytes, intent: Intent, member_fields: Iterable[Path]) -> str:
-        """Clusters that get the same copy share the work."""
+        """The diff from a manifest to an intent's. It is cached, since many clusters get the same copy."""
         if old == intent.manifest:
             return ""
-        if (alike := (old, intent.manifest, tuple(member_fields))) not in self._diffs:
-            before = _plain(old, member_fields) if old else None
-            after = _plain(intent.manifest, member_fields)
+        if (cache_key := (old, intent.manifest, tuple(member_fields))) not in self._diffs:
+            before = without_marks(msgspec.json.decode(old), member_fields) if old else None
+            after = without_marks(msgspec.json.decode(intent.manifest), member_fields)
             same = before is not None and _canonical(before) == _canonical(after)
-            self._diffs[alike] = "" if same else diff(before, after)
-        return self._diffs[alike]
+            self._diffs[cache_key] = "" if same else diff(before, after)
+        return self._diffs[cache_key]
 
 
 def _intents(outcome: Outcome) -> dict[str, Intent]:
-    return {cluster: fate.intent for cluster, fate in outcome.fates.items()}
+    return {cluster: copy.intent for cluster, copy in outcome.fates.items()}
 
 
 def _removal_note(had: Intent, removal: Intent) -> str:
@@ -192,39 +199,31 @@ def _removal_note(had: Intent, removal: Intent) -> str:
     return _KEEPS_CLAIMS if removal.handling.keep_data and has_claims else ""
 
 
-def _plain(manifest: bytes, member_fields: Iterable[Path]) -> Obj:
-    return substance(msgspec.json.decode(manifest), member_fields)
-
-
 def _canonical(manifest: Obj) -> bytes:
     return msgspec.json.encode(manifest, order="sorted")
 
 
-def _copy_of(fate: PredictedCopy | None) -> Intent | None:
-    """What the member has in the end. It has no manifest if it is held, and the hub cannot tell."""
-    if fate is None or fate.intent.action in (Action.REMOVE, Action.RELEASE):
+def _final_intent(copy: PredictedCopy | None) -> Intent | None:
+    """The intent that the member ends up with. A held one has no manifest if the hub cannot tell it."""
+    if copy is None or copy.intent.action in (Action.REMOVE, Action.RELEASE):
         return None
-    if fate.intent.action is Action.APPLY or _waits_to_leave(fate):
-        return fate.intent
-    delivery, said = fate.delivery, fate.delivery.recorded
+    if copy.intent.action is Action.APPLY or _waits_to_leave(copy):
+        return copy.intent
+    delivery, recorded = copy.delivery, copy.delivery.recorded
     if delivery.applied or not delivery.was_there:
         return delivery.applied
-    return fate.withheld if fate.withheld and not fate.gated and said and said.applied else fate.intent
+    return (
+        copy.withheld if copy.withheld and not copy.gated and recorded and recorded.applied else copy.intent
+    )
 
 
-def _waits_to_leave(fate: PredictedCopy) -> bool:
-    return fate.held != "" and fate.role is Role.LEAVING
+def _waits_to_leave(copy: PredictedCopy) -> bool:
+    return copy.held != "" and copy.role is Role.LEAVING
 
 
-def _was_refused(fate: PredictedCopy) -> bool:
+def _was_refused(copy: PredictedCopy) -> bool:
     """Whether the member is known to have failed to create the copy."""
-    said = fate.delivery.recorded
-    if (
-        said is None
-        or said.stale
-        or fate.held
-        or fate.delivery.was_there
-        or fate.intent.key.group_kind == SECRET
-    ):
+    recorded = copy.delivery.recorded
+    if recorded is None or recorded.stale or copy.held or copy.delivery.was_there:
         return False
-    return copy_state(said).is_error
+    return copy.intent.key.group_kind != SECRET and copy_state(recorded).is_error

@@ -1,4 +1,4 @@
-"""Copies as people may see them: without Secret values, and compared without the hub's bookkeeping."""
+"""Masks Secret values in copies, and compares copies without the hub's marks."""
 
 import base64
 import difflib
@@ -14,12 +14,12 @@ from navarch.objects.pointers import Path, dig, drop
 
 MASK = "***"
 _SECRET_FIELDS = ("data", "stringData")
-_SHORTEST_TELLTALE = 6
+_MIN_QUOTED_LENGTH = 6
 _CONTEXT_LINES = 3
 
 
 def masked(manifest: Obj, *, unlike: Obj | None = None, tag: str = "") -> Obj:
-    """Safe to show. A Secret's value that differs from the one in `unlike` gets the tag after its mask."""
+    """A manifest that is safe to show. A Secret value that differs from the one in `unlike` gets `tag`."""
     shown = clone(manifest)
     drop(shown, "metadata", "annotations", marks.LAST_APPLIED)
     if Key.of(shown).group_kind != SECRET:
@@ -31,7 +31,7 @@ def masked(manifest: Obj, *, unlike: Obj | None = None, tag: str = "") -> Obj:
 
 
 def _secret_paths(secret: Obj) -> list[Path]:
-    """The values, the digest that would confirm a guess at them, and annotations that quote them."""
+    """The paths to mask: values, the digest that would confirm a guess, and annotations that quote them."""
     paths: list[Path] = []
     values: list[str] = []
     for field in _SECRET_FIELDS:
@@ -43,30 +43,30 @@ def _secret_paths(secret: Obj) -> list[Path]:
     for value in list(values):
         with suppress(ValueError):
             values.append(base64.b64decode(value).decode())
-    telltales = [value for value in values if len(value) >= _SHORTEST_TELLTALE]
+    quotable = [value for value in values if len(value) >= _MIN_QUOTED_LENGTH]
     for name, text in annotations_of(secret).items():
-        if name == marks.DIGEST or text.startswith("{") or any(value in text for value in telltales):
+        if name == marks.DIGEST or text.startswith("{") or any(value in text for value in quotable):
             paths.append(("metadata", "annotations", name))
     return paths
 
 
-def substance(manifest: Obj, member_fields: Iterable[Path] = ()) -> Obj:
+def without_marks(manifest: Obj, member_fields: Iterable[Path] = ()) -> Obj:
     """A copy without the hub's marks, and without the fields that are the member's."""
-    plain = clone(manifest)
+    result = clone(manifest)
     for path in member_fields:
-        drop(plain, *path)
-    metadata = plain["metadata"]
+        drop(result, *path)
+    metadata = result["metadata"]
     for field in ("labels", "annotations"):
         entries = metadata.pop(field, None) or {}
         if declared := {name: value for name, value in entries.items() if not marks.is_mark(name)}:
             metadata[field] = declared
-    return plain
+    return result
 
 
 def diff(old: Obj | None, new: Obj | None) -> str:
     """A unified diff of two copies as YAML, without marks or Secret values. Empty if they are alike."""
-    before = _lines(masked(substance(old), unlike=new, tag="before")) if old else []
-    after = _lines(masked(substance(new), unlike=old, tag="after")) if new else []
+    before = _lines(masked(without_marks(old), unlike=new, tag="before")) if old else []
+    after = _lines(masked(without_marks(new), unlike=old, tag="after")) if new else []
     return "".join(list(difflib.unified_diff(before, after, n=_CONTEXT_LINES))[2:])
 
 

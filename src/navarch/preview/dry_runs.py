@@ -1,4 +1,4 @@
-"""What the hub's API server would store if kubectl applied the files. Every write is a dry run."""
+"""Asks the hub's API server what it would store if kubectl applied the files. Every write is a dry run."""
 
 import asyncio
 import re
@@ -20,26 +20,26 @@ from navarch.simulator.apiserver.client_side_apply import client_side_apply
 from navarch.simulator.apiserver.reader import Reader
 from navarch.simulator.apiserver.validation import validated
 
-_AT_ONCE = 16
+_MAX_AT_ONCE = 16
 _CLIENT_SIDE, _SERVER_SIDE = "kubectl-client-side-apply", "kubectl"
-_STAND_IN = "default"
+_STAND_IN_NAMESPACE = "default"
 _NO_RIGHT = re.compile(r'cannot (create|patch|delete) resource "')
 _QUOTED_BODY = re.compile(r'Invalid value: "(\{|map\[)(\\.|[^"\\])*": ')
 
 
 class DryRuns:
+    """The dry runs of one proposal. With no `server_side`, each object is applied as it was before."""
+
     def __init__(self, reader: Reader, proposal: Proposal, *, server_side: bool | None = None) -> None:
-        """With no `server_side`, each object is applied in the way that it was before."""
         self._reader, self._proposal, self._server_side = reader, proposal, server_side
-        self._turns = asyncio.Semaphore(_AT_ONCE)
+        self._slots = asyncio.Semaphore(_MAX_AT_ONCE)
         self._unchecked: set[str] = set()
 
     async def results(self, *, delete: bool) -> dict[Key, Obj]:
         """The objects as they would be stored, or for a deletion, those that exist."""
         objects = self._proposal.objects
-        found = await asyncio.gather(
-            *(self._try(o, delete) for o in objects.values()), return_exceptions=True
-        )
+        attempts = (self._try(obj, delete) for obj in objects.values())
+        found = await asyncio.gather(*attempts, return_exceptions=True)  # So the files' first error is shown.
         results = {}
         for key, result in zip(objects, found, strict=True):
             if isinstance(result, BaseException):
@@ -59,16 +59,19 @@ class DryRuns:
         key, resource = Key.of(obj), self._proposal.resource(obj)
         if self._reader.catalog.find(resource.api_version, resource.kind) is None:
             return None if delete else self._locally(obj, None)
-        async with self._turns:
+        async with self._slots:
             if live := await self._reader.get(resource, key):
                 self._reader.seen[key] = live
             try:
                 if delete:
-                    return live and await self._delete(resource, live)
+                    if live:
+                        path = resource.path(key.namespace, key.name)
+                        await self._reader.client.call("DELETE", path, query={"dryRun": "All"})
+                    return live
                 return await (self._update(resource, obj, live) if live else self._create(resource, obj))
             except ApiError as error:
                 if not (is_forbidden(error) and _NO_RIGHT.search(str(error))):
-                    raise NavarchError(f"the hub would refuse {key}: {_complaint(key, error)}") from None
+                    raise NavarchError(f"the hub would refuse {key}: {_safe_message(key, error)}") from None
         self._unchecked.add(resource.plural)
         return live if delete else self._locally(obj, live)
 
@@ -76,27 +79,20 @@ class DryRuns:
         definition = self._proposal.definitions.get(Key.of(obj).group_kind)
         return validated(_applied(obj, live) if live else obj, definition)
 
-    async def _delete(self, resource: Resource, live: Obj) -> Obj:
-        key = Key.of(live)
-        await self._reader.client.call(
-            "DELETE", resource.path(key.namespace, key.name), query={"dryRun": "All"}
-        )
-        return live
-
     async def _create(self, resource: Resource, obj: Obj) -> Obj:
         namespace = Key.of(obj).namespace
         try:
             created = await self._post(resource, obj)
         except ApiError as error:
-            is_homeless = isinstance(error, NotFoundError) and error.details.get("kind") == "namespaces"
-            if not is_homeless or Key(*NAMESPACE, "", namespace) not in self._proposal.objects:
+            lacks_namespace = isinstance(error, NotFoundError) and error.details.get("kind") == "namespaces"
+            if not lacks_namespace or Key(*NAMESPACE, "", namespace) not in self._proposal.objects:
                 raise
             try:
-                created = _moved(await self._post(resource, _moved(obj, _STAND_IN)), namespace)
+                created = _moved(await self._post(resource, _moved(obj, _STAND_IN_NAMESPACE)), namespace)
             except ApiError as second:
                 if second.code != HTTPStatus.CONFLICT:
                     raise
-                created = self._locally(obj, None)  # A namesake is there, but this one passed validation.
+                created = self._locally(obj, None)  # The name is taken there, but validation passed.
         created["metadata"].pop("uid", None)
         return created
 
@@ -119,21 +115,20 @@ class DryRuns:
 
 
 def _applied(obj: Obj, live: Obj) -> Obj:
+    key = Key.of(live)
     try:
         last = msgspec.json.decode(annotations_of(live).get(marks.LAST_APPLIED, "{}"), type=Obj)
     except ValueError:
-        raise NavarchError(
-            f"{Key.of(live)} has an annotation {marks.LAST_APPLIED} that is not JSON"
-        ) from None
+        raise NavarchError(f"{key} has an annotation {marks.LAST_APPLIED} that is not JSON") from None
     # kubectl always sends annotations, so a file that has none does not remove those of others.
     wanted = obj | {"metadata": obj["metadata"] | {"annotations": annotations_of(obj)}}
-    result = client_side_apply(last, wanted, live, built_in=is_built_in(Key.of(obj).group))
+    result = client_side_apply(last, wanted, live, built_in=is_built_in(key.group))
     kept = {name: live["metadata"][name] for name in ("uid", "resourceVersion", "creationTimestamp")}
     return result | {"metadata": result["metadata"] | kept}
 
 
 def _applier(live: Obj) -> str:
-    """Who keeps the object by server-side apply, if that is how it is kept."""
+    """The field manager that maintains the object by server-side apply, if one does."""
     sizes = {
         entry["manager"]: len(msgspec.json.encode(entry.get("fieldsV1")))
         for entry in live["metadata"].get("managedFields") or ()
@@ -147,7 +142,7 @@ def _applier(live: Obj) -> str:
 
 
 def _moved(obj: Obj, namespace: str) -> Obj:
-    """A dry run needs a namespace that exists, and a policy's selectors must name the policy's own."""
+    """The object in another namespace, since a dry run needs one that exists. Its selectors follow it."""
     moved, origin = clone(obj), obj["metadata"]["namespace"]
     selectors = dig(moved, "spec", "resourceSelectors")
     for part in (moved["metadata"], *(selectors if isinstance(selectors, list) else ())):
@@ -156,14 +151,11 @@ def _moved(obj: Obj, namespace: str) -> Obj:
     return moved
 
 
-def _complaint(key: Key, error: ApiError) -> str:
-    """The server's words can quote the whole object."""
+def _safe_message(key: Key, error: ApiError) -> str:
+    """The server's error without the object that it may quote, and for a Secret, with no value at all."""
     if key.group_kind != SECRET or error.code in (HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN):
         return _QUOTED_BODY.sub("", str(error))
-    fields = sorted(
-        {cause["field"] for cause in error.causes} if all("field" in c for c in error.causes) else ()
-    )
-    faults = [f"{field} is not valid" for field in fields if field != "patch"]
-    return (
-        "; ".join(faults) or "it has an unknown field, or a value that is not a string, or in data not base64"
-    )
+    fields = {cause.get("field") for cause in error.causes}
+    faults = [] if None in fields else sorted(f"{field} is not valid" for field in fields - {"patch"})
+    unspecific = "it has an unknown field, or a value that is not a string, or in data not base64"
+    return "; ".join(faults) or unspecific

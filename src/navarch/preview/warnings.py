@@ -1,4 +1,4 @@
-"""What is worth a word about the files themselves, though it changes nothing on a member."""
+"""Warns about objects in the files that have no effect, or whose effect cannot be predicted."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
@@ -22,7 +22,7 @@ from navarch.simulator.simulation import Simulation, decision_in
 
 _TIE = "clusters tie for some of its replicas, and the UID that it gets will decide between them"
 _NO_FEED = "it patches nothing: its feed does not exist, lacks its namespace, or is never sent"
-_PATCHERS = (GLOBALIZATION.group_kind, LOCALIZATION.group_kind)
+_PATCH_KINDS = (GLOBALIZATION.group_kind, LOCALIZATION.group_kind)
 
 
 async def cautions(simulation: Simulation, objects: Mapping[Key, Obj], new: Collection[Key]) -> list[Remark]:
@@ -30,19 +30,19 @@ async def cautions(simulation: Simulation, objects: Mapping[Key, Obj], new: Coll
     for key, obj in objects.items():
         if not is_template_kind(key.group_kind):
             if await _selects_nothing(simulation, obj):
-                is_patch = key.group_kind in _PATCHERS
+                is_patch = key.group_kind in _PATCH_KINDS
                 remarks.append(Remark(_NO_FEED if is_patch else "the policy selects nothing", key))
-            remarks += [Remark(flaw, key) for flaw in _flaws(simulation.state, obj)]
+            remarks += [Remark(error, key) for error in _errors(simulation.state, obj)]
         elif simulation.state.bindings.of(key) is None and key.group_kind != NAMESPACE:
             why = ineligibility(obj) or "no policy selects it"
             remarks.append(Remark(f"it goes to no cluster: {why}", key))
-    return remarks + [Remark(_TIE, key) for key in new if await _hangs_on_a_tie(simulation, key)]
+    return remarks + [Remark(_TIE, key) for key in new if await _depends_on_uid(simulation, key)]
 
 
 async def _selects_nothing(simulation: Simulation, policy: Obj) -> bool:
     state, templates = simulation.state, simulation.state.templates
-    wishes = _wishes(state, policy)
-    for scope, selects in wishes:
+    selections = _selections(state, policy)
+    for scope, selects in selections:
         if templates.is_loading(scope.group_kind):
             await simulation.settle()
         if (cache := templates.cache(scope.group_kind)) is not None and cache.error:
@@ -50,13 +50,11 @@ async def _selects_nothing(simulation: Simulation, policy: Obj) -> bool:
         found = filter(None, map(templates.get, templates.within(scope)))
         if any(selects(template) and not ineligibility(template) for template in found):
             return False
-    return bool(wishes) or Key.of(policy).group_kind in (
-        BINDING_POLICY.group_kind,
-        CUSTOM_TRANSFORM.group_kind,
-    )
+    matches_by_pattern = Key.of(policy).group_kind in (BINDING_POLICY.group_kind, CUSTOM_TRANSFORM.group_kind)
+    return bool(selections) or matches_by_pattern
 
 
-def _flaws(state: HubState, policy: Obj) -> Iterator[str]:
+def _errors(state: HubState, policy: Obj) -> Iterator[str]:
     key = Key.of(policy)
     if key.group_kind == CUSTOM_TRANSFORM.group_kind:
         yield from transform_status(load(CustomTransform, policy), ()).errors
@@ -68,12 +66,12 @@ def _flaws(state: HubState, policy: Obj) -> Iterator[str]:
             yield f"it applies nowhere: its namespace names the cluster {cluster}, which is not in the fleet"
 
 
-def _wishes(state: HubState, policy: Obj) -> list[tuple[Key, Callable[[Obj], object]]]:
-    """Where a policy looks, and its test of what it finds there."""
+def _selections(state: HubState, policy: Obj) -> list[tuple[Key, Callable[[Obj], object]]]:
+    """Each scope that a policy looks in, with its test of a template there."""
     group_kind = Key.of(policy).group_kind
-    if group_kind in _PATCHERS:
+    if group_kind in _PATCH_KINDS:
         keys = load(Feed, policy["spec"]["feed"]).keys()
-        return [(each, lambda obj: Key.of(obj) in keys) for each in keys]
+        return [(scope, lambda obj: Key.of(obj) in keys) for scope in keys]
     if group_kind == CUSTOM_TRANSFORM.group_kind:
         spec = load(CustomTransform, policy).spec
         return [
@@ -84,17 +82,17 @@ def _wishes(state: HubState, policy: Obj) -> list[tuple[Key, Callable[[Obj], obj
     if group_kind == BINDING_POLICY.group_kind:
         model, claim = load(BindingPolicy, policy), state.binding_policies.claim
         return [
-            (each, lambda obj: claim(model, Key.of(obj), obj))
-            for each in state.binding_policies.scopes(model)
+            (scope, lambda obj: claim(model, Key.of(obj), obj))
+            for scope in state.binding_policies.scopes(model)
         ]
-    return [(each.scope(""), partial(_precision, each)) for each in selectors_of(state, policy)]
+    return [(selector.scope(""), partial(_precision, selector)) for selector in selectors_of(state, policy)]
 
 
 def _precision(selector: ResourceSelector, template: Obj) -> int:
     return selector.precision(Key.of(template), labels_of(template))
 
 
-async def _hangs_on_a_tie(simulation: Simulation, key: Key) -> bool:
+async def _depends_on_uid(simulation: Simulation, key: Key) -> bool:
     binding = simulation.state.bindings.of(key)
     if binding is None or not (binding.spec.claims or binding.spec.clusters) or key.group_kind == NAMESPACE:
         return False

@@ -1,4 +1,4 @@
-"""How each copy of a template fares, as one word and its reason."""
+"""Reads each copy of a template from its binding: its state, the reason, and its replicas."""
 
 from collections.abc import Iterable
 from enum import StrEnum
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from navarch.api.compaction.ledger import copies_of
 from navarch.api.compaction.masks import unmasked
 from navarch.api.conditions import Condition
-from navarch.api.kinds.bindings import Binding, CopyStatus
+from navarch.api.kinds.bindings import Binding, BindingSpec, CopyStatus
 from navarch.planner.placement.overlap import shares
 from navarch.planner.removal.retention import describe_retention
 from navarch.planner.status.copy_state import CopyState, copy_state
@@ -15,7 +15,9 @@ from navarch.planner.status.copy_state import CopyState, copy_state
 _READY_FIELDS = ("readyReplicas", "numberReady", "succeeded")
 
 
-class State(StrEnum):
+class CellState(StrEnum):
+    """A copy's state on the dashboard, worst first. It joins `CopyState` with health and placement."""
+
     FAILED = "failed"
     UNHEALTHY = "unhealthy"
     STALE = "stale"
@@ -28,7 +30,9 @@ class State(StrEnum):
 
 
 class Cell(NamedTuple):
-    state: State
+    """One copy, as a cell of the dashboard's matrix."""
+
+    state: CellState
     message: str = ""
     ready: int | None = None
     share: int | None = None
@@ -36,19 +40,19 @@ class Cell(NamedTuple):
 
 
 def cells_of(binding: Binding) -> dict[str, Cell]:
-    """By cluster, for every cluster that may hold a copy."""
+    """The cell of every cluster that may hold a copy."""
     spec = binding.spec
     reported = copies_of(binding.status)
-    replicas, departures = replicas_by_cluster(binding), _departures(binding)
-    retained = {each.name: describe_retention(spec.resource.key, each) for each in spec.retained}
+    replicas, leaving = replicas_by_cluster(binding), _reasons_for_leaving(spec)
+    retained = {kept.name: describe_retention(spec.resource.key, kept) for kept in spec.retained}
     cells = {}
     for cluster in sorted(spec.named_clusters()):
         copy = reported.get(cluster) or CopyStatus(cluster_name=cluster, health="Unknown")
         if cluster in retained:
-            cells[cluster] = Cell(State.RETAINED, retained[cluster])
-        elif cluster in departures:
-            message = "; ".join(filter(None, (departures[cluster], copy.waiting_for))) or copy.applied_message
-            cells[cluster] = Cell(State.LEAVING, message)
+            cells[cluster] = Cell(CellState.RETAINED, retained[cluster])
+        elif cluster in leaving:
+            message = "; ".join(filter(None, (leaving[cluster], copy.waiting_for))) or copy.applied_message
+            cells[cluster] = Cell(CellState.LEAVING, message)
         else:
             ready, share = _counts(copy, replicas.get(cluster))
             state = _state(copy, binding.status.conditions)
@@ -66,34 +70,33 @@ def replicas_by_cluster(binding: Binding) -> dict[str, int | None]:
     }
 
 
-def _departures(binding: Binding) -> dict[str, str]:
-    spec = binding.spec
-    reasons = {each.name: "" for each in spec.leaving}
+def _reasons_for_leaving(spec: BindingSpec) -> dict[str, str]:
+    reasons = {removal.name: "" for removal in spec.leaving}
     reasons |= {task.from_cluster: task.message or task.reason for task in spec.graceful_eviction_tasks}
     return {cluster: reasons[cluster] for cluster in reasons.keys() - spec.wanted_clusters()}
 
 
-def _state(copy: CopyStatus, conditions: Iterable[Condition]) -> State:
+def _state(copy: CopyStatus, conditions: Iterable[Condition]) -> CellState:
     if copy.stale:
-        return State.STALE
+        return CellState.STALE
     state = copy_state(copy, conditions)
     if state is CopyState.HANDED_OVER:
-        return State.LEAVING
+        return CellState.LEAVING
     if state.is_error:
-        return State.FAILED
+        return CellState.FAILED
     if copy.health == "Unhealthy":
-        return State.UNHEALTHY
+        return CellState.UNHEALTHY
     if state is CopyState.APPLIED:
-        return State.HEALTHY if copy.health == "Healthy" else State.APPLIED
-    return State.HELD if state is CopyState.HELD else State.PENDING
+        return CellState.HEALTHY if copy.health == "Healthy" else CellState.APPLIED
+    return CellState.HELD if state is CopyState.HELD else CellState.PENDING
 
 
 def _counts(copy: CopyStatus, share: int | None) -> tuple[int | None, int | None]:
-    """The ready and the wanted replicas. Kubernetes leaves out a count of zero, so that is implied."""
+    """The ready and the wanted replicas. Kubernetes omits a count of zero, so a missing one means that."""
     status = copy.status or {}
     if share is None and type(scheduled := status.get("desiredNumberScheduled")) is int:
         share = scheduled
     if share is None or copy.stale:
         return None, share
     implied = 0 if type(status.get("replicas")) is int else None
-    return next((status[each] for each in _READY_FIELDS if type(status.get(each)) is int), implied), share
+    return next((status[field] for field in _READY_FIELDS if type(status.get(field)) is int), implied), share

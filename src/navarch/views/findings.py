@@ -1,4 +1,4 @@
-"""What the matrix shows of a binding: a verdict, and its cells with equal ones grouped."""
+"""Turns a binding into a row of the matrix: its findings, and its cells with equal ones grouped."""
 
 from collections.abc import Callable, Iterator, Mapping
 from enum import IntEnum
@@ -6,56 +6,63 @@ from typing import NamedTuple
 
 import msgspec
 
-from navarch.api.conditions import find_condition
+from navarch.api import conditions
 from navarch.api.kinds.bindings import Binding
 from navarch.objects.identity import Key
-from navarch.views.copies import Cell, State, cells_of
+from navarch.objects.text import name_some
+from navarch.views.copies import Cell, CellState, cells_of
 
-_LONGEST_NOTE = 200
+_MAX_DETAIL_LENGTH = 200
 
 
-class VerdictLevel(IntEnum):
+class Level(IntEnum):
+    """How serious a finding is. The page knows these numbers."""
+
     FINE = 0
     BUSY = 1
     WARNING = 2
     ERROR = 3
 
 
-class Verdict(NamedTuple):
-    severity: VerdictLevel
+class BindingFinding(NamedTuple):
+    """Something about a binding that is wrong or in progress."""
+
+    severity: Level
     title: str
     detail: str = ""
 
 
 _BY_STATE = {
-    State.FAILED: (VerdictLevel.ERROR, "Not applied"),
-    State.UNHEALTHY: (VerdictLevel.ERROR, "Unhealthy"),
-    State.STALE: (VerdictLevel.WARNING, "Out of reach"),
-    State.LEAVING: (VerdictLevel.BUSY, "Leaving"),
-    State.PENDING: (VerdictLevel.BUSY, "Pending"),
-    State.RETAINED: (VerdictLevel.BUSY, "Retained"),
+    CellState.FAILED: (Level.ERROR, "Not applied"),
+    CellState.UNHEALTHY: (Level.ERROR, "Unhealthy"),
+    CellState.STALE: (Level.WARNING, "Out of reach"),
+    CellState.LEAVING: (Level.BUSY, "Leaving"),
+    CellState.PENDING: (Level.BUSY, "Pending"),
+    CellState.RETAINED: (Level.BUSY, "Retained"),
 }
 _BY_CONDITION = {
-    ("Scheduled", "False"): (VerdictLevel.ERROR, "Not scheduled"),
-    ("RemovalHeld", "True"): (VerdictLevel.WARNING, "Removal held"),
-    ("Moving", "True"): (VerdictLevel.BUSY, "Moving"),
-    ("Dispatching", "False"): (VerdictLevel.WARNING, "Held"),
-    ("ClaimsDisagree", "True"): (VerdictLevel.WARNING, "Policies disagree"),
-    ("StatusAggregated", "False"): (VerdictLevel.WARNING, "No status"),
+    (conditions.SCHEDULED, "False"): (Level.ERROR, "Not scheduled"),
+    (conditions.REMOVAL_HELD, "True"): (Level.WARNING, "Removal held"),
+    (conditions.MOVING, "True"): (Level.BUSY, "Moving"),
+    (conditions.DISPATCHING, "False"): (Level.WARNING, "Held"),
+    (conditions.CLAIMS_DISAGREE, "True"): (Level.WARNING, "Policies disagree"),
+    (conditions.STATUS_AGGREGATED, "False"): (Level.WARNING, "No status"),
 }
 _BY_PHASE = {
-    "Halted": (VerdictLevel.ERROR, "Rollout halted"),
-    "RolledBack": (VerdictLevel.ERROR, "Rolled back"),
-    "AwaitingApproval": (VerdictLevel.WARNING, "Needs approval"),
-    "Paused": (VerdictLevel.WARNING, "Rollout paused"),
-    "Progressing": (VerdictLevel.BUSY, "Rolling out"),
-    "Soaking": (VerdictLevel.BUSY, "Soaking"),
+    "Halted": (Level.ERROR, "Rollout halted"),
+    "RolledBack": (Level.ERROR, "Rolled back"),
+    "AwaitingApproval": (Level.WARNING, "Needs approval"),
+    "Paused": (Level.WARNING, "Rollout paused"),
+    "Progressing": (Level.BUSY, "Rolling out"),
+    "Soaking": (Level.BUSY, "Soaking"),
 }
-_BY_REASON = dict.fromkeys(("RenderFailed", "InterpreterError"), (VerdictLevel.ERROR, "Cannot render"))
+_BY_REASON = dict.fromkeys(("RenderFailed", "InterpreterError"), (Level.ERROR, "Cannot render"))
 
 
 class CellGroup(NamedTuple):
-    state: State
+    """The clusters, by number, whose cells look the same."""
+
+    state: CellState
     ready: int | None
     share: int | None
     drifted: bool
@@ -63,55 +70,56 @@ class CellGroup(NamedTuple):
 
 
 class MatrixRow(msgspec.Struct, frozen=True, array_like=True):
+    """One binding, with its worst finding."""
+
     key: Key
     version: str
-    """The binding's, so that an open view of the object knows to look again."""
-    finding: Verdict | None
+    """The binding's resourceVersion, so that an open panel knows when to reload."""
+    finding: BindingFinding | None
     groups: tuple[CellGroup, ...]
 
 
 def row_of(binding: Binding, number: Callable[[str], int]) -> MatrixRow:
-    """`number` gives the short stand-in for a cluster's name."""
+    """The binding's row. `number` gives the number that stands for a cluster's name."""
     cells = cells_of(binding)
-    grouped: dict[tuple[State, int | None, int | None, bool], list[int]] = {}
+    grouped: dict[tuple[CellState, int | None, int | None, bool], list[int]] = {}
     for cluster, cell in cells.items():
         grouped.setdefault((cell.state, cell.ready, cell.share, bool(cell.drift)), []).append(number(cluster))
     worst = next(iter(findings_of(binding, cells)), None)
     return MatrixRow(
         binding.spec.resource.key,
         binding.metadata.resource_version,
-        worst and worst._replace(detail=worst.detail[:_LONGEST_NOTE]),
+        worst and worst._replace(detail=worst.detail[:_MAX_DETAIL_LENGTH]),
         tuple(CellGroup(*look, tuple(clusters)) for look, clusters in grouped.items()),
     )
 
 
-def findings_of(binding: Binding, cells: Mapping[str, Cell]) -> list[Verdict]:
-    """All that is amiss or under way, the worst first."""
+def findings_of(binding: Binding, cells: Mapping[str, Cell]) -> list[BindingFinding]:
+    """All of a binding's findings, the worst first."""
     findings = [*_of_conditions(binding), *_of_cells(cells)]
     return sorted(findings, key=lambda finding: -finding.severity)
 
 
-def _of_conditions(binding: Binding) -> Iterator[Verdict]:
+def _of_conditions(binding: Binding) -> Iterator[BindingFinding]:
     if (rollout := binding.status.rollout) and rollout.phase in _BY_PHASE:
-        yield Verdict(*_BY_PHASE[rollout.phase], rollout.message)
-    for (type_, status), verdict in _BY_CONDITION.items():
-        found = find_condition(binding.status.conditions, type_)
+        yield BindingFinding(*_BY_PHASE[rollout.phase], rollout.message)
+    for (type_, status), label in _BY_CONDITION.items():
+        found = conditions.find_condition(binding.status.conditions, type_)
         if found and found.status == status:
-            yield Verdict(*_BY_REASON.get(found.reason, verdict), found.message or found.reason)
+            yield BindingFinding(*_BY_REASON.get(found.reason, label), found.message or found.reason)
 
 
-def _of_cells(cells: Mapping[str, Cell]) -> Iterator[Verdict]:
-    messages: dict[State, dict[str, str]] = {}
+def _of_cells(cells: Mapping[str, Cell]) -> Iterator[BindingFinding]:
+    messages: dict[CellState, dict[str, str]] = {}
     for cluster, cell in cells.items():
         messages.setdefault(cell.state, {})[cluster] = cell.message
-    for state, verdict in _BY_STATE.items():
+    for state, label in _BY_STATE.items():
         if state in messages:
-            yield Verdict(*verdict, _where(messages[state]))
+            yield BindingFinding(*label, _where(messages[state]))
     if drifted := {cluster: ", ".join(cell.drift) for cluster, cell in cells.items() if cell.drift}:
-        yield Verdict(VerdictLevel.WARNING, "Drifted", _where(drifted))
+        yield BindingFinding(Level.WARNING, "Drifted", _where(drifted))
 
 
 def _where(messages: Mapping[str, str]) -> str:
-    first, message = next(iter(messages.items()))
-    place = f"on {first}" if len(messages) == 1 else f"on {first} and {len(messages) - 1} more"
+    place, message = f"on {name_some(list(messages), 1)}", next(iter(messages.values()))
     return f"{place}: {message}" if message else place

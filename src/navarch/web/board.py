@@ -1,4 +1,4 @@
-"""All that the page shows, and for each open page, what it has yet to be told."""
+"""Holds what the dashboard shows, and streams its changes to each open page."""
 
 import asyncio
 from collections.abc import AsyncGenerator
@@ -14,7 +14,7 @@ from navarch.views.findings import MatrixRow
 
 Table: TypeAlias = Literal["cards", "rows"]
 
-_GATHER_SECONDS = 0.25
+_BATCH_SECONDS = 0.25
 _HEARTBEAT_SECONDS = 5.0
 
 
@@ -31,20 +31,22 @@ class HubSource(msgspec.Struct, frozen=True, kw_only=True):
 
 
 @dataclass(eq=False)
-class _Reader:
+class _Subscriber:
     unsent: dict[Table, set[str]]
-    wanted: asyncio.Event = field(default_factory=asyncio.Event)
+    has_news: asyncio.Event = field(default_factory=asyncio.Event)
 
 
 class Board:
+    """The cards and rows of the dashboard, by name."""
+
     def __init__(self, source: HubSource) -> None:
         self.source = source
         self._tables: dict[Table, dict[str, Card | MatrixRow]] = {"cards": {}, "rows": {}}
         self._numbers: dict[str, int] = {}
-        self._readers: set[_Reader] = set()
+        self._subscribers: set[_Subscriber] = set()
 
     def number(self, cluster: str) -> int:
-        """Rows name a cluster by number, since there may be a million cells. A number is never reused."""
+        """The number that stands for a cluster in rows, which may have a million cells. None is reused."""
         return self._numbers.setdefault(cluster, len(self._numbers))
 
     def key_of(self, name: str) -> Key | None:
@@ -59,38 +61,37 @@ class Board:
             del entries[name]
         else:
             entries[name] = entry
-        for reader in self._readers:
-            reader.unsent[table].add(name)
-            reader.wanted.set()
+        for subscriber in self._subscribers:
+            subscriber.unsent[table].add(name)
+            subscriber.has_news.set()
 
     def describe(self, source: HubSource) -> None:
         if source != self.source:
             self.source = source
-            for reader in self._readers:
-                reader.wanted.set()
+            for subscriber in self._subscribers:
+                subscriber.has_news.set()
 
     async def follow(self) -> AsyncGenerator[bytes]:
-        """Lines of JSON: everything, and then what changed, with null for what is gone.
+        """Yields lines of JSON: everything, and then what changed, with null for what is gone.
 
-        Changes are kept as names, so a slow reader skips states and builds up no backlog.
+        Changes are kept as names, so a slow page skips states and builds up no backlog.
         """
-        reader = _Reader({table: set(entries) for table, entries in self._tables.items()})
-        self._readers.add(reader)
+        subscriber = _Subscriber({table: set(entries) for table, entries in self._tables.items()})
+        self._subscribers.add(subscriber)
         numbered = 0
         try:
             while True:
                 names = list(self._numbers)[numbered:]
                 numbered += len(names)
-                yield (
-                    msgspec.json.encode({"source": self.source, "names": names, **self._take(reader)}) + b"\n"
-                )
-                await asyncio.sleep(_GATHER_SECONDS)
+                update = {"source": self.source, "names": names, **self._take(subscriber)}
+                yield msgspec.json.encode(update) + b"\n"
+                await asyncio.sleep(_BATCH_SECONDS)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(reader.wanted.wait(), _HEARTBEAT_SECONDS)
+                    await asyncio.wait_for(subscriber.has_news.wait(), _HEARTBEAT_SECONDS)
         finally:
-            self._readers.remove(reader)
+            self._subscribers.remove(subscriber)
 
-    def _take(self, reader: _Reader) -> dict[str, dict[str, Card | MatrixRow | None]]:
-        unsent, reader.unsent = reader.unsent, {table: set() for table in self._tables}
-        reader.wanted.clear()
+    def _take(self, subscriber: _Subscriber) -> dict[str, dict[str, Card | MatrixRow | None]]:
+        unsent, subscriber.unsent = subscriber.unsent, {table: set() for table in self._tables}
+        subscriber.has_news.clear()
         return {table: {name: self._tables[table].get(name) for name in unsent[table]} for table in unsent}

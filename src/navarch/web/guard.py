@@ -1,4 +1,4 @@
-"""Who may ask, and what a browser may do with the answer."""
+"""Checks each request's token and Host header, and sets the security headers of each response."""
 
 import re
 import secrets
@@ -8,7 +8,7 @@ from aiohttp.typedefs import Handler
 
 TOKEN = web.AppKey("token", str)
 
-# Any port, so that an SSH tunnel works. It is the name that gives DNS rebinding away.
+# The name is checked against DNS rebinding. Any port is allowed, so that an SSH tunnel works.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
 _HEADERS = {
     "Content-Security-Policy": (
@@ -31,7 +31,7 @@ def guard(app: web.Application, token: str) -> None:
 
 
 def has_token(request: web.Request) -> bool:
-    """Never from a cookie, which the browser would also send to every other port of this machine."""
+    """Whether the request has the token. No cookie counts: browsers send those to every port of a host."""
     offered = request.query.get("token") or request.headers.get("Authorization", "").removeprefix("Bearer ")
     return offered.isascii() and secrets.compare_digest(offered, request.app[TOKEN])
 

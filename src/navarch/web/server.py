@@ -22,12 +22,12 @@ View: TypeAlias = Callable[[str, Key], Awaitable[object]]
 """Answers one question about an object, given its row's name and its key."""
 
 _MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_MOST_VIEWS_AT_ONCE = 4
+_MAX_VIEWS_AT_ONCE = 4
 
 
 @asynccontextmanager
 async def listening(board: Board, views: Mapping[str, View], port: int) -> AsyncIterator[str]:
-    """Serve on loopback, and give the link that opens the page."""
+    """Serves on loopback, and gives the link that opens the page."""
     token = secrets.token_urlsafe(32)
     app = _application(board, views)
     guard(app, token)
@@ -45,19 +45,19 @@ async def listening(board: Board, views: Mapping[str, View], port: int) -> Async
 
 
 def _application(board: Board, views: Mapping[str, View]) -> web.Application:
-    assets = {each.name: each.read_bytes() for each in (files("navarch.web") / "static").iterdir()}
-    turns = asyncio.Semaphore(_MOST_VIEWS_AT_ONCE)
+    assets = {file.name: file.read_bytes() for file in (files("navarch.web") / "static").iterdir()}
+    slots = asyncio.Semaphore(_MAX_VIEWS_AT_ONCE)
     app = web.Application()
     app.router.add_get("/", partial(_page, assets), name="page")
     app.router.add_get("/static/{name}", partial(_asset, assets), name="asset")
     app.router.add_get("/api/board", partial(_stream, board), allow_head=False)
     for name, view in views.items():
-        app.router.add_get(f"/api/{name}", partial(_view, board, view, turns))
+        app.router.add_get(f"/api/{name}", partial(_view, board, view, slots))
     return app
 
 
 async def _page(assets: Mapping[str, bytes], request: web.Request) -> web.Response:
-    """The page holds no data, so it is its own refusal: reloaded, it goes on with the token that it kept."""
+    """Serves the page even with a 403. It holds no data, and after a reload it uses the token it kept."""
     return _file(assets, "index.html", 200 if has_token(request) else 403)
 
 
@@ -82,13 +82,13 @@ async def _stream(board: Board, request: web.Request) -> web.StreamResponse:
     return response
 
 
-async def _view(board: Board, view: View, turns: asyncio.Semaphore, request: web.Request) -> web.Response:
-    """Only for what is on the board, so that nothing from a request ends up in a path on the hub."""
+async def _view(board: Board, view: View, slots: asyncio.Semaphore, request: web.Request) -> web.Response:
+    """Answers only for a row of the board, so that no text from a request ends up in a path on the hub."""
     name = request.query.get("row", "")
     if (key := board.key_of(name)) is None:
         raise web.HTTPNotFound(text="the hub has no binding for this object")
     try:
-        async with turns:
+        async with slots:
             answer = await view(name, key)
     except NavarchError as error:
         raise web.HTTPBadGateway(text=str(error)) from None

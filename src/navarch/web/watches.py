@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -17,11 +18,11 @@ from navarch.web.board import Board, Table
 
 M = TypeVar("M", bound=Model)
 
-_LOOK_SECONDS, _PROBE_SECONDS, _PATIENCE_SECONDS = 0.2, 2.0, 10.0
+_REPORT_SECONDS, _PROBE_SECONDS, _PROBE_TIMEOUT_SECONDS = 0.2, 2.0, 10.0
 
 
 async def check_access(client: Client, namespace: str) -> None:
-    """Without bindings there is nothing to show. Any other refusal only leaves a gap in the page."""
+    """Fails unless bindings can be listed. Any other refusal only leaves a gap in the page."""
     try:
         await client.call("GET", resource_of(RESOURCE_BINDING).path(namespace), query={"limit": "1"})
     except NotFoundError:
@@ -34,13 +35,17 @@ async def check_access(client: Client, namespace: str) -> None:
 
 
 class Watches:
+    """The informers that fill the board, and a probe that notices when the hub stops answering."""
+
     def __init__(self, client: Client, board: Board) -> None:
         self._client, self._board = client, board
-        self._silence = ""
+        self._probe_error = ""
         self._informers = [self._informer(CLUSTER, "cards", card_of)]
         for kind in (RESOURCE_BINDING, CLUSTER_RESOURCE_BINDING):
             if kind.namespaced or not board.source.namespace:
-                self._informers.append(self._informer(kind, "rows", lambda each: row_of(each, board.number)))
+                self._informers.append(
+                    self._informer(kind, "rows", lambda binding: row_of(binding, board.number))
+                )
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -48,7 +53,7 @@ class Watches:
             while True:
                 watching = [tasks.create_task(informer.run()) for informer in self._informers]
                 await self._probe_until(answers=False)
-                # A watch over a link that died in silence would look quiet for minutes after its repair.
+                # Restart the watches: on a dead connection they would hang for minutes after its repair.
                 for task in watching:
                     task.cancel()
                 await self._probe_until(answers=True)
@@ -65,16 +70,14 @@ class Watches:
         )
 
     async def _probe_until(self, *, answers: bool) -> None:
-        while answers == bool(self._silence):
+        while answers == bool(self._probe_error):
             await asyncio.sleep(_PROBE_SECONDS)
             try:
-                await self._client.read("/version", seconds=_PATIENCE_SECONDS)
-            except ApiError:
-                self._silence = ""  # A refusal is an answer too.
+                with suppress(ApiError):  # A refusal is an answer too.
+                    await self._client.read("/version", seconds=_PROBE_TIMEOUT_SECONDS)
+                self._probe_error = ""
             except NavarchError as error:
-                self._silence = str(error)
-            else:
-                self._silence = ""
+                self._probe_error = str(error)
 
     async def _report(self) -> None:
         while True:
@@ -82,9 +85,9 @@ class Watches:
             refusals = tuple(error for error in errors if " is forbidden: " in error)
             source = replace(
                 self._board.source,
-                loading=not all(each.synced.is_set() or each.error for each in self._informers),
-                lost=self._silence or next((error for error in errors if error not in refusals), ""),
+                loading=not all(watch.synced.is_set() or watch.error for watch in self._informers),
+                lost=self._probe_error or next((error for error in errors if error not in refusals), ""),
                 refusals=refusals,
             )
             self._board.describe(source)
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_REPORT_SECONDS)

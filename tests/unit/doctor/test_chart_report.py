@@ -4,12 +4,12 @@ import pytest
 from msgspec.structs import replace
 
 from navarch.chart.report import ChartReport, Renewal, SnapshotStatus
-from navarch.doctor.chart import Release
-from navarch.doctor.expiries import Calendar
+from navarch.doctor.chart import ChartCheck
+from navarch.doctor.expiries import ExpiryCheck
 from tests.support.placing import NOW, cluster
 
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
-RELEASE = Release("ns", "hub", Calendar(NOW, 30 * DAY))
+RELEASE = ChartCheck("ns", "hub", ExpiryCheck(NOW, 30 * DAY))
 SNAPSHOTS = SnapshotStatus(max_age_hours=13, last_success=NOW - 13 * HOUR)
 WELL = ChartReport(
     time=NOW, renewal=Renewal.AUTOMATIC, expiries={"etcd": NOW + 99 * DAY}, snapshots=SNAPSHOTS

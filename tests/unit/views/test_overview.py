@@ -1,7 +1,8 @@
 import pytest
 
 from navarch.cli.inspect.status_output import status_lines
-from navarch.views.overview import cluster_row, object_row, overview
+from navarch.views.clusters import cluster_row
+from navarch.views.overview import object_row, overview
 from tests.support.manifests import cluster
 
 

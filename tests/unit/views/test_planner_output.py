@@ -7,7 +7,7 @@ import pytest
 from navarch.api import marks
 from navarch.api.compaction.masks import masked
 from navarch.api.model import dump
-from navarch.views.copies import State, cells_of
+from navarch.views.copies import CellState, cells_of
 from navarch.views.findings import findings_of
 from navarch.views.overview import object_row
 from tests.support.dialects import binding_policy, subscription
@@ -99,14 +99,14 @@ def stuck_in_first_wave():
 
 
 def test_a_copy_that_awaits_its_wave_is_pending():
-    assert states(stuck_in_first_wave()) == {"a": State.UNHEALTHY, "b": State.PENDING}
+    assert states(stuck_in_first_wave()) == {"a": CellState.UNHEALTHY, "b": CellState.PENDING}
 
 
 def test_a_copy_that_was_rolled_back_is_held_and_has_not_failed():
     hub = stuck_in_first_wave()
     orders = {"serial": hub.binding(SHOP).spec.rollout.serial, "undo": True}
     hub.apply(annotated(WAVES, {f"{marks.ORDERS}uid-shop": json.dumps(orders)})).heal()
-    assert states(hub) == {"a": State.HELD, "b": State.HELD}
+    assert states(hub) == {"a": CellState.HELD, "b": CellState.HELD}
     binding = hub.binding(SHOP)
     assert [finding.title for finding in findings_of(binding, cells_of(binding))] == ["Rolled back"]
 
@@ -115,34 +115,34 @@ def test_a_copy_behind_a_halted_rollout_with_no_policy_is_held():
     hub = stuck_in_first_wave()
     while hub.binding(SHOP).spec.rollout.phase == "Progressing":
         hub.settle()
-    assert states(hub.delete(WAVES).heal()) == {"a": State.HEALTHY, "b": State.HELD}
+    assert states(hub.delete(WAVES).heal()) == {"a": CellState.HEALTHY, "b": CellState.HELD}
 
 
 def test_a_suspended_copy_is_held_once_it_is_behind():
     suspension = {"dispatchingOnClusters": {"clusterNames": ["b"]}}
     hub = ModelHub(SHOP, DUPLICATED)
     hub.apply(propagation_policy(SHOP, name="shop", clusters="ab", suspension=suspension))
-    assert states(hub) == {"a": State.HEALTHY, "b": State.HEALTHY}
-    assert states(hub.apply(EDITED)) == {"a": State.HEALTHY, "b": State.HELD}
+    assert states(hub) == {"a": CellState.HEALTHY, "b": CellState.HEALTHY}
+    assert states(hub.apply(EDITED)) == {"a": CellState.HEALTHY, "b": CellState.HELD}
 
 
 def test_a_copy_is_pending_until_its_member_reports_and_stale_while_that_is_not_ready():
     hub = ModelHub()
     hub.silent = {"b"}
-    assert states(hub.apply(SHOP, DUPLICATED))["b"] is State.PENDING
-    assert states(hub.join("b", conditions=[{"type": "Ready", "status": "False"}]))["b"] is State.STALE
-    assert states(hub.join("b"))["b"] is State.PENDING
+    assert states(hub.apply(SHOP, DUPLICATED))["b"] is CellState.PENDING
+    assert states(hub.join("b", conditions=[{"type": "Ready", "status": "False"}]))["b"] is CellState.STALE
+    assert states(hub.join("b"))["b"] is CellState.PENDING
 
 
 def test_a_copy_that_is_handed_over_is_leaving():
     hub = ModelHub(SHOP, DUPLICATED).apply(annotated(SHOP, {marks.HAND_OVER_TO: "next"}))
-    assert states(hub) == {"a": State.LEAVING, "b": State.LEAVING}
+    assert states(hub) == {"a": CellState.LEAVING, "b": CellState.LEAVING}
 
 
 def test_a_copy_that_waits_for_its_replacement_is_leaving_and_says_so():
     hub = ModelHub(SHOP, DUPLICATED)
     hub.broken = {("c", "shop")}
     hub.apply(propagation_policy(SHOP, name="shop", clusters="ac"))
-    assert states(hub) == {"a": State.HEALTHY, "b": State.LEAVING, "c": State.UNHEALTHY}
+    assert states(hub) == {"a": CellState.HEALTHY, "b": CellState.LEAVING, "c": CellState.UNHEALTHY}
     assert cells_of(hub.binding(SHOP))["b"].message == hub.waits(SHOP)["b"]
     assert object_row(dump(hub.binding(SHOP))).clusters == {"a": 6, "c": 6}

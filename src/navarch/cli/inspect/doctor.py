@@ -10,8 +10,8 @@ from rich.text import Text
 
 from navarch.cli.options import Context, Kubeconfig, MemberTimeout, OnlyClusters, on_hub, split_commas
 from navarch.cli.output import TextOrJson, count, errors_exit_with, line, show, show_data
-from navarch.doctor.examination import examine
-from navarch.doctor.expiries import Calendar
+from navarch.doctor.checks import run_checks
+from navarch.doctor.expiries import ExpiryCheck
 from navarch.doctor.findings import Check, Finding, Severity, worst
 from navarch.objects.clock import utc_now
 from navarch.recovery.inventory import PATIENCE
@@ -32,10 +32,10 @@ def doctor(
     context: Context = None,
 ) -> None:
     """Check the fleet, and say what to do. Exits 0 if all is well, 1 for warnings, 2 for a failure."""
-    calendar = Calendar(utc_now(), timedelta(days=expiry_days))
+    expiry_check = ExpiryCheck(utc_now(), timedelta(days=expiry_days))
     with errors_exit_with(Severity.FAILURE.exit_code):
         findings = on_hub(
-            kubeconfig, context, lambda hub: examine(hub, calendar, split_commas(clusters), timeout)
+            kubeconfig, context, lambda hub: run_checks(hub, expiry_check, split_commas(clusters), timeout)
         )
     verdict = worst(findings)
     if output == "json":

@@ -90,6 +90,6 @@ def _print_verdicts(checked: Iterable[offline.CheckResults]) -> None:
         print("-" * 35, f"SOURCE: {source}", f"TARGET: {target}", "RULERS:", sep="\n")
         for name, verdict in verdicts.items():
             print(f"    {name + ':':<23}{verdict}")
-            failed |= verdict.startswith("ERROR")
+            failed |= verdict not in (offline.PASS, offline.UNSET)
     if failed:
         raise typer.Exit(1)

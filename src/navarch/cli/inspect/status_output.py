@@ -8,7 +8,8 @@ from navarch.cli.output import Part, count, line, table
 from navarch.objects.identity import Key
 from navarch.objects.text import name_some
 from navarch.preview.explain.clusters import Explanation
-from navarch.views.overview import ClusterRow, ObjectRow, Overview
+from navarch.views.clusters import ClusterRow
+from navarch.views.overview import ObjectRow, Overview
 
 _MIN_ROWS = 3
 

@@ -1,42 +1,27 @@
-"""Reports become a binding's status."""
+"""Builds a binding's status from what a decision expects and what members report."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 from msgspec.structs import replace
 
+from navarch.api import conditions
 from navarch.api.compaction.ledger import copies_of, since_relapses
-from navarch.api.conditions import (
-    CLAIMS_DISAGREE,
-    DISPATCHING,
-    DRIFTED,
-    FULLY_APPLIED,
-    MOVING,
-    REMOVAL_HELD,
-    RETAINED,
-    ROLLED_OUT,
-    Condition,
-    clip,
-    condition,
-    find_condition,
-    set_transition_times,
-)
+from navarch.api.conditions import Condition, clip, condition, find_condition, set_transition_times
 from navarch.api.delivery import Action, Report
 from navarch.api.kinds.bindings import Binding, BindingStatus, CopyStatus
 from navarch.api.kinds.jobs import JobDivision
-from navarch.api.kinds.rollouts import RolloutStatus
 from navarch.interpreters.volumes import is_bound, is_storage
 from navarch.objects.identity import SECRET
+from navarch.objects.text import name_some as name_some
 from navarch.planner.model.results import ExpectedState, Role, Target
 from navarch.planner.status.copy_state import HANDED_OVER, NOT_READY, PENDING
-
-_MOST_NAMED = 5
 
 
 def copy_status(
     target: Target, report: Report | None, stored: CopyStatus | None, *, ready: bool, now: datetime
 ) -> CopyStatus:
-    """Until a member reports, what is stored stands. So a restart changes nothing."""
+    """One copy's status. Until its member reports, the stored one stands, so a restart changes nothing."""
     stored = stored or CopyStatus(cluster_name=target.cluster, health="Unknown")
     if target.role is Role.RETAINED or (target.role is Role.LEAVING and (target.move or target.hold)):
         item = _left_in_place(target, report, stored)
@@ -85,9 +70,9 @@ def _handed_over(target: Target, report: Report | None, stored: CopyStatus) -> C
 
 def _reported(target: Target, report: Report, stored: CopyStatus, now: datetime) -> CopyStatus:
     if stored.finished and not report.digest:
-        return replace(stored, applied=True, applied_message="")  # Cleared away after it ended.
+        return replace(stored, applied=True, applied_message="")  # It was cleaned up after it finished.
     applied = bool(target.digest) and report.digest == target.digest and not report.error
-    # A copy that is merely held has no other form to be compared with, and its health is its own.
+    # A held copy has no newer form to be compared with, so its reported health counts.
     health = report.health if applied or (target.hold and report.digest) else "Unknown"
     return CopyStatus(
         cluster_name=target.cluster,
@@ -108,79 +93,55 @@ def binding_status(
     reports: Mapping[str, Report],
     is_ready: Callable[[str], bool],
     now: datetime,
-    relapses: Mapping[str, datetime] | None = None,
+    unhealthy_again: Mapping[str, datetime] | None = None,
 ) -> BindingStatus:
-    """It lists every copy. See `summarised` for the form that is stored."""
-    before, stored = binding.status, since_relapses(copies_of(binding.status), relapses or {})
-    items = tuple(
-        as_stored(
-            binding,
-            each,
-            copy_status(
-                each,
-                reports.get(each.cluster),
-                stored.get(each.cluster),
-                ready=is_ready(each.cluster),
-                now=now,
-            ),
-        )
-        for each in expected.targets
-    )
-    conditions = (
-        expected.scheduled,
-        None if _is_only_retained(expected) else _fully_applied(placed_copies(expected, items)),
-        _moving(expected.targets),
-        _retained(expected.targets),
-        _dispatching(expected.targets),
-        _rolled_out(expected.rollout),
-        _removal_held(expected.targets),
-        _disagreeing(expected.targets),
-        _drifted(items, always=expected.reports_drift or bool(find_condition(before.conditions, "Drifted"))),
-    )
+    """The binding's new status, with every copy listed. `summarised` gives the form that is stored."""
+    before, stored = binding.status, since_relapses(copies_of(binding.status), unhealthy_again or {})
+
+    def item_for(target: Target) -> CopyStatus:
+        name = target.cluster
+        item = copy_status(target, reports.get(name), stored.get(name), ready=is_ready(name), now=now)
+        return as_stored(binding, target, item)
+
+    items = tuple(map(item_for, expected.targets))
+    fresh = _conditions(expected, items, before)
     status = replace(
         before,
         aggregated_status=items,
         summary=None,
         rollout=expected.rollout,
-        conditions=set_transition_times(filter(None, conditions), before.conditions, now),
+        conditions=set_transition_times(fresh, before.conditions, now),
         scheduler_observing_affinity_name=binding.spec.affinity_name,
     )
     generation = binding.metadata.generation
-    if (
-        expected.scheduled
-        and expected.scheduled.status == "True"
-        and before.scheduler_observed_generation != generation
-    ):
+    is_scheduled = expected.scheduled and expected.scheduled.status == "True"
+    if is_scheduled and before.scheduler_observed_generation != generation:
         return replace(status, scheduler_observed_generation=generation, last_scheduled_time=now)
     return status
 
 
 def placed_copies(expected: ExpectedState, items: Iterable[CopyStatus]) -> list[CopyStatus]:
-    """The copies that speak for the template. One under eviction does so only while there is no other."""
+    """The copies that count towards the template's status. Evicted ones do only if none is placed."""
     roles = {target.cluster: target.role for target in expected.targets}
-    speaking = Role.PLACED if Role.PLACED in roles.values() else Role.EVICTING
-    return [item for item in items if roles.get(item.cluster_name) is speaking]
+    counted = Role.PLACED if Role.PLACED in roles.values() else Role.EVICTING
+    return [item for item in items if roles.get(item.cluster_name) is counted]
 
 
 def copies_to_aggregate(expected: ExpectedState, items: Iterable[CopyStatus]) -> list[CopyStatus]:
-    """A template must not look finished while its last wave still soaks."""
+    """The copies to sum into the template's status. It must not look finished while a last wave soaks."""
     if _is_only_retained(expected):  # A claim must not read as Pending, and so as safe to delete.
         return list(items)
     copies = placed_copies(expected, items)
     if expected.job:
         copies = _with_earlier_completions(copies, expected.job)
-    if (
-        copies
-        and expected.rollout
-        and expected.rollout.phase != "Complete"
-        and all(each.applied for each in copies)
-    ):
-        copies[-1] = replace(copies[-1], applied=False, applied_message=expected.rollout.message)
+    rollout = expected.rollout
+    if copies and rollout and rollout.phase != "Complete" and all(copy.applied for copy in copies):
+        copies[-1] = replace(copies[-1], applied=False, applied_message=rollout.message)
     return copies
 
 
 def _with_earlier_completions(copies: Sequence[CopyStatus], job: JobDivision) -> list[CopyStatus]:
-    """Work that is done counts, also if its cluster is out of reach or its copy has been removed."""
+    """Counts a Job's finished work, even if its cluster is unreachable or its copy has been removed."""
     counted = [replace(copy, stale=False) if copy.finished else copy for copy in copies]
     first = next((index for index, copy in enumerate(counted) if copy.status and not copy.stale), None)
     if job.succeeded and first is not None:
@@ -191,7 +152,7 @@ def _with_earlier_completions(copies: Sequence[CopyStatus], job: JobDivision) ->
 
 
 def unstarted_replicas(target: Target, item: CopyStatus | None) -> int:
-    """How much of a share the member has made no pods for, so that its own summary leaves them out."""
+    """The replicas of a share that have no pods yet, so that the member's resource summary lacks them."""
     share = target.replicas or 0
     if item is None:
         return share
@@ -205,6 +166,7 @@ def unstarted_replicas(target: Target, item: CopyStatus | None) -> int:
 
 
 def as_stored(binding: Binding, target: Target, item: CopyStatus) -> CopyStatus:
+    """A copy's status as the binding stores it. A copy on an older revision does not count as applied."""
     if target.lag and item.applied:
         item = replace(item, applied=False, applied_message=target.lag)
     if binding.spec.resource.key.group_kind == SECRET:
@@ -218,66 +180,46 @@ def _is_only_retained(expected: ExpectedState) -> bool:
     return bool(expected.targets) and all(target.role is Role.RETAINED for target in expected.targets)
 
 
-def _moving(targets: Iterable[Target]) -> Condition | None:
-    waiting = [(target.cluster, target.move) for target in targets if target.move]
-    return condition(MOVING, True, "OldCopyStays", by_cluster(waiting)) if waiting else None
-
-
-def _retained(targets: Iterable[Target]) -> Condition | None:
-    retained = [(target.cluster, target.retention) for target in targets if target.retention]
-    return condition(RETAINED, True, "HoldsData", by_cluster(retained)) if retained else None
+def _conditions(
+    expected: ExpectedState, items: Sequence[CopyStatus], before: BindingStatus
+) -> Iterator[Condition]:
+    """The conditions that apply, in the order in which they are stored."""
+    targets = expected.targets
+    if expected.scheduled:
+        yield expected.scheduled
+    if not _is_only_retained(expected):
+        yield _fully_applied(placed_copies(expected, items))
+    if moving := [(target.cluster, target.move) for target in targets if target.move]:
+        yield condition(conditions.MOVING, True, "OldCopyStays", by_cluster(moving))
+    if retained := [(target.cluster, target.retention) for target in targets if target.retention]:
+        yield condition(conditions.RETAINED, True, "HoldsData", by_cluster(retained))
+    holds = [(target.cluster, target.role is Role.LEAVING, target.hold) for target in targets if target.hold]
+    if held := [(name, hold) for name, is_leaving, hold in holds if not is_leaving]:
+        message = by_cluster((name, hold.message) for name, hold in held)
+        yield condition(conditions.DISPATCHING, False, held[0][1].reason, message)
+    if rollout := expected.rollout:
+        yield condition(conditions.ROLLED_OUT, rollout.phase == "Complete", rollout.phase, rollout.message)
+    if braked := [(name, hold.message) for name, is_leaving, hold in holds if is_leaving]:
+        yield condition(conditions.REMOVAL_HELD, True, "TooManyRemovals", by_cluster(braked))
+    if disputed := [(target.cluster, target.disagreement) for target in targets if target.disagreement]:
+        yield condition(conditions.CLAIMS_DISAGREE, True, "ConflictingClaims", by_cluster(disputed))
+    if drifted := [(item.cluster_name, ", ".join(item.drift)) for item in items if item.drift]:
+        yield condition(conditions.DRIFTED, True, "LocalChanges", by_cluster(drifted))
+    elif expected.reports_drift or find_condition(before.conditions, conditions.DRIFTED):
+        yield condition(conditions.DRIFTED, False, "InSync", "no copy has local changes")
 
 
 def _fully_applied(items: Sequence[CopyStatus]) -> Condition:
     behind = [(item.cluster_name, item.applied_message) for item in items if not item.applied]
     if items and not behind:
-        return condition(FULLY_APPLIED, True, "FullyAppliedSuccess", "every cluster has its copy")
-    return condition(
-        FULLY_APPLIED, False, "FullyAppliedFailed", by_cluster(behind) or "no cluster is targeted"
-    )
-
-
-def _dispatching(targets: Iterable[Target]) -> Condition | None:
-    holds = [
-        (target.cluster, target.hold) for target in targets if target.hold and target.role is not Role.LEAVING
-    ]
-    if not holds:
-        return None
-    return condition(
-        DISPATCHING, False, holds[0][1].reason, by_cluster((c, hold.message) for c, hold in holds)
-    )
-
-
-def _rolled_out(rollout: RolloutStatus | None) -> Condition | None:
-    if rollout is None:
-        return None
-    return condition(ROLLED_OUT, rollout.phase == "Complete", rollout.phase, rollout.message)
-
-
-def _removal_held(targets: Iterable[Target]) -> Condition | None:
-    held = [(each.cluster, each.hold.message) for each in targets if each.role is Role.LEAVING and each.hold]
-    return condition(REMOVAL_HELD, True, "TooManyRemovals", by_cluster(held)) if held else None
-
-
-def _disagreeing(targets: Iterable[Target]) -> Condition | None:
-    found = [(target.cluster, target.disagreement) for target in targets if target.disagreement]
-    return condition(CLAIMS_DISAGREE, True, "ConflictingClaims", by_cluster(found)) if found else None
-
-
-def _drifted(items: Iterable[CopyStatus], *, always: bool) -> Condition | None:
-    if drifted := [(item.cluster_name, ", ".join(item.drift)) for item in items if item.drift]:
-        return condition(DRIFTED, True, "LocalChanges", by_cluster(drifted))
-    return condition(DRIFTED, False, "InSync", "no copy has local changes") if always else None
+        return condition(conditions.FULLY_APPLIED, True, "FullyAppliedSuccess", "every cluster has its copy")
+    message = by_cluster(behind) or "no cluster is targeted"
+    return condition(conditions.FULLY_APPLIED, False, "FullyAppliedFailed", message)
 
 
 def by_cluster(messages: Iterable[tuple[str, str]]) -> str:
-    """Clusters with the same message are named together."""
+    """One text for pairs of a cluster and a message. Clusters with the same message are named together."""
     grouped: dict[str, list[str]] = {}
     for cluster, message in messages:
         grouped.setdefault(message, []).append(cluster)
     return "; ".join(f"{name_some(clusters)}: {message}" for message, clusters in grouped.items())
-
-
-def name_some(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

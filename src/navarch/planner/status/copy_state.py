@@ -7,7 +7,7 @@ a stored format, and `copy_state` is the only code that reads them.
 from collections.abc import Iterable
 from enum import Enum, auto
 
-from navarch.api.conditions import Condition
+from navarch.api.conditions import DISPATCHING, REMOVAL_HELD, Condition
 from navarch.api.delivery import KARMADAS, OTHER_HUB
 from navarch.api.kinds.bindings import CopyStatus
 
@@ -18,7 +18,6 @@ HALTED = "the rollout was halted"
 HANDED_OVER = "handed over to hub "
 _WAITING = "waiting for "
 _CONFLICT = "conflict"
-_HOLD_CONDITIONS = ("Dispatching", "RemovalHeld")
 
 
 class CopyState(Enum):
@@ -49,7 +48,7 @@ def copy_state(copy: CopyStatus, conditions: Iterable[Condition] = ()) -> CopySt
         return CopyState.APPLIED
     if message in ("", PENDING, NOT_READY, copy.waiting_for):
         return CopyState.PENDING
-    holds = (condition.message for condition in conditions if condition.type in _HOLD_CONDITIONS)
+    holds = (condition.message for condition in conditions if condition.type in (DISPATCHING, REMOVAL_HELD))
     if message in (ROLLED_BACK, HALTED) or any(message in hold for hold in holds):
         return CopyState.HELD
     if message.startswith(_WAITING):

@@ -1,4 +1,4 @@
-"""Notes when a Job's copy that is being stopped has no pod left."""
+"""Records when a stopping copy of a Job has no pod left."""
 
 from msgspec.structs import replace
 

@@ -1,4 +1,4 @@
-"""The status that BindingPolicies ask to have on the hub's object, and the labels that go with it."""
+"""Returns members' status to a template, as BindingPolicies ask, and gives the labels that go with it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -14,10 +14,10 @@ _OBSERVED = "observedGeneration"
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """What all the claims on one template ask for together."""
+    """The status that all the claims on one template ask for together."""
 
     qualified: tuple[str, ...]
-    """The clusters that are reached through a clause that wants status."""
+    """The clusters selected by a clause that wants status."""
     single: bool
     merged: bool
 
@@ -35,13 +35,13 @@ class Request:
 
 
 def status_request(key: Key, claim_schedules: Iterable[ClaimSchedule]) -> Request | None:
-    asking = [each for each in claim_schedules if each.claim.returns_status]
+    asking = [schedule for schedule in claim_schedules if schedule.claim.returns_status]
     if not asking or key.group_kind in (NAMESPACE, CRD):
         return None
     return Request(
-        qualified=tuple(sorted({cluster for each in asking for cluster in each.shares})),
-        single=any(each.claim.single_status for each in asking),
-        merged=any(each.claim.merged_status for each in asking),
+        qualified=tuple(sorted({cluster for schedule in asking for cluster in schedule.shares})),
+        single=any(schedule.claim.single_status for schedule in asking),
+        merged=any(schedule.claim.merged_status for schedule in asking),
     )
 
 
@@ -60,7 +60,7 @@ def returned_status(
 
 
 def _translated(report: Report, digest: str, before: Obj, generation: int) -> Obj:
-    """The hub's generation counts as observed once the member has observed the copy that came of it."""
+    """A copy's status in the hub's generations. The template's is observed once its copy's is."""
     applied = bool(digest) and report.digest == digest and not report.error
 
     def translate(part: Obj, earlier: Obj) -> Obj:
@@ -71,7 +71,7 @@ def _translated(report: Report, digest: str, before: Obj, generation: int) -> Ob
 
     status = translate(report.status or {}, before)
     if conditions := _conditions(status):
-        earlier = {str(each.get("type")): each for each in _conditions(before)}
+        earlier = {str(entry.get("type")): entry for entry in _conditions(before)}
         return status | {
             "conditions": [translate(c, earlier.get(str(c.get("type")), {})) for c in conditions]
         }
@@ -80,4 +80,4 @@ def _translated(report: Report, digest: str, before: Obj, generation: int) -> Ob
 
 def _conditions(status: Obj) -> list[Obj]:
     found = status.get("conditions")
-    return found if isinstance(found, list) and all(isinstance(each, dict) for each in found) else []
+    return found if isinstance(found, list) and all(isinstance(entry, dict) for entry in found) else []

@@ -64,7 +64,7 @@ export class Cards {
 
   #move(event) {
     const buttons = [...this.#strip.children];
-    const across = buttons.filter((each) => each.offsetTop === buttons[0].offsetTop).length;
+    const across = buttons.filter((other) => other.offsetTop === buttons[0].offsetTop).length;
     const steps = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -across, ArrowDown: across };
     const step = { ...steps, Home: -Infinity, End: Infinity }[event.key];
     if (!step || event.altKey) return;

@@ -8,17 +8,17 @@ export const termsOf = (query) => query.toLowerCase().split(/\s+/).filter(Boolea
 
 export function toggled(query, term) {
   const terms = termsOf(query);
-  return (terms.includes(term) ? terms.filter((each) => each !== term) : [...terms, term]).join(" ");
+  return (terms.includes(term) ? terms.filter((other) => other !== term) : [...terms, term]).join(" ");
 }
 
 export function applyFilter(query, fleet) {
   const terms = termsOf(query).map((term) => parse(term, fleet));
   const places = terms.filter(({ field }) => field === "cluster");
   const chosen = new Set(places.flatMap(({ value }) => clustersCalled(value, fleet.clusters)));
-  const clusters = places.length ? fleet.clusters.filter((each) => chosen.has(each)) : fleet.clusters;
+  const clusters = places.length ? fleet.clusters.filter((cluster) => chosen.has(cluster)) : fleet.clusters;
   const numbers = new Set(clusters.map((cluster) => cluster.number));
   const shown = (row) =>
-    places.length ? row.cells.filter((cell) => cell.clusters.some((each) => numbers.has(each))) : row.cells;
+    places.length ? row.cells.filter((cell) => cell.clusters.some((number) => numbers.has(number))) : row.cells;
 
   const tests = {
     cluster: (row) => shown(row).length > 0,

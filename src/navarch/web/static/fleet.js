@@ -2,7 +2,7 @@
 
 import { ERROR, FINE, WARNING, severityOf } from "./marks.js";
 
-const FEW_CLUSTERS = 6; // So few are all in view, and had better keep their places.
+const UNSORTED_THRESHOLD = 6; // Up to this many clusters are all in view, so they keep their places.
 const alphabetically = new Intl.Collator("en", { numeric: true }).compare;
 
 export class Fleet {
@@ -25,7 +25,7 @@ export class Fleet {
       (a, b) => b.severity - a.severity || !a.namespace - !b.namespace || alphabetically(a.text, b.text),
     );
     this.clusters = this.#tally().sort((a, b) => alphabetically(a.name, b.name));
-    if (this.clusters.length > FEW_CLUSTERS) this.clusters.sort((a, b) => rankOf(b) - rankOf(a));
+    if (this.clusters.length > UNSORTED_THRESHOLD) this.clusters.sort((a, b) => rankOf(b) - rankOf(a));
     return true;
   }
 
@@ -42,7 +42,7 @@ export class Fleet {
         }
       }
     }
-    const clusters = new Map(numbered.filter((each) => each.copies).map((each) => [each.name, each]));
+    const clusters = new Map(numbered.filter((entry) => entry.copies).map((entry) => [entry.name, entry]));
     for (const card of this.#cards.values()) {
       clusters.set(card.name, { ...(clusters.get(card.name) ?? blank(card.name, -1)), card });
     }

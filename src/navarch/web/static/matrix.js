@@ -40,8 +40,8 @@ export class Matrix {
     const follow = (found, index) => (inUse && found >= 0 ? found : index);
     [this.#rows, this.#clusters, this.#openId] = [rows, clusters, openId];
     this.#place(
-      follow(rows.findIndex((each) => each.id === id), row),
-      follow(clusters.findIndex((each) => each.name === name), column),
+      follow(rows.findIndex((entry) => entry.id === id), row),
+      follow(clusters.findIndex((cluster) => cluster.name === name), column),
     );
     this.#draw();
   }
@@ -84,7 +84,7 @@ export class Matrix {
     const across = grid.clientWidth - size.lead;
     const columns = inView(grid.scrollLeft, across, size.column, this.#clusters.length, cursor.column);
     const describe = ({ name, number, card }) => [name, number, card?.ready];
-    const layout = columns.map((each) => [each, describe(this.#clusters[each])]).join();
+    const layout = columns.map((at) => [at, describe(this.#clusters[at])]).join();
 
     const before = this.#drawn;
     this.#drawn = new Map();
@@ -95,7 +95,7 @@ export class Matrix {
     };
     arrange(this.#sheet, [
       reuse(this, layout, () => this.#headings(columns)),
-      ...rows.map((each) => reuse(this.#rows[each], `${each} ${layout}`, () => this.#row(each, columns))),
+      ...rows.map((at) => reuse(this.#rows[at], `${at} ${layout}`, () => this.#row(at, columns))),
     ]);
     grid.ariaRowCount = this.#rows.length + 1;
     grid.ariaColCount = this.#clusters.length + 1;
@@ -103,7 +103,7 @@ export class Matrix {
   }
 
   #highlight(rows) {
-    for (const row of rows.map((each) => this.#rows[each])) {
+    for (const row of rows.map((at) => this.#rows[at])) {
       this.#drawn.get(row).element.ariaSelected = row.id === this.#openId;
     }
     this.#sheet.querySelector(".cursor")?.classList.remove("cursor");

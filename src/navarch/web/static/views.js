@@ -43,11 +43,11 @@ function rolloutView({ policy, revision, waves = [] }) {
 
 export function explanationView({ summary, warnings, policies, verdicts }) {
   const one = ({ clusters, placed, reasons }) =>
-    entry(clusters, h("span.state", placed ? "Placed" : "Not placed"), reasons.map((each) => h("p", each)));
+    entry(clusters, h("span.state", placed ? "Placed" : "Not placed"), reasons.map((reason) => h("p", reason)));
   return [
     warnings.map((warning) => h("p.note", verdict(WARNING), sentence(warning))),
     h("p.note", sentence(summary)),
-    policies.map((each) => h("p.note", h("span.names", each.policy), " ", h("span.quiet", each.verdict))),
+    policies.map(({ policy, verdict }) => h("p.note", h("span.names", policy), " ", h("span.quiet", verdict))),
     h("ul", verdicts.map(one)),
   ];
 }

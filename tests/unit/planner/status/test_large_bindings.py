@@ -12,7 +12,7 @@ from navarch.api.compaction.masks import masked, unmasked
 from navarch.api.kinds.bindings import Binding, Dependent, PendingRemoval, PlacedClaim, TargetCluster
 from navarch.api.kinds.propagation import Failover
 from navarch.api.model import dump, load
-from navarch.planner.status.summary import MOST_IN_TROUBLE
+from navarch.planner.status.summary import MAX_IN_TROUBLE
 from navarch.views.copies import cells_of
 from navarch.views.drain import drain_progress
 from navarch.views.overview import object_row
@@ -61,7 +61,7 @@ def test_a_summary_counts_all_and_lists_the_worst_first():
     totals = {"clusters": 300, "applied": 249, "healthy": 247, "unhealthy": 1, "stale": 1, "drifted": 1}
     assert dump(status.summary).items() >= (totals | {"inTrouble": 54}).items()
     listed = [item.cluster_name for item in status.aggregated_status]
-    assert listed == [NAMES[290], NAMES[280], NAMES[270], NAMES[260], *NAMES[: MOST_IN_TROUBLE - 4]]
+    assert listed == [NAMES[290], NAMES[280], NAMES[270], NAMES[260], *NAMES[: MAX_IN_TROUBLE - 4]]
     assert tuple(copies_of(status).values()) == whole.aggregated_status
     assert [wave.counts for wave in status.rollout.waves] == [wave.counts for wave in whole.rollout.waves]
     assert [len(wave.clusters) for wave in status.rollout.waves] == [2, 0]

@@ -4,8 +4,8 @@ from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
 from navarch.planner.status.copy_state import PENDING
 from navarch.views.clusters import Meter, card_of
-from navarch.views.copies import Cell, State, cells_of
-from navarch.views.findings import VerdictLevel, row_of
+from navarch.views.copies import Cell, CellState, cells_of
+from navarch.views.findings import Level, row_of
 from navarch.web.views import variants_of
 from tests.support.dashboards import binding
 from tests.support.manifests import annotated, config_map, resource
@@ -27,49 +27,49 @@ EVICTED = {"fromCluster": "a", "reason": "TaintUntolerated", "producer": "taints
 CLAIMED = {"replicas": 9, "claims": [{"source": "other", "clusters": [{"name": "a", "replicas": 5}]}]}
 NO_SHARE = {"spec": {"clusters": [{"name": "a"}], "replicas": None}}
 CELLS = {
-    "healthy": ({}, {}, Cell(State.HEALTHY, "", 2, 2)),
+    "healthy": ({}, {}, Cell(CellState.HEALTHY, "", 2, 2)),
     "a ready count that is left out is zero": (
         {"health": "Unhealthy", "status": {"replicas": 2}},
         {},
-        Cell(State.UNHEALTHY, "", 0, 2),
+        Cell(CellState.UNHEALTHY, "", 0, 2),
     ),
     "a status of another shape has no count": (
         {"health": "Unknown", "status": {"readyReplicas": "all"}},
         {},
-        Cell(State.APPLIED, "", None, 2),
+        Cell(CellState.APPLIED, "", None, 2),
     ),
     "a DaemonSet says itself how many it wants": (
         {"status": {"desiredNumberScheduled": 7, "numberReady": 7}},
         NO_SHARE,
-        Cell(State.HEALTHY, "", 7, 7),
+        Cell(CellState.HEALTHY, "", 7, 7),
     ),
-    "a kind without replicas": ({"drift": ["/data"]}, NO_SHARE, Cell(State.HEALTHY, drift=("/data",))),
-    "a stale count is not shown": ({"stale": True}, {}, Cell(State.STALE, "", None, 2)),
-    "on its way": (unapplied(PENDING), {}, Cell(State.PENDING, PENDING, 2, 2)),
-    "a wait is no failure": (unapplied("waiting for x"), {}, Cell(State.PENDING, "waiting for x", 2, 2)),
+    "a kind without replicas": ({"drift": ["/data"]}, NO_SHARE, Cell(CellState.HEALTHY, drift=("/data",))),
+    "a stale count is not shown": ({"stale": True}, {}, Cell(CellState.STALE, "", None, 2)),
+    "on its way": (unapplied(PENDING), {}, Cell(CellState.PENDING, PENDING, 2, 2)),
+    "a wait is no failure": (unapplied("waiting for x"), {}, Cell(CellState.PENDING, "waiting for x", 2, 2)),
     "nor is a handover": (
         unapplied("being handed over to hub b"),
         {},
-        Cell(State.LEAVING, "being handed over to hub b", 2, 2),
+        Cell(CellState.LEAVING, "being handed over to hub b", 2, 2),
     ),
-    "refused": (unapplied("denied"), {}, Cell(State.FAILED, "denied", 2, 2)),
+    "refused": (unapplied("denied"), {}, Cell(CellState.FAILED, "denied", 2, 2)),
     "held": (
         unapplied("paused"),
         having("Dispatching", "False", "a: paused"),
-        Cell(State.HELD, "paused", 2, 2),
+        Cell(CellState.HELD, "paused", 2, 2),
     ),
-    "the largest claim counts": ({}, {"spec": CLAIMED}, Cell(State.HEALTHY, "", 2, 5)),
+    "the largest claim counts": ({}, {"spec": CLAIMED}, Cell(CellState.HEALTHY, "", 2, 5)),
     "evicted": (
         {},
         {"spec": {"clusters": [], "gracefulEvictionTasks": [EVICTED]}},
-        Cell(State.LEAVING, "TaintUntolerated"),
+        Cell(CellState.LEAVING, "TaintUntolerated"),
     ),
     "evicted and still claimed, it keeps its whole copy": (
         {},
         {"spec": {"clusters": [], "gracefulEvictionTasks": [EVICTED], **CLAIMED}},
-        Cell(State.HEALTHY, "", 2, 9),
+        Cell(CellState.HEALTHY, "", 2, 9),
     ),
-    "not yet reported": ({}, {"aggregatedStatus": []}, Cell(State.PENDING, "", None, 2)),
+    "not yet reported": ({}, {"aggregatedStatus": []}, Cell(CellState.PENDING, "", None, 2)),
 }
 
 
@@ -83,21 +83,21 @@ FINDINGS = {
     "the worst comes first": (
         {"a": {"drift": ["/x"]}, "b": unapplied("denied"), "c": unapplied("full")},
         having("Dispatching", "False"),
-        (VerdictLevel.ERROR, "Not applied", "on b and 1 more: denied"),
+        (Level.ERROR, "Not applied", "on b and 1 more: denied"),
     ),
-    "drift": ({"a": {"drift": ["/x", "/y"]}}, {}, (VerdictLevel.WARNING, "Drifted", "on a: /x, /y")),
-    "unscheduled": ({}, having("Scheduled", "False"), (VerdictLevel.ERROR, "Not scheduled", "why")),
+    "drift": ({"a": {"drift": ["/x", "/y"]}}, {}, (Level.WARNING, "Drifted", "on a: /x, /y")),
+    "unscheduled": ({}, having("Scheduled", "False"), (Level.ERROR, "Not scheduled", "why")),
     "a finished rollout": ({}, rolling("Complete"), None),
     "a halted rollout outranks its symptom": (
         {"a": {"health": "Unhealthy"}},
         rolling("Halted"),
-        (VerdictLevel.ERROR, "Rollout halted", "why"),
+        (Level.ERROR, "Rollout halted", "why"),
     ),
-    "the brake": ({}, having("RemovalHeld", "True"), (VerdictLevel.WARNING, "Removal held", "why")),
+    "the brake": ({}, having("RemovalHeld", "True"), (Level.WARNING, "Removal held", "why")),
     "a hold that is an error": (
         {},
         having("Dispatching", "False", reason="RenderFailed"),
-        (VerdictLevel.ERROR, "Cannot render", "why"),
+        (Level.ERROR, "Cannot render", "why"),
     ),
 }
 

@@ -5,13 +5,13 @@ from msgspec.structs import replace
 
 from navarch.admin.checkup import Build, Checkup
 from navarch.doctor.access import judge_connection, judge_rights
-from navarch.doctor.expiries import Calendar
+from navarch.doctor.expiries import ExpiryCheck
 from navarch.doctor.versions import judge_hub_kubernetes, judge_hub_release, judge_member_versions
 from tests.support.placing import NOW, cluster
 
 BUILD = Build("1.2.0", "1")
 WELL = Checkup(hub=BUILD)
-CALENDAR = Calendar(NOW, timedelta(days=30))
+EXPIRY_CHECK = ExpiryCheck(NOW, timedelta(days=30))
 READY = {"type": "Ready", "status": "True"}
 
 
@@ -31,11 +31,11 @@ def versions(version="v1.34.3", agent=None):
 
 
 def lasting(**span):
-    return next(CALENDAR.judge_member(member(), {"token": NOW + timedelta(**span)}))
+    return next(EXPIRY_CHECK.judge_member(member(), {"token": NOW + timedelta(**span)}))
 
 
 def agents_certificate(expires):
-    return next(CALENDAR.judge_member(with_agent(expires=expires), {}))
+    return next(EXPIRY_CHECK.judge_member(with_agent(expires=expires), {}))
 
 
 DOWN = READY | {"status": "False", "message": "no route"}

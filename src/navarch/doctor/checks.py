@@ -1,7 +1,6 @@
-"""Gathers the facts, from the hub outwards. What lies behind a failure is not looked at."""
+"""Runs the checks, from the hub outwards. What lies behind a failure is not checked."""
 
 import asyncio
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime, timedelta
 from functools import partial
@@ -16,8 +15,8 @@ from navarch.api.gateway import PREFIX
 from navarch.api.kinds.clusters import Cluster
 from navarch.chart.report import read_report
 from navarch.doctor.access import judge_connection, judge_rights
-from navarch.doctor.chart import Release
-from navarch.doctor.expiries import Calendar
+from navarch.doctor.chart import ChartCheck
+from navarch.doctor.expiries import ExpiryCheck
 from navarch.doctor.findings import HUB, Check, Finding, Severity
 from navarch.doctor.versions import judge_hub_kubernetes, judge_hub_release, judge_member_versions
 from navarch.errors import NavarchError
@@ -25,32 +24,36 @@ from navarch.hub.app import LEASE
 from navarch.kube import ApiError, Client, KubeError
 from navarch.kube.config.expiry import connection_expiries
 from navarch.kube.resources import LEASES
+from navarch.kube.runtime.concurrency import gather_bounded
 from navarch.objects.pointers import dig
-from navarch.recovery.inventory import few_at_once, read_clusters
+from navarch.objects.text import name_some
+from navarch.recovery.inventory import read_clusters
 from navarch.recovery.orphans import Orphanage, find_orphans
 
-_SECONDS = 10.0
+_TIMEOUT_SECONDS = 10.0
+_MAX_AT_ONCE = 8
 _RUN_AGAIN = "Run this again, as an admin of the hub and with the hub's version of the command."
 _hub_failure = partial(Finding, Check.CONNECTIONS, HUB, Severity.FAILURE)
 
 
-async def examine(hub: Client, calendar: Calendar, only: Collection[str], seconds: float) -> list[Finding]:
-    """`seconds` is for each member to list its copies."""
-    findings = list(calendar.judge_hub(await connection_expiries(hub.transport.connection)))
+async def run_checks(
+    hub: Client, expiry_check: ExpiryCheck, only: Collection[str], seconds: float
+) -> list[Finding]:
+    """The findings, sorted by check and subject. Each member has `seconds` to list its copies."""
+    findings = list(expiry_check.judge_hub(await connection_expiries(hub.transport.connection)))
     try:
-        async with asyncio.timeout(3 * _SECONDS):
-            await hub.read("/readyz", seconds=_SECONDS)
+        async with asyncio.timeout(3 * _TIMEOUT_SECONDS):
+            await hub.read("/readyz", seconds=_TIMEOUT_SECONDS)
             kubernetes = (await hub.call("GET", "/version")).get("gitVersion", "of no known version")
-            findings += [judge_hub_kubernetes(kubernetes), state := await _hub_process(hub, calendar.now)]
+            findings += [judge_hub_kubernetes(kubernetes), state := await _hub_process(hub, expiry_check.now)]
         if state.severity is not Severity.FAILURE:
             clusters = await read_clusters(hub, only)
-            findings += await _installation(hub, clusters, calendar)
-            findings += await _members(hub, clusters, calendar, kubernetes, seconds)
+            findings += await _installation(hub, clusters, expiry_check)
+            findings += await _members(hub, clusters, expiry_check, kubernetes, seconds)
     except (KubeError, TimeoutError) as error:
         findings.append(_refused(error))
-    return sorted(
-        findings, key=lambda each: (list(Check).index(each.check), each.subject != HUB, each.subject)
-    )
+    order = list(Check)
+    return sorted(findings, key=lambda found: (order.index(found.check), found.subject != HUB, found.subject))
 
 
 def _refused(error: Exception) -> Finding:
@@ -62,12 +65,12 @@ def _refused(error: Exception) -> Finding:
 
 
 async def _hub_process(hub: Client, now: datetime) -> Finding:
-    """Only a leader serves the gateway."""
+    """Checks for a leader by asking the gateway, which only a leader serves."""
     if not (hub_id := await stored_hub_id(hub)):
         message = f"{hub.transport.connection.server} is not a hub"
         return _hub_failure(message, "Check --kubeconfig and --context, or run `navarch hub` on it.")
     try:
-        await hub.read(PREFIX, seconds=_SECONDS)
+        await hub.read(PREFIX, seconds=_TIMEOUT_SECONDS)
     except KubeError as error:
         return _without_gateway(dig(await hub.get(LEASES, LEASE, marks.SYSTEM_NAMESPACE), "spec"), error, now)
     if (restore := await read_restore(hub)).holds:
@@ -78,12 +81,11 @@ async def _hub_process(hub: Client, now: datetime) -> Finding:
 
 def _without_gateway(lease: dict[str, str] | None, error: KubeError, now: datetime) -> Finding:
     lease = lease or {}
-    lasts = timedelta(seconds=int(lease.get("leaseDurationSeconds", 0)))
+    duration = timedelta(seconds=int(lease.get("leaseDurationSeconds", 0)))
     renewed = lease.get("holderIdentity") and lease.get("renewTime")
-    if not renewed or datetime.fromisoformat(renewed) + lasts < now:
-        return _hub_failure(
-            "no hub process leads", "Start `navarch hub`, or read its log for why it stopped."
-        )
+    if not renewed or datetime.fromisoformat(renewed) + duration < now:
+        advice = "Start `navarch hub`, or read its log for why it stopped."
+        return _hub_failure("no hub process leads", advice)
     return _hub_failure(
         f"the leader's gateway does not answer: {error}",
         "If the leader has just died, wait 20 s. Otherwise check that the API server can reach "
@@ -91,29 +93,31 @@ def _without_gateway(lease: dict[str, str] | None, error: KubeError, now: dateti
     )
 
 
-async def _installation(hub: Client, clusters: Sequence[Cluster], calendar: Calendar) -> list[Finding]:
-    """Judge the certificates that only the hub process and the chart's job can see, and the snapshots."""
+async def _installation(hub: Client, clusters: Sequence[Cluster], expiry_check: ExpiryCheck) -> list[Finding]:
+    """Judges the certificates that only the hub process and the chart's job can see, and the snapshots."""
     try:
-        checkup = msgspec.json.decode(await hub.read(HUB_CHECKUP_PATH, seconds=_SECONDS), type=HubCheckup)
+        checkup = msgspec.json.decode(
+            await hub.read(HUB_CHECKUP_PATH, seconds=_TIMEOUT_SECONDS), type=HubCheckup
+        )
         report = await read_report(hub) if checkup.chart else None
     except (NavarchError, msgspec.DecodeError) as error:
         return [_unchecked(Check.CERTIFICATES, HUB, str(error), _RUN_AGAIN)]
-    findings = list(calendar.judge_hub_process(checkup.expiries))
+    findings = list(expiry_check.judge_hub_process(checkup.expiries))
     if checkup.chart:
         namespace, _, name = checkup.chart.partition("/")
-        findings.extend(Release(namespace, name, calendar).judge(report, clusters))
+        findings.extend(ChartCheck(namespace, name, expiry_check).judge(report, clusters))
     return findings
 
 
 async def _members(
-    hub: Client, clusters: Sequence[Cluster], calendar: Calendar, kubernetes: str, seconds: float
+    hub: Client, clusters: Sequence[Cluster], expiry_check: ExpiryCheck, kubernetes: str, seconds: float
 ) -> list[Finding]:
     findings: list[Finding] = []
     reachable, builds = [], set[Build]()
 
     async def check(cluster: Cluster) -> None:
         try:
-            answer = await hub.read(checkup_path(cluster.name), seconds=_SECONDS)
+            answer = await hub.read(checkup_path(cluster.name), seconds=_TIMEOUT_SECONDS)
             checkup = msgspec.json.decode(answer, type=Checkup)
         except (KubeError, msgspec.DecodeError) as error:
             findings.append(_unchecked(Check.CONNECTIONS, cluster.name, str(error), _RUN_AGAIN))
@@ -121,13 +125,13 @@ async def _members(
         findings.append(connection := judge_connection(cluster, checkup))
         findings.extend(judge_rights(cluster, checkup))
         findings.extend(judge_member_versions(cluster, checkup, kubernetes))
-        findings.extend(calendar.judge_member(cluster, checkup.expiries))
+        findings.extend(expiry_check.judge_member(cluster, checkup.expiries))
         builds.add(checkup.hub)
         if connection.severity is not Severity.FAILURE and checkup.can_impersonate:
             reachable.append(cluster)
 
-    await few_at_once(check, clusters)
-    findings.extend(judge_hub_release(each, Build.own()) for each in builds)
+    await gather_bounded(check, clusters, _MAX_AT_ONCE)
+    findings.extend(judge_hub_release(build, Build.own()) for build in builds)
     try:
         findings.extend(_judge_orphans(await find_orphans(hub, reachable, seconds)))
     except NavarchError as error:
@@ -136,22 +140,19 @@ async def _members(
 
 
 def _judge_orphans(found: Orphanage) -> Iterator[Finding]:
-    members, counts = found.members, Counter(each.cluster for each in found.orphans)
-    first = {each.cluster: each.key for each in reversed(found.orphans)}
+    members = found.members
     for name, why in members.unreached.items():
         advice = "You need the right to list every kind on the member, through the proxy."
         yield _unchecked(Check.ORPHANS, name, why, advice)
     for name in members.visits.keys() - members.unreached.keys():
         finding, unlisted = partial(Finding, Check.ORPHANS, name), members.visits[name].unlisted
-        if number := counts[name]:
-            message = f"the hub does not know {first[name]}" + (
-                f" and {number - 1} more" if number > 1 else ""
-            )
+        if keys := [str(orphan.key) for orphan in found.orphans if orphan.cluster == name]:
+            message = f"the hub does not know {name_some(keys, 1)}"
             advice = f"Run `navarch orphans --cluster {name}`, then adopt, remove or release them."
             yield finding(Severity.WARNING, message, advice)
         elif unlisted:
             why = f"{', '.join(sorted(unlisted))} gave no list"
-            yield _unchecked(Check.ORPHANS, name, why, "Mend that API on the member.")
+            yield _unchecked(Check.ORPHANS, name, why, "Fix that API on the member.")
         else:
             yield finding(Severity.OK, "the hub knows all of its copies")
 
