@@ -16,8 +16,8 @@ from tests.chaos.rig import is_navarchs, rigged
 from tests.chaos.runner import Runner, ViolationError
 from tests.chaos.script import Script
 
-_LAST_QUIET = 20
-"""Seconds. Longer than the slowest retry, so that a write which fails again and again shows too."""
+_LAST_QUIET_SECONDS = 20
+"""Longer than the slowest retry, so that a write which fails again and again shows too."""
 
 
 def main(
@@ -34,7 +34,7 @@ def main(
         with rigged(folder) as rig, closing(Runner(rig, script, typer.echo)) as runner:
             runner.prepare()
             runner.play()
-            runner.check_quiet(_LAST_QUIET)
+            runner.check_quiet(_LAST_QUIET_SECONDS)
             runner.check_logs()
     except ViolationError as error:
         typer.echo(f"\nFAILED: {error}\nTo repeat: make chaos SEED={script.seed} FAULTS={faults}", err=True)

@@ -27,14 +27,14 @@ class Administrator:
         """The members have no provisioner."""
         for member in map(self._rig.servers.get, MEMBERS):
             volumes = member.list(manifests.named(world, VOLUME))
-            spare = sum("claimRef" not in each["spec"] for each in volumes)
+            spare = sum("claimRef" not in volume["spec"] for volume in volumes)
             for _ in range(_SPARES_PER_MEMBER - spare):
                 member.create(disks.volume(unique(SPARE_VOLUME)))
 
     def tidy(self, world):
         self.supply_volumes(world)
         found = bindings(self._rig.hub, world)
-        if any(condition(each, "RemovalHeld").get("status") == "True" for each in found.values()):
+        if any(condition(binding, "RemovalHeld").get("status") == "True" for binding in found.values()):
             self.give("brake", "release")
         for name, app in world.apps.items():
             if app.exists and (binding := found.get((app.kind, name))):
@@ -64,12 +64,12 @@ class Administrator:
                     self._excuse(Place(member, app.kind, name))
                 self.give("moves", "finish", *subject)
         elif app.dialect == "Karmada" and self._may_have_failed_over(app):
-            shares = {each["name"]: each.get("replicas") for each in spec.get("clusters", ())}
+            shares = {target["name"]: target.get("replicas") for target in spec.get("clusters", ())}
             if shares != {member: app.share(member, app.replicas) for member in app.targets}:
                 self.give("rebalance", *subject)
 
     def _may_have_failed_over(self, app):
-        """Shares and terms that have moved do not come back by themselves."""
+        """Shares and affinity terms that have moved do not come back by themselves."""
         if any(self._rig.hub.get(cluster(member))["spec"].get("taints") for member in MEMBERS):
             return False
         with self._watcher.judge() as judge:
@@ -79,18 +79,21 @@ class Administrator:
         """Tell the judge that the copy may go, with any claims that it made. Returns their places."""
         self._watcher.catch_up()
         with self._watcher.judge() as judge:
-            excused = [each for each in judge.held if each.owner == place]
-            for each in excused:
-                judge.excuse(judge.held[each])
+            excused = [held for held in judge.held if held.owner == place]
+            for held in excused:
+                judge.excuse(judge.held[held])
         return excused
 
 
 def bindings(hub, world):
     """The bindings of the world's templates, by kind and name."""
     volumes = hub.list(binding_of(manifests.named(world, VOLUME)))
-    found = [each for each in volumes if each["spec"]["resource"]["kind"] == VOLUME]
+    found = [binding for binding in volumes if binding["spec"]["resource"]["kind"] == VOLUME]
     found += hub.list(binding_of(config_map(world.namespace)))
-    return {(each["spec"]["resource"]["kind"], each["spec"]["resource"]["name"]): each for each in found}
+    return {
+        (binding["spec"]["resource"]["kind"], binding["spec"]["resource"]["name"]): binding
+        for binding in found
+    }
 
 
 def awaiting_replacement(binding):
@@ -105,4 +108,4 @@ def awaiting_replacement(binding):
 def condition(obj, type_):
     """Empty if there is none."""
     conditions = obj.get("status", {}).get("conditions", ())
-    return next((each for each in conditions if each["type"] == type_), {})
+    return next((found for found in conditions if found["type"] == type_), {})

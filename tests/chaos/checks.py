@@ -16,11 +16,11 @@ _MOVE_FIELDS = "gracefulEvictionTasks", "keptShares", "leaving", "replacements"
 
 def held_by_members(rig, world):
     return {
-        Place(member, kind, each["metadata"]["name"]): each | {"apiVersion": version, "kind": kind}
+        Place(member, kind, obj["metadata"]["name"]): obj | {"apiVersion": version, "kind": kind}
         for member in MEMBERS
         for kind, version in KINDS.items()
-        for each in rig.servers[member].list(manifests.named(world, kind))
-        if not each["metadata"]["name"].startswith(_MEMBERS_OWN)
+        for obj in rig.servers[member].list(manifests.named(world, kind))
+        if not obj["metadata"]["name"].startswith(_MEMBERS_OWN)
     }
 
 
@@ -33,7 +33,7 @@ def against_the_model(world, held):
         if place not in held:
             yield f"{place} is missing"
         elif place in expected:
-            yield from (f"{place}: {each}" for each in _differences(expected[place], held[place]))
+            yield from (f"{place}: {difference}" for difference in _differences(expected[place], held[place]))
             if place.kind in WORKLOADS and ready_pods(held[place]) != held[place]["spec"]["replicas"]:
                 yield f"{place} has {ready_pods(held[place])} ready pods"
             if place.kind in STORAGE and held[place]["status"]["phase"] != "Bound":
@@ -58,13 +58,13 @@ def in_the_hubs_records(hub, world, held):
         elif not (places or retained):
             yield f"{subject} has a binding that nothing needs"
         else:
-            untruths = _untruths(found[key], world, places, retained)
-            yield from (f"the binding of {subject} {each}" for each in untruths)
+            errors = _binding_errors(found[key], world, places, retained)
+            yield from (f"the binding of {subject} {error}" for error in errors)
 
 
-def _untruths(binding, world, places, retained):
+def _binding_errors(binding, world, places, retained):
     spec, app = binding["spec"], world.apps.get(binding["spec"]["resource"]["name"])
-    if (listed := {each["name"] for each in spec.get("retained", ())}) != retained:
+    if (listed := {entry["name"] for entry in spec.get("retained", ())}) != retained:
         yield f"says that it is retained on {sorted(listed)}, not on {sorted(retained)}"
     if moves := {field: spec[field] for field in _MOVE_FIELDS if spec.get(field)}:
         yield f"has a move that is not over: {moves}"
@@ -72,9 +72,9 @@ def _untruths(binding, world, places, retained):
         yield "has a rollout that is not over"
     copies = binding.get("status", {}).get("aggregatedStatus", ())
     told = {
-        each["clusterName"]: bool(each.get("applied"))
-        for each in copies
-        if each["clusterName"] not in retained
+        copy["clusterName"]: bool(copy.get("applied"))
+        for copy in copies
+        if copy["clusterName"] not in retained
     }
     true = {place.server: place not in world.foreign for place in places}
     if told.keys() != true.keys() or (told != true and (app is None or app.governed)):
@@ -107,7 +107,7 @@ def in_the_logs(rig):
 
 
 def _differences(expected, found, path=""):
-    """Where an object departs from a manifest. A server's defaults and the hub's marks are no departure."""
+    """Where an object differs from a manifest, apart from a server's defaults and the hub's marks."""
     if isinstance(expected, dict) and isinstance(found, dict | None):
         for key, value in expected.items():
             yield from _differences(value, (found or {}).get(key), f"{path}/{key}")

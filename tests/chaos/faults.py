@@ -6,14 +6,14 @@ from base64 import b64encode
 
 from tests.chaos.administrator import condition
 from tests.chaos.model import MEMBERS
-from tests.chaos.rig import PATIENCE_SECONDS
+from tests.chaos.rig import RECOVERY_TIMEOUT_SECONDS
 from tests.support.agents import agent_credentials
 from tests.support.manifests import cluster, config_map, resource, secret, unique
 from tests.support.server import Refused
 from tests.support.waits import eventually
 
 _LATENCY_PER_SECOND = 0.15
-_MOST_LATENCY = 0.6
+_MAX_LATENCY_SECONDS = 0.6
 _TIME_TO_MOVE = 3
 """A fault that bears on moves lasts this many times as long, so that some end and others are cut short."""
 _EVICTING = {"key": "example.com/evicting", "effect": "NoExecute"}
@@ -47,7 +47,7 @@ def stall(rig, link, seconds):
 
 
 def delay(rig, link, seconds):
-    with rig.network.links[link].delayed(min(seconds * _LATENCY_PER_SECOND, _MOST_LATENCY)):
+    with rig.network.links[link].delayed(min(seconds * _LATENCY_PER_SECOND, _MAX_LATENCY_SECONDS)):
         rig.closed.wait(seconds)
 
 
@@ -89,8 +89,8 @@ def rotate_token(rig, name, seconds):
     anchor = secret("kube-system", unique("token"))
     anchor["metadata"]["labels"] = {"chaos": "token"}
     older = rig.persist(lambda: member.list(anchor, labelSelector="chaos=token"))
-    for each in (account, *older):
-        rig.persist(lambda each=each: member.delete(secret("kube-system", each["metadata"]["name"])))
+    for holder in (account, *older):
+        rig.persist(lambda holder=holder: member.delete(secret("kube-system", holder["metadata"]["name"])))
     rig.closed.wait(seconds)
 
     rig.persist(lambda: member.apply(anchor))
@@ -112,7 +112,7 @@ def renew_certificate(rig, agent, _):
         assert rig.closed.wait(0.2) or rig.pid(agent), f"{agent} has exited"
         return rig.persist(lambda: agent_credentials(member)) != before
 
-    eventually(is_renewed, f"{agent} to renew its certificate", seconds=PATIENCE_SECONDS)
+    eventually(is_renewed, f"{agent} to renew its certificate", seconds=RECOVERY_TIMEOUT_SECONDS)
     kill(rig, agent, 0)
 
 
@@ -122,20 +122,24 @@ def drain(rig, member, seconds):
     def is_draining():
         result = rig.navarch("drain", member, "--force", "--timeout", seconds * _TIME_TO_MOVE)
         assert result.returncode in (0, 1), result.stderr
-        return any(each["key"] == "navarch.io/draining" for each in rig.persist(lambda: _taints(rig, member)))
+        return any(
+            taint["key"] == "navarch.io/draining" for taint in rig.persist(lambda: _taints(rig, member))
+        )
 
-    eventually(lambda: rig.closed.is_set() or is_draining(), f"a drain of {member}", seconds=PATIENCE_SECONDS)
+    eventually(
+        lambda: rig.closed.is_set() or is_draining(), f"a drain of {member}", seconds=RECOVERY_TIMEOUT_SECONDS
+    )
     eventually(
         lambda: rig.closed.is_set() or rig.navarch("uncordon", member).returncode == 0,
         f"{member} to be uncordoned",
-        seconds=PATIENCE_SECONDS,
+        seconds=RECOVERY_TIMEOUT_SECONDS,
     )
 
 
 def evict(rig, member, seconds):
     def retaint(*added):
         found = rig.hub.get(cluster(member))
-        taints = [each for each in found["spec"].get("taints", ()) if each["key"] != _EVICTING["key"]]
+        taints = [taint for taint in found["spec"].get("taints", ()) if taint["key"] != _EVICTING["key"]]
         version = {"resourceVersion": found["metadata"]["resourceVersion"]}
         rig.hub.patch(found, {"metadata": version, "spec": {"taints": [*taints, *added] or None}})
 
@@ -146,14 +150,14 @@ def evict(rig, member, seconds):
 
 def fail_over(rig, link, seconds):
     """The link stays cut until the hub gives the member up, and a ClusterTaintPolicy then evicts from it."""
-    member = next(each for each in MEMBERS if each in link)
+    member = next(name for name in MEMBERS if name in link)
 
     def is_lost():
         found = rig.persist(lambda: rig.hub.get(cluster(member)))
         return rig.closed.wait(0.5) or condition(found, "Ready")["status"] != "True"
 
     with rig.network.links[link].cut():
-        eventually(is_lost, f"the hub to give {member} up", seconds=PATIENCE_SECONDS)
+        eventually(is_lost, f"the hub to give {member} up", seconds=RECOVERY_TIMEOUT_SECONDS)
         rig.closed.wait(seconds * _TIME_TO_MOVE)
 
 
@@ -174,8 +178,8 @@ def _hub_id(hub):
 
 
 FAULTS = {
-    each.__name__.replace("_", " "): each
-    for each in (
+    fault.__name__.replace("_", " "): fault
+    for fault in (
         *(kill, terminate, pause, cut, stall, delay, strand, compact, rotate_token, renew_certificate),
         *(drain, evict, fail_over, starve),
     )

@@ -90,7 +90,7 @@ class Judge:
         elif edition_of(new) < edition_of(old):
             yield f"a copy went back from edition {edition_of(old)} to {edition_of(new)}"
         if self._stops_serving(place, old, new):
-            yield from self._early_departure(place)
+            yield from self._early_removal(place)
 
     @property
     def _worlds(self):
@@ -109,11 +109,11 @@ class Judge:
             return []
         world = self._worlds[-1]
         users = {
-            each.name
-            for each in self._settled
-            if each.server == place.server
-            and world.relies_on(each.name, place)
-            and self._always_had_template(each)
+            workload.name
+            for workload in self._settled
+            if workload.server == place.server
+            and world.relies_on(workload.name, place)
+            and self._always_had_template(workload)
         }
         self.judged["removals of what a workload relied on"] += bool(users)
         running = {
@@ -133,8 +133,8 @@ class Judge:
         shares = [world.least_share(place, replicas) for world in self._worlds]
         return new["spec"]["replicas"] < min([old["spec"]["replicas"], *filter(None, shares)])
 
-    def _early_departure(self, place):
-        self.judged["departures of a serving workload"] += 1
+    def _early_removal(self, place):
+        self.judged["removals of a serving workload"] += 1
         later = list(self._later_placements(place))
         if any(not clusters for _, clusters in later):
             return  # Its BindingPolicy was deleted, which is no move.
@@ -160,11 +160,11 @@ class Judge:
         if place.server in clusters - period.tainted:
             return False
         others = {place._replace(server=member) for member in clusters - {place.server}}
-        blocked = {each for each in others if any(each in world.foreign for world in self._worlds)}
-        awaited = {each for each in others - blocked if each.server not in period.tainted}
+        blocked = {other for other in others if any(other in world.foreign for world in self._worlds)}
+        awaited = {other for other in others - blocked if other.server not in period.tainted}
         needed = 1 if blocked else self._least_replicas(place.name)
         ready = period.most_ready
-        return all(ready[each] for each in awaited) and sum(ready[each] for each in others) >= needed
+        return all(ready[other] for other in awaited) and sum(ready[other] for other in others) >= needed
 
     def _least_replicas(self, name):
         return min(world.apps[name].replicas for world in self._worlds)

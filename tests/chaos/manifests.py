@@ -39,7 +39,7 @@ def declared(world):
         on_hub += [_POLICIES[app.dialect](world, name)] if app.governed else []
         on_hub += [_override(world, name)] if app.overridden else []
     on_hub += [_team_policy(world, team) for team in world.teams]
-    return {Place("hub", each["kind"], each["metadata"]["name"]): each for each in on_hub} | {
+    return {Place("hub", obj["kind"], obj["metadata"]["name"]): obj for obj in on_hub} | {
         place: labelled(_manifest(world, place.kind, place.name, 0), labels)
         for place, labels in world.foreign.items()
     }
@@ -117,7 +117,7 @@ def _selected(world, name):
 
 
 def _propagation_policy(world, name):
-    app, selected = world.apps[name], [each for each in _selected(world, name) if each["kind"] != CLAIM]
+    app, selected = world.apps[name], [obj for obj in _selected(world, name) if obj["kind"] != CLAIM]
     where = {"weights" if app.divided else "clusters": app.targets}
     policy = manifests.propagation_policy(*selected, name=name, propagateDeps=True, **where)
     if not app.movable:

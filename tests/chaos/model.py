@@ -99,7 +99,7 @@ class World:
                 if app.exists:
                     places[Place(member, app.kind, name)] = app.share(member, app.replicas)
                     used = self.settings.keys() & app.uses
-                    places |= {Place(member, SETTINGS[each], each): None for each in used}
+                    places |= {Place(member, SETTINGS[setting], setting): None for setting in used}
             for member in self.teams.get(app.team, ()) if app.exists else ():
                 places[Place(member, app.kind, name)] = app.replicas  # A BindingPolicy pulls nothing along.
         return places

@@ -28,7 +28,7 @@ from tests.support.waits import eventually
 REPLICAS = "hub-a", "hub-b"
 OUTAGE = Refused, urllib3.exceptions.HTTPError
 """How a request fails while a fault lasts."""
-PATIENCE_SECONDS = 180
+RECOVERY_TIMEOUT_SECONDS = 180
 _LEASE = resource("coordination.k8s.io/v1", "Lease", "navarch-hub", "navarch-system")
 
 
@@ -59,7 +59,7 @@ class Rig:
             self.store = Store(fleet)
             hubs, agents = list(map(programs.replica, REPLICAS)), list(map(programs.agent, (PULL, DUAL)))
             planes = programs.etcd(), *map(programs.api_server, clients), programs.controller_manager(HUB)
-            self.programs = {each.name: each for each in (*planes, *hubs, *agents)}
+            self.programs = {program.name: program for program in (*planes, *hubs, *agents)}
             await start_api_servers(launch, programs, clients)
             launch.start(*hubs)
             await start_controllers(launch, programs, clients)
@@ -135,7 +135,9 @@ class Rig:
                 return self.servers[name.removesuffix("-apiserver")].request("GET", "/readyz") == "ok"
             return False
 
-        eventually(lambda: self.closed.is_set() or at_work(), f"{name} to start", seconds=PATIENCE_SECONDS)
+        eventually(
+            lambda: self.closed.is_set() or at_work(), f"{name} to start", seconds=RECOVERY_TIMEOUT_SECONDS
+        )
 
     @contextmanager
     def paused(self, name):
@@ -160,7 +162,7 @@ class Rig:
                 self.closed.wait(0.2)
                 raise LookupError(error) from None
 
-        return eventually(attempt, "a request to succeed", seconds=PATIENCE_SECONDS)[0]
+        return eventually(attempt, "a request to succeed", seconds=RECOVERY_TIMEOUT_SECONDS)[0]
 
     def etcdctl(self, *arguments):
         pki = self.fleet.pki("etcd")

@@ -11,12 +11,12 @@ from tests.chaos import checks, manifests
 from tests.chaos.administrator import Administrator
 from tests.chaos.faults import FAULTS
 from tests.chaos.model import MEMBERS, World
-from tests.chaos.rig import OUTAGE, PATIENCE_SECONDS
+from tests.chaos.rig import OUTAGE, RECOVERY_TIMEOUT_SECONDS
 from tests.chaos.script import LONG, Drift, Edit, Fault, Order, Restore
 from tests.chaos.watcher import Watcher
 from tests.support.manifests import namespace_named, propagation_policy
 
-MOST_FAULTS_AT_ONCE = 3
+MAX_FAULTS_AT_ONCE = 3
 STEP_SECONDS = 0.3
 _STEPS_SHOWN = 40
 _TIDY_SECONDS = 2
@@ -37,8 +37,8 @@ class Runner:
         self._steps = deque(maxlen=_STEPS_SHOWN)
         # Writes to one server keep their order, and wait for no other server.
         self._lanes = {name: ThreadPoolExecutor(1) for name in (*rig.servers, "orders")}
-        self._faulting = ThreadPoolExecutor(MOST_FAULTS_AT_ONCE)
-        self._room = threading.Semaphore(MOST_FAULTS_AT_ONCE)
+        self._faulting = ThreadPoolExecutor(MAX_FAULTS_AT_ONCE)
+        self._room = threading.Semaphore(MAX_FAULTS_AT_ONCE)
         self._victims = defaultdict(threading.Lock)
         self._pending, self._tidied = [], 0
 
@@ -109,9 +109,9 @@ class Runner:
             (judge.settle if is_first else judge.declare)(world)
         self._apply(before, world)
 
-    def settle(self, patience=PATIENCE_SECONDS):
+    def settle(self, timeout=RECOVERY_TIMEOUT_SECONDS):
         self._finish()
-        self._until_none(self._departures, "the fleet did not end as planned", patience)
+        self._until_none(self._problems, "the fleet did not end as planned", timeout)
         self._note("settled")
 
     def forget_the_past(self):
@@ -120,12 +120,12 @@ class Runner:
         with self.watcher.judge() as judge:
             judge.settle(self.world)
 
-    def check_plan(self, patience=30):
-        self._until_none(lambda: checks.in_a_plan(self.rig, self.world), "changes are left", patience)
+    def check_plan(self, timeout=30):
+        self._until_none(lambda: checks.in_a_plan(self.rig, self.world), "changes are left", timeout)
 
-    def check_quiet(self, seconds, patience=60):
-        self._until_none(lambda: checks.writes_within(self.rig, seconds), "the fleet is not quiet", patience)
-        self.settle(patience)
+    def check_quiet(self, seconds, timeout=60):
+        self._until_none(lambda: checks.writes_within(self.rig, seconds), "the fleet is not quiet", timeout)
+        self.settle(timeout)
 
     def check_logs(self):
         self._until_none(lambda: checks.in_the_logs(self.rig), "a program was surprised", 0)
@@ -145,13 +145,13 @@ class Runner:
         with self.watcher.judge() as judge:
             judge.is_hub_held = True
         self.rig.restore_hub(snapshot)
-        self._until_none(self._unless_held, "the hub did not notice its restore", PATIENCE_SECONDS)
+        self._until_none(self._unless_held, "the hub did not notice its restore", RECOVERY_TIMEOUT_SECONDS)
         self._apply(before, self.world)
         self._finish()
         self.watcher.catch_up()
         with self.watcher.judge() as judge:
             judge.is_hub_held = False
-        self._until_none(self._release, "the restore was not released", PATIENCE_SECONDS)
+        self._until_none(self._release, "the restore was not released", RECOVERY_TIMEOUT_SECONDS)
         self.settle()
         self.forget_the_past()
 
@@ -172,7 +172,7 @@ class Runner:
         for place in before.keys() - after.keys():
             self._submit(place, self._delete, place, before[place])
 
-    def _departures(self):
+    def _problems(self):
         if time.monotonic() > self._tidied + _TIDY_SECONDS:
             self.administrator.tidy(self.world)
             self._tidied = time.monotonic()
@@ -183,8 +183,8 @@ class Runner:
         if exited := [name for name in self.rig.programs if not self.rig.pid(name)]:
             raise self._violation(f"{', '.join(exited)} exited")
 
-    def _until_none(self, find, headline, patience):
-        deadline = time.monotonic() + patience
+    def _until_none(self, find, headline, timeout):
+        deadline = time.monotonic() + timeout
         while True:
             try:
                 problems = list(find())
@@ -194,7 +194,7 @@ class Runner:
             if not problems:
                 return
             if time.monotonic() > deadline:
-                raise self._violation("\n  ".join([f"{headline} after {patience} s:", *problems]))
+                raise self._violation("\n  ".join([f"{headline} after {timeout} s:", *problems]))
             self._note(f"  waiting: {problems[0]}")
             time.sleep(1)
 
@@ -247,7 +247,7 @@ class Runner:
             time.sleep(0.05)
 
     def _raise_if_violated(self):
-        for work in [each for each in self._pending if each.done()]:
+        for work in [future for future in self._pending if future.done()]:
             self._pending.remove(work)
             if error := work.exception():
                 raise self._violation(f"a step failed: {error!r}") from error

@@ -27,7 +27,7 @@ FAULTS_PER_ROUND = 25
 ROUNDS_PER_RESTORE = 3
 PINNED_APPS = 12
 BRIEF, LONG = (0.2, 2.5), (17.0, 28.0)
-"""Seconds. A long fault outlasts the leases and the failure threshold, and most outlast a link's patience."""
+"""Seconds. A long fault outlasts the leases and the failure threshold, and most a link's timeout."""
 
 HUBS = "leader", "leader", "standby"
 AGENTS = f"{PULL}-agent", f"{DUAL}-agent"
@@ -152,7 +152,7 @@ class Script:
         """A brief script has no fault that the fleet can get over only by waiting."""
         self.seed, self._random = seed, random.Random(seed)
         self._editions = iter(range(2, 10**9))
-        self._odds = [each for each in ODDS if not (brief and each.fault in ("strand", "fail over"))]
+        self._odds = [odds for odds in ODDS if not (brief and odds.fault in ("strand", "fail over"))]
         self._brief, self._spared = brief, set()
         self._world = self.start = self._first_world()
         sizes = (min(FAULTS_PER_ROUND, faults - done) for done in range(0, faults, FAULTS_PER_ROUND))
@@ -181,7 +181,7 @@ class Script:
 
     def _round(self, number, size):
         opening = [] if number % ROUNDS_PER_RESTORE else [self._restore()]
-        opening += filter(None, (self._orphan(), self._plant(), self._uproot()))
+        opening += filter(None, (self._orphan(), self._create_foreign(), self._delete_foreign()))
         faults = [self._fault("brief") for _ in range(size)]
         if not self._brief:
             faults[self._random.randrange(size // 2 + 1)] = self._fault("long")
@@ -201,7 +201,7 @@ class Script:
         return Restore(list(filter(None, edits)))
 
     def _fault(self, length):
-        [odds] = self._random.choices(self._odds, [getattr(each, length) for each in self._odds])
+        [odds] = self._random.choices(self._odds, [getattr(row, length) for row in self._odds])
         seconds = round(self._random.uniform(*(LONG if length == "long" else BRIEF)), 1)
         return Fault(odds.fault, self._random.choice(odds.targets), seconds)
 
@@ -307,20 +307,20 @@ class Script:
         teams = self._world.teams | {team: clusters} if clusters else _without(self._world.teams, team)
         return self._become("overlap", f"{team} {clusters}", teams=teams)
 
-    def _plant(self):
-        """A namesake on a member that has no copy yet. Some are another hub's."""
+    def _create_foreign(self):
+        """A foreign object with an app's name, where there is no copy yet. Some are another hub's."""
         world, labels = self._world, self._random.choice(({}, {"navarch.io/hub": "another"}))
         pinned = {name: app for name, app in world.apps.items() if not app.movable}
         places = {Place(member, app.kind, name) for member in MEMBERS for name, app in pinned.items()}
         if not (vacant := sorted(places - world.claimed.keys() - world.foreign.keys())):
             return None
         place = self._random.choice(vacant)
-        return self._become("plant foreign", str(place), foreign=world.foreign | {place: labels})
+        return self._become("create foreign", str(place), foreign=world.foreign | {place: labels})
 
-    def _uproot(self):
+    def _delete_foreign(self):
         world = self._world
-        namesakes = [each for each in world.foreign if each.name in world.apps]
-        if not (places := [each for each in namesakes if world.apps[each.name].governed]):
+        clashing = [place for place in world.foreign if place.name in world.apps]
+        if not (places := [place for place in clashing if world.apps[place.name].governed]):
             return None
         place = self._random.choice(places)
         return self._become("remove foreign", str(place), foreign=_without(world.foreign, place))
@@ -328,7 +328,7 @@ class Script:
     def _drift(self):
         held = {name for name, app in self._world.apps.items() if not app.governed}
         places = sorted(
-            each for each in self._world.wanted if each.kind in _PLAIN_KINDS and each.name not in held
+            place for place in self._world.wanted if place.kind in _PLAIN_KINDS and place.name not in held
         )
         return Drift(self._random.choice(places), self._random.random() < 0.4) if places else None
 

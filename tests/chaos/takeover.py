@@ -14,7 +14,7 @@ from typing import Annotated
 import typer
 
 from tests.chaos.model import MEMBERS, PULL, PUSH
-from tests.chaos.rig import OUTAGE, PATIENCE_SECONDS, REPLICAS, rigged
+from tests.chaos.rig import OUTAGE, RECOVERY_TIMEOUT_SECONDS, REPLICAS, rigged
 from tests.support.gateway import SEARCH, proxy, registry
 from tests.support.manifests import config_map, namespace_named, propagation_policy
 from tests.support.server import Server
@@ -28,7 +28,7 @@ _AS_IF_ON_ANOTHER_MACHINE = (
 _COLUMNS = "PUSH", "AGENT", "PROXY", "SEARCH"
 
 
-class _Hasty(Server):
+class _ShortTimeoutServer(Server):
     """A request that reached a paused leader would otherwise wait there for a minute."""
 
     def __init__(self, kubeconfig, binaries):
@@ -51,7 +51,7 @@ def main(trials: Annotated[int, typer.Option(min=1, max=100, help="For each sign
         typer.echo(_row("SIGNAL", _COLUMNS))
         for how in (signal.SIGKILL, signal.SIGTERM, signal.SIGSTOP):
             for _ in range(trials):
-                typer.echo(_row(how.name, (f"{each:.1f}" for each in _trial(rig, template, how))))
+                typer.echo(_row(how.name, (f"{seconds:.1f}" for seconds in _trial(rig, template, how))))
 
 
 def _trial(rig, template, how):
@@ -67,7 +67,7 @@ def _trial(rig, template, how):
 
 
 def _time_an_edit(rig, template, began):
-    hub, greeting = _Hasty(rig.hub.kubeconfig, rig.binaries), str(began)
+    hub, greeting = _ShortTimeoutServer(rig.hub.kubeconfig, rig.binaries), str(began)
     rig.hub.patch(template, {"data": {"greeting": greeting}})
     looks = (
         (lambda: [rig.servers[PUSH].get(template)], 1),
@@ -79,13 +79,13 @@ def _time_an_edit(rig, template, began):
     def seconds_until_shown(look, copies):
         def is_shown():
             with suppress(*OUTAGE):
-                return sum(each["data"].get("greeting") == greeting for each in look()) == copies
+                return sum(copy["data"].get("greeting") == greeting for copy in look()) == copies
 
-        eventually(is_shown, "the edit to show", seconds=PATIENCE_SECONDS)
+        eventually(is_shown, "the edit to show", seconds=RECOVERY_TIMEOUT_SECONDS)
         return time.monotonic() - began
 
     with ThreadPoolExecutor(len(looks)) as pool:
-        return list(pool.map(lambda each: seconds_until_shown(*each), looks))
+        return list(pool.map(lambda pair: seconds_until_shown(*pair), looks))
 
 
 def _wake(rig, leader, template):
@@ -94,9 +94,9 @@ def _wake(rig, leader, template):
     def copies():
         return [rig.servers[member].get(template) for member in MEMBERS]
 
-    before, terms = copies(), rig.log(leader).count("standing by")
+    before, standbys = copies(), rig.log(leader).count("standing by")
     os.kill(rig.pid(leader), signal.SIGCONT)
-    eventually(lambda: rig.log(leader).count("standing by") > terms, "the old leader to stand by")
+    eventually(lambda: rig.log(leader).count("standing by") > standbys, "the old leader to stand by")
     assert copies() == before, "the woken leader wrote to a copy"
 
 

@@ -18,7 +18,7 @@ from tests.support.manifests import annotated, labelled, resource
 from tests.support.waits import eventually
 
 SEED, FAULTS = 237, 12
-_RECOVERY_TIMEOUT_SECONDS = 60
+_SETTLE_TIMEOUT_SECONDS = 60
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def runner(prepared, broken_by, request):
     failures = request.session.testsfailed
     yield prepared
     broken_by.append(request.node.name)
-    prepared.settle(0 if request.session.testsfailed > failures else _RECOVERY_TIMEOUT_SECONDS)
+    prepared.settle(0 if request.session.testsfailed > failures else _SETTLE_TIMEOUT_SECONDS)
     prepared.forget_the_past()
     broken_by.clear()
 
@@ -78,14 +78,14 @@ def test_a_short_seed_breaks_nothing(runner):
     assert {"drain", "evict", "starve"} <= {name for name, _ in runner.faults}
     assert runner.changes["restore"] == 1
     with runner.watcher.judge() as judge:
-        assert judge.judged["departures of a serving workload"]
+        assert judge.judged["removals of a serving workload"]
 
 
 def test_a_hub_that_breaks_before_it_makes_is_caught_and_so_is_one_that_deletes_data(runner):
     """The hub does both on orders of which the judge is not told."""
     rig, world = runner.rig, runner.world
     [old] = world.apps["database"].targets
-    new, node = next(each for each in MEMBERS if each != old), resource("v1", "Node", "simulated")
+    new, node = next(member for member in MEMBERS if member != old), resource("v1", "Node", "simulated")
     rig.servers[new].patch(node, {"spec": {"unschedulable": True}})
     retarget(runner, "database", new)
     eventually(lambda: awaiting_replacement(bindings(rig.hub, world)["Deployment", "database"]) == {old})
@@ -125,7 +125,7 @@ def test_a_foreign_object_that_is_changed_or_deleted_is_caught(runner):
     member.delete(foreign)
     is_caught(runner, f"a foreign object was deleted: {place}")
     with pytest.raises(ViolationError, match=f"{place} is missing"):
-        runner.settle(patience=0)
+        runner.settle(timeout=0)
     runner.edit(replace(world, foreign={k: v for k, v in world.foreign.items() if k != place}))
 
 
@@ -133,7 +133,7 @@ def test_a_copy_that_is_left_behind_is_caught(runner):
     member, stray = runner.rig.servers[PUSH], manifests.named(runner.world, "ConfigMap", "stray")
     member.create(stray)
     with pytest.raises(ViolationError, match=f"ConfigMap stray on {PUSH} should not be there"):
-        runner.settle(patience=0)
+        runner.settle(timeout=0)
     member.delete(stray)
 
 
@@ -142,9 +142,9 @@ def test_a_fleet_that_ends_otherwise_than_declared_is_caught_by_model_and_plan(r
     edited = hub.patch(copy, vandalism(place.kind))["spec"]["template"]
     eventually(lambda: runner.rig.servers[PUSH].get(copy)["spec"]["template"] == edited)
     with pytest.raises(ViolationError, match=f"{place}: /spec/template/spec/containers/0/image is"):
-        runner.settle(patience=0)
+        runner.settle(timeout=0)
     with pytest.raises(ViolationError, match="navarch plan exits with 1"):
-        runner.check_plan(patience=0)
+        runner.check_plan(timeout=0)
     hub.apply(manifests.template(runner.world, place.kind, place.name), manager="kubectl")
 
 
@@ -161,7 +161,7 @@ def test_a_fleet_that_keeps_writing_is_caught(runner, monkeypatch):
 
     monkeypatch.setattr(member, "writes", count_and_write)
     with pytest.raises(ViolationError, match=f"(?s)not quiet.*{PUSH} was written to: .*deployments"):
-        runner.check_quiet(0, patience=0)
+        runner.check_quiet(0, timeout=0)
 
 
 def test_a_traceback_is_caught(runner):

@@ -11,8 +11,8 @@ SCRIPT = Script(5, 110)
 
 
 def steps(script):
-    listed = [step for each in script.rounds for step in (*each.opening, *each.steps)]
-    return [each for step in listed for each in (*(step.edits if isinstance(step, Restore) else ()), step)]
+    listed = [step for round_ in script.rounds for step in (*round_.opening, *round_.steps)]
+    return [part for step in listed for part in (*(step.edits if isinstance(step, Restore) else ()), step)]
 
 
 def test_a_seed_gives_the_same_steps_in_any_process():
@@ -24,10 +24,10 @@ def test_a_seed_gives_the_same_steps_in_any_process():
 
 
 def test_a_run_has_every_fault_and_each_round_a_long_one():
-    faults = [[step for step in each.steps if isinstance(step, Fault)] for each in SCRIPT.rounds]
-    assert [len(each) for each in faults] == [25, 25, 25, 25, 10]
-    assert {fault.name for each in faults for fault in each} == FAULTS.keys()
-    assert [sum(fault.seconds >= LONG[0] for fault in each) for each in faults] == [1] * 5
+    faults = [[step for step in round_.steps if isinstance(step, Fault)] for round_ in SCRIPT.rounds]
+    assert [len(of_round) for of_round in faults] == [25, 25, 25, 25, 10]
+    assert {fault.name for of_round in faults for fault in of_round} == FAULTS.keys()
+    assert [sum(fault.seconds >= LONG[0] for fault in of_round) for of_round in faults] == [1] * 5
 
 
 def test_an_edit_is_one_write():
