@@ -1,75 +1,109 @@
-"""The controllers that turn policies into bindings, intents and status."""
+"""Starts the listed controllers and their caches, for the hub and for a simulation alike."""
 
 import asyncio
 import contextlib
+from collections.abc import Callable
+from typing import Any, TypeVar
 
-from navarch.hub.controllers.binding.controller import BindingController
-from navarch.hub.controllers.binding.watches import BindingWatches
-from navarch.hub.controllers.collectors.combined_status import CombinedStatusController
-from navarch.hub.controllers.collectors.controller import CollectorController
-from navarch.hub.controllers.crd_protection import CrdProtectionController
-from navarch.hub.controllers.customization import CustomizationController
-from navarch.hub.controllers.rebalancer import RebalancerController
-from navarch.hub.controllers.status.binding import BindingStatusController
-from navarch.hub.controllers.status.events import EventRecorder
-from navarch.hub.controllers.status.policy import PolicyStatusController
+import structlog
+
+from navarch.hub.cache.store import wait_until_synced
+from navarch.hub.controllers import all_controllers
+from navarch.hub.controllers.base import Controller, ControllerOptions
 from navarch.hub.state.hub_state import HubState
-from navarch.kube import KubeError
+from navarch.kube import KubeError, WorkQueue
+from navarch.kube.runtime.freshness import catch_up
+
+C = TypeVar("C", bound=Controller)
+
+_RETRY_SECONDS = 0.5
+log = structlog.get_logger()
 
 
 class Manager:
-    """Make these before the caches start, and `run` them once the caches have loaded."""
+    """Call `run_caches` and wait until `synced`. Then a leader calls `lead`, and a simulation `run`."""
 
-    def __init__(self, state: HubState, *, paced: bool = True) -> None:
+    def __init__(
+        self,
+        state: HubState,
+        options: ControllerOptions,
+        simulate: Callable[[Controller], bool] | None = None,
+    ) -> None:
+        """`simulate` picks the controllers of a simulation."""
+        state.brake.limit = options.deletion_brake or None
         self._state = state
-        self._events, self.binding_controller = (
-            EventRecorder(state.client),
-            BindingController(state, paced=paced),
-        )
-        self._statuses = BindingStatusController(
-            state,
-            self._events,
-            self.binding_controller.relapses,
-            lambda: len(self.binding_controller.queue) + state.dispatch.backlog,
-        )
-        self._rebalancers, self._customizations = (
-            RebalancerController(state, self.binding_controller),
-            CustomizationController(state),
-        )
-        self._collectors = CollectorController(state.client)
-        self._combined = CombinedStatusController(state, self.binding_controller, self._collectors)
-        self._progress = PolicyStatusController(state, self.binding_controller, self._collectors)
-        self.caches = (
-            self._rebalancers.store,
-            self._customizations.store,
-            self._collectors.store,
-            self._combined.store,
-        )
-        self.queues = {"place": self.binding_controller.queue, "status": self._statuses.queue}
-        BindingWatches(state, self.binding_controller, self._statuses.refresh)
-        self.binding_controller.decided.connect(self._statuses.refresh)
-        self.binding_controller.warned.connect(self._events.warn)
-        state.brake.warned.connect(self._events.warn)
+        self._controllers = list(filter(simulate, all_controllers(state, options, paced=not simulate)))
+        self._caches = state.caches + [cache for found in self._controllers for cache in found.caches]
+        if not simulate:
+            self._caches.append(state.restore)
+        for controller in self._controllers:
+            controller.subscribe()
 
-    async def run(self) -> None:
-        await self._sweep_revisions()
+    def __getitem__(self, kind: type[C]) -> C:
+        return next(controller for controller in self._controllers if isinstance(controller, kind))
+
+    @property
+    def idle(self) -> bool:
+        """Whether no controller has work that is due."""
+        return all(controller.idle for controller in self._controllers)
+
+    @property
+    def metered_queues(self) -> dict[str, WorkQueue[Any]]:
+        return {found.metric_label: found.queues[0] for found in self._controllers if found.metric_label}
+
+    def clear_queues(self) -> None:
+        for controller in self._controllers:
+            for queue in controller.queues:
+                queue.clear()
+
+    async def run_caches(self) -> None:
+        """Keeps the caches current. This writes nothing."""
         async with asyncio.TaskGroup() as tasks:
-            for controller in (
-                self.binding_controller.queue,
-                self.binding_controller.removal_check,
-                self._statuses.queue,
-                self._rebalancers.queue,
-                self._collectors,
-                self._combined.queue,
-                self._progress.queue,
-                self._events,
-                CrdProtectionController(self._state.client),
-                self._state.brake,
-            ):
-                tasks.create_task(controller.run())
-            tasks.create_task(self._state.policies.label_policies())
-            tasks.create_task(self._customizations.report())
+            for cache in self._caches:
+                tasks.create_task(cache.run())
 
-    async def _sweep_revisions(self) -> None:
+    async def synced(self) -> None:
+        for cache in self._caches:
+            await wait_until_synced(cache)
+
+    async def run(self, only: Callable[[Controller], bool] | None = None) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for controller in filter(only, self._controllers):
+                tasks.create_task(controller.run())
+
+    async def lead(self, end_term: Callable[[], None]) -> None:
+        """Runs the controllers, most of them only once it is safe to decide. A restore ends the term."""
+        state = self._state
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(state.epochs.run())
+            tasks.create_task(self.run(lambda controller: controller.runs_in_restore_mode))
+            # A hub that is older than its members finds that out here, before it has decided anything.
+            await state.epochs.wait_for_members(filter(state.fleet.is_ready, state.fleet.candidates))
+            # The last leader may have delivered edits that a standby's watches have yet to bring.
+            await catch_up(state.client)
+            while state.restore.holds:
+                await self._wait_for_release()
+                await catch_up(state.client)  # The release may have overtaken the edits made for it.
+            tasks.create_task(self._start_deciding())
+            while not state.restore.holds:
+                await state.restore.changed()
+            # Syncers go on repairing for as long as they have intents, so those must go with the term.
+            end_term()
+
+    async def _start_deciding(self) -> None:
         with contextlib.suppress(KubeError):  # The next start tries again.
             await self._state.revisions.sweep(self._state.bindings.store.values())
+        await self.run(lambda controller: not controller.runs_in_restore_mode)
+
+    async def _wait_for_release(self) -> None:
+        """With no decisions there are no intents, and without an intent no syncer touches a copy."""
+        restore = self._state.restore
+        log.warning(f"{restore.current.notice}; see `navarch restore plan`")
+        while restore.holds:
+            try:
+                await restore.confirm()
+            except KubeError:
+                await asyncio.sleep(_RETRY_SECONDS)
+            else:
+                await restore.changed()
+        log.info("the restore is released", restore=restore.current.name)

@@ -3,13 +3,19 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from prometheus_client import Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from navarch.hub.state.hub_state import HubState
+from navarch.admin.restore import RestoreWatch
+from navarch.hub.cache.bindings import Bindings
+from navarch.hub.cache.clusters import Clusters
+from navarch.hub.state.brake import Brake
+from navarch.hub.state.dispatcher import Dispatcher
+from navarch.hub.state.member_clients import MemberClients
 from navarch.kube import WorkQueue
 from navarch.kube.runtime.lease import Lease
 from navarch.kube.runtime.probes import Vitals
@@ -18,6 +24,8 @@ _BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
 
 
 class Metrics(Vitals):
+    """The hub's metrics and probes, which outlast its terms."""
+
     def __init__(self) -> None:
         super().__init__()
         self._latency = Histogram(
@@ -28,9 +36,10 @@ class Metrics(Vitals):
         )
 
     @contextmanager
-    def reading(self, state: HubState, lease: Lease, queues: Mapping[str, WorkQueue[Any]]) -> Iterator[None]:
-        state.dispatch.delivered.connect(self._latency.observe)
-        self.registry.register(gauges := _Gauges(state, lease, queues))
+    def reading(self, gauges: "Gauges") -> Iterator[None]:
+        """Shows one term's state, and is ready meanwhile."""
+        gauges.dispatch.delivered.connect(self._latency.observe)
+        self.registry.register(gauges)
         self.ready = True
         try:
             yield
@@ -39,25 +48,32 @@ class Metrics(Vitals):
             self.registry.unregister(gauges)
 
 
-class _Gauges(Collector):
-    """Counted when they are scraped, so they cost nothing otherwise."""
+@dataclass(eq=False)
+class Gauges(Collector):
+    """The hub's gauges. They are counted when they are scraped, so they cost nothing otherwise."""
 
-    def __init__(self, state: HubState, lease: Lease, queues: Mapping[str, WorkQueue[Any]]) -> None:
-        self._state, self._lease, self._queues = state, lease, queues
+    lease: Lease
+    queues: Mapping[str, WorkQueue[Any]]
+    fleet: Clusters
+    member_clients: MemberClients
+    bindings: Bindings
+    dispatch: Dispatcher
+    brake: Brake
+    restore: RestoreWatch
 
     def collect(self) -> Iterable[Metric]:
-        state, leads = self._state, self._lease.held.is_set()
+        leads = self.lease.held.is_set()
         yield GaugeMetricFamily(
             "navarch_leader", "Whether this hub replica leads. A standby has no other gauge.", int(leads)
         )
         if not leads:
             return
-        clusters = [each.cluster for each in state.fleet.candidates.values()]
-        linked = [each.name in state.member_clients for each in clusters if each.registration]
-        reports = [each for key in state.expected_states for each in state.dispatch.reports(key).values()]
-        unscheduled = sum(binding.spec.unscheduled for binding in state.bindings.store.values())
-        depths = {name: len(queue) for name, queue in self._queues.items()} | {"sync": state.dispatch.backlog}
-        failing = {name: len(queue.failures) for name, queue in self._queues.items()}
+        clusters = list(self.fleet.store.values())
+        linked = [cluster.name in self.member_clients for cluster in clusters if cluster.registration]
+        reports = [r for key in self.bindings.templates() for r in self.dispatch.reports(key).values()]
+        unscheduled = sum(binding.spec.unscheduled for binding in self.bindings.store.values())
+        depths = {name: len(queue) for name, queue in self.queues.items()} | {"sync": self.dispatch.backlog}
+        failing = {name: len(queue.failures) for name, queue in self.queues.items()}
         failing["sync"] = sum(bool(report.error) for report in reports)
         yield _by(
             "navarch_clusters",
@@ -75,7 +91,7 @@ class _Gauges(Collector):
             "navarch_queue_depth", "Keys that wait in the queues place, status and sync.", "queue", depths
         )
         yield _by("navarch_errors", "Keys whose last attempt failed.", "queue", failing)
-        yield GaugeMetricFamily("navarch_bindings", "Placed templates.", len(state.bindings.store))
+        yield GaugeMetricFamily("navarch_bindings", "Placed templates.", len(self.bindings.store))
         yield GaugeMetricFamily(
             "navarch_bindings_unscheduled", "Templates whose placement is not met.", unscheduled
         )
@@ -84,10 +100,10 @@ class _Gauges(Collector):
             "navarch_copies_drifted", "Copies with local changes.", sum(bool(r.drift) for r in reports)
         )
         yield GaugeMetricFamily(
-            "navarch_removals_held", "Removals that the deletion brake holds.", state.brake.held
+            "navarch_removals_held", "Removals that the deletion brake holds.", len(self.brake.held())
         )
         yield GaugeMetricFamily(
-            "navarch_restore_held", "Whether restore mode holds.", int(state.restore.holds)
+            "navarch_restore_held", "Whether restore mode holds.", int(self.restore.holds)
         )
 
 

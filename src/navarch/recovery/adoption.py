@@ -8,8 +8,7 @@ from navarch.admin.discovery import resource_of
 from navarch.api import served
 from navarch.api.kinds.propagation import PropagationPolicy
 from navarch.errors import NavarchError
-from navarch.hub.controllers.binding.inputs import claims_on
-from navarch.hub.state.hub_state import HubState
+from navarch.hub.cache.sources import claims_on
 from navarch.interpreters.interpreter import Interpreter, Share
 from navarch.interpreters.ownership import is_declared
 from navarch.kube import Catalog, Client, KubeError
@@ -63,7 +62,7 @@ async def plan_adoption(
             simulation.overlay.put(obj)
         outcomes = await play_out(simulation, adoption.objects)
         ours = {key: outcomes[key] for key in adoption.objects if key in outcomes}
-        reach = {key: _with_dependencies(simulation.state, key) & outcomes.keys() for key in ours}
+        reach = {key: _with_dependencies(simulation, key) & outcomes.keys() for key in ours}
         touched = {each: outcomes[each] for keys in reach.values() for each in keys}
         effects = await effects_of(
             touched, FleetInventory(visits), found.hub_id, simulation.state.interpreters
@@ -141,8 +140,8 @@ def policy_for(template: Obj, name: str, clusters: Collection[str], weights: Map
     }
 
 
-def _with_dependencies(state: HubState, template: Key) -> set[Key]:
-    found, pending = {template}, [template]
+def _with_dependencies(simulation: Simulation, template: Key) -> set[Key]:
+    state, found, pending = simulation.state, {template}, [template]
     while pending:
         binding = state.bindings.of(pending.pop())
         for dependency in (use for use in binding.spec.dependencies if use.propagate) if binding else ():
@@ -172,7 +171,7 @@ async def _objects_for(simulation: Simulation, key: Key, copies: Mapping[str, Ob
         raise NavarchError(f"the hub does not serve {first['apiVersion']} {key.kind}; adopt its CRD first")
     if why := ineligibility(first):
         raise NavarchError(f"it cannot be a template: {why}")
-    interpreter, placement = state.interpreters.get(key.group_kind), placement_of(state, first)
+    interpreter, placement = state.interpreters.get(key.group_kind), placement_of(state.policies, first)
     replicas = replicas_of(interpreter, copies)
     objects = []
     if (template := await simulation.overlay.get(resource, key.name, key.namespace)) is None:
@@ -181,7 +180,7 @@ async def _objects_for(simulation: Simulation, key: Key, copies: Mapping[str, Ob
         objects.append(
             starting_from(template, beginning(placement, interpreter, copies) if placement else "")
         )
-    if not _is_placed(state, template):
+    if not _is_placed(simulation, template):
         binding = state.bindings.of(key)
         clusters = copies.keys() | (binding.spec.wanted_clusters() if binding else set())
         weights = replicas if len(set(replicas.values())) > 1 else {}
@@ -189,10 +188,10 @@ async def _objects_for(simulation: Simulation, key: Key, copies: Mapping[str, Ob
     return objects
 
 
-def _is_placed(state: HubState, template: Obj) -> bool:
+def _is_placed(simulation: Simulation, template: Obj) -> bool:
     """Whether something on the hub already says where such a template goes."""
-    key = Key.of(template)
-    claimed = placement_of(state, template) is not None or claims_on(state, key, template)
+    state, key = simulation.state, Key.of(template)
+    claimed = placement_of(state.policies, template) is not None or claims_on(state.sources, key, template)
     return bool(claimed) or follows_everywhere(template)
 
 

@@ -195,7 +195,7 @@ async def _check_deletable(member: MemberInventory, live: Obj) -> None:
 
 async def _foreseen(hub: Client, hub_id: str) -> set[tuple[Key, str]]:
     async with rehearsing(hub, hub_id) as simulation:
-        outcomes = await play_out(simulation, every_template(simulation.state))
+        outcomes = await play_out(simulation, every_template(simulation))
     return {(key, cluster) for key, outcome in outcomes.items() for cluster in outcome.fates}
 
 

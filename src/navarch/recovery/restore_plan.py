@@ -50,7 +50,7 @@ async def plan_restore(hub: Client, seconds: float) -> Reckoning:
         for key, copies in members.holders().items()
     }
     async with rehearsing(hub, hub_id) as simulation:
-        keys = every_template(simulation.state)
+        keys = every_template(simulation)
         beginnings = _begin_where_copies_are(
             simulation, {key: holders[key] for key in keys if holders.get(key)}
         )
@@ -106,7 +106,7 @@ def _begin_where_copies_are(
     for key, copies in holders.items():
         template, resource = state.templates.get(key), state.templates.catalog.preferred(key.group_kind)
         if state.bindings.of(key) or not (
-            template and resource and (placement := placement_of(state, template))
+            template and resource and (placement := placement_of(state.policies, template))
         ):
             continue
         with suppress(InterpreterError):  # Then the template is not scheduled either, and the plan says why.

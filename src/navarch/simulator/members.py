@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from navarch.api.compaction.ledger import copies_of
 from navarch.api.delivery import KARMADAS, OTHER_HUB, Action, Intent, Report
 from navarch.api.kinds.bindings import CopyStatus
-from navarch.hub.state.hub_state import HubState
+from navarch.hub.cache.bindings import Bindings
+from navarch.hub.cache.clusters import Clusters
+from navarch.hub.state.dispatcher import Dispatcher
 from navarch.objects.identity import GroupKind, Key, Obj
 
 
@@ -54,9 +56,17 @@ def _expected_status(said: CopyStatus | None) -> Obj | None:
 class SimulatedMember:
     backlog = 0
 
-    def __init__(self, state: HubState, cluster: str, progress: SimulatedProgress) -> None:
+    def __init__(
+        self,
+        cluster: str,
+        bindings: Bindings,
+        fleet: Clusters,
+        dispatch: Dispatcher,
+        progress: SimulatedProgress,
+    ) -> None:
         self.deliveries: dict[Key, Delivery] = {}
-        self._state, self._cluster, self._progress = state, cluster, progress
+        self._cluster, self._progress = cluster, progress
+        self._bindings, self._fleet, self._dispatch = bindings, fleet, dispatch
 
     def want(self, intent: Intent, *, urgent: bool = False) -> None:
         key, before = intent.key, self.deliveries.get(intent.key)
@@ -77,12 +87,12 @@ class SimulatedMember:
             self._answer(key)
 
     def _recorded(self, key: Key) -> CopyStatus | None:
-        binding = self._state.bindings.of(key)
+        binding = self._bindings.of(key)
         return copies_of(binding.status).get(self._cluster) if binding else None
 
     def _answer(self, key: Key) -> None:
-        if self._state.fleet.is_ready(self._cluster) and (report := self._report(self.deliveries[key])):
-            self._state.dispatch.receive(self._cluster, report)
+        if self._fleet.is_ready(self._cluster) and (report := self._report(self.deliveries[key])):
+            self._dispatch.receive(self._cluster, report)
 
     def _report(self, delivery: Delivery) -> Report | None:
         intent, applied, said = delivery.latest, delivery.applied, delivery.recorded

@@ -7,8 +7,8 @@ from navarch.admin.discovery import hub_catalog
 from navarch.api import marks
 from navarch.api.kinds.placement import Placement
 from navarch.errors import NavarchError
-from navarch.hub.controllers.binding.inputs import policy_match_of
-from navarch.hub.state.hub_state import HubState
+from navarch.hub.cache.index import Scope
+from navarch.hub.cache.karmada import Policies
 from navarch.interpreters.interpreter import Interpreter
 from navarch.kube import Client
 from navarch.objects.identity import NAMESPACE, Key, Obj
@@ -30,17 +30,17 @@ async def rehearsing(hub: Client, hub_id: str) -> AsyncIterator[Simulation]:
             raise NavarchError(f"this needs the right to list {min(reader.unreadable)} objects on the hub")
 
 
-def every_template(state: HubState) -> set[Key]:
+def every_template(simulation: Simulation) -> set[Key]:
     """All that a hub which has just started would decide."""
+    state = simulation.state
     kinds = state.needed_kinds() | {NAMESPACE}  # A namespace needs no policy.
-    selected = (key for kind in kinds for key in state.templates.within(Key(*kind, "", "")))
+    selected = (key for kind in kinds for key in state.templates.watch_scope(Scope.of_kind(kind)))
     return {*state.bindings.templates(), *selected}
 
 
-def placement_of(state: HubState, template: Obj) -> Placement | None:
+def placement_of(policies: Policies, template: Obj) -> Placement | None:
     """That of the propagation policy that would hold the template, which need not be stored yet."""
-    stored = template | {"metadata": {"resourceVersion": ""} | template["metadata"]}
-    policy = policy_match_of(state, Key.of(template), stored).policy
+    policy = policies.match(Key.of(template), template).policy
     return policy.spec.placement if policy else None
 
 

@@ -9,7 +9,7 @@ from navarch.api import marks, served
 from navarch.api.compaction.masks import masked, unmasked
 from navarch.api.kinds.bindings import Binding, BindingStatus
 from navarch.dialects.karmada import author_of
-from navarch.hub.cache.index import ScopeIndex
+from navarch.hub.cache.index import EVERY_KIND, Scope, ScopeIndex
 from navarch.hub.cache.store import Store
 from navarch.kube import Client, Name, NotFoundError
 from navarch.kube.runtime.signals import Signal
@@ -25,10 +25,12 @@ class _MaskingStore(Store[Binding]):
 
 
 class Bindings:
+    """Caches the bindings of both scopes, with their masks expanded."""
+
     def __init__(self, client: Client) -> None:
         self.store = _MaskingStore(client, served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING)
-        self.needs_changed = Signal[[Key]]()
-        """Some binding needs the templates in this scope somewhere else, or on other terms."""
+        self.needs_changed = Signal[[Scope]]()
+        """Some binding needs the templates in this scope somewhere else, or with other settings."""
         self.scaling_changed = Signal[[Key]]()
         """The clusters where an autoscaler scales this template have changed."""
         self._scaled = ScopeIndex[Name]()
@@ -44,10 +46,18 @@ class Bindings:
     def templates(self) -> Iterable[Key]:
         return self._by_template.keys()
 
+    def within(self, scope: Scope) -> list[Key]:
+        """The bound templates of a kind or namespace."""
+        kind, bound = scope.group_kind, self._by_template
+        return [
+            k for k in bound if kind in (EVERY_KIND, k.group_kind) and scope.namespace in ("", k.namespace)
+        ]
+
     def kinds(self) -> set[GroupKind]:
         return {key.group_kind for key in self._by_template} | self._needs.kinds()
 
     def dependents(self, key: Key) -> list[Binding]:
+        """The bindings that may list the template as a dependency."""
         return [self.store[name] for name in self._needs.covering(key)]
 
     def autoscalers(self, key: Key) -> dict[str, Key]:
@@ -61,7 +71,7 @@ class Bindings:
             for cluster in target.clusters
         }
 
-    def name_cluster(self, cluster: str) -> bool:
+    def names_cluster(self, cluster: str) -> bool:
         return self._named[cluster] > 0
 
     def sends(self, key: Key, cluster: str) -> bool:
@@ -73,13 +83,13 @@ class Bindings:
         await self.store.save(replace(binding, status=BindingStatus()))
 
     async def remove(self, binding: Binding) -> None:
-        """Deletion comes first: the finalizer is all that guards the record until then."""
+        """Deletes the binding, and on the next call drops the finalizer, which guards it until then."""
         metadata = binding.metadata
         name = metadata.namespace, metadata.name
         if not metadata.deletion_timestamp:
             await self.store.delete(name, uid=metadata.uid, version=metadata.resource_version)
         elif marks.FINALIZER in metadata.finalizers:
-            others = [each for each in metadata.finalizers if each != marks.FINALIZER]
+            others = [other for other in metadata.finalizers if other != marks.FINALIZER]
             try:
                 await self.store.patch(name, metadata.resource_version, {"metadata": {"finalizers": others}})
             except NotFoundError:
@@ -87,7 +97,7 @@ class Bindings:
 
     def _index(self, name: Name, old: Binding | None, new: Binding | None) -> None:
         # A binding speaks only for a template in its own namespace, whoever wrote it.
-        old, new = (each if each and each.spec.resource.namespace == name[0] else None for each in (old, new))
+        old, new = (b if b and b.spec.resource.namespace == name[0] else None for b in (old, new))
         before, after = self._clusters.pop(name, set()), new.spec.named_clusters() if new else set()
         self._named.subtract(before - after)
         self._named.update(after - before)
@@ -98,21 +108,24 @@ class Bindings:
             self._by_template[new.spec.resource.key] = new
         scales = new.spec.scales if new else ()
         if scales != (old.spec.scales if old else ()):
-            for target in self._scaled.assign(name, (each.scope for each in scales)):
-                self.scaling_changed(target)
+            for target in self._scaled.assign(name, (use.scope for use in scales)):
+                self.scaling_changed(Key(*target))
         if _needs(old) != _needs(new):
-            for scope in self._needs.assign(
-                name, (each.scope for each in (new.spec.dependencies if new else ()))
-            ):
+            uses = new.spec.dependencies if new else ()
+            for scope in self._needs.assign(name, (use.scope for use in uses)):
                 self.needs_changed(scope)
 
 
+def only_binding_status_changed(old: Binding | None, new: Binding | None) -> bool:
+    if old is None or new is None or old.status == new.status:
+        return False
+    before, after = old.metadata, new.metadata
+    return (before.generation, before.deletion_timestamp) == (after.generation, after.deletion_timestamp)
+
+
 def _needs(binding: Binding | None) -> object:
+    """What the decisions about a binding's dependencies read of it."""
     if binding is None or not (spec := binding.spec).dependencies:
         return None
-    return (
-        spec.dependencies,
-        spec.conflict_resolution,
-        spec.preserve_resources_on_deletion,
-        author_of(binding),
-    )
+    settings = spec.conflict_resolution, spec.preserve_resources_on_deletion
+    return spec.dependencies, settings, author_of(binding)

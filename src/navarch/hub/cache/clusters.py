@@ -16,16 +16,18 @@ _RECOVERY_SECONDS = 20.0
 
 
 class Clusters:
+    """Caches the Clusters, and judges whether the hub itself is cut off from them."""
+
     def __init__(self, client: Client) -> None:
         self.store = Store(client, served.CLUSTER)
         self.candidates: Mapping[str, Candidate] = {}
         """Replaced, never changed, so that a decision made in a thread sees one state."""
         self.cut_off = False
-        self.reshaped = Signal[[]]()
+        self.changed = Signal[[]]()
         """Something changed that may bear on any placement."""
         self.kind_changed = Signal[[GroupKind]]()
         self.capacity_changed = Signal[[]]()
-        self._lost, self._fading = False, set[str]()
+        self._lost, self._failing = False, set[str]()
         self._ready, self._unreachable = set[str](), set[str]()
         self._recovery: asyncio.TimerHandle | None = None
         self.store.indexed.connect(self._index)
@@ -34,13 +36,13 @@ class Clusters:
         return name in self._ready
 
     def note_contact(self, name: str, *, lost: bool) -> None:
-        """Members turn unready in turn. Those about to must count too, or the first would be evicted."""
-        if lost != (name in self._fading):
-            (self._fading.add if lost else self._fading.discard)(name)
-            self._judge_cut_off()
+        """Counts a member as unreachable before its Cluster says so, or the first would be evicted."""
+        if lost != (name in self._failing):
+            (self._failing.add if lost else self._failing.discard)(name)
+            self._update_cut_off()
 
-    def _judge_cut_off(self) -> None:
-        count, failing = len(self.candidates), self._unreachable | (self._fading & self.candidates.keys())
+    def _update_cut_off(self) -> None:
+        count, failing = len(self.candidates), self._unreachable | (self._failing & self.candidates.keys())
         was_lost, self._lost = self._lost, cut_off(len(self._unreachable), count)
         if was_lost and not self._lost:
             # They come back one after another too, each still with its taints.
@@ -49,11 +51,11 @@ class Clusters:
             self._recovery = asyncio.get_running_loop().call_later(_RECOVERY_SECONDS, self._recovered)
         was_cut_off, self.cut_off = self.cut_off, bool(self._recovery) or cut_off(len(failing), count)
         if was_cut_off != self.cut_off:
-            self.reshaped()
+            self.changed()
 
     def _recovered(self) -> None:
         self._recovery = None
-        self._judge_cut_off()
+        self._update_cut_off()
 
     def _index(self, name: Name, _: Cluster | None, cluster: Cluster | None) -> None:
         candidates = dict(self.candidates)
@@ -62,9 +64,9 @@ class Clusters:
         (self._ready.add if cluster and cluster.ready else self._ready.discard)(name[1])
         lost = cluster is not None and is_unreachable(cluster.status)
         (self._unreachable.add if lost else self._unreachable.discard)(name[1])
-        self._judge_cut_off()
-        if old is None or new is None or _shape(old.cluster) != _shape(new.cluster):
-            self.reshaped()
+        self._update_cut_off()
+        if old is None or new is None or _placement_facts(old.cluster) != _placement_facts(new.cluster):
+            self.changed()
             return
         for group_kind in {kind for kind, _ in old.versions.items() ^ new.versions.items()}:
             self.kind_changed(group_kind)
@@ -72,6 +74,6 @@ class Clusters:
             self.capacity_changed()
 
 
-def _shape(cluster: Cluster) -> object:
+def _placement_facts(cluster: Cluster) -> object:
     metadata = cluster.metadata
     return cluster.spec, cluster.ready, metadata.labels, metadata.annotations, metadata.deletion_timestamp

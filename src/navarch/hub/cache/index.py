@@ -1,4 +1,4 @@
-"""An index from objects to the things that may select them, so that no lookup scans them all."""
+"""Scopes, and an index from objects to the things that may select them, so that no lookup scans them all."""
 
 from collections.abc import Hashable, Iterable
 from typing import Generic, TypeVar
@@ -10,21 +10,26 @@ N = TypeVar("N", bound=Hashable)
 EVERY_KIND = GroupKind("", "")
 
 
-def scopes_around(key: Key) -> set[Key]:
-    """A scope is a key whose empty parts stand for any."""
-    group, kind, namespace, name = key
-    of_kind = {Key(group, kind, space, each) for space in (namespace, "") for each in (name, "")}
-    return of_kind | {Key(*EVERY_KIND, namespace, ""), Key(*EVERY_KIND, "", "")}
+class Scope(Key):
+    """A set of objects: a key whose empty parts stand for any."""
+
+    __slots__ = ()
+
+    @classmethod
+    def of_kind(cls, group_kind: GroupKind, namespace: str = "") -> "Scope":
+        return cls(*group_kind, namespace, "")
 
 
 class ScopeIndex(Generic[N]):
-    def __init__(self) -> None:
-        self._names: dict[Key, set[N]] = {}
-        self._scopes: dict[N, frozenset[Key]] = {}
+    """Finds the names, such as those of policies, whose scopes cover an object."""
 
-    def assign(self, name: N, scopes: Iterable[Key]) -> frozenset[Key]:
-        """Returns the scopes that the name had or now has."""
-        old, new = self._scopes.pop(name, frozenset()), frozenset(scopes)
+    def __init__(self) -> None:
+        self._names: dict[tuple[str, ...], set[N]] = {}
+        self._scopes: dict[N, frozenset[Scope]] = {}
+
+    def assign(self, name: N, scopes: Iterable[Key]) -> frozenset[Scope]:
+        """Replaces the name's scopes. Returns those that it had or now has."""
+        old, new = self._scopes.pop(name, frozenset()), frozenset(map(Scope._make, scopes))
         for scope in old - new:
             self._names[scope].discard(name)
             if not self._names[scope]:
@@ -38,7 +43,10 @@ class ScopeIndex(Generic[N]):
     def covering(self, key: Key) -> set[N]:
         if not self._names:
             return set()
-        return {name for scope in scopes_around(key) for name in self._names.get(scope, ())}
+        group, kind, namespace, name = key
+        scopes = [(group, kind, space, named) for space in (namespace, "") for named in (name, "")]
+        scopes += (*EVERY_KIND, namespace, ""), (*EVERY_KIND, "", "")
+        return {found for scope in scopes for found in self._names.get(scope, ())}
 
     def kinds(self) -> set[GroupKind]:
-        return {scope.group_kind for scope in self._names} - {EVERY_KIND}
+        return {GroupKind(*scope[:2]) for scope in self._names} - {EVERY_KIND}

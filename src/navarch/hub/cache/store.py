@@ -3,7 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Iterator, Mapping
 from functools import partial
-from typing import Generic, Protocol, TypeVar, cast
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar, cast
+
+from msgspec.structs import replace
 
 from navarch.admin.discovery import resource_of
 from navarch.api.model import Metadata, Model, dump, load
@@ -16,18 +18,37 @@ from navarch.objects.identity import Obj
 M = TypeVar("M", bound=Model)
 
 
+class _Composite(Protocol):
+    async def run(self) -> None: ...
+
+    async def synced(self) -> None: ...
+
+
+Cache: TypeAlias = _Composite | Informer[Any]
+"""Anything that `run` keeps current, and that is of no use until it has synced."""
+
+
+async def wait_until_synced(cache: Cache) -> None:
+    await (cache.synced.wait() if isinstance(cache, Informer) else cache.synced())
+
+
 class _Stored(Protocol):
     metadata: Metadata
+    status: object
 
 
 class Store(Mapping[Name, M], Generic[M]):
-    """Writes go through the store, so that whoever reads next sees them. Each carries the version read."""
+    """Caches models by namespace and name.
+
+    Writes go through the store, so that whoever reads next sees them. Each carries the version read.
+    """
 
     def __init__(self, client: Client, *kinds: ServedKind[M]) -> None:
         self.changed = Signal[[Name, M | None, M | None]]()
         """Sent for others' writes, and for deletions."""
         self.indexed = Signal[[Name, M | None, M | None]]()
         """Sent exactly once for every change, ours too, and before `changed`."""
+        self.kinds = {kind.group_kind for kind in kinds}
         self._client, self._own_writes = client, OwnWrites[Name]()
         self._informers = {
             kind.namespaced: Informer(
@@ -53,7 +74,7 @@ class Store(Mapping[Name, M], Generic[M]):
             await informer.synced.wait()
 
     async def save(self, model: M, subresource: str = "") -> None:
-        """Create the object, or if it has a version, replace it."""
+        """Creates the object, or replaces it if it has a version."""
         obj = self._dump(model)
         resource = self._resource(obj["metadata"].get("namespace", ""))
         obj |= {"apiVersion": resource.api_version, "kind": resource.kind}
@@ -61,6 +82,11 @@ class Store(Mapping[Name, M], Generic[M]):
             await self._write(_name(obj), self._client.replace(resource, obj, subresource))
         else:
             await self._write(_name(obj), self._client.create(resource, obj))
+
+    async def update_status(self, model: M, status: object) -> None:
+        """Writes the status, unless the object has it already."""
+        if status != cast("_Stored", model).status:
+            await self.save(replace(model, status=status), "status")
 
     async def patch(self, name: Name, version: str, change: Obj, subresource: str = "") -> None:
         change = change | {"metadata": change.get("metadata", {}) | {"resourceVersion": version}}

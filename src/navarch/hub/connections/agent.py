@@ -13,10 +13,11 @@ from navarch.api.conditions import CLUSTER_READY, Condition, clip
 from navarch.api.kinds.clusters import AGENT_SYNC_MODE, SAME_CLUSTER, Cluster, ClusterStatus
 from navarch.api.model import load
 from navarch.errors import NavarchError
+from navarch.hub.cache.store import Store
+from navarch.hub.connections.context import SessionContext
 from navarch.hub.connections.interpreters import InterpreterConfigs
 from navarch.hub.connections.link import LinkHandler
-from navarch.hub.connections.uploaded_credentials import keep_reported
-from navarch.hub.state.hub_state import HubState
+from navarch.hub.connections.uploaded_credentials import store_credentials
 from navarch.hub.state.pacing import Throttle
 from navarch.kube import Name, WorkQueue
 from navarch.kube.errors import RefusalError
@@ -27,31 +28,28 @@ from navarch.link.identity import AGENTS, UNREGISTERED, Registration
 from navarch.link.messages import Credentials, Hello, Status, Welcome, fingerprint
 from navarch.objects.identity import GroupKind
 
-_FIRST_LINK_WAIT = 25.0
-_SECRETS_CHECK = 10.0
-_LINKS_ABREAST = 16
-_SURVEYED = ("Ready", "CompleteAPIEnablements", SAME_CLUSTER)
+_FIRST_LINK_TIMEOUT_SECONDS = 25.0
+_SECRETS_CHECK_SECONDS = 10.0
+_MAX_LINKS_PER_TURN = 16
+_PROBED_CONDITIONS = ("Ready", "CompleteAPIEnablements", SAME_CLUSTER)
 log = structlog.get_logger()
 
 
 class Agents:
-    def __init__(self, state: HubState) -> None:
-        self.state = state
-        self.lessons = InterpreterConfigs(state.client)
-        self.caches = (self.lessons,)
-        self.sessions: dict[str, AgentSession] = {}
-        self._throttle = Throttle(_LINKS_ABREAST)
-        self.uploads = WorkQueue[str]("reported secrets", self._upload)
-        self.lessons.changed.connect(self._reteach)
-        state.fleet.store.changed.connect(self._cluster_changed)
+    """Accepts links, and hands found to the session of its Cluster."""
 
-    async def run(self) -> None:
-        await self.uploads.run()
+    def __init__(self, hub: SessionContext, clusters: Store[Cluster], configs: InterpreterConfigs) -> None:
+        self.hub, self.clusters, self.configs = hub, clusters, configs
+        self.sessions: dict[str, AgentSession] = {}
+        self.uploads = WorkQueue[str]("reported secrets", self._upload)
+        self._throttle = Throttle(_MAX_LINKS_PER_TURN)
+        configs.changed.connect(self._resend)
+        clusters.changed.connect(self._cluster_changed)
 
     async def accept(
         self, request: web.Request, cluster: str, user: str, groups: frozenset[str]
     ) -> web.StreamResponse:
-        """Serve one agent's link. The gateway has established who is calling."""
+        """Serves one agent's link. The gateway has established who is calling."""
         if AGENTS not in groups or (registration := Registration.of_user(user)) is None:
             raise RefusalError(403, f"{user} is not an agent")
         session = self.sessions.get(cluster)
@@ -67,43 +65,43 @@ class Agents:
         await socket.prepare(request)
         await session.serve(Channel(socket, lambda: self._throttle.admit(len(self.sessions))))
         if request.transport and request.transport.get_write_buffer_size():
-            request.transport.abort()  # A farewell would wait on a peer that has stopped reading.
+            request.transport.abort()  # A close frame would wait on a peer that has stopped reading.
         return socket
 
     async def _refusal(self, cluster: str, registration: Registration) -> RefusalError:
-        """An agent gives up when it is told that it has left, so that is never said from a cache."""
-        found = await self.state.client.get(CLUSTERS, cluster)
+        """Why a link is refused. An agent gives up when told that it has left, so this bypasses the cache."""
+        found = await self.hub.client.get(CLUSTERS, cluster)
         if found and load(Cluster, found).registration == registration.id:
             return RefusalError(503, f"the hub is not ready for {cluster} yet")
         return RefusalError(403, f"{UNREGISTERED} {cluster}")
 
-    def _reteach(self, group_kind: GroupKind) -> None:
+    def _resend(self, group_kind: GroupKind) -> None:
         for session in self.sessions.values():
-            if session.conversation:
-                session.conversation.reteach(group_kind)
+            if session.handler:
+                session.handler.resend(group_kind)
 
     def _cluster_changed(self, name: Name, old: Cluster | None, new: Cluster | None) -> None:
         if old and new and old.spec != new.spec and (session := self.sessions.get(name[1])):
             session.recheck_secrets()
 
     async def _upload(self, name: str) -> None:
-        session, cluster = self.sessions.get(name), self.state.fleet.store.get(("", name))
+        session, cluster = self.sessions.get(name), self.clusters.get(("", name))
         if not (session and session.credentials and cluster) or cluster.metadata.deletion_timestamp:
             return
         if cluster.registration == session.cluster.registration:
-            await keep_reported(self.state, cluster, session.credentials)
-            session.recheck_secrets(_SECRETS_CHECK)
+            await store_credentials(self.hub.client, self.clusters, cluster, session.credentials)
+            session.recheck_secrets(_SECRETS_CHECK_SECONDS)
 
 
 class AgentSession:
-    """One registration in one mode. It has at most one link, and the newest wins."""
+    """The session of one registration in one mode. It has at most one link, and the newest wins."""
 
     def __init__(self, agents: Agents, cluster: Cluster, publish: Callable[[ClusterStatus], None]) -> None:
         self.cluster = cluster
-        self.conversation: LinkHandler | None = None
+        self.handler: LinkHandler | None = None
         self.credentials: Credentials | None = None
         self.build: Build | None = None
-        self._agents, self._state, self._publish = agents, agents.state, publish
+        self._agents, self._publish = agents, publish
         self._status: ClusterStatus | None = None
         self._known: dict[type, bytes] = {}
         self._link: asyncio.Task[None] | None = None
@@ -113,7 +111,7 @@ class AgentSession:
         sessions, name = self._agents.sessions, self.cluster.name
         sessions[name] = self
         try:
-            await asyncio.sleep(_FIRST_LINK_WAIT)
+            await asyncio.sleep(_FIRST_LINK_TIMEOUT_SECONDS)
             if self._link is None:
                 known = self.cluster.status.conditions
                 reason = "ClusterStatusUnknown" if known else "ClusterStatusNeverUpdated"
@@ -126,8 +124,8 @@ class AgentSession:
             if self._link:
                 self._link.cancel()
 
-    async def sign_off(self) -> None:
-        """The agent clears up after itself, once its link is refused."""
+    async def clean_up(self) -> None:
+        """Does nothing: the agent cleans up after itself, once its link is refused."""
 
     def recheck_secrets(self, seconds: float = 0) -> None:
         if self.credentials and (self.credentials.token or self.credentials.impersonator_token):
@@ -136,47 +134,47 @@ class AgentSession:
     async def serve(self, channel: Channel) -> None:
         if self._over:
             return
-        link = self._link = asyncio.create_task(self._hold(channel, self._link))
+        link = self._link = asyncio.create_task(self._replace_link(channel, self._link))
         try:
             await asyncio.wait([link])
         finally:
             link.cancel()
 
-    async def _hold(self, channel: Channel, previous: asyncio.Task[None] | None) -> None:
+    async def _replace_link(self, channel: Channel, previous: asyncio.Task[None] | None) -> None:
         if previous:
             previous.cancel()
             await asyncio.wait([previous])
         cause = "the hub ended it"
         try:
-            await channel.carry(self._converse(channel))
+            await channel.carry(self._run_link(channel))
         except NavarchError as error:
             cause = str(error)
         except Exception:
             log.exception("a link failed", cluster=self.cluster.name)
         finally:
-            self.conversation = None
+            self.handler = None
             name, sent, received = self.cluster.name, channel.sent, channel.received
             log.info("a link is down", cluster=name, cause=cause, sent=sent, received=received)
             if not self._over:
                 self._publish(_unknown("ClusterStatusUnknown", f"its agent's link is down: {cause}"))
 
-    async def _converse(self, channel: Channel) -> None:
-        state, cluster = self._state, self.cluster
+    async def _run_link(self, channel: Channel) -> None:
+        hub, cluster = self._agents.hub, self.cluster
         if not isinstance(hello := await channel.receive(), Hello):
             raise LinkError("the agent did not begin with Hello")
         if hello.cluster_id != cluster.spec.id:
             raise LinkError(f"the agent runs in cluster {hello.cluster_id[:64]}, not in {cluster.spec.id}")
         await self._follow_mode(hello)
-        channel.send(Welcome(state.hub_id, cluster.spec.sync_mode, tuple(self._known.values()), epochs=True))
-        self.conversation = LinkHandler(state, self._agents.lessons, cluster.name, channel, self._told)
+        channel.send(Welcome(hub.hub_id, cluster.spec.sync_mode, tuple(self._known.values()), epochs=True))
+        self.handler = LinkHandler(hub, self._agents.configs, cluster.name, channel, self._received)
         if self._status:
-            self._note(self._status)
+            self._set_status(self._status)
         self.recheck_secrets()
         log.info("a link is up", cluster=cluster.name, mode=cluster.spec.sync_mode)
-        await self.conversation.run(cluster.spec.sync_mode, hello)
+        await self.handler.run(cluster.spec.sync_mode, hello)
 
     async def _follow_mode(self, hello: Hello) -> None:
-        store, name = self._state.fleet.store, ("", self.cluster.name)
+        store, name = self._agents.clusters, ("", self.cluster.name)
         cluster = store.get(name)
         if cluster is None or cluster.metadata.annotations.get(AGENT_SYNC_MODE) == hello.mode:
             return
@@ -188,23 +186,23 @@ class AgentSession:
         if hello.mode != self.cluster.spec.sync_mode:
             raise LinkError(f"the mode is changing to {hello.mode}")
 
-    def _told(self, message: Status | Credentials) -> None:
+    def _received(self, message: Status | Credentials) -> None:
         self._known[type(message)] = fingerprint(message)
         if isinstance(message, Credentials):
             self.credentials = message
             self._agents.uploads.add(self.cluster.name)
             return
         # Other conditions are for the hub's users to set, and taints follow them.
-        own = (each for each in message.status.conditions if each.type in _SURVEYED)
-        self._note(
+        own = (found for found in message.status.conditions if found.type in _PROBED_CONDITIONS)
+        self._set_status(
             replace(message.status, conditions=tuple(replace(c, message=clip(c.message)) for c in own))
         )
 
-    def _note(self, status: ClusterStatus) -> None:
+    def _set_status(self, status: ClusterStatus) -> None:
         self._status = status
         self._publish(status)
-        if self.conversation:
-            self.conversation.note(status)
+        if self.handler:
+            self.handler.note_status(status)
 
 
 def _unknown(reason: str, message: str) -> ClusterStatus:

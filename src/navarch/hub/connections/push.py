@@ -9,15 +9,13 @@ from functools import partial
 from navarch.api.conditions import CLUSTER_READY, condition
 from navarch.api.kinds.clusters import ClusterSpec, ClusterStatus, SecretReference
 from navarch.errors import NavarchError
-from navarch.hub.state.hub_state import HubState
+from navarch.hub.connections.context import SessionContext
 from navarch.hub.state.member_clients import MemberClient
 from navarch.kube import ApiError, Client, Connection, Informer
 from navarch.kube.resources import SECRETS
 from navarch.member.accounts import remove_accounts
 from navarch.member.epochs.guard import EpochGuard
-from navarch.member.ownership import manager_name
 from navarch.member.prober import ClusterProber
-from navarch.member.syncer import Syncer
 from navarch.objects.identity import Obj
 
 
@@ -45,6 +43,10 @@ def _token(secret: Obj | None) -> str:
     return base64.b64decode((secret or {}).get("token", "")).decode(errors="replace").strip()
 
 
+def not_ready(reason: str, message: str) -> ClusterStatus:
+    return ClusterStatus(conditions=(condition(CLUSTER_READY, False, reason, message),))
+
+
 def route(spec: ClusterSpec) -> object:
     """The part of a Cluster whose change calls for a new session."""
     return (
@@ -60,12 +62,12 @@ def route(spec: ClusterSpec) -> object:
 
 
 class PushSession:
-    """Follows the member's Secret, and runs a syncer and a survey with whatever credentials it holds."""
+    """Follows the member's Secret, and runs a syncer and a prober with whatever credentials it holds."""
 
     def __init__(
-        self, state: HubState, name: str, spec: ClusterSpec, publish: Callable[[ClusterStatus], None]
+        self, hub: SessionContext, name: str, spec: ClusterSpec, publish: Callable[[ClusterStatus], None]
     ) -> None:
-        self._state, self._name, self._spec, self._publish = state, name, spec, publish
+        self._hub, self._name, self._spec, self._publish = hub, name, spec, publish
         self._rotated = asyncio.Event()
         self._member: Client | None = None
 
@@ -86,7 +88,7 @@ class PushSession:
         if reference is None:
             return None
         return Informer(
-            self._state.client,
+            self._hub.client,
             SECRETS,
             lambda secret: secret.get("data") or {},
             lambda _, old, new: self._rotated.set() if old != new else None,
@@ -94,45 +96,38 @@ class PushSession:
             fields=f"metadata.name={reference.name}",
         )
 
-    async def sign_off(self) -> None:
-        """Remove the hub's accounts from the member."""
+    async def clean_up(self) -> None:
+        """Removes the hub's accounts from the member."""
         if self._member is None:
             return
         try:
-            await remove_accounts(self._member, self._state.hub_id)
+            await remove_accounts(self._member, self._hub.hub_id)
         except ApiError as error:
             if error.code not in (401, 403):  # Those mean that an earlier try got through.
                 raise
 
     async def _serve(self, secret: Obj | None, impersonator_token: str) -> None:
-        state = self._state
+        hub = self._hub
         try:
             connection = connection_for(self._spec, secret)
         except NavarchError as error:
-            self._publish(
-                ClusterStatus(
-                    conditions=(condition(CLUSTER_READY, False, "StatusCollectionFailed", str(error)),)
-                )
-            )
+            self._publish(not_ready("StatusCollectionFailed", str(error)))
             return
         async with (
-            Client(connection, manager=manager_name(state.hub_id)) as member,
+            hub.member_client(connection) as member,
             Client(replace(connection, token=impersonator_token)) as impersonator,
         ):
-            reach = MemberClient(client=member, impersonator=impersonator if impersonator_token else None)
-            state.member_clients.open(self._name, reach)
-            guard = EpochGuard(member, state.hub_id, self._spec.id, partial(state.epochs.answer, self._name))
-            report = partial(state.dispatch.receive, self._name)
-            syncer = Syncer(member, state.hub_id, state.interpreters, report, guard)
-            state.dispatch.attach(self._name, syncer)
-            self._member = member
+            guard = EpochGuard(member, hub.hub_id, self._spec.id, partial(hub.epochs.answer, self._name))
+            syncer, self._member = hub.syncer(self._name, member, guard), member
+            clients = MemberClient(client=member, impersonator=impersonator if impersonator_token else None)
+            hub.dispatch.attach(self._name, syncer)
             try:
-                async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(syncer.run())
-                    tasks.create_task(ClusterProber(member, self._spec.id, syncer, self._publish).run())
+                with hub.member_clients.opened(self._name, clients):
+                    async with asyncio.TaskGroup() as tasks:
+                        tasks.create_task(syncer.run())
+                        tasks.create_task(ClusterProber(member, self._spec.id, syncer, self._publish).run())
             finally:
-                state.member_clients.close(self._name, reach)
-                state.dispatch.detach(self._name, syncer)
+                hub.dispatch.detach(self._name, syncer)
                 if self._member is member:
                     self._member = None
 

@@ -1,4 +1,4 @@
-"""Carrying intents over one link. A courier lives as long as its link does."""
+"""Carries intents over one link. A sender lives as long as its link does."""
 
 import asyncio
 import itertools
@@ -13,7 +13,7 @@ from navarch.link.messages import Answer, Confirm, Forget, Want, fingerprint
 from navarch.member.syncer import Syncer
 from navarch.objects.identity import GroupKind, Key
 
-_HOLD_GRACE = 5.0
+_HOLD_GRACE_SECONDS = 5.0
 
 
 class LinkSender:
@@ -22,9 +22,9 @@ class LinkSender:
     def __init__(
         self,
         channel: Channel,
-        lessons: InterpreterConfigs,
+        configs: InterpreterConfigs,
         holdings: dict[Key, bytes],
-        heard: Callable[[Key], Report | None],
+        last_report: Callable[[Key], Report | None],
         report: Callable[[Report], None],
         check_store: Callable[[], Awaitable[object]] | None = None,
     ) -> None:
@@ -35,8 +35,8 @@ class LinkSender:
         self._applied: set[Key] = set()
         """The objects whose latest intent on this link has a manifest."""
         self.stalled = False
-        """The member cannot be written to, so nobody should wait for this courier."""
-        self._channel, self._lessons, self._heard, self._report = channel, lessons, heard, report
+        """The member cannot be written to, so nobody should wait for this sender."""
+        self._channel, self._configs, self._last_report, self._report = channel, configs, last_report, report
         self._holdings = holdings
         """What the agent came with, and the hub has yet to mention."""
         self._waiting: OrderedDict[Key, Intent | None] = OrderedDict()
@@ -44,7 +44,7 @@ class LinkSender:
         self._delayed: dict[Key, Intent] = {}
         self._serials: dict[Key, int] = {}
         self._unanswered: set[Key] = set()
-        self._taught: dict[GroupKind, bytes] = {}
+        self._sent_configs: dict[GroupKind, bytes] = {}
         self._outdated: set[GroupKind] = set()
         self._counter = itertools.count()
         channel.outbox = self._outbox
@@ -54,17 +54,17 @@ class LinkSender:
         return 0 if self.stalled else len(self._new) + len(self._waiting) + len(self._unanswered)
 
     def want(self, intent: Intent, *, urgent: bool = False) -> None:
-        if (kind := intent.key.group_kind) not in self._taught:
-            self._taught[kind] = self._holdings.pop(Key(*kind, "", ""), b"")
+        if (kind := intent.key.group_kind) not in self._sent_configs:
+            self._sent_configs[kind] = self._holdings.pop(Key(*kind, "", ""), b"")
             self._outdated.add(kind)
         held = self._holdings.get(intent.key)
         if intent.action is Action.HOLD and held and held != fingerprint(intent):
-            # After a restart the hub holds a workload until it has heard of its dependencies. The agent
+            # After a restart the hub holds a workload until it has reports on its dependencies. The agent
             # leaves an unmentioned object alone anyway, and told of the hold would drop the manifest.
             self._waiting.pop(intent.key, None)
             self._urgent.pop(intent.key, None)
             self._delayed[intent.key] = intent
-            asyncio.get_running_loop().call_later(_HOLD_GRACE, self._still_held, intent)
+            asyncio.get_running_loop().call_later(_HOLD_GRACE_SECONDS, self._still_held, intent)
         elif self._check_store and intent.manifest and not (held or intent.key in self._applied):
             self._delayed[intent.key] = intent
             self._new.append((intent, urgent))
@@ -73,7 +73,7 @@ class LinkSender:
             self._queue(intent.key, intent, urgent)
 
     async def send_new(self) -> None:
-        """Pass new objects on once the store is checked, since a cut-off agent creates them unasked."""
+        """Passes new objects on once the store is checked, since a cut-off agent creates them unasked."""
         while self._check_store and await self._has_new.wait():
             self._has_new.clear()
             batch, self._new = self._new, []
@@ -86,7 +86,7 @@ class LinkSender:
         self._queue(key, None, False)
 
     def reinterpret(self, group_kind: GroupKind) -> None:
-        if group_kind in self._taught:
+        if group_kind in self._sent_configs:
             self._outdated.add(group_kind)
             self._channel.poke()
 
@@ -113,21 +113,21 @@ class LinkSender:
 
     def _outbox(self) -> Iterator[bytes]:
         while self._outdated:
-            lesson, current = self._lessons.get(kind := self._outdated.pop())
-            if current != self._taught[kind]:
-                self._taught[kind] = current
-                yield encode(lesson if current else Forget(lesson.key))
+            config, current = self._configs.get(kind := self._outdated.pop())
+            if current != self._sent_configs[kind]:
+                self._sent_configs[kind] = current
+                yield encode(config if current else Forget(config.key))
         while queue := self._urgent or self._waiting:
             key, intent = queue.popitem(last=False)
             held = self._holdings.pop(key, None)
-            yield self._tell(intent, held, queue is self._urgent) if intent else encode(Forget(key))
+            yield self._encode(intent, held, queue is self._urgent) if intent else encode(Forget(key))
 
-    def _tell(self, intent: Intent, held: bytes | None, urgent: bool) -> bytes:
+    def _encode(self, intent: Intent, held: bytes | None, urgent: bool) -> bytes:
         key = intent.key
         serial = self._serials[key] = next(self._counter)
         if held and held == fingerprint(intent):
-            heard = self._heard(key)
-            return encode(Confirm(serial, key, fingerprint(heard) if heard else b""))
+            last_report = self._last_report(key)
+            return encode(Confirm(serial, key, fingerprint(last_report) if last_report else b""))
         try:
             message = encode(Want(serial, intent, urgent))
         except UnsendableError as error:

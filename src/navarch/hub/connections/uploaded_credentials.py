@@ -5,15 +5,18 @@ from navarch.api import marks
 from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import dump
 from navarch.errors import NavarchError
-from navarch.hub.state.hub_state import HubState
+from navarch.hub.cache.store import Store
+from navarch.kube import Client
 from navarch.kube.resources import SECRETS
 from navarch.link.messages import Credentials
 from navarch.objects.identity import Obj
 
 
-async def keep_reported(state: HubState, cluster: Cluster, credentials: Credentials) -> None:
-    """Make the Secrets and the Cluster's references say this. The agent chooses no name and no place."""
-    client, store, name = state.client, state.fleet.store, cluster.name
+async def store_credentials(
+    client: Client, store: Store[Cluster], cluster: Cluster, credentials: Credentials
+) -> None:
+    """Updates the Secrets and the Cluster's references to them. The agent chooses no name or namespace."""
+    name = cluster.name
     contents = (
         {"token": credentials.token.encode(), "caBundle": credentials.ca},
         {"token": credentials.impersonator_token.encode()},

@@ -1,1 +1,122 @@
-"""The hub's controllers."""
+"""The list of the hub's controllers. To add one, subclass `Controller` and list it here."""
+
+from navarch.hub.connections.agent import Agents
+from navarch.hub.connections.context import SessionContext
+from navarch.hub.connections.interpreters import InterpreterConfigs
+from navarch.hub.controllers.base import Controller, ControllerOptions
+from navarch.hub.controllers.binding.controller import BindingController
+from navarch.hub.controllers.binding.gates import Gates
+from navarch.hub.controllers.binding.inputs import InputReader
+from navarch.hub.controllers.binding.recorder import DecisionRecorder
+from navarch.hub.controllers.binding.watches import BindingWatches
+from navarch.hub.controllers.brake import BrakeController
+from navarch.hub.controllers.cluster.controller import ClusterController
+from navarch.hub.controllers.cluster.orphans import OrphanController
+from navarch.hub.controllers.collectors.combined_status import CombinedStatusController
+from navarch.hub.controllers.collectors.controller import CollectorController
+from navarch.hub.controllers.crd_protection import CrdProtectionController
+from navarch.hub.controllers.csr.controller import CsrController
+from navarch.hub.controllers.csr.expiries import AgentExpiryController
+from navarch.hub.controllers.customization import CustomizationController
+from navarch.hub.controllers.policy_ids import PolicyIdController
+from navarch.hub.controllers.rebalancer import RebalancerController
+from navarch.hub.controllers.registry import RegistryController
+from navarch.hub.controllers.status.binding import BindingStatusController
+from navarch.hub.controllers.status.events import EventRecorder
+from navarch.hub.controllers.status.policy import (
+    BindingPolicyStatusController,
+    SubscriptionStatusController,
+    TransformStatusController,
+)
+from navarch.hub.controllers.status.template import TemplateStatusWriter
+from navarch.hub.search.cache import SearchCache
+from navarch.hub.search.watch_cache import MemoryBudget
+from navarch.hub.state.hub_state import HubState
+from navarch.planner.brake_count import BrakeCount
+
+
+def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool) -> list[Controller]:
+    """Unless `paced`, no decision waits for a timer that its queue does not know of."""
+    client, templates, bindings, fleet = state.client, state.templates, state.bindings, state.fleet
+    dispatch, expected, interpreters = state.dispatch, state.expected_states, state.interpreters
+    members, backlog, sources = state.member_clients, state.backlog, state.sources
+
+    events, collectors = EventRecorder(client), CollectorController(client)
+    csrs = CsrController(client, state.hub_id, fleet.store)
+    recorder = DecisionRecorder(
+        bindings, dispatch, expected, state.assumed, state.revisions, interpreters, events
+    )
+    gates = Gates(templates, interpreters, dispatch, backlog, paced)
+    binding = BindingController(
+        client, InputReader(state), gates, recorder, templates, backlog, state.revisions
+    )
+    watches = BindingWatches(
+        binding,
+        templates,
+        bindings,
+        fleet,
+        sources,
+        dispatch,
+        state.neighbours,
+        state.assumed,
+        state.brake,
+        paced,
+    )
+    writer = TemplateStatusWriter(templates, interpreters, dispatch)
+    sessions = SessionContext(
+        client, state.hub_id, interpreters, bindings, dispatch, members, state.epochs, state.restore
+    )
+    agents = Agents(sessions, fleet.store, InterpreterConfigs(state.definitions))
+    budget = MemoryBudget(options.search_cache_mib * 2**20)
+    return [
+        binding,
+        binding.removal_check,
+        watches,
+        gates,
+        BrakeController(client, state.brake, BrakeCount(bindings, state.terminating_parent), backlog, events),
+        RebalancerController(client, bindings, binding.queue),
+        PolicyIdController(state.policies.propagation),
+        BindingStatusController(
+            templates,
+            bindings,
+            fleet,
+            dispatch,
+            expected,
+            state.assumed,
+            state.throttle,
+            binding.queue,
+            writer,
+            events,
+        ),
+        BindingPolicyStatusController(
+            templates,
+            bindings,
+            dispatch,
+            expected,
+            binding.queue,
+            state.binding_policies.store,
+            state.binding_policies,
+            collectors,
+        ),
+        SubscriptionStatusController(
+            templates,
+            bindings,
+            dispatch,
+            expected,
+            binding.queue,
+            state.subscriptions.store,
+            state.subscriptions,
+            fleet,
+        ),
+        TransformStatusController(state.transforms),
+        collectors,
+        CombinedStatusController(client, templates, bindings, sources, dispatch, expected, collectors),
+        events,
+        CustomizationController(state.definitions.customizations, interpreters, dispatch),
+        CrdProtectionController(client, state.definitions),
+        ClusterController(fleet, sessions, agents, options.cluster_failure_threshold),
+        OrphanController(state.hub_id, fleet.store, bindings, members, state.member_epochs),
+        csrs,
+        AgentExpiryController(fleet.store, csrs),
+        RegistryController(SearchCache(client, templates, fleet, members, budget, options.search_secrets)),
+    ]

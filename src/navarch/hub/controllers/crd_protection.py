@@ -5,85 +5,62 @@ watches for protected objects and annotates their CRD, and a policy refuses to d
 """
 
 import asyncio
-from typing import NamedTuple
+from contextlib import suppress
 
 from navarch.api import marks, served
 from navarch.api.admission import PROTECTED_OBJECT
-from navarch.kube import Client, Informer, Name, NotFoundError, Resource, WorkQueue
+from navarch.hub.cache.definitions import Definitions
+from navarch.hub.controllers.base import Controller
+from navarch.kube import Client, Informer, NotFoundError, Resource, WorkQueue
 from navarch.kube.resources import CRDS
-from navarch.objects.identity import Obj, annotations_of
-from navarch.objects.pointers import dig
 
 _PROTECTED = f"{marks.DELETION_PROTECTED}=Always"
 _HUB_WRITTEN = {kind.crd_name for kind in served.SERVED if kind.hub_written}
 
 
-class _Definition(NamedTuple):
-    resource: Resource | None
-    """None while the API server does not serve the kind."""
-    protected_object: str
-    """The value of its annotation."""
-
-
-class CrdProtectionController:
+class CrdProtectionController(Controller):
     """Keeps one watch for each CRD, which the API server filters down to the protected objects."""
 
-    def __init__(self, client: Client) -> None:
-        self._writer = client
-        self._queue = WorkQueue[str]("crd protection", self._annotate)
+    def __init__(self, client: Client, definitions: Definitions) -> None:
+        self._client, self._definitions = client, definitions
+        self._queue = WorkQueue[str]("crd protection", self._reconcile)
+        self.queues = (self._queue,)
         self._watches: dict[str, tuple[Informer[None], asyncio.Task[None]]] = {}
-        self._tasks = asyncio.TaskGroup()
-        # No decision reads these caches. With a client of their own, none waits for them to catch up.
-        self._reader = Client(client.transport.connection)
-        self._definitions = Informer(self._reader, CRDS, _definition, self._definition_changed)
+
+    def subscribe(self) -> None:
+        self._definitions.crd_changed.connect(lambda name, *_: self._queue.add(name[1]))
 
     async def run(self) -> None:
-        async with self._reader, self._tasks:
-            self._tasks.create_task(self._definitions.run())
-            await self._queue.run()
+        # No decision reads these caches. With a client of their own, none waits for them to catch up.
+        async with (
+            Client(self._client.transport.connection) as self._reader,
+            asyncio.TaskGroup() as self._tasks,
+        ):
+            await super().run()
 
-    def _definition_changed(self, name: Name, _: _Definition | None, new: _Definition | None) -> None:
-        crd, running = name[1], self._watches.get(name[1])
-        resource = new.resource if new and crd not in _HUB_WRITTEN else None
-        if resource != (running[0].resource if running else None):
-            if running:
-                self._watches.pop(crd)[1].cancel()
-            if resource:
-                objects = Informer(
-                    self._reader, resource, lambda _: None, lambda *_: self._queue.add(crd), labels=_PROTECTED
-                )
-                self._watches[crd] = objects, self._tasks.create_task(self._watch(crd, objects))
-        self._queue.add(crd)
+    async def _reconcile(self, name: str) -> None:
+        crd = self._definitions.crds.get(("", name))
+        objects = self._keep_watch(name, crd.resource if crd and name not in _HUB_WRITTEN else None)
+        if crd is None or objects is None or not objects.synced.is_set():
+            return
+        protected = {"/".join(filter(None, found)) for found in objects}
+        if crd.protected_object not in (protected or {""}):
+            change = {"metadata": {"annotations": {PROTECTED_OBJECT: min(protected, default=None)}}}
+            with suppress(NotFoundError):
+                await self._client.patch(CRDS, name, "", change)
+
+    def _keep_watch(self, crd: str, resource: Resource | None) -> Informer[None] | None:
+        if crd in self._watches and self._watches[crd][0].resource != resource:
+            self._watches.pop(crd)[1].cancel()
+        if resource and crd not in self._watches:
+            objects = Informer(
+                self._reader, resource, lambda _: None, lambda *_: self._queue.add(crd), labels=_PROTECTED
+            )
+            self._watches[crd] = objects, self._tasks.create_task(self._watch(crd, objects))
+        return self._watches[crd][0] if resource else None
 
     async def _watch(self, crd: str, objects: Informer[None]) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(objects.run())
             await objects.synced.wait()
             self._queue.add(crd)
-
-    async def _annotate(self, crd: str) -> None:
-        definition, watch = self._definitions.get(("", crd)), self._watches.get(crd)
-        if definition is None or watch is None or not watch[0].synced.is_set():
-            return
-        names = {"/".join(filter(None, name)) for name in watch[0]}
-        if definition.protected_object in (names or {""}):
-            return
-        change = {"metadata": {"annotations": {PROTECTED_OBJECT: min(names, default=None)}}}
-        try:
-            await self._writer.patch(CRDS, crd, "", change)
-        except NotFoundError:
-            return
-
-
-def _definition(crd: Obj) -> _Definition:
-    spec, resource = crd["spec"], None
-    conditions = dig(crd, "status", "conditions") or ()
-    is_established = any((each["type"], each["status"]) == ("Established", "True") for each in conditions)
-    # The stored version needs no conversion, so it can be read even while a webhook is down.
-    versions = sorted((each for each in spec["versions"] if each["served"]), key=lambda v: not v["storage"])
-    if is_established and versions and not crd["metadata"].get("deletionTimestamp"):
-        names = spec["names"]
-        resource = Resource(
-            spec["group"], versions[0]["name"], names["kind"], names["plural"], spec["scope"] == "Namespaced"
-        )
-    return _Definition(resource, annotations_of(crd).get(PROTECTED_OBJECT, ""))

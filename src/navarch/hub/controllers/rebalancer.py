@@ -1,7 +1,5 @@
 """Carries out WorkloadRebalancers."""
 
-from msgspec.structs import replace
-
 from navarch.api import served
 from navarch.api.kinds.rebalancers import (
     ObservedWorkload,
@@ -9,55 +7,61 @@ from navarch.api.kinds.rebalancers import (
     WorkloadRebalancer,
     WorkloadReference,
 )
+from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.store import Store
-from navarch.hub.controllers.binding.controller import BindingController
-from navarch.hub.state.hub_state import HubState
-from navarch.kube import Name, WorkQueue
+from navarch.hub.controllers.base import Controller
+from navarch.kube import Client, Name, WorkQueue
 from navarch.objects.clock import format_time, utc_now
+from navarch.objects.identity import Key
 
 
-class RebalancerController:
-    def __init__(self, state: HubState, binding_controller: BindingController) -> None:
-        self.store = Store(state.client, served.WORKLOAD_REBALANCER)
-        self.queue = WorkQueue[Name]("rebalancers", self._reconcile, workers=2)
-        self._state, self._binding_controller = state, binding_controller
-        self.store.indexed.connect(lambda name, *_: self.queue.add(name))
+class RebalancerController(Controller):
+    """Marks the workloads' bindings for rescheduling, and deletes a rebalancer when its time is up."""
+
+    simulated = True
+
+    def __init__(self, client: Client, bindings: Bindings, undecided: WorkQueue[Key]) -> None:
+        self._bindings, self._undecided = bindings, undecided
+        self._store = Store(client, served.WORKLOAD_REBALANCER)
+        self._queue = WorkQueue[Name]("rebalancers", self._reconcile, workers=2)
+        self.caches, self.queues = (self._store,), (self._queue,)
+
+    def subscribe(self) -> None:
+        self._store.indexed.connect(lambda name, *_: self._queue.add(name))
 
     async def _reconcile(self, name: Name) -> None:
-        if (rebalancer := self.store.get(name)) is None:
+        if (rebalancer := self._store.get(name)) is None:
             return
-        metadata, status, lifetime = (
-            rebalancer.metadata,
-            rebalancer.status,
-            rebalancer.spec.ttl_seconds_after_finished,
-        )
+        metadata, status = rebalancer.metadata, rebalancer.status
+        lifetime = rebalancer.spec.ttl_seconds_after_finished
         if status.observed_generation != metadata.generation:
-            await self.store.save(replace(rebalancer, status=await self._rebalance(rebalancer)), "status")
+            await self._store.update_status(rebalancer, await self._rebalance(rebalancer))
         elif lifetime is not None and status.finish_time:
             if (left := lifetime - (utc_now() - status.finish_time).total_seconds()) > 0:
-                self.queue.add_after(name, left)
+                self._queue.add_after(name, left)
             else:
-                await self.store.delete(name, uid=metadata.uid, version=metadata.resource_version)
+                await self._store.delete(name, uid=metadata.uid, version=metadata.resource_version)
 
     async def _rebalance(self, rebalancer: WorkloadRebalancer) -> RebalancerStatus:
         """An edit rebalances only the workloads that it adds, or that failed before."""
         observed = rebalancer.status.observed_workloads
-        results = {each.workload: each for each in observed if each.result == "Successful"}
+        results = {result.workload: result for result in observed if result.result == "Successful"}
         for workload in rebalancer.spec.workloads:
             if workload not in results:
                 results[workload] = await self._trigger(rebalancer, workload)
         return RebalancerStatus(
-            observed_workloads=tuple(sorted(results.values(), key=lambda each: each.workload.key)),
+            observed_workloads=tuple(sorted(results.values(), key=lambda result: result.workload.key)),
             observed_generation=rebalancer.metadata.generation,
             finish_time=utc_now(),
         )
 
     async def _trigger(self, rebalancer: WorkloadRebalancer, workload: WorkloadReference) -> ObservedWorkload:
-        bindings = self._state.bindings
-        if (binding := bindings.of(workload.key)) is None:
+        if (binding := self._bindings.of(workload.key)) is None:
             return ObservedWorkload(workload=workload, result="Failed", reason="ReferencedBindingNotFound")
         metadata, moment = binding.metadata, format_time(rebalancer.metadata.creation_timestamp or utc_now())
         change = {"spec": {"rescheduleTriggeredAt": moment, "rescheduledFor": None}}
-        await bindings.store.patch((metadata.namespace, metadata.name), metadata.resource_version, change)
-        self._binding_controller.queue.add(workload.key)
+        await self._bindings.store.patch(
+            (metadata.namespace, metadata.name), metadata.resource_version, change
+        )
+        self._undecided.add(workload.key)
         return ObservedWorkload(workload=workload, result="Successful")

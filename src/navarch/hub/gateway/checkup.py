@@ -9,38 +9,42 @@ from aiohttp import web
 
 from navarch.admin.checkup import HUB_ITSELF, Build, Checkup, HubCheckup
 from navarch.api import marks
+from navarch.hub.cache.clusters import Clusters
 from navarch.hub.gateway.certificate import NAME as GATEWAY_SECRET
-from navarch.hub.state.hub_state import HubState
-from navarch.hub.state.member_clients import MemberClient
+from navarch.hub.state.member_clients import MemberClient, MemberClients
 from navarch.kube import Client, KubeError, Resource
 from navarch.kube.config.expiry import certificate_expiries, connection_expiries
 from navarch.kube.errors import RefusalError
 from navarch.kube.resources import SECRETS
 from navarch.objects.pointers import dig
 
-_SECONDS = 4.0
+_TIMEOUT_SECONDS = 4.0
 _REVIEWS = Resource(
     "authorization.k8s.io", "v1", "SelfSubjectAccessReview", "selfsubjectaccessreviews", namespaced=False
 )
 _VERBS = ("get", "list", "watch", "create", "update", "patch", "delete", "bind", "escalate")
 
 
-async def serve_checkup(state: HubState, cluster: str, agent: Build | None) -> web.Response:
-    if cluster == HUB_ITSELF:
-        return _as_response(await _check_hub(state.client))
-    if cluster not in state.fleet.candidates:
-        raise RefusalError(404, f"there is no cluster named {cluster}")
-    checkup = Checkup(hub=Build.own(), agent=agent, error="the hub has no connection to it")
-    if reach := state.member_clients.get(cluster):
+class Checkups:
+    """Serves the checkup URL."""
+
+    def __init__(self, client: Client, fleet: Clusters, members: MemberClients) -> None:
+        self._client, self._fleet, self._members = client, fleet, members
+
+    async def serve(self, cluster: str, agent: Build | None) -> web.Response:
+        checking = _check_hub(self._client) if cluster == HUB_ITSELF else self._check_member(cluster, agent)
+        return web.Response(body=msgspec.json.encode(await checking), content_type="application/json")
+
+    async def _check_member(self, cluster: str, agent: Build | None) -> Checkup:
+        if cluster not in self._fleet.candidates:
+            raise RefusalError(404, f"there is no cluster named {cluster}")
+        checkup = Checkup(hub=Build.own(), agent=agent, error="the hub has no connection to it")
+        if (member := self._members.get(cluster)) is None:
+            return checkup
         expiries, checkup = await asyncio.gather(
-            connection_expiries(reach.client.transport.connection), _with_rights(checkup, reach)
+            connection_expiries(member.client.transport.connection), _with_rights(checkup, member)
         )
-        checkup = msgspec.structs.replace(checkup, expiries=expiries)
-    return _as_response(checkup)
-
-
-def _as_response(checkup: Checkup | HubCheckup) -> web.Response:
-    return web.Response(body=msgspec.json.encode(checkup), content_type="application/json")
+        return msgspec.structs.replace(checkup, expiries=expiries)
 
 
 async def _check_hub(client: Client) -> HubCheckup:
@@ -55,13 +59,15 @@ async def _check_hub(client: Client) -> HubCheckup:
     return HubCheckup(expiries=expiries, chart=os.environ.get("NAVARCH_CHART", ""))
 
 
-async def _with_rights(checkup: Checkup, reach: MemberClient) -> Checkup:
+async def _with_rights(checkup: Checkup, member: MemberClient) -> Checkup:
     try:
-        async with asyncio.timeout(_SECONDS):
-            denied = () if await _may(reach.client, "*", "*", "*") else await _denied_verbs(reach.client)
-            can_impersonate = await _can_impersonate(reach.impersonator)
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
+            denied = () if await _may(member.client, "*", "*", "*") else await _denied_verbs(member.client)
+            can_impersonate = await _can_impersonate(member.impersonator)
     except (KubeError, TimeoutError) as error:
-        return msgspec.structs.replace(checkup, error=str(error) or f"it gave no answer in {_SECONDS:g} s")
+        return msgspec.structs.replace(
+            checkup, error=str(error) or f"it gave no answer in {_TIMEOUT_SECONDS:g} s"
+        )
     return msgspec.structs.replace(checkup, error="", denied_verbs=denied, can_impersonate=can_impersonate)
 
 

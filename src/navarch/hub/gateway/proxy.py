@@ -5,8 +5,9 @@ from fnmatch import fnmatchcase
 
 from aiohttp import web
 
+from navarch.hub.cache.clusters import Clusters
 from navarch.hub.gateway.callers import Caller
-from navarch.hub.state.hub_state import HubState
+from navarch.hub.state.member_clients import MemberClients
 from navarch.kube.errors import RefusalError
 from navarch.kube.forward import forward
 
@@ -14,7 +15,7 @@ DEFAULT_SYSTEM_NAMES = ("system:authenticated", "system:masters")
 
 
 def impersonation(user: str, groups: Iterable[str], allowed: tuple[str, ...]) -> list[tuple[str, str]]:
-    """A `system:` name on the hub is not the component or service account of that name on a member."""
+    """The Impersonate headers. Only `allowed` `system:` names pass, as they mean others on a member."""
 
     def passes(name: str) -> bool:
         return not name.startswith("system:") or any(fnmatchcase(name, pattern) for pattern in allowed)
@@ -25,21 +26,23 @@ def impersonation(user: str, groups: Iterable[str], allowed: tuple[str, ...]) ->
 
 
 class Proxy:
-    def __init__(self, state: HubState, system_names: tuple[str, ...]) -> None:
-        self._state, self._system_names = state, system_names
+    """Forwards a request to a member's API server, impersonating the caller."""
+
+    def __init__(self, fleet: Clusters, members: MemberClients, system_names: tuple[str, ...]) -> None:
+        self._fleet, self._members, self._system_names = fleet, members, system_names
 
     async def serve(
         self, request: web.Request, caller: Caller, cluster: str, path: str
     ) -> web.StreamResponse:
-        if cluster not in self._state.fleet.candidates:
+        if cluster not in self._fleet.candidates:
             raise RefusalError(404, f"there is no cluster named {cluster}")
         headers = caller.headers.copy()
         headers.extend(impersonation(caller.user, caller.groups, self._system_names))
-        if (reach := self._state.member_clients.get(cluster)) is None:
+        if (member := self._members.get(cluster)) is None:
             raise RefusalError(503, f"{cluster} is not connected to the hub")
-        if reach.impersonator is None:
+        if member.impersonator is None:
             raise RefusalError(503, f"{cluster} has no usable spec.impersonatorSecretRef")
         query = request.rel_url.raw_query_string
         return await forward(
-            request, reach.impersonator.transport, f"{path}?{query}" if query else path, headers
+            request, member.impersonator.transport, f"{path}?{query}" if query else path, headers
         )

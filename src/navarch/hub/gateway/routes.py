@@ -10,7 +10,7 @@ from aiohttp import web
 from navarch.api.gateway import GROUP, PREFIX, VERSION
 from navarch.hub.connections.agent import Agents
 from navarch.hub.gateway.callers import Caller
-from navarch.hub.gateway.checkup import serve_checkup
+from navarch.hub.gateway.checkup import Checkups
 from navarch.hub.gateway.proxy import Proxy
 from navarch.hub.metrics import Metrics
 from navarch.hub.search.api import Search
@@ -27,15 +27,23 @@ _VERBS = {
     "DELETE": "delete",
 }
 _REVIEWS = Resource("authorization.k8s.io", "v1", "SubjectAccessReview", "subjectaccessreviews", False)
-_REMEMBER_SECONDS, _REMEMBER_AT_MOST = 60.0, 1024
+_REMEMBER_SECONDS, _MAX_REMEMBERED = 60.0, 1024
 
 
 class Routes:
+    """Passes each request to its handler, once the caller is authorized."""
+
     def __init__(
-        self, client: Client, agents: Agents, proxy: Proxy, search: Search, metrics: Metrics
+        self,
+        client: Client,
+        agents: Agents,
+        proxy: Proxy,
+        checkups: Checkups,
+        search: Search,
+        metrics: Metrics,
     ) -> None:
         self._client, self._agents, self._proxy, self._search = client, agents, proxy, search
-        self._metrics = metrics
+        self._checkups, self._metrics = checkups, metrics
         self._allowed_until: dict[bytes, float] = {}
 
     async def serve(self, request: web.Request, caller: Caller) -> web.StreamResponse:
@@ -52,7 +60,7 @@ class Routes:
             case "clusters", cluster, "checkup", "":
                 # The API server has checked the right to `clusters/checkup`.
                 session = self._agents.sessions.get(cluster)
-                return await serve_checkup(self._agents.state, cluster, session.build if session else None)
+                return await self._checkups.serve(cluster, session.build if session else None)
             case "clusters", cluster, "proxy", rest:
                 await self._authorize(request, caller, "clusters", cluster)
                 return await self._proxy.serve(request, caller, cluster, rest or "/")
@@ -62,7 +70,7 @@ class Routes:
         raise RefusalError(404, "the gateway serves no such path")
 
     async def _authorize(self, request: web.Request, caller: Caller, resource: str, name: str) -> None:
-        """The API server has just checked its own reading of the URL, and this checks ours.
+        """Checks the caller's rights for our reading of the URL. The API server has just checked its own.
 
         So a yes can be remembered: a right that is withdrawn stops the request before it gets here.
         """
@@ -82,6 +90,6 @@ class Routes:
         review = {"apiVersion": _REVIEWS.api_version, "kind": _REVIEWS.kind, "spec": spec}
         if not (await self._client.create(_REVIEWS, review))["status"].get("allowed"):
             raise RefusalError(403, f"{caller.user} may not {verb} {resource}/proxy of {name} in {GROUP}")
-        if len(self._allowed_until) >= _REMEMBER_AT_MOST:
+        if len(self._allowed_until) >= _MAX_REMEMBERED:
             self._allowed_until.clear()
         self._allowed_until[key] = time.monotonic() + _REMEMBER_SECONDS

@@ -20,10 +20,12 @@ from navarch.kube.client import JSON
 from navarch.kube.errors import RefusalError
 
 _OBJECTS = re.compile(r"/(?:api/(v1)|apis/([^/]+/[^/]+))(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?/?")
-_DETAILED_WARNINGS, _NAMES_IN_A_WARNING = 20, 100
+_MAX_DETAILED_WARNINGS, _NAMES_PER_WARNING = 20, 100
 
 
 class Search:
+    """Answers discovery, get, list and watch requests."""
+
     def __init__(self, hub: Client, cache: SearchCache) -> None:
         self._hub, self._cache = hub, cache
 
@@ -33,24 +35,26 @@ class Search:
         if not (found := _OBJECTS.fullmatch(path)):
             return web.Response(body=await self._document(path), content_type=JSON)
         core, grouped, namespace, plural, name = map(unquote, found.groups(""))
-        stock, resource = await self._stock(core or grouped, plural, name)
+        cached, resource = await self._find(core or grouped, plural, name)
         if namespace and not resource.namespaced:
             raise RefusalError(404, f"{plural} are not in namespaces")
         try:
             query = SearchQuery.parse(request.query, resource.group_kind, namespace, name)
         except NavarchError as error:
             raise RefusalError(400, str(error)) from None
-        await self._cache.loaded([stock])
-        problems = {at: why for at, why in stock.problems(namespace).items() if query.concerns(at)}
+        await self._cache.loaded([cached])
+        problems = {at: why for at, why in cached.problems(namespace).items() if query.concerns(at)}
         headers = [("Content-Type", JSON), *(("Warning", text) for text in warnings(problems))]
-        view = view_for(request.headers.get("Accept", ""), request.query, resource, stock.watch_cache.columns)
+        view = view_for(
+            request.headers.get("Accept", ""), request.query, resource, cached.watch_cache.columns
+        )
         if name and not query.watch:
-            entry = await _the_one(stock, query, f'{plural} "{name}"', problems)
+            entry = await _only(cached, query, f'{plural} "{name}"', problems)
             return web.Response(body=msgspec.json.encode(view.single(entry)), headers=headers)
         response = web.StreamResponse(headers=headers)
-        answer = ResponseWriter(request, response, stock.watch_cache, query, view)
+        writer = ResponseWriter(request, response, cached.watch_cache, query, view)
         try:
-            await (answer.watch() if query.watch else answer.list())
+            await (writer.watch() if query.watch else writer.list())
         except ExpiredError as error:
             raise RefusalError(410, f"{error}; list again from the start") from None
         return response
@@ -60,28 +64,28 @@ class Search:
             return await self._hub.read(path)
         if path == "/coverage":
             kinds = [
-                {"apiVersion": kind.api_version, "kind": kind.kind, "namespaces": stock.coverage()}
-                for kind, stock in self._cache.stocks.items()
+                {"apiVersion": kind.api_version, "kind": kind.kind, "namespaces": cached.coverage()}
+                for kind, cached in self._cache.kinds.items()
             ]
             return msgspec.json.encode({"clusters": self._cache.clusters(), "kinds": kinds})
-        resources = [stock.resource for stock in await self._stocks() if stock.resource]
+        resources = [cached.resource for cached in await self._all_kinds() if cached.resource]
         if document := discovery(path.strip("/").split("/"), resources):
             return msgspec.json.encode(document)
         raise RefusalError(404, "search serves no such path; a subresource needs the cluster's proxy")
 
-    async def _stocks(self) -> list[KindCache]:
-        await self._cache.loaded(stock for stock in self._cache.stocks.values() if not stock.resource)
-        return list(self._cache.stocks.values())
+    async def _all_kinds(self) -> list[KindCache]:
+        await self._cache.loaded(cached for cached in self._cache.kinds.values() if not cached.resource)
+        return list(self._cache.kinds.values())
 
-    async def _stock(self, api_version: str, plural: str, name: str) -> tuple[KindCache, Resource]:
-        stocks = [stock for stock in self._cache.stocks.values() if stock.kind.api_version == api_version]
-        if not any(stock.resource and stock.resource.plural == plural for stock in stocks):
-            await self._cache.loaded(stock for stock in stocks if not stock.resource)
-        for stock in stocks:
-            if stock.resource and stock.resource.plural == plural:
-                return stock, stock.resource
+    async def _find(self, api_version: str, plural: str, name: str) -> tuple[KindCache, Resource]:
+        caches = [cached for cached in self._cache.kinds.values() if cached.kind.api_version == api_version]
+        if not any(cached.resource and cached.resource.plural == plural for cached in caches):
+            await self._cache.loaded(cached for cached in caches if not cached.resource)
+        for cached in caches:
+            if cached.resource and cached.resource.plural == plural:
+                return cached, cached.resource
         if silent := {
-            at: why for stock in stocks if not stock.resource for at, why in stock.problems().items()
+            at: why for cached in caches if not cached.resource for at, why in cached.problems().items()
         }:
             raise RefusalError(503, f"cannot tell whether there are {plural}: {_listed(silent)}")
         if plural == "secrets" and self._cache.refuses(MemberKind(api_version, "Secret")):
@@ -96,16 +100,16 @@ def warnings(problems: Mapping[str, str]) -> list[str]:
     names = list(problems)
     texts = [
         f"results from {name} may be missing or out of date: {problems[name][:300]}"
-        for name in names[:_DETAILED_WARNINGS]
+        for name in names[:_MAX_DETAILED_WARNINGS]
     ] + [
-        f"results from {', '.join(names[start : start + _NAMES_IN_A_WARNING])} may be missing or out of date"
-        for start in range(_DETAILED_WARNINGS, len(names), _NAMES_IN_A_WARNING)
+        f"results from {', '.join(names[start : start + _NAMES_PER_WARNING])} may be missing or out of date"
+        for start in range(_MAX_DETAILED_WARNINGS, len(names), _NAMES_PER_WARNING)
     ]
     return ['299 - "{}"'.format(re.sub(r"[^ -~]|\\", " ", text.replace('"', "'"))) for text in texts]
 
 
-async def _the_one(stock: KindCache, query: SearchQuery, wanted: str, problems: Mapping[str, str]) -> Entry:
-    entries = [entry async for entry in select(list(stock.watch_cache.entries.values()), query)]
+async def _only(cached: KindCache, query: SearchQuery, wanted: str, problems: Mapping[str, str]) -> Entry:
+    entries = [entry async for entry in select(list(cached.watch_cache.entries.values()), query)]
     if len(entries) == 1:
         return entries[0]
     if entries:

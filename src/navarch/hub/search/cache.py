@@ -9,17 +9,18 @@ from functools import partial
 from navarch.api import served
 from navarch.api.kinds.registries import ResourceRegistry
 from navarch.errors import NavarchError
+from navarch.hub.cache.clusters import Clusters
 from navarch.hub.cache.store import Store
+from navarch.hub.cache.templates import Templates
 from navarch.hub.search.reflector import MemberKind, Reflector, within
 from navarch.hub.search.watch_cache import MemoryBudget, WatchCache
-from navarch.hub.state.hub_state import HubState
-from navarch.hub.state.member_clients import MemberClient
-from navarch.kube import Resource
+from navarch.hub.state.member_clients import MemberClient, MemberClients
+from navarch.kube import Client, Resource
 from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import SECRET, GroupKind
 from navarch.planner.scheduling.affinity import matches
 
-_LOADING_WAIT = 3.0
+_LOADING_TIMEOUT_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -27,24 +28,28 @@ class _Source:
     """A change in any of this calls for reading the member afresh."""
 
     namespaces: frozenset[str]
-    reach: MemberClient | None
+    clients: MemberClient | None
     ready: bool
 
 
 @dataclass
-class _Supply:
+class _MemberWatch:
     source: _Source
-    feeds: list[Reflector]
+    reflectors: list[Reflector]
     tasks: list[asyncio.Task[None]]
 
     def problem(self, namespace: str) -> str:
-        feeds = [feed for feed in self.feeds if not namespace or feed.namespace in ("", namespace)]
-        if not feeds:
+        reflectors = [
+            reflector
+            for reflector in self.reflectors
+            if not namespace or reflector.namespace in ("", namespace)
+        ]
+        if not reflectors:
             return ""
-        if self.source.reach is None:
+        if self.source.clients is None:
             return "it is not connected to the hub"
         unready = "" if self.source.ready else "it is not Ready"
-        return next((feed.problem for feed in feeds if feed.problem), unready)
+        return next((reflector.problem for reflector in reflectors if reflector.problem), unready)
 
 
 @dataclass
@@ -55,110 +60,122 @@ class KindCache:
     watch_cache: WatchCache
     resource: Resource | None
     """Unknown until the hub or some member is seen to serve the kind."""
-    supplies: dict[str, _Supply] = field(default_factory=dict)
+    watches: dict[str, _MemberWatch] = field(default_factory=dict)
 
     def coverage(self) -> dict[str, list[str]]:
-        """The namespaces that are cached from each cluster. An empty name stands for all."""
-        return {cluster: sorted(each.source.namespaces) for cluster, each in self.supplies.items()}
+        """The namespaces that are cached from watch cluster. An empty name stands for all."""
+        return {cluster: sorted(watch.source.namespaces) for cluster, watch in self.watches.items()}
 
     def problems(self, namespace: str = "") -> dict[str, str]:
-        found = ((cluster, supply.problem(namespace)) for cluster, supply in sorted(self.supplies.items()))
+        found = ((cluster, watch.problem(namespace)) for cluster, watch in sorted(self.watches.items()))
         return {cluster: problem for cluster, problem in found if problem}
 
 
 class SearchCache:
-    def __init__(self, state: HubState, *, allow_secrets: bool, limit: int) -> None:
-        self.registries = Store(state.client, served.RESOURCE_REGISTRY)
-        self.stocks: dict[MemberKind, KindCache] = {}
+    """Runs a reflector for watch kind, cluster and namespace that some registry selects."""
+
+    def __init__(
+        self,
+        client: Client,
+        templates: Templates,
+        fleet: Clusters,
+        members: MemberClients,
+        budget: MemoryBudget,
+        allow_secrets: bool,
+    ) -> None:
+        self.registries = Store(client, served.RESOURCE_REGISTRY)
+        self.kinds: dict[MemberKind, KindCache] = {}
         self.changed = Signal[[]]()
         """What is cached, or how well, has changed."""
-        self._state, self._allow_secrets, self._room = state, allow_secrets, MemoryBudget(limit)
+        self._templates, self._fleet, self._members = templates, fleet, members
+        self._allow_secrets, self._budget = allow_secrets, budget
         self._outdated = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
-        for signal in (self.registries.indexed, state.fleet.reshaped, state.member_clients.changed):
+        for signal in (self.registries.indexed, fleet.changed, members.changed):
             signal.connect(lambda *_: self._outdated.set())
 
     def refuses(self, kind: MemberKind) -> bool:
         return GroupKind.of(*kind) == SECRET and not self._allow_secrets
 
     def clusters(self, registry: ResourceRegistry | None = None) -> list[str]:
-        affinity, candidates = (
-            registry.spec.target_cluster if registry else None,
-            self._state.fleet.candidates,
+        affinity = registry.spec.target_cluster if registry else None
+        return sorted(
+            name for name, found in self._fleet.candidates.items() if matches(affinity, found.cluster)
         )
-        return sorted(name for name, each in candidates.items() if matches(affinity, each.cluster))
 
-    async def loaded(self, stocks: Iterable[KindCache]) -> None:
-        """Give feeds that have just started a moment. Those that need longer make a warning."""
-        supplies = [each for stock in stocks for each in stock.supplies.values() if each.source.ready]
+    async def loaded(self, caches: Iterable[KindCache]) -> None:
+        """Waits a moment for reflectors that have just started. Those that need longer make a warning."""
+        watches = [watch for cache in caches for watch in cache.watches.values() if watch.source.ready]
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_LOADING_WAIT):
-                for feed in (feed for supply in supplies if supply.tasks for feed in supply.feeds):
-                    await feed.tried.wait()
+            async with asyncio.timeout(_LOADING_TIMEOUT_SECONDS):
+                for reflector in (
+                    reflector for watch in watches if watch.tasks for reflector in watch.reflectors
+                ):
+                    await reflector.tried.wait()
 
     async def run(self) -> None:
         async with self._tasks:
             while await self._outdated.wait():
                 self._outdated.clear()
-                self._replan()
+                self._update_watches()
                 self.changed()
 
-    def _wishes(self) -> Iterator[tuple[MemberKind, str, list[str]]]:
+    def _selections(self) -> Iterator[tuple[MemberKind, str, list[str]]]:
         for registry in self.registries.values():
             clusters = self.clusters(registry)
             for selector in registry.spec.resource_selectors:
                 if not self.refuses(kind := MemberKind(selector.api_version, selector.kind)):
                     yield kind, selector.namespace, clusters
 
-    def _replan(self) -> None:
+    def _update_watches(self) -> None:
         wanted: dict[MemberKind, dict[str, set[str]]] = {}
-        for kind, namespace, clusters in self._wishes():
+        for kind, namespace, clusters in self._selections():
             sources = wanted.setdefault(kind, {})
             for cluster in clusters:
                 sources.setdefault(cluster, set()).add(namespace)
-        self._room.members = len({cluster for sources in wanted.values() for cluster in sources})
-        for kind in wanted.keys() - self.stocks.keys():
-            self.stocks[kind] = KindCache(
-                kind, WatchCache(self._room), self._state.templates.catalog.find(*kind)
-            )
-        for kind, stock in list(self.stocks.items()):
+        self._budget.members = len({cluster for sources in wanted.values() for cluster in sources})
+        for kind in wanted.keys() - self.kinds.keys():
+            self.kinds[kind] = KindCache(kind, WatchCache(self._budget), self._templates.catalog.find(*kind))
+        for kind, cache in list(self.kinds.items()):
             sources = wanted.get(kind, {})
-            for cluster in sources.keys() | stock.supplies.keys():
-                self._resupply(stock, cluster, sources.get(cluster, set()))
+            for cluster in sources.keys() | cache.watches.keys():
+                self._update_watch(cache, cluster, sources.get(cluster, set()))
             if kind not in wanted:
-                self.stocks.pop(kind).watch_cache.close()
+                self.kinds.pop(kind).watch_cache.close()
 
-    def _resupply(self, stock: KindCache, cluster: str, wanted: set[str]) -> None:
+    def _update_watch(self, cache: KindCache, cluster: str, wanted: set[str]) -> None:
         namespaces = frozenset({""} if "" in wanted else wanted)
-        source = _Source(
-            namespaces, self._state.member_clients.get(cluster), self._state.fleet.is_ready(cluster)
-        )
-        if old := stock.supplies.get(cluster):
+        source = _Source(namespaces, self._members.get(cluster), self._fleet.is_ready(cluster))
+        if old := cache.watches.get(cluster):
             if old.source == source:
                 return
-            for task in stock.supplies.pop(cluster).tasks:
+            for task in cache.watches.pop(cluster).tasks:
                 task.cancel()
-            for place in [place for place in stock.watch_cache.entries if place.cluster == cluster]:
+            for place in [place for place in cache.watch_cache.entries if place.cluster == cluster]:
                 if not any(within(place, namespace) for namespace in namespaces):
-                    stock.watch_cache.remove(place)
+                    cache.watch_cache.remove(place)
         if not namespaces:
             return
-        agree = partial(self._agree, stock)
-        feeds = [
-            Reflector(stock.watch_cache, stock.kind, cluster, each, self.changed, agree)
-            for each in sorted(namespaces)
+        check = partial(self._check_resource, cache)
+        reflectors = [
+            Reflector(cache.watch_cache, cache.kind, cluster, namespace, self.changed, check)
+            for namespace in sorted(namespaces)
         ]
-        tasks = [self._tasks.create_task(feed.run(source.reach.client)) for feed in feeds if source.reach]
-        stock.supplies[cluster] = _Supply(source, feeds, tasks)
+        tasks = [
+            self._tasks.create_task(reflector.run(source.clients.client))
+            for reflector in reflectors
+            if source.clients
+        ]
+        cache.watches[cluster] = _MemberWatch(source, reflectors, tasks)
 
-    def _agree(self, stock: KindCache, offered: Resource) -> None:
-        """The hub's idea of a kind holds, or else that of the members that are being read already."""
-        feeds = (feed for supply in stock.supplies.values() for feed in supply.feeds)
-        settled = next((feed.resource for feed in feeds if feed.resource), offered)
-        stock.resource = self._state.templates.catalog.find(*stock.kind) or settled
-        if _shape(offered) != _shape(stock.resource):
+    def _check_resource(self, cache: KindCache, offered: Resource) -> None:
+        """Raises if a member serves the kind otherwise than the hub, or else the members read so far."""
+        reflectors = (reflector for watch in cache.watches.values() for reflector in watch.reflectors)
+        settled = next((reflector.resource for reflector in reflectors if reflector.resource), offered)
+        cache.resource = self._templates.catalog.find(*cache.kind) or settled
+        if _shape(offered) != _shape(cache.resource):
             raise NavarchError(
-                f"it serves {stock.kind} as {_shape(offered)}, not as {_shape(stock.resource)}"
+                f"it serves {cache.kind} as {_shape(offered)}, not as {_shape(cache.resource)}"
             )
 
 

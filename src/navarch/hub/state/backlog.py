@@ -13,10 +13,12 @@ _MAX_FAILURES = 10
 
 
 class Backlog:
-    """An empty queue proves little: a key may wait for a retry, for its kind to load, or for a re-check."""
+    """The undecided templates: those queued, and those that wait for a retry, a re-check or their kind."""
+
+    queue: WorkQueue[Key]
+    """Set by the binding controller."""
 
     def __init__(self, client: Client, is_bound: Callable[[Key], object]) -> None:
-        self.queue: WorkQueue[Key] | None = None
         self._client, self._is_bound = client, is_bound
         self._unfinished: set[Key] = set()
         self._failures = Counter[Key]()
@@ -26,7 +28,7 @@ class Backlog:
         self._stuck: set[Key] = set()
 
     def __contains__(self, key: Key) -> bool:
-        return key in self._unfinished or (self.queue is not None and key in self.queue)
+        return key in self._unfinished or key in self.queue
 
     def begin(self, key: Key) -> None:
         if self._is_bound(key):
@@ -35,7 +37,7 @@ class Backlog:
             self._restarted.add(key)
 
     def finish(self, key: Key) -> None:
-        """The template's decision is recorded."""
+        """Notes that the template's decision is recorded."""
         self._unfinished.discard(key)
         self._failures.pop(key, None)
         if key in self._restarted:
@@ -58,8 +60,6 @@ class Backlog:
             await catch_up(self._client)
 
     async def _decide_waiting(self) -> set[Key]:
-        if self.queue is None:
-            return set()
         self._awaited = set(filter(self._is_bound, (*self.queue, *self._unfinished)))
         self._restarted, self._stuck = set(), set()
         for key in self._awaited:

@@ -23,6 +23,8 @@ class IntentSender(Protocol):
 
 
 class Dispatcher:
+    """Passes each changed intent to its cluster's sender, and keeps only reports that answer the latest."""
+
     def __init__(self, complete: Callable[[str, Intent], Intent] = lambda _, intent: intent) -> None:
         """`complete` gives the form in which an intent goes to a cluster."""
         self._complete = complete
@@ -57,7 +59,7 @@ class Dispatcher:
             given, intent = self._intents.setdefault(key, {}), self._complete(cluster, decided)
             previous, given[cluster] = given.get(cluster), intent
             if previous == intent:
-                given[cluster] = previous  # One copy of the manifest, shared with the courier.
+                given[cluster] = previous  # One copy of the manifest, shared with the sender.
                 continue
             if not is_news:
                 is_news = True
@@ -94,7 +96,7 @@ class Dispatcher:
             self.reported(report.key)
 
     def set_lost(self, cluster: str, why: str) -> None:
-        """While there is a reason, it stands in for the cluster's reports: none of its copies is applied."""
+        """Replaces all of the cluster's reports with the error `why`, until that is empty again."""
         if why == self._lost.get(cluster, ""):
             return
         if why:

@@ -8,8 +8,6 @@ from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime
 from typing import TypeVar
 
-import structlog
-
 from navarch.admin.restore import RestoreWatch
 from navarch.api import marks
 from navarch.api.epochs import Epoch, EpochQuery, EpochReply, History, NewerCopy
@@ -18,6 +16,7 @@ from navarch.hub.cache.templates import Templates
 from navarch.hub.state.member_epochs import MemberEpochs
 from navarch.kube import Client, ConflictError, Informer, KubeError, NotFoundError
 from navarch.kube.resources import LEASES
+from navarch.kube.runtime.retry import ErrorLog
 from navarch.member.epochs.record import LeaseRecord
 from navarch.objects.clock import format_time
 from navarch.objects.digests import digest
@@ -26,11 +25,10 @@ from navarch.objects.pointers import dig
 
 T = TypeVar("T")
 
-_ROLL_CALL_SECONDS = 5.0
+_MEMBERS_TIMEOUT_SECONDS = 5.0
 _PAUSE_PER_CHANGE, _MAX_PAUSE_SECONDS = 0.005, 0.3
 _RETRY_SECONDS = 0.5
 _WHY = "the hub's store was restored from a backup, or another hub has its id"
-log = structlog.get_logger()
 
 
 class Epochs:
@@ -53,7 +51,7 @@ class Epochs:
         self._changes = self._covered = 0
         self._next_at = 0.0
         self._lock = asyncio.Lock()
-        self._loaded, self._edited, self._roll_called = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._loaded, self._edited, self._all_heard = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._heard: set[str] = set()
         self._awaited: set[str] = set()
 
@@ -79,32 +77,32 @@ class Epochs:
                         await _retrying(self._reload)
 
     def note_change(self) -> None:
-        """An intent has changed, so the latest epoch no longer covers them all."""
+        """Notes that an intent has changed, so that the latest epoch no longer covers them all."""
         self._changes += 1
 
     def note_heard(self, cluster: str) -> None:
-        """The cluster has shown its epoch, or cannot."""
+        """Notes that the cluster has shown its epoch, or cannot."""
         self._heard.add(cluster)
         self._awaited.discard(cluster)
         if not self._awaited:
-            self._roll_called.set()
+            self._all_heard.set()
 
-    async def roll_call(self, clusters: Iterable[str]) -> None:
-        """Wait briefly for these clusters' epochs. One that is later is still judged before it is changed."""
+    async def wait_for_members(self, clusters: Iterable[str]) -> None:
+        """Waits briefly for these clusters' epochs. A later one is still checked before it is changed."""
         self._awaited = set(clusters) - self._heard
         if self._awaited and not self._restore.holds:
-            self._roll_called.clear()
+            self._all_heard.clear()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._roll_called.wait(), _ROLL_CALL_SECONDS)
+                await asyncio.wait_for(self._all_heard.wait(), _MEMBERS_TIMEOUT_SECONDS)
 
     async def answer(self, cluster: str, query: EpochQuery) -> EpochReply:
         """Returns once the cluster's copies may change, which in restore mode is after the release."""
         await self._loaded.wait()
         await self._restore.released()
         if query.recorded and not self._history.includes(query.recorded):
-            await self._judge_epoch(cluster, query.recorded)
+            await self._check_epoch(cluster, query.recorded)
         for copy in query.newer:
-            await self._judge_copy(cluster, copy)
+            await self._check_copy(cluster, copy)
         self.note_heard(cluster)
         epoch = await self.current() if query.advance else None
         unwanted = [key for key in query.missing if await self._is_deleted(cluster, key)]
@@ -148,7 +146,7 @@ class Epochs:
             self._term = secrets.token_hex(5)
         self._lease, self._history = lease, history
 
-    async def _judge_epoch(self, cluster: str, epoch: Epoch) -> None:
+    async def _check_epoch(self, cluster: str, epoch: Epoch) -> None:
         if self._restore.current.accepts(epoch.issued_at):
             return
         async with self._lock:
@@ -158,7 +156,7 @@ class Epochs:
                 await _retrying(lambda: self._hold(epoch, epoch.issued_at, cause))
         await self._restore.released()
 
-    async def _judge_copy(self, cluster: str, copy: NewerCopy) -> None:
+    async def _check_copy(self, cluster: str, copy: NewerCopy) -> None:
         if not self._bindings.sends(copy.key, cluster) or self._restore.current.accepts(copy.written_at):
             return
         metadata = await self._template_metadata(copy.key)
@@ -173,9 +171,9 @@ class Epochs:
             await self._restore.released()
 
     async def _hold(self, evidence: Epoch | NewerCopy, dated: float, cause: str) -> None:
-        """The restore is named after its evidence, and a name holds only once."""
+        """Enters restore mode. The restore is named after its evidence, and a name holds only once."""
         if await self._restore.begin(f"auto-{digest(repr(evidence), 8)}", cause, dated):
-            self._roll_called.set()
+            self._all_heard.set()
 
     async def _is_deleted(self, cluster: str, key: Key) -> bool:
         """Whether the template is gone, or else every workload that brought it to the cluster is."""
@@ -198,21 +196,20 @@ class Epochs:
         return metadata.get("uid") == uid and "deletionTimestamp" not in metadata
 
     async def _template_metadata(self, key: Key) -> Obj:
-        """From the API server, since a cache can lag. Empty if it gives no such template."""
+        """Reads it from the API server, since a cache can lag. Empty if there is no such template."""
         if (resource := self._templates.catalog.preferred(key.group_kind)) is None:
             return {}
         return dig(await self._client.get(resource, key.name, key.namespace), "metadata") or {}
 
 
 async def _retrying(call: Callable[[], Awaitable[T]]) -> T:
-    """Until the hub's API server answers. If it stays away, the term ends."""
-    complaint = ""
+    """Retries until the hub's API server answers. If it stays away, the term ends."""
+    errors = ErrorLog("cannot keep the hub's epochs")
     while True:
         try:
             return await call()
         except KubeError as error:
-            if str(error) != complaint:
-                log.warning("cannot keep the hub's epochs", error=(complaint := str(error)))
+            errors.warn(error)
             await asyncio.sleep(_RETRY_SECONDS)
 
 

@@ -1,6 +1,4 @@
-"""What the hub knows, shared by its controllers."""
-
-import asyncio
+"""Builds the caches and the in-memory state that the hub's controllers share."""
 
 from msgspec.structs import replace
 
@@ -8,74 +6,71 @@ from navarch.admin.restore import RestoreWatch
 from navarch.api import marks
 from navarch.api.delivery import Action, Intent
 from navarch.hub.cache.bindings import Bindings
-from navarch.hub.cache.claims import BindingPolicies, Subscriptions
+from navarch.hub.cache.clusternet import Patches, Subscriptions
 from navarch.hub.cache.clusters import Clusters
+from navarch.hub.cache.definitions import Definitions
 from navarch.hub.cache.karmada import Policies
-from navarch.hub.cache.patches import Patches
+from navarch.hub.cache.kubestellar import BindingPolicies, Transforms
+from navarch.hub.cache.store import Cache
 from navarch.hub.cache.templates import Templates
 from navarch.hub.state.assumed import AssumedCapacity
 from navarch.hub.state.backlog import Backlog
 from navarch.hub.state.brake import Brake
 from navarch.hub.state.dispatcher import Dispatcher
 from navarch.hub.state.epochs import Epochs
+from navarch.hub.state.expected import ExpectedStates
+from navarch.hub.state.health import HealthTracker
 from navarch.hub.state.member_clients import MemberClients
 from navarch.hub.state.member_epochs import MemberEpochs
 from navarch.hub.state.neighbours import NeighbourIndex
 from navarch.hub.state.pacing import Throttle
 from navarch.hub.state.revisions import Revisions
-from navarch.hub.state.saved_templates import SavedTemplates
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client
 from navarch.objects.identity import GroupKind, Key
-from navarch.planner.model.results import ExpectedState
 
 
 class HubState:
+    """All that the hub knows during one term. A controller is given only the parts that it uses."""
+
     def __init__(self, client: Client, hub_id: str) -> None:
         self.client, self.hub_id = client, hub_id
         self.interpreters = Interpreters()
-        self.policies = Policies(client)
+        self.definitions = Definitions(client, self.interpreters)
+        self.templates = Templates(client, self.interpreters, self.definitions, self.needed_kinds)
         self.bindings = Bindings(client)
         self.fleet = Clusters(client)
-        self.templates = Templates(client, self.interpreters, self.needed_kinds)
-        self.binding_policies = BindingPolicies(client, self.templates)
-        self.subscriptions = Subscriptions(client, self.templates)
-        self.patches = Patches(client, self.templates)
+        self.restore = RestoreWatch(client)
+
+        self.policies = Policies(client, self.templates, self.bindings)
+        self.binding_policies = BindingPolicies(client, self.templates, self.bindings)
+        self.transforms = Transforms(client, self.templates, self.bindings)
+        self.subscriptions = Subscriptions(client, self.templates, self.bindings)
+        patches = Patches(client, self.templates, self.bindings)
+        self.sources = self.policies, self.binding_policies, self.transforms, self.subscriptions, patches
+
         self.revisions = Revisions(client)
-        self.saved_templates = SavedTemplates(self.revisions)
         self.backlog = Backlog(client, self.bindings.of)
         self.neighbours = NeighbourIndex(self.bindings, self.backlog)
-        self.brake = Brake(client, self.bindings, self.backlog, self.terminating_parent)
-        self.restore = RestoreWatch(client)
+        self.brake = Brake(self.bindings)
         self.member_epochs = MemberEpochs(client, self.fleet.store)
         self.epochs = Epochs(client, self.restore, self.templates, self.bindings, self.member_epochs)
         self.dispatch = Dispatcher(self._complete)
         self.dispatch.changed.connect(self.epochs.note_change)
+        self.health = HealthTracker(self.bindings, self.dispatch)
+        self.expected_states = ExpectedStates(self.bindings, self.fleet, self.dispatch, self.health)
         self.member_clients = MemberClients()
         self.assumed = AssumedCapacity()
         self.throttle = Throttle()
-        self.expected_states: dict[Key, ExpectedState] = {}
-        """What the latest decision about each bound template expects."""
-        self._caches = (
-            self.templates,
-            self.policies,
-            self.binding_policies.store,
-            self.subscriptions.store,
-            self.patches,
-            self.bindings.store,
-            self.fleet.store,
-        )
 
-    async def run(self) -> None:
-        """Keep the caches current. This writes nothing."""
-        try:
-            await asyncio.gather(*(cache.run() for cache in self._caches))
-        finally:
-            self.interpreters.close()
+    @property
+    def caches(self) -> list[Cache]:
+        """Those that decisions read."""
+        policies = (cache for source in self.sources for cache in source.caches)
+        return [self.definitions, self.templates, *policies, self.bindings.store, self.fleet.store]
 
-    async def synced(self) -> None:
-        for cache in self._caches:
-            await cache.synced()
+    def needed_kinds(self) -> set[GroupKind]:
+        return self.bindings.kinds().union(*(source.kinds() for source in self.sources))
 
     def terminating_parent(self, key: Key) -> Key | None:
         binding = self.bindings.of(key)
@@ -83,7 +78,7 @@ class HubState:
         return self.templates.terminating_parent(key, custom=custom)
 
     def _complete(self, cluster: str, intent: Intent) -> Intent:
-        """Add what a syncer must know of the binding and the Cluster."""
+        """Adds to an intent what a syncer must know of the binding and the Cluster."""
         if intent.action is Action.APPLY:
             binding = self.bindings.of(intent.key)
             if binding and binding.spec.preserve_resources_on_deletion:
@@ -93,7 +88,3 @@ class HubState:
             if found and found.metadata.deletion_timestamp:
                 return replace(intent, unjoining=True)
         return intent
-
-    def needed_kinds(self) -> set[GroupKind]:
-        selecting = self.policies, self.binding_policies, self.subscriptions, self.bindings
-        return {kind for each in selecting for kind in each.kinds()}

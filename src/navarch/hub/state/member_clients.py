@@ -1,5 +1,7 @@
 """How to call each member, whether directly or through its agent's tunnel."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from navarch.kube import Client
@@ -8,6 +10,8 @@ from navarch.kube.runtime.signals import Signal
 
 @dataclass(frozen=True, kw_only=True)
 class MemberClient:
+    """The two clients for one member."""
+
     client: Client
     """Has the hub's own, full rights on the member."""
     impersonator: Client | None
@@ -15,17 +19,19 @@ class MemberClient:
 
 
 class MemberClients(dict[str, MemberClient]):
-    """By cluster name. A cluster that has no session at present is missing."""
+    """The clients by cluster name. A cluster that has no session at present is missing."""
 
     def __init__(self) -> None:
         super().__init__()
         self.changed = Signal[[str]]()
 
-    def open(self, cluster: str, reach: MemberClient) -> None:
-        self[cluster] = reach
+    @contextmanager
+    def opened(self, cluster: str, clients: MemberClient) -> Iterator[None]:
+        self[cluster] = clients
         self.changed(cluster)
-
-    def close(self, cluster: str, reach: MemberClient) -> None:
-        if self.get(cluster) is reach:
-            del self[cluster]
-            self.changed(cluster)
+        try:
+            yield
+        finally:
+            if self.get(cluster) is clients:
+                del self[cluster]
+                self.changed(cluster)

@@ -19,12 +19,12 @@ log = structlog.get_logger()
 
 
 class MemberEpochs:
-    """All members share one record, so a change on 2,000 of them costs the hub one write."""
+    """Keeps all members' epochs in one record, so that a change on 2,000 of them costs the hub one write."""
 
     def __init__(self, client: Client, clusters: Store[Cluster]) -> None:
         self.suspected = Signal[[str]]()
         self.suspects: dict[str, OrphanCause] = {}
-        """The clusters that may hold copies which the hub does not know, until they are `looked_at`."""
+        """The clusters that may hold copies which the hub does not know, until `acknowledge`."""
         self._clusters = clusters
         # By epoch number, the short ids of the clusters that have it.
         self._record = LeaseRecord(client, marks.SYSTEM_NAMESPACE, "navarch-member-epochs", dict[int, str])
@@ -49,7 +49,7 @@ class MemberEpochs:
             self._numbers[member] = number
             self._changed.set()
 
-    def looked_at(self, name: str) -> None:
+    def acknowledge(self, name: str) -> None:
         if self.suspects.pop(name, None):
             self._changed.set()
 
@@ -64,7 +64,7 @@ class MemberEpochs:
                 self._changed.set()
 
     async def _save(self) -> None:
-        """A suspect keeps its old number, so that the next leader suspects it too."""
+        """Stores the numbers. A suspect keeps its old number, so that the next leader suspects it too."""
         numbers, members = {}, defaultdict[int, list[str]](list)
         for cluster in self._clusters.values():
             member = _short_id(cluster)
@@ -78,5 +78,5 @@ class MemberEpochs:
 
 
 def _short_id(cluster: Cluster) -> str:
-    """New for each time that a cluster joins."""
+    """An id that is new each time that a cluster joins."""
     return digest([cluster.metadata.uid, cluster.spec.id], 10)

@@ -21,6 +21,8 @@ _Policy = tuple[str, str]
 
 
 class NeighbourIndex:
+    """Gives a decision its `Neighbours`, and says when those have changed for a template that waits."""
+
     def __init__(self, bindings: Bindings, backlog: Backlog) -> None:
         self.changed = Signal[[Key]]()
         """This template has to be decided again, since one of its neighbours has moved."""
@@ -59,7 +61,7 @@ class NeighbourIndex:
             return
         key = binding.spec.resource.key
         self._index_workload(key, new if new and is_workload(new.spec) else None)
-        if old and new and _whereabouts(old) == _whereabouts(new):
+        if old and new and _indexed_fields(old) == _indexed_fields(new):
             return
         self._index_policy(key, old, new)
         self._index_data(key, new)
@@ -135,7 +137,7 @@ def _scope(key: Key, binding: Binding | None) -> str:
 def _may_wait(spec: BindingSpec) -> bool:
     if is_workload(spec) and spec.replacements:
         return False
-    return bool(spec.graceful_eviction_tasks) or any(each.waiting_for == "Workloads" for each in spec.leaving)
+    return bool(spec.graceful_eviction_tasks) or any(left.waiting_for == "Workloads" for left in spec.leaving)
 
 
 def _presence(spec: BindingSpec) -> list[tuple[str, bool]]:
@@ -143,7 +145,7 @@ def _presence(spec: BindingSpec) -> list[tuple[str, bool]]:
     return [(cluster, cluster in staying) for cluster in staying | spec.outgoing_clusters()]
 
 
-def _whereabouts(binding: Binding) -> object:
+def _indexed_fields(binding: Binding) -> object:
     """What the indexes and the neighbours read of a binding."""
     spec = binding.spec
     placed = spec.clusters, spec.claims, spec.required_by, spec.unscheduled, is_workload(spec)

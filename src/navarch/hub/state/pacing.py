@@ -1,4 +1,4 @@
-"""Work on one template costs in proportion to its clusters, so it must not be done for each one's word."""
+"""Debouncing. Reconciling a template is O(clusters), so many reports are batched into one run."""
 
 import asyncio
 from collections import Counter
@@ -7,14 +7,14 @@ from typing import Generic, TypeVar
 
 K = TypeVar("K", bound=Hashable)
 
-_FEW_CHANGES, _BURST_SECONDS = 10, 1.0
-_FEW_CLUSTERS = 20
+_BURST_THRESHOLD, _BURST_SECONDS = 10, 1.0
+_CLUSTER_THRESHOLD = 20
 _SECONDS_PER_CLUSTER = 0.002
 
 
 def pause_for(clusters: int) -> float:
-    """How long to let news from so many clusters gather. A few are never kept waiting."""
-    return max(0, clusters - _FEW_CLUSTERS) * _SECONDS_PER_CLUSTER
+    """How long to debounce news from so many clusters. A few are never kept waiting."""
+    return max(0, clusters - _CLUSTER_THRESHOLD) * _SECONDS_PER_CLUSTER
 
 
 class Debouncer(Generic[K]):
@@ -29,24 +29,24 @@ class Debouncer(Generic[K]):
             return
         if pause := pause_for(self._clusters(key)):
             self._due.add(key)
-            asyncio.get_running_loop().call_later(pause, self._ring, key)
+            asyncio.get_running_loop().call_later(pause, self._fire, key)
         else:
             self._act(key)
 
-    def _ring(self, key: K) -> None:
+    def _fire(self, key: K) -> None:
         self._due.remove(key)
         self._act(key)
 
 
 class Throttle:
-    """Lets so many through for each turn of the event loop. Long turns would cost the hub its lease."""
+    """Admits so many callers per turn of the event loop, since long turns would cost the hub its lease."""
 
-    def __init__(self, abreast: int = 1) -> None:
-        self._places = asyncio.Semaphore(abreast)
+    def __init__(self, per_turn: int = 1) -> None:
+        self._slots = asyncio.Semaphore(per_turn)
 
     async def admit(self, clusters: int) -> None:
-        if clusters > _FEW_CLUSTERS:
-            async with self._places:
+        if clusters > _CLUSTER_THRESHOLD:
+            async with self._slots:
                 await asyncio.sleep(0)
 
 
@@ -57,12 +57,12 @@ class Bursts:
         self._recent = Counter[str]()
 
     def is_isolated(self, namespace: str) -> bool:
-        """Counts the change."""
+        """Counts a change, and returns whether there were few others just before it."""
         self._recent[namespace] += 1
-        asyncio.get_running_loop().call_later(_BURST_SECONDS, self._lapse, namespace)
-        return self._recent[namespace] <= _FEW_CHANGES
+        asyncio.get_running_loop().call_later(_BURST_SECONDS, self._expire, namespace)
+        return self._recent[namespace] <= _BURST_THRESHOLD
 
-    def _lapse(self, namespace: str) -> None:
+    def _expire(self, namespace: str) -> None:
         self._recent[namespace] -= 1
         if not self._recent[namespace]:
             del self._recent[namespace]

@@ -10,8 +10,6 @@ import msgspec
 from navarch.api import marks
 from navarch.kube import ApiError, Client
 from navarch.kube.resources import CONFIG_MAPS
-from navarch.objects.digests import digest
-from navarch.objects.identity import Key
 from navarch.objects.pointers import dig
 
 _NAME, _FORMAT = "navarch-brake", "1"
@@ -24,24 +22,21 @@ class _Passed(NamedTuple):
     wholesale: bool
 
 
-def removal_id(key: Key, cluster: str) -> str:
-    """Names one removal, so that it counts once if a restart has it ruled on again."""
-    return digest((key, cluster), 12)
-
-
 class RecentRemovals:
+    """Keeps them in a ConfigMap, which it reads once."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._passed: dict[str, _Passed] | None = None
 
-    async def ids(self, *, wholesale: bool) -> set[str]:
-        """With `wholesale`, also those of deleted Namespaces and CRDs."""
-        return {name for name, passed in (await self._current()).items() if wholesale or not passed.wholesale}
+    async def read(self) -> dict[str, bool]:
+        """The removals' ids, each with whether it is wholesale."""
+        return {name: passed.wholesale for name, passed in (await self._current()).items()}
 
     async def add(self, removals: Mapping[str, bool]) -> None:
         """Stores removals, each with whether it is wholesale. Call it before they are let through."""
         now = int(time.time())
-        passed = await self._current() | {name: _Passed(now, each) for name, each in removals.items()}
+        passed = await self._current() | {name: _Passed(now, whole) for name, whole in removals.items()}
         stored = msgspec.json.encode(dict(list(passed.items())[-_MAX_STORED:])).decode()
         metadata = {"namespace": marks.SYSTEM_NAMESPACE, "name": _NAME, "labels": {marks.SYSTEM: "true"}}
         data = {"format": _FORMAT, "removals": stored}
@@ -52,11 +47,11 @@ class RecentRemovals:
 
     async def _current(self) -> dict[str, _Passed]:
         if self._passed is None:
-            self._passed = await self._read()
+            self._passed = await self._load()
         oldest = time.time() - _WINDOW_SECONDS
         return {name: passed for name, passed in self._passed.items() if passed.at >= oldest}
 
-    async def _read(self) -> dict[str, _Passed]:
+    async def _load(self) -> dict[str, _Passed]:
         try:
             record = await self._client.get(CONFIG_MAPS, _NAME, marks.SYSTEM_NAMESPACE)
             return msgspec.json.decode(dig(record, "data", "removals") or "{}", type=dict[str, _Passed])

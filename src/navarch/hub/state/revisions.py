@@ -1,6 +1,6 @@
 """Where the revisions of staged rollouts are kept.
 
-They are in Navarch's own namespace, out of reach of a template's authors, since they also hold
+They are in Navarch's own namespace, where a template's authors cannot read them, since they also hold
 cluster-wide overrides. A Secret's are Secrets, and all others are ConfigMaps.
 """
 
@@ -43,12 +43,14 @@ def saved_reference(key: Key) -> ObjectReference:
 
 
 class Revisions:
+    """Stores revisions compressed and in parts, and caches those that it has read or written."""
+
     def __init__(self, client: Client) -> None:
         self._client = client
         self._loaded: dict[str, dict[str, Revision]] = {}
 
     async def of(self, binding: Binding | None) -> Mapping[str, Revision]:
-        """Those that the binding names. One that somebody has deleted is missing."""
+        """The revisions that the binding names. One that somebody has deleted is missing."""
         if binding is None or binding.spec.rollout is None:
             return {}
         found = {name: await self.get(binding.spec.resource, name) for name in kept_revisions(binding)}
@@ -60,7 +62,7 @@ class Revisions:
         return self._loaded.get(template.uid, {}).get(name)
 
     async def discard(self, template: ObjectReference) -> None:
-        """Delete the template's revisions, if this process has read or written any."""
+        """Deletes the template's revisions, if this process has read or written any."""
         if template.uid in self._loaded:
             await self._delete(_resource(template), f"{_TEMPLATE}={template.uid}", ())
             del self._loaded[template.uid]
@@ -76,7 +78,7 @@ class Revisions:
             self._loaded.setdefault(template.uid, {})[name] = revision
 
     async def prune(self, before: Binding | None, after: Binding | None) -> None:
-        """Delete what the binding has stopped naming."""
+        """Deletes what the binding has stopped naming."""
         if before is None:
             return
         template = before.spec.resource
@@ -86,11 +88,11 @@ class Revisions:
             await self._delete(_resource(template), selector, ())
             loaded = self._loaded.pop(template.uid, {})
             if kept:
-                self._loaded[template.uid] = {name: each for name, each in loaded.items() if name in kept}
+                self._loaded[template.uid] = {name: found for name, found in loaded.items() if name in kept}
 
     async def sweep(self, bindings: Collection[Binding]) -> None:
-        """Delete what a crash left behind. Call it before anything is decided."""
-        kept = {(each.spec.resource.uid, name) for each in bindings for name in kept_revisions(each)}
+        """Deletes what a crash left behind. Call it before anything is decided."""
+        kept = {(bound.spec.resource.uid, name) for bound in bindings for name in kept_revisions(bound)}
         uses = (use for binding in bindings for use in binding.spec.dependencies if use.revision)
         kept.update((saved_reference(use.scope).uid, SAVED) for use in uses)
         for resource in (CONFIG_MAPS, SECRETS):

@@ -7,14 +7,14 @@ from msgspec.structs import replace
 
 from navarch.api.conditions import Condition
 from navarch.api.kinds.bindings import Binding, BindingSpec, CopyStatus, Health
-from navarch.hub.state.hub_state import HubState
+from navarch.hub.cache.bindings import Bindings
 from navarch.kube import Client
 from navarch.objects.identity import Key
 from navarch.planner.decide import Decision
 from navarch.planner.model.eligibility import follows_everywhere, ineligibility
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Role, Target
-from navarch.preview.explain.modifications import alterations
+from navarch.preview.explain.modifications import modifications
 from navarch.preview.explain.policies import PolicyVerdict, near_misses, verdicts
 from navarch.simulator.simulation import Simulation, decision_in
 from navarch.simulator.snapshot import looking_at
@@ -54,7 +54,9 @@ async def explain_in(simulation: Simulation, key: Key) -> Explanation:
     template, binding = simulation.overlay.peek(key), state.bindings.of(key)
     targets = {each.cluster: each for each in state.expected_states.get(key, decision.expected).targets}
     barred = ineligibility(template) if template else "the template is deleted"
-    account = _Account(state, inputs, decision, barred, await alterations(state, inputs))
+    account = _Account(
+        state.bindings, inputs, decision, barred, await modifications(state.transforms, inputs)
+    )
     clusters = [account.verdict(name, targets.get(name)) for name in sorted(inputs.candidates)]
     api_version = template["apiVersion"] if template else ""
     return Explanation(
@@ -74,13 +76,13 @@ async def explain_in(simulation: Simulation, key: Key) -> Explanation:
 class _Account:
     def __init__(
         self,
-        state: HubState,
+        bindings: Bindings,
         inputs: Inputs,
         decision: Decision,
         barred: str,
         altered: Mapping[str, list[str]],
     ) -> None:
-        self._state, self._inputs, self._decision, self._barred = state, inputs, decision, barred
+        self._bindings, self._inputs, self._decision, self._barred = bindings, inputs, decision, barred
         self._recorded, self._altered = inputs.stored_copies(), altered
 
     def summary(self, clusters: list[ClusterVerdict]) -> str:
@@ -145,7 +147,7 @@ class _Account:
             yield "a namespace goes to every cluster"
         for dependent in binding.spec.required_by:
             if any(each.name == cluster for each in dependent.clusters):
-                parent = self._state.bindings.store.get((dependent.namespace, dependent.name))
+                parent = self._bindings.store.get((dependent.namespace, dependent.name))
                 user = parent.spec.resource.key if parent else dependent.name
                 if parent is None or any(
                     use.scope.kind == self._inputs.key.kind for use in parent.spec.dependencies

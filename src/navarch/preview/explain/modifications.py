@@ -1,12 +1,13 @@
-"""What transforms and patches do to each copy, or fail to do, that the rendered copy does not tell."""
+"""What transforms and patches do to found copy, or fail to do, that the rendered copy does not tell."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from navarch.api.kinds.bindings import Patch
+from navarch.api.kinds.kubestellar import CustomTransform
 from navarch.dialects.kubestellar.transforms import removals
 from navarch.errors import NavarchError
-from navarch.hub.state.hub_state import HubState
+from navarch.hub.cache.kubestellar import Transforms
 from navarch.interpreters.run import run_interpreter
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig, format_pointer
@@ -17,19 +18,17 @@ from navarch.planner.placement.draft import draft
 _LATER = "the next change to the template or its placement"
 
 
-async def alterations(state: HubState, inputs: Inputs) -> dict[str, list[str]]:
-    """By cluster."""
+async def modifications(transforms: Transforms, inputs: Inputs) -> dict[str, list[str]]:
+    """One line for found, by cluster."""
     if (template := inputs.template) is None:
         return {}
-    removed = list(_removed(state, inputs, template))
+    removed = list(_removed(transforms.of_kind(inputs.key.group_kind), template))
     patched = await run_interpreter(inputs.interpreter, lambda: _patched(inputs, template))
     return {name: removed + patched.get(name, []) for name in inputs.candidates}
 
 
-def _removed(state: HubState, inputs: Inputs, template: Obj) -> Iterator[str]:
-    resource = state.templates.catalog.preferred(inputs.key.group_kind)
-    transforms = state.patches.transforming(resource.group, resource.plural) if resource else []
-    for transform in sorted(transforms, key=lambda each: each.metadata.name):
+def _removed(transforms: Sequence[CustomTransform], template: Obj) -> Iterator[str]:
+    for transform in sorted(transforms, key=lambda found: found.metadata.name):
         if paths := [format_pointer(p) for p in removals([transform]) if dig(template, *p) is not None]:
             yield f"CustomTransform/{transform.metadata.name} removes {', '.join(paths)}"
 
@@ -55,11 +54,5 @@ def _pending(in_force: Sequence[Patch], present: Sequence[Patch]) -> Iterator[st
     old, new = ({patch.source: patch.edition for patch in patches} for patches in (in_force, present))
     for source in sorted(old.keys() | new.keys()):
         if old.get(source) != new.get(source):
-            what = (
-                "it waits"
-                if source not in old
-                else "its edit waits"
-                if source in new
-                else "its removal waits"
-            )
-            yield f"{source} is ApplyLater, so {what} for {_LATER}"
+            what = "it" if source not in old else "its edit" if source in new else "its removal"
+            yield f"{source} is ApplyLater, so {what} waits for {_LATER}"

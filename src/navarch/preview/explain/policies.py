@@ -1,33 +1,19 @@
 """What each policy makes of a template, and which ones only just miss it."""
 
 import difflib
-import json
 from collections.abc import Iterator, Mapping
 
-from msgspec import Struct, convert
-from msgspec.structs import replace
+from msgspec import Struct
 
-from navarch.api.kinds.clusternet import Feed
-from navarch.api.kinds.kubestellar import BindingPolicy, DownsyncClause
 from navarch.api.kinds.selectors import LabelSelector, ResourceSelector
-from navarch.api.model import dump, load
-from navarch.api.served import BINDING_POLICY, SERVED, SUBSCRIPTION
+from navarch.api.served import SERVED
 from navarch.dialects.karmada import policy_name
 from navarch.hub.state.hub_state import HubState
 from navarch.objects.identity import Key, Obj, labels_of
-from navarch.objects.pointers import dig
 from navarch.planner.decide import Decision
 from navarch.planner.model.inputs import Inputs
 from navarch.simulator.simulation import Simulation
 
-_DOWNSYNC_TESTS = (
-    "apiGroup",
-    "resources",
-    "namespaces",
-    "namespaceSelectors",
-    "objectSelectors",
-    "objectNames",
-)
 _MOST_NEAR_MISSES = 10
 _ALIKE = 0.75
 _POLICY_KINDS = {kind.group_kind for kind in SERVED if not kind.hub_written}
@@ -57,49 +43,23 @@ def verdicts(inputs: Inputs, decision: Decision) -> list[PolicyVerdict]:
 
 
 def selectors_of(state: HubState, policy: Obj) -> list[ResourceSelector]:
-    """Each with the namespace that it is limited to. A Subscription's feeds count as selectors."""
-    at = Key.of(policy)
-    if at.group_kind == SUBSCRIPTION.group_kind:
-        feeds = convert(policy["spec"]["feeds"], list[Feed])
-        keys = ((feed, state.subscriptions.key_of(feed, at.namespace)) for feed in feeds)
-        return [
-            ResourceSelector(
-                api_version=feed.api_version, kind=key.kind, namespace=key.namespace, name=key.name
-            )
-            for feed, key in keys
-        ]
-    given = dig(policy, "spec", "resourceSelectors") if at.group_kind in _POLICY_KINDS else None
-    selectors = convert(given or [], list[ResourceSelector])
-    return [replace(each, namespace=at.namespace or each.namespace) for each in selectors]
+    """The policy's selectors, each with the namespace that it is limited to. Feeds count as selectors."""
+    return [selector for source in state.sources for selector in source.selectors(policy)]
 
 
 def near_misses(simulation: Simulation, template: Obj) -> list[PolicyVerdict]:
     """Policies that would select the template but for one thing."""
     state, key, found = simulation.state, Key.of(template), []
     policies = ((at, obj) for at, obj in simulation.overlay.known().items() if at.group_kind in _POLICY_KINDS)
-    for at, policy in sorted(policies, key=lambda each: (each[0].namespace != key.namespace, each[0])):
-        misses = [list(_misses(each, key, labels_of(template))) for each in selectors_of(state, policy)]
-        near = next((each[0] for each in misses if len(each) == 1 and each[0]), "") if all(misses) else ""
-        if at.group_kind == BINDING_POLICY.group_kind:
-            near = next(_failed_tests(state, load(BindingPolicy, policy), template), "")
-        if near:
-            found.append(PolicyVerdict(policy="/".join(filter(None, at[1:])), verdict=near))
+    for at, policy in sorted(policies, key=lambda pair: (pair[0].namespace != key.namespace, pair[0])):
+        misses = [
+            list(_misses(selector, key, labels_of(template))) for selector in selectors_of(state, policy)
+        ]
+        near = [missed[0] for missed in misses if len(missed) == 1] if all(misses) else []
+        near += [source.near_miss(policy, template) for source in state.sources]
+        if verdict := next(filter(None, near), ""):
+            found.append(PolicyVerdict(policy="/".join(filter(None, at[1:])), verdict=verdict))
     return found[:_MOST_NEAR_MISSES]
-
-
-def _failed_tests(state: HubState, policy: BindingPolicy, template: Obj) -> Iterator[str]:
-    """The tests without which a clause would select the template."""
-
-    def claims(*clauses: DownsyncClause) -> bool:
-        trial = replace(policy, spec=replace(policy.spec, downsync=clauses))
-        return state.binding_policies.claim(trial, Key.of(template), template) is not None
-
-    for position, clause in enumerate(() if claims(*policy.spec.downsync) else policy.spec.downsync):
-        given = dump(clause)
-        for test in (each for each in _DOWNSYNC_TESTS if each in given):
-            if claims(load(DownsyncClause, {name: each for name, each in given.items() if name != test})):
-                wish = json.dumps(given[test])
-                yield f"the object passes every test of downsync[{position}] but {test}: {wish}"
 
 
 def _misses(selector: ResourceSelector, key: Key, labels: Mapping[str, str]) -> Iterator[str]:

@@ -8,20 +8,21 @@ import asyncio
 import time
 
 from navarch.api.kinds.bindings import BindingSpec
+from navarch.hub.controllers.base import Controller
 from navarch.kube import Client, WorkQueue
 from navarch.kube.runtime.freshness import catch_up
 from navarch.objects.identity import Key
 from navarch.planner.model.inputs import Inputs
 
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, 5.0
-_DEPENDENCY_PATIENCE = 10.0
+_MIN_PAUSE_SECONDS, _MAX_PAUSE_SECONDS = 0.05, 5.0
+_DEPENDENCY_TIMEOUT_SECONDS = 10.0
 
 
-class RemovalCheck:
-    """Until it runs, it holds nothing back: a preview's caches cannot lag."""
+class RemovalCheck(Controller):
+    """Catches the caches up, and queues the template again. It holds nothing back in a simulation."""
 
-    def __init__(self, client: Client, placing: WorkQueue[Key]) -> None:
-        self._client, self._placing = client, placing
+    def __init__(self, client: Client, queue: WorkQueue[Key]) -> None:
+        self._client, self._queue = client, queue
         self._templates: set[Key] = set()
         self._dependencies: dict[Key, float] = {}
         self._verified: set[Key] = set()
@@ -33,19 +34,19 @@ class RemovalCheck:
         return not (self._templates or self._dependencies)
 
     def is_verified(self, key: Key) -> bool:
-        """Ask before reading the caches. It holds for one decision."""
+        """Whether the caches were just caught up for this key. Ask once per decision, before reading them."""
         is_verified = key in self._verified
         self._verified.discard(key)
         return is_verified or not self._is_running
 
     def postpones(self, inputs: Inputs, after: BindingSpec) -> bool:
-        """If so, the key is queued again. That a template is gone has been proved already."""
+        """Whether the decision must wait for a re-check. That a template is gone is proven already."""
         if inputs.template is None or inputs.binding is None:
             return False
         before = inputs.binding.spec
         if not (dropped := before.wanted_clusters() - after.wanted_clusters()):
             return False
-        if any(target.name in dropped for each in before.required_by for target in each.clusters):
+        if any(target.name in dropped for user in before.required_by for target in user.clusters):
             self._dependencies.setdefault(inputs.key, time.monotonic())
         else:
             self._templates.add(inputs.key)
@@ -56,22 +57,23 @@ class RemovalCheck:
         self._is_running = True
         while await self._asked.wait():
             began = time.monotonic()
-            await self._look()
+            await self._verify()
             if self.idle:
                 self._asked.clear()
             # A large hub spends a third of its time on this at most.
-            await asyncio.sleep(min(max(2 * (time.monotonic() - began), _SHORTEST_PAUSE), _LONGEST_PAUSE))
+            pause = 2 * (time.monotonic() - began)
+            await asyncio.sleep(min(max(pause, _MIN_PAUSE_SECONDS), _MAX_PAUSE_SECONDS))
 
-    async def _look(self) -> None:
-        """A dependency waits for the other decisions too, since one of those may need it."""
+    async def _verify(self) -> None:
+        """Verifies the waiting keys. A dependency also waits for other decisions, which may need it."""
         templates, dependencies = set(self._templates), dict(self._dependencies)
         if dependencies:
-            self._placing.retry_failed()
+            self._queue.retry_failed()
         await catch_up(self._client)
-        is_settled = self._placing.idle and not self._templates
-        overdue = time.monotonic() - _DEPENDENCY_PATIENCE
+        is_settled = self._queue.idle and not self._templates
+        overdue = time.monotonic() - _DEPENDENCY_TIMEOUT_SECONDS
         for key in templates.union(k for k, since in dependencies.items() if is_settled or since < overdue):
             self._templates.discard(key)
             self._dependencies.pop(key, None)
             self._verified.add(key)
-            self._placing.add(key)
+            self._queue.add(key)

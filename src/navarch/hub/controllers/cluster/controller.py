@@ -9,14 +9,16 @@ import structlog
 from msgspec.structs import replace
 
 from navarch.api import marks, served
-from navarch.api.conditions import CLUSTER_READY, condition, find_condition, set_transition_times
+from navarch.api.conditions import find_condition, set_transition_times
 from navarch.api.kinds.clusters import SAME_CLUSTER, Cluster, ClusterStatus
 from navarch.api.model import dump
+from navarch.hub.cache.clusters import Clusters
 from navarch.hub.cache.store import Store
 from navarch.hub.connections.agent import Agents, AgentSession
-from navarch.hub.connections.push import PushSession, route
+from navarch.hub.connections.context import SessionContext
+from navarch.hub.connections.push import PushSession, not_ready, route
+from navarch.hub.controllers.base import Controller
 from navarch.hub.controllers.cluster.outages import Outages
-from navarch.hub.state.hub_state import HubState
 from navarch.kube import NotFoundError, WorkQueue
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Obj
@@ -24,8 +26,8 @@ from navarch.objects.patches import merge_patch
 from navarch.planner.placement.eviction import is_unreachable
 from navarch.planner.scheduling.taints import wanted_taints
 
-_LEAVING_RECHECK = 0.3
-_RESTART_PAUSE = 5.0
+_FINALIZE_POLL_SECONDS = 0.3
+_RESTART_SECONDS = 5.0
 log = structlog.get_logger()
 
 
@@ -50,51 +52,57 @@ def _route(cluster: Cluster) -> object:
     return cluster.metadata.uid, way
 
 
-class ClusterController:
-    def __init__(self, state: HubState, *, failure_threshold: float) -> None:
-        self.taint_policies = Store(state.client, served.CLUSTER_TAINT_POLICY)
-        self.agents = Agents(state)
-        self.caches = self.taint_policies, *self.agents.caches
-        self._state, self._clusters, self._failure_threshold = state, state.fleet.store, failure_threshold
-        self._members: dict[str, _Member] = {}
-        self._tasks = asyncio.TaskGroup()
+class ClusterController(Controller):
+    """Keeps one session for each Cluster, and writes what that session finds to the Cluster's status."""
+
+    runs_in_restore_mode = True
+
+    def __init__(
+        self, fleet: Clusters, hub: SessionContext, agents: Agents, failure_threshold: float
+    ) -> None:
+        self.agents = agents
+        self._fleet, self._clusters, self._hub = fleet, fleet.store, hub
+        self._failure_threshold = failure_threshold
+        self._taint_policies = Store(hub.client, served.CLUSTER_TAINT_POLICY)
         self._queue = WorkQueue[str]("clusters", self._reconcile, workers=16)
+        self.caches, self.queues = (self._taint_policies,), (self._queue, agents.uploads)
+        self._members: dict[str, _Member] = {}
+
+    def subscribe(self) -> None:
         self._clusters.indexed.connect(
             lambda name, _, new: self._queue.add(name[1]) if new else self._requeue_all(name[1])
         )
-        self.taint_policies.changed.connect(lambda *_: self._requeue_all())
+        self._taint_policies.changed.connect(lambda *_: self._requeue_all())
 
     async def run(self) -> None:
-        async with self._tasks:
-            self._tasks.create_task(self.agents.run())
-            await self._queue.run()
+        async with asyncio.TaskGroup() as self._tasks:
+            await super().run()
 
     def _requeue_all(self, *also: str) -> None:
-        for name in (*self._state.fleet.candidates, *also):
+        for name in (*self._fleet.candidates, *also):
             self._queue.add(name)
 
     async def _reconcile(self, name: str) -> None:
         cluster = self._clusters.get(("", name))
         if cluster is None:
             self._stop(name)
-            self._state.dispatch.set_lost(name, "")
+            self._hub.dispatch.set_lost(name, "")
             return
-        doubt = find_condition(cluster.status.conditions, SAME_CLUSTER)
-        self._state.dispatch.set_lost(name, doubt.message if doubt and doubt.status != "True" else "")
+        identity = find_condition(cluster.status.conditions, SAME_CLUSTER)
+        self._hub.dispatch.set_lost(name, identity.message if identity and identity.status != "True" else "")
         try:
             if await self._update_spec(cluster):
                 return
             if twin := self._older_twin(cluster):
                 self._stop(name)
-                duplicate = condition(
-                    CLUSTER_READY, False, "ClusterNotReady", f"this is the same cluster as {twin}"
+                await self._update_status(
+                    cluster, not_ready("ClusterNotReady", f"this is the same cluster as {twin}")
                 )
-                await self._update_status(cluster, ClusterStatus(conditions=(duplicate,)))
                 return
             member = self._member(cluster)
             if cluster.metadata.deletion_timestamp:
-                await self._let_go(cluster, member)
-            if member.found and not self._is_blip(cluster, member):
+                await self._finalize(cluster, member)
+            if member.found and not self._postpone_status(cluster, member):
                 await self._update_status(cluster, member.found)
         except NotFoundError:
             return
@@ -107,35 +115,34 @@ class ClusterController:
             session = (
                 AgentSession(self.agents, cluster, publish)
                 if _has_agent(cluster)
-                else PushSession(self._state, name, cluster.spec, publish)
+                else PushSession(self._hub, name, cluster.spec, publish)
             )
             task = self._tasks.create_task(self._supervise(name, session))
             self._members[name] = _Member(wanted, session, task, Outages(self._failure_threshold))
         return self._members[name]
 
     async def _supervise(self, name: str, session: PushSession | AgentSession) -> None:
-        """Whatever one member answers, it cannot bring the hub down."""
+        """Restarts a session that fails, so that no member's answer can bring the hub down."""
         while True:
             try:
                 await session.run()
                 return
             except Exception:
                 log.exception("a member's session failed", cluster=name)
-                failed = condition(CLUSTER_READY, False, "StatusCollectionFailed", "see the hub's log")
-                self._found(name, ClusterStatus(conditions=(failed,)))
-                await asyncio.sleep(_RESTART_PAUSE)
+                self._found(name, not_ready("StatusCollectionFailed", "see the hub's log"))
+                await asyncio.sleep(_RESTART_SECONDS)
 
     def _stop(self, name: str) -> None:
         if member := self._members.pop(name, None):
             member.task.cancel()
-            self._state.fleet.note_contact(name, lost=False)
+            self._fleet.note_contact(name, lost=False)
 
     def _older_twin(self, cluster: Cluster) -> str | None:
-        """Two names for one cluster would undo each other's work."""
+        """An older Cluster for the same member. Two names for one member would undo each other's work."""
         if not cluster.spec.id or cluster.metadata.deletion_timestamp:
             return None
-        twins = (each for each in self._clusters.values() if each.spec.id == cluster.spec.id)
-        first = min(twins, key=lambda each: (each.metadata.creation_timestamp, not each.ready, each.name))
+        twins = (other for other in self._clusters.values() if other.spec.id == cluster.spec.id)
+        first = min(twins, key=lambda twin: (twin.metadata.creation_timestamp, not twin.ready, twin.name))
         return None if first.name == cluster.name else first.name
 
     def _found(self, name: str, status: ClusterStatus) -> None:
@@ -146,11 +153,11 @@ class ClusterController:
             member.outages.note(time.monotonic(), failing=failing, timed_out=timed_out)
             member.found = status
             if failing:
-                self._state.epochs.note_heard(name)
-            self._state.fleet.note_contact(name, lost=is_unreachable(status))
+                self._hub.epochs.note_heard(name)
+            self._fleet.note_contact(name, lost=is_unreachable(status))
             self._queue.add(name)
 
-    def _is_blip(self, cluster: Cluster, member: _Member) -> bool:
+    def _postpone_status(self, cluster: Cluster, member: _Member) -> bool:
         if (left := member.outages.seconds_until_shown(time.monotonic(), ready=cluster.ready)) > 0:
             self._queue.add_after(cluster.name, left)
         return left > 0
@@ -160,7 +167,7 @@ class ClusterController:
         change: Obj = {}
         if marks.FINALIZER not in metadata.finalizers and not metadata.deletion_timestamp:
             change["metadata"] = {"finalizers": [*metadata.finalizers, marks.FINALIZER]}
-        taints = wanted_taints(cluster, self.taint_policies.values(), utc_now())
+        taints = wanted_taints(cluster, self._taint_policies.values(), utc_now())
         if taints != cluster.spec.taints:
             change["spec"] = {"taints": [dump(taint) for taint in taints] or None}
         if change:
@@ -168,11 +175,9 @@ class ClusterController:
         return bool(change)
 
     async def _update_status(self, cluster: Cluster, found: ClusterStatus) -> None:
-        """A failed survey finds only that it failed. What was known before stays."""
+        """Writes what a probe found. After a failed probe, what was known before stays."""
         before = cluster.status
-        fresh = {
-            each.type: each for each in set_transition_times(found.conditions, before.conditions, utc_now())
-        }
+        fresh = {c.type: c for c in set_transition_times(found.conditions, before.conditions, utc_now())}
         kept = {
             c.type: c for c in before.conditions if c.type != SAME_CLUSTER or not found.kubernetes_version
         }
@@ -184,18 +189,17 @@ class ClusterController:
                 ("", cluster.name), cluster.metadata.resource_version, change, "status"
             )
 
-    async def _let_go(self, cluster: Cluster, member: _Member) -> None:
-        """Two looks, since a binding that names the cluster may be on its way to the store at the first."""
+    async def _finalize(self, cluster: Cluster, member: _Member) -> None:
+        """Drops the finalizer once no binding names the cluster, twice in a row: one may be in flight."""
         metadata = cluster.metadata
-        is_needed = self._state.restore.holds or self._state.bindings.name_cluster(cluster.name)
+        is_needed = self._hub.restore.holds or self._hub.bindings.names_cluster(cluster.name)
         was_empty, member.was_empty = member.was_empty, not is_needed
         if marks.FINALIZER not in metadata.finalizers:
             return
-        self._queue.add_after(cluster.name, _LEAVING_RECHECK)
+        self._queue.add_after(cluster.name, _FINALIZE_POLL_SECONDS)
         if was_empty and member.was_empty:
             if cluster.ready:
-                await member.session.sign_off()
-            change = {
-                "metadata": {"finalizers": [each for each in metadata.finalizers if each != marks.FINALIZER]}
-            }
+                await member.session.clean_up()
+            others = [finalizer for finalizer in metadata.finalizers if finalizer != marks.FINALIZER]
+            change = {"metadata": {"finalizers": others}}
             await self._clusters.patch(("", cluster.name), metadata.resource_version, change)

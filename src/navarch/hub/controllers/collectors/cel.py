@@ -10,19 +10,21 @@ import msgspec
 from navarch.dialects.kubestellar.cel import MOST_REPLY_BYTES, Evaluation, EvaluationResult
 from navarch.errors import NavarchError
 
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 """The worker enforces the time limit itself. This is for one that was stopped, or never started."""
 
 
 class Evaluator:
+    """Sends the worker one evaluation at a time."""
+
     def __init__(self) -> None:
         self._process: Process | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def evaluate(self, evaluation: Evaluation) -> EvaluationResult:
-        async with self._turn:
+        async with self._lock:
             try:
-                async with asyncio.timeout(_PATIENCE_SECONDS):
+                async with asyncio.timeout(_TIMEOUT_SECONDS):
                     return msgspec.json.decode(
                         await self._ask(msgspec.json.encode(evaluation)), type=EvaluationResult
                     )

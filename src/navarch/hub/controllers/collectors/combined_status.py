@@ -1,7 +1,8 @@
-"""Keeps one CombinedStatus for each template and each BindingPolicy that names collectors for it."""
+"""Keeps one CombinedStatus for query template and query BindingPolicy that names collectors for it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
@@ -13,44 +14,56 @@ from navarch.api.model import Metadata, OwnerReference
 from navarch.dialects.claims import Claim
 from navarch.dialects.kubestellar.queries import expressions
 from navarch.dialects.kubestellar.timestamps import RETURNED_AT, dated_rows
+from navarch.hub.cache.bindings import Bindings
+from navarch.hub.cache.sources import PolicySource, claims_on
 from navarch.hub.cache.store import Store
-from navarch.hub.controllers.binding.controller import BindingController
-from navarch.hub.controllers.binding.inputs import claims_on
+from navarch.hub.cache.templates import Templates
+from navarch.hub.controllers.base import Controller
 from navarch.hub.controllers.collectors.controller import CollectorController
-from navarch.hub.controllers.status.claims import claim_status
-from navarch.hub.state.hub_state import HubState
+from navarch.hub.state.dispatcher import Dispatcher
+from navarch.hub.state.expected import ExpectedStates
 from navarch.hub.state.pacing import pause_for
-from navarch.kube import Name, WorkQueue
+from navarch.kube import Client, Name, WorkQueue
 from navarch.kube.resources import NAMESPACES
 from navarch.objects.clock import utc_now
-from navarch.objects.identity import NAMESPACE, SECRET, GroupKind, Key, Obj
+from navarch.objects.identity import SECRET, GroupKind, Key, Obj
 from navarch.planner.status.policy import ClaimStatus
 
-_GATHER = 0.3
+_DEBOUNCE_SECONDS = 0.3
 
 
-class CombinedStatusController:
-    def __init__(
-        self, state: HubState, binding_controller: BindingController, collectors: CollectorController
-    ) -> None:
-        self.store = Store(state.client, served.COMBINED_STATUS)
-        self.queue = WorkQueue[Key]("combined status", self._update, workers=4)
-        self._state, self._collectors = state, collectors
+@dataclass
+class CombinedStatusController(Controller):
+    """Runs the collectors over a template's copies whenever those, or the collectors, change."""
+
+    client: Client
+    templates: Templates
+    bindings: Bindings
+    sources: Sequence[PolicySource]
+    dispatch: Dispatcher
+    expected: ExpectedStates
+    collectors: CollectorController
+
+    def __post_init__(self) -> None:
+        self._store = Store(self.client, served.COMBINED_STATUS)
+        self._queue = WorkQueue[Key]("combined status", self._reconcile, workers=4)
+        self.caches, self.queues = (self._store,), (self._queue,)
         self._written: dict[Key, set[Name]] = {}
-        self.store.indexed.connect(self._index)
-        binding_controller.decided.connect(self._refresh)
-        state.dispatch.reported.connect(self._refresh)
-        state.templates.changed.connect(lambda key, *_: self._refresh(key))
-        state.bindings.store.indexed.connect(self._binding_changed)
-        collectors.store.changed.connect(lambda *_: self._refresh(*state.expected_states))
+
+    def subscribe(self) -> None:
+        self._store.indexed.connect(self._index)
+        self.expected.decided.connect(self._refresh)
+        self.dispatch.reported.connect(self._refresh)
+        self.templates.changed.connect(lambda key, *_: self._refresh(key))
+        self.bindings.store.indexed.connect(self._binding_changed)
+        self.collectors.store.changed.connect(lambda *_: self._refresh(*self.expected))
 
     def _refresh(self, *keys: Key) -> None:
         for key in keys:
-            expected = self._state.expected_states.get(key)
-            if key in self._written or (
-                expected and any(each.claim.collectors for each in expected.claim_schedules)
-            ):
-                self.queue.add_after(key, _GATHER + pause_for(len(expected.targets) if expected else 0))
+            expected = self.expected.get(key)
+            schedules, targets = (expected.claim_schedules, expected.targets) if expected else ((), ())
+            if key in self._written or any(schedule.claim.collectors for schedule in schedules):
+                self._queue.add_after(key, _DEBOUNCE_SECONDS + pause_for(len(targets)))
 
     def _binding_changed(self, _: Name, old: Binding | None, new: Binding | None) -> None:
         if old and new is None:
@@ -66,48 +79,49 @@ class CombinedStatusController:
             self._written.setdefault(key, set()).add(name)
             self._refresh(key)
 
-    async def _update(self, key: Key) -> None:
-        state, wanted = self._state, set()
-        template, cache = state.templates.get(key), state.templates.cache(key.group_kind)
+    async def _reconcile(self, key: Key) -> None:
+        self.templates.watch(key.group_kind)
+        wanted = set()
+        template, cache = self.templates.get(key), self.templates.cache(key.group_kind)
         if cache is not None and not cache.synced.is_set():
             return  # The template is decided again once its kind has loaded.
-        for claim in claims_on(state, key, template) if template else ():
+        for claim in claims_on(self.sources, key, template) if template else ():
             if claim.collectors and template and cache is not None:
                 metadata = _metadata(template, cache.resource.plural, claim)
                 wanted.add((metadata.namespace, metadata.name))
-                if (found := claim_status(state, key, claim)).claim_schedule:
+                if (found := self.expected.claim_status(key, claim)).claim_schedule:
                     await self._write(metadata, template, claim, found)
         for name in self._written.get(key, set()) - wanted:
-            if stale := self.store.get(name):
-                await self.store.delete(name, uid=stale.metadata.uid)
+            if stale := self._store.get(name):
+                await self._store.delete(name, uid=stale.metadata.uid)
         if not wanted:
-            self._collectors.forget(key)
+            self.collectors.forget(key)
 
     async def _write(self, metadata: Metadata, template: Obj, claim: Claim, found: ClaimStatus) -> None:
-        collectors = [each for name in claim.collectors if (each := self._collectors.store.get(("", name)))]
+        collectors = list(filter(None, (self.collectors.store.get(("", name)) for name in claim.collectors)))
         name = metadata.namespace, metadata.name
-        record = self.store[name].metadata.annotations.get(RETURNED_AT, "") if name in self.store else ""
+        record = self._store[name].metadata.annotations.get(RETURNED_AT, "") if name in self._store else ""
         statuses = {c: copy.status or {} for c, copy in found.copies.items() if copy.applied or copy.digest}
         rows, record = dated_rows(statuses, record, utc_now())
-        results = tuple([await self._collectors.query(each, _visible(template), rows) for each in collectors])
-        stored = self.store.get(name)
+        results = tuple(
+            [await self.collectors.query(query, _visible(template), rows) for query in collectors]
+        )
+        stored = self._store.get(name)
         wanted = stored or CombinedStatus(metadata=metadata)
         annotations = {key: value for key, value in wanted.metadata.annotations.items() if key != RETURNED_AT}
         # The record changes with every status, so it is written only for a query that can read it.
-        if any("propagation" in text for each in collectors for text in expressions(each.spec).values()):
+        if any("propagation" in text for query in collectors for text in expressions(query.spec).values()):
             annotations[RETURNED_AT] = record
         wanted = replace(wanted, metadata=replace(wanted.metadata, annotations=annotations), results=results)
         if stored is None:
-            await self._make_room(metadata.namespace)
+            await self._ensure_namespace(metadata.namespace)
         if wanted != stored:
-            await self.store.save(wanted)
+            await self._store.save(wanted)
 
-    async def _make_room(self, namespace: str) -> None:
-        if namespace == marks.REPORT_NAMESPACE and not self._state.templates.get(
-            Key(*NAMESPACE, "", namespace)
-        ):
+    async def _ensure_namespace(self, namespace: str) -> None:
+        if namespace == marks.REPORT_NAMESPACE and not self.templates.namespace(namespace):
             manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
-            await self._state.client.apply(NAMESPACES, manifest)
+            await self.client.apply(NAMESPACES, manifest)
 
 
 def _metadata(template: Obj, plural: str, claim: Claim) -> Metadata:
@@ -142,7 +156,7 @@ def _subject(status: CombinedStatus | None) -> Iterator[Key]:
 
 
 def _visible(template: Obj) -> Obj:
-    """A CombinedStatus has more readers than a Secret."""
+    """The template as queries see it: a Secret is masked, since a CombinedStatus has more readers."""
     if Key.of(template).group_kind != SECRET:
         return template
     return template | {"data": {}, "metadata": template["metadata"] | {"annotations": {}}}

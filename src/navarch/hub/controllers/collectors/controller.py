@@ -2,31 +2,35 @@
 
 from collections.abc import Iterable
 
-from msgspec.structs import replace
-
 from navarch.api import served
 from navarch.api.kinds.kubestellar import Checked, QueryResult, StatusCollector
 from navarch.dialects.kubestellar.cel import Evaluation
 from navarch.dialects.kubestellar.queries import expressions, failed_query, form_errors, run_query
 from navarch.hub.cache.store import Store
+from navarch.hub.controllers.base import Controller
 from navarch.hub.controllers.collectors.cel import Evaluator
 from navarch.kube import Client, Name, WorkQueue
 from navarch.objects.identity import Key, Obj
 
-_MOST_OVERRUNS = 3
+_MAX_OVERRUNS = 3
 _STOPPED = (
-    f"the query passed its cost limit {_MOST_OVERRUNS} times in a row, "
+    f"the query passed its cost limit {_MAX_OVERRUNS} times in a row, "
     "and is not run on this object until the collector is edited"
 )
 
 
-class CollectorController:
+class CollectorController(Controller):
+    """Writes each StatusCollector's errors to its status, and stops one that keeps costing too much."""
+
     def __init__(self, client: Client) -> None:
         self.store = Store(client, served.STATUS_COLLECTOR)
         self._evaluator = Evaluator()
         self._queue = WorkQueue[Name]("collectors", self._check, workers=1)
+        self.caches, self.queues = (self.store,), (self._queue,)
         self._overruns: dict[str, dict[Key, int]] = {}
         """For each collector, the objects on which its last runs cost too much, and how many did."""
+
+    def subscribe(self) -> None:
         self.store.indexed.connect(self._changed)
 
     async def run(self) -> None:
@@ -46,7 +50,7 @@ class CollectorController:
 
     async def query(self, collector: StatusCollector, obj: Obj, rows: dict[str, Obj]) -> QueryResult:
         key, overruns = Key.of(obj), self._overruns.setdefault(collector.metadata.name, {})
-        if overruns.get(key, 0) >= _MOST_OVERRUNS:
+        if overruns.get(key, 0) >= _MAX_OVERRUNS:
             return failed_query(collector, _STOPPED)
         if error := next(form_errors(collector.spec), ""):
             return failed_query(collector, error)
@@ -60,7 +64,7 @@ class CollectorController:
         return run_query(collector, answer.values)
 
     def forget(self, key: Key) -> None:
-        """Nothing is collected from this object any more."""
+        """Drops the counts of an object from which nothing is collected any more."""
         for overruns in self._overruns.values():
             overruns.pop(key, None)
 
@@ -82,5 +86,4 @@ class CollectorController:
         status = Checked(
             observed_generation=collector.metadata.generation, errors=tuple(filter(None, errors))
         )
-        if status != collector.status:
-            await self.store.save(replace(collector, status=status), "status")
+        await self.store.update_status(collector, status)

@@ -1,8 +1,11 @@
-"""Vets the certificate requests of applicants and agents, and makes a Cluster of each approved applicant."""
+"""Checks the CSRs of applicants and agents, and makes a Cluster of each approved applicant."""
 
 import asyncio
+import base64
 
 import structlog
+from cryptography import x509
+from cryptography.x509.oid import NameOID
 
 from navarch.admin.install import install
 from navarch.admin.join_requests import JoinCsr, check_asks_only_for, decide, verdict
@@ -11,26 +14,46 @@ from navarch.admin.tokens import APPLICANTS, AUTO_APPROVED, rights
 from navarch.api.kinds.clusters import AGENT_SYNC_MODE, REGISTRATION, TYPE_LABEL, Cluster
 from navarch.api.model import load
 from navarch.errors import NavarchError
-from navarch.hub.state.hub_state import HubState
-from navarch.kube import ApiError, Informer, KubeError, WorkQueue
-from navarch.link.identity import ADMITTED, AGENTS, CSRS, REFUSED, ClusterInfo, Registration
+from navarch.hub.cache.store import Store
+from navarch.hub.controllers.base import Controller
+from navarch.kube import ApiError, Client, Informer, KubeError, WorkQueue
+from navarch.kube.runtime.signals import Signal
+from navarch.link.identity import ADMITTED, AGENTS, CSRS, REFUSED, SIGNER, ClusterInfo, Registration
 from navarch.member.identity import cluster_id
+from navarch.objects.clock import format_time
 from navarch.objects.identity import Obj, annotations_of
+from navarch.objects.pointers import dig
 
 log = structlog.get_logger()
 
 
-class CsrController:
-    def __init__(self, state: HubState) -> None:
-        self._state, self._client, self._clusters = state, state.client, state.fleet.store
+class CsrController(Controller):
+    """Approves or refuses the requests. Only the leader watches them."""
+
+    runs_in_restore_mode = True
+
+    def __init__(self, client: Client, hub_id: str, clusters: Store[Cluster]) -> None:
+        self.issued = Signal[[str, str]]()
+        """A registration has a certificate, which expires at this time."""
+        self._client, self._hub_id, self._clusters = client, hub_id, clusters
         # One worker, so that two applicants cannot both pass the check for clashes.
         self._queue = WorkQueue[str]("requests", self._reconcile, workers=1)
-        self._requests = Informer(state.client, CSRS, _if_open, lambda name, *_: self._queue.add(name[1]))
         self._setup = WorkQueue[str]("agents' rights", self._grant_rights)
+        self.queues = self._queue, self._setup
+        self._requests = Informer(client, CSRS, self._load, lambda name, *_: self._queue.add(name[1]))
 
     async def run(self) -> None:
         self._setup.add("install")
-        await asyncio.gather(self._setup.run(), self._requests.run(), self._queue.run())
+        await asyncio.gather(super().run(), self._requests.run())
+
+    def _load(self, request: Obj) -> Obj | None:
+        """Tells of a certificate from here, since the answer to our own write may be the first to have it."""
+        if request["spec"].get("signerName") == SIGNER and (pem := dig(request, "status", "certificate")):
+            certificate = x509.load_pem_x509_certificate(base64.b64decode(pem))
+            for name in certificate.subject.get_attributes_for_oid(NameOID.COMMON_NAME)[:1]:
+                if registration := Registration.of_user(str(name.value)):
+                    self.issued(registration.id, format_time(certificate.not_valid_after_utc))
+        return _if_open(request)
 
     async def _grant_rights(self, _: str) -> None:
         for resource, manifest in rights():
@@ -53,47 +76,45 @@ class CsrController:
     async def _renew(self, request: Obj) -> None:
         registration = Registration.of_user(request["spec"]["username"])
         if registration is None or not any(
-            each.registration == registration.id and not each.metadata.deletion_timestamp
-            for each in self._clusters.values()
+            cluster.registration == registration.id and not cluster.metadata.deletion_timestamp
+            for cluster in self._clusters.values()
         ):
             raise NavarchError("the requester is not the agent of any cluster")
         check_asks_only_for(request, registration)
         self._requests.absorb(await decide(self._client, request, approve=True, message="a renewal"))
 
     async def _admit(self, request: Obj) -> None:
-        application = JoinCsr.of(request)
-        claims, present = application.claims, self._clusters.get(("", application.claims.name))
-        is_new = present is None or present.registration != application.registration.id
+        join = JoinCsr.of(request)
+        info, present = join.claims, self._clusters.get(("", join.claims.name))
+        is_new = present is None or present.registration != join.registration.id
         if is_new:
-            await self._vet(application)
+            await self._validate(join)
         if not verdict(request):
             if AUTO_APPROVED not in request["spec"]["groups"]:
-                log.info(
-                    "a cluster asks to join", cluster=claims.name, registration=application.registration.id
-                )
+                log.info("a cluster asks to join", cluster=info.name, registration=join.registration.id)
                 return
             request = await decide(self._client, request, approve=True, message="its token approves")
         if is_new:
-            await self._clusters.save(load(Cluster, _manifest(claims, application.registration)))
-            log.info("a cluster has joined", cluster=claims.name)
-        await self._conclude(request, ADMITTED, self._state.hub_id)
+            await self._clusters.save(load(Cluster, _manifest(info, join.registration)))
+            log.info("a cluster has joined", cluster=info.name)
+        await self._conclude(request, ADMITTED, self._hub_id)
 
-    async def _vet(self, application: JoinCsr) -> None:
-        claims = application.claims
-        if claims.cluster_id == await cluster_id(self._client):
+    async def _validate(self, join: JoinCsr) -> None:
+        info = join.claims
+        if info.cluster_id == await cluster_id(self._client):
             raise NavarchError("that is the hub itself, which cannot be its own member")
-        refuse_clash(claims.name, claims.cluster_id, list(self._clusters.values()), rejoining=False)
-        await self._client.create(CLUSTERS, _manifest(claims, application.registration), dry_run=True)
+        refuse_clash(info.name, info.cluster_id, list(self._clusters.values()), rejoining=False)
+        await self._client.create(CLUSTERS, _manifest(info, join.registration), dry_run=True)
 
     async def _conclude(self, request: Obj, outcome: str, text: str) -> None:
-        """An approval is used once. The request outlives it, and must not undo an unjoin."""
+        """Marks the request as handled. It outlives its approval, which must not undo an unjoin."""
         metadata = {"uid": request["metadata"]["uid"], "annotations": {outcome: text}}
         name = request["metadata"]["name"]
         self._requests.absorb(await self._client.patch(CSRS, name, "", {"metadata": metadata}))
 
 
 def _if_open(request: Obj) -> Obj | None:
-    """Only what is Navarch's, and still needs something done, is kept."""
+    """The request, if it is Navarch's and still needs something done."""
     groups = request["spec"].get("groups") or ()
     if AGENTS in groups:
         return None if verdict(request) else request
@@ -103,14 +124,14 @@ def _if_open(request: Obj) -> Obj | None:
     return request if APPLICANTS in groups and not concluded else None
 
 
-def _manifest(claims: ClusterInfo, registration: Registration) -> Obj:
+def _manifest(info: ClusterInfo, registration: Registration) -> Obj:
     request = JoinRequest(
-        name=claims.name,
-        labels=claims.labels | {TYPE_LABEL: claims.type},
-        provider=claims.provider,
-        region=claims.region,
-        zones=claims.zones,
+        name=info.name,
+        labels=info.labels | {TYPE_LABEL: info.type},
+        provider=info.provider,
+        region=info.region,
+        zones=info.zones,
     )
-    manifest = cluster_manifest(request, {"id": claims.cluster_id, "syncMode": claims.sync_mode})
-    manifest["metadata"]["annotations"] = {REGISTRATION: registration.id, AGENT_SYNC_MODE: claims.sync_mode}
+    manifest = cluster_manifest(request, {"id": info.cluster_id, "syncMode": info.sync_mode})
+    manifest["metadata"]["annotations"] = {REGISTRATION: registration.id, AGENT_SYNC_MODE: info.sync_mode}
     return manifest

@@ -8,8 +8,10 @@ from msgspec.structs import replace
 from navarch.api import marks
 from navarch.api.delivery import Report
 from navarch.api.kinds.bindings import CopyStatus
-from navarch.hub.state.hub_state import HubState
+from navarch.hub.cache.templates import Templates
+from navarch.hub.state.dispatcher import Dispatcher
 from navarch.interpreters.interpreter import Interpreter
+from navarch.interpreters.registry import Interpreters
 from navarch.interpreters.run import run_interpreter
 from navarch.kube import ApiError, NotFoundError, Resource
 from navarch.objects.clock import utc_now
@@ -21,15 +23,19 @@ _JOB = GroupKind("batch", "Job")
 
 
 class TemplateStatusWriter:
-    def __init__(self, state: HubState) -> None:
-        self._state = state
+    """Writes a template's status only when the API server would store something else than it has."""
+
+    def __init__(self, templates: Templates, interpreters: Interpreters, dispatch: Dispatcher) -> None:
+        self._templates, self._interpreters, self._dispatch = templates, interpreters, dispatch
         self._written: dict[Key, tuple[str, Obj]] = {}
         """The version that our last write gave a template, and what we sent. The server may store less."""
-        state.templates.changed.connect(lambda key, _, new: new is None and self._written.pop(key, None))
+
+    def forget(self, key: Key) -> None:
+        self._written.pop(key, None)
 
     async def update(self, key: Key, expected: ExpectedState, copies: Sequence[CopyStatus]) -> bool:
         """Returns whether it wrote."""
-        template, cache = self._state.templates.get(key), self._state.templates.cache(key.group_kind)
+        template, cache = self._templates.get(key), self._templates.cache(key.group_kind)
         if template is None or cache is None:
             return False
         if expected.template is None or _edition(expected.template) != _edition(template):
@@ -48,11 +54,9 @@ class TemplateStatusWriter:
     async def _aggregate(
         self, key: Key, template: Obj, expected: ExpectedState, copies: Sequence[CopyStatus]
     ) -> Obj | None:
-        interpreter, reports = (
-            self._state.interpreters.get(key.group_kind),
-            dict(self._state.dispatch.reports(key)),
-        )
-        whole = {name for each in expected.claim_schedules if each.claim.whole_status for name in each.shares}
+        interpreter, reports = self._interpreters.get(key.group_kind), dict(self._dispatch.reports(key))
+        schedules = (schedule for schedule in expected.claim_schedules if schedule.claim.whole_status)
+        whole = {name for schedule in schedules for name in schedule.shares}
 
         def aggregate() -> Obj | None:
             items = [
@@ -71,7 +75,10 @@ class TemplateStatusWriter:
         copies: Sequence[CopyStatus],
         request: Request | None,
     ) -> bool:
-        """The labels come before the status and go after it, so that a crash leaves none unaccounted for."""
+        """Returns copies' status to the template, or takes it back when no policy asks any more.
+
+        The labels come before the status and go after it, so that a crash leaves none unaccounted for.
+        """
         key, generation = Key.of(template), template["metadata"].get("generation", 0)
         if request is None:
             try:
@@ -79,7 +86,7 @@ class TemplateStatusWriter:
             except ApiError as error:
                 if error.code != 422:  # Some status, such as a finished Job's, can never be taken back.
                     raise
-            await self._label(resource, self._state.templates.get(key) or template, {})
+            await self._label(resource, self._templates.get(key) or template, {})
             return True
         if await self._label(resource, template, request.labels):
             return True  # That change brings the template back here.
@@ -88,57 +95,39 @@ class TemplateStatusWriter:
                 key, template, expected, [c for c in copies if c.cluster_name in request.sources]
             )
             return status is not None and await self._write(resource, template, status)
-        reports = self._state.dispatch.reports(key)
+        reports = self._dispatch.reports(key)
         status = returned_status(template, request, expected, reports, generation)
         if status and "status" not in resource.subresources and status != template.get("status"):
-            status = returned_status(
-                template, request, expected, reports, generation + 1
-            )  # The write raises it.
+            # The write itself raises the generation.
+            status = returned_status(template, request, expected, reports, generation + 1)
         return status is not None and await self._write(resource, template, status, exact=True)
 
     async def _label(self, resource: Resource, template: Obj, wanted: Mapping[str, str]) -> bool:
-        key, labels = Key.of(template), labels_of(template)
-        change = {
-            each: wanted.get(each) for each in marks.RETURN_LABELS if labels.get(each) != wanted.get(each)
-        }
+        labels, version = labels_of(template), template["metadata"]["resourceVersion"]
+        change = {k: wanted.get(k) for k in marks.RETURN_LABELS if labels.get(k) != wanted.get(k)}
         if change:
-            patch = {
-                "metadata": {"labels": change, "resourceVersion": template["metadata"]["resourceVersion"]}
-            }
-            self._announce(template, await self._state.client.patch(resource, key.name, key.namespace, patch))
+            patch = {"metadata": {"labels": change, "resourceVersion": version}}
+            await self._templates.patch(resource, template, patch, announce=True)  # It bears on decisions.
         return bool(change)
 
     async def _write(self, resource: Resource, template: Obj, status: Obj, *, exact: bool = False) -> bool:
         key, present = Key.of(template), template.get("status") or {}
-        exact = exact and bool(self._state.templates.definition(key.group_kind))
-        if status == present or (not exact and _essence(status) == _essence(present)):
+        exact = exact and bool(self._templates.crd_name(key.group_kind))
+        if status == present or (not exact and _without_empty(status) == _without_empty(present)):
             return False
         if self._written.get(key) == (template["metadata"]["resourceVersion"], status):
             return False
-        subresource = "status" if "status" in resource.subresources else ""
-        cleared = {name: value for name, value in template.items() if name != "status"}
-        request = self._state.client.replace(
-            resource, cleared | {"status": status} if status else cleared, subresource
-        )
-        stored = await self._state.templates.own_writes.write(key, request)
+        stored = await self._templates.set_status(resource, template, status)
         kept = stored.get("status") or {}
-        if kept != status if exact else _essence(kept) != _essence(status):
+        if kept != status if exact else _without_empty(kept) != _without_empty(status):
             self._written[key] = stored["metadata"]["resourceVersion"], status
-        if subresource:
-            self._state.templates.absorb(stored)
-        else:
-            self._announce(template, stored)
         return True
-
-    def _announce(self, old: Obj, written: Obj) -> None:
-        """The cache keeps quiet about the hub's own writes, but these bear on decisions."""
-        self._state.templates.changed(Key.of(old), old, self._state.templates.absorb(written))
 
 
 def _reflected(
     interpreter: Interpreter, template: Obj, item: CopyStatus, reports: Mapping[str, Report]
 ) -> CopyStatus:
-    """A BindingPolicy can have the member send a whole status, which is not the form that is added up."""
+    """Reduces a whole status, which a BindingPolicy can ask for, to the form that is added up."""
     if item.status is None:
         return item
     report, metadata = reports.get(item.cluster_name), template["metadata"]
@@ -152,8 +141,8 @@ def _edition(template: Obj) -> tuple[str, int | None]:
     return template["metadata"]["uid"], template["metadata"].get("generation")
 
 
-def _essence(value: Any) -> Any:
-    """Without the empty values that Go's types add and drop as they please."""
+def _without_empty(value: Any) -> Any:
+    """The value without the empty values that Go's types add and drop as they please."""
     if isinstance(value, dict):
-        return {key: kept for key, each in value.items() if (kept := _essence(each))}
-    return [_essence(each) for each in value] if isinstance(value, list) else value
+        return {key: kept for key, item in value.items() if (kept := _without_empty(item))}
+    return list(map(_without_empty, value)) if isinstance(value, list) else value

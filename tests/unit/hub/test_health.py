@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from navarch.api.delivery import Report
 from navarch.api.kinds.bindings import BindingStatus, CopyStatus
-from navarch.hub.controllers.binding.relapses import Relapses
 from navarch.hub.state.hub_state import HubState
 from navarch.objects.clock import utc_now
 from navarch.planner.status.binding import binding_status
@@ -21,35 +20,34 @@ FAILOVER = {"application": {"decisionConditions": {"tolerationSeconds": 30}}}
 POLICY = propagation_policy(SHOP, clusters="a", failover=FAILOVER)
 
 
-def relapses_after(*healths):
+def unhealthy_since_after(*healths):
     async def run():
         decision = Rehearsal(SHOP).settle(POLICY).decision
         state, intent = HubState(Overlay(stock_catalog()), "hub"), decision.intents["a"]
-        relapses = Relapses(state)
         await state.bindings.save(decision.binding)
         state.dispatch.send(intent.key, decision.intents)
         for health in healths:
             state.dispatch.receive("a", Report(key=intent.key, action=intent.action, health=health))
-        return relapses.of(intent.key)
+        return state.health.unhealthy_since(intent.key)
 
     return asyncio.run(run())
 
 
 def test_only_the_end_of_a_healthy_spell_is_noted():
     started = utc_now()
-    assert relapses_after("Unhealthy", "Unknown", "Unhealthy") == {}
-    assert relapses_after("Unhealthy", "Healthy", "Unhealthy")["a"] >= started
+    assert unhealthy_since_after("Unhealthy", "Unknown", "Unhealthy") == {}
+    assert unhealthy_since_after("Unhealthy", "Healthy", "Unhealthy")["a"] >= started
 
 
-def test_the_stored_time_gives_way_to_a_later_relapse():
+def test_the_stored_time_gives_way_to_a_later_loss_of_health():
     decision = Rehearsal(SHOP).settle(POLICY).decision
     intent = decision.intents["a"]
     stored = CopyStatus(cluster_name="a", health="Unhealthy", unhealthy_since=at(-99))
     binding = replace(decision.binding, status=BindingStatus(aggregated_status=(stored,)))
     reports = {"a": Report(key=intent.key, action=intent.action, digest=intent.digest, health="Unhealthy")}
 
-    def since(relapses):
-        status = binding_status(binding, decision.expected, reports, lambda _: True, at(0), relapses)
+    def since(seen):
+        status = binding_status(binding, decision.expected, reports, lambda _: True, at(0), seen)
         return status.aggregated_status[0].unhealthy_since
 
     assert [since({}), since({"a": at(-200)}), since({"a": at(-2)})] == [at(-99), at(-99), at(-2)]

@@ -1,5 +1,6 @@
-"""Each ResourceRegistry's Ready condition."""
+"""Runs the search cache, and keeps each ResourceRegistry's Ready condition."""
 
+import asyncio
 import time
 
 from msgspec.structs import replace
@@ -7,28 +8,41 @@ from msgspec.structs import replace
 from navarch.api.conditions import REGISTRY_READY, Condition, condition, find_condition, set_transition_times
 from navarch.api.kinds.registries import ResourceRegistry
 from navarch.api.model import dump
+from navarch.hub.controllers.base import Controller
 from navarch.hub.search.cache import SearchCache
 from navarch.hub.search.reflector import LOADING, MemberKind
 from navarch.kube import Name, WorkQueue
 from navarch.objects.clock import utc_now
 
-_COALESCE = 0.3
-_START_UP = 30.0
+_DEBOUNCE_SECONDS = 0.3
+_STARTUP_GRACE_SECONDS = 30.0
 _INCOMPLETE = "Incomplete"
 
 
-class RegistryStatusController:
+class RegistryController(Controller):
+    """Says on each registry whether all that it selects is cached."""
+
+    runs_in_restore_mode = True
+
     def __init__(self, cache: SearchCache) -> None:
-        self.queue = WorkQueue[Name]("registries", self._reconcile, workers=2)
-        self._cache, self._started = cache, time.monotonic()
-        cache.changed.connect(self._refresh)
+        self.cache, self._started = cache, time.monotonic()
+        self._queue = WorkQueue[Name]("registries", self._reconcile, workers=2)
+        self.caches, self.queues = (cache.registries,), (self._queue,)
+
+    def subscribe(self) -> None:
+        self.cache.changed.connect(self._refresh)
+
+    async def run(self) -> None:
+        await asyncio.gather(super().run(), self.cache.run())
 
     def _refresh(self) -> None:
-        for name in self._cache.registries:
-            self.queue.add_after(name, _COALESCE)
+        for name in self.cache.registries:
+            self._queue.add_after(name, _DEBOUNCE_SECONDS)
 
     async def _reconcile(self, name: Name) -> None:
-        if (registry := self._cache.registries.get(name)) is None or (ready := self._judge(registry)) is None:
+        if (registry := self.cache.registries.get(name)) is None or (
+            ready := self._readiness(registry)
+        ) is None:
             return
         before = registry.status.conditions
         conditions = set_transition_times(
@@ -37,25 +51,25 @@ class RegistryStatusController:
         if conditions == before:
             return
         # Agents take a while to find a restarted hub, and that is no news.
-        left = self._started + _START_UP - time.monotonic()
+        left = self._started + _STARTUP_GRACE_SECONDS - time.monotonic()
         if left > 0 and ready.reason == _INCOMPLETE and find_condition(before, "Ready"):
-            self.queue.add_after(name, left)
+            self._queue.add_after(name, left)
             return
-        change = {"status": {"conditions": [dump(each) for each in conditions]}}
-        await self._cache.registries.patch(name, registry.metadata.resource_version, change, "status")
+        change = {"status": {"conditions": list(map(dump, conditions))}}
+        await self.cache.registries.patch(name, registry.metadata.resource_version, change, "status")
 
-    def _judge(self, registry: ResourceRegistry) -> Condition | None:
+    def _readiness(self, registry: ResourceRegistry) -> Condition | None:
         """None while it is too early to tell."""
-        clusters, unknown = self._cache.clusters(registry), []
+        clusters, unknown = self.cache.clusters(registry), []
         problems: dict[str, str] = {}
         for selector in registry.spec.resource_selectors:
-            if self._cache.refuses(kind := MemberKind(selector.api_version, selector.kind)):
+            if self.cache.refuses(kind := MemberKind(selector.api_version, selector.kind)):
                 message = "Secrets are left out, since the hub does not run with --search-secrets"
                 return condition(REGISTRY_READY, False, "SecretsNotAllowed", message)
-            if (stock := self._cache.stocks.get(kind)) is None:
+            if (cached := self.cache.kinds.get(kind)) is None:
                 return None
-            problems |= {at: why for at, why in stock.problems(selector.namespace).items() if at in clusters}
-            unknown += [] if stock.resource else [str(kind)]
+            problems |= {at: why for at, why in cached.problems(selector.namespace).items() if at in clusters}
+            unknown += [] if cached.resource else [str(kind)]
         if failures := [f"{cluster}: {why}" for cluster, why in sorted(problems.items()) if why != LOADING]:
             return condition(REGISTRY_READY, False, _INCOMPLETE, "; ".join(failures))
         if problems:

@@ -1,0 +1,109 @@
+"""The cache of what defines a kind: CRDs and ResourceInterpreterCustomizations."""
+
+import asyncio
+from typing import NamedTuple
+
+import msgspec
+
+from navarch.api import served
+from navarch.api.admission import PROTECTED_OBJECT
+from navarch.api.kinds.customizations import Customization
+from navarch.hub.cache.store import Store
+from navarch.interpreters.custom.definitions import defined_kind
+from navarch.interpreters.registry import Interpreters
+from navarch.kube import Client, Informer, Name, Resource
+from navarch.kube.resources import CRDS
+from navarch.kube.runtime.signals import Signal
+from navarch.objects.identity import GroupKind, Obj, annotations_of
+from navarch.objects.pointers import dig
+
+
+class CachedCrd(NamedTuple):
+    """What the hub keeps of a CRD."""
+
+    name: str
+    group_kind: GroupKind
+    is_terminating: bool
+    outline: bytes
+    """The CRD as JSON for agents, without the schema of anything but the status."""
+    resource: Resource | None
+    """None while the API server does not serve the kind."""
+    protected_object: str
+    """The value of its annotation."""
+
+
+class Definitions:
+    """Keeps the interpreters current with the CRDs and customizations."""
+
+    def __init__(self, client: Client, interpreters: Interpreters) -> None:
+        self.crd_changed = Signal[[Name, CachedCrd | None, CachedCrd | None]]()
+        self.reinterpreted = Signal[[GroupKind]]()
+        """The kind's interpreter behaves differently now."""
+        self.crds = Informer(client, CRDS, self._load_crd, self._index_crd)
+        self.customizations = Store(client, served.CUSTOMIZATION)
+        self._interpreters = interpreters
+        self._by_kind: dict[GroupKind, CachedCrd] = {}
+        self.customizations.indexed.connect(self._load_scripts)
+
+    async def run(self) -> None:
+        try:
+            await asyncio.gather(self.crds.run(), self.customizations.run())
+        finally:
+            self._interpreters.close()
+
+    async def synced(self) -> None:
+        await self.crds.synced.wait()
+        await self.customizations.synced()
+
+    def crd_of(self, group_kind: GroupKind) -> CachedCrd | None:
+        return self._by_kind.get(group_kind)
+
+    def _load_crd(self, crd: Obj) -> CachedCrd:
+        metadata = crd["metadata"]
+        cached = CachedCrd(
+            name=metadata["name"],
+            group_kind=defined_kind(crd),
+            is_terminating=bool(metadata.get("deletionTimestamp")),
+            outline=_outline(crd["spec"]),
+            resource=_served_resource(crd),
+            protected_object=annotations_of(crd).get(PROTECTED_OBJECT, ""),
+        )
+        self._by_kind[cached.group_kind] = cached
+        if self._interpreters.set_definition(crd):
+            self.reinterpreted(cached.group_kind)
+        return cached
+
+    def _index_crd(self, name: Name, old: CachedCrd | None, new: CachedCrd | None) -> None:
+        lost = self.crd_of(old.group_kind) if old and not (new and new.group_kind == old.group_kind) else None
+        if lost and lost.name == name[1]:
+            del self._by_kind[lost.group_kind]
+            self._interpreters.drop_definition(lost.group_kind)
+        self.crd_changed(name, old, new)
+
+    def _load_scripts(self, _: Name, old: Customization | None, new: Customization | None) -> None:
+        if not (old and new and old.spec == new.spec):
+            for group_kind in self._interpreters.set_customizations(self.customizations.values()):
+                self.reinterpreted(group_kind)
+
+
+def _outline(spec: Obj) -> bytes:
+    versions = []
+    for version in spec["versions"]:
+        status = dig(version, "schema", "openAPIV3Schema", "properties", "status")
+        versions.append(version | {"schema": {"openAPIV3Schema": {"properties": {"status": status}}}})
+    outline = {"group": spec["group"], "names": spec["names"], "versions": versions}
+    return msgspec.json.encode({"spec": outline}, order="sorted")
+
+
+def _served_resource(crd: Obj) -> Resource | None:
+    spec, names = crd["spec"], crd["spec"]["names"]
+    conditions = {(found["type"], found["status"]) for found in dig(crd, "status", "conditions") or ()}
+    if ("Established", "True") not in conditions or crd["metadata"].get("deletionTimestamp"):
+        return None
+    if not (versions := [version for version in spec["versions"] if version["served"]]):
+        return None
+    # The stored version needs no conversion, so it can be read even while a webhook is down.
+    best = max(versions, key=lambda version: version["storage"])
+    return Resource(
+        spec["group"], best["name"], names["kind"], names["plural"], spec["scope"] == "Namespaced"
+    )

@@ -1,0 +1,152 @@
+"""KubeStellar's sources of policy: BindingPolicies, CustomTransforms and the clusters' properties."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+
+from msgspec import structs
+
+from navarch.api import marks, served
+from navarch.api.kinds.kubestellar import BindingPolicy, CustomTransform, DownsyncClause
+from navarch.api.model import dump, load
+from navarch.dialects.claims import Claim
+from navarch.dialects.kubestellar import claims as kubestellar
+from navarch.dialects.kubestellar.expansion import stored_properties, wants_expansion
+from navarch.dialects.kubestellar.transforms import removals
+from navarch.hub.cache.bindings import Bindings
+from navarch.hub.cache.index import Scope, ScopeIndex
+from navarch.hub.cache.sources import PolicySource, is_same_edition
+from navarch.hub.cache.store import Store
+from navarch.hub.cache.templates import Templates
+from navarch.kube import Client, Informer, Name
+from navarch.kube.resources import CONFIG_MAPS
+from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, labels_of
+from navarch.planner.model.eligibility import is_template_kind
+from navarch.planner.model.inputs import Inputs
+from navarch.planner.placement.options import vetted
+
+_CLAUSE_TESTS = "apiGroup", "resources", "namespaces", "namespaceSelectors", "objectSelectors", "objectNames"
+
+
+class BindingPolicies(PolicySource):
+    """Gives a claim for each BindingPolicy that selects a template."""
+
+    def __init__(self, client: Client, templates: Templates, bindings: Bindings) -> None:
+        super().__init__(templates, bindings)
+        self.store = Store(client, served.BINDING_POLICY)
+        self.caches = (self.store,)
+        self._index = ScopeIndex[Name]()
+        self.store.indexed.connect(self._policy_changed)
+        templates.changed.connect(self._template_changed)
+        templates.catalog_changed.connect(self._catalog_changed)
+
+    def kinds(self) -> set[GroupKind]:
+        return self._index.kinds()
+
+    def claims(self, key: Key, template: Obj) -> list[Claim]:
+        claims = (self.claim(self.store[name], key, template) for name in self._index.covering(key))
+        return [claim for claim in claims if claim]
+
+    def claim(self, policy: BindingPolicy, key: Key, template: Obj) -> Claim | None:
+        resource = self._templates.catalog.preferred(key.group_kind)
+        namespace = self._templates.namespace(key.namespace)
+        around = labels_of(namespace) if namespace else None
+        subject = kubestellar.Subject(key, resource.plural if resource else "", labels_of(template), around)
+        claim = kubestellar.claim_of(policy, subject)
+        return vetted(claim) if claim else None
+
+    def scopes(self, policy: BindingPolicy) -> set[Scope]:
+        """What the policy may select. Only the kinds that a clause can match are in them, and so cached."""
+        return {
+            Scope.of_kind(kind, namespace)
+            for clause in policy.spec.downsync
+            for kind, (resource, *_) in self._templates.catalog.kinds.items()
+            if is_template_kind(kind)
+            and kubestellar.member_clients(
+                clause, kind.group, resource.plural, namespaced=resource.namespaced
+            )
+            for namespace in kubestellar.named(clause.namespaces) or ("",)
+        }
+
+    def near_miss(self, policy: Obj, template: Obj) -> str:
+        if Key.of(policy).group_kind not in self.store.kinds:
+            return ""
+        model = load(BindingPolicy, policy)
+
+        def selects(*clauses: DownsyncClause) -> bool:
+            trial = structs.replace(model, spec=structs.replace(model.spec, downsync=clauses))
+            return self.claim(trial, Key.of(template), template) is not None
+
+        for position, clause in enumerate(() if selects(*model.spec.downsync) else model.spec.downsync):
+            given = dump(clause)
+            for test in filter(given.__contains__, _CLAUSE_TESTS):
+                if selects(load(DownsyncClause, {name: given[name] for name in given.keys() - {test}})):
+                    wanted = json.dumps(given[test])
+                    return f"the object passes every test of downsync[{position}] but {test}: {wanted}"
+        return ""
+
+    def _catalog_changed(self) -> None:
+        known = self.kinds()
+        for name, policy in self.store.items():
+            self._index.assign(name, self.scopes(policy))
+        self._requeue_scopes(map(Scope.of_kind, self.kinds() - known))
+
+    def _policy_changed(self, name: Name, old: BindingPolicy | None, new: BindingPolicy | None) -> None:
+        if not (old and new and is_same_edition(old.metadata, new.metadata)):
+            self._requeue_scopes(self._index.assign(name, self.scopes(new) if new else ()))
+
+    def _template_changed(self, key: Key, old: Obj | None, new: Obj | None) -> None:
+        if key.group_kind != NAMESPACE or new is None or (old and labels_of(old) == labels_of(new)):
+            return
+        kinds = {
+            scope.group_kind
+            for policy in self.store.values()
+            if any(clause.namespace_selectors for clause in policy.spec.downsync)
+            for scope in self.scopes(policy)
+        }
+        self._requeue_scopes(Scope.of_kind(kind, key.name) for kind in kinds)
+
+
+class Transforms(PolicySource):
+    """Gives the fields that CustomTransforms remove from copies, and the properties that copies expand."""
+
+    def __init__(self, client: Client, templates: Templates, bindings: Bindings) -> None:
+        super().__init__(templates, bindings)
+        self.store = Store(client, served.CUSTOM_TRANSFORM)
+        self._property_maps = Informer(
+            client, CONFIG_MAPS, stored_properties, self._map_changed, namespace=marks.PROPERTY_NAMESPACE
+        )
+        self.caches = self.store, self._property_maps
+        self._properties: Mapping[str, Mapping[str, str]] = {}
+        """By cluster. Replaced, never changed, so that a decision made in a thread sees one state."""
+        self.store.indexed.connect(self._transform_changed)
+
+    def add_inputs(self, inputs: Inputs) -> Inputs:
+        if not (self._properties or self.store):
+            return inputs
+        removed = removals(self.of_kind(inputs.key.group_kind))
+        return replace(inputs, removals=removed, properties=self._properties)
+
+    def of_kind(self, group_kind: GroupKind) -> list[CustomTransform]:
+        resource = self._templates.catalog.preferred(group_kind)
+        return self.of_resource(resource.group, resource.plural) if resource else []
+
+    def of_resource(self, group: str, plural: str) -> list[CustomTransform]:
+        return [found for found in self.store.values() if _resource_of(found) == (group, plural)]
+
+    def _transform_changed(self, _: Name, old: CustomTransform | None, new: CustomTransform | None) -> None:
+        if old and new and old.spec == new.spec:
+            return
+        resources = set(map(_resource_of, filter(None, (old, new))))
+        for kind, (resource, *_versions) in self._templates.catalog.kinds.items():
+            if (kind.group, resource.plural) in resources:
+                self._requeue(self._bindings.within(Scope.of_kind(kind)))
+
+    def _map_changed(self, *_: object) -> None:
+        self._properties = {name: entries for (_, name), entries in self._property_maps.items()}
+        bound = self._bindings.templates()
+        self._requeue(key for key in bound if wants_expansion(self._templates.get(key) or {}))
+
+
+def _resource_of(transform: CustomTransform) -> tuple[str, str]:
+    return transform.spec.api_group, transform.spec.resource

@@ -1,0 +1,68 @@
+"""Carries out a decision in write-ahead order: the revisions, then the binding, then the intents."""
+
+from dataclasses import dataclass
+
+from navarch.api.delivery import Action
+from navarch.api.kinds.bindings import Binding
+from navarch.hub.cache.bindings import Bindings
+from navarch.hub.controllers.status.events import EventRecorder
+from navarch.hub.state.assumed import AssumedCapacity
+from navarch.hub.state.dispatcher import Dispatcher
+from navarch.hub.state.expected import ExpectedStates
+from navarch.hub.state.revisions import Revisions
+from navarch.interpreters.registry import Interpreters
+from navarch.kube import ApiError, ConflictError, NotFoundError
+from navarch.objects.identity import Key
+from navarch.planner.decide import Decision
+from navarch.planner.model.inputs import Inputs
+
+
+@dataclass
+class DecisionRecorder:
+    """Stores what the binding controller has decided, and hands the intents to the dispatcher."""
+
+    bindings: Bindings
+    dispatch: Dispatcher
+    expected: ExpectedStates
+    assumed: AssumedCapacity
+    revisions: Revisions
+    interpreters: Interpreters
+    events: EventRecorder
+
+    async def record(self, inputs: Inputs, decision: Decision, binding: Binding, urgent: bool) -> None:
+        key, stored = inputs.key, inputs.binding
+        self.assumed.assume(key, binding.spec, decision.expected.targets, decision.copies.values())
+        await self.revisions.save(binding.spec.resource, decision.revisions)
+        if binding != stored:
+            # Only a new cluster, a removal or a step of a rollout has to be written ahead.
+            named = stored.spec.named_clusters() if stored and not binding.spec.rollout else ()
+            early = {c: i for c, i in decision.intents.items() if c in named and i.action is Action.APPLY}
+            self.expected.discard(key)
+            self.dispatch.send(key, early, urgent=urgent)
+            await self._save(key, binding)
+            for warning in decision.warnings:
+                self.events.warn(binding.spec.resource, *warning)
+        self.dispatch.send(key, decision.intents, urgent=urgent)
+        self.dispatch.keep_only(key, decision.intents)
+        self.expected.record(key, decision.expected)
+
+    async def close(self, inputs: Inputs) -> None:
+        """Deletes the binding of a template that should have none."""
+        self.expected.discard(inputs.key)
+        self.assumed.forget(inputs.key)
+        if inputs.binding:
+            # The reports stay until the binding is gone: they are the proof that it may go.
+            await self.revisions.prune(inputs.binding, None)
+            await self.bindings.remove(inputs.binding)
+        else:
+            self.dispatch.keep_only(inputs.key, ())
+            self.interpreters.forget(inputs.key)
+
+    async def _save(self, key: Key, binding: Binding) -> None:
+        try:
+            await self.bindings.save(binding)
+        except Exception as error:
+            self.assumed.forget(key)
+            if isinstance(error, ApiError) and not isinstance(error, ConflictError | NotFoundError):
+                self.events.warn(binding.spec.resource, "BindingFailed", f"cannot store the binding: {error}")
+            raise

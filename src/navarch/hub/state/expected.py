@@ -1,0 +1,65 @@
+"""What the latest decision about each template expects, and how the members' reports compare with it."""
+
+from collections.abc import Iterator, Mapping
+
+from navarch.api.compaction.ledger import copies_of
+from navarch.api.kinds.bindings import Binding, BindingStatus
+from navarch.dialects.claims import Claim
+from navarch.hub.cache.bindings import Bindings
+from navarch.hub.cache.clusters import Clusters
+from navarch.hub.state.dispatcher import Dispatcher
+from navarch.hub.state.health import HealthTracker
+from navarch.kube.runtime.signals import Signal
+from navarch.objects.clock import utc_now
+from navarch.objects.identity import Key
+from navarch.planner.model.results import ExpectedState
+from navarch.planner.status.binding import as_stored, binding_status, copy_status
+from navarch.planner.status.policy import ClaimStatus
+
+
+class ExpectedStates(Mapping[Key, ExpectedState]):
+    """The binding controller records them. A template has none while its binding is being written."""
+
+    def __init__(
+        self, bindings: Bindings, fleet: Clusters, dispatch: Dispatcher, health: HealthTracker
+    ) -> None:
+        self.decided = Signal[[Key]]()
+        """A decision about this template is stored, and its intents are sent."""
+        self._bindings, self._fleet, self._dispatch, self._health = bindings, fleet, dispatch, health
+        self._states: dict[Key, ExpectedState] = {}
+
+    def __getitem__(self, key: Key) -> ExpectedState:
+        return self._states[key]
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter(self._states)
+
+    def __len__(self) -> int:
+        return len(self._states)
+
+    def record(self, key: Key, expected: ExpectedState) -> None:
+        self._states[key] = expected
+        self.decided(key)
+
+    def discard(self, key: Key) -> None:
+        self._states.pop(key, None)
+
+    def binding_status(self, binding: Binding) -> BindingStatus:
+        key = binding.spec.resource.key
+        reports, since = self._dispatch.reports(key), self._health.unhealthy_since(key)
+        return binding_status(binding, self[key], reports, self._fleet.is_ready, utc_now(), since)
+
+    def claim_status(self, key: Key, claim: Claim) -> ClaimStatus:
+        """How a template fares under one BindingPolicy or Subscription."""
+        expected, binding = self.get(key) or ExpectedState(), self._bindings.of(key)
+        schedule = next((found for found in expected.claim_schedules if found.claim == claim), None)
+        if binding is None or schedule is None:
+            return ClaimStatus(key=key, expected=expected)
+        stored, reports, now = copies_of(binding.status), self._dispatch.reports(key), utc_now()
+        copies = {}
+        for target in expected.targets:
+            if (name := target.cluster) in schedule.shares:
+                ready = self._fleet.is_ready(name)
+                status = copy_status(target, reports.get(name), stored.get(name), ready=ready, now=now)
+                copies[name] = as_stored(binding, target, status)
+        return ClaimStatus(key=key, expected=expected, claim_schedule=schedule, copies=copies)
