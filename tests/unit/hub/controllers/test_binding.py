@@ -28,7 +28,10 @@ STATUS = BindingStatusController, BindingPolicyStatusController, SubscriptionSta
 def simulate(scenario, *also):
     async def run():
         async with asyncio.timeout(20), Simulation.of(Overlay(stock_catalog()), "hub", *also) as hub:
-            fleet = (housekeeping.joined(validated(found, None), ASSUMED) for found in clusters("a", "b"))
+            fleet = (
+                housekeeping.joined(found | {"spec": {"syncMode": "Push"}}, ASSUMED)
+                for found in clusters("a", "b")
+            )
             await housekeeping.apply(hub, {Key.of(cluster): cluster for cluster in fleet})
             await scenario(hub)
 
