@@ -30,6 +30,8 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class ServedKind(Generic[M_co]):
+    """One kind that the hub serves: what its CRD says, and how commands treat its objects."""
+
     group: str
     version: str = "v1alpha1"
     kind: str
@@ -44,6 +46,10 @@ class ServedKind(Generic[M_co]):
     """Whether the objects are the hub's records, which users only read."""
     restricted: bool = False
     """Whether it stays out of the built-in roles, since it can change or show what they cannot."""
+    exported: bool = True
+    """Whether `navarch export` takes the objects along, unless they are `hub_written`."""
+    namespace_local: bool = False
+    """Whether an object bears only on its own namespace, so that a plan for it need read no other."""
 
     @property
     def api_version(self) -> str:
@@ -65,6 +71,7 @@ def _cluster_scoped(twin: ServedKind[M_co]) -> ServedKind[M_co]:
         plural=f"cluster{twin.plural}",
         short_names=tuple(f"c{name}" for name in twin.short_names),
         namespaced=False,
+        namespace_local=False,
     )
 
 
@@ -77,6 +84,7 @@ CLUSTER = ServedKind(
     kind="Cluster",
     plural="clusters",
     model=Cluster,
+    exported=False,  # Members join anew.
     has_status=True,
     columns=(
         Column("Version", ".status.kubernetesVersion"),
@@ -94,6 +102,7 @@ PROPAGATION_POLICY = ServedKind(
     plural="propagationpolicies",
     short_names=("pp",),
     namespaced=True,
+    namespace_local=True,
     model=PropagationPolicy,
     columns=(
         Column("Conflict-Resolution", ".spec.conflictResolution"),
@@ -109,6 +118,7 @@ OVERRIDE_POLICY = ServedKind(
     plural="overridepolicies",
     short_names=("op",),
     namespaced=True,
+    namespace_local=True,
     model=OverridePolicy,
 )
 CLUSTER_OVERRIDE_POLICY = _cluster_scoped(OVERRIDE_POLICY)
@@ -143,6 +153,7 @@ WORKLOAD_REBALANCER = ServedKind(
     kind="WorkloadRebalancer",
     plural="workloadrebalancers",
     model=WorkloadRebalancer,
+    exported=False,  # It is an order that has been carried out.
     has_status=True,
     columns=(Column("Finished", ".status.finishTime", "date"),),
 )
@@ -250,6 +261,7 @@ ROLLOUT_POLICY = ServedKind(
     plural="rolloutpolicies",
     short_names=("rp",),
     namespaced=True,
+    namespace_local=True,
     model=RolloutPolicy,
     columns=(
         Column("On-Failure", ".spec.onFailure"),

@@ -11,7 +11,9 @@ from navarch.api.kinds.bindings import Binding
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.objects.identity import Key, Obj
+from navarch.objects.patches import apply_merge_patch
 from navarch.objects.pointers import dig
+from navarch.objects.text import name_some
 from navarch.planner.model.eligibility import is_template_kind
 from navarch.preview.changes import Change, Comparison, Remark
 from navarch.preview.dry_runs import DryRuns
@@ -19,7 +21,6 @@ from navarch.preview.files import Namespaces, Proposal, propose
 from navarch.preview.warnings import cautions
 from navarch.simulator.apiserver import housekeeping
 from navarch.simulator.apiserver.catalogs import stock_catalog
-from navarch.simulator.apiserver.client_side_apply import merged
 from navarch.simulator.apiserver.housekeeping import CLUSTER, assumed_status, joined
 from navarch.simulator.apiserver.overlay import Overlay
 from navarch.simulator.apiserver.reader import ListQuery, Reader
@@ -28,12 +29,8 @@ from navarch.simulator.outcomes import play_out
 from navarch.simulator.simulation import Simulation
 from navarch.simulator.snapshot import HubSnapshot, fellow_namespaces, read_present
 
-_MOST_NAMED = 3
-_LOCAL_POLICIES = {
-    served.PROPAGATION_POLICY.group_kind,
-    served.OVERRIDE_POLICY.group_kind,
-    served.ROLLOUT_POLICY.group_kind,
-}
+_MAX_NAMED = 3
+_LOCAL_KINDS = {kind.group_kind for kind in served.SERVED if kind.namespace_local}
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -67,7 +64,7 @@ async def forecast(
             reader.focus = proposal.namespaces | await fellow_namespaces(reader, results)
         present = await read_present(reader)
         present.overlay.catalog = proposal.catalog
-        found = await _compare(present, proposal, results, delete=delete)
+        found, _ = await rehearse(present, results, proposal.warnings, delete=delete)
         if blind := sorted(reader.unreadable & {key.group_kind for key in results}):
             raise NavarchError(f"a plan for {blind[0]} objects needs the right to list them")
         return found
@@ -76,7 +73,7 @@ async def forecast(
 async def _stays_at_home(reader: Reader, keys: Collection[Key]) -> bool:
     """Whether the change is sure to bear on its own namespaces alone, so that no others need be read."""
     for key in keys:
-        is_local = is_template_kind(key.group_kind) or key.group_kind in _LOCAL_POLICIES
+        is_local = is_template_kind(key.group_kind) or key.group_kind in _LOCAL_KINDS
         if not is_local or key.namespace in ("", marks.PROPERTY_NAMESPACE):
             return False
     policies = await reader.select(ListQuery(resource_of(served.CLUSTER_PROPAGATION_POLICY)))
@@ -111,22 +108,16 @@ async def forecast_offline(
         await housekeeping.apply(simulation, stored)
         await play_out(simulation)
         await simulation.record_statuses()
-    return await _compare(present, proposal, results, delete=delete)
+    found, _ = await rehearse(present, results, proposal.warnings, delete=delete)
+    return found
 
 
 def _stored_offline(obj: Obj, known: Proposal, assumed: Obj) -> Obj:
     group_kind = Key.of(obj).group_kind
     if group_kind != CLUSTER:
         return validated(obj, known.definitions.get(group_kind))
-    reachable = merged({"spec": {"syncMode": "Push"}}, obj | {"spec": obj.get("spec") or {}})
+    reachable = apply_merge_patch({"spec": {"syncMode": "Push"}}, obj | {"spec": obj.get("spec") or {}})
     return joined(validated(reachable, None), assumed)
-
-
-async def _compare(
-    present: HubSnapshot, proposal: Proposal, objects: Mapping[Key, Obj], *, delete: bool
-) -> Plan:
-    found, _ = await rehearse(present, objects, proposal.warnings, delete=delete)
-    return found
 
 
 async def rehearse(
@@ -143,15 +134,15 @@ async def rehearse(
         before = await play_out(simulation, after)
     comparison = Comparison(before, after)
     found = Plan(
-        changes=_in_order(comparison.changes),
-        held=_in_order(comparison.held),
-        retained=_in_order(comparison.retained),
+        changes=in_order(comparison.changes),
+        held=in_order(comparison.held),
+        retained=in_order(comparison.retained),
         warnings=[*present.warnings, *warnings, *summarised([*remarks, *comparison.remarks])],
     )
     return found, bindings
 
 
-def _in_order(changes: Iterable[Change]) -> list[Change]:
+def in_order(changes: Iterable[Change]) -> list[Change]:
     return sorted(changes, key=lambda each: (each.cluster, each.namespace, each.kind, each.name))
 
 
@@ -168,6 +159,4 @@ def summarised(remarks: Iterable[Remark]) -> list[str]:
 
 
 def _some(names: Iterable[str]) -> str:
-    distinct = sorted(set(names))
-    more = len(distinct) - _MOST_NAMED
-    return ", ".join(distinct[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+    return name_some(sorted(set(names)), _MAX_NAMED)

@@ -13,6 +13,7 @@ from navarch.interpreters.interpreter import Interpreter, Share
 from navarch.interpreters.ownership import is_declared
 from navarch.kube import Catalog, Client, KubeError
 from navarch.kube.resources import NAMESPACES
+from navarch.kube.runtime.concurrency import gather_bounded
 from navarch.member.contents import is_container
 from navarch.member.ownership import manager_name
 from navarch.objects.digests import digest
@@ -24,7 +25,7 @@ from navarch.planner.placement.binding_metadata import binding_name
 from navarch.planner.scheduling import divides
 from navarch.preview.changes import Change
 from navarch.recovery.comparison import Effects, effects_of
-from navarch.recovery.inventory import FleetInventory, MemberInventory, few_at_once
+from navarch.recovery.inventory import MAX_CONCURRENT, FleetInventory, MemberInventory
 from navarch.recovery.orphans import Orphan, Orphanage
 from navarch.simulator.outcomes import Outcome, play_out
 from navarch.simulator.simulation import Simulation
@@ -105,7 +106,9 @@ async def adopt(hub: Client, adoption: Adoption) -> dict[Key, str]:
             refusals[key] = f"the hub refused it{'' if key.group_kind == SECRET else f': {error}'}"
 
     for containers in (True, False):
-        await few_at_once(create, (key for key in adoption.objects if is_container(key) is containers))
+        await gather_bounded(
+            create, (key for key in adoption.objects if is_container(key) is containers), MAX_CONCURRENT
+        )
     return refusals
 
 
@@ -234,7 +237,7 @@ async def _read(
         if live and live["metadata"]["uid"] == orphan.uid:
             visit.objects[orphan.key] = live
 
-    await few_at_once(read, orphans)
+    await gather_bounded(read, orphans, MAX_CONCURRENT)
     return FleetInventory(dict(visits)).holders()
 
 

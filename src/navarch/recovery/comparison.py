@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.delivery import Action, Intent
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import Interpreter
 from navarch.interpreters.registry import Interpreters
+from navarch.kube.runtime.concurrency import gather_bounded
 from navarch.member.contents import is_container
 from navarch.member.copies import Copy, Memory
 from navarch.member.failures import ConflictingObjectError, describe
@@ -19,7 +22,8 @@ from navarch.objects.identity import SERVER_SET, Key, Obj, annotations_of
 from navarch.objects.pointers import dig
 from navarch.preview.changes import CONTAINER_NOTE, Change, Replicas, Verb
 from navarch.preview.diffs import diff
-from navarch.recovery.inventory import FleetInventory, MemberInventory, few_at_once
+from navarch.preview.plan import in_order
+from navarch.recovery.inventory import MAX_CONCURRENT, FleetInventory, MemberInventory
 from navarch.simulator.outcomes import Outcome, PredictedCopy
 
 
@@ -41,11 +45,10 @@ async def effects_of(
     async def on_member(cluster: str) -> None:
         member = _Member(cluster, members.visits[cluster], hub_id, interpreters, effects)
         fates = (each.fates[cluster] for each in outcomes.values() if cluster in each.fates)
-        await few_at_once(member.compare, fates)
+        await gather_bounded(member.compare, fates, MAX_CONCURRENT)
 
-    await few_at_once(on_member, members.visits)
-    for changes in (effects.changes, effects.held):
-        changes.sort(key=lambda each: (each.cluster, each.namespace, each.kind, each.name))
+    await gather_bounded(on_member, members.visits, MAX_CONCURRENT)
+    effects.changes, effects.held = in_order(effects.changes), in_order(effects.held)
     return effects
 
 
@@ -73,7 +76,7 @@ class _Member:
                 self._effects.held.append(self._change("update", intent, waits=refusal))
             return
         if change:
-            change = msgspec.structs.replace(change, waits=fate.held or fate.waits)
+            change = replace(change, waits=fate.held or fate.waits)
             (self._effects.held if is_held and not fate.gated else self._effects.changes).append(change)
 
     async def _live(self, intent: Intent) -> Obj | None:
@@ -93,10 +96,8 @@ class _Member:
         return self._change("delete", intent, note=CONTAINER_NOTE if is_container(intent.key) else "")
 
     async def _kept(self, intent: Intent, live: Obj | None) -> Change | None:
-        manifest, interpreter = (
-            msgspec.json.decode(intent.manifest),
-            self._interpreters.get(intent.key.group_kind),
-        )
+        manifest = msgspec.json.decode(intent.manifest)
+        interpreter = self._interpreters.get(intent.key.group_kind)
         if live is None:
             return (
                 self._change("create", intent, diff=diff(None, manifest)) if intent.handling.create else None
@@ -130,28 +131,17 @@ class _Member:
             )
         return True
 
-    def _change(
-        self,
-        verb: Verb,
-        intent: Intent,
-        *,
-        note: str = "",
-        waits: str = "",
-        diff: str = "",
-        replicas: Replicas | None = None,
-    ) -> Change:
+    def _change(self, verb: Verb, intent: Intent, **details: Any) -> Change:
         key = intent.key
+        api_version = _api_version(intent) or dig(self._visit.objects.get(key), "apiVersion") or ""
         return Change(
             cluster=self._name,
             action=verb,
-            api_version=_api_version(intent) or dig(self._visit.objects.get(key), "apiVersion") or "",
+            api_version=api_version,
             kind=key.kind,
             namespace=key.namespace,
             name=key.name,
-            replicas=replicas,
-            waits=waits,
-            note=note,
-            diff=diff,
+            **details,
         )
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from navarch.admin.discovery import resource_of
+from navarch.admin.bindings import binding_resources
 from navarch.api import marks, served
 from navarch.errors import NavarchError
 from navarch.interpreters.custom.definitions import defined_kind
@@ -11,15 +11,13 @@ from navarch.interpreters.interpreter import Interpreter
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Catalog, Client, discover
 from navarch.kube.resources import CONFIG_MAPS, CRDS, NAMESPACES
+from navarch.kube.runtime.concurrency import gather_bounded
 from navarch.objects.identity import CRD, NAMESPACE, GroupKind, Key, Obj, annotations_of, labels_of
 from navarch.objects.pointers import dig, put
 from navarch.planner.model.eligibility import ineligibility, is_template_kind
 from navarch.planner.model.revisions import declared_manifest
-from navarch.recovery.inventory import few_at_once
+from navarch.recovery.inventory import MAX_CONCURRENT
 
-_BINDINGS = served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING
-_NOT_EXPORTED = served.CLUSTER, served.WORKLOAD_REBALANCER
-"""Members join anew, and a rebalancer is an order that has been carried out."""
 _WORK = GroupKind("work.karmada.io", "Work")
 _TTL = "spec", "ttlSecondsAfterFinished"
 _USERS_OWN = marks.CONFLICT_RESOLUTION, marks.HAND_OVER_TO
@@ -29,11 +27,11 @@ _USERS_OWN = marks.CONFLICT_RESOLUTION, marks.HAND_OVER_TO
 async def export(source: Client) -> list[Obj]:
     """In the order in which to create them. Policies precede templates, or a Lazy one would not act."""
     catalog = await discover(source)
-    if not all(catalog.preferred(each.group_kind) for each in _BINDINGS):
+    if not all(catalog.preferred(resource.group_kind) for resource in binding_resources()):
         raise NavarchError(f"{source.transport.connection.server} is neither a Navarch nor a Karmada hub")
-    kinds = (each for each in served.SERVED if not each.hub_written and each not in _NOT_EXPORTED)
-    policies = await _all_of(source, catalog, (each.group_kind for each in kinds))
-    bindings = [each for kind in _BINDINGS for each in await source.list(resource_of(kind))]
+    kinds = (kind.group_kind for kind in served.SERVED if kind.exported and not kind.hub_written)
+    policies = await _all_of(source, catalog, kinds)
+    bindings = [obj for resource in binding_resources() for obj in await source.list(resource)]
     bound = {_template_key(each["spec"]["resource"]) for each in bindings}
     listed = await _all_of(source, catalog, {key.group_kind for key in bound} - {NAMESPACE, CRD})
     templates = [each for each in listed if Key.of(each) in bound and not ineligibility(each)]
@@ -61,7 +59,7 @@ async def left_behind(source: Client) -> list[str]:
     """Karmada's objects of kinds that Navarch does not serve."""
     catalog = await discover(source)
     kinds = {kind for kind in catalog.kinds if kind.group.endswith(".karmada.io")}
-    kinds -= {_WORK, *(each.group_kind for each in served.SERVED)}
+    kinds -= {_WORK, *(kind.group_kind for kind in served.SERVED)}
     listable = (kind for kind in kinds if "list" in catalog.kinds[kind][0].verbs)
     counts = Counter(each["kind"] for each in await _all_of(source, catalog, listable))
     return [
@@ -89,7 +87,7 @@ async def _all_of(source: Client, catalog: Catalog, kinds: Iterable[GroupKind]) 
     kinds = sorted(kinds)
     if silent := [kind for kind in kinds if not catalog.preferred(kind) and not catalog.lacks(kind)]:
         raise NavarchError(f"the API of {silent[0]} does not answer, so an export would be incomplete")
-    lists = await few_at_once(source.list, filter(None, map(catalog.preferred, kinds)))
+    lists = await gather_bounded(source.list, filter(None, map(catalog.preferred, kinds)), MAX_CONCURRENT)
     return [each for objects in lists for each in objects]
 
 

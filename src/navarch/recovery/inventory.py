@@ -1,9 +1,9 @@
 """Looking at what members really hold, through the hub's proxy and so with the user's own rights."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from navarch.admin.install import stored_hub_id
 from navarch.admin.membership import CLUSTERS
@@ -12,15 +12,13 @@ from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Catalog, Client, Resource, discover
+from navarch.kube.runtime.concurrency import gather_bounded
 from navarch.objects.identity import Key, Obj
 from navarch.planner.model.eligibility import is_template_kind
 
-T = TypeVar("T")
-R = TypeVar("R")
-
 PATIENCE = 60.0
 """Seconds for one member to list its copies."""
-_AT_ONCE = 8
+MAX_CONCURRENT = 8
 
 
 class Proxied(Client):
@@ -73,21 +71,6 @@ class FleetInventory:
         return found
 
 
-async def few_at_once(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> list[R]:
-    turns = asyncio.Semaphore(_AT_ONCE)
-
-    async def in_turn(item: T) -> R:
-        async with turns:
-            return await work(item)
-
-    tasks = [asyncio.ensure_future(in_turn(item)) for item in items]
-    try:
-        return await asyncio.gather(*tasks)
-    finally:
-        for task in tasks:
-            task.cancel()
-
-
 async def read_hub_id(hub: Client) -> str:
     if hub_id := await stored_hub_id(hub):
         return hub_id
@@ -125,7 +108,7 @@ async def tour(
         else:
             found.visits[cluster.name] = visit
 
-    await few_at_once(call_on, clusters)
+    await gather_bounded(call_on, clusters, MAX_CONCURRENT)
     return found
 
 
@@ -142,12 +125,12 @@ async def _visit(client: Client, labels: str, whole: bool) -> MemberInventory:
                 raise
             visit.unlisted.append(str(resource.group_kind))
             return
-        visit.objects |= {Key.of(each): each for each in objects if not _is_going(each)}
+        visit.objects |= {
+            Key.of(each): each for each in objects if "deletionTimestamp" not in each["metadata"]
+        }
 
     kinds = (versions[0] for kind, versions in visit.catalog.kinds.items() if is_template_kind(kind))
-    await few_at_once(take_stock, (each for each in kinds if {"list", "delete"} <= each.verbs))
+    await gather_bounded(
+        take_stock, (each for each in kinds if {"list", "delete"} <= each.verbs), MAX_CONCURRENT
+    )
     return visit
-
-
-def _is_going(obj: Obj) -> bool:
-    return bool(obj["metadata"].get("deletionTimestamp"))

@@ -4,26 +4,27 @@ import asyncio
 import contextlib
 from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass
+from functools import partial
 
-from navarch.admin.discovery import resource_of
+from navarch.admin.bindings import find_binding, list_bindings
 from navarch.admin.restore import read_restore
-from navarch.api import marks, served
+from navarch.api import marks
 from navarch.api.conditions import find_condition
-from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.clusters import COPIES_KNOWN, Cluster
-from navarch.api.model import load
 from navarch.errors import NavarchError
-from navarch.kube import Client, ConflictError
+from navarch.kube import Client
+from navarch.kube.runtime.concurrency import gather_bounded
+from navarch.kube.runtime.retry import retry_on_conflict
 from navarch.member import contents, ownership
 from navarch.member.failures import describe
+from navarch.objects.built_in import is_built_in
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
 from navarch.objects.pointers import dig
-from navarch.planner.placement.binding_metadata import binding_name
 from navarch.recovery.inventory import (
+    MAX_CONCURRENT,
     PATIENCE,
     FleetInventory,
     MemberInventory,
-    few_at_once,
     read_clusters,
     read_hub_id,
     tour,
@@ -31,7 +32,7 @@ from navarch.recovery.inventory import (
 from navarch.simulator.outcomes import play_out
 from navarch.simulator.whole_hub import every_template, rehearsing
 
-_ATTEMPTS = 5
+_MAX_ATTEMPTS = 5
 _CLEARING_TIMEOUT_SECONDS, _POLL_SECONDS = 15.0, 0.5
 
 
@@ -84,22 +85,18 @@ async def find_orphans(hub: Client, clusters: Iterable[Cluster], seconds: float 
         orphans = (_orphan(name, visit.objects[key]) for key in keys)
         return [each for each in orphans if each.uid in uids]
 
-    found = await few_at_once(still_there, suspects)
+    found = await gather_bounded(still_there, suspects, MAX_CONCURRENT)
     return Orphanage(hub_id, sorted(each for orphans in found for each in orphans), members)
 
 
 def strays(objects: Mapping[Key, Obj], known: Set[Key], hub_id: str) -> list[Key]:
     """One object can be served as two kinds, as OpenShift serves a Namespace as a Project. It counts once."""
     seen, found = {objects[key]["metadata"]["uid"] for key in known}, []
-    for key in sorted(objects, key=lambda key: (not _is_built_in(key), key)):
+    for key in sorted(objects, key=lambda key: (not is_built_in(key.group), key)):
         if _is_ours(objects[key], hub_id) and (uid := objects[key]["metadata"]["uid"]) not in seen:
             seen.add(uid)
             found.append(key)
     return found
-
-
-def _is_built_in(key: Key) -> bool:
-    return "." not in key.group or key.group.endswith(".k8s.io")
 
 
 async def let_go(
@@ -111,10 +108,10 @@ async def let_go(
     """
 
     async def attempt(orphan: Orphan) -> str:
+        member = found.members.visits[orphan.cluster]
+        once = partial(_remove_or_release, hub, found.hub_id, member, orphan, delete=delete, named=named)
         try:
-            await _let_go(
-                hub, found.hub_id, found.members.visits[orphan.cluster], orphan, delete=delete, named=named
-            )
+            await retry_on_conflict(once, limit=_MAX_ATTEMPTS)
         except NavarchError as error:
             return describe(orphan.key, error)
         return ""
@@ -122,7 +119,7 @@ async def let_go(
     refusals: dict[Orphan, str] = {}
     for containers in (False, True):  # What a namespace holds goes before it is looked into.
         batch = [each for each in orphans if contents.is_container(each.key) is containers]
-        refusals |= dict(zip(batch, await few_at_once(attempt, batch), strict=True))
+        refusals |= dict(zip(batch, await gather_bounded(attempt, batch, MAX_CONCURRENT), strict=True))
     return {orphan: why for orphan, why in refusals.items() if why}
 
 
@@ -137,39 +134,25 @@ async def wait_until_cleared(hub: Client, clusters: Collection[str]) -> None:
                 await asyncio.sleep(_POLL_SECONDS)
 
 
-async def _let_go(
+async def _remove_or_release(
     hub: Client, hub_id: str, member: MemberInventory, orphan: Orphan, *, delete: bool, named: bool
 ) -> None:
     """If the hub takes the copy up after the binding was looked for, its write makes this one fail."""
     key = orphan.key
-    for _ in range(_ATTEMPTS):
-        if (live := await member.fetch(key, orphan.api_version)) is None:
-            return
-        metadata = live["metadata"]
-        if metadata["uid"] != orphan.uid or not _is_ours(live, hub_id):
-            raise NavarchError("it is no longer the copy that was listed")
-        if await _is_bound(hub, key, orphan.cluster):
-            raise NavarchError("the hub has taken it up meanwhile")
-        try:
-            if not delete:
-                await member.client.patch(
-                    member.resource(live), key.name, key.namespace, ownership.release(live)
-                )
-                return
-            if not named and holds_data(live):
-                raise NavarchError("a volume's data may go with it, so it is removed only if you name it")
-            await _check_deletable(member, live)
-            await member.client.delete(
-                member.resource(live),
-                key.name,
-                key.namespace,
-                uid=orphan.uid,
-                version=metadata["resourceVersion"],
-            )
-            return
-        except ConflictError:
-            continue
-    raise NavarchError("it keeps changing; try again")
+    if (live := await member.fetch(key, orphan.api_version)) is None:
+        return
+    resource, version = member.resource(live), live["metadata"]["resourceVersion"]
+    if live["metadata"]["uid"] != orphan.uid or not _is_ours(live, hub_id):
+        raise NavarchError("it is no longer the copy that was listed")
+    if (binding := await find_binding(hub, key)) and orphan.cluster in binding.spec.named_clusters():
+        raise NavarchError("the hub has taken it up meanwhile")
+    if not delete:
+        await member.client.patch(resource, key.name, key.namespace, ownership.release(live))
+        return
+    if not named and holds_data(live):
+        raise NavarchError("a volume's data may go with it, so it is removed only if you name it")
+    await _check_deletable(member, live)
+    await member.client.delete(resource, key.name, key.namespace, uid=orphan.uid, version=version)
 
 
 def holds_data(live: Obj) -> bool:
@@ -200,23 +183,8 @@ async def _foreseen(hub: Client, hub_id: str) -> set[tuple[Key, str]]:
 
 
 async def _bound(hub: Client) -> set[tuple[Key, str]]:
-    specs = (each.spec for each in await read_bindings(hub))
+    specs = (each.spec for each in await list_bindings(hub))
     return {(spec.resource.key, cluster) for spec in specs for cluster in spec.named_clusters()}
-
-
-async def read_bindings(hub: Client) -> list[Binding]:
-    kinds = served.RESOURCE_BINDING, served.CLUSTER_RESOURCE_BINDING
-    return [load(Binding, each) for kind in kinds for each in await hub.list(resource_of(kind))]
-
-
-async def _is_bound(hub: Client, key: Key, cluster: str) -> bool:
-    resource = resource_of(served.RESOURCE_BINDING if key.namespace else served.CLUSTER_RESOURCE_BINDING)
-    for name in {binding_name(key), binding_name(key, taken=True)}:
-        if found := await hub.get(resource, name, key.namespace):
-            spec = load(Binding, found).spec
-            if spec.resource.key == key and cluster in spec.named_clusters():
-                return True
-    return False
 
 
 def _is_ours(obj: Obj, hub_id: str) -> bool:

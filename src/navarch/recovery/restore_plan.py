@@ -9,13 +9,14 @@ from navarch.api import marks
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import InterpreterError
 from navarch.kube import Client, NotFoundError, Resource
+from navarch.kube.runtime.concurrency import gather_bounded
 from navarch.member.karmada_takeover import is_karmadas
 from navarch.member.ownership import is_copy, manager_name, owner_of
 from navarch.objects.identity import Key, Obj, annotations_of
 from navarch.preview.changes import Remark
 from navarch.preview.plan import Plan, summarised
 from navarch.recovery.comparison import effects_of
-from navarch.recovery.inventory import few_at_once, read_clusters, read_hub_id, tour
+from navarch.recovery.inventory import MAX_CONCURRENT, read_clusters, read_hub_id, tour
 from navarch.simulator.outcomes import Outcome, play_out
 from navarch.simulator.simulation import Simulation
 from navarch.simulator.whole_hub import beginning, every_template, placement_of, rehearsing, starting_from
@@ -80,7 +81,7 @@ async def release(hub: Client, reckoning: Reckoning) -> None:
             await hub.patch(resource, key.name, key.namespace, starting_from({}, start))
 
     try:
-        await few_at_once(annotate, reckoning.beginnings)
+        await gather_bounded(annotate, reckoning.beginnings, MAX_CONCURRENT)
     except NavarchError as error:
         raise NavarchError(
             f"the restore still holds, since a template cannot be annotated: {error}"

@@ -7,12 +7,13 @@ from enum import IntEnum
 from msgspec.structs import replace
 
 from navarch.api.compaction.ledger import copies_of
-from navarch.api.delivery import KARMADAS, OTHER_HUB, Action, Intent, Report
+from navarch.api.delivery import Action, Intent, Report
 from navarch.api.kinds.bindings import CopyStatus
 from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.clusters import Clusters
 from navarch.hub.state.dispatcher import Dispatcher
 from navarch.objects.identity import GroupKind, Key, Obj
+from navarch.planner.status.copy_state import CopyState, copy_state
 
 
 class SimulatedProgress(IntEnum):
@@ -36,9 +37,11 @@ class Delivery:
     @property
     def conflict(self) -> str:
         """Why the member refuses the copy, if something that is not ours is known to have its name."""
-        message = self.recorded.applied_message if self.recorded else ""
-        adopts = self.latest.handling.adopt and not message.startswith((OTHER_HUB, KARMADAS))
-        return message if message.startswith("conflict") and not adopts else ""
+        if self.recorded is None:
+            return ""
+        state = copy_state(self.recorded)
+        is_local = state is CopyState.LOCAL_CONFLICT and not self.latest.handling.adopt
+        return self.recorded.applied_message if is_local or state is CopyState.OWNER_CONFLICT else ""
 
     @property
     def was_there(self) -> bool:

@@ -12,8 +12,8 @@ from navarch.hub.cache.karmada import Policies
 from navarch.interpreters.interpreter import Interpreter
 from navarch.kube import Client
 from navarch.objects.identity import NAMESPACE, Key, Obj
+from navarch.objects.patches import apply_merge_patch
 from navarch.planner.scheduling import divides
-from navarch.simulator.apiserver.client_side_apply import merged
 from navarch.simulator.apiserver.overlay import Overlay
 from navarch.simulator.apiserver.reader import Reader
 from navarch.simulator.simulation import Simulation
@@ -58,4 +58,8 @@ def beginning(placement: Placement, interpreter: Interpreter, copies: Mapping[st
 
 
 def starting_from(template: Obj, start: str) -> Obj:
-    return merged(template, {"metadata": {"annotations": {marks.START_FROM: start}}}) if start else template
+    return (
+        apply_merge_patch(template, {"metadata": {"annotations": {marks.START_FROM: start}}})
+        if start
+        else template
+    )

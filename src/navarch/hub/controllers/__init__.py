@@ -40,80 +40,51 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
     client, templates, bindings, fleet = state.client, state.templates, state.bindings, state.fleet
     dispatch, expected, interpreters = state.dispatch, state.expected_states, state.interpreters
     members, backlog, sources = state.member_clients, state.backlog, state.sources
+    policies, subscriptions, brake = state.binding_policies, state.subscriptions, state.brake
+    assumed, revisions, throttle = state.assumed, state.revisions, state.throttle
 
-    events, collectors = EventRecorder(client), CollectorController(client)
-    csrs = CsrController(client, state.hub_id, fleet.store)
-    recorder = DecisionRecorder(
-        bindings, dispatch, expected, state.assumed, state.revisions, interpreters, events
-    )
+    events = EventRecorder(client)
     gates = Gates(templates, interpreters, dispatch, backlog, paced)
-    binding = BindingController(
-        client, InputReader(state), gates, recorder, templates, backlog, state.revisions
-    )
-    watches = BindingWatches(
-        binding,
-        templates,
-        bindings,
-        fleet,
-        sources,
-        dispatch,
-        state.neighbours,
-        state.assumed,
-        state.brake,
-        paced,
-    )
+    recorder = DecisionRecorder(bindings, dispatch, expected, assumed, revisions, interpreters, events)
+    binding = BindingController(client, InputReader(state), gates, recorder, templates, backlog, revisions)
+    undecided = binding.queue
     writer = TemplateStatusWriter(templates, interpreters, dispatch)
+    collectors = CollectorController(client)
+    csrs = CsrController(client, state.hub_id, fleet.store)
     sessions = SessionContext(
         client, state.hub_id, interpreters, bindings, dispatch, members, state.epochs, state.restore
     )
     agents = Agents(sessions, fleet.store, InterpreterConfigs(state.definitions))
     budget = MemoryBudget(options.search_cache_mib * 2**20)
     return [
+        # From policies to intents.
         binding,
         binding.removal_check,
-        watches,
+        BindingWatches(
+            binding, templates, bindings, fleet, sources, dispatch, state.neighbours, assumed, brake, paced
+        ),
         gates,
-        BrakeController(client, state.brake, BrakeCount(bindings, state.terminating_parent), backlog, events),
-        RebalancerController(client, bindings, binding.queue),
+        BrakeController(client, brake, BrakeCount(bindings, state.terminating_parent), backlog, events),
+        RebalancerController(client, bindings, undecided),
         PolicyIdController(state.policies.propagation),
+        # From reports to status.
         BindingStatusController(
-            templates,
-            bindings,
-            fleet,
-            dispatch,
-            expected,
-            state.assumed,
-            state.throttle,
-            binding.queue,
-            writer,
-            events,
+            templates, bindings, fleet, dispatch, expected, assumed, throttle, undecided, writer, events
         ),
         BindingPolicyStatusController(
-            templates,
-            bindings,
-            dispatch,
-            expected,
-            binding.queue,
-            state.binding_policies.store,
-            state.binding_policies,
-            collectors,
+            templates, bindings, expected, undecided, policies.store, policies, collectors
         ),
         SubscriptionStatusController(
-            templates,
-            bindings,
-            dispatch,
-            expected,
-            binding.queue,
-            state.subscriptions.store,
-            state.subscriptions,
-            fleet,
+            templates, bindings, expected, undecided, subscriptions.store, subscriptions, fleet
         ),
         TransformStatusController(state.transforms),
         collectors,
-        CombinedStatusController(client, templates, bindings, sources, dispatch, expected, collectors),
+        CombinedStatusController(client, templates, bindings, sources, expected, collectors),
         events,
+        # Kinds.
         CustomizationController(state.definitions.customizations, interpreters, dispatch),
         CrdProtectionController(client, state.definitions),
+        # Members.
         ClusterController(fleet, sessions, agents, options.cluster_failure_threshold),
         OrphanController(state.hub_id, fleet.store, bindings, members, state.member_epochs),
         csrs,

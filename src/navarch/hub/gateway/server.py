@@ -20,6 +20,7 @@ from navarch.kube import ApiError, Client, Informer
 from navarch.kube.forward import failure
 from navarch.kube.resources import CONFIG_MAPS
 from navarch.kube.runtime.address import Address, advertised, listen
+from navarch.kube.runtime.retry import ErrorLog
 
 Handler: TypeAlias = Callable[[web.Request, Caller], Awaitable[web.StreamResponse]]
 
@@ -74,7 +75,7 @@ class Gateway:
 
     async def _persevere(self, trust: dict[str, str]) -> None:
         """Delivery to Push members goes on without a gateway."""
-        complaint = ""
+        errors = ErrorLog(_OFF)
         while True:
             try:
                 if front_proxy := FrontProxy.of(trust):
@@ -83,8 +84,7 @@ class Gateway:
                 await withdraw(self._client)
                 return
             except (NavarchError, ssl.SSLError, msgspec.DecodeError) as error:
-                if str(error) != complaint:
-                    log.warning(_OFF, error=(complaint := str(error)))
+                errors.warn(error)
                 await asyncio.sleep(_RETRY_PAUSE)
 
     async def _serve(self, front_proxy: FrontProxy) -> None:

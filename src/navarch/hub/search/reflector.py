@@ -1,8 +1,6 @@
 """Keeps one member's part of a shelf current."""
 
 import asyncio
-import random
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -12,6 +10,7 @@ from navarch.errors import NavarchError
 from navarch.hub.search.watch_cache import FullError, Place, WatchCache, place_of
 from navarch.kube import ApiError, Client, NotFoundError, Resource, discover
 from navarch.kube.discovery import discover_if_ready
+from navarch.kube.runtime.retry import Backoff
 from navarch.kube.tables import TableReader
 from navarch.objects.identity import GroupKind
 
@@ -49,9 +48,8 @@ class Reflector:
         self._watch_cache, self._kind, self._cluster, self._changed = watch_cache, kind, cluster, changed
 
     async def run(self, member: Client) -> None:
-        wait = _SHORTEST_WAIT
+        backoff = Backoff(_SHORTEST_WAIT, _LONGEST_WAIT)
         while True:
-            started = time.monotonic()
             try:
                 await self._follow(member)
             except FullError as error:
@@ -63,9 +61,7 @@ class Reflector:
             except Exception:  # Whatever one member answers, it cannot bring the hub down.
                 log.exception("cannot cache a kind", cluster=self._cluster, kind=str(self._kind))
                 self._report("its answer could not be read; see the hub's log")
-            lasted = time.monotonic() - started > _LONGEST_WAIT
-            wait = _SHORTEST_WAIT if lasted else min(wait * 2, _LONGEST_WAIT)
-            await asyncio.sleep(wait * random.uniform(0.5, 1))
+            await backoff.sleep()
 
     async def _follow(self, member: Client) -> None:
         catalog, group_kind = await discover(member), GroupKind.of(*self._kind)

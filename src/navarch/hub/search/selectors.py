@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from navarch.api.gateway import CLUSTER_FIELD
 from navarch.errors import NavarchError
+from navarch.objects.built_in import is_built_in
 from navarch.objects.identity import GroupKind
 
 MOST_TESTS = 2000
@@ -84,7 +85,7 @@ def label_tests(selector: str) -> list[LabelTest]:
 
 def field_tests(selector: str, kind: GroupKind) -> Iterator[FieldTest]:
     """Kubernetes' own kinds offer the fields that they offer on a cluster, and custom kinds any."""
-    built_in = "." not in kind.group or kind.group.endswith(".k8s.io")
+    built_in = is_built_in(kind.group)
     offered = (*_EVERY_KIND, *_SELECTABLE.get(kind.kind, ()))
     for term in _few(_FIELD_TERM.findall(selector)):
         if not (found := _FIELD_TEST.fullmatch(term)):

@@ -25,8 +25,12 @@ class ExpectedStates(Mapping[Key, ExpectedState]):
     ) -> None:
         self.decided = Signal[[Key]]()
         """A decision about this template is stored, and its intents are sent."""
+        self.progressed = Signal[[Key]]()
+        """A decision or a report may have changed the status of this template."""
         self._bindings, self._fleet, self._dispatch, self._health = bindings, fleet, dispatch, health
         self._states: dict[Key, ExpectedState] = {}
+        self.decided.connect(self.progressed)
+        dispatch.reported.connect(self.progressed)
 
     def __getitem__(self, key: Key) -> ExpectedState:
         return self._states[key]

@@ -12,11 +12,11 @@ from navarch.kube import Catalog, Resource
 from navarch.member.contents import encloses, is_container
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import CRD, SERVER_SET, Key, Obj
+from navarch.objects.patches import apply_merge_patch
 from navarch.objects.pointers import dig
 from navarch.planner.model.eligibility import is_template_kind
 from navarch.planner.scheduling.taints import wanted_taints
 from navarch.simulator.apiserver.catalogs import defined_by
-from navarch.simulator.apiserver.client_side_apply import merged
 from navarch.simulator.apiserver.overlay import Overlay
 from navarch.simulator.simulation import Simulation
 
@@ -86,7 +86,7 @@ def _taint_clusters(overlay: Overlay) -> None:
     for obj in (obj for key, obj in known.items() if key.group_kind == CLUSTER):
         cluster = load(Cluster, obj)
         if (taints := wanted_taints(cluster, policies, utc_now())) != cluster.spec.taints:
-            overlay.put(merged(obj, {"spec": {"taints": [dump(taint) for taint in taints]}}))
+            overlay.put(apply_merge_patch(obj, {"spec": {"taints": [dump(taint) for taint in taints]}}))
 
 
 async def install_definitions(simulation: Simulation) -> None:
@@ -97,7 +97,9 @@ async def install_definitions(simulation: Simulation) -> None:
             if cluster and delivery.applied:
                 have = dig(cluster, "status", "apiEnablements") or []
                 more = _enablements(defined_by(msgspec.json.decode(delivery.applied.manifest)))
-                simulation.overlay.put(merged(cluster, {"status": {"apiEnablements": have + more}}))
+                simulation.overlay.put(
+                    apply_merge_patch(cluster, {"status": {"apiEnablements": have + more}})
+                )
     await simulation.settle()
 
 

@@ -20,7 +20,6 @@ from navarch.hub.cache.store import Store
 from navarch.hub.cache.templates import Templates
 from navarch.hub.controllers.base import Controller
 from navarch.hub.controllers.collectors.controller import CollectorController
-from navarch.hub.state.dispatcher import Dispatcher
 from navarch.hub.state.expected import ExpectedStates
 from navarch.hub.state.pacing import pause_for
 from navarch.kube import Client, Name, WorkQueue
@@ -40,7 +39,6 @@ class CombinedStatusController(Controller):
     templates: Templates
     bindings: Bindings
     sources: Sequence[PolicySource]
-    dispatch: Dispatcher
     expected: ExpectedStates
     collectors: CollectorController
 
@@ -52,8 +50,7 @@ class CombinedStatusController(Controller):
 
     def subscribe(self) -> None:
         self._store.indexed.connect(self._index)
-        self.expected.decided.connect(self._refresh)
-        self.dispatch.reported.connect(self._refresh)
+        self.expected.progressed.connect(self._refresh)
         self.templates.changed.connect(lambda key, *_: self._refresh(key))
         self.bindings.store.indexed.connect(self._binding_changed)
         self.collectors.store.changed.connect(lambda *_: self._refresh(*self.expected))

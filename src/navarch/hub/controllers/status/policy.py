@@ -3,9 +3,8 @@
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from navarch.api import served
 from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.clusternet import Subscription
 from navarch.api.kinds.kubestellar import BindingPolicy
@@ -19,7 +18,6 @@ from navarch.hub.cache.store import Store
 from navarch.hub.cache.templates import Templates
 from navarch.hub.controllers.base import Controller
 from navarch.hub.controllers.collectors.controller import CollectorController
-from navarch.hub.state.dispatcher import Dispatcher
 from navarch.hub.state.expected import ExpectedStates
 from navarch.kube import Name, WorkQueue
 from navarch.objects.clock import utc_now
@@ -43,21 +41,19 @@ class _ClaimStatusController(Controller, Generic[P]):
 
     templates: Templates
     bindings: Bindings
-    dispatch: Dispatcher
     expected: ExpectedStates
     undecided: WorkQueue[Key]
     store: Store[P]
-    kind: ClassVar[str]
 
     def __post_init__(self) -> None:
-        self._queue = WorkQueue[Name](f"{self.kind} status", self._reconcile, workers=2)
+        self._kind = min(self.store.kinds).kind
+        self._queue = WorkQueue[Name](f"{self._kind} status", self._reconcile, workers=2)
         self.queues = (self._queue,)
         self._sizes: dict[Name, int] = {}
         self._undecided_since: dict[Name, float] = {}
 
     def subscribe(self) -> None:
-        for signal in (self.expected.decided, self.dispatch.reported):
-            signal.connect(lambda key: self._refresh_claimants(self.bindings.of(key)))
+        self.expected.progressed.connect(lambda key: self._refresh_claimants(self.bindings.of(key)))
         self.bindings.store.indexed.connect(self._binding_changed)
         self.store.changed.connect(lambda name, *_: self._refresh(name))
 
@@ -71,7 +67,7 @@ class _ClaimStatusController(Controller, Generic[P]):
     def _refresh_claimants(self, binding: Binding | None) -> None:
         for claim in binding.spec.claims if binding else ():
             kind, name = policy_named(claim.source)
-            if kind == self.kind:
+            if kind == self._kind:
                 self._refresh(name)
 
     def _binding_changed(self, _: Name, old: Binding | None, new: Binding | None) -> None:
@@ -105,7 +101,6 @@ class BindingPolicyStatusController(_ClaimStatusController[BindingPolicy]):
 
     policies: BindingPolicies
     collectors: CollectorController
-    kind = served.BINDING_POLICY.kind
 
     def subscribe(self) -> None:
         super().subscribe()
@@ -134,7 +129,6 @@ class SubscriptionStatusController(_ClaimStatusController[Subscription]):
 
     subscriptions: Subscriptions
     fleet: Clusters
-    kind = served.SUBSCRIPTION.kind
 
     def subscribe(self) -> None:
         super().subscribe()
