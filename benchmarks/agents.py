@@ -18,17 +18,17 @@ from benchmarks.workloads import DEPLOYMENTS, POLICIES, policy, workload, worklo
 from navarch.admin.discovery import resource_of
 from navarch.api import served
 
-_FEW, _EDITS = 10, 3
-_UNTIL_GIVEN_UP = 45.0
+_BASELINE_AGENTS, _EDITS = 10, 3
+_FAILURE_SECONDS = 45.0
 """Long enough for the hub to find a link silent, and to take its cluster for lost."""
 
 
 async def agents(agents: int = 500, objects: int = 200) -> AsyncIterator[Figure]:
     """Every object on every simulated agent: writes per edit, a reconnection, a restart, and dead agents."""
-    require(2 * _FEW, agents=agents)
+    require(2 * _BASELINE_AGENTS, agents=agents)
     require(1, objects=objects)
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 8 * agents + 1024), most_files))
+    _, max_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(max_files, 8 * agents + 1024), max_files))
     gc.set_threshold(100_000, 50, 50)  # A pause here would be put down to the hub.
     seen = Sightings()
     async with local_rig(members=0) as rig, Crowd(rig, seen) as crowd:
@@ -48,13 +48,15 @@ class _Trial:
     async def deliver(self, count: int) -> AsyncIterator[Figure]:
         rig = self._rig
         await rig.add_namespace("placed")
-        await self._crowd.grow(_FEW)
+        await self._crowd.grow(_BASELINE_AGENTS)
         await write([rig.hub], [workload("placed", 0)])
         await rig.hub.create(POLICIES, policy("placed"))
-        yield Figure(f"hub writes per edit, {_FEW} agents", few := await self._writes_per_edit())
+        yield Figure(
+            f"hub writes per edit, {_BASELINE_AGENTS} agents", baseline := await self._writes_per_edit()
+        )
         start = time.perf_counter()
         await self._crowd.grow(count)
-        yield Figure(f"{count - _FEW} more agents join, s", time.perf_counter() - start)
+        yield Figure(f"{count - _BASELINE_AGENTS} more agents join, s", time.perf_counter() - start)
 
         await rig.until_quiet()
         cpu, start, release = rig.cpu_seconds, time.perf_counter(), next(self._releases)
@@ -68,7 +70,7 @@ class _Trial:
         yield Figure("templates whose status is not the whole sum", await self._wrong_statuses(count), 0)
         bindings = await rig.hub.list(resource_of(served.RESOURCE_BINDING))
         yield Figure("largest binding, KiB", max(len(msgspec.json.encode(b)) for b in bindings) / 2**10, 256)
-        yield Figure(f"hub writes per edit, {count} agents", await self._writes_per_edit(), few)
+        yield Figure(f"hub writes per edit, {count} agents", await self._writes_per_edit(), baseline)
         yield Figure("hub at rest, % of a core", await rig.percent_of_a_core(), 2)
 
     async def reconnect(self) -> AsyncIterator[Figure]:
@@ -95,7 +97,7 @@ class _Trial:
         for number, agent in enumerate(list(self._agents)[::10][:count]):
             agent.freeze() if number % 2 else self._agents[agent].cancel()
         living = len(self._agents) - count
-        after = await self._edit_for(_UNTIL_GIVEN_UP, living)
+        after = await self._edit_for(_FAILURE_SECONDS, living)
         await self._crowd.until_ready(living)
         yield Figure(
             f"with {count} dead, median, s", statistics.median(after), 1.5 * statistics.median(before)
@@ -115,7 +117,7 @@ class _Trial:
         return samples
 
     async def _writes_per_edit(self) -> float:
-        """The most that any took, less the edit itself."""
+        """The most hub writes that any of a few edits took, less the edit itself."""
         counts = [(await self._rig.until_quiet())[0]]
         for _ in range(_EDITS):
             await self._edit(len(self._agents))
@@ -124,9 +126,9 @@ class _Trial:
 
     async def _wrong_statuses(self, count: int) -> int:
         return sum(
-            (each["status"].get("observedGeneration"), each["status"].get("readyReplicas"))
-            != (each["metadata"]["generation"], count)
-            for each in await self._rig.hub.list(DEPLOYMENTS, "placed")
+            (template["status"].get("observedGeneration"), template["status"].get("readyReplicas"))
+            != (template["metadata"]["generation"], count)
+            for template in await self._rig.hub.list(DEPLOYMENTS, "placed")
         )
 
     async def _catch_up(self, event: str, cause: Callable[[], Awaitable[None]]) -> AsyncIterator[Figure]:
@@ -135,10 +137,10 @@ class _Trial:
             agent.manifests = agent.confirmations = 0
 
         async def all_are_told() -> bool:
-            return all(each.manifests + each.confirmations > self._objects for each in self._agents)
+            return all(agent.manifests + agent.confirmations > self._objects for agent in self._agents)
 
         await cause()
         await until(all_are_told, "the agents to catch up", 0.1)
         yield Figure(f"{event}: until all have caught up, s", time.perf_counter() - start)
         yield Figure(f"{event}: hub writes", (await self._rig.until_quiet())[0] - writes, 0)
-        yield Figure(f"{event}: manifests sent again", sum(each.manifests for each in self._agents), 0)
+        yield Figure(f"{event}: manifests sent again", sum(agent.manifests for agent in self._agents), 0)

@@ -16,10 +16,12 @@ from navarch.kube import discover
 from navarch.sandbox.folder import HUB
 from navarch.sandbox.pki import Authority
 
-_PATIENCE = 300.0
+_TIMEOUT_SECONDS = 300.0
 
 
 class Crowd:
+    """Starts simulated agents, and stops them all on exit."""
+
     def __init__(self, rig: Rig, seen: Sightings) -> None:
         self.agents: dict[SimulatedAgent, asyncio.Task[None]] = {}
         self._rig, self._seen = rig, seen
@@ -44,13 +46,13 @@ class Crowd:
 
     async def until_ready(self, count: int) -> None:
         async def is_so() -> bool:
-            return sum(load(Cluster, each).ready for each in await self._rig.hub.list(CLUSTERS)) == count
+            return sum(load(Cluster, obj).ready for obj in await self._rig.hub.list(CLUSTERS)) == count
 
         await until(is_so, f"exactly {count} clusters to be ready", count / 200)
 
 
 async def until(holds: Callable[[], Awaitable[bool]], what: str, pause: float) -> None:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while not await holds():
         if time.monotonic() > deadline:
             raise NavarchError(f"gave up waiting for {what}")

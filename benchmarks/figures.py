@@ -6,6 +6,8 @@ from navarch.errors import NavarchError
 
 
 class Figure(NamedTuple):
+    """One measured value, with its target."""
+
     name: str
     value: float
     target: float | None = None

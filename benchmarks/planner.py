@@ -27,14 +27,14 @@ from navarch.planner.scheduling import Candidate
 from navarch.planner.status.binding import binding_status
 from navarch.planner.status.summary import summarised
 
-Fleet = Mapping[str, Candidate]
+Candidates = Mapping[str, Candidate]
 
 _JOBS = Resource("batch", "v1", "Job", "jobs")
 _DIVIDED = {
     "replicaScheduling": {"replicaSchedulingType": "Divided", "replicaDivisionPreference": "Weighted"}
 }
 _ROUNDS = 3
-_MOST_GROWTH = 1.5
+_MAX_GROWTH = 1.5
 """Sorting and the processor's caches account for this much."""
 
 
@@ -47,17 +47,17 @@ async def planner(clusters: int = 2000, objects: int = 20) -> AsyncIterator[Figu
     for name, case in CASES.items():
         before, after = _cost(case, small, objects), _cost(case, large, objects // 10)
         yield Figure(f"{name}: µs per copy on {clusters} clusters", after)
-        yield Figure(f"{name}: as a multiple of that on {clusters // 10}", after / before, _MOST_GROWTH)
+        yield Figure(f"{name}: as a multiple of that on {clusters // 10}", after / before, _MAX_GROWTH)
     more, fewer = (_cost(_duplicated, small, count) for count in (10 * objects, objects))
-    yield Figure(f"per copy, {10 * objects} objects as a multiple of {objects}", more / fewer, _MOST_GROWTH)
+    yield Figure(f"per copy, {10 * objects} objects as a multiple of {objects}", more / fewer, _MAX_GROWTH)
 
 
-def _cost(case: Callable[[Obj, Fleet], Inputs], fleet: Fleet, objects: int) -> float:
-    """The best of a few rounds."""
-    situations, costs = [case(workload("placed", number), fleet) for number in range(objects)], []
+def _cost(case: Callable[[Obj, Candidates], Inputs], fleet: Candidates, objects: int) -> float:
+    """Microseconds of CPU per copy, in the best of a few rounds."""
+    all_inputs, costs = [case(workload("placed", number), fleet) for number in range(objects)], []
     for _ in range(_ROUNDS):
         start = time.process_time()
-        for inputs in situations:
+        for inputs in all_inputs:
             decide_and_report(inputs)
         costs.append(time.process_time() - start)
     return min(costs) * 1e6 / (objects * len(fleet))
@@ -73,8 +73,8 @@ def decide_and_report(inputs: Inputs) -> None:
     summarised(binding_status(first.binding, second.expected, reports, fleet.__contains__, inputs.now))
 
 
-def fleet_of(count: int) -> Fleet:
-    status = cluster_status(Catalog({each.group_kind: (each,) for each in (DEPLOYMENTS, _JOBS)}))
+def fleet_of(count: int) -> Candidates:
+    status = cluster_status(Catalog({resource.group_kind: (resource,) for resource in (DEPLOYMENTS, _JOBS)}))
     return {
         (name := cluster_name(number)): Candidate.of(
             Cluster(
@@ -87,7 +87,7 @@ def fleet_of(count: int) -> Fleet:
     }
 
 
-def _inputs(template: Obj, fleet: Fleet, **spec: object) -> Inputs:
+def _inputs(template: Obj, fleet: Candidates, **spec: object) -> Inputs:
     key, template["metadata"]["uid"] = Key.of(template), "template"
     selectors = [{"apiVersion": template["apiVersion"], "kind": key.kind}]
     placing = load(PropagationPolicy, policy("placed", resourceSelectors=selectors, **spec))
@@ -103,20 +103,20 @@ def _inputs(template: Obj, fleet: Fleet, **spec: object) -> Inputs:
     )
 
 
-def _duplicated(template: Obj, fleet: Fleet) -> Inputs:
+def _duplicated(template: Obj, fleet: Candidates) -> Inputs:
     return _inputs(template, fleet)
 
 
-def _named(template: Obj, fleet: Fleet) -> Inputs:
+def _named(template: Obj, fleet: Candidates) -> Inputs:
     return _inputs(template, fleet, placement={"clusterAffinity": {"clusterNames": list(fleet)}})
 
 
-def _divided(template: Obj, fleet: Fleet) -> Inputs:
+def _divided(template: Obj, fleet: Candidates) -> Inputs:
     template["spec"]["replicas"] = 5 * len(fleet) // 2
     return _inputs(template, fleet, placement=_DIVIDED)
 
 
-def _divided_job(template: Obj, fleet: Fleet) -> Inputs:
+def _divided_job(template: Obj, fleet: Candidates) -> Inputs:
     spec = {
         "parallelism": 2 * len(fleet),
         "completions": 5 * len(fleet),
@@ -126,13 +126,13 @@ def _divided_job(template: Obj, fleet: Fleet) -> Inputs:
     return _inputs(job, fleet, placement=_DIVIDED)
 
 
-def _spread(template: Obj, fleet: Fleet) -> Inputs:
+def _spread(template: Obj, fleet: Candidates) -> Inputs:
     bounds = [("region", 10), ("cluster", len(fleet))]
     constraints = [{"spreadByField": field, "minGroups": n, "maxGroups": n} for field, n in bounds]
     return _inputs(template, fleet, placement={"spreadConstraints": constraints})
 
 
-def _overridden(template: Obj, fleet: Fleet) -> Inputs:
+def _overridden(template: Obj, fleet: Candidates) -> Inputs:
     rules = [
         {
             "targetCluster": {"labelSelector": {"matchLabels": {"ring": ring}}},
@@ -144,7 +144,7 @@ def _overridden(template: Obj, fleet: Fleet) -> Inputs:
     return replace(_inputs(template, fleet), overrides=[overrides])
 
 
-def _staged(template: Obj, fleet: Fleet) -> Inputs:
+def _staged(template: Obj, fleet: Candidates) -> Inputs:
     template["spec"]["template"]["spec"]["volumes"] = [{"name": "files", "configMap": {"name": "files"}}]
     waves = [{"clusters": {"labelSelector": {"matchLabels": {"ring": ring}}}} for ring in "012"]
     staging = load(RolloutPolicy, policy("placed", waves=waves))
@@ -154,7 +154,7 @@ def _staged(template: Obj, fleet: Fleet) -> Inputs:
     )
 
 
-def _claimed(template: Obj, fleet: Fleet) -> Inputs:
+def _claimed(template: Obj, fleet: Candidates) -> Inputs:
     inputs = _inputs(template, fleet)
     spec = {"clusterSelectors": [{}], "downsync": [{"resources": [DEPLOYMENTS.plural]}]}
     claiming = load(BindingPolicy, {"metadata": {"name": "everything", "uid": "policy"}, "spec": spec})
@@ -163,7 +163,7 @@ def _claimed(template: Obj, fleet: Fleet) -> Inputs:
     return replace(inputs, claims=[claim])
 
 
-def _withdrawn(template: Obj, fleet: Fleet) -> Inputs:
+def _withdrawn(template: Obj, fleet: Candidates) -> Inputs:
     inputs = _inputs(template, fleet)
     nowhere = _inputs(template, fleet, placement={"clusterAffinity": {"clusterNames": [cluster_name(0)]}})
     return replace(nowhere, binding=decide(inputs).binding, rulings={})

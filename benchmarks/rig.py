@@ -24,11 +24,11 @@ _WRITES = re.compile(
     r'.*verb="(?:APPLY|DELETE|PATCH|POST|PUT)".*\} (\S+)$',
     re.MULTILINE,
 )
-_QUIET_SECONDS, _LOOK_SECONDS, _REST_SECONDS = 4.0, 1.0, 30.0
+_QUIET_SECONDS, _POLL_SECONDS, _REST_SECONDS = 4.0, 1.0, 30.0
 
 
 async def writes_to(*clients: Client) -> int:
-    """Refused ones too. Heartbeats, clusters' own status and access reviews are left out."""
+    """How many writes the servers had, refused ones too. Leases, Clusters and access reviews are left out."""
     counts = Counter[str]()
     for client in clients:
         for resource, count in _WRITES.findall((await client.read("/metrics")).decode()):
@@ -40,6 +40,8 @@ async def writes_to(*clients: Client) -> int:
 
 @dataclass
 class Rig:
+    """A running fleet, with clients for its hub and members."""
+
     fleet: FleetFolder
     hub: Client
     members: list[Client]
@@ -67,7 +69,7 @@ class Rig:
         """The hub's writes so far, and about when the last was made."""
         count, since = await writes_to(self.hub), time.perf_counter()
         while time.perf_counter() - since < _QUIET_SECONDS:
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
             if (now := await writes_to(self.hub)) != count:
                 count, since = now, time.perf_counter()
         return count, since

@@ -11,7 +11,7 @@ from benchmarks.workloads import DEPLOYMENTS, release_of
 from navarch.errors import NavarchError
 from navarch.kube import Client, Informer, Name
 
-_PATIENCE = 900.0
+_TIMEOUT_SECONDS = 900.0
 
 
 class Edition(NamedTuple):
@@ -23,6 +23,8 @@ class Edition(NamedTuple):
 
 
 class Sightings:
+    """Counts the copies of each edition that have arrived."""
+
     def __init__(self) -> None:
         self.counts = Counter[Edition]()
         self._goals: dict[Edition, tuple[int, asyncio.Event]] = {}
@@ -39,7 +41,7 @@ class Sightings:
         start = time.perf_counter()
         await action
         try:
-            await asyncio.wait_for(arrived.wait(), _PATIENCE)
+            await asyncio.wait_for(arrived.wait(), _TIMEOUT_SECONDS)
         except TimeoutError:
             raise NavarchError(f"{goal - self.counts[edition]} copies of {edition} never came") from None
         del self._goals[edition]
@@ -55,10 +57,10 @@ async def watching(members: Iterable[Client]) -> AsyncIterator[Sightings]:
             sightings.note(name, new)
 
     informers = [Informer(member, DEPLOYMENTS, release_of, changed) for member in members]
-    tasks = [asyncio.create_task(each.run()) for each in informers]
+    tasks = [asyncio.create_task(informer.run()) for informer in informers]
     try:
-        for each in informers:
-            await each.current()
+        for informer in informers:
+            await informer.current()
         yield sightings
     finally:
         for task in tasks:

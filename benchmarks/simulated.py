@@ -36,7 +36,7 @@ from navarch.sandbox.pki import Authority
 
 CLUSTERS = resource_of(served.CLUSTER)
 _START_UP_SECONDS = 0.5
-_stamp = lru_cache(maxsize=4096)(fingerprint)
+_cached_fingerprint = lru_cache(maxsize=4096)(fingerprint)
 
 
 def cluster_name(number: int) -> str:
@@ -44,9 +44,9 @@ def cluster_name(number: int) -> str:
 
 
 def cluster_status(catalog: Catalog) -> ClusterStatus:
-    """That of a cluster of three nodes which serves these kinds."""
+    """The status of a cluster of three nodes which serves these kinds."""
     kinds: dict[str, list[ApiResource]] = {}
-    for resource in (each for versions in catalog.kinds.values() for each in versions):
+    for resource in (version for versions in catalog.kinds.values() for version in versions):
         kinds.setdefault(resource.api_version, []).append(
             ApiResource(name=resource.plural, kind=resource.kind)
         )
@@ -60,18 +60,15 @@ def cluster_status(catalog: Catalog) -> ClusterStatus:
 
 
 class SimulatedAgent:
-    """Each Deployment is applied at once, and is healthy half a second later."""
+    """An agent that applies each Deployment at once, and finds it healthy half a second later."""
 
     def __init__(self, number: int, status: ClusterStatus, seen: Sightings) -> None:
         self.name = cluster_name(number)
         self.linked = False
         self.manifests = self.confirmations = 0
         self._id = uuid.uuid4()
-        self._registration, self._status, self._seen = (
-            Registration(self._id.hex),
-            messages.Status(status),
-            seen,
-        )
+        self._registration = Registration(self._id.hex)
+        self._status, self._seen = messages.Status(status), seen
         self._held: dict[Key, tuple[Intent, Report]] = {}
         self._serials: dict[Key, int] = {}
         self._answers: dict[Key, Report] = {}
@@ -81,7 +78,7 @@ class SimulatedAgent:
 
     @property
     def cluster(self) -> Obj:
-        """As the hub makes it once an agent's request is approved."""
+        """Its Cluster, as the hub makes it once an agent's request is approved."""
         annotations = {REGISTRATION: self._registration.id, AGENT_SYNC_MODE: "Pull"}
         return {
             "apiVersion": CLUSTERS.api_version,
@@ -121,21 +118,21 @@ class SimulatedAgent:
             async with opening as socket:
                 channel = Channel(socket)
                 try:
-                    await channel.carry(self._converse(channel))
+                    await channel.carry(self._run_link(channel))
                 finally:
                     self._channel = None
                     if self._frozen:
                         self._frozen = False
                         await asyncio.Future()
 
-    async def _converse(self, channel: Channel) -> None:
+    async def _run_link(self, channel: Channel) -> None:
         channel.send(messages.Hello(str(self._id), "Pull"))
         welcome = await channel.receive()
         assert isinstance(welcome, messages.Welcome)
         self._serials.clear()
         self._answers.clear()
         for key, (intent, _) in self._held.items():
-            channel.send(messages.Holding(key, _stamp(intent)))
+            channel.send(messages.Holding(key, _cached_fingerprint(intent)))
         channel.send(messages.Listening())
         if fingerprint(self._status) not in welcome.known:
             channel.send(self._status)

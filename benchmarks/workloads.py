@@ -37,7 +37,7 @@ def release_of(deployment: Obj) -> int:
 
 
 def policy(namespace: str, **spec: object) -> Obj:
-    """For every Deployment in the namespace."""
+    """A policy for every Deployment in the namespace."""
     selector = {"apiVersion": DEPLOYMENTS.api_version, "kind": DEPLOYMENTS.kind}
     return {
         "apiVersion": POLICIES.api_version,

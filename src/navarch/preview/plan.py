@@ -1,4 +1,4 @@
-"""What applying or deleting some objects would do: one rehearsal with the change, and one without."""
+"""What applying or deleting some objects would do: one simulation with the change, and one without."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing
@@ -27,13 +27,15 @@ from navarch.simulator.apiserver.reader import ListQuery, Reader
 from navarch.simulator.apiserver.validation import validated
 from navarch.simulator.outcomes import play_out
 from navarch.simulator.simulation import Simulation
-from navarch.simulator.snapshot import HubSnapshot, fellow_namespaces, read_present
+from navarch.simulator.snapshot import HubSnapshot, feed_namespaces, read_present
 
 _MAX_NAMED = 3
 _LOCAL_KINDS = {kind.group_kind for kind in served.SERVED if kind.namespace_local}
 
 
 class Plan(Struct, frozen=True, kw_only=True):
+    """The answer of `navarch plan`."""
+
     changes: list[Change]
     """What members will see, by cluster."""
     held: list[Change]
@@ -60,17 +62,17 @@ async def forecast(
             proposal.warnings.append(
                 f"{key} is new, so it is taken to be ready, to serve everything and to have room"
             )
-        if await _stays_at_home(reader, results):
-            reader.focus = proposal.namespaces | await fellow_namespaces(reader, results)
-        present = await read_present(reader)
-        present.overlay.catalog = proposal.catalog
-        found, _ = await rehearse(present, results, proposal.warnings, delete=delete)
+        if await _is_namespace_local(reader, results):
+            reader.focus = proposal.namespaces | await feed_namespaces(reader, results)
+        snapshot = await read_present(reader)
+        snapshot.overlay.catalog = proposal.catalog
+        found, _ = await rehearse(snapshot, results, proposal.warnings, delete=delete)
         if blind := sorted(reader.unreadable & {key.group_kind for key in results}):
             raise NavarchError(f"a plan for {blind[0]} objects needs the right to list them")
         return found
 
 
-async def _stays_at_home(reader: Reader, keys: Collection[Key]) -> bool:
+async def _is_namespace_local(reader: Reader, keys: Collection[Key]) -> bool:
     """Whether the change is sure to bear on its own namespaces alone, so that no others need be read."""
     for key in keys:
         is_local = is_template_kind(key.group_kind) or key.group_kind in _LOCAL_KINDS
@@ -87,12 +89,12 @@ async def forecast_offline(
     everything = [*base, *objects]
     known = Proposal(catalog=stock_catalog())
     known.learn_kinds(everything, guess=True)
-    standing, proposal = (propose(each, known.catalog, namespaces) for each in (base, objects))
+    existing, proposal = (propose(files, known.catalog, namespaces) for files in (base, objects))
     proposal.warnings += known.warnings
     assumed = assumed_status(known.catalog, everything)
     stored, results = (
-        {key: _stored_offline(obj, known, assumed) for key, obj in each.objects.items()}
-        for each in (standing, proposal)
+        {key: _stored_offline(obj, known, assumed) for key, obj in source.objects.items()}
+        for source in (existing, proposal)
     )
     clusters = {key: obj for key, obj in results.items() if key.group_kind == CLUSTER}
     if not clusters and all(key.group_kind != CLUSTER for key in stored):
@@ -103,12 +105,12 @@ async def forecast_offline(
     elif delete:
         proposal.warnings += [f"the base has no {key} to delete" for key in results if key not in stored]
         results = {key: obj for key, obj in results.items() if key in stored}
-    present = HubSnapshot(Overlay(proposal.catalog), "offline")
-    async with Simulation.of(present.overlay, present.hub_id) as simulation:
+    snapshot = HubSnapshot(Overlay(proposal.catalog), "offline")
+    async with Simulation.of(snapshot.overlay, snapshot.hub_id) as simulation:
         await housekeeping.apply(simulation, stored)
         await play_out(simulation)
         await simulation.record_statuses()
-    found, _ = await rehearse(present, results, proposal.warnings, delete=delete)
+    found, _ = await rehearse(snapshot, results, proposal.warnings, delete=delete)
     return found
 
 
@@ -121,29 +123,29 @@ def _stored_offline(obj: Obj, known: Proposal, assumed: Obj) -> Obj:
 
 
 async def rehearse(
-    present: HubSnapshot, objects: Mapping[Key, Obj], warnings: Sequence[str] = (), *, delete: bool = False
+    snapshot: HubSnapshot, objects: Mapping[Key, Obj], warnings: Sequence[str] = (), *, delete: bool = False
 ) -> tuple[Plan, list[Binding]]:
     """What storing or deleting these objects would do, and the bindings that it would lead to."""
-    async with Simulation.of(present.overlay.fork(), present.hub_id) as simulation:
+    async with Simulation.of(snapshot.overlay.fork(), snapshot.hub_id) as simulation:
         await (housekeeping.delete if delete else housekeeping.apply)(simulation, objects)
         after = await play_out(simulation, (key for key in objects if is_template_kind(key.group_kind)))
-        new = [key for key in objects if present.overlay.peek(key) is None]
+        new = [key for key in objects if snapshot.overlay.peek(key) is None]
         remarks = [] if delete else await cautions(simulation, objects, new)
         bindings = list(simulation.state.bindings.store.values())
-    async with Simulation.of(present.overlay.fork(), present.hub_id) as simulation:
+    async with Simulation.of(snapshot.overlay.fork(), snapshot.hub_id) as simulation:
         before = await play_out(simulation, after)
     comparison = Comparison(before, after)
     found = Plan(
         changes=in_order(comparison.changes),
         held=in_order(comparison.held),
         retained=in_order(comparison.retained),
-        warnings=[*present.warnings, *warnings, *summarised([*remarks, *comparison.remarks])],
+        warnings=[*snapshot.warnings, *warnings, *summarised([*remarks, *comparison.remarks])],
     )
     return found, bindings
 
 
 def in_order(changes: Iterable[Change]) -> list[Change]:
-    return sorted(changes, key=lambda each: (each.cluster, each.namespace, each.kind, each.name))
+    return sorted(changes, key=lambda change: (change.cluster, change.namespace, change.kind, change.name))
 
 
 def summarised(remarks: Iterable[Remark]) -> list[str]:
@@ -153,8 +155,8 @@ def summarised(remarks: Iterable[Remark]) -> list[str]:
         about.setdefault(remark.message, []).append(remark)
     lines = []
     for message, alike in about.items():
-        clusters = _some(each.cluster for each in alike if each.cluster)
-        lines.append(f"{_some(str(each.key) for each in alike)}{clusters and f' on {clusters}'}: {message}")
+        clusters = _some(found.cluster for found in alike if found.cluster)
+        lines.append(f"{_some(str(found.key) for found in alike)}{clusters and f' on {clusters}'}: {message}")
     return lines
 
 

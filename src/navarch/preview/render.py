@@ -7,11 +7,13 @@ import msgspec
 from navarch.kube import Client
 from navarch.objects.identity import Key, Obj
 from navarch.simulator.simulation import decision_in
-from navarch.simulator.snapshot import looking_at
+from navarch.simulator.snapshot import simulate_template
 
 
 @dataclass(frozen=True, kw_only=True)
 class Copies:
+    """The answer of `navarch render`."""
+
     manifests: dict[str, Obj]
     """By cluster. Secret values are not masked."""
     held: dict[str, str]
@@ -22,17 +24,17 @@ class Copies:
 
 
 async def read_copies(client: Client, key: Key) -> Copies:
-    async with looking_at(client, key) as (simulation, present):
+    async with simulate_template(client, key) as (simulation, snapshot):
         state = simulation.state
         decision = await decision_in(await simulation.inputs(key))
         manifests = {name: copy.manifest for name, copy in decision.rendered.items()}
         manifests |= {
-            name: each.manifest for name, each in state.dispatch.intents(key).items() if each.manifest
+            name: intent.manifest for name, intent in state.dispatch.intents(key).items() if intent.manifest
         }
         targets = state.expected_states.get(key, decision.expected).targets
         return Copies(
             manifests={name: msgspec.json.decode(manifests[name]) for name in sorted(manifests)},
-            held={each.cluster: each.hold.message for each in targets if each.hold},
+            held={target.cluster: target.hold.message for target in targets if target.hold},
             clusters=sorted(state.fleet.candidates),
-            warnings=present.warnings,
+            warnings=snapshot.warnings,
         )

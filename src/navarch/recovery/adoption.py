@@ -1,4 +1,4 @@
-"""Making orphans the hub's again: a template from the copy, and a policy that keeps it where it is."""
+"""Makes orphans the hub's again: a template from the copy, and a policy that keeps it where it is."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Set
@@ -29,11 +29,19 @@ from navarch.recovery.inventory import MAX_CONCURRENT, FleetInventory, MemberInv
 from navarch.recovery.orphans import Orphan, Orphanage
 from navarch.simulator.outcomes import Outcome, play_out
 from navarch.simulator.simulation import Simulation
-from navarch.simulator.whole_hub import beginning, placement_of, rehearsing, replicas_of, starting_from
+from navarch.simulator.whole_hub import (
+    placement_of,
+    replicas_of,
+    simulate_hub,
+    start_from_value,
+    starting_from,
+)
 
 
 @dataclass
 class Adoption:
+    """The plan for adopting some orphans."""
+
     catalog: Catalog
     objects: dict[Key, list[Obj]] = field(default_factory=dict)
     """What to create on the hub, in order, for each template."""
@@ -45,31 +53,33 @@ class Adoption:
 async def plan_adoption(
     hub: Client, found: Orphanage, orphans: Collection[Orphan], *, overwrite: bool
 ) -> Adoption:
-    """Unless `overwrite`, a template is left out if the hub would then change one of its copies."""
+    """Plans the objects to create. Unless `overwrite`, a template is left out if a copy would change."""
     # The listing had metadata only, so the comparison must read each copy for itself.
-    visits = {name: MemberInventory(each.client, each.catalog) for name, each in found.members.visits.items()}
-    holders = await _read(visits, _with_namespaces(orphans, found.orphans))
-    async with rehearsing(hub, found.hub_id) as simulation:
+    members = {
+        name: MemberInventory(member.client, member.catalog) for name, member in found.members.visits.items()
+    }
+    holders = await _read(members, _with_namespaces(orphans, found.orphans))
+    async with simulate_hub(hub, found.hub_id) as simulation:
         adoption, refused = Adoption(simulation.overlay.catalog), dict[Key, str]()
         for key in sorted(holders, key=lambda key: (not is_container(key), key)):
             try:
                 adoption.objects[key] = await _objects_for(simulation, key, holders[key])
             except NavarchError as error:
                 refused[key] = str(error)
-        for home in {_home(key) for key in adoption.objects if key.namespace} - holders.keys():
+        for home in {_namespace_of(key) for key in adoption.objects if key.namespace} - holders.keys():
             if await simulation.overlay.get(NAMESPACES, home.name) is None:
                 adoption.objects[home] = [_namespace(home.name)]
         for obj in (obj for objects in adoption.objects.values() for obj in objects):
             simulation.overlay.put(obj)
         outcomes = await play_out(simulation, adoption.objects)
         ours = {key: outcomes[key] for key in adoption.objects if key in outcomes}
-        reach = {key: _with_dependencies(simulation, key) & outcomes.keys() for key in ours}
-        touched = {each: outcomes[each] for keys in reach.values() for each in keys}
+        brought = {key: _with_dependencies(simulation, key) & outcomes.keys() for key in ours}
+        touched = {used: outcomes[used] for keys in brought.values() for used in keys}
         effects = await effects_of(
-            touched, FleetInventory(visits), found.hub_id, simulation.state.interpreters
+            touched, FleetInventory(members), found.hub_id, simulation.state.interpreters
         )
     objections = _objections(ours, effects, found.members.unreached.keys(), overwrite=overwrite)
-    for key, keys in reach.items():
+    for key, keys in brought.items():
         if key in objections:
             refused[key] = objections[key]
         elif needed := min(keys & objections.keys(), default=None):
@@ -79,27 +89,27 @@ async def plan_adoption(
             adoption.refusals[orphan] = "it is no longer the copy that was listed"
         elif orphan.key in refused:
             adoption.refusals[orphan] = refused[orphan.key]
-        elif (home := _home(orphan.key)) in refused and await hub.get(NAMESPACES, home.name) is None:
+        elif (home := _namespace_of(orphan.key)) in refused and await hub.get(NAMESPACES, home.name) is None:
             adoption.refusals[orphan] = "its namespace could not be adopted"
         elif orphan.key not in ours or orphan.cluster not in ours[orphan.key].fates:
             adoption.refusals[orphan] = "its policy does not place it here; edit that, or remove the copy"
-    adopted = {each.key for each in orphans if each not in adoption.refusals}
-    wanted = adopted | set(map(_home, adopted))
-    adoption.objects = {key: each for key, each in adoption.objects.items() if key in wanted - refused.keys()}
-    delivered = {each for key in adoption.objects for each in reach.get(key, ())}
-    adoption.changes = [each for each in effects.changes if _key_of(each) in delivered]
+    adopted = {orphan.key for orphan in orphans if orphan not in adoption.refusals}
+    wanted = adopted | set(map(_namespace_of, adopted))
+    adoption.objects = {key: made for key, made in adoption.objects.items() if key in wanted - refused.keys()}
+    delivered = {used for key in adoption.objects for used in brought.get(key, ())}
+    adoption.changes = [change for change in effects.changes if _key_of(change) in delivered]
     return adoption
 
 
 async def adopt(hub: Client, adoption: Adoption) -> dict[Key, str]:
-    """Returns why the hub refused any. A template comes before its policy, and does nothing without it."""
+    """Creates the objects, each template before its policy. Returns why the hub refused any."""
     refusals: dict[Key, str] = {}
 
     async def create(key: Key) -> None:
         try:
             for obj in adoption.objects[key]:
                 resource = adoption.catalog.find(obj["apiVersion"], obj["kind"])
-                assert resource, "the rehearsal served it"
+                assert resource, "the simulation served it"
                 await hub.create(resource, obj)
         except KubeError as error:
             # The server's words can quote a Secret's values.
@@ -116,9 +126,9 @@ def template_from(copies: Mapping[str, Obj], interpreter: Interpreter, manager: 
     """The form that most of the copies have, without what their members filled in."""
     forms = [_as_sent(copy, interpreter, manager) for copy in copies.values()]
     if divided and (replicas := replicas_of(interpreter, copies)):
-        forms = [interpreter.revise(each, Share(sum(replicas.values()))) for each in forms]
+        forms = [interpreter.revise(form, Share(sum(replicas.values()))) for form in forms]
     counts = Counter(map(digest, forms))
-    return max(forms, key=lambda each: counts[digest(each)])
+    return max(forms, key=lambda form: counts[digest(form)])
 
 
 def policy_for(template: Obj, name: str, clusters: Collection[str], weights: Mapping[str, int]) -> Obj:
@@ -181,7 +191,7 @@ async def _objects_for(simulation: Simulation, key: Key, copies: Mapping[str, Ob
         divided = divides(placement) if placement else len(set(replicas.values())) > 1
         template = template_from(copies, interpreter, manager_name(state.hub_id), divided=divided)
         objects.append(
-            starting_from(template, beginning(placement, interpreter, copies) if placement else "")
+            starting_from(template, start_from_value(placement, interpreter, copies) if placement else "")
         )
     if not _is_placed(simulation, template):
         binding = state.bindings.of(key)
@@ -200,10 +210,10 @@ def _is_placed(simulation: Simulation, template: Obj) -> bool:
 
 async def _policy_name(simulation: Simulation, key: Key) -> str:
     named = key._replace(name=f"adopted-{key.name}")
-    namesake = await simulation.overlay.get(
+    existing = await simulation.overlay.get(
         resource_of(_policy_kind(key)), binding_name(named), key.namespace
     )
-    return binding_name(named, taken=namesake is not None)
+    return binding_name(named, taken=existing is not None)
 
 
 def _policy_kind(key: Key) -> served.ServedKind[PropagationPolicy]:
@@ -211,9 +221,9 @@ def _policy_kind(key: Key) -> served.ServedKind[PropagationPolicy]:
 
 
 def _as_sent(copy: Obj, interpreter: Interpreter, manager: str) -> Obj:
-    """With only the hub's managedFields, an interpreter takes whatever else there is for generated."""
+    """The copy as the hub sent it. With only the hub's managedFields, all else counts as generated."""
     entries = [
-        each for each in dig(copy, "metadata", "managedFields") or () if each.get("manager") == manager
+        entry for entry in dig(copy, "metadata", "managedFields") or () if entry.get("manager") == manager
     ]
     sent = copy | {"metadata": copy["metadata"] | {"managedFields": entries}}
     manifest = declared_manifest(sent, interpreter, ())
@@ -224,24 +234,24 @@ def _as_sent(copy: Obj, interpreter: Interpreter, manager: str) -> Obj:
 
 
 def _with_namespaces(chosen: Collection[Orphan], everyone: Collection[Orphan]) -> set[Orphan]:
-    homes = {(each.cluster, _home(each.key)) for each in chosen}
-    return {*chosen, *(each for each in everyone if (each.cluster, each.key) in homes)}
+    homes = {(orphan.cluster, _namespace_of(orphan.key)) for orphan in chosen}
+    return {*chosen, *(orphan for orphan in everyone if (orphan.cluster, orphan.key) in homes)}
 
 
 async def _read(
-    visits: Mapping[str, MemberInventory], orphans: Collection[Orphan]
+    members: Mapping[str, MemberInventory], orphans: Collection[Orphan]
 ) -> dict[Key, dict[str, Obj]]:
     async def read(orphan: Orphan) -> None:
-        visit = visits[orphan.cluster]
-        live = await visit.fetch(orphan.key, orphan.api_version)
+        member = members[orphan.cluster]
+        live = await member.fetch(orphan.key, orphan.api_version)
         if live and live["metadata"]["uid"] == orphan.uid:
-            visit.objects[orphan.key] = live
+            member.objects[orphan.key] = live
 
     await gather_bounded(read, orphans, MAX_CONCURRENT)
-    return FleetInventory(dict(visits)).holders()
+    return FleetInventory(dict(members)).holders()
 
 
-def _home(key: Key) -> Key:
+def _namespace_of(key: Key) -> Key:
     return Key(*NAMESPACE, "", key.namespace)
 
 

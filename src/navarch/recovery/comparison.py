@@ -1,4 +1,4 @@
-"""What a rehearsed decision would do to the copy that a member really has."""
+"""What a simulated decision would do to the copy that a member really has."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -29,6 +29,8 @@ from navarch.simulator.outcomes import Outcome, PredictedCopy
 
 @dataclass
 class Effects:
+    """What the decisions would do to all members."""
+
     changes: list[Change] = field(default_factory=list)
     held: list[Change] = field(default_factory=list)
     """What is wanted, but would not happen."""
@@ -43,30 +45,30 @@ async def effects_of(
     effects = Effects()
 
     async def on_member(cluster: str) -> None:
-        member = _Member(cluster, members.visits[cluster], hub_id, interpreters, effects)
-        fates = (each.fates[cluster] for each in outcomes.values() if cluster in each.fates)
-        await gather_bounded(member.compare, fates, MAX_CONCURRENT)
+        member = _MemberComparison(cluster, members.visits[cluster], hub_id, interpreters, effects)
+        copies = (outcome.fates[cluster] for outcome in outcomes.values() if cluster in outcome.fates)
+        await gather_bounded(member.compare, copies, MAX_CONCURRENT)
 
     await gather_bounded(on_member, members.visits, MAX_CONCURRENT)
     effects.changes, effects.held = in_order(effects.changes), in_order(effects.held)
     return effects
 
 
-class _Member:
+class _MemberComparison:
     def __init__(
-        self, name: str, visit: MemberInventory, hub_id: str, interpreters: Interpreters, effects: Effects
+        self, name: str, inventory: MemberInventory, hub_id: str, interpreters: Interpreters, effects: Effects
     ) -> None:
-        self._name, self._visit, self._hub_id, self._interpreters = name, visit, hub_id, interpreters
-        self._effects, self._karmada = effects, KarmadaAccess(visit.client)
+        self._name, self._inventory, self._hub_id, self._interpreters = name, inventory, hub_id, interpreters
+        self._effects, self._karmada = effects, KarmadaAccess(inventory.client)
 
-    async def compare(self, fate: PredictedCopy) -> None:
-        is_held = fate.withheld is not None and fate.intent.action is not Action.RELEASE
-        intent = fate.withheld if is_held and fate.withheld else fate.intent
+    async def compare(self, predicted: PredictedCopy) -> None:
+        is_held = predicted.withheld is not None and predicted.intent.action is not Action.RELEASE
+        intent = predicted.withheld if is_held and predicted.withheld else predicted.intent
         if intent.action is Action.HOLD:
             return
         live = await self._live(intent)
         try:
-            change = await (self._kept if intent.action is Action.APPLY else self._left)(intent, live)
+            change = await (self._applied if intent.action is Action.APPLY else self._withdrawn)(intent, live)
         except NavarchError as error:
             refusal = describe(intent.key, error)
             if intent.handling.recreate and not isinstance(error, ConflictingObjectError):
@@ -76,26 +78,26 @@ class _Member:
                 self._effects.held.append(self._change("update", intent, waits=refusal))
             return
         if change:
-            change = replace(change, waits=fate.held or fate.waits)
-            (self._effects.held if is_held and not fate.gated else self._effects.changes).append(change)
+            change = replace(change, waits=predicted.held or predicted.waits)
+            (self._effects.held if is_held and not predicted.gated else self._effects.changes).append(change)
 
     async def _live(self, intent: Intent) -> Obj | None:
         api_version = _api_version(intent)
-        listed = self._visit.objects.get(intent.key)
+        listed = self._inventory.objects.get(intent.key)
         if listed and api_version in ("", listed["apiVersion"]):
             return listed
-        return await self._visit.fetch(intent.key, api_version)
+        return await self._inventory.fetch(intent.key, api_version)
 
-    async def _left(self, intent: Intent, live: Obj | None) -> Change | None:
+    async def _withdrawn(self, intent: Intent, live: Obj | None) -> Change | None:
         if live is None or owner_of(live) != self._hub_id:
             return None
         if intent.action is Action.RELEASE:
-            fate = f"pass to hub {intent.heir}" if intent.heir else "stay, and are no longer managed"
-            self._effects.warnings.add(f"some copies on {self._name} {fate}")
+            verb = f"pass to hub {intent.heir}" if intent.heir else "stay, and are no longer managed"
+            self._effects.warnings.add(f"some copies on {self._name} {verb}")
             return None
         return self._change("delete", intent, note=CONTAINER_NOTE if is_container(intent.key) else "")
 
-    async def _kept(self, intent: Intent, live: Obj | None) -> Change | None:
+    async def _applied(self, intent: Intent, live: Obj | None) -> Change | None:
         manifest = msgspec.json.decode(intent.manifest)
         interpreter = self._interpreters.get(intent.key.group_kind)
         if live is None:
@@ -103,9 +105,9 @@ class _Member:
                 self._change("create", intent, diff=diff(None, manifest)) if intent.handling.create else None
             )
         copy = Copy(
-            client=self._visit.client,
+            client=self._inventory.client,
             hub_id=self._hub_id,
-            resource=self._visit.resource(live),
+            resource=self._inventory.resource(live),
             interpreter=interpreter,
             intent=intent,
             memory=Memory(),
@@ -116,12 +118,12 @@ class _Member:
         if not (text := diff(_declared(live), _declared(result)) if result is not live else ""):
             self._effects.unchanged += 1
             return None
-        notes = ([] if copy.is_ours(live) else ["it is adopted"]) + cautions(live, result)
+        notes = ([] if copy.is_ours(live) else ["it is adopted"]) + update_warnings(live, result)
         replicas = _replicas(interpreter, live, result)
         return self._change("update", intent, note="; ".join(notes), diff=text, replicas=replicas)
 
     async def _would_adopt(self, copy: Copy, live: Obj) -> bool:
-        """Karmada's copies are compared before it has let go, while there is still a way back."""
+        """Whether the hub would adopt it. Karmada's count before its access ends, to leave a way back."""
         if owner_of(live) or not is_karmadas(live):
             return await copy.may_adopt(live, self._karmada)
         if role_bindings := await self._karmada.role_bindings():
@@ -133,7 +135,7 @@ class _Member:
 
     def _change(self, verb: Verb, intent: Intent, **details: Any) -> Change:
         key = intent.key
-        api_version = _api_version(intent) or dig(self._visit.objects.get(key), "apiVersion") or ""
+        api_version = _api_version(intent) or dig(self._inventory.objects.get(key), "apiVersion") or ""
         return Change(
             cluster=self._name,
             action=verb,
@@ -145,10 +147,10 @@ class _Member:
         )
 
 
-def cautions(live: Obj, result: Obj) -> list[str]:
+def update_warnings(live: Obj, result: Obj) -> list[str]:
     """What a person should know of an update before reading its diff."""
     before, after = annotations_of(live), annotations_of(result)
-    generations = [each.get(marks.TEMPLATE_GENERATION, "") for each in (before, after)]
+    generations = [annotations.get(marks.TEMPLATE_GENERATION, "") for annotations in (before, after)]
     is_same = before.get(marks.TEMPLATE_UID) == after.get(marks.TEMPLATE_UID)
     found = []
     if is_same and all(map(str.isdecimal, generations)) and int(generations[0]) > int(generations[1]):
@@ -159,7 +161,7 @@ def cautions(live: Obj, result: Obj) -> list[str]:
 
 
 def _api_version(intent: Intent) -> str:
-    """An intent that is withheld has only its manifest to say so."""
+    """The intent's apiVersion. One that is withheld has it only in its manifest."""
     return intent.api_version or (
         msgspec.json.decode(intent.manifest)["apiVersion"] if intent.manifest else ""
     )

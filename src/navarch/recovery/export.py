@@ -25,33 +25,33 @@ _USERS_OWN = marks.CONFLICT_RESOLUTION, marks.HAND_OVER_TO
 
 
 async def export(source: Client) -> list[Obj]:
-    """In the order in which to create them. Policies precede templates, or a Lazy one would not act."""
+    """The objects, in the order to create them. Policies precede templates, or a Lazy one would not act."""
     catalog = await discover(source)
     if not all(catalog.preferred(resource.group_kind) for resource in binding_resources()):
         raise NavarchError(f"{source.transport.connection.server} is neither a Navarch nor a Karmada hub")
     kinds = (kind.group_kind for kind in served.SERVED if kind.exported and not kind.hub_written)
     policies = await _all_of(source, catalog, kinds)
     bindings = [obj for resource in binding_resources() for obj in await source.list(resource)]
-    bound = {_template_key(each["spec"]["resource"]) for each in bindings}
+    bound = {_template_key(binding["spec"]["resource"]) for binding in bindings}
     listed = await _all_of(source, catalog, {key.group_kind for key in bound} - {NAMESPACE, CRD})
-    templates = [each for each in listed if Key.of(each) in bound and not ineligibility(each)]
+    templates = [obj for obj in listed if Key.of(obj) in bound and not ineligibility(obj)]
     properties = await source.list(CONFIG_MAPS, marks.PROPERTY_NAMESPACE)
-    inhabited = {Key.of(each).namespace for each in (*policies, *properties)}
+    inhabited = {Key.of(obj).namespace for obj in (*policies, *properties)}
     namespaces = [
-        each
-        for each in await source.list(NAMESPACES)
-        if not ineligibility(each) or each["metadata"]["name"] in inhabited
+        obj
+        for obj in await source.list(NAMESPACES)
+        if not ineligibility(obj) or obj["metadata"]["name"] in inhabited
     ]
     in_use = {key.group_kind for key in bound if is_template_kind(key.group_kind)}
     definitions = [
-        each for each in await source.list(CRDS) if Key.of(each) in bound or defined_kind(each) in in_use
+        crd for crd in await source.list(CRDS) if Key.of(crd) in bound or defined_kind(crd) in in_use
     ]
     interpreters = Interpreters()
     everything = (*namespaces, *definitions, *properties, *policies, *templates)
     return [
-        portable(each, interpreters.get(Key.of(each).group_kind))
-        for each in everything
-        if not each["metadata"].get("deletionTimestamp")
+        portable(obj, interpreters.get(Key.of(obj).group_kind))
+        for obj in everything
+        if not obj["metadata"].get("deletionTimestamp")
     ]
 
 
@@ -61,7 +61,7 @@ async def left_behind(source: Client) -> list[str]:
     kinds = {kind for kind in catalog.kinds if kind.group.endswith(".karmada.io")}
     kinds -= {_WORK, *(kind.group_kind for kind in served.SERVED)}
     listable = (kind for kind in kinds if "list" in catalog.kinds[kind][0].verbs)
-    counts = Counter(each["kind"] for each in await _all_of(source, catalog, listable))
+    counts = Counter(obj["kind"] for obj in await _all_of(source, catalog, listable))
     return [
         f"Navarch does not serve {kind}, so the export leaves out {number}"
         for kind, number in sorted(counts.items())
@@ -69,7 +69,7 @@ async def left_behind(source: Client) -> list[str]:
 
 
 def portable(obj: Obj, interpreter: Interpreter) -> Obj:
-    """Without what its API server and its hub added. The claim stays, so the same policy still holds it."""
+    """The object without what its server and hub added. The claim stays, so the same policy holds it."""
     manifest = declared_manifest(obj, interpreter, ())
     if (seconds := dig(obj, *_TTL)) is not None:
         put(manifest, _TTL, seconds)  # It is kept from copies, but is the template's.
@@ -88,7 +88,7 @@ async def _all_of(source: Client, catalog: Catalog, kinds: Iterable[GroupKind]) 
     if silent := [kind for kind in kinds if not catalog.preferred(kind) and not catalog.lacks(kind)]:
         raise NavarchError(f"the API of {silent[0]} does not answer, so an export would be incomplete")
     lists = await gather_bounded(source.list, filter(None, map(catalog.preferred, kinds)), MAX_CONCURRENT)
-    return [each for objects in lists for each in objects]
+    return [obj for objects in lists for obj in objects]
 
 
 def _template_key(reference: Obj) -> Key:

@@ -1,4 +1,4 @@
-"""Looking at what members really hold, through the hub's proxy and so with the user's own rights."""
+"""Reads what members really hold, through the hub's proxy and so with the user's own rights."""
 
 import asyncio
 from collections.abc import Collection, Iterable
@@ -21,8 +21,8 @@ PATIENCE = 60.0
 MAX_CONCURRENT = 8
 
 
-class Proxied(Client):
-    """One member, over the hub's own transport."""
+class ProxiedClient(Client):
+    """A client for one member, over the hub's own transport."""
 
     def __init__(self, hub: Client, cluster: str, manager: str) -> None:
         self.transport, self.manager, self._prefix = hub.transport, manager, proxy_path(cluster)
@@ -33,6 +33,8 @@ class Proxied(Client):
 
 @dataclass
 class MemberInventory:
+    """What one member holds, and the client to read more."""
+
     client: Client
     catalog: Catalog
     objects: dict[Key, Obj] = field(default_factory=dict)
@@ -51,6 +53,8 @@ class MemberInventory:
 
 @dataclass
 class FleetInventory:
+    """What the members hold, by cluster."""
+
     visits: dict[str, MemberInventory] = field(default_factory=dict)
     unreached: dict[str, str] = field(default_factory=dict)
     """Why nothing is known of a cluster."""
@@ -58,15 +62,15 @@ class FleetInventory:
     @property
     def warnings(self) -> list[str]:
         return [
-            f"{name} did not list {', '.join(sorted(visit.unlisted))}, so copies of those may be overlooked"
-            for name, visit in sorted(self.visits.items())
-            if visit.unlisted
+            f"{name} did not list {', '.join(sorted(member.unlisted))}, so copies of those may be overlooked"
+            for name, member in sorted(self.visits.items())
+            if member.unlisted
         ]
 
     def holders(self) -> dict[Key, dict[str, Obj]]:
         found: dict[Key, dict[str, Obj]] = {}
-        for name, visit in sorted(self.visits.items()):
-            for key, obj in visit.objects.items():
+        for name, member in sorted(self.visits.items()):
+            for key, obj in member.objects.items():
                 found.setdefault(key, {})[name] = obj
         return found
 
@@ -78,13 +82,13 @@ async def read_hub_id(hub: Client) -> str:
 
 
 async def read_clusters(hub: Client, only: Collection[str] = ()) -> list[Cluster]:
-    clusters = [load(Cluster, each) for each in await hub.list(CLUSTERS)]
-    if unknown := set(only) - {each.name for each in clusters}:
+    clusters = [load(Cluster, obj) for obj in await hub.list(CLUSTERS)]
+    if unknown := set(only) - {cluster.name for cluster in clusters}:
         raise NavarchError(f"there is no cluster named {min(unknown)!r}")
-    return [each for each in clusters if not only or each.name in only]
+    return [cluster for cluster in clusters if not only or cluster.name in only]
 
 
-async def tour(
+async def read_inventory(
     hub: Client,
     clusters: Iterable[Cluster],
     labels: str,
@@ -93,44 +97,42 @@ async def tour(
     whole: bool,
     seconds: float = PATIENCE,
 ) -> FleetInventory:
-    """What the selector finds, of every kind that could be a template. Only metadata, unless `whole`."""
+    """Lists what the selector finds, of every kind of template. Only metadata, unless `whole`."""
     found = FleetInventory()
 
-    async def call_on(cluster: Cluster) -> None:
+    async def read(cluster: Cluster) -> None:
         if not cluster.ready:
             found.unreached[cluster.name] = "it is not Ready"
             return
         try:
             async with asyncio.timeout(seconds):
-                visit = await _visit(Proxied(hub, cluster.name, manager), labels, whole)
+                member = await _read_member(ProxiedClient(hub, cluster.name, manager), labels, whole)
         except (NavarchError, TimeoutError) as error:
             found.unreached[cluster.name] = str(error) or f"it did not list its copies in {seconds:g} s"
         else:
-            found.visits[cluster.name] = visit
+            found.visits[cluster.name] = member
 
-    await gather_bounded(call_on, clusters, MAX_CONCURRENT)
+    await gather_bounded(read, clusters, MAX_CONCURRENT)
     return found
 
 
-async def _visit(client: Client, labels: str, whole: bool) -> MemberInventory:
-    visit = MemberInventory(client, await discover(client))
-    visit.unlisted += visit.catalog.failed
+async def _read_member(client: Client, labels: str, whole: bool) -> MemberInventory:
+    member = MemberInventory(client, await discover(client))
+    member.unlisted += member.catalog.failed
 
-    async def take_stock(resource: Resource) -> None:
+    async def read_kind(resource: Resource) -> None:
         try:
             objects = await client.list(resource, labels=labels, metadata_only=not whole)
         except ApiError as error:
             # A member that is going away, or rights that are missing, must not look like an empty cluster.
             if error.code in (401, 403) or not resource.group:
                 raise
-            visit.unlisted.append(str(resource.group_kind))
+            member.unlisted.append(str(resource.group_kind))
             return
-        visit.objects |= {
-            Key.of(each): each for each in objects if "deletionTimestamp" not in each["metadata"]
-        }
+        member.objects |= {Key.of(obj): obj for obj in objects if "deletionTimestamp" not in obj["metadata"]}
 
-    kinds = (versions[0] for kind, versions in visit.catalog.kinds.items() if is_template_kind(kind))
+    kinds = (versions[0] for kind, versions in member.catalog.kinds.items() if is_template_kind(kind))
     await gather_bounded(
-        take_stock, (each for each in kinds if {"list", "delete"} <= each.verbs), MAX_CONCURRENT
+        read_kind, (kind for kind in kinds if {"list", "delete"} <= kind.verbs), MAX_CONCURRENT
     )
-    return visit
+    return member

@@ -27,10 +27,10 @@ from navarch.recovery.inventory import (
     MemberInventory,
     read_clusters,
     read_hub_id,
-    tour,
+    read_inventory,
 )
 from navarch.simulator.outcomes import play_out
-from navarch.simulator.whole_hub import every_template, rehearsing
+from navarch.simulator.whole_hub import every_template, simulate_hub
 
 _MAX_ATTEMPTS = 5
 _CLEARING_TIMEOUT_SECONDS, _POLL_SECONDS = 15.0, 0.5
@@ -38,6 +38,8 @@ _CLEARING_TIMEOUT_SECONDS, _POLL_SECONDS = 15.0, 0.5
 
 @dataclass(frozen=True, order=True)
 class Orphan:
+    """One such copy on one cluster."""
+
     cluster: str
     key: Key
     uid: str
@@ -49,48 +51,52 @@ class Orphan:
 
 @dataclass(frozen=True)
 class Orphanage:
+    """The orphans that were found, and the inventory that they were found in."""
+
     hub_id: str
     orphans: list[Orphan]
     members: FleetInventory
 
 
 async def find_orphans(hub: Client, clusters: Iterable[Cluster], seconds: float = PATIENCE) -> Orphanage:
-    """A binding is written before its copy and goes after it, so the copies are read before and after."""
+    """Lists the copies before and after the bindings, since a binding comes before its copy and goes last."""
     hub_id = await read_hub_id(hub)
     ours, manager = f"{marks.HUB}={hub_id}", ownership.manager_name(hub_id)
-    members = await tour(hub, clusters, ours, manager=manager, whole=False, seconds=seconds)
+    members = await read_inventory(hub, clusters, ours, manager=manager, whole=False, seconds=seconds)
 
     def outside(known: Set[tuple[Key, str]]) -> dict[str, list[Key]]:
         return {
-            name: strays(visit.objects, {key for key in visit.objects if (key, name) in known}, hub_id)
-            for name, visit in members.visits.items()
+            name: unknown_copies(
+                member.objects, {key for key in member.objects if (key, name) in known}, hub_id
+            )
+            for name, member in members.visits.items()
         }
 
     # During a restore the bindings are out of date, and just after one the hub has yet to write some.
     bound = set() if (await read_restore(hub)).holds else await _bound(hub)
     if any((suspects := outside(bound)).values()):
-        suspects = outside(bound | await _foreseen(hub, hub_id))
+        suspects = outside(bound | await _planned(hub, hub_id))
 
     async def still_there(name: str) -> list[Orphan]:
-        visit, keys = members.visits[name], suspects[name]
+        member, keys = members.visits[name], suspects[name]
         try:
             lists = [
-                await visit.client.list(resource, labels=ours, metadata_only=True)
-                for resource in {visit.resource(visit.objects[key]) for key in keys}
+                await member.client.list(resource, labels=ours, metadata_only=True)
+                for resource in {member.resource(member.objects[key]) for key in keys}
             ]
         except NavarchError as error:
             members.unreached[name] = str(error)
             return []
-        uids = {each["metadata"]["uid"] for objects in lists for each in objects}
-        orphans = (_orphan(name, visit.objects[key]) for key in keys)
-        return [each for each in orphans if each.uid in uids]
+        uids = {obj["metadata"]["uid"] for objects in lists for obj in objects}
+        orphans = (_orphan(name, member.objects[key]) for key in keys)
+        return [orphan for orphan in orphans if orphan.uid in uids]
 
     found = await gather_bounded(still_there, suspects, MAX_CONCURRENT)
-    return Orphanage(hub_id, sorted(each for orphans in found for each in orphans), members)
+    return Orphanage(hub_id, sorted(orphan for orphans in found for orphan in orphans), members)
 
 
-def strays(objects: Mapping[Key, Obj], known: Set[Key], hub_id: str) -> list[Key]:
-    """One object can be served as two kinds, as OpenShift serves a Namespace as a Project. It counts once."""
+def unknown_copies(objects: Mapping[Key, Obj], known: Set[Key], hub_id: str) -> list[Key]:
+    """Our copies that are not `known`. One served as two kinds, as OpenShift's Projects are, counts once."""
     seen, found = {objects[key]["metadata"]["uid"] for key in known}, []
     for key in sorted(objects, key=lambda key: (not is_built_in(key.group), key)):
         if _is_ours(objects[key], hub_id) and (uid := objects[key]["metadata"]["uid"]) not in seen:
@@ -102,7 +108,7 @@ def strays(objects: Mapping[Key, Obj], known: Set[Key], hub_id: str) -> list[Key
 async def let_go(
     hub: Client, found: Orphanage, orphans: Collection[Orphan], *, delete: bool, named: bool = False
 ) -> dict[Orphan, str]:
-    """Delete them, or leave them unmanaged. Returns why any was left as it was.
+    """Deletes the orphans, or leaves them unmanaged. Returns why any was left as it was.
 
     One whose deletion would erase a volume is deleted only if it was `named`.
     """
@@ -118,13 +124,13 @@ async def let_go(
 
     refusals: dict[Orphan, str] = {}
     for containers in (False, True):  # What a namespace holds goes before it is looked into.
-        batch = [each for each in orphans if contents.is_container(each.key) is containers]
+        batch = [orphan for orphan in orphans if contents.is_container(orphan.key) is containers]
         refusals |= dict(zip(batch, await gather_bounded(attempt, batch, MAX_CONCURRENT), strict=True))
     return {orphan: why for orphan, why in refusals.items() if why}
 
 
 async def wait_until_cleared(hub: Client, clusters: Collection[str]) -> None:
-    """Give the hub time to see that these clusters have no orphans left, so that `status` agrees."""
+    """Gives the hub time to see that these clusters have no orphans left, so that `status` agrees."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(_CLEARING_TIMEOUT_SECONDS):
             while any(  # noqa: ASYNC110
@@ -137,7 +143,7 @@ async def wait_until_cleared(hub: Client, clusters: Collection[str]) -> None:
 async def _remove_or_release(
     hub: Client, hub_id: str, member: MemberInventory, orphan: Orphan, *, delete: bool, named: bool
 ) -> None:
-    """If the hub takes the copy up after the binding was looked for, its write makes this one fail."""
+    """Makes one attempt. If the hub takes the copy up after the binding was read, the write conflicts."""
     key = orphan.key
     if (live := await member.fetch(key, orphan.api_version)) is None:
         return
@@ -176,14 +182,14 @@ async def _check_deletable(member: MemberInventory, live: Obj) -> None:
         raise NavarchError("other objects would go with it; `navarch orphans release` leaves it unmanaged")
 
 
-async def _foreseen(hub: Client, hub_id: str) -> set[tuple[Key, str]]:
-    async with rehearsing(hub, hub_id) as simulation:
+async def _planned(hub: Client, hub_id: str) -> set[tuple[Key, str]]:
+    async with simulate_hub(hub, hub_id) as simulation:
         outcomes = await play_out(simulation, every_template(simulation))
     return {(key, cluster) for key, outcome in outcomes.items() for cluster in outcome.fates}
 
 
 async def _bound(hub: Client) -> set[tuple[Key, str]]:
-    specs = (each.spec for each in await list_bindings(hub))
+    specs = (binding.spec for binding in await list_bindings(hub))
     return {(spec.resource.key, cluster) for spec in specs for cluster in spec.named_clusters()}
 
 

@@ -16,16 +16,24 @@ from navarch.objects.identity import Key, Obj, annotations_of
 from navarch.preview.changes import Remark
 from navarch.preview.plan import Plan, summarised
 from navarch.recovery.comparison import effects_of
-from navarch.recovery.inventory import MAX_CONCURRENT, read_clusters, read_hub_id, tour
+from navarch.recovery.inventory import MAX_CONCURRENT, read_clusters, read_hub_id, read_inventory
 from navarch.simulator.outcomes import Outcome, play_out
 from navarch.simulator.simulation import Simulation
-from navarch.simulator.whole_hub import beginning, every_template, placement_of, rehearsing, starting_from
+from navarch.simulator.whole_hub import (
+    every_template,
+    placement_of,
+    simulate_hub,
+    start_from_value,
+    starting_from,
+)
 
 _ORPHAN = "the hub does not know this copy, and leaves it alone; see `navarch orphans`"
 _KARMADAS = "Karmada put this here and the hub would not, so it is left alone"
 
 
 class RestorePlan(Plan, frozen=True, kw_only=True):
+    """The answer of `navarch restore plan`."""
+
     unchanged: int
     """Copies that stay as they are, but for the hub's marks."""
     unreached: dict[str, str]
@@ -34,27 +42,27 @@ class RestorePlan(Plan, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Reckoning:
+    """A plan, with what its release must write."""
+
     restore: Restore
     plan: RestorePlan
-    beginnings: dict[Key, tuple[Resource, str]]
+    start_from: dict[Key, tuple[Resource, str]]
     """What the plan takes each template's `navarch.io/start-from` to be."""
 
 
 async def plan_restore(hub: Client, seconds: float) -> Reckoning:
     hub_id, restore, clusters = await read_hub_id(hub), await read_restore(hub), await read_clusters(hub)
     # Karmada's copies have this label too.
-    members = await tour(
+    members = await read_inventory(
         hub, clusters, f"{marks.MANAGED}=true", manager=manager_name(hub_id), whole=True, seconds=seconds
     )
     holders = {
-        key: {name: each for name, each in copies.items() if _is_for(hub_id, each)}
+        key: {name: copy for name, copy in copies.items() if _is_for(hub_id, copy)}
         for key, copies in members.holders().items()
     }
-    async with rehearsing(hub, hub_id) as simulation:
+    async with simulate_hub(hub, hub_id) as simulation:
         keys = every_template(simulation)
-        beginnings = _begin_where_copies_are(
-            simulation, {key: holders[key] for key in keys if holders.get(key)}
-        )
+        start_from = _start_from_copies(simulation, {key: holders[key] for key in keys if holders.get(key)})
         outcomes = await play_out(simulation, keys)
         effects = await effects_of(outcomes, members, hub_id, simulation.state.interpreters)
     plan = RestorePlan(
@@ -69,24 +77,24 @@ async def plan_restore(hub: Client, seconds: float) -> Reckoning:
         unchanged=effects.unchanged,
         unreached=dict(sorted(members.unreached.items())),
     )
-    return Reckoning(restore, plan, beginnings)
+    return Reckoning(restore, plan, start_from)
 
 
-async def release(hub: Client, reckoning: Reckoning) -> None:
-    """The templates first: once the hub decides, it is too late to say where they start from."""
+async def release(hub: Client, planned: Reckoning) -> None:
+    """Annotates the templates, and ends restore mode. Once the hub decides, the annotation is too late."""
 
     async def annotate(key: Key) -> None:
-        resource, start = reckoning.beginnings[key]
+        resource, start = planned.start_from[key]
         with suppress(NotFoundError):
             await hub.patch(resource, key.name, key.namespace, starting_from({}, start))
 
     try:
-        await gather_bounded(annotate, reckoning.beginnings, MAX_CONCURRENT)
+        await gather_bounded(annotate, planned.start_from, MAX_CONCURRENT)
     except NavarchError as error:
         raise NavarchError(
             f"the restore still holds, since a template cannot be annotated: {error}"
         ) from None
-    await release_restore(hub, reckoning.restore)
+    await release_restore(hub, planned.restore)
 
 
 def _is_for(hub_id: str, obj: Obj) -> bool:
@@ -96,14 +104,14 @@ def _is_for(hub_id: str, obj: Obj) -> bool:
 
 
 def _is_derived(obj: Obj) -> bool:
-    """Its labels came from a copy, as those of a Service's Endpoints do."""
+    """Whether its labels came from a copy, as those of a Service's Endpoints do."""
     return bool(obj["metadata"].get("ownerReferences")) or marks.WORK_NAME not in annotations_of(obj)
 
 
-def _begin_where_copies_are(
+def _start_from_copies(
     simulation: Simulation, holders: Mapping[Key, Mapping[str, Obj]]
 ) -> dict[Key, tuple[Resource, str]]:
-    state, beginnings = simulation.state, {}
+    state, start_from = simulation.state, {}
     for key, copies in holders.items():
         template, resource = state.templates.get(key), state.templates.catalog.preferred(key.group_kind)
         if state.bindings.of(key) or not (
@@ -111,20 +119,20 @@ def _begin_where_copies_are(
         ):
             continue
         with suppress(InterpreterError):  # Then the template is not scheduled either, and the plan says why.
-            start = beginning(placement, state.interpreters.get(key.group_kind), copies)
+            start = start_from_value(placement, state.interpreters.get(key.group_kind), copies)
             if start not in ("", annotations_of(template).get(marks.START_FROM)):
-                beginnings[key] = resource, start
+                start_from[key] = resource, start
                 simulation.overlay.put(starting_from(template, start))
-    return beginnings
+    return start_from
 
 
 def _remarks(outcomes: Mapping[Key, Outcome], holders: Mapping[Key, Mapping[str, Obj]]) -> list[Remark]:
     unscheduled = [
-        Remark(f"cannot be scheduled: {each.scheduled.message}", key)
-        for key, each in outcomes.items()
-        if each.scheduled and each.scheduled.status != "True"
+        Remark(f"cannot be scheduled: {outcome.scheduled.message}", key)
+        for key, outcome in outcomes.items()
+        if outcome.scheduled and outcome.scheduled.status != "True"
     ]
-    copies = [(key, cluster, copy) for key, each in holders.items() for cluster, copy in each.items()]
+    copies = [(key, cluster, copy) for key, held in holders.items() for cluster, copy in held.items()]
     # By UID, since a member can serve one object as two kinds.
     planned = {
         (cluster, copy["metadata"]["uid"])

@@ -1,4 +1,4 @@
-"""Members that exist only in a rehearsal. They say what the bindings record, and that all else goes well."""
+"""Simulated members. They report what the bindings record, and that all else goes well."""
 
 import asyncio
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class Delivery:
     applied: Intent | None
     """The last intent to apply, unless the copy has left since."""
     recorded: CopyStatus | None
-    """What the real member last said."""
+    """What the real member last reported."""
 
     @property
     def conflict(self) -> str:
@@ -45,18 +45,22 @@ class Delivery:
 
     @property
     def was_there(self) -> bool:
-        """A Secret's record has no digest."""
-        said = self.recorded
-        return said is not None and bool(said.digest or said.applied or said.health != "Unknown")
+        """Whether the real member has the copy. The digest alone cannot tell: a Secret's record has none."""
+        recorded = self.recorded
+        return recorded is not None and bool(
+            recorded.digest or recorded.applied or recorded.health != "Unknown"
+        )
 
 
-def _expected_status(said: CopyStatus | None) -> Obj | None:
-    """A copy that is changed keeps its counts, except that a Job's pods are taken to stop when told to."""
-    status = said.status if said else None
+def _expected_status(recorded: CopyStatus | None) -> Obj | None:
+    """The status of a changed copy: it keeps its counts, but a Job's pods are taken to stop when told."""
+    status = recorded.status if recorded else None
     return status | {"active": 0} if status and isinstance(status.get("active"), int) else status
 
 
 class SimulatedMember:
+    """Takes the intents for one cluster, and answers them as far as its progress goes."""
+
     backlog = 0
 
     def __init__(
@@ -98,21 +102,21 @@ class SimulatedMember:
             self._dispatch.receive(self._cluster, report)
 
     def _report(self, delivery: Delivery) -> Report | None:
-        intent, applied, said = delivery.latest, delivery.applied, delivery.recorded
+        intent, applied, recorded = delivery.latest, delivery.applied, delivery.recorded
         report = Report(key=intent.key, action=intent.action, can_keep_claims=True)
         if intent.action in (Action.REMOVE, Action.RELEASE):
             return report if self._progress else None
         if delivery.conflict:
             return replace(report, error=delivery.conflict)
-        if said and (applied is None or applied.digest == said.digest or not self._progress):
-            digest = said.digest or (applied.digest if applied and said.applied else "")
+        if recorded and (applied is None or applied.digest == recorded.digest or not self._progress):
+            digest = recorded.digest or (applied.digest if applied and recorded.applied else "")
             return replace(
                 report,
                 digest=digest,
-                health=said.health,
-                status=said.status,
-                drift=said.drift,
-                finished=said.finished,
+                health=recorded.health,
+                status=recorded.status,
+                drift=recorded.drift,
+                finished=recorded.finished,
             )
         if applied is None or not self._progress:
             return report
@@ -120,6 +124,6 @@ class SimulatedMember:
             report,
             digest=applied.digest,
             health="Healthy" if self._progress is SimulatedProgress.HEALTHY else "Unknown",
-            status=_expected_status(said),
-            finished=bool(said and said.finished),
+            status=_expected_status(recorded),
+            finished=bool(recorded and recorded.finished),
         )

@@ -1,4 +1,4 @@
-"""Plays a rehearsal to its end, and tells what becomes of each copy."""
+"""Runs a simulation to its end, and tells what becomes of each copy."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -18,7 +18,7 @@ from navarch.simulator.apiserver.housekeeping import install_definitions
 from navarch.simulator.members import Delivery, SimulatedProgress
 from navarch.simulator.simulation import Simulation, decision_in
 
-_MOST_STEPS = 200
+_MAX_STEPS = 200
 _EVICTING = "the copy stays until its replacement is healthy"
 
 
@@ -49,13 +49,15 @@ class PredictedCopy:
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
+    """What becomes of one template, with its copies by cluster."""
+
     fates: Mapping[str, PredictedCopy] = field(default_factory=dict)
     scheduled: Condition | None = None
     member_fields: tuple[Path, ...] = ()
 
 
 async def play_out(simulation: Simulation, also: Iterable[Key] = ()) -> dict[Key, Outcome]:
-    """What has happened before any new copy is healthy comes at once. The rest waits."""
+    """The outcome of each decided template. A change waits if it came only once new copies were healthy."""
     await simulation.consider(also)
     await simulation.advance(SimulatedProgress.APPLIED)
     await install_definitions(simulation)
@@ -81,28 +83,29 @@ async def _outcome(
     *,
     is_delayed: bool,
 ) -> Outcome:
-    state, targets, fates = simulation.state, _targets(simulation, key), {}
+    state, targets, copies = simulation.state, _targets(simulation, key), {}
     for name, delivery in simulation.deliveries(key).items():
         is_prompt = name in early and early[name].latest == delivery.latest
-        fates[name] = PredictedCopy(
+        target = targets.get(name) or Target(cluster=name)
+        copies[name] = PredictedCopy(
             delivery=delivery,
             intent=delivery.latest,
-            role=targets[name].role if name in targets else None,
-            replicas=targets[name].replicas if name in targets else None,
-            autoscaled=name in targets and targets[name].autoscaled,
-            notes=targets[name].notes if name in targets else (),
-            retention=targets[name].retention if name in targets else "",
-            waits=_wait(early_targets.get(name), delivery.latest) if not is_prompt else "",
+            role=target.role if name in targets else None,
+            replicas=target.replicas,
+            autoscaled=target.autoscaled,
+            notes=target.notes,
+            retention=target.retention,
+            waits="" if is_prompt else _wait(early_targets.get(name), delivery.latest),
         )
     if is_delayed or any(map(_is_behind, targets.values())):
         inputs = await simulation.inputs(key)
-        fates = await _in_the_end(inputs, fates, targets)
-    for name, fate in fates.items():
+        copies = await _in_the_end(inputs, copies, targets)
+    for name, predicted in copies.items():
         if not state.fleet.is_ready(name):
-            fates[name] = replace(fate, waits="the cluster is not ready")
+            copies[name] = replace(predicted, waits="the cluster is not ready")
     expected = state.expected_states.get(key)
     return Outcome(
-        fates=fates,
+        fates=copies,
         scheduled=expected.scheduled if expected else None,
         member_fields=state.interpreters.get(key.group_kind).member_fields,
     )
@@ -130,23 +133,23 @@ def _wait(target: Target | None, intent: Intent) -> str:
 
 
 async def _in_the_end(
-    inputs: Inputs, fates: Mapping[str, PredictedCopy], targets: Mapping[str, Target]
+    inputs: Inputs, copies: Mapping[str, PredictedCopy], targets: Mapping[str, Target]
 ) -> dict[str, PredictedCopy]:
     """Adds what time brings, and what is held back for good."""
-    if not any(each.brake for each in (inputs.binding.spec.leaving if inputs.binding else ())):
+    if not any(removal.brake for removal in (inputs.binding.spec.leaving if inputs.binding else ())):
         inputs = replace(inputs, rulings=None)  # The brake cannot rule on what is not yet due.
-    ended, decision = dict(fates), await decision_in(inputs)
+    ended, decision = dict(copies), await decision_in(inputs)
     due = decision.wake_at
     later, inputs, decision = await _with_time(inputs, decision)
-    final = {each.cluster: each for each in decision.expected.targets}
+    final = {target.cluster: target for target in decision.expected.targets}
     for name, intent in later.items():
-        fate = fates.get(name) or PredictedCopy(delivery=Delivery(intent, None, None), intent=intent)
-        if due and (name not in fates or intent != fate.intent):
+        predicted = copies.get(name) or PredictedCopy(delivery=Delivery(intent, None, None), intent=intent)
+        if due and (name not in copies or intent != predicted.intent):
             waits = _obstacle(targets.get(name)) or f"it is not due before {format_time(due)}"
             replicas = final[name].replicas if name in final else None
-            ended[name] = replace(fate, intent=intent, waits=waits, replicas=replicas)
+            ended[name] = replace(predicted, intent=intent, waits=waits, replicas=replicas)
     unstaged = decision
-    if any(each.lag for each in final.values()):
+    if any(target.lag for target in final.values()):
         unstaged = await decision_in(_without_rollout(inputs))
     for name in ended.keys() & final.keys():
         ended[name] = _held(ended[name], final[name], decision, unstaged)
@@ -163,9 +166,11 @@ async def _with_time(inputs: Inputs, decision: Decision) -> tuple[dict[str, Inte
     """Each cluster's last intent, if every new copy turns out healthy and the clock moves on."""
     intents: dict[str, Intent] = {}
     waited = False
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         intents |= decision.intents
-        reports = {name: _answer(each, inputs.reports.get(name)) for name, each in decision.intents.items()}
+        reports = {
+            name: _answer(intent, inputs.reports.get(name)) for name, intent in decision.intents.items()
+        }
         is_at_rest = decision.binding == inputs.binding and reports == inputs.reports
         if decision.binding is None or (is_at_rest and (waited or decision.wake_at is None)):
             break
@@ -185,20 +190,20 @@ def _answer(intent: Intent, known: Report | None) -> Report:
     )
 
 
-def _held(fate: PredictedCopy, target: Target, decision: Decision, unstaged: Decision) -> PredictedCopy:
-    key, rollout = fate.intent.key, decision.expected.rollout
+def _held(predicted: PredictedCopy, target: Target, decision: Decision, unstaged: Decision) -> PredictedCopy:
+    key, rollout = predicted.intent.key, decision.expected.rollout
     if target.role is Role.RETAINED:
-        return replace(fate, role=target.role, retention=target.retention)
+        return replace(predicted, role=target.role, retention=target.retention)
     if target.role is Role.EVICTING or (target.role is Role.LEAVING and (target.hold or target.move)):
         removal = Intent(key=key, action=Action.REMOVE, handling=Handling(keep_data=is_stateful_set(key)))
         return replace(
-            fate, held=_obstacle(target), withheld=removal, gated=True, is_braked=bool(target.hold)
+            predicted, held=_obstacle(target), withheld=removal, gated=True, is_braked=bool(target.hold)
         )
     if target.lag and rollout and (latest := unstaged.intents[target.cluster]).action is Action.APPLY:
-        return replace(fate, held=f"{target.lag} ({rollout.message})", withheld=latest, gated=True)
+        return replace(predicted, held=f"{target.lag} ({rollout.message})", withheld=latest, gated=True)
     if not target.hold:
-        return fate
+        return predicted
     withheld = None
     if copy := decision.rendered.get(target.cluster):
         withheld = Intent(key=key, action=Action.APPLY, manifest=copy.manifest, digest=copy.digest)
-    return replace(fate, held=target.hold.message, withheld=withheld)
+    return replace(predicted, held=target.hold.message, withheld=withheld)

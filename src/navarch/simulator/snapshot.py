@@ -24,6 +24,8 @@ UNKNOWN_HUB = "unknown"
 
 @dataclass(frozen=True)
 class HubSnapshot:
+    """An overlay on the hub, with its id and any notice of a restore."""
+
     overlay: Overlay
     hub_id: str
     restore: str = ""
@@ -54,8 +56,8 @@ async def read_present(reader: Reader) -> HubSnapshot:
 
 
 @asynccontextmanager
-async def looking_at(client: Client, key: Key) -> AsyncIterator[tuple[Simulation, HubSnapshot]]:
-    """A rehearsal that has decided one template, with members that say only what they really said."""
+async def simulate_template(client: Client, key: Key) -> AsyncIterator[tuple[Simulation, HubSnapshot]]:
+    """A simulation that has decided one template, with members that report only what they really did."""
     catalog, home = await hub_catalog(client), {key.namespace} - {""}
     if (resource := catalog.preferred(key.group_kind)) is None:
         raise NavarchError(f"the hub does not serve {key.group_kind}")
@@ -64,20 +66,20 @@ async def looking_at(client: Client, key: Key) -> AsyncIterator[tuple[Simulation
         binding = await _binding_of(reader, key)
         if template is None and binding is None:
             raise NavarchError(f"the hub has no {key}")
-        others = (_related_namespaces(binding) | await fellow_namespaces(reader, [key])) - home
+        others = (_related_namespaces(binding) | await feed_namespaces(reader, [key])) - home
         # A copy that leaves may be waiting for workloads of any namespace.
         is_wide = binding is not None and bool(binding.spec.outgoing_clusters() or binding.spec.retained)
         with closing(Reader(client, catalog, home=home, focus=None if is_wide else home | others)) as wider:
             used = wider if others or is_wide else reader
             used.seen |= {key: template} if template else {}
-            present = await read_present(used)
-            async with Simulation.of(present.overlay, present.hub_id) as simulation:
+            snapshot = await read_present(used)
+            async with Simulation.of(snapshot.overlay, snapshot.hub_id) as simulation:
                 await simulation.consider([key])
-                yield simulation, present
+                yield simulation, snapshot
 
 
-async def fellow_namespaces(reader: Reader, keys: Collection[Key]) -> set[str]:
-    """A Subscription sends all its feeds or none, wherever they are."""
+async def feed_namespaces(reader: Reader, keys: Collection[Key]) -> set[str]:
+    """The namespaces of the feeds that share a Subscription with these, since it sends all or none."""
     homes, found = {key.namespace for key in keys}, set()
     for obj in await reader.select(ListQuery(resource_of(served.SUBSCRIPTION))):
         subscription = load(Subscription, obj)
@@ -92,12 +94,12 @@ async def fellow_namespaces(reader: Reader, keys: Collection[Key]) -> set[str]:
 async def _binding_of(reader: Reader, key: Key) -> Binding | None:
     kind = served.RESOURCE_BINDING if key.namespace else served.CLUSTER_RESOURCE_BINDING
     stored = await reader.select(ListQuery(resource_of(kind)))
-    namesakes = (load(Binding, each) for each in stored if each["spec"]["resource"]["name"] == key.name)
-    return next((each for each in namesakes if each.spec.resource.key == key), None)
+    same_name = (load(Binding, obj) for obj in stored if obj["spec"]["resource"]["name"] == key.name)
+    return next((binding for binding in same_name if binding.spec.resource.key == key), None)
 
 
 def _related_namespaces(binding: Binding | None) -> set[str]:
     if binding is None:
         return set()
-    related: Collection[str] = [each.namespace for each in binding.spec.required_by]
-    return {*related, *(each.namespace for each in binding.spec.dependencies)} - {""}
+    related: Collection[str] = [user.namespace for user in binding.spec.required_by]
+    return {*related, *(use.namespace for use in binding.spec.dependencies)} - {""}

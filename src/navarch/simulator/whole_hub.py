@@ -1,4 +1,4 @@
-"""A rehearsal of the whole hub, and the placements that it should start from."""
+"""A simulation of the whole hub, and the placements that it should start from."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, closing
@@ -20,8 +20,8 @@ from navarch.simulator.simulation import Simulation
 
 
 @asynccontextmanager
-async def rehearsing(hub: Client, hub_id: str) -> AsyncIterator[Simulation]:
-    """A kind that the user may not read would pass for one that the hub does not know, so it is an error."""
+async def simulate_hub(hub: Client, hub_id: str) -> AsyncIterator[Simulation]:
+    """Simulates all namespaces. An unreadable kind is an error: it would pass for one that the hub lacks."""
     catalog = await hub_catalog(hub)
     with closing(Reader(hub, catalog, home=(), focus=None)) as reader:
         async with Simulation.of(Overlay(catalog, reader), hub_id) as simulation:
@@ -31,7 +31,7 @@ async def rehearsing(hub: Client, hub_id: str) -> AsyncIterator[Simulation]:
 
 
 def every_template(simulation: Simulation) -> set[Key]:
-    """All that a hub which has just started would decide."""
+    """The templates that a hub which has just started would decide."""
     state = simulation.state
     kinds = state.needed_kinds() | {NAMESPACE}  # A namespace needs no policy.
     selected = (key for kind in kinds for key in state.templates.watch_scope(Scope.of_kind(kind)))
@@ -39,18 +39,18 @@ def every_template(simulation: Simulation) -> set[Key]:
 
 
 def placement_of(policies: Policies, template: Obj) -> Placement | None:
-    """That of the propagation policy that would hold the template, which need not be stored yet."""
+    """The placement of the propagation policy that would hold the template, which need not be stored yet."""
     policy = policies.match(Key.of(template), template).policy
     return policy.spec.placement if policy else None
 
 
 def replicas_of(interpreter: Interpreter, copies: Mapping[str, Obj]) -> dict[str, int]:
-    """By cluster. Empty for a kind that has none."""
+    """Each copy's replicas, by cluster. Empty for a kind that has none."""
     workloads = {name: interpreter.workload(copy) for name, copy in copies.items()}
     return {name: workload.replicas for name, workload in workloads.items() if workload}
 
 
-def beginning(placement: Placement, interpreter: Interpreter, copies: Mapping[str, Obj]) -> str:
+def start_from_value(placement: Placement, interpreter: Interpreter, copies: Mapping[str, Obj]) -> str:
     """Where the copies are, as `navarch.io/start-from` says it. Empty if the placement leaves no choice."""
     if divides(placement) and (replicas := replicas_of(interpreter, copies)):
         return ",".join(f"{name}={count}" for name, count in sorted(replicas.items()))

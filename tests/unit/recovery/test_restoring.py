@@ -7,10 +7,10 @@ from navarch.errors import NavarchError
 from navarch.interpreters.registry import Interpreters
 from navarch.objects.identity import GroupKind, Key
 from navarch.recovery.adoption import template_from
-from navarch.recovery.comparison import cautions
+from navarch.recovery.comparison import update_warnings
 from navarch.recovery.export import portable
-from navarch.recovery.orphans import strays
-from navarch.simulator.whole_hub import beginning
+from navarch.recovery.orphans import unknown_copies
+from navarch.simulator.whole_hub import start_from_value
 from tests.support.manifests import annotated, deployment, job, labelled, resource
 from tests.support.placing import DYNAMIC, on, spread, terms
 
@@ -57,7 +57,7 @@ BEGINNINGS = {
 
 @pytest.mark.parametrize(("placement", "expected"), BEGINNINGS.values(), ids=BEGINNINGS)
 def test_where_a_template_starts_from(placement, expected):
-    assert beginning(load(Placement, placement), DEPLOYMENTS, COPIES) == expected
+    assert start_from_value(load(Placement, placement), DEPLOYMENTS, COPIES) == expected
 
 
 def made_from(uid, generation, image="shop:1"):
@@ -76,7 +76,7 @@ CAUTIONS = {
 
 @pytest.mark.parametrize(("live", "result", "expected"), CAUTIONS.values(), ids=CAUTIONS)
 def test_cautions(live, result, expected):
-    assert all(words in said for words, said in zip(expected, cautions(live, result), strict=True))
+    assert all(words in said for words, said in zip(expected, update_warnings(live, result), strict=True))
 
 
 def test_an_adopted_template_has_the_commonest_form_and_all_of_the_replicas():
@@ -107,4 +107,8 @@ def test_an_object_that_is_served_as_two_kinds_is_at_most_one_orphan(kinds):
         view["metadata"]["uid"] = "same"
     objects = {Key.of(view): view for view in views}
     built_in, alias = objects
-    assert [strays(objects, known, "a") for known in (set(), {built_in}, {alias})] == [[built_in], [], []]
+    assert [unknown_copies(objects, known, "a") for known in (set(), {built_in}, {alias})] == [
+        [built_in],
+        [],
+        [],
+    ]

@@ -35,7 +35,7 @@ class PolicySource:
         return False
 
     def claims(self, key: Key, template: Obj) -> list[Claim]:
-        """Its wishes for where the template goes, beside those of a propagation policy."""
+        """Its placements of the template, which add to that of a propagation policy."""
         return []
 
     def api_versions(self, key: Key) -> list[str]:

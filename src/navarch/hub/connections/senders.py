@@ -138,7 +138,7 @@ class LinkSender:
 
 
 class DualSender:
-    """The hub's syncer does the work, and the agent keeps the same intents for when the hub is away.
+    """Gives intents to the hub's syncer, and to the agent too, for when the hub is away.
 
     A withdrawal waits until the agent has dropped the object, or it could bring the copy back.
     """

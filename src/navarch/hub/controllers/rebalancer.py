@@ -43,7 +43,7 @@ class RebalancerController(Controller):
                 await self._store.delete(name, uid=metadata.uid, version=metadata.resource_version)
 
     async def _rebalance(self, rebalancer: WorkloadRebalancer) -> RebalancerStatus:
-        """An edit rebalances only the workloads that it adds, or that failed before."""
+        """Triggers the workloads. After an edit, only those that it adds, or that failed before."""
         observed = rebalancer.status.observed_workloads
         results = {result.workload: result for result in observed if result.result == "Successful"}
         for workload in rebalancer.spec.workloads:

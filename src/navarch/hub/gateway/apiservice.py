@@ -19,11 +19,13 @@ from navarch.objects.pointers import dig
 API_SERVICES = Resource("apiregistration.k8s.io", "v1", "APIService", "apiservices", namespaced=False)
 API_SERVICE = f"{VERSION}.{GROUP}"
 _SERVICES = Resource("", "v1", "Service", "services")
-_PATIENCE = 2.0
+_SETTLE_SECONDS = 2.0
 log = structlog.get_logger()
 
 
 class ApiService:
+    """Registers the gateway, with an ExternalName Service that leads to it."""
+
     def __init__(self, client: Client, address: Address, ca: bytes) -> None:
         self._client = client
         self._service: Obj = {
@@ -51,7 +53,7 @@ class ApiService:
         await install(self._client, API_SERVICES, self._api_service)
 
     async def keep_available(self) -> None:
-        """Register afresh, once for each outage.
+        """Registers afresh, once for each outage.
 
         That undoes a deletion or an edit. It also ends the aggregation layer's back-off, which
         after a long absence would keep agents out for another half minute.
@@ -69,10 +71,10 @@ class ApiService:
             await watched.synced.wait()
             if watched.get(("", API_SERVICE), {}).get("status") == "False":  # The last leader's outage.
                 with contextlib.suppress(KubeError):
-                    await self._remind()
+                    await self._register_again()
             handled = None
             while await changed.wait():
-                await asyncio.sleep(_PATIENCE)
+                await asyncio.sleep(_SETTLE_SECONDS)
                 changed.clear()
                 found = watched.get(("", API_SERVICE), {"message": "its APIService was deleted"})
                 outage = found.get("lastTransitionTime", ""), found.get("reason")
@@ -81,12 +83,12 @@ class ApiService:
                     continue
                 log.warning("the API server has not reached the gateway", cause=found.get("message"))
                 try:
-                    await self._remind()
+                    await self._register_again()
                     handled = outage
                 except KubeError:
                     changed.set()
 
-    async def _remind(self) -> None:
+    async def _register_again(self) -> None:
         api_service = marked(self._api_service)
         api_service["metadata"]["annotations"][marks.REMINDED] = utc_now().isoformat()
         service = await self._client.get(_SERVICES, NAME, marks.SYSTEM_NAMESPACE)
@@ -96,11 +98,11 @@ class ApiService:
 
 
 async def withdraw(client: Client) -> None:
-    """An APIService that nothing answers would hold up the deletion of every namespace."""
+    """Deletes the APIService. One that nothing answers would hold up the deletion of every namespace."""
     if await client.get(API_SERVICES, API_SERVICE):
         await client.delete(API_SERVICES, API_SERVICE)
 
 
 def _availability(api_service: Obj) -> Obj:
     conditions = dig(api_service, "status", "conditions") or ()
-    return next((each for each in conditions if each["type"] == "Available"), {"reason": "Unchecked"})
+    return next((found for found in conditions if found["type"] == "Available"), {"reason": "Unchecked"})

@@ -16,6 +16,8 @@ _CREDENTIALS = ("authorization", "impersonate-", "x-remote-")
 
 @dataclass(frozen=True, kw_only=True)
 class Caller:
+    """The user behind a request."""
+
     user: str
     groups: tuple[str, ...]
     uid: str
@@ -37,7 +39,7 @@ class FrontProxy:
 
     @classmethod
     def of(cls, data: Mapping[str, str]) -> Self | None:
-        """From the ConfigMap extension-apiserver-authentication. None if aggregation is not set up."""
+        """Reads the ConfigMap extension-apiserver-authentication. None if aggregation is not set up."""
 
         def listed(key: str) -> tuple[str, ...]:
             text = data.get(f"requestheader-{key}") or "null"
@@ -55,7 +57,7 @@ class FrontProxy:
         )
 
     def caller(self, request: web.BaseRequest) -> Caller | None:
-        """The TLS handshake has checked that a certificate, if there is one, chains to `ca`."""
+        """Who is calling, or None unless the front proxy says. TLS has checked its certificate's CA."""
         subject = (request.get_extra_info("peercert") or {}).get("subject")
         if subject is None:
             return None

@@ -27,7 +27,7 @@ _LIFETIME, _RENEWAL, _CLOCK_SKEW = timedelta(days=3650), timedelta(days=730), ti
 
 @dataclass(frozen=True)
 class Serving:
-    """The certificate signs itself, and so is its own CA bundle."""
+    """The gateway's key pair and port. The certificate signs itself, and so is its own CA bundle."""
 
     certificate: bytes
     key: bytes = field(repr=False)
@@ -63,7 +63,7 @@ async def load_serving(client: Client) -> tuple[Serving, str]:
 
 
 async def store_serving(client: Client, serving: Serving, version: str) -> None:
-    """Of two processes that start together, one gets a conflict, and then loads the other's certificate."""
+    """Stores the Secret. Of two processes that start together, one gets a conflict and loads the other's."""
     data = {
         "format": _FORMAT,
         "tls.crt": serving.certificate,

@@ -25,7 +25,7 @@ from navarch.kube.runtime.retry import ErrorLog
 Handler: TypeAlias = Callable[[web.Request, Caller], Awaitable[web.StreamResponse]]
 
 _TRUST = "kube-system", "extension-apiserver-authentication"
-_RETRY_PAUSE = 1.0
+_RETRY_SECONDS = 1.0
 _LIMITS: dict[str, Any] = {"max_line_size": 2**16, "max_field_size": 2**16, "max_headers": 2048}
 _OFF = "agents, the proxy and search are off"
 
@@ -49,11 +49,13 @@ log = structlog.get_logger()
 
 
 class Gateway:
+    """Serves requests that come through the aggregation layer, and passes them to a handler."""
+
     def __init__(self, client: Client, address: Address, advertise: Address | None, handler: Handler) -> None:
         self._client, self._address, self._advertise, self._handler = client, address, advertise, handler
 
     async def run(self) -> None:
-        """A change of trust starts the server afresh, so that no connection outlives its CA."""
+        """Serves, and restarts when the front proxy changes, so that no connection outlives its CA."""
         changed = asyncio.Event()
         trust = Informer(
             self._client,
@@ -68,13 +70,13 @@ class Gateway:
             await trust.synced.wait()
             while True:
                 changed.clear()
-                serving = tasks.create_task(self._persevere(trust.get(_TRUST, {})))
+                serving = tasks.create_task(self._keep_serving(trust.get(_TRUST, {})))
                 await changed.wait()
                 serving.cancel()
                 await asyncio.wait([serving])
 
-    async def _persevere(self, trust: dict[str, str]) -> None:
-        """Delivery to Push members goes on without a gateway."""
+    async def _keep_serving(self, trust: dict[str, str]) -> None:
+        """Retries after an error, since delivery to Push members can go on without a gateway."""
         errors = ErrorLog(_OFF)
         while True:
             try:
@@ -85,7 +87,7 @@ class Gateway:
                 return
             except (NavarchError, ssl.SSLError, msgspec.DecodeError) as error:
                 errors.warn(error)
-                await asyncio.sleep(_RETRY_PAUSE)
+                await asyncio.sleep(_RETRY_SECONDS)
 
     async def _serve(self, front_proxy: FrontProxy) -> None:
         serving, version = await load_serving(self._client)

@@ -12,24 +12,24 @@ from navarch.errors import NavarchError
 from navarch.kube.runtime.address import Address, listen
 from navarch.kube.runtime.lease import Lease
 
-_CONNECT_TIMEOUT = 3.0
-_CHUNK = 2**16
-_POLL = 0.25
+_CONNECT_TIMEOUT_SECONDS = 3.0
+_CHUNK_BYTES = 2**16
+_POLL_SECONDS = 0.25
 
 
 async def relay_to_leader(address: Address, lease: Lease) -> None:
-    """With no port of its own, a standby is not where the API server would look, and has nothing to do."""
+    """Relays while another replica leads. With no fixed port, the API server would not find a standby."""
     if not address.port:
         return
     while True:
         if _is_led_from_elsewhere(lease):
             with contextlib.suppress(NavarchError):  # Another standby on this machine has the port.
                 await _serve(listen(address, 0), lease)
-        await asyncio.sleep(_POLL)
+        await asyncio.sleep(_POLL_SECONDS)
 
 
 def _is_led_from_elsewhere(lease: Lease) -> bool:
-    """A leader with this process's address needs the port itself."""
+    """Whether there is a leader at another address. One with this process's address needs the port."""
     return lease.leader_address not in ("", lease.address)
 
 
@@ -43,7 +43,7 @@ async def _serve(listener: socket.socket, lease: Lease) -> None:
     server = await asyncio.start_server(accept, sock=listener)
     try:
         while _is_led_from_elsewhere(lease):  # noqa: ASYNC110
-            await asyncio.sleep(_POLL)
+            await asyncio.sleep(_POLL_SECONDS)
     finally:
         server.close()
         for task in list(connections):
@@ -55,13 +55,15 @@ async def _relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, lea
         if not _is_led_from_elsewhere(lease):
             return
         leader = Address.parse(lease.leader_address, "the leader's address")
-        from_leader, to_leader = await asyncio.wait_for(asyncio.open_connection(*leader), _CONNECT_TIMEOUT)
+        from_leader, to_leader = await asyncio.wait_for(
+            asyncio.open_connection(*leader), _CONNECT_TIMEOUT_SECONDS
+        )
         with contextlib.closing(to_leader):
             await asyncio.gather(_copy(reader, to_leader), _copy(from_leader, writer))
 
 
 async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
     with contextlib.closing(sink), contextlib.suppress(OSError):
-        while chunk := await source.read(_CHUNK):
+        while chunk := await source.read(_CHUNK_BYTES):
             sink.write(chunk)
             await sink.drain()

@@ -18,7 +18,7 @@ def discovery(path: Sequence[str], resources: Sequence[Resource]) -> Obj | None:
             return _document("APIGroup", **_group(name, resources))
         case ["api", _] | ["apis", _, _]:
             api_version = "/".join(path[1:])
-            if entries := [_entry(each) for each in resources if each.api_version == api_version]:
+            if entries := [_entry(found) for found in resources if found.api_version == api_version]:
                 return _document("APIResourceList", groupVersion=api_version, resources=entries)
     return None
 
@@ -34,7 +34,9 @@ def _versions(group: str, resources: Sequence[Resource]) -> list[str]:
 
 
 def _group(name: str, resources: Sequence[Resource]) -> Obj:
-    versions = [{"groupVersion": f"{name}/{each}", "version": each} for each in _versions(name, resources)]
+    versions = [
+        {"groupVersion": f"{name}/{version}", "version": version} for version in _versions(name, resources)
+    ]
     return {"name": name, "versions": versions, "preferredVersion": versions[0]}
 
 

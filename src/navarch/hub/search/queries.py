@@ -20,6 +20,8 @@ _TOKEN_FORMAT = 1
 
 @dataclass(frozen=True, kw_only=True)
 class SearchQuery:
+    """The selectors and options of one list or watch request."""
+
     labels: list[LabelTest]
     fields: list[FieldTest]
     watch: bool

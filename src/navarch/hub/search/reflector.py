@@ -1,4 +1,4 @@
-"""Keeps one member's part of a shelf current."""
+"""Keeps one member's part of a watch cache current."""
 
 import asyncio
 from collections.abc import Callable
@@ -15,11 +15,13 @@ from navarch.kube.tables import TableReader
 from navarch.objects.identity import GroupKind
 
 LOADING = "it is still being read"
-_SHORTEST_WAIT, _LONGEST_WAIT, _WAIT_FOR_ROOM = 0.1, 5.0, 60.0
+_MIN_RETRY_SECONDS, _MAX_RETRY_SECONDS, _FULL_RETRY_SECONDS = 0.1, 5.0, 60.0
 log = structlog.get_logger()
 
 
 class MemberKind(NamedTuple):
+    """A kind in one version, as a registry names it."""
+
     api_version: str
     kind: str
 
@@ -28,7 +30,7 @@ class MemberKind(NamedTuple):
 
 
 class Reflector:
-    """Reads one namespace, or all. What it has read stays on the shelf while the member is away."""
+    """Reads one namespace, or all. What it has read stays cached while the member is away."""
 
     def __init__(
         self,
@@ -37,10 +39,10 @@ class Reflector:
         cluster: str,
         namespace: str,
         changed: Callable[[], None],
-        agree: Callable[[Resource], None],
+        check: Callable[[Resource], None],
     ) -> None:
-        """`agree` raises if the member's resource is not the one that the shelf holds."""
-        self.namespace, self._agree = namespace, agree
+        """`check` raises if the member's resource is not the one that the cache holds."""
+        self.namespace, self._check = namespace, check
         self.resource: Resource | None = None
         self.problem = LOADING
         """Why its objects may be missing or out of date, if they may."""
@@ -48,13 +50,13 @@ class Reflector:
         self._watch_cache, self._kind, self._cluster, self._changed = watch_cache, kind, cluster, changed
 
     async def run(self, member: Client) -> None:
-        backoff = Backoff(_SHORTEST_WAIT, _LONGEST_WAIT)
+        backoff = Backoff(_MIN_RETRY_SECONDS, _MAX_RETRY_SECONDS)
         while True:
             try:
                 await self._follow(member)
             except FullError as error:
                 self._report(str(error))
-                await asyncio.sleep(_WAIT_FOR_ROOM)
+                await asyncio.sleep(_FULL_RETRY_SECONDS)
             except NavarchError as error:
                 if not (isinstance(error, ApiError) and error.code == 410):
                     self._report(str(error))
@@ -74,7 +76,7 @@ class Reflector:
             return
         if (resource := catalog.find(*self._kind)) is None or "watch" not in resource.verbs:
             raise NavarchError(f"it does not serve a watch of {self._kind}")
-        self._agree(resource)
+        self._check(resource)
         self.resource = resource
         self._changed()
         reader = TableReader(member, resource, self.namespace)
@@ -83,7 +85,7 @@ class Reflector:
         try:
             while True:
                 version = await self._watch(reader, version)
-                await asyncio.sleep(_SHORTEST_WAIT)
+                await asyncio.sleep(_MIN_RETRY_SECONDS)
         except NotFoundError:
             return  # Its definition was deleted, as discovery will confirm.
 

@@ -1,4 +1,4 @@
-"""Lists and watches of a shelf, written out at the pace at which the caller reads."""
+"""Lists and watches of a watch cache, written out at the pace at which the caller reads."""
 
 import asyncio
 import contextlib
@@ -9,20 +9,20 @@ import msgspec
 from aiohttp import web
 
 from navarch.hub.search.queries import SearchQuery, continue_token
-from navarch.hub.search.views import Objects, restamped
+from navarch.hub.search.views import Objects, with_version
 from navarch.hub.search.watch_cache import Entry, ExpiredError, WatchCache, WatchEvent
 from navarch.kube.forward import failure, while_connected
 from navarch.objects.identity import Obj
 
 _BATCH = 200
-_CHUNK = 2**16
-_LONGEST_WATCH = 3600
-_BOOKMARK_EVERY = 30.0
+_CHUNK_BYTES = 2**16
+_MAX_WATCH_SECONDS = 3600
+_BOOKMARK_SECONDS = 30.0
 _INITIAL_EVENTS_END = {"k8s.io/initial-events-end": "true"}
 
 
 async def select(entries: list[Entry], query: SearchQuery) -> AsyncIterator[Entry]:
-    """Lets the rest of the hub run now and then."""
+    """The entries that the query selects. It lets the rest of the hub run now and then."""
     start = bisect_right(entries, query.after, key=lambda entry: entry.place) if query.after else 0
     for index in range(start, len(entries)):
         if query.selects(entries[index]):
@@ -32,14 +32,16 @@ async def select(entries: list[Entry], query: SearchQuery) -> AsyncIterator[Entr
 
 
 def transition(change: WatchEvent, query: SearchQuery) -> tuple[str, Entry] | None:
-    """An object that stops matching the selectors is deleted, as far as this watcher goes."""
+    """The event that a change is for one watcher. An object that stops matching counts as deleted."""
     old = change.old if change.old and query.selects(change.old) else None
     if change.new and query.selects(change.new):
         return "MODIFIED" if old else "ADDED", change.new
-    return ("DELETED", restamped(old, change.version)) if old else None
+    return ("DELETED", with_version(old, change.version)) if old else None
 
 
 class ResponseWriter:
+    """Streams the answer to one list or watch request."""
+
     def __init__(
         self,
         request: web.Request,
@@ -67,18 +69,18 @@ class ResponseWriter:
             await self._response.prepare(self._request)
             for index, entry in enumerate(page):
                 pending += (b"," if index else b"") + msgspec.json.encode(view.item(entry))
-                if len(pending) > _CHUNK:
+                if len(pending) > _CHUNK_BYTES:
                     await self._response.write(bytes(pending))
                     await asyncio.sleep(0)
                     pending.clear()
             await self._response.write(bytes(pending) + b"]}")
 
     async def watch(self) -> None:
-        seconds = min(self._query.seconds or _LONGEST_WATCH, _LONGEST_WATCH)
+        seconds = min(self._query.seconds or _MAX_WATCH_SECONDS, _MAX_WATCH_SECONDS)
         await while_connected(self._request, self._events(), asyncio.sleep(seconds))
 
     async def _events(self) -> None:
-        """A watcher has a place in the shelf's history and no queue, so a slow one only loses its place."""
+        """Sends events. A watcher has a place in the history and no queue, so a slow one only expires."""
         watch_cache, query = self._watch_cache, self._query
         await self._response.prepare(self._request)
         seen = await self._start()
@@ -94,7 +96,7 @@ class ResponseWriter:
                     await self._send(event[0], self._view.single(event[1]))
             if changes:
                 await asyncio.sleep(0)
-            elif not await self._news() and query.bookmarks:
+            elif not await self._wait_for_change() and query.bookmarks:
                 await self._bookmark(seen, {})
 
     async def _start(self) -> int:
@@ -107,9 +109,9 @@ class ResponseWriter:
             await self._bookmark(now, {"annotations": _INITIAL_EVENTS_END})
         return now
 
-    async def _news(self) -> bool:
+    async def _wait_for_change(self) -> bool:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_BOOKMARK_EVERY):
+            async with asyncio.timeout(_BOOKMARK_SECONDS):
                 return await self._watch_cache.changed.wait()
         return False
 

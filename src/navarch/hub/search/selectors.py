@@ -9,7 +9,7 @@ from navarch.errors import NavarchError
 from navarch.objects.built_in import is_built_in
 from navarch.objects.identity import GroupKind
 
-MOST_TESTS = 2000
+MAX_TESTS = 2000
 _WORD = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _KEY = rf"(?:[-a-z0-9.]{{1,253}}/)?{_WORD}"
 _LABEL_TEST = re.compile(
@@ -33,7 +33,7 @@ _SELECTABLE = {
     "Namespace": ["status.phase"],
     "Node": ["spec.unschedulable"],
     "Pod": [
-        *(f"spec.{each}" for each in _POD_SPEC),
+        *(f"spec.{field}" for field in _POD_SPEC),
         "status.nominatedNodeName",
         "status.phase",
         "status.podIP",
@@ -48,6 +48,8 @@ _UNSET = {"spec.hostNetwork": "false", "spec.unschedulable": "false", "status.su
 
 
 class LabelTest(NamedTuple):
+    """One term of a label selector."""
+
     key: str
     operator: str
     values: frozenset[str] = frozenset()
@@ -65,6 +67,8 @@ class LabelTest(NamedTuple):
 
 
 class FieldTest(NamedTuple):
+    """One term of a field selector."""
+
     path: str
     equal: bool
     value: str
@@ -80,14 +84,14 @@ def label_tests(selector: str) -> list[LabelTest]:
         return []
     if selector.lstrip().startswith(","):
         raise NavarchError("the label selector starts with a comma")
-    return [_label_test(term.strip()) for term in _few(_LABEL_TERM.findall(selector))]
+    return [_label_test(term.strip()) for term in _within_limit(_LABEL_TERM.findall(selector))]
 
 
 def field_tests(selector: str, kind: GroupKind) -> Iterator[FieldTest]:
-    """Kubernetes' own kinds offer the fields that they offer on a cluster, and custom kinds any."""
+    """Parses a selector. Built-in kinds offer the fields that they offer on a cluster, custom kinds any."""
     built_in = is_built_in(kind.group)
     offered = (*_EVERY_KIND, *_SELECTABLE.get(kind.kind, ()))
-    for term in _few(_FIELD_TERM.findall(selector)):
+    for term in _within_limit(_FIELD_TERM.findall(selector)):
         if not (found := _FIELD_TEST.fullmatch(term)):
             raise NavarchError(f"the field selector has {term[:80]!r} where it needs field=value")
         path, sign, value = found.groups()
@@ -97,15 +101,15 @@ def field_tests(selector: str, kind: GroupKind) -> Iterator[FieldTest]:
         yield FieldTest(stored, sign != "!=", re.sub(r"\\(.)", r"\1", value))
 
 
-def _few(terms: list[str]) -> list[str]:
-    if len(terms) > MOST_TESTS:
-        raise NavarchError(f"a selector may hold at most {MOST_TESTS} tests")
+def _within_limit(terms: list[str]) -> list[str]:
+    if len(terms) > MAX_TESTS:
+        raise NavarchError(f"a selector may hold at most {MAX_TESTS} tests")
     return terms
 
 
 def _label_test(term: str) -> LabelTest:
     found = _LABEL_TEST.fullmatch(term)
-    values = frozenset(each.strip() for each in ((found and found["values"]) or "").split(","))
+    values = frozenset(value.strip() for value in ((found and found["values"]) or "").split(","))
     if not found or not all(re.fullmatch(_WORD, value) for value in values if value):
         raise NavarchError(f"the label selector has {term[:80]!r}, which is not a test of a label")
     if found["absent"]:

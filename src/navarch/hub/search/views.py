@@ -19,6 +19,8 @@ class _Head(msgspec.Struct):
 
 
 class Objects:
+    """Shows entries as whole objects."""
+
     items = "items"
 
     def __init__(self, resource: Resource) -> None:
@@ -40,6 +42,8 @@ class Objects:
 
 
 class Table(Objects):
+    """Shows entries as rows of a Table, with a column for the cluster."""
+
     items = "rows"
 
     def __init__(self, columns: Columns, include: str) -> None:
@@ -73,8 +77,8 @@ def view_for(accept: str, options: Mapping[str, str], resource: Resource, column
     return Table(columns, options.get("includeObject", "")) if "as=Table" in preferred else Objects(resource)
 
 
-def restamped(entry: Entry, version: int) -> Entry:
-    """A deletion carries its own version, so that a watch can resume after it."""
+def with_version(entry: Entry, version: int) -> Entry:
+    """The entry with another version. A deletion has its own, so that a watch can resume after it."""
     obj = msgspec.json.decode(entry.json)
     obj["metadata"]["resourceVersion"] = str(version)
     return entry._replace(json=msgspec.json.encode(obj))

@@ -1,6 +1,6 @@
 """One kind's objects from all members, with their recent past.
 
-Versions of different clusters cannot be compared, so the shelf gives every change a version of its own.
+Versions of different clusters cannot be compared, so the cache gives every change a version of its own.
 They start from the clock, so that one from before a restart is always too old.
 """
 
@@ -27,12 +27,16 @@ _OVERHEAD = 1024
 
 
 class Place(NamedTuple):
+    """Where an object is in the fleet."""
+
     cluster: str
     namespace: str
     name: str
 
 
 class Entry(NamedTuple):
+    """One cached object, with its table cells."""
+
     place: Place
     json: bytes
     labels: Mapping[str, str]
@@ -43,6 +47,8 @@ class Entry(NamedTuple):
 
 
 class WatchEvent(NamedTuple):
+    """One change in the history."""
+
     version: int
     place: Place
     old: Entry | None
@@ -50,16 +56,16 @@ class WatchEvent(NamedTuple):
 
 
 class ExpiredError(NavarchError):
-    pass
+    """A version is no longer in the history."""
 
 
 class FullError(NavarchError):
-    pass
+    """The memory budget is used up."""
 
 
 @dataclass
 class MemoryBudget:
-    """The memory that all shelves share. Of several members, none may have more than half."""
+    """The memory that all watch caches share. Of several members, none may have more than half."""
 
     limit: int
     members: int = 1
@@ -78,13 +84,15 @@ class MemoryBudget:
 
 
 class WatchCache:
-    def __init__(self, room: MemoryBudget) -> None:
+    """Holds the objects, and enough changes to serve watches and consistent pages."""
+
+    def __init__(self, budget: MemoryBudget) -> None:
         self.entries: dict[Place, Entry] = {}
         self.columns = PLAIN_COLUMNS
         self.version = self._oldest = time.time_ns() // 1000
         self.changed = asyncio.Event()
         """Set and cleared at once, so it wakes only those who are waiting."""
-        self._room = room
+        self._budget = budget
         self._history: deque[WatchEvent] = deque()
         self._history_bytes = 0
 
@@ -105,9 +113,9 @@ class WatchCache:
             self._record(place, None)
 
     def close(self) -> None:
-        """Give back the room, and end every watch."""
+        """Gives back the memory, and ends every watch."""
         for place, entry in self.entries.items():
-            self._room.take(place.cluster, -_size(entry))
+            self._budget.take(place.cluster, -_size(entry))
         self.entries.clear()
         self._history.clear()
         self._oldest = self.version + 1
@@ -126,7 +134,7 @@ class WatchCache:
 
     def _record(self, place: Place, new: Entry | None) -> None:
         old = self.entries.get(place)
-        self._room.take(place.cluster, _size(new) - _size(old))
+        self._budget.take(place.cluster, _size(new) - _size(old))
         if new:
             self.entries[place] = new
         else:

@@ -100,11 +100,11 @@ class Inputs:
     """Set if the template is deleted, and `template` is its saved form: the clusters that it had been on."""
     rollout_policies: Sequence[RolloutPolicy] = ()
     revisions: Mapping[str, Revision] = field(default_factory=dict)
-    """The stored ones, by name."""
+    """The stored revisions, by name."""
     doomed: bool = False
-    """Its Namespace or CRD is being deleted."""
+    """Whether its Namespace or CRD is being deleted."""
     rulings: Mapping[str, Ruling] | None = None
-    """By cluster. None if the brake is off."""
+    """The deletion brake's, by cluster. None if the brake is off."""
     reports: Mapping[str, Report] = field(default_factory=dict)
     relapses: Mapping[str, datetime] = field(default_factory=dict)
     """When each cluster's copy last stopped being healthy, which the stored status may have missed."""

@@ -14,12 +14,14 @@ from navarch.planner.decide import Decision
 from navarch.planner.model.inputs import Inputs
 from navarch.simulator.simulation import Simulation
 
-_MOST_NEAR_MISSES = 10
-_ALIKE = 0.75
+_MAX_NEAR_MISSES = 10
+_SIMILARITY_THRESHOLD = 0.75
 _POLICY_KINDS = {kind.group_kind for kind in SERVED if not kind.hub_written}
 
 
 class PolicyVerdict(Struct, frozen=True, kw_only=True, rename="camel"):
+    """What one policy makes of the template."""
+
     policy: str
     """Kind/name or Kind/namespace/name."""
     verdict: str
@@ -39,7 +41,7 @@ def verdicts(inputs: Inputs, decision: Decision) -> list[PolicyVerdict]:
             claim_schedule.claim.waiting or f"claims it for {len(claim_schedule.shares)} of the clusters"
         )
         found.append(PolicyVerdict(policy=claim_schedule.claim.author.source, verdict=verdict, claims=True))
-    return sorted(found, key=lambda each: (not each.claims, each.policy))
+    return sorted(found, key=lambda verdict: (not verdict.claims, verdict.policy))
 
 
 def selectors_of(state: HubState, policy: Obj) -> list[ResourceSelector]:
@@ -59,7 +61,7 @@ def near_misses(simulation: Simulation, template: Obj) -> list[PolicyVerdict]:
         near += [source.near_miss(policy, template) for source in state.sources]
         if verdict := next(filter(None, near), ""):
             found.append(PolicyVerdict(policy="/".join(filter(None, at[1:])), verdict=verdict))
-    return found[:_MOST_NEAR_MISSES]
+    return found[:_MAX_NEAR_MISSES]
 
 
 def _misses(selector: ResourceSelector, key: Key, labels: Mapping[str, str]) -> Iterator[str]:
@@ -89,10 +91,14 @@ def _label_miss(selector: LabelSelector, labels: Mapping[str, str]) -> str:
     ]
     has = {name: f"{name}={value}" for name, value in labels.items()}
     return "; ".join(
-        f"it wants the label {wish}, and the object has {has.get(name, 'none')}" for name, wish in unmet
+        f"it wants the label {wanted}, and the object has {has.get(name, 'none')}" for name, wanted in unmet
     )
 
 
 def _alike(one: str, other: str) -> bool:
     one, other = one.lower(), other.lower()
-    return one in other or other in one or difflib.SequenceMatcher(None, one, other).ratio() >= _ALIKE
+    return (
+        one in other
+        or other in one
+        or difflib.SequenceMatcher(None, one, other).ratio() >= _SIMILARITY_THRESHOLD
+    )

@@ -1,4 +1,4 @@
-"""What goes on around the placer as objects come and go: garbage collection, taints, and surveys."""
+"""What goes on around the controllers in a simulation: garbage collection, taints and cluster status."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
@@ -22,7 +22,7 @@ from navarch.simulator.simulation import Simulation
 
 CLUSTER, TAINT_POLICY = served.CLUSTER.group_kind, served.CLUSTER_TAINT_POLICY.group_kind
 _TEMPLATE_MARKS = {*marks.CLAIM_LABELS, *marks.CLAIM_ANNOTATIONS, marks.DORMANT}
-_PLENTY = "1P"
+_UNLIMITED = "1P"
 _BASIC_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 
 
@@ -41,7 +41,7 @@ async def apply(simulation: Simulation, objects: Mapping[Key, Obj]) -> None:
 
 
 def _content(overlay: Overlay, obj: Obj) -> Obj:
-    """Offline, no dry run has merged the hub's marks into a file's object, so they are no difference."""
+    """What counts in comparing two objects. Offline, a file's object lacks the hub's marks."""
     metadata = {name: value for name, value in obj["metadata"].items() if name not in SERVER_SET}
     if overlay.reader is None and is_template_kind(Key.of(obj).group_kind):
         for part in ("labels", "annotations"):
@@ -50,15 +50,15 @@ def _content(overlay: Overlay, obj: Obj) -> Obj:
 
 
 async def delete(simulation: Simulation, keys: Collection[Key]) -> None:
-    """A Namespace or a CRD is marked first, and goes last."""
+    """Deletes objects with all that they hold or own. A Namespace or CRD is marked first, and goes last."""
     overlay = simulation.overlay
     known = overlay.known()
     containers = [known[key] for key in keys if is_container(key)]
     for container in containers:
         overlay.condemn(Key.of(container))
     await simulation.settle()
-    doomed = {*keys, *(key for key in known if any(encloses(each, key) for each in containers))}
-    for key in sorted(_with_children(doomed, known)):
+    deleted = {*keys, *(key for key in known if any(encloses(parent, key) for parent in containers))}
+    for key in sorted(_with_children(deleted, known)):
         if not is_container(key):
             overlay.remove(key)
     await simulation.settle()
@@ -67,17 +67,17 @@ async def delete(simulation: Simulation, keys: Collection[Key]) -> None:
     await simulation.settle()
 
 
-def _with_children(doomed: set[Key], known: Mapping[Key, Obj]) -> set[Key]:
+def _with_children(deleted: set[Key], known: Mapping[Key, Obj]) -> set[Key]:
     owners = {
-        key: {each["uid"] for each in references}
+        key: {owner["uid"] for owner in references}
         for key, obj in known.items()
         if (references := obj["metadata"].get("ownerReferences"))
     }
     while True:
-        uids = {known[key]["metadata"]["uid"] for key in doomed}
-        if not (orphans := {key for key, theirs in owners.items() if theirs <= uids} - doomed):
-            return doomed
-        doomed = doomed | orphans
+        uids = {known[key]["metadata"]["uid"] for key in deleted}
+        if not (orphans := {key for key, theirs in owners.items() if theirs <= uids} - deleted):
+            return deleted
+        deleted = deleted | orphans
 
 
 def _taint_clusters(overlay: Overlay) -> None:
@@ -90,7 +90,7 @@ def _taint_clusters(overlay: Overlay) -> None:
 
 
 async def install_definitions(simulation: Simulation) -> None:
-    """A member that has been sent a CRD serves its kind."""
+    """Has each member serve the kinds of the CRDs that it was sent."""
     for key in [key for key in simulation.decided if key.group_kind == CRD]:
         for name, delivery in simulation.deliveries(key).items():
             cluster = simulation.overlay.peek(Key(*CLUSTER, "", name))
@@ -104,19 +104,19 @@ async def install_definitions(simulation: Simulation) -> None:
 
 
 def assumed_status(catalog: Catalog, objects: Sequence[Obj]) -> Obj:
-    """Of a cluster that nothing has surveyed: it serves everything, and has room for these objects."""
-    allocatable = dict.fromkeys((*_BASIC_RESOURCES, *_requested(list(objects))), _PLENTY) | {"pods": "1M"}
+    """The status of a cluster that nothing probed: it serves everything, and has room for these objects."""
+    allocatable = dict.fromkeys((*_BASIC_RESOURCES, *_requested(list(objects))), _UNLIMITED) | {"pods": "1M"}
     return {
-        "apiEnablements": _enablements(each for versions in catalog.kinds.values() for each in versions),
+        "apiEnablements": _enablements(found for versions in catalog.kinds.values() for found in versions),
         "resourceSummary": {"allocatable": allocatable},
     }
 
 
 def joined(cluster: Obj, assumed: Obj) -> Obj:
-    """A Cluster from a file is a ready member, unless it says otherwise."""
+    """A Cluster from a file as a member, which is ready unless the file says otherwise."""
     status = cluster.get("status") or {}
     conditions = status.get("conditions") or []
-    if all(each["type"] != "Ready" for each in conditions):
+    if all(found["type"] != "Ready" for found in conditions):
         conditions = [*conditions, {"type": "Ready", "status": "True"}]
     metadata = cluster["metadata"] | {"finalizers": [marks.FINALIZER]}
     return cluster | {"metadata": metadata, "status": assumed | status | {"conditions": conditions}}
@@ -124,16 +124,19 @@ def joined(cluster: Obj, assumed: Obj) -> Obj:
 
 def _enablements(resources: Iterable[Resource]) -> list[Obj]:
     return [
-        {"groupVersion": each.api_version, "resources": [{"name": each.plural, "kind": each.kind}]}
-        for each in resources
+        {
+            "groupVersion": resource.api_version,
+            "resources": [{"name": resource.plural, "kind": resource.kind}],
+        }
+        for resource in resources
     ]
 
 
 def _requested(value: object) -> Iterator[str]:
     """The names of all resources that anything asks for, such as GPUs."""
     if isinstance(value, dict):
-        for name, each in value.items():
-            yield from each if name in ("requests", "limits") and isinstance(each, dict) else _requested(each)
+        for name, item in value.items():
+            yield from item if name in ("requests", "limits") and isinstance(item, dict) else _requested(item)
     elif isinstance(value, list):
-        for each in value:
-            yield from _requested(each)
+        for item in value:
+            yield from _requested(item)

@@ -21,7 +21,7 @@ def test_a_costly_object_stops_a_collector_for_itself_alone():
     async def run():
         collectors = CollectorController(Overlay(Catalog()))
         running = asyncio.create_task(collectors.run())
-        results = [dump(await collectors.query(query, each, rows)) for each in [large] * 4 + [small]]
+        results = [dump(await collectors.query(query, obj, rows)) for obj in [large] * 4 + [small]]
         running.cancel()
         await asyncio.wait([running])
         return results

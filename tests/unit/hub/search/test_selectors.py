@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from navarch.errors import NavarchError
 from navarch.hub.search.api import warnings
-from navarch.hub.search.selectors import MOST_TESTS, FieldTest, field_tests, label_tests
+from navarch.hub.search.selectors import MAX_TESTS, FieldTest, field_tests, label_tests
 from navarch.kube.tables import TableColumn, age, align
 from navarch.objects.identity import GroupKind
 
@@ -48,7 +48,7 @@ def test_broken_label_selectors_are_refused(selector):
 
 def test_a_selector_has_a_limit():
     with pytest.raises(NavarchError, match="at most"):
-        label_tests(",".join("a" * (MOST_TESTS + 1)))
+        label_tests(",".join("a" * (MAX_TESTS + 1)))
 
 
 def test_field_selectors_take_escapes():

@@ -29,7 +29,7 @@ def row(name, version, app="web", **fields):
 
 
 def play(steps):
-    """The shelf, and what it held at each version."""
+    """The cache, and what it held at each version."""
     watch_cache = WatchCache(MemoryBudget(2**20))
     past = {watch_cache.version: {}}
     for version, (cluster, name, app) in enumerate(steps):
@@ -43,7 +43,7 @@ def play(steps):
 
 @settings(derandomize=True, deadline=None)
 @given(STEPS)
-def test_a_page_sees_the_shelf_as_it_was(steps):
+def test_a_page_sees_the_cache_as_it_was(steps):
     watch_cache, past = play(steps)
     for version, entries in past.items():
         assert watch_cache.at(version) == [entries[place] for place in sorted(entries)]
@@ -105,7 +105,7 @@ def test_a_bad_timestamp_leaves_the_members_own_age(created):
     assert Table(PLAIN_COLUMNS, "None").item(entry)["cells"] == ["a", "x", "5m"]
 
 
-def test_a_full_cache_refuses_more_and_a_closed_shelf_makes_room():
+def test_a_full_cache_refuses_more_and_a_closed_one_makes_room():
     room = MemoryBudget(2**20)
     first, second, large = WatchCache(room), WatchCache(room), row("a", 1, data="x" * 600_000)
     first.put("x", large)

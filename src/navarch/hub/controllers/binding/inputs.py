@@ -1,6 +1,6 @@
 """Gathers what a decision depends on. This is where unknown is told from absent."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 
 from navarch.api import marks
@@ -15,6 +15,7 @@ from navarch.kube.resources import CRDS
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import CRD, NAMESPACE, Key, Obj, labels_of
 from navarch.objects.pointers import dig
+from navarch.objects.quantities import Resources
 from navarch.planner.lookup import TemplateLookup, may_take_over, preferred_versions
 from navarch.planner.model.inputs import Hold, Inputs
 from navarch.planner.placement.binding_metadata import binding_name
@@ -71,7 +72,7 @@ class InputReader:
         return TemplateLookup(hold=_ORPHANED if orphaning or orphaned else None)
 
     def _terminating(self, key: Key, template: Obj) -> Hold | None:
-        """A namespace is emptied in no order, and a template must not be rendered without its overrides."""
+        """Holds a template whose namespace is terminating, since its overrides may be deleted first."""
         if dig(self._state.templates.namespace(key.namespace), "metadata", "deletionTimestamp"):
             return Hold("Terminating", "the namespace is being deleted")
         if template["metadata"].get("deletionTimestamp"):
@@ -102,7 +103,9 @@ class InputReader:
     def _from_caches(self, key: Key, found: TemplateLookup, policy_match: PolicyMatch) -> Inputs:
         state, policy = self._state, policy_match.policy
         binding, interpreter = state.bindings.of(key), state.interpreters.get(key.group_kind)
-        assumed = state.assumed.by_cluster
+        assumed: Mapping[str, Resources] = state.assumed.by_cluster
+        if interpreter.blocking:  # The decision is made in a thread, so it needs a snapshot.
+            assumed = {name: dict(used) for name, used in assumed.items()}
         users = binding.spec.required_by if binding else ()
         parents = {user.name: state.bindings.store.get((user.namespace, user.name)) for user in users}
         preserved = parents if binding and binding.spec.preserve_resources_on_deletion else {}
@@ -130,9 +133,7 @@ class InputReader:
             rulings=state.brake.rulings(key),
             reports=dict(state.dispatch.reports(key)),
             relapses=state.health.unhealthy_since(key),
-            promised={name: dict(used) for name, used in assumed.items()}
-            if interpreter.blocking
-            else assumed,
+            promised=assumed,
             cut_off=state.fleet.cut_off,
         )
         for source in state.sources:

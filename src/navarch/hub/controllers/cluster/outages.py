@@ -21,7 +21,7 @@ class Outages:
     _repeated: bool = False
 
     def note(self, now: float, *, failing: bool, timed_out: bool = False) -> None:
-        """A probe that `timed_out` shows an outage only some seconds after it began."""
+        """Records a probe. One that `timed_out` shows an outage only some seconds after it began."""
         if failing == self._failing:
             return
         seconds = self._seconds_failed(now)

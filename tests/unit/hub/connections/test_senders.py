@@ -15,11 +15,11 @@ REMOVE = Intent(key=KEY, action=Action.REMOVE)
 APPLIED, GONE = Report(key=KEY, action=Action.APPLY, digest="1"), Report(key=KEY, action=Action.REMOVE)
 
 
-def sender(holdings=None, heard=None, lesson=None):
+def sender(holdings=None, last_report=None, config=None):
     """With a way to take what it would send, and the reports that it has passed on."""
     channel, reports = SimpleNamespace(poke=lambda **_: None), []
-    lessons = SimpleNamespace(get=lambda _: (lesson, fingerprint(lesson) if lesson else b""))
-    made = LinkSender(channel, lessons, holdings or {}, lambda _: heard, reports.append)
+    configs = SimpleNamespace(get=lambda _: (config, fingerprint(config) if config else b""))
+    made = LinkSender(channel, configs, holdings or {}, lambda _: last_report, reports.append)
     return made, lambda: decode(frame(list(channel.outbox()))), reports
 
 
@@ -46,7 +46,9 @@ def test_a_report_on_an_object_that_was_never_sent_is_dropped():
 
 
 def test_what_the_agent_holds_is_only_confirmed_and_what_is_not_mentioned_is_not_withdrawn():
-    link, sent, _ = sender({KEY: fingerprint(APPLY), KEY._replace(name="later"): b"stamp"}, heard=APPLIED)
+    link, sent, _ = sender(
+        {KEY: fingerprint(APPLY), KEY._replace(name="later"): b"other"}, last_report=APPLIED
+    )
     link.want(APPLY)
     assert sent() == [Confirm(0, KEY, fingerprint(APPLIED))]
 
@@ -62,12 +64,12 @@ def test_neither_the_order_of_keys_nor_a_passing_hold_sends_a_manifest_again():
     asyncio.run(run())
 
 
-def test_a_lesson_goes_first_and_once_and_an_urgent_edit_overtakes_the_rest():
-    lesson, edit = InterpreterConfig(KEY.group_kind, b"{}"), replace(APPLY, key=KEY._replace(name="edited"))
-    link, sent, _ = sender(lesson=lesson)
+def test_an_interpreter_config_goes_first_and_once_and_an_urgent_edit_overtakes_the_rest():
+    config, edit = InterpreterConfig(KEY.group_kind, b"{}"), replace(APPLY, key=KEY._replace(name="edited"))
+    link, sent, _ = sender(config=config)
     link.want(APPLY)
     link.want(edit, urgent=True)
-    assert sent() == [lesson, Want(0, edit, True), Want(1, APPLY)]
+    assert sent() == [config, Want(0, edit, True), Want(1, APPLY)]
     link.reinterpret(KEY.group_kind)
     assert sent() == []
 
