@@ -20,7 +20,7 @@ def test_libraries_log_in_json_too_and_a_broken_connection_is_no_error():
     printed = subprocess.run([sys.executable, "-c", PROGRAM], capture_output=True, text=True, check=True)
     odd, reset, closed, bug = map(json.loads, printed.stderr.splitlines())
     assert (odd["level"], odd["library"], odd["event"]) == ("warning", "aiohttp.server", "2 odd requests")
-    assert [(each["level"], each["event"]) for each in (reset, closed)] == [
+    assert [(entry["level"], entry["event"]) for entry in (reset, closed)] == [
         ("debug", "a connection broke")
     ] * 2
     assert (bug["level"], bug["exception"]) == ("error", "KeyError: 'bug'")

@@ -54,7 +54,7 @@ class Hub:
     def apply(self, *objects, brake=100):
         async def step(simulation):
             simulation.state.brake.limit = brake
-            await housekeeping.apply(simulation, {Key.of(each): self._stored(each) for each in objects})
+            await housekeeping.apply(simulation, {Key.of(obj): self._stored(obj) for obj in objects})
             outcomes = await play_out(simulation)
             await simulation.record_statuses()
             return outcomes
@@ -72,7 +72,9 @@ class Hub:
     def explain(self, template):
         async def step(simulation):
             await simulation.consider([Key.of(template)])
-            return {each.name: each for each in (await explain_in(simulation, Key.of(template))).clusters}
+            return {
+                cluster.name: cluster for cluster in (await explain_in(simulation, Key.of(template))).clusters
+            }
 
         return self.run(step)
 
@@ -84,7 +86,7 @@ class Hub:
 
 
 def placed(outcomes, template):
-    return {name for name, fate in outcomes[Key.of(template)].fates.items() if fate.intent.action == "apply"}
+    return {name for name, copy in outcomes[Key.of(template)].fates.items() if copy.intent.action == "apply"}
 
 
 def test_a_new_feed_follows_the_others_to_a_cordoned_cluster():
@@ -124,11 +126,13 @@ def test_undoing_a_change_that_the_brake_holds_creates_nothing():
 
     hub = Hub(*FLEET, SHOP, SETTINGS, policy("east", "west"))
     held = hub.apply(policy("east"), brake=1)
-    assert all("brake" in held[Key.of(each)].fates["west"].held for each in (SHOP, SETTINGS))
+    assert all("brake" in held[Key.of(obj)].fates["west"].held for obj in (SHOP, SETTINGS))
     before = hub.run(lambda simulation: play_out(simulation, held))
     undoing = Comparison(before, hub.apply(policy("east", "west")))
     assert undoing.changes == []
-    assert [each.message for each in undoing.remarks] == ["the removal that the brake holds is cancelled"] * 2
+    assert [remark.message for remark in undoing.remarks] == [
+        "the removal that the brake holds is cancelled"
+    ] * 2
 
 
 FAULTY = {
@@ -143,9 +147,9 @@ FAULTY = {
 @pytest.mark.parametrize(("name", "faulty"), FAULTY.items(), ids=FAULTY)
 def test_a_bad_annotation_holds_only_its_own_policys_copies(name, faulty):
     sound = faulty | {"metadata": faulty["metadata"] | {"annotations": {}}}
-    forecast = plan_offline(faulty, NEWER, base=[*FLEET, SHOP, EAST, sound])
-    assert actions(forecast.changes) == {("east", "update", "shop")}
-    assert f"on west: the copy is held: {name}: the annotation" in "\n".join(forecast.warnings)
+    planned = plan_offline(faulty, NEWER, base=[*FLEET, SHOP, EAST, sound])
+    assert actions(planned.changes) == {("east", "update", "shop")}
+    assert f"on west: the copy is held: {name}: the annotation" in "\n".join(planned.warnings)
 
 
 def test_a_custom_feed_is_sent_in_the_version_that_it_is_named_in():
@@ -153,7 +157,7 @@ def test_a_custom_feed_is_sent_in_the_version_that_it_is_named_in():
     crd["spec"]["versions"].append(crd["spec"]["versions"][0] | {"name": "v1beta1", "storage": False})
     widget = resource("example.com/v1", "Widget", "one", "store")
     policy = subscription(widget | {"apiVersion": "example.com/v1beta1"}, weights={"east": 1})
-    assert [each.api_version for each in plan_offline(*FLEET, crd, widget, policy).changes] == [
+    assert [change.api_version for change in plan_offline(*FLEET, crd, widget, policy).changes] == [
         "example.com/v1beta1"
     ]
 

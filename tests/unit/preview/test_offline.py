@@ -111,7 +111,7 @@ def test_changes(base, files, expected):
 def test_with_no_base_everything_is_new_but_the_clusters():
     files = [*FLEET, SHOP, placing(weights={"east": 3, "west": 1})]
     made, deleted = plan_offline(*files), plan_offline(*files, delete=True)
-    assert [(each.cluster, each.action, each.replicas.after) for each in made.changes] == [
+    assert [(change.cluster, change.action, change.replicas.after) for change in made.changes] == [
         ("east", "create", 3),
         ("west", "create", 1),
     ]
@@ -128,7 +128,7 @@ def test_a_cluster_may_say_that_it_is_not_ready():
 
 def test_a_graceful_eviction_waits_for_its_replacement():
     changes = plan_offline(tainted("east"), base=[*FLEET, SHOP, EVEN]).changes
-    assert [(each.cluster, each.action, each.waits) for each in changes] == [
+    assert [(change.cluster, change.action, change.waits) for change in changes] == [
         ("east", "delete", "waiting until it is healthy on west"),
         ("west", "update", ""),
     ]
@@ -141,16 +141,16 @@ def test_a_toleration_puts_an_eviction_off():
     ]
     changes = plan_offline(tainted("east"), base=[*FLEET, SHOP, policy]).changes
     assert actions(changes) == {("east", "delete", "shop"), ("west", "update", "shop")}
-    assert all("not due before" in each.waits for each in changes)
+    assert all("not due before" in change.waits for change in changes)
 
 
 def test_a_suspended_copy_is_held_back():
     paused = placing(suspension={"dispatchingOnClusters": {"clusterNames": ["west"]}})
-    forecast = plan_offline(
+    planned = plan_offline(
         paused, deployment("store", replicas=4, image="shop:2"), base=[*FLEET, SHOP, placing()]
     )
-    assert actions(forecast.changes) == {("east", "update", "shop")}
-    assert [(each.cluster, each.action, each.waits) for each in forecast.held] == [
+    assert actions(planned.changes) == {("east", "update", "shop")}
+    assert [(change.cluster, change.action, change.waits) for change in planned.held] == [
         ("west", "update", "dispatching is suspended")
     ]
     assert actions(plan_offline(placing(), base=[*FLEET, SHOP, paused]).changes) == {
@@ -177,7 +177,7 @@ def test_a_mass_removal_waits_for_the_brake(count, is_braked):
     maps = [config_map("store", f"map-{number}") for number in range(count)]
     base = [*FLEET, *maps, placing(*maps)]
     changes = plan_offline(placing(*maps, clusters=["east"]), base=base).changes
-    assert [(each.action, "brake" in each.waits) for each in changes] == [("delete", is_braked)] * count
+    assert [(change.action, "brake" in change.waits) for change in changes] == [("delete", is_braked)] * count
 
 
 def test_secret_values_are_masked():
@@ -236,9 +236,9 @@ WARNINGS = {
 
 @pytest.mark.parametrize(("base", "files", "options", "words"), WARNINGS.values(), ids=WARNINGS)
 def test_warnings(base, files, options, words):
-    forecast = plan_offline(*files, base=[*FLEET, *base], **options)
-    assert words in "\n".join(forecast.warnings)
-    assert all(each.action == "create" for each in forecast.changes)
+    planned = plan_offline(*files, base=[*FLEET, *base], **options)
+    assert words in "\n".join(planned.warnings)
+    assert all(change.action == "create" for change in planned.changes)
 
 
 def widgets():
@@ -268,8 +268,8 @@ def test_deleting_a_crd_takes_its_objects_along():
 def test_deleting_a_full_namespace_waits_for_the_brake():
     maps = [config_map("store", f"map-{number}") for number in range(101)]
     base = [*FLEET, *maps, placing(*maps)]
-    doomed = plan_offline(namespace_named("store"), base=[*base, namespace_named("store")], delete=True)
-    assert {"brake" in each.waits for each in doomed.changes if each.namespace} == {True}
+    deletion = plan_offline(namespace_named("store"), base=[*base, namespace_named("store")], delete=True)
+    assert {"brake" in change.waits for change in deletion.changes if change.namespace} == {True}
 
 
 ERRORS = {

@@ -57,7 +57,7 @@ def test_no_format_shows_a_secret(plan, output):
     result = plan([], [saved, propagation_policy(saved)], "--full", "-o", output)
 
     assert "password" in result.stdout
-    assert not any(each in result.output for each in ("hunter2", "aHVudGVy", LAST_APPLIED))
+    assert not any(text in result.output for text in ("hunter2", "aHVudGVy", LAST_APPLIED))
 
 
 def test_users_text_stays_text(plan):

@@ -1,8 +1,9 @@
+"""Cells, findings, cards and diffs. test_planner_output.py has the cases that depend on a message."""
+
 import pytest
 
 from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
-from navarch.planner.status.copy_state import PENDING
 from navarch.views.clusters import Meter, card_of
 from navarch.views.copies import Cell, CellState, cells_of
 from navarch.views.findings import Level, row_of
@@ -45,19 +46,7 @@ CELLS = {
     ),
     "a kind without replicas": ({"drift": ["/data"]}, NO_SHARE, Cell(CellState.HEALTHY, drift=("/data",))),
     "a stale count is not shown": ({"stale": True}, {}, Cell(CellState.STALE, "", None, 2)),
-    "on its way": (unapplied(PENDING), {}, Cell(CellState.PENDING, PENDING, 2, 2)),
-    "a wait is no failure": (unapplied("waiting for x"), {}, Cell(CellState.PENDING, "waiting for x", 2, 2)),
-    "nor is a handover": (
-        unapplied("being handed over to hub b"),
-        {},
-        Cell(CellState.LEAVING, "being handed over to hub b", 2, 2),
-    ),
     "refused": (unapplied("denied"), {}, Cell(CellState.FAILED, "denied", 2, 2)),
-    "held": (
-        unapplied("paused"),
-        having("Dispatching", "False", "a: paused"),
-        Cell(CellState.HELD, "paused", 2, 2),
-    ),
     "the largest claim counts": ({}, {"spec": CLAIMED}, Cell(CellState.HEALTHY, "", 2, 5)),
     "evicted": (
         {},
@@ -134,7 +123,8 @@ def test_secrets_that_differ_are_told_apart_and_never_shown():
 
 
 def test_a_huge_copy_is_cut_short_and_says_so():
-    (base,) = variants_of({"a": config_map("shop", data={f"key{n}": "x" * 2000 for n in range(1100)})})
+    data = {"long": "x" * 2000} | {f"key{number}": "x" for number in range(1100)}
+    (base,) = variants_of({"a": config_map("shop", data=data)})
     assert len(base["lines"]) == 1001
     assert max(map(len, base["lines"])) == 1001
     assert "more lines" in base["lines"][-1]

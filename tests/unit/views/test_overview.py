@@ -15,8 +15,8 @@ def row(name, type_="Scheduled", status="True"):
 @pytest.mark.parametrize(
     ("type_", "bad"),
     [
-        *((each, "False") for each in ("Scheduled", "FullyApplied", "Dispatching", "RolledOut")),
-        *((each, "True") for each in ("RemovalHeld", "Drifted", "ClaimsDisagree")),
+        *((type_, "False") for type_ in ("Scheduled", "FullyApplied", "Dispatching", "RolledOut")),
+        *((type_, "True") for type_ in ("RemovalHeld", "Drifted", "ClaimsDisagree")),
     ],
 )
 def test_which_conditions_are_problems(type_, bad):
@@ -31,12 +31,12 @@ def test_a_large_fleet_fits_one_screen_with_its_problems_on_it():
 
     members = [*(member(f"m{number}", "True") for number in range(200)), member("z-down", "False")]
     objects = [*(row(f"o{number}") for number in range(500)), row("z-stuck", status="False")]
-    lines = [each.plain for each in status_lines(overview(members, objects), 24)]
+    lines = [text.plain for text in status_lines(overview(members, objects), 24)]
 
     assert len(lines) <= 24
     assert lines[0] == "200 of 201 clusters ready; 501 objects, 1 with problems"
     assert lines[3].startswith("z-down")
-    assert any(each.startswith("ConfigMap store/z-stuck") for each in lines)
+    assert any(text.startswith("ConfigMap store/z-stuck") for text in lines)
 
 
 def test_an_amount_that_is_no_quantity_is_a_problem_of_its_cluster_alone():

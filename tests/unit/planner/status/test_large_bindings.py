@@ -133,8 +133,8 @@ def test_masks_lose_nothing_and_hide_no_cluster(own, claims, dependents, used, l
     spec = replace(
         spec,
         clusters=own,
-        claims=tuple(PlacedClaim(source="policy", clusters=each) for each in claims),
-        required_by=tuple(Dependent(name="user", clusters=each) for each in dependents),
+        claims=tuple(PlacedClaim(source="policy", clusters=targets) for targets in claims),
+        required_by=tuple(Dependent(name="user", clusters=targets) for targets in dependents),
         dependencies=(replace(spec.dependencies[0], clusters=used),),
         leaving=tuple(PendingRemoval(name=name) for name in leaving),
     )

@@ -7,7 +7,7 @@ from navarch.planner.status.singleton import Request, returned_status
 from tests.support.manifests import deployment
 
 TEMPLATE = deployment("team") | {"status": {"observedGeneration": 6}}
-OUTLOOK = ExpectedState(targets=(Target(cluster="a", digest="new"),))
+EXPECTED = ExpectedState(targets=(Target(cluster="a", digest="new"),))
 ONE = Request(qualified=("a",), single=True, merged=False)
 CASES = {
     "the member has observed the latest copy": ("new", 2, 7),
@@ -23,10 +23,10 @@ def test_observed_generation_becomes_the_hubs(digest, observed, expected):
         "conditions": [{"type": "Ready", "observedGeneration": observed}],
     }
     report = Report(key=Key.of(TEMPLATE), action=Action.APPLY, digest=digest, status=status, generation=2)
-    returned = returned_status(TEMPLATE, ONE, OUTLOOK, {"a": report}, 7)
+    returned = returned_status(TEMPLATE, ONE, EXPECTED, {"a": report}, 7)
     assert returned["observedGeneration"] == expected
     assert (returned["conditions"][0]["observedGeneration"] == 7) == (expected == 7)
 
 
 def test_a_cluster_that_has_not_reported_changes_nothing():
-    assert returned_status(TEMPLATE, ONE, OUTLOOK, {}, 7) is None
+    assert returned_status(TEMPLATE, ONE, EXPECTED, {}, 7) is None
