@@ -11,7 +11,7 @@ from navarch.simulator.apiserver.reader import Reader
 from navarch.simulator.snapshot import read_present
 
 
-async def forecast_storing(client: Client, *objects: Obj) -> tuple[Plan, list[Binding]]:
+async def plan_storing(client: Client, *objects: Obj) -> tuple[Plan, list[Binding]]:
     """What storing the objects just as they are would do, and the bindings that it would lead to."""
     with closing(Reader(client, await hub_catalog(client), home=(), focus=None)) as reader:
         return await rehearse(await read_present(reader), {Key.of(obj): obj for obj in objects})

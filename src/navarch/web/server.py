@@ -48,26 +48,20 @@ def _application(board: Board, views: Mapping[str, View]) -> web.Application:
     assets = {file.name: file.read_bytes() for file in (files("navarch.web") / "static").iterdir()}
     slots = asyncio.Semaphore(_MAX_VIEWS_AT_ONCE)
     app = web.Application()
-    app.router.add_get("/", partial(_page, assets), name="page")
-    app.router.add_get("/static/{name}", partial(_asset, assets), name="asset")
+    app.router.add_get("/", partial(_file, assets), name="page")
+    app.router.add_get("/static/{name}", partial(_file, assets), name="asset")
     app.router.add_get("/api/board", partial(_stream, board), allow_head=False)
     for name, view in views.items():
         app.router.add_get(f"/api/{name}", partial(_view, board, view, slots))
     return app
 
 
-async def _page(assets: Mapping[str, bytes], request: web.Request) -> web.Response:
+async def _file(assets: Mapping[str, bytes], request: web.Request) -> web.Response:
     """Serves the page even with a 403. It holds no data, and after a reload it uses the token it kept."""
-    return _file(assets, "index.html", 200 if has_token(request) else 403)
-
-
-async def _asset(assets: Mapping[str, bytes], request: web.Request) -> web.Response:
-    return _file(assets, request.match_info["name"], 200)
-
-
-def _file(assets: Mapping[str, bytes], name: str, status: int) -> web.Response:
+    name = request.match_info.get("name", "index.html")
     if name not in assets:
         raise web.HTTPNotFound
+    status = 200 if "name" in request.match_info or has_token(request) else 403
     media = _MEDIA.get(PurePath(name).suffix)
     return web.Response(status=status, body=assets[name], content_type=media, charset="utf-8")
 

@@ -10,8 +10,7 @@ import typer
 
 from navarch.admin import membership
 from navarch.api.conditions import CLUSTER_READY, find_condition
-from navarch.cli.options import ClusterName as ClusterName
-from navarch.cli.options import hub_command, parse_labels, split_commas
+from navarch.cli.options import ClusterName, hub_command, parse_labels, split_commas
 from navarch.kube import Client, load_kubeconfig
 
 commands = typer.Typer()

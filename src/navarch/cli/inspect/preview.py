@@ -20,10 +20,10 @@ from navarch.cli.options import (
     Recursive,
     Template,
     hub_command,
+    mute_logs,
     on_hub,
     template_key,
 )
-from navarch.cli.options import mute_logs as mute_logs
 from navarch.cli.output import ManifestFormat, PlanFormat, TextOrData, errors_exit_with, show, show_data, warn
 from navarch.errors import NavarchError
 from navarch.kube import Client

@@ -62,6 +62,7 @@ def hub(
     log_format: LogFormat = "text",
 ) -> None:
     """Run the control plane against a dedicated API server."""
+    advertised = Address.parse(gateway_advertise, "--gateway-advertise") if gateway_advertise else None
     options = HubOptions(
         hub_id=hub_id,
         restore=restore,
@@ -69,9 +70,7 @@ def hub(
         cluster_failure_threshold=cluster_failure_threshold,
         deletion_brake=deletion_brake,
         gateway_listen=Address.parse(gateway_listen, "--gateway-listen"),
-        gateway_advertise=Address.parse(gateway_advertise, "--gateway-advertise")
-        if gateway_advertise
-        else None,
+        gateway_advertise=advertised,
         gateway_peer=Address.parse_with_port(gateway_peer, "--gateway-peer"),
         probe_listen=Address.parse_with_port(probe_listen, "--probe-listen"),
         proxy_system_names=tuple(split_commas([proxy_system_names])),

@@ -1,4 +1,4 @@
-"""`navarch brake`."""
+"""`navarch brake`: the removals that the deletion brake holds."""
 
 from typing import Annotated, Literal
 
@@ -6,9 +6,9 @@ import typer
 
 from navarch.api import marks
 from navarch.api.kinds.bindings import Binding
-from navarch.cli.options import Context, Kubeconfig, OnlyClusters, OnlyNamespace, on_hub, split_commas
-from navarch.cli.output import show_data
-from navarch.cli.workloads.orders import Chosen, choose, give_order, list_bindings, print_chosen
+from navarch.cli.options import OnlyClusters, OnlyNamespace, hub_command, split_commas
+from navarch.cli.output import TextOrJson, show_data
+from navarch.cli.workloads.orders import SelectedCopy, give_order, print_copies, read_bindings, select_copies
 from navarch.kube import Client
 from navarch.planner.removal.orders import KEEP_WHEN_UNUSED, orders_on
 
@@ -16,53 +16,43 @@ commands = typer.Typer()
 
 
 @commands.command()
-def brake(
+@hub_command
+async def brake(
+    hub: Client,
     action: Annotated[
         Literal["list", "release", "keep"],
-        typer.Argument(
-            help="release lets the removals go ahead; keep leaves the copies in place, unmanaged."
-        ),
+        typer.Argument(help="release lets the removals go ahead; keep leaves the copies, unmanaged."),
     ] = "list",
     namespace: OnlyNamespace = None,
     clusters: OnlyClusters = None,
-    output: Annotated[Literal["text", "json"], typer.Option("--output", "-o")] = "text",
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
+    output: TextOrJson = "text",
 ) -> None:
     """List the removals that the deletion brake holds, or release them."""
-
-    async def run(hub: Client) -> list[Chosen]:
-        bindings = await list_bindings(hub, namespace or "")
-        held = choose(bindings, _held_clusters, split_commas(clusters))
-        if (
-            action == "keep"
-        ):  # Dependencies first, or the hub would remove them once their users are released.
-            await give_order(hub, _used_by(held, bindings), _pulled_clusters, marks.BRAKE, KEEP_WHEN_UNUSED)
-        if action != "list":
-            await give_order(
-                hub, held, _held_clusters, marks.BRAKE, "remove" if action == "release" else "keep"
-            )
-        return held
-
-    held = on_hub(kubeconfig, context, run)
+    bindings = await read_bindings(hub, namespace)
+    held = select_copies(bindings, _held_clusters, split_commas(clusters))
+    if action == "release":
+        await give_order(hub, held, _held_clusters, marks.BRAKE, "remove")
+    elif action == "keep":
+        # Dependencies first, or the hub would remove them once their users are released.
+        await give_order(hub, _used_by(held, bindings), _pulled_clusters, marks.BRAKE, KEEP_WHEN_UNUSED)
+        await give_order(hub, held, _held_clusters, marks.BRAKE, "keep")
     if output == "json":
         show_data({"removals": [removal.as_data() for removal in held]}, output)
     elif not held:
         print("The brake holds nothing.")
     elif action == "list":
-        print_chosen(held)
+        print_copies(held)
         print(f"\n{len(held)} removals are held. Undo the change, or run `navarch brake release`.")
     else:
-        print(
-            f"{len(held)} copies will be {'removed' if action == 'release' else 'left in place, unmanaged'}."
-        )
+        result = "removed" if action == "release" else "left in place, unmanaged"
+        print(f"{len(held)} copies will be {result}.")
 
 
-def _used_by(users: list[Chosen], bindings: list[Binding]) -> list[Chosen]:
+def _used_by(users: list[SelectedCopy], bindings: list[Binding]) -> list[SelectedCopy]:
     """The copies that these copies pull along, directly or not."""
     names = {(user.binding.metadata.namespace, user.binding.metadata.name, user.cluster) for user in users}
     used = {
-        (binding.metadata.uid, target.name): Chosen(binding, target.name, "")
+        (binding.metadata.uid, target.name): SelectedCopy(binding, target.name, "")
         for binding in bindings
         for dependent in binding.spec.required_by
         for target in dependent.clusters
@@ -78,6 +68,5 @@ def _pulled_clusters(binding: Binding) -> dict[str, str]:
 
 def _held_clusters(binding: Binding) -> dict[str, str]:
     ordered = orders_on(binding.metadata, marks.BRAKE)
-    return {
-        each.name: "" for each in binding.spec.leaving if each.brake == "Held" and each.name not in ordered
-    }
+    held = (removal.name for removal in binding.spec.leaving if removal.brake == "Held")
+    return {name: "" for name in held if name not in ordered}

@@ -17,7 +17,7 @@ from navarch.cli.options import (
     split_commas,
 )
 from navarch.cli.output import TextOrJson, show_data
-from navarch.cli.workloads.orders import choose, give_order, list_bindings, print_chosen
+from navarch.cli.workloads.orders import give_order, print_copies, read_bindings, select_copies
 from navarch.errors import NavarchError
 from navarch.kube import Client
 
@@ -40,7 +40,9 @@ async def moves(
     """List the copies that wait before they leave a cluster or shrink, or end their wait."""
     if action == "finish":
         require_names_or_all("finish", names, everything)
-    waiting = choose(await list_bindings(hub, namespace, names), _waiting_clusters, split_commas(clusters))
+    waiting = select_copies(
+        await read_bindings(hub, namespace, names), _waiting_clusters, split_commas(clusters)
+    )
     if action == "finish":
         if names and not waiting:
             raise NavarchError("none of those copies is waiting; `navarch moves` lists the ones that are")
@@ -50,7 +52,7 @@ async def moves(
     elif not waiting:
         print("No copy is waiting to leave a cluster.")
     elif action == "list":
-        print_chosen(waiting, "STATE")
+        print_copies(waiting, "STATE")
         print("\n`navarch moves finish TYPE/NAME` removes or shrinks a copy without waiting.")
     else:
         for move in waiting:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from navarch.admin import bindings as stored
+from navarch.admin.bindings import binding_resource, find_binding, list_bindings
 from navarch.admin.discovery import hub_catalog
 from navarch.api.compaction.masks import unmasked
 from navarch.api.kinds.bindings import Binding
@@ -16,16 +16,16 @@ from navarch.kube import Client, ConflictError, NotFoundError
 from navarch.kube.names import key_named
 from navarch.kube.runtime.concurrency import gather_bounded
 from navarch.kube.runtime.retry import retry_on_conflict
-from navarch.objects.identity import Key, Obj
+from navarch.objects.identity import Obj
 from navarch.planner.removal.orders import orders_on
 
 _MAX_AT_ONCE, _MAX_ATTEMPTS = 16, 10
 
-Finder = Callable[[Binding], Mapping[str, str]]
-"""Gives the clusters of a binding that a command is about, each with a line for people."""
+ClusterFinder = Callable[[Binding], Mapping[str, str]]
+"""Gives the clusters of a binding that a command is about, each with a detail to print."""
 
 
-class Chosen(NamedTuple):
+class SelectedCopy(NamedTuple):
     """One copy that a command lists or acts on."""
 
     binding: Binding
@@ -38,49 +38,49 @@ class Chosen(NamedTuple):
         return {"cluster": self.cluster, "apiVersion": template.api_version, **identity}
 
 
-async def list_bindings(
+async def read_bindings(
     hub: Client, namespace: str | None, names: Sequence[str] | None = None
 ) -> list[Binding]:
     """The bindings of the named templates, or with no names, all those in the namespace or on the hub."""
     if not names:
-        return list(map(unmasked, await stored.list_bindings(hub, namespace or "")))
+        return list(map(unmasked, await list_bindings(hub, namespace or "")))
     catalog, home = await hub_catalog(hub), namespace or hub.transport.connection.namespace
-
-    async def find(key: Key) -> Binding:
-        if (binding := await stored.find_binding(hub, key)) is None:
+    bindings = []
+    for key in dict.fromkeys(key_named([name], catalog, home) for name in names):
+        if (binding := await find_binding(hub, key)) is None:
             raise NavarchError(f"{key} is not placed on any cluster")
-        return unmasked(binding)
-
-    keys = dict.fromkeys(key_named([name], catalog, home) for name in names)
-    return [await find(key) for key in keys]
+        bindings.append(unmasked(binding))
+    return bindings
 
 
-def choose(bindings: Sequence[Binding], find: Finder, clusters: Sequence[str]) -> list[Chosen]:
+def select_copies(
+    bindings: Sequence[Binding], find: ClusterFinder, clusters: Sequence[str]
+) -> list[SelectedCopy]:
     return [
-        Chosen(binding, cluster, detail)
+        SelectedCopy(binding, cluster, detail)
         for binding in bindings
         for cluster, detail in find(binding).items()
         if not clusters or cluster in clusters
     ]
 
 
-def print_chosen(chosen: Sequence[Chosen], detail_heading: str = "") -> None:
-    rows = ([copy.cluster, str(copy.binding.spec.resource.key), copy.detail] for copy in chosen)
+def print_copies(selected: Sequence[SelectedCopy], detail_heading: str = "") -> None:
+    rows = ([copy.cluster, str(copy.binding.spec.resource.key), copy.detail] for copy in selected)
     show(table(rows, ("CLUSTER", "OBJECT", detail_heading)))
 
 
 async def give_order(
-    hub: Client, chosen: Sequence[Chosen], find: Finder, annotation: str, order: str
+    hub: Client, selected: Sequence[SelectedCopy], find: ClusterFinder, annotation: str, order: str
 ) -> None:
     """Writes the order for each copy that `find` still gives when its binding is patched."""
-    by_binding: dict[str, list[Chosen]] = {}
-    for copy in chosen:
+    by_binding: dict[str, list[SelectedCopy]] = {}
+    for copy in selected:
         by_binding.setdefault(copy.binding.metadata.uid, []).append(copy)
 
-    async def write(copies: Sequence[Chosen]) -> None:
+    async def write(copies: Sequence[SelectedCopy]) -> None:
         binding, clusters = copies[0].binding, {copy.cluster for copy in copies}
         namespace, name, uid = binding.metadata.namespace, binding.metadata.name, binding.metadata.uid
-        resource = stored.binding_resource(namespace)
+        resource = binding_resource(namespace)
 
         async def attempt() -> None:
             nonlocal binding

@@ -15,13 +15,13 @@ from navarch.api.model import dump, load
 from navarch.cli.inspect.plan_output import print_plan
 from navarch.cli.options import DryRun, Everything, Names, OnlyNamespace, hub_command, require_names_or_all
 from navarch.cli.output import count
-from navarch.cli.workloads.orders import list_bindings
+from navarch.cli.workloads.orders import read_bindings
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import pick
 from navarch.planner.model.workloads import is_workload
-from navarch.preview.maintenance import forecast_storing
+from navarch.preview.maintenance import plan_storing
 
 commands = typer.Typer()
 
@@ -41,14 +41,14 @@ async def rebalance(
     """Schedule workloads afresh, as after a drain. Each old copy stays until its replacement is healthy."""
     require_names_or_all("rebalance", names, everything)
     bindings = [
-        binding for binding in await list_bindings(hub, namespace, names) if names or _can_move(binding)
+        binding for binding in await read_bindings(hub, namespace, names) if names or _can_move(binding)
     ]
     if not bindings:
         print("Nothing to rebalance.")
         return
     starts = range(0, len(bindings), MAX_WORKLOADS)
     rebalancers = [_rebalancer(bindings[start : start + MAX_WORKLOADS]) for start in starts]
-    plan, _ = await forecast_storing(hub, *rebalancers)
+    plan, _ = await plan_storing(hub, *rebalancers)
     print_plan(plan, diffs=False)
     if not dry_run:
         for rebalancer in rebalancers:

@@ -17,7 +17,7 @@ from navarch.cli.options import (
     split_commas,
 )
 from navarch.cli.output import TextOrJson, confirm, count, show_data
-from navarch.cli.workloads.orders import Chosen, choose, give_order, list_bindings, print_chosen
+from navarch.cli.workloads.orders import SelectedCopy, give_order, print_copies, read_bindings, select_copies
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.objects.identity import NAMESPACE, Obj
@@ -45,19 +45,21 @@ async def retained(
         require_names_or_all(action, names, everything)
         if output != "text":
             raise NavarchError("--output is for the list")
-    copies = choose(await list_bindings(hub, namespace, names), _retaining_clusters, split_commas(clusters))
+    copies = select_copies(
+        await read_bindings(hub, namespace, names), _retaining_clusters, split_commas(clusters)
+    )
     if action == "remove":
         await _remove(hub, copies, is_named=bool(names), yes=yes)
     elif output == "json":
         show_data({"retained": list(map(_as_data, copies))}, output)
     elif copies:
-        print_chosen(copies, "STATE")
+        print_copies(copies, "STATE")
         print("\n`navarch retained remove TYPE/NAME --cluster NAME` deletes a copy, and so its data.")
     else:
         print("Nothing is retained.")
 
 
-async def _remove(hub: Client, retained: list[Chosen], *, is_named: bool, yes: bool) -> None:
+async def _remove(hub: Client, retained: list[SelectedCopy], *, is_named: bool, yes: bool) -> None:
     copies = [copy for copy in retained if copy.binding.spec.resource.key.group_kind != NAMESPACE]
     if not copies and is_named:
         raise NavarchError(
@@ -68,7 +70,7 @@ async def _remove(hub: Client, retained: list[Chosen], *, is_named: bool, yes: b
     if not copies:
         print("Nothing is retained.")
         return
-    print_chosen(copies, "STATE")
+    print_copies(copies, "STATE")
     confirm(f"Delete {count(len(copies), 'retained object')}, with the data?", yes=yes)
     await give_order(hub, copies, _retaining_clusters, marks.REMOVE_RETAINED, "remove")
     print(f"\n{count(len(copies), 'retained object')} will be removed.")
@@ -79,6 +81,6 @@ def _retaining_clusters(binding: Binding) -> dict[str, str]:
     return {retention.name: describe_retention(key, retention) for retention in binding.spec.retained}
 
 
-def _as_data(copy: Chosen) -> Obj:
+def _as_data(copy: SelectedCopy) -> Obj:
     claims = next(kept.claims for kept in copy.binding.spec.retained if kept.name == copy.cluster)
     return copy.as_data() | {"claims": claims}

@@ -13,7 +13,7 @@ from navarch.api.kinds.bindings import Binding, BindingStatus, CopyStatus
 from navarch.api.kinds.jobs import JobDivision
 from navarch.interpreters.volumes import is_bound, is_storage
 from navarch.objects.identity import SECRET
-from navarch.objects.text import name_some as name_some
+from navarch.objects.text import name_some
 from navarch.planner.model.results import ExpectedState, Role, Target
 from navarch.planner.status.copy_state import HANDED_OVER, NOT_READY, PENDING
 
