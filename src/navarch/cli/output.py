@@ -5,6 +5,7 @@ import sys
 import traceback
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
@@ -52,10 +53,11 @@ def table(rows: Iterable[Sequence[Part]], headings: Sequence[str] = ()) -> Itera
     """One line for each row, with the columns aligned as kubectl aligns them."""
     cells = [[(heading, "bold") for heading in headings]] if headings else []
     cells += [list(map(_styled, row)) for row in rows]
-    widths = [max(cell_len(text) for text, _ in column) + 3 for column in zip(*cells, strict=True)]
+    columns = zip_longest(*cells, fillvalue=("", ""))  # A member may send rows of any length.
+    widths = [max(cell_len(text) for text, _ in column) + 3 for column in columns]
     for row in cells:
         aligned = Text()
-        for (text, style), width in zip(row, widths, strict=True):
+        for (text, style), width in zip(row, widths, strict=False):
             aligned.append(text + " " * (width - cell_len(text)), style)
         aligned.rstrip()
         yield aligned

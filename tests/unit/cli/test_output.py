@@ -8,6 +8,7 @@ TABLES = {
     "a wide character takes two columns": ([["東", "x"], ["abc", "y"]], [], ["東    x", "abc   y"]),
     "a control code is escaped": ([[("\x1b[2J", "red"), "x"]], [], ["\\x1b[2J   x"]),
     "markup is text": ([["[bold]a"]], [], ["[bold]a"]),
+    "a short row": ([["a"], ["bb", "c"]], [], ["a", "bb   c"]),
     "no rows": ([], [], []),
 }
 
