@@ -1,4 +1,4 @@
-"""The merges that an API server and `kubectl apply` make."""
+"""The three-way merge of a client-side `kubectl apply`."""
 
 from typing import Any
 
@@ -21,12 +21,6 @@ _MERGE_KEYS = dict.fromkeys(_BY_NAME.split(), ("name",)) | {
 _UNIONS = ("strategy", "volumes", "resourceClaims")
 # Their ports are replaced whole.
 _PLAIN_KINDS = ("NetworkPolicy", "Endpoints", "EndpointSlice")
-
-
-def merged(target: Obj, patch: Obj) -> Obj:
-    """The target with a JSON merge patch applied."""
-    result: Obj = _merge(None, patch, target, strategic=False)
-    return result
 
 
 def client_side_apply(last: Obj, wanted: Obj, live: Obj, *, built_in: bool) -> Obj:
