@@ -81,6 +81,19 @@ def test_work_that_keeps_running_outlasts_a_failed_renewal_but_not_another_leade
     elect(api_server, scenario)
 
 
+def test_work_that_keeps_running_outlasts_a_lease_that_is_gone_and_cannot_be_made(api_server):
+    async def scenario(client, name, start, events):
+        lease, _ = start(client, "a", 3, keep_running=True)
+        assert await events.get() == "a leads"
+        lease._namespace = unique("absent")  # As on a cluster that was rebuilt.
+        await until(lambda: not lease.held.is_set())
+        lease._namespace = "default"
+        await lease.held.wait()
+        assert events.empty()
+
+    elect(api_server, scenario)
+
+
 def test_a_leader_outlasts_the_silent_loss_of_its_connections(api_server):
     async def scenario(client, name, start, events):
         async def renewed_at():

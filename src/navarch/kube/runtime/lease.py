@@ -123,11 +123,13 @@ class Lease:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(None) as deadline:
                 renewed = True
-                while self.holder == self.identity:
+                while self.holder == self.identity or (keep_running and not self.holder):
                     if self._expiry and not keep_running:
                         deadline.reschedule(self._expiry.when())
                     await asyncio.sleep(self._seconds / (5 if renewed else 30))
                     renewed = await self._try()
+                    if self.holder != self.identity:  # Even a vacant Lease may be taken at any moment.
+                        self.held.clear()
         self.held.clear()
 
     async def _try(self) -> bool:
