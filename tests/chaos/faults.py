@@ -3,6 +3,7 @@
 import json
 import signal
 from base64 import b64encode
+from contextlib import contextmanager
 
 from tests.chaos.administrator import condition
 from tests.chaos.model import MEMBERS
@@ -163,10 +164,18 @@ def fail_over(rig, link, seconds):
 
 def starve(rig, node, seconds):
     """The node's pods run on, and no new one starts. So a copy that arrives meanwhile is not healthy."""
-    member, simulated = rig.servers[node.removesuffix("-node")], resource("v1", "Node", "simulated")
-    rig.persist(lambda: member.patch(simulated, {"spec": {"unschedulable": True}}))
-    rig.closed.wait(seconds * _TIME_TO_MOVE)
-    rig.persist(lambda: member.patch(simulated, {"spec": {"unschedulable": None}}))
+    with cordoned_node(rig, node.removesuffix("-node")):
+        rig.closed.wait(seconds * _TIME_TO_MOVE)
+
+
+@contextmanager
+def cordoned_node(rig, member):
+    server, node = rig.servers[member], resource("v1", "Node", "simulated")
+    rig.persist(lambda: server.patch(node, {"spec": {"unschedulable": True}}))
+    try:
+        yield
+    finally:
+        rig.persist(lambda: server.patch(node, {"spec": {"unschedulable": None}}))
 
 
 def _taints(rig, member):

@@ -6,13 +6,14 @@ import time
 from collections import Counter, defaultdict, deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 
 from tests.chaos import checks, manifests
 from tests.chaos.administrator import Administrator
-from tests.chaos.faults import FAULTS
+from tests.chaos.faults import FAULTS, cordoned_node
 from tests.chaos.model import MEMBERS, World
 from tests.chaos.rig import OUTAGE, RECOVERY_TIMEOUT_SECONDS
-from tests.chaos.script import LONG, Drift, Edit, Fault, Order, Restore
+from tests.chaos.script import LONG, Drift, Edit, Fault, Order, Restore, StalledMove
 from tests.chaos.watcher import Watcher
 from tests.support.manifests import namespace_named, propagation_policy
 
@@ -20,6 +21,8 @@ MAX_FAULTS_AT_ONCE = 3
 STEP_SECONDS = 0.3
 _STEPS_SHOWN = 40
 _TIDY_SECONDS = 2
+_STALLED_MOVE_SECONDS = 8
+"""Well beyond the time for which the hub delays any removal, to see what else changes with it."""
 
 
 class ViolationError(AssertionError):
@@ -102,6 +105,10 @@ class Runner:
             case Restore():
                 self.changes["restore"] += 1
                 self._restore(step)
+            case StalledMove():
+                self._step(step)
+                self.changes["stalled move"] += len(step.apps)
+                self._stall_move(step)
 
     def edit(self, world, *, is_first=False):
         before, self.world = self.world, world
@@ -153,6 +160,17 @@ class Runner:
             judge.is_hub_held = False
         self._until_none(self._release, "the restore was not released", RECOVERY_TIMEOUT_SECONDS)
         self.settle()
+        self.forget_the_past()
+
+    def _stall_move(self, step):
+        before = self.world
+        moved = {name: replace(before.apps[name], targets={step.member: 1}) for name in step.apps}
+        with cordoned_node(self.rig, step.member):
+            self.edit(replace(before, apps=before.apps | moved))
+            self._finish()
+            time.sleep(_STALLED_MOVE_SECONDS)
+            self.edit(before)
+            self.settle()
         self.forget_the_past()
 
     def _unless_held(self):

@@ -141,8 +141,22 @@ class Restore:
 
 
 @dataclass(frozen=True)
+class StalledMove:
+    """Apps move to a member where no pod can start, until the move is called off.
+
+    Elsewhere a replacement is ready so soon that a hub which does not wait for it would seldom be caught.
+    """
+
+    member: str
+    apps: tuple[str, ...]
+
+    def __str__(self):
+        return f"stalled move: {', '.join(self.apps)} to {self.member}"
+
+
+@dataclass(frozen=True)
 class Round:
-    opening: list[Restore | Edit]
+    opening: list[Restore | StalledMove | Edit]
     """Made on the settled fleet, since what these lead to depends on what the members hold."""
     steps: list[Fault | Edit | Drift | Order]
 
@@ -181,7 +195,9 @@ class Script:
 
     def _round(self, number, size):
         opening = [] if number % ROUNDS_PER_RESTORE else [self._restore()]
-        opening += filter(None, (self._orphan(), self._create_foreign(), self._delete_foreign()))
+        opening += filter(
+            None, (self._stalled_move(), self._orphan(), self._create_foreign(), self._delete_foreign())
+        )
         faults = [self._fault("brief") for _ in range(size)]
         if not self._brief:
             faults[self._random.randrange(size // 2 + 1)] = self._fault("long")
@@ -199,6 +215,16 @@ class Script:
             spared |= {name for name, app in self._world.apps.items() if app != before[name]}
         self._spared = set()
         return Restore(list(filter(None, edits)))
+
+    def _stalled_move(self):
+        """The move is to the member that lacks the most apps. One with a backup would fail over."""
+        apps = {name: app for name, app in self._world.apps.items() if app.movable and not app.has_backup}
+        lacking = {
+            member: tuple(name for name, app in apps.items() if app.exists and member not in app.targets)
+            for member in MEMBERS
+        }
+        member = max(MEMBERS, key=lambda name: len(lacking[name]))
+        return StalledMove(member, lacking[member]) if lacking[member] else None
 
     def _fault(self, length):
         [odds] = self._random.choices(self._odds, [getattr(row, length) for row in self._odds])

@@ -77,6 +77,7 @@ def test_a_short_seed_breaks_nothing(runner):
     assert runner.faults.total() == FAULTS
     assert {"drain", "evict", "starve"} <= {name for name, _ in runner.faults}
     assert runner.changes["restore"] == 1
+    assert runner.changes["stalled move"]
     with runner.watcher.judge() as judge:
         assert judge.judged["removals of a serving workload"]
 
