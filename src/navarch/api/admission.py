@@ -67,13 +67,13 @@ def _own_namespace() -> Obj:
 
 
 def _propagation_metadata() -> Obj:
-    rules = [_permanent(label) for label in sorted(marks.CLAIM_LABELS)]
+    rules = [_immutable_label(label) for label in sorted(marks.CLAIM_LABELS)]
     rules += [
-        _annotation(key, f"value in {_literal(values)}", f"one of {', '.join(values)}")
+        _annotation_rule(key, f"value in {_literal(values)}", f"one of {', '.join(values)}")
         for key, values in ANNOTATION_CHOICES.items()
     ]
     rules.append(
-        _annotation(
+        _annotation_rule(
             marks.MEMBER_OWNED_FIELDS,
             f"value.matches({_literal(_POINTERS)})",
             "JSON pointers such as /spec/replicas, separated by commas or white space, or in a JSON array",
@@ -84,7 +84,7 @@ def _propagation_metadata() -> Obj:
     return _policy("propagation-metadata", policies, rules)
 
 
-def _permanent(label: str) -> Rule:
+def _immutable_label(label: str) -> Rule:
     old, new = (f"{side}.metadata.?labels[?{_literal(label)}]" for side in ("oldObject", "object"))
     return Rule(
         f"oldObject == null || !{old}.hasValue() || !{new}.hasValue() || {old} == {new}",
@@ -92,7 +92,7 @@ def _permanent(label: str) -> Rule:
     )
 
 
-def _annotation(key: str, test: str, wanted: str) -> Rule:
+def _annotation_rule(key: str, test: str, wanted: str) -> Rule:
     return Rule(
         f"object.metadata.?annotations[?{_literal(key)}].optMap(value, {test}).orValue(true)",
         f"metadata.annotations: {key} must be {wanted}",
@@ -100,7 +100,7 @@ def _annotation(key: str, test: str, wanted: str) -> Rule:
 
 
 def _overridden_metadata() -> Obj:
-    """In the CRD, these would be charged for the largest policy allowed, which is beyond its budget."""
+    """Check overriders' keys and values. In the CRD, these rules would exceed its cost budget."""
 
     def each_entry(overrider: str, test: str, wanted: str) -> Rule:
         return Rule(
@@ -198,5 +198,5 @@ def _binding(policy: Obj) -> Obj:
 
 
 def _literal(value: Sequence[str]) -> str:
-    """As CEL, whose strings and lists are written as JSON's are."""
+    """Write a value as a CEL literal, which for strings and lists is JSON."""
     return json.dumps(value, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""What the hub asks of a member's syncer, and what the syncer answers."""
+"""Intents and reports: what the hub asks of a member's syncer, and what the syncer answers."""
 
 from enum import StrEnum
 from typing import Any
@@ -11,12 +11,14 @@ from navarch.objects.identity import Key
 from navarch.objects.pointers import Path
 
 OTHER_HUB = "conflict: the object on the member belongs to hub "
-"""How the error begins when another hub has a copy of the same name."""
+"""Prefix of a report's error when another hub has a copy of the same name."""
 KARMADAS = "conflict: the object is Karmada's"
-"""How it begins while Karmada has not let go of the member."""
+"""Prefix of a report's error while Karmada still manages the member."""
 
 
 class Action(StrEnum):
+    """What an intent asks for."""
+
     APPLY = "apply"
     HOLD = "hold"
     """Watch what is there, and neither update nor repair it."""
@@ -26,6 +28,8 @@ class Action(StrEnum):
 
 
 class DriftMode(StrEnum):
+    """What the syncer does about changes that are made on a member."""
+
     REPAIR = "repair"
     REPORT = "report"
     IGNORE = "ignore"
@@ -42,13 +46,13 @@ ANNOTATION_CHOICES: dict[str, tuple[str, ...]] = {
 
 
 class Handling(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """How a copy is to be treated once it is on the member."""
+    """How the syncer treats a copy once it is on the member."""
 
     drift: DriftMode = DriftMode.REPAIR
     member_fields: tuple[Path, ...] = ()
-    """Set at creation, and left to the member afterwards."""
+    """Fields that are set at creation, and left to the member afterwards."""
     preserved: bool = False
-    """The copy outlives its template, so it is made again only while the template is known to exist."""
+    """The copy outlives its template, so it is re-created only while the template is known to exist."""
     adopt: bool = False
     """Take over an object of the same name that no hub owns."""
     recreate: bool = False
@@ -68,17 +72,17 @@ class Handling(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What should become of one object on one member."""
+    """The desired state of one object on one member."""
 
     key: Key
     action: Action
     manifest: bytes = b""
-    """JSON. Clusters that get the same copy share these bytes."""
+    """The copy as JSON. Clusters that get the same copy share these bytes."""
     api_version: str = ""
     digest: str = ""
     handling: Handling = Handling()
     heir: str = ""
-    """The hub that a released copy passes to."""
+    """The id of the hub that takes over a released copy."""
     unjoining: bool = False
     """The copy is released because its cluster leaves, and is the hub's again if the cluster returns."""
 
@@ -87,7 +91,7 @@ class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Report(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What came of an intent."""
+    """A syncer's result for one intent."""
 
     key: Key
     action: Action
@@ -103,7 +107,7 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True):
     drift: tuple[str, ...] = ()
     status: dict[str, Any] | None = None
     generation: int = 0
-    """The copy's own. Reported along with a whole status."""
+    """The copy's metadata.generation. Reported only with a whole status."""
     health: Health = "Unknown"
     finished: bool = False
     bound: bool = False

@@ -46,7 +46,7 @@ class History(Struct, frozen=True, rename="camel"):
 
 
 class NewerCopy(Struct, frozen=True, array_like=True):
-    """A copy of a later generation than its intent. A rollback has that on purpose, so the hub decides."""
+    """A copy of a later generation than its intent. A rollback does that on purpose, so the hub decides."""
 
     key: Key
     template_uid: str
@@ -67,9 +67,9 @@ class EpochQuery(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class EpochReply(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The hub's leave to go on."""
+    """The hub's permission to change copies."""
 
     epoch: Epoch | None = None
-    """To be recorded first."""
+    """The epoch that the member must record first."""
     unwanted: tuple[Key, ...] = ()
     """The missing copies that must not be made again."""

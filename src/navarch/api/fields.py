@@ -1,6 +1,6 @@
 """The syntax and size limits that models share.
 
-The API server refuses a CRD whose rules could cost too much, and reckons that cost from these limits.
+The API server refuses a CRD whose rules could cost too much, and estimates that cost from these limits.
 """
 
 from typing import Annotated
@@ -10,10 +10,10 @@ from msgspec import Meta
 from navarch.api.model import Rule
 
 MAX_CLUSTERS = 2000
-"""For lists that may have an entry for each cluster."""
+"""The limit of lists that may have an entry for each cluster."""
 MAX_SELECTORS = 2000
 MAX_ENTRIES = 64
-"""For lists that people write out by hand."""
+"""The limit of lists that people write by hand."""
 
 DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 _WORD = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
@@ -22,7 +22,7 @@ LABEL_VALUE = f"^({_WORD})?$"
 
 
 def checked(expression: str, message: str) -> Meta:
-    """A rule on a single field, which is `self`."""
+    """A CEL rule on one field, which the expression calls `self`."""
     return Meta(extra_json_schema={"x-kubernetes-validations": [Rule(expression, message).validation]})
 
 

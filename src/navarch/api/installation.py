@@ -1,4 +1,4 @@
-"""What the hub installs on its own API server."""
+"""The CRDs, admission policies and roles that the hub installs on its own API server."""
 
 from navarch.api.admission import admission_manifests
 from navarch.api.model import Model
@@ -60,7 +60,7 @@ def _column(column: Column) -> Obj:
 
 
 def _role(built_in: str, verbs: tuple[str, ...], kinds: list[ServedKind[Model]]) -> Obj:
-    """Adds to a built-in role. Kubernetes passes view's rights on to edit, and edit's to admin."""
+    """A ClusterRole that aggregates to a built-in one. View's rights pass on to edit, and edit's to admin."""
     return {
         "apiVersion": "rbac.authorization.k8s.io/v1",
         "kind": "ClusterRole",

@@ -1,4 +1,4 @@
-"""The base of every served kind. Docstrings here become `kubectl explain` text."""
+"""The base class of every served kind's models, whose docstrings become `kubectl explain` text."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,12 +11,12 @@ from navarch.objects.identity import Obj
 
 @dataclass(frozen=True)
 class Rule:
-    """A CEL check that the API server runs on a model, and the words it refuses with."""
+    """A CEL rule that the API server checks on a model, with the message for a failure."""
 
     expression: str
     message: str
     field: str = ""
-    """The field to blame, such as `failover.application`. Empty blames the whole model."""
+    """The field that a failure is reported on, such as `failover.application`. Empty means the model."""
 
     @property
     def validation(self) -> Obj:
@@ -27,7 +27,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Unsupported:
-    """A peer's field that Navarch does not act on. Left out of the schema, it would vanish unremarked."""
+    """Another project's field that is refused. Left out of the schema, it would be pruned silently."""
 
     name: str
     advice: str
@@ -35,11 +35,15 @@ class Unsupported:
 
 
 class Model(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
+    """A part of an API object, encoded in camelCase and without its defaults."""
+
     rules: ClassVar[tuple[Rule, ...]] = ()
     unsupported: ClassVar[tuple[Unsupported, ...]] = ()
 
 
 class OwnerReference(Model, frozen=True, kw_only=True):
+    """An entry of metadata.ownerReferences."""
+
     api_version: str
     kind: str
     name: str
@@ -49,6 +53,8 @@ class OwnerReference(Model, frozen=True, kw_only=True):
 
 
 class Metadata(Model, frozen=True, kw_only=True):
+    """The fields of ObjectMeta that Navarch reads."""
+
     name: str
     namespace: str = ""
     uid: str = ""
@@ -70,6 +76,6 @@ def load(model: type[M], obj: Obj) -> M:
 
 
 def dump(model: Model) -> Obj:
-    """Plain JSON values: lists where the model has tuples, strings where it has times."""
+    """Encode a model as plain JSON values: lists for its tuples, and strings for its times."""
     obj: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(model))
     return obj

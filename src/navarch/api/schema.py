@@ -1,4 +1,4 @@
-"""A model as the structural OpenAPI schema of a CRD.
+"""Generates the structural OpenAPI schema of a CRD from a model.
 
 Nothing but free-form values is nullable, so the API server drops an explicit null before the hub sees it.
 """
@@ -53,7 +53,7 @@ class _Translator:
         properties = {field.encode_name: self.field(field, docs.get(field.name)) for field in fields}
         rules = []
         if not self.lean:
-            properties |= {each.name: _refusal(each) for each in _inherited(info.cls, "unsupported")}
+            properties |= {field.name: _refusal(field) for field in _inherited(info.cls, "unsupported")}
             rules = [rule.validation for rule in _inherited(info.cls, "rules")]
         return _present(
             type="object",
@@ -91,7 +91,7 @@ class _Translator:
         return _scalar(info)
 
     def union(self, info: types.UnionType) -> Obj:
-        match [each for each in info.types if not isinstance(each, types.NoneType)]:
+        match [option for option in info.types if not isinstance(option, types.NoneType)]:
             case [only]:
                 return self.value(only)
             case [types.StrType(), types.IntType()] | [types.IntType(), types.StrType()]:
@@ -132,7 +132,7 @@ def _scalar(info: types.Type) -> Obj:
 
 
 def _refusal(field: Unsupported) -> Obj:
-    """A field that is accepted only while it asks for nothing."""
+    """The schema of an unsupported field, which accepts only a value that asks for nothing."""
     free_form = {"type": "object", **_FREE_FORM}
     shapes: dict[str, tuple[Obj, str]] = {
         "object": (free_form, "false"),
@@ -168,7 +168,7 @@ def _unwrap(doc: str) -> str:
 
 
 def _inherited(model: type, attribute: str) -> list[Any]:
-    return [each for base in reversed(model.__mro__) for each in vars(base).get(attribute, ())]
+    return [entry for base in reversed(model.__mro__) for entry in vars(base).get(attribute, ())]
 
 
 def _present(**entries: Any) -> Obj:

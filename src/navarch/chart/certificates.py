@@ -28,8 +28,9 @@ PREVIOUS_CA = "previous-ca"
 """The certificate of `ca` before its last renewal. Agents that joined before then still hold it."""
 
 _MAX_AGE = timedelta(days=300)
-"""Kubernetes' programs make certificates for themselves in memory, which last from a year. Only the
-restart after a renewal replaces those."""
+"""The age at which a certificate is renewed in any case. Kubernetes' programs make themselves others in
+memory, which last from a year, and only the restart after a renewal replaces those.
+"""
 _CA_LIFETIME = timedelta(days=3650)
 _CLOCK_SKEW = timedelta(minutes=5)
 _SigningKey = ec.EllipticCurvePrivateKey | rsa.RSAPrivateKey | ed25519.Ed25519PrivateKey
@@ -54,7 +55,8 @@ def renewed_files(files: Files, lifetime: timedelta, now: datetime, *, renew_cas
     if "ca.crt" in changed:
         changed[f"{PREVIOUS_CA}.crt"] = files["ca.crt"]
     leaves = {name: read_certificate(files, name) for name in ISSUERS}
-    if changed or any(_is_due(leaf, now) for leaf in leaves.values()):
+    is_old = any(now - leaf.not_valid_before_utc >= _MAX_AGE for leaf in leaves.values())
+    if changed or is_old or any(_in_last_third(leaf, now) for leaf in leaves.values()):
         for name, leaf in leaves.items():
             changed |= _reissue(name, leaf, {**files, **changed}, lifetime, now)
     return changed
@@ -63,10 +65,6 @@ def renewed_files(files: Files, lifetime: timedelta, now: datetime, *, renew_cas
 def _in_last_third(certificate: x509.Certificate, now: datetime) -> bool:
     start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
     return end - now <= (end - start) / 3
-
-
-def _is_due(leaf: x509.Certificate, now: datetime) -> bool:
-    return _in_last_third(leaf, now) or now - leaf.not_valid_before_utc >= _MAX_AGE
 
 
 def _reissue(name: str, leaf: x509.Certificate, files: Files, lifetime: timedelta, now: datetime) -> Files:

@@ -57,7 +57,7 @@ class RenewalOptions:
 
 
 class RenewalJob:
-    """One run. `host` is a client of the host cluster, in the release's namespace."""
+    """One run of the job. `host` is a client of the host cluster, in the release's namespace."""
 
     def __init__(self, host: Client, options: RenewalOptions) -> None:
         self._host, self._options = host, options
@@ -86,7 +86,7 @@ class RenewalJob:
             raise NavarchError(failure)
 
     def _files(self, secret: Obj) -> Files:
-        """What the pods use. The roots are immutable, so CAs that are renewed live with the certificates."""
+        """The files that the pods use. The roots are immutable, so renewed CAs are in the other Secret."""
         names = (*ISSUERS, *CAS, PREVIOUS_CA) if self._options.renew_cas else tuple(ISSUERS)
         stored = files_of(secret)
         return self._roots | {file: pem for file, pem in stored.items() if Path(file).stem in names}
@@ -137,7 +137,7 @@ class RenewalJob:
         log.info("updated the admin's kubeconfig", secret=name)
 
     async def _report(self, files: Files, renewal: Renewal, failure: str) -> None:
-        """Waits for the hub, which may be starting or restarting."""
+        """Write the report, and wait for a hub that is starting or restarting."""
         deadline = time.monotonic() + self._options.wait_seconds
         connection = Connection(
             server=self._options.hub,
@@ -171,7 +171,7 @@ class RenewalJob:
 
 
 def _expiries(files: Files) -> dict[str, datetime]:
-    """A CA bundle lasts as long as its last certificate, and a chain as long as its first to expire."""
+    """When each file expires: a CA bundle with its last certificate, and a chain with its first."""
     return {
         name: (max if name.endswith("ca") else min)(expiries)
         for file, pem in files.items()

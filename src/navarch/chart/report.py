@@ -1,4 +1,4 @@
-"""What the renewal job sees on the host, stored on the hub so that `doctor` needs no access to the host."""
+"""The renewal job's report, which is stored on the hub so that `doctor` needs no access to the host."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -17,6 +17,8 @@ _NAME, _FORMAT = "navarch-chart", "1"
 
 
 class Renewal(StrEnum):
+    """Whether the job renews the certificates."""
+
     AUTOMATIC = "Automatic"
     DISABLED = "Disabled"
     USER_SUPPLIED = "UserSupplied"
@@ -24,6 +26,8 @@ class Renewal(StrEnum):
 
 
 class SnapshotStatus(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """The results of the snapshot Jobs."""
+
     max_age_hours: int
     last_success: datetime | None = None
     failed_job: str = ""
@@ -31,6 +35,8 @@ class SnapshotStatus(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 class ChartReport(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """The state of the chart's certificates and snapshots at one run of the job."""
+
     time: datetime
     renewal: Renewal
     error: str = ""

@@ -72,7 +72,7 @@ async def take_snapshot(members: Sequence[Connection], folder: Path, keep: int, 
 
 
 async def _download_from_any(members: Sequence[Connection], path: Path, wait_seconds: float) -> int:
-    """Returns etcd's revision just before the snapshot."""
+    """Download a snapshot from the first member that gives one, and return etcd's revision before it."""
     deadline = time.monotonic() + wait_seconds
     while True:
         failures = []

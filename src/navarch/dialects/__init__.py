@@ -1,1 +1,1 @@
-"""Each peer's policies, turned into claims on templates."""
+"""Translates the policies of Karmada, KubeStellar and Clusternet into claims on templates."""

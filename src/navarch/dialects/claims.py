@@ -1,4 +1,4 @@
-"""What a BindingPolicy or a Subscription wishes for one template, in terms that belong to neither."""
+"""Claims: the placement that a BindingPolicy or a Subscription asks for, in a form that both share."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ CLUSTER_ID = "clusters.clusternet.io/cluster-id"
 
 
 class Author(NamedTuple):
-    """A policy, as copies name it."""
+    """The policy that a claim comes from, as copies name it."""
 
     source: str
     """Kind/name or Kind/namespace/name."""
@@ -33,6 +33,8 @@ class Author(NamedTuple):
 
 
 class Group(NamedTuple):
+    """A selector for some of a claim's clusters, with their weight."""
+
     selector: LabelSelector
     weight: int = 0
     size: int | None = None
@@ -40,6 +42,8 @@ class Group(NamedTuple):
 
 
 class Division(Enum):
+    """How a claim divides replicas among its clusters."""
+
     WHOLE = auto()
     WEIGHTED = auto()
     SPREAD = auto()
@@ -48,13 +52,15 @@ class Division(Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Claim:
+    """One policy's request to place one template."""
+
     author: Author
     groups: tuple[Group, ...]
-    """The template goes to their union."""
+    """The clusters. The template goes to the union of these groups."""
     generation: int = 0
     annotations: Mapping[str, str] = field(default_factory=dict)
     tolerations: tuple[Toleration, ...] | None = None
-    """None for a dialect that knows no taints."""
+    """Tolerations for cluster taints, or None for a dialect that ignores taints."""
     division: Division = Division.WHOLE
     create_only: bool = False
     single_status: bool = False
@@ -65,7 +71,7 @@ class Claim:
     waiting: str = ""
     """Why the claim cannot be acted on. Until it can, it keeps the clusters that it has."""
     bound: frozenset[str] = field(default=frozenset(), compare=False)
-    """The clusters that any feed of its Subscription is on. They are no part of the wish itself."""
+    """The clusters that any feed of its Subscription is on. Claims are compared without them."""
 
     @property
     def returns_status(self) -> bool:
@@ -77,6 +83,6 @@ class Claim:
 
 
 def selector_labels(cluster: Cluster) -> dict[str, str]:
-    """A cluster's labels, as these dialects see them."""
+    """A cluster's labels, with the name and id labels that these dialects select by."""
     identity = {"name": cluster.name, CLUSTER_NAME: cluster.name, CLUSTER_ID: cluster.spec.id}
     return cluster.metadata.labels | {key: value for key, value in identity.items() if value}

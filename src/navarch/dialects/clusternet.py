@@ -1,4 +1,4 @@
-"""Clusternet's Subscriptions as claims, and its Globalizations and Localizations as patches."""
+"""Translates Subscriptions into claims, and Globalizations and Localizations into patches."""
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
@@ -24,7 +24,7 @@ _UNDATED = datetime.max.replace(tzinfo=UTC)
 
 
 def claim_of(subscription: Subscription, group_kind: GroupKind, *, waiting: str = "") -> Claim:
-    """The claim on a feed of this kind."""
+    """A Subscription's claim on a feed of this kind."""
     spec = subscription.spec
     return Claim(
         author=Author.of("Subscription", subscription.metadata),
@@ -41,9 +41,10 @@ def claim_of(subscription: Subscription, group_kind: GroupKind, *, waiting: str 
 def patches_of(
     globalizations: Iterable[Globalization], localizations: Iterable[tuple[Localization, str]]
 ) -> tuple[Patch, ...]:
-    """In the order that they apply. Each Localization comes with the name of its cluster."""
-    patches = [_patch(0, each, each.spec.cluster_affinity) for each in globalizations]
-    patches += [_patch(1, each, LabelSelector(match_labels={CLUSTER_NAME: on})) for each, on in localizations]
+    """The patches in the order that they apply. Each Localization comes with the name of its cluster."""
+    patches = [_patch(0, policy, policy.spec.cluster_affinity) for policy in globalizations]
+    for policy, cluster in localizations:
+        patches.append(_patch(1, policy, LabelSelector(match_labels={CLUSTER_NAME: cluster})))
     return in_order(patches)
 
 
@@ -64,9 +65,9 @@ def _patch(tier: int, policy: Globalization | Localization, clusters: LabelSelec
 
 
 def _groups(spec: SubscriptionSpec) -> Iterator[Group]:
-    for each in spec.subscribers:
-        strategy = each.sub_group_strategy if spec.scheduling_by_sub_group else None
-        yield Group(each.cluster_affinity, each.weight, strategy.min_clusters if strategy else None)
+    for source in spec.subscribers:
+        strategy = source.sub_group_strategy if spec.scheduling_by_sub_group else None
+        yield Group(source.cluster_affinity, source.weight, strategy.min_clusters if strategy else None)
 
 
 def _tolerations(spec: SubscriptionSpec) -> Iterator[Toleration]:

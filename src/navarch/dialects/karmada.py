@@ -1,4 +1,4 @@
-"""Karmada's propagation policies compete for a template, and at most one holds it."""
+"""Chooses among Karmada's propagation policies. They compete for a template, and at most one holds it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -52,13 +52,13 @@ class ClaimMarks:
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyMatch:
-    """Who holds a template."""
+    """The propagation policy that holds a template, if any, and why."""
 
     policy: PropagationPolicy | None = None
     dormant: bool = False
-    """The policy is Lazy, and its latest terms wait for the template's next edit."""
+    """The policy is Lazy, and its latest spec takes effect at the template's next edit."""
     dormant_mark: str | None = None
-    """The template's fingerprint when the wait began. It is kept on the template, to outlast a restart."""
+    """The template's digest when that wait began. It is kept on the template, to outlast a restart."""
     verdicts: Mapping[str, str] = field(default_factory=dict)
     """Why each matching policy does or does not hold the template."""
 
@@ -82,16 +82,17 @@ def id_label(policy: PropagationPolicy) -> str:
 
 
 def policy_patch(policy: PropagationPolicy) -> Obj | None:
-    """A policy's id is its UID unless it came with one, so nothing has to wait for this label.
+    """The patch that gives a policy its id label, and removes Karmada's finalizers.
 
-    One that was exported from Karmada also comes with a finalizer, which nothing here would ever lift.
+    The id is the UID unless the policy came with one, so nothing has to wait for the label. A policy that was
+    exported from Karmada has a finalizer that nothing here would otherwise remove.
     """
     metadata = policy.metadata
     change: Obj = {}
     if id_label(policy) not in metadata.labels:
         change["labels"] = {id_label(policy): metadata.uid}
     if _FINALIZERS.intersection(metadata.finalizers):
-        change["finalizers"] = [each for each in metadata.finalizers if each not in _FINALIZERS]
+        change["finalizers"] = [name for name in metadata.finalizers if name not in _FINALIZERS]
     return {"metadata": change} if change else None
 
 
@@ -100,7 +101,7 @@ def policy_name(policy: PropagationPolicy) -> str:
 
 
 def author_of(binding: Binding) -> Author | None:
-    """The policy whose terms the binding has, unless that policy has let go."""
+    """The policy whose settings the binding has, or None if no policy holds it any more."""
     labels, annotations = binding.metadata.labels, binding.metadata.annotations
     if identity := labels.get(marks.POLICY_ID):
         source = f"PropagationPolicy/{binding.metadata.namespace}/{annotations.get(marks.POLICY_NAME)}"
@@ -118,7 +119,7 @@ def match_policy(
     *,
     older_policies: Iterable[PropagationPolicy] = (),
 ) -> PolicyMatch:
-    """`older_policies` are those known to have last changed before the template did."""
+    """Choose the policy for a template. `older_policies` are known to have last changed before it did."""
     key, labels = Key.of(template), labels_of(template)
     ranked = _rank(key, labels, policies)
     if not ranked:
@@ -126,20 +127,20 @@ def match_policy(
     recorded = (ClaimMarks.among(labels, annotations_of(template)), ClaimMarks.on(binding))
     holder = next((p for claim in filter(None, recorded) for p in ranked if ClaimMarks.of(p) == claim), None)
     winner = next((p for p in ranked if holder is None or _preempts(p, holder)), holder or ranked[0])
-    verdicts = {policy_name(policy): _verdict(policy, winner, ranked) for policy in ranked}
+    verdicts = {policy_name(policy): _explain(policy, winner, ranked) for policy in ranked}
     if winner.spec.activation_preference is None or _is_in_force(winner, binding):
         return PolicyMatch(policy=winner, verdicts=verdicts)
     mark, now = annotations_of(template).get(marks.DORMANT), digest(declared(template))
     if winner in older_policies or mark not in (None, now):
-        # The old mark stays until the binding has the new terms, or a crash would forget the edit.
+        # The old mark stays until the binding has the new settings, or a crash would forget the edit.
         return PolicyMatch(policy=winner, dormant_mark=mark, verdicts=verdicts)
     return PolicyMatch(policy=winner, dormant=True, dormant_mark=now, verdicts=verdicts)
 
 
 def with_terms(spec: BindingSpec, policy: PropagationPolicy) -> BindingSpec:
-    """The binding keeps its own record of the terms, since the policy may be Lazy, or be deleted."""
-    terms, paused = policy.spec, spec.suspension is not None and spec.suspension.scheduling
-    wanted = terms.suspension or Suspension()
+    """Copy the policy's settings into the binding, since the policy may be Lazy, or be deleted."""
+    settings, paused = policy.spec, spec.suspension is not None and spec.suspension.scheduling
+    wanted = settings.suspension or Suspension()
     suspension = BindingSuspension(
         dispatching=wanted.dispatching,
         dispatching_on_clusters=wanted.dispatching_on_clusters,
@@ -150,17 +151,17 @@ def with_terms(spec: BindingSpec, policy: PropagationPolicy) -> BindingSpec:
     return replace(
         spec,
         policy_uid="" if policy.metadata.labels.get(id_label(policy), uid) == uid else uid,
-        placement=terms.placement,
-        failover=terms.failover,
+        placement=settings.placement,
+        failover=settings.failover,
         suspension=None if suspension == BindingSuspension() else suspension,
-        propagate_deps=terms.propagate_deps or imports_service,
-        conflict_resolution=terms.conflict_resolution,
-        preserve_resources_on_deletion=terms.preserve_resources_on_deletion,
+        propagate_deps=settings.propagate_deps or imports_service,
+        conflict_resolution=settings.conflict_resolution,
+        preserve_resources_on_deletion=settings.preserve_resources_on_deletion,
     )
 
 
 def declared(template: Obj) -> Obj:
-    """What counts as an edit for a Lazy policy."""
+    """The parts of a template whose change counts as an edit for a Lazy policy."""
 
     def counted(entries: Mapping[str, str]) -> dict[str, str]:
         return {
@@ -197,7 +198,7 @@ def _preempts(challenger: PropagationPolicy, holder: PropagationPolicy) -> bool:
     return bool(challenger.metadata.namespace)
 
 
-def _verdict(
+def _explain(
     policy: PropagationPolicy, winner: PropagationPolicy, ranked: Sequence[PropagationPolicy]
 ) -> str:
     rival = policy_name(winner)

@@ -1,1 +1,1 @@
-"""What each kind means: replicas, member-owned fields, dependencies, health and status."""
+"""Interprets each kind: its replicas, member-owned fields, dependencies, health and status."""

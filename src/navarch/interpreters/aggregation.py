@@ -1,4 +1,4 @@
-"""A template's copies taken together: which have caught up, and what they add up to."""
+"""Aggregates the reports of a template's copies: which have caught up, and what they add up to."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,18 +13,18 @@ from navarch.objects.text import name_some
 
 @dataclass(frozen=True)
 class ReportedCopy:
-    """One cluster's word."""
+    """One cluster's report of its copy."""
 
     cluster: str
     status: Obj
-    """Empty if the cluster is out of reach."""
+    """The copy's status. Empty if the cluster is unreachable."""
     stale: bool
     current: bool
-    """The copy is as rendered now, and its controller has seen that."""
+    """The copy is as currently rendered, and its controller has observed that."""
     done: bool
-    """It is current and healthy."""
+    """The copy is current and healthy."""
     was_done: bool
-    """It is done, or had caught up when the cluster was last heard."""
+    """The copy is done, or had caught up at the cluster's last report."""
 
     @classmethod
     def of(cls, copy: CopyStatus, tracks_generation: bool) -> "ReportedCopy":
@@ -51,10 +51,12 @@ def _has_observed(copy: CopyStatus, tracks_generation: bool) -> bool:
 
 
 class CopySet:
+    """A template and the reports of all its copies, from which its status is built."""
+
     def __init__(
         self, template: Obj, copies: Sequence[CopyStatus], now: datetime, *, tracks_generation: bool
     ) -> None:
-        """`tracks_generation` says that a copy without an observedGeneration has yet to be seen."""
+        """With `tracks_generation`, a copy that has no observedGeneration has not been observed yet."""
         self.template = template
         self.old = status_of(template)
         self.generation = count(template, "metadata", "generation")
@@ -76,7 +78,7 @@ class CopySet:
         return sum(count(report.status, *path) for report in self.reports)
 
     def ranked(self, progress: Sequence[str] = ()) -> list[Obj]:
-        """The statuses of the clusters within reach, the least advanced first."""
+        """The statuses of the reachable clusters, the least advanced first."""
 
         def advance(report: ReportedCopy) -> tuple[int, ...]:
             return report.done, report.current, *(count(report.status, field) for field in progress)
@@ -86,14 +88,14 @@ class CopySet:
         return [report.status for report in sorted(reachable, key=advance)]
 
     def waiting(self) -> str:
-        """Who holds things up, for a condition's message."""
+        """A condition's message that names the clusters that are not done."""
         if not self.reports:
             return "No cluster is chosen"
         behind = [report for report in self.reports if not report.done]
         return f"Waiting for {name_clusters(behind or self.reports)}"
 
     def dated(self, conditions: Iterable[Obj]) -> list[Obj]:
-        """A condition whose status stays keeps its time, so that rest needs no write."""
+        """Set lastTransitionTime. An unchanged status keeps its time, so that it causes no write."""
         old = conditions_of(self.old)
 
         def since(fresh: Obj) -> str:
@@ -101,7 +103,7 @@ class CopySet:
             kept = before.get("lastTransitionTime") if before.get("status") == fresh.get("status") else None
             return kept or self.now
 
-        return [each | {"lastTransitionTime": since(each)} for each in conditions]
+        return [fresh | {"lastTransitionTime": since(fresh)} for fresh in conditions]
 
 
 def name_clusters(reports: Sequence[ReportedCopy]) -> str:
@@ -109,7 +111,7 @@ def name_clusters(reports: Sequence[ReportedCopy]) -> str:
 
 
 def carry(statuses: Sequence[Obj], fields: Iterable[str]) -> Obj:
-    """Each field from the first status that has it."""
+    """Take each field from the first status that has it."""
     carried: Obj = {}
     for field in fields:
         values = (status[field] for status in statuses if status.get(field) not in (None, ""))

@@ -1,4 +1,4 @@
-"""The kinds that scale another object on a member."""
+"""Recognises autoscalers, and finds the object that one scales."""
 
 from navarch.api.kinds.bindings import Dependency
 from navarch.objects.identity import GroupKind, Key, Obj

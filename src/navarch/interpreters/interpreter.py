@@ -1,4 +1,4 @@
-"""The questions that Navarch asks about an object, and the answers for a kind that it does not know."""
+"""The interface of an interpreter, with the default behaviour for a kind that has none."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,15 +11,17 @@ from navarch.objects.identity import Obj
 from navarch.objects.pointers import Path
 
 RETRY_SECONDS = 5
-"""A script can fail for no fault of the object, so a question that failed is asked again."""
+"""The delay before a failed call is retried, since a script can fail for no fault of the object."""
 
 
 class InterpreterError(NavarchError):
-    """An object could not be understood. Whatever depends on the answer is held as it is."""
+    """An object could not be interpreted. Whatever depends on the result is held as it is."""
 
 
 @dataclass(frozen=True)
 class Workload:
+    """A template's replica count, and what one replica needs."""
+
     replicas: int
     requirements: ReplicaRequirements | None = None
 
@@ -37,13 +39,16 @@ class Share:
 
 
 class Interpreter:
-    """No method changes its arguments, unless it says so. Any may raise `InterpreterError`."""
+    """Reads and changes the objects of one kind.
+
+    No method changes its arguments, unless it says so. Any may raise `InterpreterError`.
+    """
 
     blocking: bool = False
     """Whether calls wait for a script, and so must be kept off the event loop."""
 
     member_fields: tuple[Path, ...] = ()
-    """What a member's own controllers fill in. It is never reported as drift.
+    """Fields that a member's own controllers fill in. They are never reported as drift.
 
     A plain path keeps the copy's live value. One with a "*" step only excuses what the manifest lacks.
     """
@@ -63,7 +68,7 @@ class Interpreter:
         """
 
     def workload(self, template: Obj) -> Workload | None:
-        """None for a kind without replicas, which goes whole to every chosen cluster."""
+        """The template's replicas, or None for a kind that goes whole to every chosen cluster."""
         return None
 
     def revise(self, manifest: Obj, share: Share) -> Obj:

@@ -1,4 +1,4 @@
-"""Asks an interpreter one question about objects from files, for `navarch interpret`."""
+"""Runs one interpreter operation on objects from files, for `navarch interpret`."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -32,7 +32,7 @@ from navarch.objects.pointers import dig, put
 PASS, UNSET = "PASS", "UNSET"
 
 
-class Item(Model, frozen=True, kw_only=True):
+class StatusItem(Model, frozen=True, kw_only=True):
     """An entry of a binding's aggregatedStatus, as a person may write it."""
 
     cluster_name: str = ""
@@ -45,17 +45,21 @@ class Item(Model, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Question:
+    """An operation to run, with its arguments."""
+
     operation: Operation[Any]
     obj: Obj
     copy: Obj
-    """For Retain."""
-    items: Sequence[Item]
-    """For AggregateStatus."""
+    """The observed copy, for Retain."""
+    items: Sequence[StatusItem]
+    """The reported statuses, for AggregateStatus."""
     replicas: int
-    """For ReviseReplica."""
+    """The desired replicas, for ReviseReplica."""
 
 
 class CheckResults(NamedTuple):
+    """Whether each operation of one customization or shipped interpreter loads."""
+
     source: str
     target: str
     by_operation: dict[str, str]
@@ -65,14 +69,14 @@ def find_operation(name: str) -> Operation[Any]:
     for operation in OPERATIONS:
         if operation.name.lower() == name.lower():
             return operation
-    raise NavarchError(f"there is no operation {name!r}: use {', '.join(each.name for each in OPERATIONS)}")
+    raise NavarchError(f"there is no operation {name!r}: use {', '.join(known.name for known in OPERATIONS)}")
 
 
-def read_items(documents: Sequence[Any]) -> list[Item]:
-    """Each document is an item, or a list of them."""
-    listed = [item for each in documents for item in (each if isinstance(each, list) else [each])]
+def read_items(documents: Sequence[Any]) -> list[StatusItem]:
+    """Read aggregatedStatus items from documents, each of which is an item or a list of them."""
+    listed = [item for value in documents for item in (value if isinstance(value, list) else [value])]
     try:
-        return msgspec.convert(listed, list[Item])
+        return msgspec.convert(listed, list[StatusItem])
     except msgspec.ValidationError as error:
         raise NavarchError(f"the status file does not hold aggregatedStatus items: {error}") from None
 
@@ -101,40 +105,40 @@ def _customizations(objects: Sequence[Obj]) -> Iterator[Customization]:
 
 def check_customizations(objects: Sequence[Obj]) -> Iterator[CheckResults]:
     with closing(Runner()) as runner:
-        for each in list(_customizations(objects)):
+        for customization in list(_customizations(objects)):
             verdicts = {operation.name: UNSET for operation in OPERATIONS}
-            for source in sources_of(each):
+            for source in sources_of(customization):
                 error = Script(source, runner).check()
                 verdicts[source.operation.name] = f"ERROR: {error}" if error else PASS
-            target = each.spec.target
-            yield CheckResults(each.metadata.name, f"{target.api_version} {target.kind}", verdicts)
+            target = customization.spec.target
+            yield CheckResults(customization.metadata.name, f"{target.api_version} {target.kind}", verdicts)
 
 
 def check_shipped() -> Iterator[CheckResults]:
     for group_kind, shipped in SHIPPED.items():
         counted = shipped.replica_field is not None
         lacks = {operations.COMPONENTS} | (set() if counted else {operations.REPLICAS, operations.REVISE})
-        verdicts = {each.name: UNSET if each in lacks else PASS for each in OPERATIONS}
+        verdicts = {operation.name: UNSET if operation in lacks else PASS for operation in OPERATIONS}
         yield CheckResults("shipped", f"{group_kind.group} {group_kind.kind}", verdicts)
 
 
 def answer(question: Question, given: Sequence[Obj] | None) -> Obj:
-    """The results, by name. Only what is given is consulted or, with None, only what Navarch ships."""
+    """Run the operation and name its results. Uses only `given` or, with None, only what Navarch ships."""
     group_kind = _kind(question.obj)
     with closing(Interpreters()) as interpreters:
-        known = _learn(interpreters, given) if given is not None else {*SHIPPED, *BUILT_IN}
+        known = _load(interpreters, given) if given is not None else {*SHIPPED, *BUILT_IN}
         interpreter = interpreters.get(group_kind)
         if isinstance(interpreter, Scripted) and interpreter.scripts(question.operation, question.obj):
-            return _name(question.operation, _ask_script(question, interpreter))
+            return _named_results(question.operation, _run_script(question, interpreter))
         if group_kind in known:
-            return _name(question.operation, _ask_natively(question, interpreter))
+            return _named_results(question.operation, _run_native(question, interpreter))
     if given is None:
         raise NavarchError(f"Navarch ships no interpreter for {group_kind}: give its scripts or CRD with -f")
     raise NavarchError(f"no customization given with -f has {question.operation.name} for {group_kind}")
 
 
-def _learn(interpreters: Interpreters, given: Sequence[Obj]) -> set[GroupKind]:
-    """Returns the kinds whose definitions were given."""
+def _load(interpreters: Interpreters, given: Sequence[Obj]) -> set[GroupKind]:
+    """Load the customizations and CRDs, and return the kinds of the CRDs."""
     interpreters.set_customizations(_customizations(given))
     for name, conflict in interpreters.problems().items():
         raise NavarchError(script_error(name, conflict))
@@ -147,7 +151,7 @@ def _learn(interpreters: Interpreters, given: Sequence[Obj]) -> set[GroupKind]:
     return set(map(defined_kind, definitions))
 
 
-def _ask_script(question: Question, interpreter: Scripted) -> Any:
+def _run_script(question: Question, interpreter: Scripted) -> Any:
     if question.operation is operations.DEPENDENCIES:
         return interpreter.dependencies(question.obj)
     extra: dict[Operation[Any], list[Any]] = {
@@ -159,7 +163,7 @@ def _ask_script(question: Question, interpreter: Scripted) -> Any:
     return script.run(question.obj, *extra.get(question.operation, ()))
 
 
-def _ask_natively(question: Question, interpreter: Interpreter) -> Any:
+def _run_native(question: Question, interpreter: Interpreter) -> Any:
     obj = question.obj
     match question.operation:
         case operations.RETAIN:
@@ -183,15 +187,15 @@ def _ask_natively(question: Question, interpreter: Interpreter) -> Any:
 
 
 def _with_member_fields(interpreter: Interpreter, manifest: Obj, copy: Obj) -> Obj:
-    """Also show what a server-side apply would leave in the copy's spec."""
+    """Add the fields that a server-side apply would leave in the copy's spec."""
     for _, *rest in interpreter.member_fields:
         if (value := dig(copy, "spec", *rest)) is not None and dig(manifest, "spec", *rest) is None:
             put(manifest, ("spec", *rest), value)
     return manifest
 
 
-def _copy_status(item: Item, template: Obj, interpreter: Interpreter) -> CopyStatus:
-    """Work out from the item's status what a hub would know first-hand."""
+def _copy_status(item: StatusItem, template: Obj, interpreter: Interpreter) -> CopyStatus:
+    """Derive from an item's status what a hub would know from its own records."""
     status = item.status or {}
     made_from = {"observedGeneration": status.get("resourceTemplateGeneration")}
     copy = {
@@ -209,7 +213,7 @@ def _copy_status(item: Item, template: Obj, interpreter: Interpreter) -> CopySta
     )
 
 
-def _name(operation: Operation[Any], result: Any) -> Obj:
+def _named_results(operation: Operation[Any], result: Any) -> Obj:
     values = (result.replicas, result.requirements) if isinstance(result, Workload) else (result,)
     named: Obj = msgspec.json.decode(msgspec.json.encode(dict(zip(operation.results, values, strict=True))))
     return named

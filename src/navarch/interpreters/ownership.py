@@ -8,7 +8,10 @@ from navarch.objects.pointers import dig
 
 
 def is_declared(obj: Obj, *path: str | Obj) -> bool:
-    """A step is a field, or the keys of a list item. Without managedFields, as in a file, all is declared."""
+    """Whether any manager owns the field. Without managedFields, as in a file, every field is declared.
+
+    Each step of the path is a field's name, or the keys of a list item.
+    """
     entries = dig(obj, "metadata", "managedFields")
     return not entries or any(_owns(entry.get("fieldsV1"), path) for entry in entries)
 

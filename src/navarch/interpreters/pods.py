@@ -1,4 +1,4 @@
-"""What a pod needs: resources, nodes, and other objects."""
+"""Reads what a pod needs: resources, nodes and other objects."""
 
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -30,7 +30,7 @@ CONTAINER_REFERENCES = (
 )
 _POD_REFERENCES = (
     *VOLUME_REFERENCES,
-    *(each.under(f"{containers}.*") for containers in _CONTAINER_LISTS for each in CONTAINER_REFERENCES),
+    *(found.under(f"{containers}.*") for containers in _CONTAINER_LISTS for found in CONTAINER_REFERENCES),
     Reference("Secret", "imagePullSecrets.*.name"),
     Reference("ServiceAccount", "serviceAccountName"),
     Reference("ResourceClaim", "resourceClaims.*.resourceClaimName", "resource.k8s.io/v1"),
@@ -59,7 +59,7 @@ def pod_requests(pod_spec: Obj) -> dict[str, int]:
 
 
 def pod_requirements(pod_spec: Obj) -> ReplicaRequirements | None:
-    """None for a pod that can run anywhere and asks for nothing."""
+    """A pod's requests and node constraints, or None if it has neither."""
     affinity = dig(pod_spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
     constraints = {"hardNodeAffinity": affinity} | pick(pod_spec, "nodeSelector", "tolerations")
     claim = {name: value for name, value in constraints.items() if value}
@@ -70,11 +70,11 @@ def pod_requirements(pod_spec: Obj) -> ReplicaRequirements | None:
 
 
 def pod_dependencies(pod_spec: Obj, namespace: str, own_claims: Collection[str] = ()) -> list[Dependency]:
-    """`own_claims` names the volume claims that the workload's controller makes itself."""
+    """The objects that a pod uses, except `own_claims`, which the workload's controller makes itself."""
     return [
-        each
-        for each in find_dependencies(pod_spec, _POD_REFERENCES, namespace)
-        if each.kind != "PersistentVolumeClaim" or each.name not in own_claims
+        found
+        for found in find_dependencies(pod_spec, _POD_REFERENCES, namespace)
+        if found.kind != "PersistentVolumeClaim" or found.name not in own_claims
     ]
 
 

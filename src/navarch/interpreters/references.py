@@ -1,4 +1,4 @@
-"""Where one object names another."""
+"""Finds the objects that an object refers to by name."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -48,7 +48,7 @@ class Reference:
 
 
 def find_dependencies(root: Obj, references: Iterable[Reference], namespace: str) -> list[Dependency]:
-    """Sorted, and each once. Every namespace has its own default ServiceAccount, so that is left out."""
+    """The referenced objects, sorted. The default ServiceAccount is left out: every namespace has one."""
     found = {
         (reference.kind, name, reference.api_version)
         for reference in references

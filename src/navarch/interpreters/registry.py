@@ -9,7 +9,7 @@ from navarch.interpreters.custom.conventions import Custom
 from navarch.interpreters.custom.definitions import Definition, defined_kind
 from navarch.interpreters.custom.described import Described
 from navarch.interpreters.custom.scripted import Scripted
-from navarch.interpreters.custom.scripts import Library
+from navarch.interpreters.custom.scripts import ScriptLibrary
 from navarch.interpreters.custom.shipped import SHIPPED
 from navarch.interpreters.interpreter import Interpreter
 from navarch.interpreters.lua.runner import Runner
@@ -17,16 +17,16 @@ from navarch.objects.identity import GroupKind, Key, Obj
 
 
 class Interpreters:
-    """For each operation a script comes first, then what Navarch knows of the kind, then conventions.
+    """The interpreter of every kind: for each operation a script, else a known kind's, else conventions.
 
-    Call this from one thread, except for `check`. The interpreters that it gives out work from any.
+    Call this from one thread, except for `check`. The interpreters that it returns work from any.
     """
 
     def __init__(self) -> None:
         self._definitions: dict[GroupKind, Definition] = {}
         self._interpreters: dict[GroupKind, Interpreter] = {}
         self._runner = Runner()
-        self._library = Library(self._runner)
+        self._library = ScriptLibrary(self._runner)
 
     def get(self, group_kind: GroupKind) -> Interpreter:
         if (interpreter := self._interpreters.get(group_kind)) is None:
@@ -41,7 +41,7 @@ class Interpreters:
         return BUILT_IN.get(group_kind) or Custom.of(definition)
 
     def set_definition(self, crd: Obj) -> bool:
-        """Learn from a CustomResourceDefinition. Returns whether its kind's behaviour changed."""
+        """Load a CustomResourceDefinition, and return whether its kind's behaviour changed."""
         group_kind, definition = defined_kind(crd), Definition.of(crd)
         if self._definitions.get(group_kind) == definition:
             return False
@@ -54,22 +54,22 @@ class Interpreters:
         self._interpreters.pop(group_kind, None)
 
     def set_customizations(self, customizations: Iterable[Customization]) -> set[GroupKind]:
-        """Replace them all. Returns the kinds whose behaviour changed."""
+        """Replace all customizations, and return the kinds whose behaviour changed."""
         changed = self._library.replace(customizations)
         for group_kind in changed:
             self._interpreters.pop(group_kind, None)
         return changed
 
     def check(self) -> None:
-        """Load each new script, so that `problems` has its faults before any object meets them. Blocks."""
+        """Load each new script, so that `problems` lists its errors before any object meets them. Blocks."""
         self._library.check()
 
     def problems(self) -> Mapping[str, str]:
-        """What is wrong with each customization, by name. A sound one is absent."""
+        """The error of each customization that has one, by name."""
         return self._library.problems()
 
     def forget(self, key: Key) -> None:
-        """A template is gone, so the errors that scripts had with it no longer stand."""
+        """Drop the errors that scripts had with a template that is gone."""
         for script in self._library.scripts_for(key.group_kind):
             script.forget(key.namespace, key.name)
 

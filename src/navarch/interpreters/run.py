@@ -1,4 +1,4 @@
-"""Asking an interpreter without stalling the event loop."""
+"""Calls an interpreter without blocking the event loop."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,7 +13,7 @@ T = TypeVar("T")
 _THREADS = ThreadPoolExecutor(max_workers=128, thread_name_prefix="script")
 
 
-async def run_interpreter(interpreter: Interpreter, question: Callable[[], T]) -> T:
+async def run_interpreter(interpreter: Interpreter, call: Callable[[], T]) -> T:
     if interpreter.blocking:
-        return await asyncio.get_running_loop().run_in_executor(_THREADS, question)
-    return question()
+        return await asyncio.get_running_loop().run_in_executor(_THREADS, call)
+    return call()

@@ -7,7 +7,7 @@ from navarch.objects.identity import Obj, annotations_of
 from navarch.objects.pointers import dig, pick
 
 MAX_REPORT_BYTES = 32 * 1024
-"""A binding stores one report for each cluster."""
+"""The limit of one copy's reported status, since a binding stores one for each cluster."""
 
 GENERATION_FIELDS = ("generation", "resourceTemplateGeneration")
 
@@ -18,7 +18,7 @@ def status_of(obj: Obj) -> Obj:
 
 
 def whole_number(value: Any) -> int | None:
-    """Also from text, which is how annotations and some controllers hold a generation."""
+    """Read an integer, also from text, which is how annotations and some controllers hold a generation."""
     if isinstance(value, str) and value.isdecimal() and len(value) < 20:
         return int(value)
     return value if isinstance(value, int) and not isinstance(value, bool) else None
@@ -29,20 +29,20 @@ def count(root: Any, *path: str) -> int:
 
 
 def conditions_of(status: Obj) -> dict[str, Obj]:
-    """By type."""
+    """A status's conditions, by type."""
     listed = status.get("conditions")
     if not isinstance(listed, list):
         return {}
-    return {each["type"]: each for each in listed if isinstance(dig(each, "type"), str)}
+    return {found["type"]: found for found in listed if isinstance(dig(found, "type"), str)}
 
 
 def holds(status: Obj, type_: str) -> bool:
     return bool(conditions_of(status).get(type_, {}).get("status") == "True")
 
 
-def is_behind(claim: Obj, generation: int) -> bool:
+def is_behind(status: Obj, generation: int) -> bool:
     """Whether a status or a condition says that it describes an earlier generation."""
-    observed = whole_number(claim.get("observedGeneration"))
+    observed = whole_number(status.get("observedGeneration"))
     return observed is not None and observed < generation
 
 

@@ -1,4 +1,4 @@
-"""Which objects hold data: claims, volumes, and the StatefulSets that make claims."""
+"""Recognises the objects that hold data: claims, volumes, and the StatefulSets that make claims."""
 
 from navarch.interpreters.references import collect
 from navarch.objects.identity import VOLUME, VOLUME_CLAIM, Key, Obj, clone
@@ -15,7 +15,7 @@ def is_storage(key: Key) -> bool:
 
 
 def is_stateful_set(key: Key) -> bool:
-    """OpenKruise's kind of that name has the same fields, and makes its claims in the same way."""
+    """Whether it is a StatefulSet. OpenKruise's has the same fields, and makes its claims the same way."""
     return key.kind == "StatefulSet" and key.group in ("apps", "apps.kruise.io")
 
 
@@ -46,7 +46,7 @@ def mounted_claims(workload: Obj) -> list[str]:
 
 
 def keeping_scaled_claims(key: Key, manifest: Obj) -> Obj:
-    """For one share of a StatefulSet. A share also shrinks when replicas merely move to another cluster."""
+    """Set whenScaled to Retain on a StatefulSet's share, which also shrinks when replicas only move."""
     if is_stateful_set(key) and deletes_claims(manifest, "whenScaled"):
         put(manifest := clone(manifest), (*RETENTION_POLICY, "whenScaled"), "Retain")
     return manifest

@@ -1,4 +1,4 @@
-"""The Kubernetes programs: from a folder that the user names, or from conda-forge."""
+"""Finds the Kubernetes programs in a folder that the user names, or installs them from conda-forge."""
 
 import hashlib
 import platform
@@ -20,7 +20,7 @@ PLATFORMS = {
     ("Darwin", "x86_64"): "osx-64",
     ("Darwin", "arm64"): "osx-arm64",
 }
-WAY_OUT = f"name a folder that holds {', '.join(PROGRAMS)} with --binaries"
+_ADVICE = f"name a folder that holds {', '.join(PROGRAMS)} with --binaries"
 
 
 async def find_binaries(folder: Path | None = None) -> Path:
@@ -49,7 +49,7 @@ async def install_packages(specs: Sequence[str]) -> Path:
 
 def conda_platform(system: str, machine: str) -> str:
     if (system, machine) not in PLATFORMS:
-        raise NavarchError(f"Kubernetes cannot be installed on {system} {machine}; {WAY_OUT}")
+        raise NavarchError(f"Kubernetes cannot be installed on {system} {machine}; {_ADVICE}")
     return PLATFORMS[system, machine]
 
 
@@ -63,9 +63,9 @@ async def _download(specs: Sequence[str], subdir: str, prefix: Path) -> None:
         records = await solve(["conda-forge"], specs, platforms=platforms, virtual_packages=virtual)
         await install(records, prefix, show_progress=True)
     except exceptions.SolverError as error:
-        raise NavarchError(f"conda-forge has no {', '.join(specs)} for {subdir}; {WAY_OUT}") from error
+        raise NavarchError(f"conda-forge has no {', '.join(specs)} for {subdir}; {_ADVICE}") from error
     except (exceptions.GatewayError, exceptions.FetchRepoDataError, exceptions.InstallerError) as error:
         cause = " ".join(str(error).split())
         raise NavarchError(
-            f"cannot download Kubernetes from conda-forge ({cause}). Check the network, or {WAY_OUT}"
+            f"cannot download Kubernetes from conda-forge ({cause}). Check the network, or {_ADVICE}"
         ) from error

@@ -1,4 +1,4 @@
-"""Who is who in a fleet, and the kubeconfigs that say so."""
+"""Writes a fleet's certificates and kubeconfigs."""
 
 from base64 import b64encode
 from pathlib import Path

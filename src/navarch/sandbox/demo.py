@@ -1,4 +1,4 @@
-"""The main job, once through: spread an application, lose a copy, and see it come back."""
+"""`navarch demo`: spreads an application, deletes a copy, and waits for it to come back."""
 
 import asyncio
 import shlex
@@ -21,7 +21,7 @@ APP = "storefront"
 DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments")
 SERVICES = Resource("", "v1", "Service", "services")
 POLICIES = Resource("policy.karmada.io", "v1alpha1", "PropagationPolicy", "propagationpolicies")
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 POLL_SECONDS = 0.02
 
 
@@ -84,7 +84,7 @@ def _has_ready(replicas: int) -> Callable[[Obj], bool]:
 
 async def _wait_for(client: Client, goal: str, reached: Callable[[Obj], bool]) -> Obj:
     with suppress(TimeoutError):
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             while True:
                 with suppress(KubeError):
                     if (deployment := await client.get(DEPLOYMENTS, APP, NAMESPACE)) and reached(deployment):
@@ -119,7 +119,7 @@ def _application(weights: dict[str, int]) -> list[tuple[Resource, Obj]]:
 
 
 def _divided(weights: dict[str, int]) -> Obj:
-    shares = [{"targetCluster": {"clusterNames": [name]}, "weight": each} for name, each in weights.items()]
+    shares = [{"targetCluster": {"clusterNames": [name]}, "weight": weights[name]} for name in weights]
     return {
         "clusterAffinity": {"clusterNames": list(weights)},
         "replicaScheduling": {

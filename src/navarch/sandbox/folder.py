@@ -1,4 +1,4 @@
-"""A fleet's folder: what it remembers, and where each file is."""
+"""A fleet's folder: the settings that it stores, and the path of each file."""
 
 import fcntl
 import os
@@ -23,7 +23,7 @@ PORTS = range(20000, 30000)
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True):
-    """What a fleet keeps over restarts."""
+    """The settings that a fleet keeps over restarts."""
 
     version: int
     members: int
@@ -42,6 +42,8 @@ class _Versioned(msgspec.Struct):
 
 @dataclass(frozen=True)
 class FleetFolder:
+    """A fleet's settings, and the paths and URLs that follow from them."""
+
     folder: Path
     record: Record
 
@@ -55,7 +57,7 @@ class FleetFolder:
 
     @property
     def token(self) -> Path:
-        """The one with which the agents joined."""
+        """The file of the token with which the agents joined."""
         return self.pki(HUB) / "agents.token"
 
     @property
@@ -70,7 +72,7 @@ class FleetFolder:
         return f"https://127.0.0.1:{self.record.ports[server]}"
 
     def kubeconfig(self, cluster: str) -> Path:
-        """The admin's."""
+        """The admin's kubeconfig for a cluster."""
         return self.folder / f"{cluster}.kubeconfig"
 
     def pki(self, owner: str) -> Path:
@@ -87,7 +89,7 @@ class FleetFolder:
             (self.folder / name).mkdir(mode=0o700, exist_ok=True)
 
     def contents(self) -> list[Path]:
-        """All that is the fleet's. The record is last, so that an interrupted purge can be run again."""
+        """Every path that the fleet owns. The record is last, so an interrupted purge can be repeated."""
         subfolders = [self.folder / name for name in SUBFOLDERS]
         return [*subfolders, *map(self.kubeconfig, self.clusters), self.hub_pid, self.folder / RECORD_NAME]
 

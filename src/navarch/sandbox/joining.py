@@ -1,4 +1,4 @@
-"""Bringing up Navarch on a fleet's control planes: the hub process, and each member's membership."""
+"""Starts Navarch on a fleet's control planes: the hub process, the joins and the agents."""
 
 from datetime import timedelta
 from functools import partial
@@ -21,7 +21,7 @@ from navarch.sandbox.launch import Launch
 from navarch.sandbox.planes import Clients
 from navarch.sandbox.programs import Programs
 
-TOKEN_LIFE = timedelta(minutes=30)
+TOKEN_LIFETIME = timedelta(minutes=30)
 
 
 async def start_hub(launch: Launch, programs: Programs, clients: Clients) -> None:
@@ -30,7 +30,7 @@ async def start_hub(launch: Launch, programs: Programs, clients: Clients) -> Non
 
 
 async def join_members(launch: Launch, programs: Programs, clients: Clients) -> None:
-    """Those with an agent get a token, and join when it starts."""
+    """Join the Push members, and create the token with which the agents join when they start."""
     fleet = programs.fleet
 
     async def joined(name: str) -> bool:
@@ -42,7 +42,7 @@ async def join_members(launch: Launch, programs: Programs, clients: Clients) -> 
             await launch.wait(programs.hub(), f"admit {name}", partial(joined, name))
     if fleet.agent_members:
         ca = clients[HUB].transport.connection.ca
-        token = await create_token(clients[HUB], ca, utc_now() + TOKEN_LIFE, auto_approve=True)
+        token = await create_token(clients[HUB], ca, utc_now() + TOKEN_LIFETIME, auto_approve=True)
         write_private(fleet.token, token.encode())
 
 

@@ -1,4 +1,4 @@
-"""Starting processes so that either all come up, or none is left behind."""
+"""Starts processes so that either all come up, or none is left behind."""
 
 import asyncio
 import time
@@ -10,12 +10,12 @@ from navarch.kube import KubeError
 from navarch.sandbox.folder import FleetFolder
 from navarch.sandbox.processes import Process, Program, stop_all
 
-PATIENCE_SECONDS = 180
+TIMEOUT_SECONDS = 180
 POLL_SECONDS = 0.1
 
 
 class Launch:
-    """If the block fails or is cancelled, what it started is stopped. What ran before keeps running."""
+    """A context that stops the processes that it started if its block fails or is cancelled."""
 
     def __init__(self, fleet: FleetFolder, say: Callable[[str], None]) -> None:
         self._fleet, self._say = fleet, say
@@ -42,17 +42,17 @@ class Launch:
             self._say(f"Starting {', '.join(program.name for program in missing)}")
 
     async def wait(self, program: Program, goal: str, reached: Callable[[], Awaitable[object]]) -> None:
-        """Wait for the program to reach a goal, for as long as every process lives."""
-        deadline, obstacle = time.monotonic() + PATIENCE_SECONDS, ""
+        """Poll until the program reaches a goal. Fails at once if any process that was started exits."""
+        deadline, last_error = time.monotonic() + TIMEOUT_SECONDS, ""
 
         async def poll() -> None:
-            nonlocal obstacle
+            nonlocal last_error
             while True:
                 try:
                     if await reached():
                         return
                 except KubeError as error:
-                    obstacle = f": {error}"
+                    last_error = f": {error}"
                 await asyncio.sleep(POLL_SECONDS)
 
         polling = asyncio.create_task(poll())
@@ -63,7 +63,7 @@ class Launch:
                 if time.monotonic() > deadline:
                     log = Process(self._fleet, program.name).log_tail()
                     raise NavarchError(
-                        f"{program.name} did not {goal} in {PATIENCE_SECONDS} s{obstacle}\n{log}"
+                        f"{program.name} did not {goal} in {TIMEOUT_SECONDS} s{last_error}\n{log}"
                     )
             polling.result()
         finally:

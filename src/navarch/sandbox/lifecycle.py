@@ -1,4 +1,4 @@
-"""`up` and `down`."""
+"""`navarch up` and `navarch down`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,7 +22,7 @@ DEFAULT_MEMBERS = 3
 
 @dataclass(frozen=True, kw_only=True)
 class FleetOptions:
-    """What a user asked for. Where they said nothing, the folder's memory or the default holds."""
+    """The flags of `navarch up`. For one that is not given, the folder's record or the default holds."""
 
     members: int | None = None
     pull: int | None = None
@@ -51,7 +51,7 @@ async def bring_up(folder: Path, options: FleetOptions, say: Callable[[str], Non
 
 
 async def take_down(folder: Path, *, purge: bool) -> bool:
-    """Whether there was a fleet."""
+    """Stop the fleet's processes, and return whether there was a fleet."""
     with _plain_errors(folder):
         if is_vacant(folder):
             return False
@@ -93,7 +93,7 @@ async def _prepare(folder: Path, options: FleetOptions) -> Programs:
 
 
 async def _with_agent_args(programs: Programs, arguments: tuple[str, ...] | None) -> Programs:
-    """Agents that run with other arguments are stopped, and so will be started again."""
+    """Set the agents' arguments. Agents that run with others are stopped, and so will be started again."""
     fleet = programs.fleet
     if arguments is None or arguments == fleet.record.agent_args:
         return programs

@@ -1,4 +1,4 @@
-"""Plays the kubelet for each member whose kubeconfig is an argument."""
+"""Simulates the kubelet of each member whose kubeconfig is an argument."""
 
 import asyncio
 import sys
@@ -19,7 +19,7 @@ CAPACITY = {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods": 
 
 
 class SimulatedNode:
-    """Keeps its Node registered. It also runs the pods of any Node that a user adds."""
+    """Keeps one Node registered, and runs its pods and those of any Node that a user adds."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
@@ -56,7 +56,7 @@ class SimulatedNode:
 
 
 def _node(name: str, version: str) -> Obj:
-    """It has no address, so `kubectl logs` and `exec` fail at once and dial nothing."""
+    """A Node without an address, so that `kubectl logs` and `exec` fail at once and dial nothing."""
     now = format_time(utc_now())
     ready = {
         "type": "Ready",

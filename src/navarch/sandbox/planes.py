@@ -1,4 +1,4 @@
-"""Bringing up the Kubernetes side of a fleet: everything but Navarch itself."""
+"""Starts the Kubernetes control planes of a fleet: everything but Navarch itself."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -37,7 +37,9 @@ async def start_controllers(launch: Launch, programs: Programs, clients: Clients
     members = {name: client for name, client in clients.items() if name != HUB}
     launch.start(*map(programs.controller_manager, clients))
     if members:
-        launch.start(*programs.schedulers(), programs.nodes())
+        launch.start(
+            *map(programs.scheduler, () if programs.fleet.record.bare else members), programs.nodes()
+        )
     for name, client in clients.items():
         await launch.wait(programs.controller_manager(name), "start work", partial(_aggregates_roles, client))
     for name, client in members.items():
@@ -57,7 +59,7 @@ async def _aggregates_roles(client: Client) -> bool:
 
 
 async def _grant_admin(member: Client) -> None:
-    """By name, for when the admin is impersonated without their groups."""
+    """Bind cluster-admin to the admin's name, for when the admin is impersonated without groups."""
     group = CLUSTER_ROLE_BINDINGS.group
     binding = {
         "apiVersion": CLUSTER_ROLE_BINDINGS.api_version,

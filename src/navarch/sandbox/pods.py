@@ -1,4 +1,4 @@
-"""What the simulated node says of a pod. No container runs."""
+"""Works out the status that the simulated node reports for a pod. No container runs."""
 
 from datetime import datetime
 from ipaddress import ip_network
@@ -34,13 +34,13 @@ def next_status(pod: Obj, now: str) -> Obj | None:
         "podIP": address,
         "podIPs": [{"ip": address}],
         "conditions": _conditions(status.get("conditions", []), phase, now),
-        "containerStatuses": [_container(each, phase, started, now) for each in pod["spec"]["containers"]],
+        "containerStatuses": [_container(spec, phase, started, now) for spec in pod["spec"]["containers"]],
     }
 
 
 def next_phase(pod: Obj) -> str:
     metadata, spec = pod["metadata"], pod["spec"]
-    images = " ".join(each["image"] for each in (*spec.get("initContainers", ()), *spec["containers"]))
+    images = " ".join(item["image"] for item in (*spec.get("initContainers", ()), *spec["containers"]))
     in_job = any(owner["kind"] == "Job" for owner in metadata.get("ownerReferences", ()))
     if in_job and "deletionTimestamp" in metadata:
         return "Failed"  # A Job may wait for this before it replaces the pod.
@@ -66,7 +66,7 @@ def _conditions(present: list[Obj], phase: str, now: str) -> list[Obj]:
     if phase != "Running":
         ready = {"status": "False", "reason": "PodCompleted" if phase in FINISHED else "ContainersNotReady"}
     ours = {"Initialized": {"status": "True"}, "ContainersReady": ready, "Ready": ready}
-    others = [each for each in present if each["type"] not in ours]
+    others = [found for found in present if found["type"] not in ours]
     return [*others, *({"type": name, "lastTransitionTime": now, **state} for name, state in ours.items())]
 
 

@@ -1,7 +1,7 @@
 """A fleet's background processes.
 
 Each inherits a lock on the file that holds its id, and the kernel drops that lock when the process ends.
-So a locked file names a live process of this fleet: never a zombie, or a stranger that got the same id.
+So a locked file names a live process of this fleet: never a zombie, or another that got the same id.
 """
 
 import asyncio
@@ -27,6 +27,8 @@ TAIL_LINES = 15
 
 @dataclass(frozen=True)
 class Program:
+    """A named command line."""
+
     name: str
     command: Sequence[str]
     environment: Mapping[str, str] = field(default_factory=dict)
@@ -34,6 +36,8 @@ class Program:
 
 @dataclass(frozen=True)
 class Process:
+    """The process of one of a fleet's programs, which may or may not be running."""
+
     fleet: FleetFolder
     name: str
 
@@ -43,7 +47,7 @@ class Process:
 
     @property
     def pid(self) -> int | None:
-        """None unless it is running."""
+        """The process's id, or None if it is not running."""
         with suppress(FileNotFoundError), self._pid_file.open() as file:
             try:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -52,7 +56,7 @@ class Process:
         return None
 
     def start(self, program: Program) -> None:
-        """Start it in a session of its own, so that it outlives this command and its terminal."""
+        """Start the program in a session of its own, so that it outlives this command and its terminal."""
         log = self.fleet.log(self.name)
         with suppress(FileNotFoundError):
             log.replace(log.with_suffix(".previous.log"))
@@ -112,7 +116,7 @@ def running(fleet: FleetFolder) -> list[Process]:
 
 
 async def stop_all(processes: Iterable[Process]) -> None:
-    """Clients first, then API servers, then etcd: each hangs on its way out without the next."""
+    """Stop clients, then API servers, then etcd, since each hangs on its way out without the next."""
     stages: tuple[list[Process], ...] = [], [], []
     for process in processes:
         order = 2 if process.name == "etcd" else 1 if process.name.endswith("-apiserver") else 0

@@ -49,11 +49,13 @@ CONTROLLER_FLAGS: Flags = {
 
 @dataclass(frozen=True)
 class Programs:
+    """Builds the command lines of a fleet."""
+
     fleet: FleetFolder
     binaries: Path
 
     def etcd(self) -> Program:
-        """One for the fleet, in which each cluster has a prefix."""
+        """The fleet's one etcd, in which each cluster has a prefix."""
         pki, clients, peers = self.fleet.pki("etcd"), self.fleet.url("etcd"), self.fleet.url("etcd-peer")
         tls: Flags = {
             "cert-file": pki / "server.crt",
@@ -139,11 +141,12 @@ class Programs:
         }
         return Program(f"{cluster}-controller-manager", self._command("kube-controller-manager", flags))
 
-    def schedulers(self) -> list[Program]:
-        return [] if self.fleet.record.bare else [self._scheduler(name) for name in self.fleet.members]
+    def scheduler(self, cluster: str) -> Program:
+        flags = {"kubeconfig": component_kubeconfig(self.fleet, cluster, "scheduler"), **CONTROLLER_FLAGS}
+        return Program(f"{cluster}-scheduler", self._command("kube-scheduler", flags))
 
     def nodes(self) -> Program:
-        """One process plays the node of every member."""
+        """The one process that simulates the node of every member."""
         kubeconfigs = (str(component_kubeconfig(self.fleet, name, "node")) for name in self.fleet.members)
         return Program("nodes", _python("navarch.sandbox.node", *kubeconfigs))
 
@@ -162,10 +165,6 @@ class Programs:
         }
         arguments = *(f"--{name}={value}" for name, value in flags.items()), *fleet.record.agent_args
         return Program(f"{member}-{AGENT}", _python("navarch", "agent", *arguments))
-
-    def _scheduler(self, cluster: str) -> Program:
-        flags = {"kubeconfig": component_kubeconfig(self.fleet, cluster, "scheduler"), **CONTROLLER_FLAGS}
-        return Program(f"{cluster}-scheduler", self._command("kube-scheduler", flags))
 
     def _command(self, binary: str, flags: Flags) -> list[str]:
         return [str(self.binaries / binary), *(f"--{name}={value}" for name, value in flags.items())]

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from navarch.interpreters.lua.protocol import OUT_OF_MEMORY, OUT_OF_TIME, Call
-from navarch.interpreters.lua.runner import REST_SECONDS, STRIKES, Lane, Runner
+from navarch.interpreters.lua.runner import COOLDOWN_SECONDS, FAILURE_THRESHOLD, CircuitBreaker, Runner
 from tests.support.waits import eventually
 
 
@@ -28,7 +28,7 @@ def call(body, obj=None, **options):
 
 @pytest.fixture(scope="module")
 def run(runner):
-    return lambda *arguments, **options: Lane(runner).call(call(*arguments, **options))
+    return lambda *arguments, **options: CircuitBreaker(runner).call(call(*arguments, **options))
 
 
 JSON = st.recursive(
@@ -142,15 +142,15 @@ def test_a_reply_that_depends_on_the_time_is_not_kept(run):
     assert not run("return os.time()").repeatable
 
 
-def test_a_script_that_keeps_hitting_a_limit_is_rested_and_others_are_not(runner, run):
+def test_a_script_that_keeps_hitting_a_limit_is_paused_and_others_are_not(runner, run):
     body, now = "local s = 'x' while o.bad do s = s .. s end return 1", [0]
-    lane = Lane(runner, lambda: now[0])
+    lane = CircuitBreaker(runner, lambda: now[0])
     with ThreadPoolExecutor(8) as threads:
-        replies = threads.map(lambda n: lane.call(call(body, {"bad": n})), range(STRIKES + 20))
+        replies = threads.map(lambda n: lane.call(call(body, {"bad": n})), range(FAILURE_THRESHOLD + 20))
         assert run("return 2").values == [2]
         assert {reply.error for reply in replies} == {OUT_OF_MEMORY}
     assert lane.call(call(body, {})).error == OUT_OF_MEMORY
-    now[0] += REST_SECONDS
+    now[0] += COOLDOWN_SECONDS
     assert lane.call(call(body, {})).values == [1]
 
 
@@ -158,8 +158,8 @@ PARENT = """
 import sys
 from navarch.interpreters.registry import Interpreters
 from navarch.interpreters.lua.protocol import Call
-from navarch.interpreters.lua.runner import Lane, Runner
-lane = Lane(Runner())
+from navarch.interpreters.lua.runner import CircuitBreaker, Runner
+lane = CircuitBreaker(Runner())
 lane.call(Call("function F() end", "F", ()))
 print("lupa" in sys.modules, flush=True)
 if sys.argv[1] == "busy":

@@ -23,7 +23,7 @@ def interpreters():
 
 
 @pytest.fixture
-def taught(interpreters):
+def customized(interpreters):
     def teach(target=GADGET, **scripts):
         interpreters.set_customizations([customization("c", target, **scripts)])
         return interpreters.get(Key.of(target).group_kind)
@@ -32,15 +32,15 @@ def taught(interpreters):
     return teach
 
 
-def test_only_the_scripted_operations_are_taken_over(taught):
+def test_only_the_scripted_operations_are_taken_over(customized):
     web = deployment("n", replicas=3)
-    interpreter = taught(web, healthInterpretation="function InterpretHealth() return true end")
+    interpreter = customized(web, healthInterpretation="function InterpretHealth() return true end")
     assert interpreter.blocking
     assert (interpreter.health(web), interpreter.workload(web).replicas) == ("Healthy", 3)
 
 
-def test_an_edit_takes_effect_and_says_which_kind_changed(interpreters, taught):
-    assert taught(replicaResource=SIZE).workload(GADGET).replicas == 6
+def test_an_edit_takes_effect_and_says_which_kind_changed(interpreters, customized):
+    assert customized(replicaResource=SIZE).workload(GADGET).replicas == 6
     edited = [customization("c", GADGET, replicaResource="function GetReplicas() return 2 end")]
     assert interpreters.set_customizations(edited) == {KIND}
     assert interpreters.set_customizations(edited) == set()
@@ -49,8 +49,8 @@ def test_an_edit_takes_effect_and_says_which_kind_changed(interpreters, taught):
     assert interpreters.get(KIND).workload(GADGET) is None
 
 
-def test_an_error_stands_until_its_object_succeeds_or_goes(interpreters, taught):
-    interpreter, broken = taught(replicaResource=SIZE), resource("example.com/v1", "Gadget", "bad", "n")
+def test_an_error_stands_until_its_object_succeeds_or_goes(interpreters, customized):
+    interpreter, broken = customized(replicaResource=SIZE), resource("example.com/v1", "Gadget", "bad", "n")
     for mend in (
         lambda: interpreter.workload(broken | {"spec": {"size": 1}}),
         lambda: interpreters.forget(Key.of(broken)),
@@ -67,8 +67,8 @@ def test_an_error_stands_until_its_object_succeeds_or_goes(interpreters, taught)
     ("script", "problem"),
     [("\nfunction (", "GetReplicas: line 2: "), ("x = 1", "GetReplicas: the script defines no function")],
 )
-def test_a_script_that_cannot_load_is_found_without_an_object(interpreters, taught, script, problem):
-    taught(replicaResource=script)
+def test_a_script_that_cannot_load_is_found_without_an_object(interpreters, customized, script, problem):
+    customized(replicaResource=script)
     interpreters.check()
     assert interpreters.problems()["c"].startswith(problem)
 
@@ -99,9 +99,9 @@ def test_a_script_for_the_objects_own_version_is_preferred(interpreters):
     assert interpreters.problems() == {}
 
 
-def test_aggregation_is_given_plain_items_and_nil_for_none(taught):
+def test_aggregation_is_given_plain_items_and_nil_for_none(customized):
     script = "function AggregateStatus(o, items) o.status = {items = items, none = items == nil} return o end"
-    interpreter = taught(statusAggregation=script)
+    interpreter = customized(statusAggregation=script)
     fresh = {"applied": True, "health": "Healthy", "status": {"up": 1}}
     copies = [
         CopyStatus(cluster_name="a", digest="abc", **fresh),
@@ -116,8 +116,8 @@ def test_aggregation_is_given_plain_items_and_nil_for_none(taught):
     assert interpreter.aggregate(GADGET, [], per_cluster=False, now=NOW) == {"none": True}
 
 
-def test_components_are_placed_as_one_replica_that_asks_for_them_all(taught):
-    interpreter = taught(
+def test_components_are_placed_as_one_replica_that_asks_for_them_all(customized):
+    interpreter = customized(
         componentResource="""function GetComponents(o) return {
             {name = 'head', replicas = 1, replicaRequirements = {resourceRequest = {cpu = 1}}},
             {name = 'rest', replicas = o.spec.size, replicaRequirements = {resourceRequest = {cpu = 0.5}}},
@@ -145,8 +145,8 @@ WRONG = {
 
 
 @pytest.mark.parametrize(("key", "function", "result", "method"), WRONG.values(), ids=WRONG)
-def test_a_wrong_result_is_an_error(taught, key, function, result, method):
-    interpreter = taught(**{key: f"function {function}() return {result} end"})
+def test_a_wrong_result_is_an_error(customized, key, function, result, method):
+    interpreter = customized(**{key: f"function {function}() return {result} end"})
     with pytest.raises(InterpreterError, match=f"customization c, {function}: "):
         getattr(interpreter, method)(GADGET)
 

@@ -60,7 +60,7 @@ OBSERVED = {
     "one has not reported": ([DONE, silent("b")], 2),
     "one holds an older copy": ([DONE, report("b", running(), applied=False)], 2),
     "one's controller lags": ([DONE, report("b", running(observed=6))], 2),
-    "one is out of reach": ([DONE, report("b", running(), stale=True)], 2),
+    "one is unreachable": ([DONE, report("b", running(), stale=True)], 2),
     "there is no cluster": ([], 2),
 }
 
@@ -91,7 +91,7 @@ SECOND_CLUSTER = {
         "False",
         "ReplicaSetUpdated",
     ),
-    "out of reach": (report("b", running(), stale=True), "Unknown", "ReplicaSetUpdated"),
+    "unreachable": (report("b", running(), stale=True), "Unknown", "ReplicaSetUpdated"),
 }
 
 

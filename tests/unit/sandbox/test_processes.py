@@ -34,12 +34,12 @@ def fleet(tmp_path):
     asyncio.run(stop_all(running(fleet)))
 
 
-def test_a_stranger_with_a_recorded_id_is_left_alone(fleet):
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger:
-        (fleet.folder / "run" / "hub.pid").write_text(str(stranger.pid))
+def test_another_process_with_a_recorded_id_is_left_alone(fleet):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as other:
+        (fleet.folder / "run" / "hub.pid").write_text(str(other.pid))
         asyncio.run(Process(fleet, "hub").stop())
         assert running(fleet) == []
-        assert stranger.poll() is None
+        assert other.poll() is None
 
 
 def test_a_process_that_ignores_the_request_is_killed_with_its_children(fleet, monkeypatch):
@@ -66,7 +66,7 @@ def test_a_failed_launch_stops_what_it_started_and_nothing_else(fleet):
 
 
 def test_a_launch_gives_up_on_a_process_that_never_gets_ready(fleet, monkeypatch):
-    monkeypatch.setattr(launch, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(launch, "TIMEOUT_SECONDS", 0)
 
     async def hang():
         async with Launch(fleet, print) as attempt:

@@ -1,6 +1,6 @@
-"""The state of all a binding's copies, compressed, for when they are too many to list.
+"""Compresses the state of all a binding's copies, for when they are too many to list.
 
-It is what lets a restarted hub keep quiet, and never run a finished Job again.
+The ledger lets a restarted hub write nothing, and never run a finished Job again.
 """
 
 import zlib
@@ -16,14 +16,14 @@ from navarch.api.kinds.bindings import BindingStatus, CopyStatus, Ledger
 from navarch.objects.pointers import pick
 
 _VERSION = 1
-_MOST_PACKED, _MOST_INFLATED = 36 * 2**10, 8 * 2**20
-_MESSAGES_KEPT, _RARE_MESSAGE = 4, "its message is one of too many to store"
+_MAX_PACKED_BYTES, _MAX_INFLATED_BYTES = 36 * 2**10, 8 * 2**20
+_MAX_MESSAGES, _RARE_MESSAGE = 4, "its message is one of too many to store"
 _encoder = msgspec.json.Encoder(order="deterministic")
 _decoder = msgspec.json.Decoder(tuple[CopyStatus, ...])
 
 
 def copies_of(status: BindingStatus) -> Mapping[str, CopyStatus]:
-    """Every copy by its cluster, however the status is stored. An unreadable ledger says nothing."""
+    """Every copy's status by cluster, from the list or the ledger. An unreadable ledger is ignored."""
     listed = {item.cluster_name: item for item in status.aggregated_status}
     if status.summary is None or status.summary.ledger.version != _VERSION:
         return listed
@@ -35,7 +35,7 @@ def copies_of(status: BindingStatus) -> Mapping[str, CopyStatus]:
 def since_relapses(
     copies: Mapping[str, CopyStatus], relapses: Mapping[str, datetime]
 ) -> Mapping[str, CopyStatus]:
-    """The stored copies, with no `unhealthy_since` that is older than the end of a healthy spell."""
+    """The stored copies, with `unhealthy_since` moved up to when each last became unhealthy again."""
     restarted = {
         name: replace(copy, unhealthy_since=moment)
         for name, moment in relapses.items()
@@ -46,25 +46,25 @@ def since_relapses(
 
 def ledger_of(items: Sequence[CopyStatus]) -> Ledger:
     omits: tuple[str, ...] = ()
-    for name, shed in _SHEDDING.items():
+    for name, reduce in _REDUCTIONS.items():
         text = _encoder.encode(items)
-        if len(text) <= _MOST_INFLATED and len(packed := zlib.compress(text)) <= _MOST_PACKED:
+        if len(text) <= _MAX_INFLATED_BYTES and len(packed := zlib.compress(text)) <= _MAX_PACKED_BYTES:
             return Ledger(version=_VERSION, omits=omits, copies=packed)
-        omits, items = (*omits, name), shed(items)
+        omits, items = (*omits, name), reduce(items)
     return Ledger(version=_VERSION, omits=omits, copies=zlib.compress(_encoder.encode(items)))
 
 
 @lru_cache(maxsize=8)
 def _read(packed: bytes) -> dict[str, CopyStatus]:
     try:
-        items = _decoder.decode(zlib.decompressobj().decompress(packed, _MOST_INFLATED))
+        items = _decoder.decode(zlib.decompressobj().decompress(packed, _MAX_INFLATED_BYTES))
     except (zlib.error, msgspec.DecodeError):
         return {}
     return {item.cluster_name: item for item in items}
 
 
 def _without_statuses(items: Sequence[CopyStatus]) -> list[CopyStatus]:
-    """The generations stay, since they say whether a cluster that is now out of reach had caught up."""
+    """Drop the statuses, but for the generations, which say whether an unreachable cluster had caught up."""
     return [
         replace(item, status=item.status and pick(item.status, "generation", "observedGeneration"))
         for item in items
@@ -73,7 +73,7 @@ def _without_statuses(items: Sequence[CopyStatus]) -> list[CopyStatus]:
 
 def _without_details(items: Sequence[CopyStatus]) -> list[CopyStatus]:
     counts = Counter(item.applied_message for item in items)
-    kept = {"", _RARE_MESSAGE, *(message for message, _ in counts.most_common(_MESSAGES_KEPT))}
+    kept = {"", _RARE_MESSAGE, *(message for message, _ in counts.most_common(_MAX_MESSAGES))}
     return [
         replace(
             item,
@@ -84,9 +84,9 @@ def _without_details(items: Sequence[CopyStatus]) -> list[CopyStatus]:
     ]
 
 
-_SHEDDING: Mapping[str, Callable[[Sequence[CopyStatus]], list[CopyStatus]]] = {
+_REDUCTIONS: Mapping[str, Callable[[Sequence[CopyStatus]], list[CopyStatus]]] = {
     "status": _without_statuses,
     "details": _without_details,
     "digest": lambda items: [replace(item, digest="") for item in items],
 }
-"""What a ledger that is too large gives up, in this order. Members say all of it again."""
+"""What is dropped from a ledger that is too large, in this order. Members report all of it again."""

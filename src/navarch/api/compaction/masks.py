@@ -1,7 +1,7 @@
-"""A stored binding spells out each cluster's name once. A long list that would repeat names is a mask.
+"""Replaces long lists of cluster names in a binding with masks, so that each name is stored once.
 
-A mask is a little-endian bitmap over the binding's roster, deflated. The hub works with whole lists, and
-masks them only on their way to the API server.
+A mask is a little-endian bitmap over all the names in the binding, deflated. The hub works with whole lists,
+and masks them only on their way to the API server.
 """
 
 import zlib
@@ -21,78 +21,83 @@ from navarch.api.kinds.bindings import (
 )
 from navarch.api.kinds.rollouts import RevisionUse
 
-Wish = TypeVar("Wish", PlacedClaim, Dependent)
-Use = TypeVar("Use", PlacedDependency, RevisionUse)
+_Placed = TypeVar("_Placed", PlacedClaim, Dependent)
+_Used = TypeVar("_Used", PlacedDependency, RevisionUse)
 
 
 def masked(binding: Binding) -> Binding:
     spec = binding.spec
-    if not _repeats(spec) or len(roster := _roster(spec)) <= MOST_LISTED:
+    if not _maskable(spec) or len(all_names := _all_names(spec)) <= MOST_LISTED:
         return binding
-    places = {name: place for place, name in enumerate(roster)}
+    places = {name: place for place, name in enumerate(all_names)}
     spelled = {target.name for target in spec.clusters}
 
     def mask(names: Sequence[str]) -> bytes:
         if len(names) <= MOST_LISTED or not places.keys() >= set(names) or [*names] != sorted(set(names)):
             return b""
         bits = sum(1 << places[name] for name in names)
-        return zlib.compress(bits.to_bytes(len(roster) // 8 + 1, "little"))
+        return zlib.compress(bits.to_bytes(len(all_names) // 8 + 1, "little"))
 
-    def wish(each: Wish) -> Wish:
-        names = [target.name for target in each.clusters]
-        bare = all(target.replicas is None for target in each.clusters)
+    def on_targets(entry: _Placed) -> _Placed:
+        names = [target.name for target in entry.clusters]
+        bare = all(target.replicas is None for target in entry.clusters)
         if bare and spelled.issuperset(names) and (bits := mask(names)):
-            return replace(each, clusters=(), cluster_mask=bits)
+            return replace(entry, clusters=(), cluster_mask=bits)
         spelled.update(names)
-        return each
+        return entry
 
-    def use(each: Use) -> Use:
-        return replace(each, clusters=(), cluster_mask=bits) if (bits := mask(each.clusters)) else each
+    def on_names(entry: _Used) -> _Used:
+        return replace(entry, clusters=(), cluster_mask=bits) if (bits := mask(entry.clusters)) else entry
 
-    return _rewritten(binding, wish, use)
+    return _rewritten(binding, on_targets, on_names)
 
 
 def unmasked(binding: Binding) -> Binding:
     spec = binding.spec
-    if not any(each.cluster_mask for each in _repeats(spec)):
+    if not any(entry.cluster_mask for entry in _maskable(spec)):
         return binding
-    roster = _roster(spec)
-    targets = {name: TargetCluster(name=name) for name in roster}
+    all_names = _all_names(spec)
+    targets = {name: TargetCluster(name=name) for name in all_names}
 
     def names(mask: bytes) -> tuple[str, ...]:
-        bits = int.from_bytes(zlib.decompressobj().decompress(mask, len(roster) // 8 + 1), "little")
-        return tuple(sorted(name for place, name in enumerate(roster) if bits >> place & 1))
+        bits = int.from_bytes(zlib.decompressobj().decompress(mask, len(all_names) // 8 + 1), "little")
+        return tuple(sorted(name for place, name in enumerate(all_names) if bits >> place & 1))
 
-    def wish(each: Wish) -> Wish:
-        if not each.cluster_mask:
-            return each
-        return replace(each, clusters=tuple(targets[n] for n in names(each.cluster_mask)), cluster_mask=b"")
+    def on_targets(entry: _Placed) -> _Placed:
+        if not entry.cluster_mask:
+            return entry
+        return replace(entry, clusters=tuple(targets[n] for n in names(entry.cluster_mask)), cluster_mask=b"")
 
-    def use(each: Use) -> Use:
-        return replace(each, clusters=names(bits), cluster_mask=b"") if (bits := each.cluster_mask) else each
+    def on_names(entry: _Used) -> _Used:
+        bits = entry.cluster_mask
+        return replace(entry, clusters=names(bits), cluster_mask=b"") if bits else entry
 
-    return _rewritten(binding, wish, use)
+    return _rewritten(binding, on_targets, on_names)
 
 
-def _rewritten(binding: Binding, wish: Callable[[Any], Any], use: Callable[[Any], Any]) -> Binding:
+def _rewritten(binding: Binding, on_targets: Callable[[Any], Any], on_names: Callable[[Any], Any]) -> Binding:
     spec = binding.spec
     spec = replace(
         spec,
-        claims=tuple(map(wish, spec.claims)),
-        required_by=tuple(map(wish, spec.required_by)),
-        dependencies=tuple(map(use, spec.dependencies)),
-        scales=tuple(map(use, spec.scales)),
-        rollout=spec.rollout and replace(spec.rollout, revisions=tuple(map(use, spec.rollout.revisions))),
+        claims=tuple(map(on_targets, spec.claims)),
+        required_by=tuple(map(on_targets, spec.required_by)),
+        dependencies=tuple(map(on_names, spec.dependencies)),
+        scales=tuple(map(on_names, spec.scales)),
+        rollout=spec.rollout
+        and replace(spec.rollout, revisions=tuple(map(on_names, spec.rollout.revisions))),
     )
     return replace(binding, spec=spec)
 
 
-def _repeats(spec: BindingSpec) -> tuple[PlacedClaim | Dependent | PlacedDependency | RevisionUse, ...]:
+def _maskable(spec: BindingSpec) -> tuple[PlacedClaim | Dependent | PlacedDependency | RevisionUse, ...]:
     revisions = spec.rollout.revisions if spec.rollout else ()
     return *spec.claims, *spec.required_by, *spec.dependencies, *spec.scales, *revisions
 
 
-def _roster(spec: BindingSpec) -> list[str]:
-    """Masking leaves it the same. Evictions come last, since they are what a person may edit."""
-    settled = spec.wanted_clusters() | {each.name for each in spec.leaving}
+def _all_names(spec: BindingSpec) -> list[str]:
+    """The names that a mask's bits stand for. Evictions come last, since a user may edit those.
+
+    Masking a binding does not change this list.
+    """
+    settled = spec.wanted_clusters() | {removal.name for removal in spec.leaving}
     return sorted(settled) + sorted({task.from_cluster for task in spec.graceful_eviction_tasks} - settled)

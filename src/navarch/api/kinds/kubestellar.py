@@ -9,7 +9,7 @@ from navarch.api.fields import FEW, PER_CLUSTER, Name, filled
 from navarch.api.kinds.selectors import LabelSelector
 from navarch.api.model import Metadata, Model, Rule
 
-MOST_ROWS = 2000
+MAX_ROWS = 2000
 
 Names = Annotated[tuple[Annotated[str, Meta(max_length=253)], ...], PER_CLUSTER]
 Selectors = Annotated[tuple[LabelSelector, ...], Meta(max_length=32)]
@@ -158,7 +158,7 @@ class StatusCollectorSpec(Model, frozen=True, kw_only=True):
     """Columns by which rows are grouped for combinedFields."""
     combined_fields: Annotated[tuple[Aggregate, ...], FEW] = ()
     """Aggregate columns of a result that has one row for each group."""
-    limit: Annotated[int, Meta(ge=0, le=MOST_ROWS)] = 20
+    limit: Annotated[int, Meta(ge=0, le=MAX_ROWS)] = 20
     """Maximum number of rows in the result. Zero means the default."""
 
 

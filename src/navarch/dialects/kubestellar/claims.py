@@ -1,4 +1,4 @@
-"""KubeStellar's BindingPolicies as claims."""
+"""Translates KubeStellar's BindingPolicies into claims."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -19,7 +19,7 @@ _CLOSED_RESOURCES = {
 
 
 class Subject(NamedTuple):
-    """An object, as a clause sees it."""
+    """The facts about an object that a downsync clause tests."""
 
     key: Key
     plural: str
@@ -32,17 +32,17 @@ def claim_of(policy: BindingPolicy, subject: Subject) -> Claim | None:
     clauses = [clause for clause in policy.spec.downsync if _may_select(clause, subject)]
     if not clauses or policy.metadata.deletion_timestamp:
         return None
-    unknown = subject.namespace_labels is None and any(each.namespace_selectors for each in clauses)
+    unknown = subject.namespace_labels is None and any(clause.namespace_selectors for clause in clauses)
     namespace = subject.key.namespace
     return Claim(
         author=Author.of("BindingPolicy", policy.metadata),
         generation=policy.metadata.generation,
         annotations=policy.metadata.annotations,
         groups=tuple(map(Group, policy.spec.cluster_selectors)),
-        create_only=any(each.create_only for each in clauses),
-        single_status=any(each.want_singleton_reported_state for each in clauses),
-        merged_status=any(each.want_multi_wec_reported_state for each in clauses),
-        collectors=tuple(sorted({name for each in clauses for name in each.status_collectors})),
+        create_only=any(clause.create_only for clause in clauses),
+        single_status=any(clause.want_singleton_reported_state for clause in clauses),
+        merged_status=any(clause.want_multi_wec_reported_state for clause in clauses),
+        collectors=tuple(sorted({name for clause in clauses for name in clause.status_collectors})),
         waiting=f"the labels of the namespace {namespace} are not known" if unknown and namespace else "",
     )
 
@@ -58,18 +58,18 @@ def member_clients(clause: DownsyncClause, group: str, plural: str, *, namespace
 
 
 def named(test: Sequence[str]) -> Sequence[str]:
-    """The names that a test is limited to. None means any."""
+    """The names that a clause's list is limited to. Empty means any."""
     return () if "*" in test else test
 
 
 def _may_select(clause: DownsyncClause, subject: Subject) -> bool:
-    key, around = subject.key, subject.namespace_labels
+    key, namespace_labels = subject.key, subject.namespace_labels
     return (
         member_clients(clause, key.group, subject.plural, namespaced=bool(key.namespace))
         and _is_listed(key.namespace, clause.namespaces)
         and _is_listed(key.name, clause.object_names)
         and _is_selected(subject.labels, clause.object_selectors)
-        and (around is None or _is_selected(around, clause.namespace_selectors))
+        and (namespace_labels is None or _is_selected(namespace_labels, clause.namespace_selectors))
     )
 
 

@@ -1,4 +1,4 @@
-"""KubeStellar's templates, as far as plain `{{ .property }}` references."""
+"""Expands KubeStellar's templates. Only plain `{{ .property }}` references are supported."""
 
 import base64
 import re
@@ -15,7 +15,7 @@ from navarch.objects.pointers import Path, format_pointer
 EXPAND = "control.kubestellar.io/expand-templates"
 """Annotation on a template. `true` replaces each `{{ .property }}` with the cluster's value."""
 _REFERENCE = re.compile(r"(-\s)?\s*\.([^\W\d]\w*)(?:\s*|\s+(-))\}\}")
-_MOST_CHARACTERS = 3 * 2**20
+_MAX_ADDED_CHARACTERS = 3 * 2**20
 
 
 def wants_expansion(template: Obj) -> bool:
@@ -32,7 +32,7 @@ def stored_properties(config_map: Obj) -> dict[str, str]:
 
 
 def expand(manifest: Obj, cluster: Cluster, stored: Mapping[str, str]) -> Obj:
-    """`stored` is what the cluster's property ConfigMap holds."""
+    """Expand a manifest for one cluster. `stored` holds the entries of the cluster's property ConfigMap."""
     properties = {"clusterName": cluster.name, **selector_labels(cluster), **cluster.metadata.annotations}
     expanded: Obj = _Expansion({**properties, **stored}).of(manifest, ())
     return expanded
@@ -44,9 +44,9 @@ class _Expansion:
 
     def of(self, value: Any, path: Path) -> Any:
         if isinstance(value, dict):
-            return {key: self.of(each, (*path, key)) for key, each in value.items()}
+            return {key: self.of(item, (*path, key)) for key, item in value.items()}
         if isinstance(value, list):
-            return [self.of(each, (*path, str(at))) for at, each in enumerate(value)]
+            return [self.of(item, (*path, str(at))) for at, item in enumerate(value)]
         if not isinstance(value, str) or "{{" not in value:
             return value
         try:
@@ -69,6 +69,6 @@ class _Expansion:
         if name not in self._properties:
             raise NavarchError(f"the cluster has no property {name}")
         self._added += len(self._properties[name])
-        if self._added > _MOST_CHARACTERS:
+        if self._added > _MAX_ADDED_CHARACTERS:
             raise NavarchError("the object would grow by more than 3 MiB")
         return self._properties[name]

@@ -1,4 +1,4 @@
-"""Several clusters' statuses as one, for wantMultiWECReportedState. The laggard speaks for all."""
+"""Merges several clusters' statuses for wantMultiWECReportedState. The least advanced value wins."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -42,7 +42,7 @@ _BOUNDS = (
 
 
 def merge_statuses(group_kind: GroupKind, statuses: Sequence[Obj]) -> Obj:
-    """A cluster that leaves a field out has no say in it."""
+    """Merge the statuses. A cluster that omits a field does not count for that field."""
     rule = _RULES.get(group_kind)
     merged = _by_rule(rule, statuses) if rule else _merge_maps(statuses)
     if group_kind.group == "apps":
@@ -54,8 +54,8 @@ def merge_statuses(group_kind: GroupKind, statuses: Sequence[Obj]) -> Obj:
 
 def _by_rule(rule: _Rule, statuses: Sequence[Obj]) -> Obj:
     merged = _extremes(min, rule.least, statuses) | _extremes(max, rule.most, statuses)
-    conditions = (each for status in statuses for each in status.get("conditions") or ())
-    alarms = [each for each in conditions if rule.alarm and rule.alarm.items() <= each.items()]
+    conditions = (found for status in statuses for found in status.get("conditions") or ())
+    alarms = [found for found in conditions if rule.alarm and rule.alarm.items() <= found.items()]
     return merged | {"conditions": alarms[:1]} if alarms else merged
 
 
@@ -66,8 +66,8 @@ def _extremes(pick: Callable[[list[int]], int], fields: Iterable[str], statuses:
 
 def _merge_maps(maps: Sequence[Obj]) -> Obj:
     merged = {}
-    for field in sorted({field for each in maps for field in each}):
-        values = [each[field] for each in maps if each.get(field) is not None]
+    for field in sorted({field for status in maps for field in status}):
+        values = [status[field] for status in maps if status.get(field) is not None]
         lists = (status.get(field) or [] for status in maps)
         if (value := _merge_conditions(list(lists)) if field == "conditions" else _merge(values)) is not None:
             merged[field] = value
@@ -75,7 +75,7 @@ def _merge_maps(maps: Sequence[Obj]) -> Obj:
 
 
 def _merge(values: Sequence[Any]) -> Any:
-    """None for values that have nothing in common."""
+    """Merge the values of one field, or return None if they have nothing in common."""
     types = {type(value) for value in values}
     if not values or all(value == values[0] for value in values):
         return next(iter(values), None)
@@ -89,16 +89,16 @@ def _merge(values: Sequence[Any]) -> Any:
 
 
 def _merge_conditions(lists: Sequence[Any]) -> Any:
-    if not all(isinstance(each, list) and all(isinstance(item, dict) for item in each) for each in lists):
+    if not all(isinstance(items, list) and all(isinstance(item, dict) for item in items) for items in lists):
         return _merge(lists)
     by_type: dict[str, list[Obj]] = {}
-    for each in lists:
-        for item in each:
+    for items in lists:
+        for item in items:
             by_type.setdefault(str(item.get("type")), []).append(item)
-    return [_gravest(items, everywhere=len(items) >= len(lists)) for items in by_type.values()] or None
+    return [_worst(items, everywhere=len(items) >= len(lists)) for items in by_type.values()] or None
 
 
-def _gravest(conditions: Sequence[Obj], *, everywhere: bool) -> Obj:
-    """What only some clusters say is true is not known of all."""
-    found = min(conditions, key=lambda each: (each.get("status") != "False", each.get("status") == "True"))
+def _worst(conditions: Sequence[Obj], *, everywhere: bool) -> Obj:
+    """The worst of one type's conditions. One that only some clusters report as True is Unknown."""
+    found = min(conditions, key=lambda entry: (entry.get("status") != "False", entry.get("status") == "True"))
     return found | {"status": "Unknown"} if found.get("status") == "True" and not everywhere else found

@@ -1,4 +1,4 @@
-"""A StatusCollector's query, given the values of its expressions."""
+"""Runs a StatusCollector's query, given the values of its expressions."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ from navarch.api.kinds.kubestellar import (
 from navarch.dialects.kubestellar.cel import Value
 
 _DEFAULT_LIMIT = 20
-_MOST_ERRORS = 20
+_MAX_ERRORS = 20
 _NON_FINITE = {"inf": "+Inf", "-inf": "-Inf", "nan": "NaN"}
 _TYPES = ("COUNT", "SUM", "AVG", "MIN", "MAX")
 
@@ -32,17 +32,16 @@ class _Record(NamedTuple):
 
 
 class _RowFailedError(Exception):
-    """Its arguments are a column and the cause."""
+    """An expression failed for one row. The arguments are the column and the cause."""
 
 
 def expressions(spec: StatusCollectorSpec) -> dict[str, str]:
     """Each expression, by where it is in the spec."""
     found = {"filter": spec.filter} if spec.filter else {}
-    found |= {f"select[{at}].def": each.definition for at, each in enumerate(spec.select)}
-    found |= {f"groupBy[{at}].def": each.definition for at, each in enumerate(spec.group_by)}
-    return found | {
-        f"combinedFields[{at}].subject": f.subject for at, f in enumerate(spec.combined_fields) if f.subject
-    }
+    found |= {f"select[{at}].def": column.definition for at, column in enumerate(spec.select)}
+    found |= {f"groupBy[{at}].def": column.definition for at, column in enumerate(spec.group_by)}
+    subjects = enumerate(column.subject for column in spec.combined_fields)
+    return found | {f"combinedFields[{at}].subject": subject for at, subject in subjects if subject}
 
 
 def form_errors(spec: StatusCollectorSpec) -> Iterator[str]:
@@ -50,11 +49,11 @@ def form_errors(spec: StatusCollectorSpec) -> Iterator[str]:
         yield "select cannot be used together with combinedFields or groupBy"
     elif not spec.select and not spec.combined_fields:
         yield "either select or combinedFields is needed"
-    for at, each in enumerate(spec.combined_fields):
-        if each.type not in _TYPES:
+    for at, column in enumerate(spec.combined_fields):
+        if column.type not in _TYPES:
             yield f"combinedFields[{at}].type must be one of {', '.join(_TYPES)}"
-        elif (each.type == "COUNT") == bool(each.subject):
-            yield f"combinedFields[{at}]: {each.type} {'takes no' if each.subject else 'needs a'} subject"
+        elif (column.type == "COUNT") == bool(column.subject):
+            yield f"combinedFields[{at}]: {column.type} {'takes no' if column.subject else 'needs a'} subject"
 
 
 def failed_query(collector: StatusCollector, cause: str) -> QueryResult:
@@ -62,7 +61,7 @@ def failed_query(collector: StatusCollector, cause: str) -> QueryResult:
 
 
 def run_query(collector: StatusCollector, values: Mapping[str, Mapping[str, Value]]) -> QueryResult:
-    """`values` has, for each cluster, the value of each expression by its text."""
+    """Build the result. `values` has, for each cluster, the value of each expression by its text."""
     spec, records, errors = collector.spec, [], []
     for cluster in sorted(values):
         try:
@@ -71,8 +70,8 @@ def run_query(collector: StatusCollector, values: Mapping[str, Mapping[str, Valu
         except _RowFailedError as failure:
             column, cause = failure.args
             errors.append(RowError(column_name=column, error=cause, wec=Destination(cluster_id=cluster)))
-    rows = [ResultRow(columns=each.cells) for each in records] if spec.select else _grouped(spec, records)
-    return _result(collector, rows[: spec.limit or _DEFAULT_LIMIT], row_errors=tuple(errors[:_MOST_ERRORS]))
+    rows = [ResultRow(columns=row.cells) for row in records] if spec.select else _grouped(spec, records)
+    return _result(collector, rows[: spec.limit or _DEFAULT_LIMIT], row_errors=tuple(errors[:_MAX_ERRORS]))
 
 
 def _result(collector: StatusCollector, rows: Sequence[ResultRow], **errors: Any) -> QueryResult:

@@ -1,4 +1,4 @@
-"""When each copy's status last changed. A CombinedStatus keeps this, so that a restart changes no result."""
+"""Records in a CombinedStatus when each copy's status last changed, so that a restart changes no result."""
 
 from collections.abc import Mapping
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""What KubeStellar changes in an object on its way to every cluster."""
+"""Applies KubeStellar's CustomTransforms and its annotation that preserves node ports."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _IDENTITY = {("apiVersion",), ("kind",), ("metadata",), ("metadata", "name"), ("
 
 
 def removals(transforms: Iterable[CustomTransform]) -> tuple[Path, ...]:
-    """A bad path is reported on its transform, and stops no other."""
+    """The paths that the transforms remove. A bad one is skipped here, and reported on its transform."""
     paths = set()
     for transform in transforms:
         for text in transform.spec.remove:
@@ -27,14 +27,14 @@ def removals(transforms: Iterable[CustomTransform]) -> tuple[Path, ...]:
 
 
 def transform_status(transform: CustomTransform, peers: Iterable[CustomTransform]) -> CustomTransformStatus:
-    """`peers` are all the transforms of its resource."""
+    """Validate a transform. `peers` are all the transforms of its resource."""
     errors = []
     for at, text in enumerate(transform.spec.remove):
         try:
             _parse(text)
         except NavarchError as error:
             errors.append(f"remove[{at}]: {text} {error}")
-    others = sorted({each.metadata.name for each in peers} - {transform.metadata.name})
+    others = sorted({peer.metadata.name for peer in peers} - {transform.metadata.name})
     return CustomTransformStatus(
         observed_generation=transform.metadata.generation,
         errors=tuple(errors),
@@ -45,7 +45,7 @@ def transform_status(transform: CustomTransform, peers: Iterable[CustomTransform
 def keep_node_ports(manifest: Obj, template: Obj) -> None:
     """On request, give a pruned Service back the node ports that the hub's API server chose."""
     if annotations_of(template).get(_PRESERVE) == "nodeport" and template["kind"] == "Service":
-        ports = (dig(each, "spec", "ports") or () for each in (manifest, template))
+        ports = (dig(obj, "spec", "ports") or () for obj in (manifest, template))
         for pruned, port in zip(*ports, strict=False):
             if "nodePort" in port:
                 pruned["nodePort"] = port["nodePort"]

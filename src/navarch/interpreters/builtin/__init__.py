@@ -1,4 +1,4 @@
-"""Kubernetes' own kinds. One that is not listed is copied as it is."""
+"""The interpreters of Kubernetes' own kinds. A kind that is not listed is copied as it is."""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,4 @@
-"""Kinds that hold credentials, rights and trust, of which each cluster makes its own."""
+"""Interprets the kinds that hold credentials, rights and CA bundles, which each cluster makes for itself."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,14 +28,16 @@ _INJECTION_REQUESTS = frozenset(
 )
 
 
-class ServiceAccount(Described):
-    """Pull secrets are applied as one list. A copy notes which came from the hub, so that both sides'
-    entries stay and a removal on the hub still arrives."""
+class _ServiceAccount(Described):
+    """Merges the hub's and the member's pull secrets, which are applied as one list.
+
+    An annotation on the copy names those from the hub, so that a removal there still arrives.
+    """
 
     def prune(self, template: Obj) -> None:
         prefix = f"{dig(template, 'metadata', 'name')}-token-"
         listed = template.pop("secrets", None) or ()
-        if secrets := [each for each in listed if not each.get("name", "").startswith(prefix)]:
+        if secrets := [secret for secret in listed if not secret.get("name", "").startswith(prefix)]:
             template["secrets"] = secrets
         if names := collect(template, "imagePullSecrets.*.name"):
             put(template, _SENT_PULL_SECRETS, ",".join(names))
@@ -43,10 +45,10 @@ class ServiceAccount(Described):
     def retain(self, manifest: Obj, copy: Obj) -> Obj:
         wanted, live = manifest.get("imagePullSecrets") or [], copy.get("imagePullSecrets") or []
         sent = (dig(copy, *_SENT_PULL_SECRETS) or "").split(",")
-        kept = [each for each in live if each in wanted or each.get("name") not in sent]
+        kept = [secret for secret in live if secret in wanted or secret.get("name") not in sent]
         # An empty list is sent too, since leaving it out would not clear one that a member also owns.
         if wanted or live:
-            manifest["imagePullSecrets"] = kept + [each for each in wanted if each not in kept]
+            manifest["imagePullSecrets"] = kept + [secret for secret in wanted if secret not in kept]
         return manifest
 
 
@@ -54,7 +56,7 @@ def _is_token(secret: Obj) -> bool:
     return secret.get("type") == "kubernetes.io/service-account-token"
 
 
-class Secret(Described):
+class _Secret(Described):
     def prune(self, template: Obj) -> None:
         if _is_token(template):
             super().prune(template)
@@ -75,7 +77,7 @@ class Secret(Described):
         return manifest
 
 
-class ClusterRole(Described):
+class _ClusterRole(Described):
     def prune(self, template: Obj) -> None:
         if template.get("aggregationRule"):
             drop(template, "rules")
@@ -85,8 +87,8 @@ class ClusterRole(Described):
 
 
 @dataclass(frozen=True, kw_only=True)
-class CallsOut(Described):
-    """Has a caBundle that an injector on the member may fill in."""
+class _WithCaBundle(Described):
+    """A kind with a caBundle that an injector on the member may fill in."""
 
     client: str
 
@@ -97,8 +99,8 @@ class CallsOut(Described):
                 drop(client, "caBundle")
 
 
-SERVICE_ACCOUNT = ServiceAccount(member_fields=(("secrets", "*"),))
-SECRET = Secret(
+SERVICE_ACCOUNT = _ServiceAccount(member_fields=(("secrets", "*"),))
+SECRET = _Secret(
     generated=(
         *(("data", key) for key in _TOKEN_KEYS),
         annotation("kubernetes.io/service-account.uid"),
@@ -106,16 +108,16 @@ SECRET = Secret(
         label("kubernetes.io/legacy-token-invalid-since"),
     )
 )
-CLUSTER_ROLE = ClusterRole()
+CLUSTER_ROLE = _ClusterRole()
 SIGNING_REQUEST = Described(
     generated=tuple(("spec", field) for field in ("username", "uid", "groups", "extra"))
 )
-WEBHOOKS = CallsOut(
+WEBHOOKS = _WithCaBundle(
     client="webhooks.*.clientConfig", member_fields=(("webhooks", "*", "clientConfig", "caBundle"),)
 )
-DEFINITION = CallsOut(
+DEFINITION = _WithCaBundle(
     client="spec.conversion.webhook.clientConfig",
     generated=(annotation(PROTECTED_OBJECT),),
     member_fields=(filled_in("conversion", "webhook", "clientConfig", "caBundle"),),
 )
-API_SERVICE = CallsOut(client="spec", member_fields=(filled_in("caBundle"),))
+API_SERVICE = _WithCaBundle(client="spec", member_fields=(filled_in("caBundle"),))

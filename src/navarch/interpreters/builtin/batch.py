@@ -1,4 +1,4 @@
-"""Jobs and CronJobs."""
+"""Interprets Jobs and CronJobs."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -21,7 +21,7 @@ _GENERATED_LABELS = [
 ]
 
 
-class Job(Described):
+class _Job(Described):
     def prune(self, template: Obj) -> None:
         super().prune(template)
         if dig(template, "spec", "manualSelector"):
@@ -57,7 +57,7 @@ class Job(Described):
         return super().retain(manifest, copy)
 
     def reflect_conditions(self, conditions: dict[str, Obj]) -> list[Obj]:
-        return [pick(each, "type", "status", "reason") for each in conditions.values()]
+        return [pick(condition, "type", "status", "reason") for condition in conditions.values()]
 
     def finished(self, obj: Obj) -> bool:
         return holds(status_of(obj), "Complete") or holds(status_of(obj), "Failed")
@@ -69,46 +69,46 @@ class Job(Described):
             return None
         return super().aggregate(template, copies, per_cluster=per_cluster, now=now)
 
-    def complete(self, status: Obj, fleet: CopySet) -> Obj:
-        """The API server lets no counter fall and no start time move, and checks how a Job ends."""
-        counters = {name: max(status[name], count(fleet.old, name)) for name in ("succeeded", "failed")}
-        starts = [report.status.get("startTime", "") for report in fleet.reports]
-        start = fleet.old.get("startTime") or min(filter(None, starts), default=fleet.now)
+    def complete(self, status: Obj, copies: CopySet) -> Obj:
+        """Obey the API server, which lets no counter fall and no start time move, and checks the ending."""
+        counters = {name: max(status[name], count(copies.old, name)) for name in ("succeeded", "failed")}
+        starts = [report.status.get("startTime", "") for report in copies.reports]
+        start = copies.old.get("startTime") or min(filter(None, starts), default=copies.now)
         ended = counters | {"startTime": start}
-        if failed := [each for each in fleet.reports if each.current and holds(each.status, "Failed")]:
+        if failed := [copy for copy in copies.reports if copy.current and holds(copy.status, "Failed")]:
             conditions = _ending(_FAILURE, "JobFailed", _explain_failure(failed))
-            return ended | {"conditions": fleet.dated(conditions)}
+            return ended | {"conditions": copies.dated(conditions)}
 
         status = counters | {"active": status["active"], "ready": min(status["ready"], status["active"])}
         conditions = []
-        if _everywhere(fleet, "Complete"):
-            if not (missing := _missing_completions(fleet)):
-                return ended | _success(fleet, start)
+        if _everywhere(copies, "Complete"):
+            if not (missing := _missing_completions(copies)):
+                return ended | _success(copies, start)
             message = f"Every copy is complete, but {missing} completions are still to be done"
             conditions = [make_condition("Reconciling", "True", "CompletionsMissing", message)]
-        elif _everywhere(fleet, "Suspended"):
+        elif _everywhere(copies, "Suspended"):
             conditions = [make_condition("Suspended", "True", "JobSuspended", "Suspended on every cluster")]
-        if "startTime" in fleet.old or (fleet.current and all(starts)):
+        if "startTime" in copies.old or (copies.current and all(starts)):
             status["startTime"] = start
-        return status | {"conditions": fleet.dated(conditions)} if conditions else status
+        return status | {"conditions": copies.dated(conditions)} if conditions else status
 
 
-def _everywhere(fleet: CopySet, type_: str) -> bool:
-    return fleet.current and all(holds(report.status, type_) for report in fleet.reports)
+def _everywhere(copies: CopySet, type_: str) -> bool:
+    return copies.current and all(holds(report.status, type_) for report in copies.reports)
 
 
-def _missing_completions(fleet: CopySet) -> int:
-    """A running copy cannot take over the completions of one that was removed."""
-    if dig(fleet.template, "spec", "successPolicy"):
+def _missing_completions(copies: CopySet) -> int:
+    """Count the completions left undone. A running copy cannot take over those of one that was removed."""
+    if dig(copies.template, "spec", "successPolicy"):
         return 0
-    succeeded = max(fleet.total("succeeded"), count(fleet.old, "succeeded"))
-    return max(0, count(fleet.template, *_COMPLETIONS) - succeeded)
+    succeeded = max(copies.total("succeeded"), count(copies.old, "succeeded"))
+    return max(0, count(copies.template, *_COMPLETIONS) - succeeded)
 
 
-def _success(fleet: CopySet, start: str) -> Obj:
+def _success(copies: CopySet, start: str) -> Obj:
     conditions = _ending(("SuccessCriteriaMet", "Complete"), "Completed", "Complete on every cluster")
-    end = max(start, *(report.status.get("completionTime", "") for report in fleet.reports))
-    return {"completionTime": end, "conditions": fleet.dated(conditions)}
+    end = max(start, *(report.status.get("completionTime", "") for report in copies.reports))
+    return {"completionTime": end, "conditions": copies.dated(conditions)}
 
 
 def _ending(types: Sequence[str], reason: str, message: str) -> list[Obj]:
@@ -120,15 +120,15 @@ def _explain_failure(failed: Sequence[ReportedCopy]) -> str:
     return f"Failed on {name_clusters(failed)}" + (f": {reason}" if reason else "")
 
 
-class CronJob(Described):
-    def complete(self, status: Obj, fleet: CopySet) -> Obj:
-        statuses = [report.status for report in fleet.reports]
-        latest = {name: max(each.get(name, "") for each in (fleet.old, *statuses)) for name in _TIMES}
-        merged = latest | {"active": [job for each in statuses for job in each.get("active", ())]}
+class _CronJob(Described):
+    def complete(self, status: Obj, copies: CopySet) -> Obj:
+        statuses = [report.status for report in copies.reports]
+        latest = {name: max(copy.get(name, "") for copy in (copies.old, *statuses)) for name in _TIMES}
+        merged = latest | {"active": [job for copy in statuses for job in copy.get("active", ())]}
         return {name: value for name, value in merged.items() if value}
 
 
-JOB = Job(
+JOB = _Job(
     replica_field=_PARALLELISM,
     pod_spec=POD_SPEC,
     # The hub removes a finished template, and so its copies. A member that did so would lose the result.
@@ -138,4 +138,4 @@ JOB = Job(
     carried=("startTime", "completionTime"),
     healthy=(lambda copy: not any(holds(status_of(copy), type_) for type_ in _FAILURE),),
 )
-CRON_JOB = CronJob(pod_spec=("spec", "jobTemplate", *POD_SPEC), carried=("active", *_TIMES))
+CRON_JOB = _CronJob(pod_spec=("spec", "jobTemplate", *POD_SPEC), carried=("active", *_TIMES))

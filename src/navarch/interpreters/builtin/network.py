@@ -1,4 +1,4 @@
-"""Services and Ingresses, whose addresses each member gives out itself."""
+"""Interprets Services, Ingresses and ServiceImports, whose addresses each member allocates itself."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -18,25 +18,25 @@ _ROLLOUT_SELECTOR = ("spec", "selector", "rollouts-pod-template-hash")
 
 
 def _has_address(copy: Obj) -> bool:
-    return any(each.get("ip") or each.get("hostname") for each in collect(copy, f"status.{_ADDRESSES}"))
+    return any(entry.get("ip") or entry.get("hostname") for entry in collect(copy, f"status.{_ADDRESSES}"))
 
 
 def _is_balanced(service: Obj) -> bool:
     return bool(dig(service, "spec", "type") == "LoadBalancer")
 
 
-class Ingress(Described):
-    def complete(self, status: Obj, fleet: CopySet) -> Obj:
+class _Ingress(Described):
+    def complete(self, status: Obj, copies: CopySet) -> Obj:
         addresses = {
             (address.get("ip", ""), address.get("hostname", "")): address
-            for report in fleet.reports
+            for report in copies.reports
             for address in collect(report.status, _ADDRESSES)
         }
         ingress = [addresses[key] for key in sorted(addresses)]
         return {"loadBalancer": {"ingress": ingress} if ingress else {}}
 
 
-class Service(Ingress):
+class _Service(_Ingress):
     def prune(self, template: Obj) -> None:
         super().prune(template)
         if dig(template, "spec", "clusterIP") != "None":
@@ -56,18 +56,18 @@ class Service(Ingress):
     def reflect(self, copy: Obj) -> Obj | None:
         return super().reflect(copy) if _is_balanced(copy) else None
 
-    def complete(self, status: Obj, fleet: CopySet) -> Obj:
-        if not _is_balanced(fleet.template):
+    def complete(self, status: Obj, copies: CopySet) -> Obj:
+        if not _is_balanced(copies.template):
             return {"loadBalancer": {}}
-        merged = super().complete(status, fleet)
+        merged = super().complete(status, copies)
         if addresses := collect(merged, _ADDRESSES):
-            # The hub would add the mode that an older member leaves out, and so never agree with us.
-            with_modes = [{"ipMode": "VIP"} | each if each.get("ip") else each for each in addresses]
+            # The hub would add the mode that an older member leaves out, so the status would never match.
+            with_modes = [{"ipMode": "VIP"} | entry if entry.get("ip") else entry for entry in addresses]
             merged["loadBalancer"]["ingress"] = with_modes
         return merged
 
 
-class ServiceImport(Described):
+class _ServiceImport(Described):
     def dependencies(self, manifest: Obj) -> Sequence[Dependency]:
         namespace = dig(manifest, "metadata", "namespace") or ""
         name = f"derived-{dig(manifest, 'metadata', 'name')}"
@@ -79,7 +79,7 @@ class ServiceImport(Described):
         ]
 
 
-SERVICE = Service(
+SERVICE = _Service(
     defaulted=tuple(("spec", field) for field in _ALLOCATED),
     member_fields=(
         *(filled_in(field) for field in (*_ALLOCATED, "clusterIP", "clusterIPs", "loadBalancerClass")),
@@ -88,11 +88,11 @@ SERVICE = Service(
     carried=("loadBalancer",),
     healthy=(lambda copy: not _is_balanced(copy) or _has_address(copy),),
 )
-INGRESS = Ingress(
+INGRESS = _Ingress(
     defaulted=(("spec", "ingressClassName"),),
     member_fields=(filled_in("ingressClassName"),),
     references=(Reference("Secret", "spec.tls.*.secretName"),),
     carried=("loadBalancer",),
     healthy=(_has_address,),
 )
-SERVICE_IMPORT = ServiceImport()
+SERVICE_IMPORT = _ServiceImport()

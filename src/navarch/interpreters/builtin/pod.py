@@ -1,4 +1,4 @@
-"""Bare Pods, which admission and the scheduler write to more than to any other kind."""
+"""Interprets bare Pods, which admission and the scheduler change more than any other kind."""
 
 from navarch.interpreters.aggregation import CopySet
 from navarch.interpreters.conditions import merge_conditions
@@ -17,15 +17,16 @@ _DEFAULT_TOLERATIONS = [
 ]
 
 
-class Pod(Described):
+class _Pod(Described):
     def prune(self, template: Obj) -> None:
         super().prune(template)
         spec = template.get("spec", {})
-        _keep(spec, "tolerations", [t for t in spec.get("tolerations", ()) if t not in _DEFAULT_TOLERATIONS])
+        tolerations = [entry for entry in spec.get("tolerations", ()) if entry not in _DEFAULT_TOLERATIONS]
+        _set_or_drop(spec, "tolerations", tolerations)
         containers = collect(spec, "containers.*") + collect(spec, "initContainers.*")
         for holder, field in ((spec, "volumes"), *((container, "volumeMounts") for container in containers)):
             kept = [item for item in holder.get(field, ()) if not item["name"].startswith(_TOKEN_VOLUME)]
-            _keep(holder, field, kept)
+            _set_or_drop(holder, field, kept)
 
     def workload(self, template: Obj) -> Workload | None:
         pruned = clone(template)
@@ -37,39 +38,39 @@ class Pod(Described):
         spec, live = manifest.get("spec", {}), copy.get("spec", {})
         if "tolerations" in spec:
             tolerations = (*live.get("tolerations", ()), *spec["tolerations"])
-            spec["tolerations"] = list({_identity(each): each for each in tolerations}.values())
+            spec["tolerations"] = list({_identity(entry): entry for entry in tolerations}.values())
         if "nodeSelector" in spec:
             spec["nodeSelector"] = live.get("nodeSelector", {}) | spec["nodeSelector"]
-        gates = live.get("schedulingGates", ())
-        _keep(spec, "schedulingGates", [gate for gate in spec.get("schedulingGates", ()) if gate in gates])
+        gates = [gate for gate in spec.get("schedulingGates", ()) if gate in live.get("schedulingGates", ())]
+        _set_or_drop(spec, "schedulingGates", gates)
         return super().retain(manifest, copy)
 
     def reflect(self, copy: Obj) -> Obj | None:
-        containers = [_container_report(each) for each in collect(copy, "status.containerStatuses.*")]
+        containers = [_container_report(status) for status in collect(copy, "status.containerStatuses.*")]
         return (super().reflect(copy) or {}) | ({"containerStatuses": containers} if containers else {})
 
     def reflect_conditions(self, conditions: dict[str, Obj]) -> list[Obj]:
         return [pick(conditions["Ready"], "type", "status", "reason")] if "Ready" in conditions else []
 
-    def complete(self, status: Obj, fleet: CopySet) -> Obj:
+    def complete(self, status: Obj, copies: CopySet) -> Obj:
         containers = {
             (name := f"{report.cluster}/{container.get('name', '')}"): container | {"name": name}
-            for report in fleet.reports
+            for report in copies.reports
             for container in report.status.get("containerStatuses", ())
         }
         # The API server refuses to see a container run again that may not restart, even in a new copy.
-        policy = dig(fleet.template, "spec", "restartPolicy")
-        for old in fleet.old.get("containerStatuses", ()):
+        policy = dig(copies.template, "spec", "restartPolicy")
+        for old in copies.old.get("containerStatuses", ()):
             code = dig(old, "state", "terminated", "exitCode")
             is_over = code is not None and (policy == "Never" or (policy == "OnFailure" and code == 0))
             if is_over and (new := containers.get(old["name"])) and not dig(new, "state", "terminated"):
                 containers[old["name"]] = old
-        status["conditions"] = merge_conditions(fleet, ["Ready"])
-        _keep(status, "containerStatuses", list(containers.values()))
-        return status | pick(fleet.old, "qosClass")
+        status["conditions"] = merge_conditions(copies, ["Ready"])
+        _set_or_drop(status, "containerStatuses", list(containers.values()))
+        return status | pick(copies.old, "qosClass")
 
 
-def _keep(holder: Obj, field: str, items: list[Obj]) -> None:
+def _set_or_drop(holder: Obj, field: str, items: list[Obj]) -> None:
     if items:
         holder[field] = items
     else:
@@ -88,12 +89,12 @@ def _container_report(container: Obj) -> Obj:
     return pick(container, "name", "ready", "restartCount") | {"state": state}
 
 
-def _works(copy: Obj) -> bool:
+def _is_healthy(copy: Obj) -> bool:
     status = status_of(copy)
     return status.get("phase") == "Succeeded" or (status.get("phase") == "Running" and holds(status, "Ready"))
 
 
-POD = Pod(
+POD = _Pod(
     pod_spec=("spec",),
     # A member works these out from its own classes, and refuses a Pod that brings other values.
     generated=tuple(
@@ -104,5 +105,5 @@ POD = Pod(
         filled_in(field) for field in ("nodeName", "ephemeralContainers", "schedulingGates", "tolerations")
     ),
     phases=Phases(("Failed", "Pending", "Running", "Succeeded"), unreported="Pending"),
-    healthy=(_works,),
+    healthy=(_is_healthy,),
 )

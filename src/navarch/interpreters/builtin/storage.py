@@ -1,4 +1,4 @@
-"""Volumes and claims, which each member binds itself."""
+"""Interprets PersistentVolumes and their claims, which each member binds itself."""
 
 from navarch.interpreters.aggregation import CopySet
 from navarch.interpreters.custom.described import Described, annotation, filled_in
@@ -9,26 +9,26 @@ from navarch.objects.pointers import dig, drop, pick
 _BOUND_BY_CONTROLLER = annotation("pv.kubernetes.io/bound-by-controller")
 
 
-class VolumeClaim(Described):
+class _VolumeClaim(Described):
     def prune(self, template: Obj) -> None:
         if dig(template, *_BOUND_BY_CONTROLLER):
             drop(template, "spec", "volumeName")
         super().prune(template)
 
 
-class Volume(Described):
+class _Volume(Described):
     def prune(self, template: Obj) -> None:
         if dig(template, *_BOUND_BY_CONTROLLER):
             drop(template, "spec", "claimRef")
         super().prune(template)
 
-    def complete(self, status: Obj, fleet: CopySet) -> Obj:
-        # The API server dates a change of phase itself.
-        unchanged = status["phase"] == fleet.old.get("phase")
-        return status | pick(fleet.old, "lastPhaseTransitionTime") if unchanged else status
+    def complete(self, status: Obj, copies: CopySet) -> Obj:
+        # The API server sets the time of a phase change itself.
+        unchanged = status["phase"] == copies.old.get("phase")
+        return status | pick(copies.old, "lastPhaseTransitionTime") if unchanged else status
 
 
-CLAIM = VolumeClaim(
+CLAIM = _VolumeClaim(
     generated=(
         _BOUND_BY_CONTROLLER,
         annotation("pv.kubernetes.io/bind-completed"),
@@ -42,7 +42,7 @@ CLAIM = VolumeClaim(
     phases=Phases(("Lost", "Pending", "Bound"), unreported="Pending"),
     healthy=(phase_in("Bound"),),
 )
-VOLUME = Volume(
+VOLUME = _Volume(
     generated=(_BOUND_BY_CONTROLLER, ("spec", "claimRef", "uid"), ("spec", "claimRef", "resourceVersion")),
     member_fields=(filled_in("claimRef"),),
     phases=Phases(("Failed", "Pending", "Available", "Bound", "Released"), unreported="Pending"),

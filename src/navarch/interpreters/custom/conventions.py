@@ -1,4 +1,4 @@
-"""Any other kind, read by its definition and by the conventions that most controllers follow."""
+"""Interprets any other kind, by its CRD and by the conventions that most controllers follow."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -30,6 +30,8 @@ _HEARTBEATS = ("lastHeartbeatTime", "lastProbeTime")
 
 
 class Custom(Described):
+    """The interpreter of a custom kind that has no script or shipped description."""
+
     @classmethod
     def of(cls, definition: Definition) -> "Custom":
         return cls(definition=definition, replica_field=definition.stored.spec_replicas, pod_spec=POD_SPEC)
@@ -70,18 +72,18 @@ class Custom(Described):
             return None
         version = self.definition.version_of(template)
         statuses = [status_of(template), *(copy.status or {} for copy in copies)]
-        tracked = any(whole_number(each.get("observedGeneration")) is not None for each in statuses[1:])
-        fleet = CopySet(template, copies, now, tracks_generation=tracked)
-        ranked = fleet.ranked(_USUAL_COUNTS[:3])
+        tracked = any(whole_number(known.get("observedGeneration")) is not None for known in statuses[1:])
+        copy_set = CopySet(template, copies, now, tracks_generation=tracked)
+        ranked = copy_set.ranked(_USUAL_COUNTS[:3])
         if len(copies) == 1:
-            status = _mirror(fleet, version)
+            status = _mirror(copy_set, version)
         else:
-            status = _combine(fleet, version, ranked[:1] if per_cluster else ranked)
-        seen = [each["observedGeneration"] for each in statuses if "observedGeneration" in each]
+            status = _combine(copy_set, version, ranked[:1] if per_cluster else ranked)
+        seen = [known["observedGeneration"] for known in statuses if "observedGeneration" in known]
         if tracked or (seen and whole_number(seen[0]) is not None):
-            observed = fleet.observed_generation
+            observed = copy_set.observed_generation
             status["observedGeneration"] = str(observed) if isinstance(seen[-1], str) else observed
-        return version.fit(status, (*ranked, fleet.old)) if status or fleet.old else None
+        return version.fit(status, (*ranked, copy_set.old)) if status or copy_set.old else None
 
 
 def whole_status(copy: Obj) -> Obj | None:
@@ -102,7 +104,7 @@ def whole_status(copy: Obj) -> Obj | None:
 
 
 def _names_generation(status: Obj) -> bool:
-    return any("observedGeneration" in claim for claim in (status, *conditions_of(status).values()))
+    return any("observedGeneration" in part for part in (status, *conditions_of(status).values()))
 
 
 def _counts(version: Version) -> list[Path]:
@@ -111,10 +113,10 @@ def _counts(version: Version) -> list[Path]:
     return [version.status_replicas[1:], *((name,) for name in _USUAL_COUNTS)]
 
 
-def _mirror(fleet: CopySet, version: Version) -> Obj:
-    """The only copy's status, in the template's generations. While it is silent, its last word stays."""
-    (report,) = fleet.reports
-    status = clone(report.status or fleet.old)
+def _mirror(copies: CopySet, version: Version) -> Obj:
+    """The only copy's status, with the template's generations. Without a report, the last one stays."""
+    (report,) = copies.reports
+    status = clone(report.status or copies.old)
     if report.status and _names_generation(status):
         for field in GENERATION_FIELDS:
             drop(status, field)
@@ -124,25 +126,25 @@ def _mirror(fleet: CopySet, version: Version) -> Obj:
     for type_, condition in conditions_of(status).items():
         fresh = report.condition(type_) is not None
         if "observedGeneration" in condition:
-            before = count(conditions_of(fleet.old), type_, "observedGeneration")
-            condition["observedGeneration"] = fleet.generation if fresh else before
+            before = count(conditions_of(copies.old), type_, "observedGeneration")
+            condition["observedGeneration"] = copies.generation if fresh else before
         if type_ == "Ready" and not fresh:
-            condition |= fleet.dated([not_yet_ready(fleet)])[0]
+            condition |= copies.dated([not_yet_ready(copies)])[0]
     return status
 
 
-def _combine(fleet: CopySet, version: Version, counted: Sequence[Obj]) -> Obj:
-    """What has a meaning across clusters: the scale subresource's fields, and conditions."""
+def _combine(copies: CopySet, version: Version, counted: Sequence[Obj]) -> Obj:
+    """Merge what has a meaning across clusters: the scale subresource's fields, and conditions."""
     status: Obj = {}
-    known = [fleet.old, *(report.status for report in fleet.reports)]
+    known = [copies.old, *(report.status for report in copies.reports)]
     for path in _counts(version):
-        if any(dig(each, *path) is not None for each in known):
-            put(status, path, sum(count(each, *path) for each in counted))
+        if any(dig(part, *path) is not None for part in known):
+            put(status, path, sum(count(part, *path) for part in counted))
     if version.selector and version.selector[0] == "status":
-        selectors = (dig(each, *version.selector[1:]) for each in reversed(known))
+        selectors = (dig(part, *version.selector[1:]) for part in reversed(known))
         if selector := next(filter(None, selectors), None):
             put(status, version.selector[1:], selector)
-    types = sorted({type_ for each in known for type_ in conditions_of(each)})
-    if conditions := merge_conditions(fleet, types):
+    types = sorted({type_ for part in known for type_ in conditions_of(part)})
+    if conditions := merge_conditions(copies, types):
         status["conditions"] = conditions
     return status

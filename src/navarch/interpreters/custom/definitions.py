@@ -1,4 +1,4 @@
-"""The little that Navarch keeps of a CustomResourceDefinition."""
+"""The parts of a CustomResourceDefinition that interpreters need."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +10,8 @@ from navarch.objects.pointers import Path, dig
 
 @dataclass(frozen=True, kw_only=True)
 class Version:
+    """The subresources and status schema of one version of a CRD."""
+
     has_status: bool = True
     """Whether there is a status subresource."""
     spec_replicas: Path | None = None
@@ -36,13 +38,13 @@ class Version:
             selector=scale_path("labelSelectorPath"),
             status_fields=None if is_open else frozenset(fields),
             required=tuple(schema.get("required") or ()),
-            defaulted=tuple(name for name, each in fields.items() if "default" in each),
+            defaulted=tuple(name for name, spec in fields.items() if "default" in spec),
         )
 
     def fit(self, status: Obj, sources: Sequence[Obj]) -> Obj | None:
-        """The status as the API server would store it, or None if it would refuse.
+        """The status as the API server would store it, or None if it would refuse it.
 
-        What the schema insists on is filled in from the sources.
+        Fields that the schema requires or defaults are filled in from the sources.
         """
         filled = carry(sources, (*self.required, *self.defaulted)) | status
         if not self.has_status or not filled.keys() >= set(self.required):
@@ -56,8 +58,10 @@ _ANYTHING = Version()
 
 @dataclass(frozen=True)
 class Definition:
+    """The served versions of a CRD."""
+
     versions: Mapping[str, Version] = field(default_factory=dict)
-    """The served versions, the stored one first. Empty if no definition is known."""
+    """By name, the stored version first. Empty if the CRD is not known."""
 
     @classmethod
     def of(cls, crd: Obj) -> "Definition":

@@ -10,7 +10,7 @@ from navarch.errors import NavarchError
 from navarch.interpreters.aggregation import CopySet, carry
 from navarch.interpreters.conditions import merge_conditions
 from navarch.interpreters.custom.definitions import Definition
-from navarch.interpreters.custom.rules import Phases, Rule
+from navarch.interpreters.custom.rules import HealthRule, Phases
 from navarch.interpreters.interpreter import Interpreter, InterpreterError, Share, Workload
 from navarch.interpreters.ownership import is_declared
 from navarch.interpreters.pods import pod_dependencies, pod_requirements
@@ -39,15 +39,17 @@ def filled_in(*path: str) -> Path:
 
 @dataclass(frozen=True, kw_only=True)
 class Described(Interpreter):
+    """An interpreter that is configured with field paths and rules."""
+
     replica_field: Path | None = None
     member_fields: tuple[Path, ...] = ()
     pod_spec: Path | None = None
     references: tuple[Reference, ...] = ()
     """Dependencies other than those of the pod."""
     generated: tuple[Path, ...] = ()
-    """What the hub's API server writes. It is never sent."""
+    """Fields that the hub's API server writes. They are never sent."""
     defaulted: tuple[Path, ...] = ()
-    """What the hub's API server writes unless the user did. Only the user's value is sent."""
+    """Fields that the hub's API server writes unless the user did. Only the user's value is sent."""
 
     counts: tuple[str, ...] = ()
     """Status fields that are summed. The earlier ones say most about how far a cluster has come."""
@@ -57,8 +59,8 @@ class Described(Interpreter):
     phases: Phases | None = None
     observes: Literal["always", "as text", "maybe"] = "maybe"
     """Whether the kind's controller writes observedGeneration."""
-    healthy: tuple[Rule, ...] = ()
-    """What must hold, beside that the copy's generation is observed."""
+    healthy: tuple[HealthRule, ...] = ()
+    """Rules that a healthy copy meets, besides having observed its generation."""
 
     definition: Definition = field(default_factory=Definition)
 
@@ -67,7 +69,7 @@ class Described(Interpreter):
         return bool(self.defaulted)
 
     def prune(self, template: Obj) -> None:
-        for path in (*self.generated, *(each for each in self.defaulted if not is_declared(template, *each))):
+        for path in (*self.generated, *(path for path in self.defaulted if not is_declared(template, *path))):
             drop(template, *path)
 
     def workload(self, template: Obj) -> Workload | None:
@@ -138,27 +140,28 @@ class Described(Interpreter):
     ) -> Obj | None:
         if not self.has_status:
             return None
-        fleet = CopySet(template, copies, now, tracks_generation=self.observes != "maybe")
-        ranked = fleet.ranked(self.counts)
+        copy_set = CopySet(template, copies, now, tracks_generation=self.observes != "maybe")
+        ranked = copy_set.ranked(self.counts)
+        known = *ranked, copy_set.old
         counted = ranked[:1] if per_cluster else ranked
-        status: Obj = {name: sum(count(each, name) for each in counted) for name in self.counts}
+        status: Obj = {name: sum(count(part, name) for part in counted) for name in self.counts}
         status |= carry(ranked, self.carried)
         if self.phases:
-            status["phase"] = self.phases.merge(fleet)
+            status["phase"] = self.phases.merge(copy_set)
         if self.observes == "as text":
-            status["observedGeneration"] = str(fleet.observed_generation)
-        elif self.observes == "always" or any("observedGeneration" in each for each in (fleet.old, *ranked)):
-            status["observedGeneration"] = fleet.observed_generation
-        return self.definition.version_of(template).fit(self.complete(status, fleet), (*ranked, fleet.old))
+            status["observedGeneration"] = str(copy_set.observed_generation)
+        elif self.observes == "always" or any("observedGeneration" in part for part in known):
+            status["observedGeneration"] = copy_set.observed_generation
+        return self.definition.version_of(template).fit(self.complete(status, copy_set), known)
 
-    def complete(self, status: Obj, fleet: CopySet) -> Obj:
-        """Add what cannot be said as data to a status that has its counts, phase and generation."""
-        conditions = merge_conditions(fleet, self.conditions)
+    def complete(self, status: Obj, copies: CopySet) -> Obj:
+        """Finish a status that has its counts, phase and generation. Subclasses add what their kind needs."""
+        conditions = merge_conditions(copies, self.conditions)
         return status | {"conditions": conditions} if conditions else status
 
 
 def read_replicas(obj: Obj, path: Path) -> int:
-    """An unset count is 1."""
+    """Read the replica count at the path. An unset count is 1."""
     value = dig(obj, *path)
     if value is None:
         return 1

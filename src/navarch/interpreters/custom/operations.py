@@ -1,8 +1,9 @@
-"""The eight operations that a script can take over, and what each must return."""
+"""The eight operations that a script can implement, and the checks of their results."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -29,14 +30,16 @@ class Component(Model, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Operation(Generic[T]):
+    """One operation of a customization: its names, and how its script's results are read."""
+
     name: str
     field: str
-    """Its attribute of `Scripts`."""
+    """The attribute of `Scripts` that holds its script."""
     function: str
     read: Callable[..., T]
-    """Checks the function's results. Raises `NavarchError` if they will not do."""
+    """Checks and converts the function's results. Raises `NavarchError` if they are not valid."""
     results: tuple[str, ...]
-    """What `navarch interpret` calls them."""
+    """The names that `navarch interpret` gives the results."""
     returns_object: bool = False
 
 
@@ -49,10 +52,6 @@ def _convert(value: Any, type_: type[T], what: str) -> T:
 
 def _table(value: Any) -> Obj:
     return _convert(value, dict[str, Any], "a table with string keys")
-
-
-def _boolean(value: Any) -> bool:
-    return _convert(value, bool, "true or false")
 
 
 def _items(value: Any) -> list[Obj]:
@@ -105,10 +104,12 @@ def _aggregated(value: Any) -> Obj:
 
 def _dependencies(value: Any) -> list[Dependency]:
     found = _convert(_items(value), list[Dependency], "a list of references")
-    if not all(each.api_version and each.kind and (each.name or each.label_selector) for each in found):
+    if not all(item.api_version and item.kind and (item.name or item.label_selector) for item in found):
         raise NavarchError("each dependency needs an apiVersion, a kind, and a name or a labelSelector")
     return found
 
+
+_boolean = partial(_convert, type_=bool, what="true or false")
 
 RETAIN = Operation("Retain", "retention", "Retain", _table, ("retained",), returns_object=True)
 REPLICAS = Operation(

@@ -1,4 +1,4 @@
-"""The words in which a description says when a copy is healthy, and how phases combine."""
+"""Health rules and the merging of phases, for described interpreters."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from navarch.interpreters.status import conditions_of, count, holds, is_behind, 
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig
 
-Rule: TypeAlias = Callable[[Obj], bool]
+HealthRule: TypeAlias = Callable[[Obj], bool]
 
 
 def _number(copy: Obj, path: str) -> int:
@@ -18,11 +18,11 @@ def _number(copy: Obj, path: str) -> int:
     return unset if value is None else value
 
 
-def at_least(path: str, floor: str) -> Rule:
+def at_least(path: str, floor: str) -> HealthRule:
     return lambda copy: _number(copy, path) >= _number(copy, floor)
 
 
-def phase_in(*phases: str) -> Rule:
+def phase_in(*phases: str) -> HealthRule:
     return lambda copy: status_of(copy).get("phase") in phases
 
 
@@ -32,8 +32,8 @@ def is_ready(copy: Obj) -> bool:
     return holds(status, "Ready") and not is_behind(conditions_of(status)["Ready"], generation)
 
 
-def rolled_out(updated: str, *totals: str, partition: str = "") -> Rule:
-    """No old pod is left, but those that the update strategy keeps. The first total is the wanted one."""
+def rolled_out(updated: str, *totals: str, partition: str = "") -> HealthRule:
+    """A rule that no old pod is left, but those that the strategy keeps. `totals[0]` is the desired one."""
 
     def rule(copy: Obj) -> bool:
         if dig(copy, "spec", "updateStrategy", "type") == "OnDelete":
@@ -48,14 +48,16 @@ def rolled_out(updated: str, *totals: str, partition: str = "") -> Rule:
 
 @dataclass(frozen=True)
 class Phases:
-    order: tuple[str, ...]
-    """The fleet is in the first of these that any copy is in."""
-    unreported: str
-    """Stands for a copy that is silent, out of date, or in a phase that is not listed."""
-    final: tuple[str, ...] = ()
-    """An object in one of these never runs again."""
+    """A kind's phases, and how those of the copies merge into the template's."""
 
-    def merge(self, fleet: CopySet) -> str:
-        said = [report.status.get("phase") if report.current else None for report in fleet.reports]
-        known = [phase if phase in self.order else self.unreported for phase in said]
+    order: tuple[str, ...]
+    """The template is in the first of these phases that any copy is in."""
+    unreported: str
+    """The phase assumed for a copy that has not reported, is out of date, or is in an unlisted phase."""
+    final: tuple[str, ...] = ()
+    """The phases in which an object never runs again."""
+
+    def merge(self, copies: CopySet) -> str:
+        reported = [report.status.get("phase") if report.current else None for report in copies.reports]
+        known = [phase if phase in self.order else self.unreported for phase in reported]
         return min(map(str, known), key=self.order.index, default=self.unreported)

@@ -1,4 +1,4 @@
-"""An interpreter whose operations are taken over, one by one, by Lua scripts."""
+"""An interpreter that runs Lua scripts."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -20,6 +20,8 @@ T = TypeVar("T")
 
 
 class Scripted(Interpreter):
+    """Runs a script for each operation that has one, and the native interpreter for the others."""
+
     blocking = True
 
     def __init__(self, native: Described, scripts: Sequence[Script[Any]]) -> None:
@@ -29,9 +31,10 @@ class Scripted(Interpreter):
         self.replica_field = native.replica_field
 
     def scripts(self, operation: Operation[T], obj: Obj) -> list[Script[T]]:
-        """Those written for the object's version or, if there are none, for another."""
-        able = [script for script in self._scripts if script.source.operation is operation]
-        return [each for each in able if each.source.target.api_version == obj.get("apiVersion")] or able
+        """The operation's scripts for the object's version or, if there are none, for any other."""
+        found = [script for script in self._scripts if script.source.operation is operation]
+        version = obj.get("apiVersion")
+        return [script for script in found if script.source.target.api_version == version] or found
 
     @property
     def reads_managed_fields(self) -> bool:
@@ -53,7 +56,7 @@ class Scripted(Interpreter):
             return workload
         # With nothing to count by, the components are one replica, which stays together.
         replicas = workload.replicas if workload else 1
-        return Workload(replicas, _spread(components, replicas))
+        return Workload(replicas, _per_replica(components, replicas))
 
     def revise(self, manifest: Obj, share: Share) -> Obj:
         if scripts := self.scripts(operations.REVISE, manifest):
@@ -63,7 +66,7 @@ class Scripted(Interpreter):
     def dependencies(self, manifest: Obj) -> Sequence[Dependency]:
         if not (scripts := self.scripts(operations.DEPENDENCIES, manifest)):
             return self._native.dependencies(manifest)
-        return list({repr(each): each for script in scripts for each in script.run(manifest)}.values())
+        return list({repr(found): found for script in scripts for found in script.run(manifest)}.values())
 
     def retain(self, manifest: Obj, copy: Obj) -> Obj:
         # What a member cannot change is kept first, so that a script need not know of it.
@@ -106,12 +109,12 @@ def _item(copy: CopyStatus) -> Obj:
     return pick(dump(copy), "clusterName", "applied", "appliedMessage", "status", "health")
 
 
-def _spread(components: Sequence[Component], replicas: int) -> ReplicaRequirements | None:
-    """What all the components request, for each of so many replicas."""
+def _per_replica(components: Sequence[Component], replicas: int) -> ReplicaRequirements | None:
+    """The total requests of all components, divided by the replicas."""
     total = add_resources(
         {name: amount * part.replicas for name, amount in parse_resources(needs.resource_request).items()}
         for part in components
         if (needs := part.replica_requirements)
     )
-    each = {name: -(-amount // max(replicas, 1)) for name, amount in total.items()}
-    return ReplicaRequirements(resource_request=write_amounts(each)) if each else None
+    requests = {name: -(-amount // max(replicas, 1)) for name, amount in total.items()}
+    return ReplicaRequirements(resource_request=write_amounts(requests)) if requests else None

@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from navarch.api.kinds.customizations import Customization, CustomizationTarget
@@ -10,17 +11,17 @@ from navarch.errors import NavarchError
 from navarch.interpreters.custom.operations import DEPENDENCIES, OPERATIONS, Operation
 from navarch.interpreters.interpreter import InterpreterError
 from navarch.interpreters.lua.protocol import Call
-from navarch.interpreters.lua.runner import Lane, Runner
+from navarch.interpreters.lua.runner import CircuitBreaker, Runner
 from navarch.objects.identity import GroupKind, Obj
 from navarch.objects.pointers import dig
 
 T = TypeVar("T")
 
-_ERRORS_KEPT = 1000
+_MAX_ERRORS = 1000
 
 
-class Source(NamedTuple):
-    """All that tells one script from another."""
+class ScriptSource(NamedTuple):
+    """A script's text and origin, which together identify it."""
 
     customization: str
     target: CustomizationTarget
@@ -28,11 +29,11 @@ class Source(NamedTuple):
     text: str
 
 
-def sources_of(customization: Customization) -> Iterator[Source]:
+def sources_of(customization: Customization) -> Iterator[ScriptSource]:
+    spec = customization.spec
     for operation in OPERATIONS:
-        script = getattr(customization.spec.customizations, operation.field)
-        if script and script.lua_script:
-            yield Source(customization.metadata.name, customization.spec.target, operation, script.lua_script)
+        if (script := getattr(spec.customizations, operation.field)) and script.lua_script:
+            yield ScriptSource(customization.metadata.name, spec.target, operation, script.lua_script)
 
 
 def script_error(customization: str, cause: str) -> str:
@@ -46,21 +47,21 @@ def failed_customization(error: str) -> str | None:
 
 
 class Script(Generic[T]):
-    """Safe to use from many threads."""
+    """One script, with the errors that it has met. Safe to use from many threads."""
 
-    def __init__(self, source: Source, runner: Runner) -> None:
+    def __init__(self, source: ScriptSource, runner: Runner) -> None:
         self.source = source
-        self._lane, self._checking_lane = Lane(runner), Lane(runner)
+        self._calls, self._checks = CircuitBreaker(runner), CircuitBreaker(runner)
         self._lock = threading.Lock()
         self._load_error: str | None = None
         self._errors: dict[tuple[str, str], str] = {}
-        """By the namespace and name of each object that it last failed on, the latest last."""
+        """The last error for each object that it failed on, by namespace and name, the latest last."""
 
     def run(self, obj: Obj, *arguments: Any) -> T:
         operation = self.source.operation
         results, values = len(operation.results), (obj, *arguments)
         call = Call(self.source.text, operation.function, values, results, operation.returns_object)
-        reply = self._lane.call(call)
+        reply = self._calls.call(call)
         subject = str(dig(obj, "metadata", "namespace") or ""), str(dig(obj, "metadata", "name") or "")
         try:
             if reply.error:
@@ -74,10 +75,10 @@ class Script(Generic[T]):
         return result
 
     def check(self) -> str:
-        """Why the script does not load or lacks its function. Empty if all is well."""
+        """Load the script, and return why that fails or its function is missing. Empty if it is valid."""
         if self._load_error is not None:
             return self._load_error
-        reply = self._checking_lane.call(Call(self.source.text, self.source.operation.function, None))
+        reply = self._checks.call(Call(self.source.text, self.source.operation.function, None))
         if reply.repeatable:
             self._load_error = reply.error
         return reply.error
@@ -100,14 +101,16 @@ class Script(Generic[T]):
         # A retry that fails as before keeps its place, so that the problem shown does not flicker.
         with self._lock:
             self._errors[subject] = error
-            if len(self._errors) > _ERRORS_KEPT:
+            if len(self._errors) > _MAX_ERRORS:
                 self._errors.popitem()
 
 
-class Library:
+class ScriptLibrary:
+    """The scripts that are in force, by kind."""
+
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
-        self._scripts: dict[Source, Script[Any]] = {}
+        self._scripts: dict[ScriptSource, Script[Any]] = {}
         self._by_kind: dict[GroupKind, list[Script[Any]]] = {}
         self._conflicts: dict[str, str] = {}
 
@@ -115,12 +118,12 @@ class Library:
         return self._by_kind.get(group_kind, ())
 
     def replace(self, customizations: Iterable[Customization]) -> set[GroupKind]:
-        """Returns the kinds whose scripts changed. Of two for one operation, the older is in force."""
-        scripts: dict[Source, Script[Any]] = {}
+        """Replace all scripts, and return the kinds whose scripts changed. In a conflict, the older wins."""
+        scripts: dict[ScriptSource, Script[Any]] = {}
         by_kind: dict[GroupKind, list[Script[Any]]] = {}
         holders: dict[tuple[CustomizationTarget, str], str] = {}
         self._conflicts = {}
-        for source in (each for one in sorted(customizations, key=_seniority) for each in sources_of(one)):
+        for source in chain.from_iterable(map(sources_of, sorted(customizations, key=_creation_order))):
             holder = holders.setdefault((source.target, source.operation.name), source.customization)
             if holder != source.customization and source.operation is not DEPENDENCIES:
                 self._conflicts[source.customization] = (
@@ -146,6 +149,6 @@ class Library:
         return problems
 
 
-def _seniority(customization: Customization) -> tuple[float, str]:
+def _creation_order(customization: Customization) -> tuple[float, str]:
     created = customization.metadata.creation_timestamp
     return created.timestamp() if created else float("inf"), customization.metadata.name

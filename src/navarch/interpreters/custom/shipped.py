@@ -1,16 +1,10 @@
-"""Other projects' kinds that Navarch knows without being taught."""
+"""The interpreters that Navarch ships for other projects' kinds."""
 
 from collections.abc import Mapping
 
-from navarch.interpreters.builtin.apps import (
-    ALL_AVAILABLE,
-    DAEMON_SET,
-    REPLICA_TOTALS,
-    STATEFUL_SET,
-    UPDATED_AVAILABLE,
-)
+from navarch.interpreters.builtin.apps import DAEMON_SET, STATEFUL_SET, partitioned_health
 from navarch.interpreters.custom.described import POD_SPEC, REPLICAS, Described, filled_in
-from navarch.interpreters.custom.rules import Phases, is_ready, phase_in, rolled_out
+from navarch.interpreters.custom.rules import Phases, is_ready, phase_in
 from navarch.interpreters.interpreter import Share
 from navarch.interpreters.pods import CONTAINER_REFERENCES, VOLUME_REFERENCES
 from navarch.interpreters.references import Reference
@@ -39,11 +33,7 @@ _CLONE_SET = Described(
     ),
     carried=_REVISIONS,
     observes="always",
-    healthy=(
-        rolled_out(*REPLICA_TOTALS, partition="spec.updateStrategy.partition"),
-        ALL_AVAILABLE,
-        UPDATED_AVAILABLE,
-    ),
+    healthy=partitioned_health("spec.updateStrategy.partition"),
 )
 
 _ADVANCED_STATEFUL_SET = Described(
@@ -99,21 +89,16 @@ class _Workflow(Described):
         return manifest if dig(manifest, "spec", "parallelism") is None else super().revise(manifest, share)
 
 
+_CONTAINERS = ("container", "script", "initContainers.*", "sidecars.*", "containerSet.containers.*")
 _WORKFLOW = _Workflow(
     replica_field=("spec", "parallelism"),
     member_fields=(filled_in("suspend"), filled_in("shutdown")),
     references=(
-        *(each.under(holder) for holder in ("spec", "spec.templates.*") for each in VOLUME_REFERENCES),
+        *(field.under(holder) for holder in ("spec", "spec.templates.*") for field in VOLUME_REFERENCES),
         *(
-            each.under(f"spec.templates.*.{container}")
-            for container in (
-                "container",
-                "script",
-                "initContainers.*",
-                "sidecars.*",
-                "containerSet.containers.*",
-            )
-            for each in CONTAINER_REFERENCES
+            field.under(f"spec.templates.*.{container}")
+            for container in _CONTAINERS
+            for field in CONTAINER_REFERENCES
         ),
         *(
             Reference("ServiceAccount", f"{holder}.serviceAccountName")

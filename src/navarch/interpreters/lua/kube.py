@@ -31,11 +31,11 @@ def _requirements(template: Any = None, *_: Any) -> Obj | None:
 def _dependencies(template: Any = None, namespace: Any = None, *_: Any) -> list[Obj]:
     if namespace is not None and not isinstance(namespace, str):
         raise NavarchError("the namespace must be a string or nil")
-    return [dump(each) for each in pod_dependencies(_pod_spec(template), namespace or "default")]
+    return [dump(found) for found in pod_dependencies(_pod_spec(template), namespace or "default")]
 
 
 def _add(*quantities: Any) -> str:
-    """The sum is written in the manner of its first part that is not zero."""
+    """Add quantities. The sum has the format, binary or decimal, of the first that is not zero."""
     total, binary = Fraction(0), False
     for text in quantities:
         amount = _quantity(text)

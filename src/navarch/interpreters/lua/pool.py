@@ -11,8 +11,8 @@ import msgspec
 from navarch.interpreters.lua.protocol import OUT_OF_TIME, ScriptReply
 
 MAX_WORKERS = 3
-_PATIENCE_SECONDS = 30
-"""A worker enforces the time limit itself. This is for one that was stopped, or never started."""
+_REPLY_TIMEOUT_SECONDS = 30
+"""Catches a worker that was stopped or never started. A running one enforces the time limit itself."""
 
 
 def _failure(error: str, repeatable: bool = False) -> bytes:
@@ -29,9 +29,9 @@ class _Worker:
         )
 
     def ask(self, request: bytes) -> bytes | None:
-        """None if the worker died."""
+        """Send a request and return the reply, or None if the worker died."""
         assert self.process.stdin and self.process.stdout
-        watchdog = threading.Timer(_PATIENCE_SECONDS, self.process.kill)
+        watchdog = threading.Timer(_REPLY_TIMEOUT_SECONDS, self.process.kill)
         watchdog.start()
         try:
             self.process.stdin.write(request + b"\n")
@@ -50,7 +50,7 @@ class _Worker:
 
 
 class Pool:
-    """Safe to use from many threads."""
+    """Runs calls on idle workers. Safe to use from many threads."""
 
     def __init__(self) -> None:
         self._slots = threading.Semaphore(MAX_WORKERS)
@@ -59,20 +59,20 @@ class Pool:
         self._closed = False
 
     def ask(self, request: bytes) -> bytes:
-        """An encoded `ScriptReply` to an encoded `Call`."""
+        """Run an encoded `Call`, and return the encoded `ScriptReply`."""
         with self._slots:
             try:
-                worker = self._take()
+                worker = self._acquire()
             except OSError as error:
                 return _failure(f"Lua could not be started: {error.strerror}")
             if reply := worker.ask(request):
-                self._give_back(worker)
+                self._release(worker)
                 return reply
             if (code := worker.stop()) == -signal.SIGPROF:
                 return _failure(OUT_OF_TIME, repeatable=True)
             return _failure(f"the Lua process ended with status {code}")
 
-    def _take(self) -> _Worker:
+    def _acquire(self) -> _Worker:
         with self._lock:
             while self._idle:
                 if (worker := self._idle.pop()).process.poll() is None:
@@ -80,7 +80,7 @@ class Pool:
                 worker.stop()
         return _Worker()
 
-    def _give_back(self, worker: _Worker) -> None:
+    def _release(self, worker: _Worker) -> None:
         with self._lock:
             if self._closed:
                 worker.stop()
@@ -88,7 +88,7 @@ class Pool:
                 self._idle.append(worker)
 
     def close(self) -> None:
-        """A worker that is in a call stops when that ends."""
+        """Stop the workers. One that is in a call stops when that ends."""
         with self._lock:
             self._closed = True
             while self._idle:

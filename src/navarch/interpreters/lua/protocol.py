@@ -1,11 +1,11 @@
-"""What the pool and a worker say to each other: one line of JSON each way for each call."""
+"""The protocol between the pool and a worker: one line of JSON each way for each call."""
 
 from typing import Any
 
 import msgspec
 
 MAX_SECONDS = 1
-"""Of processor time, so that a busy machine fails no script."""
+"""The limit of processor time, not wall time, so that a busy machine fails no script."""
 MAX_MEMORY_BYTES = 64 * 2**20
 MAX_RESULT_BYTES = 8 * 2**20
 MAX_RESULT_DEPTH = 200
@@ -15,6 +15,8 @@ OUT_OF_MEMORY = f"the script needed more than {MAX_MEMORY_BYTES // 2**20} MiB, t
 
 
 class Call(msgspec.Struct, frozen=True):
+    """A request to run one function of a script."""
+
     source: str
     function: str
     arguments: tuple[Any, ...] | None
@@ -25,6 +27,8 @@ class Call(msgspec.Struct, frozen=True):
 
 
 class ScriptReply(msgspec.Struct, frozen=True):
+    """The results of a call, or its error."""
+
     values: list[Any] = []
     error: str = ""
     repeatable: bool = True

@@ -1,4 +1,4 @@
-"""Shares the workers fairly among scripts, and asks no question twice."""
+"""Shares the workers fairly among scripts, and caches their replies."""
 
 import hashlib
 import threading
@@ -11,14 +11,14 @@ import msgspec
 from navarch.interpreters.lua.pool import Pool
 from navarch.interpreters.lua.protocol import OUT_OF_MEMORY, OUT_OF_TIME, Call, ScriptReply
 
-STRIKES = 3
-REST_SECONDS = 5
-_CACHE_BYTES = 4 * 2**20
+FAILURE_THRESHOLD = 3
+COOLDOWN_SECONDS = 5
+_MAX_CACHE_BYTES = 4 * 2**20
 _ENTRY_BYTES = 200
 
 
 class Runner:
-    """Safe to use from many threads."""
+    """The pool of workers, with an LRU cache of replies. Safe to use from many threads."""
 
     def __init__(self) -> None:
         self.pool = Pool()
@@ -26,66 +26,66 @@ class Runner:
         self._replies: OrderedDict[bytes, bytes] = OrderedDict()
         self._size = 0
 
-    def recall(self, key: bytes) -> bytes | None:
+    def cached(self, key: bytes) -> bytes | None:
         with self._lock:
             if key in self._replies:
                 self._replies.move_to_end(key)
             return self._replies.get(key)
 
-    def remember(self, key: bytes, reply: bytes) -> None:
+    def cache(self, key: bytes, reply: bytes) -> None:
         with self._lock:
             if key not in self._replies:
                 self._replies[key] = reply
                 self._size += _ENTRY_BYTES + len(reply)
-            while self._size > _CACHE_BYTES:
+            while self._size > _MAX_CACHE_BYTES:
                 self._size -= _ENTRY_BYTES + len(self._replies.popitem(last=False)[1])
 
     def close(self) -> None:
         self.pool.close()
 
 
-class Lane:
-    """One script's calls. They take one worker at a time, so that others are left for other scripts.
+class CircuitBreaker:
+    """Runs one script's calls, one at a time, so that workers are left for other scripts.
 
-    A script that hits a limit `STRIKES` times running is rested: for `REST_SECONDS` after each further
-    time, its calls fail at once with the same error.
+    When the script exceeds a limit `FAILURE_THRESHOLD` times in a row, the breaker opens: for
+    `COOLDOWN_SECONDS` after that and each further failure, calls fail at once with the same error.
     """
 
     def __init__(self, runner: Runner, clock: Callable[[], float] = time.monotonic) -> None:
         self._runner = runner
         self._clock = clock
-        self._turn = threading.Lock()
-        self._strikes = 0
-        self._last_strike = ScriptReply()
-        self._rested_at = 0.0
+        self._lock = threading.Lock()
+        self._failures = 0
+        self._last_failure = ScriptReply()
+        self._open_until = 0.0
 
     def call(self, call: Call) -> ScriptReply:
         request = msgspec.json.encode(call)
         key = hashlib.blake2b(request, digest_size=20).digest()
-        if known := self._runner.recall(key):
+        if known := self._runner.cached(key):
             return msgspec.json.decode(known, type=ScriptReply)
-        if self._is_resting():
-            return self._last_strike
-        with self._turn:
-            if known := self._runner.recall(key):
+        if self._is_open():
+            return self._last_failure
+        with self._lock:
+            if known := self._runner.cached(key):
                 return msgspec.json.decode(known, type=ScriptReply)
-            return self._last_strike if self._is_resting() else self._run(key, request)
+            return self._last_failure if self._is_open() else self._run(key, request)
 
-    def _is_resting(self) -> bool:
-        return self._strikes >= STRIKES and self._clock() < self._rested_at
+    def _is_open(self) -> bool:
+        return self._failures >= FAILURE_THRESHOLD and self._clock() < self._open_until
 
     def _run(self, key: bytes, request: bytes) -> ScriptReply:
-        self._rested_at = float("inf")  # While a rested script is tried again, no other call waits for it.
+        self._open_until = float("inf")  # No other call waits while an open breaker tries again.
         try:
             encoded = self._runner.pool.ask(request)
         finally:
-            self._rested_at = self._clock() + REST_SECONDS
+            self._open_until = self._clock() + COOLDOWN_SECONDS
         reply = msgspec.json.decode(encoded, type=ScriptReply)
         if reply.repeatable:
-            self._runner.remember(key, encoded)
+            self._runner.cache(key, encoded)
         if reply.error in (OUT_OF_TIME, OUT_OF_MEMORY):
-            self._last_strike = reply
-            self._strikes += 1
+            self._last_failure = reply
+            self._failures += 1
         else:
-            self._strikes = 0
+            self._failures = 0
         return reply

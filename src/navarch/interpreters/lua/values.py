@@ -1,4 +1,4 @@
-"""Carries JSON into Lua and back.
+"""Converts JSON to Lua values and back.
 
 Lua has no null, no integers, and one empty table for both `{}` and `[]`. So each table remembers the value
 that it was made from, and what a script left alone comes back from there.
@@ -21,6 +21,8 @@ _Steps = tuple[str, ...]
 
 
 class Converter:
+    """Converts the values of one call, and remembers the origin of each table."""
+
     def __init__(self, runtime: Any) -> None:
         self._runtime = runtime
         self._numbers = runtime.table()
@@ -45,12 +47,12 @@ class Converter:
         return table
 
     def to_json(self, value: Any, models: Iterable[Any] = ()) -> Any:
-        """A new empty table is dropped, unless one of the models is empty at the same path."""
+        """Convert a Lua value. A new empty table is dropped, unless a model is empty at the same path."""
         empties: dict[_Steps, Any] = {}
         for model in models:
             for steps, empty in _empties(model, ()):
                 empties[steps] = {} if empties.get(steps) == {} else empty
-        result = _Reading(self, self._runtime.table(), empties).value(value, None, (), 0)
+        result = _Reader(self, self._runtime.table(), empties).value(value, None, (), 0)
         return {} if result is _DROPPED else result
 
     def origin(self, table: Any) -> Any:
@@ -78,14 +80,14 @@ def _empties(value: Any, steps: _Steps) -> Iterator[tuple[_Steps, Any]]:
             yield from _empties(item, steps)
 
 
-class _Reading:
-    """The way back for one value."""
+class _Reader:
+    """Converts one Lua value to JSON, within the limits of size and depth."""
 
     def __init__(self, converter: Converter, seen: Any, empties: dict[_Steps, Any]) -> None:
         self._converter = converter
         self._seen = seen
         self._empties = empties
-        self._room = MAX_RESULT_BYTES
+        self._bytes_left = MAX_RESULT_BYTES
 
     def value(self, value: Any, before: Any, steps: _Steps, depth: int) -> Any:
         self._spend(_VALUE_BYTES)
@@ -141,6 +143,6 @@ class _Reading:
             raise NavarchError("the result holds a string that is not UTF-8") from None
 
     def _spend(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
+        self._bytes_left -= size
+        if self._bytes_left < 0:
             raise NavarchError(f"the result is larger than {MAX_RESULT_BYTES // 2**20} MiB")

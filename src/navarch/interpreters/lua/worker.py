@@ -87,7 +87,7 @@ def _explain(problem: bytes) -> str:
     return re.sub(r"^script:(\d+|\?):", r"line \1:", text)
 
 
-def _answer(call: Call) -> ScriptReply:
+def _handle(call: Call) -> ScriptReply:
     reply = _Run(follow_lines=False).reply(call)
     # A tail call, such as `return kube.resourceAdd(1)`, leaves no trace of its line but in a slower run.
     return _Run(follow_lines=True).reply(call) if reply.error.startswith("line ?:") else reply
@@ -101,7 +101,7 @@ def main() -> None:
     for line in sys.stdin.buffer:
         call = msgspec.json.decode(line, type=Call)
         signal.setitimer(signal.ITIMER_PROF, protocol.MAX_SECONDS)
-        reply = _answer(call)
+        reply = _handle(call)
         signal.setitimer(signal.ITIMER_PROF, 0)
         sys.stdout.buffer.write(msgspec.json.encode(reply) + b"\n")
         sys.stdout.buffer.flush()

@@ -1,4 +1,4 @@
-"""Which Globalizations and Localizations are in force on a template, and what they make of a copy."""
+"""Decides which Globalizations and Localizations are in force on a template, and applies them to a copy."""
 
 from collections.abc import Callable, Sequence
 from itertools import compress
@@ -22,41 +22,42 @@ from navarch.planner.model.revisions import declared_manifest
 from navarch.planner.overrides.karmada import Overridden, OverrideError, check_overridden
 from navarch.planner.overrides.overriders import parse_json, string_at
 
-_MOST_OPERATIONS = 10_000
-_MOST_COPIED = 3 * 2**20
-_MOST_RECORDED = 32 * 2**10
+_MAX_OPERATIONS = 10_000
+_MAX_COPIED_BYTES = 3 * 2**20
+_MAX_RECORDED_BYTES = 32 * 2**10
 
 
 def patches_in_force(
     inputs: Inputs, spec: BindingSpec, template: Obj
 ) -> tuple[tuple[Patch, ...], PatchRecord | None]:
-    """ApplyLater patches stay as the binding recorded them, until something else has the template rendered.
+    """The patches to apply, and the record of the deferred ones for the binding.
 
+    ApplyLater patches stay as the binding recorded them, until something else has the template rendered.
     Recorded patches that cannot be rendered give way at once, so that a correction takes effect.
     """
     record, patches = spec.deferred_patches, inputs.patches
     deferred = [patch for patch in patches if patch.deferred]
-    # A feed's occasion is recorded in advance, so that an edit is noticed even along with a first patch.
+    # A feed's hash is recorded in advance, so that an edit is noticed even along with a first patch.
     is_feed = any(claim.source.startswith("Subscription/") for claim in spec.claims)
     if not (is_feed or deferred or (record and record.patches)):
         return tuple(patches), None
-    prompt = [patch for patch in patches if not patch.deferred]
+    immediate = [patch for patch in patches if not patch.deferred]
     placement = spec.clusters, spec.claims, sorted(spec.wanted_clusters())
-    occasion = digest((_version_of(spec, template), *placement, [patch.edition for patch in prompt]))
+    occasion = digest((_version_of(spec, template), *placement, [patch.edition for patch in immediate]))
     placed = inputs.binding is not None and bool(inputs.binding.spec.wanted_clusters())
     if placed and (record is None or record.occasion == occasion):
         restored = _restored(record.patches if record else (), deferred)
         differs = restored != deferred
-        if restored is not None and differs and _can_render(inputs, spec, template, [*prompt, *restored]):
+        if restored is not None and differs and _can_render(inputs, spec, template, [*immediate, *restored]):
             deferred = restored
-    recorded = tuple(_for_the_record(spec, patch) for patch in deferred)
-    return in_order([*prompt, *deferred]), PatchRecord(occasion=occasion, patches=recorded)
+    recorded = tuple(_recordable(spec, patch) for patch in deferred)
+    return in_order([*immediate, *deferred]), PatchRecord(occasion=occasion, patches=recorded)
 
 
 def _can_render(inputs: Inputs, spec: BindingSpec, template: Obj, patches: Sequence[Patch]) -> bool:
     manifest, ordered = unpatched(inputs, template), in_order(patches)
     labels = (inputs.candidates[name].labels for name in spec.wanted_clusters())
-    selections = {tuple(patch.clusters.matches(each) for patch in ordered) for each in labels}
+    selections = {tuple(patch.clusters.matches(cluster) for patch in ordered) for cluster in labels}
     try:
         for selection in selections:
             apply_patches(manifest, list(compress(ordered, selection)))
@@ -66,24 +67,24 @@ def _can_render(inputs: Inputs, spec: BindingSpec, template: Obj, patches: Seque
 
 
 def unpatched(inputs: Inputs, template: Obj) -> Obj:
-    """What the patches start from, in the template's best version."""
+    """The manifest that the patches start from, in the template's best version."""
     best = inputs.conversions.get(inputs.versions[0], template)
     return declared_manifest(best, inputs.interpreter, inputs.removals)
 
 
 def _version_of(spec: BindingSpec, template: Obj) -> object:
-    """Anyone who reads the binding could test guesses against a hash of a Secret."""
+    """The template's content or, for a Secret, its version, since a hash could confirm guesses at it."""
     is_secret = spec.resource.key.group_kind == SECRET
     return template["metadata"].get("resourceVersion") if is_secret else declared(template)
 
 
-def _for_the_record(spec: BindingSpec, patch: Patch) -> Patch:
-    large = sum(len(each.value) for each in patch.overrides or ()) > _MOST_RECORDED
+def _recordable(spec: BindingSpec, patch: Patch) -> Patch:
+    large = sum(len(override.value) for override in patch.overrides or ()) > _MAX_RECORDED_BYTES
     return replace(patch, overrides=None) if large or spec.resource.key.group_kind == SECRET else patch
 
 
 def _restored(recorded: Sequence[Patch], present: Sequence[Patch]) -> list[Patch] | None:
-    """None if a patch that was recorded without its overrides has changed since."""
+    """The recorded patches with their overrides, or None if one recorded without them has changed since."""
     editions = {patch.edition: patch for patch in present}
     patches = [editions.get(patch.edition, patch) for patch in recorded]
     return None if any(patch.overrides is None for patch in patches) else patches
@@ -92,7 +93,7 @@ def _restored(recorded: Sequence[Patch], present: Sequence[Patch]) -> list[Patch
 def apply_patches(
     manifest: Obj, patches: Sequence[Patch], skipped: Callable[[str], object] = lambda _: None
 ) -> Overridden:
-    """The manifest itself is left as it is. `skipped` is told of each override that lacks a path, and why."""
+    """Apply patches to a copy of the manifest. `skipped` is told why an override lacks a path."""
     applied = []
     for patch in patches:
         for at, override in enumerate(patch.overrides or ()):
@@ -112,7 +113,7 @@ def apply_patches(
 
 
 class _NoSuchPathError(Exception):
-    """Clusternet skips a whole JSON patch if one of its paths is missing."""
+    """A path of a JSON patch is missing, so the whole patch is skipped, as in Clusternet."""
 
 
 def _overridden(manifest: Obj, override: Override) -> Obj:
@@ -137,8 +138,8 @@ def _merge_patched(document: Any, change: Any) -> Any:
 
 
 def _json_patched(document: Any, operations: Any) -> Any:
-    if not isinstance(operations, list) or len(operations) > _MOST_OPERATIONS:
-        raise NavarchError(f"a JSON patch must be a list of at most {_MOST_OPERATIONS} operations")
+    if not isinstance(operations, list) or len(operations) > _MAX_OPERATIONS:
+        raise NavarchError(f"a JSON patch must be a list of at most {_MAX_OPERATIONS} operations")
     copied = 0
     # Through JSON, since YAML aliases share values. The library's errors quote the document, so none is kept.
     for at, operation in enumerate(msgspec.json.decode(msgspec.json.encode(operations))):
@@ -149,7 +150,7 @@ def _json_patched(document: Any, operations: Any) -> Any:
         try:
             if operation["op"] == "copy":
                 copied += len(msgspec.json.encode(jsonpatch.JsonPointer(operation["from"]).resolve(document)))
-            if copied > _MOST_COPIED:
+            if copied > _MAX_COPIED_BYTES:
                 raise NavarchError("the patch copies more than 3 MiB")
             document = step.apply(document, in_place=True)
         except jsonpatch.JsonPatchTestFailed:

@@ -1,4 +1,4 @@
-"""Container image names, changed one part at a time. Neither docker.io nor latest is implied."""
+"""Changes one component of a container image reference. Neither docker.io nor latest is implied."""
 
 import re
 from typing import NamedTuple
@@ -10,14 +10,14 @@ _TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
 _DIGEST = re.compile(r"[A-Za-z][A-Za-z0-9_+.-]*:[0-9a-fA-F]{32,}")
 
 
-class Image(NamedTuple):
+class _Image(NamedTuple):
     registry: str
     repository: str
     tag: str
     digest: str
 
     @classmethod
-    def parse(cls, text: str) -> "Image":
+    def parse(cls, text: str) -> "_Image":
         name, _, digest = text.partition("@")
         registry, slash, rest = name.partition("/")
         if not (slash and ("." in registry or ":" in registry or registry == "localhost")):
@@ -31,7 +31,7 @@ class Image(NamedTuple):
 
 
 def override_image(text: str, change: ImageOverrider) -> str:
-    image = Image.parse(text)
+    image = _Image.parse(text)
 
     def changed(part: str) -> str:
         return {"add": part + change.value, "replace": change.value, "remove": ""}[change.operator]
@@ -49,8 +49,8 @@ def override_image(text: str, change: ImageOverrider) -> str:
     return str(image)
 
 
-def _with_version(image: Image, version: str) -> Image:
-    """A tag and a digest stand in for each other, but an image that has both keeps the one not given."""
+def _with_version(image: _Image, version: str) -> _Image:
+    """Set the tag or digest. One replaces the other, but an image with both keeps the one not given."""
     kept = image if image.tag and image.digest else image._replace(tag="", digest="")
     if _TAG.fullmatch(version):
         return kept._replace(tag=version)

@@ -1,4 +1,4 @@
-"""Which override policies apply to a copy, in what order, and what they make of it."""
+"""Selects and orders the override policies of a copy, and applies them."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -19,11 +19,13 @@ _STRING_MAPS = ("labels", "annotations")
 
 
 class OverrideError(NavarchError):
-    """Names the policy, rule, overrider and path that failed. It never quotes a value."""
+    """An override failed. The message names the policy, rule, overrider and path, and never a value."""
 
 
 @dataclass(frozen=True)
 class Overridden:
+    """A manifest after its overrides."""
+
     manifest: Obj
     applied: tuple[str, ...] = ()
     """The rules that changed something, in order."""
@@ -31,7 +33,7 @@ class Overridden:
 
 def select_overrides(key: Key, policies: Iterable[OverridePolicy]) -> tuple[OverridePolicy, ...]:
     """The policies that could apply to this object, whatever its labels and on whichever cluster."""
-    return tuple(policy for policy in policies if _may_reach(policy, key) and _may_select(policy, key))
+    return tuple(policy for policy in policies if _may_change(policy, key) and _may_select(policy, key))
 
 
 def apply_overrides(manifest: Obj, policies: Sequence[OverridePolicy], cluster: Cluster) -> Overridden:
@@ -40,7 +42,7 @@ def apply_overrides(manifest: Obj, policies: Sequence[OverridePolicy], cluster: 
         return Overridden(manifest)
     applied = []
     for kind in ("ClusterOverridePolicy", "OverridePolicy"):
-        for policy in _in_order(manifest, (each for each in policies if each.kind == kind)):
+        for policy in _in_order(manifest, (policy for policy in policies if policy.kind == kind)):
             for name, rule in _named_rules(policy):
                 if not matches(rule.target_cluster, cluster):
                     continue
@@ -52,7 +54,7 @@ def apply_overrides(manifest: Obj, policies: Sequence[OverridePolicy], cluster: 
     return Overridden(manifest, tuple(applied))
 
 
-def _may_reach(policy: OverridePolicy, key: Key) -> bool:
+def _may_change(policy: OverridePolicy, key: Key) -> bool:
     # A member takes RBAC objects with the hub's full rights, so a tenant must not get to rewrite them.
     namespace = policy.metadata.namespace
     return not namespace or (namespace == key.namespace and key.group != _RBAC_GROUP)
@@ -61,22 +63,23 @@ def _may_reach(policy: OverridePolicy, key: Key) -> bool:
 def _may_select(policy: OverridePolicy, key: Key) -> bool:
     selectors = policy.spec.resource_selectors
     return not selectors or any(
-        each.kind == key.kind
-        and each.group_kind.group == key.group
-        and each.namespace in ("", key.namespace)
-        and each.name in ("", key.name)
-        for each in selectors
+        selector.kind == key.kind
+        and selector.group_kind.group == key.group
+        and selector.namespace in ("", key.namespace)
+        and selector.name in ("", key.name)
+        for selector in selectors
     )
 
 
 def _in_order(manifest: Obj, policies: Iterable[OverridePolicy]) -> list[OverridePolicy]:
-    """Those that select the manifest as it is now. The most precise comes last, and so wins."""
+    """The policies that select the manifest as it is now. The most precise comes last, and so wins."""
     key, labels = Key.of(manifest), labels_of(manifest)
 
     def precision(policy: OverridePolicy) -> int:
-        return max((each.precision(key, labels) for each in policy.spec.resource_selectors), default=1)
+        selectors = policy.spec.resource_selectors
+        return max((selector.precision(key, labels) for selector in selectors), default=1)
 
-    selecting = (policy for policy in policies if _may_reach(policy, key) and precision(policy))
+    selecting = (policy for policy in policies if _may_change(policy, key) and precision(policy))
     return sorted(selecting, key=lambda policy: (precision(policy), policy.metadata.name))
 
 

@@ -1,4 +1,4 @@
-"""The seven overriders. Each changes a manifest in place, and fails in words that quote no value."""
+"""The seven overriders. Each changes a manifest in place, and its errors never quote a value."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -18,8 +18,10 @@ _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 
 
 class Step(NamedTuple):
+    """One overrider of a rule, ready to run."""
+
     name: str
-    """Where it stands in its rule, such as `plaintext[0]`."""
+    """The overrider's place in its rule, such as `plaintext[0]`."""
     run: Callable[[Obj], None]
     path: str = ""
 
@@ -39,7 +41,8 @@ def steps(overriders: overrides.Overriders) -> Iterator[Step]:
     for at, embedded in enumerate(overriders.field_overrider):
         yield Step(f"fieldOverrider[{at}]", partial(_change_embedded, embedded), embedded.field_path)
     for at, plain in enumerate(overriders.plaintext):
-        yield Step(f"plaintext[{at}]", partial(_change_plainly, plain), plain.path)
+        change = partial(patch, operator=plain.operator, pointer=plain.path, value=plain.value)
+        yield Step(f"plaintext[{at}]", change, plain.path)
 
 
 def _change_images(change: overrides.ImageOverrider, manifest: Obj) -> None:
@@ -86,16 +89,12 @@ def _change_embedded(change: overrides.FieldOverrider, manifest: Obj) -> None:
         parent[slot] = dump_yaml(_patched(parse_yaml(parent[slot]), change.yaml))
 
 
-def _change_plainly(change: overrides.PlaintextOverrider, manifest: Obj) -> None:
-    patch(manifest, change.operator, change.path, change.value)
-
-
 def _patched(document: Any, patches: Sequence[overrides.EmbeddedPatch]) -> Any:
-    for each in patches:
+    for change in patches:
         try:
-            patch(document, each.operator, each.sub_path, each.value)
+            patch(document, change.operator, change.sub_path, change.value)
         except NavarchError as error:
-            raise NavarchError(f"subPath {each.sub_path}: {error}") from None
+            raise NavarchError(f"subPath {change.sub_path}: {error}") from None
     return document
 
 
@@ -121,7 +120,7 @@ def _containers(manifest: Obj) -> list[Obj]:
 
 
 def _templates(value: Any) -> Iterator[Any]:
-    """Whatever is called a template, at any depth: CronJobs and many custom kinds nest theirs."""
+    """Every field that is named as a template, at any depth: CronJobs and many custom kinds nest theirs."""
     if isinstance(value, list):
         for item in value:
             yield from _templates(item)

@@ -1,4 +1,4 @@
-"""Chooses a template's clusters and shares out its replicas: filter, then spread, then divide."""
+"""Chooses a template's clusters and divides its replicas: filter, then spread, then divide."""
 
 from navarch.planner.scheduling.model import Candidate, Demand, Schedule
 from navarch.planner.scheduling.placements import divides, placement_differs

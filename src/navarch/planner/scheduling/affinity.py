@@ -1,4 +1,4 @@
-"""Whether a cluster is among those that an affinity selects, and if not, why."""
+"""Matches a cluster against an affinity, and explains a mismatch."""
 
 from collections.abc import Iterator, Mapping
 
@@ -11,7 +11,7 @@ def matches(affinity: ClusterAffinity | None, cluster: Cluster) -> bool:
 
 
 def objections(affinity: ClusterAffinity | None, cluster: Cluster) -> list[str]:
-    """Every reason why the affinity passes over the cluster; none means that it matches."""
+    """Every reason why the affinity does not select the cluster. Empty if it matches."""
     return [] if affinity is None else list(_objections(affinity, cluster))
 
 
@@ -43,10 +43,10 @@ def label_objections(selector: LabelSelector, labels: Mapping[str, str]) -> Iter
             yield f"labelSelector wants {key}={value}; {_label(key, labels)}"
     for test in selector.match_expressions:
         if not test.matches(labels):
-            yield f"labelSelector wants {_wish(test)}; {_label(test.key, labels)}"
+            yield f"labelSelector wants {_describe(test)}; {_label(test.key, labels)}"
 
 
-def _wish(test: LabelRequirement) -> str:
+def _describe(test: LabelRequirement) -> str:
     values = f" ({', '.join(test.values)})" if test.values else ""
     return f"{test.key} {test.operator}{values}"
 

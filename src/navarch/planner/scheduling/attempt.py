@@ -1,4 +1,4 @@
-"""Placing one template within one affinity term."""
+"""Tries to place one template within one affinity term."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -11,18 +11,18 @@ from navarch.planner.scheduling.filters import describe_limit, limiting_taint, m
 from navarch.planner.scheduling.model import NO_CLUSTER_FIT, UNSCHEDULABLE, Candidate, Demand, UnplacedError
 from navarch.planner.scheduling.placements import Method, Term, method_of, static_weights, terms_from
 
-NAMED_IN_A_MESSAGE = 3
+MAX_NAMED_CLUSTERS = 3
 
 
 class Problem:
-    """The scheduler's arguments, and what follows from them whichever term is tried."""
+    """The scheduler's arguments, with what follows from them for every term."""
 
     def __init__(
-        self, demand: Demand, candidates: Mapping[str, Candidate], promised: Mapping[str, Resources]
+        self, demand: Demand, candidates: Mapping[str, Candidate], assumed: Mapping[str, Resources]
     ) -> None:
         self.demand = demand
         self.candidates = candidates
-        self.promised = promised
+        self.assumed = assumed
         self.total = demand.replicas or 0
         self.method = Method.WHOLE if demand.replicas is None else method_of(demand.placement)
         self.held = {
@@ -44,7 +44,7 @@ class Problem:
         return ties_descend(self.demand.uid)
 
     def tiers(self, term: Term) -> dict[str, int]:
-        """Only replicas overflow: whole copies go to the first tier alone."""
+        """The term's clusters, each with its tier. Whole copies do not overflow, so get only the first."""
         tiers = term.tiers if self.method.needs_room else term.tiers[:1]
         return tiers_of(Term(term.name, tiers), self.candidates)
 
@@ -52,7 +52,7 @@ class Problem:
         return obstacles(self.candidates[name], self.demand, held=name in self.held)
 
     def room(self, names: Iterable[str]) -> dict[str, int]:
-        request, assumed = self.demand.request, self.promised
+        request, assumed = self.demand.request, self.assumed
         return {
             name: 0 if name in self.limits else self.candidates[name].room(request, assumed.get(name, {}))
             for name in names
@@ -71,16 +71,16 @@ class Problem:
         limits = self.limits | unweighted if self.limits and any(weights.values()) else self.limits
         shares = within_limits(self.total, weights, limits, split)
         if sum(share.replicas or 0 for share in shares.values()) < self.total:
-            raise self.blaming_taints(f"no other cluster can take the rest of {self.total} replicas", weights)
+            raise self.taint_error(f"no other cluster can take the rest of {self.total} replicas", weights)
         return shares
 
-    def blaming_taints(self, message: str, clusters: Iterable[str]) -> UnplacedError:
-        named = sorted(self.limits.keys() & clusters)[:NAMED_IN_A_MESSAGE]
+    def taint_error(self, message: str, clusters: Iterable[str]) -> UnplacedError:
+        named = sorted(self.limits.keys() & clusters)[:MAX_NAMED_CLUSTERS]
         causes = "; ".join(f"{name}: {describe_limit(self.taints[name])}" for name in named)
         return UnplacedError(UNSCHEDULABLE, f"{message} ({causes})" if causes else message)
 
     def weights(self, names: Collection[str]) -> dict[str, int]:
-        """Static weights. If the list has none of these clusters, they weigh the same."""
+        """The static weights of these clusters. If the list has none of them, they weigh the same."""
         weights = dict.fromkeys(names, 0)
         for entry in static_weights(self.demand.placement):
             for name in matching(entry.target_cluster, self.candidates):
@@ -91,10 +91,12 @@ class Problem:
 
 @dataclass
 class AttemptResult:
+    """The shares that an attempt gave out."""
+
     shares: dict[str, ClusterShare]
     """The clusters that get a copy."""
     passed_over: dict[str, ClusterShare] = field(default_factory=dict)
-    """Those that were in the running, and came out with no replicas."""
+    """The clusters that were eligible, and got no replicas."""
 
     @classmethod
     def of(cls, shares: Mapping[str, ClusterShare]) -> "AttemptResult":
@@ -109,7 +111,7 @@ class AttemptResult:
 
 
 def attempt(problem: Problem, term: Term) -> AttemptResult:
-    """Raises UnplacedError if the term cannot take the template."""
+    """Place the template within the term, or raise UnplacedError."""
     tiers = problem.tiers(term)
     fit = sorted(name for name in tiers if not any(problem.obstacles(name)))
     if not fit:
@@ -123,7 +125,7 @@ def attempt(problem: Problem, term: Term) -> AttemptResult:
 
 
 def _tainted_in_other_terms(problem: Problem, selected: Collection[str]) -> list[str]:
-    """Tainted clusters keep their share when the replicas that they refuse go to another affinity."""
+    """The tainted clusters of other terms. They keep their share when further replicas go to this term."""
     others = [name for name, limit in sorted(problem.limits.items()) if limit and name not in selected]
     if not others or problem.demand.fresh:
         return []
@@ -134,7 +136,7 @@ def _tainted_in_other_terms(problem: Problem, selected: Collection[str]) -> list
 def _why_none_fits(problem: Problem, selected: Collection[str]) -> str:
     if not selected:
         return "no cluster matches the affinity" if problem.candidates else "no cluster has joined"
-    named = sorted(selected)[:NAMED_IN_A_MESSAGE]
+    named = sorted(selected)[:MAX_NAMED_CLUSTERS]
     causes = "; ".join(f"{name}: {next(iter(problem.obstacles(name)))}" for name in named)
     return f"no cluster fits ({causes}{'; and others' if len(selected) > len(named) else ''})"
 
@@ -143,7 +145,7 @@ def _whole(problem: Problem, fit: list[str]) -> AttemptResult:
     if problem.demand.placement.spread_constraints:
         room = dict.fromkeys(fit, 0) if problem.demand.replicas is None else problem.room(fit)
         capacity = {name: room[name] + problem.held.get(name, 0) for name in fit}
-        fit = _spread(problem, dict.fromkeys(fit, 0), capacity, each=problem.total)
+        fit = _spread(problem, dict.fromkeys(fit, 0), capacity, enough=problem.total)
     return AttemptResult.each(fit, problem.demand.replicas)
 
 
@@ -155,13 +157,13 @@ def _by_weight(problem: Problem, fit: list[str], carried: list[str]) -> AttemptR
     if carried and sum(problem.held[name] for name in carried) <= problem.total:
         kept = kept | {name: problem.held[name] for name in carried}
     names = sorted(weights, reverse=problem.descending)
-    running = {name: 0 for name in names if weights[name] or kept.get(name)}
-    chosen = _spread(problem, running, weights, each=max(weights.values()))
+    eligible = {name: 0 for name in names if weights[name] or kept.get(name)}
+    chosen = _spread(problem, eligible, weights, enough=max(weights.values()))
     if not problem.total:
         return AttemptResult.each(chosen, 0)
     shares = problem.by_weight(_divider(problem, chosen), {name: weights[name] for name in chosen}, kept)
     unweighted = {name: ClusterShare(0, "weight", 0, sum(weights.values()), problem.total) for name in fit}
-    return AttemptResult.of({name: unweighted[name] for name in fit if name not in running} | shares)
+    return AttemptResult.of({name: unweighted[name] for name in fit if name not in eligible} | shares)
 
 
 def _by_room(problem: Problem, tier_of: dict[str, int]) -> AttemptResult:
@@ -185,7 +187,7 @@ def _by_room(problem: Problem, tier_of: dict[str, int]) -> AttemptResult:
     try:
         return AttemptResult.of(divider.by_room(problem.total, list(tiers.values()), held, room, pack=pack))
     except UnplacedError as error:
-        raise problem.blaming_taints(error.message, chosen) from None
+        raise problem.taint_error(error.message, chosen) from None
 
 
 def _spread(
@@ -194,7 +196,7 @@ def _spread(
     capacity: Mapping[str, int],
     *,
     total: int = 0,
-    each: int = 0,
+    enough: int = 0,
 ) -> list[str]:
     """The clusters within the spread constraints, best first. Equals stay in the order given."""
     held = {} if problem.demand.fresh else problem.held
@@ -209,8 +211,10 @@ def _spread(
     if not constraints:
         return ranked
     clusters = [problem.candidates[name].cluster for name in ranked]
-    wish = spread.Wish(ranked=clusters, held=held, pinned=pinned, capacity=capacity, total=total, each=each)
-    return spread.select(constraints, wish)
+    goal = spread.Goal(
+        ranked=clusters, held=held, pinned=pinned, capacity=capacity, total=total, enough=enough
+    )
+    return spread.select(constraints, goal)
 
 
 def _divider(problem: Problem, chosen: Iterable[str]) -> Divider:

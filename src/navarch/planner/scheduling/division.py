@@ -1,4 +1,4 @@
-"""Sharing a workload's replicas among the chosen clusters."""
+"""Divides a workload's replicas among the chosen clusters."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class ClusterShare(NamedTuple):
 
 
 def round_down(total: int, weights: Mapping[str, int]) -> dict[str, ClusterShare]:
-    """Clusternet's way: what rounding down leaves over goes, one each, to the heaviest."""
+    """Divide as Clusternet does: round down, and give the rest, one each, to the heaviest clusters."""
     whole = sum(weights.values())
     counts = {name: total * weight // whole for name, weight in weights.items()}
     for name in sorted(weights, key=lambda name: (-weights[name], name))[: total - sum(counts.values())]:
@@ -67,15 +67,17 @@ def within_limits(
 
 @dataclass(frozen=True, kw_only=True)
 class Divider:
+    """Divides replicas by weight or by free capacity."""
+
     descending: bool
-    """Which way ties go."""
+    """Whether ties go to the last name, and not the first."""
     anchors: Sequence[str] = ()
-    """Clusters that need a replica for the sake of the spread, the most deserving first."""
+    """Clusters that need a replica to meet the spread constraints, best first."""
 
     def by_weight(
         self, total: int, weights: Mapping[str, int], kept: Mapping[str, int], basis: str = "weight"
     ) -> dict[str, ClusterShare]:
-        """Webster's method, carried on from what is kept."""
+        """Divide by Webster's method, starting from the replicas that are kept."""
         empty = [name for name in self.anchors if weights.get(name) and not kept.get(name)]
         floors = {**kept, **dict.fromkeys(empty[: total - sum(kept.values())], 1)}
         whole = sum(weights.values())
@@ -93,7 +95,7 @@ class Divider:
         *,
         pack: bool,
     ) -> dict[str, ClusterShare]:
-        """Change what is held as little as possible: grow in the first tiers, and shrink in the last."""
+        """Divide by free capacity, changing as little as possible: grow the first tiers, shrink the last."""
         excess = sum(held.get(name, 0) for tier in tiers for name in tier) - total
         if sum(room[name] for tier in tiers for name in tier) < -excess:
             raise UnplacedError(UNSCHEDULABLE, f"not enough free capacity for {total} replicas")

@@ -1,4 +1,4 @@
-"""Which clusters may take a template at all."""
+"""Filters out the clusters that cannot take a template, with the reasons."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
@@ -14,7 +14,7 @@ from navarch.planner.scheduling.taints import describe, seconds_left, tolerated
 
 
 def matching(affinity: ClusterAffinity | None, candidates: Mapping[str, Candidate]) -> set[str]:
-    """By sets, so that long lists of names, or a weight for each cluster, cost no more than their length."""
+    """The clusters that an affinity selects. Sets keep long lists of names or weights at linear cost."""
     if affinity is None:
         return set(candidates)
     names = {name for name in affinity.cluster_names or candidates if name in candidates}
@@ -40,7 +40,7 @@ def serves(candidate: Candidate, demand: Demand) -> bool:
 
 
 def obstacles(candidate: Candidate, demand: Demand, *, held: bool) -> Iterator[str]:
-    """What keeps a template off a cluster, affinity aside. Taints and APIs bar only newcomers."""
+    """Why a cluster cannot take the template, affinity aside. Taints and APIs bar only new copies."""
     cluster = candidate.cluster
     if candidate.leaving:
         yield "it is being deleted"

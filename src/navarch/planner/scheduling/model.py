@@ -1,4 +1,4 @@
-"""What the scheduler is asked, and what it answers."""
+"""The scheduler's inputs and results."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -27,7 +27,7 @@ class Candidate:
     versions: Mapping[GroupKind, frozenset[str]]
     free: Resources
     labels: Mapping[str, str]
-    """As BindingPolicies, Subscriptions and their patches see them."""
+    """The labels that BindingPolicies, Subscriptions and their patches select by."""
 
     @classmethod
     def of(cls, cluster: Cluster) -> "Candidate":
@@ -44,11 +44,11 @@ class Candidate:
     def leaving(self) -> bool:
         return self.cluster.metadata.deletion_timestamp is not None
 
-    def room(self, request: Resources, promised: Resources) -> int:
-        """How many more replicas fit."""
+    def room(self, request: Resources, assumed: Resources) -> int:
+        """How many more replicas fit, given the capacity that is assumed to be taken."""
         needs = {**request, "pods": 1000}
         fits = (
-            (self.free.get(name, 0) - promised.get(name, 0)) // amount
+            (self.free.get(name, 0) - assumed.get(name, 0)) // amount
             for name, amount in needs.items()
             if amount > 0
         )
@@ -66,19 +66,21 @@ def _free(summary: ResourceSummary) -> Resources:
 
 @dataclass(frozen=True, kw_only=True)
 class Demand:
+    """A request to schedule one template."""
+
     uid: str
-    """The template's. It breaks ties."""
+    """The template's UID, which breaks ties."""
     group_kind: GroupKind
     versions: tuple[str, ...]
-    """Those that the hub serves. A cluster must serve one."""
+    """The versions that the hub serves. A cluster must serve one of them."""
     placement: Placement
     replicas: int | None = None
-    """None for what is not a workload."""
+    """The replicas to place, or None for what is not a workload."""
     request: Resources = field(default_factory=dict)
-    """For each replica."""
+    """The resources that one replica requests."""
     current: tuple[TargetCluster, ...] = ()
     placement_changed: bool = False
-    """Against the placement of the last schedule that succeeded."""
+    """Whether the placement differs from that of the last schedule that succeeded."""
     affinity_name: str = ""
     """The term in use."""
     evicted: frozenset[str] = frozenset()
@@ -87,16 +89,18 @@ class Demand:
     failed: bool = False
     """The last schedule failed, so `current` is only what was kept, even if it adds up."""
     now: datetime | None = None
-    """Tells whether a toleration has time left. Without it, none with a limit has."""
+    """The time, for tolerations with a limit. Without it, all of those have run out."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
+    """The clusters that the scheduler chose, and why."""
+
     clusters: tuple[TargetCluster, ...]
-    """Sorted by name. On failure, what is kept."""
+    """The chosen clusters, sorted by name. On failure, those that are kept."""
     reason: str
     message: str
-    """The same while the cause is the same, so that status is not rewritten."""
+    """The cause, for people. It stays the same while the cause does, so that status is not rewritten."""
     affinity_name: str
     verdicts: Mapping[str, tuple[str, ...]]
     """For every cluster, why it is or is not there. Worked out when read, from the scheduler's arguments."""

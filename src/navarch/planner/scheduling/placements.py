@@ -1,4 +1,4 @@
-"""What a placement asks for: its method of division, and its terms in the order to try them."""
+"""Reads a placement: its method of division, and its affinity terms in the order to try them."""
 
 from enum import Enum, auto
 from typing import NamedTuple
@@ -10,6 +10,8 @@ from navarch.api.kinds.selectors import ClusterAffinity
 
 
 class Method(Enum):
+    """How a placement divides replicas."""
+
     WHOLE = auto()
     STATIC = auto()
     DYNAMIC = auto()
@@ -21,9 +23,10 @@ class Method(Enum):
 
 
 class Term(NamedTuple):
+    """One affinity of a placement, with its overflow affinities."""
+
     name: str
     tiers: tuple[ClusterAffinity | None, ...]
-    """The affinity, then its overflow affinities."""
 
 
 def divides(placement: Placement) -> bool:
@@ -50,7 +53,7 @@ def terms_from(placement: Placement, name: str) -> list[Term]:
     if not placement.cluster_affinities:
         return [Term("", (placement.cluster_affinity,))]
     terms = [
-        Term(each.affinity_name, (each, *each.overflow_affinities)) for each in placement.cluster_affinities
+        Term(term.affinity_name, (term, *term.overflow_affinities)) for term in placement.cluster_affinities
     ]
     start = next((index for index, term in enumerate(terms) if term.name == name), 0)
     return terms[start:] + terms[:start]
@@ -64,7 +67,7 @@ def placement_differs(old: Placement | None, new: Placement, affinity_name: str)
 
 
 def _in_effect(placement: Placement, affinity_name: str) -> tuple[object, ...]:
-    """Defaults that are spelled out make no difference."""
+    """The parts of a placement that affect the schedule, with defaults spelled out."""
     rest = replace(placement, cluster_affinity=None, cluster_affinities=(), replica_scheduling=None)
     term = terms_from(placement, affinity_name)[0]
     tiers = [tier or ClusterAffinity() for tier in term.tiers]

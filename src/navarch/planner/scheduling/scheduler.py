@@ -1,4 +1,4 @@
-"""When a template is placed anew, which terms are tried, and what is kept if none will do."""
+"""Schedules a template: decides whether to move it, tries each term, and says what is kept if all fail."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -6,7 +6,7 @@ from contextlib import suppress
 from navarch.api.conditions import clip
 from navarch.api.kinds.bindings import TargetCluster
 from navarch.objects.quantities import Resources
-from navarch.planner.scheduling.attempt import NAMED_IN_A_MESSAGE, AttemptResult, Problem, attempt
+from navarch.planner.scheduling.attempt import MAX_NAMED_CLUSTERS, AttemptResult, Problem, attempt
 from navarch.planner.scheduling.division import ClusterShare, Divider
 from navarch.planner.scheduling.filters import missing_api, serves
 from navarch.planner.scheduling.model import SUCCESS, Candidate, Demand, Schedule, UnplacedError
@@ -15,13 +15,13 @@ from navarch.planner.scheduling.verdicts import Verdicts
 
 
 def schedule(
-    demand: Demand, candidates: Mapping[str, Candidate], promised: Mapping[str, Resources]
+    demand: Demand, candidates: Mapping[str, Candidate], assumed: Mapping[str, Resources]
 ) -> Schedule:
-    """Safe to call at any time: given its own result as `current`, it moves nothing.
+    """Choose clusters and replicas. Idempotent: given its own result as `current`, it moves nothing.
 
-    `promised` is the capacity of each cluster that has been given out and that the member has yet to report.
+    `assumed` is the capacity of each cluster that has been given out and that the member has yet to report.
     """
-    problem = Problem(demand, candidates, promised)
+    problem = Problem(demand, candidates, assumed)
     terms = terms_from(demand.placement, "" if demand.fresh else demand.affinity_name)
     if _settled(problem):
         return _success(Verdicts(problem, terms[0], _kept(problem), {}, settled=True))
@@ -46,7 +46,7 @@ def schedule(
 
 
 def _settled(problem: Problem) -> bool:
-    """Divided replicas stay put until the count or the placement changes, or a cluster drops out."""
+    """Whether divided replicas stay put, as they do until the count, placement or clusters change."""
     demand = problem.demand
     if problem.method is Method.WHOLE or demand.placement_changed or demand.fresh or demand.failed:
         return False
@@ -54,7 +54,7 @@ def _settled(problem: Problem) -> bool:
 
 
 def _kept(problem: Problem) -> AttemptResult:
-    """The present clusters, following the replica count as far as they can alone."""
+    """The present clusters, rescaled to the replica count as far as they can be alone."""
     held, total = problem.held, problem.total
     if problem.method is Method.WHOLE or not total or not held:
         return AttemptResult.each(held, problem.demand.replicas)
@@ -97,7 +97,7 @@ def _unserved(problem: Problem, term: Term, outcome: AttemptResult) -> str:
         for name, candidate in problem.candidates.items()
         if name not in outcome.shares and candidate.versions and not serves(candidate, demand)
     }
-    named = sorted(lacking.intersection(problem.tiers(term)))[:NAMED_IN_A_MESSAGE] if lacking else []
+    named = sorted(lacking.intersection(problem.tiers(term)))[:MAX_NAMED_CLUSTERS] if lacking else []
     causes = (f"passed over {name}: {missing_api(problem.candidates[name], demand)}" for name in named)
     return clip("; ".join(causes))
 

@@ -1,7 +1,7 @@
-"""Choosing clusters so that every spread constraint holds.
+"""Chooses clusters so that every spread constraint holds.
 
-Several constraints together are a covering problem. The search is greedy, and backtracks within a budget
-that grows in line with the number of clusters.
+Several constraints together are a covering problem. The search is greedy, and backtracks within a budget that
+grows in line with the number of clusters.
 """
 
 from collections import Counter, defaultdict
@@ -13,8 +13,8 @@ from navarch.api.kinds.placement import SpreadConstraint
 from navarch.planner.scheduling.affinity import field_values
 from navarch.planner.scheduling.model import SCHEDULER_ERROR, UnplacedError
 
-_SEARCH_STEPS = 5000
-_SEARCH_STEPS_PER_CLUSTER = 20
+_MAX_STEPS = 5000
+_MAX_STEPS_PER_CLUSTER = 20
 
 
 def subject(constraint: SpreadConstraint) -> str:
@@ -24,7 +24,7 @@ def subject(constraint: SpreadConstraint) -> str:
 
 
 def groups_of(constraint: SpreadConstraint, cluster: Cluster) -> tuple[str, ...]:
-    """A cluster counts for each of its zones, and for one group of any other sort."""
+    """The groups that a cluster is in: each of its zones, or one group of any other sort."""
     if constraint.spread_by_label:
         value = cluster.metadata.labels.get(constraint.spread_by_label)
         return () if value is None else (value,)
@@ -40,21 +40,21 @@ class _Tally:
         self.groups = {cluster.name: groups_of(constraint, cluster) for cluster in clusters}
         self.offered = len({group for groups in self.groups.values() for group in groups})
         self.widest = max(map(len, self.groups.values()), default=1)
-        self.least = constraint.min_groups
-        self.most = constraint.max_groups or self.offered
+        self.minimum = constraint.min_groups
+        self.maximum = constraint.max_groups or self.offered
         self.bounded = bool(constraint.max_groups)
         self.used: Counter[str] = Counter()
 
     @property
     def lack(self) -> int:
-        return max(0, self.least - len(self.used))
+        return max(0, self.minimum - len(self.used))
 
     def opens(self, name: str) -> int:
         return sum(group not in self.used for group in self.groups[name])
 
 
 class Picks:
-    """Some of the clusters, counted against each constraint as they come and go."""
+    """A set of chosen clusters, counted against each constraint as they are added and removed."""
 
     def __init__(self, constraints: Iterable[SpreadConstraint], clusters: Sequence[Cluster]) -> None:
         self.tallies = [_Tally(constraint, clusters) for constraint in constraints]
@@ -80,7 +80,7 @@ class Picks:
     def try_add(self, name: str) -> bool:
         """Add a cluster unless that would pass a maximum."""
         fits = name not in self.names and all(
-            len(tally.used) + tally.opens(name) <= tally.most for tally in self.tallies
+            len(tally.used) + tally.opens(name) <= tally.maximum for tally in self.tallies
         )
         if fits:
             self.add(name)
@@ -92,30 +92,30 @@ class Picks:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Wish:
+class Goal:
     """What makes one valid choice better than another."""
 
     ranked: Sequence[Cluster]
     """The clusters that passed the filters, best first."""
     held: Collection[str]
-    """Those to keep if at all possible."""
+    """The clusters to keep if at all possible."""
     pinned: Collection[str] = ()
-    """Those of them that are never traded for capacity."""
+    """The held clusters that are never traded for capacity."""
     capacity: Mapping[str, int]
     total: int = 0
     """The capacity that the choice should have between its clusters."""
-    each: int = 0
-    """The capacity that makes a single cluster count towards its region's standing."""
+    enough: int = 0
+    """The capacity that makes a single cluster count towards its region's rank."""
 
 
-def select(constraints: Sequence[SpreadConstraint], wish: Wish) -> list[str]:
-    """The chosen clusters, best first. They fall short of `wish.total` only if every choice found does."""
-    search = _Search(constraints, wish)
+def select(constraints: Sequence[SpreadConstraint], goal: Goal) -> list[str]:
+    """The chosen clusters, best first. They have less than the total capacity only if every choice does."""
+    search = _Search(constraints, goal)
     for tally in search.picks.tallies:
-        if tally.offered < tally.least:
+        if tally.offered < tally.minimum:
             raise UnplacedError(
                 SCHEDULER_ERROR,
-                f"spreadConstraints by {tally.subject} need {tally.least} groups, "
+                f"spreadConstraints by {tally.subject} need {tally.minimum} groups, "
                 "and the clusters that fit make fewer",
             )
     chosen = search.run()
@@ -124,12 +124,12 @@ def select(constraints: Sequence[SpreadConstraint], wish: Wish) -> list[str]:
         raise UnplacedError(
             SCHEDULER_ERROR, f"found no choice of clusters within spreadConstraints by {subjects}"
         )
-    return [cluster.name for cluster in wish.ranked if cluster.name in chosen]
+    return [cluster.name for cluster in goal.ranked if cluster.name in chosen]
 
 
 def anchors(constraints: Sequence[SpreadConstraint], chosen: Sequence[Cluster]) -> list[str]:
     """The first clusters that between them reach each `minGroups`, and so must each run a replica."""
-    picks = Picks([each for each in constraints if each.min_groups > 1], chosen)
+    picks = Picks([constraint for constraint in constraints if constraint.min_groups > 1], chosen)
     for cluster in chosen:
         if any(tally.lack and tally.opens(cluster.name) for tally in picks.tallies):
             picks.add(cluster.name)
@@ -137,27 +137,27 @@ def anchors(constraints: Sequence[SpreadConstraint], chosen: Sequence[Cluster]) 
 
 
 class _Search:
-    def __init__(self, constraints: Sequence[SpreadConstraint], wish: Wish) -> None:
-        self.wish = wish
-        self.picks = Picks(constraints, wish.ranked)
+    def __init__(self, constraints: Sequence[SpreadConstraint], goal: Goal) -> None:
+        self.goal = goal
+        self.picks = Picks(constraints, goal.ranked)
         tallies = self.picks.tallies
         self.grouped = [tally for tally in tallies if tally.subject != "cluster"]
         self.slots = min(
-            (tally.most for tally in tallies if tally.subject == "cluster"), default=len(wish.ranked)
+            (tally.maximum for tally in tallies if tally.subject == "cluster"), default=len(goal.ranked)
         )
         # As in Karmada, a bounded spread by region opens no more regions than it needs.
         self.regions = next((tally for tally in tallies if tally.subject == "region" and tally.bounded), None)
-        self.ranked = [cluster.name for cluster in wish.ranked]
-        self.roomiest = sorted(self.ranked, key=lambda name: -wish.capacity[name])
+        self.ranked = [cluster.name for cluster in goal.ranked]
+        self.roomiest = sorted(self.ranked, key=lambda name: -goal.capacity[name])
         self.by_region = self._by_region()
         self.steps = 0
 
     def run(self) -> set[str] | None:
         """The first choice with enough capacity, or else the first valid one."""
-        held = [name for name in self.ranked if name in self.wish.held]
-        hopeless = sum(self.wish.capacity[name] for name in self.roomiest[: self.slots]) < self.wish.total
+        held = [name for name in self.ranked if name in self.goal.held]
+        hopeless = sum(self.goal.capacity[name] for name in self.roomiest[: self.slots]) < self.goal.total
         first = None
-        pinned = [name for name in held if name in self.wish.pinned]
+        pinned = [name for name in held if name in self.goal.pinned]
         for start in map(list, dict.fromkeys((tuple(held), tuple(pinned), ()))):
             if first and pinned and not start:
                 break
@@ -177,16 +177,21 @@ class _Search:
         """Held clusters, then the rest from the best region down."""
         if self.regions is None:
             return self.ranked
-        wish, groups = self.wish, self.regions.groups
+        goal, groups = self.goal, self.regions.groups
         members = defaultdict(list)
         for name in self.ranked:
-            members[groups[name]].append(wish.capacity[name])
-        share = -(-wish.total // max(1, self.regions.least))
-        standing = {
-            region: (-min(share, sum(rooms)), -sum(room >= wish.each for room in rooms), -len(rooms), region)
+            members[groups[name]].append(goal.capacity[name])
+        share = -(-goal.total // max(1, self.regions.minimum))
+        rank = {
+            region: (
+                -min(share, sum(rooms)),
+                -sum(room >= goal.enough for room in rooms),
+                -len(rooms),
+                region,
+            )
             for region, rooms in members.items()
         }
-        return sorted(self.ranked, key=lambda name: (name not in wish.held, standing[groups[name]]))
+        return sorted(self.ranked, key=lambda name: (name not in goal.held, rank[groups[name]]))
 
     def _reset(self, names: Iterable[str]) -> None:
         self.picks.keep_first(0)
@@ -196,7 +201,7 @@ class _Search:
     def _seeds(self, start: Iterable[str]) -> Iterator[None]:
         """Depth first, stop at each set of picks that has enough regions, zones, providers and labels."""
         self._reset(start)
-        self.steps = _SEARCH_STEPS + _SEARCH_STEPS_PER_CLUSTER * len(self.ranked)
+        self.steps = _MAX_STEPS + _MAX_STEPS_PER_CLUSTER * len(self.ranked)
         alike: dict[object, str] = {}
         for name in self.by_region:
             alike.setdefault(tuple(tally.groups[name] for tally in self.grouped), name)
@@ -235,7 +240,7 @@ class _Search:
         short = self._shortfall()
         for name in self.by_region:
             if (short > 0 or not self.picks.complete) and self.picks.try_add(name):
-                short -= self.wish.capacity[name]
+                short -= self.goal.capacity[name]
         self._fill_open_regions()
 
     def _fill_open_regions(self) -> None:
@@ -244,13 +249,14 @@ class _Search:
                 self.picks.try_add(name)
 
     def _shortfall(self) -> int:
-        return self.wish.total - sum(self.wish.capacity[name] for name in self.picks.names)
+        return self.goal.total - sum(self.goal.capacity[name] for name in self.picks.names)
 
     def _swap_for_capacity(self) -> bool:
         """From the worst pick up, trade each for the roomiest cluster left out, until there is enough."""
-        picks, capacity, short = self.picks, self.wish.capacity, self._shortfall()
+        picks, capacity, short = self.picks, self.goal.capacity, self._shortfall()
+        tradable = picks.names.keys() - self.goal.pinned
         spare = [name for name in reversed(self.roomiest) if name not in picks.names]
-        for old in [n for n in reversed(self.ranked) if n in picks.names and n not in self.wish.pinned]:
+        for old in [name for name in reversed(self.ranked) if name in tradable]:
             for index in reversed(range(len(spare))):
                 new = spare[index]
                 if short <= 0 or capacity[new] <= capacity[old] or self.steps <= 0:

@@ -1,4 +1,4 @@
-"""Which taints a cluster should have, and how long a template may stay under one."""
+"""Decides which taints a cluster should have, and how long a template may stay under one."""
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -25,7 +25,7 @@ _READINESS_TAINTS = {"False": NOT_READY_TAINT, "Unknown": UNREACHABLE_TAINT}
 def wanted_taints(
     cluster: Cluster, policies: Iterable[ClusterTaintPolicy], now: datetime
 ) -> tuple[Taint, ...]:
-    """The cluster's taints once its readiness and the policies have had their say."""
+    """The cluster's taints after its readiness and the ClusterTaintPolicies are applied."""
     present = {(taint.key, taint.effect): taint for taint in cluster.spec.taints}
     wanted = dict(present)
     for taint, add in (*_from_readiness(cluster), *_from_policies(cluster, policies)):
@@ -48,7 +48,7 @@ def seconds_left(taint: Taint, tolerations: Iterable[Toleration], now: datetime 
     """
     if taint.effect != "NoExecute":
         return None
-    allowed = [each.toleration_seconds for each in tolerations if _tolerates(each, taint)]
+    allowed = [rule.toleration_seconds for rule in tolerations if _tolerates(rule, taint)]
     limits = [seconds for seconds in allowed if seconds is not None]
     if allowed and not limits:
         return None

@@ -1,4 +1,4 @@
-"""Why each cluster is or is not in a schedule, put into words only when someone asks."""
+"""Explains why each cluster is or is not in a schedule."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from navarch.planner.scheduling.taints import describe
 
 @dataclass(eq=False)
 class Verdicts(Mapping[str, tuple[str, ...]]):
+    """The reasons for each cluster, by name. They are put into words only when they are read."""
+
     problem: Problem
     term: Term
     """The term that was used, or the first that was tried if all failed."""
@@ -67,7 +69,7 @@ class Verdicts(Mapping[str, tuple[str, ...]]):
         if name in problem.limits:
             return f"{share} of {problem.total}"
         if problem.method is Method.STATIC:
-            whole = sum(self._weights[each] for each in self.outcome.shares)
+            whole = sum(self._weights[cluster] for cluster in self.outcome.shares)
             return f"{share} of {problem.total}, by a weight of {self._weights[name]} in {whole}"
         room = problem.room([name])[name]
         return f"{share} of {problem.total}, divided by free capacity; it has room for {room} more"
@@ -87,8 +89,8 @@ class Verdicts(Mapping[str, tuple[str, ...]]):
         for term, tiers in self._other_terms:
             if name in tiers:
                 failure = self.failures.get(term)
-                fate = f"failed: {failure.message}" if failure else "is not in use"
-                yield f"it matches affinity {term}, which {fate}"
+                state = f"failed: {failure.message}" if failure else "is not in use"
+                yield f"it matches affinity {term}, which {state}"
 
     def _left_out(self, name: str) -> str:
         """Why a cluster that passed every filter has no copy."""

@@ -265,7 +265,7 @@ REACH = {
 
 
 @cases(REACH)
-def test_reach(case):
+def test_which_objects_a_policy_may_change(case):
     obj, options, reached = case
     change = policy(plaintext=[op("add", "/seen", True)], **options)
     assert bool(select_overrides(Key.of(obj), [change])) == reached

@@ -1,4 +1,4 @@
-"""What the hub and its CEL worker say to each other, one line of JSON at a time."""
+"""The protocol between the hub and its CEL worker: one line of JSON each way for each evaluation."""
 
 from typing import Any
 
@@ -10,11 +10,15 @@ MOST_REPLY_BYTES = 2**19
 
 
 class Value(Struct, frozen=True, omit_defaults=True):
+    """The value of one expression for one cluster, or its error."""
+
     json: Any = None
     error: str = ""
 
 
 class Evaluation(Struct, frozen=True, kw_only=True):
+    """A request to evaluate expressions over each cluster's row."""
+
     expressions: tuple[str, ...]
     obj: Obj = {}
     rows: dict[str, Obj] = {}
@@ -22,9 +26,11 @@ class Evaluation(Struct, frozen=True, kw_only=True):
 
 
 class EvaluationResult(Struct, frozen=True, kw_only=True):
+    """The worker's reply to an `Evaluation`."""
+
     invalid: dict[str, str] = {}
     """Why some expressions cannot be compiled."""
     values: dict[str, dict[str, Value]] = {}
     """For each cluster, the value of each expression."""
     error: str = ""
-    """Set if a limit was passed."""
+    """Set if the evaluation exceeded a limit."""

@@ -19,9 +19,9 @@ from celpy.celparser import CELParseError
 from navarch.dialects.kubestellar.cel import MOST_REPLY_BYTES, Evaluation, EvaluationResult, Value
 from navarch.errors import NavarchError
 
-_SECONDS, _SECONDS_PER_CLUSTER = 1.0, 0.02
-_MEMORY = 2**29
-_MESSAGE_LENGTH = 200
+_MAX_SECONDS, _MAX_SECONDS_PER_ROW = 1.0, 0.02
+_MAX_MEMORY_BYTES = 2**29
+_MAX_MESSAGE_LENGTH = 200
 _VARIABLES = {"inventory", "obj", "returned", "propagation"}
 _TYPE_NAMES = {"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"}
 _BOUND = re.compile(r"\.\s*(?:all|exists|exists_one|filter|map)\s*\(\s*(\w+)")
@@ -29,7 +29,7 @@ _ENVIRONMENT = celpy.Environment()
 
 
 class _OutOfTime(BaseException):
-    """Not an Exception, which the library might take for an error in the expression."""
+    """The time limit was exceeded. The library might take an Exception for an error in the expression."""
 
 
 def _give_up(*_: object) -> NoReturn:
@@ -48,7 +48,7 @@ def _compile(text: str) -> celpy.Runner:
     return _ENVIRONMENT.program(tree)
 
 
-def _answer(evaluation: Evaluation) -> EvaluationResult:
+def _handle(evaluation: Evaluation) -> EvaluationResult:
     invalid = {}
     for text in evaluation.expressions:
         try:
@@ -78,7 +78,7 @@ def _evaluate(text: str, variables: dict[str, Any]) -> Value:
     except Exception as error:
         # The library may go on to quote every variable.
         cause = str(error.args[0] if error.args else type(error).__name__).partition(" (in activation")[0]
-        return Value(error=cause[:_MESSAGE_LENGTH])
+        return Value(error=cause[:_MAX_MESSAGE_LENGTH])
 
 
 def _plain(value: Any) -> Any:
@@ -96,18 +96,18 @@ def _plain(value: Any) -> Any:
         case bytes():
             return base64.b64encode(value).decode()
         case dict():
-            return {str(key): _plain(each) for key, each in value.items()}
+            return {str(key): _plain(item) for key, item in value.items()}
         case list():
-            return [_plain(each) for each in value]
+            return [_plain(item) for item in value]
     return "".join(str(value))  # An exact str, also for a time or a duration.
 
 
 def _reply(evaluation: Evaluation) -> bytes:
     try:
         # It fires again, in case the first one is swallowed.
-        signal.setitimer(signal.ITIMER_PROF, _SECONDS + _SECONDS_PER_CLUSTER * len(evaluation.rows), 0.5)
+        signal.setitimer(signal.ITIMER_PROF, _MAX_SECONDS + _MAX_SECONDS_PER_ROW * len(evaluation.rows), 0.5)
         try:
-            reply = msgspec.json.encode(_answer(evaluation))
+            reply = msgspec.json.encode(_handle(evaluation))
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
         if len(reply) <= MOST_REPLY_BYTES:
@@ -123,7 +123,7 @@ def _reply(evaluation: Evaluation) -> bytes:
 def main() -> None:
     logging.disable()  # The library logs the variables along with its errors.
     with suppress(ValueError, OSError):  # Not every system has this limit.
-        resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY, _MEMORY))
+        resource.setrlimit(resource.RLIMIT_DATA, (_MAX_MEMORY_BYTES, _MAX_MEMORY_BYTES))
     signal.signal(signal.SIGPROF, _give_up)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGPROF])
     for line in sys.stdin.buffer:
