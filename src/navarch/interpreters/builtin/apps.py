@@ -6,8 +6,7 @@ asks for. So each kind's status also shows the lag in the fields that kubectl, H
 
 from dataclasses import replace
 
-from navarch.interpreters.aggregation import CopySet, ReportedCopy, name_clusters
-from navarch.interpreters.conditions import make_condition
+from navarch.interpreters.aggregation import CopySet, ReportedCopy, make_condition, name_clusters
 from navarch.interpreters.custom.described import POD_SPEC, REPLICAS, Described, annotation, read_replicas
 from navarch.interpreters.custom.rules import HealthRule, at_least, rolled_out
 from navarch.interpreters.status import conditions_of, holds, status_of

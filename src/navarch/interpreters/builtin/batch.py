@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from navarch.api.kinds.bindings import CopyStatus
-from navarch.interpreters.aggregation import CopySet, ReportedCopy, name_clusters
-from navarch.interpreters.conditions import make_condition
+from navarch.interpreters.aggregation import CopySet, ReportedCopy, make_condition, name_clusters
 from navarch.interpreters.custom.described import POD_SPEC, Described, filled_in, label, read_replicas
 from navarch.interpreters.interpreter import Share, Workload
 from navarch.interpreters.status import conditions_of, count, holds, status_of

@@ -1,7 +1,6 @@
 """Interprets bare Pods, which admission and the scheduler change more than any other kind."""
 
-from navarch.interpreters.aggregation import CopySet
-from navarch.interpreters.conditions import merge_conditions
+from navarch.interpreters.aggregation import CopySet, merge_conditions
 from navarch.interpreters.custom.described import Described, filled_in
 from navarch.interpreters.custom.rules import Phases
 from navarch.interpreters.interpreter import Workload

@@ -7,8 +7,7 @@ from typing import Literal
 
 from navarch.api.kinds.bindings import CopyStatus, Dependency, Health, ReplicaRequirements
 from navarch.errors import NavarchError
-from navarch.interpreters.aggregation import CopySet, carry
-from navarch.interpreters.conditions import merge_conditions
+from navarch.interpreters.aggregation import CopySet, carry, merge_conditions
 from navarch.interpreters.custom.definitions import Definition
 from navarch.interpreters.custom.rules import HealthRule, Phases
 from navarch.interpreters.interpreter import Interpreter, InterpreterError, Share, Workload
