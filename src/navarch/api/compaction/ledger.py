@@ -33,12 +33,12 @@ def copies_of(status: BindingStatus) -> Mapping[str, CopyStatus]:
 
 
 def since_relapses(
-    copies: Mapping[str, CopyStatus], relapses: Mapping[str, datetime]
+    copies: Mapping[str, CopyStatus], unhealthy_again: Mapping[str, datetime]
 ) -> Mapping[str, CopyStatus]:
     """The stored copies, with `unhealthy_since` moved up to when each last became unhealthy again."""
     restarted = {
         name: replace(copy, unhealthy_since=moment)
-        for name, moment in relapses.items()
+        for name, moment in unhealthy_again.items()
         if (copy := copies.get(name)) and copy.unhealthy_since and copy.unhealthy_since < moment
     }
     return {**copies, **restarted} if restarted else copies
