@@ -99,7 +99,7 @@ class PropagationSpec(Model, frozen=True, kw_only=True):
     placement: Placement = Placement()
     """Clusters that get a copy, and how many replicas each runs."""
     priority: Annotated[int, Meta(ge=-(2**31), le=2**31 - 1), _ZERO_IS_STORED] = 0
-    """Priority of the policy. Among policies that match an unclaimed template, the highest wins."""
+    """Priority of the policy: the highest wins among those that match an unclaimed template."""
     preemption: Literal["Always", "Never"] = "Never"
     """Whether the policy takes over templates that a policy of lower priority has claimed."""
     activation_preference: Literal["Lazy"] | None = None
