@@ -21,7 +21,7 @@ from tests.support.waits import becomes, eventually
 HUB = 'the "hub"'
 MODELS = {kind.kind: kind.model for kind in SERVED}
 PROTECTED = {marks.DELETION_PROTECTED: "Always"}
-EXAMPLES = sorted((Path(__file__).parents[2] / "examples" / "overrides").glob("*.yaml"))
+EXAMPLES = sorted((Path(__file__).parents[3] / "examples" / "overrides").glob("*.yaml"))
 MERGE = {"Content-Type": "application/merge-patch+json"}
 
 

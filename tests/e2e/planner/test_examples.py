@@ -7,7 +7,7 @@ import pytest
 from tests.support.manifests import binding_of, condition_of, config_map
 from tests.support.waits import becomes
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 FILES = sorted(
     file for topic in ("placement", "overrides", "failover") for file in (EXAMPLES / topic).glob("*.yaml")
 )

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.fleets import navarch
 
-CHECKOUT = Path(__file__).parents[2]
+CHECKOUT = Path(__file__).parents[3]
 
 
 def run(*command, **options):

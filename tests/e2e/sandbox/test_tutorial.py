@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.support.fleets import binaries, navarch
 
-TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
+TUTORIAL = Path(__file__).parents[3] / "docs" / "tutorial.md"
 
 
 def blocks(language):
