@@ -23,7 +23,7 @@ def judge_connection(cluster: Cluster, checkup: Checkup) -> Finding:
     if (known := find_condition(cluster.status.conditions, COPIES_KNOWN)) and known.status != "True":
         advice = (
             f"Run `navarch orphans remove --all --cluster {cluster.name}`, "
-            "after you have adopted or released any that should stay."
+            "after you have adopted or released any that should stay. One that holds data goes only by name."
         )
         return finding(Severity.FAILURE, known.message, advice)
     complete = find_condition(cluster.status.conditions, COMPLETE_API_ENABLEMENTS)

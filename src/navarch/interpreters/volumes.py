@@ -1,6 +1,7 @@
-"""Recognises the objects that hold data: claims, volumes, and the StatefulSets that make claims."""
+"""Tells which objects hold data: claims, volumes, and the objects that own claims."""
 
 from navarch.interpreters.references import collect
+from navarch.objects.built_in import is_built_in
 from navarch.objects.identity import VOLUME, VOLUME_CLAIM, Key, Obj, clone
 from navarch.objects.pointers import dig, put
 
@@ -17,6 +18,11 @@ def is_storage(key: Key) -> bool:
 def is_stateful_set(key: Key) -> bool:
     """Whether it is a StatefulSet. OpenKruise's has the same fields, and makes its claims the same way."""
     return key.kind == "StatefulSet" and key.group in ("apps", "apps.kruise.io")
+
+
+def may_own_claims(key: Key) -> bool:
+    """Whether deleting the object may delete claims: it is a StatefulSet or a custom resource."""
+    return is_stateful_set(key) or bool(key.namespace and not is_built_in(key.group))
 
 
 def is_bound(status: Obj | None) -> bool:

@@ -1,4 +1,4 @@
-"""Keeps, lists and deletes the claims that a StatefulSet made on a member."""
+"""Keeps, lists and deletes the claims that a StatefulSet or a custom resource owns on a member."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,13 @@ import msgspec
 from navarch.api import marks
 from navarch.errors import PendingError
 from navarch.interpreters.status import count, is_behind, status_of
-from navarch.interpreters.volumes import RETENTION_POLICY, claim_templates, deletes_claims, is_bound
+from navarch.interpreters.volumes import (
+    RETENTION_POLICY,
+    claim_templates,
+    deletes_claims,
+    is_bound,
+    is_stateful_set,
+)
 from navarch.kube import Client, Resource
 from navarch.kube.resources import VOLUME_CLAIMS
 from navarch.objects.digests import digest
@@ -18,24 +24,35 @@ from navarch.objects.identity import Key, Obj, labels_of
 _MANAGER = "navarch-retained"
 _CAUSES = ("whenDeleted", "whenScaled")
 _MAX_LISTED = 100
+_STATEFUL_SETS = Resource("apps", "v1", "StatefulSet", "statefulsets", namespaced=True)
 
 
 @dataclass(frozen=True)
-class StatefulSetClaims:
-    """One StatefulSet's claims. They have no template, so a label ties them to it once it is gone."""
+class OwnedClaims:
+    """One owner's claims. They have no template, so a label ties them to it once it is gone."""
 
     client: Client
-    resource: Resource
     key: Key
     hub_id: str
 
-    async def detach(self, live: Obj) -> None:
-        """Make the claims outlive the StatefulSet. Raises PendingError until it can be deleted safely."""
+    async def detach(self, resource: Resource, live: Obj) -> None:
+        """Make the claims outlive their owner. Raises PendingError until it can be deleted safely."""
+        if is_stateful_set(self.key):
+            await self._detach_from_stateful_set(resource, live)
+            return
+        owners = {live["metadata"]["uid"]}
+        stateful_sets = await self.client.list(_STATEFUL_SETS, self.key.namespace, metadata_only=True)
+        owners |= {child["metadata"]["uid"] for child in stateful_sets if owners & _owner_uids(child)}
+        for claim in await self.client.list(VOLUME_CLAIMS, self.key.namespace, metadata_only=True):
+            if owners & _owner_uids(claim):
+                await self._detach_one(claim, owners)
+
+    async def _detach_from_stateful_set(self, resource: Resource, live: Obj) -> None:
         if not (templates := claim_templates(live)):
             return
         if any(deletes_claims(live, when) for when in _CAUSES):
             policy = {RETENTION_POLICY[1]: dict.fromkeys(_CAUSES, "Retain")}
-            await self._patch(self.resource, live, {}, spec=policy)
+            await self._patch(resource, live, {}, spec=policy)
             raise PendingError("waiting for the StatefulSet to give up its claims")
         # Until its controller has seen the new policy, it may put an owner reference back.
         if is_behind(status_of(live), count(live, "metadata", "generation")):
@@ -43,7 +60,7 @@ class StatefulSetClaims:
         names = re.compile(f"({'|'.join(map(re.escape, templates))})-{re.escape(self.key.name)}-[0-9]+")
         for claim in await self.client.list(VOLUME_CLAIMS, self.key.namespace, metadata_only=True):
             if names.fullmatch(claim["metadata"]["name"]):
-                await self._detach_one(claim, live["metadata"]["uid"])
+                await self._detach_one(claim, {live["metadata"]["uid"]})
 
     async def bound(self) -> tuple[str, ...]:
         """The names of the detached claims that hold data."""
@@ -57,7 +74,7 @@ class StatefulSetClaims:
 
     @property
     def _label(self) -> str:
-        return digest((self.hub_id, self.key))
+        return owner_label(self.hub_id, self.key)
 
     async def _list(self) -> list[Obj]:
         """The labelled claims, except any that is some template's copy and so is left to that template."""
@@ -65,9 +82,9 @@ class StatefulSetClaims:
         claims = await self.client.list(VOLUME_CLAIMS, self.key.namespace, labels=labels)
         return [claim for claim in claims if not claim["metadata"].get("deletionTimestamp")]
 
-    async def _detach_one(self, claim: Obj, owner_uid: str) -> None:
+    async def _detach_one(self, claim: Obj, owner_uids: set[str]) -> None:
         owners = claim["metadata"].get("ownerReferences") or []
-        others = [owner for owner in owners if owner["uid"] != owner_uid]
+        others = [owner for owner in owners if owner["uid"] not in owner_uids]
         if others != owners or labels_of(claim).get(marks.RETAINED_FOR) != self._label:
             metadata = {"labels": {marks.RETAINED_FOR: self._label}, "ownerReferences": others or None}
             await self._patch(VOLUME_CLAIMS, claim, metadata)
@@ -81,3 +98,12 @@ class StatefulSetClaims:
             query={"fieldManager": _MANAGER},
             media="application/merge-patch+json",
         )
+
+
+def owner_label(hub_id: str, owner: Key) -> str:
+    """The value of the label that ties detached claims to their former owner."""
+    return digest((hub_id, owner))
+
+
+def _owner_uids(obj: Obj) -> set[str]:
+    return {owner["uid"] for owner in obj["metadata"].get("ownerReferences") or ()}

@@ -16,10 +16,10 @@ from navarch.api.delivery import OTHER_HUB, DriftMode, Intent
 from navarch.errors import NavarchError, PendingError
 from navarch.interpreters.interpreter import Interpreter
 from navarch.interpreters.run import run_interpreter
-from navarch.interpreters.volumes import is_stateful_set
+from navarch.interpreters.volumes import may_own_claims
 from navarch.kube import ApiError, Client, ConflictError, Resource
 from navarch.member import ownership
-from navarch.member.claims import StatefulSetClaims
+from navarch.member.claims import OwnedClaims
 from navarch.member.drift import Addition, Drift, find_drift
 from navarch.member.failures import ConflictingObjectError, ForeignOwnerError
 from navarch.member.karmada_takeover import KarmadaAccess, is_karmadas
@@ -172,9 +172,9 @@ class Copy:
             propagation="Foreground" if self.intent.handling.foreground else "Background",
         )
 
-    @property
-    def claims(self) -> StatefulSetClaims:
-        return StatefulSetClaims(self.client, self.resource, self.intent.key, self.hub_id)
+    async def detach_claims(self, live: Obj) -> None:
+        if may_own_claims(self.intent.key):
+            await OwnedClaims(self.client, self.intent.key, self.hub_id).detach(self.resource, live)
 
     def _is_edited(self, live: Obj) -> bool:
         is_labelled = marks.HUB in labels_of(live)
@@ -239,8 +239,7 @@ class Copy:
             if alternatives := [addition for addition in displacing if addition.item is None]:
                 return await self._overwrite(manifest, await self._take_over(live, alternatives), [])
             if self.intent.handling.recreate and await self._needs_recreation(error, manifest):
-                if is_stateful_set(self.intent.key):
-                    await self.claims.detach(live)
+                await self.detach_claims(live)
                 await self.delete(live)
                 raise PendingError("re-creating the copy, since an immutable field changed") from None
             raise

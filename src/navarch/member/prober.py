@@ -54,12 +54,12 @@ class ClusterProber:
         except NavarchError as error:
             self._syncer.pause()
             self._version = ""
-            return _failure(error)
+            return failure_status(error)
         self._syncer.resume(catalog := self._kinds.catalog)
         try:
             nodes, resources = await self._capacity.summaries()
         except NavarchError as error:
-            return _failure(error)
+            return failure_status(error)
         if self._enablements[0] is not catalog:
             self._enablements = catalog, _enablements(catalog)
         return ClusterStatus(
@@ -87,7 +87,7 @@ class ClusterProber:
         self._version = (await self._client.call("GET", "/version")).get("gitVersion", "unknown")
 
 
-def _failure(error: NavarchError) -> ClusterStatus:
+def failure_status(error: NavarchError) -> ClusterStatus:
     reasons = {
         UnreachableError: "ClusterNotReachable",
         _NotReadyError: "ClusterNotReady",

@@ -15,10 +15,11 @@ from navarch.errors import NavarchError, PendingError
 from navarch.interpreters.interpreter import RETRY_SECONDS, Interpreter, InterpreterError
 from navarch.interpreters.registry import Interpreters
 from navarch.interpreters.run import run_interpreter
-from navarch.interpreters.volumes import is_bound, is_stateful_set, is_storage
+from navarch.interpreters.volumes import is_bound, is_stateful_set, is_storage, may_own_claims
 from navarch.kube import Catalog, Client, Informer, Name, Resource, WorkQueue, discover
 from navarch.kube.errors import ConflictError, NotFoundError, UnreachableError
 from navarch.member import contents
+from navarch.member.claims import OwnedClaims
 from navarch.member.copies import Copy, Memory
 from navarch.member.epochs.guard import EpochGuard
 from navarch.member.failures import ForeignOwnerError, describe
@@ -268,13 +269,13 @@ class Syncer:
         if self._catalog.lacks(key.group_kind):
             await self._client.read("/readyz")  # A starting server has yet to list its CRDs.
             if (await discover(self._client)).lacks(key.group_kind):
-                return gone
+                return await self._settle_claims(intent, gone)
         copy = self._copy(entry)
         self._watch(copy.resource)
         live = await copy.fetch()
-        if live is None and is_stateful_set(key):
-            return await self._settle_claims(copy, gone)
-        if live is None or not copy.is_ours(live):
+        if live is None:
+            return await self._settle_claims(intent, gone)
+        if not copy.is_ours(live):
             return gone
         if live["metadata"].get("deletionTimestamp") and intent.action is Action.REMOVE:
             raise PendingError(_terminating(live))
@@ -284,20 +285,21 @@ class Syncer:
             return gone
         if intent.handling.keep_data and is_storage(key) and is_bound(live.get("status")):
             return replace(gone, error="it has been bound, so it is kept", bound=True)
-        if intent.handling.keep_data and is_stateful_set(key):
-            await copy.claims.detach(live)
+        if intent.handling.keep_data:
+            await copy.detach_claims(live)
         await copy.delete(live)
         self._queue.add(key)
         return None
 
-    async def _settle_claims(self, copy: Copy, gone: Report) -> Report:
-        """The report for a StatefulSet that is gone, with the claims that it left if those are kept."""
-        if copy.intent.handling.delete_claims:
-            await copy.claims.delete()
-        if not copy.intent.handling.keep_data:
+    async def _settle_claims(self, intent: Intent, gone: Report) -> Report:
+        """The report for a copy that is gone, with the claims that it left if those are kept."""
+        claims = OwnedClaims(self._client, intent.key, self._hub_id)
+        if intent.handling.delete_claims:
+            await claims.delete()
+        if not (intent.handling.keep_data and may_own_claims(intent.key)):
             return gone
         self._queue.add_after(gone.key, _UNWATCHED_RECHECK_SECONDS)
-        return replace(gone, claims=await copy.claims.bound())
+        return replace(gone, claims=await claims.bound())
 
     async def _must_stay(self, container: Obj) -> bool:
         if marks.ADOPTED in annotations_of(container):

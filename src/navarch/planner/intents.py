@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from navarch.api.delivery import Action, Handling, Intent
 from navarch.api.kinds.bindings import BindingSpec, CopyStatus, PendingRemoval
-from navarch.interpreters.volumes import is_stateful_set, is_storage
+from navarch.interpreters.volumes import is_storage, may_own_claims
 from navarch.objects.identity import NAMESPACE
 from navarch.planner.model.handover import heir_of
 from navarch.planner.model.inputs import Inputs
@@ -46,7 +46,7 @@ def parting(inputs: Inputs, spec: BindingSpec, removal: PendingRemoval) -> Inten
     """
     key, heir, api_version = inputs.key, heir_of(inputs, removal.name), spec.resource.api_version
     is_move = not inputs.is_deleted and inputs.is_member(removal.name)
-    keep_data = is_move and not removal.delete_data and (is_storage(key) or is_stateful_set(key))
+    keep_data = is_move and not removal.delete_data and (is_storage(key) or may_own_claims(key))
     if not removal.is_due:
         handling = Handling(keep_data=keep_data and is_storage(key))
         return Intent(key=key, action=Action.HOLD, api_version=api_version, handling=handling)
@@ -55,18 +55,18 @@ def parting(inputs: Inputs, spec: BindingSpec, removal: PendingRemoval) -> Inten
         return Intent(key=key, action=Action.RELEASE, api_version=api_version, heir=heir)
     handling = Handling(
         keep_data=keep_data,
-        delete_claims=removal.delete_data and is_stateful_set(key),
+        delete_claims=removal.delete_data and may_own_claims(key),
         foreground=is_move and is_workload(spec),
     )
     return Intent(key=key, action=Action.REMOVE, api_version=api_version, handling=handling)
 
 
 def retaining(inputs: Inputs, spec: BindingSpec) -> Intent:
-    """The intent for retained data, which is only watched. A StatefulSet's removal lists its claims."""
+    """The intent for retained data, which is only watched. Removing an owner again lists its claims."""
     key = inputs.key
     return Intent(
         key=key,
-        action=Action.REMOVE if is_stateful_set(key) else Action.HOLD,
+        action=Action.REMOVE if may_own_claims(key) else Action.HOLD,
         api_version=spec.resource.api_version,
         handling=Handling(keep_data=key.group_kind != NAMESPACE),
     )

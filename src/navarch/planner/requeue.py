@@ -11,6 +11,7 @@ from navarch.api.delivery import Intent, Report
 from navarch.api.kinds.bindings import Binding, BindingSpec
 from navarch.interpreters.autoscalers import is_autoscaler
 from navarch.planner.model.inputs import Inputs
+from navarch.planner.model.workloads import CRON_JOB
 
 
 class Requeue(NamedTuple):
@@ -56,7 +57,8 @@ def _awaits_reports(spec: BindingSpec) -> bool:
         or spec.kept_shares
         or spec.rollout
         or spec.graceful_eviction_tasks
-        or spec.dependencies
+        or any(use.propagate or use.pinned for use in spec.dependencies)
+        or (spec.dependencies and spec.resource.key.group_kind == CRON_JOB)
         or spec.failover
         or is_autoscaler(spec.resource.key.group_kind)
         or (spec.job and any(part.phase for part in spec.job.parts))

@@ -14,6 +14,7 @@ from navarch.objects.pointers import Path
 from navarch.planner.decide import Decision
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Role, Target
+from navarch.planner.removal.moves import has_nowhere_to_go
 from navarch.simulator.apiserver.housekeeping import install_definitions
 from navarch.simulator.members import Delivery, SimulatedProgress
 from navarch.simulator.simulation import Simulation, decision_in
@@ -144,8 +145,9 @@ async def _in_the_end(
     final = {target.cluster: target for target in decision.expected.targets}
     for name, intent in later.items():
         predicted = copies.get(name) or PredictedCopy(delivery=Delivery(intent, None, None), intent=intent)
-        if due and (name not in copies or intent != predicted.intent):
-            waits = _obstacle(targets.get(name)) or f"it is not due before {format_time(due)}"
+        waits = _obstacle(targets.get(name)) or (f"it is not due before {format_time(due)}" if due else "")
+        is_later = due or (name in targets and targets[name].move)
+        if is_later and (name not in copies or intent != predicted.intent):
             replicas = final[name].replicas if name in final else None
             ended[name] = replace(predicted, intent=intent, waits=waits, replicas=replicas)
     unstaged = decision
@@ -196,8 +198,9 @@ def _held(predicted: PredictedCopy, target: Target, decision: Decision, unstaged
         return replace(predicted, role=target.role, retention=target.retention)
     if target.role is Role.EVICTING or (target.role is Role.LEAVING and (target.hold or target.move)):
         removal = Intent(key=key, action=Action.REMOVE, handling=Handling(keep_data=is_stateful_set(key)))
+        ends = bool(target.hold) or not (decision.binding and has_nowhere_to_go(decision.binding.spec))
         return replace(
-            predicted, held=_obstacle(target), withheld=removal, gated=True, is_braked=bool(target.hold)
+            predicted, held=_obstacle(target), withheld=removal, gated=ends, is_braked=bool(target.hold)
         )
     if target.lag and rollout and (latest := unstaged.intents[target.cluster]).action is Action.APPLY:
         return replace(predicted, held=f"{target.lag} ({rollout.message})", withheld=latest, gated=True)

@@ -121,6 +121,8 @@ class Simulation:
         self.decided.add(key)
         binding = self.state.bindings.of(key)
         for dependency in binding.spec.dependencies if binding else ():
+            if not (dependency.propagate or dependency.revision or self.state.bindings.of(dependency.scope)):
+                continue
             for used in self.state.templates.watch_scope(dependency.scope):
                 if used not in self.decided:
                     self._queue.add(used)

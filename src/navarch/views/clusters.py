@@ -55,6 +55,7 @@ def cluster_row(obj: Obj) -> ClusterRow:
     cluster = load(Cluster, obj)
     nodes, summary = cluster.status.node_summary, cluster.status.resource_summary or ResourceSummary()
     problems = [] if cluster.ready else [f"not ready: {_why_not_ready(cluster)}"]
+    problems += cluster.problems
     problems += [f"tainted {describe(taint)}" for taint in cluster.spec.taints]
     problems += ["leaving the fleet"] if cluster.metadata.deletion_timestamp else []
     use = {}

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.copies import holders, move, uid, wait_for_condition
 from tests.support.disks import volume
-from tests.support.manifests import binding_of, propagation_policy
+from tests.support.manifests import binding_of, custom_resource_definition, propagation_policy, resource
 from tests.support.planning import actions, plan
 from tests.support.stateful import database, stateful_set, volume_claim
 from tests.support.waits import becomes, eventually
@@ -62,7 +62,7 @@ def test_a_claim_is_retained_returns_to_service_and_goes_on_request(fleet, hub, 
     assert "--yes" in fleet.navarch(*remove, stdin="").stderr
     assert fleet.navarch(*remove, "--yes").returncode == 0
     becomes(lambda: holders(members, claim), ["member1", "member2"])
-    assert hub.get(claim)["status"]["phase"] == "Bound"
+    becomes(lambda: hub.get(claim)["status"]["phase"], "Bound")
     hub.delete(claim)
     becomes(lambda: holders(members, claim), [])
 
@@ -107,3 +107,24 @@ def test_a_stateful_set_that_moves_leaves_its_claims(fleet, hub, members, namesp
     becomes(lambda: holders(members, claim), ["member1", "member3"])
     hub.delete(store)
     becomes(lambda: holders(members, claim), [])
+
+
+def test_a_custom_resource_that_moves_leaves_the_claims_that_it_owns(fleet, hub, members, namespace, disks):
+    crd = custom_resource_definition(f"{namespace}.example.com", "Database")
+    db = resource(f"{namespace}.example.com/v1", "Database", "db", namespace)
+    hub.create(crd, everywhere := propagation_policy(crd))
+    wait_for_condition(hub, crd, "FullyApplied", "True")
+    hub.create(db, policy := propagation_policy(db, clusters=["member1", "member3"]))
+    claim = volume_claim(namespace, storageClassName=disks)
+    for member in members[0], members[2]:
+        owner = {"apiVersion": db["apiVersion"], "kind": "Database", "name": "db", "uid": uid(member, db)}
+        member.create(claim | {"metadata": claim["metadata"] | {"ownerReferences": [owner]}})
+    becomes(lambda: [members[n].get(claim)["status"]["phase"] for n in (0, 2)], ["Bound"] * 2)
+
+    move(hub, policy, "member2")
+    becomes(lambda: retaining(hub, db), ["member1", "member3"])
+    assert retained(fleet, namespace) == {(name, "db"): ["data"] for name in ("member1", "member3")}
+    assert not members[2].get(claim)["metadata"].keys() & {"ownerReferences", "deletionTimestamp"}
+    hub.delete(db)
+    becomes(lambda: holders(members, claim), [])
+    hub.delete(crd, everywhere)

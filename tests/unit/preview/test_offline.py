@@ -16,6 +16,7 @@ from tests.support.manifests import (
     propagation_policy,
     resource,
     secret,
+    service,
 )
 from tests.support.planning import actions, binding_policy, clusters, edits, plan_offline, subscription
 
@@ -293,3 +294,15 @@ ERRORS = {
 def test_errors(obj, words):
     with pytest.raises(NavarchError, match=words):
         plan_offline(*FLEET, obj)
+
+
+def test_what_leaves_after_a_workload_is_in_the_plan():
+    policy = binding_policy("all", "store", "east", resources=["deployments", "services"])
+    base = [labelled(cluster("east"), {"name": "east"}), SHOP, service("store", "front"), policy]
+    changes = plan_offline(policy, base=base, delete=True).changes
+    assert actions(changes) == {("east", "delete", "shop"), ("east", "delete", "front")}
+
+
+def test_a_workload_with_nowhere_to_go_is_held_back_and_not_deleted():
+    planned = plan_offline(tainted("east"), base=[*FLEET, SHOP, placing(clusters=["east"])])
+    assert (planned.changes, actions(planned.held)) == ([], {("east", "delete", "shop")})

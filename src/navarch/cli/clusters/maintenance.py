@@ -43,7 +43,7 @@ async def uncordon(hub: Client, name: ClusterName) -> None:
     keys = marks.CORDONED, marks.DRAINING, marks.KARMADA_CORDONED
     await _edit_taints(hub, name, remove=keys)
     print(f"cluster {name} uncordoned")
-    print("Replicas that moved away stay where they are; `navarch rebalance --all` brings them back.")
+    print("Any replicas that moved away stay where they are; `navarch rebalance --all` brings them back.")
 
 
 @commands.command()
@@ -76,7 +76,10 @@ async def drain(
     _print_list("Staying", [*progress.stuck, *progress.staying])
     if left := progress.moving + ([] if force else progress.stuck):
         raise NavarchError(f"{len(left)} objects are still on {name} after {seconds:g} s")
-    print(f"cluster {name} drained")
+    rest = (
+        f", except for {count(len(progress.stuck), 'workload')} with nowhere to go" if progress.stuck else ""
+    )
+    print(f"cluster {name} drained{rest}")
 
 
 async def _show_plan(hub: Client, name: str) -> DrainProgress:

@@ -36,6 +36,8 @@ class Bindings:
         self._scaled = ScopeIndex[Name]()
         self._by_template: dict[Key, Binding] = {}
         self._needs = ScopeIndex[Name]()
+        self._fetched = ScopeIndex[Name]()
+        """The needs whose templates are propagated or saved. Only for those does the hub watch a kind."""
         self._named = Counter[str]()
         self._clusters: dict[Name, set[str]] = {}
         self.store.indexed.connect(self._index)
@@ -54,7 +56,11 @@ class Bindings:
         ]
 
     def kinds(self) -> set[GroupKind]:
-        return {key.group_kind for key in self._by_template} | self._needs.kinds()
+        return {key.group_kind for key in self._by_template} | self._fetched.kinds()
+
+    def fetches(self, scope: Scope) -> bool:
+        """Whether some binding needs these templates to be propagated or saved."""
+        return bool(self._fetched.covering(Key(*scope)))
 
     def dependents(self, key: Key) -> list[Binding]:
         """The bindings that may list the template as a dependency."""
@@ -112,6 +118,7 @@ class Bindings:
                 self.scaling_changed(Key(*target))
         if _needs(old) != _needs(new):
             uses = new.spec.dependencies if new else ()
+            self._fetched.assign(name, (use.scope for use in uses if use.propagate or use.revision))
             for scope in self._needs.assign(name, (use.scope for use in uses)):
                 self.needs_changed(scope)
 

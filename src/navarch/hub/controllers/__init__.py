@@ -86,7 +86,7 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
         CrdProtectionController(client, state.definitions),
         # Members.
         ClusterController(fleet, sessions, agents, options.cluster_failure_threshold),
-        OrphanController(state.hub_id, fleet.store, bindings, members, state.member_epochs),
+        OrphanController(state.hub_id, fleet.store, bindings, members, state.member_epochs, undecided),
         csrs,
         AgentExpiryController(fleet.store, csrs),
         RegistryController(SearchCache(client, templates, fleet, members, budget, options.search_secrets)),

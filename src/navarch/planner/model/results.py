@@ -39,7 +39,7 @@ class Rendered:
     uses: Sequence[Dependency] = ()
     """The dependencies that are propagated with it."""
     references: Sequence[Dependency] = ()
-    """All that it refers to, propagated or not. Empty unless a rollout, a Job or propagation needs it."""
+    """All that it refers to, propagated or not. Empty where nothing needs to know."""
 
 
 class Role(Enum):

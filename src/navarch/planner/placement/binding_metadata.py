@@ -85,6 +85,10 @@ def applied_placement(metadata: Metadata) -> Placement | None:
         return None
 
 
+def was_scheduled(binding: Binding) -> bool:
+    return bool(binding.spec.clusters) or marks.APPLIED_PLACEMENT in binding.metadata.annotations
+
+
 def with_applied_placement(metadata: Metadata, placement: Placement) -> Metadata:
     text = msgspec.json.encode(placement).decode()
     return replace(metadata, annotations=metadata.annotations | {marks.APPLIED_PLACEMENT: text})

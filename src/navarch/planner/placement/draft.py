@@ -235,7 +235,7 @@ def _schedule(
         return amend(
             result, scheduled=condition(SCHEDULED, False, "SchedulingSuspended", "scheduling is suspended")
         )
-    if spec.clusters and inputs.interpreter.finished(template):
+    if binding_metadata.was_scheduled(binding) and inputs.interpreter.finished(template):
         return result  # Work that has ended is not moved.
     placed = place(inputs, binding, spec.placement, inputs.interpreter.workload(template))
     outcome = placed.schedule

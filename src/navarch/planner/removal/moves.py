@@ -1,11 +1,13 @@
 """Finds the clusters that take over in a move, and keeps old shares until those are healthy."""
 
 from collections.abc import Collection, Mapping
+from datetime import datetime
 
 from msgspec.structs import replace
 
-from navarch.api.kinds.bindings import BindingSpec, CopyStatus, TargetCluster
+from navarch.api.kinds.bindings import BindingSpec, CopyStatus, PendingRemoval, TargetCluster
 from navarch.interpreters.status import count
+from navarch.interpreters.volumes import is_storage
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.workloads import JOB, is_serving, may_serve
 from navarch.planner.placement.eviction import is_direct, never_twice
@@ -29,6 +31,18 @@ def begin_move(inputs: Inputs, after: BindingSpec) -> BindingSpec:
         kept_shares=_kept_shares(
             inputs, before, after, evicting | new, is_move=bool(gained) or not is_scaled_down
         ),
+    )
+
+
+def with_returned_copy(spec: BindingSpec, cluster: str, now: datetime) -> BindingSpec | None:
+    """Record a copy on a cluster that joined again as one that is moving away. Its data is then retained.
+
+    None if the binding names the cluster already, or if this may be the last copy of what holds no data.
+    """
+    if cluster in spec.named_clusters() or not (spec.wanted_clusters() or is_storage(spec.resource.key)):
+        return None
+    return replace(
+        spec, leaving=(*spec.leaving, PendingRemoval(name=cluster, waiting_for="Report", since=now))
     )
 
 

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from navarch.api import marks
 from navarch.api.kinds.bindings import Binding, BindingSpec, Dependent, PendingRemoval, PlacedClaim, Retention
 from navarch.interpreters.interpreter import Share
-from navarch.interpreters.volumes import is_stateful_set, is_storage
+from navarch.interpreters.volumes import is_storage, may_own_claims
 from navarch.objects.identity import NAMESPACE
 from navarch.planner.brake import at_the_brake, why_unplaced
 from navarch.planner.model.handover import heir_of
@@ -136,14 +136,16 @@ class _RemovalPlanner:
     def _review(self, retention: Retention) -> PendingRemoval | Retention | None:
         inputs, name = self._inputs, retention.name
         if name in self._removal_orders and inputs.key.group_kind != NAMESPACE:
-            return PendingRemoval(name=name, delete_data=True)
+            ordered = PendingRemoval(name=name, delete_data=True)
+            is_claim = is_storage(inputs.key)  # Pods that are about to leave may still mount it.
+            return self._retain_or_wait(replace(ordered, waiting_for="Workloads") if is_claim else ordered)
         if inputs.is_deleted or not inputs.is_member(name) or heir_of(inputs, name):
             removal = self._begin(name)
             goes = retention.delete_with_template and not removal.release
             return self._retain_or_wait(replace(removal, delete_data=goes))
         if kept := still_retained(inputs, retention):
             return kept
-        return None if is_stateful_set(inputs.key) else PendingRemoval(name=name)
+        return None if may_own_claims(inputs.key) else PendingRemoval(name=name)
 
     def _has_waited(self, name: str) -> bool:
         """Whether the copy has no reason to wait for a replacement or for its neighbours."""
@@ -197,7 +199,7 @@ class _RemovalPlanner:
     @property
     def _may_hold_data(self) -> bool:
         key = self._inputs.key
-        return (is_storage(key) or is_stateful_set(key)) and not self._inputs.is_deleted
+        return (is_storage(key) or may_own_claims(key)) and not self._inputs.is_deleted
 
     @property
     def _is_scaled_down(self) -> bool:

@@ -5,7 +5,14 @@ from msgspec.structs import replace
 from navarch.api import marks
 from navarch.api.delivery import Action, Handling, Report
 from navarch.api.kinds.bindings import BindingSpec, PendingRemoval, Retention
-from navarch.interpreters.volumes import deletes_claims, is_bound, is_stateful_set, is_storage, is_unbound
+from navarch.interpreters.volumes import (
+    deletes_claims,
+    is_bound,
+    is_stateful_set,
+    is_storage,
+    is_unbound,
+    may_own_claims,
+)
 from navarch.objects.identity import NAMESPACE, Key, Obj, annotations_of
 from navarch.objects.text import name_some
 from navarch.planner.model.inputs import Inputs
@@ -23,10 +30,10 @@ def retention_of(inputs: Inputs, removal: PendingRemoval) -> Retention | None:
     if removal.release or removal.delete_data or inputs.is_deleted or not inputs.is_member(name):
         return None
     report = inputs.reports.get(name)
-    if is_stateful_set(key):
+    if may_own_claims(key):
         if not (report and report.departed and report.claims):
             return None
-        goes = deletes_claims(inputs.template or {}, "whenDeleted")
+        goes = not is_stateful_set(key) or deletes_claims(inputs.template or {}, "whenDeleted")
         return Retention(name=name, claims=report.claims, delete_with_template=goes)
     if key.group_kind == NAMESPACE:
         return Retention(name=name) if name in inputs.neighbours.data_clusters else None
@@ -48,7 +55,7 @@ def still_retained(inputs: Inputs, retention: Retention) -> Retention | None:
         return retention if retention.name in inputs.neighbours.data_clusters else None
     if report is None or report.error:
         return retention
-    if is_stateful_set(key):
+    if may_own_claims(key):
         if report.claims is None:
             return retention
         return replace(retention, claims=report.claims) if report.claims else None

@@ -155,7 +155,8 @@ class _Explainer:
                 parent = self._bindings.store.get((dependent.namespace, dependent.name))
                 user = parent.spec.resource.key if parent else dependent.name
                 if parent is None or any(
-                    use.scope.kind == self._inputs.key.kind for use in parent.spec.dependencies
+                    use.propagate and use.scope.kind == self._inputs.key.kind
+                    for use in parent.spec.dependencies
                 ):
                     yield f"{user} depends on it there"
                 else:

@@ -241,3 +241,23 @@ def test_a_forced_drain_does_not_wait_for_what_stays_for_a_stranded_workload():
         "a", ModelHub(SHOP, pinned, *policies).join("a", taints=DRAINED).bindings.values()
     )
     assert (progress.moving, len(progress.stuck), len(progress.staying)) == ([], 1, 1)
+
+
+WHOLE_NAMESPACE = {
+    "Karmada": lambda cluster, *templates: propagation_policy(*templates, name="own", clusters=cluster),
+    "KubeStellar": lambda cluster, *_: binding_policy(
+        SHOP, cluster, name="own", resources=["*"], objectNames=["*"]
+    ),
+}
+
+
+@pytest.mark.parametrize("policy", WHOLE_NAMESPACE.values(), ids=WHOLE_NAMESPACE)
+@pytest.mark.parametrize("target", ["a", "b"], ids=["in an update", "in a move"])
+def test_a_pruned_config_map_stays_for_the_old_pods_without_propagate_deps(policy, target):
+    old, new = config_map("team", "old"), config_map("team", "new")
+    before, after = (deployment("team", template=mounting("shop", name)) for name in ("old", "new"))
+    hub = ModelHub(old, before, policy("a", before, old, new))
+    hub.broken.add((target, "shop"))
+    hub.apply(policy(target, before, old, new)).apply(new, after).delete(old)
+    assert "a" in hub.holders(old)
+    assert hub.heal().holders(old) == ""

@@ -89,7 +89,7 @@ def test_dependencies_follow_only_the_policy_that_asks_for_them():
     shop["spec"]["template"]["spec"]["imagePullSecrets"] = [{"name": "registry"}]
     hub = Rehearsal(shop).settle(karmada(clusters="ab", propagateDeps=True), binding_policy(shop, *"bc"))
     assert hub.copies.keys() == {"a", "b", "c"}
-    assert [(each.name, each.clusters) for each in hub.binding.spec.dependencies] == [
+    assert [(use.name, use.clusters) for use in hub.binding.spec.dependencies if use.propagate] == [
         ("registry", ("a", "b"))
     ]
 

@@ -216,3 +216,10 @@ def test_a_drain_leaves_a_finished_job_so_that_it_does_not_run_again(policy):
     hub = ModelHub(REPORT, policy)
     hub.statuses["a", "report"] = {"succeeded": 1}
     assert hub.settle().join("a", taints=DRAINED).restart().join("a").removals("a") == []
+
+
+def test_a_job_that_has_finished_is_not_placed_again_when_its_only_cluster_is_unjoined():
+    policy = propagation_policy(REPORT, placement=terms(first="a", second="b"))
+    done = REPORT | {"status": {"conditions": [{"type": "Complete", "status": "True"}]}}
+    hub = ModelHub(REPORT, policy).apply(done).join("a", deleting=True)
+    assert hub.binding(REPORT).spec.named_clusters() == set()

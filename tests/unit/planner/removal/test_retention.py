@@ -188,3 +188,13 @@ def test_a_share_of_a_stateful_set_keeps_its_claims_when_it_shrinks(annotations,
     store = annotated(stateful_set("team", replicas=2, whenScaled="Delete"), annotations)
     copy = ModelHub(store, placing(None, store, weights={"a": 1, "b": 1})).copies["a", Key.of(store)]
     assert copy["spec"]["persistentVolumeClaimRetentionPolicy"] == {"whenScaled": expected}
+
+
+def test_a_retained_claim_is_removed_on_request_only_after_the_pods_that_mount_it():
+    def both(clusters):
+        return propagation_policy(DB, CLAIM, name="own", clusters=clusters)
+
+    hub = ModelHub(CLAIM, DB, both("a"))
+    hub.broken.add(("b", "db"))
+    assert hub.apply(both("b")).order(CLAIM, marks.REMOVE_RETAINED, a="remove").removals("a") == []
+    assert hub.heal().removals("a") == ["db", "data"]

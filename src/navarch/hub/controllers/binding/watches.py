@@ -88,6 +88,8 @@ class BindingWatches(Controller):
         self.dispatch.reinterpret(group_kind)
 
     def _needs_changed(self, scope: Scope) -> None:
+        if self.templates.cache(scope.group_kind) is None and not self.bindings.fetches(scope):
+            return  # A mere reference is no reason to watch a kind.
         self._add(self.templates.watch_scope(scope))
         if is_config(scope):  # Its template may be deleted, and its copies kept for their users.
             self._queue.add(Key(*scope))

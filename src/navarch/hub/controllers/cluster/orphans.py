@@ -3,6 +3,9 @@
 import asyncio
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
+from navarch.api import marks
 from navarch.api.conditions import Condition, condition, find_condition, set_transition_times
 from navarch.api.kinds.clusters import COPIES_KNOWN, Cluster, OrphanCause
 from navarch.api.model import dump
@@ -13,10 +16,14 @@ from navarch.hub.controllers.base import Controller
 from navarch.hub.state.member_clients import MemberClients
 from navarch.hub.state.member_epochs import MemberEpochs
 from navarch.kube import Client, WorkQueue
+from navarch.kube.resources import VOLUME_CLAIMS
+from navarch.member.claims import owner_label
 from navarch.member.inventory import list_copies
 from navarch.objects.clock import utc_now
-from navarch.objects.identity import GroupKind, Key
+from navarch.objects.identity import GroupKind, Key, labels_of
 from navarch.objects.text import name_some
+from navarch.planner.model.workloads import is_workload
+from navarch.planner.removal.moves import with_returned_copy
 
 _SETTLE_SECONDS = 2.0
 _RECHECK_SECONDS = 3.0
@@ -30,7 +37,8 @@ _WHAT_HAPPENED = {
 class OrphanController(Controller):
     """Keeps the condition CopiesKnown on such a Cluster for as long as the member has orphans.
 
-    It deletes nothing: no binding says that these copies should go, so a person decides.
+    It deletes nothing: no binding says that these copies should go, so a person decides. The exception is a
+    cluster that joins again, whose copies of templates that are now placed elsewhere leave as in any move.
     """
 
     hub_id: str
@@ -38,6 +46,7 @@ class OrphanController(Controller):
     bindings: Bindings
     member_clients: MemberClients
     epochs: MemberEpochs
+    undecided: WorkQueue[Key]
 
     def __post_init__(self) -> None:
         self._queue = WorkQueue[str]("orphans", self._reconcile, workers=4)
@@ -73,6 +82,9 @@ class OrphanController(Controller):
         # A member that went back may have gone back to before its copies were reclaimed.
         kinds = set() if suspected else self._kinds.get(name, set())
         orphans = await self._orphans(name, member.client, kinds, reclaim=bool(suspected))
+        if suspected is OrphanCause.JOINED_AGAIN:
+            await self._take_back(name, {*orphans, *await self._owners_of_claims(member.client)})
+            orphans = [key for key in orphans if not self.bindings.sends(key, name)]
         await self._show(name, _condition(cluster, cause, orphans) if orphans else None)
         self._kinds[name] = {key.group_kind for key in orphans}
         if suspected:
@@ -85,6 +97,22 @@ class OrphanController(Controller):
         # By UID, since a member can serve one object as two kinds.
         known = {uid for key, uid in copies.items() if self.bindings.sends(key, name)}
         return sorted({uid: key for key, uid in copies.items() if uid not in known}.values())
+
+    async def _owners_of_claims(self, member: Client) -> list[Key]:
+        """The templates that left retained claims on the member."""
+        claims = await member.list(VOLUME_CLAIMS, labels=marks.RETAINED_FOR, metadata_only=True)
+        labels = {labels_of(claim)[marks.RETAINED_FOR] for claim in claims}
+        return [
+            key for key in self.bindings.templates() if labels and owner_label(self.hub_id, key) in labels
+        ]
+
+    async def _take_back(self, name: str, keys: set[Key]) -> None:
+        """Records the copies in their bindings. Workloads come first, so that what they use waits."""
+        bound = [binding for key in keys if (binding := self.bindings.of(key))]
+        for binding in sorted(bound, key=lambda binding: not is_workload(binding.spec)):
+            if spec := with_returned_copy(binding.spec, name, utc_now()):
+                await self.bindings.save(replace(binding, spec=spec))
+                self.undecided.add(spec.resource.key)
 
     async def _show(self, name: str, finding: Condition | None) -> None:
         if (cluster := self.clusters.get(("", name))) is None:
