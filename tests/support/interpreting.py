@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from navarch.api.kinds.bindings import CopyStatus
+from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.customizations import Customization
 from navarch.api.model import load
 from navarch.interpreters.registry import Interpreters

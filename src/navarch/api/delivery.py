@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from navarch.api import marks
-from navarch.api.kinds.bindings import Health
+from navarch.api.kinds.copies import Health
 from navarch.objects.identity import Key
 from navarch.objects.pointers import Path
 

@@ -31,10 +31,10 @@ def filled(path: str) -> str:
     return f"(has({path}) && size({path}) > 0)"
 
 
-MOST_LISTED = 100
+MAX_LISTED = 100
 """A binding with more clusters than this is stored in a shorter form."""
 
-FEW = Meta(max_length=MAX_ENTRIES)
+SHORT = Meta(max_length=MAX_ENTRIES)
 PER_CLUSTER = Meta(max_length=MAX_CLUSTERS)
 
 Name = Annotated[str, Meta(min_length=1)]

@@ -83,7 +83,7 @@ The id of the ClusterPropagationPolicy, which has the label too.
 """
 CLUSTER_POLICY_NAME = "clusterpropagationpolicy.karmada.io/name"
 """Annotation on claimed templates, their bindings and copies. The name of the ClusterPropagationPolicy."""
-DORMANT = "navarch.io/dormant"
+AWAITING_ACTIVATION = "navarch.io/dormant"
 """Annotation on templates, by the hub.
 
 A Lazy policy has claimed the template, and waits for its next edit.
@@ -218,7 +218,7 @@ _HUB_WRITTEN = (
     | CLAIM_ANNOTATIONS
     | RETURN_LABELS
     | KARMADA_ONLY
-    | {CONFLICT_RESOLUTION, CREATE_ONLY, DORMANT, HAND_OVER_TO, START_FROM, RELEASED_BY}
+    | {CONFLICT_RESOLUTION, CREATE_ONLY, AWAITING_ACTIVATION, HAND_OVER_TO, START_FROM, RELEASED_BY}
     | {FORMAT, BINDING_ID, CLUSTER_BINDING_ID, BINDING_NAME, BINDING_NAMESPACE, CLUSTER_BINDING_NAME}
     | {HUB, DIGEST, ADOPTED, MANAGED, PLACED_BY, TEMPLATE_UID, TEMPLATE_GENERATION}
 )

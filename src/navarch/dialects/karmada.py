@@ -55,9 +55,9 @@ class PolicyMatch:
     """The propagation policy that holds a template, if any, and why."""
 
     policy: PropagationPolicy | None = None
-    dormant: bool = False
+    awaiting_activation: bool = False
     """The policy is Lazy, and its latest spec takes effect at the template's next edit."""
-    dormant_mark: str | None = None
+    activation_mark: str | None = None
     """The template's digest when that wait began. It is kept on the template, to outlast a restart."""
     verdicts: Mapping[str, str] = field(default_factory=dict)
     """Why each matching policy does or does not hold the template."""
@@ -65,11 +65,11 @@ class PolicyMatch:
     def template_patch(self, template: Obj) -> Obj | None:
         """The merge patch that records this on the template, if it is not recorded yet."""
         claim = ClaimMarks.of(self.policy) if self.policy else ClaimMarks()
-        annotations = {**claim.annotations, marks.DORMANT: self.dormant_mark}
+        annotations = {**claim.annotations, marks.AWAITING_ACTIVATION: self.activation_mark}
         changes = {
             "labels": _differences(labels_of(template), claim.labels, marks.CLAIM_LABELS),
             "annotations": _differences(
-                annotations_of(template), annotations, {*marks.CLAIM_ANNOTATIONS, marks.DORMANT}
+                annotations_of(template), annotations, {*marks.CLAIM_ANNOTATIONS, marks.AWAITING_ACTIVATION}
             ),
         }
         changes = {name: change for name, change in changes.items() if change}
@@ -130,14 +130,14 @@ def match_policy(
     verdicts = {policy_name(policy): _explain(policy, winner, ranked) for policy in ranked}
     if winner.spec.activation_preference is None or _is_in_force(winner, binding):
         return PolicyMatch(policy=winner, verdicts=verdicts)
-    mark, now = annotations_of(template).get(marks.DORMANT), digest(declared(template))
+    mark, now = annotations_of(template).get(marks.AWAITING_ACTIVATION), digest(declared(template))
     if winner in older_policies or mark not in (None, now):
         # The old mark stays until the binding has the new settings, or a crash would forget the edit.
-        return PolicyMatch(policy=winner, dormant_mark=mark, verdicts=verdicts)
-    return PolicyMatch(policy=winner, dormant=True, dormant_mark=now, verdicts=verdicts)
+        return PolicyMatch(policy=winner, activation_mark=mark, verdicts=verdicts)
+    return PolicyMatch(policy=winner, awaiting_activation=True, activation_mark=now, verdicts=verdicts)
 
 
-def with_terms(spec: BindingSpec, policy: PropagationPolicy) -> BindingSpec:
+def with_policy_settings(spec: BindingSpec, policy: PropagationPolicy) -> BindingSpec:
     """Copy the policy's settings into the binding, since the policy may be Lazy, or be deleted."""
     settings, paused = policy.spec, spec.suspension is not None and spec.suspension.scheduling
     wanted = settings.suspension or Suspension()
@@ -216,7 +216,7 @@ def _explain(
 def _is_in_force(policy: PropagationPolicy, binding: Binding | None) -> bool:
     if binding is None or ClaimMarks.on(binding) != ClaimMarks.of(policy):
         return False
-    return with_terms(binding.spec, policy) == binding.spec
+    return with_policy_settings(binding.spec, policy) == binding.spec
 
 
 def _differences(have: Mapping[str, str], want: Mapping[str, str | None], keys: Iterable[str]) -> Obj:

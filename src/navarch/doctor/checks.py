@@ -28,7 +28,7 @@ from navarch.kube.runtime.concurrency import gather_bounded
 from navarch.objects.pointers import dig
 from navarch.objects.text import name_some
 from navarch.recovery.inventory import read_clusters
-from navarch.recovery.orphans import Orphanage, find_orphans
+from navarch.recovery.orphans import OrphanListing, find_orphans
 
 _TIMEOUT_SECONDS = 10.0
 _MAX_AT_ONCE = 8
@@ -139,13 +139,13 @@ async def _members(
     return findings
 
 
-def _judge_orphans(found: Orphanage) -> Iterator[Finding]:
+def _judge_orphans(found: OrphanListing) -> Iterator[Finding]:
     members = found.members
     for name, why in members.unreached.items():
         advice = "You need the right to list every kind on the member, through the proxy."
         yield _unchecked(Check.ORPHANS, name, why, advice)
-    for name in members.visits.keys() - members.unreached.keys():
-        finding, unlisted = partial(Finding, Check.ORPHANS, name), members.visits[name].unlisted
+    for name in members.by_cluster.keys() - members.unreached.keys():
+        finding, unlisted = partial(Finding, Check.ORPHANS, name), members.by_cluster[name].unlisted
         if keys := [str(orphan.key) for orphan in found.orphans if orphan.cluster == name]:
             message = f"the hub does not know {name_some(keys, 1)}"
             advice = f"Run `navarch orphans --cluster {name}`, then adopt, remove or release them."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from navarch.api.conditions import clip
-from navarch.api.kinds.bindings import CopyStatus
+from navarch.api.kinds.copies import CopyStatus
 from navarch.interpreters.status import conditions_of, count, is_behind, status_of, whole_number
 from navarch.objects.clock import format_time
 from navarch.objects.identity import Obj

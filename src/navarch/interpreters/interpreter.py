@@ -1,10 +1,14 @@
 """The interface of an interpreter, with the default behaviour for a kind that has none."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import TypeVar
 
-from navarch.api.kinds.bindings import CopyStatus, Dependency, Health, ReplicaRequirements
+from navarch.api.kinds.bindings import Dependency, ReplicaRequirements
+from navarch.api.kinds.copies import CopyStatus, Health
 from navarch.errors import NavarchError
 from navarch.objects.apportion import Split
 from navarch.objects.identity import Obj
@@ -104,3 +108,15 @@ class Interpreter:
         template's status, this returns the same again, whatever the time.
         """
         return None
+
+
+T = TypeVar("T")
+
+# These threads only wait for scripts. There are many, so that one stuck kind leaves some for the rest.
+_THREADS = ThreadPoolExecutor(max_workers=128, thread_name_prefix="script")
+
+
+async def run_interpreter(interpreter: Interpreter, call: Callable[[], T]) -> T:
+    if interpreter.blocking:
+        return await asyncio.get_running_loop().run_in_executor(_THREADS, call)
+    return call()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from navarch.api.delivery import PER_CLUSTER_STATUS
-from navarch.api.kinds.bindings import CopyStatus, Health
+from navarch.api.kinds.copies import CopyStatus, Health
 from navarch.api.kinds.customizations import Customization
 from navarch.api.marks import STATUS_MODE
 from navarch.api.model import Model, dump, load

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.types import CertificatePublicKeyTypes
 from cryptography.x509.oid import NameOID
 
-from navarch.api.fields import DNS_LABEL, FEW, LabelKey, LabelValue
+from navarch.api.fields import DNS_LABEL, SHORT, LabelKey, LabelValue
 from navarch.api.gateway import GROUP, PREFIX
 from navarch.api.kinds.clusters import ClusterType, SyncMode
 from navarch.errors import NavarchError
@@ -50,10 +50,10 @@ class ClusterInfo(msgspec.Struct, frozen=True, kw_only=True, rename="camel", for
     cluster_id: Annotated[str, msgspec.Meta(pattern=r"^[-0-9a-f]{1,64}\Z")]
     type: ClusterType = "standard"
     sync_mode: SyncMode = "Pull"
-    labels: Annotated[dict[LabelKey, LabelValue], FEW] = {}
+    labels: Annotated[dict[LabelKey, LabelValue], SHORT] = {}
     provider: LabelValue = ""
     region: LabelValue = ""
-    zones: Annotated[tuple[LabelValue, ...], FEW] = ()
+    zones: Annotated[tuple[LabelValue, ...], SHORT] = ()
 
     @classmethod
     def parse(cls, text: str) -> "ClusterInfo":

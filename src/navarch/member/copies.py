@@ -14,8 +14,7 @@ import msgspec
 from navarch.api import marks
 from navarch.api.delivery import OTHER_HUB, DriftMode, Intent
 from navarch.errors import NavarchError, PendingError
-from navarch.interpreters.interpreter import Interpreter
-from navarch.interpreters.run import run_interpreter
+from navarch.interpreters.interpreter import Interpreter, run_interpreter
 from navarch.interpreters.volumes import may_own_claims
 from navarch.kube import ApiError, Client, ConflictError, Resource
 from navarch.member import ownership

@@ -12,9 +12,8 @@ from msgspec.structs import replace
 from navarch.api import marks
 from navarch.api.delivery import Action, Intent, Report
 from navarch.errors import NavarchError, PendingError
-from navarch.interpreters.interpreter import RETRY_SECONDS, Interpreter, InterpreterError
+from navarch.interpreters.interpreter import RETRY_SECONDS, Interpreter, InterpreterError, run_interpreter
 from navarch.interpreters.registry import Interpreters
-from navarch.interpreters.run import run_interpreter
 from navarch.interpreters.volumes import is_bound, is_stateful_set, is_storage, may_own_claims
 from navarch.kube import Catalog, Client, Informer, Name, Resource, WorkQueue, discover
 from navarch.kube.errors import ConflictError, NotFoundError, UnreachableError

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.delivery import DriftMode, Intent
-from navarch.api.kinds.bindings import Binding, BindingSpec, CopyStatus
+from navarch.api.kinds.bindings import Binding, BindingSpec
+from navarch.api.kinds.copies import CopyStatus
 from navarch.dialects.karmada import ClaimMarks
 from navarch.interpreters.interpreter import RETRY_SECONDS, InterpreterError
 from navarch.objects.identity import labels_of

@@ -3,7 +3,8 @@
 from msgspec.structs import replace
 
 from navarch.api.delivery import Action, Handling, Intent
-from navarch.api.kinds.bindings import BindingSpec, CopyStatus, PendingRemoval
+from navarch.api.kinds.bindings import BindingSpec, PendingRemoval
+from navarch.api.kinds.copies import CopyStatus
 from navarch.interpreters.volumes import is_storage, may_own_claims
 from navarch.objects.identity import NAMESPACE
 from navarch.planner.model.handover import heir_of

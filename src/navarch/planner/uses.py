@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from msgspec.structs import asdict, replace
 
-from navarch.api.kinds.bindings import BindingSpec, CopyStatus, Dependency, PlacedDependency
+from navarch.api.kinds.bindings import BindingSpec, Dependency, PlacedDependency
+from navarch.api.kinds.copies import CopyStatus
 from navarch.interpreters.references import collect
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Rendered, Targets

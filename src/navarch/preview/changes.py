@@ -108,10 +108,12 @@ class Comparison:
             is_affected = _intents(old) != _intents(new)
             empty = empty_volumes(key, before, after)
             self.remarks += [Remark(note, key, cluster) for cluster, note in empty.items()]
-            for cluster, copy in new.fates.items():
-                known = old.fates[cluster].notes if cluster in old.fates and not is_affected else ()
+            for cluster, copy in new.copies.items():
+                known = old.copies[cluster].notes if cluster in old.copies and not is_affected else ()
                 self.remarks += [Remark(note, key, cluster) for note in copy.notes if note not in known]
-                pair = _Pair(cluster, old.fates.get(cluster), copy, new.member_fields, empty.get(cluster, ""))
+                pair = _Pair(
+                    cluster, old.copies.get(cluster), copy, new.member_fields, empty.get(cluster, "")
+                )
                 self._compare(pair)
             self._diffs.clear()
 
@@ -189,7 +191,7 @@ class Comparison:
 
 
 def _intents(outcome: Outcome) -> dict[str, Intent]:
-    return {cluster: copy.intent for cluster, copy in outcome.fates.items()}
+    return {cluster: copy.intent for cluster, copy in outcome.copies.items()}
 
 
 def _removal_note(had: Intent, removal: Intent) -> str:

@@ -14,7 +14,7 @@ from navarch.simulator.outcomes import Outcome, PredictedCopy
 
 def empty_volumes(key: Key, before: Mapping[Key, Outcome], after: Mapping[Key, Outcome]) -> dict[str, str]:
     """A note for each cluster that takes over replicas and lacks their data, which does not move."""
-    old, new = before.get(key, Outcome()).fates, after[key].fates
+    old, new = before.get(key, Outcome()).copies, after[key].copies
     losing = sorted(name for name, copy in new.items() if _size(copy) < _size(old.get(name)))
     notes = {}
     for name, copy in new.items() if losing else ():
@@ -43,8 +43,8 @@ def _size(copy: PredictedCopy | None) -> int:
 
 def _is_new(claim: Key, cluster: str, before: Mapping[Key, Outcome], after: Mapping[Key, Outcome]) -> bool:
     """Whether the hub sends the claim to the cluster, and it has never been bound there."""
-    if cluster not in after.get(claim, Outcome()).fates:
+    if cluster not in after.get(claim, Outcome()).copies:
         return False
-    old = before.get(claim, Outcome()).fates.get(cluster)
+    old = before.get(claim, Outcome()).copies.get(cluster)
     recorded = old.delivery.recorded if old else None
     return old is None or (recorded is not None and recorded.status is not None and not recorded.bound)

@@ -27,7 +27,7 @@ from navarch.simulator.apiserver.reader import ListQuery, Reader
 from navarch.simulator.apiserver.validation import validated
 from navarch.simulator.outcomes import play_out
 from navarch.simulator.simulation import Simulation
-from navarch.simulator.snapshot import HubSnapshot, feed_namespaces, read_present
+from navarch.simulator.snapshot import HubSnapshot, feed_namespaces, read_snapshot
 
 _MAX_NAMED = 3
 _LOCAL_KINDS = {kind.group_kind for kind in served.SERVED if kind.namespace_local}
@@ -45,7 +45,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     """The copies that stay for their data, though they are no longer placed there."""
 
 
-async def forecast(
+async def make_plan(
     client: Client,
     objects: Sequence[Obj],
     namespaces: Namespaces,
@@ -64,9 +64,9 @@ async def forecast(
             )
         if await _is_namespace_local(reader, results):
             reader.focus = proposal.namespaces | await feed_namespaces(reader, results)
-        snapshot = await read_present(reader)
+        snapshot = await read_snapshot(reader)
         snapshot.overlay.catalog = proposal.catalog
-        found, _ = await rehearse(snapshot, results, proposal.warnings, delete=delete)
+        found, _ = await simulate_change(snapshot, results, proposal.warnings, delete=delete)
         if blind := sorted(reader.unreadable & {key.group_kind for key in results}):
             raise NavarchError(f"a plan for {blind[0]} objects needs the right to list them")
         return found
@@ -82,7 +82,7 @@ async def _is_namespace_local(reader: Reader, keys: Collection[Key]) -> bool:
     return not any(dig(policy, "spec", "propagateDeps") for policy in policies)
 
 
-async def forecast_offline(
+async def make_plan_offline(
     objects: Sequence[Obj], namespaces: Namespaces, *, base: Sequence[Obj] = (), delete: bool = False
 ) -> Plan:
     """The hub starts with `base`. With none, it has the files' Clusters, and what is to be deleted."""
@@ -110,7 +110,7 @@ async def forecast_offline(
         await housekeeping.apply(simulation, stored)
         await play_out(simulation)
         await simulation.record_statuses()
-    found, _ = await rehearse(snapshot, results, proposal.warnings, delete=delete)
+    found, _ = await simulate_change(snapshot, results, proposal.warnings, delete=delete)
     return found
 
 
@@ -122,7 +122,7 @@ def _stored_offline(obj: Obj, known: Proposal, assumed: Obj) -> Obj:
     return joined(validated(reachable, None), assumed)
 
 
-async def rehearse(
+async def simulate_change(
     snapshot: HubSnapshot, objects: Mapping[Key, Obj], warnings: Sequence[str] = (), *, delete: bool = False
 ) -> tuple[Plan, list[Binding]]:
     """What storing or deleting these objects would do, and the bindings that it would lead to."""

@@ -26,7 +26,7 @@ from navarch.planner.scheduling import divides
 from navarch.preview.changes import Change
 from navarch.recovery.comparison import Effects, effects_of
 from navarch.recovery.inventory import MAX_CONCURRENT, FleetInventory, MemberInventory
-from navarch.recovery.orphans import Orphan, Orphanage
+from navarch.recovery.orphans import Orphan, OrphanListing
 from navarch.simulator.outcomes import Outcome, play_out
 from navarch.simulator.simulation import Simulation
 from navarch.simulator.whole_hub import (
@@ -51,12 +51,13 @@ class Adoption:
 
 
 async def plan_adoption(
-    hub: Client, found: Orphanage, orphans: Collection[Orphan], *, overwrite: bool
+    hub: Client, found: OrphanListing, orphans: Collection[Orphan], *, overwrite: bool
 ) -> Adoption:
     """Plans the objects to create. Unless `overwrite`, a template is left out if a copy would change."""
     # The listing had metadata only, so the comparison must read each copy for itself.
     members = {
-        name: MemberInventory(member.client, member.catalog) for name, member in found.members.visits.items()
+        name: MemberInventory(member.client, member.catalog)
+        for name, member in found.members.by_cluster.items()
     }
     holders = await _read(members, _with_namespaces(orphans, found.orphans))
     async with simulate_hub(hub, found.hub_id) as simulation:
@@ -91,7 +92,7 @@ async def plan_adoption(
             adoption.refusals[orphan] = refused[orphan.key]
         elif (home := _namespace_of(orphan.key)) in refused and await hub.get(NAMESPACES, home.name) is None:
             adoption.refusals[orphan] = "its namespace could not be adopted"
-        elif orphan.key not in ours or orphan.cluster not in ours[orphan.key].fates:
+        elif orphan.key not in ours or orphan.cluster not in ours[orphan.key].copies:
             adoption.refusals[orphan] = "its policy does not place it here; edit that, or remove the copy"
     adopted = {orphan.key for orphan in orphans if orphan not in adoption.refusals}
     wanted = adopted | set(map(_namespace_of, adopted))
@@ -170,7 +171,7 @@ def _objections(
     if overwrite:
         return found
     for key, outcome in outcomes.items():
-        if blind := outcome.fates.keys() & unseen:
+        if blind := outcome.copies.keys() & unseen:
             found[key] = f"it would also go to {min(blind)}, which could not be looked at; pass --overwrite"
     for change in effects.changes:
         if change.action != "create":

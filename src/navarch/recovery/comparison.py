@@ -45,11 +45,11 @@ async def effects_of(
     effects = Effects()
 
     async def on_member(cluster: str) -> None:
-        member = _MemberComparison(cluster, members.visits[cluster], hub_id, interpreters, effects)
-        copies = (outcome.fates[cluster] for outcome in outcomes.values() if cluster in outcome.fates)
+        member = _MemberComparison(cluster, members.by_cluster[cluster], hub_id, interpreters, effects)
+        copies = (outcome.copies[cluster] for outcome in outcomes.values() if cluster in outcome.copies)
         await gather_bounded(member.compare, copies, MAX_CONCURRENT)
 
-    await gather_bounded(on_member, members.visits, MAX_CONCURRENT)
+    await gather_bounded(on_member, members.by_cluster, MAX_CONCURRENT)
     effects.changes, effects.held = in_order(effects.changes), in_order(effects.held)
     return effects
 

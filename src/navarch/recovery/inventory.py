@@ -16,7 +16,7 @@ from navarch.kube.runtime.concurrency import gather_bounded
 from navarch.objects.identity import Key, Obj
 from navarch.planner.model.eligibility import is_template_kind
 
-PATIENCE = 60.0
+LIST_TIMEOUT_SECONDS = 60.0
 """Seconds for one member to list its copies."""
 MAX_CONCURRENT = 8
 
@@ -55,7 +55,7 @@ class MemberInventory:
 class FleetInventory:
     """What the members hold, by cluster."""
 
-    visits: dict[str, MemberInventory] = field(default_factory=dict)
+    by_cluster: dict[str, MemberInventory] = field(default_factory=dict)
     unreached: dict[str, str] = field(default_factory=dict)
     """Why nothing is known of a cluster."""
 
@@ -63,13 +63,13 @@ class FleetInventory:
     def warnings(self) -> list[str]:
         return [
             f"{name} did not list {', '.join(sorted(member.unlisted))}, so copies of those may be overlooked"
-            for name, member in sorted(self.visits.items())
+            for name, member in sorted(self.by_cluster.items())
             if member.unlisted
         ]
 
     def holders(self) -> dict[Key, dict[str, Obj]]:
         found: dict[Key, dict[str, Obj]] = {}
-        for name, member in sorted(self.visits.items()):
+        for name, member in sorted(self.by_cluster.items()):
             for key, obj in member.objects.items():
                 found.setdefault(key, {})[name] = obj
         return found
@@ -95,7 +95,7 @@ async def read_inventory(
     *,
     manager: str,
     whole: bool,
-    seconds: float = PATIENCE,
+    seconds: float = LIST_TIMEOUT_SECONDS,
 ) -> FleetInventory:
     """Lists what the selector finds, of every kind of template. Only metadata, unless `whole`."""
     found = FleetInventory()
@@ -110,7 +110,7 @@ async def read_inventory(
         except (NavarchError, TimeoutError) as error:
             found.unreached[cluster.name] = str(error) or f"it did not list its copies in {seconds:g} s"
         else:
-            found.visits[cluster.name] = member
+            found.by_cluster[cluster.name] = member
 
     await gather_bounded(read, clusters, MAX_CONCURRENT)
     return found

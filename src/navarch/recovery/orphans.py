@@ -21,8 +21,8 @@ from navarch.objects.built_in import is_built_in
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
 from navarch.objects.pointers import dig
 from navarch.recovery.inventory import (
+    LIST_TIMEOUT_SECONDS,
     MAX_CONCURRENT,
-    PATIENCE,
     FleetInventory,
     MemberInventory,
     read_clusters,
@@ -50,7 +50,7 @@ class Orphan:
 
 
 @dataclass(frozen=True)
-class Orphanage:
+class OrphanListing:
     """The orphans that were found, and the inventory that they were found in."""
 
     hub_id: str
@@ -58,7 +58,9 @@ class Orphanage:
     members: FleetInventory
 
 
-async def find_orphans(hub: Client, clusters: Iterable[Cluster], seconds: float = PATIENCE) -> Orphanage:
+async def find_orphans(
+    hub: Client, clusters: Iterable[Cluster], seconds: float = LIST_TIMEOUT_SECONDS
+) -> OrphanListing:
     """Lists the copies before and after the bindings, since a binding comes before its copy and goes last."""
     hub_id = await read_hub_id(hub)
     ours, manager = f"{marks.HUB}={hub_id}", ownership.manager_name(hub_id)
@@ -69,7 +71,7 @@ async def find_orphans(hub: Client, clusters: Iterable[Cluster], seconds: float 
             name: unknown_copies(
                 member.objects, {key for key in member.objects if (key, name) in known}, hub_id
             )
-            for name, member in members.visits.items()
+            for name, member in members.by_cluster.items()
         }
 
     # During a restore the bindings are out of date, and just after one the hub has yet to write some.
@@ -78,7 +80,7 @@ async def find_orphans(hub: Client, clusters: Iterable[Cluster], seconds: float 
         suspects = outside(bound | await _planned(hub, hub_id))
 
     async def still_there(name: str) -> list[Orphan]:
-        member, keys = members.visits[name], suspects[name]
+        member, keys = members.by_cluster[name], suspects[name]
         try:
             lists = [
                 await member.client.list(resource, labels=ours, metadata_only=True)
@@ -92,7 +94,7 @@ async def find_orphans(hub: Client, clusters: Iterable[Cluster], seconds: float 
         return [orphan for orphan in orphans if orphan.uid in uids]
 
     found = await gather_bounded(still_there, suspects, MAX_CONCURRENT)
-    return Orphanage(hub_id, sorted(orphan for orphans in found for orphan in orphans), members)
+    return OrphanListing(hub_id, sorted(orphan for orphans in found for orphan in orphans), members)
 
 
 def unknown_copies(objects: Mapping[Key, Obj], known: Set[Key], hub_id: str) -> list[Key]:
@@ -105,8 +107,8 @@ def unknown_copies(objects: Mapping[Key, Obj], known: Set[Key], hub_id: str) -> 
     return found
 
 
-async def let_go(
-    hub: Client, found: Orphanage, orphans: Collection[Orphan], *, delete: bool, named: bool = False
+async def remove_or_release(
+    hub: Client, found: OrphanListing, orphans: Collection[Orphan], *, delete: bool, named: bool = False
 ) -> dict[Orphan, str]:
     """Deletes the orphans, or leaves them unmanaged. Returns why any was left as it was.
 
@@ -114,7 +116,7 @@ async def let_go(
     """
 
     async def attempt(orphan: Orphan) -> str:
-        member = found.members.visits[orphan.cluster]
+        member = found.members.by_cluster[orphan.cluster]
         once = partial(_remove_or_release, hub, found.hub_id, member, orphan, delete=delete, named=named)
         try:
             await retry_on_conflict(once, limit=_MAX_ATTEMPTS)
@@ -185,7 +187,7 @@ async def _check_deletable(member: MemberInventory, live: Obj) -> None:
 async def _planned(hub: Client, hub_id: str) -> set[tuple[Key, str]]:
     async with simulate_hub(hub, hub_id) as simulation:
         outcomes = await play_out(simulation, every_template(simulation))
-    return {(key, cluster) for key, outcome in outcomes.items() for cluster in outcome.fates}
+    return {(key, cluster) for key, outcome in outcomes.items() for cluster in outcome.copies}
 
 
 async def _bound(hub: Client) -> set[tuple[Key, str]]:

@@ -41,7 +41,7 @@ class RestorePlan(Plan, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Reckoning:
+class PlannedRestore:
     """A plan, with what its release must write."""
 
     restore: Restore
@@ -50,7 +50,7 @@ class Reckoning:
     """What the plan takes each template's `navarch.io/start-from` to be."""
 
 
-async def plan_restore(hub: Client, seconds: float) -> Reckoning:
+async def plan_restore(hub: Client, seconds: float) -> PlannedRestore:
     hub_id, restore, clusters = await read_hub_id(hub), await read_restore(hub), await read_clusters(hub)
     # Karmada's copies have this label too.
     members = await read_inventory(
@@ -77,10 +77,10 @@ async def plan_restore(hub: Client, seconds: float) -> Reckoning:
         unchanged=effects.unchanged,
         unreached=dict(sorted(members.unreached.items())),
     )
-    return Reckoning(restore, plan, start_from)
+    return PlannedRestore(restore, plan, start_from)
 
 
-async def release(hub: Client, planned: Reckoning) -> None:
+async def release(hub: Client, planned: PlannedRestore) -> None:
     """Annotates the templates, and ends restore mode. Once the hub decides, the annotation is too late."""
 
     async def annotate(key: Key) -> None:
@@ -137,7 +137,7 @@ def _remarks(outcomes: Mapping[Key, Outcome], holders: Mapping[Key, Mapping[str,
     planned = {
         (cluster, copy["metadata"]["uid"])
         for key, cluster, copy in copies
-        if cluster in outcomes.get(key, Outcome()).fates
+        if cluster in outcomes.get(key, Outcome()).copies
     }
     return unscheduled + [
         Remark(_ORPHAN if owner_of(copy) else _KARMADAS, key, cluster)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from navarch.api.compaction.ledger import copies_of
 from navarch.api.delivery import Action, Intent, Report
-from navarch.api.kinds.bindings import CopyStatus
+from navarch.api.kinds.copies import CopyStatus
 from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.clusters import Clusters
 from navarch.hub.state.dispatcher import Dispatcher

@@ -52,7 +52,7 @@ class PredictedCopy:
 class Outcome:
     """What becomes of one template, with its copies by cluster."""
 
-    fates: Mapping[str, PredictedCopy] = field(default_factory=dict)
+    copies: Mapping[str, PredictedCopy] = field(default_factory=dict)
     scheduled: Condition | None = None
     member_fields: tuple[Path, ...] = ()
 
@@ -106,7 +106,7 @@ async def _outcome(
             copies[name] = replace(predicted, waits="the cluster is not ready")
     expected = state.expected_states.get(key)
     return Outcome(
-        fates=copies,
+        copies=copies,
         scheduled=expected.scheduled if expected else None,
         member_fields=state.interpreters.get(key.group_kind).member_fields,
     )

@@ -11,7 +11,7 @@ from navarch.hub.controllers.base import Controller, ControllerOptions
 from navarch.hub.controllers.binding.controller import BindingController
 from navarch.hub.manager import Manager
 from navarch.hub.state.hub_state import HubState
-from navarch.interpreters.run import run_interpreter
+from navarch.interpreters.interpreter import run_interpreter
 from navarch.objects.identity import Key
 from navarch.planner.decide import Decision, decide
 from navarch.planner.model.inputs import Inputs

@@ -43,7 +43,7 @@ class HubSnapshot:
         ]
 
 
-async def read_present(reader: Reader) -> HubSnapshot:
+async def read_snapshot(reader: Reader) -> HubSnapshot:
     try:
         hub_id = await stored_hub_id(reader.client)
     except ApiError as error:
@@ -72,7 +72,7 @@ async def simulate_template(client: Client, key: Key) -> AsyncIterator[tuple[Sim
         with closing(Reader(client, catalog, home=home, focus=None if is_wide else home | others)) as wider:
             used = wider if others or is_wide else reader
             used.seen |= {key: template} if template else {}
-            snapshot = await read_present(used)
+            snapshot = await read_snapshot(used)
             async with Simulation.of(snapshot.overlay, snapshot.hub_id) as simulation:
                 await simulation.consider([key])
                 yield simulation, snapshot

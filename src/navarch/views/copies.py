@@ -7,7 +7,8 @@ from typing import NamedTuple
 from navarch.api.compaction.ledger import copies_of
 from navarch.api.compaction.masks import unmasked
 from navarch.api.conditions import Condition
-from navarch.api.kinds.bindings import Binding, BindingSpec, CopyStatus
+from navarch.api.kinds.bindings import Binding, BindingSpec
+from navarch.api.kinds.copies import CopyStatus
 from navarch.planner.placement.overlap import shares
 from navarch.planner.removal.retention import describe_retention
 from navarch.planner.status.copy_state import CopyState, copy_state

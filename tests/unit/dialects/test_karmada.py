@@ -62,17 +62,17 @@ def test_the_order_of_policies_does_not_matter(policies):
 
 
 @pytest.mark.parametrize(
-    ("edit", "dormant"),
+    ("edit", "awaiting_activation"),
     [
         ({}, True),
         ({"status": {"seen": 1}}, True),
         ({"data": {"greeting": "edited"}}, False),
     ],
 )
-def test_a_lazy_policy_remembers_the_template_that_it_waits_on(edit, dormant):
+def test_a_lazy_policy_remembers_the_template_that_it_waits_on(edit, awaiting_activation):
     lazy = policy("lazy", activationPreference="Lazy")
     waiting = match_policy(held_by(None), None, [lazy])
     marks = waiting.template_patch(held_by(None))["metadata"]
     template = annotated(labelled(held_by(None), marks["labels"]), marks["annotations"])
     assert waiting.template_patch(template) is None
-    assert match_policy(template | edit, None, [lazy]).dormant is dormant
+    assert match_policy(template | edit, None, [lazy]).awaiting_activation is awaiting_activation

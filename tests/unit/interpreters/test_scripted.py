@@ -2,7 +2,7 @@
 
 import pytest
 
-from navarch.api.kinds.bindings import CopyStatus
+from navarch.api.kinds.copies import CopyStatus
 from navarch.interpreters.custom.scripts import failed_customization, script_error
 from navarch.interpreters.interpreter import InterpreterError, Share
 from navarch.interpreters.registry import Interpreters

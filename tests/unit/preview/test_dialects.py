@@ -86,7 +86,7 @@ class Hub:
 
 
 def placed(outcomes, template):
-    return {name for name, copy in outcomes[Key.of(template)].fates.items() if copy.intent.action == "apply"}
+    return {name for name, copy in outcomes[Key.of(template)].copies.items() if copy.intent.action == "apply"}
 
 
 def test_a_new_feed_follows_the_others_to_a_cordoned_cluster():
@@ -115,7 +115,7 @@ def test_a_feed_that_was_deleted_while_the_hub_was_down_loses_its_copies():
         simulation.state.templates.kind_changed(Key.of(SHOP).group_kind)
         return await play_out(simulation)
 
-    assert hub.run(load_the_other_feed)[Key.of(SETTINGS)].fates["east"].intent.action == "remove"
+    assert hub.run(load_the_other_feed)[Key.of(SETTINGS)].copies["east"].intent.action == "remove"
 
 
 def test_undoing_a_change_that_the_brake_holds_creates_nothing():
@@ -126,7 +126,7 @@ def test_undoing_a_change_that_the_brake_holds_creates_nothing():
 
     hub = Hub(*FLEET, SHOP, SETTINGS, policy("east", "west"))
     held = hub.apply(policy("east"), brake=1)
-    assert all("brake" in held[Key.of(obj)].fates["west"].held for obj in (SHOP, SETTINGS))
+    assert all("brake" in held[Key.of(obj)].copies["west"].held for obj in (SHOP, SETTINGS))
     before = hub.run(lambda simulation: play_out(simulation, held))
     undoing = Comparison(before, hub.apply(policy("east", "west")))
     assert undoing.changes == []

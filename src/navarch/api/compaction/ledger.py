@@ -12,7 +12,8 @@ from functools import lru_cache
 import msgspec
 from msgspec.structs import replace
 
-from navarch.api.kinds.bindings import BindingStatus, CopyStatus, Ledger
+from navarch.api.kinds.bindings import BindingStatus
+from navarch.api.kinds.copies import CopyStatus, Ledger
 from navarch.objects.pointers import pick
 
 _VERSION = 1
@@ -32,7 +33,7 @@ def copies_of(status: BindingStatus) -> Mapping[str, CopyStatus]:
     return copies | listed if ledger.omits or not copies else copies
 
 
-def since_relapses(
+def with_unhealthy_since(
     copies: Mapping[str, CopyStatus], unhealthy_again: Mapping[str, datetime]
 ) -> Mapping[str, CopyStatus]:
     """The stored copies, with `unhealthy_since` moved up to when each last became unhealthy again."""

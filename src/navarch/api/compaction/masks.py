@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from navarch.api.fields import MOST_LISTED
+from navarch.api.fields import MAX_LISTED
 from navarch.api.kinds.bindings import (
     Binding,
     BindingSpec,
@@ -27,13 +27,13 @@ _Used = TypeVar("_Used", PlacedDependency, RevisionUse)
 
 def masked(binding: Binding) -> Binding:
     spec = binding.spec
-    if not _maskable(spec) or len(all_names := _all_names(spec)) <= MOST_LISTED:
+    if not _maskable(spec) or len(all_names := _all_names(spec)) <= MAX_LISTED:
         return binding
     places = {name: place for place, name in enumerate(all_names)}
     spelled = {target.name for target in spec.clusters}
 
     def mask(names: Sequence[str]) -> bytes:
-        if len(names) <= MOST_LISTED or not places.keys() >= set(names) or [*names] != sorted(set(names)):
+        if len(names) <= MAX_LISTED or not places.keys() >= set(names) or [*names] != sorted(set(names)):
             return b""
         bits = sum(1 << places[name] for name in names)
         return zlib.compress(bits.to_bytes(len(all_names) // 8 + 1, "little"))

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from navarch.api.conditions import Condition
-from navarch.api.fields import FEW, PER_CLUSTER, Count, Name, checked, filled
+from navarch.api.fields import PER_CLUSTER, SHORT, Count, Name, checked, filled
 from navarch.api.kinds.placement import Toleration
 from navarch.api.kinds.selectors import LabelSelector
 from navarch.api.model import Metadata, Model, Rule, Unsupported
@@ -101,7 +101,7 @@ class SubscriptionSpec(Model, frozen=True, kw_only=True):
     """Objects to propagate. While one is missing, all are held back."""
     subscribers: Annotated[tuple[Subscriber, ...], PER_CLUSTER]
     """Clusters to propagate to. A cluster is selected if any subscriber matches it."""
-    cluster_tolerations: Annotated[tuple[Toleration, ...], FEW] = ()
+    cluster_tolerations: Annotated[tuple[Toleration, ...], SHORT] = ()
     """Tolerations for cluster taints."""
     scheduling_strategy: Literal["Replication", "Dividing"] = "Replication"
     """How replicas are placed. Replication sends whole copies. Dividing splits the replicas of each

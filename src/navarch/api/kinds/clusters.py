@@ -8,7 +8,7 @@ from msgspec import Meta, field
 
 from navarch.api import marks
 from navarch.api.conditions import Condition, find_condition
-from navarch.api.fields import DNS_LABEL, FEW, LabelKey, LabelValue, Name, checked, filled
+from navarch.api.fields import DNS_LABEL, SHORT, LabelKey, LabelValue, Name, checked, filled
 from navarch.api.kinds.selectors import ClusterAffinity
 from navarch.api.model import Metadata, Model, Rule, Unsupported
 
@@ -109,13 +109,13 @@ class ClusterSpec(Model, frozen=True, kw_only=True):
     """Whether to skip verification of the member's serving certificate."""
     proxy_url: _Proxy = field(default="", name="proxyURL")
     """URL of an HTTP or HTTPS proxy through which to connect to the member."""
-    proxy_header: Annotated[dict[str, _HeaderValue], FEW, _HEADER_NAMES] = {}
+    proxy_header: Annotated[dict[str, _HeaderValue], SHORT, _HEADER_NAMES] = {}
     """HTTP headers to send to the proxy at proxyURL."""
     provider: LabelValue = ""
     """Name of the cloud provider that runs the cluster."""
     region: LabelValue = ""
     """Region that the cluster is in."""
-    zones: Annotated[tuple[LabelValue, ...], FEW] = ()
+    zones: Annotated[tuple[LabelValue, ...], SHORT] = ()
     """Zones that the cluster spans."""
     zone: LabelValue = ""
     """Zone of the cluster: the older form of zones, which it cannot be used with."""
@@ -251,9 +251,9 @@ class ClusterTaintSpec(Model, frozen=True, kw_only=True):
     """Taints to add and remove."""
     target_clusters: ClusterAffinity | None = None
     """Clusters that the policy applies to. Unset means all clusters."""
-    add_on_conditions: Annotated[tuple[ConditionMatch, ...], FEW] = ()
+    add_on_conditions: Annotated[tuple[ConditionMatch, ...], SHORT] = ()
     """Conditions that must all match for the taints to be added."""
-    remove_on_conditions: Annotated[tuple[ConditionMatch, ...], FEW] = ()
+    remove_on_conditions: Annotated[tuple[ConditionMatch, ...], SHORT] = ()
     """Conditions that must all match for the taints to be removed."""
 
 

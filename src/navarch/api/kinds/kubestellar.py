@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 
 from navarch.api.conditions import Condition
-from navarch.api.fields import FEW, PER_CLUSTER, Name, filled
+from navarch.api.fields import PER_CLUSTER, SHORT, Name, filled
 from navarch.api.kinds.selectors import LabelSelector
 from navarch.api.model import Metadata, Model, Rule
 
@@ -42,7 +42,7 @@ class DownsyncClause(Model, frozen=True, kw_only=True):
     """Exact names of the objects, or * for all."""
     create_only: bool = False
     """Whether to only create missing copies, and never update them."""
-    status_collectors: Annotated[tuple[Name, ...], FEW] = ()
+    status_collectors: Annotated[tuple[Name, ...], SHORT] = ()
     """Names of the StatusCollectors to run over the copies."""
     want_singleton_reported_state: bool = False
     """Whether the object on the hub gets the whole status of its only copy."""
@@ -73,7 +73,7 @@ class BindingPolicySpec(Model, frozen=True, kw_only=True):
     """Clauses that select the objects, of which any may match."""
 
 
-class Checked(Model, frozen=True, kw_only=True):
+class ValidationStatus(Model, frozen=True, kw_only=True):
     """The result of the hub's validation of a spec."""
 
     observed_generation: int = 0
@@ -82,7 +82,7 @@ class Checked(Model, frozen=True, kw_only=True):
     """Errors found in the spec."""
 
 
-class BindingPolicyStatus(Checked, frozen=True, kw_only=True):
+class BindingPolicyStatus(ValidationStatus, frozen=True, kw_only=True):
     """BindingPolicyStatus is the observed state of a BindingPolicy and its copies."""
 
     conditions: tuple[Condition, ...] = ()
@@ -110,7 +110,7 @@ class CustomTransformSpec(Model, frozen=True, kw_only=True):
     """Paths of the fields to remove: $, followed by steps of the form .name or ["name"]."""
 
 
-class CustomTransformStatus(Checked, frozen=True, kw_only=True):
+class CustomTransformStatus(ValidationStatus, frozen=True, kw_only=True):
     """CustomTransformStatus is the result of the hub's validation of a CustomTransform."""
 
     warnings: tuple[str, ...] = ()
@@ -152,11 +152,11 @@ class StatusCollectorSpec(Model, frozen=True, kw_only=True):
 
     filter: Expression = ""
     """CEL expression that must be true for a row to be kept."""
-    select: Annotated[tuple[NamedExpression, ...], FEW] = ()
+    select: Annotated[tuple[NamedExpression, ...], SHORT] = ()
     """Columns of a result that has one row for each cluster."""
-    group_by: Annotated[tuple[NamedExpression, ...], FEW] = ()
+    group_by: Annotated[tuple[NamedExpression, ...], SHORT] = ()
     """Columns by which rows are grouped for combinedFields."""
-    combined_fields: Annotated[tuple[Aggregate, ...], FEW] = ()
+    combined_fields: Annotated[tuple[Aggregate, ...], SHORT] = ()
     """Aggregate columns of a result that has one row for each group."""
     limit: Annotated[int, Meta(ge=0, le=MAX_ROWS)] = 20
     """Maximum number of rows in the result. Zero means the default."""
@@ -171,7 +171,7 @@ class StatusCollector(Model, frozen=True, kw_only=True):
     metadata: Metadata
     spec: StatusCollectorSpec = StatusCollectorSpec()
     """Query to run over the copies."""
-    status: Checked = Checked()
+    status: ValidationStatus = ValidationStatus()
     """Result of the hub's validation of the query."""
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from navarch.api.fields import FEW, LABEL_KEY, PER_CLUSTER, Count, checked, filled
+from navarch.api.fields import LABEL_KEY, PER_CLUSTER, SHORT, Count, checked, filled
 from navarch.api.kinds.selectors import ClusterAffinity
 from navarch.api.model import Model, Rule, Unsupported
 
@@ -123,11 +123,11 @@ class Placement(Model, frozen=True, kw_only=True):
 
     cluster_affinity: ClusterAffinity | None = None
     """Clusters that may be chosen. Cannot be used with clusterAffinities."""
-    cluster_affinities: Annotated[tuple[AffinityTerm, ...], FEW, _UNIQUE_NAMES] = ()
+    cluster_affinities: Annotated[tuple[AffinityTerm, ...], SHORT, _UNIQUE_NAMES] = ()
     """Groups of clusters to try in order, until one can take the template."""
     cluster_tolerations: Annotated[tuple[Toleration, ...], PER_CLUSTER] = ()
     """Tolerations for cluster taints."""
-    spread_constraints: Annotated[tuple[SpreadConstraint, ...], FEW, _UNIQUE_FIELDS, _CLUSTERS_BOUNDED] = ()
+    spread_constraints: Annotated[tuple[SpreadConstraint, ...], SHORT, _UNIQUE_FIELDS, _CLUSTERS_BOUNDED] = ()
     """Bounds on the number of clusters, regions, zones, providers or label values used."""
     replica_scheduling: ReplicaScheduling | None = None
     """How replicas are assigned to the chosen clusters. Unset means Duplicated."""

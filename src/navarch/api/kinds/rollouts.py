@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from navarch.api.fields import FEW, Count, Positive
+from navarch.api.fields import SHORT, Count, Positive
 from navarch.api.kinds.selectors import ClusterAffinity, ResourceSelectors
 from navarch.api.model import Metadata, Model
 
@@ -29,7 +29,7 @@ class RolloutSpec(Model, frozen=True, kw_only=True):
 
     resource_selectors: ResourceSelectors
     """Selectors for the templates. Among policies, the most specific selector wins, then the first name."""
-    waves: Annotated[tuple[Wave, ...], FEW] = ()
+    waves: Annotated[tuple[Wave, ...], SHORT] = ()
     """Waves of clusters, in order. Clusters in no wave are updated last."""
     progress_deadline_seconds: Positive = 600
     """Seconds that an updated cluster may take to become healthy."""

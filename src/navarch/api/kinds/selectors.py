@@ -6,10 +6,10 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from navarch.api.fields import (
-    FEW,
     LABEL_KEY,
     MAX_SELECTORS,
     PER_CLUSTER,
+    SHORT,
     ClusterList,
     LabelKey,
     LabelValue,
@@ -50,9 +50,9 @@ class LabelRequirement(Model, frozen=True, kw_only=True):
 class LabelSelector(Model, frozen=True, kw_only=True):
     """LabelSelector matches labels that meet all its requirements. An empty one matches everything."""
 
-    match_labels: Annotated[dict[str, LabelValue], FEW, _LABEL_KEYS] = {}
+    match_labels: Annotated[dict[str, LabelValue], SHORT, _LABEL_KEYS] = {}
     """Labels that must be present with exactly these values."""
-    match_expressions: Annotated[tuple[LabelRequirement, ...], FEW] = ()
+    match_expressions: Annotated[tuple[LabelRequirement, ...], SHORT] = ()
     """Label requirements, which must all be met."""
 
     def matches(self, labels: Mapping[str, str]) -> bool:
@@ -115,7 +115,7 @@ class FieldRequirement(Model, frozen=True, kw_only=True):
 class FieldSelector(Model, frozen=True, kw_only=True):
     """FieldSelector matches clusters by provider, region and zone."""
 
-    match_expressions: Annotated[tuple[FieldRequirement, ...], FEW] = ()
+    match_expressions: Annotated[tuple[FieldRequirement, ...], SHORT] = ()
     """Field requirements, which must all be met."""
 
 

@@ -14,7 +14,7 @@ from navarch.doctor.checks import run_checks
 from navarch.doctor.expiries import ExpiryCheck
 from navarch.doctor.findings import Check, Finding, Severity, worst
 from navarch.objects.clock import utc_now
-from navarch.recovery.inventory import PATIENCE
+from navarch.recovery.inventory import LIST_TIMEOUT_SECONDS
 
 commands = typer.Typer()
 
@@ -27,7 +27,7 @@ def doctor(
     expiry_days: Annotated[int, typer.Option(min=0, max=36500, help="Warn this long before an expiry.")] = 30,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Also show what passes.")] = False,
     output: TextOrJson = "text",
-    timeout: MemberTimeout = PATIENCE,
+    timeout: MemberTimeout = LIST_TIMEOUT_SECONDS,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:

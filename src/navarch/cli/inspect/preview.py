@@ -32,7 +32,7 @@ from navarch.objects.text import name_some
 from navarch.preview.diffs import masked
 from navarch.preview.explain import clusters as explaining
 from navarch.preview.files import Namespaces
-from navarch.preview.plan import Plan, forecast, forecast_offline
+from navarch.preview.plan import Plan, make_plan, make_plan_offline
 from navarch.preview.render import Copies, read_copies
 from navarch.views.overview import Overview, follow_fleet, read_fleet
 
@@ -74,12 +74,12 @@ def plan(
 
         async def online(hub: Client) -> Plan:
             within = namespaces(hub.transport.connection.namespace)
-            return await forecast(hub, objects, within, delete=delete, server_side=server_side)
+            return await make_plan(hub, objects, within, delete=delete, server_side=server_side)
 
         if offline or base:
             mute_logs()
             stored = read_objects(base or (), recursive=recursive)
-            found = asyncio.run(forecast_offline(objects, namespaces("default"), base=stored, delete=delete))
+            found = asyncio.run(make_plan_offline(objects, namespaces("default"), base=stored, delete=delete))
         else:
             found = on_hub(kubeconfig, context, online)
         print_plan(found, output, full=full)

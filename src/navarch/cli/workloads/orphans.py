@@ -25,8 +25,14 @@ from navarch.kube.names import key_named
 from navarch.objects.identity import Key
 from navarch.preview.plan import Plan
 from navarch.recovery.adoption import adopt, plan_adoption
-from navarch.recovery.inventory import PATIENCE, read_clusters
-from navarch.recovery.orphans import Orphan, Orphanage, find_orphans, let_go, wait_until_cleared
+from navarch.recovery.inventory import LIST_TIMEOUT_SECONDS, read_clusters
+from navarch.recovery.orphans import (
+    Orphan,
+    OrphanListing,
+    find_orphans,
+    remove_or_release,
+    wait_until_cleared,
+)
 
 commands = typer.Typer()
 
@@ -48,7 +54,7 @@ async def orphans(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Adopt even if copies change.")] = False,
     yes: Yes = False,
     output: TextOrJson = "text",
-    seconds: MemberTimeout = PATIENCE,
+    seconds: MemberTimeout = LIST_TIMEOUT_SECONDS,
 ) -> None:
     """List the copies that carry this hub's id but that it does not know, or adopt or remove them."""
     if action != "list":
@@ -78,7 +84,9 @@ async def orphans(
         else:
             confirm(f"{action.capitalize()} {count(len(chosen), 'orphan')}?", yes=yes)
             await _refuse_during_restore(hub)
-            refusals = _warned(await let_go(hub, found, chosen, delete=action == "remove", named=bool(names)))
+            refusals = _warned(
+                await remove_or_release(hub, found, chosen, delete=action == "remove", named=bool(names))
+            )
         uncleared = {orphan.cluster for orphan in set(found.orphans).difference(chosen).union(refusals)}
         await wait_until_cleared(hub, {orphan.cluster for orphan in chosen} - uncleared)
         print(f"\n{count(len(chosen) - len(refusals), 'orphan')} {_DONE[action]}.", flush=True)
@@ -93,7 +101,7 @@ async def _refuse_during_restore(hub: Client) -> None:
         raise NavarchError(f"{restore.notice}; release that first")
 
 
-def _choose(found: Orphanage, clusters: Set[str], names: Sequence[str], namespace: str) -> list[Orphan]:
+def _choose(found: OrphanListing, clusters: Set[str], names: Sequence[str], namespace: str) -> list[Orphan]:
     """The orphans that the options select. A name needs no namespace, unless orphans in several have it."""
     within = [
         orphan
@@ -101,9 +109,9 @@ def _choose(found: Orphanage, clusters: Set[str], names: Sequence[str], namespac
         if orphan.cluster in clusters
         and (namespace in ("", orphan.key.namespace) or (names and not orphan.key.namespace))
     ]
-    if not names or not found.members.visits:
+    if not names or not found.members.by_cluster:
         return within
-    catalogs = (member.catalog for member in found.members.visits.values())
+    catalogs = (member.catalog for member in found.members.by_cluster.values())
     kinds = {kind: versions for catalog in catalogs for kind, versions in catalog.kinds.items()}
     chosen: set[Orphan] = set()
     for name in names:
@@ -119,7 +127,7 @@ def _choose(found: Orphanage, clusters: Set[str], names: Sequence[str], namespac
 
 
 async def _adopt(
-    hub: Client, found: Orphanage, chosen: Sequence[Orphan], *, overwrite: bool, yes: bool
+    hub: Client, found: OrphanListing, chosen: Sequence[Orphan], *, overwrite: bool, yes: bool
 ) -> dict[Orphan, str]:
     adoption = await plan_adoption(hub, found, chosen, overwrite=overwrite)
     _warned(adoption.refusals)

@@ -27,7 +27,7 @@ from navarch.objects.documents import dump_yaml
 from navarch.recovery import restore_plan
 from navarch.recovery.export import export as export_objects
 from navarch.recovery.export import left_behind
-from navarch.recovery.inventory import PATIENCE, read_hub_id
+from navarch.recovery.inventory import LIST_TIMEOUT_SECONDS, read_hub_id
 from navarch.recovery.restore_plan import RestorePlan
 
 commands = typer.Typer()
@@ -70,7 +70,7 @@ async def status(hub: Client, output: TextOrJson = "text") -> None:
 def plan(
     full: Full = False,
     output: PlanFormat = "text",
-    timeout: MemberTimeout = PATIENCE,
+    timeout: MemberTimeout = LIST_TIMEOUT_SECONDS,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
@@ -88,13 +88,13 @@ def plan(
 def release(
     yes: Yes = False,
     force: Annotated[bool, typer.Option("--force", help="Even if members are unreachable.")] = False,
-    timeout: MemberTimeout = PATIENCE,
+    timeout: MemberTimeout = LIST_TIMEOUT_SECONDS,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
     """Show the plan once more, and let the hub carry it out."""
 
-    async def plan_if_held(hub: Client) -> restore_plan.Reckoning | None:
+    async def plan_if_held(hub: Client) -> restore_plan.PlannedRestore | None:
         return await restore_plan.plan_restore(hub, timeout) if (await _read(hub)).holds else None
 
     if (found := on_hub(kubeconfig, context, plan_if_held)) is None:

@@ -47,7 +47,7 @@ def claim_of(policy: BindingPolicy, subject: Subject) -> Claim | None:
     )
 
 
-def member_clients(clause: DownsyncClause, group: str, plural: str, *, namespaced: bool) -> bool:
+def can_select(clause: DownsyncClause, group: str, plural: str, *, namespaced: bool) -> bool:
     """Whether the clause can select any object of a resource."""
     if group in _CLOSED_GROUPS or (group, plural) in _CLOSED_RESOURCES:
         return False
@@ -65,7 +65,7 @@ def named(test: Sequence[str]) -> Sequence[str]:
 def _may_select(clause: DownsyncClause, subject: Subject) -> bool:
     key, namespace_labels = subject.key, subject.namespace_labels
     return (
-        member_clients(clause, key.group, subject.plural, namespaced=bool(key.namespace))
+        can_select(clause, key.group, subject.plural, namespaced=bool(key.namespace))
         and _is_listed(key.namespace, clause.namespaces)
         and _is_listed(key.name, clause.object_names)
         and _is_selected(subject.labels, clause.object_selectors)

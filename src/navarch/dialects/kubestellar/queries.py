@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import msgspec
@@ -19,6 +20,9 @@ from navarch.api.kinds.kubestellar import (
     StatusCollectorSpec,
 )
 from navarch.dialects.kubestellar.cel import Value
+from navarch.objects.clock import format_time
+from navarch.objects.digests import digest
+from navarch.objects.identity import Obj
 
 _DEFAULT_LIMIT = 20
 _MAX_ERRORS = 20
@@ -147,3 +151,22 @@ def _cell(value: Any) -> ResultCell:
         case list():
             return ResultCell(type="Array", array=value)
     return ResultCell(type="Null")
+
+
+RETURNED_AT = "navarch.io/returned-at"
+"""Annotation on a CombinedStatus. When the hub first collected each cluster's present status."""
+
+
+def dated_rows(statuses: Mapping[str, Obj], record: str, now: datetime) -> tuple[dict[str, Obj], str]:
+    """The rows for a query, and the record as it should be now."""
+    try:
+        known = msgspec.json.decode(record, type=dict[str, tuple[str, datetime]])
+    except ValueError:
+        known = {}
+    rows, dates = {}, {}
+    for name, status in statuses.items():
+        fingerprint = digest(status)
+        seen, since = known.get(name, ("", now))
+        updated = format_time(since if seen == fingerprint else now)
+        rows[name], dates[name] = {"status": status, "updated": updated}, (fingerprint, updated)
+    return rows, msgspec.json.encode(dates, order="sorted").decode()

@@ -1,7 +1,7 @@
 """KubeStellar's sources of policy: BindingPolicies, CustomTransforms and the clusters' properties."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 
 from msgspec import structs
@@ -12,10 +12,10 @@ from navarch.api.model import dump, load
 from navarch.dialects.claims import Claim
 from navarch.dialects.kubestellar import claims as kubestellar
 from navarch.dialects.kubestellar.expansion import stored_properties, wants_expansion
-from navarch.dialects.kubestellar.transforms import removals
+from navarch.dialects.kubestellar.transforms import removals, transform_status
 from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.index import Scope, ScopeIndex
-from navarch.hub.cache.sources import PolicySource, is_same_edition
+from navarch.hub.cache.sources import PolicySource, Selection, is_same_edition
 from navarch.hub.cache.store import Store
 from navarch.hub.cache.templates import Templates
 from navarch.kube import Client, Informer, Name
@@ -62,11 +62,15 @@ class BindingPolicies(PolicySource):
             for clause in policy.spec.downsync
             for kind, (resource, *_) in self._templates.catalog.kinds.items()
             if is_template_kind(kind)
-            and kubestellar.member_clients(
-                clause, kind.group, resource.plural, namespaced=resource.namespaced
-            )
+            and kubestellar.can_select(clause, kind.group, resource.plural, namespaced=resource.namespaced)
             for namespace in kubestellar.named(clause.namespaces) or ("",)
         }
+
+    def selections(self, policy: Obj) -> list[Selection]:
+        if Key.of(policy).group_kind not in self.store.kinds:
+            return []
+        model = load(BindingPolicy, policy)
+        return [(scope, lambda obj: self.claim(model, Key.of(obj), obj)) for scope in self.scopes(model)]
 
     def near_miss(self, policy: Obj, template: Obj) -> str:
         if Key.of(policy).group_kind not in self.store.kinds:
@@ -127,6 +131,14 @@ class Transforms(PolicySource):
         removed = removals(self.of_kind(inputs.key.group_kind))
         return replace(inputs, removals=removed, properties=self._properties)
 
+    def selections(self, policy: Obj) -> list[Selection]:
+        is_own = Key.of(policy).group_kind in self.store.kinds
+        return [(scope, bool) for scope in self._scopes(load(CustomTransform, policy))] if is_own else []
+
+    def errors(self, policy: Obj, clusters: Container[str]) -> Iterable[str]:
+        is_own = Key.of(policy).group_kind in self.store.kinds
+        return transform_status(load(CustomTransform, policy), ()).errors if is_own else ()
+
     def of_kind(self, group_kind: GroupKind) -> list[CustomTransform]:
         resource = self._templates.catalog.preferred(group_kind)
         return self.of_resource(resource.group, resource.plural) if resource else []
@@ -137,10 +149,12 @@ class Transforms(PolicySource):
     def _transform_changed(self, _: Name, old: CustomTransform | None, new: CustomTransform | None) -> None:
         if old and new and old.spec == new.spec:
             return
-        resources = set(map(_resource_of, filter(None, (old, new))))
-        for kind, (resource, *_versions) in self._templates.catalog.kinds.items():
-            if (kind.group, resource.plural) in resources:
-                self._requeue(self._bindings.within(Scope.of_kind(kind)))
+        for scope in self._scopes(*filter(None, (old, new))):
+            self._requeue(self._bindings.within(scope))
+
+    def _scopes(self, *transforms: CustomTransform) -> list[Scope]:
+        resources, kinds = set(map(_resource_of, transforms)), self._templates.catalog.kinds.items()
+        return [Scope.of_kind(kind) for kind, (first, *_) in kinds if (kind.group, first.plural) in resources]
 
     def _map_changed(self, *_: object) -> None:
         self._properties = {name: entries for (_, name), entries in self._property_maps.items()}

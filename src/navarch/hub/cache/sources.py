@@ -1,6 +1,7 @@
 """The interface of a source of policy. To add a source, subclass it and list it in `HubState`."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
+from functools import partial
 
 from navarch.api.kinds.selectors import ResourceSelector
 from navarch.api.model import Metadata
@@ -11,9 +12,12 @@ from navarch.hub.cache.store import Cache
 from navarch.hub.cache.templates import Templates
 from navarch.kube import Name
 from navarch.kube.runtime.signals import Signal
-from navarch.objects.identity import GroupKind, Key, Obj
+from navarch.objects.identity import GroupKind, Key, Obj, labels_of
 from navarch.planner.model.eligibility import ineligibility
 from navarch.planner.model.inputs import Inputs
+
+Selection = tuple[Key, Callable[[Obj], object]]
+"""A scope that a policy looks in, with its test of a template there."""
 
 
 class PolicySource:
@@ -54,6 +58,14 @@ class PolicySource:
         """For `explain`: the one test that a template fails, for a policy that has no `selectors`."""
         return ""
 
+    def selections(self, policy: Obj) -> list[Selection]:
+        """For `plan`: what a policy of its own selects."""
+        return [(selector.scope(""), partial(_precision, selector)) for selector in self.selectors(policy)]
+
+    def errors(self, policy: Obj, clusters: Container[str]) -> Iterable[str]:
+        """For `plan`: what is wrong with a policy of its own that admission lets through."""
+        return ()
+
     def warm_up(self) -> None:
         """Works out what a running hub would know by now. A simulation calls it, as it decides little."""
 
@@ -66,6 +78,10 @@ class PolicySource:
         for scope in scopes:
             is_open = scope.group_kind == EVERY_KIND
             self._requeue(self._bindings.within(scope) if is_open else self._templates.watch_scope(scope))
+
+
+def _precision(selector: ResourceSelector, template: Obj) -> int:
+    return selector.precision(Key.of(template), labels_of(template))
 
 
 def claims_on(sources: Iterable[PolicySource], key: Key, template: Obj) -> list[Claim]:

@@ -78,7 +78,6 @@ class Templates:
         return self._caches[group_kind][0] if group_kind in self._caches else None
 
     def is_loading(self, group_kind: GroupKind) -> bool:
-        self.watch(group_kind)
         cache = self.cache(group_kind)
         return cache is not None and not cache.synced.is_set() and not cache.error
 

@@ -4,7 +4,8 @@ import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
-from navarch.api.kinds.bindings import BindingSpec, CopyStatus
+from navarch.api.kinds.bindings import BindingSpec
+from navarch.api.kinds.copies import CopyStatus
 from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import Key
 from navarch.objects.quantities import Resources, parse_resources

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from navarch.api.kinds.bindings import CopyStatus
+from navarch.api.kinds.copies import CopyStatus
 from navarch.interpreters.aggregation import CopySet, ReportedCopy, make_condition, name_clusters
 from navarch.interpreters.custom.described import POD_SPEC, Described, filled_in, label, read_replicas
 from navarch.interpreters.interpreter import Share, Workload

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import msgspec
 
-from navarch.api.kinds.bindings import CopyStatus, Health
+from navarch.api.kinds.copies import CopyStatus, Health
 from navarch.interpreters.aggregation import CopySet, merge_conditions, not_yet_ready
 from navarch.interpreters.custom.definitions import Definition, Version
 from navarch.interpreters.custom.described import POD_SPEC, Described, read_replicas

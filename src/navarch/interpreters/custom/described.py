@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
-from navarch.api.kinds.bindings import CopyStatus, Dependency, Health, ReplicaRequirements
+from navarch.api.kinds.bindings import Dependency, ReplicaRequirements
+from navarch.api.kinds.copies import CopyStatus, Health
 from navarch.errors import NavarchError
 from navarch.interpreters.aggregation import CopySet, carry, merge_conditions
 from navarch.interpreters.custom.definitions import Definition

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
-from navarch.api.kinds.bindings import CopyStatus, Dependency, Health, ReplicaRequirements
+from navarch.api.kinds.bindings import Dependency, ReplicaRequirements
+from navarch.api.kinds.copies import CopyStatus, Health
 from navarch.api.model import dump
 from navarch.interpreters.custom import operations
 from navarch.interpreters.custom.conventions import Custom, whole_status

@@ -6,9 +6,10 @@ from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
-from navarch.api.compaction.ledger import copies_of, since_relapses
+from navarch.api.compaction.ledger import copies_of, with_unhealthy_since
 from navarch.api.delivery import Report
-from navarch.api.kinds.bindings import Binding, CopyStatus, Patch
+from navarch.api.kinds.bindings import Binding, Patch
+from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.overrides import OverridePolicy
 from navarch.api.kinds.rollouts import RolloutPolicy
 from navarch.dialects.claims import Claim
@@ -122,7 +123,7 @@ class Inputs:
         return self.neighbours.decided and (since is None or since + SETTLING_TIME <= self.now)
 
     def stored_copies(self) -> Mapping[str, CopyStatus]:
-        return since_relapses(copies_of(self.binding.status), self.relapses) if self.binding else {}
+        return with_unhealthy_since(copies_of(self.binding.status), self.relapses) if self.binding else {}
 
     def is_member(self, cluster: str) -> bool:
         candidate = self.candidates.get(cluster)

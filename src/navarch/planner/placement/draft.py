@@ -12,7 +12,7 @@ from navarch.api.conditions import SCHEDULED, Condition, condition, find_conditi
 from navarch.api.delivery import Handling
 from navarch.api.kinds.bindings import Binding, BindingSpec, Patch, PlacedClaim, TargetCluster
 from navarch.dialects.claims import Author, Division
-from navarch.dialects.karmada import ClaimMarks, policy_name, with_terms
+from navarch.dialects.karmada import ClaimMarks, policy_name, with_policy_settings
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import InterpreterError
 from navarch.objects.identity import Obj, annotations_of, labels_of
@@ -130,10 +130,10 @@ def _with_claims(inputs: Inputs, template: Obj, binding: Binding) -> Binding:
     policy, metadata, spec = inputs.policy_match.policy, binding.metadata, binding.spec
     if policy is None:
         metadata = binding_metadata.with_claim(metadata, ClaimMarks())
-    elif not inputs.policy_match.dormant:
+    elif not inputs.policy_match.awaiting_activation:
         metadata, spec = (
             binding_metadata.with_claim(metadata, ClaimMarks.of(policy)),
-            with_terms(spec, policy),
+            with_policy_settings(spec, policy),
         )
     if follows_everywhere(template):
         everywhere = tuple(TargetCluster(name=name) for name in sorted(inputs.candidates))
@@ -296,7 +296,7 @@ def _claims_condition(spec: BindingSpec, claim_schedules: Sequence[ClaimSchedule
 
 def _missing_overrides(inputs: Inputs) -> list[str]:
     policy = inputs.policy_match.policy
-    if policy is None or inputs.policy_match.dormant:
+    if policy is None or inputs.policy_match.awaiting_activation:
         return []
     return [name for name in policy.spec.dependent_overrides if name not in inputs.existing_overrides]
 

@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.conditions import find_condition
-from navarch.api.kinds.bindings import BindingSpec, CopyStatus, EvictionTask, TargetCluster
+from navarch.api.kinds.bindings import BindingSpec, EvictionTask, TargetCluster
 from navarch.api.kinds.clusters import ClusterStatus
+from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.placement import Placement
 from navarch.api.kinds.propagation import ClusterFailover, Failover
 from navarch.objects.clock import full_seconds

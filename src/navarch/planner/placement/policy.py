@@ -6,7 +6,8 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.kinds.bindings import Binding, BindingSpec, CopyStatus
+from navarch.api.kinds.bindings import Binding, BindingSpec
+from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.placement import Placement
 from navarch.interpreters.interpreter import Workload
 from navarch.objects.identity import annotations_of
@@ -18,7 +19,7 @@ from navarch.planner.placement import binding_metadata
 from navarch.planner.placement.eviction import always_graceful, is_direct, start_evictions
 from navarch.planner.placement.jobs import place_job
 from navarch.planner.scheduling import Demand, Schedule, placement_differs, schedule
-from navarch.planner.scheduling.start_from import beginning_at
+from navarch.planner.scheduling.start_from import starting_from
 from navarch.planner.status.binding import copy_status
 
 
@@ -64,7 +65,7 @@ def place(inputs: Inputs, binding: Binding, placement: Placement, workload: Work
     )
     start = annotations_of(inputs.template or {}).get(marks.START_FROM)
     if start and not spec.clusters and binding_metadata.applied_placement(binding.metadata) is None:
-        demand = beginning_at(start, demand, inputs.candidates)
+        demand = starting_from(start, demand, inputs.candidates)
     job = place_job(inputs, spec, demand)
     result = job.schedule if job else schedule(demand, inputs.candidates, inputs.promised)
     spec = replace(

@@ -5,7 +5,8 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from navarch.api.kinds.bindings import BindingSpec, CopyStatus, PendingRemoval, TargetCluster
+from navarch.api.kinds.bindings import BindingSpec, PendingRemoval, TargetCluster
+from navarch.api.kinds.copies import CopyStatus
 from navarch.interpreters.status import count
 from navarch.interpreters.volumes import is_storage
 from navarch.planner.model.inputs import Inputs

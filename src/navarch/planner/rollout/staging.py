@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.kinds.bindings import CopyStatus
+from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.rollouts import Orders, RevisionUse, Rollout, RolloutPolicy, RolloutSpec, RolloutStatus
 from navarch.api.model import Metadata
 from navarch.dialects.karmada import ClaimMarks

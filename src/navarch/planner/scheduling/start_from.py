@@ -14,7 +14,7 @@ from navarch.planner.scheduling.placements import terms_from
 _ENTRY = re.compile(r"([a-z0-9][-a-z0-9]*)(?:=([0-9]{1,9}))?")
 
 
-def beginning_at(text: str, demand: Demand, candidates: Mapping[str, Candidate]) -> Demand:
+def starting_from(text: str, demand: Demand, candidates: Mapping[str, Candidate]) -> Demand:
     """The demand with `text`, as `member1=3,member2=2`, for its current clusters, if they are selected."""
     present = _parse(text)
     selected = {

@@ -6,10 +6,11 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from navarch.api import conditions
-from navarch.api.compaction.ledger import copies_of, since_relapses
+from navarch.api.compaction.ledger import copies_of, with_unhealthy_since
 from navarch.api.conditions import Condition, clip, condition, find_condition, set_transition_times
 from navarch.api.delivery import Action, Report
-from navarch.api.kinds.bindings import Binding, BindingStatus, CopyStatus
+from navarch.api.kinds.bindings import Binding, BindingStatus
+from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.jobs import JobDivision
 from navarch.interpreters.volumes import is_bound, is_storage
 from navarch.objects.identity import SECRET
@@ -96,7 +97,7 @@ def binding_status(
     unhealthy_again: Mapping[str, datetime] | None = None,
 ) -> BindingStatus:
     """The binding's new status, with every copy listed. `summarised` gives the form that is stored."""
-    before, stored = binding.status, since_relapses(copies_of(binding.status), unhealthy_again or {})
+    before, stored = binding.status, with_unhealthy_since(copies_of(binding.status), unhealthy_again or {})
 
     def item_for(target: Target) -> CopyStatus:
         name = target.cluster

@@ -9,7 +9,7 @@ from enum import Enum, auto
 
 from navarch.api.conditions import DISPATCHING, REMOVAL_HELD, Condition
 from navarch.api.delivery import KARMADAS, OTHER_HUB
-from navarch.api.kinds.bindings import CopyStatus
+from navarch.api.kinds.copies import CopyStatus
 
 PENDING = "the copy is on its way"
 NOT_READY = "the cluster is not ready"

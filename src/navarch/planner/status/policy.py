@@ -8,7 +8,6 @@ from msgspec.structs import fields, replace
 
 from navarch.api import conditions, marks
 from navarch.api.conditions import Condition, clip, condition, set_transition_times
-from navarch.api.kinds.bindings import CopyStatus
 from navarch.api.kinds.clusternet import (
     Feed,
     FeedDetail,
@@ -18,6 +17,7 @@ from navarch.api.kinds.clusternet import (
     Subscription,
     SubscriptionStatus,
 )
+from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.kubestellar import BindingPolicy, BindingPolicyStatus
 from navarch.dialects.clusternet import DIVISIBLE
 from navarch.objects.digests import digest

@@ -6,8 +6,9 @@ import msgspec
 from msgspec.structs import replace
 
 from navarch.api.compaction.ledger import ledger_of
-from navarch.api.fields import MOST_LISTED
-from navarch.api.kinds.bindings import BindingStatus, CopyStatus, Summary
+from navarch.api.fields import MAX_LISTED
+from navarch.api.kinds.bindings import BindingStatus
+from navarch.api.kinds.copies import CopyStatus, Summary
 from navarch.api.kinds.rollouts import RolloutStatus, WaveStatus
 from navarch.planner.status.copy_state import copy_state
 
@@ -19,7 +20,7 @@ _MAX_LISTED_BYTES, _MAX_TROUBLE_BYTES = 512 * 2**10, 16 * 2**10
 def summarised(status: BindingStatus) -> BindingStatus:
     """The form in which to store a status that lists every copy."""
     items = status.aggregated_status
-    if len(items) <= MOST_LISTED and len(msgspec.json.encode(items)) <= _MAX_LISTED_BYTES:
+    if len(items) <= MAX_LISTED and len(msgspec.json.encode(items)) <= _MAX_LISTED_BYTES:
         return status
     troubled = sorted(filter(_is_troubled, items), key=_worst_first)
     summary = Summary(

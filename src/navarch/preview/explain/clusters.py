@@ -6,7 +6,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from navarch.api.conditions import Condition
-from navarch.api.kinds.bindings import Binding, BindingSpec, CopyStatus, Health
+from navarch.api.kinds.bindings import Binding, BindingSpec
+from navarch.api.kinds.copies import CopyStatus, Health
 from navarch.hub.cache.bindings import Bindings
 from navarch.kube import Client
 from navarch.objects.identity import Key
@@ -139,7 +140,7 @@ class _Explainer:
         inputs, scheduled = self._inputs, self._decision.expected.scheduled
         if self._ineligible or inputs.hold:
             return inputs.hold.message if inputs.hold else self._ineligible
-        if inputs.policy_match.dormant:
+        if inputs.policy_match.awaiting_activation:
             return "its policy is Lazy, and waits for the template's next edit"
         if scheduled and scheduled.status != "True":
             return scheduled.message

@@ -8,7 +8,7 @@ from navarch.api.kinds.kubestellar import CustomTransform
 from navarch.dialects.kubestellar.transforms import removals
 from navarch.errors import NavarchError
 from navarch.hub.cache.kubestellar import Transforms
-from navarch.interpreters.run import run_interpreter
+from navarch.interpreters.interpreter import run_interpreter
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig, format_pointer
 from navarch.planner.model.inputs import Inputs

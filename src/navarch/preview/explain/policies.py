@@ -8,7 +8,6 @@ from msgspec import Struct
 from navarch.api.kinds.selectors import LabelSelector, ResourceSelector
 from navarch.api.served import SERVED
 from navarch.dialects.karmada import policy_name
-from navarch.hub.state.hub_state import HubState
 from navarch.objects.identity import Key, Obj, labels_of
 from navarch.planner.decide import Decision
 from navarch.planner.model.inputs import Inputs
@@ -31,7 +30,11 @@ class PolicyVerdict(Struct, frozen=True, kw_only=True, rename="camel"):
 def verdicts(inputs: Inputs, decision: Decision) -> list[PolicyVerdict]:
     policy_match = inputs.policy_match
     holder = policy_name(policy_match.policy) if policy_match.policy else ""
-    lazy = ", but is Lazy: its latest terms wait for the template's next edit" if policy_match.dormant else ""
+    lazy = (
+        ", but is Lazy: its latest terms wait for the template's next edit"
+        if policy_match.awaiting_activation
+        else ""
+    )
     found = [
         PolicyVerdict(policy=name, verdict=text + (lazy if name == holder else ""), claims=name == holder)
         for name, text in policy_match.verdicts.items()
@@ -44,19 +47,13 @@ def verdicts(inputs: Inputs, decision: Decision) -> list[PolicyVerdict]:
     return sorted(found, key=lambda verdict: (not verdict.claims, verdict.policy))
 
 
-def selectors_of(state: HubState, policy: Obj) -> list[ResourceSelector]:
-    """The policy's selectors, each with the namespace that it is limited to. Feeds count as selectors."""
-    return [selector for source in state.sources for selector in source.selectors(policy)]
-
-
 def near_misses(simulation: Simulation, template: Obj) -> list[PolicyVerdict]:
     """Policies that would select the template but for one thing."""
     state, key, found = simulation.state, Key.of(template), []
     policies = ((at, obj) for at, obj in simulation.overlay.known().items() if at.group_kind in _POLICY_KINDS)
     for at, policy in sorted(policies, key=lambda pair: (pair[0].namespace != key.namespace, pair[0])):
-        misses = [
-            list(_misses(selector, key, labels_of(template))) for selector in selectors_of(state, policy)
-        ]
+        selectors = (selector for source in state.sources for selector in source.selectors(policy))
+        misses = [list(_misses(selector, key, labels_of(template))) for selector in selectors]
         near = [missed[0] for missed in misses if len(missed) == 1] if all(misses) else []
         near += [source.near_miss(policy, template) for source in state.sources]
         if verdict := next(filter(None, near), ""):

@@ -21,7 +21,7 @@ from navarch.simulator.apiserver.overlay import Overlay
 from navarch.simulator.simulation import Simulation
 
 CLUSTER, TAINT_POLICY = served.CLUSTER.group_kind, served.CLUSTER_TAINT_POLICY.group_kind
-_TEMPLATE_MARKS = {*marks.CLAIM_LABELS, *marks.CLAIM_ANNOTATIONS, marks.DORMANT}
+_TEMPLATE_MARKS = {*marks.CLAIM_LABELS, *marks.CLAIM_ANNOTATIONS, marks.AWAITING_ACTIVATION}
 _UNLIMITED = "1P"
 _BASIC_RESOURCES = ("cpu", "memory", "ephemeral-storage")
 

@@ -4,7 +4,7 @@ import asyncio
 
 from navarch.api.kinds.kubestellar import StatusCollector
 from navarch.api.model import dump, load
-from navarch.dialects.kubestellar.timestamps import dated_rows
+from navarch.dialects.kubestellar.queries import dated_rows
 from navarch.hub.controllers.collectors.controller import CollectorController
 from navarch.kube import Catalog
 from navarch.simulator.apiserver.overlay import Overlay

@@ -5,7 +5,8 @@ import asyncio
 from msgspec.structs import replace
 
 from navarch.api.delivery import Report
-from navarch.api.kinds.bindings import BindingStatus, CopyStatus
+from navarch.api.kinds.bindings import BindingStatus
+from navarch.api.kinds.copies import CopyStatus
 from navarch.hub.state.hub_state import HubState
 from navarch.objects.clock import utc_now
 from navarch.planner.status.binding import binding_status

@@ -1,6 +1,7 @@
 import pytest
 
-from navarch.api.kinds.bindings import BindingSpec, CopyStatus, EvictionTask, ObjectReference
+from navarch.api.kinds.bindings import BindingSpec, EvictionTask, ObjectReference
+from navarch.api.kinds.copies import CopyStatus
 from navarch.api.model import dump, load
 from navarch.planner.placement.eviction import cut_off, finish_evictions, is_unreachable, start_evictions
 from navarch.planner.removal.moves import has_nowhere_to_go, unready_replacements

@@ -5,7 +5,7 @@ from navarch.api.model import load
 from navarch.errors import NavarchError
 from navarch.objects.identity import GroupKind
 from navarch.planner.scheduling import Demand, schedule
-from navarch.planner.scheduling.start_from import beginning_at
+from navarch.planner.scheduling.start_from import starting_from
 from tests.support.placing import AGGREGATED, DYNAMIC, NOW, fleet, on, shares_of, spread, terms, weighted
 
 CANDIDATES = fleet(a=100, b=50, c=10)
@@ -38,10 +38,12 @@ def demand(placement):
 
 @pytest.mark.parametrize(("placement", "start", "expected"), CASES.values(), ids=CASES)
 def test_a_first_schedule(placement, start, expected):
-    assert shares_of(schedule(beginning_at(start, demand(placement), CANDIDATES), CANDIDATES, {})) == expected
+    assert (
+        shares_of(schedule(starting_from(start, demand(placement), CANDIDATES), CANDIDATES, {})) == expected
+    )
 
 
 @pytest.mark.parametrize("text", ["a=", "a=-1", "a=1,", "A", "a=1 b=2", "a=\u0661", "a=" + "9" * 10, "a=1.5"])
 def test_a_malformed_annotation_is_named(text):
     with pytest.raises(NavarchError, match=r"navarch\.io/start-from"):
-        beginning_at(text, demand(DYNAMIC), CANDIDATES)
+        starting_from(text, demand(DYNAMIC), CANDIDATES)

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from navarch.objects.identity import Obj
 
-MOST_REPLY_BYTES = 2**19
+MAX_REPLY_BYTES = 2**19
 
 
 class Value(Struct, frozen=True, omit_defaults=True):

@@ -16,7 +16,7 @@ from celpy import celtypes
 from celpy.adapter import json_to_cel
 from celpy.celparser import CELParseError
 
-from navarch.dialects.kubestellar.cel import MOST_REPLY_BYTES, Evaluation, EvaluationResult, Value
+from navarch.dialects.kubestellar.cel import MAX_REPLY_BYTES, Evaluation, EvaluationResult, Value
 from navarch.errors import NavarchError
 
 _MAX_SECONDS, _MAX_SECONDS_PER_ROW = 1.0, 0.02
@@ -110,9 +110,9 @@ def _reply(evaluation: Evaluation) -> bytes:
             reply = msgspec.json.encode(_handle(evaluation))
         finally:
             signal.setitimer(signal.ITIMER_PROF, 0)
-        if len(reply) <= MOST_REPLY_BYTES:
+        if len(reply) <= MAX_REPLY_BYTES:
             return reply
-        excess = f"gives more than {MOST_REPLY_BYTES // 2**10} KiB of values"
+        excess = f"gives more than {MAX_REPLY_BYTES // 2**10} KiB of values"
     except _OutOfTime:
         excess = "takes too much processor time"
     except (MemoryError, RecursionError):

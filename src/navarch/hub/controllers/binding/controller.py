@@ -15,7 +15,7 @@ from navarch.hub.controllers.binding.removal_check import RemovalCheck
 from navarch.hub.controllers.binding.saved_templates import update_saved_template
 from navarch.hub.state.backlog import Backlog
 from navarch.hub.state.revisions import Revisions
-from navarch.interpreters.run import run_interpreter
+from navarch.interpreters.interpreter import run_interpreter
 from navarch.kube import ApiError, Client, ConflictError, NotFoundError, WorkQueue
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key, Obj

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import msgspec
 
-from navarch.dialects.kubestellar.cel import MOST_REPLY_BYTES, Evaluation, EvaluationResult
+from navarch.dialects.kubestellar.cel import MAX_REPLY_BYTES, Evaluation, EvaluationResult
 from navarch.errors import NavarchError
 
 _TIMEOUT_SECONDS = 120
@@ -45,7 +45,7 @@ class Evaluator:
                 *(sys.executable, "-P", "-m", "navarch.dialects.kubestellar.cel.worker"),
                 stdin=PIPE,
                 stdout=PIPE,
-                limit=2 * MOST_REPLY_BYTES,
+                limit=2 * MAX_REPLY_BYTES,
                 start_new_session=True,  # Ctrl-C is for the parent.
             )
         assert self._process.stdin and self._process.stdout

@@ -12,8 +12,7 @@ from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.kubestellar import CombinedStatus
 from navarch.api.model import Metadata, OwnerReference
 from navarch.dialects.claims import Claim
-from navarch.dialects.kubestellar.queries import expressions
-from navarch.dialects.kubestellar.timestamps import RETURNED_AT, dated_rows
+from navarch.dialects.kubestellar.queries import RETURNED_AT, dated_rows, expressions
 from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.sources import PolicySource, claims_on
 from navarch.hub.cache.store import Store

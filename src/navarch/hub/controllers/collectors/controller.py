@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from navarch.api import served
-from navarch.api.kinds.kubestellar import Checked, QueryResult, StatusCollector
+from navarch.api.kinds.kubestellar import QueryResult, StatusCollector, ValidationStatus
 from navarch.dialects.kubestellar.cel import Evaluation
 from navarch.dialects.kubestellar.queries import expressions, failed_query, form_errors, run_query
 from navarch.hub.cache.store import Store
@@ -83,7 +83,7 @@ class CollectorController(Controller):
             *(f"{place}: {answer.invalid[text]}" for place, text in places.items() if text in answer.invalid),
             answer.error,
         )
-        status = Checked(
+        status = ValidationStatus(
             observed_generation=collector.metadata.generation, errors=tuple(filter(None, errors))
         )
         await self.store.update_status(collector, status)

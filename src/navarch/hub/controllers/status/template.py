@@ -7,12 +7,11 @@ from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.delivery import Report
-from navarch.api.kinds.bindings import CopyStatus
+from navarch.api.kinds.copies import CopyStatus
 from navarch.hub.cache.templates import Templates
 from navarch.hub.state.dispatcher import Dispatcher
-from navarch.interpreters.interpreter import Interpreter
+from navarch.interpreters.interpreter import Interpreter, run_interpreter
 from navarch.interpreters.registry import Interpreters
-from navarch.interpreters.run import run_interpreter
 from navarch.kube import ApiError, NotFoundError, Resource
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import GroupKind, Key, Obj, labels_of

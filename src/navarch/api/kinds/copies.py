@@ -1,0 +1,69 @@
+"""The status of a binding's copies: one by one, or as a summary."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from navarch.api.model import Model
+
+Health = Literal["Healthy", "Unhealthy", "Unknown"]
+
+
+class CopyStatus(Model, frozen=True, kw_only=True):
+    """CopyStatus is the observed state of the copy on one cluster."""
+
+    cluster_name: str
+    """Name of the cluster."""
+    applied: bool = False
+    """Whether the cluster has the copy as it is currently rendered."""
+    applied_message: str = ""
+    """Human-readable reason why the copy is not applied."""
+    health: Health
+    """Health of the copy, as the interpreter of its kind judges it."""
+    status: dict[str, Any] | None = None
+    """Status of the copy, as reported by the cluster."""
+    digest: str = ""
+    """Hash of the manifest that the copy was made from. Omitted for Secrets."""
+    drift: tuple[str, ...] = ()
+    """Paths of the fields that were changed or added on the member."""
+    stale: bool = False
+    """Whether the cluster is unreachable, so that this entry is its last report."""
+    finished: bool = False
+    """Whether the copy ran to completion. A finished copy is never created again."""
+    unhealthy_since: datetime | None = None
+    """Time at which the copy became Unhealthy. Set only with application failover."""
+    bound: bool = False
+    """Whether the copy is a PersistentVolumeClaim or PersistentVolume that has been bound."""
+    waiting_for: str = ""
+    """What the copy waits for before it is removed from the cluster or scaled down."""
+
+
+class Ledger(Model, frozen=True, kw_only=True):
+    """Ledger is the compressed state of every copy, for the hub and its tools to read."""
+
+    version: int
+    """Version of the format."""
+    copies: bytes
+    """JSON list in the form of aggregatedStatus, compressed with zlib."""
+    omits: tuple[str, ...] = ()
+    """Parts that were dropped to keep the ledger small: status, then details, then digest."""
+
+
+class Summary(Model, frozen=True, kw_only=True):
+    """Summary holds totals over all copies of a template."""
+
+    clusters: int
+    """Number of copies."""
+    applied: int
+    """Number of copies that are applied as currently rendered."""
+    healthy: int
+    """Number of copies that are known to be healthy."""
+    unhealthy: int
+    """Number of copies that are known to be unhealthy."""
+    stale: int
+    """Number of copies whose cluster is unreachable."""
+    drifted: int
+    """Number of copies that were changed on their member."""
+    in_trouble: int
+    """Number of copies that are not applied, unhealthy, stale or drifted, or have an error."""
+    ledger: Ledger
+    """Compressed state of every copy."""
