@@ -174,7 +174,7 @@ class SimulatedAgent:
     def _answer(self, report: Report) -> None:
         if self._channel and report.key in self._serials:
             self._answers[report.key] = report
-            self._channel.poke()
+            self._channel.wake()
 
     def _outbox(self) -> Iterator[bytes]:
         for key in list(self._answers):

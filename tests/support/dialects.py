@@ -83,7 +83,7 @@ def example(hub, name, *flags):
         hub.kubectl("delete", "-f", _EXAMPLES / name, "--wait=false", *flags)
 
 
-class Rehearsal:
+class OneTemplateHub:
     """One template on a hub whose members do at once what they are told."""
 
     health = "Healthy"

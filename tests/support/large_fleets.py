@@ -10,7 +10,7 @@ from navarch.api.model import load
 from navarch.objects.digests import digest
 from navarch.planner.status.binding import binding_status
 from navarch.planner.status.summary import summarised
-from tests.support.dialects import Rehearsal
+from tests.support.dialects import OneTemplateHub
 from tests.support.manifests import deployment, pod_template, propagation_policy, resource
 from tests.support.placing import NOW, cluster, fleet
 
@@ -43,8 +43,10 @@ def laden(namespace, count):
     )
     ready = [{"type": "Ready", "status": "True"}]
     candidates = fleet(*(cluster(name, conditions=ready) for name in names(count)))
-    [revision] = Rehearsal(template).settle(policy, rollout_policies=[staging]).decision.revisions.values()
-    simulation = Rehearsal(template, candidates)
+    [revision] = (
+        OneTemplateHub(template).settle(policy, rollout_policies=[staging]).decision.revisions.values()
+    )
+    simulation = OneTemplateHub(template, candidates)
     return simulation.settle(policy, rollout_policies=[staging], revisions={"1": revision}).decision
 
 

@@ -23,11 +23,11 @@ from navarch.planner.model.eligibility import is_template_kind
 from navarch.planner.model.inputs import Inputs, Neighbours, Ruling
 from navarch.planner.model.workloads import is_workload
 from navarch.planner.status.binding import binding_status
-from navarch.simulator.apiserver.catalogs import stock_catalog
+from navarch.simulator.apiserver.catalogs import default_catalog
 from navarch.simulator.apiserver.housekeeping import assumed_status
 from tests.support.placing import NOW, cluster, fleet
 
-_INTERPRETERS, _CATALOG = Interpreters(), stock_catalog()
+_INTERPRETERS, _CATALOG = Interpreters(), default_catalog()
 _APIS = assumed_status(_CATALOG, ())["apiEnablements"]
 _READY = [{"type": "Ready", "status": "True"}]
 

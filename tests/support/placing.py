@@ -83,7 +83,7 @@ def shares_of(result):
     return {target.name: target.replicas for target in result.clusters}
 
 
-def place(candidates, placement, replicas, current=None, promised=None, **options):
+def place(candidates, placement, replicas, current=None, assumed=None, **options):
     demand = Demand(
         **{"uid": "", "versions": ("v1",), "request": {"cpu": 1000}, "now": NOW} | options,
         group_kind=GroupKind("apps", "Deployment"),
@@ -91,4 +91,4 @@ def place(candidates, placement, replicas, current=None, promised=None, **option
         replicas=replicas,
         current=targets(current or {}),
     )
-    return schedule(demand, candidates, promised or {})
+    return schedule(demand, candidates, assumed or {})

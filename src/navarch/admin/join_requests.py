@@ -78,7 +78,7 @@ async def decide(hub: Client, request: Obj, *, approve: bool, message: str) -> O
     return await hub.replace(CSRS, request | {"status": {"conditions": [condition]}}, "approval")
 
 
-async def list_applications(hub: Client) -> list[JoinCsr]:
+async def list_join_csrs(hub: Client) -> list[JoinCsr]:
     """The requests to join, oldest first. An invalid one is left out, since the hub denies it."""
     csrs = []
     for request in await hub.list(CSRS):
@@ -92,7 +92,7 @@ async def find_pending(hub: Client, name: str) -> JoinCsr:
     """Finds a pending request by the cluster's name, or by the start of its registration id."""
     found = [
         csr
-        for csr in await list_applications(hub)
+        for csr in await list_join_csrs(hub)
         if name in (csr.claims.name, csr.request["metadata"]["name"])
         or (len(name) >= 8 and csr.registration.id.startswith(name))
     ]

@@ -14,12 +14,12 @@ from navarch.agent.metrics import Gauges
 from navarch.agent.options import AgentOptions
 from navarch.agent.secrets import SecretStore
 from navarch.agent.status import StatusReporter
-from navarch.agent.uplink import UnjoinedError, Uplink, say_hello
+from navarch.agent.uplink import UnjoinedError, Uplink
 from navarch.errors import NavarchError
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client, Connection, KubeError
 from navarch.kube.runtime.lease import Lease
-from navarch.kube.runtime.probes import Vitals, serve_probes
+from navarch.kube.runtime.probes import ReplicaStatus, serve_probes
 from navarch.kube.runtime.retry import retry_until_available
 from navarch.link.identity import is_unregistered, link_path
 from navarch.link.messages import Hello
@@ -30,35 +30,32 @@ from navarch.member.prober import ClusterProber
 from navarch.objects.clock import utc_now
 
 _LAST_SAVE_TIMEOUT_SECONDS = 3.0
-_REBUILD_CHECK_SECONDS = 5.0
 log = structlog.get_logger()
 
 
 async def run_agent(connection: Connection, options: AgentOptions) -> None:
     if connection.server == options.hub:
         raise NavarchError("the kubeconfig leads to the hub; pass the member's with --cluster-kubeconfig")
-    vitals = Vitals()
+    replica_status = ReplicaStatus()
     async with (
         Client(connection, manager="navarch-agent") as client,
-        serve_probes(options.probe_listen, vitals),
+        serve_probes(options.probe_listen, replica_status),
     ):
         identity = await retry_until_available(client, lambda: cluster_id(client))
         secret_store = SecretStore(client, identity, options.namespace, options.prefix)
         await retry_until_available(client, secret_store.prepare)
         lease = Lease(client, options.namespace, options.prefix)
         enrolment = Enrolment(options, secret_store)
-        vitals.registry.register(gauges := Gauges(lease.held, enrolment))
+        replica_status.registry.register(gauges := Gauges(lease.held, enrolment))
         agent = _Agent(connection, options, identity, secret_store, enrolment, lease.held, gauges)
         await agent.refuse_second_name()
         # Not tied to the link: an agent must be upgradable before its approval, and while the hub is away.
-        vitals.ready = True
+        replica_status.ready = True
         keeping = asyncio.create_task(enrolment.keep_stored())
-        watching = asyncio.create_task(agent.report_rebuild(client))
         try:
             await lease.lead(agent.run, keep_running=True)
         finally:
             keeping.cancel()
-            watching.cancel()
 
 
 @dataclass(frozen=True)
@@ -98,19 +95,6 @@ class _Agent:
         credentials = await self.enrolment.join(self.cluster_id, credentials)
         await self._serve(credentials)
         raise await self._record_unjoin(credentials)
-
-    async def report_rebuild(self, member: Client) -> None:
-        """Tells the hub if the cluster was rebuilt. The agent cannot lead there, so it has no link."""
-        while True:
-            await asyncio.sleep(_REBUILD_CHECK_SECONDS)
-            if self.leading.is_set() or (credentials := self.enrolment.last) is None:
-                continue
-            with contextlib.suppress(NavarchError):
-                if (found := await cluster_id(member)) not in ("", self.cluster_id):
-                    async with Client(self.enrolment.connection(credentials)) as hub:
-                        await say_hello(
-                            hub, credentials.cluster.name, Hello(found, credentials.cluster.sync_mode)
-                        )
 
     async def _serve(self, credentials: AgentCredentials) -> bool:
         """Serves until the cluster is unjoined. Returns whether there was a link before that."""

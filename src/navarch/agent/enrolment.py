@@ -56,12 +56,12 @@ class Enrolment:
 
     def __init__(self, options: AgentOptions, secret_store: SecretStore) -> None:
         self._options, self._secrets = options, secret_store
-        self.last: AgentCredentials | None = None
+        self._last: AgentCredentials | None = None
         """As last read or written."""
 
     @property
     def expires(self) -> datetime | None:
-        return self.last.validity[1] if self.last and self.last.certificate else None
+        return self._last.validity[1] if self._last and self._last.certificate else None
 
     def connection(self, credentials: AgentCredentials) -> Connection:
         return Connection(
@@ -73,7 +73,7 @@ class Enrolment:
         )
 
     async def stored(self) -> AgentCredentials | None:
-        return await retry_until_available(self._secrets.member, self._read) or self.last
+        return await retry_until_available(self._secrets.member, self._read) or self._last
 
     async def store(self, credentials: AgentCredentials) -> None:
         await retry_until_available(self._secrets.member, lambda: self._write(credentials))
@@ -86,8 +86,8 @@ class Enrolment:
             try:
                 if await self._read() is None:
                     await self._secrets.prepare()
-                    if self.last and self.last.certificate:
-                        await self._write(self.last)
+                    if self._last and self._last.certificate:
+                        await self._write(self._last)
             except NavarchError as error:
                 errors.warn(error)
 
@@ -95,15 +95,15 @@ class Enrolment:
         if not (contents := await self._secrets.read(_SECRET)):
             return None
         try:
-            self.last = msgspec.json.decode(contents.get(_KEY, b""), type=AgentCredentials)
+            self._last = msgspec.json.decode(contents.get(_KEY, b""), type=AgentCredentials)
         except msgspec.DecodeError:
             where = self._secrets.locate(_SECRET)
             raise NavarchError(f"the Secret {where} is damaged; delete it, and join again") from None
-        return self.last
+        return self._last
 
     async def _write(self, credentials: AgentCredentials) -> None:
         await self._secrets.write(_SECRET, {_KEY: msgspec.json.encode(credentials)})
-        self.last = credentials
+        self._last = credentials
 
     async def join(self, cluster_id: str, earlier: AgentCredentials | None) -> AgentCredentials:
         """Asks to join, and returns once approved. A request from before a restart is taken up again."""

@@ -180,7 +180,7 @@ class IntentManager:
             self._deferred[report.key] = report
         elif self._channel:
             self._unsent[report.key] = report
-            self._channel.poke()
+            self._channel.wake()
 
     def _send_deferred(self) -> None:
         for report in list(self._deferred.values()):

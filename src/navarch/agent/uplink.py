@@ -73,8 +73,18 @@ class Uplink:
     async def _dial(
         self, serve: Callable[[socket.socket], Awaitable[object]], welcomed: Callable[[], None]
     ) -> None:
+        path = link_path(self.credentials.cluster.name)
+        query = {"version": str(codec.VERSION), "release": version("navarch")}
         async with contextlib.AsyncExitStack() as stack:
-            channel = await _open(self.hub, self.credentials.cluster.name, stack)
+            try:
+                async with asyncio.timeout(_DIAL_TIMEOUT_SECONDS):
+                    opening = self.hub.transport.websocket(
+                        path, query=query, max_msg_size=codec.FRAME_LIMIT, timeout=_CLOSE_QUICKLY
+                    )
+                    channel = Channel(await stack.enter_async_context(opening))
+            except TimeoutError:
+                await self.hub.transport.drop_dead_connections()
+                raise LinkError("the hub did not answer in time") from None
             tunnel = stack.enter_context(contextlib.closing(Tunnel(channel, serve)))
             await channel.carry(self._handle(channel, tunnel, welcomed))
 
@@ -103,27 +113,6 @@ class Uplink:
         if cause != self._last_cause:
             self._last_cause = cause
             log.warning(DOWN, cause=cause)
-
-
-async def say_hello(hub: Client, name: str, hello: messages.Hello) -> None:
-    """Opens a link only to say which cluster the agent runs in. Raises LinkError when the hub closes it."""
-    async with contextlib.AsyncExitStack() as stack:
-        channel = await _open(hub, name, stack)
-        channel.send(hello)
-        await channel.carry(asyncio.sleep(_WELCOME_TIMEOUT_SECONDS))
-
-
-async def _open(hub: Client, name: str, stack: contextlib.AsyncExitStack) -> Channel:
-    query = {"version": str(codec.VERSION), "release": version("navarch")}
-    try:
-        async with asyncio.timeout(_DIAL_TIMEOUT_SECONDS):
-            opening = hub.transport.websocket(
-                link_path(name), query=query, max_msg_size=codec.FRAME_LIMIT, timeout=_CLOSE_QUICKLY
-            )
-            return Channel(await stack.enter_async_context(opening))
-    except TimeoutError:
-        await hub.transport.drop_dead_connections()
-        raise LinkError("the hub did not answer in time") from None
 
 
 @contextlib.asynccontextmanager

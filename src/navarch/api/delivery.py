@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from navarch.api import marks
 from navarch.api.kinds.copies import Health
@@ -81,7 +81,7 @@ class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True):
     api_version: str = ""
     digest: str = ""
     handling: Handling = Handling()
-    heir: str = ""
+    new_hub_id: str = field(default="", name="heir")
     """The id of the hub that takes over a released copy."""
     unjoining: bool = False
     """The copy is released because its cluster leaves, and is the hub's again if the cluster returns."""

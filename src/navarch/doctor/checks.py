@@ -20,7 +20,6 @@ from navarch.doctor.expiries import ExpiryCheck
 from navarch.doctor.findings import HUB, Check, Finding, Severity
 from navarch.doctor.versions import judge_hub_kubernetes, judge_hub_release, judge_member_versions
 from navarch.errors import NavarchError
-from navarch.hub.app import LEASE
 from navarch.kube import ApiError, Client, KubeError
 from navarch.kube.config.expiry import connection_expiries
 from navarch.kube.resources import LEASES
@@ -72,7 +71,9 @@ async def _hub_process(hub: Client, now: datetime) -> Finding:
     try:
         await hub.read(PREFIX, seconds=_TIMEOUT_SECONDS)
     except KubeError as error:
-        return _without_gateway(dig(await hub.get(LEASES, LEASE, marks.SYSTEM_NAMESPACE), "spec"), error, now)
+        return _without_gateway(
+            dig(await hub.get(LEASES, marks.HUB_LEASE, marks.SYSTEM_NAMESPACE), "spec"), error, now
+        )
     if (restore := await read_restore(hub)).holds:
         advice = "Run `navarch restore plan`, then `navarch restore release`."
         return Finding(Check.CONNECTIONS, HUB, Severity.WARNING, restore.notice, advice)

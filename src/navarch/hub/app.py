@@ -24,7 +24,6 @@ from navarch.kube.runtime.address import LOOPBACK, Address
 from navarch.kube.runtime.lease import Lease
 from navarch.kube.runtime.probes import serve_probes
 
-LEASE = "navarch-hub"
 log = structlog.get_logger()
 
 
@@ -57,7 +56,7 @@ async def _run_term(client: Client, hub_id: str, options: HubOptions, metrics: M
     state, over = HubState(client, hub_id), asyncio.Event()
     manager, fleet, members = Manager(state, options), state.fleet, state.member_clients
     peer = options.gateway_peer or (options.gateway_listen if options.gateway_listen.port else None)
-    lease = Lease(client, marks.SYSTEM_NAMESPACE, LEASE, address=str(peer) if peer else "")
+    lease = Lease(client, marks.SYSTEM_NAMESPACE, marks.HUB_LEASE, address=str(peer) if peer else "")
     proxy, checkups = Proxy(fleet, members, options.proxy_system_names), Checkups(client, fleet, members)
     search = Search(client, manager[RegistryController].cache)
     routes = Routes(client, manager[ClusterController].agents, proxy, checkups, search, metrics)

@@ -50,7 +50,7 @@ class Channel:
         self._due.set()
         await taken
 
-    def poke(self, *, urgent: bool = False) -> None:
+    def wake(self, *, urgent: bool = False) -> None:
         """Notes that the outbox has messages. They go at once on a quiet link, and batched on a busy one."""
         if urgent or self._loop.time() - self._sent_at > _LINGER_SECONDS:
             self._due.set()

@@ -36,7 +36,7 @@ _IMMUTABLE = ("immutable", "updates to statefulset spec", "may not change", "can
 
 
 @dataclass
-class Memory:
+class CopyMemory:
     """What the syncer has learned of one copy. Losing it costs a dry run."""
 
     uid: str = ""
@@ -56,7 +56,7 @@ class Copy:
     resource: Resource
     interpreter: Interpreter
     intent: Intent
-    memory: Memory
+    memory: CopyMemory
     drift: Drift = field(default_factory=Drift)
     """What `update` left as it was."""
 
@@ -104,7 +104,7 @@ class Copy:
         take = ownership.reclamation if ownership.was_unjoined(live, self.hub_id) else ownership.adoption
         return take(live, self.hub_id)
 
-    async def foresee(self, live: Obj) -> Obj:
+    async def dry_run(self, live: Obj) -> Obj:
         """What `update` would make of the object, once it is adopted if need be. Only dry runs are sent."""
         manifest: Obj = msgspec.json.decode(self.intent.manifest)
         handling = self.intent.handling
@@ -150,8 +150,8 @@ class Copy:
 
     async def release(self, live: Obj) -> None:
         key, client = self.intent.key, self.client
-        if self.intent.heir:
-            change = ownership.handover(live, self.intent.heir)
+        if self.intent.new_hub_id:
+            change = ownership.handover(live, self.intent.new_hub_id)
         else:
             change = ownership.release(live, unjoined_from=self.hub_id if self.intent.unjoining else "")
             # A mark that the hub's own field manager wrote would prove that the object is still the hub's.

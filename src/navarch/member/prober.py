@@ -54,12 +54,12 @@ class ClusterProber:
         except NavarchError as error:
             self._syncer.pause()
             self._version = ""
-            return failure_status(error)
+            return _failure(error)
         self._syncer.resume(catalog := self._kinds.catalog)
         try:
             nodes, resources = await self._capacity.summaries()
         except NavarchError as error:
-            return failure_status(error)
+            return _failure(error)
         if self._enablements[0] is not catalog:
             self._enablements = catalog, _enablements(catalog)
         return ClusterStatus(
@@ -87,7 +87,7 @@ class ClusterProber:
         self._version = (await self._client.call("GET", "/version")).get("gitVersion", "unknown")
 
 
-def failure_status(error: NavarchError) -> ClusterStatus:
+def _failure(error: NavarchError) -> ClusterStatus:
     reasons = {
         UnreachableError: "ClusterNotReachable",
         _NotReadyError: "ClusterNotReady",

@@ -19,7 +19,7 @@ from navarch.kube import Catalog, Client, Informer, Name, Resource, WorkQueue, d
 from navarch.kube.errors import ConflictError, NotFoundError, UnreachableError
 from navarch.member import contents
 from navarch.member.claims import OwnedClaims
-from navarch.member.copies import Copy, Memory
+from navarch.member.copies import Copy, CopyMemory
 from navarch.member.epochs.guard import EpochGuard
 from navarch.member.failures import ForeignOwnerError, describe
 from navarch.member.karmada_takeover import KarmadaAccess
@@ -36,7 +36,7 @@ _MAX_DRIFTED_FIELDS = 20
 @dataclass(slots=True)
 class _Tracked:
     intent: Intent
-    memory: Memory = field(default_factory=Memory)
+    memory: CopyMemory = field(default_factory=CopyMemory)
     report: Report | None = None
     last_copy: bytes | None = None
     """The copy as it was when it vanished."""

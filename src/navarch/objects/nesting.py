@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-DEEPEST = 400
+MAX_JSON_DEPTH = 400
 TOO_DEEP = "navarch.io/too-deep"
 """Key on templates, by the hub.
 
@@ -29,10 +29,10 @@ def _cut(data: bytes) -> bytes:
     for token in _TOKEN.finditer(data):
         if token[0] in (b"[", b"{"):
             depth += 1
-            if depth == DEEPEST + 1:
+            if depth == MAX_JSON_DEPTH + 1:
                 kept += data[start : token.start()], b'{"%s":{}}' % TOO_DEEP.encode()
         elif token[0] in (b"]", b"}"):
             depth -= 1
-            if depth == DEEPEST:
+            if depth == MAX_JSON_DEPTH:
                 start = token.end()
     return b"".join([*kept, data[start:]])

@@ -59,14 +59,14 @@ def why_unplaced(inputs: Inputs, before: BindingSpec, after: BindingSpec, name: 
     return None if is_drained else "NowhereNew"
 
 
-def at_the_brake(
+def apply_ruling(
     inputs: Inputs, removal: PendingRemoval, after: BindingSpec, order: str | None
 ) -> PendingRemoval:
     """Apply the brake's ruling, or a person's order, to a removal."""
     name, ruling = removal.name, (inputs.rulings or {}).get(removal.name)
     if removal.brake == "Held" and order == "keep":
         return PendingRemoval(name=name, release=True)
-    deleted_since = inputs.is_deleted and not (inputs.doomed or removal.wholesale)
+    deleted_since = inputs.is_deleted and not (inputs.is_parent_terminating or removal.wholesale)
     if deleted_since or (order == "remove" if removal.brake == "Held" else inputs.rulings is None):
         return replace(removal, brake=None, wholesale=False)
     if removal.brake == "Held":

@@ -15,14 +15,14 @@ from navarch.api.kinds.copies import CopyStatus
 from navarch.dialects.karmada import ClaimMarks
 from navarch.interpreters.interpreter import RETRY_SECONDS, InterpreterError
 from navarch.objects.identity import labels_of
-from navarch.planner.intents import holding, keeping, parting, retaining
+from navarch.planner.intents import as_hold, placement_intent, removal_intent, retention_intent
 from navarch.planner.model.inputs import Hold, Inputs
 from navarch.planner.model.results import ExpectedState, Rendered, Role, Target, Targets
 from navarch.planner.model.revisions import Revision
 from navarch.planner.placement import binding_metadata
 from navarch.planner.placement.autoscaling import leave_replicas_to_members, record_scale_targets
-from navarch.planner.placement.draft import Draft, draft
-from navarch.planner.placement.overlap import CopySettings, settle, shares
+from navarch.planner.placement.draft import Draft, make_draft
+from navarch.planner.placement.overlap import CopySettings, merge_settings, shares
 from navarch.planner.removal.moves import begin_move
 from navarch.planner.removal.orders import without_orders
 from navarch.planner.removal.outgoing import plan_outgoing
@@ -67,7 +67,7 @@ class Decision:
     def postponing(self, holds: Mapping[str, Hold]) -> "Decision":
         """The same decision, except that some clusters must wait."""
         intents = {
-            name: holding(intent) if name in holds else intent for name, intent in self.intents.items()
+            name: as_hold(intent) if name in holds else intent for name, intent in self.intents.items()
         }
         targets = tuple(
             amend(target, waiting=holds.get(target.cluster, target.waiting))
@@ -78,81 +78,81 @@ class Decision:
 
 def decide(inputs: Inputs) -> Decision:
     """Schedules the template, stages its rollout, renders its copies and plans their removals. No I/O."""
-    plan = draft(inputs)
-    if plan is None or _is_obsolete(inputs, plan):
+    draft = make_draft(inputs)
+    if draft is None or _is_obsolete(inputs, draft):
         return Decision()
-    plan = amend(plan, binding=replace(plan.binding, spec=begin_move(inputs, plan.binding.spec)))
-    settings = leave_replicas_to_members(inputs, settle(plan))
-    plan, staging = _stage(inputs, plan, settings)
-    found = find_targets(inputs, plan, settings, staging)
+    draft = amend(draft, binding=replace(draft.binding, spec=begin_move(inputs, draft.binding.spec)))
+    settings = leave_replicas_to_members(inputs, merge_settings(draft))
+    draft, staging = _stage(inputs, draft, settings)
+    found = find_targets(inputs, draft, settings, staging)
     if staging and staging.advance(found.targets, found.copies):
-        found = find_targets(inputs, plan, settings, staging)
+        found = find_targets(inputs, draft, settings, staging)
 
-    outgoing = plan_outgoing(inputs, plan, found)
+    outgoing = plan_outgoing(inputs, draft, found)
     spec = outgoing.spec
-    if spec.graceful_eviction_tasks != plan.binding.spec.graceful_eviction_tasks:
+    if spec.graceful_eviction_tasks != draft.binding.spec.graceful_eviction_tasks:
         found = found.only(shares(spec))
-    if not plan.hold:
+    if not draft.hold:
         spec = replace(spec, rollout=staging.rollout if staging else None)
     if inputs.template is None and not inputs.hold and not spec.leaving:
         return Decision()
     spec = record_scale_targets(inputs, record_stops(inputs, spec, found), found)
-    binding = _as_recorded(inputs, plan, spec, found)
+    binding = _as_recorded(inputs, draft, spec, found)
 
     intents = {
-        name: keeping(
+        name: placement_intent(
             inputs, spec, target, settings[name].handling, found.rendered.get(name), found.copies[name]
         )
         for name, target in found.targets.items()
     }
-    intents |= {removal.name: parting(inputs, spec, removal) for removal in spec.leaving}
-    intents |= {retention.name: retaining(inputs, spec) for retention in spec.retained}
+    intents |= {removal.name: removal_intent(inputs, spec, removal) for removal in spec.leaving}
+    intents |= {retention.name: retention_intent(inputs, spec) for retention in spec.retained}
     wake_times = (
-        plan.wake_at,
+        draft.wake_at,
         outgoing.wake_at,
         staging.wake_at if staging else None,
-        _retry_at(inputs, plan, found),
-        *(schedule.wake_at for schedule in plan.claim_schedules),
+        _retry_at(inputs, draft, found),
+        *(schedule.wake_at for schedule in draft.claim_schedules),
     )
     return Decision(
         binding=binding,
         intents=intents,
         rendered=found.rendered,
         copies=found.copies,
-        expected=_expected(inputs, amend(plan, binding=binding), settings, found, staging, outgoing.waits),
-        warnings=tuple(_warnings(inputs, plan, spec)),
-        verdicts=plan.schedule.verdicts if plan.schedule else {},
+        expected=_expected(inputs, amend(draft, binding=binding), settings, found, staging, outgoing.waits),
+        warnings=tuple(_warnings(inputs, draft, spec)),
+        verdicts=draft.schedule.verdicts if draft.schedule else {},
         revisions=staging.to_store if staging else {},
         wake_at=min(filter(None, wake_times), default=None),
         requeue=requeue_for(inputs, binding, intents),
     )
 
 
-def _is_obsolete(inputs: Inputs, plan: Draft) -> bool:
+def _is_obsolete(inputs: Inputs, draft: Draft) -> bool:
     """Whether the binding has nothing left to record. One that is being deleted makes way for a new one."""
-    stored, spec, template = inputs.binding, plan.binding.spec, inputs.template
+    stored, spec, template = inputs.binding, draft.binding.spec, inputs.template
     if stored is None or template is None or stored.spec.named_clusters():
         return False
-    wanted = spec.placement or spec.claims or spec.required_by or ClaimMarks.on(plan.binding)
+    wanted = spec.placement or spec.claims or spec.required_by or ClaimMarks.on(draft.binding)
     return bool(stored.metadata.deletion_timestamp) or not (
         wanted or marks.RETURN_LABELS & labels_of(template).keys()
     )
 
 
 def _stage(
-    inputs: Inputs, plan: Draft, settings: Mapping[str, CopySettings]
+    inputs: Inputs, draft: Draft, settings: Mapping[str, CopySettings]
 ) -> tuple[Draft, Unstaged | None]:
-    if inputs.template is None or plan.hold:
-        return plan, None
+    if inputs.template is None or draft.hold:
+        return draft, None
     try:
-        return plan, stage(inputs, inputs.template, plan, settings)
+        return draft, stage(inputs, inputs.template, draft, settings)
     except InterpreterError as error:
-        return amend(plan, hold=Hold("InterpreterError", str(error))), None
+        return amend(draft, hold=Hold("InterpreterError", str(error))), None
 
 
-def _warnings(inputs: Inputs, plan: Draft, spec: BindingSpec) -> Iterator[WarningEvent]:
+def _warnings(inputs: Inputs, draft: Draft, spec: BindingSpec) -> Iterator[WarningEvent]:
     """The draft's own warnings, and one for each eviction or retention that begins now."""
-    yield from (WarningEvent(*warning) for warning in plan.warnings)
+    yield from (WarningEvent(*warning) for warning in draft.warnings)
     stored = inputs.binding.spec if inputs.binding else None
     for task in spec.graceful_eviction_tasks:
         if stored is None or task not in stored.graceful_eviction_tasks:
@@ -163,31 +163,31 @@ def _warnings(inputs: Inputs, plan: Draft, spec: BindingSpec) -> Iterator[Warnin
             yield WarningEvent("Retained", f"{retention.name}: {describe_retention(inputs.key, retention)}")
 
 
-def _as_recorded(inputs: Inputs, plan: Draft, spec: BindingSpec, found: Targets) -> Binding:
+def _as_recorded(inputs: Inputs, draft: Draft, spec: BindingSpec, found: Targets) -> Binding:
     spec = replace(spec, dependencies=record_uses(inputs, spec, found))
-    metadata = without_orders(plan.binding.metadata, spec)
+    metadata = without_orders(draft.binding.metadata, spec)
     if inputs.is_deleted and (spec.required_by or any(d.waiting_for == "Users" for d in spec.leaving)):
         metadata = binding_metadata.without_blocking(metadata)
-    if plan.dependent_ids is not None:
-        metadata = binding_metadata.with_relations(metadata, spec, plan.dependent_ids)
-    return replace(plan.binding, metadata=metadata, spec=spec)
+    if draft.dependent_ids is not None:
+        metadata = binding_metadata.with_relations(metadata, spec, draft.dependent_ids)
+    return replace(draft.binding, metadata=metadata, spec=spec)
 
 
-def _retry_at(inputs: Inputs, plan: Draft, found: Targets) -> datetime | None:
-    holds = (plan.hold, *(target.hold for target in found.targets.values()))
+def _retry_at(inputs: Inputs, draft: Draft, found: Targets) -> datetime | None:
+    holds = (draft.hold, *(target.hold for target in found.targets.values()))
     may_pass = any(hold and hold.reason in _TRANSIENT_HOLDS for hold in holds)
     return inputs.now + timedelta(seconds=RETRY_SECONDS) if may_pass else None
 
 
 def _expected(
     inputs: Inputs,
-    plan: Draft,
+    draft: Draft,
     settings: Mapping[str, CopySettings],
     found: Targets,
     staging: Unstaged | None,
     waits: Mapping[str, str],
 ) -> ExpectedState:
-    spec = plan.binding.spec
+    spec = draft.binding.spec
     leaving = (
         Target(cluster=removal.name, role=Role.LEAVING, hold=_BRAKED if removal.brake == "Held" else None)
         for removal in spec.leaving
@@ -200,17 +200,17 @@ def _expected(
         amend(target, move=waits[target.cluster]) if target.cluster in waits else target
         for target in (*found.targets.values(), *leaving, *retained)
     )
-    last_rollout = plan.binding.status.rollout if spec.rollout else None
+    last_rollout = draft.binding.status.rollout if spec.rollout else None
     return ExpectedState(
         targets=tuple(sorted(targets, key=lambda target: target.cluster)),
-        scheduled=plan.scheduled,
-        template=None if plan.hold else inputs.template,
-        per_cluster=plan.options.per_cluster_status and not is_divided(spec),
+        scheduled=draft.scheduled,
+        template=None if draft.hold else inputs.template,
+        per_cluster=draft.options.per_cluster_status and not is_divided(spec),
         reports_drift=any(copy.handling.drift is DriftMode.REPORT for copy in settings.values()),
         rollout=staging.status if staging else last_rollout,
-        claim_schedules=plan.claim_schedules,
+        claim_schedules=draft.claim_schedules,
         job=spec.job,
-        aggregates=not plan.claim_schedules
+        aggregates=not draft.claim_schedules
         or any(copy.propagated for copy in settings.values())
-        or any(schedule.claim.aggregated_status for schedule in plan.claim_schedules),
+        or any(schedule.claim.aggregated_status for schedule in draft.claim_schedules),
     )

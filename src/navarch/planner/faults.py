@@ -14,7 +14,7 @@ from navarch.api.conditions import (
 )
 from navarch.api.kinds.bindings import Binding, BindingStatus
 from navarch.api.kinds.kubestellar import BindingPolicy, BindingPolicyStatus
-from navarch.planner.placement.options import sift
+from navarch.planner.placement.options import validate_annotations
 
 
 def with_aggregation_error(
@@ -32,7 +32,7 @@ def with_annotation_error(
     policy: BindingPolicy, status: BindingPolicyStatus, now: datetime
 ) -> BindingPolicyStatus:
     """The policy's new status, which is neither Synced nor Ready if one of its annotations is invalid."""
-    _, error = sift(policy.metadata.annotations)
+    _, error = validate_annotations(policy.metadata.annotations)
     if not error:
         return status
     conditions = (

@@ -61,7 +61,7 @@ def _missing(
 def _is_answered(key: Key, cluster: str, sent: Deliveries) -> bool:
     if (report := sent.reports(key).get(cluster)) is None or report.lacks_namespace:
         return False
-    return report.action in (Action.APPLY, Action.HOLD) or bool(sent.intents(key)[cluster].heir)
+    return report.action in (Action.APPLY, Action.HOLD) or bool(sent.intents(key)[cluster].new_hub_id)
 
 
 def unready_scale_targets(

@@ -7,14 +7,14 @@ from navarch.api.kinds.bindings import BindingSpec, PendingRemoval
 from navarch.api.kinds.copies import CopyStatus
 from navarch.interpreters.volumes import is_storage, may_own_claims
 from navarch.objects.identity import NAMESPACE
-from navarch.planner.model.handover import heir_of
+from navarch.planner.model.handover import new_hub_for
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Rendered, Target
 from navarch.planner.model.workloads import is_workload
 from navarch.planner.removal.retention import guarding_data
 
 
-def keeping(
+def placement_intent(
     inputs: Inputs,
     spec: BindingSpec,
     target: Target,
@@ -24,10 +24,10 @@ def keeping(
 ) -> Intent:
     """The intent for a cluster that is to have a copy: apply it, hold it, or hand it over."""
     key, api_version = inputs.key, spec.resource.api_version
-    if target.heir:
-        return Intent(key=key, action=Action.RELEASE, api_version=api_version, heir=target.heir)
+    if target.new_hub_id:
+        return Intent(key=key, action=Action.RELEASE, api_version=api_version, new_hub_id=target.new_hub_id)
     if copy is None or target.hold:
-        return holding(Intent(key=key, action=Action.HOLD, api_version=api_version, handling=handling))
+        return as_hold(Intent(key=key, action=Action.HOLD, api_version=api_version, handling=handling))
     ended = state.finished or (inputs.template is not None and inputs.interpreter.finished(inputs.template))
     handling = guarding_data(handling, spec, inputs.template)
     return Intent(
@@ -40,20 +40,20 @@ def keeping(
     )
 
 
-def parting(inputs: Inputs, spec: BindingSpec, removal: PendingRemoval) -> Intent:
+def removal_intent(inputs: Inputs, spec: BindingSpec, removal: PendingRemoval) -> Intent:
     """The intent for a cluster that is to give up its copy.
 
     A copy that is meant for another hub is released, not removed, even if that hub's id is mistyped.
     """
-    key, heir, api_version = inputs.key, heir_of(inputs, removal.name), spec.resource.api_version
+    key, new_hub_id, api_version = inputs.key, new_hub_for(inputs, removal.name), spec.resource.api_version
     is_move = not inputs.is_deleted and inputs.is_member(removal.name)
     keep_data = is_move and not removal.delete_data and (is_storage(key) or may_own_claims(key))
     if not removal.is_due:
         handling = Handling(keep_data=keep_data and is_storage(key))
         return Intent(key=key, action=Action.HOLD, api_version=api_version, handling=handling)
-    if removal.release or heir:
-        heir = heir if isinstance(heir, str) else ""
-        return Intent(key=key, action=Action.RELEASE, api_version=api_version, heir=heir)
+    if removal.release or new_hub_id:
+        new_hub_id = new_hub_id if isinstance(new_hub_id, str) else ""
+        return Intent(key=key, action=Action.RELEASE, api_version=api_version, new_hub_id=new_hub_id)
     handling = Handling(
         keep_data=keep_data,
         delete_claims=removal.delete_data and may_own_claims(key),
@@ -62,7 +62,7 @@ def parting(inputs: Inputs, spec: BindingSpec, removal: PendingRemoval) -> Inten
     return Intent(key=key, action=Action.REMOVE, api_version=api_version, handling=handling)
 
 
-def retaining(inputs: Inputs, spec: BindingSpec) -> Intent:
+def retention_intent(inputs: Inputs, spec: BindingSpec) -> Intent:
     """The intent for retained data, which is only watched. Removing an owner again lists its claims."""
     key = inputs.key
     return Intent(
@@ -73,6 +73,6 @@ def retaining(inputs: Inputs, spec: BindingSpec) -> Intent:
     )
 
 
-def holding(intent: Intent) -> Intent:
+def as_hold(intent: Intent) -> Intent:
     handling = Handling(whole_status=intent.handling.whole_status)
     return Intent(key=intent.key, action=Action.HOLD, api_version=intent.api_version, handling=handling)

@@ -10,16 +10,16 @@ from navarch.planner.scheduling import divides
 from navarch.planner.scheduling.filters import describe_limit, limiting_taint
 
 
-def notes_on(inputs: Inputs, plan: Draft, cluster: str) -> tuple[str, ...]:
+def notes_on(inputs: Inputs, draft: Draft, cluster: str) -> tuple[str, ...]:
     candidate, notes = inputs.candidates[cluster], []
     if autoscaler := inputs.autoscalers.get(cluster):
         notes.append(f"{autoscaler} scales it there, so the hub sets its replicas only at creation")
     if candidate.cluster.spec.taints:
         taints = (
-            limiting_taint(candidate, tolerations) for tolerations in _dividing_tolerations(plan, cluster)
+            limiting_taint(candidate, tolerations) for tolerations in _dividing_tolerations(draft, cluster)
         )
         notes += dict.fromkeys(describe_limit(taint) for taint in taints if taint)
-    if (job := plan.binding.spec.job) and (part := job.part_of(cluster)):
+    if (job := draft.binding.spec.job) and (part := job.part_of(cluster)):
         notes.append(_describe_part(job, part))
     return tuple(notes)
 
@@ -33,12 +33,12 @@ def _describe_part(job: JobDivision, part: JobPart) -> str:
     return f"it does {part.completions} of the Job's {job.completions} completions{earlier}"
 
 
-def _dividing_tolerations(plan: Draft, cluster: str) -> Iterator[Sequence[Toleration]]:
+def _dividing_tolerations(draft: Draft, cluster: str) -> Iterator[Sequence[Toleration]]:
     """The tolerations of each policy that gives the cluster a divided share."""
-    spec = plan.binding.spec
+    spec = draft.binding.spec
     has_share = any(target.name == cluster and target.replicas is not None for target in spec.clusters)
     if has_share and spec.placement and divides(spec.placement):
         yield spec.placement.cluster_tolerations
-    for claim_schedule in plan.claim_schedules:
+    for claim_schedule in draft.claim_schedules:
         if claim_schedule.shares.get(cluster) is not None:
             yield claim_schedule.claim.tolerations or ()

@@ -13,7 +13,7 @@ from navarch.interpreters.interpreter import Share
 from navarch.interpreters.volumes import keeping_scaled_claims
 from navarch.objects.digests import digest
 from navarch.objects.identity import SECRET, GroupKind, Obj, annotations_of, clone, labels_of
-from navarch.objects.nesting import DEEPEST, TOO_DEEP
+from navarch.objects.nesting import MAX_JSON_DEPTH, TOO_DEEP
 from navarch.objects.string_data import fold_string_data
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Rendered
@@ -118,7 +118,7 @@ class Renderer:
         fingerprint = digest((own_labels, own_annotations) if settings.handling.create_only else manifest)
         annotations[marks.DIGEST] = fingerprint
         if f'"{TOO_DEEP}":'.encode() in (encoded := msgspec.json.encode(manifest)):
-            raise NavarchError(f"the template is nested more than {DEEPEST} levels deep")
+            raise NavarchError(f"the template is nested more than {MAX_JSON_DEPTH} levels deep")
         follow = self._follow and settings.propagated
         references = self._inputs.interpreter.dependencies(manifest) if follow or self._track else ()
         return Rendered(

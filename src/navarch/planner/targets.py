@@ -7,7 +7,7 @@ from navarch.api.kinds.bindings import Binding, BindingSpec, Dependency
 from navarch.dialects.karmada import ClaimMarks
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import InterpreterError
-from navarch.planner.model.handover import heir_of
+from navarch.planner.model.handover import new_hub_for
 from navarch.planner.model.inputs import Hold, Inputs
 from navarch.planner.model.results import Role, Target, Targets
 from navarch.planner.notes import notes_on
@@ -27,19 +27,19 @@ _HOLD_REASONS = {
 
 
 def find_targets(
-    inputs: Inputs, plan: Draft, settings: Mapping[str, CopySettings], staging: Unstaged | None
+    inputs: Inputs, draft: Draft, settings: Mapping[str, CopySettings], staging: Unstaged | None
 ) -> Targets:
-    spec, stored, result = plan.binding.spec, inputs.stored_copies(), Targets({}, {}, {})
+    spec, stored, result = draft.binding.spec, inputs.stored_copies(), Targets({}, {}, {})
     wanted, purging = spec.wanted_clusters(), sorted(purging_clusters(inputs, spec))
     for name, merged in settings.items():
-        report, heir = inputs.reports.get(name), heir_of(inputs, name)
-        hold = _hold(plan, name, merged, purging, has_copy=bool(report and report.digest))
-        if isinstance(heir, Hold):
-            hold, heir = heir, ""
-        if staging and name not in plan.unclaimed and not heir:
+        report, new_hub_id = inputs.reports.get(name), new_hub_for(inputs, name)
+        hold = _hold(draft, name, merged, purging, has_copy=bool(report and report.digest))
+        if isinstance(new_hub_id, Hold):
+            hold, new_hub_id = new_hub_id, ""
+        if staging and name not in draft.unclaimed and not new_hub_id:
             try:
                 copy = staging.render(name)
-                _check_namespace(inputs, plan.binding, copy.uses)
+                _check_namespace(inputs, draft.binding, copy.uses)
                 result.rendered[name] = copy
             except NavarchError as error:
                 hold = Hold(_HOLD_REASONS.get(type(error), "RenderFailed"), str(error))
@@ -47,13 +47,13 @@ def find_targets(
             cluster=name,
             role=Role.PLACED if name in wanted else Role.EVICTING,
             digest=result.rendered[name].digest if name in result.rendered else "",
-            hold=None if heir else hold,
+            hold=None if new_hub_id else hold,
             replicas=merged.share.replicas if merged.share else spec.replicas,
             disagreement=merged.disagreement,
-            heir=heir,
+            new_hub_id=new_hub_id,
             lag=staging.lag(name) if staging else "",
             autoscaled=name in inputs.autoscalers,
-            notes=notes_on(inputs, plan, name) + (staging.notes() if staging else ()),
+            notes=notes_on(inputs, draft, name) + (staging.notes() if staging else ()),
         )
         ready = inputs.candidates[name].cluster.ready
         result.copies[name] = copy_status(target, report, stored.get(name), ready=ready, now=inputs.now)
@@ -66,14 +66,14 @@ def is_divided(spec: BindingSpec) -> bool:
 
 
 def _hold(
-    plan: Draft, cluster: str, settings: CopySettings, purging: Sequence[str], *, has_copy: bool
+    draft: Draft, cluster: str, settings: CopySettings, purging: Sequence[str], *, has_copy: bool
 ) -> Hold | None:
-    spec = plan.binding.spec
-    if hold := plan.hold or plan.unclaimed.get(cluster):
+    spec = draft.binding.spec
+    if hold := draft.hold or draft.unclaimed.get(cluster):
         return hold
     if settings.claimed and not settings.propagated:
         return None
-    if spec.suspension and spec.suspension.covers(cluster) and ClaimMarks.on(plan.binding):
+    if spec.suspension and spec.suspension.covers(cluster) and ClaimMarks.on(draft.binding):
         return Hold("SuspendDispatching", "dispatching is suspended")
     if has_copy and not is_divided(spec):
         return None  # It takes over nothing from a copy that is being purged.

@@ -18,9 +18,9 @@ from navarch.planner.model.eligibility import is_template_kind
 from navarch.preview.changes import Change, Comparison, Remark
 from navarch.preview.dry_runs import DryRuns
 from navarch.preview.files import Namespaces, Proposal, propose
-from navarch.preview.warnings import cautions
+from navarch.preview.warnings import file_warnings
 from navarch.simulator.apiserver import housekeeping
-from navarch.simulator.apiserver.catalogs import stock_catalog
+from navarch.simulator.apiserver.catalogs import default_catalog
 from navarch.simulator.apiserver.housekeeping import CLUSTER, assumed_status, joined
 from navarch.simulator.apiserver.overlay import Overlay
 from navarch.simulator.apiserver.reader import ListQuery, Reader
@@ -87,7 +87,7 @@ async def make_plan_offline(
 ) -> Plan:
     """The hub starts with `base`. With none, it has the files' Clusters, and what is to be deleted."""
     everything = [*base, *objects]
-    known = Proposal(catalog=stock_catalog())
+    known = Proposal(catalog=default_catalog())
     known.learn_kinds(everything, guess=True)
     existing, proposal = (propose(files, known.catalog, namespaces) for files in (base, objects))
     proposal.warnings += known.warnings
@@ -130,7 +130,7 @@ async def simulate_change(
         await (housekeeping.delete if delete else housekeeping.apply)(simulation, objects)
         after = await play_out(simulation, (key for key in objects if is_template_kind(key.group_kind)))
         new = [key for key in objects if snapshot.overlay.peek(key) is None]
-        remarks = [] if delete else await cautions(simulation, objects, new)
+        remarks = [] if delete else await file_warnings(simulation, objects, new)
         bindings = list(simulation.state.bindings.store.values())
     async with Simulation.of(snapshot.overlay.fork(), snapshot.hub_id) as simulation:
         before = await play_out(simulation, after)

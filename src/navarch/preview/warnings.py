@@ -16,7 +16,9 @@ _NO_FEED = "it patches nothing: its feed does not exist, lacks its namespace, or
 _PATCH_KINDS = (GLOBALIZATION.group_kind, LOCALIZATION.group_kind)
 
 
-async def cautions(simulation: Simulation, objects: Mapping[Key, Obj], new: Collection[Key]) -> list[Remark]:
+async def file_warnings(
+    simulation: Simulation, objects: Mapping[Key, Obj], new: Collection[Key]
+) -> list[Remark]:
     remarks = []
     for key, obj in objects.items():
         if not is_template_kind(key.group_kind):

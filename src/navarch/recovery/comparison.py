@@ -14,7 +14,7 @@ from navarch.interpreters.interpreter import Interpreter
 from navarch.interpreters.registry import Interpreters
 from navarch.kube.runtime.concurrency import gather_bounded
 from navarch.member.contents import is_container
-from navarch.member.copies import Copy, Memory
+from navarch.member.copies import Copy, CopyMemory
 from navarch.member.failures import ConflictingObjectError, describe
 from navarch.member.karmada_takeover import KarmadaAccess, is_karmadas
 from navarch.member.ownership import owner_of
@@ -92,7 +92,9 @@ class _MemberComparison:
         if live is None or owner_of(live) != self._hub_id:
             return None
         if intent.action is Action.RELEASE:
-            verb = f"pass to hub {intent.heir}" if intent.heir else "stay, and are no longer managed"
+            verb = (
+                f"pass to hub {intent.new_hub_id}" if intent.new_hub_id else "stay, and are no longer managed"
+            )
             self._effects.warnings.add(f"some copies on {self._name} {verb}")
             return None
         return self._change("delete", intent, note=CONTAINER_NOTE if is_container(intent.key) else "")
@@ -110,11 +112,11 @@ class _MemberComparison:
             resource=self._inventory.resource(live),
             interpreter=interpreter,
             intent=intent,
-            memory=Memory(),
+            memory=CopyMemory(),
         )
         if not copy.is_ours(live) and not await self._would_adopt(copy, live):
             return None
-        result = await copy.foresee(live)
+        result = await copy.dry_run(live)
         if not (text := diff(_declared(live), _declared(result)) if result is not live else ""):
             self._effects.unchanged += 1
             return None

@@ -77,15 +77,15 @@ def test_a_copy_stays_when_one_policy_takes_its_cluster_over_from_another(hub, m
             {"resources": ["configmaps"], "namespaces": [namespace], "objectNames": [name(template)]}
         ],
     }
-    heir = resource("control.kubestellar.io/v1alpha1", "BindingPolicy", namespace, spec=spec)
+    new_hub_id = resource("control.kubestellar.io/v1alpha1", "BindingPolicy", namespace, spec=spec)
 
     silence("/bindingpolicies")
-    hub.create(heir)
+    hub.create(new_hub_id)
     move(hub, policy, "member2")
     members[1].wait_for(template)
     becomes(lambda: applied_on(hub, template), ["member1", "member2"])
     assert uid(members[0], template) == before
-    hub.delete(heir)
+    hub.delete(new_hub_id)
 
 
 def test_a_dependency_stays_when_one_workload_replaces_another(hub, members, namespace, silence):

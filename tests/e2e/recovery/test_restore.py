@@ -211,10 +211,10 @@ def test_members_that_went_back_in_time_show_what_they_brought_back_until_it_is_
 
 def test_an_old_snapshot_changes_nothing_until_it_is_released_and_then_just_what_was_planned(site, home):
     hub, members, shop = site.hub, site.members, deployment(home)
-    steady, deleted, doomed, moved, newer = (
+    steady, deleted, is_parent_terminating, moved, newer = (
         config_map(home, name) for name in ("steady", "deleted", "doomed", "moved", "newer")
     )
-    place(hub, shop, steady, deleted, doomed)
+    place(hub, shop, steady, deleted, is_parent_terminating)
     policy = place(hub, moved, clusters=["member1"])
     snapshot = site.snapshot()
     set_image(hub, shop, "shop:2")
@@ -226,7 +226,7 @@ def test_an_old_snapshot_changes_nothing_until_it_is_released_and_then_just_what
     before, uids = writes(site), on_each(site, lambda member: (uid(member, shop), uid(member, newer)))
 
     site.restore(snapshot, "--restore", "monday")
-    hub.delete(doomed)
+    hub.delete(is_parent_terminating)
     plan = command(hub, "restore", "plan", "-o", "json")
     changes = planned(plan, home)
     assert plan.code == 1
@@ -249,7 +249,8 @@ def test_an_old_snapshot_changes_nothing_until_it_is_released_and_then_just_what
     succeed(hub, "restore", "release", "--yes")
     becomes(lambda: on_each(site, lambda member: image(member, shop)), ["shop:1"] * 3)
     becomes(
-        lambda: [holders(members, each) for each in (deleted, doomed, moved)], [EVERYWHERE, [], EVERYWHERE]
+        lambda: [holders(members, each) for each in (deleted, is_parent_terminating, moved)],
+        [EVERYWHERE, [], EVERYWHERE],
     )
     assert on_each(site, lambda member: (uid(member, shop), uid(member, newer))) == uids
     assert planned(command(hub, "restore", "plan", "-o", "json"), home) == {}

@@ -46,7 +46,7 @@ class Agent:
     def send(self, message):
         self.sent.append(message)
 
-    def poke(self):
+    def wake(self):
         pass
 
     def connect(self, mode="Pull"):

@@ -12,7 +12,7 @@ from navarch.link.messages import Forget, InterpreterConfig, fingerprint
 from navarch.objects.identity import Key
 from navarch.planner.placement.binding_metadata import binding_name
 from navarch.planner.status.copy_state import PENDING
-from tests.support.dialects import Rehearsal, binding_policy, globalization, override, subscription
+from tests.support.dialects import OneTemplateHub, binding_policy, globalization, override, subscription
 from tests.support.manifests import deployment, propagation_policy
 
 SHOP = deployment("team", replicas=6)
@@ -39,7 +39,7 @@ FINGERPRINTS = {
 
 @pytest.mark.parametrize(("policies", "expected"), COPIES.values(), ids=COPIES)
 def test_a_copy_has_its_released_digest(policies, expected):
-    assert Rehearsal(SHOP).settle(*policies).decision.intents["a"].digest == expected
+    assert OneTemplateHub(SHOP).settle(*policies).decision.intents["a"].digest == expected
 
 
 @pytest.mark.parametrize(("value", "expected"), FINGERPRINTS.values(), ids=FINGERPRINTS)

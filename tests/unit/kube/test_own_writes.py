@@ -17,13 +17,13 @@ def test_news_during_a_write(answer, told):
 
     async def request():
         for version in ("2", "3", ""):
-            own_writes.tell("web", version, partial(heard.append, version or "deleted"))
-        own_writes.tell("shop", "2", partial(heard.append, "other object"))
+            own_writes.notify_unless_own("web", version, partial(heard.append, version or "deleted"))
+        own_writes.notify_unless_own("shop", "2", partial(heard.append, "other object"))
         if answer is None:
             raise TimeoutError
         return {"metadata": {"resourceVersion": answer}}
 
     with contextlib.suppress(TimeoutError):
         asyncio.run(own_writes.write("web", request()))
-    own_writes.tell("web", "4", partial(heard.append, "later"))
+    own_writes.notify_unless_own("web", "4", partial(heard.append, "later"))
     assert heard == [*told, "later"]

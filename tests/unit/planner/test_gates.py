@@ -39,7 +39,11 @@ DEPENDENCIES = {
     "the member refused it": ([SETTINGS], sent(KEY, APPLY, {"error": "no"}), []),
     "its namespace is not there yet": ([SETTINGS], sent(KEY, APPLY, {"lacks_namespace": True}), [KEY]),
     "it was removed": ([SETTINGS], sent(KEY, {"action": Action.REMOVE}, {}), [KEY]),
-    "another hub has it now": ([SETTINGS], sent(KEY, {"action": Action.RELEASE, "heir": "other"}, {}), []),
+    "another hub has it now": (
+        [SETTINGS],
+        sent(KEY, {"action": Action.RELEASE, "new_hub_id": "other"}, {}),
+        [],
+    ),
 }
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.dialects import Rehearsal, binding_policy, globalization, override
+from tests.support.dialects import OneTemplateHub, binding_policy, globalization, override
 from tests.support.manifests import resource
 
 LOGIN = resource("v1", "Secret", "login", "team", data={"user": "c2hvcA=="})
@@ -10,7 +10,7 @@ LOGIN = resource("v1", "Secret", "login", "team", data={"user": "c2hvcA=="})
 
 def patched(string_data):
     patch = globalization(LOGIN, override({"stringData": string_data}))
-    return Rehearsal(LOGIN).settle(binding_policy(LOGIN, "a"), patch)
+    return OneTemplateHub(LOGIN).settle(binding_policy(LOGIN, "a"), patch)
 
 
 def test_string_data_is_merged_into_data_and_wins():

@@ -9,7 +9,7 @@ from navarch.objects.identity import Key, clone
 from navarch.preview.changes import Comparison
 from navarch.preview.explain.clusters import explain_in
 from navarch.simulator.apiserver import housekeeping
-from navarch.simulator.apiserver.catalogs import stock_catalog
+from navarch.simulator.apiserver.catalogs import default_catalog
 from navarch.simulator.apiserver.overlay import Overlay
 from navarch.simulator.apiserver.validation import validated
 from navarch.simulator.outcomes import play_out
@@ -48,7 +48,7 @@ class Hub:
     """It is started anew for each step, and keeps what it stored."""
 
     def __init__(self, *objects):
-        self.overlay = Overlay(stock_catalog())
+        self.overlay = Overlay(default_catalog())
         self.apply(*objects)
 
     def apply(self, *objects, brake=100):

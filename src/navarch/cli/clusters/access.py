@@ -23,7 +23,7 @@ from navarch.cli.options import (
 from navarch.cli.output import GetFormat, ManifestFormat, show, show_data, table
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, Connection
-from navarch.kube.config.proxy_kubeconfig import hub_user, proxy_kubeconfig
+from navarch.kube.config.kubeconfig import hub_user, proxy_kubeconfig
 from navarch.kube.tables import align
 
 commands = typer.Typer()

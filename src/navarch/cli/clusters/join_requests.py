@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from navarch.admin.join_requests import JoinCsr, decide, find_pending, list_applications
+from navarch.admin.join_requests import JoinCsr, decide, find_pending, list_join_csrs
 from navarch.admin.membership import CLUSTERS, refuse_clash
 from navarch.admin.tokens import create_token
 from navarch.api import marks
@@ -72,7 +72,7 @@ async def create(
 @hub_command
 async def requests(hub: Client, output: TableFormat = "table") -> None:
     """List the clusters that have asked to join, with what each says of itself."""
-    csrs = await list_applications(hub)
+    csrs = await list_join_csrs(hub)
     if output in ("json", "yaml"):
         listed = [
             {"id": csr.registration.id, "state": csr.state} | json.loads(csr.claims.text) for csr in csrs

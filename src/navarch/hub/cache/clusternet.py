@@ -23,7 +23,7 @@ from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, labels_of
 from navarch.planner.model.eligibility import ineligibility
 from navarch.planner.model.inputs import Inputs
-from navarch.planner.placement.options import vetted
+from navarch.planner.placement.options import validated_claim
 
 _Patcher = Globalization | Localization
 
@@ -60,7 +60,7 @@ class Subscriptions(PolicySource):
 
     def claim(self, name: Name, key: Key) -> Claim:
         claim = clusternet.claim_of(self.store[name], key.group_kind, waiting=self.blocker(name))
-        return vetted(replace(claim, bound=frozenset(self._bound.get(name, ()))))
+        return validated_claim(replace(claim, bound=frozenset(self._bound.get(name, ()))))
 
     def api_versions(self, key: Key) -> list[str]:
         names = sorted(self._by_feed.get(key, ()))

@@ -23,7 +23,7 @@ from navarch.kube.resources import CONFIG_MAPS
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, labels_of
 from navarch.planner.model.eligibility import is_template_kind
 from navarch.planner.model.inputs import Inputs
-from navarch.planner.placement.options import vetted
+from navarch.planner.placement.options import validated_claim
 
 _CLAUSE_TESTS = "apiGroup", "resources", "namespaces", "namespaceSelectors", "objectSelectors", "objectNames"
 
@@ -53,7 +53,7 @@ class BindingPolicies(PolicySource):
         around = labels_of(namespace) if namespace else None
         subject = kubestellar.Subject(key, resource.plural if resource else "", labels_of(template), around)
         claim = kubestellar.claim_of(policy, subject)
-        return vetted(claim) if claim else None
+        return validated_claim(claim) if claim else None
 
     def scopes(self, policy: BindingPolicy) -> set[Scope]:
         """What the policy may select. Only the kinds that a clause can match are in them, and so cached."""

@@ -116,7 +116,7 @@ class Store(Mapping[Name, M], Generic[M]):
     def _watched(self, name: Name, old: M | None, new: M | None) -> None:
         self.indexed(name, old, new)
         version = cast("_Stored", new).metadata.resource_version if new else ""
-        self._own_writes.tell(name, version, partial(self.changed, name, old, new))
+        self._own_writes.notify_unless_own(name, version, partial(self.changed, name, old, new))
 
 
 def _name(obj: Obj) -> Name:

@@ -179,7 +179,7 @@ class Templates:
             self._edited_at.pop(key, None)
         elif old is not None and declared(old) != declared(new):
             self._edited_at[key] = int(version) if version.isdecimal() else 0
-        self._own_writes.tell(key, version, partial(self.changed, key, old, new))
+        self._own_writes.notify_unless_own(key, version, partial(self.changed, key, old, new))
 
     def _trimmed(self, template: Obj) -> Obj:
         """Drops managedFields, half of an object, unless the kind needs them to recognise defaults."""

@@ -24,10 +24,8 @@ from navarch.kube.errors import RefusalError
 from navarch.link import codec
 from navarch.link.channel import Channel
 from navarch.link.codec import LinkError
-from navarch.link.identity import AGENTS, UNREGISTERED, Registration
+from navarch.link.identity import AGENTS, Registration, unregistered
 from navarch.link.messages import Credentials, Hello, Status, Welcome, fingerprint
-from navarch.member.identity import AnotherClusterError
-from navarch.member.prober import failure_status
 from navarch.objects.identity import GroupKind
 
 _FIRST_LINK_TIMEOUT_SECONDS = 25.0
@@ -75,7 +73,7 @@ class Agents:
         found = await self.hub.client.get(CLUSTERS, cluster)
         if found and load(Cluster, found).registration == registration.id:
             return RefusalError(503, f"the hub is not ready for {cluster} yet")
-        return RefusalError(403, f"{UNREGISTERED} {cluster}")
+        return unregistered(cluster)
 
     def _resend(self, group_kind: GroupKind) -> None:
         for session in self.sessions.values():
@@ -146,14 +144,11 @@ class AgentSession:
         if previous:
             previous.cancel()
             await asyncio.wait([previous])
-        cause, status = "the hub ended it", None
+        cause = "the hub ended it"
         try:
             await channel.carry(self._run_link(channel))
         except NavarchError as error:
-            cause, status = (
-                str(error),
-                failure_status(error) if isinstance(error, AnotherClusterError) else None,
-            )
+            cause = str(error)
         except Exception:
             log.exception("a link failed", cluster=self.cluster.name)
         finally:
@@ -161,18 +156,14 @@ class AgentSession:
             name, sent, received = self.cluster.name, channel.sent, channel.received
             log.info("a link is down", cluster=name, cause=cause, sent=sent, received=received)
             if not self._over:
-                self._publish(
-                    status or _unknown("ClusterStatusUnknown", f"its agent's link is down: {cause}")
-                )
+                self._publish(_unknown("ClusterStatusUnknown", f"its agent's link is down: {cause}"))
 
     async def _run_link(self, channel: Channel) -> None:
         hub, cluster = self._agents.hub, self.cluster
         if not isinstance(hello := await channel.receive(), Hello):
             raise LinkError("the agent did not begin with Hello")
         if hello.cluster_id != cluster.spec.id:
-            raise AnotherClusterError(
-                f"the agent runs in cluster {hello.cluster_id[:64]}, not in {cluster.spec.id}"
-            )
+            raise LinkError(f"the agent runs in cluster {hello.cluster_id[:64]}, not in {cluster.spec.id}")
         await self._follow_mode(hello)
         channel.send(Welcome(hub.hub_id, cluster.spec.sync_mode, tuple(self._known.values()), epochs=True))
         self.handler = LinkHandler(hub, self._agents.configs, cluster.name, channel, self._received)

@@ -16,6 +16,7 @@ from navarch.kube.resources import SECRETS
 from navarch.member.accounts import remove_accounts
 from navarch.member.epochs.guard import EpochGuard
 from navarch.member.prober import ClusterProber
+from navarch.objects.documents import decode_text
 from navarch.objects.identity import Obj
 
 
@@ -40,7 +41,7 @@ def connection_for(spec: ClusterSpec, secret: Obj | None) -> Connection:
 
 
 def _token(secret: Obj | None) -> str:
-    return base64.b64decode((secret or {}).get("token", "")).decode(errors="replace").strip()
+    return decode_text(base64.b64decode((secret or {}).get("token", "")), "its token").strip()
 
 
 def not_ready(reason: str, message: str) -> ClusterStatus:

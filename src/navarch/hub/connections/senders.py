@@ -88,7 +88,7 @@ class LinkSender:
     def reinterpret(self, group_kind: GroupKind) -> None:
         if group_kind in self._sent_configs:
             self._outdated.add(group_kind)
-            self._channel.poke()
+            self._channel.wake()
 
     def receive(self, answer: Answer) -> None:
         if self._serials.get(answer.report.key) == answer.serial:
@@ -109,7 +109,7 @@ class LinkSender:
             self._urgent[key] = intent
         else:
             self._waiting[key] = intent
-        self._channel.poke(urgent=urgent)
+        self._channel.wake(urgent=urgent)
 
     def _outbox(self) -> Iterator[bytes]:
         while self._outdated:

@@ -10,14 +10,13 @@ from navarch.api.kinds.customizations import Customization, CustomizationStatus
 from navarch.hub.cache.store import Store
 from navarch.hub.controllers.base import Controller
 from navarch.hub.state.dispatcher import Dispatcher
+from navarch.interpreters.custom.scripts import failed_customization
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import KubeError, Name
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key
 
 _POLL_SECONDS = 1.0
-_SCRIPT_ERROR = "customization "
-"""How a script's error begins, before the customization's name and a comma. The text crosses the link."""
 
 
 class CustomizationController(Controller):
@@ -56,9 +55,7 @@ class CustomizationController(Controller):
         """By customization. An agent runs some scripts itself, and only its reports tell how that went."""
         reports = reversed(list(self._dispatch.reports(key).values()))
         errors = (error for report in reports for error in (report.status_error, report.error))
-        return {
-            e.removeprefix(_SCRIPT_ERROR).partition(",")[0]: e for e in errors if e.startswith(_SCRIPT_ERROR)
-        }
+        return {name: error for error in errors if (name := failed_customization(error))}
 
     def _problem(self, name: str) -> str:
         self._failing = set(filter(self._reported_errors, self._failing))

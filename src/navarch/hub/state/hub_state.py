@@ -83,7 +83,7 @@ class HubState:
             binding = self.bindings.of(intent.key)
             if binding and binding.spec.preserve_resources_on_deletion:
                 return replace(intent, handling=replace(intent.handling, preserved=True))
-        elif intent.action is Action.RELEASE and not intent.heir:
+        elif intent.action is Action.RELEASE and not intent.new_hub_id:
             found = self.fleet.store.get(("", cluster))
             if found and found.metadata.deletion_timestamp:
                 return replace(intent, unjoining=True)

@@ -2,6 +2,7 @@
 
 import base64
 import os
+from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -15,6 +16,7 @@ from navarch.errors import NavarchError
 from navarch.kube.config.connection import Connection
 from navarch.kube.config.plugins import plugin_credentials
 from navarch.objects.documents import decode_text, parse_documents
+from navarch.objects.identity import Obj
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _MAX_BYTES = 16 * 2**20
@@ -206,3 +208,39 @@ def _pem(data: str | None, file: str | None, folder: Path = Path()) -> bytes:
         return base64.b64decode("".join(data.split()), validate=True)
     except ValueError:
         raise NavarchError("a certificate or key in the kubeconfig is not base64") from None
+
+
+def proxy_kubeconfig(hub: Connection, user: Obj, cluster: str, path: str, namespace: str) -> Obj:
+    name = f"navarch-{cluster}"
+    server = {
+        "server": hub.server + path,
+        "certificate-authority-data": b64encode(hub.ca).decode(),
+        "insecure-skip-tls-verify": hub.insecure,
+        "tls-server-name": hub.server_name,
+        "proxy-url": hub.proxy,
+    }
+    context = {"cluster": name, "user": name, "namespace": namespace or hub.namespace}
+    return {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": name, "cluster": _filled(server)}],
+        "users": [{"name": name, "user": user}],
+        "contexts": [{"name": name, "context": context}],
+        "current-context": name,
+    }
+
+
+def hub_user(hub: Connection, source: Path | None, context: str | None) -> Obj:
+    """The caller's credentials, for any folder. A plugin or token file stays one, so it goes on renewing."""
+    user = context_user(source, context)
+    if user.exec:
+        return {"exec": user.exec}
+    if user.auth_provider:
+        return {"auth-provider": user.auth_provider}
+    token = {"tokenFile": user.token_file} if user.token_file else {"token": hub.token}
+    pair = {"client-certificate-data": hub.certificate, "client-key-data": hub.key}
+    return _filled(token | {key: b64encode(pem).decode() for key, pem in pair.items()})
+
+
+def _filled(fields: Obj) -> Obj:
+    return {key: value for key, value in fields.items() if value}

@@ -14,7 +14,7 @@ class OwnWrites(Generic[K]):
     def __init__(self) -> None:
         self._deferred: dict[K, list[tuple[str, Callable[[], None]]]] = {}
 
-    def tell(self, key: K, version: str, notify: Callable[[], None]) -> None:
+    def notify_unless_own(self, key: K, version: str, notify: Callable[[], None]) -> None:
         """Calls `notify` now, or during a write, once the response shows that the version is not ours."""
         if key in self._deferred:
             self._deferred[key].append((version, notify))

@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCol
 from navarch.errors import NavarchError
 
 
-class Vitals:
+class ReplicaStatus:
     """The readiness and the metrics of one replica."""
 
     def __init__(self) -> None:
@@ -25,15 +25,15 @@ class Vitals:
 
 
 @asynccontextmanager
-async def serve_probes(address: tuple[str, int] | None, vitals: Vitals) -> AsyncIterator[None]:
+async def serve_probes(address: tuple[str, int] | None, replica_status: ReplicaStatus) -> AsyncIterator[None]:
     if address is None:
         yield
         return
 
     async def answer(request: web.Request) -> web.Response:
         if request.path == "/metrics":
-            return vitals.page()
-        if request.path == "/readyz" and not vitals.ready:
+            return replica_status.page()
+        if request.path == "/readyz" and not replica_status.ready:
             return web.Response(status=503, text="still loading from the API server\n")
         return web.Response(text="ok\n")
 

@@ -57,26 +57,36 @@ class Neighbours:
 class Inputs:
     """What `decide` reads. The hub gathers it from its caches, and time is part of it."""
 
+    # The template.
     key: Key
-    now: datetime
-    hub_id: str
-    interpreter: Interpreter
-    candidates: Mapping[str, Candidate]
     template: Obj | None = None
     """None if it is deleted, or if `hold` says why it is unknown."""
     hold: Hold | None = None
     """Set when nothing about this template may change."""
+    pruned: frozenset[str] | None = None
+    """Set if the template is deleted, and `template` is its saved form: the clusters that it had been on."""
+    is_parent_terminating: bool = False
+    """Whether its Namespace or CRD is being deleted."""
+    interpreter: Interpreter
     versions: Sequence[str] = ()
     """The versions in which the template can be sent, best first."""
     conversions: Mapping[str, Obj] = field(default_factory=dict)
     """The template in those of its other versions that some cluster needs."""
     defined_by: str = ""
     """The name of its kind's CRD."""
+
+    # Its binding.
     binding: Binding | None = None
     name_taken: bool = False
     """Whether another template's binding has the name that this one's would get."""
     name_in_use: bool = False
     """Whether the hub has an object of this name, even if that is not the binding's template."""
+    revisions: Mapping[str, Revision] = field(default_factory=dict)
+    """The stored revisions, by name."""
+    rulings: Mapping[str, Ruling] | None = None
+    """The deletion brake's, by cluster. None if the brake is off."""
+
+    # The policies that select it.
     policy_match: PolicyMatch = field(default_factory=PolicyMatch)
     claims: Sequence[Claim] = ()
     """Placements from BindingPolicies and Subscriptions. The template goes to these clusters too."""
@@ -88,6 +98,9 @@ class Inputs:
     overrides: Sequence[OverridePolicy] = ()
     existing_overrides: frozenset[str] = frozenset()
     """Those of the policy's dependentOverrides that exist."""
+    rollout_policies: Sequence[RolloutPolicy] = ()
+
+    # Other templates.
     dependents: Sequence[Binding] = ()
     """Bindings that may list this template as a dependency."""
     deleted_dependents: frozenset[str] = frozenset()
@@ -97,19 +110,15 @@ class Inputs:
     autoscalers: Mapping[str, Key] = field(default_factory=dict)
     """By cluster, an autoscaler that the hub has sent there to scale this template."""
     neighbours: Neighbours = Neighbours()
-    pruned: frozenset[str] | None = None
-    """Set if the template is deleted, and `template` is its saved form: the clusters that it had been on."""
-    rollout_policies: Sequence[RolloutPolicy] = ()
-    revisions: Mapping[str, Revision] = field(default_factory=dict)
-    """The stored revisions, by name."""
-    doomed: bool = False
-    """Whether its Namespace or CRD is being deleted."""
-    rulings: Mapping[str, Ruling] | None = None
-    """The deletion brake's, by cluster. None if the brake is off."""
+
+    # The hub and its members.
+    now: datetime
+    hub_id: str
+    candidates: Mapping[str, Candidate]
     reports: Mapping[str, Report] = field(default_factory=dict)
-    relapses: Mapping[str, datetime] = field(default_factory=dict)
+    unhealthy_since: Mapping[str, datetime] = field(default_factory=dict)
     """When each cluster's copy last stopped being healthy, which the stored status may have missed."""
-    promised: Mapping[str, Resources] = field(default_factory=dict)
+    assumed: Mapping[str, Resources] = field(default_factory=dict)
     """By cluster, capacity that is given out and not yet reported."""
     cut_off: bool = False
     """So many clusters are unreachable that the hub itself may be the one that is cut off."""
@@ -123,7 +132,9 @@ class Inputs:
         return self.neighbours.decided and (since is None or since + SETTLING_TIME <= self.now)
 
     def stored_copies(self) -> Mapping[str, CopyStatus]:
-        return with_unhealthy_since(copies_of(self.binding.status), self.relapses) if self.binding else {}
+        return (
+            with_unhealthy_since(copies_of(self.binding.status), self.unhealthy_since) if self.binding else {}
+        )
 
     def is_member(self, cluster: str) -> bool:
         candidate = self.candidates.get(cluster)

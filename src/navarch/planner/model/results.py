@@ -71,7 +71,7 @@ class Target:
     lag: str = ""
     """Why it is to have an older revision than the template's."""
     disagreement: str = ""
-    heir: str = ""
+    new_hub_id: str = ""
     """The hub that the copy is handed over to."""
     autoscaled: bool = False
     """The copy starts with `replicas`, and an autoscaler on the member decides from then on."""

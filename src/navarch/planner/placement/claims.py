@@ -180,7 +180,7 @@ def _divide(
     names = sorted(weights.keys() - lost)
     has = {name: held.get(name) or 0 for name in names}
     room = {
-        name: 0 if name in limits else inputs.candidates[name].room(request, inputs.promised.get(name, {}))
+        name: 0 if name in limits else inputs.candidates[name].room(request, inputs.assumed.get(name, {}))
         for name in names
     }
     if inputs.binding and inputs.binding.spec.is_rebalanced:

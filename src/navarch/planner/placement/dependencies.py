@@ -103,7 +103,7 @@ def authors(needs: Iterable[tuple[Binding, set[str]]], listed: Iterable[Dependen
     return found
 
 
-def inherit_terms(spec: BindingSpec, dependents: Sequence[Binding]) -> BindingSpec:
+def inherit_settings(spec: BindingSpec, dependents: Sequence[Binding]) -> BindingSpec:
     """Adopt or preserve a dependency that has no policy of its own if any dependent's policy says so."""
     overwrite = any(dependent.spec.conflict_resolution == "Overwrite" for dependent in dependents)
     return replace(

@@ -28,7 +28,7 @@ from navarch.planner.placement.options import (
     claim_handling,
     opts_out,
     read_options,
-    sift,
+    validate_annotations,
     with_opt_out,
 )
 from navarch.planner.placement.policy import place
@@ -64,7 +64,7 @@ class Draft:
     wake_at: datetime | None = None
 
 
-def draft(inputs: Inputs) -> Draft | None:
+def make_draft(inputs: Inputs) -> Draft | None:
     """Draft the template's binding. None if it has none and needs none."""
     template, stored = inputs.template, inputs.binding
     if stored and inputs.hold:
@@ -100,10 +100,10 @@ def draft(inputs: Inputs) -> Draft | None:
     return amend(result, dependent_ids=ids, pulled_by=pulled_by)
 
 
-def _with_dependents(inputs: Inputs, plan: Draft, needs: Iterable[tuple[Binding, set[str]]]) -> Draft:
+def _with_dependents(inputs: Inputs, draft: Draft, needs: Iterable[tuple[Binding, set[str]]]) -> Draft:
     members = ((parent, set(filter(inputs.is_member, clusters))) for parent, clusters in needs)
-    spec = replace(plan.binding.spec, required_by=dependencies.required_by(members))
-    return amend(plan, binding=replace(plan.binding, spec=spec))
+    spec = replace(draft.binding.spec, required_by=dependencies.required_by(members))
+    return amend(draft, binding=replace(draft.binding, spec=spec))
 
 
 def _for_pruned(inputs: Inputs, saved: Obj, allowed: frozenset[str]) -> Draft:
@@ -114,7 +114,7 @@ def _for_pruned(inputs: Inputs, saved: Obj, allowed: frozenset[str]) -> Draft:
         metadata=binding_metadata.with_claim(binding.metadata, ClaimMarks()),
         spec=replace(_without_clusters(binding.spec), placement=None, suspension=None, unscheduled=False),
     )
-    plan = Draft(
+    draft = Draft(
         binding=binding,
         scheduled=condition(
             SCHEDULED, True, "Success", "the template is deleted, and stays where it is used"
@@ -122,7 +122,7 @@ def _for_pruned(inputs: Inputs, saved: Obj, allowed: frozenset[str]) -> Draft:
         options=CopyOptions(handling=Handling(create_only=True)),
         patches=tuple(inputs.patches),
     )
-    return _with_dependents(inputs, plan, dependencies.pinning(inputs.key, inputs.dependents, allowed))
+    return _with_dependents(inputs, draft, dependencies.pinning(inputs.key, inputs.dependents, allowed))
 
 
 def _with_claims(inputs: Inputs, template: Obj, binding: Binding) -> Binding:
@@ -169,13 +169,13 @@ def _with_claim_schedules(
     return replace(binding, spec=spec), claim_schedules
 
 
-def _with_patches(inputs: Inputs, template: Obj, plan: Draft) -> Draft:
-    spec = plan.binding.spec
-    if plan.hold or not (inputs.patches or spec.deferred_patches or plan.claim_schedules):
-        return plan
+def _with_patches(inputs: Inputs, template: Obj, draft: Draft) -> Draft:
+    spec = draft.binding.spec
+    if draft.hold or not (inputs.patches or spec.deferred_patches or draft.claim_schedules):
+        return draft
     patches, record = patches_in_force(inputs, spec, template)
-    binding = replace(plan.binding, spec=replace(spec, deferred_patches=record))
-    return amend(plan, binding=binding, patches=patches)
+    binding = replace(draft.binding, spec=replace(spec, deferred_patches=record))
+    return amend(draft, binding=binding, patches=patches)
 
 
 def _schedule(
@@ -188,7 +188,7 @@ def _schedule(
     spec, governed = binding.spec, bool(ClaimMarks.on(binding))
     warnings: tuple[Hold, ...] = ()
     if dependents and not governed and not spec.clusters:
-        binding = replace(binding, spec=(spec := dependencies.inherit_terms(spec, dependents)))
+        binding = replace(binding, spec=(spec := dependencies.inherit_settings(spec, dependents)))
         if dependencies.disagree(dependents):
             message = "its dependents' policies differ in conflictResolution or preserveResourcesOnDeletion"
             warnings = (Hold("DependencyPolicyConflict", message),)
@@ -250,7 +250,9 @@ def _policy_annotations(inputs: Inputs, template: Obj) -> tuple[dict[str, str], 
     if (policy := inputs.policy_match.policy) is None:
         return {}, None
     overruled = annotations_of(template)
-    valid, fault = sift({k: v for k, v in policy.metadata.annotations.items() if k not in overruled})
+    valid, fault = validate_annotations(
+        {k: v for k, v in policy.metadata.annotations.items() if k not in overruled}
+    )
     return valid, Hold("InvalidAnnotation", f"{policy_name(policy)}: {fault}") if fault else None
 
 

@@ -61,7 +61,7 @@ def is_direct(task: EvictionTask) -> bool:
     return task.purge_mode in _DIRECT_MODES
 
 
-def never_twice(spec: BindingSpec) -> bool:
+def purges_directly(spec: BindingSpec) -> bool:
     """Whether the policy has purgeMode Directly, which then holds for every move and not just a failover."""
     failover = spec.failover or Failover()
     return any(
@@ -72,7 +72,7 @@ def never_twice(spec: BindingSpec) -> bool:
 
 def always_graceful(spec: BindingSpec) -> BindingSpec:
     """Drop purgeMode Directly, for what is no workload: it must arrive first and leave last."""
-    if spec.failover is None or not never_twice(spec):
+    if spec.failover is None or not purges_directly(spec):
         return spec
     application = spec.failover.application and replace(spec.failover.application, purge_mode="Gracefully")
     return replace(spec, failover=Failover(application=application))

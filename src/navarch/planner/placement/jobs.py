@@ -58,7 +58,7 @@ def place_job(inputs: Inputs, spec: BindingSpec, demand: Demand) -> PlacedJob | 
             return None
         if not clusters:
             first = schedule(
-                _as_one(demand) if _is_indexed(template) else demand, inputs.candidates, inputs.promised
+                _as_one(demand) if _is_indexed(template) else demand, inputs.candidates, inputs.assumed
             )
             if not first.clusters:
                 return PlacedJob(None, first)
@@ -91,7 +91,7 @@ class _JobScheduler:
         self._inputs, self._stored = inputs, inputs.stored_copies()
         self._parallelism = {target.name: target.replicas or 0 for target in spec.clusters}
         self._demand = amend(demand, current=spec.clusters)
-        self._problem = Problem(self._demand, inputs.candidates, inputs.promised)
+        self._problem = Problem(self._demand, inputs.candidates, inputs.assumed)
         self._term, self._eligible = self._first_term_that_fits()
         self._occupied = spec.named_clusters()
         division = spec.job or JobDivision(completions=0)
@@ -218,7 +218,7 @@ class _JobScheduler:
         rest = amend(
             rest, placement=_without_minimums(demand.placement), current=(), affinity_name=self._term.name
         )
-        result = schedule(rest, {name: candidates[name] for name in free}, self._inputs.promised)
+        result = schedule(rest, {name: candidates[name] for name in free}, self._inputs.assumed)
         self._obstacle = self._obstacle if result.succeeded else result.message
         return {target.name: target.replicas or 0 for target in result.clusters}
 

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.delivery import DriftMode, Handling
+from navarch.api.delivery import ANNOTATION_CHOICES, PER_CLUSTER_STATUS, RECREATE, DriftMode, Handling
 from navarch.api.kinds.bindings import BindingSpec
 from navarch.dialects.claims import Claim
 from navarch.errors import NavarchError
@@ -18,13 +18,6 @@ from navarch.objects.identity import Obj, annotations_of, labels_of
 from navarch.objects.pointers import Path, parse_pointer
 
 _MAX_POINTERS = 256
-# The first choice is the default.
-_CHOICES: dict[str, tuple[str, ...]] = {
-    marks.DRIFT: tuple(DriftMode),
-    marks.ON_IMMUTABLE_CHANGE: ("fail", "recreate"),
-    marks.RETAIN_DATA: ("true", "false"),
-    marks.STATUS_MODE: ("sum", "per-cluster"),
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,10 +46,10 @@ def read_options(
         drift=DriftMode(_choice(annotations, marks.DRIFT)),
         member_fields=member_fields,
         adopt={"overwrite": True, "abort": False}.get(conflicts, overwrite),
-        recreate=_choice(annotations, marks.ON_IMMUTABLE_CHANGE) == "recreate",
+        recreate=_choice(annotations, marks.ON_IMMUTABLE_CHANGE) == RECREATE,
     )
     votes = (annotations, *({**claim.annotations, **annotations_of(template)} for claim in claims))
-    per_cluster = any(_choice(source, marks.STATUS_MODE) == "per-cluster" for source in votes)
+    per_cluster = any(_choice(source, marks.STATUS_MODE) == PER_CLUSTER_STATUS for source in votes)
     return CopyOptions(handling=handling, per_cluster_status=per_cluster)
 
 
@@ -69,18 +62,18 @@ def claim_handling(template: Obj, claim: Claim, interpreter: Interpreter) -> Han
     return replace(handling, create_only=claim.create_only, whole_status=claim.whole_status)
 
 
-def vetted(claim: Claim) -> Claim:
+def validated_claim(claim: Claim) -> Claim:
     """Make a claim with an invalid annotation wait, so that it stops no other claim."""
-    valid, fault = sift(claim.annotations)
+    valid, fault = validate_annotations(claim.annotations)
     return amend(claim, annotations=valid, waiting=fault) if fault else claim
 
 
-def sift(annotations: Mapping[str, str]) -> tuple[dict[str, str], str]:
+def validate_annotations(annotations: Mapping[str, str]) -> tuple[dict[str, str], str]:
     """The annotations that are valid, and what is wrong with any others."""
     faults = {}
-    for name in sorted(annotations.keys() & {*_CHOICES, marks.MEMBER_OWNED_FIELDS}):
+    for name in sorted(annotations.keys() & {*ANNOTATION_CHOICES, marks.MEMBER_OWNED_FIELDS}):
         try:
-            if name in _CHOICES:
+            if name in ANNOTATION_CHOICES:
                 _choice(annotations, name)
             else:
                 _pointers(annotations[name])
@@ -91,7 +84,7 @@ def sift(annotations: Mapping[str, str]) -> tuple[dict[str, str], str]:
 
 
 def _choice(annotations: Mapping[str, str], name: str) -> str:
-    choices = _CHOICES[name]
+    choices = ANNOTATION_CHOICES[name]
     value = annotations.get(name, choices[0])
     if value not in choices:
         raise NavarchError(

@@ -16,7 +16,7 @@ from navarch.planner.placement.draft import Draft
 from navarch.planner.placement.eviction import is_direct
 from navarch.planner.scheduling import divides
 
-_MOST_CAREFUL_FIRST = (DriftMode.REPORT, DriftMode.IGNORE, DriftMode.REPAIR)
+_DRIFT_PRECEDENCE = (DriftMode.REPORT, DriftMode.IGNORE, DriftMode.REPAIR)
 _OPTIONS = {
     "drift": "the drift mode",
     "adopt": "adopting a local object",
@@ -43,24 +43,24 @@ class CopySettings:
     disagreement: str = ""
 
 
-def settle(plan: Draft) -> dict[str, CopySettings]:
+def merge_settings(draft: Draft) -> dict[str, CopySettings]:
     """The merged settings of each cluster that is to have a copy."""
-    spec, policy = plan.binding.spec, author_of(plan.binding)
+    spec, policy = draft.binding.spec, author_of(draft.binding)
     own = _own_shares(spec)
     pulled = {target.name for dependent in spec.required_by for target in dependent.clusters}
     settings = {}
     for name, share in shares(spec).items():
-        authors = {*plan.pulled_by.get(name, ()), *([policy] if policy and name in own else ())}
+        authors = {*draft.pulled_by.get(name, ()), *([policy] if policy and name in own else ())}
         settings[name] = CopySettings(
             share=share,
-            handling=plan.options.handling,
+            handling=draft.options.handling,
             authors=tuple(sorted(authors)),
             governed=policy is not None and name in own,
             propagated=name in pulled or (policy is not None and name in own),
         )
     return (
-        {name: _with_claims(plan, name, common, own) for name, common in settings.items()}
-        if plan.claim_schedules
+        {name: _with_claims(draft, name, common, own) for name, common in settings.items()}
+        if draft.claim_schedules
         else settings
     )
 
@@ -109,13 +109,13 @@ def _job_shares(spec: BindingSpec, job: JobDivision) -> dict[str, Share | None]:
 
 
 def _with_claims(
-    plan: Draft, cluster: str, settings: CopySettings, own: Mapping[str, Share | None]
+    draft: Draft, cluster: str, settings: CopySettings, own: Mapping[str, Share | None]
 ) -> CopySettings:
-    claim_schedules = [schedule for schedule in plan.claim_schedules if cluster in schedule.shares]
+    claim_schedules = [schedule for schedule in draft.claim_schedules if cluster in schedule.shares]
     if not claim_schedules:
         return settings
     handlings = {
-        schedule.record.source: plan.claim_handling[schedule.record.source] for schedule in claim_schedules
+        schedule.record.source: draft.claim_handling[schedule.record.source] for schedule in claim_schedules
     }
     counts = {schedule.record.source: schedule.shares[cluster] for schedule in claim_schedules}
     if settings.propagated:
@@ -124,7 +124,7 @@ def _with_claims(
         counts[source] = share.replicas if (share := own.get(cluster)) else None
     handling = _most_careful(list(handlings.values()))
     if any(count is not None for count in counts.values()):
-        counts = {source: plan.binding.spec.replicas if n is None else n for source, n in counts.items()}
+        counts = {source: draft.binding.spec.replicas if n is None else n for source, n in counts.items()}
     return CopySettings(
         share=settings.share,
         handling=handling,
@@ -139,7 +139,7 @@ def _with_claims(
 def _most_careful(handlings: Sequence[Handling]) -> Handling:
     return replace(
         handlings[0],
-        drift=min((handling.drift for handling in handlings), key=_MOST_CAREFUL_FIRST.index),
+        drift=min((handling.drift for handling in handlings), key=_DRIFT_PRECEDENCE.index),
         member_fields=tuple(sorted({path for handling in handlings for path in handling.member_fields})),
         adopt=all(handling.adopt for handling in handlings),
         recreate=all(handling.recreate for handling in handlings),

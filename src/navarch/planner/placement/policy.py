@@ -67,7 +67,7 @@ def place(inputs: Inputs, binding: Binding, placement: Placement, workload: Work
     if start and not spec.clusters and binding_metadata.applied_placement(binding.metadata) is None:
         demand = starting_from(start, demand, inputs.candidates)
     job = place_job(inputs, spec, demand)
-    result = job.schedule if job else schedule(demand, inputs.candidates, inputs.promised)
+    result = job.schedule if job else schedule(demand, inputs.candidates, inputs.assumed)
     spec = replace(
         spec,
         unscheduled=not result.succeeded,

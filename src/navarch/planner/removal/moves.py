@@ -11,7 +11,7 @@ from navarch.interpreters.status import count
 from navarch.interpreters.volumes import is_storage
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.workloads import JOB, is_serving, may_serve
-from navarch.planner.placement.eviction import is_direct, never_twice
+from navarch.planner.placement.eviction import is_direct, purges_directly
 from navarch.planner.placement.overlap import shares
 
 
@@ -76,7 +76,7 @@ def purging_clusters(inputs: Inputs, after: BindingSpec) -> set[str]:
         return names
     before = inputs.binding.spec
     leaving = {removal.name for removal in before.leaving if removal.direct}
-    if after.replacements and never_twice(after) and may_serve(inputs, after):
+    if after.replacements and purges_directly(after) and may_serve(inputs, after):
         leaving |= before.wanted_clusters() - {task.from_cluster for task in after.graceful_eviction_tasks}
     if leaving:
         gone = {name for name, report in inputs.reports.items() if report.departed}
@@ -131,7 +131,7 @@ def _kept_shares(
     is_move: bool,
 ) -> tuple[TargetCluster, ...]:
     # A Job that has fewer pods at a time loses no work.
-    if not after.replicas or never_twice(after) or inputs.key.group_kind == JOB:
+    if not after.replicas or purges_directly(after) or inputs.key.group_kind == JOB:
         return ()
     running = {name: _replicas(size, before) for name, size in _sizes(before).items()}
     for removal in before.leaving:

@@ -30,13 +30,13 @@ class Outgoing(NamedTuple):
     wake_at: datetime | None
 
 
-def plan_outgoing(inputs: Inputs, plan: Draft, found: Targets) -> Outgoing:
-    spec, waits = plan.binding.spec, Waits(inputs, plan.binding, found)
+def plan_outgoing(inputs: Inputs, draft: Draft, found: Targets) -> Outgoing:
+    spec, waits = draft.binding.spec, Waits(inputs, draft.binding, found)
     staying: Mapping[str, object] = found.targets
     waiting: dict[str, Wait] = {}
     grace_ends = None
     if spec.graceful_eviction_tasks:
-        spec, waiting, grace_ends = _advance_evictions(inputs, plan, waits)
+        spec, waiting, grace_ends = _advance_evictions(inputs, draft, waits)
         staying = shares(spec)
     if spec.kept_shares:
         names = (kept.name for kept in spec.kept_shares if kept.name in staying)
@@ -44,7 +44,7 @@ def plan_outgoing(inputs: Inputs, plan: Draft, found: Targets) -> Outgoing:
         spec = replace(spec, kept_shares=tuple(kept for kept in spec.kept_shares if kept.name in shrinking))
         waiting |= shrinking
     # An eviction that was called off is in the stored binding only, and has not waited for anything.
-    evicted = _evicting(inputs.binding.spec) & _evicting(plan.binding.spec) if inputs.binding else set()
+    evicted = _evicting(inputs.binding.spec) & _evicting(draft.binding.spec) if inputs.binding else set()
     left = plan_removals(inputs, spec, staying, evicted, waits)
     waiting |= left.waits
     return Outgoing(
@@ -61,18 +61,18 @@ def _evicting(spec: BindingSpec) -> set[str]:
 
 
 def _advance_evictions(
-    inputs: Inputs, plan: Draft, waits: Waits
+    inputs: Inputs, draft: Draft, waits: Waits
 ) -> tuple[BindingSpec, dict[str, Wait], datetime | None]:
-    spec, grace_ends = plan.binding.spec, None
+    spec, grace_ends = draft.binding.spec, None
     tasks = tuple(
         t for t in spec.graceful_eviction_tasks if is_direct(t) or not waits.is_finished(t.from_cluster)
     )
     found = {
         task.from_cluster: wait for task in tasks if not is_direct(task) and (wait := waits.of_task(task))
     }
-    if plan.schedule is not None:
+    if draft.schedule is not None:
         tasks, grace_ends = finish_evictions(tasks, found, cut_off=inputs.cut_off, now=inputs.now)
-    otherwise = _CUT_OFF if inputs.cut_off else None if plan.schedule else _NOT_SCHEDULED
+    otherwise = _CUT_OFF if inputs.cut_off else None if draft.schedule else _NOT_SCHEDULED
     waiting = {
         task.from_cluster: wait
         for task in tasks

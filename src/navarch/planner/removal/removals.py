@@ -16,8 +16,8 @@ from navarch.api.kinds.bindings import Binding, BindingSpec, Dependent, PendingR
 from navarch.interpreters.interpreter import Share
 from navarch.interpreters.volumes import is_storage, may_own_claims
 from navarch.objects.identity import NAMESPACE
-from navarch.planner.brake import at_the_brake, why_unplaced
-from navarch.planner.model.handover import heir_of
+from navarch.planner.brake import apply_ruling, why_unplaced
+from navarch.planner.model.handover import new_hub_for
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.workloads import is_serving, is_workload
 from navarch.planner.placement.overlap import shares
@@ -79,7 +79,7 @@ class _RemovalPlanner:
         if self._is_released(name):
             return PendingRemoval(name=name, release=True)
         if removal.brake:
-            removal = at_the_brake(self._inputs, removal, self._after, self._brake_orders.get(name))
+            removal = apply_ruling(self._inputs, removal, self._after, self._brake_orders.get(name))
         elif removal.unplaced != "NoCluster" and self._loses_last_cluster(name):
             removal = replace(removal, brake="Pending", unplaced="NoCluster")
         return self._retain_or_wait(removal)
@@ -88,7 +88,7 @@ class _RemovalPlanner:
         inputs = self._inputs
         if self._is_released(name):
             return PendingRemoval(name=name, release=True)
-        if heir_of(inputs, name):
+        if new_hub_for(inputs, name):
             return PendingRemoval(name=name)
         removal = PendingRemoval(
             name=name,
@@ -130,7 +130,7 @@ class _RemovalPlanner:
         return replace(removal, waiting_for=wait.awaited)
 
     def _retention(self, removal: PendingRemoval) -> Retention | None:
-        is_handed_over = heir_of(self._inputs, removal.name)
+        is_handed_over = new_hub_for(self._inputs, removal.name)
         return None if is_handed_over else retention_of(self._inputs, removal)
 
     def _review(self, retention: Retention) -> PendingRemoval | Retention | None:
@@ -139,7 +139,7 @@ class _RemovalPlanner:
             ordered = PendingRemoval(name=name, delete_data=True)
             is_claim = is_storage(inputs.key)  # Pods that are about to leave may still mount it.
             return self._retain_or_wait(replace(ordered, waiting_for="Workloads") if is_claim else ordered)
-        if inputs.is_deleted or not inputs.is_member(name) or heir_of(inputs, name):
+        if inputs.is_deleted or not inputs.is_member(name) or new_hub_for(inputs, name):
             removal = self._begin(name)
             goes = retention.delete_with_template and not removal.release
             return self._retain_or_wait(replace(removal, delete_data=goes))
@@ -176,12 +176,12 @@ class _RemovalPlanner:
         if not inputs.is_member(name):
             return True
         if inputs.is_deleted:
-            return inputs.doomed
+            return inputs.is_parent_terminating
         if name not in self._not_only_needed:
             unfollowed = any(
                 dependent.name in inputs.unfollowed_dependents for dependent in before.required_by
             )
-            return inputs.doomed or unfollowed
+            return inputs.is_parent_terminating or unfollowed
         # Scaling never takes a claim off a cluster: a share of zero stays bound.
         return name in self._claimed or not self._is_scaled_down
 

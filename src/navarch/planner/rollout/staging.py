@@ -14,7 +14,7 @@ from navarch.dialects.karmada import ClaimMarks
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import Share
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
-from navarch.planner.model.handover import heir_of
+from navarch.planner.model.handover import new_hub_for
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Rendered, Target
 from navarch.planner.model.revisions import Revision, declared_manifest, for_storage
@@ -60,10 +60,10 @@ class Unstaged:
     wake_at: datetime | None = None
 
     def __init__(
-        self, inputs: Inputs, template: Obj, plan: Draft, settings: Mapping[str, CopySettings]
+        self, inputs: Inputs, template: Obj, draft: Draft, settings: Mapping[str, CopySettings]
     ) -> None:
         self.to_store: dict[str, Revision] = {}
-        self._inputs, self._plan, self._settings = inputs, plan, settings
+        self._inputs, self._plan, self._settings = inputs, draft, settings
         self._generation: int | None = template["metadata"].get("generation")
         versions = {template["apiVersion"].rpartition("/")[2]: template, **inputs.conversions}
         self._latest = Revision(
@@ -72,7 +72,7 @@ class Unstaged:
                 for version, converted in versions.items()
             },
             overrides=tuple(inputs.overrides),
-            patches=plan.patches,
+            patches=draft.patches,
         )
         self._renderer = self._renderer_of(self._latest, self._generation)
 
@@ -110,15 +110,15 @@ class Staged(Unstaged):
         self,
         inputs: Inputs,
         template: Obj,
-        plan: Draft,
+        draft: Draft,
         settings: Mapping[str, CopySettings],
         policy: RolloutPolicy,
     ) -> None:
-        super().__init__(inputs, template, plan, settings)
+        super().__init__(inputs, template, draft, settings)
         self._policy, self._latest = policy, for_storage(self._latest, inputs.interpreter)
         self._older: dict[str, Renderer] = {}
-        spec = plan.binding.spec
-        staged = {name for name in spec.wanted_clusters() if not heir_of(inputs, name)}
+        spec = draft.binding.spec
+        staged = {name for name in spec.wanted_clusters() if not new_hub_for(inputs, name)}
         before = inputs.binding.spec if inputs.binding else spec
         rollout = self._follow(spec.rollout) if spec.rollout else self._open()
         if rollout.healthy_since and before.replicas != spec.replicas:
@@ -254,11 +254,11 @@ class Stopped(Staged):
     """A halted or rolled-back rollout that no RolloutPolicy selects any more. No cluster changes revision."""
 
     def __init__(
-        self, inputs: Inputs, template: Obj, plan: Draft, settings: Mapping[str, CopySettings]
+        self, inputs: Inputs, template: Obj, draft: Draft, settings: Mapping[str, CopySettings]
     ) -> None:
         orders = Metadata(name="", annotations=annotations_of(template))
         no_waves = RolloutPolicy(metadata=orders, spec=RolloutSpec(resource_selectors=()))
-        super().__init__(inputs, template, plan, settings, no_waves)
+        super().__init__(inputs, template, draft, settings, no_waves)
 
     @property
     def is_released(self) -> bool:
@@ -312,15 +312,15 @@ class Stopped(Staged):
         return first.fingerprint == second.fingerprint
 
 
-def stage(inputs: Inputs, template: Obj, plan: Draft, settings: Mapping[str, CopySettings]) -> Unstaged:
+def stage(inputs: Inputs, template: Obj, draft: Draft, settings: Mapping[str, CopySettings]) -> Unstaged:
     policy = choose_policy(template, inputs.rollout_policies) if inputs.rollout_policies else None
     if policy:
-        return Staged(inputs, template, plan, settings, policy)
-    if (rollout := plan.binding.spec.rollout) and rollout.phase in waves.STOPPED:
-        stopped = Stopped(inputs, template, plan, settings)
+        return Staged(inputs, template, draft, settings, policy)
+    if (rollout := draft.binding.spec.rollout) and rollout.phase in waves.STOPPED:
+        stopped = Stopped(inputs, template, draft, settings)
         if not stopped.is_released:
             return stopped
-    return Unstaged(inputs, template, plan, settings)
+    return Unstaged(inputs, template, draft, settings)
 
 
 def _digest(renderer: Renderer, cluster: str, settings: CopySettings) -> str:

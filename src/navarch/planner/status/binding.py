@@ -29,7 +29,7 @@ def copy_status(
     elif target.role is Role.LEAVING:
         message = (report and report.error) or "waiting for the cluster to give up its copy"
         item = CopyStatus(cluster_name=target.cluster, health="Unknown", applied_message=clip(message))
-    elif target.heir:
+    elif target.new_hub_id:
         item = _handed_over(target, report, stored)
     elif report is not None and report.action in (Action.APPLY, Action.HOLD):
         item = _reported(target, report, stored, now)
@@ -61,7 +61,7 @@ def _left_in_place(target: Target, report: Report | None, stored: CopyStatus) ->
 
 
 def _handed_over(target: Target, report: Report | None, stored: CopyStatus) -> CopyStatus:
-    done = HANDED_OVER + target.heir
+    done = HANDED_OVER + target.new_hub_id
     if report.departed if report else stored.applied_message == done:
         message = done
     else:

@@ -13,7 +13,7 @@ from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig, format_pointer
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.overrides.clusternet import apply_patches, unpatched
-from navarch.planner.placement.draft import draft
+from navarch.planner.placement.draft import make_draft
 
 _LATER = "the next change to the template or its placement"
 
@@ -34,7 +34,7 @@ def _removed(transforms: Sequence[CustomTransform], template: Obj) -> Iterator[s
 
 
 def _patched(inputs: Inputs, template: Obj) -> dict[str, list[str]]:
-    plan = draft(inputs)
+    plan = make_draft(inputs)
     if plan is None or plan.hold:
         return {}
     notes = {}

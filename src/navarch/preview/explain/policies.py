@@ -31,7 +31,7 @@ def verdicts(inputs: Inputs, decision: Decision) -> list[PolicyVerdict]:
     policy_match = inputs.policy_match
     holder = policy_name(policy_match.policy) if policy_match.policy else ""
     lazy = (
-        ", but is Lazy: its latest terms wait for the template's next edit"
+        ", but is Lazy: its latest settings wait for the template's next edit"
         if policy_match.awaiting_activation
         else ""
     )

@@ -12,7 +12,7 @@ from navarch.objects.identity import Obj
 _VERBS = frozenset({"create", "delete", "get", "list", "patch", "update", "watch"})
 
 
-def stock_catalog() -> Catalog:
+def default_catalog() -> Catalog:
     """The catalog of a new hub."""
     built_in = (
         guess_resource(api_version, kind.rstrip("*"), namespaced=not kind.endswith("*"))

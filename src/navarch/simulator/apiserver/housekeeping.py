@@ -55,7 +55,7 @@ async def delete(simulation: Simulation, keys: Collection[Key]) -> None:
     known = overlay.known()
     containers = [known[key] for key in keys if is_container(key)]
     for container in containers:
-        overlay.condemn(Key.of(container))
+        overlay.mark_deleted(Key.of(container))
     await simulation.settle()
     deleted = {*keys, *(key for key in known if any(encloses(parent, key) for parent in containers))}
     for key in sorted(_with_children(deleted, known)):

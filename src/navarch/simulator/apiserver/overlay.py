@@ -74,9 +74,9 @@ class Overlay(Client):
 
     def remove(self, key: Key) -> None:
         """Delete an object as a server does: finalizers hold it."""
-        (self.condemn if dig(self.peek(key), "metadata", "finalizers") else self.erase)(key)
+        (self.mark_deleted if dig(self.peek(key), "metadata", "finalizers") else self.erase)(key)
 
-    def condemn(self, key: Key) -> None:
+    def mark_deleted(self, key: Key) -> None:
         """Mark an object as being deleted."""
         if (obj := self.peek(key)) and not obj["metadata"].get("deletionTimestamp"):
             metadata = obj["metadata"] | {"deletionTimestamp": format_time(utc_now())}

@@ -6,7 +6,7 @@ from navarch.hub.cache import templates
 from navarch.hub.cache.definitions import Definitions
 from navarch.interpreters.registry import Interpreters
 from navarch.objects.identity import CONFIG_MAP, SECRET, Key
-from navarch.simulator.apiserver.catalogs import stock_catalog
+from navarch.simulator.apiserver.catalogs import default_catalog
 from navarch.simulator.apiserver.overlay import Overlay
 from tests.support.manifests import config_map, secret
 
@@ -15,7 +15,7 @@ def test_a_needed_kind_is_watched_unasked_and_a_lookup_starts_no_watch(monkeypat
     monkeypatch.setattr(templates, "_SWEEP_SECONDS", 0.01)
 
     async def run():
-        overlay, interpreters, loaded = Overlay(stock_catalog()), Interpreters(), asyncio.Event()
+        overlay, interpreters, loaded = Overlay(default_catalog()), Interpreters(), asyncio.Event()
         cache = templates.Templates(overlay, interpreters, Definitions(overlay, interpreters), lambda: needed)
         needed, running = set(), asyncio.create_task(cache.run())
         settings, credentials = (Key.of(overlay.put(make("team"))) for make in (config_map, secret))

@@ -17,7 +17,7 @@ APPLIED, GONE = Report(key=KEY, action=Action.APPLY, digest="1"), Report(key=KEY
 
 def sender(holdings=None, last_report=None, config=None):
     """With a way to take what it would send, and the reports that it has passed on."""
-    channel, reports = SimpleNamespace(poke=lambda **_: None), []
+    channel, reports = SimpleNamespace(wake=lambda **_: None), []
     configs = SimpleNamespace(get=lambda _: (config, fingerprint(config) if config else b""))
     made = LinkSender(channel, configs, holdings or {}, lambda _: last_report, reports.append)
     return made, lambda: decode(frame(list(channel.outbox()))), reports

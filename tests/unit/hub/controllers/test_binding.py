@@ -10,7 +10,7 @@ from navarch.hub.controllers.status.policy import (
 )
 from navarch.objects.identity import Key, clone
 from navarch.simulator.apiserver import housekeeping
-from navarch.simulator.apiserver.catalogs import stock_catalog
+from navarch.simulator.apiserver.catalogs import default_catalog
 from navarch.simulator.apiserver.overlay import Overlay
 from navarch.simulator.apiserver.validation import validated
 from navarch.simulator.members import SimulatedProgress
@@ -21,13 +21,13 @@ from tests.support.planning import clusters
 
 SHOP, SETTINGS = deployment("team"), config_map("team")
 KEY = Key.of(SHOP)
-ASSUMED = housekeeping.assumed_status(stock_catalog(), ())
+ASSUMED = housekeeping.assumed_status(default_catalog(), ())
 STATUS = BindingStatusController, BindingPolicyStatusController, SubscriptionStatusController
 
 
 def simulate(scenario, *also):
     async def run():
-        async with asyncio.timeout(20), Simulation.of(Overlay(stock_catalog()), "hub", *also) as hub:
+        async with asyncio.timeout(20), Simulation.of(Overlay(default_catalog()), "hub", *also) as hub:
             fleet = (
                 housekeeping.joined(found | {"spec": {"syncMode": "Push"}}, ASSUMED)
                 for found in clusters("a", "b")

@@ -5,7 +5,7 @@ import yaml
 
 from navarch.errors import NavarchError
 from navarch.kube import Connection
-from navarch.kube.config.proxy_kubeconfig import hub_user
+from navarch.kube.config.kubeconfig import hub_user
 from navarch.kube.runtime.address import LOOPBACK, Address, advertised, listen
 
 ADDRESSES = {

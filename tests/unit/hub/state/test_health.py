@@ -10,9 +10,9 @@ from navarch.api.kinds.copies import CopyStatus
 from navarch.hub.state.hub_state import HubState
 from navarch.objects.clock import utc_now
 from navarch.planner.status.binding import binding_status
-from navarch.simulator.apiserver.catalogs import stock_catalog
+from navarch.simulator.apiserver.catalogs import default_catalog
 from navarch.simulator.apiserver.overlay import Overlay
-from tests.support.dialects import Rehearsal
+from tests.support.dialects import OneTemplateHub
 from tests.support.manifests import deployment, propagation_policy
 from tests.support.placing import at
 
@@ -23,8 +23,8 @@ POLICY = propagation_policy(SHOP, clusters="a", failover=FAILOVER)
 
 def unhealthy_since_after(*healths):
     async def run():
-        decision = Rehearsal(SHOP).settle(POLICY).decision
-        state, intent = HubState(Overlay(stock_catalog()), "hub"), decision.intents["a"]
+        decision = OneTemplateHub(SHOP).settle(POLICY).decision
+        state, intent = HubState(Overlay(default_catalog()), "hub"), decision.intents["a"]
         await state.bindings.save(decision.binding)
         state.dispatch.send(intent.key, decision.intents)
         for health in healths:
@@ -41,7 +41,7 @@ def test_only_the_end_of_a_healthy_spell_is_noted():
 
 
 def test_the_stored_time_gives_way_to_a_later_loss_of_health():
-    decision = Rehearsal(SHOP).settle(POLICY).decision
+    decision = OneTemplateHub(SHOP).settle(POLICY).decision
     intent = decision.intents["a"]
     stored = CopyStatus(cluster_name="a", health="Unhealthy", unhealthy_since=at(-99))
     binding = replace(decision.binding, status=BindingStatus(aggregated_status=(stored,)))

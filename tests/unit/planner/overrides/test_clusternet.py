@@ -7,7 +7,7 @@ from navarch.api.model import dump, load
 from navarch.dialects.clusternet import patches_of
 from navarch.errors import NavarchError
 from navarch.planner.overrides.clusternet import apply_patches
-from tests.support.dialects import Rehearsal, binding_policy, globalization, override, subscription
+from tests.support.dialects import OneTemplateHub, binding_policy, globalization, override, subscription
 from tests.support.manifests import config_map, deployment, secret
 
 SETTINGS = config_map("team", data={"plain": "hush", "json": '{"a":1}', "yaml": "a: 1\n"})
@@ -89,9 +89,9 @@ def test_order_is_by_kind_then_priority_then_age():
 def test_a_divided_count_beats_a_patch():
     shop = deployment("team", replicas=4)
     policy = subscription(shop, weights={"a": 1}, schedulingStrategy="Dividing")
-    assert Rehearsal(shop).settle(policy, globalization(shop, override("spec: {replicas: 9}"))).replicas == {
-        "a": 4
-    }
+    assert OneTemplateHub(shop).settle(
+        policy, globalization(shop, override("spec: {replicas: 9}"))
+    ).replicas == {"a": 4}
 
 
 def later(template, value, generation=1):
@@ -103,7 +103,7 @@ def later(template, value, generation=1):
 
 
 def test_apply_later_waits_for_the_next_render_to_come_to_change_and_to_go():
-    hub, shown = Rehearsal(SETTINGS).settle(EVERYWHERE), "hush"
+    hub, shown = OneTemplateHub(SETTINGS).settle(EVERYWHERE), "hush"
     for patches, due in (
         ([later(SETTINGS, "one")], "one"),
         ([later(SETTINGS, "two", 2)], "two"),
@@ -117,13 +117,13 @@ def test_apply_later_waits_for_the_next_render_to_come_to_change_and_to_go():
 
 def test_a_feeds_first_patch_applies_if_an_edit_is_seen_along_with_it():
     policy = subscription(SETTINGS, weights={"a": 1})
-    hub = Rehearsal(SETTINGS).settle(policy)
+    hub = OneTemplateHub(SETTINGS).settle(policy)
     hub.template = hub.template | {"data": {"edit": "made"}}
     assert hub.settle(policy, later(SETTINGS, "one")).copies["a"]["data"] == {"edit": "made", "plain": "one"}
 
 
 def test_a_secrets_patches_stay_out_of_its_binding():
-    hub = Rehearsal(credentials := secret("team"))
+    hub = OneTemplateHub(credentials := secret("team"))
     for generation, value in enumerate(("b3Blbg==", "c2VzYW1l")):
         assert (
             hub.settle(EVERYWHERE, later(credentials, value, generation)).copies["a"]["data"]["plain"]
@@ -136,6 +136,6 @@ def test_a_secrets_patches_stay_out_of_its_binding():
 def test_correcting_or_deleting_a_broken_apply_later_patch_takes_effect_at_once(mended, shown):
     broken = later(SETTINGS, "one")
     broken["spec"]["overrides"] = [override("{}", "JSONPatch")]
-    hub = Rehearsal(SETTINGS).settle(EVERYWHERE, broken)
+    hub = OneTemplateHub(SETTINGS).settle(EVERYWHERE, broken)
     assert hub.copies == {}
     assert hub.settle(EVERYWHERE, *mended).copies["a"]["data"]["plain"] == shown

@@ -4,7 +4,7 @@ import pytest
 
 from navarch.interpreters.autoscalers import scale_target
 from navarch.objects.identity import Key
-from tests.support.dialects import Rehearsal, binding_policy, globalization, override, subscription
+from tests.support.dialects import OneTemplateHub, binding_policy, globalization, override, subscription
 from tests.support.manifests import autoscaler, deployment, propagation_policy, resource
 from tests.support.placing import cluster, fleet
 from tests.support.planning import clusters, edits, plan_offline
@@ -32,7 +32,7 @@ def test_the_target_of_a_scaled_object(reference, expected):
 
 
 def scaler_hub():
-    return Rehearsal(SCALER, fleet(*(cluster(name, apis=[SCALERS]) for name in "ab"), c=9))
+    return OneTemplateHub(SCALER, fleet(*(cluster(name, apis=[SCALERS]) for name in "ab"), c=9))
 
 
 def scaled(hub):
@@ -53,8 +53,8 @@ def test_the_record_follows_each_clusters_copy():
 
 def test_only_the_autoscalers_clusters_keep_their_count_and_no_digest_changes():
     policy = propagation_policy(SHOP, clusters="ab")
-    before = Rehearsal(SHOP).settle(policy).decision.intents
-    after = Rehearsal(SHOP).settle(policy, autoscalers={"a": Key.of(SCALER)}).decision.intents
+    before = OneTemplateHub(SHOP).settle(policy).decision.intents
+    after = OneTemplateHub(SHOP).settle(policy, autoscalers={"a": Key.of(SCALER)}).decision.intents
     assert [after[name].handling.member_fields for name in "ab"] == [(("spec", "replicas"),), ()]
     assert [after[name].digest for name in "ab"] == [before[name].digest for name in "ab"]
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.dialects import Rehearsal, binding_policy, named, subscription
+from tests.support.dialects import OneTemplateHub, binding_policy, named, subscription
 from tests.support.manifests import deployment, job
 from tests.support.placing import at, cluster, fleet, taint, tolerate
 
@@ -37,10 +37,10 @@ SPLITS = {
 
 @pytest.mark.parametrize(("weights", "spec", "expected"), SPLITS.values(), ids=SPLITS)
 def test_splits(weights, spec, expected):
-    hub = Rehearsal(SHOP, fleet(a=8, b=2))
+    hub = OneTemplateHub(SHOP, fleet(a=8, b=2))
     policy = subscription(SHOP, weights=weights, **spec)
     # The capacity that a share takes is promised from then on.
-    hub.settle(policy, promised=Promised(hub))
+    hub.settle(policy, assumed=Promised(hub))
     assert hub.replicas == expected
     assert hub.decision.expected.scheduled.status == str(sum(expected.values()) >= 5)
 
@@ -55,7 +55,7 @@ class Promised:
 
 def test_other_feeds_go_whole_to_every_bound_cluster():
     report = job("team", parallelism=4)
-    hub = Rehearsal(report).settle(subscription(report, weights={"a": 0, "b": 1}, **STATIC))
+    hub = OneTemplateHub(report).settle(subscription(report, weights={"a": 0, "b": 1}, **STATIC))
     assert {name: copy["spec"]["parallelism"] for name, copy in hub.copies.items()} == {"a": 4, "b": 4}
 
 
@@ -63,7 +63,7 @@ def test_other_feeds_go_whole_to_every_bound_cluster():
 def test_a_subgroup_has_an_exact_size(size, count):
     subscribers = [{"clusterAffinity": {}, "subGroupStrategy": {"minClusters": size}}]
     policy = subscription(SHOP, weights={}, subscribers=subscribers, schedulingBySubGroup=True)
-    hub = Rehearsal(SHOP).settle(policy)
+    hub = OneTemplateHub(SHOP).settle(policy)
     assert len(hub.copies) == count
     assert all(hub.decision.expected.claim_schedules[0].verdicts[name] for name in "abc")
 
@@ -84,20 +84,20 @@ TAINTS = {
 @pytest.mark.parametrize(("added", "spec", "expected"), TAINTS.values(), ids=TAINTS)
 def test_a_taint_on_a_bound_cluster(added, spec, expected):
     policy = subscription(SHOP, weights={"a": 1, "b": 1}, **spec)
-    hub = Rehearsal(SHOP).settle(policy)
+    hub = OneTemplateHub(SHOP).settle(policy)
     hub.candidates = with_taint(added)
     assert hub.settle(policy).replicas == expected
 
 
 def test_the_hub_wakes_when_a_toleration_runs_out():
-    hub = Rehearsal(SHOP, with_taint(taint(age=10))).settle(
+    hub = OneTemplateHub(SHOP, with_taint(taint(age=10))).settle(
         subscription(SHOP, weights={"a": 1}, **tolerate(30))
     )
     assert hub.decision.wake_at == at(21)
 
 
 def test_a_binding_policy_knows_no_taints_and_says_why_it_passes_a_cluster_over():
-    hub = Rehearsal(SHOP, with_taint(taint())).settle(binding_policy(SHOP, "a"))
+    hub = OneTemplateHub(SHOP, with_taint(taint())).settle(binding_policy(SHOP, "a"))
     assert hub.decision.expected.claim_schedules[0].verdicts == {
         "a": ("it gets a whole copy",),
         "b": ("labelSelector wants name In (a); it has name=b",),
@@ -105,7 +105,7 @@ def test_a_binding_policy_knows_no_taints_and_says_why_it_passes_a_cluster_over(
 
 
 def test_a_claim_that_cannot_be_evaluated_removes_nothing():
-    hub = Rehearsal(SHOP).settle(binding_policy(SHOP, "a"))
+    hub = OneTemplateHub(SHOP).settle(binding_policy(SHOP, "a"))
     unsure = replace(
         hub.decision.expected.claim_schedules[0].claim, groups=(), waiting="something is unknown"
     )
@@ -121,7 +121,7 @@ def without(*lost):
 def test_a_share_that_has_moved_does_not_move_back_while_the_hub_is_cut_off():
     shop = deployment("team", replicas=6)
     policy = subscription(shop, weights=dict.fromkeys("abc", 1), **STATIC)
-    hub = Rehearsal(shop).settle(policy)
+    hub = OneTemplateHub(shop).settle(policy)
     for lost, cut_off in (("a", False), ("ab", True), ("abc", True), ("abc", False)):
         hub.candidates = without(*lost)
         assert hub.settle(policy, cut_off=cut_off).replicas == {"a": 0, "b": 3, "c": 3}
@@ -133,14 +133,14 @@ def test_a_share_that_has_moved_does_not_move_back_while_the_hub_is_cut_off():
 def test_a_subgroup_stays_where_it_is(first):
     subscribers = [{"clusterAffinity": {}, "subGroupStrategy": {"minClusters": 1}}]
     policy = subscription(SHOP, weights={}, subscribers=subscribers, schedulingBySubGroup=True)
-    hub = Rehearsal(SHOP, fleet(cluster(first))).settle(policy)
+    hub = OneTemplateHub(SHOP, fleet(cluster(first))).settle(policy)
     for hub.candidates in (without(), without(first)):
         assert hub.settle(policy).replicas == {first: 5}
 
 
 def test_spread_grows_and_shrinks_by_largest_remainder():
     policy = subscription(SHOP, weights=dict.fromkeys("abc", 0), **dynamic("Spread"))
-    hub = Rehearsal(SHOP, fleet(a=78, b=11, c=11))
+    hub = OneTemplateHub(SHOP, fleet(a=78, b=11, c=11))
 
     def scaled(replicas):
         hub.template = hub.template | {"spec": SHOP["spec"] | {"replicas": replicas}}
@@ -154,11 +154,11 @@ def test_spread_grows_and_shrinks_by_largest_remainder():
 
 def test_a_whole_copy_goes_even_if_it_cannot_be_counted():
     odd = SHOP | {"spec": SHOP["spec"] | {"replicas": "many"}}
-    assert Rehearsal(odd).settle(binding_policy(odd, "a")).replicas == {"a": "many"}
+    assert OneTemplateHub(odd).settle(binding_policy(odd, "a")).replicas == {"a": "many"}
 
 
 def test_a_claim_that_leaves_along_with_a_scale_down_meets_the_brake():
-    hub = Rehearsal(SHOP).settle(binding_policy(SHOP, "a", "b", name="p"))
+    hub = OneTemplateHub(SHOP).settle(binding_policy(SHOP, "a", "b", name="p"))
     hub.template = hub.template | {"spec": SHOP["spec"] | {"replicas": 1}}
     hub.settle(binding_policy(SHOP, "a", name="p"), rulings={})
     assert [(each.name, each.brake) for each in hub.binding.spec.leaving] == [("b", "Pending")]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from navarch.api.delivery import Report
 from navarch.planner.decide import decide
 from navarch.planner.status.binding import binding_status, copies_to_aggregate
-from tests.support.dialects import Rehearsal
+from tests.support.dialects import OneTemplateHub
 from tests.support.manifests import job, propagation_policy
 from tests.support.placing import at, cluster, fleet, taint
 from tests.support.planning import actions, clusters, plan_offline
@@ -19,7 +19,7 @@ JOBS = {"groupVersion": "batch/v1", "resources": [{"name": "jobs", "kind": "Job"
 COMPLETE = [{"type": "Complete", "status": "True"}]
 
 
-class Batch(Rehearsal):
+class Batch(OneTemplateHub):
     """Members that run a Job when told to, and keep a copy's completions as Kubernetes does."""
 
     def __init__(self, weights, **spec):

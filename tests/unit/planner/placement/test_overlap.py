@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.dialects import Rehearsal, binding_policy, placed_by, subscription
+from tests.support.dialects import OneTemplateHub, binding_policy, placed_by, subscription
 from tests.support.manifests import annotated, deployment, propagation_policy
 
 SHOP = deployment("team", replicas=6)
@@ -35,7 +35,7 @@ def policies(draw):
 
 @given(st.lists(policies() | st.integers(0, 7), max_size=10), st.randoms(use_true_random=False))
 def test_copies_depend_only_on_the_policies_that_are_left(steps, random):
-    hub, left = Rehearsal(SHOP), {}
+    hub, left = OneTemplateHub(SHOP), {}
     for step in steps:
         if isinstance(step, dict):
             left[step["metadata"]["name"]] = step
@@ -44,11 +44,11 @@ def test_copies_depend_only_on_the_policies_that_are_left(steps, random):
         before, hub.actions = set(hub.copies), []
         hub.settle(*left.values())
         assert not before & hub.copies.keys() & {name for name, action in hub.actions if action != "apply"}
-    afresh = Rehearsal(SHOP).settle(*random.sample(list(left.values()), len(left)))
+    afresh = OneTemplateHub(SHOP).settle(*random.sample(list(left.values()), len(left)))
     assert hub.copies == afresh.copies
     assert (hub.binding and hub.binding.spec) == (afresh.binding and afresh.binding.spec)
 
-    alone = {f"uid-{name}": Rehearsal(SHOP).settle(policy).replicas for name, policy in left.items()}
+    alone = {f"uid-{name}": OneTemplateHub(SHOP).settle(policy).replicas for name, policy in left.items()}
     assert hub.copies.keys() == {cluster for counts in alone.values() for cluster in counts}
     for cluster, copy in hub.copies.items():
         wanting = {uid: counts[cluster] for uid, counts in alone.items() if cluster in counts}
@@ -57,7 +57,7 @@ def test_copies_depend_only_on_the_policies_that_are_left(steps, random):
 
 
 def test_a_copy_names_just_its_own_clusters_policies_across_dialects():
-    hub = Rehearsal(SHOP).settle(karmada(clusters="ab"), binding_policy(SHOP, *"bc", name="extra"))
+    hub = OneTemplateHub(SHOP).settle(karmada(clusters="ab"), binding_policy(SHOP, *"bc", name="extra"))
     assert {name: placed_by(copy) for name, copy in hub.copies.items()} == {
         "a": ({"uid-own"}, "PropagationPolicy/team/own"),
         "b": ({"uid-own", "uid-extra"}, "BindingPolicy/extra,PropagationPolicy/team/own"),
@@ -69,12 +69,12 @@ def test_a_copy_names_just_its_own_clusters_policies_across_dialects():
 def test_a_policy_that_came_with_a_permanent_id_is_still_named_by_its_uid():
     policy = karmada(clusters="a")
     policy["metadata"]["labels"] = {"propagationpolicy.karmada.io/permanent-id": "from-karmada"}
-    assert placed_by(Rehearsal(SHOP).settle(policy).copies["a"])[0] == {"uid-own"}
+    assert placed_by(OneTemplateHub(SHOP).settle(policy).copies["a"])[0] == {"uid-own"}
 
 
 def test_deleting_a_karmada_policy_holds_the_copies_that_nothing_else_wants():
     extra = binding_policy(SHOP, *"bc", name="extra")
-    hub = Rehearsal(SHOP).settle(karmada(clusters="ab"), extra).settle(extra)
+    hub = OneTemplateHub(SHOP).settle(karmada(clusters="ab"), extra).settle(extra)
     assert {name: each.action for name, each in hub.decision.intents.items()} == {
         "a": "hold",
         "b": "apply",
@@ -87,7 +87,7 @@ def test_deleting_a_karmada_policy_holds_the_copies_that_nothing_else_wants():
 def test_dependencies_follow_only_the_policy_that_asks_for_them():
     shop = deployment("team")
     shop["spec"]["template"]["spec"]["imagePullSecrets"] = [{"name": "registry"}]
-    hub = Rehearsal(shop).settle(karmada(clusters="ab", propagateDeps=True), binding_policy(shop, *"bc"))
+    hub = OneTemplateHub(shop).settle(karmada(clusters="ab", propagateDeps=True), binding_policy(shop, *"bc"))
     assert hub.copies.keys() == {"a", "b", "c"}
     assert [(use.name, use.clusters) for use in hub.binding.spec.dependencies if use.propagate] == [
         ("registry", ("a", "b"))
@@ -95,7 +95,7 @@ def test_dependencies_follow_only_the_policy_that_asks_for_them():
 
 
 def test_the_larger_count_wins_and_is_reported():
-    hub = Rehearsal(SHOP).settle(karmada(weights={"a": 2, "b": 1}), divided("split", a=1, b=2))
+    hub = OneTemplateHub(SHOP).settle(karmada(weights={"a": 2, "b": 1}), divided("split", a=1, b=2))
     assert hub.replicas == {"a": 4, "b": 4}
     assert (
         "PropagationPolicy/team/own asks for 2, Subscription/team/split asks for 4" in disagreements(hub)["b"]
@@ -103,7 +103,9 @@ def test_the_larger_count_wins_and_is_reported():
 
 
 def test_claims_that_agree_report_nothing():
-    hub = Rehearsal(SHOP).settle(karmada(clusters="ab"), binding_policy(SHOP, *"ab"), divided("all", a=1))
+    hub = OneTemplateHub(SHOP).settle(
+        karmada(clusters="ab"), binding_policy(SHOP, *"ab"), divided("all", a=1)
+    )
     assert disagreements(hub) == {}
 
 
@@ -128,14 +130,14 @@ CAREFUL = {
 
 @pytest.mark.parametrize(("own", "clause", "option", "expected"), CAREFUL.values(), ids=CAREFUL)
 def test_the_careful_option_wins_where_claims_meet(own, clause, option, expected):
-    hub = Rehearsal(SHOP).settle(own, binding_policy(SHOP, *"bc", **clause))
+    hub = OneTemplateHub(SHOP).settle(own, binding_policy(SHOP, *"bc", **clause))
     assert [getattr(hub.decision.intents[name].handling, option) for name in "abc"] == expected
     assert disagreements(hub).keys() == {"b"}
 
 
 def test_suspension_and_preservation_reach_only_their_own_policys_clusters():
     own = karmada(clusters="ab", suspension={"dispatching": True}, preserveResourcesOnDeletion=True)
-    hub = Rehearsal(SHOP).settle(own, binding_policy(SHOP, *"bc"))
+    hub = OneTemplateHub(SHOP).settle(own, binding_policy(SHOP, *"bc"))
     assert [hub.decision.intents[name].action for name in "abc"] == ["hold", "hold", "apply"]
     hub.actions = []
     assert sorted(hub.settle(template=None).actions) == [("a", "release"), ("b", "release"), ("c", "remove")]
@@ -143,7 +145,7 @@ def test_suspension_and_preservation_reach_only_their_own_policys_clusters():
 
 def test_an_edit_leaves_the_digest_of_a_create_only_copy_alone():
     policy = binding_policy(SHOP, "a", createOnly=True)
-    hubs = [Rehearsal(deployment("team", image=image)).settle(policy) for image in ("shop:1", "shop:2")]
+    hubs = [OneTemplateHub(deployment("team", image=image)).settle(policy) for image in ("shop:1", "shop:2")]
     assert hubs[0].decision.intents["a"].digest == hubs[1].decision.intents["a"].digest
 
 
@@ -154,8 +156,8 @@ HEIRS = {
 }
 
 
-@pytest.mark.parametrize(("value", "action", "heir"), HEIRS.values(), ids=HEIRS)
-def test_handing_over(value, action, heir):
-    hub = Rehearsal(annotated(SHOP, {HAND_OVER: value})).settle(binding_policy(SHOP, "a"))
-    assert (hub.decision.intents["a"].action, hub.decision.intents["a"].heir) == (action, heir)
+@pytest.mark.parametrize(("value", "action", "new_hub_id"), HEIRS.values(), ids=HEIRS)
+def test_handing_over(value, action, new_hub_id):
+    hub = OneTemplateHub(annotated(SHOP, {HAND_OVER: value})).settle(binding_policy(SHOP, "a"))
+    assert (hub.decision.intents["a"].action, hub.decision.intents["a"].new_hub_id) == (action, new_hub_id)
     assert (("a", "remove") in hub.settle().actions) == (action == "apply")

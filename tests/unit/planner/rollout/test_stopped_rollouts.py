@@ -9,7 +9,7 @@ from navarch.api.kinds.overrides import OverridePolicy
 from navarch.api.kinds.rollouts import RolloutPolicy
 from navarch.api.model import load
 from navarch.planner.rollout import waves
-from tests.support.dialects import Rehearsal, binding_policy, subscription
+from tests.support.dialects import OneTemplateHub, binding_policy, subscription
 from tests.support.manifests import annotated, deployment, override_policy, propagation_policy
 
 SHOP = deployment("team")
@@ -29,7 +29,7 @@ def retagging(tag):
     return [load(OverridePolicy, override_policy(SHOP, name="tag", imageOverrider=overrider))]
 
 
-class Staging(Rehearsal):
+class Staging(OneTemplateHub):
     """Stores revisions as the hub does. No copy ever turns healthy, so a change gets to the first wave."""
 
     health = "Unknown"

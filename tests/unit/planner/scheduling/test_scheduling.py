@@ -73,7 +73,7 @@ DIVISION = {
     ),
     "a rebalance starts again": case(ABC, EQUAL, 6, {"a": 2, "b": 2, "c": 2}, current={"a": 6}, fresh=True),
     "dynamic weights follow room": case(ABC, DYNAMIC, 23, {"a": 10, "b": 8, "c": 5}),
-    "promised capacity is taken": case(ABC, DYNAMIC, 13, {"b": 8, "c": 5}, promised={"a": {"cpu": 10_000}}),
+    "promised capacity is taken": case(ABC, DYNAMIC, 13, {"b": 8, "c": 5}, assumed={"a": {"cpu": 10_000}}),
     "a missing resource means no room": case(ABC, DYNAMIC, 1, {}, "Unschedulable", request={"gpu": 1000}),
     "dynamic growth goes on top": case(ABC, DYNAMIC, 11, {"a": 1, "b": 1, "c": 9}, current={"c": 9}),
     "dynamic shrinking keeps proportions": case(ABC, DYNAMIC, 4, {"a": 1, "c": 3}, current={"a": 2, "c": 6}),

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support import manifests
-from tests.support.dialects import Rehearsal, binding_policy, subscription
+from tests.support.dialects import OneTemplateHub, binding_policy, subscription
 from tests.support.manifests import config_map, deployment, propagation_policy
 from tests.support.placing import (
     AGGREGATED,
@@ -99,7 +99,7 @@ def dividing(strategy):
 def test_a_subscription(strategy, added):
     shop = deployment("team", replicas=2)
     policy = subscription(shop, weights=EACH, **dividing(strategy))
-    hub = Rehearsal(shop, tainting("")).settle(policy)
+    hub = OneTemplateHub(shop, tainting("")).settle(policy)
     had = hub.replicas["a"]
     hub.template = hub.template | {"spec": shop["spec"] | {"replicas": 6}}
     hub.candidates = tainting("ab", added)
@@ -113,9 +113,11 @@ def test_a_subscription(strategy, added):
 def test_a_cordon_keeps_only_a_binding_policys_new_workloads_away():
     shop, settings = deployment("team"), config_map("team")
     policy = binding_policy(shop, *"ab")
-    assert Rehearsal(shop, tainting("a")).settle(policy).copies.keys() == {"b"}
-    assert Rehearsal(settings, tainting("a")).settle(binding_policy(settings, "a")).copies.keys() == {"a"}
-    hub = Rehearsal(shop, tainting("")).settle(policy)
+    assert OneTemplateHub(shop, tainting("a")).settle(policy).copies.keys() == {"b"}
+    assert OneTemplateHub(settings, tainting("a")).settle(binding_policy(settings, "a")).copies.keys() == {
+        "a"
+    }
+    hub = OneTemplateHub(shop, tainting("")).settle(policy)
     hub.candidates = tainting("a")
     assert hub.settle(policy).copies.keys() == {"a", "b"}
 

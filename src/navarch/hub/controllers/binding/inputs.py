@@ -129,11 +129,11 @@ class InputReader:
             unfollowed_dependents=frozenset(n for n, p in parents.items() if p and not p.spec.propagate_deps),
             autoscalers=state.bindings.autoscalers(key),
             neighbours=state.neighbours.of(key, policy.metadata.uid if policy else ""),
-            doomed=binding is not None and state.terminating_parent(key) is not None,
+            is_parent_terminating=binding is not None and state.terminating_parent(key) is not None,
             rulings=state.brake.rulings(key),
             reports=dict(state.dispatch.reports(key)),
-            relapses=state.health.unhealthy_since(key),
-            promised=assumed,
+            unhealthy_since=state.health.unhealthy_since(key),
+            assumed=assumed,
             cut_off=state.fleet.cut_off,
         )
         for source in state.sources:

@@ -19,7 +19,7 @@ from navarch.planner.placement import dependencies
 async def with_saved_template(revisions: Revisions, inputs: Inputs) -> Inputs:
     """The inputs with the saved template, if the real one is deleted and some cluster needs it."""
     key, users = inputs.key, inputs.dependents
-    if not inputs.is_deleted or inputs.doomed or not dependencies.is_in_a_revision(key, users):
+    if not inputs.is_deleted or inputs.is_parent_terminating or not dependencies.is_in_a_revision(key, users):
         return inputs
     saved = await _read(revisions, saved_reference(key))
     if saved is None or not dependencies.pinning(key, users, allowed := frozenset(saved.clusters)):

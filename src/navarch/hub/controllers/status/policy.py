@@ -24,7 +24,7 @@ from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key
 from navarch.planner.faults import with_annotation_error
 from navarch.planner.model.eligibility import ineligibility
-from navarch.planner.placement.options import sift
+from navarch.planner.placement.options import validate_annotations
 from navarch.planner.status.policy import ClaimStatus, binding_policy_status, subscription_status
 
 P = TypeVar("P", BindingPolicy, Subscription)
@@ -140,7 +140,7 @@ class SubscriptionStatusController(_ClaimStatusController[Subscription]):
         present = [s for s in statuses if (found := self.templates.get(s.key)) and not ineligibility(found)]
         if self._can_tell(name, keys, present):
             ids = {cluster: candidate.cluster.spec.id for cluster, candidate in self.fleet.candidates.items()}
-            blocker = sift(policy.metadata.annotations)[1] or self.subscriptions.blocker(name)
+            blocker = validate_annotations(policy.metadata.annotations)[1] or self.subscriptions.blocker(name)
             await self.store.update_status(
                 policy, subscription_status(policy, statuses, ids, blocker, utc_now())
             )
