@@ -18,7 +18,7 @@ test: install
 	$(BIN)/pytest --numprocesses 3
 
 test-unit: install
-	$(BIN)/pytest --numprocesses 2 tests/unit
+	$(BIN)/pytest --numprocesses 3 tests/unit
 
 bench: install
 	$(BIN)/python -m benchmarks $(OPTIONS)
