@@ -29,7 +29,7 @@ _ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
 _UNVERIFIED = ssl._create_unverified_context()
 _NAVARCH = """
 from navarch.cli.main import main
-from navarch.kube import kubeconfig
+from navarch.kube.config import kubeconfig
 kubeconfig.SERVICE_ACCOUNT = kubeconfig.SERVICE_ACCOUNT.relative_to("/")
 main()
 """
