@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from navarch.api.kinds.jobs import JobDivision, JobPart
+from navarch.api.kinds.bindings import JobDivision, JobPart
 from navarch.api.kinds.placement import Toleration
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.placement.draft import Draft

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from navarch.api.delivery import Intent, Report
 from navarch.api.kinds.bindings import Binding, BindingSpec
-from navarch.interpreters.autoscalers import is_autoscaler
+from navarch.interpreters.references import is_autoscaler
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.workloads import CRON_JOB
 

@@ -7,9 +7,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from navarch.api.conditions import Condition
-from navarch.api.kinds.bindings import Dependency, PlacedClaim
+from navarch.api.kinds.bindings import Dependency, JobDivision, PlacedClaim
 from navarch.api.kinds.copies import CopyStatus
-from navarch.api.kinds.jobs import JobDivision
 from navarch.api.kinds.rollouts import RolloutStatus
 from navarch.dialects.claims import Claim
 from navarch.objects.identity import Obj

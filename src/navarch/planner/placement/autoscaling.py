@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from navarch.api.kinds.bindings import BindingSpec, Dependency, PlacedDependency
-from navarch.interpreters.autoscalers import is_autoscaler, scale_target
+from navarch.interpreters.references import is_autoscaler, scale_target
 from navarch.objects.identity import Obj
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Targets

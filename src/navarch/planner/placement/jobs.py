@@ -13,8 +13,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from navarch.api.kinds.bindings import BindingSpec, TargetCluster
-from navarch.api.kinds.jobs import JobDivision, JobPart
+from navarch.api.kinds.bindings import BindingSpec, JobDivision, JobPart, TargetCluster
 from navarch.api.kinds.placement import Placement
 from navarch.interpreters.status import count, holds
 from navarch.objects.apportion import apportion, apportion_above

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from navarch.api.delivery import DriftMode, Handling
-from navarch.api.kinds.bindings import BindingSpec
-from navarch.api.kinds.jobs import JobDivision
+from navarch.api.kinds.bindings import BindingSpec, JobDivision
 from navarch.dialects.claims import Author
 from navarch.dialects.karmada import author_of
 from navarch.interpreters.interpreter import Share

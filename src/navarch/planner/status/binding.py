@@ -9,9 +9,8 @@ from navarch.api import conditions
 from navarch.api.compaction.ledger import copies_of, with_unhealthy_since
 from navarch.api.conditions import Condition, clip, condition, find_condition, set_transition_times
 from navarch.api.delivery import Action, Report
-from navarch.api.kinds.bindings import Binding, BindingStatus
+from navarch.api.kinds.bindings import Binding, BindingStatus, JobDivision
 from navarch.api.kinds.copies import CopyStatus
-from navarch.api.kinds.jobs import JobDivision
 from navarch.interpreters.volumes import is_bound, is_storage
 from navarch.objects.identity import SECRET
 from navarch.objects.text import name_some

@@ -2,8 +2,7 @@
 
 from msgspec.structs import replace
 
-from navarch.api.kinds.bindings import BindingSpec
-from navarch.api.kinds.jobs import JobPart
+from navarch.api.kinds.bindings import BindingSpec, JobPart
 from navarch.interpreters.status import count
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Targets

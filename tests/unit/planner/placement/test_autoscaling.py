@@ -2,7 +2,7 @@
 
 import pytest
 
-from navarch.interpreters.autoscalers import scale_target
+from navarch.interpreters.references import scale_target
 from navarch.objects.identity import Key
 from tests.support.dialects import OneTemplateHub, binding_policy, globalization, override, subscription
 from tests.support.manifests import autoscaler, deployment, propagation_policy, resource
