@@ -52,8 +52,7 @@ def _protected_objects() -> Obj:
 
 
 def _deletions(group: str, resource: str) -> Obj:
-    rule = {"apiGroups": [group], "apiVersions": ["*"], "resources": [resource], "operations": ["DELETE"]}
-    return {"resourceRules": [rule]}
+    return {"resourceRules": [_resource_rule(group, "*", [resource], ["DELETE"])]}
 
 
 def _own_namespace() -> Obj:
@@ -160,17 +159,15 @@ def _requests(
     operations: Sequence[str] = ("CREATE", "UPDATE"),
     suffixes: Sequence[str] = ("",),
 ) -> Obj:
-    return {
-        "resourceRules": [
-            {
-                "apiGroups": [kind.group],
-                "apiVersions": [kind.version],
-                "resources": [kind.plural + suffix for suffix in suffixes],
-                "operations": list(operations),
-            }
-            for kind in kinds
-        ]
-    }
+    rules = [
+        _resource_rule(kind.group, kind.version, [kind.plural + suffix for suffix in suffixes], [*operations])
+        for kind in kinds
+    ]
+    return {"resourceRules": rules}
+
+
+def _resource_rule(group: str, version: str, resources: list[str], operations: list[str]) -> Obj:
+    return {"apiGroups": [group], "apiVersions": [version], "resources": resources, "operations": operations}
 
 
 def _policy(
@@ -179,22 +176,18 @@ def _policy(
     validations = [
         {"expression": rule.expression, "message": rule.message, "reason": reason} for rule in rules
     ]
-    return {
-        "apiVersion": _API_VERSION,
-        "kind": "ValidatingAdmissionPolicy",
-        "metadata": {"name": f"{name}.navarch.io"},
-        "spec": {"failurePolicy": "Fail", "matchConstraints": requests, "validations": validations},
-    }
+    spec = {"failurePolicy": "Fail", "matchConstraints": requests, "validations": validations}
+    return _manifest("ValidatingAdmissionPolicy", f"{name}.navarch.io", spec)
 
 
 def _binding(policy: Obj) -> Obj:
     name = policy["metadata"]["name"]
-    return {
-        "apiVersion": _API_VERSION,
-        "kind": "ValidatingAdmissionPolicyBinding",
-        "metadata": {"name": name},
-        "spec": {"policyName": name, "validationActions": ["Deny"]},
-    }
+    spec = {"policyName": name, "validationActions": ["Deny"]}
+    return _manifest("ValidatingAdmissionPolicyBinding", name, spec)
+
+
+def _manifest(kind: str, name: str, spec: Obj) -> Obj:
+    return {"apiVersion": _API_VERSION, "kind": kind, "metadata": {"name": name}, "spec": spec}
 
 
 def _literal(value: Sequence[str]) -> str:

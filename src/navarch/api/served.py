@@ -1,6 +1,7 @@
 """The kinds that the hub serves. To add one, model it and list it here."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from navarch.api.kinds.bindings import Binding
@@ -35,13 +36,10 @@ class ServedKind(Generic[M_co]):
     group: str
     version: str = "v1alpha1"
     kind: str
-    plural: str
     short_names: tuple[str, ...] = ()
     namespaced: bool = False
     model: type[M_co]
     columns: tuple[Column, ...] = ()
-    has_status: bool = False
-    """Whether status is a subresource."""
     hub_written: bool = False
     """Whether the objects are the hub's records, which users only read."""
     restricted: bool = False
@@ -59,6 +57,18 @@ class ServedKind(Generic[M_co]):
     def group_kind(self) -> GroupKind:
         return GroupKind(self.group, self.kind)
 
+    @cached_property
+    def plural(self) -> str:
+        name = self.kind.lower()
+        if name.endswith("y"):
+            return f"{name[:-1]}ies"
+        return f"{name}es" if name.endswith("s") else f"{name}s"
+
+    @property
+    def has_status(self) -> bool:
+        """Whether status is a subresource."""
+        return "status" in self.model.__struct_fields__
+
     @property
     def crd_name(self) -> str:
         return f"{self.plural}.{self.group}"
@@ -68,7 +78,6 @@ def _cluster_scoped(twin: ServedKind[M_co]) -> ServedKind[M_co]:
     return replace(
         twin,
         kind=f"Cluster{twin.kind}",
-        plural=f"cluster{twin.plural}",
         short_names=tuple(f"c{name}" for name in twin.short_names),
         namespaced=False,
         namespace_local=False,
@@ -82,10 +91,8 @@ def _condition(type_: str, field: str = "status") -> str:
 CLUSTER = ServedKind(
     group="cluster.karmada.io",
     kind="Cluster",
-    plural="clusters",
     model=Cluster,
     exported=False,  # Members join anew.
-    has_status=True,
     columns=(
         Column("Version", ".status.kubernetesVersion"),
         Column("Mode", ".spec.syncMode"),
@@ -99,7 +106,6 @@ CLUSTER = ServedKind(
 PROPAGATION_POLICY = ServedKind(
     group="policy.karmada.io",
     kind="PropagationPolicy",
-    plural="propagationpolicies",
     short_names=("pp",),
     namespaced=True,
     namespace_local=True,
@@ -115,7 +121,6 @@ CLUSTER_PROPAGATION_POLICY = _cluster_scoped(PROPAGATION_POLICY)
 OVERRIDE_POLICY = ServedKind(
     group="policy.karmada.io",
     kind="OverridePolicy",
-    plural="overridepolicies",
     short_names=("op",),
     namespaced=True,
     namespace_local=True,
@@ -126,11 +131,9 @@ RESOURCE_BINDING = ServedKind(
     group="work.karmada.io",
     version="v1alpha2",
     kind="ResourceBinding",
-    plural="resourcebindings",
     short_names=("rb",),
     namespaced=True,
     model=Binding,
-    has_status=True,
     hub_written=True,
     columns=(
         Column("Scheduled", _condition("Scheduled")),
@@ -144,26 +147,21 @@ CLUSTER_RESOURCE_BINDING = _cluster_scoped(RESOURCE_BINDING)
 CLUSTER_TAINT_POLICY = ServedKind(
     group="policy.karmada.io",
     kind="ClusterTaintPolicy",
-    plural="clustertaintpolicies",
     model=ClusterTaintPolicy,
     columns=(Column("Taints", ".spec.taints"),),
 )
 WORKLOAD_REBALANCER = ServedKind(
     group="apps.karmada.io",
     kind="WorkloadRebalancer",
-    plural="workloadrebalancers",
     model=WorkloadRebalancer,
     exported=False,  # It is an order that has been carried out.
-    has_status=True,
     columns=(Column("Finished", ".status.finishTime", "date"),),
 )
 CUSTOMIZATION = ServedKind(
     group="config.karmada.io",
     kind="ResourceInterpreterCustomization",
-    plural="resourceinterpretercustomizations",
     short_names=("ric",),
     model=Customization,
-    has_status=True,
     columns=(
         Column("Target-API-Version", ".spec.target.apiVersion"),
         Column("Target-Kind", ".spec.target.kind"),
@@ -173,9 +171,7 @@ CUSTOMIZATION = ServedKind(
 RESOURCE_REGISTRY = ServedKind(
     group="search.karmada.io",
     kind="ResourceRegistry",
-    plural="resourceregistries",
     model=ResourceRegistry,
-    has_status=True,
     columns=(Column("Ready", _condition("Ready")),),
 )
 
@@ -189,33 +185,26 @@ _PATCHING = (
 BINDING_POLICY = ServedKind(
     group=_KUBESTELLAR,
     kind="BindingPolicy",
-    plural="bindingpolicies",
     short_names=("bp",),
     model=BindingPolicy,
-    has_status=True,
     columns=_PROGRESS,
 )
 CUSTOM_TRANSFORM = ServedKind(
     group=_KUBESTELLAR,
     kind="CustomTransform",
-    plural="customtransforms",
     short_names=("ct",),
     model=CustomTransform,
-    has_status=True,
     columns=(Column("Group", ".spec.apiGroup"), Column("Resource", ".spec.resource")),
 )
 STATUS_COLLECTOR = ServedKind(
     group=_KUBESTELLAR,
     kind="StatusCollector",
-    plural="statuscollectors",
     short_names=("sc",),
     model=StatusCollector,
-    has_status=True,
 )
 COMBINED_STATUS = ServedKind(
     group=_KUBESTELLAR,
     kind="CombinedStatus",
-    plural="combinedstatuses",
     short_names=("cs",),
     namespaced=True,
     model=CombinedStatus,
@@ -229,18 +218,15 @@ COMBINED_STATUS = ServedKind(
 SUBSCRIPTION = ServedKind(
     group=_CLUSTERNET,
     kind="Subscription",
-    plural="subscriptions",
     short_names=("sub", "subs"),
     namespaced=True,
     model=Subscription,
-    has_status=True,
     restricted=True,
     columns=(Column("Clusters", ".status.desiredReleases", "integer"), *_PROGRESS),
 )
 GLOBALIZATION = ServedKind(
     group=_CLUSTERNET,
     kind="Globalization",
-    plural="globalizations",
     short_names=("glob", "global"),
     model=Globalization,
     columns=_PATCHING,
@@ -248,7 +234,6 @@ GLOBALIZATION = ServedKind(
 LOCALIZATION = ServedKind(
     group=_CLUSTERNET,
     kind="Localization",
-    plural="localizations",
     short_names=("loc", "local"),
     namespaced=True,
     model=Localization,
@@ -258,7 +243,6 @@ LOCALIZATION = ServedKind(
 ROLLOUT_POLICY = ServedKind(
     group="navarch.io",
     kind="RolloutPolicy",
-    plural="rolloutpolicies",
     short_names=("rp",),
     namespaced=True,
     namespace_local=True,
