@@ -75,9 +75,6 @@ class CopySet:
         # Some kinds start at -1.
         return old if isinstance(old, int) else count(self.old, "observedGeneration")
 
-    def total(self, *path: str) -> int:
-        return sum(count(report.status, *path) for report in self.reports)
-
     def ranked(self, progress: Sequence[str] = ()) -> list[Obj]:
         """The statuses of the reachable clusters, the least advanced first."""
 
@@ -141,15 +138,12 @@ def _merge(copies: CopySet, type_: str) -> Obj | None:
     reported = [(report, found) for report in copies.reports if (found := report.condition(type_))]
     usual = "False" if type_ in _ABNORMAL_TRUE else "True"
     if abnormal := [(report, found) for report, found in reported if found.get("status") != usual]:
-        return _with_cluster_name(copies, *min(abnormal, key=lambda pair: pair[1].get("status") == "Unknown"))
+        report, worst = min(abnormal, key=lambda pair: pair[1].get("status") == "Unknown")
+        message = f"{report.cluster}: {worst['message']}" if worst.get("message") else report.cluster
+        return _with_template_generation(copies, worst) | {"message": clip(message)}
     if reported and len(reported) == len(copies.reports):
         return _with_template_generation(copies, reported[0][1])
     return not_yet_ready(copies) if type_ == "Ready" else None
-
-
-def _with_cluster_name(copies: CopySet, report: ReportedCopy, condition: Obj) -> Obj:
-    message = f"{report.cluster}: {condition['message']}" if condition.get("message") else report.cluster
-    return _with_template_generation(copies, condition) | {"message": clip(message)}
 
 
 def _with_template_generation(copies: CopySet, condition: Obj) -> Obj:

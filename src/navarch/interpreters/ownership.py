@@ -1,7 +1,6 @@
 """Tells the fields that someone wrote from those that an API server added, which have no manager."""
 
 import json
-from typing import Any
 
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig
@@ -13,13 +12,10 @@ def is_declared(obj: Obj, *path: str | Obj) -> bool:
     Each step of the path is a field's name, or the keys of a list item.
     """
     entries = dig(obj, "metadata", "managedFields")
-    return not entries or any(_owns(entry.get("fieldsV1"), path) for entry in entries)
+    return not entries or any(dig(entry, "fieldsV1", *map(_field_key, path)) is not None for entry in entries)
 
 
-def _owns(fields: Any, path: tuple[str | Obj, ...]) -> bool:
-    for step in path:
-        if isinstance(step, str):
-            fields = dig(fields, f"f:{step}")
-        else:
-            fields = dig(fields, "k:" + json.dumps(step, sort_keys=True, separators=(",", ":")))
-    return fields is not None
+def _field_key(step: str | Obj) -> str:
+    if isinstance(step, str):
+        return f"f:{step}"
+    return "k:" + json.dumps(step, sort_keys=True, separators=(",", ":"))

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import chain
+from typing import Any
 
-from navarch.api.kinds.customizations import Customization
+from navarch.api.kinds.customizations import Customization, CustomizationTarget
 from navarch.interpreters.builtin import BUILT_IN
 from navarch.interpreters.custom.conventions import Custom
 from navarch.interpreters.custom.definitions import Definition, defined_kind
 from navarch.interpreters.custom.described import Described
+from navarch.interpreters.custom.operations import DEPENDENCIES
 from navarch.interpreters.custom.scripted import Scripted
-from navarch.interpreters.custom.scripts import ScriptLibrary
+from navarch.interpreters.custom.scripts import Script, ScriptSource, sources_of
 from navarch.interpreters.custom.shipped import SHIPPED
 from navarch.interpreters.interpreter import Interpreter
 from navarch.interpreters.lua.runner import Runner
@@ -26,11 +29,13 @@ class Interpreters:
         self._definitions: dict[GroupKind, Definition] = {}
         self._interpreters: dict[GroupKind, Interpreter] = {}
         self._runner = Runner()
-        self._library = ScriptLibrary(self._runner)
+        self._scripts: dict[ScriptSource, Script[Any]] = {}
+        self._by_kind: dict[GroupKind, list[Script[Any]]] = {}
+        self._conflicts: dict[str, str] = {}
 
     def get(self, group_kind: GroupKind) -> Interpreter:
         if (interpreter := self._interpreters.get(group_kind)) is None:
-            native, scripts = self._native(group_kind), self._library.scripts_for(group_kind)
+            native, scripts = self._native(group_kind), self._by_kind.get(group_kind)
             interpreter = self._interpreters[group_kind] = Scripted(native, scripts) if scripts else native
         return interpreter
 
@@ -54,24 +59,49 @@ class Interpreters:
         self._interpreters.pop(group_kind, None)
 
     def set_customizations(self, customizations: Iterable[Customization]) -> set[GroupKind]:
-        """Replace all customizations, and return the kinds whose behaviour changed."""
-        changed = self._library.replace(customizations)
+        """Replace all scripts, and return the kinds whose scripts changed. In a conflict, the older wins."""
+        scripts: dict[ScriptSource, Script[Any]] = {}
+        by_kind: dict[GroupKind, list[Script[Any]]] = {}
+        holders: dict[tuple[CustomizationTarget, str], str] = {}
+        self._conflicts = {}
+        for source in chain.from_iterable(map(sources_of, sorted(customizations, key=_creation_order))):
+            holder = holders.setdefault((source.target, source.operation.name), source.customization)
+            if holder != source.customization and source.operation is not DEPENDENCIES:
+                self._conflicts[source.customization] = (
+                    f"{source.operation.function}: not used, because customization {holder} "
+                    f"already defines it for {source.target.api_version} {source.target.kind}"
+                )
+                continue
+            scripts[source] = self._scripts.get(source) or Script(source, self._runner)
+            by_kind.setdefault(source.target.group_kind, []).append(scripts[source])
+        changed = {kind for kind in by_kind | self._by_kind if by_kind.get(kind) != self._by_kind.get(kind)}
+        self._scripts, self._by_kind = scripts, by_kind
         for group_kind in changed:
             self._interpreters.pop(group_kind, None)
         return changed
 
     def check(self) -> None:
         """Load each new script, so that `problems` lists its errors before any object meets them. Blocks."""
-        self._library.check()
+        for script in self._scripts.values():
+            script.check()
 
     def problems(self) -> Mapping[str, str]:
         """The error of each customization that has one, by name."""
-        return self._library.problems()
+        problems = dict(self._conflicts)
+        for source, script in self._scripts.items():
+            if problem := script.problem():
+                problems.setdefault(source.customization, problem)
+        return problems
 
     def forget(self, key: Key) -> None:
         """Drop the errors that scripts had with a template that is gone."""
-        for script in self._library.scripts_for(key.group_kind):
+        for script in self._by_kind.get(key.group_kind, ()):
             script.forget(key.namespace, key.name)
 
     def close(self) -> None:
         self._runner.close()
+
+
+def _creation_order(customization: Customization) -> tuple[float, str]:
+    created = customization.metadata.creation_timestamp
+    return created.timestamp() if created else float("inf"), customization.metadata.name

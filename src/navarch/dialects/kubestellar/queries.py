@@ -1,7 +1,7 @@
 """Runs a StatusCollector's query, given the values of its expressions."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import msgspec
 
 from navarch.api.kinds.kubestellar import (
-    Aggregate,
     ColumnError,
     Destination,
     QueryResult,
@@ -27,7 +26,13 @@ from navarch.objects.identity import Obj
 _DEFAULT_LIMIT = 20
 _MAX_ERRORS = 20
 _NON_FINITE = {"inf": "+Inf", "-inf": "-Inf", "nan": "NaN"}
-_TYPES = ("COUNT", "SUM", "AVG", "MIN", "MAX")
+_AGGREGATES: Mapping[str, Callable[[Sequence[float]], float]] = {
+    "COUNT": sum,
+    "SUM": sum,
+    "AVG": lambda numbers: sum(numbers) / len(numbers) if numbers else math.nan,
+    "MIN": lambda numbers: min(numbers, default=math.inf),
+    "MAX": lambda numbers: max(numbers, default=-math.inf),
+}
 
 
 class _Record(NamedTuple):
@@ -54,8 +59,8 @@ def form_errors(spec: StatusCollectorSpec) -> Iterator[str]:
     elif not spec.select and not spec.combined_fields:
         yield "either select or combinedFields is needed"
     for at, column in enumerate(spec.combined_fields):
-        if column.type not in _TYPES:
-            yield f"combinedFields[{at}].type must be one of {', '.join(_TYPES)}"
+        if column.type not in _AGGREGATES:
+            yield f"combinedFields[{at}].type must be one of {', '.join(_AGGREGATES)}"
         elif (column.type == "COUNT") == bool(column.subject):
             yield f"combinedFields[{at}]: {column.type} {'takes no' if column.subject else 'needs a'} subject"
 
@@ -121,20 +126,11 @@ def _grouped(spec: StatusCollectorSpec, records: Sequence[_Record]) -> list[Resu
     for _, members in sorted(groups.items()):
         cells = list(members[0].cells if members else ())
         for at, column in enumerate(spec.combined_fields):
-            cells.append(_cell(_aggregate(column, [record.subjects[at] for record in members])))
+            cells.append(
+                _cell(_AGGREGATES.get(column.type, sum)([record.subjects[at] for record in members]))
+            )
         rows.append(ResultRow(columns=tuple(cells)))
     return rows
-
-
-def _aggregate(column: Aggregate, numbers: Sequence[float]) -> float:
-    match column.type:
-        case "MIN":
-            return min(numbers, default=math.inf)
-        case "MAX":
-            return max(numbers, default=-math.inf)
-        case "AVG":
-            return sum(numbers) / len(numbers) if numbers else math.nan
-    return sum(numbers)
 
 
 def _cell(value: Any) -> ResultCell:

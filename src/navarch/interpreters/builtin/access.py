@@ -18,14 +18,12 @@ that an override added is not listed, and stays when the override goes.
 """
 _SENT_PULL_SECRETS = annotation(_PULL_SECRETS_KEY)
 _TOKEN_KEYS = ("token", "ca.crt", "namespace")
-_INJECTION_REQUESTS = frozenset(
-    {
-        "cert-manager.io/inject-ca-from",
-        "cert-manager.io/inject-ca-from-secret",
-        "cert-manager.io/inject-apiserver-ca",
-        "service.beta.openshift.io/inject-cabundle",
-    }
-)
+_INJECTION_REQUESTS = {
+    "cert-manager.io/inject-ca-from",
+    "cert-manager.io/inject-ca-from-secret",
+    "cert-manager.io/inject-apiserver-ca",
+    "service.beta.openshift.io/inject-cabundle",
+}
 
 
 class _ServiceAccount(Described):

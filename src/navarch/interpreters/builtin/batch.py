@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from navarch.api.kinds.copies import CopyStatus
-from navarch.interpreters.aggregation import CopySet, ReportedCopy, make_condition, name_clusters
+from navarch.interpreters.aggregation import CopySet, make_condition, name_clusters
 from navarch.interpreters.custom.described import POD_SPEC, Described, filled_in, label, read_replicas
 from navarch.interpreters.interpreter import Share, Workload
 from navarch.interpreters.status import conditions_of, count, holds, status_of
@@ -75,8 +75,9 @@ class _Job(Described):
         start = copies.old.get("startTime") or min(filter(None, starts), default=copies.now)
         ended = counters | {"startTime": start}
         if failed := [copy for copy in copies.reports if copy.current and holds(copy.status, "Failed")]:
-            conditions = _ending(_FAILURE, "JobFailed", _explain_failure(failed))
-            return ended | {"conditions": copies.dated(conditions)}
+            reason = conditions_of(failed[0].status)["Failed"].get("reason")
+            message = f"Failed on {name_clusters(failed)}" + (f": {reason}" if reason else "")
+            return ended | {"conditions": copies.dated(_ending(_FAILURE, "JobFailed", message))}
 
         status = counters | {"active": status["active"], "ready": min(status["ready"], status["active"])}
         conditions = []
@@ -100,7 +101,8 @@ def _missing_completions(copies: CopySet) -> int:
     """Count the completions left undone. A running copy cannot take over those of one that was removed."""
     if dig(copies.template, "spec", "successPolicy"):
         return 0
-    succeeded = max(copies.total("succeeded"), count(copies.old, "succeeded"))
+    reported = sum(count(report.status, "succeeded") for report in copies.reports)
+    succeeded = max(reported, count(copies.old, "succeeded"))
     return max(0, count(copies.template, *_COMPLETIONS) - succeeded)
 
 
@@ -112,11 +114,6 @@ def _success(copies: CopySet, start: str) -> Obj:
 
 def _ending(types: Sequence[str], reason: str, message: str) -> list[Obj]:
     return [make_condition(type_, "True", reason, message) for type_ in types]
-
-
-def _explain_failure(failed: Sequence[ReportedCopy]) -> str:
-    reason = conditions_of(failed[0].status)["Failed"].get("reason")
-    return f"Failed on {name_clusters(failed)}" + (f": {reason}" if reason else "")
 
 
 class _CronJob(Described):

@@ -14,8 +14,9 @@ from navarch.interpreters.custom.rules import HealthRule, Phases
 from navarch.interpreters.interpreter import Interpreter, InterpreterError, Share, Workload
 from navarch.interpreters.ownership import is_declared
 from navarch.interpreters.pods import pod_dependencies, pod_requirements
-from navarch.interpreters.references import Reference, collect, find_dependencies
+from navarch.interpreters.references import Reference, find_dependencies
 from navarch.interpreters.status import conditions_of, count, generations, is_behind, status_of
+from navarch.interpreters.volumes import claim_templates
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import Path, dig, drop, format_pointer, pick, put
 
@@ -90,8 +91,8 @@ class Described(Interpreter):
 
     def dependencies(self, manifest: Obj) -> Sequence[Dependency]:
         namespace = dig(manifest, "metadata", "namespace") or ""
-        own_claims = collect(manifest, "spec.volumeClaimTemplates.*.metadata.name")
-        of_pod = pod_dependencies(pod, namespace, own_claims) if (pod := self._pod(manifest)) else []
+        pod = self._pod(manifest)
+        of_pod = pod_dependencies(pod, namespace, claim_templates(manifest)) if pod else []
         return of_pod + find_dependencies(manifest, self.references, namespace)
 
     def retain(self, manifest: Obj, copy: Obj) -> Obj:

@@ -1,18 +1,17 @@
-"""The scripts of all customizations: which are in force, and what is wrong with them."""
+"""The scripts of a customization, and the errors that each has met."""
 
 import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from navarch.api.kinds.customizations import Customization, CustomizationTarget
 from navarch.errors import NavarchError
-from navarch.interpreters.custom.operations import DEPENDENCIES, OPERATIONS, Operation
+from navarch.interpreters.custom.operations import OPERATIONS, Operation
 from navarch.interpreters.interpreter import InterpreterError
 from navarch.interpreters.lua.protocol import Call
 from navarch.interpreters.lua.runner import CircuitBreaker, Runner
-from navarch.objects.identity import GroupKind, Obj
+from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig
 
 T = TypeVar("T")
@@ -103,52 +102,3 @@ class Script(Generic[T]):
             self._errors[subject] = error
             if len(self._errors) > _MAX_ERRORS:
                 self._errors.popitem()
-
-
-class ScriptLibrary:
-    """The scripts that are in force, by kind."""
-
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
-        self._scripts: dict[ScriptSource, Script[Any]] = {}
-        self._by_kind: dict[GroupKind, list[Script[Any]]] = {}
-        self._conflicts: dict[str, str] = {}
-
-    def scripts_for(self, group_kind: GroupKind) -> Sequence[Script[Any]]:
-        return self._by_kind.get(group_kind, ())
-
-    def replace(self, customizations: Iterable[Customization]) -> set[GroupKind]:
-        """Replace all scripts, and return the kinds whose scripts changed. In a conflict, the older wins."""
-        scripts: dict[ScriptSource, Script[Any]] = {}
-        by_kind: dict[GroupKind, list[Script[Any]]] = {}
-        holders: dict[tuple[CustomizationTarget, str], str] = {}
-        self._conflicts = {}
-        for source in chain.from_iterable(map(sources_of, sorted(customizations, key=_creation_order))):
-            holder = holders.setdefault((source.target, source.operation.name), source.customization)
-            if holder != source.customization and source.operation is not DEPENDENCIES:
-                self._conflicts[source.customization] = (
-                    f"{source.operation.function}: not used, because customization {holder} "
-                    f"already defines it for {source.target.api_version} {source.target.kind}"
-                )
-                continue
-            scripts[source] = self._scripts.get(source) or Script(source, self._runner)
-            by_kind.setdefault(source.target.group_kind, []).append(scripts[source])
-        changed = {kind for kind in by_kind | self._by_kind if by_kind.get(kind) != self._by_kind.get(kind)}
-        self._scripts, self._by_kind = scripts, by_kind
-        return changed
-
-    def check(self) -> None:
-        for script in self._scripts.values():
-            script.check()
-
-    def problems(self) -> dict[str, str]:
-        problems = dict(self._conflicts)
-        for source, script in self._scripts.items():
-            if problem := script.problem():
-                problems.setdefault(source.customization, problem)
-        return problems
-
-
-def _creation_order(customization: Customization) -> tuple[float, str]:
-    created = customization.metadata.creation_timestamp
-    return created.timestamp() if created else float("inf"), customization.metadata.name

@@ -1,6 +1,7 @@
 """The interpreters that Navarch ships for other projects' kinds."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from navarch.interpreters.builtin.apps import DAEMON_SET, STATEFUL_SET, partitioned_health
 from navarch.interpreters.custom.described import POD_SPEC, REPLICAS, Described, filled_in
@@ -13,7 +14,6 @@ from navarch.objects.pointers import dig
 
 _ARGO = "argoproj.io/v1alpha1"
 _FLUX_SOURCE = "source.toolkit.fluxcd.io/v1"
-_REVISIONS = ("currentRevision", "updateRevision", "labelSelector")
 
 
 def _one_of(kinds: str, path: str, api_version: str = "v1") -> list[Reference]:
@@ -31,17 +31,14 @@ _CLONE_SET = Described(
         "replicas",
         "expectedUpdatedReplicas",
     ),
-    carried=_REVISIONS,
+    carried=("currentRevision", "updateRevision", "labelSelector"),
     observes="always",
     healthy=partitioned_health("spec.updateStrategy.partition"),
 )
 
-_ADVANCED_STATEFUL_SET = Described(
-    replica_field=REPLICAS,
-    pod_spec=POD_SPEC,
+_ADVANCED_STATEFUL_SET = replace(
+    _CLONE_SET,
     counts=("updatedAvailableReplicas", "updatedReadyReplicas", *STATEFUL_SET.counts),
-    carried=_REVISIONS,
-    observes="always",
     healthy=STATEFUL_SET.healthy,
 )
 
