@@ -10,9 +10,7 @@ from navarch.api import marks
 from navarch.hub.controllers.base import ControllerOptions
 from navarch.hub.controllers.cluster.controller import ClusterController
 from navarch.hub.controllers.registry import RegistryController
-from navarch.hub.gateway.checkup import Checkups
-from navarch.hub.gateway.proxy import DEFAULT_SYSTEM_NAMES, Proxy
-from navarch.hub.gateway.routes import Routes
+from navarch.hub.gateway.routes import DEFAULT_SYSTEM_NAMES, Routes
 from navarch.hub.gateway.server import Gateway
 from navarch.hub.gateway.standby import relay_to_leader
 from navarch.hub.manager import Manager
@@ -57,20 +55,11 @@ async def _run_term(client: Client, hub_id: str, options: HubOptions, metrics: M
     manager, fleet, members = Manager(state, options), state.fleet, state.member_clients
     peer = options.gateway_peer or (options.gateway_listen if options.gateway_listen.port else None)
     lease = Lease(client, marks.SYSTEM_NAMESPACE, marks.HUB_LEASE, address=str(peer) if peer else "")
-    proxy, checkups = Proxy(fleet, members, options.proxy_system_names), Checkups(client, fleet, members)
+    agents, queues = manager[ClusterController].agents, manager.metered_queues
     search = Search(client, manager[RegistryController].cache)
-    routes = Routes(client, manager[ClusterController].agents, proxy, checkups, search, metrics)
+    routes = Routes(client, fleet, members, agents, search, metrics, options.proxy_system_names)
     gateway = Gateway(client, options.gateway_listen, options.gateway_advertise, routes.serve)
-    gauges = Gauges(
-        lease,
-        manager.metered_queues,
-        fleet,
-        members,
-        state.bindings,
-        state.dispatch,
-        state.brake,
-        state.restore,
-    )
+    gauges = Gauges(lease, queues, fleet, members, state.bindings, state.dispatch, state.brake, state.restore)
 
     async def lead() -> None:
         try:

@@ -7,14 +7,14 @@ from typing import Any, TypeVar
 
 import structlog
 
-from navarch.hub.cache.store import wait_until_synced
 from navarch.hub.controllers import all_controllers
 from navarch.hub.controllers.base import Controller, ControllerOptions
 from navarch.hub.state.hub_state import HubState
-from navarch.kube import KubeError, WorkQueue
+from navarch.kube import Informer, KubeError, WorkQueue
 from navarch.kube.runtime.freshness import catch_up
 
 C = TypeVar("C", bound=Controller)
+_Filter = Callable[[Controller], bool]
 
 _RETRY_SECONDS = 0.5
 log = structlog.get_logger()
@@ -23,12 +23,7 @@ log = structlog.get_logger()
 class Manager:
     """Call `run_caches` and wait until `synced`. Then a leader calls `lead`, and a simulation `run`."""
 
-    def __init__(
-        self,
-        state: HubState,
-        options: ControllerOptions,
-        simulate: Callable[[Controller], bool] | None = None,
-    ) -> None:
+    def __init__(self, state: HubState, options: ControllerOptions, simulate: _Filter | None = None) -> None:
         """`simulate` picks the controllers of a simulation."""
         state.brake.limit = options.deletion_brake or None
         self._state = state
@@ -64,9 +59,9 @@ class Manager:
 
     async def synced(self) -> None:
         for cache in self._caches:
-            await wait_until_synced(cache)
+            await (cache.synced.wait() if isinstance(cache, Informer) else cache.synced())
 
-    async def run(self, only: Callable[[Controller], bool] | None = None) -> None:
+    async def run(self, only: _Filter | None = None) -> None:
         async with asyncio.TaskGroup() as tasks:
             for controller in filter(only, self._controllers):
                 tasks.create_task(controller.run())

@@ -69,47 +69,32 @@ class Gauges(Collector):
         if not leads:
             return
         clusters = list(self.fleet.store.values())
-        linked = [cluster.name in self.member_clients for cluster in clusters if cluster.registration]
+        ready = Counter(cluster.ready for cluster in clusters)
+        linked = Counter(cluster.name in self.member_clients for cluster in clusters if cluster.registration)
+        by_readiness = {"true": ready[True], "false": ready[False]}
+        links = {"up": linked[True], "down": linked[False]}
         reports = [r for key in self.bindings.templates() for r in self.dispatch.reports(key).values()]
-        unscheduled = sum(binding.spec.unscheduled for binding in self.bindings.store.values())
+        drifted, held = sum(bool(report.drift) for report in reports), len(self.brake.held())
+        unmet = sum(binding.spec.unscheduled for binding in self.bindings.store.values())
         depths = {name: len(queue) for name, queue in self.queues.items()} | {"sync": self.dispatch.backlog}
         failing = {name: len(queue.failures) for name, queue in self.queues.items()}
         failing["sync"] = sum(bool(report.error) for report in reports)
-        yield _by(
-            "navarch_clusters",
-            "Clusters, by whether they are Ready.",
-            "ready",
-            _split((c.ready for c in clusters), "true", "false"),
-        )
-        yield _by(
-            "navarch_links",
-            "Agents' links, by whether they are up or down.",
-            "state",
-            _split(linked, "up", "down"),
-        )
+        yield _by("navarch_clusters", "Clusters, by whether they are Ready.", "ready", by_readiness)
+        yield _by("navarch_links", "Agents' links, by whether they are up or down.", "state", links)
         yield _by(
             "navarch_queue_depth", "Keys that wait in the queues place, status and sync.", "queue", depths
         )
         yield _by("navarch_errors", "Keys whose last attempt failed.", "queue", failing)
         yield GaugeMetricFamily("navarch_bindings", "Placed templates.", len(self.bindings.store))
         yield GaugeMetricFamily(
-            "navarch_bindings_unscheduled", "Templates whose placement is not met.", unscheduled
+            "navarch_bindings_unscheduled", "Templates whose placement is not met.", unmet
         )
         yield GaugeMetricFamily("navarch_copies", "Copies that members have reported on.", len(reports))
-        yield GaugeMetricFamily(
-            "navarch_copies_drifted", "Copies with local changes.", sum(bool(r.drift) for r in reports)
-        )
-        yield GaugeMetricFamily(
-            "navarch_removals_held", "Removals that the deletion brake holds.", len(self.brake.held())
-        )
+        yield GaugeMetricFamily("navarch_copies_drifted", "Copies with local changes.", drifted)
+        yield GaugeMetricFamily("navarch_removals_held", "Removals that the deletion brake holds.", held)
         yield GaugeMetricFamily(
             "navarch_restore_held", "Whether restore mode holds.", int(self.restore.holds)
         )
-
-
-def _split(flags: Iterable[bool], yes: str, no: str) -> dict[str, int]:
-    counts = Counter(flags)
-    return {yes: counts[True], no: counts[False]}
 
 
 def _by(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -50,10 +51,8 @@ class Bindings:
 
     def within(self, scope: Scope) -> list[Key]:
         """The bound templates of a kind or namespace."""
-        kind, bound = scope.group_kind, self._by_template
-        return [
-            k for k in bound if kind in (EVERY_KIND, k.group_kind) and scope.namespace in ("", k.namespace)
-        ]
+        kind, namespace, bound = scope.group_kind, scope.namespace, self._by_template
+        return [k for k in bound if kind in (EVERY_KIND, k.group_kind) and namespace in ("", k.namespace)]
 
     def kinds(self) -> set[GroupKind]:
         return {key.group_kind for key in self._by_template} | self._fetched.kinds()
@@ -91,15 +90,12 @@ class Bindings:
     async def remove(self, binding: Binding) -> None:
         """Deletes the binding, and on the next call drops the finalizer, which guards it until then."""
         metadata = binding.metadata
-        name = metadata.namespace, metadata.name
         if not metadata.deletion_timestamp:
-            await self.store.delete(name, uid=metadata.uid, version=metadata.resource_version)
+            await self.store.delete(metadata, version=metadata.resource_version)
         elif marks.FINALIZER in metadata.finalizers:
             others = [other for other in metadata.finalizers if other != marks.FINALIZER]
-            try:
-                await self.store.patch(name, metadata.resource_version, {"metadata": {"finalizers": others}})
-            except NotFoundError:
-                return
+            with suppress(NotFoundError):
+                await self.store.patch(metadata, {"metadata": {"finalizers": others}})
 
     def _index(self, name: Name, old: Binding | None, new: Binding | None) -> None:
         # A binding speaks only for a template in its own namespace, whoever wrote it.

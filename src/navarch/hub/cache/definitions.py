@@ -104,6 +104,5 @@ def _served_resource(crd: Obj) -> Resource | None:
         return None
     # The stored version needs no conversion, so it can be read even while a webhook is down.
     best = max(versions, key=lambda version: version["storage"])
-    return Resource(
-        spec["group"], best["name"], names["kind"], names["plural"], spec["scope"] == "Namespaced"
-    )
+    namespaced = spec["scope"] == "Namespaced"
+    return Resource(spec["group"], best["name"], names["kind"], names["plural"], namespaced)

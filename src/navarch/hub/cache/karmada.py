@@ -50,11 +50,8 @@ class Policies(PolicySource):
             return PolicyMatch()
         binding, names = self._bindings.of(key), self._propagation_index.covering(key)
         edited_at, version = self._templates.edited_at(key), template["metadata"].get("resourceVersion", "")
-        if (
-            binding is None
-            and marks.AWAITING_ACTIVATION not in annotations_of(template)
-            and version.isdecimal()
-        ):
+        is_untouched = binding is None and marks.AWAITING_ACTIVATION not in annotations_of(template)
+        if is_untouched and version.isdecimal():
             edited_at = int(version)  # Only its author has written to it.
         lazy = (name for name in names if self.propagation[name].spec.activation_preference)
         older = [self.propagation[name] for name in lazy if self._edited_at[name] < edited_at]

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Iterator, Mapping
 from functools import partial
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar, cast
+from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -28,16 +28,12 @@ Cache: TypeAlias = _Composite | Informer[Any]
 """Anything that `run` keeps current, and that is of no use until it has synced."""
 
 
-async def wait_until_synced(cache: Cache) -> None:
-    await (cache.synced.wait() if isinstance(cache, Informer) else cache.synced())
-
-
 class _Stored(Protocol):
     metadata: Metadata
     status: object
 
 
-class Store(Mapping[Name, M], Generic[M]):
+class Store(Mapping[Name, M]):
     """Caches models by namespace and name.
 
     Writes go through the store, so that whoever reads next sees them. Each carries the version read.
@@ -75,27 +71,27 @@ class Store(Mapping[Name, M], Generic[M]):
 
     async def save(self, model: M, subresource: str = "") -> None:
         """Creates the object, or replaces it if it has a version."""
-        obj = self._dump(model)
-        resource = self._resource(obj["metadata"].get("namespace", ""))
+        obj, metadata = self._dump(model), cast("_Stored", model).metadata
+        resource = self._resource(metadata)
         obj |= {"apiVersion": resource.api_version, "kind": resource.kind}
         if "resourceVersion" in obj["metadata"]:
-            await self._write(_name(obj), self._client.replace(resource, obj, subresource))
+            await self._write(metadata, self._client.replace(resource, obj, subresource))
         else:
-            await self._write(_name(obj), self._client.create(resource, obj))
+            await self._write(metadata, self._client.create(resource, obj))
 
     async def update_status(self, model: M, status: object) -> None:
         """Writes the status, unless the object has it already."""
         if status != cast("_Stored", model).status:
             await self.save(replace(model, status=status), "status")
 
-    async def patch(self, name: Name, version: str, change: Obj, subresource: str = "") -> None:
+    async def patch(self, read: Metadata, change: Obj, subresource: str = "") -> None:
+        resource, version = self._resource(read), read.resource_version
         change = change | {"metadata": change.get("metadata", {}) | {"resourceVersion": version}}
-        await self._write(
-            name, self._client.patch(self._resource(name[0]), name[1], name[0], change, subresource)
-        )
+        await self._write(read, self._client.patch(resource, read.name, read.namespace, change, subresource))
 
-    async def delete(self, name: Name, *, uid: str, version: str = "") -> None:
-        await self._client.delete(self._resource(name[0]), name[1], name[0], uid=uid, version=version)
+    async def delete(self, read: Metadata, *, version: str = "") -> None:
+        resource = self._resource(read)
+        await self._client.delete(resource, read.name, read.namespace, uid=read.uid, version=version)
 
     def _load(self, model: type[M], obj: Obj) -> M:
         return load(model, obj)
@@ -103,10 +99,11 @@ class Store(Mapping[Name, M], Generic[M]):
     def _dump(self, model: M) -> Obj:
         return dump(model)
 
-    def _resource(self, namespace: str) -> Resource:
-        return self._informers[bool(namespace)].resource
+    def _resource(self, metadata: Metadata) -> Resource:
+        return self._informers[bool(metadata.namespace)].resource
 
-    async def _write(self, name: Name, request: Awaitable[Obj]) -> None:
+    async def _write(self, metadata: Metadata, request: Awaitable[Obj]) -> None:
+        name = metadata.namespace, metadata.name
         obj = await self._own_writes.write(name, request)
         old = self.get(name)
         self._informers[bool(name[0])].absorb(obj)
@@ -117,7 +114,3 @@ class Store(Mapping[Name, M], Generic[M]):
         self.indexed(name, old, new)
         version = cast("_Stored", new).metadata.resource_version if new else ""
         self._own_writes.notify_unless_own(name, version, partial(self.changed, name, old, new))
-
-
-def _name(obj: Obj) -> Name:
-    return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]

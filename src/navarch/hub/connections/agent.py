@@ -36,7 +36,7 @@ log = structlog.get_logger()
 
 
 class Agents:
-    """Accepts links, and hands found to the session of its Cluster."""
+    """Accepts links, and hands each to the session of its Cluster."""
 
     def __init__(self, hub: SessionContext, clusters: Store[Cluster], configs: InterpreterConfigs) -> None:
         self.hub, self.clusters, self.configs = hub, clusters, configs
@@ -174,15 +174,11 @@ class AgentSession:
         await self.handler.run(cluster.spec.sync_mode, hello)
 
     async def _follow_mode(self, hello: Hello) -> None:
-        store, name = self._agents.clusters, ("", self.cluster.name)
-        cluster = store.get(name)
+        cluster = self._agents.clusters.get(("", self.cluster.name))
         if cluster is None or cluster.metadata.annotations.get(AGENT_SYNC_MODE) == hello.mode:
             return
-        change = {
-            "metadata": {"annotations": {AGENT_SYNC_MODE: hello.mode}},
-            "spec": {"syncMode": hello.mode},
-        }
-        await store.patch(name, cluster.metadata.resource_version, change)
+        metadata, spec = {"annotations": {AGENT_SYNC_MODE: hello.mode}}, {"syncMode": hello.mode}
+        await self._agents.clusters.patch(cluster.metadata, {"metadata": metadata, "spec": spec})
         if hello.mode != self.cluster.spec.sync_mode:
             raise LinkError(f"the mode is changing to {hello.mode}")
 
@@ -194,9 +190,8 @@ class AgentSession:
             return
         # Other conditions are for the hub's users to set, and taints follow them.
         own = (found for found in message.status.conditions if found.type in _PROBED_CONDITIONS)
-        self._set_status(
-            replace(message.status, conditions=tuple(replace(c, message=clip(c.message)) for c in own))
-        )
+        conditions = tuple(replace(found, message=clip(found.message)) for found in own)
+        self._set_status(replace(message.status, conditions=conditions))
 
     def _set_status(self, status: ClusterStatus) -> None:
         self._status = status

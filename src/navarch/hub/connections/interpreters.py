@@ -50,6 +50,5 @@ class InterpreterConfigs:
 def _trimmed(customization: Customization) -> Customization:
     """Keeps of the metadata only what decides precedence."""
     name, created = customization.metadata.name, customization.metadata.creation_timestamp
-    return replace(
-        customization, metadata=Metadata(name=name, creation_timestamp=created), status=CustomizationStatus()
-    )
+    metadata = Metadata(name=name, creation_timestamp=created)
+    return replace(customization, metadata=metadata, status=CustomizationStatus())

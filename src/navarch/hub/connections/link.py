@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass
 
 from navarch.api.conditions import find_condition
 from navarch.api.delivery import Report
@@ -27,20 +27,19 @@ _MAX_HOLDINGS = 250_000
 _DISCOVERY_RETRY_SECONDS = 1.0
 
 
+@dataclass(eq=False)
 class LinkHandler:
     """Exchanges intents and reports with one agent. No message can bear on another cluster than its own."""
 
-    def __init__(
-        self,
-        hub: SessionContext,
-        configs: InterpreterConfigs,
-        cluster: str,
-        channel: Channel,
-        publish: Callable[[messages.Status | messages.Credentials], None],
-    ) -> None:
-        self._hub, self._configs, self._name, self._channel = hub, configs, cluster, channel
-        self._publish = publish
-        self._tunnel = Tunnel(channel)
+    hub: SessionContext
+    configs: InterpreterConfigs
+    cluster: str
+    channel: Channel
+    publish: Callable[[messages.Status | messages.Credentials], None]
+
+    def __post_init__(self) -> None:
+        self._tunnel = Tunnel(self.channel)
+        self._holdings: dict[Key, bytes] = {}
         self._sender: LinkSender | None = None
         self._status = ClusterStatus()
         self._status_changed = asyncio.Event()
@@ -59,85 +58,78 @@ class LinkHandler:
             self._sender.stalled = not _is_ready(status)
 
     async def run(self, mode: SyncMode, hello: messages.Hello) -> None:
-        hub, holdings = self._hub, await self._holdings()
-        connection = Connection(server=f"the agent of {self._name}", dial=self._tunnel.dial)
+        await self._receive_holdings()
+        hub = self.hub
+        connection = Connection(server=f"the agent of {self.cluster}", dial=self._tunnel.dial)
         async with hub.member_client(connection) as member, asyncio.TaskGroup() as tasks:
-            sender = self._sender_for(mode, hello, holdings, member, tasks)
+            sender = self._sender_for(mode, hello, member, tasks)
             if self._sender:
                 tasks.create_task(self._sender.send_new())
             attaching = tasks.create_task(self._attach(sender))
             try:
-                with hub.member_clients.opened(self._name, MemberClient(client=member, impersonator=member)):
+                with hub.member_clients.opened(
+                    self.cluster, MemberClient(client=member, impersonator=member)
+                ):
                     await self._listen(tasks)
             finally:
                 attaching.cancel()
-                hub.dispatch.detach(self._name, sender)
+                hub.dispatch.detach(self.cluster, sender)
                 self._tunnel.close()
 
     async def _attach(self, sender: IntentSender) -> None:
         await self._accepted.wait()
-        self._hub.dispatch.attach(self._name, sender)
+        self.hub.dispatch.attach(self.cluster, sender)
 
     async def _answer(self, query: EpochQuery) -> EpochReply:
-        reply = await self._hub.epochs.answer(self._name, query)
+        reply = await self.hub.epochs.answer(self.cluster, query)
         self._accepted.set()
         return reply
 
     async def _reply(self, query: EpochQuery) -> None:
         try:
-            self._channel.send(messages.Reply(await self._answer(query)))
+            self.channel.send(messages.Reply(await self._answer(query)))
         except KubeError as error:
-            self._channel.send(messages.Reply(EpochReply(), str(error)))
+            self.channel.send(messages.Reply(EpochReply(), str(error)))
 
-    async def _holdings(self) -> dict[Key, bytes]:
-        holdings: dict[Key, bytes] = {}
-        while isinstance(message := await self._channel.receive(), messages.Holding):
-            holdings[message.key] = message.fingerprint
-            if len(holdings) > _MAX_HOLDINGS:
+    async def _receive_holdings(self) -> None:
+        while isinstance(message := await self.channel.receive(), messages.Holding):
+            self._holdings[message.key] = message.fingerprint
+            if len(self._holdings) > _MAX_HOLDINGS:
                 raise LinkError(f"the agent holds more than {_MAX_HOLDINGS} objects")
         if not isinstance(message, messages.Listening):
             raise LinkError(f"the agent sent {message!r} among its holdings")
-        return holdings
 
     def _sender_for(
-        self,
-        mode: SyncMode,
-        hello: messages.Hello,
-        holdings: dict[Key, bytes],
-        member: Client,
-        tasks: asyncio.TaskGroup,
+        self, mode: SyncMode, hello: messages.Hello, member: Client, tasks: asyncio.TaskGroup
     ) -> IntentSender:
         if mode == "Pull":
             if not hello.epochs:  # An older agent records none.
-                self._hub.epochs.note_heard(self._name)
+                self.hub.epochs.note_heard(self.cluster)
                 self._accepted.set()
-            return self._link_sender(holdings, self._hub.reporter(self._name))
-        guard = EpochGuard(member, self._hub.hub_id, hello.cluster_id, self._answer)
-        syncer = self._hub.syncer(self._name, member, guard)
+            return self._link_sender(self.hub.reporter(self.cluster))
+        guard = EpochGuard(member, self.hub.hub_id, hello.cluster_id, self._answer)
+        syncer = self.hub.syncer(self.cluster, member, guard)
         tasks.create_task(syncer.run())
         tasks.create_task(self._follow_status(syncer, member))
-        return syncer if mode == "Push" else DualSender(syncer, partial(self._link_sender, holdings))
+        return syncer if mode == "Push" else DualSender(syncer, self._link_sender)
 
-    def _link_sender(self, holdings: dict[Key, bytes], report: Callable[[Report], None]) -> LinkSender:
-        dispatch, bindings = self._hub.dispatch, self._hub.bindings
+    def _link_sender(self, report: Callable[[Report], None]) -> LinkSender:
+        def last_report(key: Key) -> Report | None:
+            return self.hub.dispatch.reports(key).get(self.cluster)
+
         sender = self._sender = LinkSender(
-            self._channel,
-            self._configs,
-            holdings,
-            lambda key: dispatch.reports(key).get(self._name),
-            report,
-            self._hub.epochs.current,
+            self.channel, self.configs, self._holdings, last_report, report, self.hub.epochs.current
         )
         sender.stalled = not _is_ready(self._status)
         # A hub that has just started has given out few intents. Its bindings know what is still meant.
         # In restore mode nothing is, or the agent would go back to repairing whenever its link drops.
-        for key in holdings:
-            if key.name and (self._hub.restore.holds or not bindings.sends(key, self._name)):
+        for key in self._holdings:
+            if key.name and (self.hub.restore.holds or not self.hub.bindings.sends(key, self.cluster)):
                 sender.forget(key)
         return sender
 
     async def _listen(self, tasks: asyncio.TaskGroup) -> None:
-        async for message in self._channel:
+        async for message in self.channel:
             match message:
                 case messages.Answer() if self._sender:
                     self._sender.receive(message)
@@ -146,7 +138,7 @@ class LinkHandler:
                 case messages.Query() if self._replying is None or self._replying.done():
                     self._replying = tasks.create_task(self._reply(message.query))
                 case messages.Status() | messages.Credentials():
-                    self._publish(message)
+                    self.publish(message)
                 case _:
                     raise LinkError(f"the agent sent {message!r} out of turn")
 

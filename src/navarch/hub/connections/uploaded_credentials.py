@@ -37,6 +37,6 @@ async def store_credentials(
             if spec.get(field) == reference:
                 change = {"apiEndpoint": None} | change | {field: None}
     if any(spec.get(field) != value for field, value in change.items()):
-        await store.patch(("", name), cluster.metadata.resource_version, {"spec": change})
+        await store.patch(cluster.metadata, {"spec": change})
     for metadata in withdrawn:
         await client.delete(SECRETS, metadata["name"], metadata["namespace"], uid=metadata["uid"])

@@ -16,7 +16,6 @@ from navarch.hub.controllers.collectors.combined_status import CombinedStatusCon
 from navarch.hub.controllers.collectors.controller import CollectorController
 from navarch.hub.controllers.crd_protection import CrdProtectionController
 from navarch.hub.controllers.csr.controller import CsrController
-from navarch.hub.controllers.csr.expiries import AgentExpiryController
 from navarch.hub.controllers.customization import CustomizationController
 from navarch.hub.controllers.policy_ids import PolicyIdController
 from navarch.hub.controllers.rebalancer import RebalancerController
@@ -50,7 +49,6 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
     undecided = binding.queue
     writer = TemplateStatusWriter(templates, interpreters, dispatch)
     collectors = CollectorController(client)
-    csrs = CsrController(client, state.hub_id, fleet.store)
     sessions = SessionContext(
         client, state.hub_id, interpreters, bindings, dispatch, members, state.epochs, state.restore
     )
@@ -85,9 +83,8 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
         CustomizationController(state.definitions.customizations, interpreters, dispatch),
         CrdProtectionController(client, state.definitions),
         # Members.
-        ClusterController(fleet, sessions, agents, options.cluster_failure_threshold),
+        ClusterController(fleet, agents, options.cluster_failure_threshold),
         OrphanController(state.hub_id, fleet.store, bindings, members, state.member_epochs, undecided),
-        csrs,
-        AgentExpiryController(fleet.store, csrs),
+        CsrController(client, state.hub_id, fleet.store),
         RegistryController(SearchCache(client, templates, fleet, members, budget, options.search_secrets)),
     ]

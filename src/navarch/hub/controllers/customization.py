@@ -64,9 +64,8 @@ class CustomizationController(Controller):
 
     async def _update_status(self, customization: Customization) -> None:
         problem = self._problem(customization.metadata.name)
-        ready = condition(
-            CUSTOMIZATION_READY, not problem, "ScriptFailed" if problem else "ScriptsLoaded", problem
-        )
+        reason = "ScriptFailed" if problem else "ScriptsLoaded"
+        ready = condition(CUSTOMIZATION_READY, not problem, reason, problem)
         ready = replace(ready, observed_generation=customization.metadata.generation)
         conditions = set_transition_times([ready], customization.status.conditions, utc_now())
         await self._store.update_status(customization, CustomizationStatus(conditions=conditions))

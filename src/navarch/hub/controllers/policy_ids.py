@@ -19,4 +19,4 @@ class PolicyIdController(Controller):
 
     async def _label(self, name: Name) -> None:
         if (policy := self._policies.get(name)) and (change := policy_patch(policy)):
-            await self._policies.patch(name, policy.metadata.resource_version, change)
+            await self._policies.patch(policy.metadata, change)

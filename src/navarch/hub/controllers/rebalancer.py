@@ -40,7 +40,7 @@ class RebalancerController(Controller):
             if (left := lifetime - (utc_now() - status.finish_time).total_seconds()) > 0:
                 self._queue.add_after(name, left)
             else:
-                await self._store.delete(name, uid=metadata.uid, version=metadata.resource_version)
+                await self._store.delete(metadata, version=metadata.resource_version)
 
     async def _rebalance(self, rebalancer: WorkloadRebalancer) -> RebalancerStatus:
         """Triggers the workloads. After an edit, only those that it adds, or that failed before."""
@@ -58,10 +58,8 @@ class RebalancerController(Controller):
     async def _trigger(self, rebalancer: WorkloadRebalancer, workload: WorkloadReference) -> ObservedWorkload:
         if (binding := self._bindings.of(workload.key)) is None:
             return ObservedWorkload(workload=workload, result="Failed", reason="ReferencedBindingNotFound")
-        metadata, moment = binding.metadata, format_time(rebalancer.metadata.creation_timestamp or utc_now())
+        moment = format_time(rebalancer.metadata.creation_timestamp or utc_now())
         change = {"spec": {"rescheduleTriggeredAt": moment, "rescheduledFor": None}}
-        await self._bindings.store.patch(
-            (metadata.namespace, metadata.name), metadata.resource_version, change
-        )
+        await self._bindings.store.patch(binding.metadata, change)
         self._undecided.add(workload.key)
         return ObservedWorkload(workload=workload, result="Successful")

@@ -40,15 +40,12 @@ class RegistryController(Controller):
             self._queue.add_after(name, _DEBOUNCE_SECONDS)
 
     async def _reconcile(self, name: Name) -> None:
-        if (registry := self.cache.registries.get(name)) is None or (
-            ready := self._readiness(registry)
-        ) is None:
+        registry = self.cache.registries.get(name)
+        if registry is None or (ready := self._readiness(registry)) is None:
             return
         before = registry.status.conditions
-        conditions = set_transition_times(
-            [replace(ready, observed_generation=registry.metadata.generation)], before, utc_now()
-        )
-        if conditions == before:
+        ready = replace(ready, observed_generation=registry.metadata.generation)
+        if (conditions := set_transition_times([ready], before, utc_now())) == before:
             return
         # Agents take a while to find a restarted hub, and that is no news.
         left = self._started + _STARTUP_GRACE_SECONDS - time.monotonic()
@@ -56,7 +53,7 @@ class RegistryController(Controller):
             self._queue.add_after(name, left)
             return
         change = {"status": {"conditions": list(map(dump, conditions))}}
-        await self.cache.registries.patch(name, registry.metadata.resource_version, change, "status")
+        await self.cache.registries.patch(registry.metadata, change, "status")
 
     def _readiness(self, registry: ResourceRegistry) -> Condition | None:
         """None while it is too early to tell."""
@@ -77,7 +74,6 @@ class RegistryController(Controller):
         if not clusters:
             return condition(REGISTRY_READY, False, "NoClusters", "targetCluster matches no cluster")
         if unknown:
-            return condition(
-                REGISTRY_READY, False, "KindNotServed", f"no cluster serves {', '.join(unknown)}"
-            )
+            message = f"no cluster serves {', '.join(unknown)}"
+            return condition(REGISTRY_READY, False, "KindNotServed", message)
         return condition(REGISTRY_READY, True, "Cached")

@@ -55,9 +55,8 @@ async def _relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, lea
         if not _is_led_from_elsewhere(lease):
             return
         leader = Address.parse(lease.leader_address, "the leader's address")
-        from_leader, to_leader = await asyncio.wait_for(
-            asyncio.open_connection(*leader), _CONNECT_TIMEOUT_SECONDS
-        )
+        connecting = asyncio.open_connection(*leader)
+        from_leader, to_leader = await asyncio.wait_for(connecting, _CONNECT_TIMEOUT_SECONDS)
         with contextlib.closing(to_leader):
             await asyncio.gather(_copy(reader, to_leader), _copy(from_leader, writer))
 

@@ -45,9 +45,7 @@ class Search:
         await self._cache.loaded([cached])
         problems = {at: why for at, why in cached.problems(namespace).items() if query.concerns(at)}
         headers = [("Content-Type", JSON), *(("Warning", text) for text in warnings(problems))]
-        view = view_for(
-            request.headers.get("Accept", ""), request.query, resource, cached.watch_cache.columns
-        )
+        view = view_for(request, resource, cached.watch_cache.columns)
         if name and not query.watch:
             entry = await _only(cached, query, f'{plural} "{name}"', problems)
             return web.Response(body=msgspec.json.encode(view.single(entry)), headers=headers)
@@ -68,14 +66,11 @@ class Search:
                 for kind, cached in self._cache.kinds.items()
             ]
             return msgspec.json.encode({"clusters": self._cache.clusters(), "kinds": kinds})
-        resources = [cached.resource for cached in await self._all_kinds() if cached.resource]
+        await self._cache.loaded(cached for cached in self._cache.kinds.values() if not cached.resource)
+        resources = [cached.resource for cached in self._cache.kinds.values() if cached.resource]
         if document := discovery(path.strip("/").split("/"), resources):
             return msgspec.json.encode(document)
         raise RefusalError(404, "search serves no such path; a subresource needs the cluster's proxy")
-
-    async def _all_kinds(self) -> list[KindCache]:
-        await self._cache.loaded(cached for cached in self._cache.kinds.values() if not cached.resource)
-        return list(self._cache.kinds.values())
 
     async def _find(self, api_version: str, plural: str, name: str) -> tuple[KindCache, Resource]:
         caches = [cached for cached in self._cache.kinds.values() if cached.kind.api_version == api_version]
@@ -84,9 +79,8 @@ class Search:
         for cached in caches:
             if cached.resource and cached.resource.plural == plural:
                 return cached, cached.resource
-        if silent := {
-            at: why for cached in caches if not cached.resource for at, why in cached.problems().items()
-        }:
+        unknown = (cached for cached in caches if not cached.resource)
+        if silent := {at: why for cached in unknown for at, why in cached.problems().items()}:
             raise RefusalError(503, f"cannot tell whether there are {plural}: {_listed(silent)}")
         if plural == "secrets" and self._cache.refuses(MemberKind(api_version, "Secret")):
             raise RefusalError(403, "Secrets are cached only if the hub runs with --search-secrets")

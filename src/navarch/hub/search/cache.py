@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -39,17 +39,13 @@ class _MemberWatch:
     tasks: list[asyncio.Task[None]]
 
     def problem(self, namespace: str) -> str:
-        reflectors = [
-            reflector
-            for reflector in self.reflectors
-            if not namespace or reflector.namespace in ("", namespace)
-        ]
-        if not reflectors:
+        covering = [found for found in self.reflectors if not namespace or found.namespace in ("", namespace)]
+        if not covering:
             return ""
         if self.source.clients is None:
             return "it is not connected to the hub"
         unready = "" if self.source.ready else "it is not Ready"
-        return next((reflector.problem for reflector in reflectors if reflector.problem), unready)
+        return next((reflector.problem for reflector in covering if reflector.problem), unready)
 
 
 @dataclass
@@ -63,7 +59,7 @@ class KindCache:
     watches: dict[str, _MemberWatch] = field(default_factory=dict)
 
     def coverage(self) -> dict[str, list[str]]:
-        """The namespaces that are cached from watch cluster. An empty name stands for all."""
+        """The namespaces that are cached from each cluster. An empty name stands for all."""
         return {cluster: sorted(watch.source.namespaces) for cluster, watch in self.watches.items()}
 
     def problems(self, namespace: str = "") -> dict[str, str]:
@@ -72,7 +68,7 @@ class KindCache:
 
 
 class SearchCache:
-    """Runs a reflector for watch kind, cluster and namespace that some registry selects."""
+    """Runs a reflector for each kind, cluster and namespace that some registry selects."""
 
     def __init__(
         self,
@@ -99,18 +95,15 @@ class SearchCache:
 
     def clusters(self, registry: ResourceRegistry | None = None) -> list[str]:
         affinity = registry.spec.target_cluster if registry else None
-        return sorted(
-            name for name, found in self._fleet.candidates.items() if matches(affinity, found.cluster)
-        )
+        candidates = self._fleet.candidates.items()
+        return sorted(name for name, candidate in candidates if matches(affinity, candidate.cluster))
 
     async def loaded(self, caches: Iterable[KindCache]) -> None:
         """Waits a moment for reflectors that have just started. Those that need longer make a warning."""
         watches = [watch for cache in caches for watch in cache.watches.values() if watch.source.ready]
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LOADING_TIMEOUT_SECONDS):
-                for reflector in (
-                    reflector for watch in watches if watch.tasks for reflector in watch.reflectors
-                ):
+                for reflector in (found for watch in watches if watch.tasks for found in watch.reflectors):
                     await reflector.tried.wait()
 
     async def run(self) -> None:
@@ -120,19 +113,15 @@ class SearchCache:
                 self._update_watches()
                 self.changed()
 
-    def _selections(self) -> Iterator[tuple[MemberKind, str, list[str]]]:
+    def _update_watches(self) -> None:
+        wanted: dict[MemberKind, dict[str, set[str]]] = {}
         for registry in self.registries.values():
             clusters = self.clusters(registry)
             for selector in registry.spec.resource_selectors:
                 if not self.refuses(kind := MemberKind(selector.api_version, selector.kind)):
-                    yield kind, selector.namespace, clusters
-
-    def _update_watches(self) -> None:
-        wanted: dict[MemberKind, dict[str, set[str]]] = {}
-        for kind, namespace, clusters in self._selections():
-            sources = wanted.setdefault(kind, {})
-            for cluster in clusters:
-                sources.setdefault(cluster, set()).add(namespace)
+                    sources = wanted.setdefault(kind, {})
+                    for cluster in clusters:
+                        sources.setdefault(cluster, set()).add(selector.namespace)
         self._budget.members = len({cluster for sources in wanted.values() for cluster in sources})
         for kind in wanted.keys() - self.kinds.keys():
             self.kinds[kind] = KindCache(kind, WatchCache(self._budget), self._templates.catalog.find(*kind))
@@ -173,10 +162,8 @@ class SearchCache:
         reflectors = (reflector for watch in cache.watches.values() for reflector in watch.reflectors)
         settled = next((reflector.resource for reflector in reflectors if reflector.resource), offered)
         cache.resource = self._templates.catalog.find(*cache.kind) or settled
-        if _shape(offered) != _shape(cache.resource):
-            raise NavarchError(
-                f"it serves {cache.kind} as {_shape(offered)}, not as {_shape(cache.resource)}"
-            )
+        if (shape := _shape(offered)) != _shape(cache.resource):
+            raise NavarchError(f"it serves {cache.kind} as {shape}, not as {_shape(cache.resource)}")
 
 
 def _shape(resource: Resource) -> str:

@@ -84,9 +84,8 @@ def continue_token(version: int, after: Place) -> str:
 
 def _resume(token: str) -> tuple[int, Place]:
     try:
-        form, version, after = msgspec.json.decode(
-            base64.urlsafe_b64decode(token), type=tuple[int, int, Place]
-        )
+        encoded = base64.urlsafe_b64decode(token)
+        form, version, after = msgspec.json.decode(encoded, type=tuple[int, int, Place])
     except ValueError:
         form = None
     if form != _TOKEN_FORMAT:

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from bisect import bisect_right
 from collections.abc import AsyncIterator
+from dataclasses import dataclass
 
 import msgspec
 from aiohttp import web
@@ -39,26 +40,22 @@ def transition(change: WatchEvent, query: SearchQuery) -> tuple[str, Entry] | No
     return ("DELETED", with_version(old, change.version)) if old else None
 
 
+@dataclass
 class ResponseWriter:
     """Streams the answer to one list or watch request."""
 
-    def __init__(
-        self,
-        request: web.Request,
-        response: web.StreamResponse,
-        watch_cache: WatchCache,
-        query: SearchQuery,
-        view: Objects,
-    ) -> None:
-        self._request, self._response = request, response
-        self._watch_cache, self._query, self._view = watch_cache, query, view
+    request: web.Request
+    response: web.StreamResponse
+    watch_cache: WatchCache
+    query: SearchQuery
+    view: Objects
 
     async def list(self) -> None:
-        query, view = self._query, self._view
-        version = query.version if query.exact else self._watch_cache.version
+        query, view = self.query, self.view
+        version = query.version if query.exact else self.watch_cache.version
         metadata = {"resourceVersion": str(version)}
         page: list[Entry] = []
-        async for entry in select(self._watch_cache.at(version), query):
+        async for entry in select(self.watch_cache.at(version), query):
             if query.limit and len(page) == query.limit:
                 metadata["continue"] = continue_token(version, page[-1].place)
                 break
@@ -66,45 +63,44 @@ class ResponseWriter:
         # The items are written into the open end of the envelope.
         pending = bytearray(msgspec.json.encode(view.envelope(metadata) | {view.items: []})[:-2])
         with contextlib.suppress(ConnectionError):
-            await self._response.prepare(self._request)
+            await self.response.prepare(self.request)
             for index, entry in enumerate(page):
                 pending += (b"," if index else b"") + msgspec.json.encode(view.item(entry))
                 if len(pending) > _CHUNK_BYTES:
-                    await self._response.write(bytes(pending))
+                    await self.response.write(bytes(pending))
                     await asyncio.sleep(0)
                     pending.clear()
-            await self._response.write(bytes(pending) + b"]}")
+            await self.response.write(bytes(pending) + b"]}")
 
     async def watch(self) -> None:
-        seconds = min(self._query.seconds or _MAX_WATCH_SECONDS, _MAX_WATCH_SECONDS)
-        await while_connected(self._request, self._events(), asyncio.sleep(seconds))
+        seconds = min(self.query.seconds or _MAX_WATCH_SECONDS, _MAX_WATCH_SECONDS)
+        await while_connected(self.request, self._events(), asyncio.sleep(seconds))
 
     async def _events(self) -> None:
         """Sends events. A watcher has a place in the history and no queue, so a slow one only expires."""
-        watch_cache, query = self._watch_cache, self._query
-        await self._response.prepare(self._request)
+        await self.response.prepare(self.request)
         seen = await self._start()
         while True:
             try:
-                changes = watch_cache.since(seen)[:_BATCH]
+                changes = self.watch_cache.since(seen)[:_BATCH]
             except ExpiredError as error:
                 await self._send("ERROR", msgspec.Raw(failure(410, str(error)).text or ""))
                 return
             for change in changes:
                 seen = change.version
-                if event := transition(change, query):
-                    await self._send(event[0], self._view.single(event[1]))
+                if event := transition(change, self.query):
+                    await self._send(event[0], self.view.single(event[1]))
             if changes:
                 await asyncio.sleep(0)
-            elif not await self._wait_for_change() and query.bookmarks:
+            elif not await self._wait_for_change() and self.query.bookmarks:
                 await self._bookmark(seen, {})
 
     async def _start(self) -> int:
-        query, now = self._query, self._watch_cache.version
+        query, now = self.query, self.watch_cache.version
         if query.initial_events is False or (query.version and not query.initial_events):
             return query.version or now
-        async for entry in select(self._watch_cache.at(now), query):
-            await self._send("ADDED", self._view.single(entry))
+        async for entry in select(self.watch_cache.at(now), query):
+            await self._send("ADDED", self.view.single(entry))
         if query.initial_events:
             await self._bookmark(now, {"annotations": _INITIAL_EVENTS_END})
         return now
@@ -112,11 +108,11 @@ class ResponseWriter:
     async def _wait_for_change(self) -> bool:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_BOOKMARK_SECONDS):
-                return await self._watch_cache.changed.wait()
+                return await self.watch_cache.changed.wait()
         return False
 
     async def _bookmark(self, version: int, metadata: Obj) -> None:
-        await self._send("BOOKMARK", self._view.bookmark(metadata | {"resourceVersion": str(version)}))
+        await self._send("BOOKMARK", self.view.bookmark(metadata | {"resourceVersion": str(version)}))
 
     async def _send(self, event: str, content: object) -> None:
-        await self._response.write(msgspec.json.encode({"type": event, "object": content}) + b"\n")
+        await self.response.write(msgspec.json.encode({"type": event, "object": content}) + b"\n")

@@ -115,9 +115,8 @@ def _label_test(term: str) -> LabelTest:
     if found["absent"]:
         return LabelTest(found["absent"], "absent")
     if found["sign"]:
-        return LabelTest(
-            found["key"], "notin" if found["sign"] == "!=" else "in", frozenset({found["value"] or ""})
-        )
+        operator = "notin" if found["sign"] == "!=" else "in"
+        return LabelTest(found["key"], operator, frozenset({found["value"] or ""}))
     if found["order"]:
         return LabelTest(found["key"], found["order"], frozenset({found["number"]}))
     return LabelTest(found["key"], found["set"] or "present", values)

@@ -1,9 +1,9 @@
 """Cached objects as the caller wants to see them: whole, or as rows of a table."""
 
-from collections.abc import Mapping
 from datetime import datetime
 
 import msgspec
+from aiohttp import web
 
 from navarch.hub.search.watch_cache import Entry
 from navarch.kube import Resource
@@ -57,9 +57,8 @@ class Table(Objects):
         metadata = _metadata(entry)
         cells = align(entry.cells, entry.columns, self._columns)
         if now := _age(metadata):  # The member's own figure is as old as the entry.
-            cells = [
-                now if at.name == "Age" else cell for at, cell in zip(self._columns, cells, strict=False)
-            ]
+            columns = zip(self._columns, cells, strict=False)
+            cells = [now if column.name == "Age" else cell for column, cell in columns]
         partial = {"apiVersion": _META, "kind": "PartialObjectMetadata", "metadata": metadata}
         included = {"Object": msgspec.Raw(entry.json), "None": None}.get(self._include, partial)
         return {"cells": [*cells[:1], entry.place.cluster, *cells[1:]], "object": included}
@@ -72,9 +71,10 @@ class Table(Objects):
         return self.envelope({"resourceVersion": metadata["resourceVersion"]}) | {"rows": []}
 
 
-def view_for(accept: str, options: Mapping[str, str], resource: Resource, columns: Columns) -> Objects:
-    preferred = {part.strip() for part in accept.partition(",")[0].split(";")}
-    return Table(columns, options.get("includeObject", "")) if "as=Table" in preferred else Objects(resource)
+def view_for(request: web.Request, resource: Resource, columns: Columns) -> Objects:
+    preferred = {part.strip() for part in request.headers.get("Accept", "").partition(",")[0].split(";")}
+    include = request.query.get("includeObject", "")
+    return Table(columns, include) if "as=Table" in preferred else Objects(resource)
 
 
 def with_version(entry: Entry, version: int) -> Entry:

@@ -54,9 +54,8 @@ class Brake:
         asking, held = (_removals(new.spec, state) if new else set() for state in ("Pending", "Held"))
         known, clusters = self._pending.pop(key, set()), {removal.cluster for removal in asking}
         self._held.pop(key, None)
-        if rulings := {
-            name: ruling for name, ruling in self._rulings.pop(key, {}).items() if name in clusters
-        }:
+        earlier = self._rulings.pop(key, {})
+        if rulings := {name: ruling for name, ruling in earlier.items() if name in clusters}:
             self._rulings[key] = rulings
         if unruled := {removal for removal in asking if removal.cluster not in rulings}:
             self._pending[key] = unruled

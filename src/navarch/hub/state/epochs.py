@@ -6,7 +6,6 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime
-from typing import TypeVar
 
 from navarch.admin.restore import RestoreWatch
 from navarch.api import marks
@@ -22,8 +21,6 @@ from navarch.objects.clock import format_time
 from navarch.objects.digests import digest
 from navarch.objects.identity import Key, Obj
 from navarch.objects.pointers import dig
-
-T = TypeVar("T")
 
 _MEMBERS_TIMEOUT_SECONDS = 5.0
 _PAUSE_PER_CHANGE, _MAX_PAUSE_SECONDS = 0.005, 0.3
@@ -202,7 +199,7 @@ class Epochs:
         return dig(await self._client.get(resource, key.name, key.namespace), "metadata") or {}
 
 
-async def _retrying(call: Callable[[], Awaitable[T]]) -> T:
+async def _retrying(call: Callable[[], Awaitable[None]]) -> None:
     """Retries until the hub's API server answers. If it stays away, the term ends."""
     errors = ErrorLog("cannot keep the hub's epochs")
     while True:

@@ -1,7 +1,5 @@
 """What the latest decision about each template expects, and how the members' reports compare with it."""
 
-from collections.abc import Iterator, Mapping
-
 from navarch.api.compaction.ledger import copies_of
 from navarch.api.kinds.bindings import Binding, BindingStatus
 from navarch.dialects.claims import Claim
@@ -17,36 +15,24 @@ from navarch.planner.status.binding import as_stored, binding_status, copy_statu
 from navarch.planner.status.policy import ClaimStatus
 
 
-class ExpectedStates(Mapping[Key, ExpectedState]):
+class ExpectedStates(dict[Key, ExpectedState]):
     """The binding controller records them. A template has none while its binding is being written."""
 
     def __init__(
         self, bindings: Bindings, fleet: Clusters, dispatch: Dispatcher, health: HealthTracker
     ) -> None:
+        super().__init__()
         self.decided = Signal[[Key]]()
         """A decision about this template is stored, and its intents are sent."""
         self.progressed = Signal[[Key]]()
         """A decision or a report may have changed the status of this template."""
         self._bindings, self._fleet, self._dispatch, self._health = bindings, fleet, dispatch, health
-        self._states: dict[Key, ExpectedState] = {}
         self.decided.connect(self.progressed)
         dispatch.reported.connect(self.progressed)
 
-    def __getitem__(self, key: Key) -> ExpectedState:
-        return self._states[key]
-
-    def __iter__(self) -> Iterator[Key]:
-        return iter(self._states)
-
-    def __len__(self) -> int:
-        return len(self._states)
-
     def record(self, key: Key, expected: ExpectedState) -> None:
-        self._states[key] = expected
+        self[key] = expected
         self.decided(key)
-
-    def discard(self, key: Key) -> None:
-        self._states.pop(key, None)
 
     def binding_status(self, binding: Binding) -> BindingStatus:
         key = binding.spec.resource.key

@@ -40,9 +40,8 @@ class RecentRemovals:
         stored = msgspec.json.encode(dict(list(passed.items())[-_MAX_STORED:])).decode()
         metadata = {"namespace": marks.SYSTEM_NAMESPACE, "name": _NAME, "labels": {marks.SYSTEM: "true"}}
         data = {"format": _FORMAT, "removals": stored}
-        await self._client.apply(
-            CONFIG_MAPS, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
-        )
+        manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
+        await self._client.apply(CONFIG_MAPS, manifest)
         self._passed = passed
 
     async def _current(self) -> dict[str, _Passed]:

@@ -72,9 +72,8 @@ class Revisions:
             data = zlib.compress(msgspec.json.encode(revision))
             parts = [data[start : start + _PART_SIZE] for start in range(0, len(data), _PART_SIZE)]
             for index, part in enumerate(parts):
-                await self._client.apply(
-                    _resource(template), _manifest(template, name, index, len(parts), part)
-                )
+                manifest = _manifest(template, name, index, len(parts), part)
+                await self._client.apply(_resource(template), manifest)
             self._loaded.setdefault(template.uid, {})[name] = revision
 
     async def prune(self, before: Binding | None, after: Binding | None) -> None:

@@ -37,7 +37,7 @@ class DecisionRecorder:
             # Only a new cluster, a removal or a step of a rollout has to be written ahead.
             named = stored.spec.named_clusters() if stored and not binding.spec.rollout else ()
             early = {c: i for c, i in decision.intents.items() if c in named and i.action is Action.APPLY}
-            self.expected.discard(key)
+            self.expected.pop(key, None)
             self.dispatch.send(key, early, urgent=urgent)
             await self._save(key, binding)
             for warning in decision.warnings:
@@ -48,7 +48,7 @@ class DecisionRecorder:
 
     async def close(self, inputs: Inputs) -> None:
         """Deletes the binding of a template that should have none."""
-        self.expected.discard(inputs.key)
+        self.expected.pop(inputs.key, None)
         self.assumed.forget(inputs.key)
         if inputs.binding:
             # The reports stay until the binding is gone: they are the proof that it may go.

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,7 +16,6 @@ from navarch.api.model import dump
 from navarch.hub.cache.clusters import Clusters
 from navarch.hub.cache.store import Store
 from navarch.hub.connections.agent import Agents, AgentSession
-from navarch.hub.connections.context import SessionContext
 from navarch.hub.connections.push import PushSession, not_ready, route
 from navarch.hub.controllers.base import Controller
 from navarch.hub.controllers.cluster.outages import Outages
@@ -57,13 +57,11 @@ class ClusterController(Controller):
 
     runs_in_restore_mode = True
 
-    def __init__(
-        self, fleet: Clusters, hub: SessionContext, agents: Agents, failure_threshold: float
-    ) -> None:
+    def __init__(self, fleet: Clusters, agents: Agents, failure_threshold: float) -> None:
         self.agents = agents
-        self._fleet, self._clusters, self._hub = fleet, fleet.store, hub
+        self._fleet, self._clusters, self._hub = fleet, fleet.store, agents.hub
         self._failure_threshold = failure_threshold
-        self._taint_policies = Store(hub.client, served.CLUSTER_TAINT_POLICY)
+        self._taint_policies = Store(self._hub.client, served.CLUSTER_TAINT_POLICY)
         self._queue = WorkQueue[str]("clusters", self._reconcile, workers=16)
         self.caches, self.queues = (self._taint_policies,), (self._queue, agents.uploads)
         self._members: dict[str, _Member] = {}
@@ -90,22 +88,19 @@ class ClusterController(Controller):
             return
         identity = find_condition(cluster.status.conditions, SAME_CLUSTER)
         self._hub.dispatch.set_lost(name, identity.message if identity and identity.status != "True" else "")
-        try:
+        with suppress(NotFoundError):
             if await self._update_spec(cluster):
                 return
             if twin := self._older_twin(cluster):
                 self._stop(name)
-                await self._update_status(
-                    cluster, not_ready("ClusterNotReady", f"this is the same cluster as {twin}")
-                )
+                status = not_ready("ClusterNotReady", f"this is the same cluster as {twin}")
+                await self._update_status(cluster, status)
                 return
             member = self._member(cluster)
             if cluster.metadata.deletion_timestamp:
                 await self._finalize(cluster, member)
             if member.found and not self._postpone_status(cluster, member):
                 await self._update_status(cluster, member.found)
-        except NotFoundError:
-            return
 
     def _member(self, cluster: Cluster) -> _Member:
         name, wanted = cluster.name, _route(cluster)
@@ -171,23 +166,20 @@ class ClusterController(Controller):
         if taints != cluster.spec.taints:
             change["spec"] = {"taints": [dump(taint) for taint in taints] or None}
         if change:
-            await self._clusters.patch(("", cluster.name), metadata.resource_version, change)
+            await self._clusters.patch(metadata, change)
         return bool(change)
 
     async def _update_status(self, cluster: Cluster, found: ClusterStatus) -> None:
         """Writes what a probe found. After a failed probe, what was known before stays."""
         before = cluster.status
         fresh = {c.type: c for c in set_transition_times(found.conditions, before.conditions, utc_now())}
-        kept = {
-            c.type: c for c in before.conditions if c.type != SAME_CLUSTER or not found.kubernetes_version
-        }
+        was_probed = bool(found.kubernetes_version)
+        kept = {c.type: c for c in before.conditions if c.type != SAME_CLUSTER or not was_probed}
         conditions = tuple((kept | fresh).values())
-        status = replace(found if found.kubernetes_version else before, conditions=conditions)
+        status = replace(found if was_probed else before, conditions=conditions)
         if status != before:
             change = {"status": merge_patch(dump(before), dump(status))}
-            await self._clusters.patch(
-                ("", cluster.name), cluster.metadata.resource_version, change, "status"
-            )
+            await self._clusters.patch(cluster.metadata, change, "status")
 
     async def _finalize(self, cluster: Cluster, member: _Member) -> None:
         """Drops the finalizer once no binding names the cluster, twice in a row: one may be in flight."""
@@ -201,5 +193,4 @@ class ClusterController(Controller):
             if cluster.ready:
                 await member.session.clean_up()
             others = [finalizer for finalizer in metadata.finalizers if finalizer != marks.FINALIZER]
-            change = {"metadata": {"finalizers": others}}
-            await self._clusters.patch(("", cluster.name), metadata.resource_version, change)
+            await self._clusters.patch(metadata, {"metadata": {"finalizers": others}})

@@ -27,10 +27,7 @@ from navarch.planner.removal.moves import with_returned_copy
 
 _SETTLE_SECONDS = 2.0
 _RECHECK_SECONDS = 3.0
-_WHAT_HAPPENED = {
-    OrphanCause.WENT_BACK: "it went back in time",
-    OrphanCause.JOINED_AGAIN: "it joined again",
-}
+_WHAT_HAPPENED = {OrphanCause.WENT_BACK: "it went back in time", OrphanCause.JOINED_AGAIN: "it joined again"}
 
 
 @dataclass
@@ -122,7 +119,7 @@ class OrphanController(Controller):
         conditions = others + set_transition_times([finding] if finding else [], before, utc_now())
         if set(conditions) != set(before):
             change = {"status": {"conditions": list(map(dump, conditions))}}
-            await self.clusters.patch(("", name), cluster.metadata.resource_version, change, "status")
+            await self.clusters.patch(cluster.metadata, change, "status")
 
 
 def _condition(cluster: Cluster, cause: OrphanCause, orphans: list[Key]) -> Condition:

@@ -25,9 +25,8 @@ class Evaluator:
         async with self._lock:
             try:
                 async with asyncio.timeout(_TIMEOUT_SECONDS):
-                    return msgspec.json.decode(
-                        await self._ask(msgspec.json.encode(evaluation)), type=EvaluationResult
-                    )
+                    reply = await self._ask(msgspec.json.encode(evaluation))
+                    return msgspec.json.decode(reply, type=EvaluationResult)
             except (OSError, EOFError):
                 await self.close()
                 raise NavarchError("the process that evaluates CEL has ended or does not answer") from None

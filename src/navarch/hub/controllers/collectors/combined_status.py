@@ -1,7 +1,7 @@
-"""Keeps one CombinedStatus for query template and query BindingPolicy that names collectors for it."""
+"""Keeps one CombinedStatus for each template and each BindingPolicy that names collectors for it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -66,12 +66,12 @@ class CombinedStatusController(Controller):
             self._refresh(old.spec.resource.key)
 
     def _index(self, name: Name, old: CombinedStatus | None, new: CombinedStatus | None) -> None:
-        for key in _subject(old):
+        if old and (key := _subject(old)):
             self._written[key].discard(name)
             if not self._written[key]:
                 del self._written[key]
             self._refresh(key)
-        for key in _subject(new):
+        if new and (key := _subject(new)):
             self._written.setdefault(key, set()).add(name)
             self._refresh(key)
 
@@ -89,7 +89,7 @@ class CombinedStatusController(Controller):
                     await self._write(metadata, template, claim, found)
         for name in self._written.get(key, set()) - wanted:
             if stale := self._store.get(name):
-                await self._store.delete(name, uid=stale.metadata.uid)
+                await self._store.delete(stale.metadata)
         if not wanted:
             self.collectors.forget(key)
 
@@ -99,9 +99,8 @@ class CombinedStatusController(Controller):
         record = self._store[name].metadata.annotations.get(RETURNED_AT, "") if name in self._store else ""
         statuses = {c: copy.status or {} for c, copy in found.copies.items() if copy.applied or copy.digest}
         rows, record = dated_rows(statuses, record, utc_now())
-        results = tuple(
-            [await self.collectors.query(query, _visible(template), rows) for query in collectors]
-        )
+        visible = _visible(template)
+        results = tuple([await self.collectors.query(query, visible, rows) for query in collectors])
         stored = self._store.get(name)
         wanted = stored or CombinedStatus(metadata=metadata)
         annotations = {key: value for key, value in wanted.metadata.annotations.items() if key != RETURNED_AT}
@@ -142,13 +141,13 @@ def _metadata(template: Obj, plural: str, claim: Claim) -> Metadata:
     )
 
 
-def _subject(status: CombinedStatus | None) -> Iterator[Key]:
+def _subject(status: CombinedStatus) -> Key | None:
     """The template that owns it. One with no owner is not the hub's."""
-    if status:
-        namespace = status.metadata.namespace
-        for owner in status.metadata.owner_references[:1]:
-            kind = GroupKind.of(owner.api_version, owner.kind)
-            yield Key(*kind, "" if namespace == marks.REPORT_NAMESPACE else namespace, owner.name)
+    if not status.metadata.owner_references:
+        return None
+    owner, namespace = status.metadata.owner_references[0], status.metadata.namespace
+    kind = GroupKind.of(owner.api_version, owner.kind)
+    return Key(*kind, "" if namespace == marks.REPORT_NAMESPACE else namespace, owner.name)
 
 
 def _visible(template: Obj) -> Obj:

@@ -11,13 +11,13 @@ from navarch.admin.install import install
 from navarch.admin.join_requests import JoinCsr, check_asks_only_for, decide, verdict
 from navarch.admin.membership import CLUSTERS, JoinRequest, cluster_manifest, refuse_clash
 from navarch.admin.tokens import APPLICANTS, AUTO_APPROVED, rights
+from navarch.api import marks
 from navarch.api.kinds.clusters import AGENT_SYNC_MODE, REGISTRATION, TYPE_LABEL, Cluster
 from navarch.api.model import load
 from navarch.errors import NavarchError
 from navarch.hub.cache.store import Store
 from navarch.hub.controllers.base import Controller
-from navarch.kube import ApiError, Client, Informer, KubeError, WorkQueue
-from navarch.kube.runtime.signals import Signal
+from navarch.kube import ApiError, Client, Informer, KubeError, Name, WorkQueue
 from navarch.link.identity import ADMITTED, AGENTS, CSRS, REFUSED, SIGNER, ClusterInfo, Registration
 from navarch.member.identity import cluster_id
 from navarch.objects.clock import format_time
@@ -28,32 +28,55 @@ log = structlog.get_logger()
 
 
 class CsrController(Controller):
-    """Approves or refuses the requests. Only the leader watches them."""
+    """Approves or refuses the requests, and notes when certificates expire. Only the leader watches them."""
 
     runs_in_restore_mode = True
 
     def __init__(self, client: Client, hub_id: str, clusters: Store[Cluster]) -> None:
-        self.issued = Signal[[str, str]]()
-        """A registration has a certificate, which expires at this time."""
         self._client, self._hub_id, self._clusters = client, hub_id, clusters
         # One worker, so that two applicants cannot both pass the check for clashes.
         self._queue = WorkQueue[str]("requests", self._reconcile, workers=1)
         self._setup = WorkQueue[str]("agents' rights", self._grant_rights)
-        self.queues = self._queue, self._setup
+        self._annotations = WorkQueue[str]("agents' expiries", self._annotate_expiry, workers=1)
+        self.queues = self._queue, self._setup, self._annotations
+        self._expiries: dict[str, str] = {}
+        """For each registration, the latest expiry of any certificate that was issued for it."""
         self._requests = Informer(client, CSRS, self._load, lambda name, *_: self._queue.add(name[1]))
+
+    def subscribe(self) -> None:
+        self._clusters.indexed.connect(self._cluster_changed)
 
     async def run(self) -> None:
         self._setup.add("install")
         await asyncio.gather(super().run(), self._requests.run())
 
     def _load(self, request: Obj) -> Obj | None:
-        """Tells of a certificate from here, since the answer to our own write may be the first to have it."""
+        """Notes a certificate here, since the answer to our own write may be the first to have it."""
         if request["spec"].get("signerName") == SIGNER and (pem := dig(request, "status", "certificate")):
             certificate = x509.load_pem_x509_certificate(base64.b64decode(pem))
             for name in certificate.subject.get_attributes_for_oid(NameOID.COMMON_NAME)[:1]:
                 if registration := Registration.of_user(str(name.value)):
-                    self.issued(registration.id, format_time(certificate.not_valid_after_utc))
+                    self._note_expiry(registration.id, format_time(certificate.not_valid_after_utc))
         return _if_open(request)
+
+    def _note_expiry(self, registration: str, expiry: str) -> None:
+        if expiry > self._expiries.get(registration, ""):
+            self._expiries[registration] = expiry
+            for cluster in self._clusters.values():
+                if cluster.registration == registration:
+                    self._annotations.add(cluster.name)
+
+    def _cluster_changed(self, name: Name, old: Cluster | None, new: Cluster | None) -> None:
+        if old is None and new and new.registration in self._expiries:
+            self._annotations.add(name[1])
+
+    async def _annotate_expiry(self, name: str) -> None:
+        """Keeps the expiry on the Cluster, since the request that has it lasts only an hour."""
+        if (cluster := self._clusters.get(("", name))) is None:
+            return
+        expiry, metadata = self._expiries.get(cluster.registration, ""), cluster.metadata
+        if expiry > metadata.annotations.get(marks.AGENT_EXPIRY, ""):
+            await self._clusters.patch(metadata, {"metadata": {"annotations": {marks.AGENT_EXPIRY: expiry}}})
 
     async def _grant_rights(self, _: str) -> None:
         for resource, manifest in rights():

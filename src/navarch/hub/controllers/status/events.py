@@ -58,21 +58,20 @@ class EventRecorder(Controller):
         if name in self._recent or self._waiting.full():
             return
         self._recent[name], moment = now, format_time(utc_now())
-        self._waiting.put_nowait(
-            {
-                "apiVersion": "v1",
-                "kind": "Event",
-                "metadata": {"name": name, "namespace": about.namespace or "default"},
-                "involvedObject": dump(about),
-                "type": "Warning",
-                "reason": reason,
-                "message": clip(message)[:1024],
-                "source": {"component": "navarch"},
-                "firstTimestamp": moment,
-                "lastTimestamp": moment,
-                "count": 1,
-            }
-        )
+        event = {
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"name": name, "namespace": about.namespace or "default"},
+            "involvedObject": dump(about),
+            "type": "Warning",
+            "reason": reason,
+            "message": clip(message)[:1024],
+            "source": {"component": "navarch"},
+            "firstTimestamp": moment,
+            "lastTimestamp": moment,
+            "count": 1,
+        }
+        self._waiting.put_nowait(event)
 
     async def run(self) -> None:
         while True:

@@ -109,13 +109,10 @@ class BindingPolicyStatusController(_ClaimStatusController[BindingPolicy]):
     async def _update(self, name: Name, policy: BindingPolicy) -> None:
         scopes, statuses = self.policies.scopes(policy), []
         for key in sorted({key for scope in scopes for key in self.templates.watch_scope(scope)}):
-            template = self.templates.get(key)
-            claim = self.policies.claim(policy, key, template) if template else None
-            if (
-                template
-                and claim
-                and not (ineligibility(template) or "deletionTimestamp" in template["metadata"])
-            ):
+            if not (template := self.templates.get(key)):
+                continue
+            claim = self.policies.claim(policy, key, template)
+            if claim and not (ineligibility(template) or "deletionTimestamp" in template["metadata"]):
                 statuses.append(self.expected.claim_status(key, claim))
         if self._can_tell(name, scopes, statuses):
             named = (collector for clause in policy.spec.downsync for collector in clause.status_collectors)
@@ -141,9 +138,8 @@ class SubscriptionStatusController(_ClaimStatusController[Subscription]):
         if self._can_tell(name, keys, present):
             ids = {cluster: candidate.cluster.spec.id for cluster, candidate in self.fleet.candidates.items()}
             blocker = validate_annotations(policy.metadata.annotations)[1] or self.subscriptions.blocker(name)
-            await self.store.update_status(
-                policy, subscription_status(policy, statuses, ids, blocker, utc_now())
-            )
+            status = subscription_status(policy, statuses, ids, blocker, utc_now())
+            await self.store.update_status(policy, status)
 
 
 class TransformStatusController(Controller):

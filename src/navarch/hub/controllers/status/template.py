@@ -90,9 +90,8 @@ class TemplateStatusWriter:
         if await self._label(resource, template, request.labels):
             return True  # That change brings the template back here.
         if key.group_kind == _JOB and len(request.sources) > 1:  # The API server would refuse a plain merge.
-            status = await self._aggregate(
-                key, template, expected, [c for c in copies if c.cluster_name in request.sources]
-            )
+            sources = [copy for copy in copies if copy.cluster_name in request.sources]
+            status = await self._aggregate(key, template, expected, sources)
             return status is not None and await self._write(resource, template, status)
         reports = self._dispatch.reports(key)
         status = returned_status(template, request, expected, reports, generation)
