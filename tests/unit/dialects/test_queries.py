@@ -8,7 +8,7 @@ from navarch.api.kinds.kubestellar import StatusCollector
 from navarch.api.model import dump, load
 from navarch.dialects.kubestellar.cel import Evaluation
 from navarch.dialects.kubestellar.queries import expressions, form_errors, run_query
-from navarch.hub.controllers.collectors.cel import Evaluator
+from navarch.hub.controllers.collectors.controller import Evaluator
 from tests.support.dialects import collector
 
 STATUSES = {"a": {"n": 1, "zone": "x"}, "b": {"n": "2.5", "zone": "x"}, "c": {"zone": "y"}}

@@ -17,7 +17,7 @@ from navarch.api import served
 from navarch.api.epochs import History
 from navarch.api.kinds.rollouts import Orders
 from navarch.chart.report import ChartReport
-from navarch.hub.state.recent_removals import _Passed
+from navarch.hub.controllers.brake import _Passed
 from navarch.link.identity import ClusterInfo
 from navarch.link.messages import Message
 from navarch.planner.model.revisions import Revision

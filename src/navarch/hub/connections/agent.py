@@ -8,25 +8,25 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from navarch.admin.checkup import Build
-from navarch.admin.membership import CLUSTERS
+from navarch.admin.membership import CLUSTERS, credentials_secret, is_owned, secret_names
+from navarch.api import marks
 from navarch.api.conditions import CLUSTER_READY, Condition, clip
 from navarch.api.kinds.clusters import AGENT_SYNC_MODE, SAME_CLUSTER, Cluster, ClusterStatus
-from navarch.api.model import load
+from navarch.api.model import dump, load
 from navarch.errors import NavarchError
 from navarch.hub.cache.store import Store
-from navarch.hub.connections.context import SessionContext
-from navarch.hub.connections.interpreters import InterpreterConfigs
+from navarch.hub.connections.context import InterpreterConfigs, SessionContext
 from navarch.hub.connections.link import LinkHandler
-from navarch.hub.connections.uploaded_credentials import store_credentials
 from navarch.hub.state.pacing import Throttle
-from navarch.kube import Name, WorkQueue
+from navarch.kube import Client, Name, WorkQueue
 from navarch.kube.errors import RefusalError
+from navarch.kube.resources import SECRETS
 from navarch.link import codec
 from navarch.link.channel import Channel
 from navarch.link.codec import LinkError
 from navarch.link.identity import AGENTS, Registration, unregistered
 from navarch.link.messages import Credentials, Hello, Status, Welcome, fingerprint
-from navarch.objects.identity import GroupKind
+from navarch.objects.identity import GroupKind, Obj
 
 _FIRST_LINK_TIMEOUT_SECONDS = 25.0
 _SECRETS_CHECK_SECONDS = 10.0
@@ -203,3 +203,33 @@ class AgentSession:
 def _unknown(reason: str, message: str) -> ClusterStatus:
     ready = Condition(type=CLUSTER_READY, status="Unknown", reason=reason, message=clip(message))
     return ClusterStatus(conditions=(ready,))
+
+
+async def store_credentials(
+    client: Client, store: Store[Cluster], cluster: Cluster, credentials: Credentials
+) -> None:
+    """Updates the Secrets and the Cluster's references to them. The agent chooses no name or namespace."""
+    name = cluster.name
+    contents = (
+        {"token": credentials.token.encode(), "caBundle": credentials.ca},
+        {"token": credentials.impersonator_token.encode()},
+    )
+    spec, change, withdrawn = dump(cluster.spec), dict[str, Obj | str | None](), []
+    for (field, secret_name), data in zip(secret_names(name).items(), contents, strict=True):
+        reference = {"namespace": marks.CLUSTER_NAMESPACE, "name": secret_name}
+        present = await client.get(SECRETS, secret_name, marks.CLUSTER_NAMESPACE)
+        if data["token"]:
+            if present and not is_owned(present, cluster):
+                raise NavarchError(f"the Secret {marks.CLUSTER_NAMESPACE}/{secret_name} is not {name}'s")
+            secret = credentials_secret(cluster, secret_name, data)
+            if present is None or not secret["data"].items() <= present.get("data", {}).items():
+                await client.apply(SECRETS, secret)
+            change |= {field: reference, "apiEndpoint": credentials.endpoint}
+        elif present is None or is_owned(present, cluster):
+            withdrawn += [present["metadata"]] if present else []
+            if spec.get(field) == reference:
+                change = {"apiEndpoint": None} | change | {field: None}
+    if any(spec.get(field) != value for field, value in change.items()):
+        await store.patch(cluster.metadata, {"spec": change})
+    for metadata in withdrawn:
+        await client.delete(SECRETS, metadata["name"], metadata["namespace"], uid=metadata["uid"])

@@ -4,17 +4,64 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from msgspec.structs import replace
+
 from navarch.admin.restore import RestoreWatch
 from navarch.api.delivery import Report
+from navarch.api.kinds.customizations import Customization, CustomizationStatus
+from navarch.api.model import Metadata
 from navarch.hub.cache.bindings import Bindings
+from navarch.hub.cache.definitions import CachedCrd, Definitions
 from navarch.hub.state.dispatcher import Dispatcher
 from navarch.hub.state.epochs import Epochs
 from navarch.hub.state.member_clients import MemberClients
 from navarch.interpreters.registry import Interpreters
-from navarch.kube import Client, Connection
+from navarch.kube import Client, Connection, Name
+from navarch.kube.runtime.signals import Signal
+from navarch.link.messages import InterpreterConfig, fingerprint
 from navarch.member.epochs.guard import EpochGuard
 from navarch.member.ownership import manager_name
 from navarch.member.syncer import Syncer
+from navarch.objects.identity import GroupKind
+
+
+class InterpreterConfigs:
+    """What agents must be told of each kind to treat it as the hub's own syncer would.
+
+    A config is built on first use, and kept until the kind's CRD or a customization changes.
+    """
+
+    def __init__(self, definitions: Definitions) -> None:
+        self.changed = Signal[[GroupKind]]()
+        self._definitions = definitions
+        self._configs: dict[GroupKind, tuple[InterpreterConfig, bytes]] = {}
+        definitions.crd_changed.connect(self._crd_changed)
+        definitions.customizations.changed.connect(self._customization_changed)
+
+    def get(self, group_kind: GroupKind) -> tuple[InterpreterConfig, bytes]:
+        """The config and its fingerprint, which is empty if there is nothing to tell."""
+        if group_kind not in self._configs:
+            crd = self._definitions.crd_of(group_kind)
+            scripts = tuple(
+                _trimmed(customization)
+                for _, customization in sorted(self._definitions.customizations.items())
+                if customization.spec.target.group_kind == group_kind
+            )
+            config = InterpreterConfig(group_kind, crd.outline if crd else b"", scripts)
+            self._configs[group_kind] = config, fingerprint(config) if crd or scripts else b""
+        return self._configs[group_kind]
+
+    def _crd_changed(self, _: Name, *crds: CachedCrd | None) -> None:
+        for crd in filter(None, crds):
+            self._invalidate(crd.group_kind)
+
+    def _customization_changed(self, _: Name, *customizations: Customization | None) -> None:
+        for customization in filter(None, customizations):
+            self._invalidate(customization.spec.target.group_kind)
+
+    def _invalidate(self, group_kind: GroupKind) -> None:
+        if self._configs.pop(group_kind, None):
+            self.changed(group_kind)
 
 
 @dataclass(frozen=True)
@@ -38,3 +85,10 @@ class SessionContext:
 
     def syncer(self, cluster: str, member: Client, guard: EpochGuard) -> Syncer:
         return Syncer(member, self.hub_id, self.interpreters, self.reporter(cluster), guard)
+
+
+def _trimmed(customization: Customization) -> Customization:
+    """Keeps of the metadata only what decides precedence."""
+    name, created = customization.metadata.name, customization.metadata.creation_timestamp
+    metadata = Metadata(name=name, creation_timestamp=created)
+    return replace(customization, metadata=metadata, status=CustomizationStatus())

@@ -9,8 +9,7 @@ from navarch.api.conditions import find_condition
 from navarch.api.delivery import Report
 from navarch.api.epochs import EpochQuery, EpochReply
 from navarch.api.kinds.clusters import ClusterStatus, SyncMode
-from navarch.hub.connections.context import SessionContext
-from navarch.hub.connections.interpreters import InterpreterConfigs
+from navarch.hub.connections.context import InterpreterConfigs, SessionContext
 from navarch.hub.connections.senders import DualSender, LinkSender
 from navarch.hub.state.dispatcher import IntentSender
 from navarch.hub.state.member_clients import MemberClient

@@ -6,7 +6,7 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterator
 
 from navarch.api.delivery import Action, Intent, Report
-from navarch.hub.connections.interpreters import InterpreterConfigs
+from navarch.hub.connections.context import InterpreterConfigs
 from navarch.link.channel import Channel
 from navarch.link.codec import UnsendableError, encode
 from navarch.link.messages import Answer, Confirm, Forget, Want, fingerprint

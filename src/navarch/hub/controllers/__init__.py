@@ -1,8 +1,7 @@
 """The list of the hub's controllers. To add one, subclass `Controller` and list it here."""
 
 from navarch.hub.connections.agent import Agents
-from navarch.hub.connections.context import SessionContext
-from navarch.hub.connections.interpreters import InterpreterConfigs
+from navarch.hub.connections.context import InterpreterConfigs, SessionContext
 from navarch.hub.controllers.base import Controller, ControllerOptions
 from navarch.hub.controllers.binding.controller import BindingController
 from navarch.hub.controllers.binding.gates import Gates
@@ -15,7 +14,7 @@ from navarch.hub.controllers.cluster.orphans import OrphanController
 from navarch.hub.controllers.collectors.combined_status import CombinedStatusController
 from navarch.hub.controllers.collectors.controller import CollectorController
 from navarch.hub.controllers.crd_protection import CrdProtectionController
-from navarch.hub.controllers.csr.controller import CsrController
+from navarch.hub.controllers.csr import CsrController
 from navarch.hub.controllers.customization import CustomizationController
 from navarch.hub.controllers.policy_ids import PolicyIdController
 from navarch.hub.controllers.rebalancer import RebalancerController

@@ -1,7 +1,7 @@
 """The search URL: a read-only Kubernetes API over the cache."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from urllib.parse import unquote
 
 import msgspec
@@ -9,7 +9,6 @@ from aiohttp import web
 
 from navarch.errors import NavarchError
 from navarch.hub.search.cache import KindCache, SearchCache
-from navarch.hub.search.discovery import discovery
 from navarch.hub.search.queries import SearchQuery
 from navarch.hub.search.reflector import MemberKind
 from navarch.hub.search.responses import ResponseWriter, select
@@ -18,6 +17,7 @@ from navarch.hub.search.watch_cache import Entry, ExpiredError
 from navarch.kube import Client, Resource
 from navarch.kube.client import JSON
 from navarch.kube.errors import RefusalError
+from navarch.objects.identity import Obj
 
 _OBJECTS = re.compile(r"/(?:api/(v1)|apis/([^/]+/[^/]+))(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?/?")
 _MAX_DETAILED_WARNINGS, _NAMES_PER_WARNING = 20, 100
@@ -68,7 +68,7 @@ class Search:
             return msgspec.json.encode({"clusters": self._cache.clusters(), "kinds": kinds})
         await self._cache.loaded(cached for cached in self._cache.kinds.values() if not cached.resource)
         resources = [cached.resource for cached in self._cache.kinds.values() if cached.resource]
-        if document := discovery(path.strip("/").split("/"), resources):
+        if document := _discovery(path.strip("/").split("/"), resources):
             return msgspec.json.encode(document)
         raise RefusalError(404, "search serves no such path; a subresource needs the cluster's proxy")
 
@@ -118,3 +118,48 @@ async def _only(cached: KindCache, query: SearchQuery, wanted: str, problems: Ma
 
 def _listed(problems: Mapping[str, str]) -> str:
     return "; ".join(f"{cluster}: {problem}" for cluster, problem in problems.items())
+
+
+def _discovery(path: Sequence[str], resources: Sequence[Resource]) -> Obj | None:
+    """The discovery document at a path, if there is one."""
+    groups = sorted({resource.group for resource in resources} - {""})
+    match path:
+        case ["api"]:
+            return {"kind": "APIVersions", "versions": _versions("", resources)}
+        case ["apis"]:
+            return _document("APIGroupList", groups=[_group(name, resources) for name in groups])
+        case ["apis", name] if name in groups:
+            return _document("APIGroup", **_group(name, resources))
+        case ["api", _] | ["apis", _, _]:
+            api_version = "/".join(path[1:])
+            if entries := [_entry(found) for found in resources if found.api_version == api_version]:
+                return _document("APIResourceList", groupVersion=api_version, resources=entries)
+    return None
+
+
+def _document(kind: str, **content: object) -> Obj:
+    return {"apiVersion": "v1", "kind": kind, **content}
+
+
+def _versions(group: str, resources: Sequence[Resource]) -> list[str]:
+    """Stable ones first, then the newest."""
+    versions = {resource.version for resource in resources if resource.group == group}
+    return sorted(versions, key=lambda version: (version[1:].isdecimal(), version), reverse=True)
+
+
+def _group(name: str, resources: Sequence[Resource]) -> Obj:
+    versions = [
+        {"groupVersion": f"{name}/{version}", "version": version} for version in _versions(name, resources)
+    ]
+    return {"name": name, "versions": versions, "preferredVersion": versions[0]}
+
+
+def _entry(resource: Resource) -> Obj:
+    return {
+        "name": resource.plural,
+        "singularName": resource.kind.lower(),
+        "shortNames": resource.short_names,
+        "kind": resource.kind,
+        "namespaced": resource.namespaced,
+        "verbs": ["get", "list", "watch"],
+    }

@@ -18,8 +18,7 @@ from navarch.hub.state.backlog import Backlog
 from navarch.hub.state.brake import Brake
 from navarch.hub.state.dispatcher import Dispatcher
 from navarch.hub.state.epochs import Epochs
-from navarch.hub.state.expected import ExpectedStates
-from navarch.hub.state.health import HealthTracker
+from navarch.hub.state.expected import ExpectedStates, HealthTracker
 from navarch.hub.state.member_clients import MemberClients
 from navarch.hub.state.member_epochs import MemberEpochs
 from navarch.hub.state.neighbours import NeighbourIndex

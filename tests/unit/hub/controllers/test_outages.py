@@ -1,6 +1,6 @@
 import pytest
 
-from navarch.hub.controllers.cluster.outages import Outages
+from navarch.hub.controllers.cluster.controller import Outages
 
 CASES = {
     "one short outage never shows": ([range(10, 24)], []),

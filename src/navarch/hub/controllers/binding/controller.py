@@ -12,9 +12,8 @@ from navarch.hub.controllers.binding.gates import Gates
 from navarch.hub.controllers.binding.inputs import InputReader
 from navarch.hub.controllers.binding.recorder import DecisionRecorder
 from navarch.hub.controllers.binding.removal_check import RemovalCheck
-from navarch.hub.controllers.binding.saved_templates import update_saved_template
 from navarch.hub.state.backlog import Backlog
-from navarch.hub.state.revisions import Revisions
+from navarch.hub.state.revisions import Revisions, update_saved_template
 from navarch.interpreters.interpreter import run_interpreter
 from navarch.kube import ApiError, Client, ConflictError, NotFoundError, WorkQueue
 from navarch.objects.clock import utc_now

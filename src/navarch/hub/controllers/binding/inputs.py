@@ -8,8 +8,8 @@ from navarch.api.kinds.bindings import Binding
 from navarch.dialects.karmada import PolicyMatch
 from navarch.errors import PendingError
 from navarch.hub.cache.sources import claims_on
-from navarch.hub.controllers.binding.saved_templates import with_saved_template
 from navarch.hub.state.hub_state import HubState
+from navarch.hub.state.revisions import with_saved_template
 from navarch.kube import ApiError, NotFoundError
 from navarch.kube.resources import CRDS
 from navarch.objects.clock import utc_now

@@ -1,17 +1,25 @@
 """Checks StatusCollectors, and runs their queries."""
 
+import asyncio
+import sys
+from asyncio.subprocess import PIPE, Process
 from collections.abc import Iterable
+from contextlib import suppress
+
+import msgspec
 
 from navarch.api import served
 from navarch.api.kinds.kubestellar import QueryResult, StatusCollector, ValidationStatus
-from navarch.dialects.kubestellar.cel import Evaluation
+from navarch.dialects.kubestellar.cel import MAX_REPLY_BYTES, Evaluation, EvaluationResult
 from navarch.dialects.kubestellar.queries import expressions, failed_query, form_errors, run_query
+from navarch.errors import NavarchError
 from navarch.hub.cache.store import Store
 from navarch.hub.controllers.base import Controller
-from navarch.hub.controllers.collectors.cel import Evaluator
 from navarch.kube import Client, Name, WorkQueue
 from navarch.objects.identity import Key, Obj
 
+_TIMEOUT_SECONDS = 120
+"""The worker enforces the time limit itself. This is for one that was stopped, or never started."""
 _MAX_OVERRUNS = 3
 _STOPPED = (
     f"the query passed its cost limit {_MAX_OVERRUNS} times in a row, "
@@ -87,3 +95,41 @@ class CollectorController(Controller):
             observed_generation=collector.metadata.generation, errors=tuple(filter(None, errors))
         )
         await self.store.update_status(collector, status)
+
+
+class Evaluator:
+    """Sends the CEL worker one evaluation at a time. It starts when first needed, and again if it dies."""
+
+    def __init__(self) -> None:
+        self._process: Process | None = None
+        self._lock = asyncio.Lock()
+
+    async def evaluate(self, evaluation: Evaluation) -> EvaluationResult:
+        async with self._lock:
+            try:
+                async with asyncio.timeout(_TIMEOUT_SECONDS):
+                    reply = await self._ask(msgspec.json.encode(evaluation))
+                    return msgspec.json.decode(reply, type=EvaluationResult)
+            except (OSError, EOFError):
+                await self.close()
+                raise NavarchError("the process that evaluates CEL has ended or does not answer") from None
+
+    async def close(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.wait()
+
+    async def _ask(self, request: bytes) -> bytes:
+        if self._process is None or self._process.returncode is not None:
+            self._process = await asyncio.create_subprocess_exec(
+                *(sys.executable, "-P", "-m", "navarch.dialects.kubestellar.cel.worker"),
+                stdin=PIPE,
+                stdout=PIPE,
+                limit=2 * MAX_REPLY_BYTES,
+                start_new_session=True,  # Ctrl-C is for the parent.
+            )
+        assert self._process.stdin and self._process.stdout
+        self._process.stdin.write(request + b"\n")
+        return await self._process.stdout.readuntil()

@@ -1,1 +1,0 @@
-"""Reconciles the certificate requests of agents."""
