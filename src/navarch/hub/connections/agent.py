@@ -77,8 +77,8 @@ class Agents:
 
     def _resend(self, group_kind: GroupKind) -> None:
         for session in self.sessions.values():
-            if session.handler:
-                session.handler.resend(group_kind)
+            if session.handler and session.handler.sender:
+                session.handler.sender.reinterpret(group_kind)
 
     def _cluster_changed(self, name: Name, old: Cluster | None, new: Cluster | None) -> None:
         if old and new and old.spec != new.spec and (session := self.sessions.get(name[1])):
@@ -89,7 +89,7 @@ class Agents:
         if not (session and session.credentials and cluster) or cluster.metadata.deletion_timestamp:
             return
         if cluster.registration == session.cluster.registration:
-            await store_credentials(self.hub.client, self.clusters, cluster, session.credentials)
+            await _store_credentials(self.hub.client, self.clusters, cluster, session.credentials)
             session.recheck_secrets(_SECRETS_CHECK_SECONDS)
 
 
@@ -205,10 +205,10 @@ def _unknown(reason: str, message: str) -> ClusterStatus:
     return ClusterStatus(conditions=(ready,))
 
 
-async def store_credentials(
+async def _store_credentials(
     client: Client, store: Store[Cluster], cluster: Cluster, credentials: Credentials
 ) -> None:
-    """Updates the Secrets and the Cluster's references to them. The agent chooses no name or namespace."""
+    """Stores what `--report-secrets` uploads, and refers to it. The agent chooses no name or namespace."""
     name = cluster.name
     contents = (
         {"token": credentials.token.encode(), "caBundle": credentials.ca},

@@ -20,7 +20,7 @@ from navarch.link.codec import LinkError
 from navarch.link.tunnel import Tunnel
 from navarch.member.epochs.guard import EpochGuard
 from navarch.member.syncer import Syncer
-from navarch.objects.identity import GroupKind, Key
+from navarch.objects.identity import Key
 
 _MAX_HOLDINGS = 250_000
 _DISCOVERY_RETRY_SECONDS = 1.0
@@ -39,22 +39,18 @@ class LinkHandler:
     def __post_init__(self) -> None:
         self._tunnel = Tunnel(self.channel)
         self._holdings: dict[Key, bytes] = {}
-        self._sender: LinkSender | None = None
+        self.sender: LinkSender | None = None
         self._status = ClusterStatus()
         self._status_changed = asyncio.Event()
         self._accepted = asyncio.Event()
         """The member is not newer than the hub, so its agent may be given intents to remember."""
         self._replying: asyncio.Task[None] | None = None
 
-    def resend(self, group_kind: GroupKind) -> None:
-        if self._sender:
-            self._sender.reinterpret(group_kind)
-
     def note_status(self, status: ClusterStatus) -> None:
         self._status = status
         self._status_changed.set()
-        if self._sender:
-            self._sender.stalled = not _is_ready(status)
+        if self.sender:
+            self.sender.stalled = not _is_ready(status)
 
     async def run(self, mode: SyncMode, hello: messages.Hello) -> None:
         await self._receive_holdings()
@@ -62,13 +58,12 @@ class LinkHandler:
         connection = Connection(server=f"the agent of {self.cluster}", dial=self._tunnel.dial)
         async with hub.member_client(connection) as member, asyncio.TaskGroup() as tasks:
             sender = self._sender_for(mode, hello, member, tasks)
-            if self._sender:
-                tasks.create_task(self._sender.send_new())
+            if self.sender:
+                tasks.create_task(self.sender.send_new())
             attaching = tasks.create_task(self._attach(sender))
+            clients = MemberClient(client=member, impersonator=member)
             try:
-                with hub.member_clients.opened(
-                    self.cluster, MemberClient(client=member, impersonator=member)
-                ):
+                with hub.member_clients.opened(self.cluster, clients):
                     await self._listen(tasks)
             finally:
                 attaching.cancel()
@@ -116,7 +111,7 @@ class LinkHandler:
         def last_report(key: Key) -> Report | None:
             return self.hub.dispatch.reports(key).get(self.cluster)
 
-        sender = self._sender = LinkSender(
+        sender = self.sender = LinkSender(
             self.channel, self.configs, self._holdings, last_report, report, self.hub.epochs.current
         )
         sender.stalled = not _is_ready(self._status)
@@ -130,8 +125,8 @@ class LinkHandler:
     async def _listen(self, tasks: asyncio.TaskGroup) -> None:
         async for message in self.channel:
             match message:
-                case messages.Answer() if self._sender:
-                    self._sender.receive(message)
+                case messages.Answer() if self.sender:
+                    self.sender.receive(message)
                 case messages.Data() | messages.Credit() | messages.Close():
                     await self._tunnel.receive(message)
                 case messages.Query() if self._replying is None or self._replying.done():

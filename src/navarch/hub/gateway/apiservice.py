@@ -59,13 +59,8 @@ class ApiService:
         after a long absence would keep agents out for another half minute.
         """
         changed = asyncio.Event()
-        watched = Informer(
-            self._client,
-            API_SERVICES,
-            _availability,
-            lambda *_: changed.set(),
-            fields=f"metadata.name={API_SERVICE}",
-        )
+        fields = f"metadata.name={API_SERVICE}"
+        watched = Informer(self._client, API_SERVICES, _availability, lambda *_: changed.set(), fields=fields)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(watched.run())
             await watched.synced.wait()

@@ -67,35 +67,33 @@ class KindCache:
         return {cluster: problem for cluster, problem in found if problem}
 
 
+@dataclass(eq=False)
 class SearchCache:
     """Runs a reflector for each kind, cluster and namespace that some registry selects."""
 
-    def __init__(
-        self,
-        client: Client,
-        templates: Templates,
-        fleet: Clusters,
-        members: MemberClients,
-        budget: MemoryBudget,
-        allow_secrets: bool,
-    ) -> None:
-        self.registries = Store(client, served.RESOURCE_REGISTRY)
+    client: Client
+    templates: Templates
+    fleet: Clusters
+    members: MemberClients
+    budget: MemoryBudget
+    allow_secrets: bool
+
+    def __post_init__(self) -> None:
+        self.registries = Store(self.client, served.RESOURCE_REGISTRY)
         self.kinds: dict[MemberKind, KindCache] = {}
         self.changed = Signal[[]]()
         """What is cached, or how well, has changed."""
-        self._templates, self._fleet, self._members = templates, fleet, members
-        self._allow_secrets, self._budget = allow_secrets, budget
         self._outdated = asyncio.Event()
         self._tasks = asyncio.TaskGroup()
-        for signal in (self.registries.indexed, fleet.changed, members.changed):
+        for signal in (self.registries.indexed, self.fleet.changed, self.members.changed):
             signal.connect(lambda *_: self._outdated.set())
 
     def refuses(self, kind: MemberKind) -> bool:
-        return GroupKind.of(*kind) == SECRET and not self._allow_secrets
+        return GroupKind.of(*kind) == SECRET and not self.allow_secrets
 
     def clusters(self, registry: ResourceRegistry | None = None) -> list[str]:
         affinity = registry.spec.target_cluster if registry else None
-        candidates = self._fleet.candidates.items()
+        candidates = self.fleet.candidates.items()
         return sorted(name for name, candidate in candidates if matches(affinity, candidate.cluster))
 
     async def loaded(self, caches: Iterable[KindCache]) -> None:
@@ -122,9 +120,9 @@ class SearchCache:
                     sources = wanted.setdefault(kind, {})
                     for cluster in clusters:
                         sources.setdefault(cluster, set()).add(selector.namespace)
-        self._budget.members = len({cluster for sources in wanted.values() for cluster in sources})
+        self.budget.members = len({cluster for sources in wanted.values() for cluster in sources})
         for kind in wanted.keys() - self.kinds.keys():
-            self.kinds[kind] = KindCache(kind, WatchCache(self._budget), self._templates.catalog.find(*kind))
+            self.kinds[kind] = KindCache(kind, WatchCache(self.budget), self.templates.catalog.find(*kind))
         for kind, cache in list(self.kinds.items()):
             sources = wanted.get(kind, {})
             for cluster in sources.keys() | cache.watches.keys():
@@ -134,7 +132,7 @@ class SearchCache:
 
     def _update_watch(self, cache: KindCache, cluster: str, wanted: set[str]) -> None:
         namespaces = frozenset({""} if "" in wanted else wanted)
-        source = _Source(namespaces, self._members.get(cluster), self._fleet.is_ready(cluster))
+        source = _Source(namespaces, self.members.get(cluster), self.fleet.is_ready(cluster))
         if old := cache.watches.get(cluster):
             if old.source == source:
                 return
@@ -161,7 +159,7 @@ class SearchCache:
         """Raises if a member serves the kind otherwise than the hub, or else the members read so far."""
         reflectors = (reflector for watch in cache.watches.values() for reflector in watch.reflectors)
         settled = next((reflector.resource for reflector in reflectors if reflector.resource), offered)
-        cache.resource = self._templates.catalog.find(*cache.kind) or settled
+        cache.resource = self.templates.catalog.find(*cache.kind) or settled
         if (shape := _shape(offered)) != _shape(cache.resource):
             raise NavarchError(f"it serves {cache.kind} as {shape}, not as {_shape(cache.resource)}")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple
 
 import structlog
@@ -82,12 +83,10 @@ class Reflector:
         reader = TableReader(member, resource, self.namespace)
         version = await self._list(reader)
         self._report("")
-        try:
+        with suppress(NotFoundError):  # Its definition was deleted, as discovery will confirm.
             while True:
                 version = await self._watch(reader, version)
                 await asyncio.sleep(_MIN_RETRY_SECONDS)
-        except NotFoundError:
-            return  # Its definition was deleted, as discovery will confirm.
 
     async def _list(self, reader: TableReader) -> str:
         listed: set[Place] = set()

@@ -22,7 +22,7 @@ from navarch.objects.digests import digest
 from navarch.objects.identity import SECRET, Key, Obj, annotations_of, labels_of
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.revisions import Revision, declared_manifest, for_storage
-from navarch.planner.placement import dependencies
+from navarch.planner.placement.dependencies import is_config, is_in_a_revision, pinning
 
 _TEMPLATE = "navarch.io/revision-of"
 """Label on what Navarch stores. On a stored revision, the UID of its template."""
@@ -31,7 +31,8 @@ _NAME = "navarch.io/revision"
 _PARTS = "navarch.io/parts"
 """Annotation on what Navarch stores. On a stored revision, how many objects it is split over."""
 _PART_SIZE = 768 * 1024
-SAVED = "saved"
+_DATA_FIELDS = {SECRETS.kind: "data", CONFIG_MAPS.kind: "binaryData"}
+_SAVED = "saved"
 """The one revision of a ConfigMap or a Secret that is saved for other templates' rollbacks."""
 
 
@@ -98,9 +99,61 @@ class Revisions:
         """Deletes what a crash left behind. Call it before anything is decided."""
         kept = {(bound.spec.resource.uid, name) for bound in bindings for name in kept_revisions(bound)}
         uses = (use for binding in bindings for use in binding.spec.dependencies if use.revision)
-        kept.update((saved_reference(use.scope).uid, SAVED) for use in uses)
+        kept.update((saved_reference(use.scope).uid, _SAVED) for use in uses)
         for resource in (CONFIG_MAPS, SECRETS):
             await self._delete(resource, _TEMPLATE, kept)
+
+    async def with_saved_template(self, inputs: Inputs) -> Inputs:
+        """The inputs with the saved template, if the real one is deleted and some cluster needs it."""
+        key, users = inputs.key, inputs.dependents
+        if not inputs.is_deleted or inputs.is_parent_terminating or not is_in_a_revision(key, users):
+            return inputs
+        saved = await self._read_saved(saved_reference(key))
+        if saved is None or not pinning(key, users, allowed := frozenset(saved.clusters)):
+            return inputs
+        return replace(
+            inputs,
+            template=saved.manifests["v1"],
+            versions=["v1"],
+            pruned=allowed,
+            overrides=saved.overrides,
+            patches=saved.patches,
+            rollout_policies=(),
+        )
+
+    async def update_saved_template(self, inputs: Inputs, binding: Binding | None) -> None:
+        """Saves the template while a revision refers to it, and deletes what was saved once none does.
+
+        It is saved ahead of a rollback, since a release may prune it while the hub is down.
+        """
+        key, template = inputs.key, inputs.template
+        if not is_config(key):
+            return
+        reference = saved_reference(key)
+        is_preserved = binding is not None and binding.spec.preserve_resources_on_deletion
+        if is_preserved or not is_in_a_revision(key, inputs.dependents):
+            await self.discard(reference)
+            return
+        old = await self._read_saved(reference)
+        if template is None or binding is None or inputs.is_deleted:
+            return
+        manifest = declared_manifest(template, inputs.interpreter, ())
+        manifest["metadata"]["uid"] = template["metadata"]["uid"]
+        new = Revision(
+            manifests={"v1": manifest}, overrides=tuple(inputs.overrides), patches=tuple(inputs.patches)
+        )
+        clusters = tuple(sorted(binding.spec.wanted_clusters().union(old.clusters if old else ())))
+        new = structs.replace(for_storage(new, inputs.interpreter), clusters=clusters)
+        if old is None or (old.fingerprint, old.clusters) != (new.fingerprint, new.clusters):
+            await self.save(reference, {_SAVED: new})
+
+    async def _read_saved(self, reference: ObjectReference) -> Revision | None:
+        try:
+            return await self.get(reference, _SAVED)
+        except ApiError as error:
+            if error.code != HTTPStatus.FORBIDDEN:  # Someone who runs `navarch plan` may not read it.
+                raise
+            return None
 
     async def _delete(self, resource: Resource, selector: str, kept: Collection[tuple[str, str]]) -> None:
         namespace = marks.SYSTEM_NAMESPACE
@@ -117,7 +170,7 @@ class Revisions:
                 return None
             if (version := annotations_of(part).get(marks.FORMAT)) != marks.FORMAT_VERSION:
                 raise NavarchError(f"revision {name} of {template.key} has the unknown format {version}")
-            data += base64.b64decode(part.get(_field(resource), {}).get("part", ""))
+            data += base64.b64decode(part.get(_DATA_FIELDS[resource.kind], {}).get("part", ""))
             index, count = index + 1, int(annotations_of(part)[_PARTS])
         try:
             return msgspec.json.decode(zlib.decompress(data), type=Revision)
@@ -127,10 +180,6 @@ class Revisions:
 
 def _resource(template: ObjectReference) -> Resource:
     return SECRETS if template.key.group_kind == SECRET else CONFIG_MAPS
-
-
-def _field(resource: Resource) -> str:
-    return "data" if resource is SECRETS else "binaryData"
 
 
 def _part_name(template: ObjectReference, name: str, index: int) -> str:
@@ -145,57 +194,5 @@ def _manifest(template: ObjectReference, name: str, index: int, count: int, part
         "labels": {_TEMPLATE: template.uid, _NAME: name},
         "annotations": {marks.FORMAT: marks.FORMAT_VERSION, _PARTS: str(count), _TEMPLATE: str(template.key)},
     }
-    content = {_field(resource): {"part": base64.b64encode(part).decode()}}
+    content = {_DATA_FIELDS[resource.kind]: {"part": base64.b64encode(part).decode()}}
     return {"apiVersion": "v1", "kind": resource.kind, "metadata": metadata, **content}
-
-
-async def with_saved_template(revisions: Revisions, inputs: Inputs) -> Inputs:
-    """The inputs with the saved template, if the real one is deleted and some cluster needs it."""
-    key, users = inputs.key, inputs.dependents
-    if not inputs.is_deleted or inputs.is_parent_terminating or not dependencies.is_in_a_revision(key, users):
-        return inputs
-    saved = await _read(revisions, saved_reference(key))
-    if saved is None or not dependencies.pinning(key, users, allowed := frozenset(saved.clusters)):
-        return inputs
-    return replace(
-        inputs,
-        template=saved.manifests["v1"],
-        versions=["v1"],
-        pruned=allowed,
-        overrides=saved.overrides,
-        patches=saved.patches,
-        rollout_policies=(),
-    )
-
-
-async def update_saved_template(revisions: Revisions, inputs: Inputs, binding: Binding | None) -> None:
-    """Saves the template while a revision refers to it, and deletes what was saved once none does."""
-    key, template = inputs.key, inputs.template
-    if not dependencies.is_config(key):
-        return
-    reference = saved_reference(key)
-    is_preserved = binding is not None and binding.spec.preserve_resources_on_deletion
-    if is_preserved or not dependencies.is_in_a_revision(key, inputs.dependents):
-        await revisions.discard(reference)
-        return
-    old = await _read(revisions, reference)
-    if template is None or binding is None or inputs.is_deleted:
-        return
-    manifest = declared_manifest(template, inputs.interpreter, ())
-    manifest["metadata"]["uid"] = template["metadata"]["uid"]
-    new = Revision(
-        manifests={"v1": manifest}, overrides=tuple(inputs.overrides), patches=tuple(inputs.patches)
-    )
-    clusters = tuple(sorted(binding.spec.wanted_clusters().union(old.clusters if old else ())))
-    new = structs.replace(for_storage(new, inputs.interpreter), clusters=clusters)
-    if old is None or (old.fingerprint, old.clusters) != (new.fingerprint, new.clusters):
-        await revisions.save(reference, {SAVED: new})
-
-
-async def _read(revisions: Revisions, reference: ObjectReference) -> Revision | None:
-    try:
-        return await revisions.get(reference, SAVED)
-    except ApiError as error:
-        if error.code != HTTPStatus.FORBIDDEN:  # Someone who runs `navarch plan` may not read it.
-            raise
-        return None

@@ -13,7 +13,7 @@ from navarch.hub.controllers.binding.inputs import InputReader
 from navarch.hub.controllers.binding.recorder import DecisionRecorder
 from navarch.hub.controllers.binding.removal_check import RemovalCheck
 from navarch.hub.state.backlog import Backlog
-from navarch.hub.state.revisions import Revisions, update_saved_template
+from navarch.hub.state.revisions import Revisions
 from navarch.interpreters.interpreter import run_interpreter
 from navarch.kube import ApiError, Client, ConflictError, NotFoundError, WorkQueue
 from navarch.objects.clock import utc_now
@@ -88,7 +88,7 @@ class BindingController(Controller):
             self._requeue(key, decision)
             await self.revisions.prune(inputs.binding, decision.binding)
         self.gates.note_decided(key)
-        await update_saved_template(self.revisions, inputs, decision.binding)
+        await self.revisions.update_saved_template(inputs, decision.binding)
         return True
 
     async def _mark(self, template: Obj, policy_match: PolicyMatch) -> Obj:

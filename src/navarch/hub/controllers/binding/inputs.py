@@ -9,7 +9,6 @@ from navarch.dialects.karmada import PolicyMatch
 from navarch.errors import PendingError
 from navarch.hub.cache.sources import claims_on
 from navarch.hub.state.hub_state import HubState
-from navarch.hub.state.revisions import with_saved_template
 from navarch.kube import ApiError, NotFoundError
 from navarch.kube.resources import CRDS
 from navarch.objects.clock import utc_now
@@ -49,7 +48,7 @@ class InputReader:
         if mark and found.template:
             found = TemplateLookup(await mark(found.template, policy_match))
         inputs = await self._with_conversions(self._from_caches(key, found, policy_match))
-        inputs = await with_saved_template(state.revisions, inputs)
+        inputs = await state.revisions.with_saved_template(inputs)
         if inputs.template is not None and (revisions := await state.revisions.of(inputs.binding)):
             return replace(inputs, revisions=revisions)
         return inputs

@@ -143,7 +143,11 @@ class ClusterController(Controller):
             member = self._member(cluster)
             if cluster.metadata.deletion_timestamp:
                 await self._finalize(cluster, member)
-            if member.found and not self._postpone_status(cluster, member):
+            if member.found is None:
+                return
+            if (left := member.outages.seconds_until_shown(time.monotonic(), ready=cluster.ready)) > 0:
+                self._queue.add_after(name, left)
+            else:
                 await self._update_status(cluster, member.found)
 
     def _member(self, cluster: Cluster) -> _Member:
@@ -195,11 +199,6 @@ class ClusterController(Controller):
                 self._hub.epochs.note_heard(name)
             self._fleet.note_contact(name, lost=is_unreachable(status))
             self._queue.add(name)
-
-    def _postpone_status(self, cluster: Cluster, member: _Member) -> bool:
-        if (left := member.outages.seconds_until_shown(time.monotonic(), ready=cluster.ready)) > 0:
-            self._queue.add_after(cluster.name, left)
-        return left > 0
 
     async def _update_spec(self, cluster: Cluster) -> bool:
         metadata = cluster.metadata

@@ -99,9 +99,8 @@ class OrphanController(Controller):
         """The templates that left retained claims on the member."""
         claims = await member.list(VOLUME_CLAIMS, labels=marks.RETAINED_FOR, metadata_only=True)
         labels = {labels_of(claim)[marks.RETAINED_FOR] for claim in claims}
-        return [
-            key for key in self.bindings.templates() if labels and owner_label(self.hub_id, key) in labels
-        ]
+        bound = self.bindings.templates() if labels else ()
+        return [key for key in bound if owner_label(self.hub_id, key) in labels]
 
     async def _take_back(self, name: str, keys: set[Key]) -> None:
         """Records the copies in their bindings. Workloads come first, so that what they use waits."""

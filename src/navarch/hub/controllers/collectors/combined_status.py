@@ -108,15 +108,12 @@ class CombinedStatusController(Controller):
         if any("propagation" in text for query in collectors for text in expressions(query.spec).values()):
             annotations[RETURNED_AT] = record
         wanted = replace(wanted, metadata=replace(wanted.metadata, annotations=annotations), results=results)
-        if stored is None:
-            await self._ensure_namespace(metadata.namespace)
-        if wanted != stored:
-            await self._store.save(wanted)
-
-    async def _ensure_namespace(self, namespace: str) -> None:
-        if namespace == marks.REPORT_NAMESPACE and not self.templates.namespace(namespace):
+        namespace = metadata.namespace
+        if stored is None and namespace == marks.REPORT_NAMESPACE and not self.templates.namespace(namespace):
             manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}
             await self.client.apply(NAMESPACES, manifest)
+        if wanted != stored:
+            await self._store.save(wanted)
 
 
 def _metadata(template: Obj, plural: str, claim: Claim) -> Metadata:
