@@ -37,30 +37,35 @@ class OwnedClaims:
 
     async def detach(self, resource: Resource, live: Obj) -> None:
         """Make the claims outlive their owner. Raises PendingError until it can be deleted safely."""
-        if is_stateful_set(self.key):
-            await self._detach_from_stateful_set(resource, live)
-            return
         owners = {live["metadata"]["uid"]}
-        stateful_sets = await self.client.list(_STATEFUL_SETS, self.key.namespace, metadata_only=True)
-        owners |= {child["metadata"]["uid"] for child in stateful_sets if owners & _owner_uids(child)}
-        for claim in await self.client.list(VOLUME_CLAIMS, self.key.namespace, metadata_only=True):
-            if owners & _owner_uids(claim):
-                await self._detach_one(claim, owners)
+        if is_stateful_set(self.key):
+            await self._keep_claims_of(resource, live)
+            templates = "|".join(map(re.escape, claim_templates(live)))
+            names = re.compile(f"({templates})-{re.escape(self.key.name)}-[0-9]+")
+            claims = [claim for claim in await self._all() if names.fullmatch(claim["metadata"]["name"])]
+        else:
+            for child in await self.client.list(_STATEFUL_SETS, self.key.namespace):
+                if live["metadata"]["uid"] in _owner_uids(child):
+                    await self._keep_claims_of(_STATEFUL_SETS, child)
+                    owners.add(child["metadata"]["uid"])
+            # A claim that has another owner too outlives this one anyway.
+            claims = [claim for claim in await self._all() if set() < _owner_uids(claim) <= owners]
+        for claim in claims:
+            await self._detach_one(claim, owners)
+        if any(owners & _owner_uids(claim) for claim in claims):  # Its controller may attach them again.
+            raise PendingError("waiting for its claims to stay detached from it")
 
-    async def _detach_from_stateful_set(self, resource: Resource, live: Obj) -> None:
-        if not (templates := claim_templates(live)):
-            return
-        if any(deletes_claims(live, when) for when in _CAUSES):
+    async def _keep_claims_of(self, resource: Resource, stateful_set: Obj) -> None:
+        """Sets its retention policy to Retain, and waits until its controller has seen that."""
+        if is_deleting := any(deletes_claims(stateful_set, when) for when in _CAUSES):
             policy = {RETENTION_POLICY[1]: dict.fromkeys(_CAUSES, "Retain")}
-            await self._patch(resource, live, {}, spec=policy)
+            await self._patch(resource, stateful_set, {}, spec=policy)
+        is_unseen = is_behind(status_of(stateful_set), count(stateful_set, "metadata", "generation"))
+        if claim_templates(stateful_set) and (is_deleting or is_unseen):
             raise PendingError("waiting for the StatefulSet to give up its claims")
-        # Until its controller has seen the new policy, it may put an owner reference back.
-        if is_behind(status_of(live), count(live, "metadata", "generation")):
-            raise PendingError("waiting for the StatefulSet to give up its claims")
-        names = re.compile(f"({'|'.join(map(re.escape, templates))})-{re.escape(self.key.name)}-[0-9]+")
-        for claim in await self.client.list(VOLUME_CLAIMS, self.key.namespace, metadata_only=True):
-            if names.fullmatch(claim["metadata"]["name"]):
-                await self._detach_one(claim, {live["metadata"]["uid"]})
+
+    async def _all(self) -> list[Obj]:
+        return await self.client.list(VOLUME_CLAIMS, self.key.namespace, metadata_only=True)
 
     async def bound(self) -> tuple[str, ...]:
         """The names of the detached claims that hold data."""

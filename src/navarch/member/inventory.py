@@ -11,17 +11,21 @@ from navarch.planner.model.eligibility import is_template_kind
 
 async def list_copies(
     member: Client, hub_id: str, *, only: Collection[GroupKind] = (), reclaim: bool = False
-) -> dict[Key, str]:
-    """The UID of each copy. Released ones have no label, so `reclaim` reads all objects' metadata."""
+) -> tuple[dict[Key, str], list[Key]]:
+    """Each copy's UID, and the copies taken back. Those have no label, so `reclaim` reads all metadata."""
+    reclaimed = []
     copies, labels = {}, "" if reclaim else f"{marks.HUB}={hub_id}"
     for kind, (resource, *_) in (await discover(member)).kinds.items():
         is_deliverable = is_template_kind(kind) and {"list", "delete"} <= resource.verbs
         if not is_deliverable or (only and kind not in only):
             continue
         for obj in await _candidates(member, resource, hub_id, labels):
-            if not ownership.was_unjoined(obj, hub_id) or await _reclaim(member, resource, obj, hub_id):
-                copies[Key.of(obj)] = obj["metadata"]["uid"]
-    return copies
+            if ownership.was_unjoined(obj, hub_id):
+                if not await _reclaim(member, resource, obj, hub_id):
+                    continue
+                reclaimed.append(Key.of(obj))
+            copies[Key.of(obj)] = obj["metadata"]["uid"]
+    return copies, reclaimed
 
 
 async def _candidates(member: Client, resource: Resource, hub_id: str, labels: str) -> list[Obj]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from navarch.api import marks
-from navarch.api.kinds.bindings import Binding, BindingSpec, Dependency
+from navarch.api.kinds.bindings import Binding, Dependency
 from navarch.dialects.karmada import ClaimMarks
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import InterpreterError
@@ -12,11 +12,10 @@ from navarch.planner.model.inputs import Hold, Inputs
 from navarch.planner.model.results import Role, Target, Targets
 from navarch.planner.notes import notes_on
 from navarch.planner.placement.draft import Draft
-from navarch.planner.placement.overlap import CopySettings
+from navarch.planner.placement.overlap import CopySettings, is_divided
 from navarch.planner.removal.moves import purging_clusters
 from navarch.planner.render import ConversionError
 from navarch.planner.rollout.staging import NoRevisionError, Unstaged
-from navarch.planner.scheduling import divides
 from navarch.planner.status.binding import copy_status
 
 _HOLD_REASONS = {
@@ -58,11 +57,6 @@ def find_targets(
         ready = inputs.candidates[name].cluster.ready
         result.copies[name] = copy_status(target, report, stored.get(name), ready=ready, now=inputs.now)
     return result
-
-
-def is_divided(spec: BindingSpec) -> bool:
-    shared = any(target.replicas is not None for claim in spec.claims for target in claim.clusters)
-    return shared or (spec.placement is not None and divides(spec.placement))
 
 
 def _hold(

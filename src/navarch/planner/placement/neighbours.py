@@ -52,6 +52,11 @@ def needing_workload(inputs: Inputs, binding: Binding, name: str) -> Key | None:
     return None
 
 
+def leaving_workload(inputs: Inputs, name: str) -> Key | None:
+    leaving = (found.spec for found in workloads_on(inputs, name) if name not in found.spec.wanted_clusters())
+    return next((spec.resource.key for spec in leaving), None)
+
+
 def moving_workload(inputs: Inputs, name: str) -> Key | None:
     """A workload that has to leave an evicting cluster before this one, which no other cluster takes over.
 

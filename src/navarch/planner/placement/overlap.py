@@ -158,3 +158,8 @@ def _disagreements(
         if overruled:
             careful = ", ".join(source for source in sorted(handlings) if source not in overruled)
             yield f"claims disagree on {subject}, so the careful {careful} overrules {', '.join(overruled)}"
+
+
+def is_divided(spec: BindingSpec) -> bool:
+    shared = any(target.replicas is not None for claim in spec.claims for target in claim.clusters)
+    return shared or (spec.placement is not None and divides(spec.placement))

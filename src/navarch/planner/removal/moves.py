@@ -12,7 +12,7 @@ from navarch.interpreters.volumes import is_storage
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.workloads import JOB, is_serving, may_serve
 from navarch.planner.placement.eviction import is_direct, purges_directly
-from navarch.planner.placement.overlap import shares
+from navarch.planner.placement.overlap import is_divided, shares
 
 
 def begin_move(inputs: Inputs, after: BindingSpec) -> BindingSpec:
@@ -35,16 +35,17 @@ def begin_move(inputs: Inputs, after: BindingSpec) -> BindingSpec:
     )
 
 
-def with_returned_copy(spec: BindingSpec, cluster: str, now: datetime) -> BindingSpec | None:
-    """Record a copy on a cluster that joined again as one that is moving away. Its data is then retained.
+def with_returned_copy(spec: BindingSpec, cluster: str, now: datetime, *, exists: bool) -> BindingSpec | None:
+    """Record as moving away the data, or the share of replicas, that a cluster brings back when it rejoins.
 
-    None if the binding names the cluster already, or if this may be the last copy of what holds no data.
+    None for any other copy, since the cluster may only be waiting for its labels. If the copy no longer
+    `exists`, it has left claims there.
     """
-    if cluster in spec.named_clusters() or not (spec.wanted_clusters() or is_storage(spec.resource.key)):
+    is_surplus = is_divided(spec) and spec.wanted_clusters()
+    if cluster in spec.named_clusters() or (exists and not (is_surplus or is_storage(spec.resource.key))):
         return None
-    return replace(
-        spec, leaving=(*spec.leaving, PendingRemoval(name=cluster, waiting_for="Report", since=now))
-    )
+    removal = PendingRemoval(name=cluster, brake="Pending", waiting_for="Report", since=now)
+    return replace(spec, leaving=(*spec.leaving, removal))
 
 
 def has_nowhere_to_go(spec: BindingSpec) -> bool:

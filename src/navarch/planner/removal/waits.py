@@ -85,6 +85,8 @@ class Waits:
             return None if self.is_finished(name) else self._for_users(removal)
         if self.is_finished(name):
             return self._for_data(removal)
+        if removal.waiting_for == "Workloads" and removal.since is None:  # A retained claim, by order.
+            return self._for_first(neighbours.leaving_workload(self._inputs, name))
         if removal.waiting_for == "Agent":
             return self._for_users(removal) or self._for_data(removal)
         if removal.waiting_for in ("Report", "Replacement") and (wait := self._for_replacement(removal)):
@@ -119,8 +121,11 @@ class Waits:
         else:
             return None
         if first:
-            return Wait("Workloads", f"waiting for {first} to leave first", inputs.now + _RECHECK)
+            return self._for_first(first)
         return self._until_settled("Workloads", since) if any(neighbours.workloads_on(inputs, name)) else None
+
+    def _for_first(self, first: Key | None) -> Wait | None:
+        return first and Wait("Workloads", f"waiting for {first} to leave first", self._inputs.now + _RECHECK)
 
     def _until_settled(self, awaited: Awaited, since: datetime | None) -> Wait | None:
         inputs = self._inputs

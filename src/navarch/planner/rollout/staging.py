@@ -18,7 +18,7 @@ from navarch.planner.model.handover import new_hub_for
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Rendered, Target
 from navarch.planner.model.revisions import Revision, declared_manifest, for_storage
-from navarch.planner.model.workloads import is_workload
+from navarch.planner.model.workloads import CRON_JOB, JOB, is_workload
 from navarch.planner.placement.draft import Draft
 from navarch.planner.placement.eviction import APPLICATION_FAILURE
 from navarch.planner.placement.overlap import CopySettings
@@ -95,7 +95,8 @@ class Unstaged:
     ) -> Renderer:
         inputs, binding = self._inputs, self._plan.binding
         follow = binding.spec.propagate_deps and bool(inputs.key.namespace and ClaimMarks.on(binding))
-        track = isinstance(self, Staged) or (is_workload(binding.spec) and not inputs.interpreter.blocking)
+        is_affordable = not inputs.interpreter.blocking or inputs.key.group_kind in (JOB, CRON_JOB)
+        track = isinstance(self, Staged) or (is_workload(binding.spec) and is_affordable)
         return Renderer(
             inputs, revision, binding, generation=generation, whole=whole, follow=follow, track=track
         )

@@ -4,6 +4,7 @@ import pytest
 
 from navarch.api import marks
 from navarch.objects.identity import Key
+from navarch.planner.removal.moves import with_returned_copy
 from tests.support.dialects import binding_policy, subscription
 from tests.support.manifests import (
     annotated,
@@ -14,7 +15,7 @@ from tests.support.manifests import (
     resource,
 )
 from tests.support.model_hub import ModelHub
-from tests.support.placing import taint
+from tests.support.placing import NOW, taint
 from tests.support.stateful import database, stateful_set, volume_claim
 
 DB, CLAIM = database("team"), volume_claim("team")
@@ -198,3 +199,26 @@ def test_a_retained_claim_is_removed_on_request_only_after_the_pods_that_mount_i
     hub.broken.add(("b", "db"))
     assert hub.apply(both("b")).order(CLAIM, marks.REMOVE_RETAINED, a="remove").removals("a") == []
     assert hub.heal().removals("a") == ["db", "data"]
+
+
+def test_an_ordered_removal_does_not_wait_for_a_workload_that_stays():
+    pinned = deployment("team", "logs") | {"kind": "DaemonSet"}
+    hub = ModelHub(CLAIM, pinned, placing("a", CLAIM), propagation_policy(pinned, clusters="a"))
+    hub.apply(placing("b", CLAIM)).join("a", taints=[taint("NoExecute", marks.DRAINING)])
+    assert hub.order(CLAIM, marks.REMOVE_RETAINED, a="remove").removals("a") == ["data"]
+
+
+RETURNED = {
+    "a share of replicas": (DB, {"weights": {"b": 1, "c": 1}}, True, True),
+    "a whole workload": (DB, {"clusters": "b"}, True, False),
+    "a claim": (CLAIM, {"clusters": "b"}, True, True),
+    "the claims of a StatefulSet that is gone": (stateful_set("team"), {"clusters": "b"}, False, True),
+    "what is placed there already": (CLAIM, {"clusters": "a"}, True, False),
+}
+
+
+@pytest.mark.parametrize(("template", "placement", "exists", "leaves"), RETURNED.values(), ids=RETURNED)
+def test_what_a_cluster_that_joins_again_gives_up_passes_the_brake(template, placement, exists, leaves):
+    spec = ModelHub(template, propagation_policy(template, **placement)).binding(template).spec
+    after = with_returned_copy(spec, "a", NOW, exists=exists)
+    assert [removal.brake for removal in (after or spec).leaving] == (["Pending"] if leaves else [])

@@ -22,7 +22,6 @@ from navarch.member.inventory import list_copies
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import GroupKind, Key, labels_of
 from navarch.objects.text import name_some
-from navarch.planner.model.workloads import is_workload
 from navarch.planner.removal.moves import with_returned_copy
 
 _SETTLE_SECONDS = 2.0
@@ -35,7 +34,7 @@ class OrphanController(Controller):
     """Keeps the condition CopiesKnown on such a Cluster for as long as the member has orphans.
 
     It deletes nothing: no binding says that these copies should go, so a person decides. The exception is a
-    cluster that joins again, whose copies of templates that are now placed elsewhere leave as in any move.
+    cluster that joins again, whose data is retained again, and whose surplus replicas leave as in any move.
     """
 
     hub_id: str
@@ -78,22 +77,20 @@ class OrphanController(Controller):
             raise PendingError("the cluster is unreachable")
         # A member that went back may have gone back to before its copies were reclaimed.
         kinds = set() if suspected else self._kinds.get(name, set())
-        orphans = await self._orphans(name, member.client, kinds, reclaim=bool(suspected))
+        copies, reclaimed = await list_copies(member.client, self.hub_id, only=kinds, reclaim=bool(suspected))
         if suspected is OrphanCause.JOINED_AGAIN:
-            await self._take_back(name, {*orphans, *await self._owners_of_claims(member.client)})
-            orphans = [key for key in orphans if not self.bindings.sends(key, name)]
+            gone = [key for key in await self._owners_of_claims(member.client) if key not in copies]
+            for key in (*reclaimed, *gone):
+                await self._take_back(name, key, exists=key in copies)
+        # By UID, since a member can serve one object as two kinds.
+        known = {uid for key, uid in copies.items() if self.bindings.sends(key, name)}
+        orphans = sorted({uid: key for key, uid in copies.items() if uid not in known}.values())
         await self._show(name, _condition(cluster, cause, orphans) if orphans else None)
         self._kinds[name] = {key.group_kind for key in orphans}
         if suspected:
             self.epochs.acknowledge(name)
         if orphans:
             self._queue.add_after(name, _RECHECK_SECONDS)
-
-    async def _orphans(self, name: str, member: Client, kinds: set[GroupKind], *, reclaim: bool) -> list[Key]:
-        copies = await list_copies(member, self.hub_id, only=kinds, reclaim=reclaim)
-        # By UID, since a member can serve one object as two kinds.
-        known = {uid for key, uid in copies.items() if self.bindings.sends(key, name)}
-        return sorted({uid: key for key, uid in copies.items() if uid not in known}.values())
 
     async def _owners_of_claims(self, member: Client) -> list[Key]:
         """The templates that left retained claims on the member."""
@@ -102,13 +99,11 @@ class OrphanController(Controller):
         bound = self.bindings.templates() if labels else ()
         return [key for key in bound if owner_label(self.hub_id, key) in labels]
 
-    async def _take_back(self, name: str, keys: set[Key]) -> None:
-        """Records the copies in their bindings. Workloads come first, so that what they use waits."""
-        bound = [binding for key in keys if (binding := self.bindings.of(key))]
-        for binding in sorted(bound, key=lambda binding: not is_workload(binding.spec)):
-            if spec := with_returned_copy(binding.spec, name, utc_now()):
-                await self.bindings.save(replace(binding, spec=spec))
-                self.undecided.add(spec.resource.key)
+    async def _take_back(self, name: str, key: Key, *, exists: bool) -> None:
+        binding = self.bindings.of(key)
+        if binding and (spec := with_returned_copy(binding.spec, name, utc_now(), exists=exists)):
+            await self.bindings.save(replace(binding, spec=spec))
+            self.undecided.add(key)
 
     async def _show(self, name: str, finding: Condition | None) -> None:
         if (cluster := self.clusters.get(("", name))) is None:
