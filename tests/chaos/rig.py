@@ -12,11 +12,16 @@ import urllib3
 
 from navarch.sandbox.credentials import AGENT, component_kubeconfig
 from navarch.sandbox.folder import HUB, create_fleet, write_private
-from navarch.sandbox.joining import join_members, wait_for_members
 from navarch.sandbox.launch import Launch
-from navarch.sandbox.planes import admin_clients, start_api_servers, start_controllers
 from navarch.sandbox.processes import Process, running
 from navarch.sandbox.programs import Programs
+from navarch.sandbox.startup import (
+    admin_clients,
+    join_members,
+    start_api_servers,
+    start_controllers,
+    wait_for_members,
+)
 from tests.chaos.model import DUAL, MEMBERS, PULL, PUSH
 from tests.chaos.store import Store
 from tests.support.fleets import binaries, navarch

@@ -12,9 +12,9 @@ from pathlib import Path
 from navarch.sandbox.binaries import find_binaries
 from navarch.sandbox.folder import create_fleet, read_fleet
 from navarch.sandbox.launch import Launch
-from navarch.sandbox.planes import admin_clients, start_api_servers, start_controllers
 from navarch.sandbox.processes import Process, running, stop_all
 from navarch.sandbox.programs import Programs
+from navarch.sandbox.startup import admin_clients, start_api_servers, start_controllers
 from tests.support.server import Server
 
 

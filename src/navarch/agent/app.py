@@ -2,15 +2,17 @@
 
 import asyncio
 import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import structlog
 from msgspec.structs import replace
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
 
 from navarch.agent.checkpoint import Checkpoint
 from navarch.agent.enrolment import AgentCredentials, Enrolment
 from navarch.agent.intents import IntentManager
-from navarch.agent.metrics import Gauges
 from navarch.agent.options import AgentOptions
 from navarch.agent.secrets import SecretStore
 from navarch.agent.status import StatusReporter
@@ -56,6 +58,31 @@ async def run_agent(connection: Connection, options: AgentOptions) -> None:
             await lease.lead(agent.run, keep_running=True)
         finally:
             keeping.cancel()
+
+
+@dataclass(eq=False)
+class Gauges(Collector):
+    """Reports the agent's leadership, link, queue and certificate. It costs nothing between scrapes."""
+
+    leading: asyncio.Event
+    enrolment: Enrolment
+    uplink: Uplink | None = None
+    """Only a leader that has joined has one."""
+
+    def collect(self) -> Iterable[Metric]:
+        linked = self.uplink is not None and self.uplink.status_reporter.connected
+        backlog = self.uplink.intent_manager.syncer.backlog if self.uplink else 0
+        yield GaugeMetricFamily(
+            "navarch_agent_leader", "Whether this agent replica leads.", self.leading.is_set()
+        )
+        yield GaugeMetricFamily("navarch_agent_link_up", "Whether the agent has a link to the hub.", linked)
+        yield GaugeMetricFamily("navarch_agent_queue_depth", "Copies that wait for a worker.", backlog)
+        if expires := self.enrolment.expires:
+            yield GaugeMetricFamily(
+                "navarch_agent_certificate_expiry_timestamp_seconds",
+                "When the agent's certificate expires, once it has one.",
+                expires.timestamp(),
+            )
 
 
 @dataclass(frozen=True)

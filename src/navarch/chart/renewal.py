@@ -6,6 +6,7 @@ Each step compares what is there with what should be, so the next run finishes o
 import asyncio
 import time
 from base64 import b64decode, b64encode
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -15,13 +16,13 @@ import yaml
 
 from navarch.chart.certificates import CAS, ISSUERS, PREVIOUS_CA, Files, read_certificate, renewed_files
 from navarch.chart.report import ChartReport, Renewal, SnapshotStatus, snapshot_status, write_report
-from navarch.chart.secrets import files_of, is_user_supplied, update_secret
 from navarch.errors import NavarchError
 from navarch.kube import Client, Connection, KubeError, Resource
 from navarch.kube.config.expiry import certificate_expiries
 from navarch.kube.resources import SECRETS
 from navarch.objects.clock import format_time, utc_now
 from navarch.objects.identity import Obj, annotations_of
+from navarch.objects.pointers import dig, pick
 
 RENEWED = "navarch.io/renewed"
 """Annotation on the chart's objects.
@@ -35,6 +36,10 @@ _STATEFUL_SETS = Resource("apps", "v1", "StatefulSet", "statefulsets")
 _JOBS = Resource("batch", "v1", "Job", "jobs")
 _CRON_JOBS = Resource("batch", "v1", "CronJob", "cronjobs")
 _RETRY_PAUSE_SECONDS = 2.0
+_ISSUED_BY_CHART = "navarch.io/request"
+"""Annotation on the chart's objects. Marks a certificates Secret that the chart issued."""
+_GITOPS_MARKS = {"argocd.argoproj.io/tracking-id", "kustomize.toolkit.fluxcd.io/name"}
+_GITOPS_MANAGERS = {"argocd-controller", "kustomize-controller"}
 log = structlog.get_logger()
 
 
@@ -184,3 +189,47 @@ def _read_folder(folder: Path) -> dict[str, bytes]:
         return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
     except OSError as error:
         raise NavarchError(f"cannot read {error.filename}: {error.strerror}") from None
+
+
+def files_of(secret: Obj) -> dict[str, bytes]:
+    return {name: b64decode(value) for name, value in (secret.get("data") or {}).items()}
+
+
+def is_user_supplied(secret: Obj) -> bool:
+    """Whether the chart did not issue these certificates, or another tool would undo a renewal."""
+    metadata = secret["metadata"]
+    marked = {*annotations_of(secret), *metadata.get("labels", {})}
+    return bool(
+        _ISSUED_BY_CHART not in marked
+        or secret.get("immutable")
+        or metadata.get("ownerReferences")
+        or marked & _GITOPS_MARKS
+        or {entry["manager"] for entry in metadata.get("managedFields", ())} & _GITOPS_MANAGERS
+    )
+
+
+async def update_secret(
+    host: Client, secret: Obj, files: Mapping[str, bytes], annotations: Mapping[str, str]
+) -> Obj:
+    """Change these files and annotations in one write, unless the Secret has changed since it was read.
+
+    If Helm or kubectl applies the Secret on the server, this writes under that field manager's name.
+    Fields with another manager would make its next apply of new certificates fail with a conflict.
+    """
+    metadata = secret["metadata"]
+    kept = pick(metadata, "name", "namespace", "labels", "resourceVersion")
+    changed = {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": kept | {"annotations": {**annotations_of(secret), **annotations}},
+        "data": secret["data"] | {name: b64encode(content).decode() for name, content in files.items()},
+    }
+    appliers = [
+        entry["manager"]
+        for entry in metadata.get("managedFields", ())
+        if entry["operation"] == "Apply" and dig(entry, "fieldsV1", "f:data")
+    ]
+    if not appliers:
+        return await host.patch(SECRETS, metadata["name"], metadata["namespace"], changed)
+    async with Client(host.transport.connection, manager=appliers[0]) as applier:
+        return await applier.apply(SECRETS, changed)

@@ -1,4 +1,7 @@
-"""Saves a snapshot of etcd in a folder, verifies it, and then prunes older ones."""
+"""Saves a snapshot of etcd in a folder, verifies it, and then prunes older ones.
+
+It calls etcd through the JSON gateway on its client port.
+"""
 
 import asyncio
 import functools
@@ -6,15 +9,16 @@ import hashlib
 import os
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
 from datetime import datetime
 from pathlib import Path
+from typing import Any, TypeVar
 
+import msgspec
 import structlog
 from filelock import AsyncFileLock
 
-from navarch.chart import etcd
 from navarch.errors import NavarchError
 from navarch.kube import Client, Connection, KubeError
 from navarch.objects.clock import utc_now
@@ -24,6 +28,10 @@ _PARTIAL, _LOCK = ".partial", ".lock"
 _CHECKSUM_BYTES, _BLOCK_BYTES = 32, 2**20
 _RETRY_PAUSE_SECONDS = 2.0
 _open_private = functools.partial(os.open, mode=0o600)
+T = TypeVar("T")
+
+_HEADERS = {"Content-Type": "application/json"}
+_READ_TIMEOUT_SECONDS, _SNAPSHOT_TIMEOUT_SECONDS = 10.0, 900.0
 log = structlog.get_logger()
 
 
@@ -51,7 +59,7 @@ def verify(path: Path) -> None:
             checksum.update(block)
             remaining -= len(block)
         if file.tell() == 0 or file.read() != checksum.digest():
-            raise etcd.SnapshotError("the snapshot does not match its checksum")
+            raise SnapshotError("the snapshot does not match its checksum")
 
 
 async def take_snapshot(members: Sequence[Connection], folder: Path, keep: int, wait_seconds: float) -> None:
@@ -79,7 +87,7 @@ async def _download_from_any(members: Sequence[Connection], path: Path, wait_sec
         for member in members:
             try:
                 return await _download(member, path)
-            except (KubeError, etcd.SnapshotError) as error:
+            except (KubeError, SnapshotError) as error:
                 log.warning("a member gave no snapshot", member=member.server, error=str(error))
                 failures.append(f"{member.server}: {error}")
         if time.monotonic() >= deadline:
@@ -89,9 +97,9 @@ async def _download_from_any(members: Sequence[Connection], path: Path, wait_sec
 
 async def _download(member: Connection, path: Path) -> int:
     async with Client(member) as client:
-        revision = await etcd.current_revision(client)
+        revision = await current_revision(client)
         with open(path, "wb", opener=_open_private) as file:  # noqa: ASYNC230  # Nothing else is running.
-            async with aclosing(etcd.stream_snapshot(client)) as blocks:
+            async with aclosing(stream_snapshot(client)) as blocks:
                 async for block in blocks:
                     file.write(block)
             file.flush()
@@ -115,3 +123,61 @@ def _prune(latest: Path, keep: int) -> None:
     for name in prunable([path.name for path in latest.parent.iterdir()], latest.name, keep):
         latest.with_name(name).unlink()
         log.info("pruned a snapshot", file=name)
+
+
+class SnapshotError(NavarchError):
+    """A member answered, but not with a whole snapshot."""
+
+
+class _Header(msgspec.Struct):
+    revision: int
+
+
+class _Range(msgspec.Struct):
+    header: _Header
+
+
+class _Chunk(msgspec.Struct):
+    blob: bytes = b""
+
+
+class _Message(msgspec.Struct):
+    result: _Chunk | None = None
+    error: Any = None
+
+
+async def current_revision(member: Client) -> int:
+    """Read the revision linearizably. A member that is cut off would give an old snapshot, and fails this."""
+    body = msgspec.json.encode({"key": b"health", "count_only": True})
+    async with member.transport.open(
+        "POST", "/v3/kv/range", headers=_HEADERS, body=body, seconds=_READ_TIMEOUT_SECONDS
+    ) as response:
+        answer = await response.read()
+    return _decode(answer, _Range).header.revision
+
+
+async def stream_snapshot(member: Client) -> AsyncGenerator[bytes]:
+    """Stream the member's database, followed by its SHA-256."""
+    async with member.transport.open(
+        "POST", "/v3/maintenance/snapshot", headers=_HEADERS, body=b"{}", seconds=_SNAPSHOT_TIMEOUT_SECONDS
+    ) as response:
+        pending = b""
+        async for data in response.content.iter_any():
+            *lines, pending = (pending + data).split(b"\n")
+            for line in filter(None, lines):
+                yield _blob(line)
+        if pending:
+            yield _blob(pending)
+
+
+def _blob(line: bytes) -> bytes:
+    if (message := _decode(line, _Message)).result is None:
+        raise SnapshotError(f"the snapshot broke off: {message.error}")
+    return message.result.blob
+
+
+def _decode(answer: bytes, model: type[T]) -> T:
+    try:
+        return msgspec.json.decode(answer, type=model, strict=False)  # 64-bit numbers arrive as strings.
+    except msgspec.DecodeError as error:
+        raise SnapshotError(f"its answer is not etcd's: {error}") from None

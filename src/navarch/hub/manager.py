@@ -11,7 +11,7 @@ from navarch.hub.controllers import all_controllers
 from navarch.hub.controllers.base import Controller, ControllerOptions
 from navarch.hub.state.hub_state import HubState
 from navarch.kube import Informer, KubeError, WorkQueue
-from navarch.kube.runtime.freshness import catch_up
+from navarch.kube.runtime.informer import catch_up
 
 C = TypeVar("C", bound=Controller)
 _Filter = Callable[[Controller], bool]

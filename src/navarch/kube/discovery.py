@@ -1,8 +1,11 @@
-"""Discovers which kinds an API server serves."""
+"""Discovers which kinds an API server serves, once or as its CRDs change."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+
+import structlog
 
 from navarch.kube.client import JSON, Client
 from navarch.kube.errors import ApiError, KubeError
@@ -10,6 +13,8 @@ from navarch.kube.resources import Resource
 from navarch.objects.identity import GroupKind, Obj
 
 _AGGREGATED = f"{JSON};g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,{JSON}"
+_MIN_INTERVAL_SECONDS, _MAX_INTERVAL_SECONDS = 0.1, 60.0
+log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -109,3 +114,39 @@ async def discover_if_ready(member: Client) -> Catalog:
             raise
         raise KubeError("its API server is not ready") from None
     return await discover(member)
+
+
+class CatalogWatch:
+    """Keeps a catalog current. Discovery trails a CRD, so after `refresh` it polls at growing intervals."""
+
+    def __init__(self, client: Client, changed: Callable[[], None]) -> None:
+        self.catalog = Catalog()
+        self._client, self._changed = client, changed
+        self._stale = asyncio.Event()
+
+    def refresh(self, *_: object) -> None:
+        self._stale.set()
+
+    async def read(self) -> None:
+        fresh = await discover(self._client)
+        unanswered = {GroupKind.of(api_version, "").group for api_version in fresh.failed}
+        kept = {kind: versions for kind, versions in self.catalog.kinds.items() if kind.group in unanswered}
+        fresh = Catalog({**kept, **fresh.kinds}, fresh.failed)
+        if fresh != self.catalog:
+            self.catalog = fresh
+            self._changed()
+
+    async def run(self) -> None:
+        wait = _MAX_INTERVAL_SECONDS
+        while True:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._stale.wait(), wait)
+            if self._stale.is_set():
+                await asyncio.sleep(_MIN_INTERVAL_SECONDS)
+                self._stale.clear()
+                wait = _MIN_INTERVAL_SECONDS
+            wait = min(wait * 4, _MAX_INTERVAL_SECONDS)
+            try:
+                await self.read()
+            except KubeError as error:
+                log.debug("discovery failed", error=str(error))

@@ -2,20 +2,33 @@
 
 import asyncio
 import contextlib
+from collections import Counter
 from collections.abc import Callable
+from typing import NamedTuple
 
 from navarch.api.conditions import CLUSTER_READY, COMPLETE_API_ENABLEMENTS, Condition, condition
-from navarch.api.kinds.clusters import SAME_CLUSTER, ApiEnablement, ApiResource, ClusterStatus
+from navarch.api.kinds.clusters import (
+    SAME_CLUSTER,
+    ApiEnablement,
+    ApiResource,
+    ClusterStatus,
+    NodeSummary,
+    ResourceSummary,
+)
 from navarch.errors import NavarchError
-from navarch.kube import ApiError, Catalog, Client, Informer, UnreachableError
-from navarch.kube.resources import CRDS
-from navarch.kube.runtime.catalog_watch import CatalogWatch
-from navarch.member.capacity import Capacity
+from navarch.interpreters.pods import pod_requests
+from navarch.kube import ApiError, Catalog, Client, Informer, Name, UnreachableError
+from navarch.kube.discovery import CatalogWatch
+from navarch.kube.resources import CRDS, NODES, PODS
 from navarch.member.identity import AnotherClusterError, check_cluster
 from navarch.member.syncer import Syncer
+from navarch.objects.identity import Obj
+from navarch.objects.pointers import dig
+from navarch.objects.quantities import Resources, add_resources, format_resources, parse_resources
 
 PROBE_TIMEOUT = 5.0
 _PROBE_INTERVAL_SECONDS, _MIN_INTERVAL_SECONDS = 5.0, 0.5
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class _NotReadyError(NavarchError):
@@ -124,3 +137,60 @@ def _enablements(catalog: Catalog) -> tuple[ApiEnablement, ...]:
         entry = ApiResource(name=resource.plural, kind=resource.kind)
         served.setdefault(resource.api_version, []).append(entry)
     return tuple(ApiEnablement(group_version=name, resources=tuple(kinds)) for name, kinds in served.items())
+
+
+class _Node(NamedTuple):
+    ready: bool
+    allocatable: Resources
+
+
+class _Pod(NamedTuple):
+    bound: bool
+    requests: Resources
+
+
+class Capacity:
+    """Sums up a member's allocatable and requested resources, for its Cluster's status."""
+
+    def __init__(self, client: Client, changed: Callable[[], None]) -> None:
+        self._changed = changed
+        self._requested = {True: Counter[str](), False: Counter[str]()}
+        self._nodes = Informer(client, NODES, _node, self._node_changed)
+        self._pods = Informer(client, PODS, _pod, self._pod_changed, fields=_UNFINISHED)
+
+    async def run(self) -> None:
+        await asyncio.gather(self._nodes.run(), self._pods.run())
+
+    async def summaries(self) -> tuple[NodeSummary, ResourceSummary]:
+        await self._nodes.current()
+        await self._pods.current()
+        nodes = self._nodes.values()
+        summary = NodeSummary(total_num=len(nodes), ready_num=sum(node.ready for node in nodes))
+        return summary, ResourceSummary(
+            allocatable=format_resources(add_resources(node.allocatable for node in nodes)),
+            allocated=format_resources(+self._requested[True]),
+            allocating=format_resources(+self._requested[False]),
+        )
+
+    def _node_changed(self, _: Name, old: _Node | None, new: _Node | None) -> None:
+        if old != new:
+            self._changed()
+
+    def _pod_changed(self, _: Name, old: _Pod | None, new: _Pod | None) -> None:
+        if old == new:
+            return
+        if old:
+            self._requested[old.bound].subtract(old.requests)
+        if new:
+            self._requested[new.bound].update(new.requests)
+        self._changed()
+
+
+def _node(node: Obj) -> _Node:
+    conditions = dig(node, "status", "conditions") or ()
+    ready = any((condition["type"], condition["status"]) == ("Ready", "True") for condition in conditions)
+    return _Node(ready, parse_resources(dig(node, "status", "allocatable")))
+
+
+def _pod(pod: Obj) -> _Pod:
+    return _Pod(bool(pod["spec"].get("nodeName")), pod_requests(pod["spec"]) | {"pods": 1000})

@@ -13,8 +13,8 @@ from navarch.kube import Client, KubeError, Resource
 from navarch.kube.resources import NAMESPACES
 from navarch.objects.identity import Obj
 from navarch.sandbox.folder import HUB, FleetFolder
-from navarch.sandbox.planes import admin_clients
 from navarch.sandbox.programs import Programs
+from navarch.sandbox.startup import admin_clients
 
 NAMESPACE = "demo"
 APP = "storefront"

@@ -11,11 +11,18 @@ from navarch.errors import NavarchError
 from navarch.sandbox.binaries import find_binaries
 from navarch.sandbox.credentials import AGENT
 from navarch.sandbox.folder import FleetFolder, Record, create_fleet, is_vacant, locked, read_fleet
-from navarch.sandbox.joining import join_members, start_agents, start_hub, wait_for_members
 from navarch.sandbox.launch import Launch
-from navarch.sandbox.planes import admin_clients, start_api_servers, start_controllers
 from navarch.sandbox.processes import Process, running, stop_all
 from navarch.sandbox.programs import Programs
+from navarch.sandbox.startup import (
+    admin_clients,
+    join_members,
+    start_agents,
+    start_api_servers,
+    start_controllers,
+    start_hub,
+    wait_for_members,
+)
 
 DEFAULT_MEMBERS = 3
 

@@ -9,7 +9,7 @@ import pytest
 from navarch.kube import Client, Informer, Resource, UnreachableError, load_kubeconfig
 from navarch.kube.resources import CONFIG_MAPS
 from navarch.kube.runtime import informer
-from navarch.kube.runtime.freshness import catch_up
+from navarch.kube.runtime.informer import catch_up
 from tests.support.links import Network
 from tests.support.manifests import config_map, custom_resource_definition, resource, unique
 

@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
 from navarch.chart.certificates import CAS, ISSUERS, read_certificate, renewed_files
-from navarch.chart.secrets import is_user_supplied
+from navarch.chart.renewal import is_user_supplied
 from navarch.errors import NavarchError
 from navarch.link.identity import ca_hash
 

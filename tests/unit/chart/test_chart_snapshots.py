@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from navarch.chart import etcd, snapshots
+from navarch.chart import snapshots
 from navarch.chart.report import snapshot_status
 from navarch.chart.snapshots import prunable, snapshot_name, take_snapshot, verify
 from navarch.errors import NavarchError
@@ -72,8 +72,8 @@ def test_a_damaged_snapshot_is_dropped_and_prunes_nothing(tmp_path, monkeypatch,
     async def stream_snapshot(_):
         yield content
 
-    monkeypatch.setattr(snapshots.etcd, "current_revision", current_revision)
-    monkeypatch.setattr(snapshots.etcd, "stream_snapshot", stream_snapshot)
+    monkeypatch.setattr(snapshots, "current_revision", current_revision)
+    monkeypatch.setattr(snapshots, "stream_snapshot", stream_snapshot)
     for day in (1, 2):
         (tmp_path / named(day)).write_bytes(WHOLE)
     with pytest.raises(NavarchError, match="does not match its checksum"):
@@ -85,7 +85,7 @@ def test_a_whole_snapshot_is_verified(tmp_path):
     (path := tmp_path / "hub.db").write_bytes(WHOLE)
     verify(path)
     path.write_bytes(WHOLE + b"\0")
-    with pytest.raises(etcd.SnapshotError):
+    with pytest.raises(snapshots.SnapshotError):
         verify(path)
 
 

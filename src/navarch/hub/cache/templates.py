@@ -8,7 +8,7 @@ from navarch.dialects.karmada import declared
 from navarch.hub.cache.definitions import Definitions
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Catalog, Client, Informer, KubeError, Name, Resource
-from navarch.kube.runtime.catalog_watch import CatalogWatch
+from navarch.kube.discovery import CatalogWatch
 from navarch.kube.runtime.own_writes import OwnWrites
 from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import CRD, NAMESPACE, GroupKind, Key, Obj

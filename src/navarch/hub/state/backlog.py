@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from navarch.kube import Client, WorkQueue
-from navarch.kube.runtime.freshness import catch_up
+from navarch.kube.runtime.informer import catch_up
 from navarch.objects.identity import Key
 
 _POLL_SECONDS = 0.02

@@ -23,6 +23,8 @@ _USUAL_LAG_SECONDS = 1.0
 _SILENCE_TIMEOUT_SECONDS = 90.0
 """A server sends a bookmark every minute. A connection that has died silently sends nothing."""
 _running: "WeakKeyDictionary[Client, dict[int, Informer[Any]]]" = WeakKeyDictionary()
+_RETRY_SECONDS = 0.2
+_FAILING_CACHE_TIMEOUT_SECONDS = 5.0
 log = structlog.get_logger()
 
 
@@ -211,11 +213,6 @@ class Informer(Mapping[Name, T], Generic[T]):
             return self._entries.get(_name(obj))
 
 
-def informers_of(client: Client) -> list[Informer[Any]]:
-    """The client's running informers."""
-    return list(_running.get(client, {}).values())
-
-
 def _name(obj: Obj) -> Name:
     return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
 
@@ -227,3 +224,35 @@ def _order(version: str) -> int:
 
 def _is_expired(error: ApiError) -> bool:
     return error.code == 410 or any(c.get("reason") == "ResourceVersionTooLarge" for c in error.causes)
+
+
+async def catch_up(client: Client) -> None:
+    """Returns when the client's caches have all that the server had at the call.
+
+    Each kind has a watch of its own, and a watch that lags does not say so. Between them, the caches can show
+    a state that never was. A kind that a ready server will not list is left behind, so that it holds up
+    no other.
+    """
+    behind, is_ready = list(_running.get(client, {}).values()), False
+    while behind:
+        done = await asyncio.gather(*(_attempt(cache, is_ready=is_ready) for cache in behind))
+        if behind := [cache for cache, is_done in zip(behind, done, strict=True) if not is_done]:
+            await asyncio.sleep(_RETRY_SECONDS)
+            is_ready = await _is_ready(client)
+
+
+async def _attempt(cache: Informer[Any], *, is_ready: bool) -> bool:
+    is_failing = cache.is_refused or not cache.synced.is_set()
+    if is_failing and not is_ready:
+        return False
+    try:
+        async with asyncio.timeout(_FAILING_CACHE_TIMEOUT_SECONDS if is_failing else None):
+            return await cache.catch_up() or (is_failing and cache.is_refused)
+    except TimeoutError:
+        return True
+
+
+async def _is_ready(client: Client) -> bool:
+    with contextlib.suppress(KubeError):
+        return bool(await client.read("/readyz"))
+    return False

@@ -10,7 +10,7 @@ import time
 from navarch.api.kinds.bindings import BindingSpec
 from navarch.hub.controllers.base import Controller
 from navarch.kube import Client, WorkQueue
-from navarch.kube.runtime.freshness import catch_up
+from navarch.kube.runtime.informer import catch_up
 from navarch.objects.identity import Key
 from navarch.planner.model.inputs import Inputs
 
