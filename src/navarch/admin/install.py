@@ -30,6 +30,7 @@ _PRECEDENCE = 50
 _SELF_REVIEWS = Resource(
     "authentication.k8s.io", "v1", "SelfSubjectReview", "selfsubjectreviews", namespaced=False
 )
+_FLOW_SCHEMAS = Resource("flowcontrol.apiserver.k8s.io", "v1", "FlowSchema", "flowschemas", namespaced=False)
 log = structlog.get_logger()
 
 
@@ -148,13 +149,5 @@ def _flow_schemas(hub_user: str) -> list[Obj]:
 
 
 def _exempt(name: str, rule: Obj) -> Obj:
-    return {
-        "apiVersion": "flowcontrol.apiserver.k8s.io/v1",
-        "kind": "FlowSchema",
-        "metadata": {"name": name},
-        "spec": {
-            "priorityLevelConfiguration": {"name": "exempt"},
-            "matchingPrecedence": _PRECEDENCE,
-            "rules": [rule],
-        },
-    }
+    exempt = {"priorityLevelConfiguration": {"name": "exempt"}, "matchingPrecedence": _PRECEDENCE}
+    return _FLOW_SCHEMAS.manifest({"name": name}, spec=exempt | {"rules": [rule]})

@@ -119,8 +119,11 @@ async def unjoin(
             await hub.patch(CLUSTERS, name, "", {"metadata": {"uid": uid, "finalizers": None}})
         except NotFoundError:
             left = []
+    # The garbage collector would be later, and a hub need not run one.
     for secret_name in secret_names(name).values():
-        await _delete_if_owned(hub, secret_name, cluster)
+        secret = await hub.get(SECRETS, secret_name, marks.CLUSTER_NAMESPACE)
+        if secret and is_owned(secret, cluster):
+            await hub.delete(SECRETS, secret_name, marks.CLUSTER_NAMESPACE, uid=secret["metadata"]["uid"])
     if member and hub_id:
         await remove_accounts(member, hub_id)
     return sorted(left)
@@ -195,8 +198,7 @@ def _direct_access(name: str, identity: str, connection: Connection) -> Obj:
 
 
 def credentials_secret(cluster: Cluster, name: str, data: Mapping[str, bytes]) -> Obj:
-    owner = {"apiVersion": CLUSTERS.api_version, "kind": CLUSTERS.kind}
-    owner |= {"name": cluster.name, "uid": cluster.metadata.uid}
+    owner = CLUSTERS.type_meta | {"name": cluster.name, "uid": cluster.metadata.uid}
     metadata = {"namespace": marks.CLUSTER_NAMESPACE, "name": name, "ownerReferences": [owner]}
     encoded = {key: base64.b64encode(value).decode() for key, value in data.items() if value}
     return SECRETS.manifest(metadata, data=encoded)
@@ -205,9 +207,3 @@ def credentials_secret(cluster: Cluster, name: str, data: Mapping[str, bytes]) -
 def is_owned(secret: Obj, cluster: Cluster) -> bool:
     owners = secret["metadata"].get("ownerReferences") or ()
     return any(owner["uid"] == cluster.metadata.uid for owner in owners)
-
-
-async def _delete_if_owned(hub: Client, name: str, cluster: Cluster) -> None:
-    """Deletes the cluster's Secret. The garbage collector would be later, and a hub need not run one."""
-    if (secret := await hub.get(SECRETS, name, marks.CLUSTER_NAMESPACE)) and is_owned(secret, cluster):
-        await hub.delete(SECRETS, name, marks.CLUSTER_NAMESPACE, uid=secret["metadata"]["uid"])

@@ -144,12 +144,7 @@ class RestoreWatch:
         self._changed, self._settled = asyncio.Event(), asyncio.Event()
         self._beginning = False
         self._records = Informer(
-            client,
-            CONFIG_MAPS,
-            Restore.of,
-            lambda *_: self._note_change(),
-            namespace=_RECORD[0],
-            fields=f"metadata.name={_RECORD[1]}",
+            client, CONFIG_MAPS, Restore.of, self._note_change, namespace=_RECORD[0], name=_RECORD[1]
         )
 
     @property
@@ -190,7 +185,7 @@ class RestoreWatch:
         self._settled.set()
         return found.holds
 
-    def _note_change(self) -> None:
+    def _note_change(self, *_: object) -> None:
         self._changed.set()
         self._settled.set()
 

@@ -19,9 +19,9 @@ from navarch.chart.report import ChartReport, Renewal, SnapshotStatus, snapshot_
 from navarch.errors import NavarchError
 from navarch.kube import Client, Connection, KubeError, Resource
 from navarch.kube.config.expiry import certificate_expiries
-from navarch.kube.resources import SECRETS
+from navarch.kube.resources import DEPLOYMENTS, SECRETS, STATEFUL_SETS
 from navarch.objects.clock import format_time, utc_now
-from navarch.objects.identity import Obj, annotations_of
+from navarch.objects.identity import Obj, annotations_of, managed_fields
 from navarch.objects.pointers import dig, pick
 
 RENEWED = "navarch.io/renewed"
@@ -31,8 +31,6 @@ When the job last renewed the certificates: on their Secret, and on the pods tha
 """
 _EXPIRES = "navarch.io/expires"
 """Annotation on the chart's objects. When the certificates in the Secret expire."""
-_DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments")
-_STATEFUL_SETS = Resource("apps", "v1", "StatefulSet", "statefulsets")
 _JOBS = Resource("batch", "v1", "Job", "jobs")
 _CRON_JOBS = Resource("batch", "v1", "CronJob", "cronjobs")
 _RETRY_PAUSE_SECONDS = 2.0
@@ -113,7 +111,7 @@ class RenewalJob:
             return
         options = self._options
         change = {"spec": {"template": {"metadata": {"annotations": {RENEWED: renewed}}}}}
-        for resource, names in ((_STATEFUL_SETS, options.stateful_sets), (_DEPLOYMENTS, options.deployments)):
+        for resource, names in ((STATEFUL_SETS, options.stateful_sets), (DEPLOYMENTS, options.deployments)):
             for name in names:
                 workload = await self._host.get(resource, name, self._namespace)
                 if workload and annotations_of(workload["spec"]["template"]).get(RENEWED) != renewed:
@@ -204,7 +202,7 @@ def is_user_supplied(secret: Obj) -> bool:
         or secret.get("immutable")
         or metadata.get("ownerReferences")
         or marked & _GITOPS_MARKS
-        or {entry["manager"] for entry in metadata.get("managedFields", ())} & _GITOPS_MANAGERS
+        or {entry["manager"] for entry in managed_fields(secret)} & _GITOPS_MANAGERS
     )
 
 
@@ -218,15 +216,12 @@ async def update_secret(
     """
     metadata = secret["metadata"]
     kept = pick(metadata, "name", "namespace", "labels", "resourceVersion")
-    changed = {
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": kept | {"annotations": {**annotations_of(secret), **annotations}},
-        "data": secret["data"] | {name: b64encode(content).decode() for name, content in files.items()},
-    }
+    kept["annotations"] = {**annotations_of(secret), **annotations}
+    data = secret["data"] | {name: b64encode(content).decode() for name, content in files.items()}
+    changed = SECRETS.manifest(kept, data=data)
     appliers = [
         entry["manager"]
-        for entry in metadata.get("managedFields", ())
+        for entry in managed_fields(secret)
         if entry["operation"] == "Apply" and dig(entry, "fieldsV1", "f:data")
     ]
     if not appliers:

@@ -69,9 +69,7 @@ def snapshot_status(jobs: Iterable[Obj], cron_jobs: Iterable[Obj], max_age_hours
 async def write_report(hub: Client, report: ChartReport) -> None:
     metadata = {"name": _NAME, "namespace": marks.SYSTEM_NAMESPACE, "labels": {marks.SYSTEM: "true"}}
     data = {"format": _FORMAT, "report": msgspec.json.encode(report).decode()}
-    await hub.apply(
-        CONFIG_MAPS, {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": data}
-    )
+    await hub.apply(CONFIG_MAPS, CONFIG_MAPS.manifest(metadata, data=data))
 
 
 async def read_report(hub: Client) -> ChartReport | None:

@@ -1,8 +1,10 @@
 """Kubernetes' verbs, on plain JSON objects."""
 
+import copy
 import random
 import re
 from collections.abc import AsyncIterator, Mapping
+from contextlib import suppress
 from typing import Any, Self
 
 import msgspec
@@ -38,6 +40,12 @@ class Client:
     @property
     def server(self) -> str:
         return self.transport.connection.server
+
+    def as_manager(self, manager: str) -> Self:
+        """A client that writes as another field manager, over the same connections."""
+        client = copy.copy(self)
+        client.manager = manager
+        return client
 
     async def close(self) -> None:
         await self.transport.close()
@@ -84,7 +92,7 @@ class Client:
         """A consistent list, a page at a time. Its items carry their apiVersion and kind."""
         query = {"limit": str(_PAGE_SIZE), **_selectors(labels, fields)}
         accept = _METADATA_ONLY if metadata_only else JSON
-        identity = {"apiVersion": resource.api_version, "kind": resource.kind}
+        identity = resource.type_meta
         while True:
             page = await self.call("GET", resource.path(namespace), query=query, accept=accept)
             page["items"] = [item | identity for item in page.get("items") or ()]
@@ -177,10 +185,8 @@ class Client:
         """Ask for deletion, children included. Finalizers may hold the object for a while yet."""
         preconditions = {"uid": uid or None, "resourceVersion": version or None}
         options = {"propagationPolicy": propagation, "preconditions": preconditions}
-        try:
+        with suppress(NotFoundError):
             await self.call("DELETE", resource.path(namespace, name), msgspec.json.encode(options))
-        except NotFoundError:
-            return
 
     def _write_query(self, dry_run: bool) -> dict[str, str]:
         return {"fieldManager": self.manager} | ({"dryRun": "All"} if dry_run else {})

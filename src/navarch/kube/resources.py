@@ -27,8 +27,12 @@ class Resource:
     def api_version(self) -> str:
         return self.group_kind.api_version(self.version)
 
+    @property
+    def type_meta(self) -> Obj:
+        return {"apiVersion": self.api_version, "kind": self.kind}
+
     def manifest(self, metadata: Obj, **body: object) -> Obj:
-        return {"apiVersion": self.api_version, "kind": self.kind, "metadata": metadata, **body}
+        return {**self.type_meta, "metadata": metadata, **body}
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         parts = ["/apis" if self.group else "/api", self.api_version]
@@ -46,6 +50,8 @@ PODS = Resource("", "v1", "Pod", "pods")
 SECRETS = Resource("", "v1", "Secret", "secrets")
 SERVICE_ACCOUNTS = Resource("", "v1", "ServiceAccount", "serviceaccounts")
 VOLUME_CLAIMS = Resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims")
+DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments")
+STATEFUL_SETS = Resource("apps", "v1", "StatefulSet", "statefulsets")
 LEASES = Resource("coordination.k8s.io", "v1", "Lease", "leases")
 CLUSTER_ROLES = Resource("rbac.authorization.k8s.io", "v1", "ClusterRole", "clusterroles", namespaced=False)
 CLUSTER_ROLE_BINDINGS = Resource(

@@ -108,7 +108,7 @@ class TableReader:
             raise KubeError(f"it sent an object of over {_MAX_EVENT_BYTES // 2**20} MiB") from None
 
     def _rows(self, content: Obj) -> list[TableRow]:
-        identity = {"apiVersion": self._resource.api_version, "kind": self._resource.kind}
+        identity = self._resource.type_meta
         if not content.get("apiVersion", "").startswith("meta.k8s.io/"):  # This server prints no tables.
             objects = [content] if content["metadata"].get("name") else content.get("items") or ()
             return [

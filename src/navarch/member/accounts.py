@@ -8,7 +8,7 @@ from navarch.errors import NavarchError
 from navarch.kube import Client, Resource
 from navarch.kube.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, SECRETS, SERVICE_ACCOUNTS
 from navarch.objects.identity import Obj
-from navarch.objects.pointers import dig
+from navarch.objects.pointers import dig, pick
 
 _NAMESPACE = "kube-system"
 _TOKEN_TIMEOUT_SECONDS = 30
@@ -92,6 +92,5 @@ async def _create_account(member: Client, name: str, root: Obj) -> str:
 def _manifest(resource: Resource, name: str, root: Obj | None, **body: object) -> Obj:
     metadata: Obj = {"name": name} | ({"namespace": _NAMESPACE} if resource.namespaced else {})
     if root:
-        owner = {"apiVersion": root["apiVersion"], "kind": root["kind"]}
-        metadata["ownerReferences"] = [owner | {key: root["metadata"][key] for key in ("name", "uid")}]
+        metadata["ownerReferences"] = [CLUSTER_ROLES.type_meta | pick(root["metadata"], "name", "uid")]
     return resource.manifest(metadata, **body)

@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass
 
-import msgspec
-
 from navarch.api import marks
 from navarch.errors import PendingError
 from navarch.interpreters.status import count, is_behind, status_of
@@ -16,7 +14,7 @@ from navarch.interpreters.volumes import (
     is_stateful_set,
 )
 from navarch.kube import Client, Resource
-from navarch.kube.resources import VOLUME_CLAIMS
+from navarch.kube.resources import STATEFUL_SETS, VOLUME_CLAIMS
 from navarch.objects.digests import digest
 from navarch.objects.identity import Key, Obj, labels_of
 
@@ -24,7 +22,6 @@ from navarch.objects.identity import Key, Obj, labels_of
 _MANAGER = "navarch-retained"
 _CAUSES = ("whenDeleted", "whenScaled")
 _MAX_LISTED = 100
-_STATEFUL_SETS = Resource("apps", "v1", "StatefulSet", "statefulsets", namespaced=True)
 
 
 @dataclass(frozen=True)
@@ -44,9 +41,9 @@ class OwnedClaims:
             names = re.compile(f"({templates})-{re.escape(self.key.name)}-[0-9]+")
             claims = [claim for claim in await self._all() if names.fullmatch(claim["metadata"]["name"])]
         else:
-            for child in await self.client.list(_STATEFUL_SETS, self.key.namespace):
+            for child in await self.client.list(STATEFUL_SETS, self.key.namespace):
                 if live["metadata"]["uid"] in _owner_uids(child):
-                    await self._keep_claims_of(_STATEFUL_SETS, child)
+                    await self._keep_claims_of(STATEFUL_SETS, child)
                     owners.add(child["metadata"]["uid"])
             # A claim that has another owner too outlives this one anyway.
             claims = [claim for claim in await self._all() if set() < _owner_uids(claim) <= owners]
@@ -96,13 +93,8 @@ class OwnedClaims:
 
     async def _patch(self, resource: Resource, obj: Obj, metadata: Obj, **body: Obj) -> None:
         change = {"metadata": metadata | {"resourceVersion": obj["metadata"]["resourceVersion"]}, **body}
-        await self.client.call(
-            "PATCH",
-            resource.path(self.key.namespace, obj["metadata"]["name"]),
-            msgspec.json.encode(change),
-            query={"fieldManager": _MANAGER},
-            media="application/merge-patch+json",
-        )
+        name = obj["metadata"]["name"]
+        await self.client.as_manager(_MANAGER).patch(resource, name, self.key.namespace, change)
 
 
 def owner_label(hub_id: str, owner: Key) -> str:

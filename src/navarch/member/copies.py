@@ -3,7 +3,6 @@
 Every write carries the version that was read, so none can land on an object that was not looked at.
 """
 
-import copy
 import time
 from collections import deque
 from dataclasses import dataclass, field
@@ -155,8 +154,7 @@ class Copy:
         else:
             change = ownership.release(live, unjoined_from=self.hub_id if self.intent.unjoining else "")
             # A mark that the hub's own field manager wrote would prove that the object is still the hub's.
-            client = copy.copy(client)
-            client.manager = ownership.RELEASED_MANAGER
+            client = client.as_manager(ownership.RELEASED_MANAGER)
         await client.patch(self.resource, key.name, key.namespace, change)
         self.memory.uid = ""
 

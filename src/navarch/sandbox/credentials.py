@@ -5,6 +5,7 @@ from pathlib import Path
 
 import yaml
 
+from navarch.kube.config.kubeconfig import single_context
 from navarch.sandbox.folder import HUB, FleetFolder, write_private
 from navarch.sandbox.pki import Authority, KeyPair, ensure_key
 
@@ -69,12 +70,4 @@ def _kubeconfig(fleet: FleetFolder, cluster: str, client: KeyPair) -> bytes:
         "certificate-authority-data": embed(fleet.pki(cluster) / "ca.crt"),
     }
     identity = {"client-certificate-data": embed(client.certificate), "client-key-data": embed(client.key)}
-    config = {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": cluster, "cluster": server}],
-        "users": [{"name": user, "user": identity}],
-        "contexts": [{"name": cluster, "context": {"cluster": cluster, "user": user}}],
-        "current-context": cluster,
-    }
-    return yaml.safe_dump(config, sort_keys=False).encode()
+    return yaml.safe_dump(single_context(cluster, server, user, identity), sort_keys=False).encode()

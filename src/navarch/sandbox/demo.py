@@ -10,7 +10,7 @@ from pathlib import Path
 
 from navarch.errors import NavarchError
 from navarch.kube import Client, KubeError, Resource
-from navarch.kube.resources import NAMESPACES
+from navarch.kube.resources import DEPLOYMENTS, NAMESPACES
 from navarch.objects.identity import Obj
 from navarch.sandbox.folder import HUB, FleetFolder
 from navarch.sandbox.programs import Programs
@@ -18,7 +18,6 @@ from navarch.sandbox.startup import admin_clients
 
 NAMESPACE = "demo"
 APP = "storefront"
-DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments")
 SERVICES = Resource("", "v1", "Service", "services")
 POLICIES = Resource("policy.karmada.io", "v1alpha1", "PropagationPolicy", "propagationpolicies")
 TIMEOUT_SECONDS = 60
@@ -38,17 +37,14 @@ async def run_demo(fleet: FleetFolder, say: Callable[[str], None]) -> None:
             await clients[HUB].apply(resource, obj)
         copies = {}
         for name, share in [*weights.items(), (HUB, replicas)]:
-            copies[name] = await _wait_for(clients[name], f"became ready on {name}", _has_ready(share))
+            copies[name] = await _wait_for(clients[name], f"became ready on {name}", share)
             note = ", added up from the members" if name == HUB else ""
             say(f"   {name:<9} {share}/{share} ready{note}")
 
         lost = copies[first]["metadata"]["uid"]
         say(f"\n2. Deleting the copy on {first} (uid {lost}), behind the hub's back.")
         await clients[first].delete(DEPLOYMENTS, APP, NAMESPACE, uid=lost)
-        is_ready = _has_ready(weights[first])
-        restored = await _wait_for(
-            clients[first], "came back", lambda copy: copy["metadata"]["uid"] != lost and is_ready(copy)
-        )
+        restored = await _wait_for(clients[first], "came back", weights[first], lost_uid=lost)
         say(f"   The hub restored it (uid {restored['metadata']['uid']}), and its pods are ready again.")
 
 
@@ -73,22 +69,20 @@ def stop_command(folder: Path) -> str:
     return shlex.join([*navarch, "down", "--dir", str(folder)])
 
 
-def _has_ready(replicas: int) -> Callable[[Obj], bool]:
-    def check(deployment: Obj) -> bool:
-        status = deployment["status"]
-        counts = deployment["spec"]["replicas"], status.get("replicas"), status.get("readyReplicas")
-        return all(count == replicas for count in counts)
-
-    return check
+def _has_ready(deployment: Obj, replicas: int) -> bool:
+    status = deployment["status"]
+    counts = deployment["spec"]["replicas"], status.get("replicas"), status.get("readyReplicas")
+    return all(count == replicas for count in counts)
 
 
-async def _wait_for(client: Client, goal: str, reached: Callable[[Obj], bool]) -> Obj:
+async def _wait_for(client: Client, goal: str, replicas: int, lost_uid: str = "") -> Obj:
     with suppress(TimeoutError):
         async with asyncio.timeout(TIMEOUT_SECONDS):
             while True:
                 with suppress(KubeError):
-                    if (deployment := await client.get(DEPLOYMENTS, APP, NAMESPACE)) and reached(deployment):
-                        return deployment
+                    found = await client.get(DEPLOYMENTS, APP, NAMESPACE)
+                    if found and found["metadata"]["uid"] != lost_uid and _has_ready(found, replicas):
+                        return found
                 await asyncio.sleep(POLL_SECONDS)
     raise NavarchError(
         f"Deployment {APP} never {goal}; see its ResourceBinding in the hub's namespace {NAMESPACE}"
@@ -107,14 +101,14 @@ def _application(weights: dict[str, int]) -> list[tuple[Resource, Obj]]:
         DEPLOYMENTS: deployment,
         SERVICES: {"selector": labels, "ports": [{"port": 80}]},
         POLICIES: {
-            "resourceSelectors": [_type_of(kind) | {"name": APP} for kind in (DEPLOYMENTS, SERVICES)],
+            "resourceSelectors": [kind.type_meta | {"name": APP} for kind in (DEPLOYMENTS, SERVICES)],
             "placement": _divided(weights),
         },
     }
     metadata = {"name": APP, "namespace": NAMESPACE}
     return [
-        (NAMESPACES, _type_of(NAMESPACES) | {"metadata": {"name": NAMESPACE}}),
-        *((kind, _type_of(kind) | {"metadata": metadata, "spec": spec}) for kind, spec in specs.items()),
+        (NAMESPACES, NAMESPACES.manifest({"name": NAMESPACE})),
+        *((kind, kind.manifest(metadata, spec=spec)) for kind, spec in specs.items()),
     ]
 
 
@@ -128,7 +122,3 @@ def _divided(weights: dict[str, int]) -> Obj:
             "weightPreference": {"staticWeightList": shares},
         },
     }
-
-
-def _type_of(resource: Resource) -> Obj:
-    return {"apiVersion": resource.api_version, "kind": resource.kind}

@@ -8,21 +8,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from navarch.errors import NavarchError
+from navarch.sandbox import startup
 from navarch.sandbox.binaries import find_binaries
 from navarch.sandbox.credentials import AGENT
 from navarch.sandbox.folder import FleetFolder, Record, create_fleet, is_vacant, locked, read_fleet
 from navarch.sandbox.launch import Launch
 from navarch.sandbox.processes import Process, running, stop_all
 from navarch.sandbox.programs import Programs
-from navarch.sandbox.startup import (
-    admin_clients,
-    join_members,
-    start_agents,
-    start_api_servers,
-    start_controllers,
-    start_hub,
-    wait_for_members,
-)
 
 DEFAULT_MEMBERS = 3
 
@@ -43,14 +35,14 @@ async def bring_up(folder: Path, options: FleetOptions, say: Callable[[str], Non
     with _plain_errors(folder), locked(folder):
         programs = await _with_agent_args(await _prepare(folder, options), options.agent_args)
         fleet = programs.fleet
-        async with admin_clients(fleet) as clients, Launch(fleet, say) as launch:
-            await start_api_servers(launch, programs, clients)
-            await start_controllers(launch, programs, clients)
-            await start_hub(launch, programs, clients)
+        async with startup.admin_clients(fleet) as clients, Launch(fleet, say) as launch:
+            await startup.start_api_servers(launch, programs, clients)
+            await startup.start_controllers(launch, programs, clients)
+            await startup.start_hub(launch, programs, clients)
             if not fleet.record.joined:
-                await join_members(launch, programs, clients)
-            await start_agents(launch, programs, clients)
-            await wait_for_members(launch, programs, clients)
+                await startup.join_members(launch, programs, clients)
+            await startup.start_agents(launch, programs, clients)
+            await startup.wait_for_members(launch, programs, clients)
             # Binaries and the agents' arguments are remembered only once they have worked.
             binaries = str(options.binaries) if options.binaries else fleet.record.binaries
             FleetFolder(folder, replace(fleet.record, binaries=binaries, joined=True)).save()

@@ -67,17 +67,9 @@ def _node(name: str, version: str) -> Obj:
         "lastTransitionTime": now,
     }
     labels = {"kubernetes.io/hostname": name, "kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}
-    return {
-        "apiVersion": "v1",
-        "kind": "Node",
-        "metadata": {"name": name, "labels": labels},
-        "status": {
-            "capacity": CAPACITY,
-            "allocatable": CAPACITY,
-            "conditions": [ready],
-            "nodeInfo": {"kubeletVersion": version, "operatingSystem": "linux", "architecture": "amd64"},
-        },
-    }
+    info = {"kubeletVersion": version, "operatingSystem": "linux", "architecture": "amd64"}
+    status = {"capacity": CAPACITY, "allocatable": CAPACITY, "conditions": [ready], "nodeInfo": info}
+    return NODES.manifest({"name": name, "labels": labels}, status=status)
 
 
 async def _simulate(kubeconfig: Path) -> None:

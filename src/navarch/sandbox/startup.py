@@ -73,14 +73,9 @@ async def _aggregates_roles(client: Client) -> bool:
 
 async def _grant_admin(member: Client) -> None:
     """Bind cluster-admin to the admin's name, for when the admin is impersonated without groups."""
-    group = CLUSTER_ROLE_BINDINGS.group
-    binding = {
-        "apiVersion": CLUSTER_ROLE_BINDINGS.api_version,
-        "kind": CLUSTER_ROLE_BINDINGS.kind,
-        "metadata": {"name": ADMIN},
-        "roleRef": {"apiGroup": group, "kind": "ClusterRole", "name": "cluster-admin"},
-        "subjects": [{"apiGroup": group, "kind": "User", "name": ADMIN}],
-    }
+    role = {"apiGroup": CLUSTER_ROLES.group, "kind": "ClusterRole", "name": "cluster-admin"}
+    user = {"apiGroup": CLUSTER_ROLES.group, "kind": "User", "name": ADMIN}
+    binding = CLUSTER_ROLE_BINDINGS.manifest({"name": ADMIN}, roleRef=role, subjects=[user])
     if not await member.get(CLUSTER_ROLE_BINDINGS, ADMIN):
         await member.create(CLUSTER_ROLE_BINDINGS, binding)
 

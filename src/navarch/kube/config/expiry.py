@@ -3,7 +3,6 @@
 import asyncio
 import base64
 import contextlib
-from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
@@ -39,14 +38,14 @@ def token_expiry(token: str) -> datetime | None:
 
 async def connection_expiries(connection: Connection) -> dict[str, datetime]:
     """The expiry of the `ca`, `server`, `client` and `token`, where there is one that can be read."""
-    found: Iterable[tuple[str, datetime | None]] = (
+    found = {
         # A bundle may keep a CA that nothing uses any more, and a chain expires with its first certificate.
-        ("ca", max(certificate_expiries(connection.ca), default=None)),
-        ("server", await _server_expiry(connection)),
-        ("client", min(certificate_expiries(connection.certificate), default=None)),
-        ("token", token_expiry(connection.token)),
-    )
-    return {name: moment for name, moment in found if moment}
+        "ca": max(certificate_expiries(connection.ca), default=None),
+        "server": await _server_expiry(connection),
+        "client": min(certificate_expiries(connection.certificate), default=None),
+        "token": token_expiry(connection.token),
+    }
+    return {name: moment for name, moment in found.items() if moment}
 
 
 async def _server_expiry(connection: Connection) -> datetime | None:

@@ -1,9 +1,8 @@
 """Finding and reading kubeconfigs as kubectl does."""
 
 import asyncio
-import base64
 import os
-from base64 import b64encode
+from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -80,12 +79,6 @@ async def load_kubeconfig(path: Path | None = None, context: str | None = None) 
         tried = ", ".join(map(str, _default_paths()))
         raise NavarchError(f"no kubeconfig at {tried}; pass --kubeconfig or set KUBECONFIG")
     return replace(connection, renew=partial(load_kubeconfig, path, context))
-
-
-def context_user(path: Path | None, context: str | None) -> User:
-    """The user entry that `load_kubeconfig` takes its credentials from. Empty in a pod."""
-    files = _load_files(path)
-    return _user(files, _context(files, context)) if files else User()
 
 
 def _load_files(path: Path | None) -> dict[Path, _File]:
@@ -198,7 +191,7 @@ async def _with_user(connection: Connection, user: User) -> Connection:
         token=_read_text(Path(user.token_file)) if user.token_file else user.token.strip(),
     )
     if user.exec or user.auth_provider:
-        return await plugin_credentials(connection, user.exec, user.auth_provider)
+        return await _plugin_credentials(connection, user)
     return connection
 
 
@@ -206,7 +199,7 @@ def _pem(data: str | None, file: str | None, folder: Path = Path()) -> bytes:
     if not data:
         return _read(folder / file) if file else b""
     try:
-        return base64.b64decode("".join(data.split()), validate=True)
+        return b64decode("".join(data.split()), validate=True)
     except ValueError:
         raise NavarchError("a certificate or key in the kubeconfig is not base64") from None
 
@@ -220,20 +213,25 @@ def proxy_kubeconfig(hub: Connection, user: Obj, cluster: str, path: str, namesp
         "tls-server-name": hub.server_name,
         "proxy-url": hub.proxy,
     }
-    context = {"cluster": name, "user": name, "namespace": namespace or hub.namespace}
+    return single_context(name, _filled(server), name, user, namespace=namespace or hub.namespace)
+
+
+def single_context(name: str, cluster: Obj, user_name: str, user: Obj, **context: str) -> Obj:
+    """A kubeconfig with one context, which is named after its cluster."""
     return {
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{"name": name, "cluster": _filled(server)}],
-        "users": [{"name": name, "user": user}],
-        "contexts": [{"name": name, "context": context}],
+        "clusters": [{"name": name, "cluster": cluster}],
+        "users": [{"name": user_name, "user": user}],
+        "contexts": [{"name": name, "context": {"cluster": name, "user": user_name, **context}}],
         "current-context": name,
     }
 
 
 def hub_user(hub: Connection, source: Path | None, context: str | None) -> Obj:
     """The caller's credentials, for any folder. A plugin or token file stays one, so it goes on renewing."""
-    user = context_user(source, context)
+    files = _load_files(source)
+    user = _user(files, _context(files, context)) if files else User()  # A pod has no kubeconfig.
     if user.exec:
         return {"exec": user.exec}
     if user.auth_provider:
@@ -247,14 +245,13 @@ def _filled(fields: Obj) -> Obj:
     return {key: value for key, value in fields.items() if value}
 
 
-async def plugin_credentials(
-    connection: Connection, exec_plugin: Obj | None, auth_provider: Obj | None
-) -> Connection:
+async def _plugin_credentials(connection: Connection, user: User) -> Connection:
+    """Gets credentials from an exec plugin or by OIDC, through `kubernetes_asyncio`."""
     try:
         async with asyncio.timeout(_LOGIN_TIMEOUT_SECONDS):
-            if exec_plugin:
-                return await _run_plugin(connection, exec_plugin)
-            return await _ask_provider(connection, auth_provider or {})
+            if user.exec:
+                return await _run_plugin(connection, user.exec)
+            return await _ask_provider(connection, user.auth_provider or {})
     except Exception as error:  # The library lets through whatever the plugin or the issuer caused.
         cause = str(error) or type(error).__name__
         raise NavarchError(f"the credential plugin for {connection.server} failed: {cause}") from None
@@ -276,12 +273,7 @@ async def _ask_provider(connection: Connection, provider: Obj) -> Connection:
     from kubernetes_asyncio.client import Configuration
     from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
-    config = {
-        "current-context": "only",
-        "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-        "clusters": [{"name": "only", "cluster": {"server": connection.server}}],
-        "users": [{"name": "only", "user": {"auth-provider": provider}}],
-    }
+    config = single_context("only", {"server": connection.server}, "only", {"auth-provider": provider})
     loader = KubeConfigLoader(config)
     await loader.load_and_set(Configuration())
     return replace(connection, token=loader.token.removeprefix("Bearer "))

@@ -44,7 +44,10 @@ class Informer(Mapping[Name, T], Generic[T]):
         namespace: str = "",
         labels: str = "",
         fields: str = "",
+        name: str = "",
     ) -> None:
+        """With a `name`, it watches that one object, and `fields` is not used."""
+        fields = f"metadata.name={name}" if name else fields
         self.resource = resource
         self.synced = asyncio.Event()
         self.error = ""

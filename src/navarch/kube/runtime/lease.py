@@ -98,12 +98,7 @@ class Lease:
         log.info(STANDING_BY, lease=self._name, leader=self.holder)
         changed = asyncio.Event()
         watch = Informer(
-            self._client,
-            LEASES,
-            bool,
-            lambda *_: changed.set(),
-            namespace=self._namespace,
-            fields=f"metadata.name={self._name}",
+            self._client, LEASES, bool, lambda *_: changed.set(), namespace=self._namespace, name=self._name
         )
         watching = asyncio.create_task(watch.run())
         try:

@@ -100,8 +100,7 @@ async def retry_until_available(server: Client, call: Callable[[], Awaitable[T]]
 async def _is_ready(server: Connection) -> bool:
     """Asks /readyz anonymously, since a wrong token is refused even there."""
     async with Client(replace(server, token="", certificate=b"", key=b"", renew=None)) as anonymous:
-        try:
+        with contextlib.suppress(KubeError):
             await anonymous.read("/readyz", seconds=_READY_REFUSAL_GRACE_SECONDS)
-        except KubeError:
-            return False
-    return True
+            return True
+    return False

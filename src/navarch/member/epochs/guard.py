@@ -51,14 +51,10 @@ class EpochGuard:
     def __init__(self, client: Client, hub_id: str, cluster_id: str, ask: Ask | None = None) -> None:
         self.ticket = 1
         self._client, self._cluster_id, self._ask = client, cluster_id, ask
-        self._record = LeaseRecord(client, _NAMESPACE, f"navarch-{hub_id}-epoch", Epoch)
+        name = f"navarch-{hub_id}-epoch"
+        self._record = LeaseRecord(client, _NAMESPACE, name, Epoch)
         self._watch = Informer(
-            client,
-            LEASES,
-            self._record.value_of,
-            lambda *_: self._due.set(),
-            namespace=_NAMESPACE,
-            fields=f"metadata.name={self._record.name}",
+            client, LEASES, self._record.value_of, lambda *_: self._due.set(), namespace=_NAMESPACE, name=name
         )
         self._lease: Obj | None = None
         self._epoch: Epoch | None = None
