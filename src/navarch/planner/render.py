@@ -45,16 +45,16 @@ class Renderer:
         *,
         generation: int | None,
         whole: Share | None,
-        follow: bool,
         track: bool,
     ) -> None:
         """`whole` is for a copy with no share, if the template was scaled since the revision."""
-        self._inputs, self._revision, self._whole, self._follow = inputs, revision, whole, follow
+        self._inputs, self._revision, self._whole = inputs, revision, whole
         self._track, self._keeps_claims = track, not binding.spec.delete_data
         self._claim = ClaimMarks.on(binding)
+        self._follow = binding.spec.propagate_deps and bool(inputs.key.namespace and self._claim)
         self._labels, self._annotations = _copy_marks(inputs.hub_id, binding, generation)
         self._revised: dict[tuple[str, Share], Obj] = {}
-        self._plain: dict[object, Rendered] = {}
+        self._plain: dict[tuple[str, CopySettings], Rendered] = {}
 
     def render(self, cluster: str, settings: CopySettings) -> Rendered:
         inputs = self._inputs
@@ -69,14 +69,7 @@ class Renderer:
             return self._finish(expand(manifest, candidate.cluster, stored), applied, settings)
         if applied:
             return self._finish(manifest, applied, settings)
-        alike = (
-            version,
-            settings.share,
-            settings.authors,
-            settings.governed,
-            settings.propagated,
-            settings.handling,
-        )
+        alike = version, settings
         if alike not in self._plain:
             self._plain[alike] = self._finish(manifest, (), settings)
         return self._plain[alike]

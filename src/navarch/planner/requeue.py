@@ -42,10 +42,9 @@ def _has_next_step(inputs: Inputs, binding: Binding, intents: Mapping[str, Inten
         return True  # A copy that has stopped sends no further report.
     if stored and spec.kept_shares != stored.spec.kept_shares:
         return True  # These intents were rendered with the old shares.
+    is_activated = match.activation_mark and not match.awaiting_activation
     may_go_on = (
-        (
-            match.activation_mark and not match.awaiting_activation
-        )  # The Lazy policy is active now, so its mark can go.
+        is_activated  # The Lazy policy is active now, so its mark can go.
         or not intents  # The binding may have nothing left to record.
         or spec.rollout  # A wave whose copies do not change will send no report.
     )

@@ -1,15 +1,15 @@
 """Records in a binding which objects its copies use, and on which clusters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import msgspec
 from msgspec.structs import asdict, replace
 
-from navarch.api.kinds.bindings import BindingSpec, Dependency, PlacedDependency
+from navarch.api.kinds.bindings import BindingSpec, PlacedDependency
 from navarch.api.kinds.copies import CopyStatus
 from navarch.interpreters.references import collect
 from navarch.planner.model.inputs import Inputs
-from navarch.planner.model.results import Rendered, Targets
+from navarch.planner.model.results import Targets
 from navarch.planner.model.workloads import CRON_JOB, JOB
 from navarch.planner.placement.dependencies import is_config, unplaced
 from navarch.planner.rollout.waves import revision_by_cluster
@@ -42,10 +42,8 @@ def _present_uses(
             is_kept = is_config(dependency.scope)
             if is_kept or copy.uses:
                 pinned = is_kept and (bool(target.lag) or is_running)
-                yield (
-                    PlacedDependency(**asdict(dependency), propagate=bool(copy.uses), pinned=pinned),
-                    cluster,
-                )
+                use = PlacedDependency(**asdict(dependency), propagate=bool(copy.uses), pinned=pinned)
+                yield use, cluster
             if is_kept and cluster in revisions:
                 yield PlacedDependency(**asdict(dependency), propagate=False, revision=revisions[cluster]), ""
 
@@ -73,24 +71,17 @@ def _still_used(
         return use if inputs.is_deleted else pinned
     if (copy := found.rendered.get(cluster)) is None:
         return use
-    is_current, state = _lists(copy.references, use), found.copies[cluster]
+    is_current, state = unplaced(use) in copy.references, found.copies[cluster]
     if found.targets[cluster].hold:
         return use if is_current else pinned
     is_settled = state.applied and state.health == "Healthy"
     if is_current:
-        return use if _has_stopped_following(use, copy) and not is_settled else None
+        has_stopped_following = use.propagate and not copy.uses
+        return use if has_stopped_following and not is_settled else None
     if not is_settled:
         return pinned
     runs = tuple(name for name in _runs(inputs, state) if name in use.runs or not use.runs)
     return replace(pinned, runs=runs) if runs else None
-
-
-def _has_stopped_following(use: PlacedDependency, copy: Rendered) -> bool:
-    return use.propagate and not copy.uses
-
-
-def _lists(dependencies: Sequence[Dependency], use: PlacedDependency) -> bool:
-    return unplaced(use) in dependencies
 
 
 def _runs(inputs: Inputs, state: CopyStatus) -> list[str]:

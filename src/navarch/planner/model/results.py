@@ -104,6 +104,5 @@ class Targets(NamedTuple):
 
     def only(self, clusters: Container[str]) -> "Targets":
         targets = {name: target for name, target in self.targets.items() if name in clusters}
-        return Targets(
-            targets, {name: copy for name, copy in self.rendered.items() if name in targets}, self.copies
-        )
+        rendered = {name: copy for name, copy in self.rendered.items() if name in targets}
+        return Targets(targets, rendered, self.copies)

@@ -1,7 +1,6 @@
 """Schedules the claim of one BindingPolicy or Subscription, with a reason for every cluster."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace as amend
 from datetime import datetime, timedelta
 
 from msgspec.structs import replace
@@ -30,7 +29,8 @@ _MAX_EXPLAINED = 3
 def schedule_claim(claim: Claim, inputs: Inputs, workload: Workload | None) -> ClaimSchedule:
     held = _held(claim, inputs)
     if claim.waiting:
-        return _claim_schedule(claim, held, dict.fromkeys(inputs.candidates, (claim.waiting,)))
+        verdicts = dict.fromkeys(inputs.candidates, (claim.waiting,))
+        return ClaimSchedule(claim=claim, record=_record(claim, held), shares=held, verdicts=verdicts)
     bound = claim.bound.union(held)
     is_moved = is_drained(inputs.key, workload.replicas if workload else None)
     reasons = {
@@ -55,31 +55,20 @@ def schedule_claim(claim: Claim, inputs: Inputs, workload: Workload | None) -> C
         shares |= _divide(claim, inputs, workload, weights, lost, held)
     reasons |= dict.fromkeys(fit, ("its subgroup has enough clusters without it",))
     for name, share in shares.items():
-        reasons[name] = (
-            f"it is not ready, so {share}" if name in lost and share.replicas == 0 else str(share),
-        )
+        is_withheld = name in lost and share.replicas == 0
+        reasons[name] = (f"it is not ready, so {share}" if is_withheld else str(share),)
     counts = {name: share.replicas for name, share in shares.items()}
     divided = [count for count in counts.values() if count is not None]
     unplaced = workload.replicas - sum(divided) if workload and divided else 0
-    result = _claim_schedule(claim, counts, reasons, unplaced, _first_expiry(claim, inputs, fit))
     drainable = is_moved and seconds_left(DRAINING, claim.tolerations or (), None) is not None
-    return amend(result, record=replace(result.record, drainable=drainable, stranded=is_stranded))
+    record = replace(_record(claim, counts), unplaced=unplaced, drainable=drainable, stranded=is_stranded)
+    wake_at = _first_expiry(claim, inputs, fit)
+    return ClaimSchedule(claim=claim, record=record, shares=counts, verdicts=reasons, wake_at=wake_at)
 
 
-def _claim_schedule(
-    claim: Claim,
-    shares: Mapping[str, int | None],
-    verdicts: Mapping[str, tuple[str, ...]],
-    unplaced: int = 0,
-    wake_at: datetime | None = None,
-) -> ClaimSchedule:
-    record = PlacedClaim(
-        source=claim.author.source,
-        uid=claim.author.uid,
-        clusters=tuple(TargetCluster(name=name, replicas=shares[name]) for name in sorted(shares)),
-        unplaced=unplaced,
-    )
-    return ClaimSchedule(claim=claim, record=record, shares=shares, verdicts=verdicts, wake_at=wake_at)
+def _record(claim: Claim, shares: Mapping[str, int | None]) -> PlacedClaim:
+    clusters = tuple(TargetCluster(name=name, replicas=shares[name]) for name in sorted(shares))
+    return PlacedClaim(source=claim.author.source, uid=claim.author.uid, clusters=clusters)
 
 
 def _held(claim: Claim, inputs: Inputs) -> dict[str, int | None]:

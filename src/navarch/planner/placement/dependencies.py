@@ -105,14 +105,10 @@ def authors(needs: Iterable[tuple[Binding, set[str]]], listed: Iterable[Dependen
 
 def inherit_settings(spec: BindingSpec, dependents: Sequence[Binding]) -> BindingSpec:
     """Adopt or preserve a dependency that has no policy of its own if any dependent's policy says so."""
-    overwrite = any(dependent.spec.conflict_resolution == "Overwrite" for dependent in dependents)
-    return replace(
-        spec,
-        conflict_resolution="Overwrite" if overwrite else "Abort",
-        preserve_resources_on_deletion=any(
-            dependent.spec.preserve_resources_on_deletion for dependent in dependents
-        ),
-    )
+    specs = [dependent.spec for dependent in dependents]
+    conflicts = "Overwrite" if any(user.conflict_resolution == "Overwrite" for user in specs) else "Abort"
+    preserve = any(user.preserve_resources_on_deletion for user in specs)
+    return replace(spec, conflict_resolution=conflicts, preserve_resources_on_deletion=preserve)
 
 
 def disagree(dependents: Iterable[Binding]) -> bool:

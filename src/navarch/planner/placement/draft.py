@@ -74,11 +74,8 @@ def make_draft(inputs: Inputs) -> Draft | None:
     if inputs.pruned is not None:
         return _for_pruned(inputs, template, inputs.pruned)
     binding = _with_claims(inputs, template, binding_metadata.open_binding(inputs, template))
-    needs = (
-        []
-        if ineligibility(template)
-        else dependencies.needing(inputs.key, labels_of(template), inputs.dependents)
-    )
+    dependents = () if ineligibility(template) else inputs.dependents
+    needs = dependencies.needing(inputs.key, labels_of(template), dependents)
     binding = _with_dependents(inputs, Draft(binding=binding), needs).binding
     if not (stored or ClaimMarks.on(binding) or binding.spec.claims or inputs.claims or needs):
         return None
@@ -131,10 +128,8 @@ def _with_claims(inputs: Inputs, template: Obj, binding: Binding) -> Binding:
     if policy is None:
         metadata = binding_metadata.with_claim(metadata, ClaimMarks())
     elif not inputs.policy_match.awaiting_activation:
-        metadata, spec = (
-            binding_metadata.with_claim(metadata, ClaimMarks.of(policy)),
-            with_policy_settings(spec, policy),
-        )
+        metadata = binding_metadata.with_claim(metadata, ClaimMarks.of(policy))
+        spec = with_policy_settings(spec, policy)
     if follows_everywhere(template):
         everywhere = tuple(TargetCluster(name=name) for name in sorted(inputs.candidates))
         others = (claim for claim in spec.claims if claim.source != _NAMESPACE_CLAIM)
@@ -237,12 +232,9 @@ def _schedule(
         )
     if binding_metadata.was_scheduled(binding) and inputs.interpreter.finished(template):
         return result  # Work that has ended is not moved.
-    placed = place(inputs, binding, spec.placement, inputs.interpreter.workload(template))
-    outcome = placed.schedule
+    binding, outcome, wake_at = place(inputs, binding, spec.placement, inputs.interpreter.workload(template))
     scheduled = condition(SCHEDULED, outcome.succeeded, outcome.reason, outcome.message)
-    return amend(
-        result, binding=placed.binding, schedule=outcome, scheduled=scheduled, wake_at=placed.wake_at
-    )
+    return amend(result, binding=binding, schedule=outcome, scheduled=scheduled, wake_at=wake_at)
 
 
 def _policy_annotations(inputs: Inputs, template: Obj) -> tuple[dict[str, str], Hold | None]:
@@ -276,19 +268,14 @@ def _unclaimed(
 
 def _claims_condition(spec: BindingSpec, claim_schedules: Sequence[ClaimSchedule]) -> Condition:
     for schedule in claim_schedules:
+        record = schedule.record
         if schedule.claim.waiting:
-            return condition(
-                SCHEDULED, False, "ClaimWaiting", f"{schedule.record.source}: {schedule.claim.waiting}"
-            )
-        if schedule.record.stranded:
-            message = (
-                f"{schedule.record.source}: every cluster that it selects has a taint that is not tolerated"
-            )
+            return condition(SCHEDULED, False, "ClaimWaiting", f"{record.source}: {schedule.claim.waiting}")
+        if record.stranded:
+            message = f"{record.source}: every cluster that it selects has a taint that is not tolerated"
             return condition(SCHEDULED, False, "NoClusterFit", message)
-        if schedule.record.unplaced:
-            message = (
-                f"{schedule.record.source}: not enough free capacity for {schedule.record.unplaced} replicas"
-            )
+        if record.unplaced:
+            message = f"{record.source}: not enough free capacity for {record.unplaced} replicas"
             return condition(SCHEDULED, False, "Unschedulable", message)
     if not spec.wanted_clusters():
         sources = ", ".join(schedule.record.source for schedule in claim_schedules)

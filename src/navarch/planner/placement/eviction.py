@@ -64,10 +64,8 @@ def is_direct(task: EvictionTask) -> bool:
 def purges_directly(spec: BindingSpec) -> bool:
     """Whether the policy has purgeMode Directly, which then holds for every move and not just a failover."""
     failover = spec.failover or Failover()
-    return any(
-        setting and setting.purge_mode in _DIRECT_MODES
-        for setting in (failover.cluster, failover.application)
-    )
+    settings = filter(None, (failover.cluster, failover.application))
+    return any(setting.purge_mode in _DIRECT_MODES for setting in settings)
 
 
 def always_graceful(spec: BindingSpec) -> BindingSpec:
@@ -120,22 +118,18 @@ def finish_evictions(
     return tuple(remaining), min(filter(None, deadlines), default=None)
 
 
+@dataclass
 class _EvictionFinder:
     """Finds the evictions that are due, and those to call off, for one binding."""
 
-    def __init__(
-        self,
-        spec: BindingSpec,
-        copies: Mapping[str, CopyStatus],
-        clusters: Mapping[str, Candidate],
-        now: datetime,
-    ) -> None:
-        self.spec = spec
-        self.copies = copies
-        self.clusters = clusters
-        self.now = now
-        self.placement = spec.placement or Placement()
-        self.failover = spec.failover or Failover()
+    spec: BindingSpec
+    copies: Mapping[str, CopyStatus]
+    clusters: Mapping[str, Candidate]
+    now: datetime
+
+    def __post_init__(self) -> None:
+        self.placement = self.spec.placement or Placement()
+        self.failover = self.spec.failover or Failover()
 
     def due(self, targets: Mapping[str, TargetCluster]) -> list[_Due]:
         """The earliest eviction of each cluster that faces one."""

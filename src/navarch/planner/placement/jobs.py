@@ -153,10 +153,8 @@ class _JobScheduler:
         return part.name in self._demand.evicted or (is_rescheduled and part.name not in self._eligible)
 
     def _move(self) -> None:
-        before, leaving = (
-            dict(self._parts),
-            [name for name, part in self._parts.items() if self._must_leave(part)],
-        )
+        before = dict(self._parts)
+        leaving = [name for name, part in before.items() if self._must_leave(part)]
         for name, part in before.items():
             self._parts[name] = replace(part, phase="Leaving" if name in leaving else None, stopped_at=None)
         for name in leaving:
@@ -204,11 +202,8 @@ class _JobScheduler:
         tolerations = demand.placement.cluster_tolerations
         usable = {name for name in self._eligible if not limiting_taint(candidates[name], tolerations)}
         # The stored status of an earlier copy has to go too, or the new one would pass for finished.
-        free = {
-            name
-            for name in usable - self._occupied
-            if not self._statuses(name) and not self._is_finished(name)
-        }
+        vacant = usable - self._occupied
+        free = {name for name in vacant if not self._statuses(name) and not self._is_finished(name)}
         if not free:
             self._free_a_cluster(usable, amount)
             return {}

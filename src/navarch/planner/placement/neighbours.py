@@ -88,7 +88,8 @@ def followed_workloads(inputs: Inputs, binding: Binding) -> list[tuple[Binding, 
     followed = {target.name for dependent in before.required_by for target in dependent.clusters}
     # A cluster that the template is just losing is one that its workloads may be about to lose too.
     losing = before.named_clusters() - followed - {kept.name for kept in before.retained}
-    joining = neighbours.policy_clusters - (losing - _settled_removals(inputs, before))
+    settled = {removal.name for removal in before.leaving if inputs.has_settled(removal.since)}
+    joining = neighbours.policy_clusters - (losing - settled)
     found = []
     for name in sorted(filter(inputs.is_member, (joining | followed) - given)):
         beside = [workload for workload in workloads_on(inputs, name) if author_of(workload) == policy]
@@ -110,10 +111,6 @@ def still_followed(inputs: Inputs, binding: Binding) -> list[tuple[Binding, set[
         for workload in workloads_on(inputs, target.name)
         if (workload.metadata.namespace, workload.metadata.name) == (dependent.namespace, dependent.name)
     ]
-
-
-def _settled_removals(inputs: Inputs, spec: BindingSpec) -> set[str]:
-    return {removal.name for removal in spec.leaving if inputs.has_settled(removal.since)}
 
 
 def _running_clusters(spec: BindingSpec) -> set[str]:

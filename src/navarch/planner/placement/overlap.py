@@ -57,11 +57,9 @@ def merge_settings(draft: Draft) -> dict[str, CopySettings]:
             governed=policy is not None and name in own,
             propagated=name in pulled or (policy is not None and name in own),
         )
-    return (
-        {name: _with_claims(draft, name, common, own) for name, common in settings.items()}
-        if draft.claim_schedules
-        else settings
-    )
+    if not draft.claim_schedules:
+        return settings
+    return {name: _with_claims(draft, name, common, own) for name, common in settings.items()}
 
 
 def shares(spec: BindingSpec) -> dict[str, Share | None]:

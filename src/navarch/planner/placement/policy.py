@@ -1,6 +1,5 @@
 """Places a template by its own propagation policy: evicts, then schedules."""
 
-from dataclasses import dataclass
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -23,16 +22,10 @@ from navarch.planner.scheduling.start_from import starting_from
 from navarch.planner.status.binding import copy_status
 
 
-@dataclass(frozen=True)
-class Placed:
-    """A binding with its policy's clusters, and the schedule that chose them."""
-
-    binding: Binding
-    schedule: Schedule
-    wake_at: datetime | None
-
-
-def place(inputs: Inputs, binding: Binding, placement: Placement, workload: Workload | None) -> Placed:
+def place(
+    inputs: Inputs, binding: Binding, placement: Placement, workload: Workload | None
+) -> tuple[Binding, Schedule, datetime | None]:
+    """The binding with its policy's clusters, the schedule that chose them, and when to look again."""
     spec = replace(
         binding.spec,
         replicas=workload.replicas if workload else None,
@@ -46,6 +39,7 @@ def place(inputs: Inputs, binding: Binding, placement: Placement, workload: Work
         now=inputs.now,
     )
     requirements = spec.replica_requirements
+    applied = binding_metadata.applied_placement(binding.metadata)
     demand = Demand(
         uid=spec.resource.uid,
         group_kind=inputs.key.group_kind,
@@ -54,9 +48,7 @@ def place(inputs: Inputs, binding: Binding, placement: Placement, workload: Work
         replicas=spec.replicas,
         request=parse_resources(requirements.resource_request if requirements else None),
         current=evictions.clusters,
-        placement_changed=placement_differs(
-            binding_metadata.applied_placement(binding.metadata), placement, spec.affinity_name
-        ),
+        placement_changed=placement_differs(applied, placement, spec.affinity_name),
         affinity_name=spec.affinity_name,
         evicted=frozenset(task.from_cluster for task in evictions.tasks),
         fresh=spec.is_rebalanced,
@@ -64,7 +56,7 @@ def place(inputs: Inputs, binding: Binding, placement: Placement, workload: Work
         now=inputs.now,
     )
     start = annotations_of(inputs.template or {}).get(marks.START_FROM)
-    if start and not spec.clusters and binding_metadata.applied_placement(binding.metadata) is None:
+    if start and not spec.clusters and applied is None:
         demand = starting_from(start, demand, inputs.candidates)
     job = place_job(inputs, spec, demand)
     result = job.schedule if job else schedule(demand, inputs.candidates, inputs.assumed)
@@ -81,7 +73,7 @@ def place(inputs: Inputs, binding: Binding, placement: Placement, workload: Work
         spec = replace(spec, rescheduled_for=spec.reschedule_triggered_at)
         metadata = binding_metadata.with_applied_placement(metadata, placement)
     wake_at = min(filter(None, (evictions.wake_at, job.wake_at if job else None)), default=None)
-    return Placed(replace(binding, metadata=metadata, spec=spec), result, wake_at)
+    return replace(binding, metadata=metadata, spec=spec), result, wake_at
 
 
 def _without_purged(spec: BindingSpec, inputs: Inputs) -> BindingSpec:
@@ -108,15 +100,9 @@ def _freshly_reported(inputs: Inputs) -> dict[str, CopyStatus]:
     """The copies' status from reports alone. A stored one may be too old to justify an eviction."""
     if not (inputs.binding and inputs.binding.spec.failover):
         return {}
-    stored = inputs.stored_copies()
-    return {
-        name: copy_status(
-            Target(cluster=name, digest=report.digest),
-            report,
-            stored.get(name),
-            ready=inputs.candidates[name].cluster.ready,
-            now=inputs.now,
-        )
-        for name, report in inputs.reports.items()
-        if name in inputs.candidates
-    }
+    stored, copies = inputs.stored_copies(), {}
+    for name, report in inputs.reports.items():
+        if candidate := inputs.candidates.get(name):
+            target, ready = Target(cluster=name, digest=report.digest), candidate.cluster.ready
+            copies[name] = copy_status(target, report, stored.get(name), ready=ready, now=inputs.now)
+    return copies

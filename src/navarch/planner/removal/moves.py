@@ -23,16 +23,20 @@ def begin_move(inputs: Inputs, after: BindingSpec) -> BindingSpec:
     if (before.clusters, before.claims) == (after.clusters, after.claims):
         return after
     old, new = _placed_sizes(before), _placed_sizes(after)
-    gained = {name for name in new if _gains(name, old, new, before, after)}
-    is_scaled_down = (after.replicas or 0) < (before.replicas or 0)
+
+    def gains(name: str) -> bool:
+        if name not in old:
+            return new[name] != 0 or not after.replicas
+        if old[name] is None and new[name] is None:
+            return False  # A whole copy that is scaled up takes nothing over.
+        return _replicas(new[name], after) > _replicas(old[name], before)
+
+    gained = set(filter(gains, new))
+    is_move = bool(gained) or (after.replicas or 0) >= (before.replicas or 0)
     evicting = {task.from_cluster: task.replicas for task in after.graceful_eviction_tasks}
-    return replace(
-        after,
-        replacements=tuple(sorted(gained.union(before.replacements) & new.keys())),
-        kept_shares=_kept_shares(
-            inputs, before, after, evicting | new, is_move=bool(gained) or not is_scaled_down
-        ),
-    )
+    replacements = tuple(sorted(gained.union(before.replacements) & new.keys()))
+    kept_shares = _kept_shares(inputs, before, after, evicting | new, is_move=is_move)
+    return replace(after, replacements=replacements, kept_shares=kept_shares)
 
 
 def with_returned_copy(spec: BindingSpec, cluster: str, now: datetime, *, exists: bool) -> BindingSpec | None:
@@ -109,27 +113,8 @@ def _replicas(size: int | None, spec: BindingSpec) -> int:
     return (spec.replicas or 0) if size is None else size
 
 
-def _gains(
-    name: str,
-    old: Mapping[str, int | None],
-    new: Mapping[str, int | None],
-    before: BindingSpec,
-    after: BindingSpec,
-) -> bool:
-    if name not in old:
-        return new[name] != 0 or not after.replicas
-    if old[name] is None and new[name] is None:
-        return False  # A whole copy that is scaled up takes nothing over.
-    return _replicas(new[name], after) > _replicas(old[name], before)
-
-
 def _kept_shares(
-    inputs: Inputs,
-    before: BindingSpec,
-    after: BindingSpec,
-    new: Mapping[str, int | None],
-    *,
-    is_move: bool,
+    inputs: Inputs, before: BindingSpec, after: BindingSpec, new: Mapping[str, int | None], *, is_move: bool
 ) -> tuple[TargetCluster, ...]:
     # A Job that has fewer pods at a time loses no work.
     if not after.replicas or purges_directly(after) or inputs.key.group_kind == JOB:

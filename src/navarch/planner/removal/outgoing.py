@@ -45,15 +45,10 @@ def plan_outgoing(inputs: Inputs, draft: Draft, found: Targets) -> Outgoing:
         waiting |= shrinking
     # An eviction that was called off is in the stored binding only, and has not waited for anything.
     evicted = _evicting(inputs.binding.spec) & _evicting(draft.binding.spec) if inputs.binding else set()
-    left = plan_removals(inputs, spec, staying, evicted, waits)
-    waiting |= left.waits
-    return Outgoing(
-        spec=end_move(replace(spec, leaving=left.leaving, retained=left.retained)),
-        waits={name: wait.message for name, wait in waiting.items()},
-        wake_at=min(
-            filter(None, (grace_ends, *(wait.recheck_at for wait in waiting.values()))), default=None
-        ),
-    )
+    spec, removal_waits = plan_removals(inputs, spec, staying, evicted, waits)
+    waiting |= removal_waits
+    wake_at = min(filter(None, (grace_ends, *(wait.recheck_at for wait in waiting.values()))), default=None)
+    return Outgoing(end_move(spec), {name: wait.message for name, wait in waiting.items()}, wake_at)
 
 
 def _evicting(spec: BindingSpec) -> set[str]:

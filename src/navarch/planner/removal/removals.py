@@ -6,8 +6,6 @@ told. A cluster that turns out to hold data is retained instead.
 
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
-from types import MappingProxyType
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -27,32 +25,23 @@ from navarch.planner.removal.retention import may_delete_data, retention_of, sti
 from navarch.planner.removal.waits import Wait, Waits
 
 
-class Removals(NamedTuple):
-    """The clusters that are to give up a copy, and those that retain its data."""
-
-    leaving: tuple[PendingRemoval, ...] = ()
-    retained: tuple[Retention, ...] = ()
-    waits: Mapping[str, Wait] = MappingProxyType({})
-    """What each cluster waits for, unless the brake comes first."""
-
-
 def plan_removals(
     inputs: Inputs, after: BindingSpec, staying: Collection[str], evicted: Collection[str], waits: Waits
-) -> Removals:
-    """Advance each cluster that is not `staying`. Those that are `evicted` have done their waiting."""
-    if inputs.binding is None:
-        return Removals()
+) -> tuple[BindingSpec, Mapping[str, Wait]]:
+    """Advance each cluster that is not `staying`. Those that are `evicted` have done their waiting.
+
+    Returns the spec with its removals and retentions, and what each waits for, unless the brake comes first.
+    """
+    stored = inputs.binding
     # A cluster that is no longer in the fleet can be told nothing.
-    names = inputs.binding.spec.named_clusters().difference(staying) & inputs.candidates.keys()
-    if not names:
-        return Removals()
-    planner = _RemovalPlanner(inputs, inputs.binding, after, evicted, waits)
+    names = stored.spec.named_clusters().difference(staying) & inputs.candidates.keys() if stored else set()
+    if stored is None or not names:
+        return replace(after, leaving=(), retained=()), {}
+    planner = _RemovalPlanner(inputs, stored, after, evicted, waits)
     outcomes = [planner.outcome(name) for name in sorted(names)]
-    return Removals(
-        leaving=tuple(outcome for outcome in outcomes if isinstance(outcome, PendingRemoval)),
-        retained=tuple(outcome for outcome in outcomes if isinstance(outcome, Retention)),
-        waits=planner.waiting,
-    )
+    leaving = tuple(outcome for outcome in outcomes if isinstance(outcome, PendingRemoval))
+    retained = tuple(outcome for outcome in outcomes if isinstance(outcome, Retention))
+    return replace(after, leaving=leaving, retained=retained), planner.waiting
 
 
 class _RemovalPlanner:
@@ -119,11 +108,8 @@ class _RemovalPlanner:
         wait = self._waits.of_removal(removal)
         if removal.brake:
             # By the time that the brake lets it go, there may be something to wait for.
-            return (
-                replace(removal, waiting_for="Replacement")
-                if wait and wait.awaited == "Replacement"
-                else removal
-            )
+            is_replaced = wait and wait.awaited == "Replacement"
+            return replace(removal, waiting_for="Replacement") if is_replaced else removal
         if wait is None:
             return replace(removal, waiting_for=None, since=None, unplaced=None)
         self.waiting[removal.name] = wait
@@ -178,9 +164,7 @@ class _RemovalPlanner:
         if inputs.is_deleted:
             return inputs.is_parent_terminating
         if name not in self._not_only_needed:
-            unfollowed = any(
-                dependent.name in inputs.unfollowed_dependents for dependent in before.required_by
-            )
+            unfollowed = any(user.name in inputs.unfollowed_dependents for user in before.required_by)
             return inputs.is_parent_terminating or unfollowed
         # Scaling never takes a claim off a cluster: a share of zero stays bound.
         return name in self._claimed or not self._is_scaled_down

@@ -10,7 +10,6 @@ from navarch.api import marks
 from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.rollouts import Orders, RevisionUse, Rollout, RolloutPolicy, RolloutSpec, RolloutStatus
 from navarch.api.model import Metadata
-from navarch.dialects.karmada import ClaimMarks
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import Share
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
@@ -24,6 +23,7 @@ from navarch.planner.placement.eviction import APPLICATION_FAILURE
 from navarch.planner.placement.overlap import CopySettings
 from navarch.planner.render import Renderer
 from navarch.planner.rollout import waves
+from navarch.planner.status.copy_state import HALTED, ROLLED_BACK
 
 _UNKNOWN = ""
 """The revision of copies that were made before any was stored."""
@@ -94,12 +94,9 @@ class Unstaged:
         self, revision: Revision, generation: int | None, whole: Share | None = None
     ) -> Renderer:
         inputs, binding = self._inputs, self._plan.binding
-        follow = binding.spec.propagate_deps and bool(inputs.key.namespace and ClaimMarks.on(binding))
         is_affordable = not inputs.interpreter.blocking or inputs.key.group_kind in (JOB, CRON_JOB)
         track = isinstance(self, Staged) or (is_workload(binding.spec) and is_affordable)
-        return Renderer(
-            inputs, revision, binding, generation=generation, whole=whole, follow=follow, track=track
-        )
+        return Renderer(inputs, revision, binding, generation=generation, whole=whole, track=track)
 
 
 class Staged(Unstaged):
@@ -174,11 +171,7 @@ class Staged(Unstaged):
     def lag(self, cluster: str) -> str:
         if self._assigned[cluster] == self.rollout.target:
             return ""
-        return (
-            "the change was rolled back"
-            if self.rollout.phase == "RolledBack"
-            else "waiting for its rollout wave"
-        )
+        return ROLLED_BACK if self.rollout.phase == "RolledBack" else "waiting for its rollout wave"
 
     def _is_known(self, target: Target, copy: CopyStatus) -> bool:
         if target.hold:
@@ -212,23 +205,16 @@ class Staged(Unstaged):
         digests = {name: item.digest for name, item in self._inputs.stored_copies().items()}
         digests |= {name: report.digest for name, report in self._inputs.reports.items()}
         having = [name for name in self._settings if digests.get(name)]
-        return tuple(
-            name for name in having if digests[name] != _digest(self._renderer, name, self._settings[name])
-        )
+        return tuple(name for name in having if digests[name] != self._digest(self._renderer, name))
 
     def _follow(self, rollout: Rollout) -> Rollout:
         stored = self._inputs.revisions
         known = (name for name in (rollout.target, rollout.stable, *sorted(stored)) if name in stored)
-        name = next(
-            (revision for revision in known if stored[revision].fingerprint == self._latest.fingerprint), None
-        )
+        name = next((name for name in known if stored[name].fingerprint == self._latest.fingerprint), None)
         if name is None:
             # An override that changes nothing here is no reason to start again.
-            name = (
-                rollout.target
-                if self._renders_as_latest(stored.get(rollout.target))
-                else str(rollout.serial + 1)
-            )
+            is_same = self._renders_as_latest(stored.get(rollout.target))
+            name = rollout.target if is_same else str(rollout.serial + 1)
             self.to_store[name] = self._latest
         elif not self._latest.manifests.keys() <= stored[name].manifests.keys():
             self.to_store[name] = self._latest
@@ -238,17 +224,19 @@ class Staged(Unstaged):
         if revision is None:
             return False
         other = self._rescaled(revision, self._generation)
-        pairs = (
-            (_digest(self._renderer, c, settings), _digest(other, c, settings))
-            for c, settings in self._settings.items()
-        )
+        pairs = ((self._digest(self._renderer, name), self._digest(other, name)) for name in self._settings)
         return all(latest and latest == older for latest, older in pairs)
+
+    def _digest(self, renderer: Renderer, cluster: str) -> str:
+        try:
+            return renderer.render(cluster, self._settings[cluster]).digest
+        except NavarchError:
+            return ""
 
     def _rescaled(self, revision: Revision, generation: int | None) -> Renderer:
         count = self._latest.replicas
-        return self._renderer_of(
-            revision, generation, None if count in (None, revision.replicas) else Share(count or 0)
-        )
+        whole = None if count is None or count == revision.replicas else Share(count)
+        return self._renderer_of(revision, generation, whole)
 
 
 class Stopped(Staged):
@@ -292,7 +280,7 @@ class Stopped(Staged):
 
     def lag(self, cluster: str) -> str:
         lag = super().lag(cluster)
-        return "the rollout was halted" if lag and self.rollout.phase == "Halted" else lag
+        return HALTED if lag and self.rollout.phase == "Halted" else lag
 
     def notes(self) -> tuple[str, ...]:
         key = self._inputs.key
@@ -322,10 +310,3 @@ def stage(inputs: Inputs, template: Obj, draft: Draft, settings: Mapping[str, Co
         if not stopped.is_released:
             return stopped
     return Unstaged(inputs, template, draft, settings)
-
-
-def _digest(renderer: Renderer, cluster: str, settings: CopySettings) -> str:
-    try:
-        return renderer.render(cluster, settings).digest
-    except NavarchError:
-        return ""

@@ -161,11 +161,8 @@ def _work_on(
     if unhealthy:
         return _await_health(rollout, unhealthy, context)
     since = rollout.healthy_since or context.now
-    if (
-        members
-        and wave.soak_seconds
-        and (end := since + timedelta(seconds=full_seconds(wave.soak_seconds))) > context.now
-    ):
+    soak = wave.soak_seconds
+    if members and soak and (end := since + timedelta(seconds=full_seconds(soak))) > context.now:
         return replace(rollout, phase="Soaking", healthy_since=since, waiting_since=None, rescaled=False), end
     return None
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from navarch.api.kinds.clusters import Cluster
-from navarch.api.kinds.selectors import ClusterAffinity, LabelRequirement, LabelSelector
+from navarch.api.kinds.selectors import ClusterAffinity, LabelSelector
 
 
 def matches(affinity: ClusterAffinity | None, cluster: Cluster) -> bool:
@@ -43,12 +43,8 @@ def label_objections(selector: LabelSelector, labels: Mapping[str, str]) -> Iter
             yield f"labelSelector wants {key}={value}; {_label(key, labels)}"
     for test in selector.match_expressions:
         if not test.matches(labels):
-            yield f"labelSelector wants {_describe(test)}; {_label(test.key, labels)}"
-
-
-def _describe(test: LabelRequirement) -> str:
-    values = f" ({', '.join(test.values)})" if test.values else ""
-    return f"{test.key} {test.operator}{values}"
+            values = f" ({', '.join(test.values)})" if test.values else ""
+            yield f"labelSelector wants {test.key} {test.operator}{values}; {_label(test.key, labels)}"
 
 
 def _label(key: str, labels: Mapping[str, str]) -> str:

@@ -10,7 +10,7 @@ from navarch.planner.scheduling.attempt import MAX_NAMED_CLUSTERS, AttemptResult
 from navarch.planner.scheduling.division import ClusterShare, Divider
 from navarch.planner.scheduling.filters import missing_api, serves
 from navarch.planner.scheduling.model import SUCCESS, Candidate, Demand, Schedule, UnplacedError
-from navarch.planner.scheduling.placements import Method, Term, terms_from
+from navarch.planner.scheduling.placements import Method, terms_from
 from navarch.planner.scheduling.verdicts import Verdicts
 
 
@@ -36,13 +36,7 @@ def schedule(
     message = f"affinity {terms[0].name}: {first.message}" if terms[0].name else first.message
     if len(terms) > 1:
         message += "; no other affinity will do either"
-    return Schedule(
-        clusters=_targets(verdicts.outcome),
-        reason=first.reason,
-        message=clip(message),
-        affinity_name=demand.affinity_name,
-        verdicts=verdicts,
-    )
+    return _result(verdicts, first.reason, message, demand.affinity_name)
 
 
 def _settled(problem: Problem) -> bool:
@@ -80,28 +74,25 @@ def _rescaled(problem: Problem) -> dict[str, ClusterShare]:
 
 
 def _success(verdicts: Verdicts) -> Schedule:
-    return Schedule(
-        clusters=_targets(verdicts.outcome),
-        reason=SUCCESS,
-        message=_unserved(verdicts.problem, verdicts.term, verdicts.outcome),
-        affinity_name=verdicts.term.name,
-        verdicts=verdicts,
-    )
-
-
-def _unserved(problem: Problem, term: Term, outcome: AttemptResult) -> str:
-    """Name the clusters that are wanted but lack the kind, which nothing else in status would show."""
-    demand = problem.demand
+    """A schedule whose message names the wanted clusters that lack the kind, which no other status shows."""
+    problem, demand = verdicts.problem, verdicts.problem.demand
+    shares = verdicts.outcome.shares
     lacking = {
         name
         for name, candidate in problem.candidates.items()
-        if name not in outcome.shares and candidate.versions and not serves(candidate, demand)
+        if name not in shares and candidate.versions and not serves(candidate, demand)
     }
-    named = sorted(lacking.intersection(problem.tiers(term)))[:MAX_NAMED_CLUSTERS] if lacking else []
+    named = sorted(lacking.intersection(problem.tiers(verdicts.term)))[:MAX_NAMED_CLUSTERS] if lacking else []
     causes = (f"passed over {name}: {missing_api(problem.candidates[name], demand)}" for name in named)
-    return clip("; ".join(causes))
+    return _result(verdicts, SUCCESS, "; ".join(causes), verdicts.term.name)
 
 
-def _targets(outcome: AttemptResult) -> tuple[TargetCluster, ...]:
-    shares = sorted(outcome.shares.items())
-    return tuple(TargetCluster(name=name, replicas=share.replicas) for name, share in shares)
+def _result(verdicts: Verdicts, reason: str, message: str, affinity_name: str) -> Schedule:
+    shares = sorted(verdicts.outcome.shares.items())
+    return Schedule(
+        clusters=tuple(TargetCluster(name=name, replicas=share.replicas) for name, share in shares),
+        reason=reason,
+        message=clip(message),
+        affinity_name=affinity_name,
+        verdicts=verdicts,
+    )

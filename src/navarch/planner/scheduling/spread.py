@@ -73,10 +73,6 @@ class Picks:
                 if not tally.used[group]:
                     del tally.used[group]
 
-    def keep_first(self, count: int) -> None:
-        while len(self.names) > count:
-            self.remove(next(reversed(self.names)))
-
     def try_add(self, name: str) -> bool:
         """Add a cluster unless that would pass a maximum."""
         fits = name not in self.names and all(
@@ -194,7 +190,8 @@ class _Search:
         return sorted(self.ranked, key=lambda name: (name not in goal.held, rank[groups[name]]))
 
     def _reset(self, names: Iterable[str]) -> None:
-        self.picks.keep_first(0)
+        for name in list(self.picks.names):
+            self.picks.remove(name)
         for name in names:
             self.picks.try_add(name)
 

@@ -128,11 +128,7 @@ def _problems(claims: Sequence[ClaimStatus], problem_of: Callable[[CopyStatus], 
 
 def _faults(claims: Sequence[ClaimStatus]) -> Iterator[str]:
     for claim in claims:
-        holds = (
-            (target.cluster, target.hold)
-            for target in claim.expected.targets
-            if target.cluster in claim.copies
-        )
+        holds = ((own.cluster, own.hold) for own in claim.expected.targets if own.cluster in claim.copies)
         if found := [(name, hold.message) for name, hold in holds if hold and hold.reason in _FAULTS]:
             yield f"{claim.key}: {by_cluster(found)}"
 
@@ -142,10 +138,8 @@ def _singleton_errors(claims: Sequence[ClaimStatus]) -> Iterator[str]:
         if claim.claim_schedule and claim.claim_schedule.claim.single_status:
             request = status_request(claim.key, claim.expected.claim_schedules)
             if request and not request.sources:
-                yield (
-                    f"{claim.key}: singleton reported state needs exactly one cluster, "
-                    f"and it has {len(request.qualified)}"
-                )
+                count = len(request.qualified)
+                yield f"{claim.key}: singleton reported state needs exactly one cluster, and it has {count}"
 
 
 def _first(lines: Sequence[str]) -> list[str]:
