@@ -24,8 +24,7 @@ from navarch.objects.identity import Key, Obj
 from navarch.planner.decide import decide
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.scheduling import Candidate
-from navarch.planner.status.binding import binding_status
-from navarch.planner.status.summary import summarised
+from navarch.planner.status.binding import binding_status, summarised
 
 Candidates = Mapping[str, Candidate]
 

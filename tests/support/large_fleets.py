@@ -8,8 +8,7 @@ from navarch.api.delivery import Report
 from navarch.api.kinds.rollouts import RolloutPolicy
 from navarch.api.model import load
 from navarch.objects.digests import digest
-from navarch.planner.status.binding import binding_status
-from navarch.planner.status.summary import summarised
+from navarch.planner.status.binding import binding_status, summarised
 from tests.support.dialects import OneTemplateHub
 from tests.support.manifests import deployment, pod_template, propagation_policy, resource
 from tests.support.placing import NOW, cluster, fleet

@@ -1,15 +1,18 @@
-"""Decides which removals the deletion brake rules on, and which changes it holds."""
+"""The deletion brake: which removals it rules on, how it counts one change, and which changes it holds."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.kinds.bindings import BindingSpec, PendingRemoval, Unplaced
+from navarch.api.kinds.bindings import Binding, BindingSpec, PendingRemoval, Unplaced
+from navarch.objects.digests import digest
 from navarch.objects.identity import Key
 from navarch.planner.model.inputs import Inputs, Ruling
+from navarch.planner.model.workloads import is_workload
 
 WORKLOAD_LIMIT = 10
 """One change may not take this many workloads off a cluster without placing them elsewhere."""
@@ -76,3 +79,86 @@ def apply_ruling(
     if ruling is Ruling.PASS:
         return replace(removal, brake=None, wholesale=False)
     return replace(removal, brake="Held") if ruling is Ruling.HOLD else removal
+
+
+class BindingIndex(Protocol):
+    """All bindings, looked up by their template."""
+
+    def templates(self) -> Iterable[Key]: ...
+
+    def of(self, key: Key) -> Binding | None: ...
+
+    def dependents(self, key: Key) -> list[Binding]: ...
+
+
+class BrakeVerdict(NamedTuple):
+    """The ruling on pending removals. One that is neither passed nor held stays pending."""
+
+    passed: set[Removal]
+    held: dict[Removal, str]
+    """Each with the reason."""
+    counted: dict[str, bool]
+    """The ids of the removals that now count as recent, each with whether it is wholesale."""
+
+
+def removal_id(key: Key, cluster: str) -> str:
+    """Names one removal, so that it counts once if a restart has it ruled on again."""
+    return digest((key, cluster), 12)
+
+
+@dataclass(frozen=True)
+class BrakeCount:
+    """Counts removals against the limit. One is wholesale if its Namespace or CRD is being deleted."""
+
+    bindings: BindingIndex
+    terminating_parent: Callable[[Key], Key | None]
+
+    def rule(
+        self,
+        pending: Set[Removal],
+        *,
+        settled: Set[Removal],
+        interrupted: Set[Removal],
+        recent: Mapping[str, bool],
+        limit: int,
+    ) -> BrakeVerdict:
+        """Only `settled` removals may pass: those that came later may be half a change.
+
+        `interrupted` ones were held by an earlier process, and `recent` is earlier verdicts' `counted`.
+        """
+        parents = set(filter(None, (self.terminating_parent(removal.key) for removal in pending)))
+        change = {removal[:2]: removal for removal in (*self._inside(parents), *interrupted, *pending)}
+        # The routine deletion of namespaces must not use up what a failover needs.
+        others = {name for name, is_wholesale in recent.items() if parents or not is_wholesale}
+        others.update(removal_id(*follower) for follower in self._followers(pending))
+        held = holds(change.values(), len(others - {removal_id(*copy) for copy in change}), limit)
+        passed = {removal for removal in settled & pending if removal not in held}
+        copies = [*(removal[:2] for removal in passed), *self._followers(passed)]
+        return BrakeVerdict(
+            passed=passed,
+            held={removal: reason for removal, reason in held.items() if removal in pending},
+            counted={removal_id(*copy): bool(self.terminating_parent(copy[0])) for copy in copies},
+        )
+
+    def _followers(self, removals: Iterable[Removal]) -> Iterator[tuple[Key, str]]:
+        """The dependencies that would leave after these copies, with no ruling of their own."""
+        following: dict[Key, set[str]] = {}
+        for key, cluster, *_ in removals:
+            binding = self.bindings.of(key)
+            for use in binding.spec.dependencies if binding and not self.terminating_parent(key) else ():
+                if use.propagate and cluster in use.clusters:
+                    following.setdefault(use.scope, set()).add(cluster)
+        for key, clusters in following.items():
+            if binding := self.bindings.of(key):
+                users = (user.spec.wanted_clusters() for user in self.bindings.dependents(key))
+                own = replace(binding.spec, required_by=()).named_clusters()
+                yield from ((key, cluster) for cluster in clusters.difference(own, *users))
+
+    def _inside(self, parents: Collection[Key]) -> Iterator[Removal]:
+        """The copies of all that these Namespaces or CRDs hold. They go bit by bit, but are one change."""
+        for key in self.bindings.templates() if parents else ():
+            if self.terminating_parent(key) in parents and (binding := self.bindings.of(key)):
+                spec = binding.spec
+                braked = (removal.name for removal in spec.leaving if removal.brake)
+                for cluster in spec.wanted_clusters().union(braked):
+                    yield Removal(key, cluster, is_workload(spec), "NowhereNew")

@@ -22,6 +22,7 @@ from navarch.planner.model.revisions import Revision
 from navarch.planner.placement import binding_metadata
 from navarch.planner.placement.autoscaling import leave_replicas_to_members, record_scale_targets
 from navarch.planner.placement.draft import Draft, make_draft
+from navarch.planner.placement.jobs import record_stops
 from navarch.planner.placement.overlap import CopySettings, is_divided, merge_settings, shares
 from navarch.planner.removal.moves import begin_move
 from navarch.planner.removal.orders import without_orders
@@ -29,7 +30,6 @@ from navarch.planner.removal.outgoing import plan_outgoing
 from navarch.planner.removal.retention import describe_retention
 from navarch.planner.requeue import Requeue, requeue_for
 from navarch.planner.rollout.staging import Unstaged, stage
-from navarch.planner.status.job_stops import record_stops
 from navarch.planner.targets import find_targets
 from navarch.planner.uses import record_uses
 

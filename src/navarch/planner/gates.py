@@ -10,7 +10,7 @@ from navarch.objects.identity import GroupKind, Key, Obj, labels_of
 from navarch.planner.decide import Decision
 from navarch.planner.model.eligibility import ineligibility
 from navarch.planner.model.inputs import Hold
-from navarch.planner.placement.options import replica_field
+from navarch.planner.model.options import replica_field
 
 
 class Deliveries(Protocol):

@@ -7,8 +7,7 @@ from navarch.api.kinds.bindings import BindingSpec, PendingRemoval
 from navarch.api.kinds.copies import CopyStatus
 from navarch.interpreters.volumes import is_storage, may_own_claims
 from navarch.objects.identity import NAMESPACE
-from navarch.planner.model.handover import new_hub_for
-from navarch.planner.model.inputs import Inputs
+from navarch.planner.model.inputs import Inputs, new_hub_for
 from navarch.planner.model.results import Rendered, Target
 from navarch.planner.model.workloads import is_workload
 from navarch.planner.removal.retention import guarding_data

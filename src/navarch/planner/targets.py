@@ -1,21 +1,22 @@
 """Renders each cluster's copy or finds why it is held, and compares it with the cluster's report."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from navarch.api import marks
-from navarch.api.kinds.bindings import Binding, Dependency
+from navarch.api.kinds.bindings import Binding, Dependency, JobDivision, JobPart
+from navarch.api.kinds.placement import Toleration
 from navarch.dialects.karmada import ClaimMarks
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import InterpreterError
-from navarch.planner.model.handover import new_hub_for
-from navarch.planner.model.inputs import Hold, Inputs
+from navarch.planner.model.inputs import Hold, Inputs, new_hub_for
 from navarch.planner.model.results import Role, Target, Targets
-from navarch.planner.notes import notes_on
 from navarch.planner.placement.draft import Draft
 from navarch.planner.placement.overlap import CopySettings, is_divided
 from navarch.planner.removal.moves import purging_clusters
 from navarch.planner.render import ConversionError
 from navarch.planner.rollout.staging import NoRevisionError, Unstaged
+from navarch.planner.scheduling import divides
+from navarch.planner.scheduling.filters import describe_limit, limiting_taint
 from navarch.planner.status.binding import copy_status
 
 _HOLD_REASONS = {
@@ -52,7 +53,7 @@ def find_targets(
             new_hub_id=new_hub_id,
             lag=staging.lag(name) if staging else "",
             autoscaled=name in inputs.autoscalers,
-            notes=notes_on(inputs, draft, name) + (staging.notes() if staging else ()),
+            notes=_notes_on(inputs, draft, name) + (staging.notes() if staging else ()),
         )
         ready = inputs.candidates[name].cluster.ready
         result.copies[name] = copy_status(target, report, stored.get(name), ready=ready, now=inputs.now)
@@ -83,3 +84,38 @@ def _check_namespace(inputs: Inputs, binding: Binding, uses: Iterable[Dependency
                 raise NavarchError(
                     f"it depends on {dependency.scope}, outside the namespace of its PropagationPolicy"
                 )
+
+
+def _notes_on(inputs: Inputs, draft: Draft, cluster: str) -> tuple[str, ...]:
+    """The rules that shape one cluster's copy, for `plan` and `explain`."""
+    candidate, notes = inputs.candidates[cluster], []
+    if autoscaler := inputs.autoscalers.get(cluster):
+        notes.append(f"{autoscaler} scales it there, so the hub sets its replicas only at creation")
+    if candidate.cluster.spec.taints:
+        taints = (
+            limiting_taint(candidate, tolerations) for tolerations in _dividing_tolerations(draft, cluster)
+        )
+        notes += dict.fromkeys(describe_limit(taint) for taint in taints if taint)
+    if (job := draft.binding.spec.job) and (part := job.part_of(cluster)):
+        notes.append(_describe_part(job, part))
+    return tuple(notes)
+
+
+def _describe_part(job: JobDivision, part: JobPart) -> str:
+    if part.phase == "Stopping":
+        return "its pods are being stopped, so that no completion is done twice when the rest move"
+    if job.indexed:
+        return "an Indexed Job is never divided, since each copy would count its indexes from zero"
+    earlier = f", and earlier copies did {job.succeeded}" if job.succeeded else ""
+    return f"it does {part.completions} of the Job's {job.completions} completions{earlier}"
+
+
+def _dividing_tolerations(draft: Draft, cluster: str) -> Iterator[Sequence[Toleration]]:
+    """The tolerations of each policy that gives the cluster a divided share."""
+    spec = draft.binding.spec
+    has_share = any(target.name == cluster and target.replicas is not None for target in spec.clusters)
+    if has_share and spec.placement and divides(spec.placement):
+        yield spec.placement.cluster_tolerations
+    for claim_schedule in draft.claim_schedules:
+        if claim_schedule.shares.get(cluster) is not None:
+            yield claim_schedule.claim.tolerations or ()

@@ -3,8 +3,7 @@
 import pytest
 
 from navarch.objects.identity import NAMESPACE, Key
-from navarch.planner.brake import Removal
-from navarch.planner.brake_count import BrakeCount, removal_id
+from navarch.planner.brake import BrakeCount, Removal, removal_id
 from tests.support.decisions import binding_for, reference
 from tests.support.manifests import config_map
 

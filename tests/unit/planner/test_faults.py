@@ -6,8 +6,8 @@ from msgspec.structs import replace
 from navarch.api.kinds.bindings import BindingStatus
 from navarch.api.kinds.kubestellar import BindingPolicy
 from navarch.api.model import load
-from navarch.planner.faults import with_aggregation_error, with_annotation_error
-from navarch.planner.status.policy import binding_policy_status
+from navarch.planner.status.binding import with_aggregation_error
+from navarch.planner.status.policy import binding_policy_status, with_annotation_error
 from tests.support.decisions import binding_for
 from tests.support.dialects import binding_policy
 from tests.support.manifests import annotated, deployment

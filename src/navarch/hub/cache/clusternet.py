@@ -23,7 +23,7 @@ from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, labels_of
 from navarch.planner.model.eligibility import ineligibility
 from navarch.planner.model.inputs import Inputs
-from navarch.planner.placement.options import validated_claim
+from navarch.planner.model.options import validated_claim
 
 _Patcher = Globalization | Localization
 

@@ -23,7 +23,7 @@ from navarch.kube.resources import CONFIG_MAPS
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, labels_of
 from navarch.planner.model.eligibility import is_template_kind
 from navarch.planner.model.inputs import Inputs
-from navarch.planner.placement.options import validated_claim
+from navarch.planner.model.options import validated_claim
 
 _CLAUSE_TESTS = "apiGroup", "resources", "namespaces", "namespaceSelectors", "objectSelectors", "objectNames"
 

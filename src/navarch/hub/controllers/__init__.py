@@ -30,7 +30,7 @@ from navarch.hub.controllers.status.template import TemplateStatusWriter
 from navarch.hub.search.cache import SearchCache
 from navarch.hub.search.watch_cache import MemoryBudget
 from navarch.hub.state.hub_state import HubState
-from navarch.planner.brake_count import BrakeCount
+from navarch.planner.brake import BrakeCount
 
 
 def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool) -> list[Controller]:

@@ -18,8 +18,7 @@ from navarch.hub.state.brake import Brake
 from navarch.kube import ApiError, Client, KubeError
 from navarch.kube.resources import CONFIG_MAPS
 from navarch.objects.pointers import dig
-from navarch.planner.brake import Removal
-from navarch.planner.brake_count import BrakeCount
+from navarch.planner.brake import BrakeCount, Removal
 from navarch.planner.model.inputs import Ruling
 
 _QUIET_SECONDS, _MAX_DEBOUNCE_SECONDS, _RETRY_SECONDS = 0.2, 10.0, 1.0

@@ -1,13 +1,16 @@
 """Everything that the decision about one template depends on."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import NamedTuple
 
+from navarch.api import marks
 from navarch.api.compaction.ledger import copies_of, with_unhealthy_since
 from navarch.api.delivery import Report
+from navarch.api.fields import DNS_LABEL
 from navarch.api.kinds.bindings import Binding, Patch
 from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.overrides import OverridePolicy
@@ -15,7 +18,7 @@ from navarch.api.kinds.rollouts import RolloutPolicy
 from navarch.dialects.claims import Claim
 from navarch.dialects.karmada import PolicyMatch
 from navarch.interpreters.interpreter import Interpreter
-from navarch.objects.identity import Key, Obj
+from navarch.objects.identity import Key, Obj, annotations_of
 from navarch.objects.pointers import Path
 from navarch.objects.quantities import Resources
 from navarch.planner.model.revisions import Revision
@@ -23,6 +26,7 @@ from navarch.planner.scheduling import Candidate
 
 SETTLING_TIME = timedelta(seconds=3)
 """One `kubectl apply` or Helm release reaches the hub as many changes, within about this time."""
+_MAX_HUB_ID_LENGTH = 40
 
 
 class Hold(NamedTuple):
@@ -139,3 +143,14 @@ class Inputs:
     def is_member(self, cluster: str) -> bool:
         candidate = self.candidates.get(cluster)
         return candidate is not None and not candidate.cluster.metadata.deletion_timestamp
+
+
+def new_hub_for(inputs: Inputs, cluster: str) -> str | Hold:
+    """The id of the next hub. A hub ignores its own, so both can be given the same annotated template."""
+    on_cluster = inputs.candidates[cluster].cluster.metadata.annotations.get(marks.HAND_OVER_TO, "")
+    new_hub_id = annotations_of(inputs.template or {}).get(marks.HAND_OVER_TO) or on_cluster
+    if new_hub_id in ("", inputs.hub_id):
+        return ""
+    if len(new_hub_id) > _MAX_HUB_ID_LENGTH or not re.fullmatch(DNS_LABEL, new_hub_id):
+        return Hold("InvalidAnnotation", f"the annotation {marks.HAND_OVER_TO} must be a hub's id")
+    return new_hub_id

@@ -1,6 +1,8 @@
 """The seven overriders. Each changes a manifest in place, and its errors never quote a value."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
+from copy import deepcopy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,11 +12,12 @@ from navarch.api.kinds import overrides
 from navarch.errors import NavarchError
 from navarch.objects.documents import dump_yaml, parse_yaml
 from navarch.objects.identity import Obj
-from navarch.objects.pointers import dig
-from navarch.planner.overrides.images import override_image
-from navarch.planner.overrides.json_patch import locate, patch
+from navarch.objects.pointers import Path, dig, format_pointer, parse_pointer
 
 _CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
+_TAG = re.compile(r"\w[\w.-]{0,127}", re.ASCII)
+_DIGEST = re.compile(r"[A-Za-z][A-Za-z0-9_+.-]*:[0-9a-fA-F]{32,}")
+_INDEX = re.compile(r"-?[0-9]{1,9}")
 
 
 class Step(NamedTuple):
@@ -129,3 +132,95 @@ def _templates(value: Any) -> Iterator[Any]:
             if key.endswith(("template", "Template")):
                 yield child
             yield from _templates(child)
+
+
+class _Image(NamedTuple):
+    registry: str
+    repository: str
+    tag: str
+    digest: str
+
+    @classmethod
+    def parse(cls, text: str) -> "_Image":
+        name, _, digest = text.partition("@")
+        registry, slash, rest = name.partition("/")
+        if not (slash and ("." in registry or ":" in registry or registry == "localhost")):
+            registry, rest = "", name
+        repository, _, tag = rest.partition(":")
+        return cls(registry, repository, tag, digest)
+
+    def __str__(self) -> str:
+        name = f"{self.registry}/{self.repository}" if self.registry else self.repository
+        return name + (f":{self.tag}" if self.tag else "") + (f"@{self.digest}" if self.digest else "")
+
+
+def override_image(text: str, change: overrides.ImageOverrider) -> str:
+    """Change one component of an image reference. Neither docker.io nor latest is implied."""
+    image = _Image.parse(text)
+
+    def changed(part: str) -> str:
+        return {"add": part + change.value, "replace": change.value, "remove": ""}[change.operator]
+
+    if change.component == "Registry":
+        image = image._replace(registry=changed(image.registry))
+    elif change.component == "Repository":
+        image = image._replace(repository=changed(image.repository))
+    elif change.operator == "remove":
+        image = image._replace(tag="", digest="")
+    else:
+        image = _with_version(image, changed(image.tag or image.digest))
+    if not image.repository:
+        raise NavarchError("the image would have no repository")
+    return str(image)
+
+
+def _with_version(image: _Image, version: str) -> _Image:
+    """Set the tag or digest. One replaces the other, but an image with both keeps the one not given."""
+    kept = image if image.tag and image.digest else image._replace(tag="", digest="")
+    if _TAG.fullmatch(version):
+        return kept._replace(tag=version)
+    if _DIGEST.fullmatch(version):
+        return kept._replace(digest=version)
+    tag, _, digest = version.partition("@")
+    if _TAG.fullmatch(tag) and _DIGEST.fullmatch(digest):
+        return image._replace(tag=tag, digest=digest)
+    return image
+
+
+def patch(document: Any, operator: overrides.Operator, pointer: str, value: Any = None) -> None:
+    """Make one change in place, by JSON Patch as Karmada has it: with negative list indices.
+
+    The jsonpatch library knows no negative index, and quotes the document, perhaps a Secret, in its errors.
+    """
+    parent, slot = locate(document, pointer, adding=operator == "add")
+    if operator == "remove":
+        del parent[slot]
+    elif operator == "add" and isinstance(parent, list):
+        parent.insert(slot, deepcopy(value))
+    else:
+        parent[slot] = deepcopy(value)
+
+
+def locate(document: Any, pointer: str, *, adding: bool = False) -> tuple[Any, Any]:
+    """The map or list that holds what the pointer names, and the key or index within it."""
+    path = parse_pointer(pointer)
+    for length in range(1, len(path)):
+        document = document[_slot(document, path[:length], adding=False)]
+    return document, _slot(document, path, adding=adding)
+
+
+def _slot(parent: Any, path: Path, *, adding: bool) -> str | int:
+    step = path[-1]
+    if isinstance(parent, dict):
+        if adding or step in parent:
+            return step
+        raise NavarchError(f"{format_pointer(path)} does not exist")
+    holder = format_pointer(path[:-1]) or "the document"
+    if not isinstance(parent, list):
+        raise NavarchError(f"{holder} is neither a map nor a list")
+    places = len(parent) + adding
+    if step == "-" and adding:
+        return len(parent)
+    if _INDEX.fullmatch(step) and -places <= int(step) < places:
+        return int(step) % places
+    raise NavarchError(f"{holder} is a list of length {len(parent)}, so it has no item {step!r}")

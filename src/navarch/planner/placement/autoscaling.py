@@ -14,8 +14,8 @@ from navarch.api.kinds.bindings import BindingSpec, Dependency, PlacedDependency
 from navarch.interpreters.references import is_autoscaler, scale_target
 from navarch.objects.identity import Obj
 from navarch.planner.model.inputs import Inputs
+from navarch.planner.model.options import replica_field
 from navarch.planner.model.results import Targets
-from navarch.planner.placement.options import replica_field
 from navarch.planner.placement.overlap import CopySettings
 
 

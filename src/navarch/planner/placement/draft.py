@@ -18,12 +18,7 @@ from navarch.interpreters.interpreter import InterpreterError
 from navarch.objects.identity import Obj, annotations_of, labels_of
 from navarch.planner.model.eligibility import follows_everywhere, ineligibility
 from navarch.planner.model.inputs import Hold, Inputs
-from navarch.planner.model.results import ClaimSchedule
-from navarch.planner.overrides.clusternet import patches_in_force
-from navarch.planner.placement import binding_metadata, dependencies
-from navarch.planner.placement.claims import schedule_claim
-from navarch.planner.placement.neighbours import followed_workloads, still_followed
-from navarch.planner.placement.options import (
+from navarch.planner.model.options import (
     CopyOptions,
     claim_handling,
     opts_out,
@@ -31,6 +26,11 @@ from navarch.planner.placement.options import (
     validate_annotations,
     with_opt_out,
 )
+from navarch.planner.model.results import ClaimSchedule
+from navarch.planner.overrides.clusternet import patches_in_force
+from navarch.planner.placement import binding_metadata, dependencies
+from navarch.planner.placement.claims import schedule_claim
+from navarch.planner.placement.neighbours import followed_workloads, still_followed
 from navarch.planner.placement.policy import place
 from navarch.planner.scheduling import Schedule
 

@@ -21,6 +21,7 @@ from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig
 from navarch.objects.text import name_some
 from navarch.planner.model.inputs import Inputs
+from navarch.planner.model.results import Targets
 from navarch.planner.model.workloads import JOB
 from navarch.planner.placement import binding_metadata
 from navarch.planner.scheduling import Demand, Schedule, divides, schedule
@@ -275,3 +276,18 @@ class _JobScheduler:
 def _without_minimums(placement: Placement) -> Placement:
     constraints = tuple(replace(spread, min_groups=1) for spread in placement.spread_constraints)
     return replace(placement, spread_constraints=constraints)
+
+
+def record_stops(inputs: Inputs, spec: BindingSpec, found: Targets) -> BindingSpec:
+    """Record when a stopping copy has no pod left."""
+    if spec.job is None:
+        return spec
+
+    def with_stop(part: JobPart) -> JobPart:
+        report, copy = inputs.reports.get(part.name), found.copies.get(part.name)
+        if part.phase != "Stopping" or report is None or copy is None:
+            return part
+        is_idle = not report.digest or (copy.applied and not count(report.status, "active"))
+        return replace(part, stopped_at=(part.stopped_at or inputs.now) if is_idle else None)
+
+    return replace(spec, job=replace(spec.job, parts=tuple(map(with_stop, spec.job.parts))))

@@ -1,13 +1,16 @@
 """Places a template by its own propagation policy: evicts, then schedules."""
 
+import re
+from collections.abc import Mapping
 from datetime import datetime
 
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.kinds.bindings import Binding, BindingSpec
+from navarch.api.kinds.bindings import Binding, BindingSpec, TargetCluster
 from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.placement import Placement
+from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import Workload
 from navarch.objects.identity import annotations_of
 from navarch.objects.quantities import parse_resources
@@ -17,9 +20,12 @@ from navarch.planner.model.workloads import finished_clusters, may_serve
 from navarch.planner.placement import binding_metadata
 from navarch.planner.placement.eviction import always_graceful, is_direct, start_evictions
 from navarch.planner.placement.jobs import place_job
-from navarch.planner.scheduling import Demand, Schedule, placement_differs, schedule
-from navarch.planner.scheduling.start_from import starting_from
+from navarch.planner.scheduling import Candidate, Demand, Schedule, placement_differs, schedule
+from navarch.planner.scheduling.filters import tiers_of
+from navarch.planner.scheduling.placements import terms_from
 from navarch.planner.status.binding import copy_status
+
+_ENTRY = re.compile(r"([a-z0-9][-a-z0-9]*)(?:=([0-9]{1,9}))?")
 
 
 def place(
@@ -106,3 +112,25 @@ def _freshly_reported(inputs: Inputs) -> dict[str, CopyStatus]:
             target, ready = Target(cluster=name, digest=report.digest), candidate.cluster.ready
             copies[name] = copy_status(target, report, stored.get(name), ready=ready, now=inputs.now)
     return copies
+
+
+def starting_from(text: str, demand: Demand, candidates: Mapping[str, Candidate]) -> Demand:
+    """The demand with `text`, as `member1=3,member2=2`, for its current clusters, if they are selected."""
+    present = _parse_start(text)
+    selected = {
+        term.name: present.keys() & tiers_of(term, candidates) for term in terms_from(demand.placement, "")
+    }
+    name = max(selected, key=lambda name: len(selected[name]))
+    if not selected[name]:
+        return demand
+    current = (TargetCluster(name=cluster, replicas=present[cluster]) for cluster in sorted(selected[name]))
+    return replace(demand, current=tuple(current), affinity_name=name, placement_changed=False)
+
+
+def _parse_start(text: str) -> dict[str, int | None]:
+    entries = [_ENTRY.fullmatch(entry.strip()) for entry in text.split(",")]
+    if not all(entries):
+        raise NavarchError(
+            f"the annotation {marks.START_FROM} is {text[:60]!r}, and must be like member1=3,member2=2"
+        )
+    return {entry[1]: int(entry[2]) if entry[2] else None for entry in filter(None, entries)}

@@ -15,8 +15,7 @@ from navarch.interpreters.interpreter import Share
 from navarch.interpreters.volumes import is_storage, may_own_claims
 from navarch.objects.identity import NAMESPACE
 from navarch.planner.brake import apply_ruling, why_unplaced
-from navarch.planner.model.handover import new_hub_for
-from navarch.planner.model.inputs import Inputs
+from navarch.planner.model.inputs import Inputs, new_hub_for
 from navarch.planner.model.workloads import is_serving, is_workload
 from navarch.planner.placement.overlap import shares
 from navarch.planner.removal.moves import purging_clusters

@@ -13,8 +13,7 @@ from navarch.api.model import Metadata
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import Share
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
-from navarch.planner.model.handover import new_hub_for
-from navarch.planner.model.inputs import Inputs
+from navarch.planner.model.inputs import Inputs, new_hub_for
 from navarch.planner.model.results import Rendered, Target
 from navarch.planner.model.revisions import Revision, declared_manifest, for_storage
 from navarch.planner.model.workloads import CRON_JOB, JOB, is_workload

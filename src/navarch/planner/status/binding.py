@@ -1,21 +1,31 @@
-"""Builds a binding's status from what a decision expects and what members report."""
+"""Builds a binding's status from what a decision expects and what members report.
+
+With many copies, it is stored as totals, a compressed ledger and the worst copies.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
+import msgspec
 from msgspec.structs import replace
 
 from navarch.api import conditions
-from navarch.api.compaction.ledger import copies_of, with_unhealthy_since
+from navarch.api.compaction.ledger import copies_of, ledger_of, with_unhealthy_since
 from navarch.api.conditions import Condition, clip, condition, find_condition, set_transition_times
 from navarch.api.delivery import Action, Report
+from navarch.api.fields import MAX_LISTED
 from navarch.api.kinds.bindings import Binding, BindingStatus, JobDivision
-from navarch.api.kinds.copies import CopyStatus
+from navarch.api.kinds.copies import CopyStatus, Summary
+from navarch.api.kinds.rollouts import RolloutStatus, WaveStatus
 from navarch.interpreters.volumes import is_bound, is_storage
 from navarch.objects.identity import SECRET
 from navarch.objects.text import name_some
 from navarch.planner.model.results import ExpectedState, Role, Target
-from navarch.planner.status.copy_state import HANDED_OVER, NOT_READY, PENDING
+from navarch.planner.status.copy_state import HANDED_OVER, NOT_READY, PENDING, copy_state
+
+MAX_IN_TROUBLE = 20
+_MAX_LISTED_IN_WAVE = 5
+_MAX_LISTED_BYTES, _MAX_TROUBLE_BYTES = 512 * 2**10, 16 * 2**10
 
 
 def copy_status(
@@ -223,3 +233,63 @@ def by_cluster(messages: Iterable[tuple[str, str]]) -> str:
     for cluster, message in messages:
         grouped.setdefault(message, []).append(cluster)
     return "; ".join(f"{name_some(clusters)}: {message}" for message, clusters in grouped.items())
+
+
+def with_aggregation_error(
+    binding: Binding, status: BindingStatus, error: str, now: datetime
+) -> BindingStatus:
+    """The binding's new status, saying why the template's could not be written, if it could not."""
+    if not error:
+        return status
+    failed = [condition(conditions.STATUS_AGGREGATED, False, "AggregationFailed", error)]
+    added = set_transition_times(failed, binding.status.conditions, now)
+    return replace(status, conditions=status.conditions + added)
+
+
+def summarised(status: BindingStatus) -> BindingStatus:
+    """The form in which to store a status that lists every copy."""
+    items = status.aggregated_status
+    if len(items) <= MAX_LISTED and len(msgspec.json.encode(items)) <= _MAX_LISTED_BYTES:
+        return status
+    troubled = sorted(filter(_is_troubled, items), key=_worst_first)
+    summary = Summary(
+        clusters=len(items),
+        applied=sum(item.applied for item in items),
+        healthy=sum(item.health == "Healthy" for item in items),
+        unhealthy=sum(item.health == "Unhealthy" for item in items),
+        stale=sum(item.stale for item in items),
+        drifted=sum(bool(item.drift) for item in items),
+        in_trouble=len(troubled),
+        ledger=ledger_of(items),
+    )
+    rollout = status.rollout and _with_wave_totals(status.rollout)
+    return replace(status, aggregated_status=_worst(troubled), summary=summary, rollout=rollout)
+
+
+def _is_troubled(item: CopyStatus) -> bool:
+    has_detail = bool(item.drift or item.applied_message)
+    return has_detail or not item.applied or item.health == "Unhealthy" or item.stale
+
+
+def _worst_first(item: CopyStatus) -> tuple[bool, ...]:
+    """A sort key: errors, then unhealthy, stale and drifted copies, and last those that are pending."""
+    has_error = bool(item.applied_message) if item.applied else copy_state(item).is_error
+    return not has_error or item.stale, item.health != "Unhealthy", not item.stale, not item.drift
+
+
+def _worst(troubled: Sequence[CopyStatus]) -> tuple[CopyStatus, ...]:
+    """The first copies that fit the byte limit. Each is listed whole or not at all."""
+    listed, room = list[CopyStatus](), _MAX_TROUBLE_BYTES
+    for item in troubled[:MAX_IN_TROUBLE]:
+        if (size := len(msgspec.json.encode(item))) <= room:
+            listed.append(item)
+            room -= size
+    return tuple(listed)
+
+
+def _with_wave_totals(rollout: RolloutStatus) -> RolloutStatus:
+    waves = (
+        WaveStatus(state=wave.state, totals=wave.counts) if len(wave.clusters) > _MAX_LISTED_IN_WAVE else wave
+        for wave in rollout.waves
+    )
+    return replace(rollout, waves=tuple(waves))

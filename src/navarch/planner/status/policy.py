@@ -22,6 +22,7 @@ from navarch.api.kinds.kubestellar import BindingPolicy, BindingPolicyStatus
 from navarch.dialects.clusternet import DIVISIBLE
 from navarch.objects.digests import digest
 from navarch.objects.identity import GroupKind, Key
+from navarch.planner.model.options import validate_annotations
 from navarch.planner.model.results import ClaimSchedule, ExpectedState
 from navarch.planner.status.binding import by_cluster
 from navarch.planner.status.singleton import status_request
@@ -178,3 +179,23 @@ def _counts(copies: Sequence[CopyStatus]) -> ReplicaStatus:
         values = [value for value in found if isinstance(value, int)]
         counts[count.name] = max(values, default=0) if count.name == "observed_generation" else sum(values)
     return ReplicaStatus(**counts)
+
+
+def with_annotation_error(
+    policy: BindingPolicy, status: BindingPolicyStatus, now: datetime
+) -> BindingPolicyStatus:
+    """The policy's new status, which is neither Synced nor Ready if one of its annotations is invalid."""
+    _, error = validate_annotations(policy.metadata.annotations)
+    if not error:
+        return status
+    fresh = (
+        replace(found, status="False", reason="InvalidAnnotation", message=clip(error))
+        if found.type in (conditions.SYNCED, conditions.POLICY_READY)
+        else found
+        for found in status.conditions
+    )
+    return replace(
+        status,
+        errors=(clip(error), *status.errors),
+        conditions=set_transition_times(fresh, policy.status.conditions, now),
+    )

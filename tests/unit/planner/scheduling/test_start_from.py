@@ -4,8 +4,8 @@ from navarch.api.kinds.placement import Placement
 from navarch.api.model import load
 from navarch.errors import NavarchError
 from navarch.objects.identity import GroupKind
+from navarch.planner.placement.policy import starting_from
 from navarch.planner.scheduling import Demand, schedule
-from navarch.planner.scheduling.start_from import starting_from
 from tests.support.placing import AGGREGATED, DYNAMIC, NOW, fleet, on, shares_of, spread, terms, weighted
 
 CANDIDATES = fleet(a=100, b=50, c=10)

@@ -12,7 +12,7 @@ from navarch.api.compaction.masks import masked, unmasked
 from navarch.api.kinds.bindings import Binding, Dependent, PendingRemoval, PlacedClaim, TargetCluster
 from navarch.api.kinds.propagation import Failover
 from navarch.api.model import dump, load
-from navarch.planner.status.summary import MAX_IN_TROUBLE
+from navarch.planner.status.binding import MAX_IN_TROUBLE
 from navarch.views.copies import cells_of
 from navarch.views.drain import drain_progress
 from navarch.views.overview import object_row

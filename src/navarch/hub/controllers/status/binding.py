@@ -24,10 +24,8 @@ from navarch.interpreters.interpreter import RETRY_SECONDS
 from navarch.kube import ApiError, ConflictError, Name, NotFoundError, UnreachableError, WorkQueue
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key, Obj
-from navarch.planner.faults import with_aggregation_error
 from navarch.planner.model.results import ExpectedState
-from navarch.planner.status.binding import copies_to_aggregate
-from navarch.planner.status.summary import summarised
+from navarch.planner.status.binding import copies_to_aggregate, summarised, with_aggregation_error
 
 _DEBOUNCE_SECONDS = 0.05
 """Reports come in bursts. Waiting this long makes one write of them."""

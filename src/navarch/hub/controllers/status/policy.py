@@ -22,10 +22,14 @@ from navarch.hub.state.expected import ExpectedStates
 from navarch.kube import Name, WorkQueue
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key
-from navarch.planner.faults import with_annotation_error
 from navarch.planner.model.eligibility import ineligibility
-from navarch.planner.placement.options import validate_annotations
-from navarch.planner.status.policy import ClaimStatus, binding_policy_status, subscription_status
+from navarch.planner.model.options import validate_annotations
+from navarch.planner.status.policy import (
+    ClaimStatus,
+    binding_policy_status,
+    subscription_status,
+    with_annotation_error,
+)
 
 P = TypeVar("P", BindingPolicy, Subscription)
 
