@@ -62,12 +62,11 @@ def for_storage(revision: Revision, interpreter: Interpreter) -> Revision:
         # A kind whose replicas can be read but not written is scaled by revisions like any other change.
         with contextlib.suppress(InterpreterError):
             manifest = interpreter.revise(clone(manifest), Share(1))
-    overrides = tuple(
+    named = (
         replace(policy, metadata=Metadata(name=policy.metadata.name, namespace=policy.metadata.namespace))
-        for policy in sorted(
-            revision.overrides, key=lambda policy: (policy.metadata.namespace, policy.metadata.name)
-        )
+        for policy in revision.overrides
     )
+    overrides = tuple(sorted(named, key=lambda policy: (policy.metadata.namespace, policy.metadata.name)))
     return replace(
         revision,
         overrides=overrides,

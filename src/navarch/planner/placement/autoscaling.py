@@ -10,12 +10,13 @@ from dataclasses import replace as amend
 import msgspec
 from msgspec.structs import asdict, replace
 
-from navarch.api.kinds.bindings import BindingSpec, Dependency, PlacedDependency
+from navarch.api.kinds.bindings import BindingSpec, PlacedDependency
 from navarch.interpreters.references import is_autoscaler, scale_target
 from navarch.objects.identity import Obj
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.options import replica_field
 from navarch.planner.model.results import Targets
+from navarch.planner.placement.dependencies import unplaced
 from navarch.planner.placement.overlap import CopySettings
 
 
@@ -37,12 +38,7 @@ def record_scale_targets(inputs: Inputs, spec: BindingSpec, found: Targets) -> B
     recorded = {cluster for target in spec.scales for cluster in target.clusters}
     manifests = _sent_manifests(inputs, found, recorded)
     unchanged = spec.named_clusters() - {name for name in manifests if found.copies[name].applied}
-    clusters: dict[Dependency, set[str]] = {}
-    for old in spec.scales:
-        reference = Dependency(
-            api_version=old.api_version, kind=old.kind, namespace=old.namespace, name=old.name
-        )
-        clusters[reference] = unchanged.intersection(old.clusters)
+    clusters = {unplaced(old): unchanged.intersection(old.clusters) for old in spec.scales}
     for name, manifest in manifests.items():
         if target := scale_target(manifest):
             clusters.setdefault(target, set()).add(name)

@@ -57,9 +57,8 @@ def open_binding(inputs: Inputs, template: Obj) -> Binding:
         finalizers=metadata.finalizers or (marks.FINALIZER,),
     )
     if stored:
-        return replace(
-            stored, metadata=metadata, spec=replace(stored.spec, resource=resource, rollout=None, job=None)
-        )
+        spec = replace(stored.spec, resource=resource, rollout=None, job=None)
+        return replace(stored, metadata=metadata, spec=spec)
     return Binding(metadata=metadata, spec=BindingSpec(resource=resource))
 
 

@@ -73,9 +73,8 @@ def _record(claim: Claim, shares: Mapping[str, int | None]) -> PlacedClaim:
 
 def _held(claim: Claim, inputs: Inputs) -> dict[str, int | None]:
     recorded = inputs.binding.spec.claims if inputs.binding else ()
-    targets = (
-        target for placed in recorded if placed.source == claim.author.source for target in placed.clusters
-    )
+    own = (placed for placed in recorded if placed.source == claim.author.source)
+    targets = (target for placed in own for target in placed.clusters)
     return {target.name: target.replicas for target in targets if inputs.is_member(target.name)}
 
 
@@ -162,9 +161,8 @@ def _divide(
         if not any(weights.values()):
             return {}
         living = {name: 0 if name in lost else weight for name, weight in weights.items()}
-        return within_limits(
-            workload.replicas, living if any(living.values()) else weights, limits, round_down
-        )
+        among = living if any(living.values()) else weights
+        return within_limits(workload.replicas, among, limits, round_down)
     request = parse_resources(workload.requirements.resource_request if workload.requirements else None)
     names = sorted(weights.keys() - lost)
     has = {name: held.get(name) or 0 for name in names}

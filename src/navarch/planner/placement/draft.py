@@ -76,7 +76,7 @@ def make_draft(inputs: Inputs) -> Draft | None:
     binding = _with_claims(inputs, template, binding_metadata.open_binding(inputs, template))
     dependents = () if ineligibility(template) else inputs.dependents
     needs = dependencies.needing(inputs.key, labels_of(template), dependents)
-    binding = _with_dependents(inputs, Draft(binding=binding), needs).binding
+    binding = _with_dependents(inputs, binding, needs)
     if not (stored or ClaimMarks.on(binding) or binding.spec.claims or inputs.claims or needs):
         return None
     try:
@@ -88,7 +88,7 @@ def make_draft(inputs: Inputs) -> Draft | None:
         result = _held_everywhere(inputs, binding, Hold(reason, str(error)), unscheduled=True)
     if followed := (followed_workloads if result.schedule else still_followed)(inputs, result.binding):
         needs = [*needs, *followed]
-        result = _with_dependents(inputs, result, needs)
+        result = amend(result, binding=_with_dependents(inputs, result.binding, needs))
         if not ClaimMarks.on(result.binding):
             held = {name: _NO_POLICY for _, clusters in followed for name in clusters}
             result = amend(result, unclaimed={**result.unclaimed, **held})
@@ -97,10 +97,9 @@ def make_draft(inputs: Inputs) -> Draft | None:
     return amend(result, dependent_ids=ids, pulled_by=pulled_by)
 
 
-def _with_dependents(inputs: Inputs, draft: Draft, needs: Iterable[tuple[Binding, set[str]]]) -> Draft:
+def _with_dependents(inputs: Inputs, binding: Binding, needs: Iterable[tuple[Binding, set[str]]]) -> Binding:
     members = ((parent, set(filter(inputs.is_member, clusters))) for parent, clusters in needs)
-    spec = replace(draft.binding.spec, required_by=dependencies.required_by(members))
-    return amend(draft, binding=replace(draft.binding, spec=spec))
+    return replace(binding, spec=replace(binding.spec, required_by=dependencies.required_by(members)))
 
 
 def _for_pruned(inputs: Inputs, saved: Obj, allowed: frozenset[str]) -> Draft:
@@ -111,15 +110,15 @@ def _for_pruned(inputs: Inputs, saved: Obj, allowed: frozenset[str]) -> Draft:
         metadata=binding_metadata.with_claim(binding.metadata, ClaimMarks()),
         spec=replace(_without_clusters(binding.spec), placement=None, suspension=None, unscheduled=False),
     )
-    draft = Draft(
-        binding=binding,
+    needs = dependencies.pinning(inputs.key, inputs.dependents, allowed)
+    return Draft(
+        binding=_with_dependents(inputs, binding, needs),
         scheduled=condition(
             SCHEDULED, True, "Success", "the template is deleted, and stays where it is used"
         ),
         options=CopyOptions(handling=Handling(create_only=True)),
         patches=tuple(inputs.patches),
     )
-    return _with_dependents(inputs, draft, dependencies.pinning(inputs.key, inputs.dependents, allowed))
 
 
 def _with_claims(inputs: Inputs, template: Obj, binding: Binding) -> Binding:

@@ -35,8 +35,7 @@ _DIRECT_MODES = ("Directly", "Immediately")
 _MAX_WAIT_SECONDS = 100 * 365 * 24 * 3600
 
 
-@dataclass(frozen=True, kw_only=True)
-class Evictions:
+class Evictions(NamedTuple):
     """A binding's clusters and eviction tasks, once the evictions that are due have begun."""
 
     clusters: tuple[TargetCluster, ...]
@@ -64,8 +63,8 @@ def is_direct(task: EvictionTask) -> bool:
 def purges_directly(spec: BindingSpec) -> bool:
     """Whether the policy has purgeMode Directly, which then holds for every move and not just a failover."""
     failover = spec.failover or Failover()
-    settings = filter(None, (failover.cluster, failover.application))
-    return any(setting.purge_mode in _DIRECT_MODES for setting in settings)
+    settings = failover.cluster, failover.application
+    return any(setting and setting.purge_mode in _DIRECT_MODES for setting in settings)
 
 
 def always_graceful(spec: BindingSpec) -> BindingSpec:

@@ -14,7 +14,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from navarch.api.kinds.bindings import BindingSpec, JobDivision, JobPart, TargetCluster
-from navarch.api.kinds.placement import Placement
 from navarch.interpreters.status import count, holds
 from navarch.objects.apportion import apportion, apportion_above
 from navarch.objects.identity import Obj
@@ -57,9 +56,8 @@ def place_job(inputs: Inputs, spec: BindingSpec, demand: Demand) -> PlacedJob | 
         if spec.graceful_eviction_tasks or (_is_indexed(template) and len(clusters) > 1):
             return None
         if not clusters:
-            first = schedule(
-                _as_one(demand) if _is_indexed(template) else demand, inputs.candidates, inputs.assumed
-            )
+            wanted = _as_one(demand) if _is_indexed(template) else demand
+            first = schedule(wanted, inputs.candidates, inputs.assumed)
             if not first.clusters:
                 return PlacedJob(None, first)
             clusters = first.clusters
@@ -210,9 +208,9 @@ class _JobScheduler:
             return {}
         pods = 1 if demand.placement.spread_constraints else (demand.replicas or 0) // (staying + 1)
         rest = _as_one(demand) if self._indexed else amend(demand, replicas=max(1, min(pods, amount)))
-        rest = amend(
-            rest, placement=_without_minimums(demand.placement), current=(), affinity_name=self._term.name
-        )
+        no_minimums = tuple(replace(rule, min_groups=1) for rule in demand.placement.spread_constraints)
+        placement = replace(demand.placement, spread_constraints=no_minimums)
+        rest = amend(rest, placement=placement, current=(), affinity_name=self._term.name)
         result = schedule(rest, {name: candidates[name] for name in free}, self._inputs.assumed)
         self._obstacle = self._obstacle if result.succeeded else result.message
         return {target.name: target.replicas or 0 for target in result.clusters}
@@ -271,11 +269,6 @@ class _JobScheduler:
             affinity_name=self._term.name,
             verdicts=verdicts,
         )
-
-
-def _without_minimums(placement: Placement) -> Placement:
-    constraints = tuple(replace(spread, min_groups=1) for spread in placement.spread_constraints)
-    return replace(placement, spread_constraints=constraints)
 
 
 def record_stops(inputs: Inputs, spec: BindingSpec, found: Targets) -> BindingSpec:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace as amend
 from datetime import datetime
 
 from msgspec.structs import replace
@@ -124,7 +125,7 @@ def starting_from(text: str, demand: Demand, candidates: Mapping[str, Candidate]
     if not selected[name]:
         return demand
     current = (TargetCluster(name=cluster, replicas=present[cluster]) for cluster in sorted(selected[name]))
-    return replace(demand, current=tuple(current), affinity_name=name, placement_changed=False)
+    return amend(demand, current=tuple(current), affinity_name=name, placement_changed=False)
 
 
 def _parse_start(text: str) -> dict[str, int | None]:

@@ -59,12 +59,10 @@ def _advance_evictions(
     inputs: Inputs, draft: Draft, waits: Waits
 ) -> tuple[BindingSpec, dict[str, Wait], datetime | None]:
     spec, grace_ends = draft.binding.spec, None
-    tasks = tuple(
-        t for t in spec.graceful_eviction_tasks if is_direct(t) or not waits.is_finished(t.from_cluster)
-    )
-    found = {
-        task.from_cluster: wait for task in tasks if not is_direct(task) and (wait := waits.of_task(task))
-    }
+    tasks = spec.graceful_eviction_tasks
+    tasks = tuple(task for task in tasks if is_direct(task) or not waits.is_finished(task.from_cluster))
+    graceful = (task for task in tasks if not is_direct(task))
+    found = {task.from_cluster: wait for task in graceful if (wait := waits.of_task(task))}
     if draft.schedule is not None:
         tasks, grace_ends = finish_evictions(tasks, found, cut_off=inputs.cut_off, now=inputs.now)
     otherwise = _CUT_OFF if inputs.cut_off else None if draft.schedule else _NOT_SCHEDULED

@@ -39,13 +39,12 @@ def retention_of(inputs: Inputs, removal: PendingRemoval) -> Retention | None:
         return Retention(name=name) if name in inputs.neighbours.data_clusters else None
     if not is_storage(key):
         return None
-    stored = inputs.stored_copies().get(name)
     if report and (report.bound or (_has_copy(report) and not is_unbound(report.status))):
         return Retention(name=name)
+    stored = inputs.stored_copies().get(name)
     was_bound = stored is not None and (stored.bound or is_bound(stored.status))
-    return (
-        Retention(name=name) if was_bound and (report is None or report.error or _has_copy(report)) else None
-    )
+    may_be_there = report is None or report.error or _has_copy(report)
+    return Retention(name=name) if was_bound and may_be_there else None
 
 
 def still_retained(inputs: Inputs, retention: Retention) -> Retention | None:

@@ -223,17 +223,13 @@ def _assign(rollout: Rollout, wanted: Mapping[str, str]) -> Rollout:
     ]
     # Clusters left on the oldest of many abandoned revisions go back to the stable one.
     dropped = [name for name in names if name not in pinned][: max(0, len(names) - MAX_REVISIONS)]
-    wanted = {
-        c: (rollout.stable or rollout.target) if name in dropped else name for c, name in wanted.items()
-    }
-    uses = (
-        replace(
-            known.get(name, RevisionUse(name=name)),
-            clusters=tuple(sorted(c for c in wanted if wanted[c] == name)),
-        )
-        for name in names
-        if name not in dropped
-    )
+    fallback = rollout.stable or rollout.target
+    wanted = {cluster: fallback if name in dropped else name for cluster, name in wanted.items()}
+    uses = []
+    for name in names:
+        if name not in dropped:
+            clusters = tuple(sorted(cluster for cluster in wanted if wanted[cluster] == name))
+            uses.append(replace(known.get(name, RevisionUse(name=name)), clusters=clusters))
     return replace(rollout, revisions=tuple(uses))
 
 

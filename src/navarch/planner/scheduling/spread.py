@@ -109,11 +109,8 @@ def select(constraints: Sequence[SpreadConstraint], goal: Goal) -> list[str]:
     search = _Search(constraints, goal)
     for tally in search.picks.tallies:
         if tally.offered < tally.minimum:
-            raise UnplacedError(
-                SCHEDULER_ERROR,
-                f"spreadConstraints by {tally.subject} need {tally.minimum} groups, "
-                "and the clusters that fit make fewer",
-            )
+            need = f"spreadConstraints by {tally.subject} need {tally.minimum} groups"
+            raise UnplacedError(SCHEDULER_ERROR, f"{need}, and the clusters that fit make fewer")
     chosen = search.run()
     if chosen is None:
         subjects = " and ".join(tally.subject for tally in search.picks.tallies)
@@ -178,15 +175,10 @@ class _Search:
         for name in self.ranked:
             members[groups[name]].append(goal.capacity[name])
         share = -(-goal.total // max(1, self.regions.minimum))
-        rank = {
-            region: (
-                -min(share, sum(rooms)),
-                -sum(room >= goal.enough for room in rooms),
-                -len(rooms),
-                region,
-            )
-            for region, rooms in members.items()
-        }
+        rank = {}
+        for region, rooms in members.items():
+            roomy = sum(room >= goal.enough for room in rooms)
+            rank[region] = (-min(share, sum(rooms)), -roomy, -len(rooms), region)
         return sorted(self.ranked, key=lambda name: (name not in goal.held, rank[groups[name]]))
 
     def _reset(self, names: Iterable[str]) -> None:

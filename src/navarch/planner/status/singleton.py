@@ -72,9 +72,8 @@ def _translated(report: Report, digest: str, before: Obj, generation: int) -> Ob
     status = translate(report.status or {}, before)
     if conditions := _conditions(status):
         earlier = {str(entry.get("type")): entry for entry in _conditions(before)}
-        return status | {
-            "conditions": [translate(c, earlier.get(str(c.get("type")), {})) for c in conditions]
-        }
+        translated = [translate(entry, earlier.get(str(entry.get("type")), {})) for entry in conditions]
+        return status | {"conditions": translated}
     return status
 
 
