@@ -1,6 +1,6 @@
 """The whole decision about one template: its binding, and an intent for each cluster that it names."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from dataclasses import replace as amend
 from datetime import datetime, timedelta
@@ -9,16 +9,18 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.delivery import DriftMode, Intent
+from navarch.api.delivery import DriftMode, Intent, Report
 from navarch.api.kinds.bindings import Binding, BindingSpec
 from navarch.api.kinds.copies import CopyStatus
 from navarch.dialects.karmada import ClaimMarks
 from navarch.interpreters.interpreter import RETRY_SECONDS, InterpreterError
+from navarch.interpreters.references import is_autoscaler
 from navarch.objects.identity import labels_of
 from navarch.planner.intents import as_hold, placement_intent, removal_intent, retention_intent
 from navarch.planner.model.inputs import Hold, Inputs
 from navarch.planner.model.results import ExpectedState, Rendered, Role, Target, Targets
 from navarch.planner.model.revisions import Revision
+from navarch.planner.model.workloads import CRON_JOB
 from navarch.planner.placement import binding_metadata
 from navarch.planner.placement.autoscaling import leave_replicas_to_members, record_scale_targets
 from navarch.planner.placement.draft import Draft, make_draft
@@ -28,7 +30,6 @@ from navarch.planner.removal.moves import begin_move
 from navarch.planner.removal.orders import without_orders
 from navarch.planner.removal.outgoing import plan_outgoing
 from navarch.planner.removal.retention import describe_retention
-from navarch.planner.requeue import Requeue, requeue_for
 from navarch.planner.rollout.staging import Unstaged, stage
 from navarch.planner.targets import find_targets
 from navarch.planner.uses import record_uses
@@ -42,6 +43,24 @@ class WarningEvent(NamedTuple):
 
     reason: str
     message: str
+
+
+class Requeue(NamedTuple):
+    """What, besides `Decision.wake_at`, calls for the next decision although no hub object has changed.
+
+    A feature whose next step hangs on its own binding write, or on a report, adds its test to `requeue_for`.
+    Without one it stalls in silence.
+    """
+
+    at_once: bool = False
+    """Storing the binding makes the next step possible."""
+    poll: bool = False
+    """A template of the same name waits to take over the binding."""
+    on_any_report: bool = False
+
+    def on_reports(self, reports: Iterable[Report]) -> bool:
+        """Whether these reports can change the decision. Most reports only change status."""
+        return self.on_any_report or any(report.finished for report in reports)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -213,4 +232,42 @@ def _expected(
         aggregates=not draft.claim_schedules
         or any(copy.propagated for copy in settings.values())
         or any(schedule.claim.aggregated_status for schedule in draft.claim_schedules),
+    )
+
+
+def requeue_for(inputs: Inputs, binding: Binding, intents: Mapping[str, Intent]) -> Requeue:
+    return Requeue(
+        at_once=_has_next_step(inputs, binding, intents),
+        poll=inputs.template is None and not inputs.hold and inputs.name_in_use,
+        on_any_report=_awaits_reports(binding.spec),
+    )
+
+
+def _has_next_step(inputs: Inputs, binding: Binding, intents: Mapping[str, Intent]) -> bool:
+    stored, spec, match = inputs.binding, binding.spec, inputs.policy_match
+    if stored and spec.job != stored.spec.job:
+        return True  # A copy that has stopped sends no further report.
+    if stored and spec.kept_shares != stored.spec.kept_shares:
+        return True  # These intents were rendered with the old shares.
+    is_activated = match.activation_mark and not match.awaiting_activation
+    may_go_on = (
+        is_activated  # The Lazy policy is active now, so its mark can go.
+        or not intents  # The binding may have nothing left to record.
+        or spec.rollout  # A wave whose copies do not change will send no report.
+    )
+    return bool(may_go_on) and binding != stored
+
+
+def _awaits_reports(spec: BindingSpec) -> bool:
+    return bool(
+        spec.leaving
+        or spec.retained
+        or spec.kept_shares
+        or spec.rollout
+        or spec.graceful_eviction_tasks
+        or any(use.propagate or use.pinned for use in spec.dependencies)
+        or (spec.dependencies and spec.resource.key.group_kind == CRON_JOB)
+        or spec.failover
+        or is_autoscaler(spec.resource.key.group_kind)
+        or (spec.job and any(part.phase for part in spec.job.parts))
     )

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from navarch.api.delivery import Action, Report
 from navarch.objects.identity import Key
+from navarch.planner.decide import Requeue, requeue_for
 from navarch.planner.model.inputs import Hold
-from navarch.planner.requeue import Requeue, requeue_for
 from tests.support.decisions import inputs_for
 from tests.support.manifests import deployment, propagation_policy, resource
 from tests.support.model_hub import ModelHub

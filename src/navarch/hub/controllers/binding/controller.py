@@ -18,8 +18,7 @@ from navarch.interpreters.interpreter import run_interpreter
 from navarch.kube import ApiError, Client, ConflictError, NotFoundError, WorkQueue
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key, Obj
-from navarch.planner.decide import Decision, decide
-from navarch.planner.requeue import Requeue
+from navarch.planner.decide import Decision, Requeue, decide
 
 _WORKERS_PER_KIND = 16
 _MIN_DELAY_SECONDS, _POLL_SECONDS = 0.2, 1.0
