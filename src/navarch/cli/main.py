@@ -11,28 +11,27 @@ from typer.main import get_group
 
 from navarch.errors import NavarchError
 
-_MODULES = {
-    "programs.fleet": ("demo", "up", "down"),
-    "programs.hub": ("hub",),
-    "clusters.members": ("join", "unjoin"),
-    "programs.agent": ("agent",),
-    "clusters.join_requests": ("token", "requests", "approve", "deny"),
-    "clusters.maintenance": ("cordon", "uncordon", "drain"),
-    "workloads.rebalance": ("rebalance",),
-    "workloads.moves": ("moves",),
-    "workloads.retained": ("retained",),
-    "inspect.preview": ("plan", "explain", "render", "status"),
-    "workloads.rollouts": ("rollout",),
-    "workloads.brake": ("brake",),
-    "inspect.doctor": ("doctor",),
-    "workloads.restore": ("restore", "export"),
-    "workloads.orphans": ("orphans",),
-    "clusters.access": ("get", "kubeconfig"),
-    "programs.dashboard": ("ui",),
-    "inspect.interpret": ("interpret",),
-    "programs.chart": ("chart",),
-}
-_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
+_MODULES = (
+    ("programs.fleet", ("demo", "up", "down")),
+    ("programs.hub", ("hub",)),
+    ("clusters.members", ("join", "unjoin")),
+    ("programs.agent", ("agent",)),
+    ("clusters.join_requests", ("token", "requests", "approve", "deny")),
+    ("clusters.maintenance", ("cordon", "uncordon", "drain")),
+    ("workloads.rebalance", ("rebalance",)),
+    ("workloads.orders", ("moves", "retained")),
+    ("inspect.preview", ("plan", "explain", "render", "status")),
+    ("workloads.rollouts", ("rollout",)),
+    ("workloads.orders", ("brake",)),
+    ("inspect.doctor", ("doctor",)),
+    ("workloads.restore", ("restore", "export")),
+    ("workloads.orphans", ("orphans",)),
+    ("clusters.access", ("get", "kubeconfig")),
+    ("programs.dashboard", ("ui",)),
+    ("inspect.interpret", ("interpret",)),
+    ("programs.chart", ("chart",)),
+)
+_MODULE_OF = {name: module for module, names in _MODULES for name in names}
 
 
 class _LazyGroup(TyperGroup):

@@ -1,12 +1,15 @@
-"""Judges the hub's connection to a member, and its permissions there. Pure."""
+"""Judges whether the hub can work with a member: its connection, its permissions and their versions. Pure."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 
-from navarch.admin.checkup import Checkup
+from navarch.admin.checkup import Build, Checkup
 from navarch.api.conditions import CLUSTER_READY, COMPLETE_API_ENABLEMENTS, find_condition
 from navarch.api.kinds.clusters import COPIES_KNOWN, SAME_CLUSTER, Cluster
-from navarch.doctor.findings import Check, Finding, Severity
+from navarch.doctor.findings import HUB, Check, Finding, Severity
+
+_MIN_HUB_MINOR, _MAX_SKEW = 30, 3
 
 
 def join_command(cluster: Cluster) -> str:
@@ -73,3 +76,47 @@ def judge_rights(cluster: Cluster, checkup: Checkup) -> Iterator[Finding]:
         yield finding(Severity.WARNING, message, advice)
     if checkup.can_impersonate and not checkup.denied_verbs:
         yield finding(Severity.OK, f"{account} has all that it needs")
+
+
+def judge_hub_kubernetes(version: str) -> Finding:
+    finding, minor = partial(Finding, Check.VERSIONS, HUB), _minor(version)
+    if minor is not None and minor < _MIN_HUB_MINOR:
+        advice = f"Upgrade its API server to 1.{_MIN_HUB_MINOR} or later."
+        return finding(Severity.FAILURE, f"Kubernetes {version} has no ValidatingAdmissionPolicy", advice)
+    return finding(Severity.OK, f"Kubernetes {version}")
+
+
+def judge_hub_release(hub: Build, own: Build) -> Finding:
+    finding = partial(Finding, Check.VERSIONS, HUB)
+    if hub.version != own.version:
+        advice = f"Use the command of {hub.version}, so that plans match what the hub then does."
+        return finding(Severity.WARNING, f"it runs Navarch {hub.version}, and this is {own.version}", advice)
+    return finding(Severity.OK, f"Navarch {hub.version}")
+
+
+def judge_member_versions(cluster: Cluster, checkup: Checkup, hub_kubernetes: str) -> Iterator[Finding]:
+    finding, version = partial(Finding, Check.VERSIONS, cluster.name), cluster.status.kubernetes_version
+    ours, theirs = _minor(hub_kubernetes), _minor(version)
+    if ours is not None and theirs is not None and abs(ours - theirs) > _MAX_SKEW:
+        yield finding(
+            Severity.WARNING,
+            f"Kubernetes {version} is {abs(ours - theirs)} minor versions from the hub's {hub_kubernetes}",
+            "Upgrade the older one. It may not know kinds and fields that the other uses.",
+        )
+    elif version:
+        yield finding(Severity.OK, f"Kubernetes {version}")
+    if (agent := checkup.agent) is None:
+        return
+    hub, advice = checkup.hub, f"Run the agent of Navarch {checkup.hub.version}."
+    if agent.link != hub.link:
+        yield finding(Severity.FAILURE, f"its agent speaks link version {agent.link}, not {hub.link}", advice)
+    elif agent.version != hub.version:
+        release = agent.version or "of no known version"
+        yield finding(Severity.WARNING, f"its agent is Navarch {release}", advice)
+    else:
+        yield finding(Severity.OK, f"its agent is Navarch {agent.version}")
+
+
+def _minor(version: str) -> int | None:
+    found = re.match(r"v?1\.([0-9]{1,4})\b", version)
+    return int(found[1]) if found else None

@@ -14,11 +14,16 @@ from navarch.api import marks
 from navarch.api.gateway import PREFIX
 from navarch.api.kinds.clusters import Cluster
 from navarch.chart.report import read_report
-from navarch.doctor.access import judge_connection, judge_rights
+from navarch.doctor.access import (
+    judge_connection,
+    judge_hub_kubernetes,
+    judge_hub_release,
+    judge_member_versions,
+    judge_rights,
+)
 from navarch.doctor.chart import ChartCheck
 from navarch.doctor.expiries import ExpiryCheck
 from navarch.doctor.findings import HUB, Check, Finding, Severity
-from navarch.doctor.versions import judge_hub_kubernetes, judge_hub_release, judge_member_versions
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, KubeError
 from navarch.kube.config.expiry import connection_expiries

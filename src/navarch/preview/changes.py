@@ -8,14 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from navarch.api.delivery import Action, Intent
-from navarch.interpreters.volumes import claim_templates, is_storage
+from navarch.interpreters.volumes import claim_templates, is_storage, mounted_claims
 from navarch.member.contents import is_container
-from navarch.objects.identity import SECRET, Key, Obj
+from navarch.objects.identity import SECRET, VOLUME_CLAIM, Key, Obj
 from navarch.objects.pointers import Path
+from navarch.objects.text import name_some
 from navarch.planner.model.results import Role
 from navarch.planner.status.copy_state import copy_state
 from navarch.preview.diffs import diff, without_marks
-from navarch.preview.empty_volumes import empty_volumes
 from navarch.simulator.outcomes import Outcome, PredictedCopy
 
 Verb = Literal["create", "update", "delete", "retain"]
@@ -106,7 +106,7 @@ class Comparison:
             if new.scheduled and new.scheduled.status != "True" and new.scheduled != old.scheduled:
                 self.remarks.append(Remark(f"cannot be scheduled: {new.scheduled.message}", key))
             is_affected = _intents(old) != _intents(new)
-            empty = empty_volumes(key, before, after)
+            empty = _empty_volumes(key, before, after)
             self.remarks += [Remark(note, key, cluster) for cluster, note in empty.items()]
             for cluster, copy in new.copies.items():
                 known = old.copies[cluster].notes if cluster in old.copies and not is_affected else ()
@@ -229,3 +229,41 @@ def _was_refused(copy: PredictedCopy) -> bool:
     if recorded is None or recorded.stale or copy.held or copy.delivery.was_there:
         return False
     return copy.intent.key.group_kind != SECRET and copy_state(recorded).is_error
+
+
+def _empty_volumes(key: Key, before: Mapping[Key, Outcome], after: Mapping[Key, Outcome]) -> dict[str, str]:
+    """A note for each cluster that takes over replicas and lacks their data, which does not move."""
+    old, new = before.get(key, Outcome()).copies, after[key].copies
+    losing = sorted(name for name, copy in new.items() if _size(copy) < _size(old.get(name)))
+    notes = {}
+    for name, copy in new.items() if losing else ():
+        if _size(copy) <= _size(old.get(name)) or not copy.intent.manifest:
+            continue
+        manifest = msgspec.json.decode(copy.intent.manifest)
+        returns = name in old and bool(old[name].retention)
+        claims = [] if returns else [f"{template}-{key.name}-*" for template in claim_templates(manifest)]
+        for claim in mounted_claims(manifest):
+            if _is_new(Key(*VOLUME_CLAIM, key.namespace, claim), name, before, after):
+                claims.append(claim)
+        if claims:
+            volumes = name_some(claims)
+            notes[name] = f"it starts on an empty volume ({volumes}); the data stays on {name_some(losing)}"
+    return notes
+
+
+def _size(copy: PredictedCopy | None) -> int:
+    """The replicas that the cluster ends up with. A kind without replicas counts as one."""
+    if copy is None or copy.role not in (Role.PLACED, None):
+        return 0
+    if copy.intent.action in (Action.REMOVE, Action.RELEASE):
+        return 0
+    return 1 if copy.replicas is None else copy.replicas
+
+
+def _is_new(claim: Key, cluster: str, before: Mapping[Key, Outcome], after: Mapping[Key, Outcome]) -> bool:
+    """Whether the hub sends the claim to the cluster, and it has never been bound there."""
+    if cluster not in after.get(claim, Outcome()).copies:
+        return False
+    old = before.get(claim, Outcome()).copies.get(cluster)
+    recorded = old.delivery.recorded if old else None
+    return old is None or (recorded is not None and recorded.status is not None and not recorded.bound)

@@ -2,23 +2,25 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 
 from msgspec import Struct
 
 from navarch.admin.discovery import hub_catalog, resource_of
 from navarch.api import marks, served
-from navarch.api.kinds.bindings import Binding
+from navarch.api.kinds.bindings import Binding, TargetCluster
+from navarch.api.served import BINDING_POLICY, CUSTOM_TRANSFORM, GLOBALIZATION, LOCALIZATION
 from navarch.errors import NavarchError
 from navarch.kube import Client
-from navarch.objects.identity import Key, Obj
+from navarch.objects.identity import NAMESPACE, Key, Obj
 from navarch.objects.patches import apply_merge_patch
 from navarch.objects.pointers import dig
 from navarch.objects.text import name_some
-from navarch.planner.model.eligibility import is_template_kind
+from navarch.planner.model.eligibility import ineligibility, is_template_kind
+from navarch.planner.model.inputs import Inputs
 from navarch.preview.changes import Change, Comparison, Remark
 from navarch.preview.dry_runs import DryRuns
 from navarch.preview.files import Namespaces, Proposal, propose
-from navarch.preview.warnings import file_warnings
 from navarch.simulator.apiserver import housekeeping
 from navarch.simulator.apiserver.catalogs import default_catalog
 from navarch.simulator.apiserver.housekeeping import CLUSTER, assumed_status, joined
@@ -26,11 +28,14 @@ from navarch.simulator.apiserver.overlay import Overlay
 from navarch.simulator.apiserver.reader import ListQuery, Reader
 from navarch.simulator.apiserver.validation import validated
 from navarch.simulator.outcomes import play_out
-from navarch.simulator.simulation import Simulation
+from navarch.simulator.simulation import Simulation, decision_in
 from navarch.simulator.snapshot import HubSnapshot, feed_namespaces, read_snapshot
 
 _MAX_NAMED = 3
 _LOCAL_KINDS = {kind.group_kind for kind in served.SERVED if kind.namespace_local}
+_TIE = "clusters tie for some of its replicas, and the UID that it gets will decide between them"
+_NO_FEED = "it patches nothing: its feed does not exist, lacks its namespace, or is never sent"
+_PATCH_KINDS = (GLOBALIZATION.group_kind, LOCALIZATION.group_kind)
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -130,7 +135,7 @@ async def simulate_change(
         await (housekeeping.delete if delete else housekeeping.apply)(simulation, objects)
         after = await play_out(simulation, (key for key in objects if is_template_kind(key.group_kind)))
         new = [key for key in objects if snapshot.overlay.peek(key) is None]
-        remarks = [] if delete else await file_warnings(simulation, objects, new)
+        remarks = [] if delete else await _file_warnings(simulation, objects, new)
         bindings = list(simulation.state.bindings.store.values())
     async with Simulation.of(snapshot.overlay.fork(), snapshot.hub_id) as simulation:
         before = await play_out(simulation, after)
@@ -162,3 +167,57 @@ def summarised(remarks: Iterable[Remark]) -> list[str]:
 
 def _some(names: Iterable[str]) -> str:
     return name_some(sorted(set(names)), _MAX_NAMED)
+
+
+async def plan_storing(client: Client, *objects: Obj) -> tuple[Plan, list[Binding]]:
+    """What storing the objects just as they are would do, and the bindings that it would lead to."""
+    with closing(Reader(client, await hub_catalog(client), home=(), focus=None)) as reader:
+        return await simulate_change(await read_snapshot(reader), {Key.of(obj): obj for obj in objects})
+
+
+async def _file_warnings(
+    simulation: Simulation, objects: Mapping[Key, Obj], new: Collection[Key]
+) -> list[Remark]:
+    """Warns about objects in the files that have no effect, or whose effect cannot be predicted."""
+    remarks = []
+    for key, obj in objects.items():
+        if not is_template_kind(key.group_kind):
+            if await _selects_nothing(simulation, obj):
+                is_patch = key.group_kind in _PATCH_KINDS
+                remarks.append(Remark(_NO_FEED if is_patch else "the policy selects nothing", key))
+            sources, clusters = simulation.state.sources, simulation.state.fleet.candidates
+            remarks += [Remark(error, key) for source in sources for error in source.errors(obj, clusters)]
+        elif simulation.state.bindings.of(key) is None and key.group_kind != NAMESPACE:
+            why = ineligibility(obj) or "no policy selects it"
+            remarks.append(Remark(f"it goes to no cluster: {why}", key))
+    return remarks + [Remark(_TIE, key) for key in new if await _depends_on_uid(simulation, key)]
+
+
+async def _selects_nothing(simulation: Simulation, policy: Obj) -> bool:
+    state, templates = simulation.state, simulation.state.templates
+    selections = [found for source in state.sources for found in source.selections(policy)]
+    for scope, selects in selections:
+        templates.watch(scope.group_kind)
+        if templates.is_loading(scope.group_kind):
+            await simulation.settle()
+        if (cache := templates.cache(scope.group_kind)) is not None and cache.error:
+            return False
+        found = filter(None, map(templates.get, templates.within(scope)))
+        if any(selects(template) and not ineligibility(template) for template in found):
+            return False
+    matches_by_pattern = Key.of(policy).group_kind in (BINDING_POLICY.group_kind, CUSTOM_TRANSFORM.group_kind)
+    return bool(selections) or matches_by_pattern
+
+
+async def _depends_on_uid(simulation: Simulation, key: Key) -> bool:
+    binding = simulation.state.bindings.of(key)
+    if binding is None or not (binding.spec.claims or binding.spec.clusters) or key.group_kind == NAMESPACE:
+        return False
+    inputs = replace(await simulation.inputs(key), binding=None, reports={})
+    return await _shares(inputs, "0") != await _shares(inputs, "1")
+
+
+async def _shares(inputs: Inputs, uid: str) -> list[TargetCluster]:
+    template = inputs.template and inputs.template | {"metadata": inputs.template["metadata"] | {"uid": uid}}
+    binding = (await decision_in(replace(inputs, template=template))).binding
+    return [*binding.spec.clusters, *binding.spec.added_targets()] if binding else []

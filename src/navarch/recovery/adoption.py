@@ -29,7 +29,7 @@ from navarch.recovery.inventory import MAX_CONCURRENT, FleetInventory, MemberInv
 from navarch.recovery.orphans import Orphan, OrphanListing
 from navarch.simulator.outcomes import Outcome, play_out
 from navarch.simulator.simulation import Simulation
-from navarch.simulator.whole_hub import (
+from navarch.simulator.snapshot import (
     placement_of,
     replicas_of,
     simulate_hub,

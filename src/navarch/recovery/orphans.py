@@ -30,7 +30,7 @@ from navarch.recovery.inventory import (
     read_inventory,
 )
 from navarch.simulator.outcomes import play_out
-from navarch.simulator.whole_hub import every_template, simulate_hub
+from navarch.simulator.snapshot import every_template, simulate_hub
 
 _MAX_ATTEMPTS = 5
 _CLEARING_TIMEOUT_SECONDS, _POLL_SECONDS = 15.0, 0.5

@@ -19,7 +19,7 @@ from navarch.recovery.comparison import effects_of
 from navarch.recovery.inventory import MAX_CONCURRENT, read_clusters, read_hub_id, read_inventory
 from navarch.simulator.outcomes import Outcome, play_out
 from navarch.simulator.simulation import Simulation
-from navarch.simulator.whole_hub import (
+from navarch.simulator.snapshot import (
     every_template,
     placement_of,
     simulate_hub,

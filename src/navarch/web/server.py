@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import aclosing, asynccontextmanager, suppress
@@ -12,17 +13,32 @@ from typing import TypeAlias
 
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from navarch.errors import NavarchError
 from navarch.objects.identity import Key
 from navarch.web.board import Board
-from navarch.web.guard import guard, has_token
 
 View: TypeAlias = Callable[[str, Key], Awaitable[object]]
 """Answers one question about an object, given its row's name and its key."""
 
 _MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _MAX_VIEWS_AT_ONCE = 4
+_TOKEN = web.AppKey("token", str)
+# The name is checked against DNS rebinding. Any port is allowed, so that an SSH tunnel works.
+_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
 
 
 @asynccontextmanager
@@ -30,7 +46,7 @@ async def listening(board: Board, views: Mapping[str, View], port: int) -> Async
     """Serves on loopback, and gives the link that opens the page."""
     token = secrets.token_urlsafe(32)
     app = _application(board, views)
-    guard(app, token)
+    _guard(app, token)
     # An access log would hold the token. Streams never end by themselves, so shutdown does not wait.
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
     await runner.setup()
@@ -61,7 +77,7 @@ async def _file(assets: Mapping[str, bytes], request: web.Request) -> web.Respon
     name = request.match_info.get("name", "index.html")
     if name not in assets:
         raise web.HTTPNotFound
-    status = 200 if "name" in request.match_info or has_token(request) else 403
+    status = 200 if "name" in request.match_info or _has_token(request) else 403
     media = _MEDIA.get(PurePath(name).suffix)
     return web.Response(status=status, body=assets[name], content_type=media, charset="utf-8")
 
@@ -87,3 +103,30 @@ async def _view(board: Board, view: View, slots: asyncio.Semaphore, request: web
     except NavarchError as error:
         raise web.HTTPBadGateway(text=str(error)) from None
     return web.Response(body=msgspec.json.encode(answer), content_type="application/json")
+
+
+def _guard(app: web.Application, token: str) -> None:
+    """Checks each request's token and Host header, and sets the security headers of each response."""
+    app[_TOKEN] = token
+    app.middlewares.append(_admit)
+    app.on_response_prepare.append(_restrict)
+
+
+def _has_token(request: web.Request) -> bool:
+    """Whether the request has the token. No cookie counts: browsers send those to every port of a host."""
+    offered = request.query.get("token") or request.headers.get("Authorization", "").removeprefix("Bearer ")
+    return offered.isascii() and secrets.compare_digest(offered, request.app[_TOKEN])
+
+
+@web.middleware
+async def _admit(request: web.Request, handler: Handler) -> web.StreamResponse:
+    if not _LOOPBACK.fullmatch(request.headers.get("Host", "")):
+        raise web.HTTPForbidden(text="the dashboard answers only as 127.0.0.1 or localhost")
+    is_page = request.match_info.route.name in ("page", "asset")
+    if not is_page and not _has_token(request):
+        raise web.HTTPForbidden(text="the token is missing or wrong: open the link that navarch ui printed")
+    return await handler(request)
+
+
+async def _restrict(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(_HEADERS)

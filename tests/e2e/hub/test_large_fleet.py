@@ -12,7 +12,7 @@ from navarch.admin.discovery import resource_of
 from navarch.api import served
 from navarch.objects.identity import Key
 from navarch.objects.pointers import dig
-from navarch.preview.explain.clusters import explain
+from navarch.preview.explain import explain
 from navarch.preview.files import Namespaces
 from navarch.preview.plan import make_plan
 from navarch.views.overview import read_fleet

@@ -10,7 +10,7 @@ import yaml
 
 from navarch.errors import NavarchError
 from navarch.objects.identity import Key
-from navarch.preview.explain.clusters import explain
+from navarch.preview.explain import explain
 from tests.support.copies import existing, wait_applied, wait_for_condition
 from tests.support.manifests import (
     config_map,

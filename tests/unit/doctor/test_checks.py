@@ -4,9 +4,14 @@ import pytest
 from msgspec.structs import replace
 
 from navarch.admin.checkup import Build, Checkup
-from navarch.doctor.access import judge_connection, judge_rights
+from navarch.doctor.access import (
+    judge_connection,
+    judge_hub_kubernetes,
+    judge_hub_release,
+    judge_member_versions,
+    judge_rights,
+)
 from navarch.doctor.expiries import ExpiryCheck
-from navarch.doctor.versions import judge_hub_kubernetes, judge_hub_release, judge_member_versions
 from tests.support.placing import NOW, cluster
 
 BUILD = Build("1.2.0", "1")

@@ -7,7 +7,7 @@ import pytest
 from navarch.api import marks
 from navarch.objects.identity import Key, clone
 from navarch.preview.changes import Comparison
-from navarch.preview.explain.clusters import explain_in
+from navarch.preview.explain import explain_in
 from navarch.simulator.apiserver import housekeeping
 from navarch.simulator.apiserver.catalogs import default_catalog
 from navarch.simulator.apiserver.overlay import Overlay

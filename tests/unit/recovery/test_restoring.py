@@ -10,7 +10,7 @@ from navarch.recovery.adoption import template_from
 from navarch.recovery.comparison import update_warnings
 from navarch.recovery.export import portable
 from navarch.recovery.orphans import unknown_copies
-from navarch.simulator.whole_hub import start_from_value
+from navarch.simulator.snapshot import start_from_value
 from tests.support.manifests import annotated, deployment, job, labelled, resource
 from tests.support.placing import DYNAMIC, on, spread, terms
 

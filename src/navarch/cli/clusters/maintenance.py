@@ -19,7 +19,7 @@ from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.kube.runtime.retry import retry_on_conflict
 from navarch.objects.identity import Obj
-from navarch.preview.maintenance import plan_storing
+from navarch.preview.plan import plan_storing
 from navarch.views.drain import DrainProgress, drain_progress
 
 commands = typer.Typer()

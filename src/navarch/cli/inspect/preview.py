@@ -29,8 +29,8 @@ from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.objects.identity import Key, Obj
 from navarch.objects.text import name_some
+from navarch.preview import explain as explaining
 from navarch.preview.diffs import masked
-from navarch.preview.explain import clusters as explaining
 from navarch.preview.files import Namespaces
 from navarch.preview.plan import Plan, make_plan, make_plan_offline
 from navarch.preview.render import Copies, read_copies

@@ -7,7 +7,7 @@ from rich.text import Text
 from navarch.cli.output import Part, count, line, table
 from navarch.objects.identity import Key
 from navarch.objects.text import name_some
-from navarch.preview.explain.clusters import Explanation
+from navarch.preview.explain import Explanation
 from navarch.views.clusters import ClusterRow
 from navarch.views.overview import ObjectRow, Overview
 

@@ -1,23 +1,40 @@
-"""Selects copies by their bindings, and annotates those with orders for the hub to carry out."""
+"""`navarch brake`, `moves` and `retained`: they list copies that wait, and write orders on their bindings."""
 
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Annotated, Literal, NamedTuple
+
+import typer
 
 from navarch.admin.bindings import binding_resource, find_binding, list_bindings
 from navarch.admin.discovery import hub_catalog
+from navarch.api import marks
+from navarch.api.compaction.ledger import copies_of
 from navarch.api.compaction.masks import unmasked
 from navarch.api.kinds.bindings import Binding
 from navarch.api.model import load
-from navarch.cli.output import show, table
+from navarch.cli.options import (
+    Everything,
+    Names,
+    OnlyClusters,
+    OnlyNamespace,
+    Yes,
+    hub_command,
+    require_names_or_all,
+    split_commas,
+)
+from navarch.cli.output import TextOrJson, confirm, count, show, show_data, table
 from navarch.errors import NavarchError
 from navarch.kube import Client, ConflictError, NotFoundError
 from navarch.kube.names import key_named
 from navarch.kube.runtime.concurrency import gather_bounded
 from navarch.kube.runtime.retry import retry_on_conflict
-from navarch.objects.identity import Obj
-from navarch.planner.removal.orders import orders_on
+from navarch.objects.identity import NAMESPACE, Obj
+from navarch.planner.removal.orders import KEEP_WHEN_UNUSED, orders_on
+from navarch.planner.removal.retention import describe_retention
+
+commands = typer.Typer()
 
 _MAX_AT_ONCE, _MAX_ATTEMPTS = 16, 10
 
@@ -53,7 +70,7 @@ async def read_bindings(
     return bindings
 
 
-def select_copies(
+def _select_copies(
     bindings: Sequence[Binding], find: ClusterFinder, clusters: Sequence[str]
 ) -> list[SelectedCopy]:
     return [
@@ -64,12 +81,12 @@ def select_copies(
     ]
 
 
-def print_copies(selected: Sequence[SelectedCopy], detail_heading: str = "") -> None:
+def _print_copies(selected: Sequence[SelectedCopy], detail_heading: str = "") -> None:
     rows = ([copy.cluster, str(copy.binding.spec.resource.key), copy.detail] for copy in selected)
     show(table(rows, ("CLUSTER", "OBJECT", detail_heading)))
 
 
-async def give_order(
+async def _give_order(
     hub: Client, selected: Sequence[SelectedCopy], find: ClusterFinder, annotation: str, order: str
 ) -> None:
     """Writes the order for each copy that `find` still gives when its binding is patched."""
@@ -98,3 +115,159 @@ async def give_order(
             await retry_on_conflict(attempt, limit=_MAX_ATTEMPTS, subject=f"the binding {name}")
 
     await gather_bounded(write, by_binding.values(), _MAX_AT_ONCE)
+
+
+@commands.command()
+@hub_command
+async def brake(
+    hub: Client,
+    action: Annotated[
+        Literal["list", "release", "keep"],
+        typer.Argument(help="release lets the removals go ahead; keep leaves the copies, unmanaged."),
+    ] = "list",
+    namespace: OnlyNamespace = None,
+    clusters: OnlyClusters = None,
+    output: TextOrJson = "text",
+) -> None:
+    """List the removals that the deletion brake holds, or release them."""
+    bindings = await read_bindings(hub, namespace)
+    held = _select_copies(bindings, _held_clusters, split_commas(clusters))
+    if action == "release":
+        await _give_order(hub, held, _held_clusters, marks.BRAKE, "remove")
+    elif action == "keep":
+        # Dependencies first, or the hub would remove them once their users are released.
+        await _give_order(hub, _used_by(held, bindings), _pulled_clusters, marks.BRAKE, KEEP_WHEN_UNUSED)
+        await _give_order(hub, held, _held_clusters, marks.BRAKE, "keep")
+    if output == "json":
+        show_data({"removals": [removal.as_data() for removal in held]}, output)
+    elif not held:
+        print("The brake holds nothing.")
+    elif action == "list":
+        _print_copies(held)
+        print(f"\n{len(held)} removals are held. Undo the change, or run `navarch brake release`.")
+    else:
+        result = "removed" if action == "release" else "left in place, unmanaged"
+        print(f"{len(held)} copies will be {result}.")
+
+
+def _used_by(users: list[SelectedCopy], bindings: list[Binding]) -> list[SelectedCopy]:
+    """The copies that these copies pull along, directly or not."""
+    names = {(user.binding.metadata.namespace, user.binding.metadata.name, user.cluster) for user in users}
+    used = {
+        (binding.metadata.uid, target.name): SelectedCopy(binding, target.name, "")
+        for binding in bindings
+        for dependent in binding.spec.required_by
+        for target in dependent.clusters
+        if (dependent.namespace, dependent.name, target.name) in names
+        and (binding.metadata.namespace, binding.metadata.name, target.name) not in names
+    }
+    return [*used.values(), *_used_by([*users, *used.values()], bindings)] if used else []
+
+
+def _pulled_clusters(binding: Binding) -> dict[str, str]:
+    return {target.name: "" for dependent in binding.spec.required_by for target in dependent.clusters}
+
+
+def _held_clusters(binding: Binding) -> dict[str, str]:
+    ordered = orders_on(binding.metadata, marks.BRAKE)
+    held = (removal.name for removal in binding.spec.leaving if removal.brake == "Held")
+    return {name: "" for name in held if name not in ordered}
+
+
+@commands.command()
+@hub_command
+async def moves(
+    hub: Client,
+    action: Annotated[
+        Literal["list", "finish"], typer.Argument(help="finish removes or shrinks the copies at once.")
+    ] = "list",
+    names: Names = None,
+    everything: Everything = False,
+    namespace: OnlyNamespace = None,
+    clusters: OnlyClusters = None,
+    output: TextOrJson = "text",
+) -> None:
+    """List the copies that wait before they leave a cluster or shrink, or end their wait."""
+    if action == "finish":
+        require_names_or_all("finish", names, everything)
+    waiting = _select_copies(
+        await read_bindings(hub, namespace, names), _waiting_clusters, split_commas(clusters)
+    )
+    if action == "finish":
+        if names and not waiting:
+            raise NavarchError("none of those copies is waiting; `navarch moves` lists the ones that are")
+        await _give_order(hub, waiting, _waiting_clusters, marks.FINISH_MOVE, "remove")
+    if output == "json":
+        show_data({"moves": [move.as_data() | {"waitingFor": move.detail} for move in waiting]}, output)
+    elif not waiting:
+        print("No copy is waiting to leave a cluster.")
+    elif action == "list":
+        _print_copies(waiting, "STATE")
+        print("\n`navarch moves finish TYPE/NAME` removes or shrinks a copy without waiting.")
+    else:
+        for move in waiting:
+            print(f"{move.binding.spec.resource.key} on {move.cluster} no longer waits")
+
+
+def _waiting_clusters(binding: Binding) -> dict[str, str]:
+    return {name: copy.waiting_for for name, copy in copies_of(binding.status).items() if copy.waiting_for}
+
+
+@commands.command()
+@hub_command
+async def retained(
+    hub: Client,
+    action: Annotated[
+        Literal["list", "remove"], typer.Argument(help="remove deletes the copies, and so their data.")
+    ] = "list",
+    names: Names = None,
+    everything: Everything = False,
+    namespace: OnlyNamespace = None,
+    clusters: OnlyClusters = None,
+    yes: Yes = False,
+    output: TextOrJson = "text",
+) -> None:
+    """List the claims and volumes that clusters retain for their data, or remove them."""
+    if action == "remove":
+        require_names_or_all(action, names, everything)
+        if output != "text":
+            raise NavarchError("--output is for the list")
+    copies = _select_copies(
+        await read_bindings(hub, namespace, names), _retaining_clusters, split_commas(clusters)
+    )
+    if action == "remove":
+        await _remove(hub, copies, is_named=bool(names), yes=yes)
+    elif output == "json":
+        show_data({"retained": list(map(_as_data, copies))}, output)
+    elif copies:
+        _print_copies(copies, "STATE")
+        print("\n`navarch retained remove TYPE/NAME --cluster NAME` deletes a copy, and so its data.")
+    else:
+        print("Nothing is retained.")
+
+
+async def _remove(hub: Client, retained: list[SelectedCopy], *, is_named: bool, yes: bool) -> None:
+    copies = [copy for copy in retained if copy.binding.spec.resource.key.group_kind != NAMESPACE]
+    if not copies and is_named:
+        raise NavarchError(
+            "a retained Namespace goes by itself, once its claims are removed"
+            if retained
+            else "none of those copies is retained; `navarch retained` lists the ones that are"
+        )
+    if not copies:
+        print("Nothing is retained.")
+        return
+    _print_copies(copies, "STATE")
+    confirm(f"Delete {count(len(copies), 'retained object')}, with the data?", yes=yes)
+    await _give_order(hub, copies, _retaining_clusters, marks.REMOVE_RETAINED, "remove")
+    print(f"\n{count(len(copies), 'retained object')} will be removed.")
+
+
+def _retaining_clusters(binding: Binding) -> dict[str, str]:
+    key = binding.spec.resource.key
+    return {retention.name: describe_retention(key, retention) for retention in binding.spec.retained}
+
+
+def _as_data(copy: SelectedCopy) -> Obj:
+    claims = next(kept.claims for kept in copy.binding.spec.retained if kept.name == copy.cluster)
+    return copy.as_data() | {"claims": claims}

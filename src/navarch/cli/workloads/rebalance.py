@@ -21,7 +21,7 @@ from navarch.kube import Client
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import pick
 from navarch.planner.model.workloads import is_workload
-from navarch.preview.maintenance import plan_storing
+from navarch.preview.plan import plan_storing
 
 commands = typer.Typer()
 

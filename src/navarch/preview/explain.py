@@ -1,24 +1,40 @@
-"""Why a template is, or is not, on each cluster."""
+"""Builds the answer of `navarch explain`: which policies claim a template, and why it is where it is."""
 
-from collections.abc import Iterator, Mapping
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from navarch.api.conditions import Condition
-from navarch.api.kinds.bindings import Binding, BindingSpec
+from navarch.api.kinds.bindings import Binding, BindingSpec, Patch
 from navarch.api.kinds.copies import CopyStatus, Health
+from navarch.api.kinds.kubestellar import CustomTransform
+from navarch.api.kinds.selectors import LabelSelector, ResourceSelector
+from navarch.api.served import SERVED
+from navarch.dialects.karmada import policy_name
+from navarch.dialects.kubestellar.transforms import removals
+from navarch.errors import NavarchError
 from navarch.hub.cache.bindings import Bindings
+from navarch.hub.cache.kubestellar import Transforms
+from navarch.interpreters.interpreter import run_interpreter
 from navarch.kube import Client
-from navarch.objects.identity import Key
+from navarch.objects.identity import Key, Obj, labels_of
+from navarch.objects.pointers import dig, format_pointer
 from navarch.planner.decide import Decision
 from navarch.planner.model.eligibility import follows_everywhere, ineligibility
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Role, Target
-from navarch.preview.explain.modifications import modifications
-from navarch.preview.explain.policies import PolicyVerdict, near_misses, verdicts
+from navarch.planner.overrides.clusternet import apply_patches, unpatched
+from navarch.planner.placement.draft import make_draft
 from navarch.simulator.simulation import Simulation, decision_in
 from navarch.simulator.snapshot import simulate_template
+
+_LATER = "the next change to the template or its placement"
+_MAX_NEAR_MISSES = 10
+_SIMILARITY_THRESHOLD = 0.75
+_POLICY_KINDS = {kind.group_kind for kind in SERVED if not kind.hub_written}
 
 
 class ClusterVerdict(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -60,7 +76,7 @@ async def explain_in(simulation: Simulation, key: Key) -> Explanation:
     targets = {target.cluster: target for target in state.expected_states.get(key, decision.expected).targets}
     ineligible = ineligibility(template) if template else "the template is deleted"
     explainer = _Explainer(
-        state.bindings, inputs, decision, ineligible, await modifications(state.transforms, inputs)
+        state.bindings, inputs, decision, ineligible, await _modifications(state.transforms, inputs)
     )
     clusters = [explainer.verdict(name, targets.get(name)) for name in sorted(inputs.candidates)]
     api_version = template["apiVersion"] if template else ""
@@ -194,3 +210,126 @@ def _state_of(target: Target, recorded: CopyStatus | None) -> Iterator[str]:
         yield "the copy is not healthy"
     if recorded.drift:
         yield f"changed on the member: {', '.join(recorded.drift)}"
+
+
+async def _modifications(transforms: Transforms, inputs: Inputs) -> dict[str, list[str]]:
+    """What transforms and patches do to each cluster's copy, or fail to do, that the copy does not show."""
+    if (template := inputs.template) is None:
+        return {}
+    removed = list(_removed(transforms.of_kind(inputs.key.group_kind), template))
+    patched = await run_interpreter(inputs.interpreter, lambda: _patched(inputs, template))
+    return {name: removed + patched.get(name, []) for name in inputs.candidates}
+
+
+def _removed(transforms: Sequence[CustomTransform], template: Obj) -> Iterator[str]:
+    for transform in sorted(transforms, key=lambda transform: transform.metadata.name):
+        if paths := [format_pointer(p) for p in removals([transform]) if dig(template, *p) is not None]:
+            yield f"CustomTransform/{transform.metadata.name} removes {', '.join(paths)}"
+
+
+def _patched(inputs: Inputs, template: Obj) -> dict[str, list[str]]:
+    plan = make_draft(inputs)
+    if plan is None or plan.hold:
+        return {}
+    notes = {}
+    for name in plan.binding.spec.wanted_clusters():
+        in_force, present = (
+            [patch for patch in patches if patch.clusters.matches(inputs.candidates[name].labels)]
+            for patches in (plan.patches, inputs.patches)
+        )
+        notes[name] = list(_pending(in_force, present))
+        if in_force:
+            with suppress(NavarchError):  # The copy's hold tells of that.
+                apply_patches(unpatched(inputs, template), in_force, notes[name].append)
+    return notes
+
+
+def _pending(in_force: Sequence[Patch], present: Sequence[Patch]) -> Iterator[str]:
+    old, new = ({patch.source: patch.edition for patch in patches} for patches in (in_force, present))
+    for source in sorted(old.keys() | new.keys()):
+        if old.get(source) != new.get(source):
+            what = "it" if source not in old else "its edit" if source in new else "its removal"
+            yield f"{source} is ApplyLater, so {what} waits for {_LATER}"
+
+
+class PolicyVerdict(Struct, frozen=True, kw_only=True, rename="camel"):
+    """What one policy makes of the template."""
+
+    policy: str
+    """Kind/name or Kind/namespace/name."""
+    verdict: str
+    claims: bool = False
+
+
+def verdicts(inputs: Inputs, decision: Decision) -> list[PolicyVerdict]:
+    policy_match = inputs.policy_match
+    holder = policy_name(policy_match.policy) if policy_match.policy else ""
+    lazy = (
+        ", but is Lazy: its latest settings wait for the template's next edit"
+        if policy_match.awaiting_activation
+        else ""
+    )
+    found = [
+        PolicyVerdict(policy=name, verdict=text + (lazy if name == holder else ""), claims=name == holder)
+        for name, text in policy_match.verdicts.items()
+    ]
+    for claim_schedule in decision.expected.claim_schedules:
+        verdict = (
+            claim_schedule.claim.waiting or f"claims it for {len(claim_schedule.shares)} of the clusters"
+        )
+        found.append(PolicyVerdict(policy=claim_schedule.claim.author.source, verdict=verdict, claims=True))
+    return sorted(found, key=lambda verdict: (not verdict.claims, verdict.policy))
+
+
+def near_misses(simulation: Simulation, template: Obj) -> list[PolicyVerdict]:
+    """Policies that would select the template but for one thing."""
+    state, key, found = simulation.state, Key.of(template), []
+    policies = ((at, obj) for at, obj in simulation.overlay.known().items() if at.group_kind in _POLICY_KINDS)
+    for at, policy in sorted(policies, key=lambda pair: (pair[0].namespace != key.namespace, pair[0])):
+        selectors = (selector for source in state.sources for selector in source.selectors(policy))
+        misses = [list(_misses(selector, key, labels_of(template))) for selector in selectors]
+        near = [missed[0] for missed in misses if len(missed) == 1] if all(misses) else []
+        near += [source.near_miss(policy, template) for source in state.sources]
+        if verdict := next(filter(None, near), ""):
+            found.append(PolicyVerdict(policy="/".join(filter(None, at[1:])), verdict=verdict))
+    return found[:_MAX_NEAR_MISSES]
+
+
+def _misses(selector: ResourceSelector, key: Key, labels: Mapping[str, str]) -> Iterator[str]:
+    """Each way in which the selector misses. It is empty for a miss that is not near."""
+    if selector.group_kind != key.group_kind:
+        is_near = selector.name == key.name or _alike(selector.kind, key.kind)
+        yield f"it selects the kind {selector.group_kind}, not {key.group_kind}" if is_near else ""
+    if selector.namespace not in ("", key.namespace):
+        yield f"it selects only in the namespace {selector.namespace}"
+    if selector.name not in ("", key.name):
+        is_near = _alike(selector.name, key.name)
+        yield f"it selects the name {selector.name}, not {key.name}" if is_near else ""
+    if not selector.name and selector.label_selector and not selector.label_selector.matches(labels):
+        yield _label_miss(selector.label_selector, labels)
+
+
+def _label_miss(selector: LabelSelector, labels: Mapping[str, str]) -> str:
+    unmet = [
+        (name, f"{name}={value}")
+        for name, value in selector.match_labels.items()
+        if labels.get(name) != value
+    ]
+    unmet += [
+        (test.key, f"{test.key} {test.operator} {', '.join(test.values)}".rstrip())
+        for test in selector.match_expressions
+        if not test.matches(labels)
+    ]
+    has = {name: f"{name}={value}" for name, value in labels.items()}
+    return "; ".join(
+        f"it wants the label {wanted}, and the object has {has.get(name, 'none')}" for name, wanted in unmet
+    )
+
+
+def _alike(one: str, other: str) -> bool:
+    one, other = one.lower(), other.lower()
+    return (
+        one in other
+        or other in one
+        or difflib.SequenceMatcher(None, one, other).ratio() >= _SIMILARITY_THRESHOLD
+    )

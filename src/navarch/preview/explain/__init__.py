@@ -1,1 +1,0 @@
-"""Builds the answer of `navarch explain`."""
