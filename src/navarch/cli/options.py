@@ -31,6 +31,11 @@ def _refuse_empty(value: str | list[str] | None) -> str | list[str] | None:
     return value
 
 
+def _cluster_names(values: list[str] | None) -> list[str]:
+    _refuse_empty(values)
+    return split_commas(values)
+
+
 Kubeconfig = Annotated[
     Path | None,
     typer.Option("--kubeconfig", help="The hub's kubeconfig. Default: KUBECONFIG, then ~/.kube/config."),
@@ -41,7 +46,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the plan, and do n
 OnlyClusters = Annotated[
     list[str] | None,
     typer.Option(
-        "--cluster", "--clusters", help="Only these members, comma-separated.", callback=_refuse_empty
+        "--cluster", "--clusters", help="Only these members, comma-separated.", callback=_cluster_names
     ),
 ]
 OnlyNamespace = Annotated[

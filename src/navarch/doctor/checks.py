@@ -22,7 +22,7 @@ from navarch.doctor.access import (
     judge_rights,
 )
 from navarch.doctor.chart import ChartCheck
-from navarch.doctor.expiries import ExpiryCheck
+from navarch.doctor.expiries import OF_THE_PROCESS, ON_THE_HUB, ExpiryCheck
 from navarch.doctor.findings import HUB, Check, Finding, Severity
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, KubeError
@@ -41,10 +41,10 @@ _hub_failure = partial(Finding, Check.CONNECTIONS, HUB, Severity.FAILURE)
 
 
 async def run_checks(
-    hub: Client, expiry_check: ExpiryCheck, only: Collection[str], seconds: float
+    hub: Client, expiry_check: ExpiryCheck, only: Collection[str] | None, seconds: float
 ) -> list[Finding]:
     """The findings, sorted by check and subject. Each member has `seconds` to list its copies."""
-    findings = list(expiry_check.judge_hub(await connection_expiries(hub.transport.connection)))
+    findings = expiry_check.judge_all(HUB, await connection_expiries(hub.transport.connection), ON_THE_HUB)
     try:
         async with asyncio.timeout(3 * _TIMEOUT_SECONDS):
             await hub.read("/readyz", seconds=_TIMEOUT_SECONDS)
@@ -76,17 +76,15 @@ async def _hub_process(hub: Client, now: datetime) -> Finding:
     try:
         await hub.read(PREFIX, seconds=_TIMEOUT_SECONDS)
     except KubeError as error:
-        return _without_gateway(
-            dig(await hub.get(LEASES, marks.HUB_LEASE, marks.SYSTEM_NAMESPACE), "spec"), error, now
-        )
+        lease = await hub.get(LEASES, marks.HUB_LEASE, marks.SYSTEM_NAMESPACE)
+        return _without_gateway(dig(lease, "spec") or {}, error, now)
     if (restore := await read_restore(hub)).holds:
         advice = "Run `navarch restore plan`, then `navarch restore release`."
         return Finding(Check.CONNECTIONS, HUB, Severity.WARNING, restore.notice, advice)
     return Finding(Check.CONNECTIONS, HUB, Severity.OK, f"hub {hub_id} has a leader, and its gateway answers")
 
 
-def _without_gateway(lease: dict[str, str] | None, error: KubeError, now: datetime) -> Finding:
-    lease = lease or {}
+def _without_gateway(lease: dict[str, str], error: KubeError, now: datetime) -> Finding:
     duration = timedelta(seconds=int(lease.get("leaseDurationSeconds", 0)))
     renewed = lease.get("holderIdentity") and lease.get("renewTime")
     if not renewed or datetime.fromisoformat(renewed) + duration < now:
@@ -102,13 +100,12 @@ def _without_gateway(lease: dict[str, str] | None, error: KubeError, now: dateti
 async def _installation(hub: Client, clusters: Sequence[Cluster], expiry_check: ExpiryCheck) -> list[Finding]:
     """Judges the certificates that only the hub process and the chart's job can see, and the snapshots."""
     try:
-        checkup = msgspec.json.decode(
-            await hub.read(HUB_CHECKUP_PATH, seconds=_TIMEOUT_SECONDS), type=HubCheckup
-        )
+        answer = await hub.read(HUB_CHECKUP_PATH, seconds=_TIMEOUT_SECONDS)
+        checkup = msgspec.json.decode(answer, type=HubCheckup)
         report = await read_report(hub) if checkup.chart else None
     except (NavarchError, msgspec.DecodeError) as error:
         return [_unchecked(Check.CERTIFICATES, HUB, str(error), _RUN_AGAIN)]
-    findings = list(expiry_check.judge_hub_process(checkup.expiries))
+    findings = expiry_check.judge_all(HUB, checkup.expiries, OF_THE_PROCESS)
     if checkup.chart:
         namespace, _, name = checkup.chart.partition("/")
         findings.extend(ChartCheck(namespace, name, expiry_check).judge(report, clusters))

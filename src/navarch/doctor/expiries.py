@@ -7,17 +7,17 @@ from datetime import datetime, timedelta
 from navarch.api import marks
 from navarch.api.kinds.clusters import Cluster
 from navarch.doctor.access import join_command
-from navarch.doctor.findings import HUB, Check, Finding, Severity
+from navarch.doctor.findings import Check, Finding, Severity
 from navarch.objects.clock import format_time
 
 _SERVER = "its API server's certificate", "Renew that certificate."
 # A user's token is left out: most last minutes, and a plugin renews them.
-_ON_THE_HUB = {
+ON_THE_HUB = {
     "ca": ("its CA", "Rotate the CA. Agents pin it, so they must then join again."),
     "server": _SERVER,
     "client": ("the certificate in your kubeconfig", "Get a new kubeconfig."),
 }
-_OF_THE_PROCESS = {
+OF_THE_PROCESS = {
     "client": ("the certificate in the hub process's kubeconfig", "Renew it. The hub reads the file again."),
     "gateway": ("its gateway's certificate", "Restart the hub, which then issues a new one."),
 }
@@ -31,19 +31,13 @@ class ExpiryCheck:
     notice: timedelta
     """How long before an expiry to warn."""
 
-    def judge_hub(self, expiries: Mapping[str, datetime]) -> Iterator[Finding]:
-        return self._judge_all(HUB, expiries, _ON_THE_HUB)
-
-    def judge_hub_process(self, expiries: Mapping[str, datetime]) -> Iterator[Finding]:
-        return self._judge_all(HUB, expiries, _OF_THE_PROCESS)
-
     def judge_member(self, cluster: Cluster, expiries: Mapping[str, datetime]) -> Iterator[Finding]:
         texts = {
             "ca": ("its CA", f"Rotate the CA, then run {join_command(cluster)}."),
             "server": _SERVER,
             "token": ("the hub's token", f"Run {join_command(cluster)}."),
         }
-        yield from self._judge_all(cluster.name, expiries, texts)
+        yield from self.judge_all(cluster.name, expiries, texts)
         if not cluster.registration:
             return
         if (expiry := _parse(cluster.metadata.annotations.get(marks.AGENT_EXPIRY, ""))) is None:
@@ -58,10 +52,10 @@ class ExpiryCheck:
         )
         yield self.judge(cluster.name, expiry, "its agent's certificate", advice)
 
-    def _judge_all(
+    def judge_all(
         self, subject: str, expiries: Mapping[str, datetime], texts: Mapping[str, tuple[str, str]]
-    ) -> Iterator[Finding]:
-        return (self.judge(subject, expiries[name], *texts[name]) for name in texts if name in expiries)
+    ) -> list[Finding]:
+        return [self.judge(subject, expiries[name], *texts[name]) for name in texts if name in expiries]
 
     def judge(self, subject: str, expiry: datetime, what: str, advice: str) -> Finding:
         left, when = expiry - self.now, format_time(expiry)

@@ -1,7 +1,7 @@
 """Compares two simulations, and lists the changes that a proposal makes to each member. Pure."""
 
 from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -23,10 +23,8 @@ Verb = Literal["create", "update", "delete", "retain"]
 _UNKNOWN = "the copy was held, so the hub does not know just what it has now"
 _NEVER_UPDATED = "the copy was create-only, so what it has now is unknown, and will be overwritten"
 CONTAINER_NOTE = "only if Navarch made it there, and nothing foreign is inside"
-_RELEASED = "the copy stays, and is no longer managed"
 _CANCELLED = "the removal that the brake holds is cancelled"
 _STAYS = "the copy that was waiting to leave stays"
-_RETURNS = "the retained copy returns to service"
 _KEEPS_CLAIMS = "its claims are retained"
 
 
@@ -51,6 +49,11 @@ class Change(Struct, frozen=True, kw_only=True, rename="camel"):
     """Why it does not happen at once, or if it is held, why not at all."""
     note: str = ""
     diff: str = ""
+
+    @classmethod
+    def of(cls, cluster: str, action: Verb, api_version: str, key: Key, **details: Any) -> "Change":
+        identity: Obj = {"kind": key.kind, "namespace": key.namespace, "name": key.name}
+        return cls(cluster=cluster, action=action, api_version=api_version, **identity, **details)
 
     @property
     def title(self) -> str:
@@ -79,17 +82,10 @@ class _Pair(NamedTuple):
         after = self.new.replicas if verb != "delete" else None
         if verb == "update" and self.new.autoscaled:
             before = after = None
-        return Change(
-            cluster=self.cluster,
-            action=verb,
-            api_version=intent.api_version or self.new.intent.api_version,
-            kind=intent.key.kind,
-            namespace=intent.key.namespace,
-            name=intent.key.name,
-            replicas=Replicas(before, after) if before != after else None,
-            note="; ".join(filter(None, (note, self.empty_volume))),
-            diff=diff,
-        )
+        api_version = intent.api_version or self.new.intent.api_version
+        replicas = Replicas(before, after) if before != after else None
+        note = "; ".join(filter(None, (note, self.empty_volume)))
+        return Change.of(self.cluster, verb, api_version, intent.key, replicas=replicas, note=note, diff=diff)
 
 
 class Comparison:
@@ -111,17 +107,15 @@ class Comparison:
             for cluster, copy in new.copies.items():
                 known = old.copies[cluster].notes if cluster in old.copies and not is_affected else ()
                 self.remarks += [Remark(note, key, cluster) for note in copy.notes if note not in known]
-                pair = _Pair(
-                    cluster, old.copies.get(cluster), copy, new.member_fields, empty.get(cluster, "")
-                )
-                self._compare(pair)
+                old_copy = old.copies.get(cluster)
+                self._compare(_Pair(cluster, old_copy, copy, new.member_fields, empty.get(cluster, "")))
             self._diffs.clear()
 
     def _compare(self, pair: _Pair) -> None:
         old, new = pair.old, pair.new
         key, had = new.intent.key, _final_intent(old)
         if new.intent.action is Action.RELEASE and (old is None or old.intent.action is not Action.RELEASE):
-            self.remarks.append(Remark(_RELEASED, key, pair.cluster))
+            self.remarks.append(Remark("the copy stays, and is no longer managed", key, pair.cluster))
         if old and old.autoscaled and not new.autoscaled and new.intent.action is Action.APPLY:
             message = f"no autoscaler scales it there any more, so the hub's count of {new.replicas} applies"
             self.remarks.append(Remark(message, key, pair.cluster))
@@ -131,7 +125,7 @@ class Comparison:
         if new.retention and not (old and old.retention):
             self.retained.append(pair.change("retain", new.intent, note=new.retention))
         if old and old.retention and new.intent.action is Action.APPLY and is_storage(key):
-            self.remarks.append(Remark(_RETURNS, key, pair.cluster))
+            self.remarks.append(Remark("the retained copy returns to service", key, pair.cluster))
         withheld = self._newly_withheld(pair)
         coming, waits = (withheld, new.held) if withheld and new.gated else (new.intent, new.waits)
         if change := self._change(pair, had, coming):
@@ -214,9 +208,8 @@ def _final_intent(copy: PredictedCopy | None) -> Intent | None:
     delivery, recorded = copy.delivery, copy.delivery.recorded
     if delivery.applied or not delivery.was_there:
         return delivery.applied
-    return (
-        copy.withheld if copy.withheld and not copy.gated and recorded and recorded.applied else copy.intent
-    )
+    has_withheld = not copy.gated and recorded and recorded.applied
+    return copy.withheld if copy.withheld and has_withheld else copy.intent
 
 
 def _waits_to_leave(copy: PredictedCopy) -> bool:

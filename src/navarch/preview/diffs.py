@@ -13,9 +13,7 @@ from navarch.objects.identity import SECRET, Key, Obj, annotations_of, clone
 from navarch.objects.pointers import Path, dig, drop
 
 MASK = "***"
-_SECRET_FIELDS = ("data", "stringData")
 _MIN_QUOTED_LENGTH = 6
-_CONTEXT_LINES = 3
 
 
 def masked(manifest: Obj, *, unlike: Obj | None = None, tag: str = "") -> Obj:
@@ -34,7 +32,7 @@ def _secret_paths(secret: Obj) -> list[Path]:
     """The paths to mask: values, the digest that would confirm a guess, and annotations that quote them."""
     paths: list[Path] = []
     values: list[str] = []
-    for field in _SECRET_FIELDS:
+    for field in ("data", "stringData"):
         if isinstance(entries := secret.get(field), dict):
             paths += [(field, name) for name in entries]
             values += map(str, entries.values())
@@ -67,7 +65,7 @@ def diff(old: Obj | None, new: Obj | None) -> str:
     """A unified diff of two copies as YAML, without marks or Secret values. Empty if they are alike."""
     before = _lines(masked(without_marks(old), unlike=new, tag="before")) if old else []
     after = _lines(masked(without_marks(new), unlike=old, tag="after")) if new else []
-    return "".join(list(difflib.unified_diff(before, after, n=_CONTEXT_LINES))[2:])
+    return "".join(list(difflib.unified_diff(before, after))[2:])
 
 
 def _lines(manifest: Obj) -> list[str]:

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,6 +33,7 @@ from navarch.simulator.simulation import Simulation, decision_in
 from navarch.simulator.snapshot import simulate_template
 
 _LATER = "the next change to the template or its placement"
+_LAZY = ", but is Lazy: its latest settings wait for the template's next edit"
 _MAX_NEAR_MISSES = 10
 _SIMILARITY_THRESHOLD = 0.75
 _POLICY_KINDS = {kind.group_kind for kind in SERVED if not kind.hub_written}
@@ -75,9 +77,8 @@ async def explain_in(simulation: Simulation, key: Key) -> Explanation:
     template, binding = simulation.overlay.peek(key), state.bindings.of(key)
     targets = {target.cluster: target for target in state.expected_states.get(key, decision.expected).targets}
     ineligible = ineligibility(template) if template else "the template is deleted"
-    explainer = _Explainer(
-        state.bindings, inputs, decision, ineligible, await _modifications(state.transforms, inputs)
-    )
+    modified = await _modifications(state.transforms, inputs)
+    explainer = _Explainer(state.bindings, inputs, decision, ineligible, modified, inputs.stored_copies())
     clusters = [explainer.verdict(name, targets.get(name)) for name in sorted(inputs.candidates)]
     api_version = template["apiVersion"] if template else ""
     return Explanation(
@@ -94,49 +95,42 @@ async def explain_in(simulation: Simulation, key: Key) -> Explanation:
     )
 
 
+@dataclass(frozen=True)
 class _Explainer:
-    def __init__(
-        self,
-        bindings: Bindings,
-        inputs: Inputs,
-        decision: Decision,
-        ineligible: str,
-        modified: Mapping[str, list[str]],
-    ) -> None:
-        self._bindings, self._inputs, self._decision, self._ineligible = (
-            bindings,
-            inputs,
-            decision,
-            ineligible,
-        )
-        self._recorded, self._modified = inputs.stored_copies(), modified
+    bindings: Bindings
+    inputs: Inputs
+    decision: Decision
+    ineligible: str
+    modified: Mapping[str, list[str]]
+    recorded: Mapping[str, CopyStatus]
 
     def summary(self, clusters: list[ClusterVerdict]) -> str:
-        count, scheduled = sum(cluster.placed for cluster in clusters), self._decision.expected.scheduled
+        count, scheduled = sum(cluster.placed for cluster in clusters), self.decision.expected.scheduled
         placed = f"placed on {count} of {len(clusters)} clusters"
         if scheduled and scheduled.status != "True":
             return f"{placed}; scheduling failed: {scheduled.message}"
         return placed if count else f"not placed: {self._unwanted()}"
 
     def verdict(self, name: str, target: Target | None) -> ClusterVerdict:
-        reasons = list(self._decision.verdicts.get(name, ()))
-        claim_schedules = self._decision.expected.claim_schedules
+        reasons = list(self.decision.verdicts.get(name, ()))
         claimed = [
             f"{schedule.claim.author.source}: {'; '.join(schedule.verdicts.get(name, ()))}"
-            for schedule in claim_schedules
+            for schedule in self.decision.expected.claim_schedules
         ]
-        if target is None or (binding := self._decision.binding) is None:
+        if target is None or (binding := self.decision.binding) is None:
             return ClusterVerdict(name=name, placed=False, reasons=reasons + claimed or [self._unwanted()])
-        recorded, copy = self._recorded.get(name), self._decision.rendered.get(name)
+        recorded, copy = self.recorded.get(name), self.decision.rendered.get(name)
         if reasons and target.role is Role.PLACED and all(own.name != name for own in binding.spec.clusters):
             reasons = [f"its own policy leaves the cluster out: {'; '.join(reasons)}"]
         reasons += [*claimed, *self._implied_placements(binding, name), *filter(None, [target.disagreement])]
-        reasons += [note for note in target.notes if not (target.lag and note in self._rollout_message())]
+        rollout = self.decision.expected.rollout
+        staged = rollout.message if rollout else ""
+        reasons += [note for note in target.notes if not (target.lag and note in staged)]
         reasons += _leaving(binding.spec, target)
         reasons += [f"overridden by {rule}" for rule in (copy.overrides if copy else ())]
         if copy and not target.lag:
-            reasons += self._modified[name]
-        if target.lag and (rollout := self._decision.expected.rollout):
+            reasons += self.modified[name]
+        if target.lag and rollout:
             reasons.append(f"it keeps an earlier revision: {target.lag} ({rollout.message})")
         reasons += _state_of(target, recorded)
         return ClusterVerdict(
@@ -148,31 +142,27 @@ class _Explainer:
             health=recorded.health if recorded else "Unknown",
         )
 
-    def _rollout_message(self) -> str:
-        rollout = self._decision.expected.rollout
-        return rollout.message if rollout else ""
-
     def _unwanted(self) -> str:
-        inputs, scheduled = self._inputs, self._decision.expected.scheduled
-        if self._ineligible or inputs.hold:
-            return inputs.hold.message if inputs.hold else self._ineligible
+        inputs, scheduled = self.inputs, self.decision.expected.scheduled
+        if self.ineligible or inputs.hold:
+            return inputs.hold.message if inputs.hold else self.ineligible
         if inputs.policy_match.awaiting_activation:
             return "its policy is Lazy, and waits for the template's next edit"
         if scheduled and scheduled.status != "True":
             return scheduled.message
-        if self._decision.binding is None:
+        if self.decision.binding is None:
             return "no policy selects it, and nothing that is placed depends on it"
         return "no policy or dependent puts it there"
 
     def _implied_placements(self, binding: Binding, cluster: str) -> Iterator[str]:
-        if self._inputs.template and follows_everywhere(self._inputs.template):
+        if self.inputs.template and follows_everywhere(self.inputs.template):
             yield "a namespace goes to every cluster"
         for dependent in binding.spec.required_by:
             if any(listed.name == cluster for listed in dependent.clusters):
-                parent = self._bindings.store.get((dependent.namespace, dependent.name))
+                parent = self.bindings.store.get((dependent.namespace, dependent.name))
                 user = parent.spec.resource.key if parent else dependent.name
                 if parent is None or any(
-                    use.propagate and use.scope.kind == self._inputs.key.kind
+                    use.propagate and use.scope.kind == self.inputs.key.kind
                     for use in parent.spec.dependencies
                 ):
                     yield f"{user} depends on it there"
@@ -264,20 +254,14 @@ class PolicyVerdict(Struct, frozen=True, kw_only=True, rename="camel"):
 def verdicts(inputs: Inputs, decision: Decision) -> list[PolicyVerdict]:
     policy_match = inputs.policy_match
     holder = policy_name(policy_match.policy) if policy_match.policy else ""
-    lazy = (
-        ", but is Lazy: its latest settings wait for the template's next edit"
-        if policy_match.awaiting_activation
-        else ""
-    )
+    lazy = _LAZY if policy_match.awaiting_activation else ""
     found = [
         PolicyVerdict(policy=name, verdict=text + (lazy if name == holder else ""), claims=name == holder)
         for name, text in policy_match.verdicts.items()
     ]
-    for claim_schedule in decision.expected.claim_schedules:
-        verdict = (
-            claim_schedule.claim.waiting or f"claims it for {len(claim_schedule.shares)} of the clusters"
-        )
-        found.append(PolicyVerdict(policy=claim_schedule.claim.author.source, verdict=verdict, claims=True))
+    for schedule in decision.expected.claim_schedules:
+        verdict = schedule.claim.waiting or f"claims it for {len(schedule.shares)} of the clusters"
+        found.append(PolicyVerdict(policy=schedule.claim.author.source, verdict=verdict, claims=True))
     return sorted(found, key=lambda verdict: (not verdict.claims, verdict.policy))
 
 
@@ -310,11 +294,8 @@ def _misses(selector: ResourceSelector, key: Key, labels: Mapping[str, str]) -> 
 
 
 def _label_miss(selector: LabelSelector, labels: Mapping[str, str]) -> str:
-    unmet = [
-        (name, f"{name}={value}")
-        for name, value in selector.match_labels.items()
-        if labels.get(name) != value
-    ]
+    required = selector.match_labels.items()
+    unmet = [(name, f"{name}={value}") for name, value in required if labels.get(name) != value]
     unmet += [
         (test.key, f"{test.key} {test.operator} {', '.join(test.values)}".rstrip())
         for test in selector.match_expressions
@@ -328,8 +309,5 @@ def _label_miss(selector: LabelSelector, labels: Mapping[str, str]) -> str:
 
 def _alike(one: str, other: str) -> bool:
     one, other = one.lower(), other.lower()
-    return (
-        one in other
-        or other in one
-        or difflib.SequenceMatcher(None, one, other).ratio() >= _SIMILARITY_THRESHOLD
-    )
+    similarity = difflib.SequenceMatcher(None, one, other).ratio
+    return one in other or other in one or similarity() >= _SIMILARITY_THRESHOLD

@@ -29,13 +29,7 @@ from navarch.recovery.inventory import MAX_CONCURRENT, FleetInventory, MemberInv
 from navarch.recovery.orphans import Orphan, OrphanListing
 from navarch.simulator.outcomes import Outcome, play_out
 from navarch.simulator.simulation import Simulation
-from navarch.simulator.snapshot import (
-    placement_of,
-    replicas_of,
-    simulate_hub,
-    start_from_value,
-    starting_from,
-)
+from navarch.simulator.snapshot import replicas_of, simulate_hub, start_from_value, starting_from
 
 
 @dataclass
@@ -69,16 +63,15 @@ async def plan_adoption(
                 refused[key] = str(error)
         for home in {_namespace_of(key) for key in adoption.objects if key.namespace} - holders.keys():
             if await simulation.overlay.get(NAMESPACES, home.name) is None:
-                adoption.objects[home] = [_namespace(home.name)]
+                namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": home.name}}
+                adoption.objects[home] = [namespace]
         for obj in (obj for objects in adoption.objects.values() for obj in objects):
             simulation.overlay.put(obj)
         outcomes = await play_out(simulation, adoption.objects)
         ours = {key: outcomes[key] for key in adoption.objects if key in outcomes}
         brought = {key: _with_dependencies(simulation, key) & outcomes.keys() for key in ours}
         touched = {used: outcomes[used] for keys in brought.values() for used in keys}
-        effects = await effects_of(
-            touched, FleetInventory(members), found.hub_id, simulation.state.interpreters
-        )
+        effects = await effects_of(touched, members, simulation)
     objections = _objections(ours, effects, found.members.unreached.keys(), overwrite=overwrite)
     for key, keys in brought.items():
         if key in objections:
@@ -117,9 +110,8 @@ async def adopt(hub: Client, adoption: Adoption) -> dict[Key, str]:
             refusals[key] = f"the hub refused it{'' if key.group_kind == SECRET else f': {error}'}"
 
     for containers in (True, False):
-        await gather_bounded(
-            create, (key for key in adoption.objects if is_container(key) is containers), MAX_CONCURRENT
-        )
+        batch = (key for key in adoption.objects if is_container(key) is containers)
+        await gather_bounded(create, batch, MAX_CONCURRENT)
     return refusals
 
 
@@ -185,15 +177,14 @@ async def _objects_for(simulation: Simulation, key: Key, copies: Mapping[str, Ob
         raise NavarchError(f"the hub does not serve {first['apiVersion']} {key.kind}; adopt its CRD first")
     if why := ineligibility(first):
         raise NavarchError(f"it cannot be a template: {why}")
-    interpreter, placement = state.interpreters.get(key.group_kind), placement_of(state.policies, first)
+    interpreter, placement = state.interpreters.get(key.group_kind), simulation.placement_of(first)
     replicas = replicas_of(interpreter, copies)
     objects = []
     if (template := await simulation.overlay.get(resource, key.name, key.namespace)) is None:
         divided = divides(placement) if placement else len(set(replicas.values())) > 1
         template = template_from(copies, interpreter, manager_name(state.hub_id), divided=divided)
-        objects.append(
-            starting_from(template, start_from_value(placement, interpreter, copies) if placement else "")
-        )
+        start = start_from_value(placement, interpreter, copies) if placement else ""
+        objects.append(starting_from(template, start) if start else template)
     if not _is_placed(simulation, template):
         binding = state.bindings.of(key)
         clusters = copies.keys() | (binding.spec.wanted_clusters() if binding else set())
@@ -205,15 +196,14 @@ async def _objects_for(simulation: Simulation, key: Key, copies: Mapping[str, Ob
 def _is_placed(simulation: Simulation, template: Obj) -> bool:
     """Whether something on the hub already says where such a template goes."""
     state, key = simulation.state, Key.of(template)
-    claimed = placement_of(state.policies, template) is not None or claims_on(state.sources, key, template)
+    claimed = simulation.placement_of(template) is not None or claims_on(state.sources, key, template)
     return bool(claimed) or follows_everywhere(template)
 
 
 async def _policy_name(simulation: Simulation, key: Key) -> str:
     named = key._replace(name=f"adopted-{key.name}")
-    existing = await simulation.overlay.get(
-        resource_of(_policy_kind(key)), binding_name(named), key.namespace
-    )
+    policies = resource_of(_policy_kind(key))
+    existing = await simulation.overlay.get(policies, binding_name(named), key.namespace)
     return binding_name(named, taken=existing is not None)
 
 
@@ -223,9 +213,8 @@ def _policy_kind(key: Key) -> served.ServedKind[PropagationPolicy]:
 
 def _as_sent(copy: Obj, interpreter: Interpreter, manager: str) -> Obj:
     """The copy as the hub sent it. With only the hub's managedFields, all else counts as generated."""
-    entries = [
-        entry for entry in dig(copy, "metadata", "managedFields") or () if entry.get("manager") == manager
-    ]
+    managed = dig(copy, "metadata", "managedFields") or ()
+    entries = [entry for entry in managed if entry.get("manager") == manager]
     sent = copy | {"metadata": copy["metadata"] | {"managedFields": entries}}
     manifest = declared_manifest(sent, interpreter, ())
     for path in interpreter.member_fields:
@@ -254,10 +243,6 @@ async def _read(
 
 def _namespace_of(key: Key) -> Key:
     return Key(*NAMESPACE, "", key.namespace)
-
-
-def _namespace(name: str) -> Obj:
-    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
 
 
 def _key_of(change: Change) -> Key:

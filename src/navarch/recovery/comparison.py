@@ -11,7 +11,6 @@ from navarch.api import marks
 from navarch.api.delivery import Action, Intent
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import Interpreter
-from navarch.interpreters.registry import Interpreters
 from navarch.kube.runtime.concurrency import gather_bounded
 from navarch.member.contents import is_container
 from navarch.member.copies import Copy, CopyMemory
@@ -23,8 +22,9 @@ from navarch.objects.pointers import dig
 from navarch.preview.changes import CONTAINER_NOTE, Change, Replicas, Verb
 from navarch.preview.diffs import diff
 from navarch.preview.plan import in_order
-from navarch.recovery.inventory import MAX_CONCURRENT, FleetInventory, MemberInventory
+from navarch.recovery.inventory import MAX_CONCURRENT, MemberInventory
 from navarch.simulator.outcomes import Outcome, PredictedCopy
+from navarch.simulator.simulation import Simulation
 
 
 @dataclass
@@ -40,26 +40,24 @@ class Effects:
 
 
 async def effects_of(
-    outcomes: Mapping[Key, Outcome], members: FleetInventory, hub_id: str, interpreters: Interpreters
+    outcomes: Mapping[Key, Outcome], members: Mapping[str, MemberInventory], simulation: Simulation
 ) -> Effects:
     effects = Effects()
 
     async def on_member(cluster: str) -> None:
-        member = _MemberComparison(cluster, members.by_cluster[cluster], hub_id, interpreters, effects)
+        member = _MemberComparison(cluster, members[cluster], simulation, effects)
         copies = (outcome.copies[cluster] for outcome in outcomes.values() if cluster in outcome.copies)
         await gather_bounded(member.compare, copies, MAX_CONCURRENT)
 
-    await gather_bounded(on_member, members.by_cluster, MAX_CONCURRENT)
+    await gather_bounded(on_member, members, MAX_CONCURRENT)
     effects.changes, effects.held = in_order(effects.changes), in_order(effects.held)
     return effects
 
 
 class _MemberComparison:
-    def __init__(
-        self, name: str, inventory: MemberInventory, hub_id: str, interpreters: Interpreters, effects: Effects
-    ) -> None:
-        self._name, self._inventory, self._hub_id, self._interpreters = name, inventory, hub_id, interpreters
-        self._effects, self._karmada = effects, KarmadaAccess(inventory.client)
+    def __init__(self, name: str, member: MemberInventory, simulation: Simulation, effects: Effects) -> None:
+        self._name, self._inventory, self._state = name, member, simulation.state
+        self._effects, self._karmada = effects, KarmadaAccess(member.client)
 
     async def compare(self, predicted: PredictedCopy) -> None:
         is_held = predicted.withheld is not None and predicted.intent.action is not Action.RELEASE
@@ -89,26 +87,24 @@ class _MemberComparison:
         return await self._inventory.fetch(intent.key, api_version)
 
     async def _withdrawn(self, intent: Intent, live: Obj | None) -> Change | None:
-        if live is None or owner_of(live) != self._hub_id:
+        if live is None or owner_of(live) != self._state.hub_id:
             return None
         if intent.action is Action.RELEASE:
-            verb = (
-                f"pass to hub {intent.new_hub_id}" if intent.new_hub_id else "stay, and are no longer managed"
-            )
+            new_hub = intent.new_hub_id
+            verb = f"pass to hub {new_hub}" if new_hub else "stay, and are no longer managed"
             self._effects.warnings.add(f"some copies on {self._name} {verb}")
             return None
         return self._change("delete", intent, note=CONTAINER_NOTE if is_container(intent.key) else "")
 
     async def _applied(self, intent: Intent, live: Obj | None) -> Change | None:
-        manifest = msgspec.json.decode(intent.manifest)
-        interpreter = self._interpreters.get(intent.key.group_kind)
+        interpreter = self._state.interpreters.get(intent.key.group_kind)
         if live is None:
-            return (
-                self._change("create", intent, diff=diff(None, manifest)) if intent.handling.create else None
-            )
+            if not intent.handling.create:
+                return None
+            return self._change("create", intent, diff=diff(None, msgspec.json.decode(intent.manifest)))
         copy = Copy(
             client=self._inventory.client,
-            hub_id=self._hub_id,
+            hub_id=self._state.hub_id,
             resource=self._inventory.resource(live),
             interpreter=interpreter,
             intent=intent,
@@ -138,15 +134,7 @@ class _MemberComparison:
     def _change(self, verb: Verb, intent: Intent, **details: Any) -> Change:
         key = intent.key
         api_version = _api_version(intent) or dig(self._inventory.objects.get(key), "apiVersion") or ""
-        return Change(
-            cluster=self._name,
-            action=verb,
-            api_version=api_version,
-            kind=key.kind,
-            namespace=key.namespace,
-            name=key.name,
-            **details,
-        )
+        return Change.of(self._name, verb, api_version, key, **details)
 
 
 def update_warnings(live: Obj, result: Obj) -> list[str]:
@@ -170,9 +158,8 @@ def _api_version(intent: Intent) -> str:
 
 
 def _replicas(interpreter: Interpreter, live: Obj, result: Obj) -> Replicas | None:
-    before, after = (
-        workload.replicas if workload else None for workload in map(interpreter.workload, (live, result))
-    )
+    workloads = map(interpreter.workload, (live, result))
+    before, after = (workload.replicas if workload else None for workload in workloads)
     return Replicas(before, after) if before != after else None
 
 

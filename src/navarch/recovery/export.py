@@ -24,7 +24,7 @@ _USERS_OWN = marks.CONFLICT_RESOLUTION, marks.HAND_OVER_TO
 """Annotations that a copy is not given, but that a user wrote."""
 
 
-async def export(source: Client) -> list[Obj]:
+async def export_objects(source: Client) -> list[Obj]:
     """The objects, in the order to create them. Policies precede templates, or a Lazy one would not act."""
     catalog = await discover(source)
     if not all(catalog.preferred(resource.group_kind) for resource in binding_resources()):

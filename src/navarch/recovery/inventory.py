@@ -81,21 +81,15 @@ async def read_hub_id(hub: Client) -> str:
     raise NavarchError(f"{hub.transport.connection.server} is not a hub yet; run `navarch hub` on it first")
 
 
-async def read_clusters(hub: Client, only: Collection[str] = ()) -> list[Cluster]:
+async def read_clusters(hub: Client, only: Collection[str] | None = None) -> list[Cluster]:
     clusters = [load(Cluster, obj) for obj in await hub.list(CLUSTERS)]
-    if unknown := set(only) - {cluster.name for cluster in clusters}:
+    if unknown := set(only or ()) - {cluster.name for cluster in clusters}:
         raise NavarchError(f"there is no cluster named {min(unknown)!r}")
     return [cluster for cluster in clusters if not only or cluster.name in only]
 
 
 async def read_inventory(
-    hub: Client,
-    clusters: Iterable[Cluster],
-    labels: str,
-    *,
-    manager: str,
-    whole: bool,
-    seconds: float = LIST_TIMEOUT_SECONDS,
+    hub: Client, clusters: Iterable[Cluster], labels: str, *, manager: str, whole: bool, seconds: float
 ) -> FleetInventory:
     """Lists what the selector finds, of every kind of template. Only metadata, unless `whole`."""
     found = FleetInventory()
@@ -132,7 +126,6 @@ async def _read_member(client: Client, labels: str, whole: bool) -> MemberInvent
         member.objects |= {Key.of(obj): obj for obj in objects if "deletionTimestamp" not in obj["metadata"]}
 
     kinds = (versions[0] for kind, versions in member.catalog.kinds.items() if is_template_kind(kind))
-    await gather_bounded(
-        read_kind, (kind for kind in kinds if {"list", "delete"} <= kind.verbs), MAX_CONCURRENT
-    )
+    listable = (kind for kind in kinds if {"list", "delete"} <= kind.verbs)
+    await gather_bounded(read_kind, listable, MAX_CONCURRENT)
     return member

@@ -21,7 +21,6 @@ from navarch.objects.built_in import is_built_in
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
 from navarch.objects.pointers import dig
 from navarch.recovery.inventory import (
-    LIST_TIMEOUT_SECONDS,
     MAX_CONCURRENT,
     FleetInventory,
     MemberInventory,
@@ -30,7 +29,7 @@ from navarch.recovery.inventory import (
     read_inventory,
 )
 from navarch.simulator.outcomes import play_out
-from navarch.simulator.snapshot import every_template, simulate_hub
+from navarch.simulator.snapshot import simulate_hub
 
 _MAX_ATTEMPTS = 5
 _CLEARING_TIMEOUT_SECONDS, _POLL_SECONDS = 15.0, 0.5
@@ -58,21 +57,18 @@ class OrphanListing:
     members: FleetInventory
 
 
-async def find_orphans(
-    hub: Client, clusters: Iterable[Cluster], seconds: float = LIST_TIMEOUT_SECONDS
-) -> OrphanListing:
+async def find_orphans(hub: Client, clusters: Iterable[Cluster], seconds: float) -> OrphanListing:
     """Lists the copies before and after the bindings, since a binding comes before its copy and goes last."""
     hub_id = await read_hub_id(hub)
     ours, manager = f"{marks.HUB}={hub_id}", ownership.manager_name(hub_id)
     members = await read_inventory(hub, clusters, ours, manager=manager, whole=False, seconds=seconds)
 
     def outside(known: Set[tuple[Key, str]]) -> dict[str, list[Key]]:
-        return {
-            name: unknown_copies(
-                member.objects, {key for key in member.objects if (key, name) in known}, hub_id
-            )
-            for name, member in members.by_cluster.items()
-        }
+        unknown = {}
+        for name, member in members.by_cluster.items():
+            known_here = {key for key in member.objects if (key, name) in known}
+            unknown[name] = unknown_copies(member.objects, known_here, hub_id)
+        return unknown
 
     # During a restore the bindings are out of date, and just after one the hub has yet to write some.
     bound = set() if (await read_restore(hub)).holds else await _bound(hub)
@@ -108,7 +104,7 @@ def unknown_copies(objects: Mapping[Key, Obj], known: Set[Key], hub_id: str) -> 
 
 
 async def remove_or_release(
-    hub: Client, found: OrphanListing, orphans: Collection[Orphan], *, delete: bool, named: bool = False
+    hub: Client, found: OrphanListing, orphans: Collection[Orphan], *, delete: bool, named: bool
 ) -> dict[Orphan, str]:
     """Deletes the orphans, or leaves them unmanaged. Returns why any was left as it was.
 
@@ -159,7 +155,8 @@ async def _remove_or_release(
         return
     if not named and holds_data(live):
         raise NavarchError("a volume's data may go with it, so it is removed only if you name it")
-    await _check_deletable(member, live)
+    if contents.is_container(Key.of(live)):
+        await _check_container(member, live)
     await member.client.delete(resource, key.name, key.namespace, uid=orphan.uid, version=version)
 
 
@@ -175,9 +172,7 @@ def holds_data(live: Obj) -> bool:
     return False
 
 
-async def _check_deletable(member: MemberInventory, live: Obj) -> None:
-    if not contents.is_container(Key.of(live)):
-        return
+async def _check_container(member: MemberInventory, live: Obj) -> None:
     if marks.ADOPTED in annotations_of(live):
         raise NavarchError("Navarch did not create it; `navarch orphans release` leaves it unmanaged")
     if await contents.is_occupied(member.client, live):
@@ -186,7 +181,7 @@ async def _check_deletable(member: MemberInventory, live: Obj) -> None:
 
 async def _planned(hub: Client, hub_id: str) -> set[tuple[Key, str]]:
     async with simulate_hub(hub, hub_id) as simulation:
-        outcomes = await play_out(simulation, every_template(simulation))
+        outcomes = await play_out(simulation, simulation.every_template())
     return {(key, cluster) for key, outcome in outcomes.items() for cluster in outcome.copies}
 
 

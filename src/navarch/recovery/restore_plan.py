@@ -19,13 +19,7 @@ from navarch.recovery.comparison import effects_of
 from navarch.recovery.inventory import MAX_CONCURRENT, read_clusters, read_hub_id, read_inventory
 from navarch.simulator.outcomes import Outcome, play_out
 from navarch.simulator.simulation import Simulation
-from navarch.simulator.snapshot import (
-    every_template,
-    placement_of,
-    simulate_hub,
-    start_from_value,
-    starting_from,
-)
+from navarch.simulator.snapshot import simulate_hub, start_from_value, starting_from
 
 _ORPHAN = "the hub does not know this copy, and leaves it alone; see `navarch orphans`"
 _KARMADAS = "Karmada put this here and the hub would not, so it is left alone"
@@ -61,10 +55,10 @@ async def plan_restore(hub: Client, seconds: float) -> PlannedRestore:
         for key, copies in members.holders().items()
     }
     async with simulate_hub(hub, hub_id) as simulation:
-        keys = every_template(simulation)
+        keys = simulation.every_template()
         start_from = _start_from_copies(simulation, {key: holders[key] for key in keys if holders.get(key)})
         outcomes = await play_out(simulation, keys)
-        effects = await effects_of(outcomes, members, hub_id, simulation.state.interpreters)
+        effects = await effects_of(outcomes, members.by_cluster, simulation)
     plan = RestorePlan(
         changes=effects.changes,
         held=effects.held,
@@ -91,9 +85,8 @@ async def release(hub: Client, planned: PlannedRestore) -> None:
     try:
         await gather_bounded(annotate, planned.start_from, MAX_CONCURRENT)
     except NavarchError as error:
-        raise NavarchError(
-            f"the restore still holds, since a template cannot be annotated: {error}"
-        ) from None
+        message = f"the restore still holds, since a template cannot be annotated: {error}"
+        raise NavarchError(message) from None
     await release_restore(hub, planned.restore)
 
 
@@ -114,9 +107,9 @@ def _start_from_copies(
     state, start_from = simulation.state, {}
     for key, copies in holders.items():
         template, resource = state.templates.get(key), state.templates.catalog.preferred(key.group_kind)
-        if state.bindings.of(key) or not (
-            template and resource and (placement := placement_of(state.policies, template))
-        ):
+        if state.bindings.of(key) or not template or not resource:
+            continue
+        if not (placement := simulation.placement_of(template)):
             continue
         with suppress(InterpreterError):  # Then the template is not scheduled either, and the plan says why.
             start = start_from_value(placement, state.interpreters.get(key.group_kind), copies)

@@ -1,7 +1,7 @@
 """Simulated members. They report what the bindings record, and that all else goes well."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 from msgspec.structs import replace
@@ -46,10 +46,8 @@ class Delivery:
     @property
     def was_there(self) -> bool:
         """Whether the real member has the copy. The digest alone cannot tell: a Secret's record has none."""
-        recorded = self.recorded
-        return recorded is not None and bool(
-            recorded.digest or recorded.applied or recorded.health != "Unknown"
-        )
+        copy = self.recorded
+        return copy is not None and bool(copy.digest or copy.applied or copy.health != "Unknown")
 
 
 def _expected_status(recorded: CopyStatus | None) -> Obj | None:
@@ -58,22 +56,17 @@ def _expected_status(recorded: CopyStatus | None) -> Obj | None:
     return status | {"active": 0} if status and isinstance(status.get("active"), int) else status
 
 
+@dataclass(eq=False)
 class SimulatedMember:
     """Takes the intents for one cluster, and answers them as far as its progress goes."""
 
-    backlog = 0
-
-    def __init__(
-        self,
-        cluster: str,
-        bindings: Bindings,
-        fleet: Clusters,
-        dispatch: Dispatcher,
-        progress: SimulatedProgress,
-    ) -> None:
-        self.deliveries: dict[Key, Delivery] = {}
-        self._cluster, self._progress = cluster, progress
-        self._bindings, self._fleet, self._dispatch = bindings, fleet, dispatch
+    cluster: str
+    bindings: Bindings
+    fleet: Clusters
+    dispatch: Dispatcher
+    progress: SimulatedProgress
+    deliveries: dict[Key, Delivery] = field(default_factory=dict)
+    backlog: int = 0
 
     def want(self, intent: Intent, *, urgent: bool = False) -> None:
         key, before = intent.key, self.deliveries.get(intent.key)
@@ -89,26 +82,26 @@ class SimulatedMember:
         pass
 
     def advance(self, progress: SimulatedProgress) -> None:
-        self._progress = progress
+        self.progress = progress
         for key in self.deliveries:
             self._answer(key)
 
     def _recorded(self, key: Key) -> CopyStatus | None:
-        binding = self._bindings.of(key)
-        return copies_of(binding.status).get(self._cluster) if binding else None
+        binding = self.bindings.of(key)
+        return copies_of(binding.status).get(self.cluster) if binding else None
 
     def _answer(self, key: Key) -> None:
-        if self._fleet.is_ready(self._cluster) and (report := self._report(self.deliveries[key])):
-            self._dispatch.receive(self._cluster, report)
+        if self.fleet.is_ready(self.cluster) and (report := self._report(self.deliveries[key])):
+            self.dispatch.receive(self.cluster, report)
 
     def _report(self, delivery: Delivery) -> Report | None:
         intent, applied, recorded = delivery.latest, delivery.applied, delivery.recorded
         report = Report(key=intent.key, action=intent.action, can_keep_claims=True)
         if intent.action in (Action.REMOVE, Action.RELEASE):
-            return report if self._progress else None
+            return report if self.progress else None
         if delivery.conflict:
             return replace(report, error=delivery.conflict)
-        if recorded and (applied is None or applied.digest == recorded.digest or not self._progress):
+        if recorded and (applied is None or applied.digest == recorded.digest or not self.progress):
             digest = recorded.digest or (applied.digest if applied and recorded.applied else "")
             return replace(
                 report,
@@ -118,12 +111,12 @@ class SimulatedMember:
                 drift=recorded.drift,
                 finished=recorded.finished,
             )
-        if applied is None or not self._progress:
+        if applied is None or not self.progress:
             return report
         return replace(
             report,
             digest=applied.digest,
-            health="Healthy" if self._progress is SimulatedProgress.HEALTHY else "Unknown",
+            health="Healthy" if self.progress is SimulatedProgress.HEALTHY else "Unknown",
             status=_expected_status(recorded),
             finished=bool(recorded and recorded.finished),
         )

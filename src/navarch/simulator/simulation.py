@@ -6,13 +6,15 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from typing import Any
 
+from navarch.api.kinds.placement import Placement
 from navarch.errors import NavarchError
+from navarch.hub.cache.index import Scope
 from navarch.hub.controllers.base import Controller, ControllerOptions
 from navarch.hub.controllers.binding.controller import BindingController
 from navarch.hub.manager import Manager
 from navarch.hub.state.hub_state import HubState
 from navarch.interpreters.interpreter import run_interpreter
-from navarch.objects.identity import Key
+from navarch.objects.identity import NAMESPACE, Key, Obj
 from navarch.planner.decide import Decision, decide
 from navarch.planner.model.inputs import Inputs
 from navarch.simulator.apiserver.overlay import Overlay
@@ -60,6 +62,17 @@ class Simulation:
     def deliveries(self, key: Key) -> dict[str, Delivery]:
         members = self._members.items()
         return {name: member.deliveries[key] for name, member in members if key in member.deliveries}
+
+    def every_template(self) -> set[Key]:
+        """The templates that a hub which has just started would decide."""
+        kinds = self.state.needed_kinds() | {NAMESPACE}  # A namespace needs no policy.
+        selected = (key for kind in kinds for key in self.state.templates.watch_scope(Scope.of_kind(kind)))
+        return {*self.state.bindings.templates(), *selected}
+
+    def placement_of(self, template: Obj) -> Placement | None:
+        """The placement of the propagation policy that would hold the template, stored yet or not."""
+        policy = self.state.policies.match(Key.of(template), template).policy
+        return policy.spec.placement if policy else None
 
     async def consider(self, keys: Iterable[Key]) -> None:
         for key in keys:

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 
+from navarch.admin.bindings import binding_resource
 from navarch.admin.discovery import hub_catalog, resource_of
 from navarch.admin.install import stored_hub_id
 from navarch.admin.restore import restore_notice
@@ -13,12 +14,10 @@ from navarch.api.kinds.clusternet import Subscription
 from navarch.api.kinds.placement import Placement
 from navarch.api.model import load
 from navarch.errors import NavarchError
-from navarch.hub.cache.index import Scope
-from navarch.hub.cache.karmada import Policies
 from navarch.interpreters.interpreter import Interpreter
 from navarch.kube import ApiError, Client
 from navarch.kube.errors import is_forbidden
-from navarch.objects.identity import NAMESPACE, Key, Obj
+from navarch.objects.identity import Key, Obj
 from navarch.objects.patches import apply_merge_patch
 from navarch.planner.scheduling import divides
 from navarch.simulator.apiserver.overlay import Overlay
@@ -56,9 +55,8 @@ async def read_snapshot(reader: Reader) -> HubSnapshot:
         if not is_forbidden(error):
             raise
         hub_id = None
-    return HubSnapshot(
-        Overlay(reader.catalog, reader), hub_id or UNKNOWN_HUB, await restore_notice(reader.client)
-    )
+    restore = await restore_notice(reader.client)
+    return HubSnapshot(Overlay(reader.catalog, reader), hub_id or UNKNOWN_HUB, restore)
 
 
 @asynccontextmanager
@@ -89,17 +87,15 @@ async def feed_namespaces(reader: Reader, keys: Collection[Key]) -> set[str]:
     homes, found = {key.namespace for key in keys}, set()
     for obj in await reader.select(ListQuery(resource_of(served.SUBSCRIPTION))):
         subscription = load(Subscription, obj)
-        feeds = [
-            key for feed in subscription.spec.feeds for key in feed.keys(subscription.metadata.namespace)
-        ]
+        home = subscription.metadata.namespace
+        feeds = [key for feed in subscription.spec.feeds for key in feed.keys(home)]
         if any(feed in keys or (feed.namespace and feed.namespace in homes) for feed in feeds):
             found |= {feed.namespace for feed in feeds}
     return found - {""}
 
 
 async def _binding_of(reader: Reader, key: Key) -> Binding | None:
-    kind = served.RESOURCE_BINDING if key.namespace else served.CLUSTER_RESOURCE_BINDING
-    stored = await reader.select(ListQuery(resource_of(kind)))
+    stored = await reader.select(ListQuery(binding_resource(key.namespace)))
     same_name = (load(Binding, obj) for obj in stored if obj["spec"]["resource"]["name"] == key.name)
     return next((binding for binding in same_name if binding.spec.resource.key == key), None)
 
@@ -122,20 +118,6 @@ async def simulate_hub(hub: Client, hub_id: str) -> AsyncIterator[Simulation]:
             raise NavarchError(f"this needs the right to list {min(reader.unreadable)} objects on the hub")
 
 
-def every_template(simulation: Simulation) -> set[Key]:
-    """The templates that a hub which has just started would decide."""
-    state = simulation.state
-    kinds = state.needed_kinds() | {NAMESPACE}  # A namespace needs no policy.
-    selected = (key for kind in kinds for key in state.templates.watch_scope(Scope.of_kind(kind)))
-    return {*state.bindings.templates(), *selected}
-
-
-def placement_of(policies: Policies, template: Obj) -> Placement | None:
-    """The placement of the propagation policy that would hold the template, which need not be stored yet."""
-    policy = policies.match(Key.of(template), template).policy
-    return policy.spec.placement if policy else None
-
-
 def replicas_of(interpreter: Interpreter, copies: Mapping[str, Obj]) -> dict[str, int]:
     """Each copy's replicas, by cluster. Empty for a kind that has none."""
     workloads = {name: interpreter.workload(copy) for name, copy in copies.items()}
@@ -150,8 +132,4 @@ def start_from_value(placement: Placement, interpreter: Interpreter, copies: Map
 
 
 def starting_from(template: Obj, start: str) -> Obj:
-    return (
-        apply_merge_patch(template, {"metadata": {"annotations": {marks.START_FROM: start}}})
-        if start
-        else template
-    )
+    return apply_merge_patch(template, {"metadata": {"annotations": {marks.START_FROM: start}}})

@@ -62,9 +62,8 @@ def cluster_row(obj: Obj) -> ClusterRow:
     for resource in ("cpu", "memory"):
         try:
             if allocatable := parse_quantity(summary.allocatable.get(resource, 0)):
-                use[resource] = (
-                    f"{float(parse_quantity(summary.allocated.get(resource, 0)) / allocatable):.0%}"
-                )
+                allocated = parse_quantity(summary.allocated.get(resource, 0))
+                use[resource] = f"{float(allocated / allocatable):.0%}"
         except NavarchError as error:  # One cluster's bad amount must not hide the fleet.
             problems.append(f"its {resource} use is unknown: {error}")
     return ClusterRow(

@@ -8,9 +8,9 @@ from typing import TypeVar
 from msgspec import Struct
 
 from navarch.admin.bindings import binding_resources
-from navarch.admin.discovery import hub_catalog, resource_of
+from navarch.admin.discovery import hub_catalog
+from navarch.admin.membership import CLUSTERS
 from navarch.admin.restore import RestoreWatch, restore_notice
-from navarch.api import served
 from navarch.api.compaction.ledger import copies_of
 from navarch.api.conditions import CLAIMS_DISAGREE, DRIFTED, MOVING, REMOVAL_HELD
 from navarch.api.kinds.bindings import Binding
@@ -25,7 +25,6 @@ T = TypeVar("T")
 
 _BAD_IF_TRUE = (DRIFTED, REMOVAL_HELD, CLAIMS_DISAGREE, MOVING)
 _REDRAW_SECONDS = 0.5
-_CLUSTERS = resource_of(served.CLUSTER)
 
 
 class ObjectRow(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -114,7 +113,7 @@ async def follow_fleet(client: Client, namespace: str = "") -> AsyncGenerator[Ov
     def informer(resource: Resource, row: Callable[[Obj], T]) -> Informer[T]:
         return Informer(client, resource, row, lambda *_: changed.set(), namespace=namespace)
 
-    clusters = informer(_CLUSTERS, cluster_row)
+    clusters = informer(CLUSTERS, cluster_row)
     bindings = [informer(resource, object_row) for resource in binding_resources(namespace)]
     informers: list[Informer[ClusterRow] | Informer[ObjectRow]] = [clusters, *bindings]
     restore = RestoreWatch(client)
@@ -141,7 +140,7 @@ async def follow_fleet(client: Client, namespace: str = "") -> AsyncGenerator[Ov
 async def read_fleet(client: Client, namespace: str = "") -> Overview:
     """The overview, read once. Unlike `follow_fleet`, it needs no right to watch."""
     await hub_catalog(client)
-    lists = (client.list(resource, namespace) for resource in (_CLUSTERS, *binding_resources(namespace)))
+    lists = (client.list(resource, namespace) for resource in (CLUSTERS, *binding_resources(namespace)))
     clusters, *bindings = await asyncio.gather(*lists)
     objects = map(object_row, chain.from_iterable(bindings))
     return overview(map(cluster_row, clusters), objects, restore=await restore_notice(client))

@@ -53,9 +53,8 @@ def status_of(binding: Binding) -> Obj:
 
 async def _explanation(client: Client, _: str, key: Key) -> Obj:
     found = await explain(client, key)
-    groups = _group_equal(
-        {cluster.name: (cluster.placed, tuple(cluster.reasons)) for cluster in found.clusters}
-    )
+    verdicts = {cluster.name: (cluster.placed, tuple(cluster.reasons)) for cluster in found.clusters}
+    groups = _group_equal(verdicts)
     return {
         "summary": found.summary,
         "warnings": found.warnings,

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -10,16 +11,7 @@ import typer
 from navarch.admin.get import FleetListing, FleetQuery, cluster_of, look_up
 from navarch.admin.membership import CLUSTERS
 from navarch.api.gateway import proxy_path
-from navarch.cli.options import (
-    ClusterName,
-    Context,
-    Kubeconfig,
-    Namespace,
-    OnlyClusters,
-    hub_command,
-    on_hub,
-    split_commas,
-)
+from navarch.cli.options import ClusterName, Context, Kubeconfig, Namespace, OnlyClusters, hub_command, on_hub
 from navarch.cli.output import GetFormat, ManifestFormat, show, show_data, table
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, Connection
@@ -81,7 +73,7 @@ async def get(
         namespace="" if everywhere else namespace or hub.transport.connection.namespace,
         labels=selector,
         fields=",".join(filter(None, (named, field_selector))),
-        clusters=tuple(split_commas(clusters)),
+        clusters=tuple(clusters or ()),
         seconds=seconds,
     )
     listing = await look_up(hub, query)
@@ -97,22 +89,19 @@ async def get(
         prefix = str(listing.resource.group_kind).lower()
         show(table([cluster_of(row), f"{prefix}/{row.obj['metadata']['name']}"] for row in listing.rows))
     else:
-        rows = _rows(listing, everywhere, wide=output == "wide")[no_headers:]
+        rows = list(_rows(listing, everywhere, wide=output == "wide"))[no_headers:]
         show(table(list(map(_as_text, row)) for row in rows))
 
 
-def _rows(listing: FleetListing, everywhere: bool, *, wide: bool) -> list[list[object]]:
+def _rows(listing: FleetListing, everywhere: bool, *, wide: bool) -> Iterator[list[object]]:
     layouts = dict.fromkeys(row.columns for row in listing.rows)
     by_name = {column.name: column for columns in layouts for column in columns}
     shown = tuple(column for column in by_name.values() if wide or not column.priority)
     place = ["namespace"] if everywhere and listing.resource.namespaced else []
-    titles: list[object] = [
-        title.upper() for title in ("cluster", *place, *(column.name for column in shown))
-    ]
-    return [titles] + [
-        [cluster_of(row), *(row.obj["metadata"][key] for key in place), *align(row.cells, row.columns, shown)]
-        for row in listing.rows
-    ]
+    yield [title.upper() for title in ("cluster", *place, *(column.name for column in shown))]
+    for row in listing.rows:
+        cells = align(row.cells, row.columns, shown)
+        yield [cluster_of(row), *(row.obj["metadata"][key] for key in place), *cells]
 
 
 def _as_text(cell: object) -> str:

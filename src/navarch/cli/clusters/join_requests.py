@@ -10,11 +10,9 @@ from typing import Annotated
 import typer
 
 from navarch.admin.join_requests import JoinCsr, decide, find_pending, list_join_csrs
-from navarch.admin.membership import CLUSTERS, refuse_clash
+from navarch.admin.membership import refuse_clash
 from navarch.admin.tokens import create_token
 from navarch.api import marks
-from navarch.api.kinds.clusters import Cluster
-from navarch.api.model import load
 from navarch.cli.files import read_file
 from navarch.cli.options import hub_command, parse_seconds
 from navarch.cli.output import TableFormat, TokenFormat, show, show_data, table
@@ -22,6 +20,7 @@ from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.link.identity import ca_hash
 from navarch.objects.clock import utc_now
+from navarch.recovery.inventory import read_clusters
 
 commands = typer.Typer()
 tokens = typer.Typer(no_args_is_help=True, help="Manage the bootstrap tokens with which agents ask to join.")
@@ -89,8 +88,7 @@ async def requests(hub: Client, output: TableFormat = "table") -> None:
 async def approve(hub: Client, name: RequestName) -> None:
     """Let a cluster join, with the labels that it asked for."""
     csr = await find_pending(hub, name)
-    clusters = [load(Cluster, obj) for obj in await hub.list(CLUSTERS)]
-    refuse_clash(csr.claims.name, csr.claims.cluster_id, clusters, rejoining=False)
+    refuse_clash(csr.claims.name, csr.claims.cluster_id, await read_clusters(hub), rejoining=False)
     approved = await decide(hub, csr.request, approve=True, message="by `navarch approve`")
     _print_table([JoinCsr.of(approved)], wide=True)
     print(f"cluster {csr.claims.name} approved")

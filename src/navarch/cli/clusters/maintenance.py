@@ -40,8 +40,7 @@ async def cordon(hub: Client, name: ClusterName) -> None:
 @hub_command
 async def uncordon(hub: Client, name: ClusterName) -> None:
     """Undo a cordon or a drain, or karmadactl's cordon."""
-    keys = marks.CORDONED, marks.DRAINING, marks.KARMADA_CORDONED
-    await _edit_taints(hub, name, remove=keys)
+    await _edit_taints(hub, name, remove=(marks.CORDONED, marks.DRAINING, marks.KARMADA_CORDONED))
     print(f"cluster {name} uncordoned")
     print("Any replicas that moved away stay where they are; `navarch rebalance --all` brings them back.")
 
@@ -76,10 +75,8 @@ async def drain(
     _print_list("Staying", [*progress.stuck, *progress.staying])
     if left := progress.moving + ([] if force else progress.stuck):
         raise NavarchError(f"{len(left)} objects are still on {name} after {seconds:g} s")
-    rest = (
-        f", except for {count(len(progress.stuck), 'workload')} with nowhere to go" if progress.stuck else ""
-    )
-    print(f"cluster {name} drained{rest}")
+    exception = f", except for {count(len(progress.stuck), 'workload')} with nowhere to go"
+    print(f"cluster {name} drained{exception if progress.stuck else ''}")
 
 
 async def _show_plan(hub: Client, name: str) -> DrainProgress:
@@ -104,11 +101,8 @@ async def _follow(hub: Client, name: str, deadline: float) -> DrainProgress:
 
 def _print_list(title: str, lines: Sequence[str]) -> None:
     if lines:
-        shown = [
-            *lines[:_MAX_SHOWN],
-            *([f"and {len(lines) - _MAX_SHOWN} more"] if lines[_MAX_SHOWN:] else []),
-        ]
-        show([line(f"{title} ({len(lines)}):"), *(line("  ", text) for text in shown)])
+        rest = [f"and {len(lines) - _MAX_SHOWN} more"] if lines[_MAX_SHOWN:] else []
+        show([line(f"{title} ({len(lines)}):"), *(line("  ", text) for text in (*lines[:_MAX_SHOWN], *rest))])
 
 
 def _taints(cluster: Cluster, *, add: Collection[Taint] = (), remove: Collection[str] = ()) -> list[Obj]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import AsyncExitStack
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -86,11 +86,8 @@ async def unjoin(
 ) -> None:
     """Take a cluster out of the fleet."""
     seconds = wait if wait is not None else 15 if force else 60
-    async with AsyncExitStack() as stack:
-        member = None
-        if cluster_kubeconfig:
-            connection = await load_kubeconfig(cluster_kubeconfig, cluster_context)
-            member = await stack.enter_async_context(Client(connection))
+    connection = await load_kubeconfig(cluster_kubeconfig, cluster_context) if cluster_kubeconfig else None
+    async with Client(connection) if connection else nullcontext() as member:
         left = await membership.unjoin(hub, name, member=member, purge=purge, force=force, wait=seconds)
     print(f"cluster {name} unjoined")
     if left:

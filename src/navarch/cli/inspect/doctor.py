@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
-from navarch.cli.options import Context, Kubeconfig, MemberTimeout, OnlyClusters, on_hub, split_commas
+from navarch.cli.options import Context, Kubeconfig, MemberTimeout, OnlyClusters, on_hub
 from navarch.cli.output import TextOrJson, count, errors_exit_with, line, show, show_data
 from navarch.doctor.checks import run_checks
 from navarch.doctor.expiries import ExpiryCheck
@@ -34,9 +34,7 @@ def doctor(
     """Check the fleet, and say what to do. Exits 0 if all is well, 1 for warnings, 2 for a failure."""
     expiry_check = ExpiryCheck(utc_now(), timedelta(days=expiry_days))
     with errors_exit_with(Severity.FAILURE.exit_code):
-        findings = on_hub(
-            kubeconfig, context, lambda hub: run_checks(hub, expiry_check, split_commas(clusters), timeout)
-        )
+        findings = on_hub(kubeconfig, context, lambda hub: run_checks(hub, expiry_check, clusters, timeout))
     verdict = worst(findings)
     if output == "json":
         show_data({"verdict": verdict, "findings": findings}, output)
@@ -54,11 +52,8 @@ def _as_text(findings: Sequence[Finding], *, verbose: bool) -> Iterator[Text]:
         yield line((f"{check:<14}", "bold"), verdict)
         for finding in found:
             if verbose or finding.severity is not Severity.OK:
-                yield line(
-                    "  ",
-                    (finding.severity, _STYLES[finding.severity]),
-                    f": {finding.subject}: {finding.message}",
-                )
+                severity = finding.severity, _STYLES[finding.severity]
+                yield line("  ", severity, f": {finding.subject}: {finding.message}")
             if finding.advice:
                 yield line(f"    {finding.advice}")
     totals = Counter(finding.severity for finding in findings)

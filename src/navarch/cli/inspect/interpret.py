@@ -15,40 +15,34 @@ from navarch.objects.identity import Obj
 
 commands = typer.Typer()
 
-Filenames = Annotated[
-    list[str] | None,
-    typer.Option(
-        "-f",
-        "--filename",
-        help="A file or folder of customizations and CRDs, or - for standard input. "
-        "Default: the interpreters that Navarch ships.",
-    ),
-]
-Check = Annotated[bool, typer.Option("--check", help="Load each script and report its faults.")]
-OperationName = Annotated[
-    str,
-    typer.Option(
-        "--operation",
-        help="Retain, InterpretReplica, InterpretComponent, ReviseReplica, InterpretStatus, "
-        "AggregateStatus, InterpretHealth or InterpretDependency.",
-    ),
-]
-DesiredFile = Annotated[str, typer.Option(help="The object as the hub has it.")]
-ObservedFile = Annotated[str, typer.Option(help="The object as a member has it.")]
-StatusFile = Annotated[str, typer.Option(help="The aggregatedStatus items, for AggregateStatus.")]
-DesiredReplica = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="The share, for ReviseReplica.")]
-
 
 @commands.command()
 def interpret(
-    filenames: Filenames = None,
+    filenames: Annotated[
+        list[str] | None,
+        typer.Option(
+            "-f",
+            "--filename",
+            help="A file or folder of customizations and CRDs, or - for standard input. "
+            "Default: the interpreters that Navarch ships.",
+        ),
+    ] = None,
     recursive: Recursive = False,
-    check: Check = False,
-    operation_name: OperationName = "",
-    desired_file: DesiredFile = "",
-    observed_file: ObservedFile = "",
-    status_file: StatusFile = "",
-    desired_replica: DesiredReplica = 0,
+    check: Annotated[bool, typer.Option("--check", help="Load each script and report its faults.")] = False,
+    operation_name: Annotated[
+        str,
+        typer.Option(
+            "--operation",
+            help="Retain, InterpretReplica, InterpretComponent, ReviseReplica, InterpretStatus, "
+            "AggregateStatus, InterpretHealth or InterpretDependency.",
+        ),
+    ] = "",
+    desired_file: Annotated[str, typer.Option(help="The object as the hub has it.")] = "",
+    observed_file: Annotated[str, typer.Option(help="The object as a member has it.")] = "",
+    status_file: Annotated[str, typer.Option(help="The aggregatedStatus items, for AggregateStatus.")] = "",
+    desired_replica: Annotated[
+        int, typer.Option(min=0, max=2**31 - 1, help="The share, for ReviseReplica.")
+    ] = 0,
 ) -> None:
     """Check or try out an interpreter, with no cluster."""
     if check == bool(operation_name):
@@ -70,9 +64,8 @@ def interpret(
         raise NavarchError(f"{operation.name} needs one of --desired-file and --observed-file")
     objects = [_read_one(path) for path in paths]
     items = offline.read_items(read_documents(status_file)) if status_file else []
-    results = offline.answer(
-        offline.Question(operation, objects[0], objects[-1], items, desired_replica), given
-    )
+    question = offline.Question(operation, objects[0], objects[-1], items, desired_replica)
+    results = offline.answer(question, given)
     for number, (name, value) in enumerate(results.items(), start=1):
         print(f"---\n# [{number}/{len(results)}] {name}:\n{dump_yaml(value)}", end="")
 

@@ -38,26 +38,24 @@ from navarch.views.overview import Overview, follow_fleet, read_fleet
 
 commands = typer.Typer()
 
-Filenames = Annotated[
-    list[str], typer.Option("-f", "--filename", help="A file, a folder, or - for standard input.")
-]
-Base = Annotated[
-    list[str] | None, typer.Option(help="Files that stand for what the hub holds now. Implies --offline.")
-]
-ServerSide = Annotated[
-    bool | None,
-    typer.Option("--server-side/--client-side", help="How kubectl will apply. Default: as it did before."),
-]
-
 
 @commands.command()
 def plan(
-    filenames: Filenames,
+    filenames: Annotated[
+        list[str], typer.Option("-f", "--filename", help="A file, a folder, or - for standard input.")
+    ],
     recursive: Recursive = False,
     delete: Annotated[bool, typer.Option("--delete", help="Plan deleting the objects.")] = False,
     offline: Annotated[bool, typer.Option("--offline", help="Take Clusters from the files.")] = False,
-    base: Base = None,
-    server_side: ServerSide = None,
+    base: Annotated[
+        list[str] | None, typer.Option(help="Files that stand for what the hub holds now. Implies --offline.")
+    ] = None,
+    server_side: Annotated[
+        bool | None,
+        typer.Option(
+            "--server-side/--client-side", help="How kubectl will apply. Default: as it did before."
+        ),
+    ] = None,
     full: Full = False,
     output: PlanFormat = "text",
     namespace: Namespace = "",
@@ -89,10 +87,7 @@ def plan(
 @commands.command()
 @hub_command
 async def explain(
-    hub: Client,
-    template: Template,
-    output: TextOrData = "text",
-    namespace: Namespace = "",
+    hub: Client, template: Template, output: TextOrData = "text", namespace: Namespace = ""
 ) -> None:
     """Say which policies claim an object, and why it is or is not on each cluster."""
     explanation = await explaining.explain(hub, await template_key(hub, template, namespace))
@@ -122,9 +117,8 @@ async def render(
 
 def _copy_on(cluster: str, key: Key, copies: Copies) -> Obj:
     if cluster not in copies.clusters:
-        raise NavarchError(
-            f"the fleet has no cluster {cluster}, only {name_some(copies.clusters, 8) or 'none'}"
-        )
+        known = name_some(copies.clusters, 8) or "none"
+        raise NavarchError(f"the fleet has no cluster {cluster}, only {known}")
     held = copies.held.get(cluster)
     if cluster not in copies.manifests:
         why = f"its copy is held: {held}" if held else "it is not placed there; `navarch explain` says why"

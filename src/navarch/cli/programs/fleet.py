@@ -22,18 +22,6 @@ _MAX_MEMBERS = 100
 DEFAULT_FOLDER = user_state_path("navarch") / "fleet"
 
 Folder = Annotated[Path, typer.Option("--dir", resolve_path=True, help="The fleet's folder.")]
-Members = Annotated[
-    int | None, typer.Option(min=0, max=_MAX_MEMBERS, help="How many members a new fleet has. Default: 3.")
-]
-Pull = Annotated[
-    int | None,
-    typer.Option(min=0, help="How many of them, from the last, join through an agent. Default: 0."),
-]
-AgentArgs = Annotated[
-    list[str] | None,
-    typer.Option("--agent-arg", help="An argument for each agent. New ones restart the agents."),
-]
-Bare = Annotated[bool, typer.Option("--bare", help="Members run no workload controllers or scheduler.")]
 Binaries = Annotated[
     Path | None,
     typer.Option(
@@ -48,10 +36,21 @@ Binaries = Annotated[
 @commands.command()
 def up(
     folder: Folder = DEFAULT_FOLDER,
-    members: Members = None,
-    pull: Pull = None,
-    agent_args: AgentArgs = None,
-    bare: Bare = False,
+    members: Annotated[
+        int | None,
+        typer.Option(min=0, max=_MAX_MEMBERS, help="How many members a new fleet has. Default: 3."),
+    ] = None,
+    pull: Annotated[
+        int | None,
+        typer.Option(min=0, help="How many of them, from the last, join through an agent. Default: 0."),
+    ] = None,
+    agent_args: Annotated[
+        list[str] | None,
+        typer.Option("--agent-arg", help="An argument for each agent. New ones restart the agents."),
+    ] = None,
+    bare: Annotated[
+        bool, typer.Option("--bare", help="Members run no workload controllers or scheduler.")
+    ] = False,
     binaries: Binaries = None,
 ) -> None:
     """Start a local fleet, or whichever of its processes are not running.

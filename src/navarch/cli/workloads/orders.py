@@ -22,7 +22,6 @@ from navarch.cli.options import (
     Yes,
     hub_command,
     require_names_or_all,
-    split_commas,
 )
 from navarch.cli.output import TextOrJson, confirm, count, show, show_data, table
 from navarch.errors import NavarchError
@@ -71,7 +70,7 @@ async def read_bindings(
 
 
 def _select_copies(
-    bindings: Sequence[Binding], find: ClusterFinder, clusters: Sequence[str]
+    bindings: Sequence[Binding], find: ClusterFinder, clusters: OnlyClusters
 ) -> list[SelectedCopy]:
     return [
         SelectedCopy(binding, cluster, detail)
@@ -131,7 +130,7 @@ async def brake(
 ) -> None:
     """List the removals that the deletion brake holds, or release them."""
     bindings = await read_bindings(hub, namespace)
-    held = _select_copies(bindings, _held_clusters, split_commas(clusters))
+    held = _select_copies(bindings, _held_clusters, clusters)
     if action == "release":
         await _give_order(hub, held, _held_clusters, marks.BRAKE, "remove")
     elif action == "keep":
@@ -190,9 +189,7 @@ async def moves(
     """List the copies that wait before they leave a cluster or shrink, or end their wait."""
     if action == "finish":
         require_names_or_all("finish", names, everything)
-    waiting = _select_copies(
-        await read_bindings(hub, namespace, names), _waiting_clusters, split_commas(clusters)
-    )
+    waiting = _select_copies(await read_bindings(hub, namespace, names), _waiting_clusters, clusters)
     if action == "finish":
         if names and not waiting:
             raise NavarchError("none of those copies is waiting; `navarch moves` lists the ones that are")
@@ -232,9 +229,7 @@ async def retained(
         require_names_or_all(action, names, everything)
         if output != "text":
             raise NavarchError("--output is for the list")
-    copies = _select_copies(
-        await read_bindings(hub, namespace, names), _retaining_clusters, split_commas(clusters)
-    )
+    copies = _select_copies(await read_bindings(hub, namespace, names), _retaining_clusters, clusters)
     if action == "remove":
         await _remove(hub, copies, is_named=bool(names), yes=yes)
     elif output == "json":

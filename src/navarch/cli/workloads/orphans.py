@@ -16,7 +16,6 @@ from navarch.cli.options import (
     Yes,
     hub_command,
     require_names_or_all,
-    split_commas,
 )
 from navarch.cli.output import TextOrJson, confirm, count, line, show, show_data, table, warn
 from navarch.errors import NavarchError
@@ -63,7 +62,7 @@ async def orphans(
             raise NavarchError("--output is for the list")
     if action in ("remove", "release"):
         await _refuse_during_restore(hub)
-    named = await read_clusters(hub, split_commas(clusters))
+    named = await read_clusters(hub, clusters)
     # A new template can reach any cluster, so an adoption looks at them all.
     found = await find_orphans(hub, await read_clusters(hub) if action == "adopt" else named, seconds)
     unreached, wanted = found.members.unreached, {cluster.name for cluster in named}
@@ -84,9 +83,10 @@ async def orphans(
         else:
             confirm(f"{action.capitalize()} {count(len(chosen), 'orphan')}?", yes=yes)
             await _refuse_during_restore(hub)
-            refusals = _warned(
-                await remove_or_release(hub, found, chosen, delete=action == "remove", named=bool(names))
+            refusals = await remove_or_release(
+                hub, found, chosen, delete=action == "remove", named=bool(names)
             )
+            _warn_of(refusals)
         uncleared = {orphan.cluster for orphan in set(found.orphans).difference(chosen).union(refusals)}
         await wait_until_cleared(hub, {orphan.cluster for orphan in chosen} - uncleared)
         print(f"\n{count(len(chosen) - len(refusals), 'orphan')} {_DONE[action]}.", flush=True)
@@ -130,7 +130,7 @@ async def _adopt(
     hub: Client, found: OrphanListing, chosen: Sequence[Orphan], *, overwrite: bool, yes: bool
 ) -> dict[Orphan, str]:
     adoption = await plan_adoption(hub, found, chosen, overwrite=overwrite)
-    _warned(adoption.refusals)
+    _warn_of(adoption.refusals)
     if created := [Key.of(obj) for objects in adoption.objects.values() for obj in objects]:
         show([line(), line(("To be created on the hub", "bold")), *(line(f"  + {key}") for key in created)])
         on_members = Plan(changes=adoption.changes, held=[], warnings=[])
@@ -138,13 +138,13 @@ async def _adopt(
         confirm(f"Adopt {count(len(chosen) - len(adoption.refusals), 'orphan')}?", yes=yes)
     refused = await adopt(hub, adoption)
     failed = {orphan: refused[orphan.key] for orphan in chosen if orphan.key in refused}
-    return adoption.refusals | _warned(failed)
+    _warn_of(failed)
+    return adoption.refusals | failed
 
 
-def _warned(refusals: dict[Orphan, str]) -> dict[Orphan, str]:
+def _warn_of(refusals: dict[Orphan, str]) -> None:
     for orphan, why in sorted(refusals.items()):
         warn([f"{orphan.key} on {orphan.cluster} is left as it is: {why}"])
-    return refusals
 
 
 def _print_table(orphans: Sequence[Orphan]) -> None:

@@ -25,8 +25,7 @@ from navarch.kube import Client
 from navarch.objects.clock import format_time, utc_now
 from navarch.objects.documents import dump_yaml
 from navarch.recovery import restore_plan
-from navarch.recovery.export import export as export_objects
-from navarch.recovery.export import left_behind
+from navarch.recovery.export import export_objects, left_behind
 from navarch.recovery.inventory import LIST_TIMEOUT_SECONDS, read_hub_id
 from navarch.recovery.restore_plan import RestorePlan
 

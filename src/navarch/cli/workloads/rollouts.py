@@ -26,7 +26,6 @@ from navarch.planner.rollout.staging import orders_for
 commands, verbs = typer.Typer(), typer.Typer(help="Follow and steer a staged rollout.", no_args_is_help=True)
 commands.add_typer(verbs, name="rollout")
 
-
 _POLICIES = resource_of(served.ROLLOUT_POLICY)
 _CATCH_UP_POLLS, _POLL_SECONDS = 25, 0.2
 
@@ -80,11 +79,7 @@ def _undo(rollout: Rollout, orders: Orders) -> Orders:
 def _add_order(name: str, done: str, change: Callable[[Rollout, Orders], Orders]) -> None:
     @verbs.command(name, help=change.__doc__)
     @hub_command
-    async def command(
-        hub: Client,
-        template: Template,
-        namespace: Namespace = "",
-    ) -> None:
+    async def command(hub: Client, template: Template, namespace: Namespace = "") -> None:
         key = await template_key(hub, template, namespace)
         await _give(hub, key, change)
         print(f"rollout of {key} {done}")

@@ -97,9 +97,8 @@ async def install_definitions(simulation: Simulation) -> None:
             if cluster and delivery.applied:
                 have = dig(cluster, "status", "apiEnablements") or []
                 more = _enablements(defined_by(msgspec.json.decode(delivery.applied.manifest)))
-                simulation.overlay.put(
-                    apply_merge_patch(cluster, {"status": {"apiEnablements": have + more}})
-                )
+                status = {"apiEnablements": have + more}
+                simulation.overlay.put(apply_merge_patch(cluster, {"status": status}))
     await simulation.settle()
 
 
@@ -124,11 +123,8 @@ def joined(cluster: Obj, assumed: Obj) -> Obj:
 
 def _enablements(resources: Iterable[Resource]) -> list[Obj]:
     return [
-        {
-            "groupVersion": resource.api_version,
-            "resources": [{"name": resource.plural, "kind": resource.kind}],
-        }
-        for resource in resources
+        {"groupVersion": api.api_version, "resources": [{"name": api.plural, "kind": api.kind}]}
+        for api in resources
     ]
 
 

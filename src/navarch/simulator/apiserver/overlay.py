@@ -77,7 +77,6 @@ class Overlay(Client):
         (self.mark_deleted if dig(self.peek(key), "metadata", "finalizers") else self.erase)(key)
 
     def mark_deleted(self, key: Key) -> None:
-        """Mark an object as being deleted."""
         if (obj := self.peek(key)) and not obj["metadata"].get("deletionTimestamp"):
             metadata = obj["metadata"] | {"deletionTimestamp": format_time(utc_now())}
             self._commit(obj | {"metadata": metadata})

@@ -70,12 +70,9 @@ class Reader:
 
     @property
     def warnings(self) -> list[str]:
-        warnings = [
-            f"you may not list {kind} objects, so they are left out" for kind in sorted(self.unreadable)
-        ]
-        warnings += [
-            f"you may not list {what}, so there are taken to be none" for what in sorted(self._unseen)
-        ]
+        gaps = [f"{kind} objects, so they are left out" for kind in sorted(self.unreadable)]
+        gaps += [f"{what}, so there are taken to be none" for what in sorted(self._unseen)]
+        warnings = [f"you may not list {gap}" for gap in gaps]
         if self._confined:
             warnings.append(
                 f"you may list {', '.join(sorted(self._confined))} only in {', '.join(self._home)}, "

@@ -4,9 +4,9 @@ import base64
 from functools import cache
 from typing import Any
 
-import msgspec
+from msgspec import ValidationError, convert
 
-from navarch.api.model import Metadata, Model, load
+from navarch.api.model import Metadata, load
 from navarch.api.schema import object_schema
 from navarch.api.served import SERVED
 from navarch.errors import NavarchError
@@ -15,6 +15,7 @@ from navarch.objects.pointers import dig
 from navarch.simulator.apiserver.cel import broken_rules
 
 _SERVED = {kind.group_kind: kind for kind in SERVED}
+_schema_of = cache(object_schema)
 _IDENTITY = ("apiVersion", "kind", "metadata")
 _TYPES = {
     "object": dict,
@@ -24,10 +25,6 @@ _TYPES = {
     "number": int | float,
     "boolean": bool,
 }
-
-
-class _InvalidError(Exception):
-    pass
 
 
 def validated(obj: Obj, definition: Obj | None) -> Obj:
@@ -41,22 +38,17 @@ def validated(obj: Obj, definition: Obj | None) -> Obj:
             metadata["labels"] = {**labels_of(obj), "kubernetes.io/metadata.name": key.name}
         if served := _SERVED.get(key.group_kind):
             if served.hub_written:
-                raise _InvalidError("only the hub writes these")
+                raise ValidationError("only the hub writes these")
             obj = _conforming(obj, _schema_of(served.model))
             load(served.model, obj)
             if broken := next(broken_rules(obj, _schema_of(served.model)), ""):
-                raise _InvalidError(broken)
+                raise ValidationError(broken)
             return obj
         if definition:
             return _conforming(obj, _version_schema(definition, obj["apiVersion"]))
         return _stored_secret(obj) if key.group_kind == SECRET else _without_nulls(obj)
-    except (_InvalidError, msgspec.ValidationError) as error:
+    except ValidationError as error:
         raise NavarchError(f"{key} is not valid: {str(error).replace('$.', '')}") from None
-
-
-@cache
-def _schema_of(model: type[Model]) -> Obj:
-    return object_schema(model)
 
 
 def _version_schema(definition: Obj, api_version: str) -> Obj:
@@ -75,9 +67,9 @@ def _conform(value: Any, schema: Any, path: str) -> Any:
         return value
     wanted = _TYPES.get(str(schema.get("type")), object)
     if not isinstance(value, wanted) or (isinstance(value, bool) and wanted not in (bool, object)):
-        raise _InvalidError(f"{path} must be of type {schema['type']}")
+        raise ValidationError(f"{path} must be of type {schema['type']}")
     if "enum" in schema and value not in schema["enum"]:
-        raise _InvalidError(f"{path} must be one of {', '.join(map(str, schema['enum']))}")
+        raise ValidationError(f"{path} must be one of {', '.join(map(str, schema['enum']))}")
     if isinstance(value, list):
         return [_conform(item, schema.get("items"), f"{path}[{at}]") for at, item in enumerate(value)]
     return _conform_object(value, schema, f"{path}.") if isinstance(value, dict) else value
@@ -96,10 +88,10 @@ def _conform_object(value: Obj, schema: Obj, prefix: str) -> Obj:
     for name in fields:
         is_embedded = schema.get("x-kubernetes-embedded-resource") and name in _IDENTITY
         if name not in properties and not is_open and not is_embedded:
-            raise _InvalidError(f"unknown field {prefix}{name}")
+            raise ValidationError(f"unknown field {prefix}{name}")
     for name in schema.get("required") or ():
         if name not in fields:
-            raise _InvalidError(f"{prefix}{name} is required")
+            raise ValidationError(f"{prefix}{name} is required")
     return {name: _conform(fields[name], properties.get(name, rest), prefix + name) for name in fields}
 
 
@@ -111,7 +103,7 @@ def _without_nulls(value: Any) -> Any:
 
 def _stored_secret(secret: Obj) -> Obj:
     stored: Obj = {"type": "Opaque"} | _without_nulls(secret)
-    data = msgspec.convert(stored.pop("data", {}), dict[str, str])
-    texts = msgspec.convert(stored.pop("stringData", {}), dict[str, str])
+    data = convert(stored.pop("data", {}), dict[str, str])
+    texts = convert(stored.pop("stringData", {}), dict[str, str])
     data |= {name: base64.b64encode(text.encode()).decode() for name, text in texts.items()}
     return stored | {"data": data} if data else stored
