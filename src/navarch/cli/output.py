@@ -23,13 +23,6 @@ TextOrData = Annotated[Literal["text", "json", "yaml"], _OUTPUT]
 PlanFormat = Annotated[Literal["text", "json", "yaml", "markdown"], _OUTPUT]
 ManifestFormat = Annotated[Literal["yaml", "json"], _OUTPUT]
 TableFormat = Annotated[Literal["table", "wide", "json", "yaml"], _OUTPUT]
-GetFormat = Annotated[
-    Literal["json", "name", "wide", "yaml"] | None, typer.Option("--output", "-o", help="Default: a table.")
-]
-TokenFormat = Annotated[
-    Literal["command", "helm", "values"],
-    typer.Option("--output", "-o", help="The agent's command, Helm's command, or the chart's values."),
-]
 
 Part: TypeAlias = str | tuple[str, str]
 """Plain text, or a text and its style."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import partial
 
 from navarch.api.kinds.clusters import Cluster
@@ -67,7 +67,8 @@ class ChartCheck:
         if (expiry := report.expiries.get(PREVIOUS_CA)) and report.ca_issued:
             safe_from = report.ca_issued + _MAX_KUBECONFIG_AGE
             for cluster in clusters:
-                if cluster.registration and _joined_before(cluster, safe_from):
+                joined = cluster.metadata.creation_timestamp
+                if cluster.registration and (joined is None or joined < safe_from):
                     advice = f"Run `navarch unjoin {cluster.name}`, and give the agent a new token."
                     what = "its agent's copy of the hub's CA"
                     yield self.expiry_check.judge(cluster.name, expiry, what, advice)
@@ -102,8 +103,3 @@ class ChartCheck:
             f"On the host, run `kubectl -n {self.namespace} describe cronjob {self.name}-{job}`, "
             "and read the events and logs of its pods."
         )
-
-
-def _joined_before(cluster: Cluster, moment: datetime) -> bool:
-    created = cluster.metadata.creation_timestamp
-    return created is None or created < moment

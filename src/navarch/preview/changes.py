@@ -25,7 +25,7 @@ _NEVER_UPDATED = "the copy was create-only, so what it has now is unknown, and w
 CONTAINER_NOTE = "only if Navarch made it there, and nothing foreign is inside"
 _CANCELLED = "the removal that the brake holds is cancelled"
 _STAYS = "the copy that was waiting to leave stays"
-_KEEPS_CLAIMS = "its claims are retained"
+_canonical = msgspec.json.Encoder(order="sorted").encode
 
 
 class Replicas(Struct, frozen=True):
@@ -54,6 +54,10 @@ class Change(Struct, frozen=True, kw_only=True, rename="camel"):
     def of(cls, cluster: str, action: Verb, api_version: str, key: Key, **details: Any) -> "Change":
         identity: Obj = {"kind": key.kind, "namespace": key.namespace, "name": key.name}
         return cls(cluster=cluster, action=action, api_version=api_version, **identity, **details)
+
+    @property
+    def key(self) -> Key:
+        return Key(self.api_version.rpartition("/")[0], self.kind, self.namespace, self.name)
 
     @property
     def title(self) -> str:
@@ -192,11 +196,7 @@ def _removal_note(had: Intent, removal: Intent) -> str:
     if is_container(removal.key):
         return CONTAINER_NOTE
     has_claims = bool(had.manifest and claim_templates(msgspec.json.decode(had.manifest)))
-    return _KEEPS_CLAIMS if removal.handling.keep_data and has_claims else ""
-
-
-def _canonical(manifest: Obj) -> bytes:
-    return msgspec.json.encode(manifest, order="sorted")
+    return "its claims are retained" if removal.handling.keep_data and has_claims else ""
 
 
 def _final_intent(copy: PredictedCopy | None) -> Intent | None:

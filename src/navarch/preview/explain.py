@@ -1,10 +1,11 @@
-"""Builds the answer of `navarch explain`: which policies claim a template, and why it is where it is."""
+"""Answers `explain` and `render` for one template: why it is where it is, and what each cluster is sent."""
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -37,6 +38,15 @@ _LAZY = ", but is Lazy: its latest settings wait for the template's next edit"
 _MAX_NEAR_MISSES = 10
 _SIMILARITY_THRESHOLD = 0.75
 _POLICY_KINDS = {kind.group_kind for kind in SERVED if not kind.hub_written}
+
+
+class PolicyVerdict(Struct, frozen=True, kw_only=True, rename="camel"):
+    """What one policy makes of the template."""
+
+    policy: str
+    """Kind/name or Kind/namespace/name."""
+    verdict: str
+    claims: bool = False
 
 
 class ClusterVerdict(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -87,8 +97,8 @@ async def explain_in(simulation: Simulation, key: Key) -> Explanation:
         namespace=key.namespace,
         name=key.name,
         summary=explainer.summary(clusters),
-        policies=verdicts(inputs, decision),
-        near_misses=near_misses(simulation, template) if template and not ineligible else [],
+        policies=_verdicts(inputs, decision),
+        near_misses=_near_misses(simulation, template) if template and not ineligible else [],
         clusters=clusters,
         conditions=list(binding.status.conditions) if binding else [],
         warnings=[],
@@ -242,16 +252,7 @@ def _pending(in_force: Sequence[Patch], present: Sequence[Patch]) -> Iterator[st
             yield f"{source} is ApplyLater, so {what} waits for {_LATER}"
 
 
-class PolicyVerdict(Struct, frozen=True, kw_only=True, rename="camel"):
-    """What one policy makes of the template."""
-
-    policy: str
-    """Kind/name or Kind/namespace/name."""
-    verdict: str
-    claims: bool = False
-
-
-def verdicts(inputs: Inputs, decision: Decision) -> list[PolicyVerdict]:
+def _verdicts(inputs: Inputs, decision: Decision) -> list[PolicyVerdict]:
     policy_match = inputs.policy_match
     holder = policy_name(policy_match.policy) if policy_match.policy else ""
     lazy = _LAZY if policy_match.awaiting_activation else ""
@@ -265,7 +266,7 @@ def verdicts(inputs: Inputs, decision: Decision) -> list[PolicyVerdict]:
     return sorted(found, key=lambda verdict: (not verdict.claims, verdict.policy))
 
 
-def near_misses(simulation: Simulation, template: Obj) -> list[PolicyVerdict]:
+def _near_misses(simulation: Simulation, template: Obj) -> list[PolicyVerdict]:
     """Policies that would select the template but for one thing."""
     state, key, found = simulation.state, Key.of(template), []
     policies = ((at, obj) for at, obj in simulation.overlay.known().items() if at.group_kind in _POLICY_KINDS)
@@ -311,3 +312,33 @@ def _alike(one: str, other: str) -> bool:
     one, other = one.lower(), other.lower()
     similarity = difflib.SequenceMatcher(None, one, other).ratio
     return one in other or other in one or similarity() >= _SIMILARITY_THRESHOLD
+
+
+@dataclass(frozen=True, kw_only=True)
+class Copies:
+    """The answer of `navarch render`."""
+
+    manifests: dict[str, Obj]
+    """By cluster. Secret values are not masked."""
+    held: dict[str, str]
+    """Why a cluster is not being sent its copy, or why none can be rendered."""
+    clusters: list[str]
+    """The whole fleet."""
+    warnings: list[str]
+
+
+async def read_copies(client: Client, key: Key) -> Copies:
+    async with simulate_template(client, key) as (simulation, snapshot):
+        state = simulation.state
+        decision = await decision_in(await simulation.inputs(key))
+        manifests = {name: copy.manifest for name, copy in decision.rendered.items()}
+        manifests |= {
+            name: intent.manifest for name, intent in state.dispatch.intents(key).items() if intent.manifest
+        }
+        targets = state.expected_states.get(key, decision.expected).targets
+        return Copies(
+            manifests={name: msgspec.json.decode(manifests[name]) for name in sorted(manifests)},
+            held={target.cluster: target.hold.message for target in targets if target.hold},
+            clusters=sorted(state.fleet.candidates),
+            warnings=snapshot.warnings,
+        )

@@ -1,7 +1,7 @@
 """Turns the objects in a plan's files into a proposal, finding each one's resource and namespace."""
 
 import difflib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from navarch.errors import NavarchError
@@ -35,14 +35,22 @@ class Proposal:
     def namespaces(self) -> set[str]:
         return {key.name if key.group_kind == NAMESPACE else key.namespace for key in self.objects} - {""}
 
-    def learn_kinds(self, objects: Sequence[Obj], *, guess: bool = False) -> None:
-        """Adds the kinds of the CRDs among the objects, and with `guess`, custom kinds that have no CRD."""
+    def learn_kinds(self, objects: Sequence[Obj]) -> None:
+        """Adds the kinds of the CRDs among the objects."""
         for crd in (obj for obj in objects if GroupKind.of(obj["apiVersion"], obj["kind"]) == CRD):
             resources = _defined(crd)
             self.catalog = with_resources(self.catalog, resources)
             self.definitions |= {api.group_kind: crd for api in resources}
-        if guess:
-            self.catalog = with_resources(self.catalog, list(_guesses(objects, self)))
+
+    def guess_kinds(self, objects: Sequence[Obj]) -> None:
+        """Adds the custom kinds among the objects that have no CRD."""
+        known = {group_kind.group for group_kind in self.catalog.kinds}
+        for api_version, name in dict.fromkeys((obj["apiVersion"], obj["kind"]) for obj in objects):
+            kind = GroupKind.of(api_version, name)
+            if "." in kind.group and kind.group not in known:
+                self.warnings.append(f"the files have no CRD for {kind}, so it is taken to be namespaced")
+                guess = guess_resource(api_version, name, namespaced=True)
+                self.catalog = with_resources(self.catalog, [guess])
 
     def resource(self, obj: Obj) -> Resource:
         if resource := self.catalog.find(obj["apiVersion"], obj["kind"]):
@@ -77,16 +85,6 @@ def _defined(crd: Obj) -> list[Resource]:
         title = f"{CRD.kind} {dig(crd, 'metadata', 'name')}"
         raise NavarchError(f"{title} is not valid: its spec needs group, scope, names and versions")
     return resources
-
-
-def _guesses(objects: Iterable[Obj], proposal: Proposal) -> Iterator[Resource]:
-    known = {group_kind.group for group_kind in proposal.catalog.kinds}
-    for api_version, kind in dict.fromkeys((obj["apiVersion"], obj["kind"]) for obj in objects):
-        group_kind = GroupKind.of(api_version, kind)
-        if "." in group_kind.group and group_kind.group not in known:
-            warning = f"the files have no CRD for {group_kind}, so it is taken to be namespaced"
-            proposal.warnings.append(warning)
-            yield guess_resource(api_version, kind, namespaced=True)
 
 
 def _with_namespace(obj: Obj, resource: Resource, namespaces: Namespaces) -> Obj:

@@ -93,7 +93,8 @@ async def make_plan_offline(
     """The hub starts with `base`. With none, it has the files' Clusters, and what is to be deleted."""
     everything = [*base, *objects]
     known = Proposal(catalog=default_catalog())
-    known.learn_kinds(everything, guess=True)
+    known.learn_kinds(everything)
+    known.guess_kinds(everything)
     existing, proposal = (propose(files, known.catalog, namespaces) for files in (base, objects))
     proposal.warnings += known.warnings
     assumed = assumed_status(known.catalog, everything)

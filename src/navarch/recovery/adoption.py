@@ -53,7 +53,9 @@ async def plan_adoption(
         name: MemberInventory(member.client, member.catalog)
         for name, member in found.members.by_cluster.items()
     }
-    holders = await _read(members, _with_namespaces(orphans, found.orphans))
+    homes = {(orphan.cluster, _namespace_of(orphan.key)) for orphan in orphans}
+    namespaces = (orphan for orphan in found.orphans if (orphan.cluster, orphan.key) in homes)
+    holders = await _read(members, {*orphans, *namespaces})
     async with simulate_hub(hub, found.hub_id) as simulation:
         adoption, refused = Adoption(simulation.overlay.catalog), dict[Key, str]()
         for key in sorted(holders, key=lambda key: (not is_container(key), key)):
@@ -91,7 +93,7 @@ async def plan_adoption(
     wanted = adopted | set(map(_namespace_of, adopted))
     adoption.objects = {key: made for key, made in adoption.objects.items() if key in wanted - refused.keys()}
     delivered = {used for key in adoption.objects for used in brought.get(key, ())}
-    adoption.changes = [change for change in effects.changes if _key_of(change) in delivered]
+    adoption.changes = [change for change in effects.changes if change.key in delivered]
     return adoption
 
 
@@ -159,7 +161,7 @@ def _with_dependencies(simulation: Simulation, template: Key) -> set[Key]:
 def _objections(
     outcomes: Mapping[Key, Outcome], effects: Effects, unseen: Set[str], *, overwrite: bool
 ) -> dict[Key, str]:
-    found = {_key_of(change): f"on {change.cluster}, {change.waits}" for change in effects.held}
+    found = {change.key: f"on {change.cluster}, {change.waits}" for change in effects.held}
     if overwrite:
         return found
     for key, outcome in outcomes.items():
@@ -167,7 +169,7 @@ def _objections(
             found[key] = f"it would also go to {min(blind)}, which could not be looked at; pass --overwrite"
     for change in effects.changes:
         if change.action != "create":
-            found[_key_of(change)] = f"the copy on {change.cluster} would change; --overwrite shows how"
+            found[change.key] = f"the copy on {change.cluster} would change; --overwrite shows how"
     return found
 
 
@@ -223,11 +225,6 @@ def _as_sent(copy: Obj, interpreter: Interpreter, manager: str) -> Obj:
     return manifest
 
 
-def _with_namespaces(chosen: Collection[Orphan], everyone: Collection[Orphan]) -> set[Orphan]:
-    homes = {(orphan.cluster, _namespace_of(orphan.key)) for orphan in chosen}
-    return {*chosen, *(orphan for orphan in everyone if (orphan.cluster, orphan.key) in homes)}
-
-
 async def _read(
     members: Mapping[str, MemberInventory], orphans: Collection[Orphan]
 ) -> dict[Key, dict[str, Obj]]:
@@ -243,7 +240,3 @@ async def _read(
 
 def _namespace_of(key: Key) -> Key:
     return Key(*NAMESPACE, "", key.namespace)
-
-
-def _key_of(change: Change) -> Key:
-    return Key(change.api_version.rpartition("/")[0], change.kind, change.namespace, change.name)

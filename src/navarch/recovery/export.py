@@ -43,9 +43,8 @@ async def export_objects(source: Client) -> list[Obj]:
         if not ineligibility(obj) or obj["metadata"]["name"] in inhabited
     ]
     in_use = {key.group_kind for key in bound if is_template_kind(key.group_kind)}
-    definitions = [
-        crd for crd in await source.list(CRDS) if Key.of(crd) in bound or defined_kind(crd) in in_use
-    ]
+    crds = await source.list(CRDS)
+    definitions = [crd for crd in crds if Key.of(crd) in bound or defined_kind(crd) in in_use]
     interpreters = Interpreters()
     everything = (*namespaces, *definitions, *properties, *policies, *templates)
     return [

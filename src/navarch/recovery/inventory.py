@@ -13,6 +13,7 @@ from navarch.api.model import load
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Catalog, Client, Resource, discover
 from navarch.kube.runtime.concurrency import gather_bounded
+from navarch.member.ownership import manager_name
 from navarch.objects.identity import Key, Obj
 from navarch.planner.model.eligibility import is_template_kind
 
@@ -24,8 +25,8 @@ MAX_CONCURRENT = 8
 class ProxiedClient(Client):
     """A client for one member, over the hub's own transport."""
 
-    def __init__(self, hub: Client, cluster: str, manager: str) -> None:
-        self.transport, self.manager, self._prefix = hub.transport, manager, proxy_path(cluster)
+    def __init__(self, hub: Client, cluster: str, hub_id: str) -> None:
+        self.transport, self.manager, self._prefix = hub.transport, manager_name(hub_id), proxy_path(cluster)
 
     async def call(self, method: str, path: str, body: bytes | None = None, **options: Any) -> Obj:
         return await super().call(method, self._prefix + path, body, **options)
@@ -89,7 +90,7 @@ async def read_clusters(hub: Client, only: Collection[str] | None = None) -> lis
 
 
 async def read_inventory(
-    hub: Client, clusters: Iterable[Cluster], labels: str, *, manager: str, whole: bool, seconds: float
+    hub: Client, clusters: Iterable[Cluster], labels: str, hub_id: str, *, whole: bool, seconds: float
 ) -> FleetInventory:
     """Lists what the selector finds, of every kind of template. Only metadata, unless `whole`."""
     found = FleetInventory()
@@ -100,7 +101,7 @@ async def read_inventory(
             return
         try:
             async with asyncio.timeout(seconds):
-                member = await _read_member(ProxiedClient(hub, cluster.name, manager), labels, whole)
+                member = await _read_member(ProxiedClient(hub, cluster.name, hub_id), labels, whole)
         except (NavarchError, TimeoutError) as error:
             found.unreached[cluster.name] = str(error) or f"it did not list its copies in {seconds:g} s"
         else:

@@ -20,14 +20,8 @@ from navarch.member.failures import describe
 from navarch.objects.built_in import is_built_in
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
 from navarch.objects.pointers import dig
-from navarch.recovery.inventory import (
-    MAX_CONCURRENT,
-    FleetInventory,
-    MemberInventory,
-    read_clusters,
-    read_hub_id,
-    read_inventory,
-)
+from navarch.recovery import inventory
+from navarch.recovery.inventory import MAX_CONCURRENT, FleetInventory, MemberInventory
 from navarch.simulator.outcomes import play_out
 from navarch.simulator.snapshot import simulate_hub
 
@@ -59,9 +53,9 @@ class OrphanListing:
 
 async def find_orphans(hub: Client, clusters: Iterable[Cluster], seconds: float) -> OrphanListing:
     """Lists the copies before and after the bindings, since a binding comes before its copy and goes last."""
-    hub_id = await read_hub_id(hub)
-    ours, manager = f"{marks.HUB}={hub_id}", ownership.manager_name(hub_id)
-    members = await read_inventory(hub, clusters, ours, manager=manager, whole=False, seconds=seconds)
+    hub_id = await inventory.read_hub_id(hub)
+    ours = f"{marks.HUB}={hub_id}"
+    members = await inventory.read_inventory(hub, clusters, ours, hub_id, whole=False, seconds=seconds)
 
     def outside(known: Set[tuple[Key, str]]) -> dict[str, list[Key]]:
         unknown = {}
@@ -71,7 +65,8 @@ async def find_orphans(hub: Client, clusters: Iterable[Cluster], seconds: float)
         return unknown
 
     # During a restore the bindings are out of date, and just after one the hub has yet to write some.
-    bound = set() if (await read_restore(hub)).holds else await _bound(hub)
+    specs = [] if (await read_restore(hub)).holds else [binding.spec for binding in await list_bindings(hub)]
+    bound = {(spec.resource.key, cluster) for spec in specs for cluster in spec.named_clusters()}
     if any((suspects := outside(bound)).values()):
         suspects = outside(bound | await _planned(hub, hub_id))
 
@@ -133,7 +128,7 @@ async def wait_until_cleared(hub: Client, clusters: Collection[str]) -> None:
         async with asyncio.timeout(_CLEARING_TIMEOUT_SECONDS):
             while any(  # noqa: ASYNC110
                 cluster.name in clusters and find_condition(cluster.status.conditions, COPIES_KNOWN)
-                for cluster in await read_clusters(hub)
+                for cluster in await inventory.read_clusters(hub)
             ):
                 await asyncio.sleep(_POLL_SECONDS)
 
@@ -183,11 +178,6 @@ async def _planned(hub: Client, hub_id: str) -> set[tuple[Key, str]]:
     async with simulate_hub(hub, hub_id) as simulation:
         outcomes = await play_out(simulation, simulation.every_template())
     return {(key, cluster) for key, outcome in outcomes.items() for cluster in outcome.copies}
-
-
-async def _bound(hub: Client) -> set[tuple[Key, str]]:
-    specs = (binding.spec for binding in await list_bindings(hub))
-    return {(spec.resource.key, cluster) for spec in specs for cluster in spec.named_clusters()}
 
 
 def _is_ours(obj: Obj, hub_id: str) -> bool:

@@ -11,7 +11,7 @@ from navarch.interpreters.interpreter import InterpreterError
 from navarch.kube import Client, NotFoundError, Resource
 from navarch.kube.runtime.concurrency import gather_bounded
 from navarch.member.karmada_takeover import is_karmadas
-from navarch.member.ownership import is_copy, manager_name, owner_of
+from navarch.member.ownership import is_copy, owner_of
 from navarch.objects.identity import Key, Obj, annotations_of
 from navarch.preview.changes import Remark
 from navarch.preview.plan import Plan, summarised
@@ -46,10 +46,8 @@ class PlannedRestore:
 
 async def plan_restore(hub: Client, seconds: float) -> PlannedRestore:
     hub_id, restore, clusters = await read_hub_id(hub), await read_restore(hub), await read_clusters(hub)
-    # Karmada's copies have this label too.
-    members = await read_inventory(
-        hub, clusters, f"{marks.MANAGED}=true", manager=manager_name(hub_id), whole=True, seconds=seconds
-    )
+    managed = f"{marks.MANAGED}=true"  # Karmada's copies have this label too.
+    members = await read_inventory(hub, clusters, managed, hub_id, whole=True, seconds=seconds)
     holders = {
         key: {name: copy for name, copy in copies.items() if _is_for(hub_id, copy)}
         for key, copies in members.holders().items()

@@ -103,8 +103,8 @@ async def _binding_of(reader: Reader, key: Key) -> Binding | None:
 def _related_namespaces(binding: Binding | None) -> set[str]:
     if binding is None:
         return set()
-    related: Collection[str] = [user.namespace for user in binding.spec.required_by]
-    return {*related, *(use.namespace for use in binding.spec.dependencies)} - {""}
+    users = {user.namespace for user in binding.spec.required_by}
+    return (users | {use.namespace for use in binding.spec.dependencies}) - {""}
 
 
 @asynccontextmanager

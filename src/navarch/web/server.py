@@ -1,4 +1,4 @@
-"""The dashboard's HTTP server. It has no route that writes."""
+"""The dashboard's HTTP server, which checks each request's token and Host. It has no route that writes."""
 
 import asyncio
 import os
@@ -45,8 +45,7 @@ _HEADERS = {
 async def listening(board: Board, views: Mapping[str, View], port: int) -> AsyncIterator[str]:
     """Serves on loopback, and gives the link that opens the page."""
     token = secrets.token_urlsafe(32)
-    app = _application(board, views)
-    _guard(app, token)
+    app = _application(board, views, token)
     # An access log would hold the token. Streams never end by themselves, so shutdown does not wait.
     runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
     await runner.setup()
@@ -60,10 +59,12 @@ async def listening(board: Board, views: Mapping[str, View], port: int) -> Async
         await runner.cleanup()
 
 
-def _application(board: Board, views: Mapping[str, View]) -> web.Application:
+def _application(board: Board, views: Mapping[str, View], token: str) -> web.Application:
     assets = {file.name: file.read_bytes() for file in (files("navarch.web") / "static").iterdir()}
     slots = asyncio.Semaphore(_MAX_VIEWS_AT_ONCE)
-    app = web.Application()
+    app = web.Application(middlewares=[_admit])
+    app[_TOKEN] = token
+    app.on_response_prepare.append(_restrict)
     app.router.add_get("/", partial(_file, assets), name="page")
     app.router.add_get("/static/{name}", partial(_file, assets), name="asset")
     app.router.add_get("/api/board", partial(_stream, board), allow_head=False)
@@ -103,13 +104,6 @@ async def _view(board: Board, view: View, slots: asyncio.Semaphore, request: web
     except NavarchError as error:
         raise web.HTTPBadGateway(text=str(error)) from None
     return web.Response(body=msgspec.json.encode(answer), content_type="application/json")
-
-
-def _guard(app: web.Application, token: str) -> None:
-    """Checks each request's token and Host header, and sets the security headers of each response."""
-    app[_TOKEN] = token
-    app.middlewares.append(_admit)
-    app.on_response_prepare.append(_restrict)
 
 
 def _has_token(request: web.Request) -> bool:

@@ -14,8 +14,7 @@ from navarch.kube import Client
 from navarch.objects.documents import dump_yaml
 from navarch.objects.identity import Key, Obj
 from navarch.preview.diffs import diff, masked, without_marks
-from navarch.preview.explain import explain
-from navarch.preview.render import read_copies
+from navarch.preview.explain import explain, read_copies
 from navarch.views.copies import CellState, cells_of
 from navarch.views.findings import findings_of
 from navarch.web.server import View

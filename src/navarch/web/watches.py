@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -43,9 +44,7 @@ class Watches:
         self._informers = [self._informer(CLUSTER, "cards", card_of)]
         for kind in (RESOURCE_BINDING, CLUSTER_RESOURCE_BINDING):
             if kind.namespaced or not board.source.namespace:
-                self._informers.append(
-                    self._informer(kind, "rows", lambda binding: row_of(binding, board.number))
-                )
+                self._informers.append(self._informer(kind, "rows", partial(row_of, number=board.number)))
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

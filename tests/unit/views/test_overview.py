@@ -1,6 +1,6 @@
 import pytest
 
-from navarch.cli.inspect.status_output import status_lines
+from navarch.cli.inspect.status import status_lines
 from navarch.views.clusters import cluster_row
 from navarch.views.overview import object_row, overview
 from tests.support.manifests import cluster

@@ -4,7 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,7 +12,7 @@ from navarch.admin.get import FleetListing, FleetQuery, cluster_of, look_up
 from navarch.admin.membership import CLUSTERS
 from navarch.api.gateway import proxy_path
 from navarch.cli.options import ClusterName, Context, Kubeconfig, Namespace, OnlyClusters, hub_command, on_hub
-from navarch.cli.output import GetFormat, ManifestFormat, show, show_data, table
+from navarch.cli.output import ManifestFormat, show, show_data, table
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, Connection
 from navarch.kube.config.kubeconfig import hub_user, proxy_kubeconfig
@@ -58,7 +58,10 @@ async def get(
     selector: Annotated[str, typer.Option("--selector", "-l", help="A label selector.")] = "",
     field_selector: Annotated[str, typer.Option(help="A field selector.")] = "",
     clusters: OnlyClusters = None,
-    output: GetFormat = None,
+    output: Annotated[
+        Literal["json", "name", "wide", "yaml"] | None,
+        typer.Option("--output", "-o", help="Default: a table."),
+    ] = None,
     no_headers: Annotated[bool, typer.Option("--no-headers", help="Omit the headings.")] = False,
     seconds: Annotated[
         float, typer.Option("--timeout", min=0, help="Seconds to wait for a member's first answer.")

@@ -5,7 +5,7 @@ import shlex
 import sys
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -15,7 +15,7 @@ from navarch.admin.tokens import create_token
 from navarch.api import marks
 from navarch.cli.files import read_file
 from navarch.cli.options import hub_command, parse_seconds
-from navarch.cli.output import TableFormat, TokenFormat, show, show_data, table
+from navarch.cli.output import TableFormat, show, show_data, table
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.link.identity import ca_hash
@@ -48,7 +48,10 @@ async def create(
     ] = False,
     hub_url: Annotated[str, typer.Option(help="The hub's URL for agents. Default: the kubeconfig's.")] = "",
     ca_file: Annotated[Path | None, typer.Option(help="That URL's CA. Default: the kubeconfig's.")] = None,
-    output: TokenFormat = "command",
+    output: Annotated[
+        Literal["command", "helm", "values"],
+        typer.Option("--output", "-o", help="The agent's command, Helm's command, or the chart's values."),
+    ] = "command",
 ) -> None:
     """Create a token, and print the command that joins a cluster with it."""
     expires = utc_now() + timedelta(seconds=parse_seconds("--ttl", ttl))

@@ -92,7 +92,10 @@ def agent(
         "region": region,
         "zones": split_commas(zones),
     }
-    reported = _reported(split_commas(report_secrets))
+    if (reported := split_commas(report_secrets)) == ["both"]:
+        reported = list(_REPORTABLE)
+    if reported != ["None"] and not set(reported) <= set(_REPORTABLE):
+        raise NavarchError(f"--report-secrets takes {', '.join(_REPORTABLE)}, both, or None alone")
     token, token_error = _token(token, token_file)
     options = AgentOptions(
         hub=hub.rstrip("/"),
@@ -129,11 +132,3 @@ def _token(given: str, file: Path | None) -> tuple[str, str]:
     if token and not TOKEN.fullmatch(token):
         raise NavarchError(_BAD_TOKEN)
     return token, ""
-
-
-def _reported(values: list[str]) -> list[str]:
-    if values == ["both"]:
-        return list(_REPORTABLE)
-    if values != ["None"] and not set(values) <= set(_REPORTABLE):
-        raise NavarchError(f"--report-secrets takes {', '.join(_REPORTABLE)}, both, or None alone")
-    return values

@@ -40,9 +40,8 @@ async def rebalance(
 ) -> None:
     """Schedule workloads afresh, as after a drain. Each old copy stays until its replacement is healthy."""
     require_names_or_all("rebalance", names, everything)
-    bindings = [
-        binding for binding in await read_bindings(hub, namespace, names) if names or _can_move(binding)
-    ]
+    stored = await read_bindings(hub, namespace, names)
+    bindings = [binding for binding in stored if names or _can_move(binding)]
     if not bindings:
         print("Nothing to rebalance.")
         return
@@ -58,9 +57,8 @@ async def rebalance(
 
 def _can_move(binding: Binding) -> bool:
     """Whether it is a workload, or something that followed one to a later entry of clusterAffinities."""
-    return not binding.metadata.deletion_timestamp and (
-        is_workload(binding.spec) or bool(binding.spec.affinity_name)
-    )
+    spec = binding.spec
+    return not binding.metadata.deletion_timestamp and (is_workload(spec) or bool(spec.affinity_name))
 
 
 def _rebalancer(bindings: Sequence[Binding]) -> Obj:
