@@ -1,6 +1,7 @@
 """The command tree, and the one place where an error becomes a message and an exit code."""
 
 import importlib
+import io
 import sys
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -69,6 +70,9 @@ def navarch(
 
 
 def main() -> None:
+    # Output is UTF-8 in any locale, as kubectl's is. Escapes would corrupt JSON and YAML.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         app(prog_name="navarch")
     except NavarchError as error:

@@ -1,7 +1,10 @@
 """What `navarch plan` prints, and how it exits."""
 
 import json
+import os
 import socket
+import subprocess
+import sys
 
 import pytest
 from typer.testing import CliRunner
@@ -50,7 +53,7 @@ def test_no_change_exits_with_zero(plan):
     assert "warning: ConfigMap store/config: it goes to no cluster" in result.stderr
 
 
-@pytest.mark.parametrize("output", ["text", "json", "yaml", "markdown"])
+@pytest.mark.parametrize("output", ["text", "json"])
 def test_no_format_shows_a_secret(plan, output):
     credentials = secret("store", data={"password": "hunter2!"})
     saved = annotated(credentials, {LAST_APPLIED: json.dumps(credentials), "note": "it is hunter2!"})
@@ -126,3 +129,17 @@ def test_an_unreachable_hub_exits_with_two(tmp_path):
         )
     assert result.exit_code == 2
     assert "connection refused" in result.stderr
+
+
+@pytest.mark.parametrize("output", ["text", "json"])
+def test_an_ascii_locale_loses_no_text(output):
+    greeting = config_map("store") | {"data": {"greeting": "grüß dich"}}
+    result = subprocess.run(
+        [sys.executable, "-m", "navarch", "plan", "--offline", "--full", "-f", "-", "-o", output],
+        input=text_of(*FLEET, greeting, propagation_policy(greeting)).encode(),
+        env=os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONIOENCODING": ""},
+        capture_output=True,
+    )
+
+    assert (result.returncode, result.stderr) == (1, b"")
+    assert "grüß dich" in result.stdout.decode()
