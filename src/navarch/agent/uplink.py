@@ -25,7 +25,6 @@ from navarch.link.identity import is_unregistered, link_path
 from navarch.link.tunnel import Tunnel
 from navarch.objects.clock import utc_now
 
-UP, DOWN = "the link is up", "the link is down"
 _DIAL_TIMEOUT_SECONDS, _WELCOME_TIMEOUT_SECONDS = 15.0, 3.0
 _CLOSE_QUICKLY = ClientWSTimeout(ws_close=1)
 _HEADER_LIMITS: dict[str, Any] = {"max_line_size": 2**16, "max_field_size": 2**16, "max_headers": 2048}
@@ -97,7 +96,7 @@ class Uplink:
         await self.intent_manager.go_online(channel, welcome.mode, epochs=welcome.epochs)
         self.status_reporter.connect(channel, welcome.known)
         self.was_up, self._last_cause = True, ""
-        log.info(UP, cluster=self.credentials.cluster.name, mode=welcome.mode)
+        log.info("the link is up", cluster=self.credentials.cluster.name, mode=welcome.mode)
         async for message in channel:
             if isinstance(message, messages.IntentMessage):
                 self.intent_manager.receive(message)
@@ -112,7 +111,7 @@ class Uplink:
             cause = "the certificate has expired; unjoin the cluster with --force, and use a new token"
         if cause != self._last_cause:
             self._last_cause = cause
-            log.warning(DOWN, cause=cause)
+            log.warning("the link is down", cause=cause)
 
 
 @contextlib.asynccontextmanager

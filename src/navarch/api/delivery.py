@@ -10,9 +10,11 @@ from navarch.api.kinds.copies import Health
 from navarch.objects.identity import Key
 from navarch.objects.pointers import Path
 
-OTHER_HUB = "conflict: the object on the member belongs to hub "
+CONFLICT = "conflict: "
+"""How the error begins when something else on the member has the name of a copy."""
+OTHER_HUB = f"{CONFLICT}the object on the member belongs to hub "
 """Prefix of a report's error when another hub has a copy of the same name."""
-KARMADAS = "conflict: the object is Karmada's"
+KARMADAS = f"{CONFLICT}the object is Karmada's"
 """Prefix of a report's error while Karmada still manages the member."""
 
 

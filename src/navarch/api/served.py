@@ -60,7 +60,7 @@ class ServedKind(Generic[M_co]):
     @cached_property
     def plural(self) -> str:
         name = self.kind.lower()
-        if name.endswith("y"):
+        if name.endswith("y") and name[-2] not in "aeiou":
             return f"{name[:-1]}ies"
         return f"{name}es" if name.endswith("s") else f"{name}s"
 

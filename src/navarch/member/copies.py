@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from navarch.api import marks
-from navarch.api.delivery import OTHER_HUB, DriftMode, Intent
+from navarch.api.delivery import CONFLICT, OTHER_HUB, DriftMode, Intent
 from navarch.errors import NavarchError, PendingError
 from navarch.interpreters.interpreter import Interpreter, run_interpreter
 from navarch.interpreters.volumes import may_own_claims
@@ -87,7 +87,7 @@ class Copy:
                 await karmada.check_revoked()
             elif not (self.intent.handling.adopt or ownership.was_unjoined(live, self.hub_id)):
                 raise ConflictingObjectError(
-                    "conflict: the member already has an object of this name that Navarch does not manage; "
+                    f"{CONFLICT}the member already has an object of this name that Navarch does not manage; "
                     "set conflictResolution: Overwrite to adopt it"
                 )
         except ConflictingObjectError:
@@ -242,7 +242,7 @@ class Copy:
             raise
 
     async def _needs_recreation(self, error: ApiError, manifest: Obj) -> bool:
-        """Whether every cause of the error is an immutable field. A typo is no reason to delete."""
+        """Whether every cause of the error is an immutable field. No other error causes a re-creation."""
         messages = [cause.get("message", "").lower() for cause in error.causes]
         if not messages or not all(any(text in message for text in _IMMUTABLE) for message in messages):
             return False

@@ -152,7 +152,7 @@ class Syncer:
             if intent.action in (Action.REMOVE, Action.RELEASE):
                 report = await self._withdraw(entry)
             else:
-                report = await self._keep(entry)
+                report = await self._apply_or_hold(entry)
         except Exception as error:
             entry.failures += 1
             if isinstance(error, ConflictError | UnreachableError) and entry.failures < _FAILURE_THRESHOLD:
@@ -183,7 +183,7 @@ class Syncer:
             entry.report, entry.answered = report, True
             self._send(report)
 
-    async def _keep(self, entry: _Tracked) -> Report:
+    async def _apply_or_hold(self, entry: _Tracked) -> Report:
         intent, key = entry.intent, entry.intent.key
         copy = self._copy(entry)
         watch = self._watch(copy.resource)
@@ -202,7 +202,7 @@ class Syncer:
             if wait := entry.recreations.seconds_to_wait(time.monotonic()):
                 self._queue.add_after(key, wait)
                 return Report(key=key, action=intent.action, error=KEEPS_DELETING)
-            live = await self._obtain(copy, entry)
+            live = await self._create_or_adopt(copy, entry)
             if not copy.is_ours(live):  # Namespaces are shared: one that exists is all that is wanted.
                 self._queue.add_after(key, _UNWATCHED_RECHECK_SECONDS)
                 return Report(key=key, action=intent.action, digest=intent.digest, health="Healthy")
@@ -223,7 +223,7 @@ class Syncer:
             return replace(report, error=KEEPS_DELETING)
         return report
 
-    async def _obtain(self, copy: Copy, entry: _Tracked) -> Obj:
+    async def _create_or_adopt(self, copy: Copy, entry: _Tracked) -> Obj:
         """Create the copy, or take over what has its name."""
         is_namespace = entry.intent.key.group_kind == NAMESPACE
         expect_existing = is_namespace or (entry.report is not None and bool(entry.report.error))

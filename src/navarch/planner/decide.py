@@ -30,8 +30,8 @@ from navarch.planner.removal.moves import begin_move
 from navarch.planner.removal.orders import without_orders
 from navarch.planner.removal.outgoing import plan_outgoing
 from navarch.planner.removal.retention import describe_retention
-from navarch.planner.rollout.staging import Unstaged, stage
-from navarch.planner.targets import find_targets
+from navarch.planner.rollout.staging import Staging, stage
+from navarch.planner.targets import render_targets
 from navarch.planner.uses import record_uses
 
 _BRAKED = Hold("RemovalHeld", "the deletion brake holds its removal; see `navarch brake`")
@@ -103,9 +103,9 @@ def decide(inputs: Inputs) -> Decision:
     draft = amend(draft, binding=replace(draft.binding, spec=begin_move(inputs, draft.binding.spec)))
     settings = leave_replicas_to_members(inputs, merge_settings(draft))
     draft, staging = _stage(inputs, draft, settings)
-    found = find_targets(inputs, draft, settings, staging)
+    found = render_targets(inputs, draft, settings, staging)
     if staging and staging.advance(found.targets, found.copies):
-        found = find_targets(inputs, draft, settings, staging)
+        found = render_targets(inputs, draft, settings, staging)
 
     outgoing = plan_outgoing(inputs, draft, found)
     spec = outgoing.spec
@@ -160,7 +160,7 @@ def _is_obsolete(inputs: Inputs, draft: Draft) -> bool:
 
 def _stage(
     inputs: Inputs, draft: Draft, settings: Mapping[str, CopySettings]
-) -> tuple[Draft, Unstaged | None]:
+) -> tuple[Draft, Staging | None]:
     if inputs.template is None or draft.hold:
         return draft, None
     try:
@@ -203,7 +203,7 @@ def _expected(
     draft: Draft,
     settings: Mapping[str, CopySettings],
     found: Targets,
-    staging: Unstaged | None,
+    staging: Staging | None,
     waits: Mapping[str, str],
 ) -> ExpectedState:
     spec = draft.binding.spec

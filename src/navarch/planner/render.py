@@ -1,5 +1,6 @@
 """Turns a revision into one cluster's copy: patch, set replicas, override, expand, mark."""
 
+import base64
 from collections.abc import Sequence
 
 import msgspec
@@ -14,7 +15,6 @@ from navarch.interpreters.volumes import keeping_scaled_claims
 from navarch.objects.digests import digest
 from navarch.objects.identity import SECRET, GroupKind, Obj, annotations_of, clone, labels_of
 from navarch.objects.nesting import MAX_JSON_DEPTH, TOO_DEEP
-from navarch.objects.string_data import fold_string_data
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Rendered
 from navarch.planner.model.revisions import Revision, unmarked
@@ -47,7 +47,8 @@ class Renderer:
         whole: Share | None,
         track: bool,
     ) -> None:
-        """`whole` is for a copy with no share, if the template was scaled since the revision."""
+        """`follow` propagates dependencies, and `track` only records them. `whole` is for a copy with no
+        share, if the template was scaled since the revision."""
         self._inputs, self._revision, self._whole = inputs, revision, whole
         self._track, self._keeps_claims = track, not binding.spec.delete_data
         self._claim = ClaimMarks.on(binding)
@@ -154,3 +155,22 @@ def _copy_marks(
         labels[marks.CLUSTER_BINDING_ID] = uid
         annotations[marks.CLUSTER_BINDING_NAME] = name
     return labels, annotations
+
+
+def fold_string_data(secret: Obj) -> Obj:
+    """Return the Secret with its `stringData` merged into `data`, as an API server stores it.
+
+    Server-side apply records no owner for a key that came by `stringData`, and so never removes it.
+    """
+    if "stringData" not in secret:
+        return secret
+    texts, data = secret["stringData"] or {}, secret.get("data") or {}
+    if not isinstance(texts, dict) or not isinstance(data, dict):
+        raise NavarchError("a Secret's data and stringData must be maps")
+    encoded = {}
+    for key, text in texts.items():
+        if not isinstance(text, str | None):
+            raise NavarchError(f"the value of {key!r} in stringData must be a string")
+        encoded[key] = base64.b64encode((text or "").encode()).decode()
+    rest = {field: value for field, value in secret.items() if field != "stringData"}
+    return rest | {"data": data | encoded} if encoded else rest

@@ -14,7 +14,7 @@ from navarch.planner.placement.draft import Draft
 from navarch.planner.placement.overlap import CopySettings, is_divided
 from navarch.planner.removal.moves import purging_clusters
 from navarch.planner.render import ConversionError
-from navarch.planner.rollout.staging import NoRevisionError, Unstaged
+from navarch.planner.rollout.staging import NoRevisionError, Staging
 from navarch.planner.scheduling import divides
 from navarch.planner.scheduling.filters import describe_limit, limiting_taint
 from navarch.planner.status.binding import copy_status
@@ -26,8 +26,8 @@ _HOLD_REASONS = {
 }
 
 
-def find_targets(
-    inputs: Inputs, draft: Draft, settings: Mapping[str, CopySettings], staging: Unstaged | None
+def render_targets(
+    inputs: Inputs, draft: Draft, settings: Mapping[str, CopySettings], staging: Staging | None
 ) -> Targets:
     spec, stored, result = draft.binding.spec, inputs.stored_copies(), Targets({}, {}, {})
     wanted, purging = spec.wanted_clusters(), sorted(purging_clusters(inputs, spec))

@@ -81,7 +81,7 @@ class Watches:
     async def _report(self) -> None:
         while True:
             errors = [informer.error for informer in self._informers if informer.error]
-            refusals = tuple(error for error in errors if " is forbidden: " in error)
+            refusals = tuple(watch.error for watch in self._informers if watch.error and watch.is_forbidden)
             source = replace(
                 self._board.source,
                 loading=not all(watch.synced.is_set() or watch.error for watch in self._informers),

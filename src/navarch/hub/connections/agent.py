@@ -1,4 +1,4 @@
-"""Clusters that dial in: who may link, and what outlasts a link."""
+"""Authorises agents' connections, and keeps each cluster's session across reconnects."""
 
 import asyncio
 from collections.abc import Callable

@@ -16,13 +16,13 @@ from navarch.hub.controllers.collectors.controller import CollectorController
 from navarch.hub.controllers.crd_protection import CrdProtectionController
 from navarch.hub.controllers.csr import CsrController
 from navarch.hub.controllers.customization import CustomizationController
-from navarch.hub.controllers.policy_ids import PolicyIdController
 from navarch.hub.controllers.rebalancer import RebalancerController
 from navarch.hub.controllers.registry import RegistryController
 from navarch.hub.controllers.status.binding import BindingStatusController
 from navarch.hub.controllers.status.events import EventRecorder
 from navarch.hub.controllers.status.policy import (
     BindingPolicyStatusController,
+    PolicyIdController,
     SubscriptionStatusController,
     TransformStatusController,
 )

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import structlog
 
 from navarch.kube.client import Client
-from navarch.kube.errors import ApiError, KubeError, UnreachableError
+from navarch.kube.errors import ApiError, KubeError, UnreachableError, is_forbidden
 from navarch.kube.resources import Resource
 from navarch.kube.runtime.retry import Backoff
 from navarch.objects.identity import Obj
@@ -52,8 +52,8 @@ class Informer(Mapping[Name, T], Generic[T]):
         self.synced = asyncio.Event()
         self.error = ""
         """Why the cache is not being kept current, if it is not."""
-        self.is_refused = False
-        """Whether the error is the server's own answer."""
+        self.is_refused = self.is_forbidden = False
+        """Whether the error is the server's own answer, and whether that is about rights."""
         self._client, self._keep, self._changed = client, keep, changed
         self._scope: Obj = {"namespace": namespace, "labels": labels, "fields": fields}
         self._entries: dict[Name, tuple[int, T]] = {}
@@ -154,6 +154,7 @@ class Informer(Mapping[Name, T], Generic[T]):
         if str(error) != self.error:
             log.warning("cannot watch", kind=self.resource.kind, error=str(error))
         self.error, self.is_refused = str(error), not isinstance(error, UnreachableError)
+        self.is_forbidden = is_forbidden(error)
         self._tried.set()
 
     async def _list(self) -> None:

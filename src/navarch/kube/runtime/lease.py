@@ -26,7 +26,6 @@ from navarch.objects.clock import utc_now
 from navarch.objects.digests import digest
 from navarch.objects.identity import Obj
 
-STANDING_BY = "standing by"
 log = structlog.get_logger()
 
 
@@ -95,7 +94,7 @@ class Lease:
         self.held.clear()
         if await self._try():
             return
-        log.info(STANDING_BY, lease=self._name, leader=self.holder)
+        log.info("standing by", lease=self._name, leader=self.holder)
         changed = asyncio.Event()
         watch = Informer(
             self._client, LEASES, bool, lambda *_: changed.set(), namespace=self._namespace, name=self._name

@@ -48,11 +48,11 @@ def orders_for(annotations: Mapping[str, str], template_uid: str) -> Orders:
     try:
         return msgspec.json.decode(annotations.get(marks.ORDERS + template_uid, "{}"), type=Orders)
     except ValueError:
-        return Orders(paused=True)  # Whatever was meant, standing still does no harm.
+        return Orders(paused=True)  # An unreadable annotation pauses the rollout.
 
 
-class Unstaged:
-    """Renders every cluster from the latest revision."""
+class Staging:
+    """Renders every cluster from the latest revision. Its subclasses hold some clusters back."""
 
     rollout: Rollout | None = None
     status: RolloutStatus | None = None
@@ -62,7 +62,7 @@ class Unstaged:
         self, inputs: Inputs, template: Obj, draft: Draft, settings: Mapping[str, CopySettings]
     ) -> None:
         self.to_store: dict[str, Revision] = {}
-        self._inputs, self._plan, self._settings = inputs, draft, settings
+        self._inputs, self._draft, self._settings = inputs, draft, settings
         self._generation: int | None = template["metadata"].get("generation")
         versions = {template["apiVersion"].rpartition("/")[2]: template, **inputs.conversions}
         self._latest = Revision(
@@ -92,13 +92,13 @@ class Unstaged:
     def _renderer_of(
         self, revision: Revision, generation: int | None, whole: Share | None = None
     ) -> Renderer:
-        inputs, binding = self._inputs, self._plan.binding
+        inputs, binding = self._inputs, self._draft.binding
         is_affordable = not inputs.interpreter.blocking or inputs.key.group_kind in (JOB, CRON_JOB)
         track = isinstance(self, Staged) or (is_workload(binding.spec) and is_affordable)
         return Renderer(inputs, revision, binding, generation=generation, whole=whole, track=track)
 
 
-class Staged(Unstaged):
+class Staged(Staging):
     """Renders each cluster from the revision that its wave has reached."""
 
     rollout: Rollout
@@ -191,7 +191,7 @@ class Staged(Unstaged):
 
     def _open(self) -> Rollout:
         """Begin the first rollout. Its serial follows the binding's generation, so no old order matches."""
-        serial = self._plan.binding.metadata.generation + 1
+        serial = self._draft.binding.metadata.generation + 1
         name = str(serial)
         self.to_store[name] = self._latest
         if behind := self._clusters_behind():
@@ -300,7 +300,7 @@ class Stopped(Staged):
         return first.fingerprint == second.fingerprint
 
 
-def stage(inputs: Inputs, template: Obj, draft: Draft, settings: Mapping[str, CopySettings]) -> Unstaged:
+def stage(inputs: Inputs, template: Obj, draft: Draft, settings: Mapping[str, CopySettings]) -> Staging:
     policy = choose_policy(template, inputs.rollout_policies) if inputs.rollout_policies else None
     if policy:
         return Staged(inputs, template, draft, settings, policy)
@@ -308,4 +308,4 @@ def stage(inputs: Inputs, template: Obj, draft: Draft, settings: Mapping[str, Co
         stopped = Stopped(inputs, template, draft, settings)
         if not stopped.is_released:
             return stopped
-    return Unstaged(inputs, template, draft, settings)
+    return Staging(inputs, template, draft, settings)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from enum import Enum, auto
 
 from navarch.api.conditions import DISPATCHING, REMOVAL_HELD, Condition
-from navarch.api.delivery import KARMADAS, OTHER_HUB
+from navarch.api.delivery import CONFLICT, KARMADAS, OTHER_HUB
 from navarch.api.kinds.copies import CopyStatus
 
 PENDING = "the copy is on its way"
@@ -17,7 +17,6 @@ ROLLED_BACK = "the change was rolled back"
 HALTED = "the rollout was halted"
 HANDED_OVER = "handed over to hub "
 _WAITING = "waiting for "
-_CONFLICT = "conflict"
 
 
 class CopyState(Enum):
@@ -57,4 +56,4 @@ def copy_state(copy: CopyStatus, conditions: Iterable[Condition] = ()) -> CopySt
         return CopyState.HANDED_OVER
     if message.startswith((OTHER_HUB, KARMADAS)):
         return CopyState.OWNER_CONFLICT
-    return CopyState.LOCAL_CONFLICT if message.startswith(_CONFLICT) else CopyState.FAILED
+    return CopyState.LOCAL_CONFLICT if message.startswith(CONFLICT) else CopyState.FAILED

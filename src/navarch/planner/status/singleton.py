@@ -13,7 +13,7 @@ _OBSERVED = "observedGeneration"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class StatusRequest:
     """The status that all the claims on one template ask for together."""
 
     qualified: tuple[str, ...]
@@ -34,11 +34,11 @@ class Request:
         return labels
 
 
-def status_request(key: Key, claim_schedules: Iterable[ClaimSchedule]) -> Request | None:
+def status_request(key: Key, claim_schedules: Iterable[ClaimSchedule]) -> StatusRequest | None:
     asking = [schedule for schedule in claim_schedules if schedule.claim.returns_status]
     if not asking or key.group_kind in (NAMESPACE, CRD):
         return None
-    return Request(
+    return StatusRequest(
         qualified=tuple(sorted({cluster for schedule in asking for cluster in schedule.shares})),
         single=any(schedule.claim.single_status for schedule in asking),
         merged=any(schedule.claim.merged_status for schedule in asking),
@@ -46,7 +46,11 @@ def status_request(key: Key, claim_schedules: Iterable[ClaimSchedule]) -> Reques
 
 
 def returned_status(
-    template: Obj, request: Request, expected: ExpectedState, reports: Mapping[str, Report], generation: int
+    template: Obj,
+    request: StatusRequest,
+    expected: ExpectedState,
+    reports: Mapping[str, Report],
+    generation: int,
 ) -> Obj | None:
     """The status for a template of this generation. None while a cluster has yet to report."""
     if not all(cluster in reports and not reports[cluster].status_error for cluster in request.sources):

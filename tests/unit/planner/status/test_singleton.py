@@ -3,12 +3,12 @@ import pytest
 from navarch.api.delivery import Action, Report
 from navarch.objects.identity import Key
 from navarch.planner.model.results import ExpectedState, Target
-from navarch.planner.status.singleton import Request, returned_status
+from navarch.planner.status.singleton import StatusRequest, returned_status
 from tests.support.manifests import deployment
 
 TEMPLATE = deployment("team") | {"status": {"observedGeneration": 6}}
 EXPECTED = ExpectedState(targets=(Target(cluster="a", digest="new"),))
-ONE = Request(qualified=("a",), single=True, merged=False)
+ONE = StatusRequest(qualified=("a",), single=True, merged=False)
 CASES = {
     "the member has observed the latest copy": ("new", 2, 7),
     "the member has yet to observe it": ("new", 1, 6),

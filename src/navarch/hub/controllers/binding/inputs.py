@@ -1,4 +1,4 @@
-"""Gathers what a decision depends on. This is where unknown is told from absent."""
+"""Gathers what a decision depends on. A template counts as deleted only once the API server confirms it."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Writes the status of BindingPolicies, Subscriptions and CustomTransforms."""
+"""Writes the status of BindingPolicies, Subscriptions and CustomTransforms, and other policies' ids."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -8,6 +8,8 @@ from typing import Generic, TypeVar
 from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.clusternet import Subscription
 from navarch.api.kinds.kubestellar import BindingPolicy
+from navarch.api.kinds.propagation import PropagationPolicy
+from navarch.dialects.karmada import policy_patch
 from navarch.dialects.kubestellar.transforms import transform_status
 from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.clusternet import Subscriptions
@@ -165,3 +167,18 @@ class TransformStatusController(Controller):
         if transform := self._store.get(name):
             peers = self._transforms.of_resource(transform.spec.api_group, transform.spec.resource)
             await self._store.update_status(transform, transform_status(transform, peers))
+
+
+class PolicyIdController(Controller):
+    """Labels each propagation policy with the permanent id that Karmada gives it."""
+
+    def __init__(self, policies: Store[PropagationPolicy]) -> None:
+        self._policies, self._queue = policies, WorkQueue[Name]("policy ids", self._label)
+        self.queues = (self._queue,)
+
+    def subscribe(self) -> None:
+        self._policies.indexed.connect(lambda name, *_: self._queue.add(name))
+
+    async def _label(self, name: Name) -> None:
+        if (policy := self._policies.get(name)) and (change := policy_patch(policy)):
+            await self._policies.patch(policy.metadata, change)

@@ -16,7 +16,7 @@ from navarch.kube import ApiError, NotFoundError, Resource
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import GroupKind, Key, Obj, labels_of
 from navarch.planner.model.results import ExpectedState
-from navarch.planner.status.singleton import Request, returned_status, status_request
+from navarch.planner.status.singleton import StatusRequest, returned_status, status_request
 
 _JOB = GroupKind("batch", "Job")
 
@@ -42,7 +42,7 @@ class TemplateStatusWriter:
         request = status_request(key, expected.claim_schedules)
         try:
             if request or not marks.RETURN_LABELS.isdisjoint(labels_of(template)):
-                return await self._return(cache.resource, template, expected, copies, request)
+                return await self._write_returned_status(cache.resource, template, expected, copies, request)
             if expected.aggregates and "status" in cache.resource.subresources:
                 status = await self._aggregate(key, template, expected, copies)
                 return status is not None and await self._write(cache.resource, template, status)
@@ -66,13 +66,13 @@ class TemplateStatusWriter:
 
         return await run_interpreter(interpreter, aggregate)
 
-    async def _return(
+    async def _write_returned_status(
         self,
         resource: Resource,
         template: Obj,
         expected: ExpectedState,
         copies: Sequence[CopyStatus],
-        request: Request | None,
+        request: StatusRequest | None,
     ) -> bool:
         """Returns copies' status to the template, or takes it back when no policy asks any more.
 
