@@ -63,7 +63,13 @@ def test_a_taken_port_is_replaced_and_a_deleted_registration_restored(fleet, hub
 
 
 def test_a_hub_without_aggregation_runs_and_says_what_is_off(tmp_path, monkeypatch):
-    monkeypatch.setattr(Programs, "_aggregation", lambda *_: {})
+    def without_aggregation(programs, name, flags, command=Programs._command):
+        kept = {
+            flag: value for flag, value in flags.items() if not flag.startswith(("proxy-", "requestheader-"))
+        }
+        return command(programs, name, kept)
+
+    monkeypatch.setattr(Programs, "_command", without_aggregation)
     with control_planes(tmp_path) as planes, hub_process(planes.hub.kubeconfig) as log:
         wait_for_line(log, "the hub is running")
         wait_for_line(log, "agents, the proxy and search are off")

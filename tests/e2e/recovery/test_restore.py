@@ -192,9 +192,6 @@ def test_members_that_went_back_in_time_show_what_they_brought_back_until_it_is_
     hub.patch(settings, {"data": {"greeting": "newer"}})
     for template in shop, grant(home):
         hub.wait_gone(binding_of(template))
-    place(
-        hub, config_map(home, "later")
-    )  # Until an agent has dropped its intents, it would remove them again.
     for store, snapshot in zip(stores, snapshots, strict=True):
         store.restore(snapshot)
 

@@ -49,6 +49,8 @@ class OrphanController(Controller):
         self.queues = (self._queue,)
         self._kinds: dict[str, set[GroupKind]] = {}
         """The kinds that each cluster's orphans have. Only those are listed again."""
+        self._unlisted: set[str] = set()
+        """The clusters that have been suspected since their last listing began."""
 
     def subscribe(self) -> None:
         self.epochs.suspected.connect(self._suspected)
@@ -61,10 +63,11 @@ class OrphanController(Controller):
         await self._queue.run()
 
     def _suspected(self, name: str) -> None:
-        self._kinds.pop(name, None)
+        self._unlisted.add(name)
         self._queue.add_after(name, _SETTLE_SECONDS)
 
     async def _reconcile(self, name: str) -> None:
+        self._unlisted.discard(name)
         cluster = self.clusters.get(("", name))
         shown = find_condition(cluster.status.conditions, COPIES_KNOWN) if cluster else None
         suspected = self.epochs.suspects.get(name)
@@ -87,7 +90,7 @@ class OrphanController(Controller):
         orphans = sorted({uid: key for key, uid in copies.items() if uid not in known}.values())
         await self._show(name, _condition(cluster, cause, orphans) if orphans else None)
         self._kinds[name] = {key.group_kind for key in orphans}
-        if suspected:
+        if suspected and name not in self._unlisted:
             self.epochs.acknowledge(name)
         if orphans:
             self._queue.add_after(name, _RECHECK_SECONDS)
