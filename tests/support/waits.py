@@ -2,17 +2,17 @@
 
 import time
 
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 POLL_SECONDS = 0.05
 
 
-def eventually(probe, what="a true value", *, seconds=PATIENCE_SECONDS):
+def eventually(probe, what="a true value", *, seconds=TIMEOUT_SECONDS):
     """The probe's first true value."""
     __tracebackhide__ = True
     return _poll(probe, bool, what, seconds)
 
 
-def becomes(probe, expected, *, seconds=PATIENCE_SECONDS):
+def becomes(probe, expected, *, seconds=TIMEOUT_SECONDS):
     __tracebackhide__ = True
     _poll(probe, lambda value: value == expected, repr(expected), seconds)
 

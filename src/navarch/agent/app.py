@@ -21,7 +21,7 @@ from navarch.errors import NavarchError
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client, Connection, KubeError
 from navarch.kube.runtime.lease import Lease
-from navarch.kube.runtime.probes import ReplicaStatus, serve_probes
+from navarch.kube.runtime.probes import ProbeState, serve_probes
 from navarch.kube.runtime.retry import retry_until_available
 from navarch.link.identity import is_unregistered, link_path
 from navarch.link.messages import Hello
@@ -38,21 +38,21 @@ log = structlog.get_logger()
 async def run_agent(connection: Connection, options: AgentOptions) -> None:
     if connection.server == options.hub:
         raise NavarchError("the kubeconfig leads to the hub; pass the member's with --cluster-kubeconfig")
-    replica_status = ReplicaStatus()
+    probe_state = ProbeState()
     async with (
         Client(connection, manager="navarch-agent") as client,
-        serve_probes(options.probe_listen, replica_status),
+        serve_probes(options.probe_listen, probe_state),
     ):
         identity = await retry_until_available(client, lambda: cluster_id(client))
         secret_store = SecretStore(client, identity, options.namespace, options.prefix)
         await retry_until_available(client, secret_store.prepare)
         lease = Lease(client, options.namespace, options.prefix)
         enrolment = Enrolment(options, secret_store)
-        replica_status.registry.register(gauges := Gauges(lease.held, enrolment))
+        probe_state.registry.register(gauges := AgentGauges(lease.held, enrolment))
         agent = _Agent(connection, options, identity, secret_store, enrolment, lease.held, gauges)
         await agent.refuse_second_name()
         # Not tied to the link: an agent must be upgradable before its approval, and while the hub is away.
-        replica_status.ready = True
+        probe_state.ready = True
         keeping = asyncio.create_task(enrolment.keep_stored())
         try:
             await lease.lead(agent.run, keep_running=True)
@@ -61,7 +61,7 @@ async def run_agent(connection: Connection, options: AgentOptions) -> None:
 
 
 @dataclass(eq=False)
-class Gauges(Collector):
+class AgentGauges(Collector):
     """Reports the agent's leadership, link, queue and certificate. It costs nothing between scrapes."""
 
     leading: asyncio.Event
@@ -93,7 +93,7 @@ class _Agent:
     secret_store: SecretStore
     enrolment: Enrolment
     leading: asyncio.Event
-    gauges: Gauges
+    gauges: AgentGauges
 
     async def refuse_second_name(self) -> None:
         """Refuses a new name for a joined cluster, before the election would hide that as a standby."""

@@ -18,12 +18,12 @@ from navarch.hub.state.dispatcher import Dispatcher
 from navarch.hub.state.member_clients import MemberClients
 from navarch.kube import WorkQueue
 from navarch.kube.runtime.lease import Lease
-from navarch.kube.runtime.probes import ReplicaStatus
+from navarch.kube.runtime.probes import ProbeState
 
 _BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300)
 
 
-class Metrics(ReplicaStatus):
+class Metrics(ProbeState):
     """The hub's metrics and probes, which outlast its terms."""
 
     def __init__(self) -> None:

@@ -22,7 +22,7 @@ from tests.support.manifests import (
     secret,
 )
 from tests.support.planning import ask, binding_policy, kubectl, subscription
-from tests.support.waits import PATIENCE_SECONDS
+from tests.support.waits import TIMEOUT_SECONDS
 
 
 def reasons(explanation):
@@ -133,7 +133,7 @@ def test_status_puts_problems_first_and_follows_them(fleet, hub, namespace):
         hub.kubeconfig,
     ]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as watch:
-        deadline = threading.Timer(PATIENCE_SECONDS, watch.kill)
+        deadline = threading.Timer(TIMEOUT_SECONDS, watch.kill)
         deadline.start()
         try:
             assert any("dispatching is suspended" in line for line in watch.stdout)

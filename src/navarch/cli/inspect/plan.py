@@ -7,19 +7,8 @@ import typer
 
 from navarch.cli.files import read_objects
 from navarch.cli.inspect.plan_output import EXIT_CHANGES, EXIT_ERROR, print_plan
-from navarch.cli.options import (
-    Context,
-    Full,
-    Kubeconfig,
-    Namespace,
-    Recursive,
-    mute_logs,
-    on_hub,
-)
-from navarch.cli.output import (
-    PlanFormat,
-    errors_exit_with,
-)
+from navarch.cli.options import Context, Full, Kubeconfig, Namespace, Recursive, mute_logs, on_hub
+from navarch.cli.output import PlanFormat, errors_exit_with
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.preview.files import Namespaces

@@ -9,7 +9,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCol
 from navarch.errors import NavarchError
 
 
-class ReplicaStatus:
+class ProbeState:
     """The readiness and the metrics of one replica."""
 
     def __init__(self) -> None:
@@ -25,15 +25,15 @@ class ReplicaStatus:
 
 
 @asynccontextmanager
-async def serve_probes(address: tuple[str, int] | None, replica_status: ReplicaStatus) -> AsyncIterator[None]:
+async def serve_probes(address: tuple[str, int] | None, probe_state: ProbeState) -> AsyncIterator[None]:
     if address is None:
         yield
         return
 
     async def answer(request: web.Request) -> web.Response:
         if request.path == "/metrics":
-            return replica_status.page()
-        if request.path == "/readyz" and not replica_status.ready:
+            return probe_state.page()
+        if request.path == "/readyz" and not probe_state.ready:
             return web.Response(status=503, text="still loading from the API server\n")
         return web.Response(text="ok\n")
 
