@@ -70,14 +70,13 @@ def apply_ruling(
     if removal.brake == "Held" and order == "keep":
         return PendingRemoval(name=name, release=True)
     deleted_since = inputs.is_deleted and not (inputs.is_parent_terminating or removal.wholesale)
-    if deleted_since or (order == "remove" if removal.brake == "Held" else inputs.rulings is None):
+    is_passed = inputs.rulings is None or ruling is Ruling.PASS
+    if deleted_since or (order == "remove" if removal.brake == "Held" else is_passed):
         return replace(removal, brake=None, wholesale=False)
     if removal.brake == "Held":
         # As when a label is taken off one cluster, and only then put on another.
         has_moved = removal.unplaced and after.replacements
         return replace(removal, brake="Pending", unplaced=None) if has_moved else removal
-    if ruling is Ruling.PASS:
-        return replace(removal, brake=None, wholesale=False)
     return replace(removal, brake="Held") if ruling is Ruling.HOLD else removal
 
 

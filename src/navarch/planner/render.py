@@ -129,11 +129,9 @@ class Renderer:
         labels, annotations = {**claim.labels, **self._labels}, {**claim.annotations, **self._annotations}
         if settings.propagated:
             annotations[marks.CONFLICT_RESOLUTION] = "overwrite" if settings.handling.adopt else "abort"
-        if settings.authors:
-            labels |= {
-                marks.PLACED_BY_PREFIX + author.uid: "true" for author in settings.authors if author.uid
-            }
-            annotations[marks.PLACED_BY] = ",".join(author.source for author in settings.authors)
+        if authors := settings.authors:
+            labels |= {marks.PLACED_BY_PREFIX + author.uid: "true" for author in authors if author.uid}
+            annotations[marks.PLACED_BY] = ",".join(author.source for author in authors)
         if settings.handling.create_only:
             annotations[marks.CREATE_ONLY] = "true"
             annotations.pop(marks.TEMPLATE_GENERATION, None)

@@ -77,7 +77,7 @@ def _merge_maps(maps: Sequence[Obj]) -> Obj:
 def _merge(values: Sequence[Any]) -> Any:
     """Merge the values of one field, or return None if they have nothing in common."""
     types = {type(value) for value in values}
-    if not values or all(value == values[0] for value in values):
+    if all(value == values[0] for value in values):
         return next(iter(values), None)
     if types in ({bool}, {int}, {float}, {int, float}):
         return min(values)

@@ -126,9 +126,8 @@ def _grouped(spec: StatusCollectorSpec, records: Sequence[_Record]) -> list[Resu
     for _, members in sorted(groups.items()):
         cells = list(members[0].cells if members else ())
         for at, column in enumerate(spec.combined_fields):
-            cells.append(
-                _cell(_AGGREGATES.get(column.type, sum)([record.subjects[at] for record in members]))
-            )
+            aggregate = _AGGREGATES.get(column.type, sum)
+            cells.append(_cell(aggregate([record.subjects[at] for record in members])))
         rows.append(ResultRow(columns=tuple(cells)))
     return rows
 

@@ -91,10 +91,7 @@ def required_by(needs: Iterable[tuple[Binding, set[str]]]) -> tuple[Dependent, .
 
 def authors(needs: Iterable[tuple[Binding, set[str]]], listed: Iterable[Dependent]) -> dict[str, set[Author]]:
     """For each cluster, the policies of the listed dependents that need the object there."""
-    policies = {
-        (dependent.metadata.namespace, dependent.metadata.name): author_of(dependent)
-        for dependent, _ in needs
-    }
+    policies = {(user.metadata.namespace, user.metadata.name): author_of(user) for user, _ in needs}
     found: dict[str, set[Author]] = {}
     for dependent in listed:
         if policy := policies[dependent.namespace, dependent.name]:

@@ -154,12 +154,11 @@ def _with_claim_schedules(
             spec,
             replicas=workload.replicas if workload else None,
             replica_requirements=workload.requirements if workload and divided else None,
+            rescheduled_for=spec.reschedule_triggered_at,
         )
     claim_schedules = tuple(schedule_claim(claim, inputs, workload) for claim in claims)
     automatic = (claim for claim in spec.claims if claim.source == _NAMESPACE_CLAIM)
     spec = replace(spec, claims=(*automatic, *(schedule.record for schedule in claim_schedules)))
-    if spec.placement is None:
-        spec = replace(spec, rescheduled_for=spec.reschedule_triggered_at)
     return replace(binding, spec=spec), claim_schedules
 
 
@@ -256,10 +255,9 @@ def _unclaimed(
     claimed |= (own if governed else set()) | (namespace if follows else set())
     holds = dict.fromkeys(namespace, _OPTED_OUT) | dict.fromkeys(own, _NO_POLICY)
     for schedule in claim_schedules:
-        if schedule.claim.waiting:
-            holds |= dict.fromkeys(
-                schedule.shares, Hold("ClaimWaiting", f"{schedule.record.source}: {schedule.claim.waiting}")
-            )
+        if waiting := schedule.claim.waiting:
+            hold = Hold("ClaimWaiting", f"{schedule.record.source}: {waiting}")
+            holds |= dict.fromkeys(schedule.shares, hold)
         else:
             claimed.update(schedule.shares)
     return {name: hold for name, hold in holds.items() if name not in claimed}

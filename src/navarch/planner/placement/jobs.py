@@ -6,7 +6,7 @@ what it has not done becomes a new copy on a cluster that has none. An Indexed J
 """
 
 from collections import ChainMap
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace as amend
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -260,14 +260,13 @@ class _JobScheduler:
         general = Verdicts(self._problem, self._term, AttemptResult({}), {}, settled=True)
         own = dict.fromkeys(self._eligible, ("it fits, but the Job's completions are with other clusters",))
         own |= {name: (f"its parallelism is {shares[name]}",) for name in shares}
-        verdicts: Mapping[str, tuple[str, ...]] = ChainMap(own, general)  # type: ignore[arg-type]
         reason = (UNSCHEDULABLE if self._eligible else NO_CLUSTER_FIT) if self._obstacle else SUCCESS
         return Schedule(
             clusters=tuple(TargetCluster(name=name, replicas=shares[name]) for name in sorted(shares)),
             reason=reason,
             message=self._obstacle,
             affinity_name=self._term.name,
-            verdicts=verdicts,
+            verdicts=ChainMap(own, general),  # type: ignore[arg-type]
         )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from dataclasses import replace as amend
 
 from msgspec.structs import replace
 
@@ -111,10 +112,8 @@ def _with_claims(
     claim_schedules = [schedule for schedule in draft.claim_schedules if cluster in schedule.shares]
     if not claim_schedules:
         return settings
-    handlings = {
-        schedule.record.source: draft.claim_handling[schedule.record.source] for schedule in claim_schedules
-    }
     counts = {schedule.record.source: schedule.shares[cluster] for schedule in claim_schedules}
+    handlings = {source: draft.claim_handling[source] for source in counts}
     if settings.propagated:
         source = ", ".join(author.source for author in settings.authors) or "a held dependent"
         handlings[source] = settings.handling
@@ -122,12 +121,10 @@ def _with_claims(
     handling = _most_careful(list(handlings.values()))
     if any(count is not None for count in counts.values()):
         counts = {source: draft.binding.spec.replicas if n is None else n for source, n in counts.items()}
-    return CopySettings(
-        share=settings.share,
+    return amend(
+        settings,
         handling=handling,
         authors=tuple(sorted([*settings.authors, *(schedule.claim.author for schedule in claim_schedules)])),
-        governed=settings.governed,
-        propagated=settings.propagated,
         claimed=True,
         disagreement=", and ".join(_disagreements(counts, handlings, handling)),
     )

@@ -5,14 +5,7 @@ from msgspec.structs import replace
 from navarch.api import marks
 from navarch.api.delivery import Action, Handling, Report
 from navarch.api.kinds.bindings import BindingSpec, PendingRemoval, Retention
-from navarch.interpreters.volumes import (
-    deletes_claims,
-    is_bound,
-    is_stateful_set,
-    is_storage,
-    is_unbound,
-    may_own_claims,
-)
+from navarch.interpreters import volumes
 from navarch.objects.identity import NAMESPACE, Key, Obj, annotations_of
 from navarch.objects.text import name_some
 from navarch.planner.model.inputs import Inputs
@@ -30,19 +23,21 @@ def retention_of(inputs: Inputs, removal: PendingRemoval) -> Retention | None:
     if removal.release or removal.delete_data or inputs.is_deleted or not inputs.is_member(name):
         return None
     report = inputs.reports.get(name)
-    if may_own_claims(key):
+    if volumes.may_own_claims(key):
         if not (report and report.departed and report.claims):
             return None
-        goes = not is_stateful_set(key) or deletes_claims(inputs.template or {}, "whenDeleted")
+        goes = not volumes.is_stateful_set(key) or volumes.deletes_claims(
+            inputs.template or {}, "whenDeleted"
+        )
         return Retention(name=name, claims=report.claims, delete_with_template=goes)
     if key.group_kind == NAMESPACE:
         return Retention(name=name) if name in inputs.neighbours.data_clusters else None
-    if not is_storage(key):
+    if not volumes.is_storage(key):
         return None
-    if report and (report.bound or (_has_copy(report) and not is_unbound(report.status))):
+    if report and (report.bound or (_has_copy(report) and not volumes.is_unbound(report.status))):
         return Retention(name=name)
     stored = inputs.stored_copies().get(name)
-    was_bound = stored is not None and (stored.bound or is_bound(stored.status))
+    was_bound = stored is not None and (stored.bound or volumes.is_bound(stored.status))
     may_be_there = report is None or report.error or _has_copy(report)
     return Retention(name=name) if was_bound and may_be_there else None
 
@@ -54,7 +49,7 @@ def still_retained(inputs: Inputs, retention: Retention) -> Retention | None:
         return retention if retention.name in inputs.neighbours.data_clusters else None
     if report is None or report.error:
         return retention
-    if may_own_claims(key):
+    if volumes.may_own_claims(key):
         if report.claims is None:
             return retention
         return replace(retention, claims=report.claims) if report.claims else None
@@ -72,7 +67,7 @@ def describe_retention(key: Key, retention: Retention) -> str:
 def guarding_data(handling: Handling, spec: BindingSpec, template: Obj | None) -> Handling:
     """Drop a policy's `recreate` for a claim or volume. Only its own annotation may re-create it."""
     is_meant = spec.delete_data or marks.ON_IMMUTABLE_CHANGE in annotations_of(template or {})
-    if handling.recreate and is_storage(spec.resource.key) and not is_meant:
+    if handling.recreate and volumes.is_storage(spec.resource.key) and not is_meant:
         return replace(handling, recreate=False)
     return handling
 

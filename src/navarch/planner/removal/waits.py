@@ -113,7 +113,6 @@ class Waits:
 
     def _for_workloads(self, name: str, since: datetime | None) -> Wait | None:
         inputs = self._inputs
-        first: Key | None
         if not self._is_workload:
             first = neighbours.needing_workload(inputs, self._binding, name)
         elif neighbours.is_evicting(inputs.candidates[name].cluster) and not self._binding.spec.replacements:

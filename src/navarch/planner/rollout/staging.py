@@ -136,9 +136,7 @@ class Staged(Staging):
 
     def render(self, cluster: str) -> Rendered:
         name = self._assigned[cluster]
-        if name == self.rollout.target:
-            return super().render(cluster)
-        return self._render_stored(cluster, name)
+        return super().render(cluster) if name == self.rollout.target else self._render_stored(cluster, name)
 
     def _render_stored(self, cluster: str, name: str) -> Rendered:
         if name not in self._older:
@@ -241,13 +239,6 @@ class Staged(Staging):
 class Stopped(Staged):
     """A halted or rolled-back rollout that no RolloutPolicy selects any more. No cluster changes revision."""
 
-    def __init__(
-        self, inputs: Inputs, template: Obj, draft: Draft, settings: Mapping[str, CopySettings]
-    ) -> None:
-        orders = Metadata(name="", annotations=annotations_of(template))
-        no_waves = RolloutPolicy(metadata=orders, spec=RolloutSpec(resource_selectors=()))
-        super().__init__(inputs, template, draft, settings, no_waves)
-
     @property
     def is_released(self) -> bool:
         """Whether a person has resumed the rollout, or has changed what it was trying to deliver."""
@@ -301,11 +292,12 @@ class Stopped(Staged):
 
 
 def stage(inputs: Inputs, template: Obj, draft: Draft, settings: Mapping[str, CopySettings]) -> Staging:
-    policy = choose_policy(template, inputs.rollout_policies) if inputs.rollout_policies else None
-    if policy:
+    if inputs.rollout_policies and (policy := choose_policy(template, inputs.rollout_policies)):
         return Staged(inputs, template, draft, settings, policy)
     if (rollout := draft.binding.spec.rollout) and rollout.phase in waves.STOPPED:
-        stopped = Stopped(inputs, template, draft, settings)
+        orders = Metadata(name="", annotations=annotations_of(template))
+        no_waves = RolloutPolicy(metadata=orders, spec=RolloutSpec(resource_selectors=()))
+        stopped = Stopped(inputs, template, draft, settings, no_waves)
         if not stopped.is_released:
             return stopped
     return Staging(inputs, template, draft, settings)

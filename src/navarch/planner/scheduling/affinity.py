@@ -7,12 +7,7 @@ from navarch.api.kinds.selectors import ClusterAffinity, LabelSelector
 
 
 def matches(affinity: ClusterAffinity | None, cluster: Cluster) -> bool:
-    return affinity is None or not any(_objections(affinity, cluster))
-
-
-def objections(affinity: ClusterAffinity | None, cluster: Cluster) -> list[str]:
-    """Every reason why the affinity does not select the cluster. Empty if it matches."""
-    return [] if affinity is None else list(_objections(affinity, cluster))
+    return affinity is None or not any(objections(affinity, cluster))
 
 
 def field_values(cluster: Cluster, field: str) -> tuple[str, ...]:
@@ -23,7 +18,10 @@ def field_values(cluster: Cluster, field: str) -> tuple[str, ...]:
     return (value,) if value else ()
 
 
-def _objections(affinity: ClusterAffinity, cluster: Cluster) -> Iterator[str]:
+def objections(affinity: ClusterAffinity | None, cluster: Cluster) -> Iterator[str]:
+    """Every reason why the affinity does not select the cluster. Empty if it matches."""
+    if affinity is None:
+        return
     if cluster.name in affinity.exclude:
         yield "it is listed under exclude"
     if affinity.cluster_names and cluster.name not in affinity.cluster_names:

@@ -1,7 +1,7 @@
 """Divides a workload's replicas among the chosen clusters."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from navarch.objects.apportion import apportion_above
@@ -118,9 +118,7 @@ class Divider:
             total = sum(has.values()) + change
             weights = self._fewest(total, has, has) if pack else has
             return dict.fromkeys(has, ClusterShare(0)) | self.by_weight(total, weights, {}, "present share")
-        growth = Divider(
-            descending=self.descending, anchors=[name for name in self.anchors if not has.get(name)]
-        )
+        growth = replace(self, anchors=[name for name in self.anchors if not has.get(name)])
         weights = growth._fewest(change, free, has) if pack else free
         return unchanged | {
             name: share._replace(replicas=has[name] + (share.replicas or 0), kept=has[name])

@@ -61,9 +61,7 @@ def terms_from(placement: Placement, name: str) -> list[Term]:
 
 def placement_differs(old: Placement | None, new: Placement, affinity_name: str) -> bool:
     """Whether an edit calls for a new schedule. Of `clusterAffinities`, only the term in use counts."""
-    if old is None:
-        return True
-    return old != new and _in_effect(old, affinity_name) != _in_effect(new, affinity_name)
+    return old is None or (old != new and _in_effect(old, affinity_name) != _in_effect(new, affinity_name))
 
 
 def _in_effect(placement: Placement, affinity_name: str) -> tuple[object, ...]:
