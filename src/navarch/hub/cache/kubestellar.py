@@ -147,10 +147,9 @@ class Transforms(PolicySource):
         return [found for found in self.store.values() if _resource_of(found) == (group, plural)]
 
     def _transform_changed(self, _: Name, old: CustomTransform | None, new: CustomTransform | None) -> None:
-        if old and new and old.spec == new.spec:
-            return
-        for scope in self._scopes(*filter(None, (old, new))):
-            self._requeue(self._bindings.within(scope))
+        if not (old and new and old.spec == new.spec):
+            for scope in self._scopes(*filter(None, (old, new))):
+                self._requeue(self._bindings.within(scope))
 
     def _scopes(self, *transforms: CustomTransform) -> list[Scope]:
         resources, kinds = set(map(_resource_of, transforms)), self._templates.catalog.kinds.items()

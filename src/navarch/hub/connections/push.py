@@ -49,17 +49,9 @@ def not_ready(reason: str, message: str) -> ClusterStatus:
 
 
 def route(spec: ClusterSpec) -> object:
-    """The part of a Cluster whose change calls for a new session."""
-    return (
-        spec.id,
-        spec.sync_mode,
-        spec.api_endpoint,
-        spec.secret_ref,
-        spec.impersonator_secret_ref,
-        spec.insecure_skip_tls_verification,
-        spec.proxy_url,
-        spec.proxy_header,
-    )
+    """The fields that say how the hub connects to the member."""
+    server = spec.api_endpoint, spec.insecure_skip_tls_verification, spec.proxy_url, spec.proxy_header
+    return server, spec.secret_ref, spec.impersonator_secret_ref
 
 
 class PushSession:

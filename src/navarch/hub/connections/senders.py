@@ -64,7 +64,7 @@ class LinkSender:
             self._waiting.pop(intent.key, None)
             self._urgent.pop(intent.key, None)
             self._delayed[intent.key] = intent
-            asyncio.get_running_loop().call_later(_HOLD_GRACE_SECONDS, self._still_held, intent)
+            asyncio.get_running_loop().call_later(_HOLD_GRACE_SECONDS, self._end_delay, intent, False)
         elif self._check_store and intent.manifest and not (held or intent.key in self._applied):
             self._delayed[intent.key] = intent
             self._new.append((intent, urgent))
@@ -79,8 +79,7 @@ class LinkSender:
             batch, self._new = self._new, []
             await self._check_store()
             for intent, urgent in batch:
-                if self._delayed.get(intent.key) is intent:
-                    self._queue(intent.key, intent, urgent)
+                self._end_delay(intent, urgent)
 
     def forget(self, key: Key) -> None:
         self._queue(key, None, False)
@@ -95,9 +94,9 @@ class LinkSender:
             self._unanswered.discard(answer.report.key)
             self._report(answer.report)
 
-    def _still_held(self, intent: Intent) -> None:
+    def _end_delay(self, intent: Intent, urgent: bool) -> None:
         if self._delayed.get(intent.key) is intent:
-            self._queue(intent.key, intent, False)
+            self._queue(intent.key, intent, urgent)
 
     def _queue(self, key: Key, intent: Intent | None, urgent: bool) -> None:
         (self._applied.add if intent and intent.manifest else self._applied.discard)(key)

@@ -73,15 +73,15 @@ class ApiService:
                 changed.clear()
                 found = watched.get(("", API_SERVICE), {"message": "its APIService was deleted"})
                 outage = found.get("lastTransitionTime", ""), found.get("reason")
-                if found.get("status") == "True" or outage == handled:
-                    handled = None if found.get("status") == "True" else handled
-                    continue
-                log.warning("the API server has not reached the gateway", cause=found.get("message"))
-                try:
-                    await self._register_again()
-                    handled = outage
-                except KubeError:
-                    changed.set()
+                if found.get("status") == "True":
+                    handled = None
+                elif outage != handled:
+                    log.warning("the API server has not reached the gateway", cause=found.get("message"))
+                    try:
+                        await self._register_again()
+                        handled = outage
+                    except KubeError:
+                        changed.set()
 
     async def _register_again(self) -> None:
         api_service = marked(self._api_service)

@@ -48,15 +48,13 @@ async def _with_rights(checkup: Checkup, member: MemberClient) -> Checkup:
         async with asyncio.timeout(_TIMEOUT_SECONDS):
             doubtful = () if await _may(member.client, "*", "*", "*") else _VERBS
             denied = tuple([verb for verb in doubtful if not await _may(member.client, verb, "*", "*")])
-            can_impersonate = await _can_impersonate(member.impersonator)
+            can_impersonate = member.impersonator is not None and await _can_impersonate(member.impersonator)
     except (KubeError, TimeoutError) as error:
         return replace(checkup, error=str(error) or f"it gave no answer in {_TIMEOUT_SECONDS:g} s")
     return replace(checkup, error="", denied_verbs=denied, can_impersonate=can_impersonate)
 
 
-async def _can_impersonate(client: Client | None) -> bool:
-    if client is None:
-        return False
+async def _can_impersonate(client: Client) -> bool:
     try:
         return all([await _may(client, "impersonate", "", resource) for resource in ("users", "groups")])
     except KubeError:

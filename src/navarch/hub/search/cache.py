@@ -84,7 +84,6 @@ class SearchCache:
         self.changed = Signal[[]]()
         """What is cached, or how well, has changed."""
         self._outdated = asyncio.Event()
-        self._tasks = asyncio.TaskGroup()
         for signal in (self.registries.indexed, self.fleet.changed, self.members.changed):
             signal.connect(lambda *_: self._outdated.set())
 
@@ -105,7 +104,7 @@ class SearchCache:
                     await reflector.tried.wait()
 
     async def run(self) -> None:
-        async with self._tasks:
+        async with asyncio.TaskGroup() as self._tasks:
             while await self._outdated.wait():
                 self._outdated.clear()
                 self._update_watches()
@@ -148,11 +147,8 @@ class SearchCache:
             Reflector(cache.watch_cache, cache.kind, cluster, namespace, self.changed, check)
             for namespace in sorted(namespaces)
         ]
-        tasks = [
-            self._tasks.create_task(reflector.run(source.clients.client))
-            for reflector in reflectors
-            if source.clients
-        ]
+        member = source.clients
+        tasks = [self._tasks.create_task(reflector.run(member.client)) for reflector in reflectors if member]
         cache.watches[cluster] = _MemberWatch(source, reflectors, tasks)
 
     def _check_resource(self, cache: KindCache, offered: Resource) -> None:

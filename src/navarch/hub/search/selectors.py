@@ -23,6 +23,7 @@ _FIELD_TEST = re.compile(r"([-\w.]+)(!=|==?)((?:\\[\\,=]|[^\\=])*)")
 _EVERY_KIND = (CLUSTER_FIELD, "metadata.name", "metadata.namespace")
 _SUBJECT = ("apiVersion", "fieldPath", "kind", "name", "namespace", "resourceVersion", "uid")
 _POD_SPEC = ("hostNetwork", "nodeName", "restartPolicy", "schedulerName", "serviceAccountName")
+_POD_STATUS = ("nominatedNodeName", "phase", "podIP")
 _SELECTABLE = {
     "CertificateSigningRequest": ["spec.signerName"],
     "Event": [
@@ -32,12 +33,7 @@ _SELECTABLE = {
     "Job": ["status.successful"],
     "Namespace": ["status.phase"],
     "Node": ["spec.unschedulable"],
-    "Pod": [
-        *(f"spec.{field}" for field in _POD_SPEC),
-        "status.nominatedNodeName",
-        "status.phase",
-        "status.podIP",
-    ],
+    "Pod": [*(f"spec.{field}" for field in _POD_SPEC), *(f"status.{field}" for field in _POD_STATUS)],
     "ReplicaSet": ["status.replicas"],
     "ReplicationController": ["status.replicas"],
     "Secret": ["type"],

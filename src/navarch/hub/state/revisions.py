@@ -67,12 +67,6 @@ class Revisions:
             self._loaded.setdefault(template.uid, {})[name] = revision
         return self._loaded.get(template.uid, {}).get(name)
 
-    async def discard(self, template: ObjectReference) -> None:
-        """Deletes the template's revisions, if this process has read or written any."""
-        if template.uid in self._loaded:
-            await self._delete(_resource(template), f"{_TEMPLATE}={template.uid}", ())
-            del self._loaded[template.uid]
-
     async def save(self, template: ObjectReference, revisions: Mapping[str, Revision]) -> None:
         for name, revision in revisions.items():
             data = zlib.compress(msgspec.json.encode(revision))
@@ -132,7 +126,9 @@ class Revisions:
         reference = saved_reference(key)
         is_preserved = binding is not None and binding.spec.preserve_resources_on_deletion
         if is_preserved or not is_in_a_revision(key, inputs.dependents):
-            await self.discard(reference)
+            if reference.uid in self._loaded:  # This process has read or written it.
+                await self._delete(_resource(reference), f"{_TEMPLATE}={reference.uid}", ())
+                del self._loaded[reference.uid]
             return
         old = await self._read_saved(reference)
         if template is None or binding is None or inputs.is_deleted:

@@ -57,12 +57,11 @@ class BindingController(Controller):
     async def _reconcile(self, key: Key) -> None:
         self.backlog.begin(key)
         try:
-            is_decided = await self._decide(key)
+            if await self._decide(key):
+                self.backlog.finish(key)
         except Exception:
             self.backlog.fail(key)
             raise
-        if is_decided:
-            self.backlog.finish(key)
 
     async def _decide(self, key: Key) -> bool:
         """Returns False if the decision is put off, in which case the key is queued again."""

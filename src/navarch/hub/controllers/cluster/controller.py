@@ -91,9 +91,8 @@ def _has_agent(cluster: Cluster) -> bool:
 
 def _route(cluster: Cluster) -> object:
     """What calls for a new session when it changes."""
-    spec = cluster.spec
-    way = (spec.id, spec.sync_mode, cluster.registration) if _has_agent(cluster) else route(spec)
-    return cluster.metadata.uid, way
+    way = cluster.registration if _has_agent(cluster) else route(cluster.spec)
+    return cluster.metadata.uid, cluster.spec.id, cluster.spec.sync_mode, way
 
 
 class ClusterController(Controller):
