@@ -145,9 +145,6 @@ def _flow_schemas(hub_user: str) -> list[Obj]:
         "subjects": [{"kind": "Group", "group": {"name": AGENTS}}],
         "resourceRules": [LINK_RULE | {"clusterScope": True}],
     }
-    return [_exempt("navarch-hub", everything), _exempt("navarch-links", links)]
-
-
-def _exempt(name: str, rule: Obj) -> Obj:
     exempt = {"priorityLevelConfiguration": {"name": "exempt"}, "matchingPrecedence": _PRECEDENCE}
-    return _FLOW_SCHEMAS.manifest({"name": name}, spec=exempt | {"rules": [rule]})
+    rules = {"navarch-hub": everything, "navarch-links": links}
+    return [_FLOW_SCHEMAS.manifest({"name": name}, spec=exempt | {"rules": [rules[name]]}) for name in rules]

@@ -65,7 +65,10 @@ class RenewalJob:
     def __init__(self, host: Client, options: RenewalOptions) -> None:
         self._host, self._options = host, options
         self._namespace = host.transport.connection.namespace
-        self._roots = _read_folder(options.roots)
+        try:
+            self._roots = {path.name: path.read_bytes() for path in options.roots.iterdir() if path.is_file()}
+        except OSError as error:
+            raise NavarchError(f"cannot read {error.filename}: {error.strerror}") from None
 
     async def run(self) -> None:
         options, failure = self._options, ""
@@ -180,13 +183,6 @@ def _expiries(files: Files) -> dict[str, datetime]:
         for file, pem in files.items()
         if (name := file.removesuffix(".crt")) != file and (expiries := certificate_expiries(pem))
     }
-
-
-def _read_folder(folder: Path) -> dict[str, bytes]:
-    try:
-        return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-    except OSError as error:
-        raise NavarchError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
 def files_of(secret: Obj) -> dict[str, bytes]:

@@ -167,7 +167,12 @@ def _run_native(question: Question, interpreter: Interpreter) -> Any:
     obj = question.obj
     match question.operation:
         case operations.RETAIN:
-            return _with_member_fields(interpreter, interpreter.retain(obj, question.copy), question.copy)
+            manifest = interpreter.retain(obj, question.copy)
+            for _, *rest in interpreter.member_fields:  # A server-side apply would leave these in the spec.
+                path = "spec", *rest
+                if (value := dig(question.copy, *path)) is not None and dig(manifest, *path) is None:
+                    put(manifest, path, value)
+            return manifest
         case operations.REPLICAS:
             return interpreter.workload(obj) or Workload(0)
         case operations.REVISE:
@@ -184,14 +189,6 @@ def _run_native(question: Question, interpreter: Interpreter) -> Any:
         case operations.DEPENDENCIES:
             return interpreter.dependencies(obj)
     return None
-
-
-def _with_member_fields(interpreter: Interpreter, manifest: Obj, copy: Obj) -> Obj:
-    """Add the fields that a server-side apply would leave in the copy's spec."""
-    for _, *rest in interpreter.member_fields:
-        if (value := dig(copy, "spec", *rest)) is not None and dig(manifest, "spec", *rest) is None:
-            put(manifest, ("spec", *rest), value)
-    return manifest
 
 
 def _copy_status(item: StatusItem, template: Obj, interpreter: Interpreter) -> CopyStatus:

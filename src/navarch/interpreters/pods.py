@@ -1,13 +1,13 @@
 """Reads what a pod needs: resources, nodes and other objects."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 from navarch.api.kinds.bindings import Dependency, ReplicaRequirements
 from navarch.interpreters.references import Reference, collect, find_dependencies
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig, pick
-from navarch.objects.quantities import Resources, add_resources, parse_resources, write_amounts
+from navarch.objects.quantities import add_resources, parse_resources, write_amounts
 
 _CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
 _DRIVERS_WITH_SECRETS = ("cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos")
@@ -48,12 +48,12 @@ def pod_requests(pod_spec: Obj) -> dict[str, int]:
         if dig(container, "restartPolicy") == "Always":
             sidecars = with_sidecars
     running = add_resources((sidecars, *map(_requests, collect(pod_spec, "containers.*"))))
+    highest: dict[str, int] = {}
+    for part in (running, *peaks):
+        for name, amount in part.items():
+            highest[name] = max(highest.get(name, 0), amount)
     # A pod's own request replaces that of its containers. Its limit counts only where they ask for nothing.
-    whole = (
-        _amounts(pod_spec, "resources", "limits")
-        | _highest((running, *peaks))
-        | _amounts(pod_spec, "resources", "requests")
-    )
+    whole = _amounts(pod_spec, "resources", "limits") | highest | _amounts(pod_spec, "resources", "requests")
     total = add_resources((whole, _amounts(pod_spec, "overhead")))
     return {name: amount for name, amount in total.items() if amount > 0}
 
@@ -87,11 +87,3 @@ def _amounts(holder: Any, *path: str) -> dict[str, int]:
     if not isinstance(quantities, dict):
         return {}
     return parse_resources({name: str(value) for name, value in quantities.items() if value is not None})
-
-
-def _highest(parts: Iterable[Resources]) -> dict[str, int]:
-    highest: dict[str, int] = {}
-    for part in parts:
-        for name, amount in part.items():
-            highest[name] = max(highest.get(name, 0), amount)
-    return highest

@@ -63,11 +63,9 @@ def align(cells: Sequence[object], columns: Columns, wanted: Columns) -> list[ob
 def age(elapsed: timedelta) -> str:
     seconds = max(int(elapsed.total_seconds()), 0)
     units = next((units for below, units in (*_PRECISION, *_LONG_PRECISION) if seconds < below), "y")
-    first, rest = units[0], units[1:]
-    whole, left = divmod(seconds, _UNITS[first])
-    return f"{whole}{first}" + "".join(
-        f"{left // _UNITS[unit]}{unit}" for unit in rest if left >= _UNITS[unit]
-    )
+    whole, left = divmod(seconds, _UNITS[units[0]])
+    rest = (f"{left // _UNITS[unit]}{unit}" for unit in units[1:] if left >= _UNITS[unit])
+    return f"{whole}{units[0]}{''.join(rest)}"
 
 
 class TableReader:

@@ -3,6 +3,7 @@
 import asyncio
 
 from navarch.errors import NavarchError
+from navarch.interpreters.custom.definitions import defined_kind
 from navarch.kube import Catalog, Client, Resource, discover
 from navarch.objects.identity import CRD, NAMESPACE, GroupKind, Key, Obj, annotations_of, labels_of
 
@@ -17,14 +18,14 @@ def is_container(key: Key) -> bool:
 def encloses(container: Obj, key: Key) -> bool:
     if container["kind"] == NAMESPACE.kind:
         return bool(key.namespace == container["metadata"]["name"])
-    return key.group_kind == _defined_kind(container)
+    return key.group_kind == defined_kind(container)
 
 
 async def is_occupied(client: Client, container: Obj) -> bool:
     """Whether deleting the Namespace or CRD would delete other objects. Raises if that cannot be known."""
     catalog = await discover(client)
     if container["kind"] == CRD.kind:
-        resource = catalog.preferred(_defined_kind(container))
+        resource = catalog.preferred(defined_kind(container))
         # A CRD that serves no version may still store objects.
         return resource is None or bool(await client.list(resource, metadata_only=True))
     if catalog.failed:
@@ -33,10 +34,6 @@ async def is_occupied(client: Client, container: Obj) -> bool:
     resources = [versions[0] for versions in catalog.kinds.values() if _can_occupy(versions[0])]
     lists = await asyncio.gather(*(client.list(resource, name, metadata_only=True) for resource in resources))
     return any(not _is_incidental(obj, catalog) for objects in lists for obj in objects)
-
-
-def _defined_kind(crd: Obj) -> GroupKind:
-    return GroupKind(crd["spec"]["group"], crd["spec"]["names"]["kind"])
 
 
 def _can_occupy(resource: Resource) -> bool:

@@ -20,11 +20,14 @@ async def list_copies(
         if not is_deliverable or (only and kind not in only):
             continue
         for obj in await _candidates(member, resource, hub_id, labels):
+            key = Key.of(obj)
             if ownership.was_unjoined(obj, hub_id):
-                if not await _reclaim(member, resource, obj, hub_id):
+                try:
+                    await member.patch(resource, key.name, key.namespace, ownership.reclamation(obj, hub_id))
+                except NotFoundError:
                     continue
-                reclaimed.append(Key.of(obj))
-            copies[Key.of(obj)] = obj["metadata"]["uid"]
+                reclaimed.append(key)
+            copies[key] = obj["metadata"]["uid"]
     return copies, reclaimed
 
 
@@ -42,12 +45,3 @@ async def _candidates(member: Client, resource: Resource, hub_id: str, labels: s
         if error.code in (401, 403) or not resource.group:
             raise
     return found
-
-
-async def _reclaim(member: Client, resource: Resource, obj: Obj, hub_id: str) -> bool:
-    key = Key.of(obj)
-    try:
-        await member.patch(resource, key.name, key.namespace, ownership.reclamation(obj, hub_id))
-    except NotFoundError:
-        return False
-    return True

@@ -75,11 +75,9 @@ class ClusterProber:
             return _failure(error)
         if self._enablements[0] is not catalog:
             self._enablements = catalog, _enablements(catalog)
+        ready = condition(CLUSTER_READY, True, "ClusterReady", "the cluster is ready")
         return ClusterStatus(
-            conditions=(
-                condition(CLUSTER_READY, True, "ClusterReady", "the cluster is ready"),
-                _complete(catalog),
-            ),
+            conditions=(ready, _complete(catalog)),
             kubernetes_version=self._version,
             api_enablements=self._enablements[1],
             node_summary=nodes,

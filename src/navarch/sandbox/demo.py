@@ -97,12 +97,18 @@ def _application(weights: dict[str, int]) -> list[tuple[Resource, Obj]]:
         "selector": {"matchLabels": labels},
         "template": {"metadata": {"labels": labels}, "spec": {"containers": [container]}},
     }
+    shares = [{"targetCluster": {"clusterNames": [name]}, "weight": weights[name]} for name in weights]
+    divided = {
+        "replicaSchedulingType": "Divided",
+        "replicaDivisionPreference": "Weighted",
+        "weightPreference": {"staticWeightList": shares},
+    }
     specs = {
         DEPLOYMENTS: deployment,
         SERVICES: {"selector": labels, "ports": [{"port": 80}]},
         POLICIES: {
             "resourceSelectors": [kind.type_meta | {"name": APP} for kind in (DEPLOYMENTS, SERVICES)],
-            "placement": _divided(weights),
+            "placement": {"clusterAffinity": {"clusterNames": list(weights)}, "replicaScheduling": divided},
         },
     }
     metadata = {"name": APP, "namespace": NAMESPACE}
@@ -110,15 +116,3 @@ def _application(weights: dict[str, int]) -> list[tuple[Resource, Obj]]:
         (NAMESPACES, NAMESPACES.manifest({"name": NAMESPACE})),
         *((kind, kind.manifest(metadata, spec=spec)) for kind, spec in specs.items()),
     ]
-
-
-def _divided(weights: dict[str, int]) -> Obj:
-    shares = [{"targetCluster": {"clusterNames": [name]}, "weight": weights[name]} for name in weights]
-    return {
-        "clusterAffinity": {"clusterNames": list(weights)},
-        "replicaScheduling": {
-            "replicaSchedulingType": "Divided",
-            "replicaDivisionPreference": "Weighted",
-            "weightPreference": {"staticWeightList": shares},
-        },
-    }

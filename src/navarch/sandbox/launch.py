@@ -59,7 +59,9 @@ class Launch:
         try:
             while not polling.done():
                 await asyncio.wait([polling], timeout=POLL_SECONDS)
-                self._check_alive()
+                for process in self._started:  # In the order of their start: a cause before its effects.
+                    if not process.pid:
+                        raise NavarchError(f"{process.name} exited. {process.log_tail()}")
                 if time.monotonic() > deadline:
                     log = Process(self._fleet, program.name).log_tail()
                     raise NavarchError(
@@ -68,9 +70,3 @@ class Launch:
             polling.result()
         finally:
             polling.cancel()
-
-    def _check_alive(self) -> None:
-        # In the order of their start, so that a cause comes before its effects.
-        for process in self._started:
-            if not process.pid:
-                raise NavarchError(f"{process.name} exited. {process.log_tail()}")

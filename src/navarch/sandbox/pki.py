@@ -42,23 +42,20 @@ class Authority:
         self.pair = KeyPair(folder, "ca")
         self._subject = _subject(f"navarch-{folder.name}-ca")
         self._key = ensure_key(self.pair.key)
-        self._sign(self.pair, self._subject, [])
+        self._issue("ca", self._subject, [])
 
     def issue_client(self, name: str, user: str, *groups: str) -> KeyPair:
-        pair = KeyPair(self.pair.folder, name)
-        self._sign(pair, _subject(user, *groups), [x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])])
-        return pair
+        uses = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])
+        return self._issue(name, _subject(user, *groups), [uses])
 
     def issue_server(self) -> KeyPair:
-        pair = KeyPair(self.pair.folder, "server")
         # etcd is also a client of itself.
         uses = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
-        self._sign(pair, _subject("localhost"), [uses, x509.SubjectAlternativeName(LOOPBACK)])
-        return pair
+        return self._issue("server", _subject("localhost"), [uses, x509.SubjectAlternativeName(LOOPBACK)])
 
-    def _sign(self, pair: KeyPair, subject: x509.Name, extensions: list[x509.ExtensionType]) -> None:
-        if pair.certificate.exists():
-            return
+    def _issue(self, name: str, subject: x509.Name, extensions: list[x509.ExtensionType]) -> KeyPair:
+        if (pair := KeyPair(self.pair.folder, name)).certificate.exists():
+            return pair
         public_key, is_ca, now = ensure_key(pair.key).public_key(), pair == self.pair, utc_now()
         builder = (
             x509.CertificateBuilder(self._subject, subject, public_key, x509.random_serial_number())
@@ -75,6 +72,7 @@ class Authority:
             builder = builder.add_extension(extension, critical=False)
         certificate = builder.sign(self._key, hashes.SHA256())
         write_private(pair.certificate, certificate.public_bytes(serialization.Encoding.PEM))
+        return pair
 
 
 def ensure_key(path: Path) -> ec.EllipticCurvePrivateKey:

@@ -50,9 +50,8 @@ async def start_controllers(launch: Launch, programs: Programs, clients: Clients
     members = {name: client for name, client in clients.items() if name != HUB}
     launch.start(*map(programs.controller_manager, clients))
     if members:
-        launch.start(
-            *map(programs.scheduler, () if programs.fleet.record.bare else members), programs.nodes()
-        )
+        schedulers = () if programs.fleet.record.bare else map(programs.scheduler, members)
+        launch.start(*schedulers, programs.nodes())
     for name, client in clients.items():
         await launch.wait(programs.controller_manager(name), "start work", partial(_aggregates_roles, client))
     for name, client in members.items():

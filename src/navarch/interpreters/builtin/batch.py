@@ -13,6 +13,7 @@ from navarch.objects.pointers import dig, drop, pick, put
 
 _PARALLELISM = ("spec", "parallelism")
 _COMPLETIONS = ("spec", "completions")
+_SUCCESS = ("SuccessCriteriaMet", "Complete")
 _FAILURE = ("FailureTarget", "Failed")
 _TIMES = ("lastScheduleTime", "lastSuccessfulTime")
 _GENERATED_LABELS = [
@@ -80,10 +81,12 @@ class _Job(Described):
             return ended | {"conditions": copies.dated(_ending(_FAILURE, "JobFailed", message))}
 
         status = counters | {"active": status["active"], "ready": min(status["ready"], status["active"])}
-        conditions = []
+        conditions: list[Obj] = []
         if _everywhere(copies, "Complete"):
             if not (missing := _missing_completions(copies)):
-                return ended | _success(copies, start)
+                conditions = _ending(_SUCCESS, "Completed", "Complete on every cluster")
+                end = max(start, *(report.status.get("completionTime", "") for report in copies.reports))
+                return ended | {"completionTime": end, "conditions": copies.dated(conditions)}
             message = f"Every copy is complete, but {missing} completions are still to be done"
             conditions = [make_condition("Reconciling", "True", "CompletionsMissing", message)]
         elif _everywhere(copies, "Suspended"):
@@ -104,12 +107,6 @@ def _missing_completions(copies: CopySet) -> int:
     reported = sum(count(report.status, "succeeded") for report in copies.reports)
     succeeded = max(reported, count(copies.old, "succeeded"))
     return max(0, count(copies.template, *_COMPLETIONS) - succeeded)
-
-
-def _success(copies: CopySet, start: str) -> Obj:
-    conditions = _ending(("SuccessCriteriaMet", "Complete"), "Completed", "Complete on every cluster")
-    end = max(start, *(report.status.get("completionTime", "") for report in copies.reports))
-    return {"completionTime": end, "conditions": copies.dated(conditions)}
 
 
 def _ending(types: Sequence[str], reason: str, message: str) -> list[Obj]:

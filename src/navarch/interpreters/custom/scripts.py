@@ -67,7 +67,11 @@ class Script(Generic[T]):
                 raise NavarchError(reply.error)
             result: T = operation.read(*reply.values)
         except NavarchError as error:
-            self._note(subject, str(error))
+            # A retry that fails as before keeps its place, so that the problem shown does not flicker.
+            with self._lock:
+                self._errors[subject] = str(error)
+                if len(self._errors) > _MAX_ERRORS:
+                    self._errors.popitem()
             message = script_error(self.source.customization, f"{operation.function}: {error}")
             raise InterpreterError(message) from None
         self.forget(*subject)
@@ -95,10 +99,3 @@ class Script(Generic[T]):
     def forget(self, namespace: str, name: str) -> None:
         with self._lock:
             self._errors.pop((namespace, name), None)
-
-    def _note(self, subject: tuple[str, str], error: str) -> None:
-        # A retry that fails as before keeps its place, so that the problem shown does not flicker.
-        with self._lock:
-            self._errors[subject] = error
-            if len(self._errors) > _MAX_ERRORS:
-                self._errors.popitem()

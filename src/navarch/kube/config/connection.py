@@ -38,11 +38,8 @@ class Connection:
         if self.insecure:
             context.check_hostname = False
             context.verify_mode = ssl.CERT_NONE
-        if self.certificate:
-            self._load_identity(context)
-        return context
-
-    def _load_identity(self, context: ssl.SSLContext) -> None:
+        if not self.certificate:
+            return context
         # OpenSSL reads keys from files only. This one is private, and gone in a moment.
         with tempfile.NamedTemporaryFile() as pem:
             pem.write(self.certificate + b"\n" + self.key)
@@ -53,3 +50,4 @@ class Connection:
                 raise NavarchError(
                     f"the client certificate and key for {self.server} are not a matching PEM pair"
                 ) from None
+        return context

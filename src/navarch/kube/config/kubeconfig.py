@@ -166,7 +166,18 @@ async def _from_files(files: Mapping[Path, _File], name: str | None) -> Connecti
         proxy=cluster.proxy_url,
         namespace=context.namespace or "default",
     )
-    return await _with_user(connection, _user(files, context))
+    user = _user(files, context)
+    if user.impersonate:
+        raise NavarchError("kubeconfig users that impersonate another (`as`) are not supported")
+    connection = replace(
+        connection,
+        certificate=_pem(user.client_certificate_data, user.client_certificate),
+        key=_pem(user.client_key_data, user.client_key),
+        token=_read_text(Path(user.token_file)) if user.token_file else user.token.strip(),
+    )
+    if user.exec or user.auth_provider:
+        return await _plugin_credentials(connection, user)
+    return connection
 
 
 def _server_url(server: str, cluster: str) -> str:
@@ -179,20 +190,6 @@ def _server_url(server: str, cluster: str) -> str:
     if not usable:
         raise NavarchError(f"the server of cluster {cluster!r} in the kubeconfig is not an http(s) URL")
     return url.rstrip("/")
-
-
-async def _with_user(connection: Connection, user: User) -> Connection:
-    if user.impersonate:
-        raise NavarchError("kubeconfig users that impersonate another (`as`) are not supported")
-    connection = replace(
-        connection,
-        certificate=_pem(user.client_certificate_data, user.client_certificate),
-        key=_pem(user.client_key_data, user.client_key),
-        token=_read_text(Path(user.token_file)) if user.token_file else user.token.strip(),
-    )
-    if user.exec or user.auth_provider:
-        return await _plugin_credentials(connection, user)
-    return connection
 
 
 def _pem(data: str | None, file: str | None, folder: Path = Path()) -> bytes:

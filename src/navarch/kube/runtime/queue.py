@@ -166,15 +166,12 @@ class WorkQueue(Generic[K]):
         except Exception as error:
             count, last = self._failures.get(key, (0, ""))
             self._failures[key] = count + 1, str(error)
-            if str(error) != last:
-                self._log(key, error)
+            is_new = str(error) != last
+            if is_new and not isinstance(error, NavarchError):
+                log.error("unexpected failure", queue=self._name, key=str(key), exc_info=error)
+            elif is_new and not isinstance(error, ConflictError | PendingError):  # Losing a race is ordinary.
+                log.warning("will retry", queue=self._name, key=str(key), error=str(error))
             wait = min(_FIRST_RETRY_SECONDS * 2 ** min(count, 20), self._longest_retry)
             self.add_after(key, wait * random.uniform(0.8, 1))
         else:
             self._failures.pop(key, None)
-
-    def _log(self, key: K, error: Exception) -> None:
-        if not isinstance(error, NavarchError):
-            log.error("unexpected failure", queue=self._name, key=str(key), exc_info=error)
-        elif not isinstance(error, ConflictError | PendingError):  # Losing a race is ordinary.
-            log.warning("will retry", queue=self._name, key=str(key), error=str(error))

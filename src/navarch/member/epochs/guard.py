@@ -41,6 +41,10 @@ class _Batch:
     reply: EpochReply = field(default_factory=EpochReply)
     error: NavarchError | None = None
 
+    def query(self, recorded: Epoch | None) -> EpochQuery:
+        newer, missing = tuple(self.newer), tuple(self.missing)
+        return EpochQuery(recorded=recorded, advance=self.advance, newer=newer, missing=missing)
+
 
 class EpochGuard:
     """Makes each change to a copy wait until the hub has accepted the member's epoch.
@@ -155,14 +159,7 @@ class EpochGuard:
                 await self._read()
             if self._accepted and not (batch.advance or batch.newer or batch.missing):
                 return
-            batch.reply = await ask(
-                EpochQuery(
-                    recorded=self._epoch,
-                    advance=batch.advance,
-                    newer=tuple(batch.newer),
-                    missing=tuple(batch.missing),
-                )
-            )
+            batch.reply = await ask(batch.query(self._epoch))
             self._accepted = ask is self._ask
             if (epoch := batch.reply.epoch) and epoch != self._epoch:
                 await self._write(epoch)
