@@ -73,6 +73,13 @@ def show_data(value: object, output: str) -> None:
         print(dump_yaml(msgspec.json.decode(data)), end="", flush=True)
 
 
+def show_as(output: str, value: object, lines: Iterator[Text]) -> None:
+    if output == "text":
+        show(lines)
+    else:
+        show_data(value, output)
+
+
 def warn(warnings: Iterable[str]) -> None:
     console = Console(stderr=True, highlight=False, soft_wrap=True)
     for warning in warnings:

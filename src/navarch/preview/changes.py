@@ -59,10 +59,6 @@ class Change(Struct, frozen=True, kw_only=True, rename="camel"):
     def key(self) -> Key:
         return Key(self.api_version.rpartition("/")[0], self.kind, self.namespace, self.name)
 
-    @property
-    def title(self) -> str:
-        return str(Key("", self.kind, self.namespace, self.name))
-
 
 class Remark(NamedTuple):
     """A warning about a template, or about its copy on one cluster."""

@@ -12,7 +12,7 @@ from navarch.kube import ApiError, NotFoundError, Resource
 from navarch.kube.client import JSON, apply_body
 from navarch.kube.errors import is_forbidden
 from navarch.objects.built_in import is_built_in
-from navarch.objects.identity import NAMESPACE, SECRET, Key, Obj, annotations_of, clone
+from navarch.objects.identity import NAMESPACE, SECRET, Key, Obj, annotations_of, clone, managed_fields
 from navarch.objects.patches import merge_patch
 from navarch.objects.pointers import dig
 from navarch.preview.files import Proposal
@@ -131,7 +131,7 @@ def _applier(live: Obj) -> str:
     """The field manager that maintains the object by server-side apply, if one does."""
     sizes = {
         entry["manager"]: len(msgspec.json.encode(entry.get("fieldsV1")))
-        for entry in live["metadata"].get("managedFields") or ()
+        for entry in managed_fields(live)
         if entry["operation"] == "Apply"
         and not entry.get("subresource")
         and not entry["manager"].startswith("navarch")

@@ -9,7 +9,6 @@ from msgspec import Struct
 from navarch.admin.discovery import hub_catalog, resource_of
 from navarch.api import marks, served
 from navarch.api.kinds.bindings import Binding, TargetCluster
-from navarch.api.served import BINDING_POLICY, CUSTOM_TRANSFORM, GLOBALIZATION, LOCALIZATION
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.objects.identity import NAMESPACE, Key, Obj
@@ -35,7 +34,8 @@ _MAX_NAMED = 3
 _LOCAL_KINDS = {kind.group_kind for kind in served.SERVED if kind.namespace_local}
 _TIE = "clusters tie for some of its replicas, and the UID that it gets will decide between them"
 _NO_FEED = "it patches nothing: its feed does not exist, lacks its namespace, or is never sent"
-_PATCH_KINDS = (GLOBALIZATION.group_kind, LOCALIZATION.group_kind)
+_PATCH_KINDS = (served.GLOBALIZATION.group_kind, served.LOCALIZATION.group_kind)
+_PATTERN_KINDS = (served.BINDING_POLICY.group_kind, served.CUSTOM_TRANSFORM.group_kind)
 
 
 class Plan(Struct, frozen=True, kw_only=True):
@@ -206,8 +206,7 @@ async def _selects_nothing(simulation: Simulation, policy: Obj) -> bool:
         found = filter(None, map(templates.get, templates.within(scope)))
         if any(selects(template) and not ineligibility(template) for template in found):
             return False
-    matches_by_pattern = Key.of(policy).group_kind in (BINDING_POLICY.group_kind, CUSTOM_TRANSFORM.group_kind)
-    return bool(selections) or matches_by_pattern
+    return bool(selections) or Key.of(policy).group_kind in _PATTERN_KINDS
 
 
 async def _depends_on_uid(simulation: Simulation, key: Key) -> bool:

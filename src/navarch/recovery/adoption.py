@@ -17,8 +17,8 @@ from navarch.kube.runtime.concurrency import gather_bounded
 from navarch.member.contents import is_container
 from navarch.member.ownership import manager_name
 from navarch.objects.digests import digest
-from navarch.objects.identity import NAMESPACE, SECRET, Key, Obj
-from navarch.objects.pointers import dig, drop
+from navarch.objects.identity import NAMESPACE, SECRET, Key, Obj, managed_fields
+from navarch.objects.pointers import drop
 from navarch.planner.model.eligibility import follows_everywhere, ineligibility
 from navarch.planner.model.revisions import declared_manifest
 from navarch.planner.placement.binding_metadata import binding_name
@@ -215,8 +215,7 @@ def _policy_kind(key: Key) -> served.ServedKind[PropagationPolicy]:
 
 def _as_sent(copy: Obj, interpreter: Interpreter, manager: str) -> Obj:
     """The copy as the hub sent it. With only the hub's managedFields, all else counts as generated."""
-    managed = dig(copy, "metadata", "managedFields") or ()
-    entries = [entry for entry in managed if entry.get("manager") == manager]
+    entries = [entry for entry in managed_fields(copy) if entry.get("manager") == manager]
     sent = copy | {"metadata": copy["metadata"] | {"managedFields": entries}}
     manifest = declared_manifest(sent, interpreter, ())
     for path in interpreter.member_fields:

@@ -151,7 +151,11 @@ async def _remove_or_release(
     if not named and holds_data(live):
         raise NavarchError("a volume's data may go with it, so it is removed only if you name it")
     if contents.is_container(Key.of(live)):
-        await _check_container(member, live)
+        advice = "`navarch orphans release` leaves it unmanaged"
+        if marks.ADOPTED in annotations_of(live):
+            raise NavarchError(f"Navarch did not create it; {advice}")
+        if await contents.is_occupied(member.client, live):
+            raise NavarchError(f"other objects would go with it; {advice}")
     await member.client.delete(resource, key.name, key.namespace, uid=orphan.uid, version=version)
 
 
@@ -165,13 +169,6 @@ def holds_data(live: Obj) -> bool:
         case (_, "StatefulSet"):
             return bool(dig(live, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete")
     return False
-
-
-async def _check_container(member: MemberInventory, live: Obj) -> None:
-    if marks.ADOPTED in annotations_of(live):
-        raise NavarchError("Navarch did not create it; `navarch orphans release` leaves it unmanaged")
-    if await contents.is_occupied(member.client, live):
-        raise NavarchError("other objects would go with it; `navarch orphans release` leaves it unmanaged")
 
 
 async def _planned(hub: Client, hub_id: str) -> set[tuple[Key, str]]:

@@ -96,7 +96,7 @@ async def _outcome(
             autoscaled=target.autoscaled,
             notes=target.notes,
             retention=target.retention,
-            waits="" if is_prompt else _wait(early_targets.get(name), delivery.latest),
+            waits="" if is_prompt else _obstacle(early_targets.get(name)) or _wait(delivery.latest),
         )
     if is_delayed or any(map(_is_behind, targets.values())):
         inputs = await simulation.inputs(key)
@@ -125,9 +125,7 @@ def _obstacle(target: Target | None) -> str:
     return target.lag or (hold.message if hold else "")
 
 
-def _wait(target: Target | None, intent: Intent) -> str:
-    if obstacle := _obstacle(target):
-        return obstacle
+def _wait(intent: Intent) -> str:
     if intent.action is Action.APPLY:
         return "it follows once other copies are healthy"
     return "it stays until the copies that used it are gone, or healthy without it"

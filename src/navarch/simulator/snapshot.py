@@ -70,7 +70,8 @@ async def simulate_template(client: Client, key: Key) -> AsyncIterator[tuple[Sim
         binding = await _binding_of(reader, key)
         if template is None and binding is None:
             raise NavarchError(f"the hub has no {key}")
-        others = (_related_namespaces(binding) | await feed_namespaces(reader, [key])) - home
+        related = _related_namespaces(binding) if binding else set()
+        others = (related | await feed_namespaces(reader, [key])) - home
         # A copy that leaves may be waiting for workloads of any namespace.
         is_wide = binding is not None and bool(binding.spec.outgoing_clusters() or binding.spec.retained)
         with closing(Reader(client, catalog, home=home, focus=None if is_wide else home | others)) as wider:
@@ -100,9 +101,7 @@ async def _binding_of(reader: Reader, key: Key) -> Binding | None:
     return next((binding for binding in same_name if binding.spec.resource.key == key), None)
 
 
-def _related_namespaces(binding: Binding | None) -> set[str]:
-    if binding is None:
-        return set()
+def _related_namespaces(binding: Binding) -> set[str]:
     users = {user.namespace for user in binding.spec.required_by}
     return (users | {use.namespace for use in binding.spec.dependencies}) - {""}
 

@@ -33,14 +33,18 @@ def drain_progress(cluster: str, bindings: Iterable[Binding]) -> DrainProgress:
     stranded = [binding.spec.resource.key for binding in present if is_stranded(binding.spec)]
     for binding in present:
         key = binding.spec.resource.key
-        if reason := _why_it_stays(cluster, binding):
+        copy = copies_of(binding.status).get(cluster)
+        waiting_for = copy.waiting_for if copy else ""
+        if copy and copy.finished:
+            progress.staying.append(f"{key}: it has finished")
+        elif reason := _why_it_stays(cluster, binding):
             progress.staying.append(f"{key}: {reason}")
         elif reason := _why_it_is_stuck(cluster, binding):
             progress.stuck.append(f"{key}: {reason}")
-        elif other := _stranded_user(cluster, binding, stranded):
+        elif waiting_for and (other := _stranded_user(binding, stranded)):
             progress.staying.append(f"{key}: {other} cannot leave, and may need it")
         else:
-            progress.moving.append(f"{key}: {_what_it_awaits(cluster, binding)}")
+            progress.moving.append(f"{key}: {waiting_for or _what_it_awaits(cluster, binding)}")
     return progress
 
 
@@ -51,18 +55,15 @@ def _is_drained_from(cluster: str, binding: Binding) -> bool:
     return is_there and not is_deleted and is_drained(spec.resource.key, spec.replicas)
 
 
-def _stranded_user(cluster: str, binding: Binding, stranded: list[Key]) -> Key | None:
+def _stranded_user(binding: Binding, stranded: list[Key]) -> Key | None:
     """A stranded workload of another namespace, for which one with no replacement stays."""
-    copy = copies_of(binding.status).get(cluster)
-    if binding.spec.replacements or not (copy and copy.waiting_for):
+    if binding.spec.replacements:
         return None
     return next((key for key in stranded if key.namespace != binding.spec.resource.namespace), None)
 
 
 def _why_it_stays(cluster: str, binding: Binding) -> str:
     spec = binding.spec
-    if (copy := copies_of(binding.status).get(cluster)) and copy.finished:
-        return "it has finished"
     for claim in spec.claims:
         if not claim.drainable and any(target.name == cluster for target in claim.clusters):
             return f"{claim.source} puts it there"
@@ -86,9 +87,6 @@ def _why_it_is_stuck(cluster: str, binding: Binding) -> str:
 
 
 def _what_it_awaits(cluster: str, binding: Binding) -> str:
-    copy = copies_of(binding.status).get(cluster)
-    if copy and copy.waiting_for:
-        return copy.waiting_for
     removal = next((removal for removal in binding.spec.leaving if removal.name == cluster), None)
     if removal and removal.brake == "Held":
         return "held by the deletion brake; see `navarch brake`"

@@ -16,7 +16,7 @@ from navarch.api.conditions import CLAIMS_DISAGREE, DRIFTED, MOVING, REMOVAL_HEL
 from navarch.api.kinds.bindings import Binding
 from navarch.api.model import load
 from navarch.kube import Client, Informer, Resource
-from navarch.objects.identity import Key, Obj
+from navarch.objects.identity import Obj
 from navarch.objects.text import name_some
 from navarch.views.clusters import ClusterRow, cluster_row
 from navarch.views.copies import replicas_by_cluster
@@ -41,10 +41,6 @@ class ObjectRow(Struct, frozen=True, kw_only=True, rename="camel"):
     problems: list[str]
     retained: list[str] = []
     """The clusters that keep its data, though it is not placed there."""
-
-    @property
-    def title(self) -> str:
-        return str(Key("", self.kind, self.namespace, self.name))
 
 
 class Overview(Struct, frozen=True, kw_only=True, rename="camel"):

@@ -9,7 +9,7 @@ import typer
 from rich.text import Text
 
 from navarch.cli.options import Context, Kubeconfig, MemberTimeout, OnlyClusters, on_hub
-from navarch.cli.output import TextOrJson, count, errors_exit_with, line, show, show_data
+from navarch.cli.output import TextOrJson, count, errors_exit_with, line, show_as
 from navarch.doctor.checks import run_checks
 from navarch.doctor.expiries import ExpiryCheck
 from navarch.doctor.findings import Check, Finding, Severity, worst
@@ -36,10 +36,7 @@ def doctor(
     with errors_exit_with(Severity.FAILURE.exit_code):
         findings = on_hub(kubeconfig, context, lambda hub: run_checks(hub, expiry_check, clusters, timeout))
     verdict = worst(findings)
-    if output == "json":
-        show_data({"verdict": verdict, "findings": findings}, output)
-    else:
-        show(_as_text(findings, verbose=verbose))
+    show_as(output, {"verdict": verdict, "findings": findings}, _as_text(findings, verbose=verbose))
     raise typer.Exit(verdict.exit_code)
 
 

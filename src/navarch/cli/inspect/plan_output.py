@@ -8,7 +8,7 @@ from itertools import groupby
 
 from rich.text import Text
 
-from navarch.cli.output import Part, PlanFormat, count, line, printable, show, show_data, table, warn
+from navarch.cli.output import Part, PlanFormat, count, line, printable, show_as, table, warn
 from navarch.objects.text import name_some
 from navarch.preview.changes import Change
 from navarch.preview.plan import Plan
@@ -29,10 +29,7 @@ def print_plan(plan: Plan, output: PlanFormat = "text", *, full: bool = False, d
         print(*_as_markdown(plan, full=full), sep="\n")
         return
     warn(plan.warnings)
-    if output == "text":
-        show(as_text(plan, full=full, diffs=diffs))
-    else:
-        show_data(plan, output)
+    show_as(output, plan, as_text(plan, full=full, diffs=diffs))
 
 
 def as_text(plan: Plan, *, full: bool = False, diffs: bool = True) -> Iterator[Text]:
@@ -63,8 +60,8 @@ def _listing(changes: Sequence[Change]) -> Iterator[Text]:
 def _row(change: Change) -> list[Part]:
     sign, style = _SIGNS[change.action]
     if change.action == "delete":
-        return [(f"  {sign} DELETE", style), (change.title, style), _details(change)]
-    return [(f"  {sign} {change.action}", style), change.title, _details(change)]
+        return [(f"  {sign} DELETE", style), (str(change.key), style), _details(change)]
+    return [(f"  {sign} {change.action}", style), str(change.key), _details(change)]
 
 
 def _details(change: Change) -> str:
@@ -79,7 +76,7 @@ def _diffs(plan: Plan, full: bool) -> Iterator[tuple[str, list[str]]]:
     groups: dict[tuple[str, str], list[str]] = {}
     for change in (*plan.changes, *plan.held):
         if change.diff and (full or change.action != "create" or change.note):
-            groups.setdefault((change.title, change.diff), []).append(change.cluster)
+            groups.setdefault((str(change.key), change.diff), []).append(change.cluster)
     for (title, diff), clusters in sorted(groups.items(), key=lambda item: (item[0][0], item[1])):
         yield f"{title} on {name_some(clusters, 8)}", diff.removesuffix("\n").split("\n")
 
@@ -117,7 +114,7 @@ def _table(changes: Sequence[Change]) -> Iterator[str]:
         yield "\n| Cluster | Action | Object | Details |\n|---|---|---|---|"
     for change in changes:
         action = "**DELETE**" if change.action == "delete" else change.action
-        cells = (_escaped(change.cluster), action, _escaped(change.title), _escaped(_details(change)))
+        cells = (_escaped(change.cluster), action, _escaped(str(change.key)), _escaped(_details(change)))
         yield f"| {' | '.join(cells)} |"
 
 

@@ -10,13 +10,13 @@ from rich.live import Live
 from rich.text import Text
 
 from navarch.cli.options import Namespace, Template, hub_command, template_key
-from navarch.cli.output import ManifestFormat, Part, TextOrData, count, line, show, show_data, table, warn
+from navarch.cli.output import ManifestFormat, Part, TextOrData, count, line, show_as, show_data, table, warn
 from navarch.errors import NavarchError
 from navarch.kube import Client
-from navarch.objects.identity import Key, Obj
+from navarch.objects.identity import Key
 from navarch.objects.text import name_some
 from navarch.preview.diffs import masked
-from navarch.preview.explain import Copies, Explanation, explain, read_copies
+from navarch.preview.explain import Explanation, explain, read_copies
 from navarch.views.clusters import ClusterRow
 from navarch.views.overview import ObjectRow, Overview, follow_fleet, read_fleet
 
@@ -33,10 +33,7 @@ async def print_explanation(
     """Say which policies claim an object, and why it is or is not on each cluster."""
     explanation = await explain(hub, await template_key(hub, template, namespace))
     warn(explanation.warnings)
-    if output == "text":
-        show(explanation_lines(explanation))
-    else:
-        show_data(explanation, output)
+    show_as(output, explanation, explanation_lines(explanation))
 
 
 @commands.command()
@@ -51,12 +48,7 @@ async def render(
 ) -> None:
     """Print the exact copy of an object that a cluster is sent."""
     key = await template_key(hub, template, namespace)
-    copy = _copy_on(cluster, key, await read_copies(hub, key))
-    first = {name: copy[name] for name in ("apiVersion", "kind", "metadata")}
-    show_data(first | copy if show_secrets else masked(first | copy), output)
-
-
-def _copy_on(cluster: str, key: Key, copies: Copies) -> Obj:
+    copies = await read_copies(hub, key)
     if cluster not in copies.clusters:
         known = name_some(copies.clusters, 8) or "none"
         raise NavarchError(f"the fleet has no cluster {cluster}, only {known}")
@@ -65,7 +57,9 @@ def _copy_on(cluster: str, key: Key, copies: Copies) -> Obj:
         why = f"its copy is held: {held}" if held else "it is not placed there; `navarch explain` says why"
         raise NavarchError(f"{key} is not being sent to {cluster}: {why}")
     warn([*copies.warnings, *([f"this copy is not being sent at present: {held}"] if held else [])])
-    return copies.manifests[cluster]
+    copy = copies.manifests[cluster]
+    first = {name: copy[name] for name in ("apiVersion", "kind", "metadata")}
+    show_data(first | copy if show_secrets else masked(first | copy), output)
 
 
 @commands.command()
@@ -83,10 +77,7 @@ async def status(
     fits_a_screen = console.is_terminal and not everything
 
     def print_once(overview: Overview) -> None:
-        if output == "text":
-            show(status_lines(overview, console.height if fits_a_screen else None))
-        else:
-            show_data(overview, output)
+        show_as(output, overview, status_lines(overview, console.height if fits_a_screen else None))
 
     if not watch:
         print_once(await read_fleet(hub, namespace))
@@ -165,4 +156,5 @@ def _object_cells(row: ObjectRow) -> list[Part]:
     shares = [name if replicas is None else f"{name}={replicas}" for name, replicas in row.clusters.items()]
     shares += [f"{name} (retained)" for name in row.retained]
     tallies = ((f"{tally}/{total}", "" if tally == total else "red") for tally in (row.applied, row.healthy))
-    return [row.title, *tallies, name_some(shares, 3) or "-", ("; ".join(row.problems), "red")]
+    title = Key("", row.kind, row.namespace, row.name)
+    return [str(title), *tallies, name_some(shares, 3) or "-", ("; ".join(row.problems), "red")]

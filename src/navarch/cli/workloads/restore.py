@@ -76,9 +76,7 @@ def plan(
     """Compare the hub with what members hold. Exits 0 for no change, 1 for changes, 2 on error or a gap."""
     with errors_exit_with(EXIT_ERROR):
         found = on_hub(kubeconfig, context, lambda hub: restore_plan.plan_restore(hub, timeout)).plan
-        print_plan(found, output, full=full)
-        if output == "text":
-            _print_unchanged(found)
+        _print_plan(found, output, full=full)
         _check_reached(found, "")
     raise typer.Exit(EXIT_CHANGES if found.changes else 0)
 
@@ -99,8 +97,7 @@ def release(
     if (found := on_hub(kubeconfig, context, plan_if_held)) is None:
         print("No restore holds.")
         return
-    print_plan(found.plan)
-    _print_unchanged(found.plan)
+    _print_plan(found.plan)
     if not force:
         _check_reached(found.plan, "; wait for that, or pass --force")
     confirm("Release the restore?", yes=yes)
@@ -132,8 +129,10 @@ def _print_state(found: Restore) -> None:
     show([line(text)])
 
 
-def _print_unchanged(found: RestorePlan) -> None:
-    print(f"Kept in place, with at most their marks changed: {count(found.unchanged, 'object')}.")
+def _print_plan(found: RestorePlan, output: PlanFormat = "text", *, full: bool = False) -> None:
+    print_plan(found, output, full=full)
+    if output == "text":
+        print(f"Kept in place, with at most their marks changed: {count(found.unchanged, 'object')}.")
 
 
 def _check_reached(found: RestorePlan, advice: str) -> None:
