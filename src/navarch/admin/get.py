@@ -12,7 +12,7 @@ from navarch.errors import NavarchError
 from navarch.kube import ApiError, Catalog, Client, Connection, KubeError, Resource, discover
 from navarch.kube.discovery import discover_if_ready
 from navarch.kube.names import resource_named
-from navarch.kube.runtime.concurrency import gather_bounded
+from navarch.kube.runtime.queue import gather_bounded
 from navarch.kube.tables import CLUSTER_COLUMN, TableReader, TableRow
 from navarch.objects.identity import annotations_of
 

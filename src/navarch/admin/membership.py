@@ -6,8 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from navarch.admin.bindings import list_bindings
-from navarch.admin.discovery import resource_of
+from navarch.admin.discovery import list_bindings, resource_of
 from navarch.admin.install import stored_hub_id
 from navarch.admin.restore import read_restore
 from navarch.api import marks, served

@@ -89,7 +89,6 @@ class Checkpoint(Mapping[Key, Entry]):
             self._mark_dirty(number)
 
     def finished_report(self, key: Key) -> Report | None:
-        """The report that the work of this intent has finished."""
         if not isinstance(intent := self.get(key), Intent):
             return None
         report = self._shards[self._shard_of[key]].finished.get(key)

@@ -14,12 +14,10 @@ _MAX_FILE_BYTES = 2**20
 
 
 def read_objects(paths: Iterable[str | Path], *, recursive: bool = False) -> list[Obj]:
-    """The Kubernetes objects in all the paths, in order."""
     return [obj for data, source in _contents(paths, recursive) for obj in parse_objects(data, source)]
 
 
 def read_documents(path: str | Path) -> list[Any]:
-    """The documents at one path, of any shape."""
     return [value for data, source in _contents([path], False) for value in parse_documents(data, source)]
 
 

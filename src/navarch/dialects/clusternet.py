@@ -24,7 +24,6 @@ _UNDATED = datetime.max.replace(tzinfo=UTC)
 
 
 def claim_of(subscription: Subscription, group_kind: GroupKind, *, waiting: str = "") -> Claim:
-    """A Subscription's claim on a feed of this kind."""
     spec = subscription.spec
     return Claim(
         author=Author.of("Subscription", subscription.metadata),

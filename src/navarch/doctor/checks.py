@@ -14,13 +14,7 @@ from navarch.api import marks
 from navarch.api.gateway import PREFIX
 from navarch.api.kinds.clusters import Cluster
 from navarch.chart.report import read_report
-from navarch.doctor.access import (
-    judge_connection,
-    judge_hub_kubernetes,
-    judge_hub_release,
-    judge_member_versions,
-    judge_rights,
-)
+from navarch.doctor import access
 from navarch.doctor.chart import ChartCheck
 from navarch.doctor.expiries import OF_THE_PROCESS, ON_THE_HUB, ExpiryCheck
 from navarch.doctor.findings import HUB, Check, Finding, Severity
@@ -28,7 +22,7 @@ from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, KubeError
 from navarch.kube.config.expiry import connection_expiries
 from navarch.kube.resources import LEASES
-from navarch.kube.runtime.concurrency import gather_bounded
+from navarch.kube.runtime.queue import gather_bounded
 from navarch.objects.pointers import dig
 from navarch.objects.text import name_some
 from navarch.recovery.inventory import read_clusters
@@ -49,7 +43,10 @@ async def run_checks(
         async with asyncio.timeout(3 * _TIMEOUT_SECONDS):
             await hub.read("/readyz", seconds=_TIMEOUT_SECONDS)
             kubernetes = (await hub.call("GET", "/version")).get("gitVersion", "of no known version")
-            findings += [judge_hub_kubernetes(kubernetes), state := await _hub_process(hub, expiry_check.now)]
+            findings += [
+                access.judge_hub_kubernetes(kubernetes),
+                state := await _hub_process(hub, expiry_check.now),
+            ]
         if state.severity is not Severity.FAILURE:
             clusters = await read_clusters(hub, only)
             findings += await _installation(hub, clusters, expiry_check)
@@ -125,16 +122,16 @@ async def _members(
         except (KubeError, msgspec.DecodeError) as error:
             findings.append(_unchecked(Check.CONNECTIONS, cluster.name, str(error), _RUN_AGAIN))
             return
-        findings.append(connection := judge_connection(cluster, checkup))
-        findings.extend(judge_rights(cluster, checkup))
-        findings.extend(judge_member_versions(cluster, checkup, kubernetes))
+        findings.append(connection := access.judge_connection(cluster, checkup))
+        findings.extend(access.judge_rights(cluster, checkup))
+        findings.extend(access.judge_member_versions(cluster, checkup, kubernetes))
         findings.extend(expiry_check.judge_member(cluster, checkup.expiries))
         builds.add(checkup.hub)
         if connection.severity is not Severity.FAILURE and checkup.can_impersonate:
             reachable.append(cluster)
 
     await gather_bounded(check, clusters, _MAX_AT_ONCE)
-    findings.extend(judge_hub_release(build, Build.own()) for build in builds)
+    findings.extend(access.judge_hub_release(build, Build.own()) for build in builds)
     try:
         findings.extend(_judge_orphans(await find_orphans(hub, reachable, seconds)))
     except NavarchError as error:

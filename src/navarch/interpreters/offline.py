@@ -73,7 +73,6 @@ def find_operation(name: str) -> Operation[Any]:
 
 
 def read_items(documents: Sequence[Any]) -> list[StatusItem]:
-    """Read aggregatedStatus items from documents, each of which is an item or a list of them."""
     listed = [item for value in documents for item in (value if isinstance(value, list) else [value])]
     try:
         return msgspec.convert(listed, list[StatusItem])

@@ -29,7 +29,6 @@ def count(root: Any, *path: str) -> int:
 
 
 def conditions_of(status: Obj) -> dict[str, Obj]:
-    """A status's conditions, by type."""
     listed = status.get("conditions")
     if not isinstance(listed, list):
         return {}

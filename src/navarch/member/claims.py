@@ -5,14 +5,8 @@ from dataclasses import dataclass
 
 from navarch.api import marks
 from navarch.errors import PendingError
+from navarch.interpreters import volumes
 from navarch.interpreters.status import count, is_behind, status_of
-from navarch.interpreters.volumes import (
-    RETENTION_POLICY,
-    claim_templates,
-    deletes_claims,
-    is_bound,
-    is_stateful_set,
-)
 from navarch.kube import Client, Resource
 from navarch.kube.resources import STATEFUL_SETS, VOLUME_CLAIMS
 from navarch.objects.digests import digest
@@ -35,9 +29,9 @@ class OwnedClaims:
     async def detach(self, resource: Resource, live: Obj) -> None:
         """Make the claims outlive their owner. Raises PendingError until it can be deleted safely."""
         owners = {live["metadata"]["uid"]}
-        if is_stateful_set(self.key):
+        if volumes.is_stateful_set(self.key):
             await self._keep_claims_of(resource, live)
-            templates = "|".join(map(re.escape, claim_templates(live)))
+            templates = "|".join(map(re.escape, volumes.claim_templates(live)))
             names = re.compile(f"({templates})-{re.escape(self.key.name)}-[0-9]+")
             claims = [claim for claim in await self._all() if names.fullmatch(claim["metadata"]["name"])]
         else:
@@ -54,11 +48,11 @@ class OwnedClaims:
 
     async def _keep_claims_of(self, resource: Resource, stateful_set: Obj) -> None:
         """Sets its retention policy to Retain, and waits until its controller has seen that."""
-        if is_deleting := any(deletes_claims(stateful_set, when) for when in _CAUSES):
-            policy = {RETENTION_POLICY[1]: dict.fromkeys(_CAUSES, "Retain")}
+        if is_deleting := any(volumes.deletes_claims(stateful_set, when) for when in _CAUSES):
+            policy = {volumes.RETENTION_POLICY[1]: dict.fromkeys(_CAUSES, "Retain")}
             await self._patch(resource, stateful_set, {}, spec=policy)
         is_unseen = is_behind(status_of(stateful_set), count(stateful_set, "metadata", "generation"))
-        if claim_templates(stateful_set) and (is_deleting or is_unseen):
+        if volumes.claim_templates(stateful_set) and (is_deleting or is_unseen):
             raise PendingError("waiting for the StatefulSet to give up its claims")
 
     async def _all(self) -> list[Obj]:
@@ -66,7 +60,9 @@ class OwnedClaims:
 
     async def bound(self) -> tuple[str, ...]:
         """The names of the detached claims that hold data."""
-        names = (claim["metadata"]["name"] for claim in await self._list() if is_bound(status_of(claim)))
+        names = (
+            claim["metadata"]["name"] for claim in await self._list() if volumes.is_bound(status_of(claim))
+        )
         return tuple(sorted(names)[:_MAX_LISTED])
 
     async def delete(self) -> None:

@@ -101,7 +101,6 @@ def _flatten(value: Any, place: str) -> Iterator[Obj]:
 
 
 def _documents(data: bytes, source: str) -> list[tuple[int, Any]]:
-    """Each document with its first line."""
     if len(data) > MAX_BYTES:
         raise NavarchError(f"{source}: larger than the limit of {MAX_BYTES // 2**20} MiB")
     text = decode_text(data, source)

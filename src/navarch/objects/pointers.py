@@ -1,5 +1,6 @@
 """Reads and writes nested JSON by path or JSON pointer (RFC 6901), tolerating missing steps."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -52,3 +53,18 @@ def drop(root: Any, *path: str) -> None:
 
 def pick(source: Obj, *fields: str) -> Obj:
     return {field: source[field] for field in fields if source.get(field) is not None}
+
+
+def is_declared(obj: Obj, *path: str | Obj) -> bool:
+    """Whether any manager owns the field. Without managedFields, as in a file, every field is declared.
+
+    One that an API server added has no manager. A step of the path is a name, or the keys of a list item.
+    """
+    entries = dig(obj, "metadata", "managedFields")
+    return not entries or any(dig(entry, "fieldsV1", *map(_field_key, path)) is not None for entry in entries)
+
+
+def _field_key(step: str | Obj) -> str:
+    if isinstance(step, str):
+        return f"f:{step}"
+    return "k:" + json.dumps(step, sort_keys=True, separators=(",", ":"))

@@ -36,7 +36,6 @@ class Proposal:
         return {key.name if key.group_kind == NAMESPACE else key.namespace for key in self.objects} - {""}
 
     def learn_kinds(self, objects: Sequence[Obj]) -> None:
-        """Adds the kinds of the CRDs among the objects."""
         for crd in (obj for obj in objects if GroupKind.of(obj["apiVersion"], obj["kind"]) == CRD):
             resources = _defined(crd)
             self.catalog = with_resources(self.catalog, resources)

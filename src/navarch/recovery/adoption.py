@@ -10,15 +10,14 @@ from navarch.api.kinds.propagation import PropagationPolicy
 from navarch.errors import NavarchError
 from navarch.hub.cache.sources import claims_on
 from navarch.interpreters.interpreter import Interpreter, Share
-from navarch.interpreters.ownership import is_declared
 from navarch.kube import Catalog, Client, KubeError
 from navarch.kube.resources import NAMESPACES
-from navarch.kube.runtime.concurrency import gather_bounded
+from navarch.kube.runtime.queue import gather_bounded
 from navarch.member.contents import is_container
 from navarch.member.ownership import manager_name
 from navarch.objects.digests import digest
 from navarch.objects.identity import NAMESPACE, SECRET, Key, Obj, managed_fields
-from navarch.objects.pointers import drop
+from navarch.objects.pointers import drop, is_declared
 from navarch.planner.model.eligibility import follows_everywhere, ineligibility
 from navarch.planner.model.revisions import declared_manifest
 from navarch.planner.placement.binding_metadata import binding_name

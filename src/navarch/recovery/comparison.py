@@ -11,7 +11,7 @@ from navarch.api import marks
 from navarch.api.delivery import Action, Intent
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import Interpreter
-from navarch.kube.runtime.concurrency import gather_bounded
+from navarch.kube.runtime.queue import gather_bounded
 from navarch.member.contents import is_container
 from navarch.member.copies import Copy, CopyMemory
 from navarch.member.failures import ConflictingObjectError, describe

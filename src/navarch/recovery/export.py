@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from navarch.admin.bindings import binding_resources
+from navarch.admin.discovery import binding_resources
 from navarch.api import marks, served
 from navarch.errors import NavarchError
 from navarch.interpreters.custom.definitions import defined_kind
@@ -11,7 +11,7 @@ from navarch.interpreters.interpreter import Interpreter
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Catalog, Client, discover
 from navarch.kube.resources import CONFIG_MAPS, CRDS, NAMESPACES
-from navarch.kube.runtime.concurrency import gather_bounded
+from navarch.kube.runtime.queue import gather_bounded
 from navarch.objects.identity import CRD, NAMESPACE, GroupKind, Key, Obj, annotations_of, labels_of
 from navarch.objects.pointers import dig, put
 from navarch.planner.model.eligibility import ineligibility, is_template_kind

@@ -12,7 +12,7 @@ from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Catalog, Client, Resource, discover
-from navarch.kube.runtime.concurrency import gather_bounded
+from navarch.kube.runtime.queue import gather_bounded
 from navarch.member.ownership import manager_name
 from navarch.objects.identity import Key, Obj
 from navarch.planner.model.eligibility import is_template_kind

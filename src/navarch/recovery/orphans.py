@@ -6,14 +6,14 @@ from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass
 from functools import partial
 
-from navarch.admin.bindings import find_binding, list_bindings
+from navarch.admin.discovery import find_binding, list_bindings
 from navarch.admin.restore import read_restore
 from navarch.api import marks
 from navarch.api.conditions import find_condition
 from navarch.api.kinds.clusters import COPIES_KNOWN, Cluster
 from navarch.errors import NavarchError
 from navarch.kube import Client
-from navarch.kube.runtime.concurrency import gather_bounded
+from navarch.kube.runtime.queue import gather_bounded
 from navarch.kube.runtime.retry import retry_on_conflict
 from navarch.member import contents, ownership
 from navarch.member.failures import describe

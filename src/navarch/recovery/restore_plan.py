@@ -9,7 +9,7 @@ from navarch.api import marks
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import InterpreterError
 from navarch.kube import Client, NotFoundError, Resource
-from navarch.kube.runtime.concurrency import gather_bounded
+from navarch.kube.runtime.queue import gather_bounded
 from navarch.member.karmada_takeover import is_karmadas
 from navarch.member.ownership import is_copy, owner_of
 from navarch.objects.identity import Key, Obj, annotations_of

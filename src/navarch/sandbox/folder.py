@@ -57,7 +57,6 @@ class FleetFolder:
 
     @property
     def token(self) -> Path:
-        """The file of the token with which the agents joined."""
         return self.pki(HUB) / "agents.token"
 
     @property
@@ -72,7 +71,6 @@ class FleetFolder:
         return f"https://127.0.0.1:{self.record.ports[server]}"
 
     def kubeconfig(self, cluster: str) -> Path:
-        """The admin's kubeconfig for a cluster."""
         return self.folder / f"{cluster}.kubeconfig"
 
     def pki(self, owner: str) -> Path:

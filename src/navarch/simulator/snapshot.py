@@ -4,8 +4,7 @@ from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 
-from navarch.admin.bindings import binding_resource
-from navarch.admin.discovery import hub_catalog, resource_of
+from navarch.admin.discovery import binding_resource, hub_catalog, resource_of
 from navarch.admin.install import stored_hub_id
 from navarch.admin.restore import restore_notice
 from navarch.api import marks, served

@@ -7,8 +7,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from navarch.admin.bindings import binding_resources
-from navarch.admin.discovery import hub_catalog
+from navarch.admin.discovery import binding_resources, hub_catalog
 from navarch.admin.membership import CLUSTERS
 from navarch.admin.restore import RestoreWatch, restore_notice
 from navarch.api.compaction.ledger import copies_of

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-from navarch.admin.bindings import binding_resource
+from navarch.admin.discovery import binding_resource
 from navarch.api.kinds.bindings import Binding
 from navarch.api.model import load
 from navarch.errors import NavarchError

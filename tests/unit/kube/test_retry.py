@@ -5,7 +5,7 @@ from structlog.testing import capture_logs
 
 from navarch.errors import NavarchError
 from navarch.kube import ConflictError
-from navarch.kube.runtime.concurrency import gather_bounded
+from navarch.kube.runtime.queue import gather_bounded
 from navarch.kube.runtime.retry import ErrorLog, retry_on_conflict
 
 

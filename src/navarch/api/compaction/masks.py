@@ -11,21 +11,14 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from navarch.api.fields import MAX_LISTED
-from navarch.api.kinds.bindings import (
-    Binding,
-    BindingSpec,
-    Dependent,
-    PlacedClaim,
-    PlacedDependency,
-    TargetCluster,
-)
+from navarch.api.kinds import bindings
 from navarch.api.kinds.rollouts import RevisionUse
 
-_Placed = TypeVar("_Placed", PlacedClaim, Dependent)
-_Used = TypeVar("_Used", PlacedDependency, RevisionUse)
+_Placed = TypeVar("_Placed", bindings.PlacedClaim, bindings.Dependent)
+_Used = TypeVar("_Used", bindings.PlacedDependency, RevisionUse)
 
 
-def masked(binding: Binding) -> Binding:
+def masked(binding: bindings.Binding) -> bindings.Binding:
     spec = binding.spec
     if not _maskable(spec) or len(all_names := _all_names(spec)) <= MAX_LISTED:
         return binding
@@ -52,12 +45,12 @@ def masked(binding: Binding) -> Binding:
     return _rewritten(binding, on_targets, on_names)
 
 
-def unmasked(binding: Binding) -> Binding:
+def unmasked(binding: bindings.Binding) -> bindings.Binding:
     spec = binding.spec
     if not any(entry.cluster_mask for entry in _maskable(spec)):
         return binding
     all_names = _all_names(spec)
-    targets = {name: TargetCluster(name=name) for name in all_names}
+    targets = {name: bindings.TargetCluster(name=name) for name in all_names}
 
     def names(mask: bytes) -> tuple[str, ...]:
         bits = int.from_bytes(zlib.decompressobj().decompress(mask, len(all_names) // 8 + 1), "little")
@@ -75,7 +68,9 @@ def unmasked(binding: Binding) -> Binding:
     return _rewritten(binding, on_targets, on_names)
 
 
-def _rewritten(binding: Binding, on_targets: Callable[[Any], Any], on_names: Callable[[Any], Any]) -> Binding:
+def _rewritten(
+    binding: bindings.Binding, on_targets: Callable[[Any], Any], on_names: Callable[[Any], Any]
+) -> bindings.Binding:
     spec = binding.spec
     spec = replace(
         spec,
@@ -89,12 +84,14 @@ def _rewritten(binding: Binding, on_targets: Callable[[Any], Any], on_names: Cal
     return replace(binding, spec=spec)
 
 
-def _maskable(spec: BindingSpec) -> tuple[PlacedClaim | Dependent | PlacedDependency | RevisionUse, ...]:
+def _maskable(
+    spec: bindings.BindingSpec,
+) -> tuple[bindings.PlacedClaim | bindings.Dependent | bindings.PlacedDependency | RevisionUse, ...]:
     revisions = spec.rollout.revisions if spec.rollout else ()
     return *spec.claims, *spec.required_by, *spec.dependencies, *spec.scales, *revisions
 
 
-def _all_names(spec: BindingSpec) -> list[str]:
+def _all_names(spec: bindings.BindingSpec) -> list[str]:
     """The names that a mask's bits stand for. Evictions come last, since a user may edit those.
 
     Masking a binding does not change this list.

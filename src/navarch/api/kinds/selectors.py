@@ -5,37 +5,28 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from navarch.api.fields import (
-    LABEL_KEY,
-    MAX_SELECTORS,
-    PER_CLUSTER,
-    SHORT,
-    ClusterList,
-    LabelKey,
-    LabelValue,
-    Name,
-    checked,
-    filled,
-)
+from navarch.api import fields
 from navarch.api.model import Model, Rule
 from navarch.objects.identity import GroupKind, Key
 
-_LABEL_KEYS = checked(f"self.all(key, key.matches('{LABEL_KEY}'))", "each key must be a valid label key")
+_LABEL_KEYS = fields.checked(
+    f"self.all(key, key.matches('{fields.LABEL_KEY}'))", "each key must be a valid label key"
+)
 
 
 class LabelRequirement(Model, frozen=True, kw_only=True):
     """LabelRequirement relates a label key to a set of values."""
 
-    key: LabelKey
+    key: fields.LabelKey
     """Label key that the requirement applies to."""
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     """Relation of the label to the values."""
-    values: Annotated[tuple[LabelValue, ...], PER_CLUSTER] = ()
+    values: Annotated[tuple[fields.LabelValue, ...], fields.PER_CLUSTER] = ()
     """Label values. Required for In and NotIn, and not allowed for Exists and DoesNotExist."""
 
     rules = (
         Rule(
-            f"(self.operator in ['In', 'NotIn']) == {filled('self.values')}",
+            f"(self.operator in ['In', 'NotIn']) == {fields.filled('self.values')}",
             "In and NotIn need values; Exists and DoesNotExist take none",
             "values",
         ),
@@ -50,9 +41,9 @@ class LabelRequirement(Model, frozen=True, kw_only=True):
 class LabelSelector(Model, frozen=True, kw_only=True):
     """LabelSelector matches labels that meet all its requirements. An empty one matches everything."""
 
-    match_labels: Annotated[dict[str, LabelValue], SHORT, _LABEL_KEYS] = {}
+    match_labels: Annotated[dict[str, fields.LabelValue], fields.SHORT, _LABEL_KEYS] = {}
     """Labels that must be present with exactly these values."""
-    match_expressions: Annotated[tuple[LabelRequirement, ...], SHORT] = ()
+    match_expressions: Annotated[tuple[LabelRequirement, ...], fields.SHORT] = ()
     """Label requirements, which must all be met."""
 
     def matches(self, labels: Mapping[str, str]) -> bool:
@@ -64,9 +55,9 @@ class LabelSelector(Model, frozen=True, kw_only=True):
 class ResourceSelector(Model, frozen=True, kw_only=True):
     """ResourceSelector selects objects of one kind on the hub."""
 
-    api_version: Name
+    api_version: fields.Name
     """API group of the objects, with any version that the hub serves."""
-    kind: Name
+    kind: fields.Name
     """Kind of the objects."""
     namespace: str = ""
     """Namespace of the objects. A namespaced policy selects only in its own namespace."""
@@ -96,7 +87,9 @@ class ResourceSelector(Model, frozen=True, kw_only=True):
         return 1
 
 
-ResourceSelectors = Annotated[tuple[ResourceSelector, ...], Meta(min_length=1, max_length=MAX_SELECTORS)]
+ResourceSelectors = Annotated[
+    tuple[ResourceSelector, ...], Meta(min_length=1, max_length=fields.MAX_SELECTORS)
+]
 
 
 class FieldRequirement(Model, frozen=True, kw_only=True):
@@ -106,25 +99,25 @@ class FieldRequirement(Model, frozen=True, kw_only=True):
     """Field of the Cluster that the requirement applies to."""
     operator: Literal["In", "NotIn"]
     """Relation of the field to the values. An unset field fails In and passes NotIn."""
-    values: Annotated[tuple[str, ...], PER_CLUSTER] = ()
+    values: Annotated[tuple[str, ...], fields.PER_CLUSTER] = ()
     """Values to compare the field with."""
 
-    rules = (Rule(filled("self.values"), "In and NotIn need values", "values"),)
+    rules = (Rule(fields.filled("self.values"), "In and NotIn need values", "values"),)
 
 
 class FieldSelector(Model, frozen=True, kw_only=True):
     """FieldSelector matches clusters by provider, region and zone."""
 
-    match_expressions: Annotated[tuple[FieldRequirement, ...], SHORT] = ()
+    match_expressions: Annotated[tuple[FieldRequirement, ...], fields.SHORT] = ()
     """Field requirements, which must all be met."""
 
 
 class ClusterAffinity(Model, frozen=True, kw_only=True):
     """ClusterAffinity selects the clusters that match every field that is set, or all if none is."""
 
-    cluster_names: ClusterList = ()
+    cluster_names: fields.ClusterList = ()
     """Names of the clusters that may be selected."""
-    exclude: ClusterList = ()
+    exclude: fields.ClusterList = ()
     """Names of the clusters that are never selected."""
     label_selector: LabelSelector | None = None
     """Label selector for the clusters."""

@@ -7,27 +7,18 @@ from typing import Annotated, Literal, NamedTuple
 
 import typer
 
-from navarch.admin.bindings import binding_resource, find_binding, list_bindings
-from navarch.admin.discovery import hub_catalog
+from navarch.admin.discovery import binding_resource, find_binding, hub_catalog, list_bindings
 from navarch.api import marks
 from navarch.api.compaction.ledger import copies_of
 from navarch.api.compaction.masks import unmasked
 from navarch.api.kinds.bindings import Binding
 from navarch.api.model import load
-from navarch.cli.options import (
-    Everything,
-    Names,
-    OnlyClusters,
-    OnlyNamespace,
-    Yes,
-    hub_command,
-    require_names_or_all,
-)
+from navarch.cli import options
 from navarch.cli.output import TextOrJson, confirm, count, show, show_data, table
 from navarch.errors import NavarchError
 from navarch.kube import Client, ConflictError, NotFoundError
 from navarch.kube.names import key_named
-from navarch.kube.runtime.concurrency import gather_bounded
+from navarch.kube.runtime.queue import gather_bounded
 from navarch.kube.runtime.retry import retry_on_conflict
 from navarch.objects.identity import NAMESPACE, Obj
 from navarch.planner.removal.orders import KEEP_WHEN_UNUSED, orders_on
@@ -70,7 +61,7 @@ async def read_bindings(
 
 
 def _select_copies(
-    bindings: Sequence[Binding], find: ClusterFinder, clusters: OnlyClusters
+    bindings: Sequence[Binding], find: ClusterFinder, clusters: options.OnlyClusters
 ) -> list[SelectedCopy]:
     return [
         SelectedCopy(binding, cluster, detail)
@@ -117,15 +108,15 @@ async def _give_order(
 
 
 @commands.command()
-@hub_command
+@options.hub_command
 async def brake(
     hub: Client,
     action: Annotated[
         Literal["list", "release", "keep"],
         typer.Argument(help="release lets the removals go ahead; keep leaves the copies, unmanaged."),
     ] = "list",
-    namespace: OnlyNamespace = None,
-    clusters: OnlyClusters = None,
+    namespace: options.OnlyNamespace = None,
+    clusters: options.OnlyClusters = None,
     output: TextOrJson = "text",
 ) -> None:
     """List the removals that the deletion brake holds, or release them."""
@@ -174,21 +165,21 @@ def _held_clusters(binding: Binding) -> dict[str, str]:
 
 
 @commands.command()
-@hub_command
+@options.hub_command
 async def moves(
     hub: Client,
     action: Annotated[
         Literal["list", "finish"], typer.Argument(help="finish removes or shrinks the copies at once.")
     ] = "list",
-    names: Names = None,
-    everything: Everything = False,
-    namespace: OnlyNamespace = None,
-    clusters: OnlyClusters = None,
+    names: options.Names = None,
+    everything: options.Everything = False,
+    namespace: options.OnlyNamespace = None,
+    clusters: options.OnlyClusters = None,
     output: TextOrJson = "text",
 ) -> None:
     """List the copies that wait before they leave a cluster or shrink, or end their wait."""
     if action == "finish":
-        require_names_or_all("finish", names, everything)
+        options.require_names_or_all("finish", names, everything)
     waiting = _select_copies(await read_bindings(hub, namespace, names), _waiting_clusters, clusters)
     if action == "finish":
         if names and not waiting:
@@ -211,22 +202,22 @@ def _waiting_clusters(binding: Binding) -> dict[str, str]:
 
 
 @commands.command()
-@hub_command
+@options.hub_command
 async def retained(
     hub: Client,
     action: Annotated[
         Literal["list", "remove"], typer.Argument(help="remove deletes the copies, and so their data.")
     ] = "list",
-    names: Names = None,
-    everything: Everything = False,
-    namespace: OnlyNamespace = None,
-    clusters: OnlyClusters = None,
-    yes: Yes = False,
+    names: options.Names = None,
+    everything: options.Everything = False,
+    namespace: options.OnlyNamespace = None,
+    clusters: options.OnlyClusters = None,
+    yes: options.Yes = False,
     output: TextOrJson = "text",
 ) -> None:
     """List the claims and volumes that clusters retain for their data, or remove them."""
     if action == "remove":
-        require_names_or_all(action, names, everything)
+        options.require_names_or_all(action, names, everything)
         if output != "text":
             raise NavarchError("--output is for the list")
     copies = _select_copies(await read_bindings(hub, namespace, names), _retaining_clusters, clusters)

@@ -6,17 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from navarch.admin.restore import read_restore
+from navarch.cli import options
 from navarch.cli.inspect import plan_output
-from navarch.cli.options import (
-    Everything,
-    MemberTimeout,
-    Names,
-    OnlyClusters,
-    OnlyNamespace,
-    Yes,
-    hub_command,
-    require_names_or_all,
-)
 from navarch.cli.output import TextOrJson, confirm, count, line, show, show_data, table, warn
 from navarch.errors import NavarchError
 from navarch.kube import Catalog, Client
@@ -39,25 +30,25 @@ _DONE = {"adopt": "adopted", "remove": "removed", "release": "released"}
 
 
 @commands.command()
-@hub_command
+@options.hub_command
 async def orphans(
     hub: Client,
     action: Annotated[
         Literal["list", "adopt", "remove", "release"],
         typer.Argument(help="adopt makes templates of them; release leaves them, unmanaged."),
     ] = "list",
-    names: Names = None,
-    everything: Everything = False,
-    namespace: OnlyNamespace = None,
-    clusters: OnlyClusters = None,
+    names: options.Names = None,
+    everything: options.Everything = False,
+    namespace: options.OnlyNamespace = None,
+    clusters: options.OnlyClusters = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Adopt even if copies change.")] = False,
-    yes: Yes = False,
+    yes: options.Yes = False,
     output: TextOrJson = "text",
-    seconds: MemberTimeout = LIST_TIMEOUT_SECONDS,
+    seconds: options.MemberTimeout = LIST_TIMEOUT_SECONDS,
 ) -> None:
     """List the copies that carry this hub's id but that it does not know, or adopt or remove them."""
     if action != "list":
-        require_names_or_all(action, names, everything)
+        options.require_names_or_all(action, names, everything)
         if output != "text":
             raise NavarchError("--output is for the list")
     if action in ("remove", "release"):

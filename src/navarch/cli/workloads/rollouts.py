@@ -8,8 +8,7 @@ import msgspec
 import typer
 from msgspec.structs import replace
 
-from navarch.admin.bindings import find_binding, list_bindings
-from navarch.admin.discovery import resource_of
+from navarch.admin.discovery import find_binding, list_bindings, resource_of
 from navarch.api import marks, served
 from navarch.api.kinds.rollouts import Orders, Rollout, RolloutPolicy, RolloutStatus
 from navarch.api.model import dump, load

@@ -48,7 +48,6 @@ def claim_of(policy: BindingPolicy, subject: Subject) -> Claim | None:
 
 
 def can_select(clause: DownsyncClause, group: str, plural: str, *, namespaced: bool) -> bool:
-    """Whether the clause can select any object of a resource."""
     if group in _CLOSED_GROUPS or (group, plural) in _CLOSED_RESOURCES:
         return False
     if clause.api_group not in (None, group) or not _is_listed(plural, clause.resources):

@@ -45,7 +45,6 @@ class _RowFailedError(Exception):
 
 
 def expressions(spec: StatusCollectorSpec) -> dict[str, str]:
-    """Each expression, by where it is in the spec."""
     found = {"filter": spec.filter} if spec.filter else {}
     found |= {f"select[{at}].def": column.definition for at, column in enumerate(spec.select)}
     found |= {f"groupBy[{at}].def": column.definition for at, column in enumerate(spec.group_by)}

@@ -50,7 +50,6 @@ class Bindings:
         return self._by_template.keys()
 
     def within(self, scope: Scope) -> list[Key]:
-        """The bound templates of a kind or namespace."""
         kind, namespace, bound = scope.group_kind, scope.namespace, self._by_template
         return [k for k in bound if kind in (EVERY_KIND, k.group_kind) and namespace in ("", k.namespace)]
 

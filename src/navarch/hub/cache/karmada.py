@@ -45,7 +45,6 @@ class Policies(PolicySource):
         return self._propagation_index.kinds()
 
     def match(self, key: Key, template: Obj | None) -> PolicyMatch:
-        """Which propagation policy claims the template."""
         if template is None or ineligibility(template):
             return PolicyMatch()
         binding, names = self._bindings.of(key), self._propagation_index.covering(key)

@@ -89,7 +89,6 @@ class Templates:
         return self.get(Key(*NAMESPACE, "", name))
 
     def within(self, scope: Key) -> Iterator[Key]:
-        """The cached objects in a scope that names a kind."""
         cache: Collection[Name] = self.cache(scope.group_kind) or ()
         if scope.namespace and scope.name:
             names: Iterable[Name] = [(scope.namespace, scope.name)] if scope[2:] in cache else []

@@ -18,14 +18,9 @@ from navarch.hub.controllers.csr import CsrController
 from navarch.hub.controllers.customization import CustomizationController
 from navarch.hub.controllers.rebalancer import RebalancerController
 from navarch.hub.controllers.registry import RegistryController
+from navarch.hub.controllers.status import policy
 from navarch.hub.controllers.status.binding import BindingStatusController
 from navarch.hub.controllers.status.events import EventRecorder
-from navarch.hub.controllers.status.policy import (
-    BindingPolicyStatusController,
-    PolicyIdController,
-    SubscriptionStatusController,
-    TransformStatusController,
-)
 from navarch.hub.controllers.status.template import TemplateStatusWriter
 from navarch.hub.search.cache import SearchCache
 from navarch.hub.search.watch_cache import MemoryBudget
@@ -63,18 +58,18 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
         gates,
         BrakeController(client, brake, BrakeCount(bindings, state.terminating_parent), backlog, events),
         RebalancerController(client, bindings, undecided),
-        PolicyIdController(state.policies.propagation),
+        policy.PolicyIdController(state.policies.propagation),
         # From reports to status.
         BindingStatusController(
             templates, bindings, fleet, dispatch, expected, assumed, throttle, undecided, writer, events
         ),
-        BindingPolicyStatusController(
+        policy.BindingPolicyStatusController(
             templates, bindings, expected, undecided, policies.store, policies, collectors
         ),
-        SubscriptionStatusController(
+        policy.SubscriptionStatusController(
             templates, bindings, expected, undecided, subscriptions.store, subscriptions, fleet
         ),
-        TransformStatusController(state.transforms),
+        policy.TransformStatusController(state.transforms),
         collectors,
         CombinedStatusController(client, templates, bindings, sources, expected, collectors),
         events,

@@ -121,7 +121,6 @@ def _listed(problems: Mapping[str, str]) -> str:
 
 
 def _discovery(path: Sequence[str], resources: Sequence[Resource]) -> Obj | None:
-    """The discovery document at a path, if there is one."""
     groups = sorted({resource.group for resource in resources} - {""})
     match path:
         case ["api"]:

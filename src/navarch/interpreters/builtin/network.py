@@ -7,10 +7,9 @@ from navarch.api.kinds.bindings import Dependency
 from navarch.api.kinds.selectors import LabelSelector
 from navarch.interpreters.aggregation import CopySet
 from navarch.interpreters.custom.described import Described, filled_in
-from navarch.interpreters.ownership import is_declared
 from navarch.interpreters.references import Reference, collect
 from navarch.objects.identity import Obj
-from navarch.objects.pointers import dig, drop, put
+from navarch.objects.pointers import dig, drop, is_declared, put
 
 _ADDRESSES = "loadBalancer.ingress.*"
 _ALLOCATED = ("ipFamilies", "ipFamilyPolicy", "healthCheckNodePort")

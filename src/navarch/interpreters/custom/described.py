@@ -12,13 +12,12 @@ from navarch.interpreters.aggregation import CopySet, carry, merge_conditions
 from navarch.interpreters.custom.definitions import Definition
 from navarch.interpreters.custom.rules import HealthRule, Phases
 from navarch.interpreters.interpreter import Interpreter, InterpreterError, Share, Workload
-from navarch.interpreters.ownership import is_declared
 from navarch.interpreters.pods import pod_dependencies, pod_requirements
 from navarch.interpreters.references import Reference, find_dependencies
 from navarch.interpreters.status import conditions_of, count, generations, is_behind, status_of
 from navarch.interpreters.volumes import claim_templates
 from navarch.objects.identity import Obj
-from navarch.objects.pointers import Path, dig, drop, format_pointer, pick, put
+from navarch.objects.pointers import Path, dig, drop, format_pointer, is_declared, pick, put
 
 MAX_REPLICAS = 2**31 - 1
 REPLICAS = ("spec", "replicas")

@@ -1,10 +1,10 @@
-"""A queue of keys to reconcile."""
+"""Runs work with bounded concurrency: a queue of keys to reconcile, and a one-off gather."""
 
 import asyncio
 import contextvars
 import random
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Collection, Hashable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -175,3 +175,24 @@ class WorkQueue(Generic[K]):
             self.add_after(key, wait * random.uniform(0.8, 1))
         else:
             self._failures.pop(key, None)
+
+
+T = TypeVar("T")
+
+R = TypeVar("R")
+
+
+async def gather_bounded(work: Callable[[T], Awaitable[R]], items: Iterable[T], limit: int) -> list[R]:
+    """The result of `work` for each item, in order. The first failure is raised and cancels the rest."""
+    slots = asyncio.Semaphore(limit)
+
+    async def run(item: T) -> R:
+        async with slots:
+            return await work(item)
+
+    tasks = [asyncio.create_task(run(item)) for item in items]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()

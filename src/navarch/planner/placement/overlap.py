@@ -44,7 +44,6 @@ class CopySettings:
 
 
 def merge_settings(draft: Draft) -> dict[str, CopySettings]:
-    """The merged settings of each cluster that is to have a copy."""
     spec, policy = draft.binding.spec, author_of(draft.binding)
     own = _own_shares(spec)
     pulled = {target.name for dependent in spec.required_by for target in dependent.clusters}

@@ -73,7 +73,6 @@ def begin(before: Rollout, target: str) -> Rollout:
 
 
 def assign_new_clusters(rollout: Rollout, context: RolloutContext, clusters: Sequence[str]) -> Rollout:
-    """Give each cluster that is new to the template the revision that its wave has."""
     passed = {name for stage in context.stages[: rollout.wave or 0] for name in stage.clusters}
     ahead = passed if rollout.phase not in STOPPED else set()
     have = revision_by_cluster(rollout)

@@ -6,25 +6,18 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from navarch.api.conditions import find_condition
-from navarch.api.kinds.clusters import (
-    NOT_READY_TAINT,
-    UNREACHABLE_TAINT,
-    Cluster,
-    ClusterTaintPolicy,
-    ConditionMatch,
-    Taint,
-)
+from navarch.api.kinds import clusters
 from navarch.api.kinds.placement import Toleration
 from navarch.objects.clock import full_seconds
 from navarch.planner.scheduling.affinity import matches
 
 _UNDATED = datetime.max.replace(tzinfo=UTC)
-_READINESS_TAINTS = {"False": NOT_READY_TAINT, "Unknown": UNREACHABLE_TAINT}
+_READINESS_TAINTS = {"False": clusters.NOT_READY_TAINT, "Unknown": clusters.UNREACHABLE_TAINT}
 
 
 def wanted_taints(
-    cluster: Cluster, policies: Iterable[ClusterTaintPolicy], now: datetime
-) -> tuple[Taint, ...]:
+    cluster: clusters.Cluster, policies: Iterable[clusters.ClusterTaintPolicy], now: datetime
+) -> tuple[clusters.Taint, ...]:
     """The cluster's taints after its readiness and the ClusterTaintPolicies are applied."""
     present = {(taint.key, taint.effect): taint for taint in cluster.spec.taints}
     wanted = dict(present)
@@ -37,11 +30,13 @@ def wanted_taints(
     return tuple(_dated(wanted[slot], now) for slot in present | wanted if slot in wanted)
 
 
-def tolerated(taint: Taint, tolerations: Iterable[Toleration]) -> bool:
+def tolerated(taint: clusters.Taint, tolerations: Iterable[Toleration]) -> bool:
     return any(_tolerates(toleration, taint) for toleration in tolerations)
 
 
-def seconds_left(taint: Taint, tolerations: Iterable[Toleration], now: datetime | None) -> int | None:
+def seconds_left(
+    taint: clusters.Taint, tolerations: Iterable[Toleration], now: datetime | None
+) -> int | None:
     """How much longer a copy may stay under a taint: 0 if it must go, None if for ever.
 
     Without the time, a toleration that can run out is taken to have done so.
@@ -57,11 +52,11 @@ def seconds_left(taint: Taint, tolerations: Iterable[Toleration], now: datetime 
     return max(0, full_seconds(min(limits)) - int((now - (taint.time_added or now)).total_seconds()))
 
 
-def describe(taint: Taint) -> str:
+def describe(taint: clusters.Taint) -> str:
     return f"{taint.key}={taint.value}:{taint.effect}" if taint.value else f"{taint.key}:{taint.effect}"
 
 
-def _tolerates(toleration: Toleration, taint: Taint) -> bool:
+def _tolerates(toleration: Toleration, taint: clusters.Taint) -> bool:
     return (
         toleration.effect in ("", taint.effect)
         and toleration.key in ("", taint.key)
@@ -69,31 +64,33 @@ def _tolerates(toleration: Toleration, taint: Taint) -> bool:
     )
 
 
-def _from_readiness(cluster: Cluster) -> Iterable[tuple[Taint, bool]]:
+def _from_readiness(cluster: clusters.Cluster) -> Iterable[tuple[clusters.Taint, bool]]:
     ready = find_condition(cluster.status.conditions, "Ready")
     for status, key in _READINESS_TAINTS.items():
-        yield Taint(key=key, effect="NoSchedule"), status == (ready.status if ready else "False")
+        yield clusters.Taint(key=key, effect="NoSchedule"), status == (ready.status if ready else "False")
 
 
-def _from_policies(cluster: Cluster, policies: Iterable[ClusterTaintPolicy]) -> Iterable[tuple[Taint, bool]]:
+def _from_policies(
+    cluster: clusters.Cluster, policies: Iterable[clusters.ClusterTaintPolicy]
+) -> Iterable[tuple[clusters.Taint, bool]]:
     for policy in sorted(policies, key=_age):
         spec = policy.spec
         for tests, add in ((spec.add_on_conditions, True), (spec.remove_on_conditions, False)):
             are_met = tests and all(_holds(test, cluster) for test in tests)
             if are_met and matches(spec.target_clusters, cluster):
                 for taint in spec.taints:
-                    yield Taint(key=taint.key, effect=taint.effect, value=taint.value), add
+                    yield clusters.Taint(key=taint.key, effect=taint.effect, value=taint.value), add
 
 
-def _age(policy: ClusterTaintPolicy) -> tuple[datetime, str]:
+def _age(policy: clusters.ClusterTaintPolicy) -> tuple[datetime, str]:
     return policy.metadata.creation_timestamp or _UNDATED, policy.metadata.name
 
 
-def _holds(test: ConditionMatch, cluster: Cluster) -> bool:
+def _holds(test: clusters.ConditionMatch, cluster: clusters.Cluster) -> bool:
     found = find_condition(cluster.status.conditions, test.condition_type)
     return found is not None and (found.status in test.status_values) == (test.operator == "In")
 
 
-def _dated(taint: Taint, now: datetime) -> Taint:
+def _dated(taint: clusters.Taint, now: datetime) -> clusters.Taint:
     undated = taint.effect == "NoExecute" and taint.time_added is None
     return replace(taint, time_added=now) if undated else taint

@@ -8,15 +8,7 @@ from msgspec.structs import fields, replace
 
 from navarch.api import conditions, marks
 from navarch.api.conditions import Condition, clip, condition, set_transition_times
-from navarch.api.kinds.clusternet import (
-    Feed,
-    FeedDetail,
-    FeedState,
-    FeedStatus,
-    ReplicaStatus,
-    Subscription,
-    SubscriptionStatus,
-)
+from navarch.api.kinds import clusternet
 from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.kubestellar import BindingPolicy, BindingPolicyStatus
 from navarch.dialects.clusternet import DIVISIBLE
@@ -61,12 +53,12 @@ def binding_policy_status(
 
 
 def subscription_status(
-    subscription: Subscription,
+    subscription: clusternet.Subscription,
     claims: Sequence[ClaimStatus],
     cluster_ids: Mapping[str, str],
     missing_feeds: str,
     now: datetime,
-) -> SubscriptionStatus:
+) -> clusternet.SubscriptionStatus:
     """A Subscription's status. `claims` has one entry for each feed, in order."""
     feeds = list(zip(subscription.spec.feeds, claims, strict=True))
     clusters = sorted({cluster for claim in claims for cluster in claim.copies})
@@ -76,7 +68,7 @@ def subscription_status(
         if any(share is not None for share in shares.values()):
             path = "/".join(filter(None, (feed.api_version, feed.kind, claim.key.namespace, feed.name)))
             replicas[path] = tuple(shares.get(name) or 0 for name in clusters)
-    return SubscriptionStatus(
+    return clusternet.SubscriptionStatus(
         binding_clusters=tuple(f"{marks.CLUSTER_NAMESPACE}/{name}" for name in clusters),
         replicas=replicas,
         spec_hash=int(digest(subscription.spec, 8), 16),
@@ -90,7 +82,7 @@ def subscription_status(
 
 
 def _observed(
-    fresh: Iterable[Condition], policy: BindingPolicy | Subscription, now: datetime
+    fresh: Iterable[Condition], policy: BindingPolicy | clusternet.Subscription, now: datetime
 ) -> tuple[Condition, ...]:
     observed = (replace(entry, observed_generation=policy.metadata.generation) for entry in fresh)
     return set_transition_times(observed, policy.status.conditions, now)
@@ -148,10 +140,12 @@ def _first(lines: Sequence[str]) -> list[str]:
     return [*map(clip, lines[:_MAX_LINES]), *([f"and {more} more like these"] if more > 0 else [])]
 
 
-def _feed_status(feed: Feed, claim: ClaimStatus, cluster_ids: Mapping[str, str]) -> FeedStatus:
+def _feed_status(
+    feed: clusternet.Feed, claim: ClaimStatus, cluster_ids: Mapping[str, str]
+) -> clusternet.FeedStatus:
     counted = claim.key.group_kind in _COUNTED
     details = tuple(
-        FeedDetail(
+        clusternet.FeedDetail(
             cluster_name=name,
             cluster_id=cluster_ids.get(name, ""),
             available=copy.applied and not copy.stale,
@@ -159,26 +153,26 @@ def _feed_status(feed: Feed, claim: ClaimStatus, cluster_ids: Mapping[str, str])
         )
         for name, copy in claim.copies.items()
     )
-    return FeedStatus(
+    return clusternet.FeedStatus(
         api_version=feed.api_version,
         kind=feed.kind,
         namespace=claim.key.namespace,
         name=feed.name,
         feed_status_details=details,
-        feed_status_summary=FeedState(
+        feed_status_summary=clusternet.FeedState(
             available=bool(details) and all(detail.available for detail in details),
             replica_status=_counts(list(claim.copies.values())) if counted else None,
         ),
     )
 
 
-def _counts(copies: Sequence[CopyStatus]) -> ReplicaStatus:
+def _counts(copies: Sequence[CopyStatus]) -> clusternet.ReplicaStatus:
     counts = {}
-    for count in fields(ReplicaStatus):
+    for count in fields(clusternet.ReplicaStatus):
         found = ((copy.status or {}).get(count.encode_name) for copy in copies)
         values = [value for value in found if isinstance(value, int)]
         counts[count.name] = max(values, default=0) if count.name == "observed_generation" else sum(values)
-    return ReplicaStatus(**counts)
+    return clusternet.ReplicaStatus(**counts)
 
 
 def with_annotation_error(
