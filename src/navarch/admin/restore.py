@@ -82,7 +82,7 @@ class Restore:
 
     def accepts(self, written_at: float) -> bool:
         """Whether a person has released a restore since a member was written to at this time."""
-        return not self.holds and written_at <= self.phase_at
+        return not self.holds and written_at < self.phase_at  # Both may be whole seconds.
 
 
 def _phase_written_at(record: Obj) -> float:

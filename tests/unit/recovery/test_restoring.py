@@ -1,6 +1,6 @@
 import pytest
 
-from navarch.admin.restore import Restore, check_name
+from navarch.admin.restore import Phase, Restore, check_name
 from navarch.api.kinds.placement import Placement
 from navarch.api.model import load
 from navarch.errors import NavarchError
@@ -112,3 +112,8 @@ def test_an_object_that_is_served_as_two_kinds_is_at_most_one_orphan(kinds):
         [],
         [],
     ]
+
+
+@pytest.mark.parametrize(("written_at", "is_accepted"), [(99, True), (100, False), (100.5, False)])
+def test_a_release_accepts_no_write_from_its_own_second_or_later(written_at, is_accepted):
+    assert Restore(phase=Phase.RELEASED, phase_at=100).accepts(written_at) == is_accepted
