@@ -1,6 +1,6 @@
 """How to call each member, whether directly or through its agent's tunnel."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -24,6 +24,8 @@ class MemberClients(dict[str, MemberClient]):
     def __init__(self) -> None:
         super().__init__()
         self.changed = Signal[[str]]()
+        self.cleaners: list[Callable[[str], bool]] = []
+        """Tests of whether a leaving member still has something to be removed. It stays until none says so."""
 
     @contextmanager
     def opened(self, cluster: str, clients: MemberClient) -> Iterator[None]:

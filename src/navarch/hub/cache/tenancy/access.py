@@ -10,6 +10,7 @@ from navarch.hub.cache.sources import PolicySource, policy_named
 from navarch.hub.cache.store import Store
 from navarch.hub.cache.templates import Templates
 from navarch.kube import Client
+from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import NAMESPACE, Key, Obj, labels_of
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.scheduling.access import closed_clusters
@@ -22,6 +23,8 @@ class ClusterAccess(PolicySource):
         super().__init__(templates, bindings)
         self._store, self._fleet = Store(client, served.CLUSTER_ACCESS_POLICY), fleet
         self.caches = self.reviewed = (self._store,)
+        self.closed_changed = Signal[[str]]()
+        """What `closed_to` last said of this namespace may no longer hold."""
         self._closed: dict[str, Mapping[str, str]] = {}
         self._readers: dict[str, set[Key]] = {}
         """The templates that were decided with each namespace's answer. Some have no binding yet."""
@@ -46,11 +49,20 @@ class ClusterAccess(PolicySource):
             for namespace in {key.namespace, *authors} - {""}:
                 self._read(namespace, key)
 
-    def _read(self, namespace: str, reader: Key) -> Mapping[str, str]:
+    def closed_to(self, namespace: str) -> Mapping[str, str]:
+        """The reserved clusters that do not admit the namespace, each with the reason."""
         if namespace not in self._closed:
             self._closed[namespace] = self._work_out(namespace)
-        self._readers.setdefault(namespace, set()).add(reader)
         return self._closed[namespace]
+
+    def _read(self, namespace: str, reader: Key) -> Mapping[str, str]:
+        self._readers.setdefault(namespace, set()).add(reader)
+        return self.closed_to(namespace)
+
+    def _forget(self, namespace: str) -> None:
+        self._closed.pop(namespace, None)
+        self._requeue(self._readers.pop(namespace, ()))
+        self.closed_changed(namespace)
 
     def _work_out(self, namespace: str) -> Mapping[str, str]:
         found = self._templates.namespace(namespace)
@@ -60,12 +72,10 @@ class ClusterAccess(PolicySource):
     def _refresh(self, namespaces: Iterable[str]) -> None:
         for namespace in list(namespaces):
             if self._work_out(namespace) != self._closed[namespace]:
-                del self._closed[namespace]
-                self._requeue(self._readers.pop(namespace, ()))
+                self._forget(namespace)
 
     def _template_changed(self, key: Key, _: Obj | None, new: Obj | None) -> None:
         if key.group_kind == NAMESPACE and key.name in self._closed:
             self._refresh([key.name])
             if new is None:
-                self._closed.pop(key.name, None)
-                self._requeue(self._readers.pop(key.name, ()))
+                self._forget(key.name)

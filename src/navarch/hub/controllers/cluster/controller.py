@@ -233,6 +233,8 @@ class ClusterController(Controller):
         """Drops the finalizer once no binding names the cluster, twice in a row: one may be in flight."""
         metadata = cluster.metadata
         is_needed = self._hub.restore.holds or self._hub.bindings.names_cluster(cluster.name)
+        if cluster.ready and not is_needed:
+            is_needed = any(is_cleaning(cluster.name) for is_cleaning in self._hub.member_clients.cleaners)
         was_empty, member.was_empty = member.was_empty, not is_needed
         if marks.FINALIZER not in metadata.finalizers:
             return

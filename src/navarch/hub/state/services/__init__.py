@@ -1,0 +1,1 @@
+"""The state that the controllers of shared Services have in common."""
