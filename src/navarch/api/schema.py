@@ -20,6 +20,8 @@ from navarch.objects.identity import Obj
 
 _RULES = "x-kubernetes-validations"
 _FREE_FORM = {"x-kubernetes-preserve-unknown-fields": True}
+# A CRD has no such type. Each bound ignores values of other types, so only those can meet all of them.
+_NUMBER_OR_STRING: Obj = {**_FREE_FORM, "not": {"minLength": 1, "maxLength": 0, "minimum": 1, "maximum": 0}}
 # The date-time format alone lets through times that Python cannot read, such as the year 0.
 _TIME = r"^[12]\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d{1,9})?(Z|[+-]([01]\d|2[0-3]):[0-5]\d)$"
 
@@ -100,6 +102,8 @@ class _Translator:
                 return {"x-kubernetes-int-or-string": True} | _present(
                     pattern=text.pattern, minimum=number.ge
                 )
+            case [types.StrType() as text, types.FloatType() as number]:
+                return _NUMBER_OR_STRING | _present(pattern=text.pattern, minimum=number.ge)
         raise TypeError(f"a CRD cannot describe {info}")
 
     def array(self, info: types.VarTupleType) -> Obj:

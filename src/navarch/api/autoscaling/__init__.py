@@ -1,0 +1,1 @@
+"""The kinds of autoscaling.karmada.io, which scale a template by its load or by the clock."""
