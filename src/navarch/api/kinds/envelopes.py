@@ -5,15 +5,16 @@ The rest of Navarch sees the manifest as a template, in the form that `unwrap` g
 
 from typing import Annotated, Any
 
+import msgspec
 from msgspec import Meta
 
 from navarch.api import marks
 from navarch.api.conditions import Condition
-from navarch.api.fields import DNS_LABEL, Name, stored_default
+from navarch.api.fields import DNS_LABEL, Count, Name, stored_default
 from navarch.api.model import Metadata, Model, Rule
 from navarch.objects.built_in import is_built_in, is_namespaced
-from navarch.objects.identity import CRD, NAMESPACE, SECRET, Key, Obj, annotations_of, labels_of
-from navarch.objects.pointers import dig, pick
+from navarch.objects.identity import CRD, NAMESPACE, SECRET, Key, Obj, annotations_of, clone, labels_of
+from navarch.objects.pointers import Path, dig, pick, put
 
 ENVELOPE = "navarch.io/envelope"
 """Annotation on bindings. The name of the Envelope that holds the template."""
@@ -23,6 +24,14 @@ MADE_FOR_ENVELOPES = "navarch.io/made-for-envelopes"
 On a Namespace that the hub made to store the bindings of wrapped objects. It is a template only while
 something inside it is placed.
 """
+SCALED = "navarch.io/scaled"
+"""Annotation on an Envelope, by the hub.
+
+The replica count that an autoscaler has set. It stands for the manifest's own until that is edited. The
+manifest is one field, so writing the count there would take all of it from Helm or a GitOps tool.
+"""
+SCALABLE = "navarch.io/scalable"
+"""Annotation on an Envelope. With `true`, autoscalers scale the manifest even in a team's namespace."""
 ENVELOPE_READY = "Ready"
 """Condition on an Envelope. Whether every target holds a healthy copy of the manifest as it is now.
 
@@ -195,6 +204,8 @@ def unwrap(envelope: Obj) -> Obj:
     manifest, key = envelope["spec"]["object"], wrapped_key(envelope)
     if is_built_in(key.group) and key.group_kind != CRD:
         manifest = _without_nulls(manifest)
+    if scale := _scale_in_force(envelope):
+        put(manifest := clone(manifest), scale.field, scale.replicas)
     metadata = pick(envelope["metadata"], *_FROM_ENVELOPE, "finalizers")
     metadata |= {"name": key.name, "envelope": envelope["metadata"]["name"]}
     if key.namespace:
@@ -212,6 +223,33 @@ def unwrap(envelope: Obj) -> Obj:
     return template | {"metadata": metadata}
 
 
+class _Scale(msgspec.Struct):
+    field: Path
+    declared: Any
+    replicas: Count
+
+
+def scale_record(envelope: Obj, field: Path, replicas: int) -> str:
+    """The value of the annotation that gives the manifest this many replicas."""
+    return msgspec.json.encode(_Scale(field, dig(envelope["spec"]["object"], *field), replicas)).decode()
+
+
+def has_outdated_scale(envelope: Obj) -> bool:
+    """Whether the manifest's replica count was edited after an autoscaler had set another."""
+    return SCALED in annotations_of(envelope) and _scale_in_force(envelope) is None
+
+
+def _scale_in_force(envelope: Obj) -> _Scale | None:
+    if not (record := annotations_of(envelope).get(SCALED)):
+        return None
+    try:
+        scale = msgspec.json.decode(record, type=_Scale)
+    except ValueError:
+        return None
+    is_in_spec = len(scale.field) > 1 and scale.field[0] == "spec"
+    return scale if is_in_spec and dig(envelope["spec"]["object"], *scale.field) == scale.declared else None
+
+
 def status_record(key: Key, status: Obj) -> Obj:
     """The value of `status.object`. It names the template, so that the next manifest does not inherit it."""
     return {"kind": str(key.group_kind), "namespace": key.namespace, "name": key.name, "status": status}
@@ -219,7 +257,7 @@ def status_record(key: Key, status: Obj) -> Obj:
 
 def _is_ours(name: str) -> bool:
     domain = name.rpartition("/")[0]
-    return name in _HUB_MARKS or f".{domain}".endswith((".navarch.io", ".karmada.io"))
+    return name != SCALED and (name in _HUB_MARKS or f".{domain}".endswith((".navarch.io", ".karmada.io")))
 
 
 def _without_nulls(value: Any) -> Any:

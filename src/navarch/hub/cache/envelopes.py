@@ -14,6 +14,7 @@ from navarch.api.kinds.envelopes import (
     SECRET_FIELDS,
     EnvelopeStatus,
     envelope_of,
+    has_outdated_scale,
     status_record,
     unwrap,
 )
@@ -34,6 +35,7 @@ class CachedEnvelope(NamedTuple):
     """Without a Secret's data."""
     secret_name: str
     is_malformed: bool
+    has_outdated_scale: bool
     status: EnvelopeStatus
     """Without `object`, which the template has."""
 
@@ -207,6 +209,7 @@ def _cached(envelope: Obj) -> CachedEnvelope:
         template=template,
         secret_name=dig(envelope, "spec", "secretRef", "name") or "",
         is_malformed=is_malformed(template) or (is_crd and not is_readable_crd(template)),
+        has_outdated_scale=has_outdated_scale(envelope),
         status=load(EnvelopeStatus, pick(envelope.get("status") or {}, "observedGeneration", "conditions")),
     )
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 from navarch.api import marks
 from navarch.api.conditions import Condition, set_transition_times
 from navarch.api.kinds.bindings import Binding
-from navarch.api.kinds.envelopes import CLASH, EnvelopeStatus, envelope_of
+from navarch.api.kinds.envelopes import CLASH, SCALED, EnvelopeStatus, envelope_of
 from navarch.dialects.karmada import declared
 from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.templates import Templates
@@ -66,7 +66,11 @@ class EnvelopeStatusController(Controller):
         for name in list(map(envelope_of, self._envelopes.holding(key))):
             if (cached := self._envelopes.get(name)) is None:
                 continue
-            if (fresh := self._conditions(key, cached.template)) is None:
+            if cached.has_outdated_scale:  # It would count again if the edit were undone.
+                version = cached.template["metadata"]["resourceVersion"]
+                change = {"metadata": {"resourceVersion": version, "annotations": {SCALED: None}}}
+                await self._envelopes.patch(cached.template, change)
+            if cached.has_outdated_scale or (fresh := self._conditions(key, cached.template)) is None:
                 self._queue.add_after(key, _RECHECK_SECONDS)
                 continue
             status = EnvelopeStatus(
