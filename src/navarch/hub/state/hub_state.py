@@ -31,6 +31,7 @@ from navarch.hub.state.neighbours import NeighbourIndex
 from navarch.hub.state.order import OrderIndex
 from navarch.hub.state.revisions import Revisions
 from navarch.hub.state.rollouts import RolloutIndex
+from navarch.hub.state.services.routes import Routes
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client
 from navarch.objects.identity import GroupKind, Key
@@ -64,6 +65,8 @@ class HubState:
         self.quotas = Quotas(client, self.templates, self.bindings)
         self.charts = Charts(self.templates, self.bindings)
         self.order = OrderIndex(self.templates, self.bindings, self.dispatch)
+        self.access = ClusterAccess(client, self.templates, self.bindings, self.fleet)
+        self.routes = Routes()
         self.sources = (
             self.policies,
             self.binding_policies,
@@ -72,7 +75,7 @@ class HubState:
             patches,
             roles,
             self.admin_role,
-            ClusterAccess(client, self.templates, self.bindings, self.fleet),
+            self.access,
             self.quotas,
             self.order,
             self.charts,
