@@ -31,7 +31,7 @@ from navarch.hub.state.neighbours import NeighbourIndex
 from navarch.hub.state.order import OrderIndex
 from navarch.hub.state.revisions import Revisions
 from navarch.hub.state.rollouts import RolloutIndex
-from navarch.hub.state.services.routes import Routes
+from navarch.hub.state.services.routes import ServiceRoutes
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client
 from navarch.objects.identity import GroupKind, Key
@@ -66,7 +66,7 @@ class HubState:
         self.charts = Charts(self.templates, self.bindings)
         self.order = OrderIndex(self.templates, self.bindings, self.dispatch)
         self.access = ClusterAccess(client, self.templates, self.bindings, self.fleet)
-        self.routes = Routes()
+        self.routes = ServiceRoutes()
         self.sources = (
             self.policies,
             self.binding_policies,

@@ -25,7 +25,7 @@ class MemberClients(dict[str, MemberClient]):
         super().__init__()
         self.changed = Signal[[str]]()
         self.cleaners: list[Callable[[str], bool]] = []
-        """Tests of whether a leaving member still has something to be removed. It stays until none says so."""
+        """Tests of whether a leaving member still has something to be removed. It stays while one holds."""
 
     @contextmanager
     def opened(self, cluster: str, clients: MemberClient) -> Iterator[None]:

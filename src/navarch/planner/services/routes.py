@@ -43,7 +43,7 @@ class Consumer:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Route:
+class ServiceRoute:
     """Asks for the endpoints of every provider on every consumer.
 
     The relay itself leaves out clusters that are no members, or that are closed to the namespace.

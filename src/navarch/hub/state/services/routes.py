@@ -5,30 +5,30 @@ from typing import TypeAlias
 
 from navarch.api.services.sharing import Origin, SharedService
 from navarch.kube.runtime.signals import Signal
-from navarch.planner.services.routes import Route, RouteKey
+from navarch.planner.services.routes import RouteKey, ServiceRoute
 
 IsSettled: TypeAlias = Callable[[RouteKey, str, str], bool]
 """Takes a route's key without its cluster set, a provider and a consumer."""
 
 
-class Routes(Mapping[RouteKey, Route]):
+class ServiceRoutes(Mapping[RouteKey, ServiceRoute]):
     """Where sources meet the relay. A source declares routes, and the relay alone reads and writes slices.
 
     Routes are in memory only, so a source declares all of its own again in every term.
     """
 
     def __init__(self) -> None:
-        self.changed = Signal[[RouteKey, Route | None, Route | None]]()
+        self.changed = Signal[[RouteKey, ServiceRoute | None, ServiceRoute | None]]()
         self.settled = Signal[[Origin]]()
         """A source sends this when its `IsSettled` may have turned true for some slices."""
         self.outcome_changed = Signal[[RouteKey]]()
         """The states or problems in `outcome` may have changed. Counts alone do not send it."""
         self.outcome: Callable[[RouteKey], SharedService | None] = lambda _: None
         """The present state of a declared route. The relay provides it."""
-        self._routes: dict[RouteKey, Route] = {}
+        self._routes: dict[RouteKey, ServiceRoute] = {}
         self._sources: dict[Origin, IsSettled] = {}
 
-    def __getitem__(self, key: RouteKey) -> Route:
+    def __getitem__(self, key: RouteKey) -> ServiceRoute:
         return self._routes[key]
 
     def __iter__(self) -> Iterator[RouteKey]:
@@ -48,7 +48,7 @@ class Routes(Mapping[RouteKey, Route]):
     def is_settled(self, key: RouteKey, provider: str, consumer: str) -> bool:
         return key.origin in self._sources and self._sources[key.origin](key, provider, consumer)
 
-    def declare(self, route: Route) -> None:
+    def declare(self, route: ServiceRoute) -> None:
         """Adds or replaces a route. Declaring the same again costs one comparison."""
         if (old := self._routes.get(route.key)) != route:
             self._routes[route.key] = route
