@@ -15,6 +15,7 @@ from navarch.api.kinds.rollouts import Rollout, RolloutStatus
 from navarch.api.kinds.selectors import LabelSelector
 from navarch.api.kinds.tenancy import Usage
 from navarch.api.model import Metadata, Model
+from navarch.api.scheduling import AffinityGroups, BindingPriority, BlockedShare, PreservedState, ShareCeiling
 from navarch.objects.identity import GroupKind, Key
 
 Awaited = Literal["Report", "Replacement", "Workloads", "Users", "Agent"]
@@ -83,6 +84,10 @@ class EvictionTask(Model, frozen=True, kw_only=True):
     """Seconds to wait for a healthy replacement before the old copy is deleted anyway."""
     suppress_deletion: bool | None = None
     """Whether the old copy is kept. Set it to false to have the copy deleted."""
+    preserved_label_state: dict[str, str] = {}
+    """Values that the policy's statePreservation took from the old copy's status, by label key."""
+    clusters_before_failover: tuple[str, ...] = ()
+    """Names of the clusters that had the template when the eviction began. Set only with such values."""
 
 
 class Dependent(Model, frozen=True, kw_only=True):
@@ -318,6 +323,16 @@ class BindingSpec(Model, frozen=True, kw_only=True):
     """Whether the copies stay on the members when the template is deleted."""
     graceful_eviction_tasks: tuple[EvictionTask, ...] = ()
     """Evictions in progress, one for each cluster that the template is evicted from."""
+    preserved_state: tuple[PreservedState, ...] = ()
+    """Values from the status of evicted copies, and the clusters whose copies carry them."""
+    workload_affinity_groups: AffinityGroups | None = None
+    """Groups that the template is in, by its labels and the placement's workloadAffinity."""
+    schedule_priority: BindingPriority | None = None
+    """Priority with which the template competes for room and quota."""
+    blocked: tuple[BlockedShare, ...] = ()
+    """Clusters on which some replicas cannot start, and when those may move."""
+    ceilings: tuple[ShareCeiling, ...] = ()
+    """Clusters that replicas were descheduled from. They take more only when no other cluster can."""
     required_by: tuple[Dependent, ...] = ()
     """Bindings whose templates depend on this one. The template goes to their clusters too."""
     reschedule_triggered_at: datetime | None = None

@@ -22,6 +22,7 @@ from navarch.objects.identity import Key, Obj, annotations_of
 from navarch.objects.pointers import Path
 from navarch.objects.quantities import Resources
 from navarch.planner.model.charts import ChartInputs
+from navarch.planner.model.groups import NO_PEERS, Peers
 from navarch.planner.model.order import Order
 from navarch.planner.model.quotas import QuotaState
 from navarch.planner.model.releases import Related
@@ -30,6 +31,8 @@ from navarch.planner.scheduling import Candidate
 
 SETTLING_TIME = timedelta(seconds=3)
 """One `kubectl apply` or Helm release reaches the hub as many changes, within about this time."""
+DESCHEDULE_AFTER_SECONDS = 120
+"""How long replicas stay unschedulable before they move. A cluster autoscaler needs a minute or two."""
 _MAX_HUB_ID_LENGTH = 40
 _NO_ORDER = Order()
 
@@ -120,6 +123,10 @@ class Inputs:
     """Set if its namespace has a FederatedResourceQuota."""
     max_replicas: int | None = None
     """Set while a quota has no room for more replicas than these."""
+    priority_classes: Mapping[str, int | None] = field(default_factory=dict)
+    """The value of the PriorityClass that it uses, or None if that is known to be missing."""
+    state_objection: str = ""
+    """Why its policy's statePreservation may not label its copies, if it may not."""
 
     # Other templates.
     dependents: Sequence[Binding] = ()
@@ -133,6 +140,7 @@ class Inputs:
     role_limit: RoleLimit | None = None
     """For a RoleBinding that is in no Envelope, what its role grants on the hub."""
     neighbours: Neighbours = Neighbours()
+    peers: Peers = NO_PEERS
     order: Order = _NO_ORDER
     related: Related = field(default_factory=Related)
 
@@ -147,6 +155,7 @@ class Inputs:
     """By cluster, capacity that is given out and not yet reported."""
     cut_off: bool = False
     """So many clusters are unreachable that the hub itself may be the one that is cut off."""
+    deschedule_after: int = DESCHEDULE_AFTER_SECONDS
 
     @property
     def is_deleted(self) -> bool:
