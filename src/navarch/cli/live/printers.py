@@ -10,9 +10,9 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from navarch.admin.live.listing import cluster_of
-from navarch.cli.live.jsonpath import JsonPath, JsonPathTemplate, value_text
 from navarch.cli.output import show_data
 from navarch.errors import NavarchError
+from navarch.interpreters.jsonpath import JsonPath, JsonPathTemplate, value_text
 from navarch.kube.tables import Columns, TableRow, align
 from navarch.objects.identity import Key, Obj
 

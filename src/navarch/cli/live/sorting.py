@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from navarch.cli.live.jsonpath import JsonPath, value_text
 from navarch.errors import NavarchError
+from navarch.interpreters.jsonpath import JsonPath, value_text
 from navarch.kube.tables import TableRow
 from navarch.objects.quantities import parse_quantity
 

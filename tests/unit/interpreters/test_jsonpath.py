@@ -3,8 +3,8 @@ import subprocess
 
 import pytest
 
-from navarch.cli.live.jsonpath import JsonPathTemplate
 from navarch.errors import NavarchError
+from navarch.interpreters.jsonpath import JsonPathTemplate
 from tests.support.fleets import binaries
 
 POD = {

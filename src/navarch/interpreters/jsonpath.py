@@ -10,8 +10,11 @@ from functools import partial
 from typing import Any
 
 from navarch.errors import NavarchError
+from navarch.objects.work import BYTES_PER_UNIT, spend
 
 _Step = Callable[[Any], Iterable[Any]]
+
+_EVALUATING = "evaluating a JSONPath"
 
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
 _KEY = r"(?:[^\s.,\[\]$@{}()=!<>\\]|\\.)+"
@@ -51,8 +54,15 @@ class JsonPath:
     def select(self, root: Any) -> list[Any]:
         values = [root]
         for step in self._steps:
-            values = [selected for value in values for selected in step(value)]
+            values = [selected for value in values for selected in _counted(step(value))]
         return values
+
+
+def _counted(selected: Iterable[Any]) -> list[Any]:
+    """Counts a step's work, since a short path such as `..*..*..*` can select millions of values."""
+    values = list(selected)
+    spend(1 + len(values), _EVALUATING)
+    return values
 
 
 def _step(found: re.Match[str]) -> _Step:
@@ -181,4 +191,7 @@ def _rendered(parts: list[str | JsonPath | _Range], root: Any) -> Iterator[str]:
             for item in part.path.select(root):
                 yield from _rendered(part.body, item)
         else:
-            yield part if isinstance(part, str) else " ".join(map(value_text, part.select(root)))
+            for index, value in enumerate([part] if isinstance(part, str) else part.select(root)):
+                text = value_text(value)
+                spend(1 + len(text) // BYTES_PER_UNIT, _EVALUATING)
+                yield f" {text}" if index else text
