@@ -32,6 +32,7 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
     binaries: str | None = None
     pull: int = 0
     agent_args: tuple[str, ...] = ()
+    hub_args: tuple[str, ...] = ()
     joined: bool = False
     """Members are joined once, so that a restart does not undo an `unjoin`."""
 

@@ -11,7 +11,7 @@ from navarch.errors import NavarchError
 from navarch.sandbox import startup
 from navarch.sandbox.binaries import find_binaries, find_helm
 from navarch.sandbox.credentials import AGENT
-from navarch.sandbox.folder import FleetFolder, Record, create_fleet, is_vacant, locked, read_fleet
+from navarch.sandbox.folder import HUB, FleetFolder, Record, create_fleet, is_vacant, locked, read_fleet
 from navarch.sandbox.launch import Launch
 from navarch.sandbox.processes import Process, running, stop_all
 from navarch.sandbox.programs import Programs
@@ -26,6 +26,7 @@ class FleetOptions:
     members: int | None = None
     pull: int | None = None
     agent_args: tuple[str, ...] | None = None
+    hub_args: tuple[str, ...] | None = None
     bare: bool = False
     binaries: Path | None = None
 
@@ -33,7 +34,7 @@ class FleetOptions:
 async def bring_up(folder: Path, options: FleetOptions, say: Callable[[str], None]) -> Programs:
     """Start whatever is not running, and return when all is ready."""
     with _plain_errors(folder), locked(folder):
-        programs = await _with_agent_args(await _prepare(folder, options), options.agent_args)
+        programs = await _with_arguments(await _prepare(folder, options), options)
         fleet = programs.fleet
         async with startup.admin_clients(fleet) as clients, Launch(fleet, say) as launch:
             await startup.start_api_servers(launch, programs, clients)
@@ -43,7 +44,7 @@ async def bring_up(folder: Path, options: FleetOptions, say: Callable[[str], Non
                 await startup.join_members(launch, programs, clients)
             await startup.start_agents(launch, programs, clients)
             await startup.wait_for_members(launch, programs, clients)
-            # Binaries and the agents' arguments are remembered only once they have worked.
+            # Binaries and arguments are remembered only once they have worked.
             binaries = str(options.binaries) if options.binaries else fleet.record.binaries
             FleetFolder(folder, replace(fleet.record, binaries=binaries, joined=True)).save()
     return programs
@@ -91,14 +92,16 @@ async def _prepare(folder: Path, options: FleetOptions) -> Programs:
     return Programs(fleet, await find_binaries(named), await find_helm(named))
 
 
-async def _with_agent_args(programs: Programs, arguments: tuple[str, ...] | None) -> Programs:
-    """Set the agents' arguments. Agents that run with others are stopped, and so will be started again."""
-    fleet = programs.fleet
-    if arguments is None or arguments == fleet.record.agent_args:
-        return programs
-    await stop_all(Process(fleet, f"{name}-{AGENT}") for name in fleet.agent_members)
-    changed = FleetFolder(fleet.folder, replace(fleet.record, agent_args=arguments))
-    return Programs(changed, programs.binaries, programs.helm)
+async def _with_arguments(programs: Programs, options: FleetOptions) -> Programs:
+    """Set the hub's and the agents' arguments. What runs with others is stopped, to be started again."""
+    fleet, record = programs.fleet, programs.fleet.record
+    if options.agent_args is not None and options.agent_args != record.agent_args:
+        await stop_all(Process(fleet, f"{name}-{AGENT}") for name in fleet.agent_members)
+        record = replace(record, agent_args=options.agent_args)
+    if options.hub_args is not None and options.hub_args != record.hub_args:
+        await stop_all([Process(fleet, HUB)])
+        record = replace(record, hub_args=options.hub_args)
+    return Programs(FleetFolder(fleet.folder, record), programs.binaries, programs.helm)
 
 
 @contextmanager

@@ -157,7 +157,8 @@ class Programs:
 
     def hub(self) -> Program:
         kubeconfig = str(component_kubeconfig(self.fleet, HUB, HUB))
-        return Program(HUB, _python("navarch", "hub", "--kubeconfig", kubeconfig), self._path_with_helm())
+        arguments = "--kubeconfig", kubeconfig, *self.fleet.record.hub_args
+        return Program(HUB, _python("navarch", "hub", *arguments), self._path_with_helm())
 
     def agent(self, member: str) -> Program:
         fleet = self.fleet

@@ -47,6 +47,10 @@ def up(
         list[str] | None,
         typer.Option("--agent-arg", help="An argument for each agent. New ones restart the agents."),
     ] = None,
+    hub_args: Annotated[
+        list[str] | None,
+        typer.Option("--hub-arg", help="An argument for the hub. New ones restart the hub."),
+    ] = None,
     bare: Annotated[
         bool, typer.Option("--bare", help="Members run no workload controllers or scheduler.")
     ] = False,
@@ -58,8 +62,10 @@ def up(
     """
     from navarch.sandbox.lifecycle import FleetOptions, bring_up
 
-    arguments = tuple(filter(None, agent_args)) if agent_args else None
-    options = FleetOptions(members=members, pull=pull, agent_args=arguments, bare=bare, binaries=binaries)
+    for_agents, for_hub = (tuple(filter(None, given)) if given else None for given in (agent_args, hub_args))
+    options = FleetOptions(
+        members=members, pull=pull, agent_args=for_agents, hub_args=for_hub, bare=bare, binaries=binaries
+    )
     _describe(_run(bring_up(folder, options, typer.echo)))
 
 
