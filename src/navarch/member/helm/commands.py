@@ -19,9 +19,9 @@ from navarch.member.helm.disposal import Disposal
 from navarch.member.helm.history import (
     INPUTS,
     Phase,
-    RevisionContent,
     StoredRelease,
     StoredRevision,
+    checksum_of,
     content_of,
     objects_in,
 )
@@ -77,7 +77,7 @@ class HelmCommands:
             if not await self._trusted(worked[-1:]):
                 flags.remove("--rollback-on-failure")
         output = await self._helm("install" if is_install else "upgrade", *_chart(spec, archive), *flags)
-        return (await self._rendered(output)).checksum
+        return checksum_of(_printed(output))
 
     async def rehearse(
         self, spec: HelmReleaseSpec, archive: bytes, former: StoredRelease, *, adopt: bool
@@ -85,7 +85,8 @@ class HelmCommands:
         """Checks that an install would go through once the `former` release is gone, and writes nothing."""
         output = await self._helm("install", *_chart(spec, archive), "--dry-run=server", "--take-ownership")
         client, catalog = self.release.client, await discover(self.release.client)
-        for key in () if adopt else map(Key.of, (await self._rendered(output)).objects):
+        content = await asyncio.to_thread(content_of, _printed(output), self.release.namespace)
+        for key in () if adopt else map(Key.of, content.objects):
             resource = catalog.preferred(key.group_kind)
             live = resource and await client.get(resource, key.name, key.namespace)
             if live and not (former.owns(live) or self.release.owns(live)):
@@ -119,13 +120,6 @@ class HelmCommands:
                 return revision
         return None
 
-    async def _rendered(self, output: bytes) -> RevisionContent:
-        try:
-            release = msgspec.json.decode(output.strip().rpartition(b"\n")[2], type=Obj)
-        except msgspec.DecodeError:
-            raise HelmError("Helm did not print the release") from None
-        return await asyncio.to_thread(content_of, release, self.release.namespace)
-
     async def _replace_crds(self, archive: bytes) -> None:
         output = await run_helm("show", "crds", InMemory(archive), seconds=_EXTRA_SECONDS)
         for obj in await asyncio.to_thread(lambda: list(objects_in(output))):
@@ -154,6 +148,13 @@ class HelmCommands:
                 )
             except HelmError as error:
                 raise HelmError(_PREAMBLE.sub("", str(error).replace(url, ""))) from None
+
+
+def _printed(output: bytes) -> Obj:
+    try:
+        return msgspec.json.decode(output.strip().rpartition(b"\n")[2], type=Obj)
+    except msgspec.DecodeError:
+        raise HelmError("Helm did not print the release") from None
 
 
 def _chart(spec: HelmReleaseSpec, archive: bytes) -> tuple[str | InMemory, ...]:

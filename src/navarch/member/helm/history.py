@@ -26,6 +26,7 @@ INPUTS = "navarch.io/helm-inputs"
 On Helm's Secret for a revision: a hash of the chart and values, a dot, and the revision that Navarch made
 of them. Helm passes it on to revisions that others make, whose number then differs.
 """
+STORAGE_PREFIX = "sh.helm.release.v1."
 STORAGE_TYPE = "helm.sh/release.v1"
 MANAGED_BY_HELM = "app.kubernetes.io/managed-by", "Helm"
 _RELEASE_NAME, _RELEASE_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
@@ -144,7 +145,7 @@ class StoredRelease:
         await self.client.delete(SECRETS, self._secret_name(revision), self.namespace, uid=revision.uid)
 
     def _secret_name(self, revision: StoredRevision) -> str:
-        return f"sh.helm.release.v1.{self.name}.v{revision.number}"
+        return f"{STORAGE_PREFIX}{self.name}.v{revision.number}"
 
     async def _secret(self, revision: StoredRevision) -> Obj:
         if secret := await self.client.get(SECRETS, self._secret_name(revision), self.namespace):
@@ -187,6 +188,10 @@ def _declared(hook: Obj) -> str:
     return digest({name: value for name, value in hook.items() if name != "last_run" and value}, 64)
 
 
+def checksum_of(release: Obj) -> str:
+    return digest((release.get("manifest") or "", sorted(map(_declared, release.get("hooks") or ()))), 64)
+
+
 def content_of(release: Obj, namespace: str) -> RevisionContent:
     def read(part: Obj) -> list[Obj]:
         objects = list(objects_in((part.get("manifest") or "").encode()))
@@ -201,7 +206,7 @@ def content_of(release: Obj, namespace: str) -> RevisionContent:
     pre_delete = (hook for hook in stored if "pre-delete" in (hook.get("events") or ()))
     return RevisionContent(
         awaits_pre_delete=any(dig(hook, "last_run", "phase") != "Succeeded" for hook in pre_delete),
-        checksum=digest((release.get("manifest") or "", sorted(map(_declared, stored))), 64),
+        checksum=checksum_of(release),
         chart_version=dig(release, "chart", "metadata", "version") or "",
         values=release.get("config") or {},
         objects=read(release),

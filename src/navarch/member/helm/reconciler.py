@@ -21,14 +21,15 @@ from navarch.member.helm.disposal import Disposal
 from navarch.member.helm.health import describe_failures, summarise
 from navarch.member.helm.history import INPUTS, Phase, StoredRelease, StoredRevision
 from navarch.member.helm.objects import ReleaseObjects
-from navarch.member.helm.records import CHART, Record, Records, current_record
+from navarch.member.helm.records import CHART, Record, Records, current_record, release_of
 from navarch.member.helm.removal import finish_removal, pass_on_survivors
 from navarch.member.helm.runs import HelmRun
+from navarch.member.helm.slots import STARTING_SECONDS
 from navarch.member.helm.steps import UNINSTALL, Step
 from navarch.member.status.diagnoser import Diagnoser
 from navarch.objects.identity import Key, Obj
 
-_POLL_SECONDS, _RETRY_SECONDS, _RECHECK_SECONDS = 2.0, 3.0, 15.0
+_DEFER_SECONDS, _POLL_SECONDS, _RETRY_SECONDS, _RECHECK_SECONDS = 0.25, 2.0, 3.0, 15.0
 
 
 @dataclass
@@ -48,7 +49,8 @@ class ReleaseReconciler:
     _refusals: dict[Key, str] = field(default_factory=dict)
     """Why a chart's last run could not start."""
     _rehearsed: dict[Key, str] = field(default_factory=dict)
-    _charts: set[Key] = field(default_factory=set)
+    _charts: dict[Key, set[str]] = field(default_factory=dict)
+    """For each chart, the namespaces that it has or wants a release in."""
     _watches: list[tuple[Informer[str], asyncio.Task[None]]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -68,10 +70,13 @@ class ReleaseReconciler:
         An intent `from_checkpoint` may be out of date, so it only repairs objects.
         """
         request = ChartRequest.of(intent, allow, check)
-        await self._watch_storage(intent.key)
+        namespaces = self._charts.setdefault(intent.key, set())
+        namespaces.update([request.wanted.spec.target_namespace] if request.wanted else ())
+        await self._watch_storage()
         if report := await self._follow_run(request, from_checkpoint):
             return report
         records = await self._records.of(intent.key)
+        namespaces.update(record.state.namespace for record in records)
         if intent.action is Action.RELEASE:
             return await self._release(request, records)
         if intent.action is Action.REMOVE:
@@ -87,7 +92,7 @@ class ReleaseReconciler:
             run.task.cancel()
         self._rehearsed.pop(key, None)
         self._refusals.pop(key, None)
-        self._charts.discard(key)
+        self._charts.pop(key, None)
         self.objects.forget(key)
         while self._watches and not self._charts:
             self._watches.pop()[1].cancel()
@@ -96,15 +101,15 @@ class ReleaseReconciler:
         for run in list(self._runs.values()):
             await run.stop()
 
-    async def _watch_storage(self, key: Key) -> None:
-        """Watches the records and Helm's Secrets. The name of either has the chart's between dots."""
+    async def _watch_storage(self) -> None:
+        """Watches the records and Helm's Secrets. A chart with no known namespace heeds all of its name."""
 
-        def changed(name: Name, *_: object) -> None:
-            for chart in self._charts:
-                if f".{chart.name}." in f"{name[1]}.":
+        def changed(secret: Name, *_: object) -> None:
+            namespace, name = release_of(secret)
+            for chart, namespaces in self._charts.items():
+                if chart.name == name and (namespace in namespaces or not namespaces):
                     self.wake(chart, 0)
 
-        self._charts.add(key)
         for label in () if self._watches else (f"{CHART},{marks.HUB}={self.hub_id}", INPUTS):
             watch = Informer(self.client, SECRETS, lambda _: "", changed, labels=label)
             self._watches.append((watch, self.tasks.create_task(watch.run())))
@@ -118,6 +123,9 @@ class ReleaseReconciler:
             return None
         if not run.task.done() and run.yields_to(Action.HOLD if from_checkpoint else action, request.goal):
             await run.stop()
+        if action is Action.APPLY and run.defers_status(request.goal):
+            self.wake(key, _DEFER_SECONDS)
+            return replace(run.report, action=action)
         if run.task.done():
             self._runs.pop(key, None)
             if run.succeeded and run.is_rehearsal:
@@ -128,7 +136,7 @@ class ReleaseReconciler:
             self.wake(key, _RETRY_SECONDS)
             return replace(run.report, action=action, error=run.refusal)
         self.wake(key, _POLL_SECONDS)
-        if run.seconds > _POLL_SECONDS and run.wanted and not run.is_rehearsal:
+        if run.seconds > STARTING_SECONDS and run.wanted and not run.is_rehearsal:
             seen = await self._observe(request, run.record, waits=steps.waits(run.step, run.wanted.spec))
             failures = (
                 describe_failures(seen) if seen.status and Phase(seen.status["phase"]).is_pending else ""

@@ -16,9 +16,10 @@ from navarch.api.delivery import Intent
 from navarch.api.helm import HELM_CHART
 from navarch.api.model import Metadata
 from navarch.errors import NavarchError
-from navarch.kube import Client
+from navarch.kube import Client, Name
 from navarch.kube.resources import NAMESPACES, SECRETS
 from navarch.member import ownership
+from navarch.member.helm.history import STORAGE_PREFIX
 from navarch.objects.digests import digest
 from navarch.objects.identity import SECRET, Key, Obj, annotations_of, labels_of
 
@@ -29,6 +30,7 @@ On a member's record of a Helm release, a hash of the HelmChart's namespace and 
 same key has them in full.
 """
 _NAMESPACE = marks.SYSTEM_NAMESPACE
+_PREFIX = "navarch.release."
 
 
 class Attempt(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -174,8 +176,17 @@ def as_chart(obj: Obj) -> Obj:
     return {"apiVersion": HELM_CHART.api_version("v1alpha1"), "kind": HELM_CHART.kind, "metadata": metadata}
 
 
+def release_of(secret: Name) -> Name:
+    """The namespace and name of the release that a record, or one of Helm's own Secrets, is about."""
+    namespace, name = secret
+    if name.startswith(_PREFIX):
+        namespace, _, name = name.removeprefix(_PREFIX).partition(".")
+        return namespace, name
+    return namespace, name.removeprefix(STORAGE_PREFIX).rpartition(".v")[0]
+
+
 def _record_name(namespace: str, name: str) -> str:
-    return f"navarch.release.{namespace}.{name}"  # A namespace has no dot.
+    return f"{_PREFIX}{namespace}.{name}"  # A namespace has no dot.
 
 
 def _secret(metadata: Obj, state: ReleaseState) -> Obj:

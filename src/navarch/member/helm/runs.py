@@ -17,7 +17,7 @@ from navarch.member.failures import describe
 from navarch.member.helm.commands import HelmCommands, known_objects, masked
 from navarch.member.helm.history import StoredRelease
 from navarch.member.helm.records import Record, Records
-from navarch.member.helm.slots import shared_slots
+from navarch.member.helm.slots import STARTING_SECONDS, shared_slots
 from navarch.member.helm.steps import Step, next_attempt
 
 _RELEASE_GRACE_SECONDS = 20.0
@@ -66,6 +66,11 @@ class HelmRun:
     @property
     def verb(self) -> str:
         return self.step.name.lower()
+
+    def defers_status(self, goal: str) -> bool:
+        """Whether its outcome may wait a moment, while Helm delivers the same chart to other members."""
+        is_recent = self.succeeded and goal == self.intent_goal and self.seconds < STARTING_SECONDS
+        return is_recent and shared_slots().is_starting(self.record.chart)
 
     def yields_to(self, action: Action, goal: str) -> bool:
         """Whether a new intent ends this run. One that has begun may be in a migration, so an edit waits."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
 MAX_RUNNING, MAX_STARTING, MAX_FOR_CHART, MAX_FOR_MEMBER = 24, 10, 10, 8
-_STARTING_SECONDS = 5.0
+STARTING_SECONDS = 5.0
 """Helm computes at first. After that it mostly waits, for hooks and pods."""
 
 
@@ -22,7 +22,7 @@ class _Slot:
 class Slots:
     """Grants slots in order of arrival, passing over those whose chart or member has its share."""
 
-    def __init__(self, starting_seconds: float = _STARTING_SECONDS) -> None:
+    def __init__(self, starting_seconds: float = STARTING_SECONDS) -> None:
         self._starting_seconds = starting_seconds
         self._waiting: dict[_Slot, None] = {}
         self._running: set[_Slot] = set()
@@ -42,6 +42,10 @@ class Slots:
             self._waiting.pop(slot, None)
             self._running.discard(slot)
             self._grant()
+
+    def is_starting(self, chart: Hashable) -> bool:
+        """Whether Helm is computing for this chart, on any member."""
+        return any(slot.chart == chart and slot.is_starting for slot in self._running)
 
     def _started(self, slot: _Slot) -> None:
         slot.is_starting = False

@@ -38,3 +38,15 @@ def test_a_slow_chart_and_a_dead_member_leave_room_for_the_rest():
     assert Counter(chart for chart, _ in granted)["slow"] == MAX_FOR_CHART
     assert Counter(member for _, member in granted)["dead"] == MAX_FOR_MEMBER
     assert ("quick", 0) in granted
+
+
+def test_a_chart_is_starting_only_while_helm_is_young():
+    async def starting(seconds):
+        slots = Slots(seconds)
+        async with slots.take("shop", "member"):
+            await asyncio.sleep(0.001)
+            during = slots.is_starting("shop"), slots.is_starting("other")
+        return *during, slots.is_starting("shop")
+
+    assert asyncio.run(starting(60)) == (True, False, False)
+    assert asyncio.run(starting(0)) == (False, False, False)
