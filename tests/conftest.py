@@ -24,6 +24,7 @@ os.environ.setdefault("GOGC", "300")
 _TESTS = Path(__file__).parent
 _SECOND_FLEET = {"planner", "preview", "tenants", "web"}
 """These folders' tests share a fleet of their own. On one worker, all together would take too long."""
+_SHARED_GROUPS = ("fleet", "second-fleet", "api_server")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -38,3 +39,14 @@ def pytest_collection_modifyitems(items):
         group = shared[0] if shared else item.module.__name__
         is_second = group == "fleet" and not _SECOND_FLEET.isdisjoint(item.path.relative_to(_TESTS).parts)
         item.add_marker(pytest.mark.xdist_group("second-fleet" if is_second else group))
+
+
+def pytest_runtest_teardown(item, nextitem):
+    """A worker stops the shared servers after their last test. Idle, a fleet takes a tenth of a core."""
+    is_worker = hasattr(item.config, "workerinput")
+    if is_worker and nextitem and _group(item) != _group(nextitem) and _group(item) in _SHARED_GROUPS:
+        item.ihook.pytest_runtest_teardown(item=item, nextitem=None)
+
+
+def _group(item):
+    return item.get_closest_marker("xdist_group").args[0]
