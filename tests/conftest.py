@@ -45,7 +45,7 @@ def pytest_runtest_teardown(item, nextitem):
     """A worker stops the shared servers after their last test. Idle, a fleet takes a tenth of a core."""
     is_worker = hasattr(item.config, "workerinput")
     if is_worker and nextitem and _group(item) != _group(nextitem) and _group(item) in _SHARED_GROUPS:
-        item.ihook.pytest_runtest_teardown(item=item, nextitem=None)
+        item.session._setupstate.teardown_exact(None)  # As after the last test. pytest has no public way.
 
 
 def _group(item):
