@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from navarch.api.fields import LABEL_KEY, PER_CLUSTER, SHORT, Count, checked, filled
+from navarch.api.fields import LABEL_KEY, PER_CLUSTER, SHORT, Count, LabelKey, checked, filled
 from navarch.api.kinds.selectors import ClusterAffinity
 from navarch.api.model import Model, Rule, Unsupported
 
@@ -116,6 +116,13 @@ class ReplicaScheduling(Model, frozen=True, kw_only=True):
     """How to divide. Weighted (the default): in proportion. Aggregated: on the fewest clusters."""
     weight_preference: WeightPreference | None = None
     """Weights of the clusters. Unset means equal weights."""
+
+
+class GroupTerm(Model, frozen=True, kw_only=True):
+    """GroupTerm groups the templates of one namespace by the value of a label."""
+
+    group_by_label_key: LabelKey
+    """Key of the label. A template that lacks it is in no group."""
 
 
 class Placement(Model, frozen=True, kw_only=True):
