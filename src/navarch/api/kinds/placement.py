@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from navarch.api.fields import LABEL_KEY, PER_CLUSTER, SHORT, Count, LabelKey, checked, filled
 from navarch.api.kinds.selectors import ClusterAffinity
-from navarch.api.model import Model, Rule, Unsupported
+from navarch.api.model import Model, Rule
 
 AffinityName = Annotated[str, Meta(pattern=LABEL_KEY, max_length=32)]
 
@@ -125,6 +125,23 @@ class GroupTerm(Model, frozen=True, kw_only=True):
     """Key of the label. A template that lacks it is in no group."""
 
 
+class WorkloadAffinity(Model, frozen=True, kw_only=True):
+    """WorkloadAffinity keeps templates together or apart. It moves nothing that is placed."""
+
+    affinity: GroupTerm | None = None
+    """Groups that stay together: a template goes only to clusters that have all the others."""
+    anti_affinity: GroupTerm | None = None
+    """Groups that stay apart: a template goes only to clusters that have none of the others."""
+
+    rules = (
+        Rule(
+            "!has(self.affinity) || !has(self.antiAffinity)"
+            " || self.affinity.groupByLabelKey != self.antiAffinity.groupByLabelKey",
+            "affinity and antiAffinity cannot have the same groupByLabelKey",
+        ),
+    )
+
+
 class Placement(Model, frozen=True, kw_only=True):
     """Placement describes which clusters get a copy, and how many replicas each runs."""
 
@@ -138,6 +155,8 @@ class Placement(Model, frozen=True, kw_only=True):
     """Bounds on the number of clusters, regions, zones, providers or label values used."""
     replica_scheduling: ReplicaScheduling | None = None
     """How replicas are assigned to the chosen clusters. Unset means Duplicated."""
+    workload_affinity: WorkloadAffinity | None = None
+    """Groups of templates that share their clusters, or that share none."""
 
     rules = (
         Rule(
@@ -153,7 +172,4 @@ class Placement(Model, frozen=True, kw_only=True):
             "overflowAffinities needs a Divided replicaScheduling that is Aggregated or has a dynamicWeight",
             "clusterAffinities",
         ),
-    )
-    unsupported = (
-        Unsupported("workloadAffinity", "give the workloads matching or disjoint clusterAffinity"),
     )
