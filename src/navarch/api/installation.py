@@ -20,10 +20,10 @@ _WRITE = ("create", "update", "patch", "delete", "deletecollection")
 
 def hub_manifests(hub_user: str) -> list[Obj]:
     """Everything to apply at start, CRDs first. `hub_user` is the name that the hub authenticates as."""
-    return [*map(_definition, SERVED), *admission_manifests(hub_user), *_roles(), *_liveness_role()]
+    return [*map(crd_manifest, SERVED), *admission_manifests(hub_user), *_roles(), *_liveness_role()]
 
 
-def _definition(kind: ServedKind[Model]) -> Obj:
+def crd_manifest(kind: ServedKind[Model]) -> Obj:
     names: Obj = {
         "kind": kind.kind,
         "listKind": f"{kind.kind}List",
