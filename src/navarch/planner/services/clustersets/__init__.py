@@ -1,0 +1,1 @@
+"""Decisions about ClusterSets, and about the ServiceImports that ServiceExports call for."""
