@@ -27,6 +27,7 @@ _SHARED_KINDS -= {served.HELM_CHART.group_kind}  # It is a template, which is he
 _NOT_PREVIEWED = (
     served.CLUSTER_TAINT_POLICY,
     served.RESOURCE_REGISTRY,
+    served.CLUSTER_SET,
     served.STATUS_COLLECTOR,
     served.COMBINED_STATUS,
     served.HELM_CHART,

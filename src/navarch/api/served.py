@@ -19,6 +19,7 @@ from navarch.api.kinds.rollouts import RolloutPolicy
 from navarch.api.kinds.tenancy import ClusterAccessPolicy, FederatedResourceQuota
 from navarch.api.model import Model
 from navarch.api.problems import MISCONFIGURED
+from navarch.api.services.cluster_sets import ClusterSet
 from navarch.objects.identity import GroupKind
 
 M_co = TypeVar("M_co", bound=Model, covariant=True)
@@ -314,6 +315,16 @@ FEDERATED_RESOURCE_QUOTA = ServedKind(
     model=FederatedResourceQuota,
     columns=(Column("Overall", ".status.overall"), Column("Overall_Used", ".status.overallUsed")),
 )
+CLUSTER_SET = ServedKind(
+    group="navarch.io",
+    kind="ClusterSet",
+    model=ClusterSet,
+    columns=(
+        Column("Ready", _condition("Ready")),
+        Column("Reason", _condition("Ready", "reason")),
+        Column("Message", _condition("Ready", "message"), wide=True),
+    ),
+)
 
 SERVED: tuple[ServedKind[Model], ...] = (
     CLUSTER,
@@ -340,4 +351,5 @@ SERVED: tuple[ServedKind[Model], ...] = (
     ENVELOPE,
     CLUSTER_ACCESS_POLICY,
     FEDERATED_RESOURCE_QUOTA,
+    CLUSTER_SET,
 )

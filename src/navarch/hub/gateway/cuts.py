@@ -291,6 +291,7 @@ CUTS: Mapping[GroupKind, Cut] = {
     served.CLUSTER_TAINT_POLICY.group_kind: _nothing,
     served.WORKLOAD_REBALANCER.group_kind: _nothing,
     served.RESOURCE_REGISTRY.group_kind: _nothing,
+    served.CLUSTER_SET.group_kind: _nothing,
     served.STATUS_COLLECTOR.group_kind: _nothing,
     served.COMBINED_STATUS.group_kind: _nothing,
 }
