@@ -1,5 +1,6 @@
 """Writes a fleet's certificates and kubeconfigs."""
 
+import ssl
 from base64 import b64encode
 from pathlib import Path
 
@@ -7,12 +8,14 @@ import yaml
 
 from navarch.kube.config.kubeconfig import single_context
 from navarch.sandbox.folder import HUB, FleetFolder, write_private
+from navarch.sandbox.metrics.registration import HOSTNAME
 from navarch.sandbox.pki import Authority, KeyPair, ensure_key
 
 ADMIN = "navarch-admin"
 AGENT = "agent"
 HUB_USER = "navarch:hub"
 FRONT_PROXY_USER = "front-proxy-client"
+METRICS = "metrics"
 MASTERS = "system:masters"
 COMPONENTS = {
     "controller-manager": "system:kube-controller-manager",
@@ -23,6 +26,15 @@ COMPONENTS = {
 
 def component_kubeconfig(fleet: FleetFolder, cluster: str, component: str) -> Path:
     return fleet.pki(cluster) / f"{component}.kubeconfig"
+
+
+def metrics_tls(fleet: FleetFolder, member: str) -> ssl.SSLContext:
+    """How a member's metrics server proves itself. It accepts only that member's aggregation layer."""
+    pair, context = KeyPair(fleet.pki(member), METRICS), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pair.certificate, pair.key)
+    context.load_verify_locations(fleet.pki(f"{member}-front-proxy") / "ca.crt")
+    context.verify_mode = ssl.CERT_REQUIRED
+    return context
 
 
 def write_credentials(fleet: FleetFolder) -> None:
@@ -41,6 +53,8 @@ def _write_cluster(fleet: FleetFolder, cluster: str, fleet_admin: KeyPair) -> No
     folder = fleet.pki(cluster)
     authority = Authority(folder)
     authority.issue_server()
+    if cluster != HUB:
+        authority.issue_backend(METRICS, HOSTNAME)
     Authority(fleet.pki(f"{cluster}-front-proxy")).issue_client("client", FRONT_PROXY_USER)
     ensure_key(folder / "service-accounts.key")
     trusted = authority.pair, KeyPair(fleet_admin.folder, "ca")

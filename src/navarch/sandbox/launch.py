@@ -41,6 +41,9 @@ class Launch:
         if missing:
             self._say(f"Starting {', '.join(program.name for program in missing)}")
 
+    def has_started(self, program: Program) -> bool:
+        return any(process.name == program.name for process in self._started)
+
     async def wait(self, program: Program, goal: str, reached: Callable[[], Awaitable[object]]) -> None:
         """Poll until the program reaches a goal. Fails at once if any process that was started exits."""
         deadline, last_error = time.monotonic() + TIMEOUT_SECONDS, ""

@@ -53,6 +53,13 @@ class Authority:
         uses = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH])
         return self._issue("server", _subject("localhost"), [uses, x509.SubjectAlternativeName(LOOPBACK)])
 
+    def issue_backend(self, name: str, hostname: str) -> KeyPair:
+        """For the server behind an APIService, which is verified under its Service's name."""
+        uses = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
+        return self._issue(
+            name, _subject(name), [uses, x509.SubjectAlternativeName([x509.DNSName(hostname)])]
+        )
+
     def _issue(self, name: str, subject: x509.Name, extensions: list[x509.ExtensionType]) -> KeyPair:
         if (pair := KeyPair(self.pair.folder, name)).certificate.exists():
             return pair

@@ -1,13 +1,10 @@
 """Works out the status that the simulated node reports for a pod. No container runs."""
 
 from datetime import datetime
-from ipaddress import ip_network
-from zlib import crc32
 
 from navarch.objects.identity import Obj, annotations_of
 
 HOST_IP = "192.0.2.1"
-POD_NETWORK = ip_network("100.64.0.0/10")
 FINISHED = ("Succeeded", "Failed")
 STOP_SECONDS = "simulated.navarch.io/stop-seconds"
 """Annotation on simulated pods.
@@ -39,7 +36,7 @@ _WARNINGS = {
 }
 
 
-def next_status(pod: Obj, now: str) -> Obj | None:
+def next_status(pod: Obj, address: str, now: str) -> Obj | None:
     """The status to report, or None if the one that the pod has stands."""
     status: Obj = pod["status"]
     phase = next_phase(pod)
@@ -49,7 +46,6 @@ def next_status(pod: Obj, now: str) -> Obj | None:
         return None
     fault = _fault(pod, phase)
     started = status.get("startTime", now)
-    address = str(POD_NETWORK[crc32(pod["metadata"]["uid"].encode()) % POD_NETWORK.num_addresses])
     return status | {
         "phase": phase,
         "startTime": started,

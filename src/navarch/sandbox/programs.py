@@ -9,8 +9,9 @@ from pathlib import Path
 
 from navarch.admin.api_server import TEMPLATE_FLAGS
 from navarch.link.identity import ca_hash
+from navarch.sandbox.addresses import service_range
 from navarch.sandbox.credentials import AGENT, FRONT_PROXY_USER, component_kubeconfig
-from navarch.sandbox.folder import HUB, FleetFolder
+from navarch.sandbox.folder import HUB, RECORD_NAME, FleetFolder
 from navarch.sandbox.processes import Program
 
 Flags = Mapping[str, object]
@@ -126,7 +127,7 @@ class Programs:
             "allow-privileged": "true",
             # Only the node lifecycle controller would take this plugin's taint off again.
             "disable-admission-plugins": "TaintNodesByCondition",
-            "service-cluster-ip-range": f"10.{96 + self.fleet.clusters.index(member)}.0.0/16",
+            "service-cluster-ip-range": service_range(self.fleet.clusters.index(member)),
         }
 
     def controller_manager(self, cluster: str) -> Program:
@@ -151,9 +152,8 @@ class Programs:
         return Program(f"{cluster}-scheduler", self._command("kube-scheduler", flags))
 
     def nodes(self) -> Program:
-        """The one process that simulates the node of every member."""
-        kubeconfigs = (str(component_kubeconfig(self.fleet, name, "node")) for name in self.fleet.members)
-        return Program("nodes", _python("navarch.sandbox.node", *kubeconfigs))
+        """The one process that simulates the node and the metrics of every member."""
+        return Program("nodes", _python("navarch.sandbox.members", str(self.fleet.folder / RECORD_NAME)))
 
     def hub(self) -> Program:
         kubeconfig = str(component_kubeconfig(self.fleet, HUB, HUB))

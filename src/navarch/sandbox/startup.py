@@ -22,6 +22,7 @@ from navarch.objects.pointers import dig
 from navarch.sandbox.credentials import ADMIN, write_credentials
 from navarch.sandbox.folder import HUB, FleetFolder, write_private
 from navarch.sandbox.launch import Launch
+from navarch.sandbox.metrics.registration import are_metrics_ready
 from navarch.sandbox.node import NODE_NAME
 from navarch.sandbox.programs import Programs
 
@@ -59,6 +60,8 @@ async def start_controllers(launch: Launch, programs: Programs, clients: Clients
         has_account = partial(client.get, SERVICE_ACCOUNTS, "default", "default")  # Pods need it.
         await launch.wait(programs.controller_manager(name), "start work", has_account)
         await launch.wait(programs.nodes(), f"register with {name}", partial(client.get, NODES, NODE_NAME))
+        has_metrics = partial(are_metrics_ready, client, is_starting=launch.has_started(programs.nodes()))
+        await launch.wait(programs.nodes(), f"serve the metrics of {name}", has_metrics)
         await _grant_admin(client)
 
 

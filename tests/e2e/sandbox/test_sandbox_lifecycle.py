@@ -75,6 +75,17 @@ def test_up_again_restarts_only_what_is_not_running(small):
     assert int((small.folder / "hub.pid").read_text()) == after["hub"]
 
 
+def test_a_stopped_simulator_leaves_no_api_service_and_a_killed_one_is_replaced(small):
+    [member] = small.members
+    metrics = resource("apiregistration.k8s.io/v1", "APIService", "v1beta1.metrics.k8s.io")
+    with small.without("nodes", signal.SIGTERM):
+        assert member.get(metrics) is None
+    with small.without("nodes"):
+        assert member.get(metrics)
+    assert member.kubectl("top", "nodes", "--no-headers").stdout.split()[:2] == ["simulated", "0m"]
+    assert member.kubectl("api-resources").stderr == ""
+
+
 def test_a_conflicting_option_is_refused(small):
     before = small.pids()
     result = navarch("up", "--dir", small.folder, "--members", 2)

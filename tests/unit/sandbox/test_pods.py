@@ -6,6 +6,7 @@ from navarch.sandbox.pods import STOP_SECONDS, next_phase, next_status, seconds_
 
 NOW = "2030-01-01T00:00:00Z"
 LATER = "2030-01-01T00:05:00Z"
+ADDRESS = "10.1.0.7"
 IN_JOB = {"ownerReferences": [{"kind": "Job"}]}
 DELETED = {"deletionTimestamp": NOW}
 
@@ -41,18 +42,18 @@ def test_next_phase(given, expected):
 @pytest.mark.parametrize("given", [given for given, _ in PHASES.values()], ids=PHASES)
 def test_every_pod_comes_to_rest_and_is_ready_only_if_running(given):
     for _ in range(2):
-        given = given | {"status": next_status(given, NOW) or given["status"]}
-    assert next_status(given, LATER) is None
+        given = given | {"status": next_status(given, ADDRESS, NOW) or given["status"]}
+    assert next_status(given, ADDRESS, LATER) is None
     conditions = {each["type"]: each["status"] for each in given["status"]["conditions"]}
     assert conditions["PodScheduled"] == "True"
     assert conditions["Ready"] == str(given["status"]["phase"] == "Running")
 
 
-def test_an_image_changed_in_place_is_reported_and_the_pod_keeps_its_start_and_address():
-    before = next_status(pod("app:1"), NOW)
-    after = next_status(pod("app:2") | {"status": before}, LATER)
+def test_an_image_changed_in_place_is_reported_and_the_pod_keeps_its_start():
+    before = next_status(pod("app:1"), ADDRESS, NOW)
+    after = next_status(pod("app:2") | {"status": before}, ADDRESS, LATER)
     assert after["containerStatuses"][0]["image"] == "app:2"
-    assert (after["startTime"], after["podIP"]) == (NOW, before["podIP"])
+    assert (after["startTime"], after["podIP"]) == (NOW, ADDRESS)
 
 
 STOPS = {
