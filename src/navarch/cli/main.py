@@ -34,6 +34,7 @@ _MODULES = (
     ("workloads.orphans", ("orphans",)),
     ("live.get", ("get", "events")),
     ("live.describe", ("describe",)),
+    ("live.top", ("top",)),
     ("live.logs", ("logs",)),
     ("live.execute", ("exec",)),
     ("clusters.access", ("kubeconfig", "credential")),
