@@ -274,6 +274,7 @@ def test_a_member_that_is_down_is_named_hides_no_other_and_is_caught_up_with(fle
     watch = command_line(
         shop, "get", "cm", "-w", "--output-watch-events", "--field-selector=metadata.name!=x"
     )
+    top = ["top", "pods", "--no-headers"]
     gone, late = (config_map(shop.namespace, name) for name in ("gone", "late"))
     members[0].create(gone, config_map(shop.namespace, "x"))
     with running(watch) as lines, running(command_line(shop, "get", "sa", "-w")) as from_cache:
@@ -283,7 +284,7 @@ def test_a_member_that_is_down_is_named_hides_no_other_and_is_caught_up_with(fle
             wait_for_line(lines, "no changes are shown from member1")
             members[2].create(late)
             assert wait_for_line(lines, "late").split()[:2] == ["ADDED", "member3"]
-            for words in (["logs", "deploy/shop"], ["events", "deploy/shop", "--no-headers"]):
+            for words in (["logs", "deploy/shop"], ["events", "deploy/shop", "--no-headers"], top):
                 code, out, err = ask(shop, *words)
                 assert (code, firsts(out), "member1: " in err) == (1, ["member3"], True)
             wait_for_line(from_cache, "Warning: results from member1")
@@ -309,11 +310,14 @@ def test_a_tenant_needs_rights_only_in_the_namespace(shop, hub, fleet, tmp_path)
         becomes(lambda: firsts(ask(shop, "get", "deploy", "--no-headers", server=tenant).out), BOTH)
         refused = ask(shop, "logs", "deploy/shop", server=tenant)
         assert (refused.code, refused.out, f'User "{user}" cannot get' in refused.err) == (1, "", True)
+        assert f'User "{user}" cannot list' in ask(shop, "top", "pods", server=tenant).err
         hub.create(propagation_policy(rights, clusters=BOTH))
         becomes(lambda: firsts(ask(shop, "logs", "deploy/shop", server=tenant).out), BOTH)
         code, out, err = ask(shop, "logs", shop.pods[0], server=tenant)
         assert (code, firsts(out), err.startswith("Warning: member2: ")) == (0, ["member1"], True)
         assert firsts(ask(shop, "events", "deploy/shop", "--no-headers", server=tenant).out) == BOTH
+        code, out, err = ask(shop, "top", "pods", "--no-headers", server=tenant)
+        assert (code, firsts(out), err.startswith("Warning: member2: ")) == (0, BOTH, True)
         for words in (["describe", "deploy", "shop"], ["exec", "-i", "deploy/shop", "--", "cat"]):
             result = run(shop, *words, stdin="hello\n", server=tenant)
             assert (result.returncode, firsts(result.stdout), result.stderr) == (0, BOTH, "")
