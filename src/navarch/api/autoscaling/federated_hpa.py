@@ -17,6 +17,7 @@ from navarch.api.autoscaling.references import KEEPS_SPEC, MAY_SCALE_RULE, Cross
 from navarch.api.conditions import Condition
 from navarch.api.fields import stored_default
 from navarch.api.model import Metadata, Model, Rule, dump
+from navarch.objects.identity import Key
 
 ABLE_TO_SCALE = "AbleToScale"
 """Condition on a FederatedHPA. Whether the target's replica count can be read and written.
@@ -36,6 +37,7 @@ SCALING_ACTIVE = "ScalingActive"
 - `ScalingDisabled`: the target has zero replicas.
 - `AmbiguousSelector`: another FederatedHPA has the same target, or some of the same pods.
 - `ReplicasOwnedByMembers`: every member sets its copy's replicas itself.
+- `InvalidSelector`: the copies' `scale` has no selector to find their pods by.
 - `FailedGetResourceMetric`, and likewise for each other type: the message names the metric and the cause.
 """
 SCALING_LIMITED = "ScalingLimited"
@@ -178,7 +180,7 @@ class FederatedHPAStatus(Model, frozen=True, kw_only=True):
     """Replica count that was decided on."""
     last_scale_time: datetime | None = None
     """Time at which the autoscaler last changed the count."""
-    current_metrics: tuple[MetricStatus, ...] = ()
+    current_metrics: Annotated[tuple[MetricStatus, ...], Meta(max_length=MAX_METRICS)] = ()
     """Observed value of each metric, in the order of the spec."""
     conditions: tuple[Condition, ...] = ()
     """Conditions: AbleToScale, ScalingActive, ScalingLimited and MetricsComplete."""
@@ -197,6 +199,10 @@ class FederatedHPA(Model, frozen=True, kw_only=True):
     status: FederatedHPAStatus = FederatedHPAStatus()
     """Latest decision."""
 
+    @property
+    def target(self) -> Key:
+        return self.spec.scale_target_ref.key(self.metadata.namespace)
+
 
 _METRICS = "object.spec.?metrics.orValue([])"
 _MAY_WRITE_HPAS = (
@@ -209,6 +215,11 @@ RIGHTS_RULES = (
         f"{KEEPS_SPEC} || {_METRICS}.all(m, m.type.endsWith('Resource')) || {_MAY_WRITE_HPAS}",
         "spec.metrics: an autoscaler lends no rights, so custom and external metrics are for those who may "
         "create a HorizontalPodAutoscaler in the namespace, which reads the same",
+    ),
+    Rule(
+        f"{_METRICS}.all(m, m.type != 'Object' || m.object.describedObject.kind != 'Namespace'"
+        " || m.object.describedObject.name == request.namespace)",
+        "spec.metrics: a describedObject that is a Namespace must be the autoscaler's own",
     ),
 )
 """For an admission policy. The hub scales, and reads members' metrics, with its own rights."""
