@@ -14,12 +14,6 @@ from navarch.objects.pointers import dig
 
 _DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 _MAX_STREAM_SECONDS = 365 * 86400
-_TERMS = {
-    "In": "{key} in ({values})",
-    "NotIn": "{key} notin ({values})",
-    "Exists": "{key}",
-    "DoesNotExist": "!{key}",
-}
 
 
 def pod_selector(workload: Obj) -> str:
@@ -30,13 +24,9 @@ def pod_selector(workload: Obj) -> str:
     if all(isinstance(value, str) for value in selector.values()):
         selector = {"matchLabels": selector}  # As a Service has it.
     try:
-        parsed = msgspec.convert(selector, LabelSelector)
+        return msgspec.convert(selector, LabelSelector).as_text()
     except msgspec.ValidationError:
         return ""
-    terms = [f"{key}={value}" for key, value in parsed.match_labels.items()]
-    for term in parsed.match_expressions:
-        terms.append(_TERMS[term.operator].format(key=term.key, values=",".join(term.values)))
-    return ",".join(terms)
 
 
 def pod_to_enter(pods: list[Obj]) -> Obj | None:

@@ -12,6 +12,12 @@ from navarch.objects.identity import EVERY_KIND, GroupKind, Key
 
 WILDCARD = "*"
 
+_TERMS = {
+    "In": "{key} in ({values})",
+    "NotIn": "{key} notin ({values})",
+    "Exists": "{key}",
+    "DoesNotExist": "!{key}",
+}
 _LABEL_KEYS = fields.checked(
     f"self.all(key, key.matches('{fields.LABEL_KEY}'))", "each key must be a valid label key"
 )
@@ -56,6 +62,13 @@ class LabelSelector(Model, frozen=True, kw_only=True):
         return self.match_labels.items() <= labels.items() and all(
             requirement.matches(labels) for requirement in self.match_expressions
         )
+
+    def as_text(self) -> str:
+        """As it is written in a URL."""
+        terms = [f"{key}={value}" for key, value in self.match_labels.items()]
+        for term in self.match_expressions:
+            terms.append(_TERMS[term.operator].format(key=term.key, values=",".join(term.values)))
+        return ",".join(terms)
 
 
 class Precision(IntEnum):

@@ -63,6 +63,11 @@ class Quotas(PolicySource):
     def used(self, namespace: str) -> Resources:
         return self._ledgers[namespace].used
 
+    def state_for(self, key: Key) -> QuotaState | None:
+        """None if the template's namespace has no quota."""
+        ledger = self._ledgers.get(key.namespace)
+        return ledger.state_for(key) if ledger else None
+
     def kinds(self) -> set[GroupKind]:
         return {RESOURCE_QUOTA} if any(q.spec.static_assignments for q in self.store.values()) else set()
 
@@ -73,8 +78,7 @@ class Quotas(PolicySource):
             if quota and quota.spec.static_assignments:
                 return with_assignments(inputs, quota)
             return replace(inputs, hold=_QUOTA_GONE)
-        ledger = self._ledgers.get(key.namespace)
-        return replace(inputs, quota=ledger.state_for(key)) if ledger else inputs
+        return replace(inputs, quota=state) if (state := self.state_for(key)) else inputs
 
     def reserve(self, inputs: Inputs, decision: Decision) -> None:
         """Takes the room that a decision needs. Raises PendingError if it went by figures that are stale.

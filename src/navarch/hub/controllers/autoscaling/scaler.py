@@ -92,12 +92,14 @@ class Scaler:
             put(change, target.field, replicas)
             await client.patch(target.resource, key.name, key.namespace, change)
 
+    async def has_team(self, namespace: str) -> bool:
+        """Whether somebody who is no admin of the hub may have written the namespace's autoscalers."""
+        grants = await self._client.list(_ROLE_BINDINGS, namespace)
+        return any(pick(grant["roleRef"], "kind", "name") != _VIEW for grant in grants)
+
     async def _check_consent(self, key: Key, wrapped: Obj) -> None:
         """Admission asked whether the author may scale the kind, and could not know of the Envelope."""
-        if annotations_of(wrapped).get(SCALABLE) == "true":
-            return
-        grants = await self._client.list(_ROLE_BINDINGS, key.namespace)
-        if any(pick(grant["roleRef"], "kind", "name") != _VIEW for grant in grants):
+        if annotations_of(wrapped).get(SCALABLE) != "true" and await self.has_team(key.namespace):
             raise ScaleError(
                 f"{key} is in the Envelope {envelope_of(wrapped)}, which the namespace's team may not write; "
                 f'to let their autoscalers scale it, annotate the Envelope with {SCALABLE}="true"'

@@ -103,6 +103,10 @@ class EventRecorder(Controller):
                 kind = served.RESOURCE_BINDING if key.namespace else served.CLUSTER_RESOURCE_BINDING
                 self._add(key.namespace, _reference(kind, binding.metadata), found, is_routine=True)
 
+    def record_on(self, kind: ServedKind[Any], metadata: Metadata, found: Occurrence) -> None:
+        """Raises an event on a namespaced object of one of Navarch's kinds."""
+        self._add(metadata.namespace, _reference(kind, metadata), found, is_routine=not found.is_warning)
+
     def warn(self, about: ObjectReference, reason: str, message: str) -> None:
         """Warns of something that may be found again at each retry, and so is not repeated for a while."""
         found = Occurrence(reason, message, is_warning=True)
