@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+from navarch.api.autoscaling.federated_hpa import FederatedHPA
 from navarch.api.helm_charts import HelmChart
 from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.clusternet import Globalization, Localization, Subscription
@@ -325,6 +326,23 @@ CLUSTER_SET = ServedKind(
         Column("Message", _condition("Ready", "message"), wide=True),
     ),
 )
+FEDERATED_HPA = ServedKind(
+    group="autoscaling.karmada.io",
+    kind="FederatedHPA",
+    short_names=("fhpa",),
+    namespaced=True,
+    namespace_local=True,
+    model=FederatedHPA,
+    columns=(
+        Column("Reference-Kind", ".spec.scaleTargetRef.kind"),
+        Column("Reference-Name", ".spec.scaleTargetRef.name"),
+        Column("MinPods", ".spec.minReplicas", "integer"),
+        Column("MaxPods", ".spec.maxReplicas", "integer"),
+        Column("Replicas", ".status.currentReplicas", "integer"),
+        Column("Active", _condition("ScalingActive", "reason"), wide=True),
+        Column("Limited", _condition("ScalingLimited", "reason"), wide=True),
+    ),
+)
 
 SERVED: tuple[ServedKind[Model], ...] = (
     CLUSTER,
@@ -352,4 +370,5 @@ SERVED: tuple[ServedKind[Model], ...] = (
     CLUSTER_ACCESS_POLICY,
     FEDERATED_RESOURCE_QUOTA,
     CLUSTER_SET,
+    FEDERATED_HPA,
 )

@@ -6,6 +6,7 @@ from navarch.api import marks, served
 from navarch.api.admission.cel import admission_policy, enforcement, literal, resource_rule
 from navarch.api.admission.hub_guard import api_service_guard
 from navarch.api.admission.tenants import QUOTA_RULES
+from navarch.api.autoscaling.federated_hpa import RIGHTS_RULES
 from navarch.api.delivery import ANNOTATION_CHOICES
 from navarch.api.fields import LABEL_KEY, LABEL_VALUE
 from navarch.api.kinds.envelopes import CONTENT_RULES, PROTECTED_MANIFEST_CEL
@@ -35,6 +36,7 @@ def admission_manifests(hub_user: str) -> list[Obj]:
         _protected_envelopes(),
         admission_policy("envelopes", _requests([served.ENVELOPE]), CONTENT_RULES),
         admission_policy("quotas", _requests([served.FEDERATED_RESOURCE_QUOTA]), QUOTA_RULES),
+        admission_policy("federated-hpas", _requests([served.FEDERATED_HPA]), RIGHTS_RULES, "Forbidden"),
         _helm_charts(),
         _chart_feeds(),
         api_service_guard(),
