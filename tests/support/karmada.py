@@ -57,7 +57,7 @@ def install_apis(server):
         ("policy", "PropagationPolicy", "propagationpolicies", "Namespaced", "v1alpha1"),
         ("work", "ResourceBinding", "resourcebindings", "Namespaced", "v1alpha2"),
         ("work", "ClusterResourceBinding", "clusterresourcebindings", "Cluster", "v1alpha2"),
-        ("autoscaling", "FederatedHPA", "federatedhpas", "Namespaced", "v1alpha1"),
+        ("remedy", "Remedy", "remedies", "Cluster", "v1alpha1"),
     ):
         crd = custom_resource_definition(f"{group}.karmada.io", kind, scope=scope, versions=(version,))
         crd["metadata"]["name"], crd["spec"]["names"]["plural"] = f"{plural}.{group}.karmada.io", plural

@@ -354,16 +354,14 @@ def test_a_new_hub_takes_up_the_copies_of_its_id_and_karmadas_where_they_are(sit
 
     source, theirs_before = planes.hub, {"member1": 5, "member3": 1}
     karmada.install_apis(source)
-    source.create(
-        namespace_named(home), resource("autoscaling.karmada.io/v1alpha1", "FederatedHPA", "x", home)
-    )
+    source.create(namespace_named(home), resource("remedy.karmada.io/v1alpha1", "Remedy", "x"))
     karmada.store(
         source, deployment(home, "theirs", replicas=6), propagation_policy(theirs, placement=dynamic)
     )
     for member in members[0], members[2]:
         karmada.deliver(member, deployment(home, "theirs", replicas=theirs_before[member.name]))
     moving = succeed(source, "export")
-    assert "does not serve FederatedHPA" in moving.err
+    assert "does not serve Remedy" in moving.err
     before = on_each(site, lambda member: {c["metadata"]["uid"]: c["spec"] for c in member.list(ours)})
 
     succeed(site.hub, "restore", "hold")
