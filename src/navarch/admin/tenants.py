@@ -31,6 +31,7 @@ _NOT_PREVIEWED = (
     served.STATUS_COLLECTOR,
     served.COMBINED_STATUS,
     served.HELM_CHART,
+    served.FEDERATED_HPA,
 )
 _PREVIEWED = [kind for kind in served.SERVED if kind not in _NOT_PREVIEWED]
 

@@ -23,6 +23,7 @@ from navarch.objects.text import name_some
 from navarch.planner.model.eligibility import is_template_kind
 from navarch.planner.model.order import PREREQUISITE_FOR
 from navarch.preview.adoption import Adoptions
+from navarch.preview.autoscaling.plan import autoscale
 from navarch.preview.changes import Change, Comparison, Remark, Unscheduled
 from navarch.preview.charts.diffs import ChartDiffs
 from navarch.preview.dry_runs import DryRuns, read_live
@@ -251,6 +252,7 @@ async def make_plan_offline(
     snapshot = HubSnapshot(Overlay(proposal.catalog), "offline")
     async with Simulation.of(snapshot.overlay, snapshot.hub_id) as simulation:
         await housekeeping.apply(simulation, implied | stored)
+        await autoscale(simulation, stored, snapshot.overlay)
         await play_out(simulation)
         await simulation.record_statuses()
     found, _ = await simulate_change(snapshot, results, removed, proposal.warnings, options)
@@ -284,8 +286,9 @@ async def simulate_change(
         if removed:
             await changed.consider(filter(None, map(template_of, former)))
             await housekeeping.delete(changed, removed)
+        remarks = await autoscale(changed, objects, hub)
         after = await play_out(changed)
-        remarks = await file_remarks(changed, objects, hub)
+        remarks += await file_remarks(changed, objects, hub)
         async with Simulation.of(hub.fork(), hub_id) as unchanged:
             new = {key for key in objects if not hub.peek(key) and not unchanged.state.bindings.of(key)}
             before = await play_out(unchanged, (key for key in after if key not in new))

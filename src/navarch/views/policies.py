@@ -7,6 +7,7 @@ from navarch.api.conditions import Condition
 from navarch.api.model import Model, load
 from navarch.api.problems import PolicyProblem
 from navarch.objects.identity import Key, Obj
+from navarch.planner.autoscaling.decision import failures
 
 _SHOWN_ELSEWHERE = (
     served.CLUSTER,
@@ -46,7 +47,9 @@ def problems_of(obj: Obj) -> list[PolicyProblem]:
     """An object's own problems. Conditions that only sum up its templates' are left to their rows."""
     status = load(_ReportedProblems, obj.get("status") or {})
     repeated = _SUMMARIES if Key.of(obj).group_kind in _SUMMARISING else ()
-    unmet = (found for found in status.conditions if found.status == "False" and found.type not in repeated)
+    unmet = [found for found in status.conditions if found.status == "False" and found.type not in repeated]
+    if Key.of(obj).group_kind == served.FEDERATED_HPA.group_kind:
+        unmet = failures(unmet)
     return [
         *status.problems,
         *(PolicyProblem(reason=found.reason or found.type, message=found.message) for found in unmet),
