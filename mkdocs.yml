@@ -25,6 +25,7 @@ nav:
       - guides/failover.md
       - guides/teams.md
       - guides/quotas.md
+      - guides/autoscaling.md
       - guides/add-ons.md
       - guides/plan.md
       - guides/pipeline.md

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable
 import uvloop
 
 from benchmarks.agents import agents
+from benchmarks.autoscalers import autoscalers
 from benchmarks.bulk import bulk
 from benchmarks.charts import charts
 from benchmarks.delivery import delivery
@@ -25,6 +26,7 @@ SCENARIOS: tuple[Callable[..., AsyncIterator[Figure]], ...] = (
     large,
     tenants,
     charts,
+    autoscalers,
 )
 
 

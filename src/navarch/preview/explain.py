@@ -34,6 +34,7 @@ from navarch.planner.placement.access import closed_to_policy
 from navarch.planner.placement.draft import make_draft
 from navarch.planner.status.charts import pins_of
 from navarch.planner.status.copy_state import CopyHealth, copy_health, describe_dropped, describe_health
+from navarch.preview.autoscaling.explain import AutoscalerVerdict, autoscaler_verdicts
 from navarch.preview.near_misses import find_near_misses, policy_mistakes, title_of
 from navarch.preview.unrecorded import missing_dependencies, scheduler_reasons
 from navarch.simulator.simulation import Simulation, decision_in
@@ -86,6 +87,7 @@ class Explanation(Struct, frozen=True, kw_only=True, rename="camel"):
     conditions: list[Condition]
     """The binding's, as the hub last wrote them."""
     warnings: list[str]
+    autoscalers: list[AutoscalerVerdict] = []
 
 
 async def explain(client: Client, key: Key) -> Explanation:
@@ -126,11 +128,15 @@ async def explain_in(simulation: Simulation, key: Key) -> Explanation:
     )
     is_policy = not is_template_kind(key.group_kind)
     likely = [] if is_claimed else [miss for miss in near if miss.would_place][:_MAX_LIKELY]
+    autoscalers = await autoscaler_verdicts(simulation, key)
+    if own := next((it for it in autoscalers if it.autoscaler == str(key)), None):
+        summary, clusters = own.summary, []
     problems = [
         *(_troubles(binding, summary) if binding else ()),
         *_fetch_failures(key, template),
         *(f"Envelope {name}: {message}" for name, message in simulation.clashes(key).items()),
         *await missing_dependencies(simulation, inputs, decision.binding),
+        *(f"{it.autoscaler}: {problem}" for it in autoscalers if it is not own for problem in it.problems),
         *policy_mistakes(simulation, inputs),
         *(f"{title_of(miss.policy)} nearly selects it: {miss.why}" for miss in likely),
         *(problem.message for problem in (problems_of(template) if template and is_policy else ())),
@@ -149,6 +155,7 @@ async def explain_in(simulation: Simulation, key: Key) -> Explanation:
         clusters=clusters,
         conditions=[replace(it, message=mask.message(it.message, key)) for it in conditions],
         warnings=[],
+        autoscalers=autoscalers,
     )
 
 

@@ -15,6 +15,7 @@ from navarch.api.served import ServedKind
 from navarch.kube import Client, Informer, KubeError
 from navarch.kube.errors import is_forbidden
 from navarch.objects.identity import GroupKind, Key, Obj
+from navarch.views.autoscalers import AutoscalerRow, autoscaler_row
 from navarch.views.clusters import ClusterRow, cluster_row
 from navarch.views.envelopes import envelope_row
 from navarch.views.liveness import HubStatus, read_hub_status
@@ -23,7 +24,7 @@ from navarch.views.policies import POLICY_KINDS, PolicyRow, policy_row
 from navarch.views.quotas import QuotaRow, quota_row
 from navarch.views.watches import Freshness, Watches, is_in_scope
 
-Row: TypeAlias = ClusterRow | ObjectRow | PolicyRow | QuotaRow | None
+Row: TypeAlias = ClusterRow | ObjectRow | PolicyRow | QuotaRow | AutoscalerRow | None
 
 _READERS: tuple[tuple[ServedKind[Model], Callable[[Obj], Row]], ...] = (
     (served.RESOURCE_BINDING, object_row),
@@ -31,7 +32,8 @@ _READERS: tuple[tuple[ServedKind[Model], Callable[[Obj], Row]], ...] = (
     (served.CLUSTER, cluster_row),
     (served.ENVELOPE, envelope_row),
     (served.FEDERATED_RESOURCE_QUOTA, quota_row),
-    *((kind, policy_row) for kind in POLICY_KINDS),
+    (served.FEDERATED_HPA, autoscaler_row),
+    *((kind, policy_row) for kind in POLICY_KINDS if kind is not served.FEDERATED_HPA),
 )
 _REDRAW_SECONDS = 0.5
 
@@ -45,6 +47,7 @@ class Overview(Struct, frozen=True, kw_only=True, rename="camel"):
     policies: list[PolicyRow]
     """Only those with problems."""
     quotas: list[QuotaRow]
+    autoscalers: list[AutoscalerRow]
     stale: str
     """Why all this is not current, if it is not."""
     restore: str
@@ -69,6 +72,10 @@ def overview(rows: Iterable[Row], freshness: Freshness, namespace: str = "") -> 
         quotas=sorted(
             (row for row in rows if isinstance(row, QuotaRow)),
             key=lambda row: (not row.problems, not row.shortage, row.namespace, row.name),
+        ),
+        autoscalers=sorted(
+            (row for row in rows if isinstance(row, AutoscalerRow)),
+            key=lambda row: (not row.problems, row.namespace, row.name),
         ),
         stale=freshness.notice,
         restore=freshness.hub.restore if freshness.hub else "",

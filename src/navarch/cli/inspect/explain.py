@@ -93,7 +93,12 @@ def explanation_lines(explanation: Explanation) -> Iterator[Text]:
     if explanation.envelope:
         yield from (line(), line(f"It is stored in the Envelope {explanation.envelope}."))
     yield from _policy_lines("Policies", explanation.policies)
-    yield from (line(), line(("Clusters", "bold")))
+    for verdict in explanation.autoscalers:
+        is_own = verdict.autoscaler == str(title)
+        yield from (line(), *([] if is_own else [line((verdict.autoscaler, "bold"), f": {verdict.summary}")]))
+        yield from (line(f"  {step}") for step in verdict.steps)
+    if explanation.clusters:
+        yield from (line(), line(("Clusters", "bold")))
     yield from table(
         ["" if index else _ticked(cluster.name, cluster.placed), reason]
         for cluster in explanation.clusters

@@ -17,6 +17,7 @@ from navarch.cli.output import Part, TextOrData, count, line, show_as, table
 from navarch.kube import Client
 from navarch.objects.identity import Key
 from navarch.objects.text import name_some
+from navarch.views.autoscalers import AutoscalerRow
 from navarch.views.clusters import ClusterRow
 from navarch.views.liveness import Liveness
 from navarch.views.objects import ObjectRow
@@ -25,7 +26,7 @@ from navarch.views.policies import PolicyRow
 from navarch.views.quotas import QuotaRow
 from navarch.views.watches import open_view
 
-R = TypeVar("R", ClusterRow, ObjectRow, PolicyRow, QuotaRow)
+R = TypeVar("R", ClusterRow, ObjectRow, PolicyRow, QuotaRow, AutoscalerRow)
 
 commands = typer.Typer()
 
@@ -47,7 +48,7 @@ async def status(
     ] = "",
     _: Annotated[bool, typer.Option("-A", "--all-namespaces", hidden=True)] = False,
 ) -> None:
-    """Show the clusters, placed objects and quotas, problems first. Exits 1 if the hub is dead or held."""
+    """Show clusters, objects, quotas and autoscalers, problems first. Exits 1 if the hub is dead or held."""
     hub, namespace = await open_view(hub, namespace)
     console = Console()
     fits_a_screen = console.is_terminal and not everything
@@ -90,7 +91,7 @@ def status_lines(overview: Overview, height: int | None, namespace: str = "") ->
         overview.policies,
         overview.quotas,
     )
-    room = [len(clusters), len(objects), len(policies), len(quotas)]
+    room = [len(clusters), len(objects), len(policies), len(quotas), len(overview.autoscalers)]
     if height:
         room = _shares(room, height - len(notices) - 2 - _LINES_AROUND_A_TABLE * sum(map(bool, room)))
     body = [
@@ -99,6 +100,9 @@ def status_lines(overview: Overview, height: int | None, namespace: str = "") ->
         *_table("OBJECT APPLIED HEALTHY CLUSTERS PROBLEMS", objects, _object_cells, room[1]),
         *_table("POLICY PROBLEMS", policies, _policy_cells, room[2]),
         *_table("QUOTA USED PROBLEMS", quotas, _quota_cells, room[3]),
+        *_table(
+            "AUTOSCALER TARGET REPLICAS METRICS PROBLEMS", overview.autoscalers, _autoscaler_cells, room[4]
+        ),
     ]
     yield from notices
     yield from (Text(text.plain, "dim") for text in body) if overview.stale else body
@@ -145,6 +149,8 @@ def _summary(overview: Overview, namespace: str) -> Text:
         parts += [", ", (f"{busy} in progress", "cyan")]
     if faulty := len(overview.policies) + sum(bool(row.problems) for row in overview.quotas):
         parts += ["; ", (f"{faulty} {'policy' if faulty == 1 else 'policies'} with problems", "bold red")]
+    if failing := sum(bool(row.problems) for row in overview.autoscalers):
+        parts += ["; ", (f"{count(failing, 'autoscaler')} with problems", "bold red")]
     return line(*parts)
 
 
@@ -172,6 +178,12 @@ def _quota_cells(row: QuotaRow) -> list[Part]:
     account = "; ".join(filter(None, (_joined(row.problems), full)))
     used = ", ".join(map(str, row.overall)) or "-"
     return [f"{row.namespace}/{row.name}", used, (account, "red" if row.problems else "yellow")]
+
+
+def _autoscaler_cells(row: AutoscalerRow) -> list[Part]:
+    replicas = f"{'?' if row.replicas is None else row.replicas} ({row.min_replicas}-{row.max_replicas})"
+    account = (_joined(row.problems), "red") if row.problems else (row.note and f"none: {row.note}", "cyan")
+    return [f"{row.namespace}/{row.name}", row.target, replicas, ", ".join(map(str, row.metrics)), account]
 
 
 def _title(row: ObjectRow | PolicyRow) -> str:

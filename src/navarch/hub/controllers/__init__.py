@@ -3,6 +3,10 @@
 from navarch.admin.archives import Archives
 from navarch.hub.connections.agent import Agents
 from navarch.hub.connections.context import InterpreterConfigs, SessionContext
+from navarch.hub.controllers.autoscaling.controller import FederatedHPAController
+from navarch.hub.controllers.autoscaling.members import MemberLoads
+from navarch.hub.controllers.autoscaling.passes import ScalingDecider
+from navarch.hub.controllers.autoscaling.scaler import Scaler
 from navarch.hub.controllers.base import Controller, ControllerOptions
 from navarch.hub.controllers.binding.controller import BindingController
 from navarch.hub.controllers.binding.gates import Gates
@@ -62,6 +66,9 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
     archives = Archives(client)
     fetcher = ChartFetcher(templates, state.charts, archives, retries=paced)
     budget = MemoryBudget(options.search_cache_mib * 2**20)
+    scaler, loads = Scaler(client, templates, state.definitions), MemberLoads(members, fleet, dispatch)
+    scaling = ScalingDecider(scaler, bindings, expected, dispatch, state.quotas, loads)
+    federated_hpas = FederatedHPAController(client, scaling, members, events)
     return [
         # From policies to intents.
         binding,
@@ -101,6 +108,8 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
         fetcher,
         ArchiveCollector(templates, bindings, revisions, dispatch, archives, fetcher),
         ChartStatusController(templates, bindings, state.charts, expected, undecided),
+        # Autoscaling.
+        federated_hpas,
         # Kinds.
         CustomizationController(state.definitions.customizations, interpreters, dispatch),
         CrdProtectionController(client, state.definitions),
