@@ -54,10 +54,13 @@ class Problem:
 
     def room(self, names: Iterable[str]) -> dict[str, int]:
         request, assumed = self.demand.request, self.assumed
-        return {
+        room = {
             name: 0 if name in self.limits else self.candidates[name].room(request, assumed.get(name, {}))
             for name in names
         }
+        for name in self.demand.ceilings.keys() & room.keys():
+            room[name] = min(room[name], max(0, self.demand.ceilings[name] - self.held.get(name, 0)))
+        return room
 
     def by_weight(
         self, divider: Divider, weights: Mapping[str, int], kept: Mapping[str, int], basis: str = "weight"

@@ -86,6 +86,8 @@ class Demand:
     evicted: frozenset[str] = frozenset()
     closed: Mapping[str, str] = field(default_factory=dict)
     """The clusters that are reserved for other namespaces, each with the reason."""
+    ceilings: Mapping[str, int] = field(default_factory=dict)
+    """The most replicas that some clusters may have, since further ones could not start there."""
     fresh: bool = False
     """Start from the first term, and give the current clusters no preference."""
     failed: bool = False
