@@ -38,6 +38,7 @@ class JsonPath:
     """One expression, such as `.items[*].metadata.name`. A key that is missing selects nothing."""
 
     def __init__(self, text: str) -> None:
+        self._text = text
         self._steps: list[_Step] = []
         rest = re.sub(r"^[$@]", "", text.strip())
         while rest:
@@ -45,6 +46,9 @@ class JsonPath:
                 raise NavarchError(f"cannot read the JSONPath {text!r} from {rest!r} on")
             self._steps.append(_step(found))
             rest = rest[found.end() :]
+
+    def __str__(self) -> str:
+        return self._text
 
     @classmethod
     def relaxed(cls, text: str) -> "JsonPath":
@@ -181,17 +185,21 @@ class JsonPathTemplate:
             else:
                 bodies[-1].append(_unquoted(action) if re.fullmatch(_STRING, action) else JsonPath(action))
 
-    def render(self, root: Any) -> str:
-        return "".join(_rendered(self._parts, root))
+    def render(self, root: Any, *, strict: bool = False) -> str:
+        """If `strict`, an expression that selects nothing, or null, is an error."""
+        return "".join(_rendered(self._parts, root, strict))
 
 
-def _rendered(parts: list[str | JsonPath | _Range], root: Any) -> Iterator[str]:
+def _rendered(parts: list[str | JsonPath | _Range], root: Any, strict: bool) -> Iterator[str]:
     for part in parts:
         if isinstance(part, _Range):
             for item in part.path.select(root):
-                yield from _rendered(part.body, item)
+                yield from _rendered(part.body, item, strict)
         else:
-            for index, value in enumerate([part] if isinstance(part, str) else part.select(root)):
+            values = [part] if isinstance(part, str) else part.select(root)
+            if strict and all(value is None for value in values):
+                raise NavarchError(f"nothing is at {part}")
+            for index, value in enumerate(values):
                 text = value_text(value)
                 spend(1 + len(text) // BYTES_PER_UNIT, _EVALUATING)
                 yield f" {text}" if index else text
