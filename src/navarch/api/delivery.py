@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from navarch.api import marks
-from navarch.api.kinds.copies import Cause, Health
+from navarch.api.kinds.copies import Blockage, Cause, Health
 from navarch.objects.identity import Key
 from navarch.objects.pointers import Path
 
@@ -128,6 +128,8 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The copy is unhealthy only because it is starting or rolling out."""
     causes: tuple[Cause, ...] = ()
     """Why the copy is failing, whatever its health, or what it waits for while it is progressing."""
+    blockage: Blockage | None = None
+    """Set while some of its pods fit no node, or a quota refuses them."""
     wanted: int | None = None
     """The replicas or completions that the copy asks for."""
     finished: bool = False

@@ -14,6 +14,8 @@ MISCONFIGURED = "Misconfigured"
 - `NotPropagated`: it selects an object that cannot be a template, such as one in `kube-system`.
 - `NotAllowed`: it is namespaced, and selects a kind that the role `admin` may not write.
 - `UnknownCluster`: a name in it is no cluster's.
+- `UnknownPriorityClass`: the hub has no PriorityClass of the name in `schedulePriority`.
+- `InvalidJsonPath`: a rule of `statePreservation` cannot be read, or starts at `.status`.
 - `UnknownKind`: it selects a kind that the hub does not serve, or that is out of its reach.
 - `NoMatch`: a selector matches nothing.
 - `ShutOut`: a weaker policy claimed a template first, and keeps it.
@@ -28,6 +30,8 @@ class ProblemReason(StrEnum):
     NOT_PROPAGATED = "NotPropagated"
     NOT_ALLOWED = "NotAllowed"
     UNKNOWN_CLUSTER = "UnknownCluster"
+    UNKNOWN_PRIORITY_CLASS = "UnknownPriorityClass"
+    INVALID_JSON_PATH = "InvalidJsonPath"
     UNKNOWN_KIND = "UnknownKind"
     NO_MATCH = "NoMatch"
     SHUT_OUT = "ShutOut"

@@ -62,9 +62,9 @@ class BlockedShare(Model, frozen=True, kw_only=True):
     reason: BlockReason
     """Why they cannot: no node fits them, or a ResourceQuota refuses them."""
     replicas: int
-    """Number of replicas that have been blocked throughout the wait."""
+    """Number of replicas that cannot start."""
     running: int = 0
-    """Number of replicas that ran when the wait began. The wait begins again when more do."""
+    """Number of replicas that have a node. The wait begins again when it rises."""
     due: datetime
     """Time from which they may move."""
     phase: BlockPhase = "Waiting"

@@ -9,6 +9,7 @@ from navarch.api import marks
 from navarch.api.admission.policies import PROTECTED_OBJECT
 from navarch.api.kinds.bindings import Binding, BindingSpec, BindingSuspension
 from navarch.api.kinds.propagation import PropagationPolicy, Suspension
+from navarch.api.scheduling import BindingPriority
 from navarch.dialects.claims import Author
 from navarch.objects.digests import digest
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
@@ -174,12 +175,16 @@ def with_policy_settings(spec: BindingSpec, policy: PropagationPolicy) -> Bindin
         scheduling=paused,
     )
     imports_service = spec.resource.kind == "ServiceImport"
-    uid = policy.metadata.uid
+    uid, priority = policy.metadata.uid, None
+    if settings.schedule_priority:  # The class's value is looked up later.
+        name = settings.schedule_priority.priority_class_name
+        priority = replace(spec.schedule_priority or BindingPriority(), priority_class_name=name)
     return replace(
         spec,
         policy_uid="" if policy.metadata.labels.get(id_label(policy), uid) == uid else uid,
         placement=settings.placement,
         failover=settings.failover,
+        schedule_priority=priority,
         suspension=None if suspension == BindingSuspension() else suspension,
         propagate_deps=settings.propagate_deps or imports_service,
         conflict_resolution=settings.conflict_resolution,

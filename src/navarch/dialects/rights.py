@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from navarch.api.helm import HELM_CHART
 from navarch.api.kinds.envelopes import envelope_of
 from navarch.api.kinds.overrides import OverridePolicy
+from navarch.api.kinds.propagation import PropagationPolicy
 from navarch.api.kinds.rollouts import RolloutPolicy
 from navarch.objects.built_in import is_built_in
 from navarch.objects.identity import GroupKind, Key, Obj, labels_of
@@ -47,18 +48,19 @@ class AdminRights:
     def may_write_template(self, template: Obj) -> bool:
         return not envelope_of(template) and self.may_write(Key.of(template).group_kind)
 
-    def objection(self, policy: OverridePolicy | RolloutPolicy, kind: GroupKind) -> str:
+    def objection(self, policy: OverridePolicy | RolloutPolicy | PropagationPolicy, kind: GroupKind) -> str:
         """Why the policy does not apply to objects of the kind that it selects. Empty if it does.
 
         A namespaced one applies to a custom kind that it names, since admission takes that from no tenant.
-        A wildcard names no kind.
+        A wildcard names no kind. Of a propagation policy, this is about the labels of its statePreservation.
         """
         if not policy.metadata.namespace:
             return ""
-        if isinstance(policy, OverridePolicy) and kind.group == RBAC_GROUP:
-            return "a namespaced override never changes RBAC objects, which members take unchecked"
-        if isinstance(policy, OverridePolicy) and kind == HELM_CHART:
-            return "a namespaced override never changes a HelmChart, which acts on whole clusters"
+        changer = "override" if isinstance(policy, OverridePolicy) else "policy"
+        if not isinstance(policy, RolloutPolicy) and kind.group == RBAC_GROUP:
+            return f"a namespaced {changer} never changes RBAC objects, which members take unchecked"
+        if not isinstance(policy, RolloutPolicy) and kind == HELM_CHART:
+            return f"a namespaced {changer} never changes a HelmChart, which acts on whole clusters"
         if self.may_write(kind):
             return ""
         named = (selector.group_kind for selector in policy.spec.resource_selectors)

@@ -25,6 +25,7 @@ from navarch.planner.overrides.charts import describe_release
 from navarch.planner.overrides.variants import RENDERING, Variants
 from navarch.planner.placement.overlap import CopySettings
 from navarch.planner.scheduling import Candidate
+from navarch.planner.status.scheduling import is_label_value
 
 _ANY_SHARE = Share(0)
 
@@ -87,9 +88,16 @@ class Renderer:
             manifest, salt = describe_release(manifest, chart, self._inputs.template)
         if settings.share and self._keeps_claims:
             manifest = keeping_scaled_claims(key, manifest)
-        annotations = unmarked(annotations_of(manifest)) | own_annotations
+        labels, annotations = labels_of(manifest), annotations_of(manifest)
+        if settings.state:
+            labels = {**labels, **{name: value for name, value in settings.state if is_label_value(value)}}
+            annotations = {
+                **annotations,
+                **{k: value for k, value in settings.state if not is_label_value(value)},
+            }
+        annotations = unmarked(annotations) | own_annotations
         metadata = manifest["metadata"] | {"name": key.name, "annotations": annotations}
-        metadata["labels"] = unmarked(labels_of(manifest)) | own_labels
+        metadata["labels"] = unmarked(labels) | own_labels
         if key.namespace:
             metadata["namespace"] = key.namespace
         manifest = manifest | {"metadata": metadata}

@@ -21,6 +21,7 @@ from navarch.planner.rollout.staging import NoRevisionError, Staging
 from navarch.planner.scheduling import divides
 from navarch.planner.scheduling.filters import describe_limit, limiting_taint
 from navarch.planner.status.binding import copy_status
+from navarch.planner.status.scheduling import scheduling_notes
 
 _UNITS_PER_CLUSTER = 20
 _SUSPENDED = Hold("SuspendDispatching", "dispatching is suspended")
@@ -114,6 +115,9 @@ def _notes_on(inputs: Inputs, draft: Draft, cluster: str) -> tuple[str, ...]:
         notes += dict.fromkeys(describe_limit(taint) for taint in taints if taint)
     if (job := draft.binding.spec.job) and (part := job.part_of(cluster)):
         notes.append(_describe_part(job, part))
+    spec = draft.binding.spec
+    if spec.blocked or spec.ceilings or spec.preserved_state:
+        notes += scheduling_notes(spec, cluster)
     return tuple(notes)
 
 

@@ -19,6 +19,21 @@ class Cause(Model, frozen=True, kw_only=True):
     """Number of pods that have this reason. Omitted if it is the reason of the object itself."""
 
 
+class Blockage(Model, frozen=True, kw_only=True):
+    """Blockage counts the replicas of a copy some of whose pods fit no node, or are refused by a quota."""
+
+    running: int = 0
+    """Number of replicas that have a node, whether they are ready or not."""
+    unschedulable: int = 0
+    """Number of pods that fit no node, and of those that a StatefulSet creates only after them."""
+    over_quota: bool = False
+    """Whether a ResourceQuota refuses further pods."""
+    pinned: int = 0
+    """Fewest replicas that the copy can be scaled to without stopping a pod or leaving a bound claim."""
+    immovable: bool = False
+    """Whether no smaller count is known to be safe, as when all replicas share a bound claim."""
+
+
 class CopyStatus(Model, frozen=True, kw_only=True):
     """CopyStatus is the observed state of the copy on one cluster."""
 
@@ -34,6 +49,8 @@ class CopyStatus(Model, frozen=True, kw_only=True):
     """Whether the copy is Unhealthy only because it is starting or rolling out, with no sign of failure."""
     causes: tuple[Cause, ...] = ()
     """Why the copy is failing, or if it is progressing, what it waits for. Even a Healthy Job can fail."""
+    blockage: Blockage | None = None
+    """Counts of its replicas, while some fit no node or are refused by a quota."""
     wanted: int | None = None
     """Number of replicas or completions that the copy asks for. Omitted if that is the cluster's share."""
     status: dict[str, Any] | None = None

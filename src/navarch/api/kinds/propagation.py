@@ -2,12 +2,14 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from navarch.api.fields import (
+    DNS_LABEL,
     PER_CLUSTER,
     ClusterList,
     Count,
+    LabelKey,
     Name,
     Positive,
     checked,
@@ -18,13 +20,40 @@ from navarch.api.kinds.placement import Placement
 from navarch.api.kinds.selectors import ResourceSelectors
 from navarch.api.model import Metadata, Model, Rule, Unsupported
 from navarch.api.problems import PolicyStatus
+from navarch.objects.identity import GroupKind
+
+PRIORITY_CLASS = GroupKind("scheduling.k8s.io", "PriorityClass")
 
 PurgeMode = Literal["Directly", "Gracefully", "Never", "Immediately", "Graciously"]
 
-_STATE_PRESERVATION = Unsupported("statePreservation", "no status is carried from one cluster to the next")
 _ZERO_IS_STORED = stored_default(0)
 _SOME_CLUSTERS = checked("size(self) > 0", "an empty list is refused: name a cluster, or leave the field out")
 _ONE_SCHEDULER = checked("self in ['', 'default-scheduler']", "schedulerName must be default-scheduler")
+_IN_BRACES = checked(
+    "self.matches('^[^{}]*([{][^{}]+[}][^{}]*)+$')",
+    "jsonPath needs an expression in matching braces, as in {.jobStatus.jobId}",
+)
+_UNIQUE_ALIASES = checked(
+    "self.all(a, self.exists_one(b, a.aliasLabelName == b.aliasLabelName))", "an aliasLabelName is used twice"
+)
+
+
+class StateRule(Model, frozen=True, kw_only=True):
+    """StateRule carries one value from the status of an evicted copy to a label of its replacement."""
+
+    alias_label_name: LabelKey
+    """Key of the label. A value that no label can hold becomes an annotation with this key."""
+    json_path: Annotated[str, Meta(max_length=512), _IN_BRACES]
+    """JSONPath template as for kubectl, which starts inside the status, such as {.jobStatus.jobId}."""
+
+
+class StatePreservation(Model, frozen=True, kw_only=True):
+    """StatePreservation tells the copy that takes over in a failover where the old one had got to."""
+
+    entries: Annotated[tuple[StateRule, ...], Meta(min_length=1, max_length=32), _UNIQUE_ALIASES] = field(
+        name="rules"
+    )
+    """Values to carry over."""
 
 
 class DecisionConditions(Model, frozen=True, kw_only=True):
@@ -45,6 +74,8 @@ class ApplicationFailover(Model, frozen=True, kw_only=True):
     """
     grace_period_seconds: Positive | None = None
     """Seconds after which the failed copy is deleted with no healthy replacement. Unset means wait."""
+    state_preservation: StatePreservation | None = None
+    """Values from the failed copy's status that its replacement gets as labels."""
 
     rules = (
         Rule(
@@ -53,7 +84,6 @@ class ApplicationFailover(Model, frozen=True, kw_only=True):
             "gracePeriodSeconds",
         ),
     )
-    unsupported = (_STATE_PRESERVATION,)
 
 
 class ClusterFailover(Model, frozen=True, kw_only=True):
@@ -61,8 +91,8 @@ class ClusterFailover(Model, frozen=True, kw_only=True):
 
     purge_mode: Literal["Directly", "Gracefully"] = "Gracefully"
     """When the old copy is deleted. Gracefully: once its replacement is healthy. Directly: first."""
-
-    unsupported = (_STATE_PRESERVATION,)
+    state_preservation: StatePreservation | None = None
+    """Values from the evicted copy's status that its replacement gets as labels."""
 
 
 class Failover(Model, frozen=True, kw_only=True):
@@ -72,6 +102,19 @@ class Failover(Model, frozen=True, kw_only=True):
     """Failover of a copy that stays unhealthy. Requires propagateDeps."""
     cluster: ClusterFailover | None = None
     """Failover from a cluster that has a NoExecute taint."""
+
+    @property
+    def preserves_state(self) -> bool:
+        return any(setting and setting.state_preservation for setting in (self.application, self.cluster))
+
+
+class SchedulePriority(Model, frozen=True, kw_only=True):
+    """SchedulePriority decides which templates get scarce room and quota first. Nothing is preempted."""
+
+    priority_class_source: Literal["KubePriorityClass"]
+    """Kind of the class. Only KubePriorityClass, which is Kubernetes' PriorityClass, is supported."""
+    priority_class_name: Annotated[str, Meta(pattern=f"^{DNS_LABEL}([.]{DNS_LABEL})*$", max_length=253)]
+    """Name of a PriorityClass on the hub, live or in an Envelope. Its value is the priority."""
 
 
 class ClusterNames(Model, frozen=True, kw_only=True):
@@ -129,6 +172,8 @@ class PropagationSpec(Model, frozen=True, kw_only=True):
     """Settings for moving workloads away from failed clusters and unhealthy copies."""
     scheduler_name: Annotated[str, _ONE_SCHEDULER] = "default-scheduler"
     """Name of the scheduler. Only default-scheduler is supported."""
+    schedule_priority: SchedulePriority | None = None
+    """Priority of the templates when they compete for room or quota. Unset means zero."""
 
     rules = (
         Rule(
@@ -142,10 +187,7 @@ class PropagationSpec(Model, frozen=True, kw_only=True):
             "propagateDeps",
         ),
     )
-    unsupported = (
-        Unsupported("association", "use propagateDeps", "boolean"),
-        Unsupported("schedulePriority", "templates are scheduled as they come"),
-    )
+    unsupported = (Unsupported("association", "use propagateDeps", "boolean"),)
 
 
 class PropagationPolicy(Model, frozen=True, kw_only=True):

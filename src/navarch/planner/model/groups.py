@@ -34,3 +34,9 @@ def groups_of(template: Obj, placement: Placement | None) -> AffinityGroups | No
 
     together, apart = group(rules.affinity), group(rules.anti_affinity)
     return AffinityGroups(affinity_group=together, anti_affinity_group=apart) if together or apart else None
+
+
+def running_clusters(spec: BindingSpec) -> set[str]:
+    """The clusters that may have a copy which the hub manages, including one that is leaving."""
+    released = {removal.name for removal in spec.leaving if removal.release}
+    return spec.wanted_clusters() | (spec.outgoing_clusters() - released)

@@ -17,12 +17,14 @@ from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import InterpreterError
 from navarch.objects.identity import Obj, annotations_of, labels_of
 from navarch.planner.model.eligibility import follows_everywhere, ineligibility
+from navarch.planner.model.groups import groups_of
 from navarch.planner.model.inputs import Hold, Inputs
 from navarch.planner.model.options import (
     CopyOptions,
     claim_handling,
     opts_out,
     read_options,
+    replica_field,
     validate_annotations,
     with_opt_out,
 )
@@ -33,6 +35,7 @@ from navarch.planner.placement.access import reserved_holds, without_closed
 from navarch.planner.placement.claims import schedule_claim
 from navarch.planner.placement.neighbours import followed_workloads, still_followed
 from navarch.planner.placement.policy import place
+from navarch.planner.placement.priority import missing_class, with_priority
 from navarch.planner.scheduling import Schedule
 
 _NAMESPACE_CLAIM = "Namespace"
@@ -90,6 +93,8 @@ def make_draft(inputs: Inputs) -> Draft | None:
     except NavarchError as error:
         reason = "InterpreterError" if isinstance(error, InterpreterError) else "InvalidAnnotation"
         result = _held_everywhere(inputs, binding, Hold(reason, str(error)), unscheduled=True)
+    if result.schedule is None and result.binding.spec.blocked:  # Nothing will move them now.
+        result = amend(result, binding=replace(result.binding, spec=replace(result.binding.spec, blocked=())))
     if followed := (followed_workloads if result.schedule else still_followed)(inputs, result.binding):
         needs = [*needs, *followed]
         result = amend(result, binding=_with_dependents(inputs, result.binding, needs))
@@ -140,6 +145,9 @@ def _with_claims(inputs: Inputs, template: Obj, binding: Binding) -> Binding:
         everywhere = tuple(TargetCluster(name=name) for name in sorted(inputs.candidates))
         others = (claim for claim in spec.claims if claim.source != _NAMESPACE_CLAIM)
         spec = replace(spec, claims=(PlacedClaim(source=_NAMESPACE_CLAIM, clusters=everywhere), *others))
+    if (groups := groups_of(template, spec.placement)) != spec.workload_affinity_groups:
+        spec = replace(spec, workload_affinity_groups=groups)
+    spec = with_priority(spec, inputs.priority_classes)
     return replace(binding, metadata=metadata, spec=_members_only(spec, inputs))
 
 
@@ -235,11 +243,17 @@ def _schedule(
         return amend(
             result, scheduled=condition(SCHEDULED, False, "SchedulingSuspended", "scheduling is suspended")
         )
+    if (awaited := missing_class(spec, inputs.priority_classes)) and not binding_metadata.was_scheduled(
+        binding
+    ):
+        return amend(result, scheduled=condition(SCHEDULED, False, *awaited))
     # A release's hook has finished on the hub while later waves, and clusters that join them, still wait.
     is_awaited = spec.rollout and spec.rollout.part_of == "Release" and spec.rollout.phase != "Complete"
     if binding_metadata.was_scheduled(binding) and inputs.interpreter.finished(template) and not is_awaited:
         return result  # Work that has ended is not moved.
-    binding, outcome, wake_at = place(inputs, binding, spec.placement, inputs.interpreter.workload(template))
+    workload = inputs.interpreter.workload(template)
+    sets_replicas = replica_field(inputs.interpreter) not in options.handling.member_fields
+    binding, outcome, wake_at = place(inputs, binding, spec.placement, workload, sets_replicas=sets_replicas)
     scheduled = condition(SCHEDULED, outcome.succeeded, outcome.reason, outcome.message)
     return amend(result, binding=binding, schedule=outcome, scheduled=scheduled, wake_at=wake_at)
 
@@ -310,6 +324,7 @@ def _held_everywhere(inputs: Inputs, binding: Binding, hold: Hold, *, unschedule
 
 
 def _without_clusters(spec: BindingSpec) -> BindingSpec:
+    spec = replace(spec, blocked=(), ceilings=(), preserved_state=())
     return replace(spec, clusters=(), required_by=(), claims=(), graceful_eviction_tasks=(), kept_shares=())
 
 

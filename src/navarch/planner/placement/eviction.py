@@ -72,7 +72,8 @@ def always_graceful(spec: BindingSpec) -> BindingSpec:
     if spec.failover is None or not purges_directly(spec):
         return spec
     application = spec.failover.application and replace(spec.failover.application, purge_mode="Gracefully")
-    return replace(spec, failover=Failover(application=application))
+    cluster = spec.failover.cluster and replace(spec.failover.cluster, purge_mode="Gracefully")
+    return replace(spec, failover=Failover(application=application, cluster=cluster))
 
 
 def start_evictions(

@@ -11,6 +11,7 @@ from navarch.api.kinds.bindings import Binding, BindingSpec
 from navarch.api.kinds.clusters import Cluster
 from navarch.dialects.karmada import author_of
 from navarch.objects.identity import Key
+from navarch.planner.model.groups import running_clusters
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.workloads import is_workload
 from navarch.planner.scheduling.affinity import matches
@@ -30,7 +31,7 @@ def workloads_on(inputs: Inputs, cluster: str) -> Iterator[Binding]:
     is_dependent = inputs.binding is not None and bool(inputs.binding.spec.prerequisites)
     for workload in tuple(inputs.neighbours.workloads):
         spec = workload.spec
-        if spec.resource.key == inputs.key or cluster not in _running_clusters(spec):
+        if spec.resource.key == inputs.key or cluster not in running_clusters(spec):
             continue
         if is_dependent and any(it.name == cluster and it.waiting_for == "Users" for it in spec.leaving):
             continue
@@ -118,11 +119,6 @@ def still_followed(inputs: Inputs, binding: Binding) -> list[tuple[Binding, set[
         for workload in workloads_on(inputs, target.name)
         if (workload.metadata.namespace, workload.metadata.name) == (dependent.namespace, dependent.name)
     ]
-
-
-def _running_clusters(spec: BindingSpec) -> set[str]:
-    released = {removal.name for removal in spec.leaving if removal.release}
-    return spec.wanted_clusters() | (spec.outgoing_clusters() - released)
 
 
 def is_stranded(spec: BindingSpec) -> bool:

@@ -41,12 +41,15 @@ class CopySettings:
     claimed: bool = False
     """A BindingPolicy or a Subscription wants it there."""
     disagreement: str = ""
+    state: tuple[tuple[str, str], ...] = ()
+    """The values that it carries from the status of an evicted copy, with their keys."""
 
 
 def merge_settings(draft: Draft) -> dict[str, CopySettings]:
     spec, policy = draft.binding.spec, author_of(draft.binding)
     own = _own_shares(spec)
     pulled = {target.name for dependent in spec.required_by for target in dependent.clusters}
+    states = {name: tuple(it.values.items()) for it in spec.preserved_state for name in it.clusters}
     settings = {}
     for name, share in shares(spec).items():
         authors = {*draft.pulled_by.get(name, ()), *([policy] if policy and name in own else ())}
@@ -56,6 +59,7 @@ def merge_settings(draft: Draft) -> dict[str, CopySettings]:
             authors=tuple(sorted(authors)),
             governed=policy is not None and name in own,
             propagated=name in pulled or (policy is not None and name in own),
+            state=states.get(name, ()),
         )
     if not draft.claim_schedules:
         return settings

@@ -1,7 +1,8 @@
 """Places a template by its own propagation policy: evicts, then schedules."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from dataclasses import replace as amend
 from datetime import datetime
 
@@ -21,24 +22,30 @@ from navarch.planner.model.workloads import finished_clusters, may_serve
 from navarch.planner.placement import binding_metadata
 from navarch.planner.placement.access import closed_to_policy
 from navarch.planner.placement.eviction import always_graceful, is_direct, start_evictions
+from navarch.planner.placement.failover.descheduling import deschedule
+from navarch.planner.placement.failover.state import preserve_state
+from navarch.planner.placement.groups import describe_groups, rebalance_due, within_groups
 from navarch.planner.placement.jobs import place_job
 from navarch.planner.scheduling import Candidate, Demand, Schedule, placement_differs, schedule
 from navarch.planner.scheduling.filters import tiers_of
 from navarch.planner.scheduling.placements import terms_from
 from navarch.planner.status.binding import copy_status
+from navarch.planner.status.scheduling import describe_ceiling
 
 _ENTRY = re.compile(r"([a-z0-9][-a-z0-9]*)(?:=([0-9]{1,9}))?")
 
 
 def place(
-    inputs: Inputs, binding: Binding, placement: Placement, workload: Workload | None
+    inputs: Inputs,
+    binding: Binding,
+    placement: Placement,
+    workload: Workload | None,
+    *,
+    sets_replicas: bool = True,
 ) -> tuple[Binding, Schedule, datetime | None]:
     """The binding with its policy's clusters, the schedule that chose them, and when to look again."""
-    spec = replace(
-        binding.spec,
-        replicas=workload.replicas if workload else None,
-        replica_requirements=workload.requirements if workload else None,
-    )
+    spec = with_workload(binding.spec, workload)
+    rebalance_at = rebalance_due(inputs, spec)
     evictions = start_evictions(
         _without_purged(spec if may_serve(inputs, spec) else always_graceful(spec), inputs),
         _finished_under_taints(inputs, spec) | _freshly_reported(inputs),
@@ -62,13 +69,15 @@ def place(
         affinity_name=spec.affinity_name,
         evicted=frozenset(task.from_cluster for task in evictions.tasks),
         closed=closed_to_policy(inputs, binding),
-        fresh=spec.is_rebalanced,
+        fresh=spec.is_rebalanced and rebalance_at is None,
         failed=spec.unscheduled,
         now=inputs.now,
     )
     start = annotations_of(inputs.template or {}).get(marks.START_FROM)
     if start and not spec.clusters and applied is None:
         demand = starting_from(start, demand, inputs.candidates)
+    demand = within_groups(inputs, replace(binding, spec=spec), demand)
+    demand, blocked, ceilings, overdue_at = deschedule(inputs, spec, demand, sets_replicas=sets_replicas)
     job = place_job(inputs, spec, demand)
     result = job.schedule if job else schedule(demand, inputs.candidates, inputs.assumed)
     spec = replace(
@@ -78,13 +87,49 @@ def place(
         affinity_name=result.affinity_name,
         graceful_eviction_tasks=() if job else evictions.tasks,  # A Job's parts record their own moves.
         job=job.division if job else None,
+        blocked=blocked,
+        ceilings=ceilings,
     )
+    spec = preserve_state(inputs, binding.spec, evictions, spec)
     metadata = binding.metadata
     if result.succeeded:
-        spec = replace(spec, rescheduled_for=spec.reschedule_triggered_at)
+        spec = spec if rebalance_at else replace(spec, rescheduled_for=spec.reschedule_triggered_at)
         metadata = binding_metadata.with_applied_placement(metadata, placement)
-    wake_at = min(filter(None, (evictions.wake_at, job.wake_at if job else None)), default=None)
-    return replace(binding, metadata=metadata, spec=spec), result, wake_at
+    if spec.workload_affinity_groups or spec.ceilings:
+        result = amend(result, verdicts=_Annotated(result.verdicts, inputs, spec))
+    wake_times = evictions.wake_at, job.wake_at if job else None, overdue_at, rebalance_at
+    return replace(binding, metadata=metadata, spec=spec), result, min(filter(None, wake_times), default=None)
+
+
+def with_workload(spec: BindingSpec, workload: Workload | None) -> BindingSpec:
+    return replace(
+        spec,
+        replicas=workload.replicas if workload else None,
+        replica_requirements=workload.requirements if workload else None,
+    )
+
+
+@dataclass(eq=False)
+class _Annotated(Mapping[str, tuple[str, ...]]):
+    """The scheduler's reasons, and when they are read, those of the template's groups and ceilings."""
+
+    verdicts: Mapping[str, tuple[str, ...]]
+    inputs: Inputs
+    spec: BindingSpec
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.verdicts)
+
+    def __len__(self) -> int:
+        return len(self.verdicts)
+
+    def __getitem__(self, name: str) -> tuple[str, ...]:
+        is_placed = any(target.name == name for target in self.spec.clusters)
+        return (
+            *self.verdicts[name],
+            *(describe_groups(self.inputs, self.spec, name) if is_placed else ()),
+            *(describe_ceiling(ceiling) for ceiling in self.spec.ceilings if ceiling.name == name),
+        )
 
 
 def _without_purged(spec: BindingSpec, inputs: Inputs) -> BindingSpec:

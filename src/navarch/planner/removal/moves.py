@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from navarch.api.delivery import Report
 from navarch.api.kinds.bindings import BindingSpec, PendingRemoval, TargetCluster
 from navarch.api.kinds.copies import CopyStatus
 from navarch.interpreters.status import count
@@ -34,8 +35,10 @@ def begin_move(inputs: Inputs, after: BindingSpec) -> BindingSpec:
     gained = set(filter(gains, new))
     is_move = bool(gained) or (after.replicas or 0) >= (before.replicas or 0)
     evicting = {task.from_cluster: task.replicas for task in after.graceful_eviction_tasks}
-    replacements = tuple(sorted(gained.union(before.replacements) & new.keys()))
     kept_shares = _kept_shares(inputs, before, after, evicting | new, is_move=is_move)
+    # A share that is kept with its blocked replicas is never healthy, so nothing can wait for it.
+    stuck = {kept.name for kept in kept_shares} & {ceiling.name for ceiling in after.ceilings}
+    replacements = tuple(sorted(gained.union(before.replacements) & new.keys() - stuck))
     return replace(after, replacements=replacements, kept_shares=kept_shares)
 
 
@@ -104,6 +107,11 @@ def _replicas(size: int | None, spec: BindingSpec) -> int:
     return (spec.replicas or 0) if size is None else size
 
 
+def _is_rolling(report: Report) -> bool:
+    """Whether it may have old pods. A Deployment that is scaled down then loses old and new ones alike."""
+    return count(report.status, "updatedReplicas") < count(report.status, "replicas")
+
+
 def _kept_shares(
     inputs: Inputs, before: BindingSpec, after: BindingSpec, new: Mapping[str, int | None], *, is_move: bool
 ) -> tuple[TargetCluster, ...]:
@@ -114,6 +122,10 @@ def _kept_shares(
     for removal in before.leaving:
         if not removal.is_due and (report := inputs.reports.get(removal.name)):
             running[removal.name] = count(report.status, "replicas")
+    for ceiling in after.ceilings:
+        if (report := inputs.reports.get(ceiling.name)) and report.blockage and not _is_rolling(report):
+            # Replicas that never started need no replacement.
+            running[ceiling.name] = min(running.get(ceiling.name, 0), report.blockage.pinned)
     candidates = running.keys() if is_move else {kept.name for kept in before.kept_shares}
     sizes = {name: min(running.get(name, 0), after.replicas) for name in sorted(new.keys() & candidates)}
     return tuple(

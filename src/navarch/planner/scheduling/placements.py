@@ -3,8 +3,6 @@
 from enum import Enum, auto
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from navarch.api.kinds.placement import Placement, StaticWeight
 from navarch.api.kinds.selectors import ClusterAffinity
 
@@ -66,7 +64,7 @@ def placement_differs(old: Placement | None, new: Placement, affinity_name: str)
 
 def _in_effect(placement: Placement, affinity_name: str) -> tuple[object, ...]:
     """The parts of a placement that affect the schedule, with defaults spelled out."""
-    rest = replace(placement, cluster_affinity=None, cluster_affinities=(), replica_scheduling=None)
+    rest = placement.cluster_tolerations, placement.spread_constraints
     term = terms_from(placement, affinity_name)[0]
     tiers = [tier or ClusterAffinity() for tier in term.tiers]
     return rest, tiers, method_of(placement), static_weights(placement)

@@ -31,6 +31,7 @@ from navarch.planner.status.copy_state import (
     copy_state,
     describe_dropped,
 )
+from navarch.planner.status.scheduling import scheduling_conditions
 
 MAX_IN_TROUBLE = 20
 _MAX_LISTED_IN_WAVE = 5
@@ -72,7 +73,7 @@ def copy_status(
 
 
 def _of_unknown_health(item: CopyStatus) -> CopyStatus:
-    return replace(item, health="Unknown", progressing=False, causes=(), unhealthy_since=None)
+    return replace(item, health="Unknown", progressing=False, causes=(), blockage=None, unhealthy_since=None)
 
 
 def _left_in_place(target: Target, report: Report | None, stored: CopyStatus) -> CopyStatus:
@@ -111,6 +112,7 @@ def _reported(target: Target, report: Report, stored: CopyStatus, now: datetime)
         health=report.health,
         progressing=report.progressing,
         causes=report.causes,
+        blockage=report.blockage,
         wanted=None if report.wanted == target.replicas else report.wanted,
         status=stored.status if report.status_error else report.status,
         digest=report.digest,
@@ -140,7 +142,7 @@ def binding_status(
         return as_stored(binding, target, item)
 
     items = tuple(map(item_for, expected.targets))
-    fresh = _conditions(expected, items, before)
+    fresh = *_conditions(expected, items, before), *scheduling_conditions(binding.spec)
     status = replace(
         before,
         aggregated_status=items,

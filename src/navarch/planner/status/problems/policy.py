@@ -1,14 +1,18 @@
 """Reviews a policy of any dialect."""
 
+from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 
 from navarch.api.fields import MAX_ENTRIES
 from navarch.api.kinds.clusternet import Localization
 from navarch.api.kinds.kubestellar import BindingPolicy
+from navarch.api.kinds.propagation import PRIORITY_CLASS, Failover, PropagationPolicy
 from navarch.api.kinds.rollouts import RolloutPolicy
 from navarch.api.problems import PolicyProblem, ProblemReason
 from navarch.dialects.claims import CLUSTER_NAME
+from navarch.errors import NavarchError
+from navarch.interpreters.jsonpath import JsonPathTemplate
 from navarch.objects.identity import NAMESPACE, Key, labels_of
 from navarch.planner.status.problems.clauses import review_clauses
 from navarch.planner.status.problems.clusters import cluster_selectors, named_clusters
@@ -17,12 +21,18 @@ from navarch.planner.status.problems.review import HubFacts, Policy, Review, Too
 from navarch.planner.status.problems.selectors import review_selectors
 
 _UNCHECKED = "its selectors take too many tests to check them all; use fewer, or select by name"
+_STARTS_INSIDE = (
+    "a jsonPath starts inside the status, so leave out .status, or for a field of that name write $.status"
+)
 
 
 def find_problems(policy: Policy, hub: HubFacts) -> tuple[PolicyProblem, ...]:
     """The policy's gravest problems. Those of a namespaced one name no object of another namespace."""
     review = Review(hub)
     _review_clusters(review, policy)
+    if isinstance(policy, PropagationPolicy):
+        _review_priority(review, policy)
+        _review_state_rules(review, policy)
     try:
         _review_cluster_labels(review, policy)
         if isinstance(policy, BindingPolicy):
@@ -49,6 +59,38 @@ def _review_clusters(review: Review, policy: Policy) -> None:
             first_fields.setdefault(name, path)
     for name, path in first_fields.items():
         review.add(ProblemReason.UNKNOWN_CLUSTER, path, partial(_no_cluster, name, review.hub))
+
+
+def _review_priority(review: Review, policy: PropagationPolicy) -> None:
+    if policy.spec.schedule_priority and review.hub.is_known(PRIORITY_CLASS):
+        name = policy.spec.schedule_priority.priority_class_name
+        # A wrapped class is no tenant's to see, so no near miss is named.
+        if not review.find(Key(*PRIORITY_CLASS, "", name)):
+            message = (
+                f"the hub has no PriorityClass {name}, so a template that is not placed yet waits for it"
+            )
+            field = "spec.schedulePriority.priorityClassName"
+            review.add(ProblemReason.UNKNOWN_PRIORITY_CLASS, field, partial(str, message))
+
+
+def _review_state_rules(review: Review, policy: PropagationPolicy) -> None:
+    for field, fault in path_faults(policy):
+        review.add(ProblemReason.INVALID_JSON_PATH, field, partial(str, fault))
+
+
+def path_faults(policy: PropagationPolicy) -> Iterator[tuple[str, str]]:
+    """What is wrong with the paths of its statePreservation, each after the path of its field."""
+    failover = policy.spec.failover or Failover()
+    for name, setting in (("application", failover.application), ("cluster", failover.cluster)):
+        rules = setting.state_preservation.entries if setting and setting.state_preservation else ()
+        for at, rule in enumerate(rules):
+            field = f"spec.failover.{name}.statePreservation.rules[{at}].jsonPath"
+            try:
+                JsonPathTemplate(rule.json_path)
+            except NavarchError as error:
+                yield field, f"{rule.alias_label_name}: {error}"
+            if "{.status." in rule.json_path:
+                yield field, f"{rule.alias_label_name}: {_STARTS_INSIDE}"
 
 
 def _review_cluster_labels(review: Review, policy: Policy) -> None:
