@@ -126,6 +126,7 @@ class SimulatedMember:
                 health=recorded.health,
                 progressing=recorded.progressing,
                 causes=recorded.causes,
+                blockage=recorded.blockage,
                 wanted=recorded.wanted,
                 status=recorded.status,
                 drift=recorded.drift,

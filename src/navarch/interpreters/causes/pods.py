@@ -12,6 +12,7 @@ from navarch.api.kinds.copies import Cause
 from navarch.interpreters.causes.symptoms import cause_in, make_cause, seconds_of
 from navarch.interpreters.references import collect
 from navarch.interpreters.status import conditions_of, count, holds, status_of
+from navarch.interpreters.volumes import mounted_claims
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig
 
@@ -49,6 +50,8 @@ class PodState(NamedTuple):
     cause: Cause | None = None
     probe_seconds: int = 0
     """How long its probes may fail while it starts."""
+    claims: tuple[str, ...] = ()
+    """The PersistentVolumeClaims of a pod that has no node."""
 
 
 def pod_state(pod: Obj) -> PodState:
@@ -61,7 +64,7 @@ def pod_state(pod: Obj) -> PodState:
     if not pod["spec"].get("nodeName"):
         is_refused = dig(conditions, "PodScheduled", "reason") in ("Unschedulable", "SchedulerError")
         cause = cause_in(conditions["PodScheduled"]) if is_refused else None
-        return PodState(PodStage.UNSCHEDULED, uid, since, cause)
+        return PodState(PodStage.UNSCHEDULED, uid, since, cause, claims=tuple(mounted_claims(pod)))
     containers = _container_statuses(pod)
     cause = next(filter(None, (_container_cause(pod, container) for container in containers)), None)
     if status.get("phase") == "Running":

@@ -3,15 +3,16 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from navarch.api.kinds.copies import Cause, Health
+from navarch.api.kinds.copies import Blockage, Cause, Health
 from navarch.interpreters.causes.built_in import with_earlier_runs
 from navarch.interpreters.causes.diagnosis import GRACE_SECONDS, Case, Diagnosis, diagnose
 from navarch.interpreters.causes.pods import failure_of
 from navarch.interpreters.causes.symptoms import Symptoms, last_change
 from navarch.kube import Catalog, Client, KubeError
 from navarch.kube.resources import PODS
+from navarch.member.status.blockages import find_blockage
 from navarch.member.status.events import EventIndex
 from navarch.member.status.pods import PodIndex
 from navarch.objects.built_in import is_built_in
@@ -60,6 +61,9 @@ class Diagnoser:
         diagnosis = self._judge(key, case)
         case.previous = self._judge(key, case) if await self._events.load() else diagnosis
         return case.previous
+
+    async def blockage(self, key: Key, live: Obj, causes: Sequence[Cause]) -> Blockage | None:
+        return await find_blockage(self._client, self.pods, key, live, causes)
 
     def forget(self, key: Key) -> None:
         self._cases.pop(key, None)

@@ -10,7 +10,9 @@ from navarch.api.delivery import Intent, Report
 from navarch.interpreters.interpreter import RETRY_SECONDS, Interpreter, InterpreterError, run_interpreter
 from navarch.interpreters.registry import Interpreters
 from navarch.interpreters.volumes import is_stateful_set
+from navarch.kube import KubeError
 from navarch.member.status.diagnoser import Diagnoser
+from navarch.objects.built_in import is_built_in
 from navarch.objects.identity import Key, Obj, annotations_of
 
 
@@ -38,10 +40,21 @@ class Observer:
         symptoms = interpreter.symptoms(live, report.health)
         progressing, causes = await self._diagnoser.diagnose(intent.key, live, report.health, symptoms)
         report = replace(report, progressing=progressing, causes=causes)
+        if _may_be_blocked(report, interpreter):
+            try:
+                report = replace(report, blockage=await self._diagnoser.blockage(intent.key, live, causes))
+            except KubeError:
+                self._sync_after(intent.key, RETRY_SECONDS)
         if intent.handling.whole_status:
             status = live["status"] if isinstance(live.get("status"), dict) else None
             return replace(report, status=status, generation=live["metadata"].get("generation", 0))
         return report
+
+
+def _may_be_blocked(report: Report, interpreter: Interpreter) -> bool:
+    if is_built_in(report.key.group):
+        return bool(report.causes and interpreter.replica_field)
+    return bool(report.causes) or report.health != "Healthy"
 
 
 def _with_status(report: Report, interpreter: Interpreter, live: Obj) -> Report:

@@ -70,8 +70,11 @@ class PodIndex:
         return self._pods.keys() | self._descendants.keys()
 
     def pods_of(self, owner: Key) -> list[PodState]:
+        return [pod.state for pod in self.owned_by(owner)]
+
+    def owned_by(self, owner: Key) -> list[OwnedPod]:
         owners = owner, *self._descendants.get(owner, ())
-        return [pod.state for key in owners for pod in self._pods.get(key, {}).values()]
+        return [pod for key in owners for pod in self._pods.get(key, {}).values()]
 
     def update(self, name: Name, old: OwnedPod | None, new: OwnedPod | None) -> None:
         for owner in old.owners if old else ():

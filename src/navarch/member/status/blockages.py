@@ -1,0 +1,87 @@
+"""Counts the replicas of a copy whose pods fit no node, or are refused by a quota.
+
+The hub moves such replicas by scaling the copy down, so it must also learn how far that is safe.
+"""
+
+import re
+import time
+from collections.abc import Sequence
+
+from navarch.api.kinds.copies import Blockage, Cause
+from navarch.interpreters.causes.diagnosis import GRACE_SECONDS
+from navarch.interpreters.causes.pods import PodStage, PodState
+from navarch.interpreters.status import conditions_of, count, status_of
+from navarch.interpreters.volumes import claim_templates, is_bound, is_stateful_set, mounted_claims
+from navarch.kube import Client
+from navarch.kube.resources import PODS, STATEFUL_SETS, VOLUME_CLAIMS
+from navarch.member.status.pods import PodIndex
+from navarch.objects.built_in import is_built_in
+from navarch.objects.identity import Key, Obj
+from navarch.objects.pointers import dig
+from navarch.planner.model.workloads import JOB
+
+_QUOTA_REFUSAL = re.compile(r"\b(exceeded|failed) quota: |\binsufficient quota to ")
+"""The API server has no reason for it, and controllers pass on only the message."""
+
+
+async def find_blockage(
+    client: Client, index: PodIndex, key: Key, live: Obj, causes: Sequence[Cause]
+) -> Blockage | None:
+    """None unless some pods are blocked. Raises KubeError if its pods or claims cannot be read."""
+    status = status_of(live)
+    waiting = [pod for pod in index.owned_by(key) if pod.state.stage is PodStage.UNSCHEDULED]
+    unschedulable = sum(_is_refused(pod.state) for pod in waiting)
+    messages = [cause.message for cause in causes]
+    if not is_built_in(key.group):  # No cause is read from most of an operator's conditions.
+        messages += [str(found.get("message")) for found in conditions_of(status).values()]
+    over_quota = any(map(_QUOTA_REFUSAL.search, messages))
+    if not (unschedulable or over_quota):
+        return None
+    existing = count(status, "active" if key.group_kind == JOB else "replicas")
+    running = max(existing - len(waiting), count(status, "readyReplicas"), count(status, "availableReplicas"))
+    if is_stateful_set(key):
+        if unschedulable and dig(live, "spec", "podManagementPolicy") != "Parallel":
+            unschedulable += max(0, count(live, "spec", "replicas") - existing)
+        pinned = await _pinned_ordinals(client, live)
+    elif sets := {pod.owners[0] for pod in waiting if pod.owners[0].group_kind == STATEFUL_SETS.group_kind}:
+        owned = await client.get(STATEFUL_SETS, min(sets).name, key.namespace) if len(sets) == 1 else None
+        pinned = await _pinned_ordinals(client, owned) if owned else None
+    else:
+        claims = {*mounted_claims(live), *(claim for pod in waiting for claim in pod.state.claims)}
+        pinned = None if claims and claims & await _bound_claims(client, key.namespace) else 0
+    return Blockage(
+        running=running,
+        unschedulable=unschedulable,
+        over_quota=over_quota,
+        pinned=max(running, pinned or 0),
+        immovable=pinned is None,
+    )
+
+
+def _is_refused(pod: PodState) -> bool:
+    is_overdue = time.time() - pod.since >= GRACE_SECONDS
+    return pod.cause is not None and pod.cause.reason == "Unschedulable" and is_overdue
+
+
+async def _pinned_ordinals(client: Client, stateful_set: Obj) -> int | None:
+    """How many it must keep, as it shrinks from its last ordinal. None if its pods share a bound claim."""
+    name, namespace = stateful_set["metadata"]["name"], stateful_set["metadata"]["namespace"]
+    shared, own = mounted_claims(stateful_set), claim_templates(stateful_set)
+    bound = await _bound_claims(client, namespace) if shared or own else set()
+    if bound.intersection(shared):
+        return None
+    labels = dig(stateful_set, "spec", "selector", "matchLabels") or {}
+    pods = await client.list(PODS, namespace, labels=",".join(f"{k}={v}" for k, v in labels.items()))
+    used = {pod["metadata"]["name"] for pod in pods if pod["spec"].get("nodeName")}
+    used |= {
+        claim.removeprefix(f"{part}-") for part in own for claim in bound if claim.startswith(f"{part}-")
+    }
+    ordinals = (re.fullmatch(rf"{re.escape(name)}-(\d{{1,9}})", pod) for pod in used)
+    start, wanted = count(stateful_set, "spec", "ordinals", "start"), count(stateful_set, "spec", "replicas")
+    needed = (int(found[1]) - start + 1 for found in ordinals if found)
+    return max((size for size in needed if 0 < size <= wanted), default=0)
+
+
+async def _bound_claims(client: Client, namespace: str) -> set[str]:
+    claims = await client.list(VOLUME_CLAIMS, namespace)
+    return {claim["metadata"]["name"] for claim in claims if is_bound(claim.get("status"))}
