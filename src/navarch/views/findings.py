@@ -10,6 +10,7 @@ import msgspec
 from navarch.api import conditions
 from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.envelopes import wrapped_key
+from navarch.api.scheduling import REPLICAS_BLOCKED, STATE_PRESERVED
 from navarch.api.served import ENVELOPE, FEDERATED_RESOURCE_QUOTA
 from navarch.objects.identity import Key, Obj
 from navarch.objects.text import name_some
@@ -54,6 +55,8 @@ _BY_STATE = {
 _BY_CONDITION = {
     (conditions.SCHEDULED, "False"): (Level.ERROR, "Not scheduled"),
     (conditions.REMOVAL_HELD, "True"): (Level.WARNING, "Removal held"),
+    (REPLICAS_BLOCKED, "True"): (Level.ERROR, "Replicas blocked"),
+    (STATE_PRESERVED, "False"): (Level.WARNING, "State not preserved"),
     (conditions.MOVING, "True"): (Level.BUSY, "Moving"),
     (conditions.DISPATCHING, "False"): (Level.WARNING, "Held"),
     (ORDERED, "False"): (Level.ERROR, "Order not met"),

@@ -12,6 +12,8 @@ from navarch.kube.runtime.address import Address
 
 commands = typer.Typer()
 
+_MAX_WAIT_SECONDS = 10 * 365 * 24 * 3600
+
 
 @commands.command()
 def hub(
@@ -33,6 +35,14 @@ def hub(
     cluster_failure_threshold: Annotated[
         float, typer.Option(min=0, help="Seconds that a member must keep failing before it is not Ready.")
     ] = HubOptions.cluster_failure_threshold,
+    deschedule_after: Annotated[
+        int,
+        typer.Option(
+            min=1,
+            max=_MAX_WAIT_SECONDS,
+            help="Seconds that replicas stay unschedulable before they move. Half as long under a quota.",
+        ),
+    ] = HubOptions.deschedule_after,
     deletion_brake: Annotated[
         int,
         typer.Option(min=0, help="Hold removals past this many copies in a minute. 0 turns the brake off."),
@@ -68,6 +78,7 @@ def hub(
         restore=restore,
         allow_nodes=allow_nodes,
         cluster_failure_threshold=cluster_failure_threshold,
+        deschedule_after=deschedule_after,
         deletion_brake=deletion_brake,
         gateway_listen=Address.parse(gateway_listen, "--gateway-listen"),
         gateway_advertise=advertised,

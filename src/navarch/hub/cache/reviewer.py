@@ -6,7 +6,7 @@ from typing import Any
 
 from navarch.api.kinds.clusternet import Localization
 from navarch.api.kinds.kubestellar import BindingPolicy
-from navarch.api.kinds.propagation import PropagationPolicy
+from navarch.api.kinds.propagation import PRIORITY_CLASS, PropagationPolicy
 from navarch.api.problems import PolicyProblem
 from navarch.dialects.karmada import author_of
 from navarch.dialects.kubestellar.claims import Subject
@@ -71,6 +71,8 @@ class PolicyReviewer:
         scopes = {selector.scope("") for _, selector in resource_selectors(policy, self)}
         if policy.status.problems:
             scopes = {scope._replace(name="") for scope in scopes}
+        if isinstance(policy, PropagationPolicy) and policy.spec.schedule_priority:
+            scopes.add(Key(*PRIORITY_CLASS, "", policy.spec.schedule_priority.priority_class_name))
         if policy.status.problems or isinstance(policy, Localization):
             scopes.add(Key(*NAMESPACE, "", policy.metadata.namespace))
         return scopes

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from navarch.hub.cache.store import Cache
 from navarch.kube import WorkQueue
+from navarch.planner.model.inputs import DESCHEDULE_AFTER_SECONDS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +15,7 @@ class ControllerOptions:
     """The flags of `navarch hub` that controllers read."""
 
     cluster_failure_threshold: float = 15.0
+    deschedule_after: int = DESCHEDULE_AFTER_SECONDS
     deletion_brake: int = 100
     search_secrets: bool = False
     search_cache_mib: int = 256

@@ -2,14 +2,17 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
 
 from navarch.kube import Client, WorkQueue
 from navarch.kube.runtime.informer import catch_up
+from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import Key
 
 _POLL_SECONDS = 0.02
 _MAX_FAILURES = 10
+_PASSING_FAILURES = 4
+"""Fewer in a row may be mere lost races."""
 
 
 class Backlog:
@@ -21,6 +24,8 @@ class Backlog:
 
     def __init__(self, client: Client, is_bound: Callable[[Key], object]) -> None:
         self._client, self._is_bound = client, is_bound
+        self.settled = Signal[[Key]]()
+        """The template's decision is recorded, or keeps failing."""
         self._unfinished: set[Key] = set()
         self._failures = Counter[Key]()
         self._awaited: set[Key] = set()
@@ -30,6 +35,9 @@ class Backlog:
 
     def __contains__(self, key: Key) -> bool:
         return key in self._unfinished or key in self.queue
+
+    def __iter__(self) -> Iterator[Key]:
+        return iter({*self._unfinished, *self.queue})
 
     def begin(self, key: Key) -> None:
         if self._is_bound(key):
@@ -43,9 +51,12 @@ class Backlog:
         self._failures.pop(key, None)
         if key in self._restarted:
             self._awaited.discard(key)
+        self.settled(key)
 
     def fail(self, key: Key) -> None:
         self._failures[key] += 1
+        if self._failures[key] >= _PASSING_FAILURES:
+            self.settled(key)
         if self._failures[key] >= _MAX_FAILURES and key in self._restarted:
             self._awaited.discard(key)
             self._stuck.add(key)
@@ -62,7 +73,7 @@ class Backlog:
             await catch_up(self._client)
 
     async def _decide_waiting(self, namespaces: Container[str]) -> set[Key]:
-        self._awaited = set(filter(self._is_bound, (*self.queue, *self._unfinished)))
+        self._awaited = set(filter(self._is_bound, self))
         self._restarted, self._stuck = set(), set()
         for key in self._awaited:
             self.queue.add(key)

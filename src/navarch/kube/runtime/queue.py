@@ -12,6 +12,7 @@ import structlog
 from navarch.errors import NavarchError, PendingError
 from navarch.kube.errors import ConflictError
 from navarch.kube.runtime.fair import FairSet, namespace_of
+from navarch.kube.runtime.signals import Signal
 from navarch.kube.runtime.turns import in_turn
 
 K = TypeVar("K", bound=Hashable)
@@ -70,6 +71,7 @@ class WorkQueue(Generic[K]):
         self._failures: dict[K, tuple[int, str]] = {}
         self._tasks: asyncio.TaskGroup | None = None
         self._context = contextvars.Context()
+        self.added = Signal[[K]]()
 
     def __len__(self) -> int:
         """How many keys wait for a worker."""
@@ -77,9 +79,7 @@ class WorkQueue(Generic[K]):
 
     def __contains__(self, key: K) -> bool:
         """Whether the key waits for a worker or has one."""
-        lanes = (self._lanes.get((self._lane_of(key), failed)) for failed in (False, True))
-        is_waiting = (key in lane.waiting or key in lane.urgent for lane in lanes if lane)
-        return key in self._running or any(is_waiting)
+        return key in self._running or self.is_waiting(key)
 
     def __iter__(self) -> Iterator[K]:
         """The keys that wait for a worker or have one."""
@@ -101,6 +101,11 @@ class WorkQueue(Generic[K]):
         """The keys whose last attempt failed, and how."""
         return {key: message for key, (_, message) in self._failures.items()}
 
+    def is_waiting(self, key: K) -> bool:
+        """Whether the key waits for a worker, or will once its present run ends."""
+        lanes = (self._lanes.get((self._lane_of(key), failed)) for failed in (False, True))
+        return key in self._again or any(key in lane.waiting or key in lane.urgent for lane in lanes if lane)
+
     def waiting_in(self, namespace: str) -> int:
         """How many of the namespace's keys wait for a worker."""
         sets = (keys for lane in self._lanes.values() for keys in (lane.urgent, lane.waiting))
@@ -114,6 +119,7 @@ class WorkQueue(Generic[K]):
 
     def add(self, key: K, *, urgent: bool = False) -> None:
         assert key is not None  # To a lane, None means that no key waits.
+        self.added(key)
         if key in self._running:
             self._again[key] = urgent or self._again.get(key, False)
             return
@@ -125,6 +131,12 @@ class WorkQueue(Generic[K]):
         elif key not in lane.urgent:
             lane.waiting.add(key)
         self._start_worker(lane, is_unserved=namespace_of(key) not in lane.busy)
+
+    def hasten(self, key: K) -> None:
+        """Makes a key that waits for a worker urgent. It gets no further run by that."""
+        if (lane := self._lanes.get((self._lane_of(key), False))) and key in lane.waiting:
+            lane.waiting.discard(key)
+            lane.urgent.add(key)
 
     def add_after(self, key: K, seconds: float) -> None:
         """Adds the key after a delay. Of two delays, the earlier wins."""

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from navarch.api.kinds.propagation import PropagationPolicy
 from navarch.dialects.rights import AdminRights, may_stage
 from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.sources import PolicySource
@@ -26,9 +27,11 @@ class AdminRole(PolicySource):
         templates.catalog_changed.connect(self._refresh)
 
     def add_inputs(self, inputs: Inputs) -> Inputs:
+        kind, rights, holder = inputs.key.group_kind, self.rights, inputs.policy_match.policy
+        if holder and (objection := self._objection_to_state(holder, inputs)):
+            inputs = replace(inputs, state_objection=objection)
         if not (inputs.overrides or inputs.rollout_policies):
             return inputs
-        kind, rights = inputs.key.group_kind, self.rights
         return replace(
             inputs,
             overrides=tuple(policy for policy in inputs.overrides if not rights.objection(policy, kind)),
@@ -38,6 +41,14 @@ class AdminRole(PolicySource):
                 if not rights.objection(policy, kind) and may_stage(policy, inputs.template)
             ],
         )
+
+    def _objection_to_state(self, policy: PropagationPolicy, inputs: Inputs) -> str:
+        """Admission has judged the policy as it is now, and a Lazy one's binding may have older rules."""
+        kind, failover = inputs.key.group_kind, policy.spec.failover
+        if failover and failover.preserves_state:
+            return self.rights.objection(policy, kind)
+        is_unjudged = inputs.policy_match.awaiting_activation and policy.metadata.namespace
+        return "its policy no longer has the rule" if is_unjudged and not self.rights.may_write(kind) else ""
 
     def _refresh(self) -> None:
         resources = (versions[0] for versions in self._templates.catalog.kinds.values())

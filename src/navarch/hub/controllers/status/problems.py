@@ -32,7 +32,7 @@ _MAX_WAIT_SECONDS, _MAX_NAMESPACED_WAIT_SECONDS = 20.0, 120.0
 _REST_FACTOR = 9
 """After a review the controller rests this many times as long, so it takes at most a tenth of the hub."""
 _PAUSE_FACTOR = 200
-_ABSENCES = (ProblemReason.NO_MATCH, ProblemReason.UNKNOWN_KIND)
+_ABSENCES = (ProblemReason.NO_MATCH, ProblemReason.UNKNOWN_KIND, ProblemReason.UNKNOWN_PRIORITY_CLASS)
 log = structlog.get_logger()
 
 

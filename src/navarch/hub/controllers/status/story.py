@@ -13,6 +13,7 @@ from navarch.api.conditions import clip, find_condition
 from navarch.api.delivery import Action, Report
 from navarch.api.kinds.bindings import Binding, BindingSpec, BindingStatus
 from navarch.api.kinds.clusters import Cluster
+from navarch.api.scheduling import STATE_PRESERVED
 from navarch.dialects.karmada import author_of
 from navarch.objects.text import name_some
 from navarch.planner.decide import Decision
@@ -23,11 +24,13 @@ from navarch.planner.rollout.waves import STOPPED
 from navarch.planner.scheduling.taints import describe
 from navarch.planner.status.binding import by_cluster
 from navarch.planner.status.copy_state import describe_dropped
+from navarch.planner.status.scheduling import describe_blocked, describe_descheduling
 
 _MAX_NAMED = 10
 _FAILURES = {
     (conditions.SCHEDULED, "False"): "ScheduleBindingFailed",
     (conditions.STATUS_AGGREGATED, "False"): "AggregateStatusFailed",
+    (STATE_PRESERVED, "False"): "StateNotPreserved",
     (conditions.DRIFTED, "True"): "Drifted",
     (conditions.REMOVAL_HELD, "True"): "RemovalHeld",
 }
@@ -59,6 +62,7 @@ def of_decision(
     if inputs.template is not None and spec != before:
         yield from _of_claims(inputs, binding, before)
         yield from _of_schedule(decision, before, spec)
+        yield from _of_descheduling(before, spec)
         for reason, message in decision.warnings:  # The template gets these whatever else is dropped.
             if reason == "DependencyPolicyConflict":
                 yield Occurrence(reason, message, Subject.BINDING, is_warning=True)
@@ -105,6 +109,23 @@ def _of_schedule(decision: Decision, before: BindingSpec, spec: BindingSpec) -> 
         if task.from_cluster not in staying:
             message = f"evicted from {task.from_cluster}: {task.message or task.reason}"
             yield Occurrence("EvictWorkloadFromClusterSucceed", message, Subject.BOTH)
+
+
+def _of_descheduling(before: BindingSpec, spec: BindingSpec) -> Iterator[Occurrence]:
+    waits, ceilings = {wait.name: wait for wait in before.blocked}, {it.name: it for it in spec.ceilings}
+    old, new = ({target.name: target.replicas or 0 for target in it.clusters} for it in (before, spec))
+    for name in sorted(waits.keys() & ceilings.keys() & old.keys()):
+        share = new.get(name, 0)
+        is_lowered = ceilings[name] not in before.ceilings or (
+            share < old[name] and spec.replicas == before.replicas
+        )
+        if is_lowered:
+            message = describe_descheduling(waits[name], old[name], old[name] - ceilings[name].replicas)
+            yield Occurrence("DescheduleBindingSucceed", message, Subject.BOTH)
+    for wait in spec.blocked:
+        if wait.phase not in ("Waiting", waits[wait.name].phase if wait.name in waits else None):
+            message = f"{wait.name}: {describe_blocked(wait)}"
+            yield Occurrence("DescheduleBindingFailed", message, Subject.BOTH, is_warning=True)
 
 
 def of_status(binding: Binding, status: BindingStatus, reports: Mapping[str, Report]) -> Iterator[Occurrence]:

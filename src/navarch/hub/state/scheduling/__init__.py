@@ -1,0 +1,1 @@
+"""What scheduling reads of other templates: their affinity groups and their priorities."""
