@@ -22,7 +22,9 @@ def fleet(tmp_path_factory):
     if folder := os.environ.get("NAVARCH_TEST_FLEET"):
         yield LocalFleet(Path(folder).resolve())
     else:
-        with local_fleet(tmp_path_factory.mktemp("fleet"), "--pull", 1) as started:
+        with local_fleet(
+            tmp_path_factory.mktemp("fleet"), "--pull", 1, "--hub-arg=--deschedule-after=2"
+        ) as started:
             yield started
 
 

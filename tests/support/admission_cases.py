@@ -55,6 +55,21 @@ def failing_over(**application):
     )
 
 
+def preserving(*rules):
+    return propagation(failover={"cluster": {"statePreservation": {"rules": list(rules)}}})
+
+
+def grouped(together, apart):
+    rules = {"affinity": {"groupByLabelKey": together}, "antiAffinity": {"groupByLabelKey": apart}}
+    return placed(workloadAffinity=rules)
+
+
+def ranked(**fields):
+    return propagation(
+        schedulePriority={"priorityClassSource": "KubePriorityClass", "priorityClassName": "a"} | fields
+    )
+
+
 def noted(key, value):
     return annotated(propagation(), {key: value})
 
@@ -88,7 +103,7 @@ ADD = {"operator": "add"}
 PATCH = ADD | {"subPath": "/a", "value": 1}
 IMAGE = ADD | {"component": "Tag", "value": "1"}
 ELSEWHERE = [WEB | {"namespace": "other"}]
-STATE = {"statePreservation": {"rules": [{"aliasLabelName": "a", "jsonPath": "{.a}"}]}}
+RULE = {"aliasLabelName": "a", "jsonPath": "{.a}"}
 NONE = {"clusterNames": []}
 EVERY_CLUSTER = "an empty list would select every cluster"
 READY = {"conditionType": "Ready", "operator": "In", "statusValues": ["False"]}
@@ -108,9 +123,14 @@ FULL = {
         suspension={"dispatching": False, "dispatchingOnClusters": {"clusterNames": ["one"]}},
         failover={
             "application": {"decisionConditions": {"tolerationSeconds": 0}, "gracePeriodSeconds": 1},
-            "cluster": {"purgeMode": "Directly"},
+            "cluster": {"purgeMode": "Directly", "statePreservation": {"rules": [RULE]}},
         },
+        schedulePriority={"priorityClassSource": "KubePriorityClass", "priorityClassName": "high"},
         placement={
+            "workloadAffinity": {
+                "affinity": {"groupByLabelKey": "a"},
+                "antiAffinity": {"groupByLabelKey": "b"},
+            },
             "clusterAffinities": [TIERED[0] | AFFINITY],
             "clusterTolerations": [TAINT | {"operator": "Equal", "tolerationSeconds": 30}],
             "spreadConstraints": [{"spreadByField": "zone", "maxGroups": 2}, {}, {"spreadByLabel": "rack"}],
@@ -301,10 +321,18 @@ REFUSED = {
         "dispatchingOnClusters.clusterNames",
     ),
     "association": (propagation(association=True), "association is not supported"),
-    "schedulePriority": (propagation(schedulePriority={"priorityClassName": "a"}), "schedulePriority is not"),
-    "workloadAffinity": (placed(workloadAffinity={"affinity": {}}), "workloadAffinity is not supported"),
-    "application state": (failing_over(**STATE), "application.statePreservation"),
-    "cluster state": (propagation(failover={"cluster": STATE}), "cluster.statePreservation"),
+    "no class source": (propagation(schedulePriority={"priorityClassName": "a"}), "priorityClassSource"),
+    "another class source": (ranked(priorityClassSource="PodPriorityClass"), "priorityClassSource"),
+    "no class": (ranked(priorityClassName=""), "priorityClassName"),
+    "no group label": (placed(workloadAffinity={"affinity": {}}), "affinity.groupByLabelKey"),
+    "a bad group label": (grouped("a", "a b"), "antiAffinity.groupByLabelKey"),
+    "one label for both groups": (grouped("a", "a"), "cannot have the same groupByLabelKey"),
+    "no state rules": (failing_over(statePreservation={"rules": []}), "application.statePreservation.rules"),
+    "a bad alias": (preserving(RULE | {"aliasLabelName": "a b"}), "aliasLabelName"),
+    "an alias twice": (preserving(RULE, RULE), "aliasLabelName is used twice"),
+    "no path": (preserving({"aliasLabelName": "a"}), "jsonPath"),
+    "a path without braces": (preserving(RULE | {"jsonPath": ".a"}), "jsonPath needs an expression"),
+    "an open brace": (preserving(RULE | {"jsonPath": "{.a}{.b"}), "jsonPath needs an expression"),
     "another scheduler": (cluster_scoped(propagation(schedulerName="mine")), "spec.schedulerName"),
     "drift": (cluster_scoped(noted(marks.DRIFT, "Repair")), "drift must be one of repair, report, ignore"),
     "status": (noted(marks.STATUS_MODE, ""), marks.STATUS_MODE),

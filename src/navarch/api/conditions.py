@@ -23,6 +23,7 @@ SCHEDULED = "Scheduled"
 - `QuotaExceeded`: a FederatedResourceQuota has no room for all of it.
 - `WorkBudgetExceeded`: deciding it takes too much work.
 - `SchedulingSuspended`: the binding's `spec.suspension` asks for that.
+- `UnknownPriorityClass`: it was never placed, and the class that its policy names is missing.
 - `ClaimWaiting`: a claim cannot be evaluated, such as a Subscription with a missing feed.
 - `InvalidAnnotation`, `InterpreterError`: the message names the annotation or script.
 """

@@ -28,6 +28,7 @@ from navarch.planner.model.workloads import CRON_JOB
 from navarch.planner.placement import binding_metadata
 from navarch.planner.placement.autoscaling import leave_replicas_to_members, record_scale_targets
 from navarch.planner.placement.draft import Draft, make_draft
+from navarch.planner.placement.failover.descheduling import is_divided_by_room
 from navarch.planner.placement.jobs import record_stops
 from navarch.planner.placement.overlap import CopySettings, is_divided, merge_settings, shares
 from navarch.planner.quota.limits import refusal, smaller_requests
@@ -65,10 +66,14 @@ class Requeue(NamedTuple):
     poll: bool = False
     """A template of the same name waits to take over the binding."""
     on_any_report: bool = False
+    on_blockage: bool = False
+    """Replicas that cannot start would be descheduled."""
 
     def on_reports(self, reports: Iterable[Report]) -> bool:
         """Whether these reports can change the decision. Most reports only change status."""
-        return self.on_any_report or any(report.finished for report in reports)
+        return self.on_any_report or any(
+            report.finished or (self.on_blockage and report.blockage) for report in reports
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -306,6 +311,7 @@ def requeue_for(inputs: Inputs, binding: Binding, intents: Mapping[str, Intent])
         at_once=_has_next_step(inputs, binding, intents),
         poll=inputs.template is None and not inputs.hold and inputs.name_in_use,
         on_any_report=_awaits_reports(binding.spec),
+        on_blockage=is_divided_by_room(binding.spec),
     )
 
 
@@ -313,6 +319,8 @@ def _has_next_step(inputs: Inputs, binding: Binding, intents: Mapping[str, Inten
     stored, spec, match = inputs.binding, binding.spec, inputs.policy_match
     if stored and spec.job != stored.spec.job:
         return True  # A copy that has stopped sends no further report.
+    if stored and spec.ceilings != stored.spec.ceilings:
+        return True  # Other clusters' blocked replicas may be next.
     if stored and spec.retained != stored.spec.retained:
         return True  # The cluster's report may stay as it is.
     is_activated = match.activation_mark and not match.awaiting_activation
@@ -329,6 +337,7 @@ def _awaits_reports(spec: BindingSpec) -> bool:
         spec.leaving
         or spec.retained
         or spec.kept_shares
+        or spec.blocked
         or spec.rollout
         or spec.graceful_eviction_tasks
         or any(use.propagate or use.pinned for use in spec.dependencies)

@@ -347,9 +347,11 @@ def _pending(in_force: Sequence[Patch], present: Sequence[Patch]) -> Iterator[st
 def _verdicts(inputs: Inputs, decision: Decision) -> list[PolicyVerdict]:
     policy_match = inputs.policy_match
     holder = policy_name(policy_match.policy) if policy_match.policy else ""
-    lazy = _LAZY if policy_match.awaiting_activation else ""
+    detail = _LAZY if policy_match.awaiting_activation else ""
+    if priority := decision.binding and decision.binding.spec.schedule_priority:
+        detail += f"; the PriorityClass {priority.priority_class_name} ranks it at {priority.priority}"
     found = [
-        PolicyVerdict(policy=name, verdict=text + (lazy if name == holder else ""), claims=name == holder)
+        PolicyVerdict(policy=name, verdict=text + (detail if name == holder else ""), claims=name == holder)
         for name, text in policy_match.verdicts.items()
     ]
     for schedule in decision.expected.claim_schedules:

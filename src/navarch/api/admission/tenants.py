@@ -90,13 +90,18 @@ def quota_refusals(quota: FederatedResourceQuota) -> Iterator[str]:
 def custom_kinds_guard(writable: Iterable[GroupKind]) -> Obj:
     """Keeps tenants from override and rollout policies that name a custom kind which is not `writable`.
 
+    A propagation policy with statePreservation counts as one, since it labels copies.
     The planner cannot know a policy's author. This lets it trust one that names such a kind, so that the
     hub's admins can go on writing them, as they do for Karmada.
     """
     group = "(s.apiVersion.contains('/') ? s.apiVersion.split('/')[0] : '')"
     known = literal(sorted(f"{kind.kind}.{kind.group}" for kind in writable))
+    only_places = (
+        "o.kind == 'PropagationPolicy' && !o.spec.?failover.?application.?statePreservation.hasValue()"
+        " && !o.spec.?failover.?cluster.?statePreservation.hasValue()"
+    )
     named = (
-        "[object, oldObject].map(o, o == null ? [] : o.spec.?resourceSelectors.orValue([])"
+        f"[object, oldObject].map(o, o == null || {only_places} ? [] : o.spec.?resourceSelectors.orValue([])"
         f".filter(s, !({group} in {literal(sorted(BUILT_IN_GROUPS))})).map(s, s.kind + '.' + {group})"
         f".filter(kind, !(kind in {known})))"
     )
@@ -116,7 +121,7 @@ def custom_kinds_guard(writable: Iterable[GroupKind]) -> Obj:
     )
     writes = [
         resource_rule(kind.group, kind.version, [kind.plural], ["CREATE", "UPDATE", "DELETE"])
-        for kind in (served.OVERRIDE_POLICY, served.ROLLOUT_POLICY)
+        for kind in (served.OVERRIDE_POLICY, served.ROLLOUT_POLICY, served.PROPAGATION_POLICY)
     ]
     policy = admission_policy(CUSTOM_KINDS, {"resourceRules": writes}, [rule], reason="Forbidden")
     variables = {"named": named, "kinds": "variables.named[0] + variables.named[1]"}

@@ -11,6 +11,7 @@ from navarch.hub.controllers.base import Controller, ControllerOptions
 from navarch.hub.controllers.binding.controller import BindingController
 from navarch.hub.controllers.binding.gates import Gates
 from navarch.hub.controllers.binding.inputs import InputReader
+from navarch.hub.controllers.binding.priority import PriorityGate
 from navarch.hub.controllers.binding.recorder import DecisionRecorder
 from navarch.hub.controllers.binding.watches import BindingWatches
 from navarch.hub.controllers.brake import BrakeController
@@ -53,9 +54,11 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
     events = EventRecorder(client, fleet.store)
     gates = Gates(templates, interpreters, dispatch, state.order, backlog, paced)
     recorder = DecisionRecorder(
-        bindings, dispatch, expected, assumed, revisions, interpreters, events, state.quotas
+        bindings, dispatch, expected, assumed, revisions, interpreters, events, state.quotas, state.groups
     )
-    binding = BindingController(client, InputReader(state), gates, recorder, templates, backlog, revisions)
+    reader = InputReader(state, options.deschedule_after)
+    priority_gate = PriorityGate(state.priorities, backlog, templates, bindings, fleet, assumed)
+    binding = BindingController(client, reader, gates, priority_gate, recorder, templates, backlog, revisions)
     undecided = binding.queue
     writer = TemplateStatusWriter(templates, interpreters, dispatch)
     collectors = CollectorController(client)
@@ -77,6 +80,7 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
             binding, templates, bindings, fleet, sources, dispatch, state.neighbours, assumed, brake, paced
         ),
         gates,
+        priority_gate,
         ReleaseController(state.rollouts, templates, bindings, fleet, backlog, revisions, paced),
         BrakeController(client, brake, BrakeCount(bindings, state.terminating_parent), backlog, events),
         QuotaController(client, state.quotas, templates, bindings, fleet),

@@ -31,6 +31,8 @@ from navarch.hub.state.neighbours import NeighbourIndex
 from navarch.hub.state.order import OrderIndex
 from navarch.hub.state.revisions import Revisions
 from navarch.hub.state.rollouts import RolloutIndex
+from navarch.hub.state.scheduling.groups import GroupIndex
+from navarch.hub.state.scheduling.priorities import Priorities
 from navarch.hub.state.services.routes import ServiceRoutes
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client
@@ -67,6 +69,8 @@ class HubState:
         self.order = OrderIndex(self.templates, self.bindings, self.dispatch)
         self.access = ClusterAccess(client, self.templates, self.bindings, self.fleet)
         self.routes = ServiceRoutes()
+        self.groups = GroupIndex(self.templates, self.bindings, self.policies, self.interpreters)
+        self.priorities = Priorities(self.templates, self.bindings, self.policies)
         self.sources = (
             self.policies,
             self.binding_policies,
@@ -78,6 +82,8 @@ class HubState:
             self.access,
             self.quotas,
             self.order,
+            self.groups,
+            self.priorities,
             self.charts,
         )
         self.reviewer = PolicyReviewer(

@@ -11,6 +11,7 @@ from navarch.hub.controllers.base import Controller
 from navarch.hub.controllers.binding.decider import Decider
 from navarch.hub.controllers.binding.gates import Gates
 from navarch.hub.controllers.binding.inputs import InputReader
+from navarch.hub.controllers.binding.priority import PriorityGate
 from navarch.hub.controllers.binding.recorder import DecisionRecorder
 from navarch.hub.controllers.binding.removal_check import RemovalCheck
 from navarch.hub.state.backlog import Backlog
@@ -32,6 +33,7 @@ class BindingController(Controller):
     client: Client
     reader: InputReader
     gates: Gates
+    priority_gate: PriorityGate
     recorder: DecisionRecorder
     templates: Templates
     backlog: Backlog
@@ -83,7 +85,9 @@ class BindingController(Controller):
         if decision.binding is None:
             self.requeues.pop(key, None)
             await self.recorder.close(inputs)
-        elif not is_verified and self.removal_check.postpones(inputs, decision.binding.spec):
+        elif (
+            not is_verified and self.removal_check.postpones(inputs, decision.binding.spec)
+        ) or self.priority_gate.postpones(inputs, decision.binding):
             return False
         else:
             self.requeues[key] = decision.requeue  # Reports may come while the binding is being written.

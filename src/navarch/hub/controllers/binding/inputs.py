@@ -43,8 +43,8 @@ _ORPHANED = Hold(
 class InputReader:
     """Reads the `Inputs` of one template from the caches, and the little that is in no cache."""
 
-    def __init__(self, state: HubState) -> None:
-        self._state = state
+    def __init__(self, state: HubState, deschedule_after: int) -> None:
+        self._state, self._deschedule_after = state, deschedule_after
         self._stand_ins = StandIns(state.templates, state.rollouts, state.revisions)
 
     def is_loading(self, key: Key) -> bool:
@@ -205,6 +205,7 @@ class InputReader:
             unhealthy_since=state.health.unhealthy_since(key),
             assumed=assumed,
             cut_off=state.fleet.cut_off,
+            deschedule_after=self._deschedule_after,
         )
         for source in state.sources:
             inputs = source.add_inputs(inputs)

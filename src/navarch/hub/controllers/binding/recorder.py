@@ -12,6 +12,7 @@ from navarch.hub.state.assumed import AssumedCapacity
 from navarch.hub.state.dispatcher import Dispatcher
 from navarch.hub.state.expected import ExpectedStates
 from navarch.hub.state.revisions import Revisions
+from navarch.hub.state.scheduling.groups import GroupIndex
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import ApiError, ConflictError, NotFoundError
 from navarch.objects.identity import Key
@@ -31,10 +32,13 @@ class DecisionRecorder:
     interpreters: Interpreters
     events: EventRecorder
     quotas: Quotas
+    groups: GroupIndex
 
     async def record(self, inputs: Inputs, decision: Decision, binding: Binding, urgent: bool) -> None:
         key, stored, last = inputs.key, inputs.binding, self.expected.get(inputs.key)
+        self.groups.check(inputs, binding)
         self.quotas.reserve(inputs, decision)
+        self.groups.reserve(binding)
         self.assumed.assume(key, binding.spec, decision.expected.targets, decision.copies.values())
         await self.revisions.save(binding, decision.revisions)
         if binding != stored:
@@ -56,6 +60,7 @@ class DecisionRecorder:
         """Deletes the binding of a template that should have none."""
         self.expected.pop(inputs.key, None)
         self.assumed.forget(inputs.key)
+        self.groups.forget(inputs.key)
         if inputs.binding:
             # The reports stay until the binding is gone: they are the proof that it may go.
             await self.revisions.prune(inputs.binding, None)
