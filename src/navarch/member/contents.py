@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 import structlog
 
+from navarch.api.services.slices import RELAYED_BY
 from navarch.errors import NavarchError
 from navarch.interpreters.custom.definitions import defined_kind
 from navarch.kube import Catalog, Client, Resource, discover
@@ -109,6 +110,8 @@ def _is_incidental(obj: Obj, catalog: Catalog) -> bool:
     if metadata.get("deletionTimestamp"):
         return True
     if obj["kind"] == "ClusterServiceVersion" and "olm.copiedFrom" in labels_of(obj):
+        return True
+    if obj["kind"] == "EndpointSlice" and RELAYED_BY in labels_of(obj):
         return True
     if obj["kind"] == "Secret" and _is_made_for_account(obj):
         return True

@@ -1,6 +1,7 @@
 """Delivery order between templates: which clusters must wait for another template before they get a copy."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 from navarch.api.delivery import Action, Intent, Report
@@ -8,6 +9,7 @@ from navarch.api.kinds.bindings import Dependency
 from navarch.interpreters.interpreter import Interpreter
 from navarch.objects.identity import GroupKind, Key, Obj, labels_of
 from navarch.planner.decide import Decision
+from navarch.planner.intents import as_hold
 from navarch.planner.model.eligibility import ineligibility
 from navarch.planner.model.inputs import Hold
 from navarch.planner.model.options import replica_field
@@ -62,6 +64,16 @@ def _is_answered(key: Key, cluster: str, sent: Deliveries) -> bool:
     if (report := sent.reports(key).get(cluster)) is None or report.lacks_namespace:
         return False
     return report.action in (Action.APPLY, Action.HOLD) or bool(sent.intents(key)[cluster].new_hub_id)
+
+
+def with_removals_waiting(decision: Decision, waits: Mapping[str, str]) -> Decision:
+    """The same decision, except that some clusters keep their old copy for now, each for its reason."""
+    intents = {name: as_hold(decision.intents[name]) for name in waits}
+    targets = tuple(
+        replace(target, move=waits.get(target.cluster, target.move)) for target in decision.expected.targets
+    )
+    expected = replace(decision.expected, targets=targets)
+    return replace(decision, intents={**decision.intents, **intents}, expected=expected)
 
 
 def unready_scale_targets(

@@ -47,6 +47,9 @@ def hub(
         int,
         typer.Option(min=0, help="Hold removals past this many copies in a minute. 0 turns the brake off."),
     ] = HubOptions.deletion_brake,
+    endpoint_timeout: Annotated[
+        float, typer.Option(min=0, help="Seconds until consumers drop an unreachable provider's endpoints.")
+    ] = HubOptions.endpoint_timeout,
     gateway_listen: Annotated[
         str, typer.Option(help="HOST or HOST:PORT for the gateway. With no port, it keeps a free one.")
     ] = HubOptions.gateway_listen.host,
@@ -80,6 +83,7 @@ def hub(
         cluster_failure_threshold=cluster_failure_threshold,
         deschedule_after=deschedule_after,
         deletion_brake=deletion_brake,
+        endpoint_timeout=endpoint_timeout,
         gateway_listen=Address.parse(gateway_listen, "--gateway-listen"),
         gateway_advertise=advertised,
         gateway_peer=Address.parse_with_port(gateway_peer, "--gateway-peer"),

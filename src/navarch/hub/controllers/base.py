@@ -17,6 +17,7 @@ class ControllerOptions:
     cluster_failure_threshold: float = 15.0
     deschedule_after: int = DESCHEDULE_AFTER_SECONDS
     deletion_brake: int = 100
+    endpoint_timeout: float = 60.0
     search_secrets: bool = False
     search_cache_mib: int = 256
 

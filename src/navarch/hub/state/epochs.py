@@ -94,12 +94,16 @@ class Epochs:
                 async with asyncio.timeout(_MEMBERS_TIMEOUT_SECONDS):
                     await self._all_heard.wait()
 
-    async def answer(self, cluster: str, query: EpochQuery) -> EpochReply:
-        """Returns once the cluster's copies may change, which in restore mode is after the release."""
+    async def accept(self, cluster: str, recorded: Epoch | None) -> None:
+        """Returns once the hub is known to be no older than the member's record, or else is released."""
         await self._loaded.wait()
         await self._restore.released()
-        if query.recorded and not self._history.includes(query.recorded):
-            await self._check_epoch(cluster, query.recorded)
+        if recorded and not self._history.includes(recorded):
+            await self._check_epoch(cluster, recorded)
+
+    async def answer(self, cluster: str, query: EpochQuery) -> EpochReply:
+        """Returns once the cluster's copies may change, which in restore mode is after the release."""
+        await self.accept(cluster, query.recorded)
         for copy in query.newer:
             await self._check_copy(cluster, copy)
         self.note_heard(cluster)

@@ -30,6 +30,10 @@ _MAX_ATTEMPTS = 3
 _MAX_DIGITS = 18
 
 
+def epoch_record(member: Client, hub_id: str) -> LeaseRecord[Epoch]:
+    return LeaseRecord(member, _NAMESPACE, f"navarch-{hub_id}-epoch", Epoch)
+
+
 @dataclass
 class _Batch:
     """One query, shared by all the changes that wait for it."""
@@ -55,8 +59,8 @@ class EpochGuard:
     def __init__(self, client: Client, hub_id: str, cluster_id: str, ask: Ask | None = None) -> None:
         self.ticket = 1
         self._client, self._cluster_id, self._ask = client, cluster_id, ask
-        name = f"navarch-{hub_id}-epoch"
-        self._record = LeaseRecord(client, _NAMESPACE, name, Epoch)
+        self._record = epoch_record(client, hub_id)
+        name = self._record.name
         self._watch = Informer(
             client, LEASES, self._record.value_of, lambda *_: self._due.set(), namespace=_NAMESPACE, name=name
         )

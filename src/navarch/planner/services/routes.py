@@ -39,7 +39,7 @@ class Consumer:
     owner: OwnerReference | None = None
     families: frozenset[str] = IP_FAMILIES
     waiting: str = ""
-    """Why no slice can be made there yet, as when its owner is not known. Those that are there stay."""
+    """Why no slice can be made there yet. Those that are there keep their owner, and are kept current."""
 
 
 @dataclass(frozen=True, kw_only=True)
