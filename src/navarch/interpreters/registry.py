@@ -41,9 +41,9 @@ class Interpreters:
 
     def _native(self, group_kind: GroupKind) -> Described:
         definition = self._definitions.get(group_kind, Definition())
-        if shipped := SHIPPED.get(group_kind):
-            return replace(shipped, definition=definition)
-        return BUILT_IN.get(group_kind) or Custom.of(definition)
+        if (known := SHIPPED.get(group_kind) or BUILT_IN.get(group_kind)) is None:
+            return Custom.of(definition)
+        return replace(known, definition=definition) if group_kind in self._definitions else known
 
     def set_definition(self, crd: Obj) -> bool:
         """Load a CustomResourceDefinition, and return whether its kind's behaviour changed."""
