@@ -1,0 +1,1 @@
+"""Interprets kinds by asking webhooks, while decisions stay free of I/O."""
