@@ -21,6 +21,7 @@ from navarch.api.kinds.tenancy import ClusterAccessPolicy, FederatedResourceQuot
 from navarch.api.model import Model
 from navarch.api.problems import MISCONFIGURED
 from navarch.api.services.cluster_sets import ClusterSet
+from navarch.api.services.multi_cluster import SERVICE_APPLIED, SLICES_DISPATCHED, MultiClusterService
 from navarch.objects.identity import GroupKind
 
 M_co = TypeVar("M_co", bound=Model, covariant=True)
@@ -343,6 +344,19 @@ FEDERATED_HPA = ServedKind(
         Column("Limited", _condition("ScalingLimited", "reason"), wide=True),
     ),
 )
+MULTI_CLUSTER_SERVICE = ServedKind(
+    group="networking.karmada.io",
+    kind="MultiClusterService",
+    short_names=("mcs",),
+    namespaced=True,
+    namespace_local=True,
+    model=MultiClusterService,
+    columns=(
+        Column("Applied", _condition(SERVICE_APPLIED)),
+        Column("Dispatched", _condition(SLICES_DISPATCHED)),
+        Column("Message", _condition(SLICES_DISPATCHED, "message"), wide=True),
+    ),
+)
 
 SERVED: tuple[ServedKind[Model], ...] = (
     CLUSTER,
@@ -371,4 +385,5 @@ SERVED: tuple[ServedKind[Model], ...] = (
     FEDERATED_RESOURCE_QUOTA,
     CLUSTER_SET,
     FEDERATED_HPA,
+    MULTI_CLUSTER_SERVICE,
 )

@@ -70,6 +70,8 @@ class Claim:
     """Tolerations for cluster taints, or None for a dialect that ignores taints."""
     division: Division = Division.WHOLE
     create_only: bool = False
+    yields: bool = False
+    """It only wants a copy to be there. Alone it adopts a local object, and otherwise the others say how."""
     single_status: bool = False
     merged_status: bool = False
     collectors: tuple[str, ...] = ()

@@ -32,6 +32,8 @@ from navarch.hub.controllers.rebalancer import RebalancerController
 from navarch.hub.controllers.registry import RegistryController
 from navarch.hub.controllers.release import ReleaseController
 from navarch.hub.controllers.renewal import BindingRenewalController
+from navarch.hub.controllers.services.multi_cluster import MultiClusterServiceController
+from navarch.hub.controllers.services.relay import RelayController
 from navarch.hub.controllers.status import policy
 from navarch.hub.controllers.status.binding import BindingStatusController
 from navarch.hub.controllers.status.events import EventRecorder
@@ -52,7 +54,11 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
     assumed, revisions = state.assumed, state.revisions
 
     events = EventRecorder(client, fleet.store)
-    gates = Gates(templates, interpreters, dispatch, state.order, backlog, paced)
+    routes, access, timeout = state.routes, state.access, options.endpoint_timeout
+    relay = RelayController(
+        state.hub_id, routes, fleet, members, access, state.epochs, bindings, backlog, timeout
+    )
+    gates = Gates(templates, interpreters, dispatch, state.order, backlog, relay.handovers, paced)
     recorder = DecisionRecorder(
         bindings, dispatch, expected, assumed, revisions, interpreters, events, state.quotas, state.groups
     )
@@ -114,6 +120,11 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
         ChartStatusController(templates, bindings, state.charts, expected, undecided),
         # Autoscaling.
         federated_hpas,
+        # Services across clusters.
+        relay,
+        MultiClusterServiceController(
+            state.multi_cluster_services, routes, templates, fleet, access, dispatch, expected
+        ),
         # Kinds.
         CustomizationController(state.definitions.customizations, interpreters, dispatch),
         CrdProtectionController(client, state.definitions),

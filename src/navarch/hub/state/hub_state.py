@@ -33,6 +33,7 @@ from navarch.hub.state.revisions import Revisions
 from navarch.hub.state.rollouts import RolloutIndex
 from navarch.hub.state.scheduling.groups import GroupIndex
 from navarch.hub.state.scheduling.priorities import Priorities
+from navarch.hub.state.services.multi_cluster import MultiClusterServices
 from navarch.hub.state.services.routes import ServiceRoutes
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client
@@ -71,11 +72,13 @@ class HubState:
         self.routes = ServiceRoutes()
         self.groups = GroupIndex(self.templates, self.bindings, self.policies, self.interpreters)
         self.priorities = Priorities(self.templates, self.bindings, self.policies)
+        self.multi_cluster_services = MultiClusterServices(client, self.templates, self.bindings)
         self.sources = (
             self.policies,
             self.binding_policies,
             self.transforms,
             self.subscriptions,
+            self.multi_cluster_services,
             patches,
             roles,
             self.admin_role,

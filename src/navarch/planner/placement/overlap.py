@@ -126,7 +126,9 @@ def _with_claims(
     if not claim_schedules:
         return settings
     counts = {schedule.record.source: schedule.shares[cluster] for schedule in claim_schedules}
-    handlings = {source: draft.claim_handling[source] for source in counts}
+    deciding = [schedule.record.source for schedule in claim_schedules if not schedule.claim.yields]
+    voters = deciding if deciding or settings.propagated else counts
+    handlings = {source: draft.claim_handling[source] for source in voters}
     if settings.propagated:
         source = ", ".join(author.source for author in settings.authors) or "a held dependent"
         handlings[source] = settings.handling

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from navarch.api.kinds.bindings import Dependency
 from navarch.hub.cache.templates import Templates
 from navarch.hub.controllers.base import Controller
+from navarch.hub.services.handovers import Handovers
 from navarch.hub.state.backlog import Backlog
 from navarch.hub.state.dispatcher import Dispatcher
 from navarch.hub.state.order import OrderIndex
@@ -13,7 +14,7 @@ from navarch.hub.state.pacing import Debouncer
 from navarch.interpreters.registry import Interpreters
 from navarch.objects.identity import GroupKind, Key, Obj
 from navarch.planner.decide import Decision
-from navarch.planner.gates import Blocker, missing_dependencies, unready_scale_targets
+from navarch.planner.gates import Blocker, missing_dependencies, unready_scale_targets, with_removals_waiting
 
 
 class _Gate:
@@ -37,13 +38,17 @@ class _Gate:
 
 @dataclass
 class Gates(Controller):
-    """Holds a workload back until its dependencies have arrived, and an autoscaler until its target has."""
+    """Holds a workload back until its dependencies have arrived, and an autoscaler until its target has.
+
+    It also holds a moving workload's old copy until other clusters have stopped calling its pods.
+    """
 
     templates: Templates
     interpreters: Interpreters
     dispatch: Dispatcher
     order: OrderIndex
     backlog: Backlog
+    handovers: Handovers
     paced: bool
     simulated = True
 
@@ -60,6 +65,8 @@ class Gates(Controller):
     def apply(self, key: Key, decision: Decision) -> Decision:
         missing = missing_dependencies(key, decision, self._watch_dependency, self.dispatch)
         decision = self._dependencies.hold(key, decision, missing)
+        if waits := self.handovers.waits(key, decision):
+            decision = with_removals_waiting(decision, waits)
         unready = unready_scale_targets(key, decision, self.interpreters.get, self.dispatch)
         return self._autoscalers.hold(key, decision, unready)
 
