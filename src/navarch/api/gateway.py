@@ -10,6 +10,9 @@ CLUSTER_PROXY, SEARCH_PROXY, VIEW_PROXY = "clusters/proxy", "search/proxy", "vie
 MEMBER_PROXY = "members/proxy"
 """The proxy within one namespace. With the name of the other, a cluster-wide `view` would grant that too."""
 MAX_VIEWED_NAMESPACES = 32
+SERVICE_SHARING = "services/sharing"
+EVERY_SERVICE = "-"
+"""Stands for all names. The gateway serves only subresources, so that the garbage collector ignores it."""
 
 
 def proxy_path(cluster: str, namespace: str = "") -> str:
@@ -20,6 +23,11 @@ def proxy_path(cluster: str, namespace: str = "") -> str:
 
 def search_path(namespace: str = "") -> str:
     return f"{PREFIX}/namespaces/{namespace}/search/cache/proxy" if namespace else SEARCH_PATH
+
+
+def sharing_path(namespace: str = "", name: str = "") -> str:
+    scope = f"{PREFIX}/namespaces/{namespace}" if namespace else PREFIX
+    return f"{scope}/services/{name or EVERY_SERVICE}/sharing"
 
 
 def view_path(namespaces: Sequence[str]) -> str:

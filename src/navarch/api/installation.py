@@ -64,7 +64,8 @@ def _roles() -> list[Obj]:
     """The ClusterRoles that are bound in a namespace. View's rights pass on to edit, and edit's to admin."""
     namespaced = [kind for kind in SERVED if kind.namespaced and not kind.restricted]
     reading = [_rule(kind.group, kind.plural, _READ) for kind in namespaced]
-    reading += [_rule(gateway.GROUP, name, ["get"]) for name in (gateway.VIEW_PROXY, gateway.MEMBER_PROXY)]
+    views = gateway.VIEW_PROXY, gateway.MEMBER_PROXY, gateway.SERVICE_SHARING
+    reading += [_rule(gateway.GROUP, name, ["get"]) for name in views]
     acting = _rule(gateway.GROUP, gateway.MEMBER_PROXY, ["create", "update", "patch", "delete"])
     writable = [kind for kind in namespaced if not (kind.hub_written or kind.binds_tenants)]
     writing = [_rule(kind.group, kind.plural, _WRITE) for kind in writable]

@@ -62,7 +62,9 @@ async def _run_term(client: Client, hub_id: str, options: HubOptions, metrics: M
     search = Search(client, manager[RegistryController].cache)
     access, names = Access(client), options.proxy_system_names
     view = TenantView(client, access, state.templates, state.bindings, state.interpreters)
-    routes = Routes(client, hub_id, access, fleet, members, agents, search, view, metrics, names)
+    routes = Routes(
+        client, hub_id, access, fleet, members, agents, search, view, metrics, names, state.routes
+    )
     gateway = Gateway(client, options.gateway_listen, options.gateway_advertise, routes.serve)
     gauges = Gauges(lease, queues, fleet, members, state.bindings, state.dispatch, state.brake, state.restore)
 

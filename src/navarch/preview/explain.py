@@ -42,6 +42,7 @@ from navarch.simulator.snapshot import simulate_template
 from navarch.views.copies import CellState, cells_of
 from navarch.views.findings import Level, findings_of
 from navarch.views.policies import problems_of
+from navarch.views.services import ServiceRow
 
 _LATER = "the next change to the template or its placement"
 _LAZY = ", but is Lazy: its latest settings wait for the template's next edit"
@@ -88,6 +89,8 @@ class Explanation(Struct, frozen=True, kw_only=True, rename="camel"):
     """The binding's, as the hub last wrote them."""
     warnings: list[str]
     autoscalers: list[AutoscalerVerdict] = []
+    sharing: tuple[ServiceRow, ...] = ()
+    """For a Service that is shared between clusters, its providers and consumers."""
 
 
 async def explain(client: Client, key: Key) -> Explanation:

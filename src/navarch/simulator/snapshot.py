@@ -30,6 +30,10 @@ from navarch.views.liveness import RUNNING, HubStatus, read_hub_status
 UNKNOWN_HUB = "unknown"
 
 
+class MissingTemplateError(NavarchError):
+    """The hub has neither the object nor a binding for it."""
+
+
 @dataclass(frozen=True)
 class HubSnapshot:
     """An overlay on the hub, with its id and whether a hub keeps it current."""
@@ -76,7 +80,7 @@ async def simulate_template(client: Client, key: Key) -> AsyncIterator[tuple[Sim
     with closing(Reader(client, catalog, home=home, focus=home)) as reader:
         binding = await _binding_of(reader, key)
         if not (template or binding or key in map(wrapped_key, await reader.select(ListQuery(ENVELOPES)))):
-            raise NavarchError(f"the hub has no {key}")
+            raise MissingTemplateError(f"the hub has no {key}")
         related = _related_namespaces(binding) if binding else set()
         earlier, unseen = await prerequisite_namespaces(client, filter(None, [binding]), home)
         others = (related | earlier | await feed_namespaces(reader, [key])) - home

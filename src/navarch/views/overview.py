@@ -22,6 +22,7 @@ from navarch.views.liveness import HubStatus, read_hub_status
 from navarch.views.objects import ObjectRow, object_row
 from navarch.views.policies import POLICY_KINDS, PolicyRow, policy_row
 from navarch.views.quotas import QuotaRow, quota_row
+from navarch.views.services import ServiceRow, Sharing, follow_sharing, read_sharing
 from navarch.views.watches import Freshness, Watches, is_in_scope
 
 Row: TypeAlias = ClusterRow | ObjectRow | PolicyRow | QuotaRow | AutoscalerRow | None
@@ -54,6 +55,10 @@ class Overview(Struct, frozen=True, kw_only=True, rename="camel"):
     """The notice of restore mode, for users who may read it."""
     withheld: tuple[str, ...]
     """The resources that the user may not list."""
+    services: tuple[ServiceRow, ...] = ()
+    """Those that are shared between clusters."""
+    services_unknown: str = ""
+    """Why they are missing, if there may be some."""
 
 
 def overview(rows: Iterable[Row], freshness: Freshness, namespace: str = "") -> Overview:
@@ -83,6 +88,10 @@ def overview(rows: Iterable[Row], freshness: Freshness, namespace: str = "") -> 
     )
 
 
+def _with_sharing(found: Overview, sharing: Sharing) -> Overview:
+    return replace(found, services=sharing.rows, services_unknown=sharing.unknown)
+
+
 def _merged(rows: Iterable[ObjectRow]) -> Iterable[ObjectRow]:
     """One row for each template. Its binding's comes first, and takes on the problems of its Envelopes."""
     merged: dict[Key, ObjectRow] = {}
@@ -106,21 +115,30 @@ async def follow_fleet(client: Client, namespace: str = "") -> AsyncGenerator[Ov
         if is_in_scope(kind, namespace)
     ]
     watches = Watches(client, informers)
-    watching = asyncio.create_task(watches.run())
+    sharing: Sharing | None = None
+
+    def share(fresh: Sharing) -> None:
+        nonlocal sharing
+        if fresh != sharing:
+            sharing = fresh
+            changed.set()
+
+    watching = asyncio.gather(watches.run(), follow_sharing(client, namespace, share))
     try:
         await informers[0].current()
         shown, last = None, None
         while not watching.done():
-            if not (freshness := watches.freshness()).loading and (changed.is_set() or freshness != last):
+            freshness = watches.freshness()
+            if sharing and not freshness.loading and (changed.is_set() or freshness != last):
                 changed.clear()
                 rows = chain.from_iterable(informer.values() for informer in informers)
-                if (fresh := overview(rows, last := freshness, namespace)) != shown:
+                if (fresh := _with_sharing(overview(rows, last := freshness, namespace), sharing)) != shown:
                     yield (shown := fresh)
             await asyncio.sleep(_REDRAW_SECONDS)
         watching.result()
     finally:
         watching.cancel()
-        await asyncio.wait([watching])
+        await asyncio.gather(watching, return_exceptions=True)
 
 
 async def read_fleet(client: Client, namespace: str = "") -> Overview:
@@ -146,4 +164,5 @@ async def read_fleet(client: Client, namespace: str = "") -> Overview:
     )
     lost = "" if hub.is_down else min(errors, default="")
     freshness = Freshness(loading=False, lost=lost, hub=hub, withheld=tuple(sorted(withheld)))
-    return overview(chain.from_iterable(lists), freshness, namespace)
+    sharing = Sharing() if hub.is_down else await read_sharing(client, namespace)
+    return _with_sharing(overview(chain.from_iterable(lists), freshness, namespace), sharing)

@@ -11,6 +11,7 @@ import msgspec
 from navarch.objects.identity import Key
 from navarch.views.clusters import Card
 from navarch.views.findings import MatrixRow
+from navarch.views.services import Sharing
 from navarch.views.watches import Freshness
 
 Table: TypeAlias = Literal["cards", "rows"]
@@ -38,6 +39,7 @@ class Board:
 
     def __init__(self, source: HubSource) -> None:
         self.source = source
+        self._sharing = Sharing()
         self._tables: dict[Table, dict[str, Card | MatrixRow]] = {"cards": {}, "rows": {}}
         self._numbers: dict[str, int] = {}
         self._subscribers: set[_Subscriber] = set()
@@ -68,6 +70,12 @@ class Board:
             for subscriber in self._subscribers:
                 subscriber.has_news.set()
 
+    def share(self, sharing: Sharing) -> None:
+        if sharing != self._sharing:
+            self._sharing = sharing
+            for subscriber in self._subscribers:
+                subscriber.has_news.set()
+
     async def follow(self) -> AsyncGenerator[bytes]:
         """Yields lines of JSON: everything, and then what changed, with null for what is gone.
 
@@ -75,12 +83,14 @@ class Board:
         """
         subscriber = _Subscriber({table: set(entries) for table, entries in self._tables.items()})
         self._subscribers.add(subscriber)
-        numbered = 0
+        numbered, shared = 0, Sharing()
         try:
             while True:
                 names = list(self._numbers)[numbered:]
                 numbered += len(names)
                 update = {"source": self.source, "names": names, **self._take(subscriber)}
+                if shared != self._sharing:
+                    shared = update["sharing"] = self._sharing
                 yield msgspec.json.encode(update) + b"\n"
                 await asyncio.sleep(_BATCH_SECONDS)
                 with suppress(TimeoutError):

@@ -14,7 +14,8 @@ from navarch.api.served import ENVELOPE, FEDERATED_RESOURCE_QUOTA, SERVED
 from navarch.errors import NavarchError
 from navarch.kube import Client, Resource
 from navarch.objects.identity import Key, Obj
-from navarch.preview.explain import explain, read_copies
+from navarch.preview.explain import read_copies
+from navarch.preview.sharing import explain_with_sharing
 from navarch.views.copies import CellState, cells_of
 from navarch.views.events import EventEntry, read_events
 from navarch.views.findings import findings_of, policy_findings
@@ -88,7 +89,7 @@ def status_of(binding: Binding) -> Obj:
 
 
 async def _explanation(client: Client, _: str, key: Key) -> Obj:
-    found = await explain(client, key)
+    found = await explain_with_sharing(client, key)
     verdicts = {cluster.name: (cluster.placed, tuple(cluster.reasons)) for cluster in found.clusters}
     groups = _group_equal(verdicts)
     reasons = {reason for cluster in found.clusters for reason in cluster.reasons}

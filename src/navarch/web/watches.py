@@ -17,6 +17,7 @@ from navarch.objects.identity import Obj
 from navarch.views.clusters import Card, card_of
 from navarch.views.findings import MatrixRow, policy_matrix_row, row_of
 from navarch.views.policies import POLICY_KINDS
+from navarch.views.services import follow_sharing
 from navarch.views.watches import Watches, is_in_scope
 from navarch.web.board import Board, Table
 
@@ -50,6 +51,7 @@ async def fill_board(client: Client, board: Board) -> NoReturn:
     watches = Watches(client, informers)
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(watches.run())
+        tasks.create_task(follow_sharing(client, namespace, board.share))
         while True:
             board.describe(replace(board.source, freshness=watches.freshness()))
             await asyncio.sleep(_REPORT_SECONDS)

@@ -10,6 +10,7 @@ from navarch.admin.discovery import ENVELOPES
 from navarch.api.helm import HELM_CHART
 from navarch.api.kinds.envelopes import wrapped_key
 from navarch.cli.inspect.helm import prefer_cached_helm
+from navarch.cli.inspect.services import sharing_lines
 from navarch.cli.options import Namespace, Template, hub_command, template_key
 from navarch.cli.output import ManifestFormat, Part, TextOrData, line, show_as, show_data, table, warn
 from navarch.errors import NavarchError
@@ -17,7 +18,8 @@ from navarch.kube import Client
 from navarch.objects.identity import Key, Obj
 from navarch.objects.text import name_some
 from navarch.preview.charts.rendering import rendered_objects
-from navarch.preview.explain import Explanation, PolicyVerdict, explain, read_copies
+from navarch.preview.explain import Explanation, PolicyVerdict, read_copies
+from navarch.preview.sharing import explain_with_sharing
 
 commands = typer.Typer()
 
@@ -29,7 +31,7 @@ async def print_explanation(
 ) -> None:
     """Say which policies claim an object, and why it is or is not on each cluster."""
     prefer_cached_helm()
-    explanation = await explain(hub, await _key(hub, template, namespace))
+    explanation = await explain_with_sharing(hub, await _key(hub, template, namespace))
     warn(text for text in explanation.warnings if output != "text" or text not in explanation.problems)
     show_as(output, explanation, explanation_lines(explanation))
 
@@ -97,6 +99,7 @@ def explanation_lines(explanation: Explanation) -> Iterator[Text]:
         is_own = verdict.autoscaler == str(title)
         yield from (line(), *([] if is_own else [line((verdict.autoscaler, "bold"), f": {verdict.summary}")]))
         yield from (line(f"  {step}") for step in verdict.steps)
+    yield from sharing_lines(explanation.sharing)
     if explanation.clusters:
         yield from (line(), line(("Clusters", "bold")))
     yield from table(

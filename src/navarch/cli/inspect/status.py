@@ -12,6 +12,7 @@ from rich.live import Live
 from rich.text import Text
 
 from navarch.api.problems import PolicyProblem
+from navarch.cli.inspect.services import SERVICE_HEADINGS, service_cells
 from navarch.cli.options import hub_command
 from navarch.cli.output import Part, TextOrData, count, line, show_as, table
 from navarch.kube import Client
@@ -24,9 +25,10 @@ from navarch.views.objects import ObjectRow
 from navarch.views.overview import Overview, follow_fleet, read_fleet
 from navarch.views.policies import PolicyRow
 from navarch.views.quotas import QuotaRow
+from navarch.views.services import ServiceRow
 from navarch.views.watches import open_view
 
-R = TypeVar("R", ClusterRow, ObjectRow, PolicyRow, QuotaRow, AutoscalerRow)
+R = TypeVar("R", ClusterRow, ObjectRow, PolicyRow, QuotaRow, AutoscalerRow, ServiceRow)
 
 commands = typer.Typer()
 
@@ -91,7 +93,7 @@ def status_lines(overview: Overview, height: int | None, namespace: str = "") ->
         overview.policies,
         overview.quotas,
     )
-    room = [len(clusters), len(objects), len(policies), len(quotas), len(overview.autoscalers)]
+    room = list(map(len, (clusters, objects, policies, quotas, overview.autoscalers, overview.services)))
     if height:
         room = _shares(room, height - len(notices) - 2 - _LINES_AROUND_A_TABLE * sum(map(bool, room)))
     body = [
@@ -103,6 +105,7 @@ def status_lines(overview: Overview, height: int | None, namespace: str = "") ->
         *_table(
             "AUTOSCALER TARGET REPLICAS METRICS PROBLEMS", overview.autoscalers, _autoscaler_cells, room[4]
         ),
+        *_table(SERVICE_HEADINGS, overview.services, service_cells, room[5]),
     ]
     yield from notices
     yield from (Text(text.plain, "dim") for text in body) if overview.stale else body
@@ -132,6 +135,8 @@ def _notices(overview: Overview) -> Iterator[Text]:
         yield line((f"Out of date: {overview.stale}.{_ADVICE.get(state, '') if state else ''}", "bold red"))
     if overview.restore and state is not Liveness.HELD:
         yield line((f"Restore mode: {overview.restore}. See `navarch restore plan`.", "bold red"))
+    if overview.services_unknown and not overview.stale:
+        yield line((f"Warning: {overview.services_unknown}", "yellow"))
     if overview.withheld:
         yield line((f"Not shown, since you may not list them: {', '.join(overview.withheld)}", "yellow"))
 
@@ -151,6 +156,8 @@ def _summary(overview: Overview, namespace: str) -> Text:
         parts += ["; ", (f"{faulty} {'policy' if faulty == 1 else 'policies'} with problems", "bold red")]
     if failing := sum(bool(row.problems) for row in overview.autoscalers):
         parts += ["; ", (f"{count(failing, 'autoscaler')} with problems", "bold red")]
+    if cut := sum(bool(row.problems) for row in overview.services):
+        parts += ["; ", (f"{count(cut, 'shared Service')} with problems", "bold red")]
     return line(*parts)
 
 

@@ -9,7 +9,7 @@ import msgspec
 from aiohttp import web
 
 from navarch.admin.checkup import HUB_ITSELF, Checkup, HubCheckup
-from navarch.api.gateway import GROUP, MAX_VIEWED_NAMESPACES, PREFIX, VIEW_PROXY
+from navarch.api.gateway import GROUP, MAX_VIEWED_NAMESPACES, PREFIX, SERVICE_SHARING, VIEW_PROXY
 from navarch.hub.cache.clusters import Clusters
 from navarch.hub.connections.agent import Agents
 from navarch.hub.gateway.access import Access
@@ -17,16 +17,18 @@ from navarch.hub.gateway.callers import Caller
 from navarch.hub.gateway.checkup import check_hub, check_member
 from navarch.hub.gateway.paths import only_reads
 from navarch.hub.gateway.proxy import MemberProxy
+from navarch.hub.gateway.sharing import serve_sharing
 from navarch.hub.gateway.view import TenantView
 from navarch.hub.metrics import Metrics
 from navarch.hub.search.api import Search
 from navarch.hub.state.member_clients import MemberClient, MemberClients
+from navarch.hub.state.services.routes import ServiceRoutes
 from navarch.kube import Client
 from navarch.kube.errors import RefusalError
 from navarch.kube.rights import Right
 
 _URL = re.compile(
-    rf"{re.escape(PREFIX)}(?:/namespaces/([-a-z0-9]+))?/([a-z]+)/([-a-z0-9.]+)/(checkup|link|proxy)(/.*)?"
+    rf"{re.escape(PREFIX)}(?:/namespaces/([-a-z0-9]+))?/([a-z]+)/([-a-z0-9.]+)/(checkup|link|proxy|sharing)(/.*)?"
 )
 _VERBS = {
     "GET": "get",
@@ -52,6 +54,7 @@ class Routes:
     view: TenantView
     metrics: Metrics
     system_names: tuple[str, ...]
+    services: ServiceRoutes
 
     async def serve(self, request: web.Request, caller: Caller) -> web.StreamResponse:
         path = request.rel_url.raw_path
@@ -79,6 +82,9 @@ class Routes:
                 await self._authorize(request, caller, "search", namespace, "cache")
                 require = partial(self.access.require, caller, why="which search asks for too")
                 return await self.search.serve(request, rest, namespace, require)
+            case namespace, "services", name, "sharing", "" if request.method == "GET":
+                await self.access.confirm(caller, Right("get", GROUP, SERVICE_SHARING, namespace, name))
+                return await serve_sharing(self.services, namespace, name)
             case namespace, "views", name, "proxy", rest if name.partition(".")[0] == namespace != "":
                 await self._authorize(request, caller, "views", namespace, name)
                 return await self.view.serve(request, caller, await self._viewed(caller, name), rest)

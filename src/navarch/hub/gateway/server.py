@@ -11,7 +11,16 @@ import msgspec
 import structlog
 from aiohttp import web
 
-from navarch.api.gateway import CLUSTER_PROXY, GROUP, MEMBER_PROXY, PREFIX, SEARCH_PROXY, VERSION, VIEW_PROXY
+from navarch.api.gateway import (
+    CLUSTER_PROXY,
+    GROUP,
+    MEMBER_PROXY,
+    PREFIX,
+    SEARCH_PROXY,
+    SERVICE_SHARING,
+    VERSION,
+    VIEW_PROXY,
+)
 from navarch.errors import NavarchError
 from navarch.hub.gateway.apiservice import ApiService, withdraw
 from navarch.hub.gateway.callers import Caller, FrontProxy
@@ -36,9 +45,10 @@ _SERVED = {
     CLUSTER_PROXY: ("ClusterProxy", ["create", "delete", "get", "patch", "update"]),
     MEMBER_PROXY: ("MemberProxy", ["create", "delete", "get", "patch", "update"]),
     SEARCH_PROXY: ("SearchProxy", ["get"]),
+    SERVICE_SHARING: ("ServiceSharing", ["get"]),
     VIEW_PROXY: ("ViewProxy", ["get"]),
 }
-_NAMESPACED = MEMBER_PROXY, VIEW_PROXY
+_NAMESPACED = MEMBER_PROXY, SERVICE_SHARING, VIEW_PROXY
 _DISCOVERY = {
     "apiVersion": "v1",
     "kind": "APIResourceList",

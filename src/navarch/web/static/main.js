@@ -9,6 +9,7 @@ import { Fleet } from "./fleet.js";
 import { BUSY, ERROR, FINE, MARKS, WARNING, mark, verdict } from "./marks.js";
 import { Matrix } from "./matrix.js";
 import { Outage } from "./outage.js";
+import { showServices } from "./services.js";
 
 const THEMES = ["auto", "light", "dark"];
 
@@ -71,6 +72,7 @@ function received(message, whole) {
   const { server, namespace, freshness } = fleet.source;
   const { loading, lost, withheld } = freshness;
   outage.heard(freshness);
+  if (whole || message.sharing) showServices(message.sharing ?? { rows: [], unknown: "" });
   say(byId("source"), namespace ? `${server} · namespace ${namespace}` : server);
   say(byId("refusals"), withheld.length ? `Not shown, since you may not list them: ${withheld.join(", ")}.` : "");
   if (!lost && (whole || before.lost)) detail.refresh();
