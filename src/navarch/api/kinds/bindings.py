@@ -61,6 +61,19 @@ class ReplicaRequirements(Model, frozen=True, kw_only=True):
     """Namespace that the replica runs in."""
     priority_class_name: str = ""
     """Name of the replica's PriorityClass."""
+    pod_spec: dict[str, Any] | None = None
+    """Parts of the pod's spec that a member's LimitRanges, ResourceQuotas and RuntimeClasses act on."""
+
+
+class Component(Model, frozen=True, kw_only=True):
+    """Component is one of the pod templates of a workload that has several."""
+
+    name: str
+    """Name of the component."""
+    replicas: int
+    """Number of pods that are made from this template."""
+    replica_requirements: ReplicaRequirements | None = None
+    """Resources and node constraints that one of them needs."""
 
 
 class EvictionTask(Model, frozen=True, kw_only=True):
@@ -309,6 +322,10 @@ class BindingSpec(Model, frozen=True, kw_only=True):
     """Number of replicas that the template asks for."""
     replica_requirements: ReplicaRequirements | None = None
     """Resources and node constraints that one replica needs."""
+    components: tuple[Component, ...] = ()
+    """Pod templates of a workload that has several. It has no replicas, and each cluster gets all of it."""
+    previous_components: tuple[Component, ...] = ()
+    """Pods that the clusters had room for, while they may still run those and the template asks for others."""
     placement: Placement | None = None
     """Placement of the propagation policy, as last activated."""
     failover: Failover | None = None
