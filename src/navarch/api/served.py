@@ -22,6 +22,7 @@ from navarch.api.model import Model
 from navarch.api.problems import MISCONFIGURED
 from navarch.api.services.cluster_sets import ClusterSet
 from navarch.api.services.multi_cluster import SERVICE_APPLIED, SLICES_DISPATCHED, MultiClusterService
+from navarch.api.webhooks.configuration import WebhookConfiguration
 from navarch.objects.identity import GroupKind
 
 M_co = TypeVar("M_co", bound=Model, covariant=True)
@@ -180,6 +181,12 @@ CUSTOMIZATION = ServedKind(
         Column("Target-Kind", ".spec.target.kind"),
         Column("Ready", _condition("Ready")),
     ),
+)
+WEBHOOK_CONFIGURATION = ServedKind(
+    group="config.karmada.io",
+    kind="ResourceInterpreterWebhookConfiguration",
+    model=WebhookConfiguration,
+    columns=(Column("Webhooks", ".webhooks[*].name"),),
 )
 RESOURCE_REGISTRY = ServedKind(
     group="search.karmada.io",
@@ -369,6 +376,7 @@ SERVED: tuple[ServedKind[Model], ...] = (
     CLUSTER_TAINT_POLICY,
     WORKLOAD_REBALANCER,
     CUSTOMIZATION,
+    WEBHOOK_CONFIGURATION,
     RESOURCE_REGISTRY,
     ROLLOUT_POLICY,
     CLUSTER_ROLLOUT_POLICY,

@@ -17,6 +17,7 @@ from navarch.dialects.karmada import ClaimMarks
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import RETRY_SECONDS, InterpreterError
 from navarch.interpreters.references import is_autoscaler
+from navarch.interpreters.webhooks.rounds import noting_outages
 from navarch.objects.identity import labels_of
 from navarch.objects.work import Budget, OverBudgetError, metered
 from navarch.planner.intents import as_hold, placement_intent, removal_intent, retention_intent
@@ -123,10 +124,17 @@ def decide(inputs: Inputs) -> Decision:
         try:
             with metered(Budget(work_budget(inputs))):
                 spend_on_template(inputs)
-                return _within_quota(inputs)
+                return _unless_unanswered(inputs)
         except OverBudgetError as error:
             inputs = amend(inputs, refused=over_budget(inputs, error.purpose))
     return amend(_decide(inputs), over_budget=inputs.refused)
+
+
+def _unless_unanswered(inputs: Inputs) -> Decision:
+    """The decision, or a hold if a webhook gave no answer: no step may take that for the lack of one."""
+    with noting_outages() as outages:
+        decision = _within_quota(inputs)
+        return _decide(amend(inputs, refused=Hold("InterpreterError", outages[0]))) if outages else decision
 
 
 def _within_quota(inputs: Inputs) -> Decision:

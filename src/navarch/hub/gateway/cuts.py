@@ -107,6 +107,11 @@ def _spec_only(obj: Obj, _: Tenant) -> Obj:
     return _with(obj, spec=obj.get("spec", {}))
 
 
+def _without_addresses(obj: Obj, _: Tenant) -> Obj:
+    """A webhook's URL can hold a token. A tenant's commands have the hub make their calls."""
+    return _with(obj, webhooks=[webhook | {"clientConfig": {}} for webhook in obj["webhooks"]])
+
+
 def _nothing(_: Obj, __: Tenant) -> None:
     return None
 
@@ -282,6 +287,7 @@ CUTS: Mapping[GroupKind, Cut] = {
     served.CLUSTER_ACCESS_POLICY.group_kind: _access_policy,
     served.ENVELOPE.group_kind: _envelope,
     served.CUSTOMIZATION.group_kind: _spec_only,
+    served.WEBHOOK_CONFIGURATION.group_kind: _without_addresses,
     served.BINDING_POLICY.group_kind: _binding_policy,
     served.CUSTOM_TRANSFORM.group_kind: _spec_only,
     served.SUBSCRIPTION.group_kind: _subscription,
