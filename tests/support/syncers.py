@@ -49,7 +49,7 @@ class ChartSyncer:
         key, archive = Key(*HELM_CHART, namespace, name), archive or chart_archive()
         self.archives[archive_digest(archive)] = archive
         pinned = {"chart": "paint", "version": "1.0.0", "digest": archive_digest(archive)}
-        spec = pinned | {"targetNamespace": namespace, "values": values or {}} | spec
+        spec = pinned | {"targetNamespace": namespace, "values": values or {}, "timeoutSeconds": 300} | spec
         annotations = {marks.DIGEST: digest(spec), marks.TEMPLATE_UID: name}
         metadata = {"name": name, "namespace": namespace, "labels": {marks.HUB: self.hub_id}}
         manifest = json.dumps({"metadata": metadata | {"annotations": annotations}, "spec": spec}).encode()

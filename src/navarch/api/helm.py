@@ -7,8 +7,7 @@ import hashlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
-from msgspec import field
-
+from navarch.api.helm_charts import HelmSwitches
 from navarch.api.model import Metadata, Model
 from navarch.objects.identity import GroupKind, Obj
 from navarch.objects.pointers import dig, parse_pointer
@@ -19,7 +18,7 @@ ArchiveSource: TypeAlias = Callable[[str], Awaitable[bytes]]
 """Returns the chart archive that has a digest, or raises a NavarchError that says why it cannot."""
 
 
-class HelmReleaseSpec(Model, frozen=True, kw_only=True):
+class HelmReleaseSpec(HelmSwitches, frozen=True, kw_only=True):
     """A HelmChart's spec for one cluster, with the chart pinned and the values merged."""
 
     chart: str
@@ -31,17 +30,7 @@ class HelmReleaseSpec(Model, frozen=True, kw_only=True):
     values: dict[str, Any] = {}
     secret_values: tuple[str, ...] = ()
     """JSON pointers into `values`, to what came from a Secret and is never shown."""
-    create_namespace: bool = True
-    atomic: bool = False
-    upgrade_atomic: bool = False
-    replace: bool = False
-    force: bool = False
-    wait: bool = False
-    wait_for_job: bool = False
-    timeout_seconds: int = 300
-    skip_crds: bool = field(default=False, name="skipCRDs")
-    replace_crds: bool = field(default=False, name="replaceCRDs")
-    disable_hooks: bool = False
+    timeout_seconds: int
 
     def __repr__(self) -> str:
         return f"<{self.chart} {self.version}>"  # The values may be a Secret's.

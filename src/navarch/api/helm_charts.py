@@ -56,7 +56,32 @@ class ValuesSource(Model, frozen=True, kw_only=True):
     """
 
 
-class HelmChartSpec(Model, frozen=True, kw_only=True):
+class HelmSwitches(Model, frozen=True, kw_only=True):
+    """HelmSwitches say how Helm installs and upgrades a release."""
+
+    create_namespace: bool = True
+    """Whether the target namespace is created if it is missing."""
+    atomic: bool = False
+    """Whether a first install that fails is uninstalled."""
+    upgrade_atomic: bool = False
+    """Whether an upgrade that fails is rolled back."""
+    replace: bool = False
+    """Whether an install reuses the name of a release that was uninstalled with its history kept."""
+    force: bool = False
+    """Whether an upgrade replaces objects, and does not patch them."""
+    wait: bool = False
+    """Whether Helm waits until the release's objects are ready."""
+    wait_for_job: bool = False
+    """Whether Helm also waits until the release's Jobs are complete."""
+    skip_crds: bool = field(default=False, name="skipCRDs")
+    """Whether the CRDs in the chart's crds folder are left out."""
+    replace_crds: bool = field(default=False, name="replaceCRDs")
+    """Whether those CRDs are updated too. Helm alone only creates them."""
+    disable_hooks: bool = False
+    """Whether the chart's hooks are left out."""
+
+
+class HelmChartSpec(HelmSwitches, frozen=True, kw_only=True):
     """HelmChartSpec describes a chart, its values, and how Helm installs it."""
 
     repo: Annotated[str, Meta(max_length=2048), checked(f"self.matches(r'{REPOSITORY}')", BAD_REPOSITORY)]
@@ -77,28 +102,8 @@ class HelmChartSpec(Model, frozen=True, kw_only=True):
     """Values for every cluster. Overrides are applied to these, and the result is merged over valuesFrom."""
     values_from: Annotated[tuple[ValuesSource, ...], SHORT] = ()
     """Secrets with values. A later one is merged over an earlier one."""
-    create_namespace: bool = True
-    """Whether the target namespace is created if it is missing."""
-    atomic: bool = False
-    """Whether a first install that fails is uninstalled."""
-    upgrade_atomic: bool = False
-    """Whether an upgrade that fails is rolled back."""
-    replace: bool = False
-    """Whether an install reuses the name of a release that was uninstalled with its history kept."""
-    force: bool = False
-    """Whether an upgrade replaces objects, and does not patch them."""
-    wait: bool = False
-    """Whether Helm waits until the release's objects are ready."""
-    wait_for_job: bool = False
-    """Whether Helm also waits until the release's Jobs are complete."""
     timeout_seconds: Count = DEFAULT_TIMEOUT_SECONDS
     """Time that Helm waits for each hook, and for the objects. Zero means the default."""
-    skip_crds: bool = field(default=False, name="skipCRDs")
-    """Whether the CRDs in the chart's crds folder are left out."""
-    replace_crds: bool = field(default=False, name="replaceCRDs")
-    """Whether those CRDs are updated too. Helm alone only creates them."""
-    disable_hooks: bool = False
-    """Whether the chart's hooks are left out."""
 
 
 class ChartSource(Model, frozen=True, kw_only=True):

@@ -83,7 +83,7 @@ async def claim(
         namespace=release.namespace,
         checksum=(await release.content(history[-1])).checksum if history else "",
         adopted=bool(history),
-        timeout_seconds=steps.timeout_of(spec),
+        timeout_seconds=spec.timeout_seconds,
     )
     if record:
         return await records.save(record, state, wanted.metadata, digest="")

@@ -211,9 +211,7 @@ class ReleaseReconciler:
         await request.allow(record.live)
         self._refusals.pop(request.key, None)
         spec, disposal = wanted.spec, self._disposal(request, record)
-        state = replace(
-            record.state, attempt=None, wait=spec.wait, timeout_seconds=steps.timeout_of(wanted.spec)
-        )
+        state = replace(record.state, attempt=None, wait=spec.wait, timeout_seconds=spec.timeout_seconds)
         if step is Step.NOTHING:
             current = list(map(Key.of, (await disposal.release.content(last)).objects))
             left = await disposal.sweep(await known_objects(disposal.release, state), current, wait=False)
@@ -276,7 +274,7 @@ class ReleaseReconciler:
         if wait:
             self.wake(key, wait)
             return report
-        timeout = steps.timeout_of(wanted.spec) if wanted else record.state.timeout_seconds
+        timeout = wanted.spec.timeout_seconds if wanted else record.state.timeout_seconds
         run = self._runs[key] = HelmRun(
             step=step,
             goal=goal,

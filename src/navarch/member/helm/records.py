@@ -14,6 +14,7 @@ from msgspec import Struct
 from navarch.api import marks
 from navarch.api.delivery import Intent
 from navarch.api.helm import HELM_CHART
+from navarch.api.helm_charts import DEFAULT_TIMEOUT_SECONDS
 from navarch.api.model import Metadata
 from navarch.errors import NavarchError
 from navarch.kube import Client, Name
@@ -57,7 +58,7 @@ class ReleaseState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     removed: bool = False
     """The release is uninstalled, and the record stays for the data that it left."""
     wait: bool = False
-    timeout_seconds: int = 300
+    timeout_seconds: int = DEFAULT_TIMEOUT_SECONDS
     secret_values: tuple[str, ...] = ()
     objects: tuple[Key, ...] = ()
     """All that the release may have on the member. Helm forgets what a failed revision made."""

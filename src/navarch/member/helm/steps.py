@@ -15,7 +15,6 @@ from navarch.objects.digests import digest
 MAX_HISTORY = 5
 UNINSTALL = "uninstall"
 """The goal of an attempt to uninstall. That of any other is a hash."""
-_DEFAULT_TIMEOUT_SECONDS = 300
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 5.0, 600.0
 
 
@@ -43,10 +42,6 @@ def inputs_of(spec: HelmReleaseSpec) -> str:
 def goal_of(spec: HelmReleaseSpec, handling: Handling) -> str:
     """The hash of all that can decide whether Helm succeeds. A change to it is tried at once."""
     return digest((replace(spec, secret_values=()), handling.adopt))
-
-
-def timeout_of(spec: HelmReleaseSpec) -> int:
-    return spec.timeout_seconds if spec.timeout_seconds > 0 else _DEFAULT_TIMEOUT_SECONDS
 
 
 def waits(step: Step, spec: HelmReleaseSpec) -> bool:

@@ -8,7 +8,9 @@ from navarch.member.helm.history import Phase, StoredRevision
 from navarch.member.helm.records import Attempt, ReleaseState
 from navarch.member.helm.steps import Step
 
-SPEC = HelmReleaseSpec(chart="paint", version="1.0.0", digest="sha256:1", target_namespace="shop")
+SPEC = HelmReleaseSpec(
+    chart="paint", version="1.0.0", digest="sha256:1", target_namespace="shop", timeout_seconds=300
+)
 NOW = 100
 RUNNING, FAILED = Attempt(goal="a", count=1, at=NOW), Attempt(goal="a", count=1, at=NOW, error="no")
 REPORT = {"handling": Handling(drift=DriftMode.REPORT)}
