@@ -60,7 +60,6 @@ class ReleaseController(Controller):
         self._is_leading = False
 
     def subscribe(self) -> None:
-        self.index.changed.connect(self.backlog.queue.add)
         self.index.release_changed.connect(self._refresh)
         self._policies.indexed.connect(self._policy_changed)
         self.bindings.store.indexed.connect(self._binding_changed)

@@ -73,6 +73,15 @@ class HubState:
         self.groups = GroupIndex(self.templates, self.bindings, self.policies, self.interpreters)
         self.priorities = Priorities(self.templates, self.bindings, self.policies)
         self.multi_cluster_services = MultiClusterServices(client, self.templates, self.bindings)
+        self.health = HealthTracker(self.bindings, self.dispatch)
+        self.expected_states = ExpectedStates(self.bindings, self.fleet, self.dispatch, self.health)
+        self.rollouts = RolloutIndex(
+            self.policies.rollouts,
+            self.templates,
+            self.bindings,
+            self.expected_states,
+            lambda: self.admin_role.rights,
+        )
         self.sources = (
             self.policies,
             self.binding_policies,
@@ -88,6 +97,7 @@ class HubState:
             self.groups,
             self.priorities,
             self.charts,
+            self.rollouts,
         )
         self.reviewer = PolicyReviewer(
             self.templates, self.bindings, self.fleet, self.policies, self.binding_policies, self.sources
@@ -99,15 +109,6 @@ class HubState:
         self.member_epochs = MemberEpochs(client, self.fleet.store)
         self.epochs = Epochs(client, self.restore, self.templates, self.bindings, self.member_epochs)
         self.dispatch.changed.connect(self.epochs.note_change)
-        self.health = HealthTracker(self.bindings, self.dispatch)
-        self.expected_states = ExpectedStates(self.bindings, self.fleet, self.dispatch, self.health)
-        self.rollouts = RolloutIndex(
-            self.policies.rollouts,
-            self.templates,
-            self.bindings,
-            self.expected_states,
-            lambda: self.admin_role.rights,
-        )
         self.revisions = Revisions(client, self.rollouts)
         self.member_clients = MemberClients()
         self.assumed = AssumedCapacity()

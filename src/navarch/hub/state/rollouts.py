@@ -8,6 +8,7 @@ from navarch.api.kinds.envelopes import envelope_named_by
 from navarch.api.kinds.rollouts import PinnedTemplate, RolloutPolicy
 from navarch.dialects.rights import AdminRights
 from navarch.hub.cache.bindings import Bindings
+from navarch.hub.cache.sources import PolicySource
 from navarch.hub.cache.store import Store
 from navarch.hub.cache.templates import Templates
 from navarch.hub.state.expected import ExpectedStates
@@ -29,8 +30,10 @@ def policy_name_of(binding: Binding | None) -> Name | None:
     return binding.metadata.namespace if kind == "RolloutPolicy" else "", name
 
 
-class RolloutIndex:
+class RolloutIndex(PolicySource):
     """Links leaders and followers, and says when a change to one calls for a decision about the other."""
+
+    caches = ()
 
     def __init__(
         self,
@@ -40,12 +43,10 @@ class RolloutIndex:
         expected: ExpectedStates,
         rights: Callable[[], AdminRights],
     ) -> None:
-        self.changed = Signal[[Key]]()
-        """This template has to be decided again."""
+        super().__init__(templates, bindings)
         self.release_changed = Signal[[Name]]()
         """Something under this policy has changed."""
-        self.policies, self._templates, self._bindings = policies, templates, bindings
-        self._expected, self._rights = expected, rights
+        self.policies, self._expected, self._rights = policies, expected, rights
         self._selected: dict[Name, set[Key]] = {}
         self._hooks: dict[str, set[Key]] = {}
         """By namespace, the hooks that run first."""
@@ -194,16 +195,12 @@ class RolloutIndex:
                 )
         return leaders
 
-    def _wake(self, keys: Iterable[Key]) -> None:
-        for key in keys:
-            self.changed(key)
-
     def _wake_dependencies(self, binding: Binding) -> None:
-        self._wake(filter(self._bindings.of, self._reached_from(binding.spec.dependencies)))
+        self._requeue(filter(self._bindings.of, self._reached_from(binding.spec.dependencies)))
 
     def _kind_changed(self, group_kind: GroupKind) -> None:
         """A template that an undo brings back has neither an object nor a binding to be queued by."""
-        self._wake([key for key in self._pinning if key.group_kind == group_kind])
+        self._requeue([key for key in self._pinning if key.group_kind == group_kind])
 
     def _policy_changed(self, name: Name, old: RolloutPolicy | None, new: RolloutPolicy | None) -> None:
         before, after = (found.status.release if found else None for found in (old, new))
@@ -215,7 +212,7 @@ class RolloutIndex:
             if self._pinning.get(key) == name:
                 del self._pinning[key]
         self._pinning |= dict.fromkeys(pinned, name)
-        self._wake(sorted(was_pinned | pinned | self._selected.get(name, set())))
+        self._requeue(sorted(was_pinned | pinned | self._selected.get(name, set())))
         for binding in self.selected_by(name) if is_edited else ():
             self._wake_dependencies(binding)
 
@@ -257,7 +254,7 @@ class RolloutIndex:
         users = [user for user, _ in self._users(key, self._bindings.dependents(key))]
         if name and is_awaited:
             users += (found for found in self.selected_by(name) if is_workload(found.spec))
-        self._wake(user.spec.resource.key for user in users if user.spec.resource.key != key)
+        self._requeue(user.spec.resource.key for user in users if user.spec.resource.key != key)
         for policy in {name, *map(policy_name_of, users)}:
             if policy:
                 self.release_changed(policy)

@@ -209,7 +209,7 @@ class InputReader:
         )
         for source in state.sources:
             inputs = source.add_inputs(inputs)
-        return state.rollouts.add_inputs(inputs)
+        return inputs
 
     def _defined_by(self, key: Key, template: Obj | None, binding: Binding | None) -> str:
         """A wrapped object of a custom kind counts as one, though the hub may have no CRD for it."""
