@@ -1,11 +1,9 @@
 """What can stand in front of a member's API server, on loopback."""
 
-import select
-import socket
 import ssl
 import threading
 from base64 import b64encode
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -13,6 +11,8 @@ import urllib3
 import yaml
 
 from navarch.sandbox.pki import Authority
+from tests.support.dashboards import Background
+from tests.support.proxies import forward_proxy
 
 
 def kubeconfig_with(server, path, /, *, user=None, **cluster):
@@ -37,10 +37,9 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def _serving(handler, tls=None):
+def _serving(handler, tls):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield f"127.0.0.1:{server.server_port}"
@@ -52,21 +51,12 @@ def _serving(handler, tls=None):
 def bastion(member, host, admits=lambda: True):
     """The URL of an HTTP proxy that wants a password, and alone knows the member as `host`."""
 
-    class Handler(_Handler):
-        def do_CONNECT(self):
-            if self.headers["Proxy-Authorization"] != f"Basic {b64encode(b'ann:open@sesame').decode()}":
-                return self.answer(407)
-            if self.path != f"{host}:443" or not admits():
-                return self.answer(503)
-            with socket.create_connection(("127.0.0.1", urlsplit(member.url).port)) as far, suppress(OSError):
-                self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-                peers = {self.connection: far, far: self.connection}
-                while data := (ready := select.select(list(peers), [], [])[0][0]).recv(2**16):
-                    peers[ready].sendall(data)
-            return None
+    def route(target):
+        return urlsplit(member.url).port if target == f"{host}:443" and admits() else None
 
-    with _serving(Handler) as address:
-        yield f"http://ann:open%40sesame@{address}"
+    with Background() as background:
+        proxy = background.enter(forward_proxy("http", ("ann", "open@sesame"), route=route))
+        yield f"http://ann:open%40sesame@127.0.0.1:{proxy.port}"
 
 
 @contextmanager

@@ -1,12 +1,15 @@
 """Forward proxies on loopback: HTTP CONNECT (RFC 9110) and SOCKS5 (RFCs 1928 and 1929).
 
-Whatever name they are asked for, they connect to that port on loopback.
+Whatever name they are asked for, they connect to a port on loopback.
 """
 
 import asyncio
 from base64 import b64encode
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+
+_HTTP = b"HTTP/1.1 200 OK\r\n\r\n", b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 0\r\n\r\n"
+_SOCKS = b"\5\0\0\1" + bytes(6), b"\5\2\0\1" + bytes(6)
 
 
 @dataclass
@@ -23,7 +26,6 @@ class Proxy:
         if self.login and f"Proxy-Authorization: Basic {basic}" not in headers:
             writer.write(b"HTTP/1.1 407 Proxy Authentication Required\r\nContent-Length: 0\r\n\r\n")
             return None
-        writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
         return target
 
     async def socks(self, reader, writer):
@@ -42,21 +44,25 @@ class Proxy:
             if is_wrong:
                 return None
         assert await reader.readexactly(4) == b"\5\1\0\3", "a name is for the proxy to resolve"
-        target = f"{(await counted()).decode()}:{int.from_bytes(await reader.readexactly(2))}"
-        writer.write(b"\5\0\0\1" + bytes(6))
-        return target
+        return f"{(await counted()).decode()}:{int.from_bytes(await reader.readexactly(2))}"
 
 
 @asynccontextmanager
-async def forward_proxy(scheme, login=None, tls=None):
-    proxy = Proxy(login)
+async def forward_proxy(scheme, login=None, tls=None, route=lambda target: target.rpartition(":")[2]):
+    """`route` gives the port for a target, or None to refuse it. It may block."""
+    proxy, serving = Proxy(login), set()
+    greet, (granted, refused) = (proxy.socks, _SOCKS) if scheme == "socks5" else (proxy.connect, _HTTP)
 
     async def serve(reader, writer):
+        serving.add(asyncio.current_task())
         with suppress(OSError, asyncio.CancelledError):
-            if target := await (proxy.socks if scheme == "socks5" else proxy.connect)(reader, writer):
+            if target := await greet(reader, writer):
                 proxy.asked.append(target)
-                answers, requests = await asyncio.open_connection("127.0.0.1", target.rpartition(":")[2])
-                await asyncio.gather(_copy(reader, requests), _copy(answers, writer))
+                port = await asyncio.to_thread(route, target)
+                writer.write(granted if port else refused)
+                if port:
+                    answers, requests = await asyncio.open_connection("127.0.0.1", port)
+                    await asyncio.gather(_copy(reader, requests), _copy(answers, writer))
         writer.close()
 
     server = await asyncio.start_server(serve, "127.0.0.1", 0, ssl=tls if scheme == "https" else None)
@@ -65,6 +71,9 @@ async def forward_proxy(scheme, login=None, tls=None):
         yield proxy
     finally:
         server.close()
+        for task in serving:
+            task.cancel()
+        await asyncio.gather(*serving, return_exceptions=True)
 
 
 async def _copy(reader, writer):
