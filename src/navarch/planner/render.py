@@ -18,6 +18,7 @@ from navarch.objects.identity import SECRET, GroupKind, Obj, annotations_of, lab
 from navarch.objects.nesting import MAX_JSON_DEPTH, TOO_DEEP
 from navarch.objects.work import BYTES_PER_UNIT, spend
 from navarch.planner.model.charts import ChartInputs
+from navarch.planner.model.eligibility import check_overridden
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Rendered
 from navarch.planner.model.revisions import Revision, unmarked
@@ -68,9 +69,10 @@ class Renderer:
         version = version_for(inputs.candidates[cluster], inputs.key.group_kind, inputs.versions)
         if version not in self._revision.manifests:
             raise ConversionError(f"the hub has not been able to convert the template to version {version}")
-        variant = self._variants.of(
-            self._revision.manifests[version], cluster, share, claimed=settings.claimed
-        )
+        declared = self._revision.manifests[version]
+        variant = self._variants.of(declared, cluster, share, claimed=settings.claimed)
+        if variant.manifest is not declared:
+            check_overridden(inputs.key, declared, variant.manifest)
         if settings.share:
             settings = replace(settings, share=_ANY_SHARE)  # The manifest has its count by now.
         if (alike := (id(variant.manifest), variant.applied, settings)) not in self._finished:

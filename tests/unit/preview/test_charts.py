@@ -201,6 +201,21 @@ def test_only_an_admins_policy_delivers_helms_record_of_a_release(record):
     assert [change.cluster for change in plan_offline(*FLEET, record, teams, admins).changes] == ["west"]
 
 
+FORGERIES = {
+    "a label": {"path": "/metadata/labels/owner", "operator": "add", "value": "helm"},
+    "a type": {"path": "/type", "operator": "add", "value": "helm.sh/release.v1"},
+}
+
+
+@pytest.mark.parametrize("forgery", FORGERIES.values(), ids=FORGERIES)
+def test_no_override_makes_a_secret_helms_record(forgery):
+    plain = secret("store")
+    policies = propagation_policy(plain), override_policy(plain, clusters=["east"], plaintext=[forgery])
+    found = plan_offline(*FLEET, plain, *policies)
+    assert [change.cluster for change in found.changes] == ["west"]
+    assert "make it Helm's record of a release" in " ".join(found.warnings)
+
+
 REFUSED = {
     "at most 53 characters": {"name": "n" * 54},
     "credentials in chartPullSecret": {"repo": "https://me:hunter2@charts.example"},

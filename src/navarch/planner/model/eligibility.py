@@ -11,6 +11,7 @@ from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.envelopes import envelope_of
 from navarch.api.problems import ProblemReason
 from navarch.api.served import SERVED
+from navarch.errors import NavarchError
 from navarch.objects.identity import (
     CONFIG_MAP,
     NAMESPACE,
@@ -130,6 +131,14 @@ def needs_name(key: Key, obj: Obj) -> str:
 def is_for_admins_only(key: Key, obj: Obj) -> bool:
     """Whether it says what a release contains, which a syncer then makes with the hub's own rights."""
     return key.group_kind == HELM_CHART or _is_helms_record(key, obj)
+
+
+def check_overridden(key: Key, template: Obj, copy: Obj) -> None:
+    """Raises if overrides have made a record of Helm's, since only templates are checked for being one."""
+    if _is_helms_record(key, copy) and not _is_helms_record(key, template):
+        raise NavarchError(
+            "its overrides make it Helm's record of a release, by the label owner=helm or by its type"
+        )
 
 
 def _is_helms_record(key: Key, obj: Obj) -> bool:

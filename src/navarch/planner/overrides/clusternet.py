@@ -13,7 +13,7 @@ from navarch.dialects.karmada import declared
 from navarch.errors import NavarchError
 from navarch.objects.digests import digest
 from navarch.objects.identity import SECRET, Key, Obj
-from navarch.objects.pointers import drop
+from navarch.objects.pointers import pick
 from navarch.objects.work import OverBudgetError, spend
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.revisions import declared_manifest
@@ -167,11 +167,13 @@ def _apply_to_chart(edit: Edit, override: Override, value: Any) -> bool:
     if "JSON" not in override.type and "Field" not in override.type and not isinstance(value, dict):
         raise NavarchError("the value must be a map")
     if override.override_chart:
-        for field in _FIXED_CHART_FIELDS:
-            drop(value, "spec", field)
+        before = pick(edit.manifest["spec"], *_FIXED_CHART_FIELDS)
         changed = _apply_override(edit, override, value)
         if not isinstance(edit.manifest.get("spec"), dict):
             raise NavarchError("spec must be a map")
+        for field, fixed in before.items():
+            if edit.manifest["spec"].get(field) != fixed:
+                raise NavarchError(f"overrideChart cannot change spec.{field}; a ClusterOverridePolicy can")
         return changed
     spec = edit.manifest["spec"]
     if not (values := spec.get("values") or {}) and override.type == "JSONPatch":

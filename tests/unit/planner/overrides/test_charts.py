@@ -73,8 +73,8 @@ def test_values(overrides, values):
     assert release(*overrides).manifest["spec"]["values"] == values
 
 
-def test_the_chart_is_patched_except_for_its_name_and_namespace():
-    patch = of_chart(version="2.0", wait=True, timeoutSeconds=0, chart="other", targetNamespace="kube-system")
+def test_the_chart_is_patched_and_may_repeat_its_name_and_namespace():
+    patch = of_chart(version="2.0", wait=True, timeoutSeconds=0, chart="paint", targetNamespace="store")
     assert release(patch).manifest["spec"] == {
         "chart": "paint",
         "version": "2.0.7",
@@ -137,6 +137,8 @@ FAULTS = {
     ),
     "Expected `str`, got `float` - at `spec.version`": ([of_chart(version=2.0)], {}),
     "set spec.verison, which a HelmChart does not have": ([of_chart(verison="2.0")], {}),
+    "cannot change spec.chart": ([of_chart(chart="other")], {}),
+    "cannot change spec.targetNamespace": ([of_chart(targetNamespace="kube-system")], {}),
     "has not fetched paint 3 from": ([of_chart(version="3")], {}),
     "repo must be an http": ([of_chart(repo="file:///etc")], {}),
     "HelmChart's own namespace": ([of_chart(chartPullSecret={"name": "a", "namespace": "bank"})], {}),
