@@ -110,7 +110,9 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True):
     action: Action
     """The action of the intent that this answers."""
     digest: str = ""
-    """The digest that the copy carries. Empty if the member has no copy."""
+    """The digest that the copy carries. Empty if the member has no copy, or with `lacks_digest`."""
+    lacks_digest: bool = False
+    """The member has the copy without a digest, as after a rejoin or a handover."""
     error: str = ""
     """Why the intent is not met."""
     lacks_namespace: bool = False
@@ -139,6 +141,10 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """This syncer can remove the StatefulSet without its claims. One from before `keep_data` cannot."""
     claims: tuple[str, ...] | None = None
     """The bound claims that a removed StatefulSet has left, if it was to keep them."""
+
+    @property
+    def has_copy(self) -> bool:
+        return bool(self.digest or self.lacks_digest or self.status) or self.health != "Unknown"
 
     @property
     def departed(self) -> bool:

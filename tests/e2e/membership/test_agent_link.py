@@ -9,9 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from navarch.planner.model.order import DEPENDS_ON, ORDERED
 from tests.support.agents import Wire, agent_credentials, stored
 from tests.support.fleets import local_fleet
 from tests.support.manifests import (
+    annotated,
     binding_of,
     cluster,
     condition_of,
@@ -125,6 +127,28 @@ def test_every_mode_delivers_edits_repairs_and_removes_and_a_change_recreates_no
         assert member.get(kept)["metadata"]["uid"] == copy["metadata"]["uid"]
         assert bool(stored(member, "state")) == (mode != "Push")
     assert "secretRef" not in hub.get(CLUSTER)["spec"]
+
+
+def test_order_and_promote_work_through_the_tunnel(fleet, hub, member, namespace):
+    use_mode(fleet, "Push")
+    first = config_map(namespace, "first")
+    second = annotated(config_map(namespace, "second"), {DEPENDS_ON: "ConfigMap/first"})
+    hub.create(second, propagation_policy(second))
+    becomes(lambda: condition_of(hub.get(binding_of(second)), ORDERED)["reason"], "PrerequisiteMissing")
+    member.wait_for(namespace_named(namespace))
+    live = member.create(first)
+    assert member.get(second) is None
+    promoted = fleet.navarch("promote", "cm/first", "-n", namespace, "--cluster", "member1", "--yes")
+    assert promoted.returncode == 0, promoted.stderr
+    member.wait_for(second)
+    hub.delete(first)
+    eventually(lambda: "which depends on it" in condition_of(hub.get(binding_of(first)), "Moving")["message"])
+    assert member.get(first)["metadata"]["uid"] == live["metadata"]["uid"]
+    hub.delete(second)
+    for template in (first, second):
+        hub.wait_gone(binding_of(template))
+        assert member.get(template) is None
+    use_mode(fleet, "Pull")
 
 
 @pytest.mark.parametrize("mode", ["Push", "Dual", "Pull"])

@@ -30,7 +30,12 @@ class Observer:
             self._diagnoser.forget(intent.key)
             return report
         digest = annotations_of(live).get(marks.DIGEST, "")
-        report = replace(report, digest=digest, can_keep_claims=is_stateful_set(intent.key))
+        report = replace(
+            report,
+            digest=digest,
+            lacks_digest=not digest,
+            can_keep_claims=is_stateful_set(intent.key),
+        )
         interpreter = self._interpreters.get(intent.key.group_kind)
         try:
             report = await run_interpreter(interpreter, partial(_with_status, report, interpreter, live))

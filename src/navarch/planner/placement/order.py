@@ -172,7 +172,7 @@ def _holding_clusters(binding: Binding, reports: Mapping[str, Report]) -> Iterat
     released = {removal.name for removal in spec.leaving if removal.release}
     for name in (spec.wanted_clusters() | spec.outgoing_clusters()) - released:
         report = reports.get(name)
-        is_absent = report and report.action is Action.HOLD and not (report.digest or report.error)
+        is_absent = report and report.action is Action.HOLD and not (report.has_copy or report.error)
         if not (is_absent or (report and report.finished)):
             yield name
 
@@ -191,7 +191,7 @@ def fault_on(order: Order, cluster: str) -> OrderFault | None:
 def arrival_wait(inputs: Inputs, cluster: str, stored: CopyStatus | None) -> Hold | None:
     """What the template waits for before it goes to the cluster. Nothing, once it has a copy there."""
     order, report = inputs.order, inputs.reports.get(cluster)
-    if not (order.fault or order.states) or (report and report.digest) or (stored and stored.finished):
+    if not (order.fault or order.states) or (report and report.has_copy) or (stored and stored.finished):
         return None
     if (report is None or report.error) and stored and (stored.digest or stored.applied):
         return None

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.delivery import Action, Handling, Report
+from navarch.api.delivery import Action, Handling
 from navarch.api.helm import HELM_CHART
 from navarch.api.kinds.bindings import BindingSpec, PendingRemoval, Retention
 from navarch.interpreters import volumes
@@ -37,11 +37,11 @@ def retention_of(inputs: Inputs, removal: PendingRemoval) -> Retention | None:
         return Retention(name=name) if name in inputs.neighbours.data_clusters else None
     if not volumes.is_storage(key):
         return None
-    if report and (report.bound or (_has_copy(report) and not volumes.is_unbound(report.status))):
+    if report and (report.bound or (report.has_copy and not volumes.is_unbound(report.status))):
         return Retention(name=name)
     stored = inputs.stored_copies().get(name)
     was_bound = stored is not None and (stored.bound or volumes.is_bound(stored.status))
-    may_be_there = report is None or report.error or _has_copy(report)
+    may_be_there = report is None or report.error or report.has_copy
     return Retention(name=name) if was_bound and may_be_there else None
 
 
@@ -56,7 +56,7 @@ def still_retained(inputs: Inputs, retention: Retention) -> Retention | None:
         if report.claims is None:
             return retention
         return replace(retention, claims=report.claims) if report.claims else None
-    return retention if report.action is not Action.HOLD or _has_copy(report) else None
+    return retention if report.action is not Action.HOLD or report.has_copy else None
 
 
 def describe_retention(key: Key, retention: Retention) -> str:
@@ -73,7 +73,3 @@ def guarding_data(handling: Handling, spec: BindingSpec, template: Obj | None) -
     if handling.recreate and volumes.is_storage(spec.resource.key) and not is_meant:
         return replace(handling, recreate=False)
     return handling
-
-
-def _has_copy(report: Report) -> bool:
-    return bool(report.digest or report.status)

@@ -6,9 +6,10 @@ import pytest
 
 from navarch.api import marks
 from navarch.api.conditions import find_condition
+from navarch.api.delivery import Action, Report
 from navarch.objects.identity import Key
 from navarch.planner.model.order import DEPENDS_ON, ORDERED, PREREQUISITE_FOR
-from navarch.planner.placement.order import allowed_prerequisites, read_order
+from navarch.planner.placement.order import allowed_prerequisites, arrival_wait, read_order
 from navarch.simulator.apiserver.catalogs import default_catalog
 from tests.support.manifests import (
     annotated,
@@ -240,3 +241,17 @@ def test_a_cluster_scoped_template_may_name_any():
         resource("rbac.authorization.k8s.io/v1", "ClusterRole", "reader"), "deploy/platform/operator"
     )
     assert OrderedHub(OPERATOR, PLATFORM, role, propagation_policy(role, clusters=["a"])).holders(role) == "a"
+
+
+AFTER_A_REJOIN = {
+    "no copy": ({}, True),
+    "a copy that has lost its digest": ({"lacks_digest": True}, False),
+    "one that an older agent reports": ({"health": "Healthy"}, False),
+}
+
+
+@pytest.mark.parametrize(("seen", "waits"), AFTER_A_REJOIN.values(), ids=AFTER_A_REJOIN)
+def test_a_missing_prerequisite_keeps_edits_from_no_cluster_that_has_the_copy(seen, waits):
+    reports = {"a": Report(key=Key.of(API), action=Action.HOLD, **seen)}
+    inputs = replace(OrderedHub(API, placing("a"))._inputs(Key.of(API)), reports=reports)
+    assert bool(arrival_wait(inputs, "a", None)) == waits
