@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.delivery import Action, Report
+from navarch.api.kinds.copies import Cause
 from navarch.api.model import dump
 from navarch.hub.controllers.binding.controller import BindingController
 from navarch.hub.controllers.release import ReleaseController
@@ -70,6 +71,8 @@ class _Member:
 
     def __init__(self, name, fleet):
         self.name, self.fleet, self.copies = name, fleet, {}
+        self.adopted, self.claims = set(), {}
+        """The keys of objects that were there first, and by key, the bound claims that a copy owns."""
 
     def want(self, intent, *, urgent=False):
         asyncio.get_running_loop().call_soon(self._sync, self.fleet.hub.state.dispatch, intent.key)
@@ -89,12 +92,18 @@ class _Member:
             report = replace(report, error=self._apply(intent))
         elif intent.action is not Action.HOLD and self.copies.pop(key, None):
             self.fleet.log.append((self.name, key.name, "-"))
+        if intent.handling.delete_claims:
+            self.claims.pop(key, None)
+        if intent.action is Action.REMOVE and intent.handling.keep_data:
+            report = replace(report, claims=self.claims.get(key, ()))
         if copy := self.copies.get(key):
             image = _pods(copy)["spec"]["containers"][0]["image"] if _pods(copy) else ""
             report = replace(
                 report,
                 digest=annotations_of(copy)[marks.DIGEST],
                 health="Unhealthy" if image.startswith("bad") else "Healthy",
+                causes=(Cause(reason="ErrImagePull", message=image),) if image.startswith("bad") else (),
+                created=intent.handling.adopt and key not in self.adopted,
                 finished=key.kind == "Job" and not image.startswith("slow"),
             )
         dispatch.receive(self.name, report)

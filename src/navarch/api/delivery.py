@@ -137,6 +137,8 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True):
     finished: bool = False
     bound: bool = False
     """The copy was not removed, since it is a claim or volume that has been bound."""
+    created: bool = False
+    """The intent lets the hub adopt an object, but this copy is one that it made."""
     can_keep_claims: bool = False
     """This syncer can remove the StatefulSet without its claims. One from before `keep_data` cannot."""
     claims: tuple[str, ...] | None = None

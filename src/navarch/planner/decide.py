@@ -293,9 +293,12 @@ def _expected(
         Target(cluster=kept.name, role=Role.RETAINED, retention=describe_retention(inputs.key, kept))
         for kept in spec.retained
     )
+    listed = dict(found.targets)
+    for outgoing in (*leaving, *retained):  # A rollback leaves data on a cluster that is still placed.
+        placed = listed.get(outgoing.cluster)
+        listed[outgoing.cluster] = amend(placed, retention=outgoing.retention) if placed else outgoing
     targets = (
-        amend(target, move=waits[target.cluster]) if target.cluster in waits else target
-        for target in (*found.targets.values(), *leaving, *retained)
+        amend(target, move=waits[name]) if name in waits else target for name, target in listed.items()
     )
     last_rollout = draft.binding.status.rollout if spec.rollout else None
     return ExpectedState(

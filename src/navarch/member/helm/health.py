@@ -24,6 +24,8 @@ class Finding:
     dropped: tuple[str, ...] = ()
     runs_pods: bool = False
     is_hook: bool = False
+    created_at: str = ""
+    """Its creationTimestamp. Empty if it does not exist."""
     is_watched: bool = True
     """A watch will show when this is out of date."""
 
@@ -80,6 +82,11 @@ def summarise(
         drift=(*base.drift, *drift)[:_MAX_DRIFTED_FIELDS],
         dropped=dropped[:_MAX_DRIFTED_FIELDS],
     )
+
+
+def is_made_since(findings: Sequence[Finding], timestamp: str) -> bool:
+    """Whether no object of the release was there before that time, and so none was adopted."""
+    return all(finding.created_at >= timestamp for finding in findings if finding.created_at)
 
 
 def describe_failures(report: Report) -> str:

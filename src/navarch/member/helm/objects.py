@@ -186,6 +186,7 @@ class ReleaseObjects:
             dropped=repair.dropped if repair else (),
             runs_pods=obj.runs_pods,
             is_hook=obj.is_hook,
+            created_at=dig(live, "metadata", "creationTimestamp") or "",
             is_watched=is_watched and not obj.is_hook and not report.status_error,
         )
 

@@ -18,7 +18,7 @@ from navarch.member.helm import steps
 from navarch.member.helm.claiming import ChartRequest, check_namespace, claim
 from navarch.member.helm.commands import HelmCommands, known_objects
 from navarch.member.helm.disposal import Disposal
-from navarch.member.helm.health import describe_failures, summarise
+from navarch.member.helm.health import describe_failures, is_made_since, summarise
 from navarch.member.helm.history import INPUTS, Phase, StoredRelease, StoredRevision
 from navarch.member.helm.objects import ReleaseObjects
 from navarch.member.helm.records import CHART, Record, Records, current_record, release_of
@@ -325,7 +325,9 @@ class ReleaseReconciler:
             self.wake(key, _RETRY_SECONDS)
         status: Obj = {"namespace": release.namespace, "version": contents.chart_version}
         status |= {"retained": list(state.retained)} if state.retained else {}
-        report = replace(report, digest=record.digest, status=status)
+        created = intent.handling.adopt and not state.adopted
+        created = created and is_made_since(findings, record.live["metadata"]["creationTimestamp"])
+        report = replace(report, digest=record.digest, status=status, created=created)
         return summarise(report, last, findings, contents.mask, waits=waits)
 
     def _stored(self, record: Record) -> StoredRelease:

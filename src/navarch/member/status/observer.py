@@ -34,6 +34,7 @@ class Observer:
             report,
             digest=digest,
             lacks_digest=not digest,
+            created=intent.handling.adopt and marks.ADOPTED not in annotations_of(live),
             can_keep_claims=is_stateful_set(intent.key),
         )
         interpreter = self._interpreters.get(intent.key.group_kind)

@@ -14,6 +14,7 @@ from navarch.planner.placement.eviction import finish_evictions, is_direct
 from navarch.planner.placement.overlap import shares
 from navarch.planner.removal.moves import end_move
 from navarch.planner.removal.removals import plan_removals
+from navarch.planner.removal.retention import withheld_with_data
 from navarch.planner.removal.waits import Wait, Waits
 
 _SUPPRESSED = Wait("Replacement", "waiting for a person to let it go, since its purgeMode is Never")
@@ -46,7 +47,8 @@ def plan_outgoing(inputs: Inputs, draft: Draft, found: Targets) -> Outgoing:
     # An eviction that was called off is in the stored binding only, and has not waited for anything.
     before = inputs.binding.spec.evicting_clusters() if inputs.binding else set()
     evicted = before & draft.binding.spec.evicting_clusters()
-    spec, removal_waits = plan_removals(inputs, spec, staying, evicted, waits)
+    emptied = withheld_with_data(inputs, found.targets)
+    spec, removal_waits = plan_removals(inputs, spec, staying.keys() - emptied, evicted, waits)
     waiting |= removal_waits
     wake_at = min(filter(None, (grace_ends, *(wait.recheck_at for wait in waiting.values()))), default=None)
     return Outgoing(end_move(spec), {name: wait.message for name, wait in waiting.items()}, wake_at)

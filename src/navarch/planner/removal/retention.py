@@ -1,5 +1,7 @@
 """Decides which clusters keep a template's data when the template leaves them."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
 from navarch.api import marks
@@ -10,6 +12,7 @@ from navarch.interpreters import volumes
 from navarch.objects.identity import NAMESPACE, Key, Obj, annotations_of
 from navarch.objects.text import name_some
 from navarch.planner.model.inputs import Inputs
+from navarch.planner.model.results import Target
 
 
 def may_delete_data(before: BindingSpec, after: BindingSpec, cluster: str) -> bool:
@@ -43,6 +46,17 @@ def retention_of(inputs: Inputs, removal: PendingRemoval) -> Retention | None:
     was_bound = stored is not None and (stored.bound or volumes.is_bound(stored.status))
     may_be_there = report is None or report.error or report.has_copy
     return Retention(name=name) if was_bound and may_be_there else None
+
+
+def withheld_with_data(inputs: Inputs, targets: Mapping[str, Target]) -> set[str]:
+    """The clusters where a rollback has removed the copy, though it is still placed, and left its claims."""
+    if inputs.binding is None or not inputs.binding.spec.rollout or not volumes.may_own_claims(inputs.key):
+        return set()
+    spec = inputs.binding.spec
+    holding = {kept.name for kept in spec.retained} | {removal.name for removal in spec.leaving}
+    holding.update(name for name, report in inputs.reports.items() if report.departed and report.claims)
+    staged = ((name, targets[name].staged) for name in holding & targets.keys())
+    return {name for name, treatment in staged if treatment and treatment.withheld}
 
 
 def still_retained(inputs: Inputs, retention: Retention) -> Retention | None:

@@ -194,8 +194,9 @@ class ByRevision(Staging, ABC):
         if inputs.is_stand_in:
             is_plain = is_stateful_set(inputs.key) and not deletes_claims(template, "whenDeleted")
             return is_plain or not may_own_claims(inputs.key)
-        if self._settings[cluster].handling.adopt:  # It may have run there before the hub knew of it.
-            return False
+        report = inputs.reports.get(cluster)
+        if self._settings[cluster].handling.adopt and not (report and report.created):
+            return False  # It may have run there before the hub knew of it.
         return not (is_stateful_set(inputs.key) and claim_templates(template))
 
     def _health(self, target: Target, copy: CopyStatus) -> bool | None:

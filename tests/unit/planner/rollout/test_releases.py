@@ -4,7 +4,10 @@ import itertools
 
 import pytest
 
+from navarch.api import marks
+from navarch.api.conditions import RETAINED, find_condition
 from navarch.api.installation import hub_manifests
+from navarch.api.kinds.bindings import Retention
 from navarch.api.served import ENVELOPE
 from navarch.objects.identity import Key
 from navarch.planner.status.binding import copies_to_aggregate
@@ -225,6 +228,10 @@ def test_a_cluster_policy_stages_wrapped_and_cluster_scoped_templates_and_overru
     assert staged.approve(policy).delete(wrapped(2)).wait(60).versions(SETTINGS, role) == "-22 +++"
 
 
+def definition_of(kind):
+    return next(found for found in hub_manifests("hub") if found["spec"]["names"]["kind"] == kind)
+
+
 def chart(major):
     """As the hub leaves it once it has fetched the archive."""
     source = {"repo": "https://charts.example", "chart": "paint", "version": f"{major}.0.0"}
@@ -245,9 +252,7 @@ def test_a_chart_goes_through_the_waves_of_a_cluster_policy(staged):
 
 def test_a_release_deletes_a_chart_once_it_is_complete_and_brings_it_back(staged):
     policy, paint = rollout_policy(None, chart(1), SETTINGS, waves=GATED, together=True), chart(1)
-    definition = next(
-        found for found in hub_manifests("hub") if found["spec"]["names"]["kind"] == "HelmChart"
-    )
+    definition = definition_of("HelmChart")
     staged.apply(definition, policy, paint, SETTINGS, EVERYTHING, binding_policy(paint, *"abc")).writes()
     assert (staged.delete(paint).wait(60).versions(paint), staged.writes(*"abc")) == ("111", [])
     assert staged.approve(policy).wait(60).versions(paint) == "---"
@@ -295,7 +300,6 @@ def test_a_wave_removes_nothing_that_takes_its_data_along(staged, when_deleted, 
 
 
 KEPT_BY_AN_UNDO = {
-    "what may have been adopted": (deployment("team", "cart"), {"conflictResolution": "Overwrite"}),
     "what is to be preserved": (deployment("team", "cart"), {"preserveResourcesOnDeletion": True}),
     "what has made claims": (database("Retain"), {}),
 }
@@ -305,6 +309,36 @@ KEPT_BY_AN_UNDO = {
 def test_undoing_an_addition_leaves(staged, added, spec):
     installed(staged).apply(added, propagation_policy(added, **spec), settings(2))
     assert staged.order(RELEASE, RELEASE, undo=True).versions(added, SETTINGS) == "1-- 111"
+
+
+def test_under_overwrite_an_undo_leaves_only_what_was_adopted(staged):
+    made, adopted = deployment("team", "cart"), deployment("team", "search")
+    staged.members["a"].adopted.add(Key.of(adopted))
+    installed(staged).apply(made, adopted, propagation_policy(made, adopted, conflictResolution="Overwrite"))
+    assert staged.versions(made, adopted) == "1-- 1--"
+    assert staged.order(RELEASE, RELEASE, undo=True).restart().versions(made, adopted) == "--- 1--"
+
+
+@pytest.mark.parametrize("ending", ["it returns", "it is deleted", "a person removes the data"])
+def test_the_claims_that_an_undo_leaves_are_retained_until(staged, ending):
+    policy, paint = rollout_policy(None, chart(1), SETTINGS, waves=GATED, together=True), chart(1)
+    staged.apply(definition_of("HelmChart"), policy, SETTINGS, EVERYTHING, binding_policy(paint, *"abc"))
+    claims = staged.members["a"].claims = {Key.of(paint): ("data",)}
+    assert staged.apply(paint).versions(paint) == "1--"
+    binding = staged.order(policy, policy, undo=True).restart().binding(paint)
+    assert (staged.versions(paint), binding.spec.retained) == ("---", (Retention(name="a", claims=("data",)),))
+    assert [copy.cluster_name for copy in binding.status.aggregated_status] == list("abc")
+    assert "its claims data are retained" in find_condition(binding.status.conditions, RETAINED).message
+    if ending == "it returns":
+        staged.order(policy, policy, undo=False, retries=1)
+        assert (staged.versions(paint), staged.binding(paint).spec.retained) == ("1--", ())
+    elif ending == "it is deleted":
+        assert staged.delete(paint).wait(60).wait(60).binding(paint) is None
+    else:
+        stored = staged.overlay.peek(Key("work.karmada.io", "ResourceBinding", "team", binding.metadata.name))
+        staged.overlay.put(annotated(stored, {marks.REMOVE_RETAINED: '{"a": "remove"}'}))
+        spec = staged.restart().binding(paint).spec
+        assert (claims, spec.retained, spec.leaving, staged.versions(paint)) == ({}, (), (), "---")
 
 
 def test_an_undo_removes_a_prerequisite_after_what_names_it(staged):
