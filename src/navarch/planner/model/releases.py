@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from navarch.api.kinds.bindings import Binding, Dependency
+from navarch.api.kinds.copies import Cause
 from navarch.api.kinds.rollouts import PinnedTemplate, Rollout, RolloutPolicy
 from navarch.objects.identity import Key
 
@@ -20,6 +21,8 @@ class CopyProgress(NamedTuple):
     is_healthy: bool | None
     """None if the cluster has not been heard from, or is held."""
     is_held: bool = False
+    cause: Cause | None = None
+    """Why it is not healthy, if that is known."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,7 @@ from navarch.planner.placement.overlap import CopySettings
 from navarch.planner.rollout import history, hooks, pins, waves
 from navarch.planner.rollout.deletions import is_staged_deletion, last_chance, may_be_absent
 from navarch.planner.rollout.staging import UNKNOWN, ByRevision
-from navarch.planner.status.copy_state import ROLLED_BACK
+from navarch.planner.status.copy_state import ROLLED_BACK, first_cause
 
 _GRAVEST_FIRST: Sequence[Phase] = (
     "RolledBack",
@@ -98,6 +98,7 @@ class Following(ByRevision):
                 is_answered=(copy.applied and report is not None) or is_refused or self._is_withheld(target),
                 is_healthy=self._health(target, copy),
                 is_held=bool(target.hold or target.new_hub_id),
+                cause=first_cause(copy),
             )
             if target.new_hub_id:  # The cluster is another hub's to update.
                 copies[name] = copies[name]._replace(is_healthy=True)

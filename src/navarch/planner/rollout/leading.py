@@ -20,7 +20,7 @@ from navarch.planner.rollout import history, pins, waves
 from navarch.planner.rollout.deletions import last_chance
 from navarch.planner.rollout.policies import orders_for
 from navarch.planner.rollout.staging import ByRevision
-from navarch.planner.status.copy_state import HALTED
+from navarch.planner.status.copy_state import HALTED, first_cause
 
 _DEPENDENCY_SOAK_SECONDS = 5
 """Helm writes a ConfigMap before its workload, and the unchanged workload is healthy at once."""
@@ -69,6 +69,8 @@ class Leading(ByRevision):
         known = ((name, self._health(targets[name], copy)) for name, copy in copies.items())
         own = {name: state for name, state in known if state is not None}
         healthy, culprits = pins.with_followers(self.rollout, self._followers, own)
+        for name in (name for name, is_healthy in own.items() if not is_healthy):
+            culprits.setdefault(name, []).append(waves.Culprit(None, first_cause(copies[name])))
         before, rollout, stages = self._assigned, self.rollout, self._context.stages
         if self._inputs.is_stand_in:
             self.wake_at = last_chance(rollout, self._inputs.now)

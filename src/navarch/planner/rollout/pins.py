@@ -13,7 +13,7 @@ from navarch.objects.identity import Key
 from navarch.planner.model.releases import Follower
 from navarch.planner.model.workloads import JOB, is_workload
 from navarch.planner.rollout.history import describe_change
-from navarch.planner.rollout.waves import revision_by_cluster
+from navarch.planner.rollout.waves import Culprit, revision_by_cluster
 
 Pins = Mapping[Key, str]
 """A revision of each of some followers."""
@@ -83,14 +83,15 @@ def is_changed(rollout: Rollout, entry: PinnedTemplate) -> bool:
 
 
 def with_followers(
-    rollout: Rollout, followers: Iterable[Follower], healthy: Mapping[str, bool]
-) -> tuple[dict[str, bool], dict[str, list[Key]]]:
+    rollout: Rollout, followers: Sequence[Follower], healthy: Mapping[str, bool]
+) -> tuple[dict[str, bool], dict[str, list[Culprit]]]:
     """The health of each cluster once its followers count too, and the followers that are unhealthy there.
 
     Those count that the change touches, and the workloads that keep running, since it may break them.
     """
     have, merged = revision_by_cluster(rollout), dict(healthy)
-    unhealthy: dict[str, list[Key]] = {}
+    unhealthy: dict[str, list[Culprit]] = {}
+    is_shared = len({follower.key.namespace for follower in followers} - {""}) > 1
     for follower in followers:
         if (entry := rollout.pinned_template(follower.key)) is None:
             continue
@@ -103,8 +104,14 @@ def with_followers(
                 del merged[cluster]
             elif not state:
                 merged[cluster] = False
-                unhealthy.setdefault(cluster, []).append(follower.key)
+                unhealthy.setdefault(cluster, []).append(_culprit(follower, cluster, is_shared=is_shared))
     return merged, unhealthy
+
+
+def _culprit(follower: Follower, cluster: str, *, is_shared: bool) -> Culprit:
+    """Every follower's binding repeats a failure, so one that other namespaces share gives only a reason."""
+    cause = follower.progress.copies[cluster].cause if follower.progress else None
+    return Culprit(follower.key, replace(cause, message="") if cause and is_shared else cause)
 
 
 def _health(follower: Follower, cluster: str, pin: str | None, *, is_touched: bool) -> bool | None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from navarch.api.kinds.bindings import BindingSpec
 from navarch.api.kinds.clusters import Cluster
+from navarch.api.kinds.copies import Cause
 from navarch.api.kinds.rollouts import (
     ABSENT,
     Orders,
@@ -30,6 +31,7 @@ from navarch.planner.placement.eviction import APPLICATION_FAILURE
 from navarch.planner.scheduling.affinity import matches
 
 MAX_REVISIONS = 10
+_MAX_CAUSE_LENGTH = 300
 STOPPED = ("Halted", "RolledBack")
 
 
@@ -38,6 +40,18 @@ class Stage(NamedTuple):
 
     wave: Wave
     clusters: tuple[str, ...]
+
+
+class Culprit(NamedTuple):
+    """A template that keeps a cluster from being healthy."""
+
+    key: Key | None
+    """None for the one whose rollout it is."""
+    cause: Cause | None
+
+    def __str__(self) -> str:
+        words = (self.cause.reason, self.cause.message[:_MAX_CAUSE_LENGTH]) if self.cause else ()
+        return ": ".join(filter(None, (str(self.key or ""), *words)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,10 +67,10 @@ class RolloutContext:
     suspended: bool = False
     unscheduled: Sequence[str] = ()
     """Updated clusters that were just unscheduled. A wave must not succeed because they left it."""
-    culprits: Mapping[str, Sequence[Key]] = field(default_factory=dict)
-    """By cluster, the followers that are not healthy there."""
+    culprits: Mapping[str, Sequence[Culprit]] = field(default_factory=dict)
+    """By cluster, what is not healthy there."""
 
-    def blaming(self, culprits: Mapping[str, Sequence[Key]]) -> "RolloutContext":
+    def blaming(self, culprits: Mapping[str, Sequence[Culprit]]) -> "RolloutContext":
         return amend(self, culprits=culprits)
 
 
@@ -198,8 +212,9 @@ def _await_health(
     if (deadline := _deadline(since, context)) > context.now:
         return replace(rollout, phase="Progressing", waiting_since=since, healthy_since=soak), deadline
     failure = f"{name_some(unhealthy)} not healthy within {context.policy.progress_deadline_seconds} s"
-    if culprits := sorted({key for name in unhealthy for key in context.culprits.get(name, ())}):
-        failure += f" ({name_some([str(key) for key in culprits], 3)})"
+    culprits = {found.key: found for name in unhealthy[::-1] for found in context.culprits.get(name, ())}
+    if described := sorted(filter(None, map(str, culprits.values()))):
+        failure += f" ({name_some(described, 3)})"
     return _failed(rollout, failure, context), None
 
 

@@ -67,6 +67,13 @@ def describe_health(copy: CopyStatus) -> str:
     return "the copy is starting or rolling out" if copy.progressing else "the copy is not healthy"
 
 
+def first_cause(copy: CopyStatus) -> Cause | None:
+    """The member's refusal of a copy, or else the first reason why it does not work."""
+    if copy_state(copy).is_error:
+        return Cause(reason="NotApplied", message=copy.applied_message)
+    return next(iter(copy.causes), None)
+
+
 def describe_dropped(copy: CopyStatus) -> str:
     """One line on the fields that the member did not store. Empty if it stored all."""
     return f"the member did not store {', '.join(copy.dropped)}" if copy.dropped else ""

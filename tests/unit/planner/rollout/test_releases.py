@@ -19,6 +19,7 @@ from tests.support.manifests import (
     config_map,
     deployment,
     job,
+    namespace_named,
     pod_template,
     propagation_policy,
     resource,
@@ -99,8 +100,20 @@ def test_a_bad_workload_keeps_its_settings_and_its_migration_from_production(sta
     policy = rollout_policy("team", waves=[wave("a")], together=True, onFailure=action)
     upgraded(installed(staged, policy=policy), "bad:2").wait(700).restart()
     assert (staged.versions(*ALL), staged.writes("b", "c")) == (left, [])
-    assert staged.rollout(policy).failure == "a not healthy within 600 s (Deployment team/shop)"
+    assert staged.rollout(policy).failure == "a not healthy within 600 s (Deployment team/shop: ErrImagePull: bad:2)"
     assert staged.apply(app("shop:3")).wait(60).versions(*ALL) == "333 222 --- 222"
+
+
+def test_the_halt_of_one_template_names_its_cause(staged):
+    installed(staged, policy=rollout_policy("team", waves=GATED)).apply(app("bad:2")).wait(700)
+    assert staged.rollout(SHOP).failure == "a not healthy within 600 s (ErrImagePull: bad:2)"
+
+
+def test_a_halt_tells_no_other_namespace_more_than_a_reason(staged):
+    other, policy = config_map("bank", "rates"), rollout_policy(None, waves=GATED, together=True)
+    installed(staged, namespace_named("bank"), other, propagation_policy(other), policy=policy)
+    failure = staged.apply(app("bad:2")).wait(700).rollout(policy).failure
+    assert failure == "a not healthy within 600 s (Deployment team/shop: ErrImagePull)"
 
 
 def test_taking_a_change_back_needs_no_approval(staged):

@@ -80,7 +80,10 @@ def test_settings_that_come_first_wait_for_the_bad_workload_that_follows(staged)
 def test_a_dependency_that_is_refused_halts_its_workload(staged):
     installed(staged).apply(settings(1, immutable=True)).approve(SHOP, WAVES)
     staged.apply(settings(2, immutable=True)).wait(700)
-    assert staged.rollout(SHOP).failure == "a not healthy within 600 s (ConfigMap team/settings)"
+    assert (
+        staged.rollout(SHOP).failure
+        == "a not healthy within 600 s (ConfigMap team/settings: NotApplied: field is immutable)"
+    )
 
 
 def test_restoring_a_dependency_needs_no_approval(staged):
