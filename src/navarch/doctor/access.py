@@ -25,17 +25,22 @@ def judge_connection(cluster: Cluster, checkup: Checkup) -> Finding:
         ready = find_condition(cluster.status.conditions, CLUSTER_READY)
         cause = ready.message if ready and not cluster.ready else checkup.error or "it is not Ready yet"
         return finding(Severity.FAILURE, cause, _how_to_reconnect(cluster))
-    if (known := find_condition(cluster.status.conditions, COPIES_KNOWN)) and known.status != "True":
-        advice = (
-            f"Run `navarch orphans remove --all --cluster {cluster.name}`, "
-            "after you have adopted or released any that should stay. One that holds data goes only by name."
-        )
-        return finding(Severity.FAILURE, known.message, advice)
     complete = find_condition(cluster.status.conditions, COMPLETE_API_ENABLEMENTS)
     if complete and complete.status != "True":
         advice = "Fix or delete that APIService on the member. Until then, no namespace is removed there."
         return finding(Severity.WARNING, complete.message, advice)
     return finding(Severity.OK, f"it answers, in {cluster.spec.sync_mode} mode")
+
+
+def judge_returned_copies(cluster: Cluster) -> Finding | None:
+    """The orphans that the hub has found on a member which was restored, or joined again."""
+    if (known := find_condition(cluster.status.conditions, COPIES_KNOWN)) is None or known.status == "True":
+        return None
+    advice = (
+        f"Run `navarch orphans remove --all --cluster {cluster.name}`, "
+        "after you have adopted or released any that should stay. One that holds data goes only by name."
+    )
+    return Finding(Check.ORPHANS, cluster.name, Severity.FAILURE, known.message, advice)
 
 
 def _how_to_reconnect(cluster: Cluster) -> str:

@@ -156,7 +156,9 @@ async def _members(
         findings.extend(access.judge_member_versions(cluster, checkup, kubernetes))
         findings.extend(expiry_check.judge_member(cluster, checkup.expiries))
         builds.add(checkup.hub)
-        if connection.severity is not Severity.FAILURE and checkup.can_impersonate:
+        if returned := access.judge_returned_copies(cluster):
+            findings.append(returned)
+        elif connection.severity is not Severity.FAILURE and checkup.can_impersonate:
             reachable.append(cluster)
 
     await gather_bounded(check, clusters, _MAX_AT_ONCE)

@@ -13,6 +13,7 @@ _SHOWN_ELSEWHERE = (
     served.CLUSTER,
     served.ENVELOPE,
     served.FEDERATED_RESOURCE_QUOTA,
+    served.HELM_CHART,
     served.WORKLOAD_REBALANCER,
 )
 POLICY_KINDS = tuple(

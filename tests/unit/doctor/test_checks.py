@@ -9,9 +9,11 @@ from navarch.doctor.access import (
     judge_hub_kubernetes,
     judge_hub_release,
     judge_member_versions,
+    judge_returned_copies,
     judge_rights,
 )
 from navarch.doctor.expiries import ExpiryCheck
+from navarch.doctor.findings import Check
 from tests.support.placing import NOW, cluster
 
 BUILD = Build("1.2.0", "1")
@@ -99,3 +101,10 @@ def test_a_finding_has_advice_unless_all_is_well(finding, severity, words):
 
 def test_rights_are_not_vouched_for_on_a_member_that_did_not_answer():
     assert list(judge_rights(member(), replace(WELL, error="refused"))) == []
+
+
+def test_a_restored_members_orphans_are_no_fault_of_its_connection():
+    restored = member(READY, {"type": "CopiesKnown", "status": "False", "message": "it went back in time"})
+    found = judge_returned_copies(restored)
+    assert (found.check, found.severity, found.message) == (Check.ORPHANS, "failure", "it went back in time")
+    assert (judge_connection(restored, WELL).severity, judge_returned_copies(member(READY))) == ("ok", None)

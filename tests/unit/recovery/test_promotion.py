@@ -71,6 +71,12 @@ def test_a_release_can_be_asked_for_and_helms_label_alone_is_no_release():
     assert exclusion(labelled(SHOP, {"app.kubernetes.io/managed-by": "Helm"}), include_managed=False) is None
 
 
+def test_a_part_of_a_helm_chart_is_never_promoted():
+    chart = Key("apps.clusternet.io", "HelmChart", "add-ons", "shop")
+    why = exclusion(annotated(SHOP, RELEASE), include_managed=True, chart=chart)
+    assert why.message.startswith("it is part of HelmChart add-ons/shop")
+
+
 def test_a_namespace_has_by_products():
     store = deployment("store", "db", volumeClaimTemplates=[{"metadata": {"name": "data"}}]) | {
         "kind": "StatefulSet"

@@ -4,13 +4,14 @@ import pytest
 
 from navarch.api.model import dump
 from navarch.cli.inspect.status import status_lines
+from navarch.planner.model.eligibility import is_template_kind
 from navarch.views.clusters import cluster_row
 from navarch.views.envelopes import envelope_row
 from navarch.views.findings import Level, policy_matrix_row
 from navarch.views.liveness import HubStatus, Liveness
 from navarch.views.objects import object_row
 from navarch.views.overview import overview
-from navarch.views.policies import policy_row
+from navarch.views.policies import POLICY_KINDS, policy_row
 from navarch.views.quotas import quota_row
 from navarch.views.watches import Freshness
 from tests.support.dashboards import binding
@@ -228,3 +229,7 @@ def test_an_envelopes_problems_show_under_its_manifests_identity():
     ]
     assert overview(rows, CURRENT, "another").objects == []
     assert policy_matrix_row(loser).key == ("", "ConfigMap", "store", "live")
+
+
+def test_no_template_is_listed_as_a_policy_too():
+    assert [kind.kind for kind in POLICY_KINDS if is_template_kind(kind.group_kind)] == []

@@ -14,11 +14,13 @@ from navarch.kube.errors import is_forbidden
 from navarch.kube.names import UnknownTypeError, key_named
 from navarch.kube.resources import CRDS
 from navarch.kube.runtime.queue import gather_bounded
+from navarch.member.helm.records import Records, as_chart
 from navarch.member.ownership import owner_of
 from navarch.objects.identity import GroupKind, Key, Obj, labels_of, managed_fields
 from navarch.objects.text import name_some
 from navarch.planner.model.wildcards import wildcard_kinds
 from navarch.planner.status.problems.near_misses import suggestion
+from navarch.preview.tools import HelmRelease, helm_release_of
 from navarch.recovery.inventory import MAX_CONCURRENT
 
 _ANY_NAME = "navarch-promote"
@@ -34,6 +36,7 @@ class SourceMember:
     hub_catalog: Catalog
     is_tenants: bool
     warnings: list[str] = field(default_factory=list)
+    _charts: dict[HelmRelease, Key | None] = field(default_factory=dict)
 
     def key_named(self, words: Sequence[str], namespace: str) -> Key:
         try:
@@ -102,6 +105,18 @@ class SourceMember:
                 targets = map(scale_target, await self._list(kind, namespace) or ())
                 found.update(target.scope for target in targets if target)
         return found
+
+    async def chart_of(self, obj: Obj) -> Key | None:
+        """The HelmChart whose release has the object, if the caller may read the record of that."""
+        if (release := helm_release_of(obj)) and release not in self._charts:
+            try:
+                record = await Records(self.client, "").fetch(release.namespace, release.name)
+            except ApiError as error:
+                if not is_forbidden(error):
+                    raise
+                record = None
+            self._charts[release] = Key.of(as_chart(record)) if record and owner_of(record) else None
+        return self._charts[release] if release else None
 
     async def _matching(self, dependency: Dependency) -> Iterable[Obj]:
         scope = dependency.scope

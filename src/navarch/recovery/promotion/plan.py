@@ -120,23 +120,24 @@ class Promoter:
         contents = await self._member.contents(self._namespace)
         unowned = by_products(contents)
         for obj in contents:
-            self._take(obj, unowned.get(Key.of(obj)))
+            await self._take(obj, unowned.get(Key.of(obj)))
 
     async def _take_object(self) -> None:
         pending, seen = [await self._member.require(self._target)], {self._target}
         while pending:
-            if self._take(obj := pending.pop()) and self._options.dependencies:
+            if await self._take(obj := pending.pop()) and self._options.dependencies:
                 used = {Key.of(found): found for found in await self._member.used_by(obj, self._interpreters)}
                 pending += (used[key] for key in used.keys() - seen)
                 seen.update(used)
 
-    def _take(self, obj: Obj, known: Exclusion | None = None) -> bool:
+    async def _take(self, obj: Obj, known: Exclusion | None = None) -> bool:
         """Files the object, and returns whether it is or will be the hub's."""
         key, result = Key.of(obj), self._result
-        binding, include_managed = self._bindings.get(key), self._options.include_managed
+        binding, chart = self._bindings.get(key), await self._member.chart_of(obj)
+        excluded = known or exclusion(obj, include_managed=self._options.include_managed, chart=chart)
         if is_copy(obj) and binding and binding.spec.resource.uid == _template_uid(obj):
             result.done.append(key)
-        elif why := known or exclusion(obj, include_managed=include_managed) or self._held(key):
+        elif why := excluded or self._held(key):
             result.left[key] = why
         else:
             result.sources[key] = obj

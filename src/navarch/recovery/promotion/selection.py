@@ -46,8 +46,8 @@ class Exclusion(NamedTuple):
     """Nobody would expect it to be promoted, so it is only counted."""
 
 
-def exclusion(obj: Obj, *, include_managed: bool) -> Exclusion | None:
-    """What keeps the object from being promoted, even by name."""
+def exclusion(obj: Obj, *, include_managed: bool, chart: Key | None = None) -> Exclusion | None:
+    """What keeps the object from being promoted, even by name. `chart` is the one whose release has it."""
     key, metadata = Key.of(obj), obj["metadata"]
     if metadata.get("deletionTimestamp"):
         return Exclusion("it is being deleted", is_routine=True)
@@ -64,6 +64,8 @@ def exclusion(obj: Obj, *, include_managed: bool) -> Exclusion | None:
         return Exclusion(
             f"it is a copy of the hub {hub}, and this hub has no template for it; see `navarch orphans`"
         )
+    if chart:
+        return Exclusion(f"it is part of {chart}, which a hub manages already; edit that chart's values")
     if not include_managed and (tool := installer_of(obj)):
         return Exclusion(
             f"{tool} manages it, and the two would undo each other's changes; see --include-managed"
