@@ -7,6 +7,8 @@ import hashlib
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
+from msgspec import field
+
 from navarch.api.helm_charts import HelmSwitches
 from navarch.api.model import Metadata, Model
 from navarch.objects.identity import GroupKind, Obj
@@ -21,6 +23,9 @@ ArchiveSource: TypeAlias = Callable[[str], Awaitable[bytes]]
 class HelmReleaseSpec(HelmSwitches, frozen=True, kw_only=True):
     """A HelmChart's spec for one cluster, with the chart pinned and the values merged."""
 
+    repo: str = ""
+    """Where the chart came from. The member only records it, so that an orphan can be adopted."""
+    plain_http: bool = field(default=False, name="plainHTTP")
     chart: str
     version: str
     """The exact version."""

@@ -26,6 +26,7 @@ from navarch.planner.model.revisions import declared_manifest
 from navarch.planner.placement.binding_metadata import binding_name
 from navarch.planner.scheduling import divides
 from navarch.preview.changes import Change
+from navarch.recovery.charts import chart_from, deployed_spec
 from navarch.recovery.comparison import Effects, effects_of
 from navarch.recovery.inventory import MAX_CONCURRENT, FleetInventory, MemberInventory
 from navarch.recovery.orphans import Orphan, OrphanListing
@@ -57,13 +58,16 @@ async def plan_adoption(
     }
     homes = {(orphan.cluster, _namespace_of(orphan.key)) for orphan in orphans}
     namespaces = (orphan for orphan in found.orphans if (orphan.cluster, orphan.key) in homes)
-    charts = {orphan for orphan in orphans if orphan.key.group_kind == HELM_CHART}
-    holders = await _read(members, {*orphans, *namespaces} - charts)
+    holders = await _read(members, {*orphans, *namespaces})
     async with simulate_hub(hub, found.hub_id) as simulation:
         adoption, refused = Adoption(simulation.overlay.catalog), dict[Key, str]()
         for key in sorted(holders, key=lambda key: (not is_container(key), key)):
             try:
-                adoption.objects[key] = await _objects_for(simulation, key, holders[key])
+                adoption.objects[key] = await (
+                    _objects_for_chart(simulation, key, {name: members[name] for name in holders[key]})
+                    if key.group_kind == HELM_CHART
+                    else _objects_for(simulation, key, holders[key])
+                )
             except NavarchError as error:
                 refused[key] = str(error)
         for home in {_namespace_of(key) for key in adoption.objects if key.namespace} - holders.keys():
@@ -84,9 +88,7 @@ async def plan_adoption(
         elif needed := min(keys & objections.keys(), default=None):
             refused[key] = f"it brings {needed} along: {objections[needed]}"
     for orphan in orphans:
-        if orphan in charts:
-            adoption.refusals[orphan] = "a release does not say where its chart is; apply its HelmChart again"
-        elif orphan.key not in holders:
+        if orphan.key not in holders:
             adoption.refusals[orphan] = "it is no longer the copy that was listed"
         elif orphan.key in refused:
             adoption.refusals[orphan] = refused[orphan.key]
@@ -114,7 +116,8 @@ async def adopt(hub: Client, adoption: Adoption) -> dict[Key, str]:
                 await hub.create(resource, obj)
         except KubeError as error:
             # The server's words can quote a Secret's values.
-            refusals[key] = f"the hub refused it{'' if key.group_kind == SECRET else f': {error}'}"
+            is_secret = Key.of(obj).group_kind == SECRET
+            refusals[key] = f"the hub refused {Key.of(obj)}" if is_secret else f"the hub refused it: {error}"
 
     for containers in (True, False):
         batch = (key for key in adoption.objects if is_container(key) is containers)
@@ -145,11 +148,12 @@ def policy_for(template: Obj, name: str, clusters: Collection[str], weights: Map
         }
     kind = _policy_kind(key)
     selector = {"apiVersion": template["apiVersion"], "kind": key.kind, "name": key.name}
+    home = {"namespace": key.namespace} if key.namespace else {}
     return {
         "apiVersion": kind.api_version,
         "kind": kind.kind,
-        "metadata": {"name": name} | ({"namespace": key.namespace} if key.namespace else {}),
-        "spec": {"resourceSelectors": [selector], "placement": placement},
+        "metadata": {"name": name} | (home if kind.namespaced else {}),
+        "spec": {"resourceSelectors": [selector | ({} if kind.namespaced else home)], "placement": placement},
     }
 
 
@@ -167,6 +171,9 @@ def _objections(
     outcomes: Mapping[Key, Outcome], effects: Effects, unseen: Set[str], *, overwrite: bool
 ) -> dict[Key, str]:
     found = {change.key: f"on {change.cluster}, {change.waits}" for change in effects.held}
+    for key in (key for key in outcomes if key.group_kind == HELM_CHART):  # As when it cannot be fetched.
+        if holds := [f"on {name}, {copy.held}" for name, copy in outcomes[key].copies.items() if copy.held]:
+            found[key] = holds[0]
     if overwrite:
         return found
     for key, outcome in outcomes.items():
@@ -197,12 +204,30 @@ async def _objects_for(simulation: Simulation, key: Key, copies: Mapping[str, Ob
         *objects, stored = envelope_for(template) if needs_envelope else [template]
         objects.append(starting_from(stored, start) if start else stored)
         template = unwrap(stored) if needs_envelope else template
-    if not _is_placed(simulation, template):
-        binding = state.bindings.of(key)
-        clusters = copies.keys() | (binding.spec.wanted_clusters() if binding else set())
-        weights = replicas if len(set(replicas.values())) > 1 else {}
-        objects.append(policy_for(template, await _policy_name(simulation, key), clusters, weights))
-    return objects
+    weights = replicas if len(set(replicas.values())) > 1 else {}
+    return objects + await _policies_for(simulation, template, copies.keys(), weights)
+
+
+async def _objects_for_chart(
+    simulation: Simulation, key: Key, members: Mapping[str, MemberInventory]
+) -> list[Obj]:
+    objects: list[Obj] = []
+    template = await simulation.overlay.get(resource_of(served.HELM_CHART), key.name, key.namespace)
+    if template is None:
+        specs = [await deployed_spec(member, simulation.state.hub_id, key) for member in members.values()]
+        objects = chart_from(key, max(specs, key=specs.count))
+    return objects + await _policies_for(simulation, template or objects[-1], members.keys(), {})
+
+
+async def _policies_for(
+    simulation: Simulation, template: Obj, clusters: Set[str], weights: Mapping[str, int]
+) -> list[Obj]:
+    """A policy that keeps the template where it is, unless one places it already."""
+    if _is_placed(simulation, template):
+        return []
+    binding = simulation.state.bindings.of(key := Key.of(template))
+    placed = binding.spec.wanted_clusters() if binding else set()
+    return [policy_for(template, await _policy_name(simulation, key), {*clusters, *placed}, weights)]
 
 
 def _is_placed(simulation: Simulation, template: Obj) -> bool:
@@ -215,12 +240,14 @@ def _is_placed(simulation: Simulation, template: Obj) -> bool:
 async def _policy_name(simulation: Simulation, key: Key) -> str:
     named = key._replace(name=f"adopted-{key.name}")
     policies = resource_of(_policy_kind(key))
-    existing = await simulation.overlay.get(policies, binding_name(named), key.namespace)
+    home = key.namespace if policies.namespaced else ""
+    existing = await simulation.overlay.get(policies, binding_name(named), home)
     return binding_name(named, taken=existing is not None)
 
 
 def _policy_kind(key: Key) -> served.ServedKind[PropagationPolicy]:
-    return served.PROPAGATION_POLICY if key.namespace else served.CLUSTER_PROPAGATION_POLICY
+    is_teams = key.namespace and key.group_kind != HELM_CHART
+    return served.PROPAGATION_POLICY if is_teams else served.CLUSTER_PROPAGATION_POLICY
 
 
 def _as_sent(copy: Obj, interpreter: Interpreter, manager: str) -> Obj:

@@ -1,14 +1,19 @@
 """A member's Helm releases, as `restore plan` and `orphans` deal with them."""
 
-from typing import NamedTuple
+import base64
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from navarch.admin.discovery import resource_of
+from navarch.api import served
 from navarch.api.delivery import OTHER_HUB, Intent
-from navarch.api.helm import HelmRelease
+from navarch.api.helm import HelmRelease, HelmReleaseSpec
+from navarch.api.model import dump
 from navarch.errors import NavarchError
 from navarch.interpreters.volumes import is_storage, may_own_claims
+from navarch.kube.resources import SECRETS
 from navarch.member.failures import ConflictingObjectError, ForeignOwnerError
 from navarch.member.helm import steps
 from navarch.member.helm.commands import HelmCommands, known_objects, masked
@@ -17,7 +22,8 @@ from navarch.member.helm.history import StoredRelease
 from navarch.member.helm.records import Records, current_record
 from navarch.member.helm.removal import finish_removal
 from navarch.member.ownership import owner_of
-from navarch.objects.identity import Key
+from navarch.objects.identity import Key, Obj, clone
+from navarch.objects.pointers import dig, drop, parse_pointer, put
 from navarch.preview.changes import Verb
 from navarch.recovery.inventory import MemberInventory
 
@@ -51,6 +57,35 @@ async def effect_on_release(member: MemberInventory, hub_id: str, intent: Intent
     version = (await release.content(history[-1])).chart_version
     change = "with other values" if version == spec.version else f"from {version} to {spec.version}"
     return ReleaseEffect("update", f"Helm upgrades the release {change}")
+
+
+async def deployed_spec(member: MemberInventory, hub_id: str, chart: Key) -> HelmReleaseSpec:
+    """What the hub last had Helm deploy. Only Helm's Secret has the values, so the record must match them."""
+    record = current_record(await Records(member.client, hub_id).of(chart))
+    if record is None or (spec := record.state.spec) is None or not spec.repo:
+        raise NavarchError("its record does not say where its chart is; apply its HelmChart again")
+    release = StoredRelease(member.client, record.state.namespace, chart.name)
+    if last := await release.deployed():
+        spec = replace(spec, values=last.values)
+    if last is None or steps.inputs_of(spec) != record.state.inputs:
+        raise NavarchError("its release no longer has the hub's values; apply its HelmChart again")
+    return spec
+
+
+def chart_from(key: Key, spec: HelmReleaseSpec) -> list[Obj]:
+    """The HelmChart of a release, after a Secret if some of its values came from one. Pure."""
+    values, hidden = clone(spec.values), dict[str, Any]()
+    for path in map(parse_pointer, spec.secret_values):
+        put(hidden, path, dig(values, *path))
+        drop(values, *path)
+    declared = dump(replace(spec, values=values, secret_values=()))
+    del declared["digest"]
+    metadata, secrets = {"name": key.name, "namespace": key.namespace}, []
+    if hidden:
+        name, text = f"adopted-{key.name}-values", base64.b64encode(msgspec.json.encode(hidden)).decode()
+        secrets.append(SECRETS.manifest(metadata | {"name": name}, data={"values.yaml": text}))
+        declared["valuesFrom"] = [{"secretName": name}]
+    return [*secrets, resource_of(served.HELM_CHART).manifest(metadata, spec=declared)]
 
 
 async def remove_or_release_chart(

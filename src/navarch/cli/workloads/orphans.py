@@ -72,12 +72,12 @@ async def orphans(
         print(f"\n{count(len(chosen), 'orphan')}. Run `navarch orphans adopt`, `remove` or `release`.")
     else:
         _print_table(chosen)
+        prefer_cached_helm()
         if action == "adopt":
             refusals = await _adopt(hub, found, chosen, overwrite=overwrite, yes=yes)
         else:
             confirm(f"{action.capitalize()} {count(len(chosen), 'orphan')}?", yes=yes)
             await _refuse_during_restore(hub)
-            prefer_cached_helm()
             refusals = await remove_or_release(
                 hub, found, chosen, delete=action == "remove", named=bool(names)
             )

@@ -129,6 +129,11 @@ class StoredRelease:
         secret = await self._secret(revision)
         return await asyncio.to_thread(lambda: content_of(self._decode(secret), self.namespace))
 
+    async def deployed(self) -> RevisionContent | None:
+        """The content of the revision that is in service, whatever has failed since."""
+        found = [revision for revision in await self.history() if revision.phase is Phase.DEPLOYED]
+        return await self.content(found[-1]) if found else None
+
     async def mark_failed(self, revision: StoredRevision) -> None:
         """Ends a pending revision, which would make Helm refuse every upgrade."""
         secret = await self._secret(revision)

@@ -221,6 +221,7 @@ class ReleaseReconciler:
                 adopted=False,
                 removed=False,
                 secret_values=spec.secret_values,
+                spec=replace(spec, values={}),
                 objects=tuple(sorted({*current, *left.objects})),
                 retained=tuple(sorted(left.data)),
             )

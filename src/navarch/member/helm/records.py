@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from navarch.api import marks
 from navarch.api.delivery import Intent
-from navarch.api.helm import HELM_CHART
+from navarch.api.helm import HELM_CHART, HelmReleaseSpec
 from navarch.api.helm_charts import DEFAULT_TIMEOUT_SECONDS
 from navarch.api.model import Metadata
 from navarch.errors import NavarchError
@@ -65,6 +65,8 @@ class ReleaseState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     retained: tuple[str, ...] = ()
     """The bound claims and volumes that the release no longer contains."""
     attempt: Attempt | None = None
+    spec: HelmReleaseSpec | None = None
+    """What was last deployed, without the values. A HelmChart can be made from it again."""
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,7 @@ def test_values(overrides, values):
 def test_the_chart_is_patched_and_may_repeat_its_name_and_namespace():
     patch = of_chart(version="2.0", wait=True, timeoutSeconds=0, chart="paint", targetNamespace="store")
     assert release(patch).manifest["spec"] == {
+        "repo": REPO,
         "chart": "paint",
         "version": "2.0.7",
         "digest": "sha256:2.0",
