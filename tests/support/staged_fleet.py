@@ -9,11 +9,14 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.delivery import Action, Report
+from navarch.api.delivery import Action, Drop, Report
+from navarch.api.installation import hub_manifests
 from navarch.api.kinds.copies import Cause
 from navarch.api.model import dump
+from navarch.api.served import RESOURCE_BINDING
 from navarch.hub.controllers.binding.controller import BindingController
 from navarch.hub.controllers.release import ReleaseController
+from navarch.member.helm.drops import AWAITS_BRAKE, is_allowed
 from navarch.objects.clock import format_time, utc_now
 from navarch.objects.identity import Key, annotations_of, clone
 from navarch.objects.patches import apply_merge_patch
@@ -23,7 +26,7 @@ from navarch.simulator.apiserver import housekeeping
 from navarch.simulator.apiserver.catalogs import default_catalog
 from navarch.simulator.apiserver.overlay import Overlay
 from navarch.simulator.simulation import Simulation
-from tests.support.manifests import cluster, labelled, namespace_named, resource
+from tests.support.manifests import annotated, cluster, labelled, namespace_named, resource
 
 _ASSUMED = housekeeping.assumed_status(default_catalog(), ())
 _CLOCKS = "navarch.hub.controllers.binding.inputs.utc_now", "navarch.hub.controllers.release.utc_now"
@@ -47,6 +50,20 @@ def rollout_policy(namespace, *selected, name="waves", waves=(), **spec):
     }
     kind = "RolloutPolicy" if namespace else "ClusterRolloutPolicy"
     return resource("navarch.io/v1alpha1", kind, name, namespace, spec=spec)
+
+
+def definition_of(kind):
+    return next(found for found in hub_manifests("hub") if found["spec"]["names"]["kind"] == kind)
+
+
+def chart(major):
+    """As the hub leaves it once it has fetched the archive."""
+    source = {"repo": "https://charts.example", "chart": "paint", "version": f"{major}.0.0"}
+    pins = [{"source": source, "version": source["version"], "digest": f"sha256:{str(major) * 64}"}]
+    spec = source | {"targetNamespace": "team"}
+    return resource(
+        "apps.clusternet.io/v1alpha1", "HelmChart", "paint", "team", spec=spec, status={"pins": pins}
+    )
 
 
 def _pods(copy):
@@ -73,6 +90,8 @@ class _Member:
         self.name, self.fleet, self.copies = name, fleet, {}
         self.adopted, self.claims = set(), {}
         """The keys of objects that were there first, and by key, the bound claims that a copy owns."""
+        self.drops = {}
+        """By a chart's major version, the objects and workloads that an upgrade to it removes."""
 
     def want(self, intent, *, urgent=False):
         asyncio.get_running_loop().call_soon(self._sync, self.fleet.hub.state.dispatch, intent.key)
@@ -88,7 +107,9 @@ class _Member:
             return
         self.fleet.overlay.activity += 1
         report = Report(key=key, action=intent.action, can_keep_claims=True)
-        if intent.action is Action.APPLY:
+        if drop := self._refused_drop(intent):
+            report = replace(report, drop=drop, error=AWAITS_BRAKE)
+        elif intent.action is Action.APPLY:
             report = replace(report, error=self._apply(intent))
         elif intent.action is not Action.HOLD and self.copies.pop(key, None):
             self.fleet.log.append((self.name, key.name, "-"))
@@ -104,9 +125,19 @@ class _Member:
                 health="Unhealthy" if image.startswith("bad") else "Healthy",
                 causes=(Cause(reason="ErrImagePull", message=image),) if image.startswith("bad") else (),
                 created=intent.handling.adopt and key not in self.adopted,
+                status=self.fleet.statuses.get(key.name),
                 finished=key.kind == "Job" and not image.startswith("slow"),
             )
         dispatch.receive(self.name, report)
+
+    def _refused_drop(self, intent):
+        if intent.action is not Action.APPLY or intent.key.kind != "HelmChart":
+            return None
+        version = version_of(json.loads(intent.manifest))
+        objects, workloads = self.drops.get(version, (0, 0))
+        drop = Drop(digest=intent.digest, objects=objects, workloads=workloads)
+        is_upgrade = version_of(self.copies.get(intent.key)) not in ("-", version)
+        return drop if is_upgrade and not is_allowed(intent, drop) else None
 
     def _apply(self, intent):
         key, new, old = intent.key, json.loads(intent.manifest), self.copies.get(intent.key)
@@ -126,6 +157,7 @@ class StagedFleet:
 
     def __init__(self, monkeypatch):
         self.overlay, self.members, self.log, self.silent = Overlay(default_catalog()), {}, [], set()
+        self.statuses = {}
         self._runner, self._stack, self._skew = asyncio.Runner(), AsyncExitStack(), timedelta()
         for clock in _CLOCKS:
             monkeypatch.setattr(clock, lambda: utc_now() + self._skew)
@@ -239,6 +271,13 @@ class StagedFleet:
 
         self._runner.run(change())
         return self
+
+    def annotate_binding(self, template, annotation, orders):
+        """Leaves an order for each of some clusters, as `navarch brake` and `navarch retained` do."""
+        metadata = self.binding(template).metadata
+        stored = self.overlay.peek(Key(*RESOURCE_BINDING.group_kind, metadata.namespace, metadata.name))
+        self.overlay.put(annotated(stored, {annotation: json.dumps(orders)}))
+        return self.restart()
 
     def approve(self, subject, policy=None):
         assert self.phase(subject) == "AwaitingApproval"

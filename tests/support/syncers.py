@@ -6,7 +6,7 @@ import threading
 from contextlib import contextmanager, suppress
 
 from navarch.api import marks
-from navarch.api.delivery import Action, Handling, Intent
+from navarch.api.delivery import Action, Drop, Handling, Intent
 from navarch.api.epochs import EpochReply
 from navarch.api.helm import HELM_CHART, archive_digest
 from navarch.interpreters.registry import Interpreters
@@ -44,8 +44,8 @@ class ChartSyncer:
         self._loop.call_soon_threadsafe(self._task.cancel)
         self._thread.join()
 
-    def apply(self, namespace, name="paint", *, archive=None, handling=None, values=None, **spec):
-        """Returns the key."""
+    def apply(self, namespace, name="paint", *, archive=None, handling=None, values=None, drop=None, **spec):
+        """Returns the key. The edit may drop up to 99 objects, unless `drop` has other fields of a Drop."""
         key, archive = Key(*HELM_CHART, namespace, name), archive or chart_archive()
         self.archives[archive_digest(archive)] = archive
         pinned = {"chart": "paint", "version": "1.0.0", "digest": archive_digest(archive)}
@@ -53,7 +53,9 @@ class ChartSyncer:
         annotations = {marks.DIGEST: digest(spec), marks.TEMPLATE_UID: name}
         metadata = {"name": name, "namespace": namespace, "labels": {marks.HUB: self.hub_id}}
         manifest = json.dumps({"metadata": metadata | {"annotations": annotations}, "spec": spec}).encode()
-        self.send(key, Action.APPLY, manifest=manifest, digest=digest(spec), handling=handling or Handling())
+        may_drop = Drop(digest=digest(spec), **drop or {"objects": 99, "workloads": 99})
+        fields = {"manifest": manifest, "digest": digest(spec), "handling": handling or Handling()}
+        self.send(key, Action.APPLY, **fields, may_drop=may_drop)
         return key
 
     def send(self, key, action, **fields):

@@ -82,6 +82,22 @@ class RoleLimit(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """That role's UID, by which its own copy is known. Empty if the hub has no such role."""
 
 
+class Drop(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How much an edit of a HelmChart takes out of one release."""
+
+    digest: str
+    """The digest of the edited copy."""
+    objects: int
+    workloads: int = 0
+    """Those of the objects that run pods."""
+    keep: bool = False
+    """In an intent: the objects are to stay, unmanaged."""
+
+    def covers(self, other: "Drop") -> bool:
+        is_within = other.objects <= self.objects and other.workloads <= self.workloads
+        return other.digest == self.digest and (is_within or self.keep)
+
+
 class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The desired state of one object on one member."""
 
@@ -98,6 +114,8 @@ class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The copy is released because its cluster leaves, and is the hub's again if the cluster returns."""
     role_limit: RoleLimit | None = None
     """Set for a RoleBinding, unless an admin is known to have written it."""
+    may_drop: Drop | None = None
+    """What the deletion brake lets this edit take out of a release. Without it, nothing."""
 
     def __repr__(self) -> str:
         return f"<{self.action} {self.key}>"  # The manifest may be a Secret's.
@@ -143,6 +161,8 @@ class Report(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """This syncer can remove the StatefulSet without its claims. One from before `keep_data` cannot."""
     claims: tuple[str, ...] | None = None
     """The bound claims that a removed StatefulSet has left, if it was to keep them."""
+    drop: Drop | None = None
+    """Helm is not run, since it would take this out of the release, and the intent allows less."""
 
     @property
     def has_copy(self) -> bool:

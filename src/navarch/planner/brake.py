@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.helm import HELM_CHART
-from navarch.api.kinds.bindings import Binding, BindingSpec, PendingRemoval, Unplaced
+from navarch.api.kinds.bindings import Binding, BindingSpec, PendingDrop, PendingRemoval, Unplaced
 from navarch.interpreters.status import count
 from navarch.objects.digests import digest
 from navarch.objects.identity import Key
@@ -29,6 +29,12 @@ class Removal(NamedTuple):
     workloads: int = 0
     """One for a workload, and for a HelmChart as many as its release has."""
     unplaced: Unplaced | None = None
+    edit: PendingDrop | None = None
+    """Set if the copy stays, and an edit takes objects out of its release."""
+
+    @classmethod
+    def of_drop(cls, key: Key, drop: PendingDrop) -> "Removal":
+        return cls(key, drop.name, min(drop.workloads, _MAX_COUNTED), "NowhereNew", drop)
 
 
 def holds(change: Collection[Removal], others: int, limit: int) -> Mapping[Removal, str]:
@@ -156,7 +162,11 @@ class BrakeCount:
     def _followers(self, removals: Iterable[Removal]) -> Iterator[tuple[Key, str]]:
         """What would leave with these copies and has no ruling: dependencies, and a release's objects."""
         following: dict[Key, set[str]] = {}
-        for key, cluster, *_ in removals:
+        for key, cluster, _, _, edit in removals:
+            if edit:
+                numbers = range(1, min(edit.objects, _MAX_COUNTED))
+                yield from ((key._replace(name=f"{key.name}/{edit.digest}/{n}"), cluster) for n in numbers)
+                continue
             binding = self.bindings.of(key)
             for left in binding.spec.leaving if binding and key.group_kind == HELM_CHART else ():
                 numbers = range(1, left.objects if left.name == cluster else 0)

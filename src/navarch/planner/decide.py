@@ -73,7 +73,7 @@ class Requeue(NamedTuple):
     def on_reports(self, reports: Iterable[Report]) -> bool:
         """Whether these reports can change the decision. Most reports only change status."""
         return self.on_any_report or any(
-            report.finished or (self.on_blockage and report.blockage) for report in reports
+            report.finished or report.drop or (self.on_blockage and report.blockage) for report in reports
         )
 
 
@@ -334,6 +334,8 @@ def _has_next_step(inputs: Inputs, binding: Binding, intents: Mapping[str, Inten
         return True  # Other clusters' blocked replicas may be next.
     if stored and spec.retained != stored.spec.retained:
         return True  # The cluster's report may stay as it is.
+    if stored and spec.drops != stored.spec.drops:
+        return True  # A hold by the brake takes effect once it is recorded.
     is_activated = match.activation_mark and not match.awaiting_activation
     may_go_on = (
         is_activated  # The Lazy policy is active now, so its mark can go.
@@ -346,6 +348,7 @@ def _has_next_step(inputs: Inputs, binding: Binding, intents: Mapping[str, Inten
 def _awaits_reports(spec: BindingSpec) -> bool:
     return bool(
         spec.leaving
+        or spec.drops
         or spec.retained
         or spec.kept_shares
         or spec.blocked

@@ -12,6 +12,7 @@ from navarch.objects.identity import NAMESPACE
 from navarch.planner.model.inputs import Inputs, new_hub_for
 from navarch.planner.model.results import Rendered, Staged, Target
 from navarch.planner.model.workloads import is_workload
+from navarch.planner.removal.drops import allowed_drop
 from navarch.planner.removal.retention import guarding_data
 
 _UNSTAGED = Staged()
@@ -48,6 +49,7 @@ def placement_intent(
         digest=copy.digest,
         handling=replace(handling, create=False) if ended else handling,
         role_limit=inputs.role_limit,
+        may_drop=allowed_drop(spec, target.cluster) if spec.drops else None,
     )
 
 

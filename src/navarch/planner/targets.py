@@ -15,6 +15,7 @@ from navarch.planner.overrides.variants import RENDERING
 from navarch.planner.placement.draft import Draft
 from navarch.planner.placement.order import arrival_wait, fault_on
 from navarch.planner.placement.overlap import CopySettings, is_divided
+from navarch.planner.removal.drops import drop_hold
 from navarch.planner.removal.moves import purging_clusters
 from navarch.planner.render import ConversionError
 from navarch.planner.rollout.staging import NoRevisionError, Staging
@@ -52,6 +53,7 @@ def render_targets(
                 copy = staging.render(name)
                 _check_namespace(inputs, draft.binding, copy.uses)
                 result.rendered[name], waiting = copy, staging.awaited(name, copy)
+                hold = hold or drop_hold(inputs, name, copy.digest)
             except NavarchError as error:
                 hold = Hold(_HOLD_REASONS.get(type(error), "RenderFailed"), str(error))
         if not (new_hub_id or (staged and staged.withheld)):

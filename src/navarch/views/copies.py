@@ -101,7 +101,7 @@ def repeated_conditions(binding: Binding) -> set[str]:
     repeated = set()
     if SCHEDULED in reasons and reasons[SCHEDULED] == reasons.get(DISPATCHING):
         repeated.add(DISPATCHING)
-    if FULLY_APPLIED in reasons and reasons.keys() & {SCHEDULED, DISPATCHING}:
+    if FULLY_APPLIED in reasons and (reasons.keys() & {SCHEDULED, DISPATCHING} or binding.spec.drops):
         copies = (copy for name, copy in copies_of(binding.status).items() if name in placed)
         settled = CopyState.APPLIED, CopyState.HELD
         if all(copy_state(copy, conditions) in settled and not copy.dropped for copy in copies):

@@ -192,8 +192,11 @@ def test_a_new_target_namespace_leaves_no_old_release(syncer, member, namespace)
     syncer.failed(key, "mud is no colour")
     syncer.apply(namespace, targetNamespace=new, values={"extra": [namespace_named(namespace)]})
     syncer.failed(key, f"Namespace {namespace} exists, and is no part of the release")
+    moved = {"targetNamespace": new, "values": {"extra": [role]}}
+    syncer.apply(namespace, **moved, drop={"objects": 2})
+    assert syncer.failed(key, "waiting for the deletion brake").drop.objects == 3
     assert revisions(member, namespace) == {1: "deployed"}
-    syncer.applied(syncer.apply(namespace, targetNamespace=new, values={"extra": [role]}))
+    syncer.applied(syncer.apply(namespace, **moved))
     assert (revisions(member, namespace), revisions(member, new)) == ({}, {1: "deployed"})
     assert member.get(role)
     assert (member.get(config_map(namespace, "paint")), len(records(member, namespace))) == (None, 1)
@@ -222,7 +225,10 @@ def test_data_and_foreign_content_outlive_an_upgrade_and_an_uninstall(syncer, me
         key = syncer.apply(namespace, values={"extra": [claim, store, shared, empty, crd]})
         syncer.report(key, lambda report: report.health == "Healthy")
         member.create(config_map(shared["metadata"]["name"]), palette(group, namespace))
-        report = syncer.applied(syncer.apply(namespace, values={"extra": [store]}))
+        syncer.apply(namespace, values={"extra": [store]}, drop={"objects": 2})
+        assert syncer.failed(key, "waiting for the deletion brake").drop.objects == 3
+        assert (revisions(member, namespace), is_there(empty)) == ({1: "deployed"}, True)
+        report = syncer.applied(syncer.apply(namespace, values={"extra": [store]}, drop={"objects": 3}))
         assert report.status["retained"] == ["data"]
         assert list(map(is_there, (claim, shared, crd, empty))) == [True, True, True, False]
 

@@ -263,6 +263,23 @@ class PendingRemoval(Model, frozen=True, kw_only=True):
         return not (self.brake or self.waiting_for)
 
 
+class PendingDrop(Model, frozen=True, kw_only=True):
+    """PendingDrop is an edit of a HelmChart that takes objects out of one cluster's release."""
+
+    name: str
+    """Name of the cluster."""
+    digest: str
+    """Hash of the edited copy."""
+    objects: int
+    """Number of objects that go. Until the cluster has said, it is that of another cluster."""
+    workloads: int = 0
+    """Number of those that run pods."""
+    brake: Literal["Pending", "Held"] | None = None
+    """State in the deletion brake: Pending until it decides, Held while it blocks the edit."""
+    release: bool = False
+    """Whether the objects are released: left on the cluster, unmanaged."""
+
+
 class Retention(Model, frozen=True, kw_only=True):
     """Retention is a cluster that keeps the template's data after the template has left it."""
 
@@ -380,6 +397,8 @@ class BindingSpec(Model, frozen=True, kw_only=True):
     """Revision that each cluster runs, if a RolloutPolicy selects the template."""
     leaving: tuple[PendingRemoval, ...] = ()
     """Clusters that have not yet confirmed the removal or release of their copy."""
+    drops: tuple[PendingDrop, ...] = ()
+    """Clusters whose release of a HelmChart has yet to get an edit that takes objects out of it."""
     replacements: tuple[str, ...] = ()
     """Names of the clusters that take over in a move, and must be healthy before it goes on."""
     kept_shares: tuple[TargetCluster, ...] = ()

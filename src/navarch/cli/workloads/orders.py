@@ -152,7 +152,8 @@ async def brake(
         print(f"\n{len(held)} removals are held. Undo the change, or run `navarch brake release`.")
     else:
         result = "removed" if action == "release" else "left in place, unmanaged"
-        print(f"{len(held)} copies will be {result}.")
+        what = "copies" if not any(copy.detail for copy in held) else "copies, or parts of releases,"
+        print(f"{len(held)} {what} will be {result}.")
 
 
 def _used_by(users: list[SelectedCopy], bindings: list[Binding]) -> list[SelectedCopy]:
@@ -175,8 +176,10 @@ def _pulled_clusters(binding: Binding) -> dict[str, str]:
 
 def _held_clusters(binding: Binding) -> dict[str, str]:
     ordered = orders_on(binding.metadata, marks.BRAKE)
-    held = (removal.name for removal in binding.spec.leaving if removal.brake == "Held")
-    return {name: "" for name in held if name not in ordered}
+    held = {removal.name: "" for removal in binding.spec.leaving if removal.brake == "Held"}
+    for drop in (drop for drop in binding.spec.drops if drop.brake == "Held"):
+        held[drop.name] = f"an edit removes {count(drop.objects, 'object')} of its release"
+    return {name: detail for name, detail in held.items() if name not in ordered}
 
 
 @commands.command()

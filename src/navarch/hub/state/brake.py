@@ -19,7 +19,7 @@ class Brake:
         """A new removal is pending."""
         self.ruled = Signal[[Key]]()
         self._pending: dict[Key, set[Removal]] = {}
-        self._rulings: dict[Key, dict[str, Ruling]] = {}
+        self._rulings: dict[Key, dict[Removal, Ruling]] = {}
         self._held: dict[Key, set[Removal]] = {}
         bindings.store.indexed.connect(self._index)
 
@@ -36,7 +36,9 @@ class Brake:
         return set[Removal]().union(*self._held.values())
 
     def rulings(self, key: Key) -> dict[str, Ruling] | None:
-        return None if self.limit is None else dict(self._rulings.get(key, {}))
+        if self.limit is None:
+            return None
+        return {removal.cluster: ruling for removal, ruling in self._rulings.get(key, {}).items()}
 
     def record(self, removal: Removal, ruling: Ruling) -> None:
         key = removal.key
@@ -44,20 +46,20 @@ class Brake:
             self._pending[key].remove(removal)
             if not self._pending[key]:
                 del self._pending[key]
-            self._rulings.setdefault(key, {})[removal.cluster] = ruling
+            self._rulings.setdefault(key, {})[removal] = ruling
             self.ruled(key)
 
     def _index(self, _: Name, old: Binding | None, new: Binding | None) -> None:
-        if not ((old and old.spec.leaving) or (new and new.spec.leaving)) or not (binding := new or old):
+        if not (_is_removing(old) or _is_removing(new)) or not (binding := new or old):
             return
         key = binding.spec.resource.key
         asking, held = (_removals(new.spec, state) if new else set() for state in ("Pending", "Held"))
-        known, clusters = self._pending.pop(key, set()), {removal.cluster for removal in asking}
+        known = self._pending.pop(key, set())
         self._held.pop(key, None)
         earlier = self._rulings.pop(key, {})
-        if rulings := {name: ruling for name, ruling in earlier.items() if name in clusters}:
+        if rulings := {removal: ruling for removal, ruling in earlier.items() if removal in asking}:
             self._rulings[key] = rulings
-        if unruled := {removal for removal in asking if removal.cluster not in rulings}:
+        if unruled := asking - rulings.keys():
             self._pending[key] = unruled
             if unruled != known:
                 self.asked()
@@ -65,7 +67,12 @@ class Brake:
             self._held[key] = held
 
 
+def _is_removing(binding: Binding | None) -> bool:
+    return binding is not None and bool(binding.spec.leaving or binding.spec.drops)
+
+
 def _removals(spec: BindingSpec, state: str) -> set[Removal]:
     key, runs_pods = spec.resource.key, is_workload(spec)
     braked = (left for left in spec.leaving if left.brake == state)
-    return {Removal(key, left.name, left.workloads or runs_pods, left.unplaced) for left in braked}
+    copies = {Removal(key, left.name, left.workloads or runs_pods, left.unplaced) for left in braked}
+    return copies | {Removal.of_drop(key, drop) for drop in spec.drops if drop.brake == state}

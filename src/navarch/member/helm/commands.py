@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -45,6 +45,8 @@ class HelmCommands:
     """That of the only stored content which Helm may roll back to, or run the hooks of."""
     permit: asyncio.Event | None = None
     prefix: str = ""
+    admit: Callable[[Sequence[Obj]], Awaitable[None]] | None = None
+    """Is given the objects of an upgrade before Helm writes any, and raises to stop it."""
 
     @property
     def release(self) -> StoredRelease:
@@ -134,6 +136,7 @@ class HelmCommands:
             prefix=self.prefix,
             permit=self.permit,
             before_revision=verb == "install",
+            admit=self.admit if verb == "upgrade" else None,
         )
         async with relay.serve() as url:
             try:
@@ -147,7 +150,7 @@ class HelmCommands:
                     seconds=self.timeout_seconds * _TIMEOUTS_PER_RUN + _EXTRA_SECONDS,
                 )
             except HelmError as error:
-                raise HelmError(_PREAMBLE.sub("", str(error).replace(url, ""))) from None
+                raise relay.refusal or HelmError(_PREAMBLE.sub("", str(error).replace(url, ""))) from None
 
 
 def _printed(output: bytes) -> Obj:

@@ -96,8 +96,7 @@ class Disposal:
         return "Foreground" if self.foreground else "Background"
 
     def _may_delete(self, live: Obj) -> bool:
-        is_kept = annotations_of(live).get(_RESOURCE_POLICY, "").strip().lower() == "keep"
-        return self.release.owns(live) and not is_kept and not is_hub_copy(live)
+        return self.release.owns(live) and not is_kept(live) and not is_hub_copy(live)
 
     async def _delete(self, resource: Resource, live: Obj, propagation: str) -> bool:
         """False if the object stays for its data."""
@@ -117,6 +116,10 @@ class Disposal:
 
     def _name_of(self, namespace: str, name: str) -> str:
         return name if namespace in ("", self.release.namespace) else f"{namespace}/{name}"
+
+
+def is_kept(obj: Obj) -> bool:
+    return str(annotations_of(obj).get(_RESOURCE_POLICY, "")).strip().lower() == "keep"
 
 
 def is_hub_copy(live: Obj) -> bool:

@@ -126,7 +126,9 @@ class StoredRelease:
         return sorted(revisions, key=lambda revision: revision.number)
 
     async def content(self, revision: StoredRevision) -> RevisionContent:
-        secret = await self._secret(revision)
+        return await self.content_in(await self._secret(revision))
+
+    async def content_in(self, secret: Obj) -> RevisionContent:
         return await asyncio.to_thread(lambda: content_of(self._decode(secret), self.namespace))
 
     async def deployed(self) -> RevisionContent | None:
@@ -174,6 +176,10 @@ def objects_in(text: bytes) -> Iterator[Obj]:
         for obj in document["items"] if is_list else [document]:
             if dig(obj, "apiVersion") and dig(obj, "kind") and dig(obj, "metadata", "name"):
                 yield obj
+
+
+def runs_pods(obj: Obj) -> bool:
+    return bool(dig(obj, "spec", "template", "spec", "containers") or dig(obj, "spec", "jobTemplate"))
 
 
 def _revision(secret: Obj) -> StoredRevision:

@@ -18,7 +18,7 @@ from navarch.kube.runtime.queue import gather_bounded
 from navarch.member.failures import describe
 from navarch.member.helm.disposal import is_hub_copy, scoped
 from navarch.member.helm.health import Finding
-from navarch.member.helm.history import MANAGED_BY_HELM, Phase, StoredRelease, StoredRevision
+from navarch.member.helm.history import MANAGED_BY_HELM, Phase, StoredRelease, StoredRevision, runs_pods
 from navarch.member.helm.repair import Repair, RepairMemory, as_applied
 from navarch.member.status.diagnoser import Diagnoser
 from navarch.member.status.observer import Observer
@@ -216,13 +216,12 @@ class ReleaseObjects:
 def _object(rendered: Obj, catalog: Catalog, *, is_hook: bool) -> _Object:
     key = scoped(Key.of(rendered), catalog)
     ends = key.group_kind == ("", "Pod") and dig(rendered, "spec", "restartPolicy") in ("Never", "OnFailure")
-    pods = dig(rendered, "spec", "template", "spec", "containers") or dig(rendered, "spec", "jobTemplate")
     return _Object(
         key=key,
         api_version=rendered["apiVersion"],
         rendered=msgspec.json.encode(rendered),
         is_hook=is_hook,
-        runs_pods=bool(pods) and not is_hook,
+        runs_pods=runs_pods(rendered) and not is_hook,
         runs_once=is_hook or ends or key.group_kind == ("batch", "Job"),
     )
 

@@ -9,7 +9,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.delivery import Action, DriftMode, Handling, Intent, Report
+from navarch.api.delivery import Action, DriftMode, Drop, Handling, Intent, Report
 from navarch.api.helm import ArchiveSource, HelmRelease
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client, ConflictError, Informer, Name
@@ -18,6 +18,7 @@ from navarch.member.helm import steps
 from navarch.member.helm.claiming import ChartRequest, check_namespace, claim
 from navarch.member.helm.commands import HelmCommands, known_objects
 from navarch.member.helm.disposal import Disposal
+from navarch.member.helm.drops import AWAITS_BRAKE, DropGate, is_allowed
 from navarch.member.helm.health import describe_failures, is_made_since, summarise
 from navarch.member.helm.history import INPUTS, Phase, StoredRelease, StoredRevision
 from navarch.member.helm.objects import ReleaseObjects
@@ -49,6 +50,8 @@ class ReleaseReconciler:
     _refusals: dict[Key, str] = field(default_factory=dict)
     """Why a chart's last run could not start."""
     _rehearsed: dict[Key, str] = field(default_factory=dict)
+    _drops: dict[Key, Drop] = field(default_factory=dict)
+    """What a chart's last upgrade was stopped from taking out of the release."""
     _charts: dict[Key, set[str]] = field(default_factory=dict)
     """For each chart, the namespaces that it has or wants a release in."""
     _watches: list[tuple[Informer[str], asyncio.Task[None]]] = field(default_factory=list)
@@ -90,9 +93,8 @@ class ReleaseReconciler:
     def forget(self, key: Key) -> None:
         if (run := self._runs.pop(key, None)) and run.task:
             run.task.cancel()
-        self._rehearsed.pop(key, None)
-        self._refusals.pop(key, None)
-        self._charts.pop(key, None)
+        for by_chart in (self._rehearsed, self._refusals, self._drops, self._charts):
+            by_chart.pop(key, None)
         self.objects.forget(key)
         while self._watches and not self._charts:
             self._watches.pop()[1].cancel()
@@ -176,11 +178,20 @@ class ReleaseReconciler:
         for old in (old for old in former if not old.state.removed):
             report = await self._leave_namespace(request, old, record, step)
             return report or await self._apply(request, wanted, await self._records.of(request.key))
+        if (drop := self._drops.pop(request.key, None)) and step is Step.UPGRADE:
+            if drop.digest == intent.digest and not is_allowed(intent, drop):
+                self._drops[request.key] = drop
+                return await self._await_brake(request, record, drop)
+            await request.allow(record.live)  # The last attempt was no failure, so none is waited out.
+            record = await self._records.save(record, replace(record.state, attempt=None))
         if step in (Step.INSTALL, Step.UPGRADE):
             return await self._start(request, step, record, seen=record)
         if record.state.attempt or (record.digest, record.state.adopted) != (intent.digest, False):
             record = await self._settle(request, wanted, record, history[-1], step)
         report = await self._observe(request, record, repair=True)
+        if left := [f"{old.state.namespace}/{claim}" for old in former for claim in old.state.retained]:
+            retained = [*record.state.retained, *left]
+            report = replace(report, status=(report.status or {}) | {"retained": retained})
         if step is Step.TOLERATE and intent.handling.drift is DriftMode.REPORT:
             return replace(report, drift=(f"revision {history[-1].number} of the release", *report.drift))
         return report
@@ -197,12 +208,19 @@ class ReleaseReconciler:
         if history and steps.is_ours(old.state, history):
             if step is Step.INSTALL and self._rehearsed.get(request.key) != request.goal:
                 return await self._start(request, step, new, seen=old, former=disposal.release)
-            return await self._start(request, Step.UNINSTALL, old, seen=old)
+            drop = await DropGate(disposal, request.intent, self._drops).of_uninstall()
+            if not is_allowed(request.intent, drop):
+                return await self._await_brake(request, old, drop)
+            if not (request.intent.may_drop and request.intent.may_drop.keep):
+                return await self._start(request, Step.UNINSTALL, old, seen=old)
         await request.allow(old.live)
         if not history:
             await pass_on_survivors(self._records, old, new, disposal)
         await finish_removal(self._records, old, disposal, history, wait=True)
         return None
+
+    async def _await_brake(self, request: ChartRequest, record: Record, drop: Drop) -> Report:
+        return replace(await self._observe(request, record, repair=True), error=AWAITS_BRAKE, drop=drop)
 
     async def _settle(
         self, request: ChartRequest, wanted: HelmRelease, record: Record, last: StoredRevision, step: Step
@@ -276,6 +294,7 @@ class ReleaseReconciler:
             self.wake(key, wait)
             return report
         timeout = wanted.spec.timeout_seconds if wanted else record.state.timeout_seconds
+        disposal = self._disposal(request, record)
         run = self._runs[key] = HelmRun(
             step=step,
             goal=goal,
@@ -283,7 +302,8 @@ class ReleaseReconciler:
             record=record,
             records=self._records,
             commands=HelmCommands(
-                disposal=self._disposal(request, record),
+                disposal=disposal,
+                admit=DropGate(disposal, request.intent, self._drops).admit,
                 timeout_seconds=timeout,
                 checksum=record.state.checksum,
                 permit=self.permit,

@@ -8,8 +8,9 @@ import asyncio
 import contextlib
 import hmac
 import secrets
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import msgspec
 from aiohttp import web
@@ -43,6 +44,10 @@ class Relay:
     """Requests wait while it is not set."""
     before_revision: bool = False
     """Helm is to install, and has yet to store its revision. Until then it writes only `crds/`."""
+    admit: Callable[[Sequence[Obj]], Awaitable[None]] | None = None
+    """Is given the objects of the first revision that Helm stores, which comes before any other write."""
+    refusal: NavarchError | None = None
+    """Why that revision was not stored."""
     _secret: str = field(default_factory=secrets.token_hex, repr=False)
 
     @contextlib.asynccontextmanager
@@ -88,11 +93,27 @@ class Relay:
             return await self._delete(path)
         if request.method == "POST" and path.endswith("/secrets"):
             self.before_revision = False
+            if self.admit:
+                return await self._store_if_admitted(request, path, self.admit)
         elif self.before_revision and request.method == "PATCH" and path.startswith(f"{CRDS.path()}/"):
             # Helm 4 would overwrite a CRD that exists, and use a new one before it is served.
             crd = msgspec.json.decode(await request.read())
             return await self.client.get(CRDS, crd["metadata"]["name"]) or await write_crd(self.client, crd)
         return None
+
+    async def _store_if_admitted(
+        self, request: web.Request, path: str, admit: Callable[[Sequence[Obj]], Awaitable[None]]
+    ) -> Obj:
+        """Helm sends Protobuf, which a dry run turns into JSON."""
+        post = partial(self.client.call, "POST", path, await request.read(), media=request.content_type)
+        try:
+            secret = await post(query={"dryRun": "All"})
+            await admit((await self.disposal.release.content_in(secret)).objects)
+        except NavarchError as error:
+            self.refusal = error
+            raise
+        self.admit = None
+        return await post(query={"fieldManager": HELM_MANAGER})
 
     async def _delete(self, path: str) -> Obj | None:
         deadline = asyncio.get_running_loop().time() + _PATIENCE_SECONDS

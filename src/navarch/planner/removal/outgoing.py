@@ -12,6 +12,7 @@ from navarch.planner.model.results import Targets
 from navarch.planner.placement.draft import Draft
 from navarch.planner.placement.eviction import finish_evictions, is_direct
 from navarch.planner.placement.overlap import shares
+from navarch.planner.removal.drops import plan_drops
 from navarch.planner.removal.moves import end_move
 from navarch.planner.removal.removals import plan_removals
 from navarch.planner.removal.retention import withheld_with_data
@@ -50,6 +51,8 @@ def plan_outgoing(inputs: Inputs, draft: Draft, found: Targets) -> Outgoing:
     emptied = withheld_with_data(inputs, found.targets)
     spec, removal_waits = plan_removals(inputs, spec, staying.keys() - emptied, evicted, waits)
     waiting |= removal_waits
+    if (drops := plan_drops(inputs, found)) != spec.drops:
+        spec = replace(spec, drops=drops)
     wake_at = min(filter(None, (grace_ends, *(wait.recheck_at for wait in waiting.values()))), default=None)
     return Outgoing(end_move(spec), {name: wait.message for name, wait in waiting.items()}, wake_at)
 

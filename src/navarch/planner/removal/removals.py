@@ -10,6 +10,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from navarch.api import marks
+from navarch.api.helm import HELM_CHART
 from navarch.api.kinds.bindings import Binding, BindingSpec, Dependent, PendingRemoval, PlacedClaim, Retention
 from navarch.interpreters.interpreter import Share
 from navarch.interpreters.volumes import is_storage, may_own_claims
@@ -156,14 +157,17 @@ class _RemovalPlanner:
         return why_unplaced(inputs, self._before, self._after, name) == "NoCluster"
 
     def _concerns_the_brake(self, name: str) -> bool:
-        """Whether a policy, cluster, Namespace or CRD caused the removal, and no edit of the template."""
+        """Whether a policy, cluster, Namespace or CRD caused the removal, and no edit of the template.
+
+        A HelmChart stands for many objects, as a Namespace does, so its deletion counts too.
+        """
         inputs, before = self._inputs, self._before
         if inputs.key.group_kind == NAMESPACE:
             return False
         if not inputs.is_member(name):
             return True
         if inputs.is_deleted:
-            return inputs.is_parent_terminating
+            return inputs.is_parent_terminating or inputs.key.group_kind == HELM_CHART
         if name not in self._not_only_needed:
             unfollowed = any(user.name in inputs.unfollowed_dependents for user in before.required_by)
             return inputs.is_parent_terminating or unfollowed

@@ -235,8 +235,8 @@ def _conditions(
         yield condition(conditions.MOVING, True, "OldCopyStays", by_cluster(moving))
     if retained := [(target.cluster, target.retention) for target in targets if target.retention]:
         yield condition(conditions.RETAINED, True, "HoldsData", by_cluster(retained))
-    holds = [(target.cluster, target.role is Role.LEAVING, target.hold) for target in targets if target.hold]
-    if held := [(name, hold) for name, is_leaving, hold in holds if not is_leaving]:
+    holds = [(target.cluster, target.hold) for target in targets if target.hold]
+    if held := [(name, hold) for name, hold in holds if hold.reason != conditions.REMOVAL_HELD]:
         message = by_cluster((name, hold.message) for name, hold in held)
         yield condition(conditions.DISPATCHING, False, held[0][1].reason, message)
     if faults := [(target.cluster, target.order_fault) for target in targets if target.order_fault]:
@@ -244,7 +244,7 @@ def _conditions(
         yield condition(ORDERED, False, faults[0][1].reason.value, message)
     if rollout := expected.rollout:
         yield condition(conditions.ROLLED_OUT, rollout.phase == "Complete", rollout.phase, rollout.message)
-    if braked := [(name, hold.message) for name, is_leaving, hold in holds if is_leaving]:
+    if braked := [(name, hold.message) for name, hold in holds if hold.reason == conditions.REMOVAL_HELD]:
         yield condition(conditions.REMOVAL_HELD, True, "TooManyRemovals", by_cluster(braked))
     if disputed := [(target.cluster, target.disagreement) for target in targets if target.disagreement]:
         yield condition(conditions.CLAIMS_DISAGREE, True, "ConflictingClaims", by_cluster(disputed))

@@ -26,7 +26,7 @@ from tests.support.manifests import (
     service,
 )
 from tests.support.planning import clusters, plan_offline
-from tests.support.staged_fleet import StagedFleet, rollout_policy, wave
+from tests.support.staged_fleet import StagedFleet, chart, definition_of, rollout_policy, wave
 
 GATED = wave("a"), wave("b", "c", requireApproval=True)
 
@@ -100,7 +100,10 @@ def test_a_bad_workload_keeps_its_settings_and_its_migration_from_production(sta
     policy = rollout_policy("team", waves=[wave("a")], together=True, onFailure=action)
     upgraded(installed(staged, policy=policy), "bad:2").wait(700).restart()
     assert (staged.versions(*ALL), staged.writes("b", "c")) == (left, [])
-    assert staged.rollout(policy).failure == "a not healthy within 600 s (Deployment team/shop: ErrImagePull: bad:2)"
+    assert (
+        staged.rollout(policy).failure
+        == "a not healthy within 600 s (Deployment team/shop: ErrImagePull: bad:2)"
+    )
     assert staged.apply(app("shop:3")).wait(60).versions(*ALL) == "333 222 --- 222"
 
 
@@ -241,20 +244,6 @@ def test_a_cluster_policy_stages_wrapped_and_cluster_scoped_templates_and_overru
     assert staged.approve(policy).delete(wrapped(2)).wait(60).versions(SETTINGS, role) == "-22 +++"
 
 
-def definition_of(kind):
-    return next(found for found in hub_manifests("hub") if found["spec"]["names"]["kind"] == kind)
-
-
-def chart(major):
-    """As the hub leaves it once it has fetched the archive."""
-    source = {"repo": "https://charts.example", "chart": "paint", "version": f"{major}.0.0"}
-    pins = [{"source": source, "version": source["version"], "digest": f"sha256:{str(major) * 64}"}]
-    spec = source | {"targetNamespace": "team"}
-    return resource(
-        "apps.clusternet.io/v1alpha1", "HelmChart", "paint", "team", spec=spec, status={"pins": pins}
-    )
-
-
 def test_a_chart_goes_through_the_waves_of_a_cluster_policy(staged):
     policy, paint = rollout_policy(None, chart(1), waves=GATED), chart(1)
     staged.apply(policy, paint, subscription(paint, weights=dict.fromkeys("abc", 1))).writes()
@@ -339,7 +328,10 @@ def test_the_claims_that_an_undo_leaves_are_retained_until(staged, ending):
     claims = staged.members["a"].claims = {Key.of(paint): ("data",)}
     assert staged.apply(paint).versions(paint) == "1--"
     binding = staged.order(policy, policy, undo=True).restart().binding(paint)
-    assert (staged.versions(paint), binding.spec.retained) == ("---", (Retention(name="a", claims=("data",)),))
+    assert (staged.versions(paint), binding.spec.retained) == (
+        "---",
+        (Retention(name="a", claims=("data",)),),
+    )
     assert [copy.cluster_name for copy in binding.status.aggregated_status] == list("abc")
     assert "its claims data are retained" in find_condition(binding.status.conditions, RETAINED).message
     if ending == "it returns":
@@ -348,9 +340,7 @@ def test_the_claims_that_an_undo_leaves_are_retained_until(staged, ending):
     elif ending == "it is deleted":
         assert staged.delete(paint).wait(60).wait(60).binding(paint) is None
     else:
-        stored = staged.overlay.peek(Key("work.karmada.io", "ResourceBinding", "team", binding.metadata.name))
-        staged.overlay.put(annotated(stored, {marks.REMOVE_RETAINED: '{"a": "remove"}'}))
-        spec = staged.restart().binding(paint).spec
+        spec = staged.annotate_binding(paint, marks.REMOVE_RETAINED, {"a": "remove"}).binding(paint).spec
         assert (claims, spec.retained, spec.leaving, staged.versions(paint)) == ({}, (), (), "---")
 
 
