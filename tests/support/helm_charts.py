@@ -17,7 +17,7 @@ data:
   colour: {{ .Values.colour | quote }}
   version: {{ .Chart.Version | quote }}
   cluster: {{ (lookup "v1" "Namespace" "" "kube-system").metadata | default dict | dig "uid" "" | quote }}
-{{- if .Values.broken }}{{ fail (printf "%s is no colour" .Values.broken) }}{{ end }}
+{{- if .Values.broken }}{{ fail (printf "%s is no colour" (title .Values.broken)) }}{{ end }}
 """
 _PASSWORD = """
 apiVersion: v1
@@ -65,7 +65,7 @@ spec:
 _EXTRA = """
 {{- range .Values.extra }}
 ---
-{{ toYaml . }}
+{{ tpl (toYaml .) $ }}
 {{- end }}
 """
 _BRUSH = """
@@ -82,7 +82,7 @@ def chart_archive(version="1.0.0", *, name="paint", group=None, files=None):
     A release has a ConfigMap and a Secret of its own name, the subchart's ConfigMap NAME-brush, and the hook
     NAME-hook, a ConfigMap. With a `group`, the chart has a CRD in `crds/` and an object of that kind. Values:
     `colour`, `password` (random unless set), `brush.width`, `image` (adds a Deployment), `migration` (adds a
-    hook Job, with `image` and `suspend`), `broken` (fails the template) and `extra` (a list of manifests).
+    hook Job, with `image` and `suspend`), `broken` (fails the template) and `extra` (manifests for `tpl`).
     """
     content = {
         "Chart.yaml": json.dumps({"apiVersion": "v2", "name": name, "version": version}),

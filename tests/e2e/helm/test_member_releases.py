@@ -113,12 +113,15 @@ def test_a_failure_names_its_cause_hides_secrets_and_uninstalls_nothing(syncer, 
     syncer.apply(namespace, values={"broken": "hunter2"}, secretValues=["/broken"], atomic=True)
     report = syncer.failed(key, "*** is no colour")
     assert (report.digest, report.health) == (digest, "Healthy")
-    assert "hunter2" not in str(report)
+    assert "hunter2" not in str(report).lower()
 
     # The first is created, and Helm forgets it when the second is refused.
-    stray, invalid = config_map(namespace, "stray"), resource("v1", "Service", "bad", spec={"type": "Wrong"})
-    syncer.apply(namespace, values={"extra": [stray, invalid]}, atomic=True)
-    syncer.failed(key, 'Unsupported value: "Wrong"')
+    stray = config_map(namespace, "stray")
+    invalid = resource("v1", "Service", "bad", spec={"type": "{{ upper .Values.pin }}"})
+    syncer.apply(
+        namespace, values={"extra": [stray, invalid], "pin": "hunter2"}, secretValues=["/pin"], atomic=True
+    )
+    assert "HUNTER2" not in syncer.failed(key, 'spec.type: Unsupported value: "***"').error
     assert member.get(stray)
     syncer.applied(syncer.apply(namespace, values={"colour": "blue"}))
     assert (member.get(stray), uid(member, config_map(namespace, "paint"))) == (None, first)
@@ -189,7 +192,7 @@ def test_a_new_target_namespace_leaves_no_old_release(syncer, member, namespace)
     syncer.apply(namespace, targetNamespace=new, createNamespace=False)
     syncer.failed(key, f"the member has no namespace {new}")
     syncer.apply(namespace, targetNamespace=new, values={"broken": "mud"})
-    syncer.failed(key, "mud is no colour")
+    syncer.failed(key, "Mud is no colour")
     syncer.apply(namespace, targetNamespace=new, values={"extra": [namespace_named(namespace)]})
     syncer.failed(key, f"Namespace {namespace} exists, and is no part of the release")
     moved = {"targetNamespace": new, "values": {"extra": [role]}}

@@ -11,6 +11,7 @@ import msgspec
 from navarch.api.helm import HelmReleaseSpec, as_secret
 from navarch.errors import NavarchError
 from navarch.helm.program import HelmError, InMemory, run_helm
+from navarch.interpreters.chart_secrets import outlines, shared_part, with_stand_ins, without_words, words_in
 from navarch.interpreters.masking import Mask
 from navarch.kube import discover
 from navarch.kube.client import apply_body
@@ -18,6 +19,7 @@ from navarch.kube.resources import NAMESPACES
 from navarch.member.helm.disposal import Disposal
 from navarch.member.helm.history import (
     INPUTS,
+    STORAGE_PREFIX,
     Phase,
     StoredRelease,
     StoredRevision,
@@ -78,14 +80,15 @@ class HelmCommands:
             ]
             if not await self._trusted(worked[-1:]):
                 flags.remove("--rollback-on-failure")
-        output = await self._helm("install" if is_install else "upgrade", *_chart(spec, archive), *flags)
+        output = await self._with_chart("install" if is_install else "upgrade", spec, archive, flags, history)
         return checksum_of(_printed(output))
 
     async def rehearse(
         self, spec: HelmReleaseSpec, archive: bytes, former: StoredRelease, *, adopt: bool
     ) -> None:
         """Checks that an install would go through once the `former` release is gone, and writes nothing."""
-        output = await self._helm("install", *_chart(spec, archive), "--dry-run=server", "--take-ownership")
+        flags = "--dry-run=server", "--take-ownership"
+        output = await self._with_chart("install", spec, archive, flags, await self.release.history())
         client, catalog = self.release.client, await discover(self.release.client)
         content = await asyncio.to_thread(content_of, _printed(output), self.release.namespace)
         for key in () if adopt else map(Key.of, content.objects):
@@ -128,6 +131,31 @@ class HelmCommands:
             if Key.of(obj).group_kind == CRD:
                 await write_crd(self.release.client, obj)
 
+    async def _with_chart(
+        self, verb: str, spec: HelmReleaseSpec, archive: bytes, flags: Sequence[str], before: Sequence[StoredRevision]
+    ) -> bytes:
+        """Its error has nothing that a template made of secret values. A dry run without them tells what."""
+        try:
+            return await self._helm(verb, *_chart(spec.values, archive), *flags)
+        except HelmError as error:
+            if not spec.secret_values:
+                raise
+            message, release = str(error), self.release
+        stand_ins, safe, other_error = with_stand_ins(spec.values, spec.secret_values), None, ""
+        try:
+            output = await self._helm(verb, *_chart(stand_ins, archive), *flags, "--dry-run=server")
+            safe = await asyncio.to_thread(content_of, _printed(output), release.namespace)
+        except HelmError as error:
+            other_error = str(error)
+        old = {revision.uid for revision in before}
+        made = [await release.content(found) for found in await release.history() if found.uid not in old]
+        if not made:
+            is_storage_error = f'"{STORAGE_PREFIX}{release.name}.v' in message
+            raise HelmError(message if is_storage_error else shared_part(message, other_error))
+        rendered = [*made[0].objects, *made[0].hooks]
+        known = (safe.objects, safe.hooks) if safe else outlines(rendered)
+        raise HelmError(without_words(message, words_in(rendered) - words_in(known)))
+
     async def _helm(self, verb: str, *arguments: str | InMemory) -> bytes:
         release = self.release
         relay = Relay(
@@ -160,8 +188,8 @@ def _printed(output: bytes) -> Obj:
         raise HelmError("Helm did not print the release") from None
 
 
-def _chart(spec: HelmReleaseSpec, archive: bytes) -> tuple[str | InMemory, ...]:
-    return InMemory(archive), "--values", InMemory(apply_body(spec.values)), "--output=json"
+def _chart(values: Obj, archive: bytes) -> tuple[str | InMemory, ...]:
+    return InMemory(archive), "--values", InMemory(apply_body(values)), "--output=json"
 
 
 def _kubeconfig(url: str) -> bytes:
@@ -185,13 +213,18 @@ async def known_objects(release: StoredRelease, state: ReleaseState) -> tuple[Ke
 
 
 async def masked(text: str, release: StoredRelease, pointers: Iterable[str], values: Obj | None) -> str:
-    """The text without what came from a Secret on the hub, or is in one of the latest revision's Secrets."""
+    """The text without what came from a Secret on the hub, or is in one of the latest revision's Secrets.
+
+    An uninstall has no `values`.
+    """
     pointers = list(pointers)
     secrets = [own := as_secret(values or {}, pointers)]
     with contextlib.suppress(NavarchError):
         for revision in (await release.history())[-2:]:  # A rollback follows the revision that failed.
             content = await release.content(revision)
             secrets.append(as_secret(content.values, pointers))
+            if pointers and values is None:  # An uninstall has no chart to try stand-ins on.
+                text = without_words(text, words_in(content.hooks) - words_in(outlines(content.hooks)))
             secrets += (obj for obj in (*content.objects, *content.hooks) if Key.of(obj).group_kind == SECRET)
     # Helm's error has been put on one line.
     secrets.append(own | {"stringData": {k: " ".join(v.split()) for k, v in own["stringData"].items()}})
