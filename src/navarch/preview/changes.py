@@ -57,6 +57,8 @@ class Change(Struct, frozen=True, kw_only=True, rename="camel"):
     """Whether the update replaces running pods."""
     refused: bool = False
     """Whether the member was asked, and has an object in the way."""
+    invalid: bool = False
+    """Whether it is a chart that cannot be fetched or rendered, or has an object that the member refuses."""
 
     @classmethod
     def of(cls, cluster: str, action: Verb, api_version: str, key: Key, **details: Any) -> "Change":
@@ -80,6 +82,8 @@ class Unscheduled(Struct, frozen=True, kw_only=True):
     name: str
     reason: str
     message: str
+    invalid: bool = False
+    """Whether it is a chart that cannot be fetched, for which its Subscription waits."""
 
 
 class Remark(NamedTuple):
@@ -142,10 +146,10 @@ class Comparison:
             if new.scheduled and new.scheduled.status != "True" and new.scheduled != old.scheduled:
                 reason, message = new.scheduled.reason, new.scheduled.message
                 self.remarks.append(Remark(f"cannot be scheduled: {message}", key))
+                invalid = key.group_kind == HELM_CHART and dig(new.template, "status", "phase") == "NotFound"
+                identity = {"kind": key.kind, "namespace": key.namespace, "name": key.name}
                 self.unscheduled.append(
-                    Unscheduled(
-                        kind=key.kind, namespace=key.namespace, name=key.name, reason=reason, message=message
-                    )
+                    Unscheduled(**identity, reason=reason, message=message, invalid=invalid)
                 )
             is_affected = _intents(old) != _intents(new)
             empty = _empty_volumes(key, before, after)
@@ -192,7 +196,7 @@ class Comparison:
                     "update" if had else "create",
                     Intent(key=key, action=Action.HOLD, api_version=served.HELM_CHART.api_version),
                 )
-                self.held.append(replace(change, waits=new.held, refused=True))
+                self.held.append(replace(change, waits=new.held, refused=True, invalid=True))
             else:
                 self.remarks.append(Remark(f"the copy is held: {new.held}", key, pair.cluster))
 

@@ -65,6 +65,12 @@ class Plan(Struct, frozen=True, kw_only=True):
         """Whether members would see no change, and nothing newly stands in the way of one."""
         return not (self.changes or self.unscheduled or any(change.refused for change in self.held))
 
+    @property
+    def broken_charts(self) -> list[str]:
+        """What is wrong with each chart that is no valid input, though the hub would store it."""
+        held = (f"{it.key} cannot be installed on {it.cluster}: {it.waits}" for it in self.held if it.invalid)
+        return [*held, *(unscheduled.message for unscheduled in self.unscheduled if unscheduled.invalid)]
+
 
 @dataclass(frozen=True, kw_only=True)
 class PlanOptions:

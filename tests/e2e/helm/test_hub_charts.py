@@ -67,6 +67,7 @@ def test_a_private_oci_chart_is_pinned_and_outlives_its_registry(fleet, hub, mem
         rendered = fleet.navarch("render", *target, "--cluster", "member3")
         objects = {(it["kind"], it["metadata"]["name"]): it for it in yaml.safe_load_all(rendered.stdout)}
         assert objects["ConfigMap", "paint"]["data"]["colour"] == "blue"
+        assert objects["ConfigMap", "paint"]["data"]["cluster"] == held(members, namespace, "cluster")[2]
         assert objects["Secret", "paint"]["stringData"] == {"password": "***"}
         explained = fleet.navarch("explain", *target).stdout
         assert f"its release is paint 1.1.0, in the namespace {namespace}" in explained
@@ -149,16 +150,21 @@ def test_only_the_hubs_admins_write_a_chart(hub, namespace):
         hub.create(helm_chart(namespace, "http://127.0.0.1:1", "n" * 54), dryRun="All")
 
 
-def test_a_plan_shows_the_release_that_is_in_the_way(hub, members, namespace, tmp_path, monkeypatch):
+def test_a_plan_shows_what_is_in_the_way_or_refused(hub, members, namespace, tmp_path, monkeypatch):
     put_helm_on_path(monkeypatch)
     (archive := tmp_path / "paint.tgz").write_bytes(chart_archive())
     place = "--namespace", namespace, "--kubeconfig", str(members[0].kubeconfig)
     asyncio.run(run_helm("install", "paint", str(archive), "--set=colour=green", *place, seconds=60))
+    bad = {"extra": [resource("v1", "Service", "bad", spec={"type": "Wrong", "ports": [{"port": 80}]})]}
     with http_repository() as repository:
         chart = helm_chart(namespace, repository.url)
         placing = subscription(chart, weights={"member1": 1})
         [refused] = plan(hub, chart, placing).held
         [adopted] = plan(hub, annotated(chart, {marks.CONFLICT_RESOLUTION: "overwrite"}), placing).changes
+        other = helm_chart(namespace, repository.url, "other", targetNamespace=unique("new"), values=bad)
+        [invalid] = plan(hub, other, subscription(other, weights={"member3": 1}), show_new=False).held
+    assert (invalid.invalid, refused.invalid) == (True, False)
+    assert 'Service "bad" is invalid: spec.type: Unsupported value: "Wrong"' in invalid.waits
     assert refused.waits.startswith(f"conflict: the member already has a release {namespace}/paint")
     assert (adopted.action, "upgraded from 1.0.0" in adopted.note) == ("update", True)
     assert {"-colour: green", "+colour: red"} <= set(edits(adopted.diff))

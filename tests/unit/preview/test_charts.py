@@ -1,6 +1,7 @@
 """Offline plans of HelmCharts, with real Helm and a repository on loopback."""
 
 import hashlib
+import re
 
 import msgspec
 import pytest
@@ -37,12 +38,21 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {name: run-{{ randAlphaNum 8 | lower }}}
 """
+_FUSSY = """
+{{- if not (hasPrefix "pin-" .Values.pin) }}{{ fail "no pin" }}{{ end }}
+{{- if gt (len .Values.pin) 7 }}{{ fail (upper .Values.pin) }}{{ end }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: fussy}
+data: {loud: {{ upper .Values.pin }}, quiet: {{ .Values.colour }} }
+"""
 
 
 @pytest.fixture(scope="module")
 def repository():
     with http_repository("1.0.0", "1.1.0") as server:
         server.archives["2.0.0"] = chart_archive("2.0.0", files={"templates/derived.yaml": _DERIVED})
+        server.archives["3.0.0"] = chart_archive("3.0.0", files={"templates/fussy.yaml": _FUSSY})
         yield server
 
 
@@ -128,14 +138,32 @@ def test_a_broken_template_is_held_back_and_quotes_no_secret(chart):
     broken = chart(valuesFrom=[{"secretName": "credentials", "key": "password", "targetPath": "/broken"}])
     found = plan_offline(secret("store"), broken, base=[*FLEET, old, placing(old)])
     assert (found.changes, found.is_quiet) == ([], False)
-    assert found.held[0].waits.endswith("*** is no colour")
+    assert (found.held[0].waits.endswith("): *** is no colour"), found.held[0].invalid) == (True, True)
+
+
+def test_what_only_the_real_secret_is_taken_for_or_refused_for_stays_hidden(chart):
+    old, fussy = chart(), chart(version="3.0.0", valuesFrom=[{"secretName": "credentials"}])
+    taken, refused = (
+        plan_offline(secret("store", data={"values.yaml": text}), fussy, base=[*FLEET, old, placing(old)])
+        for text in ("pin: pin-qxz", "pin: pin-oops")
+    )
+    assert "+loud: '***'" in sections(taken.changes[0])["ConfigMap fussy: added"]
+    assert "+quiet: red" in sections(taken.changes[0])["ConfigMap fussy: added"]
+    assert "it fails at paint/templates/fussy.yaml:3" in refused.held[0].waits
+    assert not re.search("qxz|oops", msgspec.json.encode([taken, refused]).decode(), re.IGNORECASE)
+
+
+def test_an_edit_that_the_brake_would_hold_says_so(chart):
+    old = chart(values={"extra": [config_map("store", f"part-{n}") for n in range(51)]})
+    changes = plan_offline(chart(), base=[*FLEET, old, placing(old)]).changes
+    assert ["the deletion brake will hold it" in change.waits for change in changes] == [True, True]
 
 
 def test_a_missing_chart_holds_back_its_whole_subscription(chart):
     missing, settings = chart(version="9"), config_map("store")
     found = plan_offline(*FLEET, missing, settings, subscription(missing, settings, weights={"east": 1}))
     assert not [change for change in found.changes if change.kind != "Namespace"]
-    assert not found.is_quiet
+    assert (found.is_quiet, len(found.broken_charts)) == (False, 1)
     assert any("cannot fetch paint 9 from" in warning for warning in found.warnings)
 
 

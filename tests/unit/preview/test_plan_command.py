@@ -13,7 +13,8 @@ from navarch.api.marks import LAST_APPLIED
 from navarch.cli.main import app
 from navarch.objects.documents import dump_yaml, parse_yaml
 from tests.support.manifests import annotated, config_map, deployment, propagation_policy, resource, secret
-from tests.support.planning import clusters
+from tests.support.planning import binding_policy, clusters
+from tests.support.repositories import helm_chart, http_repository, put_helm_on_path
 
 FLEET = clusters("east", "north", "west")
 
@@ -51,6 +52,15 @@ def test_no_change_exits_with_zero(plan):
     result = plan([], [config_map("store")])
     assert (result.exit_code, result.stdout) == (0, "No changes.\n")
     assert "warning: ConfigMap store/config: it goes to no cluster" in result.stderr
+
+
+def test_a_broken_chart_is_an_error_after_the_plan(plan, monkeypatch):
+    put_helm_on_path(monkeypatch)
+    with http_repository() as repository:
+        chart = helm_chart("store", repository.url, values={"broken": "mud"})
+        result = plan([], [chart, binding_policy("charts", "store", "east", resources=["helmcharts"])])
+    assert (result.exit_code, "1 change held back" in result.stdout) == (2, True)
+    assert "error: HelmChart store/paint cannot be installed on east: Helm cannot render it" in result.stderr
 
 
 def test_what_cannot_be_scheduled_does_not_exit_with_zero(plan):

@@ -65,7 +65,9 @@ async def render(
     warn([*copies.warnings, *([f"this copy is not being sent at present: {held}"] if held else [])])
     copy = copies.manifests[cluster]
     if key.group_kind == HELM_CHART and not values:
-        _print_objects(await rendered_objects(hub, copy, cluster, show_secrets=show_secrets), output)
+        objects, warnings = await rendered_objects(hub, copy, cluster, show_secrets=show_secrets)
+        warn(warnings)
+        _print_objects(objects, output)
         return
     first = {name: copy[name] for name in ("apiVersion", "kind", "metadata")}
     show_data(first | copy if show_secrets else copies.mask.manifest(first | copy), output)

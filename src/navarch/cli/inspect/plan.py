@@ -106,4 +106,6 @@ def plan(
         else:
             found = on_hub(kubeconfig, context, online)
         print_plan(found, output, full=full)
+        if broken := found.broken_charts:
+            raise NavarchError(broken[0])
     raise typer.Exit(0 if found.is_quiet else EXIT_CHANGES)

@@ -28,7 +28,7 @@ from navarch.member.helm.history import (
     objects_in,
 )
 from navarch.member.helm.records import ReleaseState
-from navarch.member.helm.relay import Relay, write_crd
+from navarch.member.helm.relay import Relay, kubeconfig_for, write_crd
 from navarch.member.helm.steps import MAX_HISTORY, Step, flags_for, inputs_of
 from navarch.objects.identity import CRD, SECRET, Key, Obj
 
@@ -132,7 +132,12 @@ class HelmCommands:
                 await write_crd(self.release.client, obj)
 
     async def _with_chart(
-        self, verb: str, spec: HelmReleaseSpec, archive: bytes, flags: Sequence[str], before: Sequence[StoredRevision]
+        self,
+        verb: str,
+        spec: HelmReleaseSpec,
+        archive: bytes,
+        flags: Sequence[str],
+        before: Sequence[StoredRevision],
     ) -> bytes:
         """Its error has nothing that a template made of secret values. A dry run without them tells what."""
         try:
@@ -174,7 +179,7 @@ class HelmCommands:
                     *arguments,
                     f"--namespace={release.namespace}",
                     f"--timeout={self.timeout_seconds}s",
-                    env={"KUBECONFIG": InMemory(_kubeconfig(url))},
+                    env={"KUBECONFIG": InMemory(kubeconfig_for(url))},
                     seconds=self.timeout_seconds * _TIMEOUTS_PER_RUN + _EXTRA_SECONDS,
                 )
             except HelmError as error:
@@ -190,17 +195,6 @@ def _printed(output: bytes) -> Obj:
 
 def _chart(values: Obj, archive: bytes) -> tuple[str | InMemory, ...]:
     return InMemory(archive), "--values", InMemory(apply_body(values)), "--output=json"
-
-
-def _kubeconfig(url: str) -> bytes:
-    config = {
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": "member", "cluster": {"server": url}}],
-        "contexts": [{"name": "member", "context": {"cluster": "member"}}],
-        "current-context": "member",
-    }
-    return msgspec.json.encode(config)
 
 
 async def known_objects(release: StoredRelease, state: ReleaseState) -> tuple[Key, ...]:

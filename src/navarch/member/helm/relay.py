@@ -134,6 +134,17 @@ class Relay:
                 return _DELETED
 
 
+def kubeconfig_for(url: str) -> bytes:
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "member", "cluster": {"server": url}}],
+        "contexts": [{"name": "member", "context": {"cluster": "member"}}],
+        "current-context": "member",
+    }
+    return msgspec.json.encode(config)
+
+
 def _resource_at(path: str, live: Obj) -> Resource:
     group, version = GroupKind.of(live["apiVersion"], "").group, live["apiVersion"].rpartition("/")[2]
     return Resource(group, version, live["kind"], path.split("/")[-2], "namespace" in live["metadata"])

@@ -1,10 +1,12 @@
-"""Runs `helm template` for one cluster's release. No member is asked, so `lookup` finds nothing."""
+"""Runs `helm template` for one cluster's release, and finds what in its output must not be shown."""
 
 import asyncio
+import gzip
 import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,18 +15,34 @@ import msgspec
 from navarch.admin.archives import Archives
 from navarch.admin.discovery import resource_of
 from navarch.api import served
+from navarch.api.gateway import proxy_path
 from navarch.api.helm import HelmRelease, as_secret
 from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
 from navarch.errors import NavarchError
 from navarch.helm.program import HelmError, InMemory, run_helm
+from navarch.interpreters.chart_secrets import (
+    shared_part,
+    with_secrets_changed,
+    with_stand_ins,
+    without_words,
+    words_in,
+)
 from navarch.interpreters.masking import MASK, Mask
 from navarch.kube import Client
+from navarch.member.helm.disposal import Disposal
+from navarch.member.helm.history import StoredRelease
+from navarch.member.helm.relay import kubeconfig_for
 from navarch.objects.documents import parse_documents
 from navarch.objects.identity import SECRET, Key, Obj
 from navarch.objects.pointers import dig, pick
-from navarch.preview.charts.variation import RANDOM, Output, with_other_secrets, without_variation
+from navarch.preview.adoption import MemberReader
+from navarch.preview.charts.lookups import LookupRelay, may_look_up
+from navarch.preview.charts.variation import RANDOM, Output, shifted, without_variation
 
+NO_LOOKUP = "the chart's `lookup` finds nothing in this preview, since "
+_ON_A_MEMBER = "--dry-run=server", "--take-ownership", "--disable-openapi-validation"
+"""`refusals` checks owners and fields, and names the object."""
 _MAX_AT_ONCE = 4
 _TIMEOUT_SECONDS = 60
 _SOURCE = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
@@ -39,86 +57,180 @@ class Rendering(NamedTuple):
     """The same objects without what comes from secret values. The data of Secrets is left to a `Mask`."""
 
 
-class ChartRenderer:
-    """Clusters with the same release and APIs share the work."""
+@dataclass(frozen=True)
+class _Job:
+    """What Helm renders from. Clusters with equal jobs share the work."""
 
-    def __init__(self, hub: Client) -> None:
-        self._archives, self._slots = Archives(hub), asyncio.Semaphore(_MAX_AT_ONCE)
+    likeness: object
+    flags: tuple[str, ...]
+    member: str
+    """The cluster that answers `lookup`. Empty if it finds nothing."""
+    release: HelmRelease = field(compare=False)
+
+
+class _Run(NamedTuple):
+    job: _Job
+    outputs: list[Output]
+    has_read_secrets: bool = False
+
+
+class _UnansweredError(HelmError):
+    """Helm failed, and the member had not answered all that it was asked."""
+
+
+class ChartRenderer:
+    """Renders releases. With a client for the hub's `proxy`, a chart's `lookup` reads the member."""
+
+    def __init__(self, hub: Client, proxy: Client | None) -> None:
+        self._archives, self._proxy, self._slots = Archives(hub), proxy, asyncio.Semaphore(_MAX_AT_ONCE)
         self._results: dict[object, asyncio.Future[Any]] = {}
+        self.blind: dict[tuple[str, str], str] = {}
+        """By cluster and release name, why `lookup` found nothing after all."""
 
     async def render(self, release: HelmRelease, cluster: Cluster, *, upgrade: bool = False) -> Rendering:
-        flags = _flags(release, cluster, upgrade=upgrade)
-        rendering: Rendering = await self._once(
-            _likeness(release, flags), partial(self._render, release, flags)
-        )
+        first = await self._first_run(release, cluster, upgrade=upgrade)
+        rendering: Rendering = await self._once(("all", first.job), partial(self._render, first))
         return rendering
 
-    async def render_once(self, release: HelmRelease, cluster: Cluster) -> list[Output]:
+    async def render_once(
+        self, release: HelmRelease, cluster: Cluster, *, upgrade: bool = False
+    ) -> list[Output]:
         """As Helm gives it, with nothing hidden."""
-        spec, flags = release.spec, _flags(release, cluster, upgrade=False)
-        outputs: list[Output] = await self._once(
-            ("once", _likeness(release, flags)), partial(self._template, release, flags, spec.values)
-        )
-        return outputs
+        return (await self._first_run(release, cluster, upgrade=upgrade)).outputs
 
     async def _once(self, key: object, work: Callable[[], Awaitable[Any]]) -> Any:
         if key not in self._results:
             self._results[key] = asyncio.ensure_future(work())
         return await self._results[key]
 
-    async def _render(self, release: HelmRelease, flags: tuple[str, ...]) -> Rendering:
-        spec = release.spec
-        first = await self._template(release, flags, spec.values)
-        await asyncio.sleep(1 - time.time() % 1)  # A time of day then differs too.
-        second = await self._template(release, flags, spec.values)
-        plain = without_variation(first, second, RANDOM)
-        if not spec.secret_values:
-            return Rendering(plain, plain)
-        shown = plain
-        with suppress(HelmError):  # The chart may take only certain values. They are still searched for.
-            third = await self._template(release, flags, with_other_secrets(spec.values, spec.secret_values))
-            shown = without_variation(plain, without_variation(third, second, RANDOM), MASK)
-        hide = _hider(release)
-        return Rendering(plain, [_hidden(*pair, hide) for pair in zip(shown, plain, strict=True)])
+    async def _archive(self, release: HelmRelease) -> bytes:
+        archive: bytes = await self._once(digest := release.spec.digest, partial(self._archives.get, digest))
+        return archive
 
-    async def _template(self, release: HelmRelease, flags: tuple[str, ...], values: Obj) -> list[Output]:
-        digest = release.spec.digest
-        archive = await self._once(digest, partial(self._archives.get, digest))
-        files = InMemory(archive), "--values", InMemory(msgspec.json.encode(values))
+    async def _first_run(self, release: HelmRelease, cluster: Cluster, *, upgrade: bool) -> _Run:
+        """Helm asks a member only about kinds that it serves, which those of a new CRD are not."""
+        spec, values = release.spec, msgspec.json.encode(release.spec.values)
+        likeness = release.metadata.name, spec.digest, spec.secret_values, values
+        alone, place = (
+            _Job(likeness, _flags(release, cluster, upgrade=upgrade), "", release),
+            (cluster.name, likeness[0]),
+        )
+        if self._proxy is None or not await self._looks_up(release, values):
+            return await self._checked_run(alone)
+        if not cluster.ready:
+            self.blind[place] = "the member is not ready"
+            return await self._checked_run(alone)
         try:
-            async with self._slots:
-                text = await run_helm(
-                    "template", release.metadata.name, *files, *flags, seconds=_TIMEOUT_SECONDS
-                )
+            return await self._checked_run(replace(alone, member=cluster.name))
+        except _UnansweredError:
+            self.blind[place] = "you may not read the member, or it does not answer"
+            return await self._checked_run(alone)
+        except HelmError:
+            with suppress(HelmError):
+                run = await self._checked_run(alone)
+                kinds = {f"{found.manifest['apiVersion']}/{found.manifest['kind']}" for found in run.outputs}
+                if not kinds <= set(_apis(cluster)):
+                    self.blind[place] = "the member does not serve all of its kinds yet"
+                    return run
+            raise
+
+    async def _looks_up(self, release: HelmRelease, values: bytes) -> bool:
+        search = partial(asyncio.to_thread, may_look_up, await self._archive(release), values)
+        return bool(await self._once(("lookup", release.spec.digest, values), search))
+
+    async def _checked_run(self, job: _Job) -> _Run:
+        run: _Run = await self._once(job, partial(self._run_hiding_errors, job))
+        return run
+
+    async def _run_hiding_errors(self, job: _Job) -> _Run:
+        spec = job.release.spec
+        try:
+            return await self._run(job, spec.values)
         except HelmError as error:
-            raise HelmError(_hider(release)(str(error))) from None
-        return _outputs(text)
+            if not spec.secret_values or isinstance(error, _UnansweredError):
+                raise
+            message, other_error = str(error), ""
+        try:
+            await self._run(job, with_stand_ins(spec.values, spec.secret_values))
+        except HelmError as error:
+            other_error = str(error)
+        raise HelmError(shared_part(message, other_error))
+
+    async def _render(self, first: _Run) -> Rendering:
+        job, spec = first.job, first.job.release.spec
+        await asyncio.sleep(1 - time.time() % 1)  # A time of day then differs too.
+        second = (await self._run_hiding_errors(job)).outputs
+        plain = without_variation(first.outputs, second, RANDOM)
+        if not (spec.secret_values or first.has_read_secrets):
+            return Rendering(plain, plain)
+        others = with_secrets_changed(spec.values, spec.secret_values, shifted)
+        try:
+            third = (await self._run(job, others, changes_secrets=True)).outputs
+        except HelmError:  # The chart takes only certain values.
+            shown = await self._only_known_words(job.release, plain)
+        else:
+            shown = without_variation(plain, without_variation(third, second, RANDOM), MASK)
+        return Rendering(plain, list(map(_with_data, shown, plain)))
+
+    async def _only_known_words(self, release: HelmRelease, outputs: list[Output]) -> list[Output]:
+        """The outputs with only those words that the chart's files or its plain values have."""
+        spec, files = release.spec, gzip.decompress(await self._archive(release)).decode(errors="replace")
+        values = with_stand_ins(spec.values, spec.secret_values)
+        known = words_in([files, values, release.metadata.name, spec.target_namespace, RANDOM])
+        known -= words_in(list(as_secret(spec.values, spec.secret_values)["stringData"].values()))
+        hide = partial(without_words, hidden=words_in([found.manifest for found in outputs]) - known)
+        return [output._replace(manifest=_searched(output.manifest, hide)) for output in outputs]
+
+    async def _run(self, job: _Job, values: Obj, *, changes_secrets: bool = False) -> _Run:
+        release = job.release
+        files = InMemory(await self._archive(release)), "--values", InMemory(msgspec.json.encode(values))
+        helm = partial(
+            run_helm, "template", release.metadata.name, *files, *job.flags, seconds=_TIMEOUT_SECONDS
+        )
+        async with self._slots:
+            if not (job.member and self._proxy):
+                return _Run(job, _outputs(await helm()))
+            member = MemberReader(self._proxy, prefix := proxy_path(job.member), "")
+            disposal = Disposal(
+                StoredRelease(member, release.spec.target_namespace, release.metadata.name), ""
+            )
+            relay = LookupRelay(
+                client=member, disposal=disposal, prefix=prefix, changes_secrets=changes_secrets
+            )
+            async with relay.serve() as url:
+                try:
+                    text = await helm(*_ON_A_MEMBER, env={"KUBECONFIG": InMemory(kubeconfig_for(url))})
+                except HelmError as error:
+                    if relay.was_refused:
+                        raise _UnansweredError("the member did not answer Helm") from None
+                    raise HelmError(str(error).replace(url, "")) from None
+        return _Run(job, _outputs(text), relay.has_read_secrets)
 
 
-async def rendered_objects(hub: Client, manifest: Obj, cluster_name: str, *, show_secrets: bool) -> list[Obj]:
-    """The answer of `navarch render` for a chart's copy."""
-    release, renderer = load(HelmRelease, manifest), ChartRenderer(hub)
+async def rendered_objects(
+    hub: Client, manifest: Obj, cluster_name: str, *, show_secrets: bool
+) -> tuple[list[Obj], list[str]]:
+    """The answer of `navarch render` for a chart's copy, and its warnings."""
+    release, renderer = load(HelmRelease, manifest), ChartRenderer(hub, hub)
     if (found := await hub.get(resource_of(served.CLUSTER), cluster_name)) is None:
         raise NavarchError(f"the fleet has no cluster {cluster_name}")
     if show_secrets:
-        return [output.manifest for output in await renderer.render_once(release, load(Cluster, found))]
-    plain, shown = await renderer.render(release, load(Cluster, found))
-    mask = Mask(output.manifest for output in plain)
-    return [mask.manifest(output.manifest) for output in shown]
+        objects = [output.manifest for output in await renderer.render_once(release, load(Cluster, found))]
+    else:
+        plain, shown = await renderer.render(release, load(Cluster, found))
+        mask = Mask(output.manifest for output in plain)
+        objects = [mask.manifest(output.manifest) for output in shown]
+    return objects, [NO_LOOKUP + why for why in renderer.blind.values()]
 
 
-def _likeness(release: HelmRelease, flags: tuple[str, ...]) -> object:
-    """Equal for releases that render alike."""
-    spec = release.spec
-    return release.metadata.name, spec.digest, flags, spec.secret_values, msgspec.json.encode(spec.values)
+def _apis(cluster: Cluster) -> list[str]:
+    groups = cluster.status.api_enablements
+    kinds = (f"{found.group_version}/{it.kind}" for found in groups for it in found.resources)
+    return sorted((*(found.group_version for found in groups), *kinds))
 
 
 def _flags(release: HelmRelease, cluster: Cluster, *, upgrade: bool) -> tuple[str, ...]:
     spec, status = release.spec, cluster.status
-    names = [found.group_version for found in status.api_enablements]
-    names += [
-        f"{found.group_version}/{it.kind}" for found in status.api_enablements for it in found.resources
-    ]
     switches = {
         f"--namespace={spec.target_namespace}": True,
         f"--kube-version={status.kubernetes_version}": status.kubernetes_version,
@@ -127,7 +239,7 @@ def _flags(release: HelmRelease, cluster: Cluster, *, upgrade: bool) -> tuple[st
         "--no-hooks": spec.disable_hooks,
         "--include-crds": not spec.skip_crds and (spec.replace_crds or not upgrade),
     }
-    apis = (f"--api-versions={name}" for name in sorted(names))
+    apis = (f"--api-versions={name}" for name in _apis(cluster))
     return (*(flag for flag, is_on in switches.items() if is_on), *apis)
 
 
@@ -148,18 +260,11 @@ def _outputs(text: bytes) -> list[Output]:
     return outputs
 
 
-def _hider(release: HelmRelease) -> Callable[[str], str]:
-    secret = as_secret(release.spec.values, release.spec.secret_values)
-    return partial(Mask([secret]).message, about=Key.of(secret))
-
-
-def _hidden(shown: Output, plain: Output, hide: Callable[[str], str]) -> Output:
+def _with_data(shown: Output, plain: Output) -> Output:
     """A Secret gets its data back, so that a diff can say which keys change."""
-    manifest = _searched(shown.manifest, hide) if shown is plain else shown.manifest
-    is_secret = Key.of(plain.manifest).group_kind == SECRET
-    return shown._replace(
-        manifest=manifest | pick(plain.manifest, "data", "stringData") if is_secret else manifest
-    )
+    if Key.of(plain.manifest).group_kind != SECRET:
+        return shown
+    return shown._replace(manifest=shown.manifest | pick(plain.manifest, "data", "stringData"))
 
 
 def _searched(value: Any, hide: Callable[[str], str]) -> Any:

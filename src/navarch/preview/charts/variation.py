@@ -4,14 +4,15 @@ No search could find those: a template may hash a password, or cut it short.
 """
 
 import string
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from navarch.objects.identity import Obj, clone
-from navarch.objects.pointers import dig, parse_pointer, put
+from navarch.objects.identity import Obj
+from navarch.objects.pointers import dig
 
 RANDOM = "(random)"
+HOOK = "helm.sh/hook"
 _ALPHABETS = (string.ascii_lowercase, string.ascii_uppercase, string.digits, "!#%&*+-.=?@^_~")
 _SHIFT = str.maketrans("".join(_ALPHABETS), "".join(letters[1:] + letters[0] for letters in _ALPHABETS))
 
@@ -22,23 +23,20 @@ class Output(NamedTuple):
     source: str
     manifest: Obj
 
-
-def with_other_secrets(values: Obj, pointers: Iterable[str]) -> Obj:
-    """The values with each secret one changed, but still of its type and form, so that the chart takes it."""
-    changed = clone(values)
-    for path in map(parse_pointer, pointers):
-        put(changed, path, _shifted(dig(changed, *path)))
-    return changed
+    @property
+    def is_hook(self) -> bool:
+        return is_hook(self.manifest)
 
 
-def _shifted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _shifted(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return list(map(_shifted, value))
+def is_hook(manifest: Obj | None) -> bool:
+    return bool(dig(manifest, "metadata", "annotations", HOOK))
+
+
+def shifted(value: Any) -> Any:
+    """Another string or number of the same form, so that a chart takes it in the place of a secret one."""
     if isinstance(value, str):
         return "".join(char.translate(_SHIFT) if char.isascii() else chr(ord(char) ^ 1) for char in value)
-    return value if value is None or isinstance(value, bool) else value + 1
+    return value + 1
 
 
 def without_variation(outputs: Sequence[Output], others: Sequence[Output], label: str) -> list[Output]:
