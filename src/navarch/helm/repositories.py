@@ -8,7 +8,10 @@ import re
 import tarfile
 import tempfile
 import zlib
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -18,17 +21,21 @@ import yaml
 
 from navarch.errors import NavarchError
 from navarch.helm.program import HelmError, InMemory, run_helm
+from navarch.objects.text import name_some
 
 MAX_ARCHIVE_BYTES = 8 * 2**20
 MAX_UNPACKED_BYTES = 64 * 2**20
 _MAX_FILES = 20_000
 _MAX_METADATA_BYTES = 256 * 2**10
 _TIMEOUT_SECONDS = 120
+_MAX_VERSIONS_NAMED = 10
 _NAME = "repository"
 _OWN_FILES = ("index", "ca", "cert", "key")
 _DOCKER_HUB = "https://index.docker.io/v1/"
 _DOCKER_HUB_HOSTS = ("docker.io", "index.docker.io", "registry-1.docker.io")
 _UPDATE_FAILED = re.compile(r"Unable to get an update from .*?:\n(.*)", re.DOTALL)
+_NO_SUCH_VERSION = re.compile("not found|could not locate a version")
+_VERSION = re.compile(r"^version: \W?([\w.+-]{1,128})", re.MULTILINE)
 _NOISE = re.compile(rf"\.? ?\(try 'helm repo update'\)|(?<=in ){_NAME} (?=index)|(?<= tcp )\S+->")
 """Advice that does not apply, and the local port, which would make each failure look new."""
 
@@ -77,7 +84,14 @@ async def _pull_http(repository: Repository, chart: str, version: str, folder: s
         "HELM_REPOSITORY_CACHE": f"{folder}/index",
     }
     await run_helm("repo", "update", seconds=_TIMEOUT_SECONDS, env=env)
-    await run_helm("pull", f"{_NAME}/{chart}", version, "-d", folder, seconds=_TIMEOUT_SECONDS, env=env)
+    helm, name = partial(run_helm, seconds=_TIMEOUT_SECONDS, env=env), f"{_NAME}/{chart}"
+
+    async def versions() -> str:
+        found = msgspec.json.decode(await helm("search", "repo", name, "--versions", "--devel", "-o=json"))
+        listed = [entry["version"] for entry in found if entry["name"] == name]
+        return f"the repository has {name_some(listed, _MAX_VERSIONS_NAMED)}" if listed else ""
+
+    await _with_hint(helm("pull", name, version, "-d", folder), versions)
 
 
 async def _pull_oci(repository: Repository, chart: str, version: str, folder: str) -> None:
@@ -90,7 +104,26 @@ async def _pull_oci(repository: Repository, chart: str, version: str, folder: st
         auths = {registry_name(repository.url): {"auth": login}}
     env = {"HELM_REGISTRY_CONFIG": InMemory(msgspec.json.encode({"auths": auths}))}
     reference = f"{repository.url.rstrip('/')}/{chart}"
-    await run_helm("pull", reference, version, "-d", folder, *flags, seconds=_TIMEOUT_SECONDS, env=env)
+    helm = partial(run_helm, seconds=_TIMEOUT_SECONDS, env=env)
+
+    async def latest() -> str:
+        """Helm has no command that lists a registry's tags."""
+        found = _VERSION.search((await helm("show", "chart", reference, *flags)).decode(errors="replace"))
+        return f"the registry's latest version is {found[1]}" if found else ""
+
+    await _with_hint(helm("pull", reference, version, "-d", folder, *flags), latest)
+
+
+async def _with_hint(pull: Awaitable[bytes], hint: Callable[[], Awaitable[str]]) -> None:
+    """Adds to the error for a version that does not exist what there is instead."""
+    try:
+        await pull
+    except HelmError as error:
+        found = ""
+        if _NO_SUCH_VERSION.search(str(error)):
+            with suppress(HelmError):
+                found = await hint()
+        raise HelmError("; ".join(filter(None, (str(error), found))), error.output) from None
 
 
 def registry_name(address: str) -> str:

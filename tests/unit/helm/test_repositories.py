@@ -64,6 +64,17 @@ def test_what_is_missing_is_named(private, chart, version):
     assert "helm repo update" not in str(refusal.value)
 
 
+@pytest.mark.parametrize("asked", ["9.9.9", "^9"])
+def test_a_version_that_does_not_exist_is_told_with_those_that_do(private, asked):
+    with pytest.raises(NavarchError) as refusal:
+        pull(private.url, asked, ca=private.ca.encode(), **LOGIN)
+    assert str(refusal.value).rpartition("; ")[2] == (
+        "the registry's latest version is 2.0.0+build.1"
+        if private.url.startswith("oci://")
+        else "the repository has 3.0.0-rc.1, 2.0.0+build.1, 1.10.0, 1.9.0, 1.0.0"
+    )
+
+
 def test_a_registry_without_tls_is_used_only_on_request(tmp_path):
     with oci_registry(tmp_path, "1.0.0") as registry:
         assert pull(registry.url, plain_http=True).version == "1.0.0"
