@@ -23,6 +23,7 @@ from navarch.link.archives import ArchiveFetcher
 from navarch.link.channel import Channel
 from navarch.link.codec import LinkError, UnsendableError, encode
 from navarch.link.messages import InterpreterConfig, Reply, fingerprint
+from navarch.link.webhooks import WebhookForwarder
 from navarch.member.epochs.guard import EpochGuard
 from navarch.member.syncer import Syncer
 from navarch.objects.identity import GroupKind, Key
@@ -42,7 +43,8 @@ class IntentManager:
     ) -> None:
         self._guard = EpochGuard(member, hub_id, cluster_id)
         self._reply: asyncio.Future[Reply | None] | None = None
-        self._archives = ArchiveFetcher()
+        self._archives, self._webhooks = ArchiveFetcher(), WebhookForwarder()
+        interpreters.webhooks.caller = self._webhooks.call
         self.syncer = Syncer(
             member, hub_id, interpreters, self._reported, self._guard, self._archives.get, permit
         )
@@ -67,6 +69,7 @@ class IntentManager:
         self._channel, self._offline = None, True
         self._guard.connect(None)
         self._archives.connect(None)
+        self._webhooks.connect(None)
         self._resolve_query(None)
         self._checkpoint.save_soon()
         for key in self._serials.keys() - self._checkpoint.keys():
@@ -92,6 +95,7 @@ class IntentManager:
         self._channel, self._mode, channel.outbox = channel, mode, self._outbox
         if mode == "Pull":
             self._archives.connect(channel)
+            self._webhooks.connect(channel)
             self._guard.connect(partial(self._ask, channel) if epochs else _ask_older_hub)
 
     async def _ask(self, channel: Channel, query: EpochQuery) -> EpochReply:
@@ -116,6 +120,8 @@ class IntentManager:
                 self._resolve_query(message)
             case messages.ArchivePart():
                 self._archives.receive(message)
+            case messages.WebhookReply():
+                self._webhooks.receive(message)
             case messages.Want():
                 self._hub_fingerprints.pop(message.intent.key, None)
                 self._want(message.intent, message.serial, urgent=message.urgent)
@@ -169,6 +175,7 @@ class IntentManager:
             self._interpreters.drop_definition(config.group_kind)
         by_kind = (known.customizations for known in self._configs.values())
         self._interpreters.set_customizations(chain.from_iterable(by_kind))
+        self._interpreters.set_webhooks(ref for known in self._configs.values() for ref in known.webhooks)
         self.syncer.reinterpret(config.group_kind)
 
     def _reported(self, report: Report) -> None:

@@ -1,24 +1,27 @@
 """The interface of an interpreter, with the default behaviour for a kind that has none."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+import contextvars
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TypeVar
 
-from navarch.api.kinds.bindings import Dependency, ReplicaRequirements
+from navarch.api.kinds.bindings import Component, Dependency, ReplicaRequirements
 from navarch.api.kinds.copies import CopyStatus, Health
 from navarch.errors import NavarchError
 from navarch.interpreters.causes.symptoms import Symptoms, by_conventions
 from navarch.interpreters.status import whole_number
+from navarch.interpreters.webhooks.rounds import with_answers
 from navarch.objects.apportion import Split
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import Path, dig
-from navarch.objects.quantities import Resources
+from navarch.objects.quantities import Resources, add_resources, parse_resources
 
 RETRY_SECONDS = 5
 """The delay before a failed call is retried, since a script can fail for no fault of the object."""
+MAX_COMPONENTS, MAX_COMPONENT_NAME = 256, 32
 
 
 class InterpreterError(NavarchError):
@@ -27,10 +30,28 @@ class InterpreterError(NavarchError):
 
 @dataclass(frozen=True)
 class Workload:
-    """A template's replica count, and what one replica needs."""
+    """A template's replica count and what one replica needs, or else its components."""
 
     replicas: int
     requirements: ReplicaRequirements | None = None
+    components: tuple[Component, ...] = ()
+    """With these it is never divided, and `replicas` is 1: one whole set of them."""
+
+    @classmethod
+    def of_components(cls, components: Iterable[Component]) -> "Workload | None":
+        if len(listed := tuple(components)) > MAX_COMPONENTS:
+            raise InterpreterError(f"a workload may have at most {MAX_COMPONENTS} components")
+        return cls(1, components=listed) if listed else None
+
+    @property
+    def requests(self) -> Resources:
+        """What all its pods request together."""
+        parts = [(part.replicas, part.replica_requirements) for part in self.components]
+        return add_resources(
+            {name: amount * replicas for name, amount in parse_resources(needs.resource_request).items()}
+            for replicas, needs in parts or [(self.replicas, self.requirements)]
+            if needs
+        )
 
 
 @dataclass(frozen=True)
@@ -52,7 +73,7 @@ class Interpreter:
     """
 
     blocking: bool = False
-    """Whether calls wait for a script, and so must be kept off the event loop."""
+    """Whether calls may need a script or a webhook, and so must go through `run_interpreter`."""
 
     member_fields: tuple[Path, ...] = ()
     """Fields that a member's own controllers fill in. They are never reported as drift.
@@ -79,7 +100,7 @@ class Interpreter:
         return None
 
     def limits(self, manifest: Obj) -> Resources:
-        """The resource limits of one replica, as far as they are known."""
+        """The resource limits of one replica, or one set of components, as far as they are known."""
         return {}
 
     def revise(self, manifest: Obj, share: Share) -> Obj:
@@ -132,6 +153,8 @@ _THREADS = ThreadPoolExecutor(max_workers=128, thread_name_prefix="script")
 
 
 async def run_interpreter(interpreter: Interpreter, call: Callable[[], T]) -> T:
-    if interpreter.blocking:
-        return await asyncio.get_running_loop().run_in_executor(_THREADS, call)
-    return call()
+    """Makes a call that uses the interpreter. With webhooks it is made again once they have answered."""
+    if not interpreter.blocking:
+        return call()
+    loop = asyncio.get_running_loop()
+    return await with_answers(lambda: loop.run_in_executor(_THREADS, contextvars.copy_context().run, call))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -12,17 +13,20 @@ from navarch.api.kinds.copies import CopyStatus, Health
 from navarch.api.kinds.customizations import Customization
 from navarch.api.marks import STATUS_MODE
 from navarch.api.model import Model, dump, load
-from navarch.api.served import CUSTOMIZATION
+from navarch.api.served import CUSTOMIZATION, WEBHOOK_CONFIGURATION
+from navarch.api.webhooks.calls import WebhookCaller, refs_of
+from navarch.api.webhooks.configuration import WebhookConfiguration
 from navarch.errors import NavarchError
 from navarch.interpreters.aggregation import is_managed_by_tool
 from navarch.interpreters.builtin import BUILT_IN
+from navarch.interpreters.components.kind import ComponentKind
 from navarch.interpreters.custom import operations
+from navarch.interpreters.custom.customized import Customized
 from navarch.interpreters.custom.definitions import defined_kind
 from navarch.interpreters.custom.operations import OPERATIONS, Operation
-from navarch.interpreters.custom.scripted import Scripted
 from navarch.interpreters.custom.scripts import Script, script_error, sources_of
 from navarch.interpreters.custom.shipped import SHIPPED
-from navarch.interpreters.interpreter import Interpreter, Share, Workload
+from navarch.interpreters.interpreter import Interpreter, Share, Workload, run_interpreter
 from navarch.interpreters.lua.runner import Runner
 from navarch.interpreters.registry import Interpreters
 from navarch.interpreters.status import count, is_behind
@@ -30,7 +34,7 @@ from navarch.objects.clock import utc_now
 from navarch.objects.identity import CRD, GroupKind, Obj, annotations_of
 from navarch.objects.pointers import dig, put
 
-PASS, UNSET = "PASS", "UNSET"
+PASS, UNSET, NOT_CALLED = "PASS", "UNSET", "NOT CALLED"
 
 
 class StatusItem(Model, frozen=True, kw_only=True):
@@ -99,8 +103,8 @@ def _customizations(objects: Sequence[Obj]) -> Iterator[Customization]:
             if not customization.spec.target.api_version or not customization.spec.target.kind:
                 raise NavarchError(f"{name}: spec.target needs an apiVersion and a kind")
             yield customization
-        elif _kind(obj) != CRD:
-            raise NavarchError(f"{name} is not a ResourceInterpreterCustomization")
+        elif _kind(obj) not in (CRD, WEBHOOK_CONFIGURATION.group_kind):
+            raise NavarchError(f"{name} is not a {CUSTOMIZATION.kind} or a {WEBHOOK_CONFIGURATION.kind}")
 
 
 def check_customizations(objects: Sequence[Obj]) -> Iterator[CheckResults]:
@@ -114,27 +118,50 @@ def check_customizations(objects: Sequence[Obj]) -> Iterator[CheckResults]:
             yield CheckResults(customization.metadata.name, f"{target.api_version} {target.kind}", verdicts)
 
 
+def check_webhooks(configurations: Sequence[WebhookConfiguration]) -> Iterator[CheckResults]:
+    """Which operations each rule covers. Only a call about an object shows whether the webhook works."""
+    for ref in refs_of(configurations):
+        for rule in ref.rules:
+            target = " ".join(map(",".join, (rule.api_groups, rule.api_versions, rule.kinds))).strip()
+            names = (operation.name for operation in OPERATIONS)
+            verdicts = {name: NOT_CALLED if rule.covers_operation(name) else UNSET for name in names}
+            yield CheckResults(ref.name, target, verdicts)
+
+
 def check_shipped() -> Iterator[CheckResults]:
     for group_kind, shipped in SHIPPED.items():
         counted = shipped.replica_field is not None
-        lacks = {operations.COMPONENTS} | (set() if counted else {operations.REPLICAS, operations.REVISE})
+        lacks: set[Operation[Any]] = set() if counted else {operations.REPLICAS, operations.REVISE}
+        if not isinstance(shipped, ComponentKind):
+            lacks.add(operations.COMPONENTS)
         verdicts = {operation.name: UNSET if operation in lacks else PASS for operation in OPERATIONS}
         yield CheckResults("shipped", f"{group_kind.group} {group_kind.kind}", verdicts)
 
 
-def answer(question: Question, given: Sequence[Obj] | None) -> Obj:
+async def answer(
+    question: Question,
+    given: Sequence[Obj] | None,
+    webhooks: Sequence[WebhookConfiguration],
+    caller: WebhookCaller,
+) -> Obj:
     """Run the operation and name its results. Uses only `given` or, with None, only what Navarch ships."""
     group_kind = _kind(question.obj)
     with closing(Interpreters()) as interpreters:
         known = _load(interpreters, given) if given is not None else {*SHIPPED, *BUILT_IN}
-        interpreter = interpreters.get(group_kind)
-        if isinstance(interpreter, Scripted) and interpreter.scripts(question.operation, question.obj):
-            return _named_results(question.operation, _run_script(question, interpreter))
+        interpreters.set_webhooks(refs_of(webhooks))
+        interpreters.webhooks.caller = caller
+        operation, interpreter = question.operation, interpreters.get(group_kind)
+        if isinstance(interpreter, Customized) and interpreter.handlers(operation, question.obj):
+            run = partial(_run_handler, question, interpreter)
+            return _named_results(operation, await run_interpreter(interpreter, run))
         if group_kind in known:
-            return _named_results(question.operation, _run_native(question, interpreter))
+            run = partial(_run_native, question, interpreter)
+            return _named_results(operation, await run_interpreter(interpreter, run))
     if given is None:
         raise NavarchError(f"Navarch ships no interpreter for {group_kind}: give its scripts or CRD with -f")
-    raise NavarchError(f"no customization given with -f has {question.operation.name} for {group_kind}")
+    raise NavarchError(
+        f"no customization or webhook given with -f has {question.operation.name} for {group_kind}"
+    )
 
 
 def _load(interpreters: Interpreters, given: Sequence[Obj]) -> set[GroupKind]:
@@ -151,7 +178,7 @@ def _load(interpreters: Interpreters, given: Sequence[Obj]) -> set[GroupKind]:
     return set(map(defined_kind, definitions))
 
 
-def _run_script(question: Question, interpreter: Scripted) -> Any:
+def _run_handler(question: Question, interpreter: Customized) -> Any:
     if question.operation is operations.DEPENDENCIES:
         return interpreter.dependencies(question.obj)
     extra: dict[Operation[Any], list[Any]] = {
@@ -159,8 +186,8 @@ def _run_script(question: Question, interpreter: Scripted) -> Any:
         operations.REVISE: [question.replicas],
         operations.AGGREGATE: [[dump(item) for item in question.items] or None],
     }
-    script = interpreter.scripts(question.operation, question.obj)[0]
-    return script.run(question.obj, *extra.get(question.operation, ()))
+    handler = interpreter.handlers(question.operation, question.obj)[0]
+    return handler.run(question.obj, *extra.get(question.operation, ()))
 
 
 def _run_native(question: Question, interpreter: Interpreter) -> Any:
@@ -174,7 +201,11 @@ def _run_native(question: Question, interpreter: Interpreter) -> Any:
                     put(manifest, path, value)
             return manifest
         case operations.REPLICAS:
-            return interpreter.workload(obj) or Workload(0)
+            workload = interpreter.workload(obj)
+            return workload if workload and not workload.components else Workload(0)
+        case operations.COMPONENTS:
+            workload = interpreter.workload(obj)
+            return (workload.components or None) if workload else None
         case operations.REVISE:
             return interpreter.revise(obj, Share(question.replicas))
         case operations.REFLECT:

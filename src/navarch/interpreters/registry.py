@@ -1,33 +1,37 @@
 """Finds the interpreter of each kind."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 from navarch.api.kinds.customizations import Customization, CustomizationTarget
+from navarch.api.webhooks.calls import WebhookRef
 from navarch.interpreters.builtin import BUILT_IN
 from navarch.interpreters.custom.conventions import Custom
+from navarch.interpreters.custom.customized import Customized
 from navarch.interpreters.custom.definitions import Definition, defined_kind
 from navarch.interpreters.custom.described import Described
 from navarch.interpreters.custom.operations import DEPENDENCIES
-from navarch.interpreters.custom.scripted import Scripted
 from navarch.interpreters.custom.scripts import Script, ScriptSource, sources_of
 from navarch.interpreters.custom.shipped import SHIPPED
 from navarch.interpreters.interpreter import Interpreter
 from navarch.interpreters.lua.runner import Runner
+from navarch.interpreters.webhooks.asking import Webhooks
 from navarch.objects.identity import GroupKind, Key, Obj
 
 
 class Interpreters:
-    """The interpreter of every kind: for each operation a script, else a known kind's, else conventions.
+    """The interpreter of every kind: for each operation a script, a webhook, a known kind's or conventions.
 
     Call this from one thread, except for `check`. The interpreters that it returns work from any.
     """
 
     def __init__(self) -> None:
+        self.webhooks = Webhooks()
         self._definitions: dict[GroupKind, Definition] = {}
         self._interpreters: dict[GroupKind, Interpreter] = {}
+        self._in_use: set[GroupKind] = set()
         self._runner = Runner()
         self._scripts: dict[ScriptSource, Script[Any]] = {}
         self._by_kind: dict[GroupKind, list[Script[Any]]] = {}
@@ -35,9 +39,18 @@ class Interpreters:
 
     def get(self, group_kind: GroupKind) -> Interpreter:
         if (interpreter := self._interpreters.get(group_kind)) is None:
-            native, scripts = self._native(group_kind), self._by_kind.get(group_kind)
-            interpreter = self._interpreters[group_kind] = Scripted(native, scripts) if scripts else native
+            self._in_use.add(group_kind)
+            refs = self.webhooks.of_kind(group_kind)
+            interpreter = self._interpreters[group_kind] = self._build(group_kind, refs)
         return interpreter
+
+    def without_webhooks(self, group_kind: GroupKind) -> Interpreter:
+        """For the objects of a chart's release, any of which may hold its secret values."""
+        return self._build(group_kind, ()) if self.webhooks.of_kind(group_kind) else self.get(group_kind)
+
+    def _build(self, group_kind: GroupKind, refs: Sequence[WebhookRef]) -> Interpreter:
+        native, scripts = self._native(group_kind), self._by_kind.get(group_kind, [])
+        return Customized(native, scripts, self.webhooks, refs) if scripts or refs else native
 
     def _native(self, group_kind: GroupKind) -> Described:
         definition = self._definitions.get(group_kind, Definition())
@@ -76,6 +89,15 @@ class Interpreters:
             by_kind.setdefault(source.target.group_kind, []).append(scripts[source])
         changed = {kind for kind in by_kind | self._by_kind if by_kind.get(kind) != self._by_kind.get(kind)}
         self._scripts, self._by_kind = scripts, by_kind
+        for group_kind in changed:
+            self._interpreters.pop(group_kind, None)
+        return changed
+
+    def set_webhooks(self, refs: Iterable[WebhookRef]) -> set[GroupKind]:
+        """Replace all webhooks, and return those of the kinds in use whose webhooks changed."""
+        before = {kind: self.webhooks.of_kind(kind) for kind in self._in_use}
+        self.webhooks.configure(refs)
+        changed = {kind for kind, old in before.items() if old != self.webhooks.of_kind(kind)}
         for group_kind in changed:
             self._interpreters.pop(group_kind, None)
         return changed

@@ -10,6 +10,7 @@ from navarch.api.delivery import Intent, Report
 from navarch.api.epochs import EpochQuery, EpochReply
 from navarch.api.kinds.clusters import ClusterStatus, SyncMode
 from navarch.api.kinds.customizations import Customization
+from navarch.api.webhooks.calls import WebhookCall, WebhookRef, WebhookResult
 from navarch.objects.identity import GroupKind, Key
 
 
@@ -27,6 +28,8 @@ class Hello(_Message, frozen=True):
     """In Pull mode the agent will send a Query first, if the hub takes them."""
     charts: bool = False
     """The agent installs HelmCharts."""
+    webhooks: bool = False
+    """The agent sends a WebhookQuery for each operation that an interpreter webhook answers."""
 
 
 class Welcome(_Message, frozen=True):
@@ -75,12 +78,13 @@ class Forget(_Message, frozen=True):
 
 
 class InterpreterConfig(_Message, frozen=True, tag="Lesson"):
-    """A custom kind's CRD and scripts, from which the agent builds its interpreter."""
+    """A custom kind's CRD, scripts and webhooks, from which the agent builds its interpreter."""
 
     group_kind: GroupKind
     definition: bytes = b""
     """JSON: as much of the CustomResourceDefinition as an interpreter reads."""
     customizations: tuple[Customization, ...] = ()
+    webhooks: tuple[WebhookRef, ...] = ()
 
     @property
     def key(self) -> Key:
@@ -125,6 +129,20 @@ class ArchivePart(_Message, frozen=True):
     error: str = ""
 
 
+class WebhookQuery(_Message, frozen=True):
+    """The agent asks the hub to call an interpreter webhook about one of its copies."""
+
+    serial: int
+    call: WebhookCall
+
+
+class WebhookReply(_Message, frozen=True):
+    """What came of that call."""
+
+    serial: int
+    result: WebhookResult
+
+
 class Status(_Message, frozen=True):
     """The agent sends its cluster's status."""
 
@@ -167,9 +185,11 @@ class Close(_Message, frozen=True):
 
 
 StreamMessage: TypeAlias = Open | Data | Credit | Close
-IntentMessage: TypeAlias = Want | Confirm | Forget | InterpreterConfig | Reply | ArchivePart
+IntentMessage: TypeAlias = Want | Confirm | Forget | InterpreterConfig | Reply | ArchivePart | WebhookReply
 """What the hub sends to an agent's syncer."""
-AgentMessage: TypeAlias = Hello | Holding | Listening | Answer | Query | ArchiveQuery | Status | Credentials
+AgentMessage: TypeAlias = (
+    Hello | Holding | Listening | Answer | Query | ArchiveQuery | WebhookQuery | Status | Credentials
+)
 Message: TypeAlias = Welcome | IntentMessage | AgentMessage | StreamMessage
 
 

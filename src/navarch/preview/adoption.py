@@ -16,6 +16,7 @@ from navarch.admin.tenants import tenant_namespace
 from navarch.api.gateway import proxy_path
 from navarch.api.helm import HELM_CHART
 from navarch.errors import NavarchError
+from navarch.interpreters.interpreter import run_interpreter
 from navarch.kube import ApiError, Client, ConflictError, NotFoundError, Resource
 from navarch.kube.errors import UnreachableError, is_forbidden
 from navarch.kube.runtime.queue import gather_bounded
@@ -169,7 +170,7 @@ class Adoptions:
             live, result = await retry_on_conflict(
                 partial(_try, member, copy), limit=_MAX_TRIES, subject=str(key)
             )
-            return self._adoption(change, copy, _declared(live), _declared(result))
+            return await self._adoption(change, copy, _declared(live), _declared(result))
         except NavarchError as error:
             refusal = describe(key, error)
             if copy.intent.handling.recreate and not isinstance(error, ConflictingObjectError):
@@ -178,8 +179,9 @@ class Adoptions:
             self._held.append(replace(change, waits=refusal, refused=True, note="", diff=""))
             return None
 
-    def _adoption(self, change: Change, copy: Copy, live: Obj, result: Obj) -> Change:
-        workloads = map(copy.interpreter.workload, (live, result))
+    async def _adoption(self, change: Change, copy: Copy, live: Obj, result: Obj) -> Change:
+        interpreter = copy.interpreter
+        workloads = await run_interpreter(interpreter, lambda: [*map(interpreter.workload, (live, result))])
         before, after = (workload.replicas if workload else None for workload in workloads)
         if restarts := restarts_pods(live, result):
             self.comparison.remarks.append(

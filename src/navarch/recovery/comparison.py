@@ -11,7 +11,7 @@ from navarch.api import marks
 from navarch.api.delivery import Action, Intent
 from navarch.api.helm import HELM_CHART
 from navarch.errors import NavarchError
-from navarch.interpreters.interpreter import Interpreter
+from navarch.interpreters.interpreter import Interpreter, run_interpreter
 from navarch.interpreters.masking import Mask
 from navarch.kube.runtime.queue import gather_bounded
 from navarch.member.contents import is_container
@@ -136,7 +136,7 @@ class _MemberComparison:
             self._effects.unchanged += 1
             return None
         notes = ([] if copy.is_ours(live) else ["it is adopted"]) + update_warnings(live, result)
-        replicas = _replicas(interpreter, live, result)
+        replicas = await run_interpreter(interpreter, lambda: _replicas(interpreter, live, result))
         return self._change("update", intent, note="; ".join(notes), diff=text, replicas=replicas)
 
     async def _applied_chart(self, intent: Intent, live: Obj | None) -> Change | None:

@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from navarch.admin.discovery import stored_as
 from navarch.admin.restore import Restore, read_restore, release_restore
 from navarch.api import marks
 from navarch.errors import NavarchError
-from navarch.interpreters.interpreter import InterpreterError
+from navarch.interpreters.interpreter import InterpreterError, run_interpreter
 from navarch.kube import Client, NotFoundError, Resource
 from navarch.kube.runtime.queue import gather_bounded
 from navarch.member.karmada_takeover import is_karmadas
@@ -55,7 +56,9 @@ async def plan_restore(hub: Client, seconds: float) -> PlannedRestore:
     }
     async with simulate_hub(hub, hub_id) as simulation:
         keys = simulation.every_template()
-        start_from = _start_from_copies(simulation, {key: holders[key] for key in keys if holders.get(key)})
+        start_from = await _start_from_copies(
+            simulation, {key: holders[key] for key in keys if holders.get(key)}
+        )
         outcomes = await play_out(simulation, keys)
         effects = await effects_of(outcomes, members.by_cluster, simulation)
     plan = RestorePlan(
@@ -100,7 +103,7 @@ def _is_derived(obj: Obj) -> bool:
     return bool(obj["metadata"].get("ownerReferences")) or marks.WORK_NAME not in annotations_of(obj)
 
 
-def _start_from_copies(
+async def _start_from_copies(
     simulation: Simulation, holders: Mapping[Key, Mapping[str, Obj]]
 ) -> dict[Key, tuple[Resource, str]]:
     state, start_from = simulation.state, {}
@@ -110,7 +113,10 @@ def _start_from_copies(
         if not (placement := simulation.placement_of(template)):
             continue
         with suppress(InterpreterError):  # Then the template is not scheduled either, and the plan says why.
-            start = start_from_value(placement, state.interpreters.get(key.group_kind), copies)
+            interpreter = state.interpreters.get(key.group_kind)
+            start = await run_interpreter(
+                interpreter, partial(start_from_value, placement, interpreter, copies)
+            )
             if start not in ("", annotations_of(template).get(marks.START_FROM)):
                 resource, stored = stored_as(template, state.templates.served)
                 start_from[stored] = resource, start

@@ -4,8 +4,10 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
+from navarch.admin.webhooks.through_hub import call_through_hub
 from navarch.api.delivery import Intent
 from navarch.api.kinds.envelopes import envelope_of
 from navarch.api.kinds.placement import Placement
@@ -38,6 +40,8 @@ class Simulation:
 
     def __init__(self, overlay: Overlay, hub_id: str, also: tuple[type[Controller], ...]) -> None:
         self.overlay, self.state = overlay, HubState(overlay, hub_id)
+        if overlay.reader:
+            self.state.interpreters.webhooks.caller = partial(call_through_hub, overlay.reader.client)
         self.decided: set[Key] = set()
         self._manager = Manager(self.state, ControllerOptions(), lambda c: c.simulated or isinstance(c, also))
         self._queue = self._manager[BindingController].queue

@@ -116,16 +116,25 @@ def test_aggregation_is_given_plain_items_and_nil_for_none(customized):
     assert interpreter.aggregate(GADGET, [], per_cluster=False, now=NOW) == {"none": True}
 
 
-def test_components_are_placed_as_one_replica_that_asks_for_them_all(customized):
+def test_a_kind_with_components_is_never_counted_or_revised(customized):
     interpreter = customized(
         componentResource="""function GetComponents(o) return {
             {name = 'head', replicas = 1, replicaRequirements = {resourceRequest = {cpu = 1}}},
-            {name = 'rest', replicas = o.spec.size, replicaRequirements = {resourceRequest = {cpu = 0.5}}},
-        } end"""
+            {replicas = o.spec.size, replicaRequirements = {resourceRequest = {cpu = 0.5}}},
+        } end""",
+        replicaResource=SIZE,
+        replicaRevision="function ReviseReplica(o, share) o.spec.size = share return o end",
     )
     workload = interpreter.workload(GADGET)
-    assert (workload.replicas, workload.requirements.resource_request) == (1, {"cpu": "4"})
-    assert interpreter.revise(clone(GADGET), Share(1)) == GADGET
+    assert [(part.name, part.replicas) for part in workload.components] == [("head", 1), ("component-2", 6)]
+    assert (workload.replicas, workload.requests) == (1, {"cpu": 4000})
+    assert interpreter.revise(clone(GADGET), Share(0)) == GADGET
+
+
+def test_a_script_that_counts_beats_shipped_components(customized):
+    job = resource("batch.volcano.sh/v1alpha1", "Job", "j", "n", spec={"size": 6, "tasks": [{}]})
+    workload = customized(job, replicaResource=SIZE).workload(job)
+    assert (workload.replicas, workload.components) == (6, ())
 
 
 WRONG = {

@@ -1,6 +1,7 @@
 import pytest
 
 from navarch.api.marks import TEMPLATE_GENERATION
+from navarch.interpreters.components.kind import ComponentKind
 from navarch.interpreters.custom.shipped import SHIPPED
 from navarch.interpreters.interpreter import InterpreterError, Share
 from navarch.objects.identity import clone
@@ -85,7 +86,9 @@ KINDS = {
 }
 
 
-@pytest.mark.parametrize("name", [each.kind for each in SHIPPED])
+@pytest.mark.parametrize(
+    "name", [key.kind for key, it in SHIPPED.items() if not isinstance(it, ComponentKind)]
+)
 def test_replicas_dependencies_and_health(name):
     obj, replicas, dependencies, good, change = KINDS[name]
     interpreter = interpreter_of(obj)

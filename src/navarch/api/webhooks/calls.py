@@ -15,6 +15,8 @@ from navarch.objects.identity import GroupKind, Key
 MEMBER_OPERATIONS = ("Retain", "InterpretStatus", "InterpretHealth")
 """Those that a syncer runs, and so the only ones that an agent may have the hub call."""
 MAX_CALL_BYTES, MAX_RESPONSE_BYTES = 6 * 2**20, 4 * 2**20
+INTERPRETER_PROXY = "interpreters/proxy"
+"""The gateway's resource through which a command has the hub make a call."""
 
 
 class WebhookRef(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from functools import partial
 from typing import Annotated, Literal
 
 import typer
@@ -10,8 +11,11 @@ from rich.text import Text
 from navarch.admin.discovery import hub_catalog, resource_of
 from navarch.admin.live.members import member_gateway
 from navarch.admin.tenants import PREVIEW_READS, for_caller, tenant_namespace
+from navarch.admin.webhooks.through_hub import call_through_hub
 from navarch.api import served
 from navarch.api.model import load
+from navarch.api.webhooks.calls import refs_of
+from navarch.api.webhooks.configuration import WebhookConfiguration
 from navarch.cli import options
 from navarch.cli.inspect import plan_output
 from navarch.cli.output import confirm, count, line, show, show_data, warn
@@ -80,6 +84,9 @@ async def promote(
         with closing(Interpreters()) as interpreters:
             scripts = await reader.list(resource_of(served.CUSTOMIZATION))
             interpreters.set_customizations(load(served.CUSTOMIZATION.model, script) for script in scripts)
+            webhooks = await reader.list(resource_of(served.WEBHOOK_CONFIGURATION))
+            interpreters.set_webhooks(refs_of(load(WebhookConfiguration, found) for found in webhooks))
+            interpreters.webhooks.caller = partial(call_through_hub, hub)
             promotion = await Promoter(reader, member, interpreters, target, flags).plan()
             _present(promotion, cluster, output, overwrite=overwrite)
             if not (promotion.sources or promotion.done):

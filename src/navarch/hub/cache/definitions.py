@@ -1,14 +1,16 @@
-"""The cache of what defines a kind: CRDs and ResourceInterpreterCustomizations."""
+"""The cache of what defines a kind: CRDs, customizations and webhook configurations."""
 
 import asyncio
 from typing import NamedTuple
 
 import msgspec
 
+from navarch.admin.webhooks.endpoints import WebhookEndpoints
 from navarch.admin.wrapped_kinds import is_readable_crd
 from navarch.api import served
 from navarch.api.admission.policies import PROTECTED_OBJECT
 from navarch.api.kinds.customizations import Customization
+from navarch.api.webhooks.calls import refs_of
 from navarch.hub.cache.store import Store
 from navarch.interpreters.custom.definitions import defined_kind
 from navarch.interpreters.registry import Interpreters
@@ -34,7 +36,7 @@ class CachedCrd(NamedTuple):
 
 
 class Definitions:
-    """Keeps the interpreters current with the CRDs and customizations."""
+    """Keeps the interpreters current with the CRDs, customizations and webhook configurations."""
 
     def __init__(self, client: Client, interpreters: Interpreters) -> None:
         self.crd_changed = Signal[[Name, CachedCrd | None, CachedCrd | None]]()
@@ -42,20 +44,27 @@ class Definitions:
         """The kind's interpreter behaves differently now."""
         self.crds = Informer(client, CRDS, self._load_crd, self._index_crd)
         self.customizations = Store(client, served.CUSTOMIZATION)
+        self.webhook_configurations = Store(client, served.WEBHOOK_CONFIGURATION)
+        self.webhook_endpoints = WebhookEndpoints(client)
         self._interpreters = interpreters
         self._by_kind: dict[GroupKind, CachedCrd] = {}
         self._wrapped: dict[str, tuple[Obj, CachedCrd]] = {}
         self.customizations.indexed.connect(self._load_scripts)
+        self.webhook_configurations.indexed.connect(self._load_webhooks)
 
     async def run(self) -> None:
         try:
-            await asyncio.gather(self.crds.run(), self.customizations.run())
+            await asyncio.gather(
+                self.crds.run(), self.customizations.run(), self.webhook_configurations.run()
+            )
         finally:
             self._interpreters.close()
+            await self.webhook_endpoints.close()
 
     async def synced(self) -> None:
         await self.crds.synced.wait()
         await self.customizations.synced()
+        await self.webhook_configurations.synced()
 
     def live_crd_of(self, group_kind: GroupKind) -> CachedCrd | None:
         return self._by_kind.get(group_kind)
@@ -104,6 +113,12 @@ class Definitions:
         if not (old and new and old.spec == new.spec):
             for group_kind in self._interpreters.set_customizations(self.customizations.values()):
                 self.reinterpreted(group_kind)
+
+    def _load_webhooks(self, *_: object) -> None:
+        configurations = list(self.webhook_configurations.values())
+        self.webhook_endpoints.configure(configurations)
+        for group_kind in self._interpreters.set_webhooks(refs_of(configurations)):
+            self.reinterpreted(group_kind)
 
 
 def _cached(crd: Obj) -> CachedCrd:

@@ -13,6 +13,7 @@ from navarch.api.delivery import Report
 from navarch.api.helm import HELM_CHART, HelmRelease
 from navarch.api.kinds.customizations import Customization, CustomizationStatus
 from navarch.api.model import Metadata
+from navarch.api.webhooks.calls import WebhookCall, WebhookResult, refs_of
 from navarch.errors import NavarchError
 from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.definitions import CachedCrd, Definitions
@@ -26,13 +27,13 @@ from navarch.link.messages import InterpreterConfig, fingerprint
 from navarch.member.epochs.guard import EpochGuard
 from navarch.member.ownership import manager_name
 from navarch.member.syncer import Syncer
-from navarch.objects.identity import GroupKind
+from navarch.objects.identity import GroupKind, Key
 
 
 class InterpreterConfigs:
     """What agents must be told of each kind to treat it as the hub's own syncer would.
 
-    A config is built on first use, and kept until the kind's CRD or a customization changes.
+    A config is built on first use, and kept until the kind's CRD, a customization or a webhook changes.
     """
 
     def __init__(self, definitions: Definitions) -> None:
@@ -41,6 +42,7 @@ class InterpreterConfigs:
         self._configs: dict[GroupKind, tuple[InterpreterConfig, bytes]] = {}
         definitions.crd_changed.connect(self._crd_changed)
         definitions.customizations.changed.connect(self._customization_changed)
+        definitions.webhook_configurations.changed.connect(self._webhooks_changed)
 
     def get(self, group_kind: GroupKind) -> tuple[InterpreterConfig, bytes]:
         """The config and its fingerprint, which is empty if there is nothing to tell."""
@@ -51,9 +53,26 @@ class InterpreterConfigs:
                 for _, customization in sorted(self._definitions.customizations.items())
                 if customization.spec.target.group_kind == group_kind
             )
-            config = InterpreterConfig(group_kind, crd.outline if crd else b"", scripts)
-            self._configs[group_kind] = config, fingerprint(config) if crd or scripts else b""
+            refs = refs_of(found for _, found in sorted(self._definitions.webhook_configurations.items()))
+            webhooks = tuple(own for ref in refs if (own := ref.for_agents(group_kind)).rules)
+            config = InterpreterConfig(group_kind, crd.outline if crd else b"", scripts, webhooks)
+            self._configs[group_kind] = config, fingerprint(config) if crd or scripts or webhooks else b""
         return self._configs[group_kind]
+
+    async def call_webhook(
+        self, cluster: str, has_intent: Callable[[Key], bool], call: WebhookCall
+    ) -> WebhookResult:
+        """Makes an agent's call, if it is about an object that the agent's own cluster has an intent for."""
+
+        async def authorize(key: Key) -> None:
+            if not has_intent(key):
+                raise NavarchError("not asked, since the hub has not placed this object on the cluster")
+
+        return await self._definitions.webhook_endpoints.call(call, origin=cluster, authorize=authorize)
+
+    def _webhooks_changed(self, *_: object) -> None:
+        for group_kind in list(self._configs):
+            self._invalidate(group_kind)
 
     def _crd_changed(self, _: Name, *crds: CachedCrd | None) -> None:
         for crd in filter(None, crds):

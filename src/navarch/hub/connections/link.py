@@ -20,6 +20,7 @@ from navarch.link.archives import send_archive
 from navarch.link.channel import Channel
 from navarch.link.codec import LinkError
 from navarch.link.tunnel import Tunnel
+from navarch.link.webhooks import WebhookRelay
 from navarch.member.epochs.guard import EpochGuard
 from navarch.member.syncer import Syncer
 from navarch.objects.identity import Key
@@ -48,6 +49,11 @@ class LinkHandler:
         """The member is not newer than the hub, so its agent may be given intents to remember."""
         self._replying: asyncio.Task[None] | None = None
         self._sending_archive: asyncio.Task[None] | None = None
+        call = partial(self.configs.call_webhook, self.cluster, self._has_intent)
+        self._webhooks = WebhookRelay(self.channel.send, call)
+
+    def _has_intent(self, key: Key) -> bool:
+        return self.cluster in self.hub.dispatch.intents(key)
 
     def note_status(self, status: ClusterStatus) -> None:
         self._status = status
@@ -62,7 +68,7 @@ class LinkHandler:
         async with hub.member_client(connection) as member, asyncio.TaskGroup() as tasks:
             sender = self._sender_for(mode, hello, member, tasks)
             if self.sender:
-                self.sender.takes_charts = hello.charts
+                self.sender.takes_charts, self.sender.takes_webhooks = hello.charts, hello.webhooks
                 tasks.create_task(self.sender.send_new())
             attaching = tasks.create_task(self._attach(sender))
             clients = MemberClient(client=member, impersonator=member)
@@ -140,6 +146,8 @@ class LinkHandler:
                         self._sending_archive.cancel()
                     archives = partial(self.hub.archive_for, self.cluster)
                     self._sending_archive = tasks.create_task(send_archive(self.channel, message, archives))
+                case messages.WebhookQuery() if self.sender:
+                    self._webhooks.receive(message, tasks)
                 case messages.Status() | messages.Credentials():
                     self.publish(message)
                 case _:

@@ -11,6 +11,7 @@ from navarch.kube.runtime.fair import FairSet
 from navarch.link.channel import Channel
 from navarch.link.codec import UnsendableError, encode
 from navarch.link.messages import Answer, Confirm, Forget, Want, fingerprint
+from navarch.link.webhooks import for_older_agent
 from navarch.member.syncer import Syncer
 from navarch.objects.identity import GroupKind, Key
 
@@ -41,7 +42,7 @@ class LinkSender:
         """The objects whose latest intent on this link has a manifest."""
         self.stalled = False
         """The member cannot be written to, so nobody should wait for this sender."""
-        self.takes_charts = True
+        self.takes_charts = self.takes_webhooks = True
         self._channel, self._configs, self._last_report, self._report = channel, configs, last_report, report
         self._holdings = holdings
         """What the agent came with, and the hub has yet to mention."""
@@ -124,6 +125,8 @@ class LinkSender:
     def _outbox(self) -> Iterator[bytes]:
         while self._outdated:
             config, current = self._configs.get(kind := self._outdated.pop())
+            if current and config.webhooks and not self.takes_webhooks:
+                current = fingerprint(config := for_older_agent(config))
             if current != self._sent_configs[kind]:
                 self._sent_configs[kind] = current
                 yield encode(config if current else Forget(config.key))

@@ -1,4 +1,4 @@
-"""The eight operations that a script can implement, and the checks of their results."""
+"""The eight operations that a script or a webhook can implement, and the checks of their results."""
 
 import math
 from collections.abc import Callable
@@ -8,24 +8,15 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from navarch.api.kinds.bindings import Dependency, ReplicaRequirements
-from navarch.api.model import Model
+from navarch.api.kinds.bindings import Component, Dependency, ReplicaRequirements
 from navarch.errors import NavarchError
 from navarch.interpreters.custom.described import MAX_REPLICAS
-from navarch.interpreters.interpreter import Workload
+from navarch.interpreters.interpreter import MAX_COMPONENT_NAME, MAX_COMPONENTS, Workload
 from navarch.interpreters.status import MAX_REPORT_BYTES
 from navarch.objects.identity import Obj
 from navarch.objects.quantities import parse_resources, write_amounts
 
 T = TypeVar("T")
-
-
-class Component(Model, frozen=True, kw_only=True):
-    """One of a workload's several kinds of pod."""
-
-    name: str = ""
-    replicas: int
-    replica_requirements: ReplicaRequirements | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +38,7 @@ def _convert(value: Any, type_: type[T], what: str) -> T:
     try:
         return msgspec.convert(value, type_)
     except msgspec.ValidationError as error:
-        raise NavarchError(f"the script must return {what}: {error}") from None
+        raise NavarchError(f"it must return {what}: {error}") from None
 
 
 def _table(value: Any) -> Obj:
@@ -81,14 +72,23 @@ def _workload(replicas: Any, requirements: Any) -> Workload:
 
 
 def _components(value: Any) -> list[Component]:
-    return [
+    components = [
         Component(
-            name=_convert(item.get("name", ""), str, "a string as a component's name"),
+            name=_convert(item.get("name", f"component-{number}"), str, "a string as a component's name"),
             replicas=_replicas(item.get("replicas", 0)),
             replica_requirements=_requirements(item.get("replicaRequirements")),
         )
-        for item in _items([] if value is None else value)
+        for number, item in enumerate(_items([] if value is None else value), start=1)
     ]
+    if len(components) > MAX_COMPONENTS:
+        raise NavarchError(f"a workload may have at most {MAX_COMPONENTS} components")
+    names = [component.name for component in components]
+    for name in names:
+        if not 0 < len(name) <= MAX_COMPONENT_NAME:
+            raise NavarchError(f"a component's name must have 1 to {MAX_COMPONENT_NAME} characters")
+        if names.count(name) > 1:
+            raise NavarchError(f"two components have the name {name!r}")
+    return components
 
 
 def _report(value: Any) -> Obj:

@@ -4,6 +4,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from navarch.interpreters.builtin.apps import DAEMON_SET, PARTITION, STATEFUL_SET, partitioned_health
+from navarch.interpreters.components.flink import FLINK_DEPLOYMENT
+from navarch.interpreters.components.kubeflow import TRAINING_JOBS
+from navarch.interpreters.components.ray import RAY_CLUSTER, RAY_JOB
+from navarch.interpreters.components.spark import SPARK_APPLICATION
+from navarch.interpreters.components.volcano import VOLCANO_JOB
 from navarch.interpreters.custom.described import POD_SPEC, REPLICAS, Described, filled_in
 from navarch.interpreters.custom.rules import Phases, is_ready, phase_in
 from navarch.interpreters.interpreter import Share
@@ -162,6 +167,12 @@ SHIPPED: Mapping[GroupKind, Described] = {
     GroupKind("apps.kruise.io", "StatefulSet"): _ADVANCED_STATEFUL_SET,
     GroupKind("argoproj.io", "Rollout"): _ROLLOUT,
     GroupKind("argoproj.io", "Workflow"): _WORKFLOW,
+    GroupKind("batch.volcano.sh", "Job"): VOLCANO_JOB,
+    GroupKind("flink.apache.org", "FlinkDeployment"): FLINK_DEPLOYMENT,
     GroupKind("helm.toolkit.fluxcd.io", "HelmRelease"): _HELM_RELEASE,
+    **{GroupKind("kubeflow.org", kind): job for kind, job in TRAINING_JOBS.items()},
     GroupKind("kustomize.toolkit.fluxcd.io", "Kustomization"): _KUSTOMIZATION,
+    GroupKind("ray.io", "RayCluster"): RAY_CLUSTER,
+    GroupKind("ray.io", "RayJob"): RAY_JOB,
+    GroupKind("sparkoperator.k8s.io", "SparkApplication"): SPARK_APPLICATION,
 }

@@ -3,42 +3,24 @@
 import hashlib
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable
 
 import msgspec
 
 from navarch.interpreters.lua.pool import Pool
 from navarch.interpreters.lua.protocol import OUT_OF_MEMORY, OUT_OF_TIME, Call, ScriptReply
+from navarch.interpreters.replies import ReplyCache
 
 FAILURE_THRESHOLD = 3
 COOLDOWN_SECONDS = 5
-_MAX_CACHE_BYTES = 4 * 2**20
-_ENTRY_BYTES = 200
 
 
 class Runner:
-    """The pool of workers, with an LRU cache of replies. Safe to use from many threads."""
+    """The pool of workers, with a cache of replies. Safe to use from many threads."""
 
     def __init__(self) -> None:
         self.pool = Pool()
-        self._lock = threading.Lock()
-        self._replies: OrderedDict[bytes, bytes] = OrderedDict()
-        self._size = 0
-
-    def cached(self, key: bytes) -> bytes | None:
-        with self._lock:
-            if key in self._replies:
-                self._replies.move_to_end(key)
-            return self._replies.get(key)
-
-    def cache(self, key: bytes, reply: bytes) -> None:
-        with self._lock:
-            if key not in self._replies:
-                self._replies[key] = reply
-                self._size += _ENTRY_BYTES + len(reply)
-            while self._size > _MAX_CACHE_BYTES:
-                self._size -= _ENTRY_BYTES + len(self._replies.popitem(last=False)[1])
+        self.replies = ReplyCache()
 
     def close(self) -> None:
         self.pool.close()
@@ -62,12 +44,12 @@ class CircuitBreaker:
     def call(self, call: Call) -> ScriptReply:
         request = msgspec.json.encode(call)
         key = hashlib.blake2b(request, digest_size=20).digest()
-        if known := self._runner.cached(key):
+        if known := self._runner.replies.get(key):
             return msgspec.json.decode(known, type=ScriptReply)
         if self._is_open():
             return self._last_failure
         with self._lock:
-            if known := self._runner.cached(key):
+            if known := self._runner.replies.get(key):
                 return msgspec.json.decode(known, type=ScriptReply)
             return self._last_failure if self._is_open() else self._run(key, request)
 
@@ -82,7 +64,7 @@ class CircuitBreaker:
             self._open_until = self._clock() + COOLDOWN_SECONDS
         reply = msgspec.json.decode(encoded, type=ScriptReply)
         if reply.repeatable:
-            self._runner.cache(key, encoded)
+            self._runner.replies.put(key, encoded)
         if reply.error in (OUT_OF_TIME, OUT_OF_MEMORY):
             self._last_failure = reply
             self._failures += 1

@@ -5,6 +5,7 @@ would take the interpreter's lock from the loop at each system call, and could n
 """
 
 import asyncio
+import contextvars
 import threading
 import time
 from collections.abc import Callable
@@ -56,7 +57,8 @@ class SlicedRun(Generic[T]):
         self._pause_at, self._is_cancelled = 0.0, False
 
     async def result(self) -> T:
-        threading.Thread(target=self._run, name="sliced", daemon=True).start()
+        in_context = contextvars.copy_context().run
+        threading.Thread(target=in_context, args=(self._run,), name="sliced", daemon=True).start()
         try:
             while not self._outcome.done():
                 self._resumed.release()

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from navarch.interpreters.interpreter import run_interpreter
+from navarch.interpreters.webhooks.rounds import with_answers
 from navarch.kube.runtime.slices import BRIEF_UNITS, SlicedRun, TooLongError, run_briefly
 from navarch.objects.identity import Key
 from navarch.planner.decide import Decision, decide
@@ -48,10 +49,9 @@ class Decider:
         if (known := self._over_budget.get(key)) and known[0] == cost_factors(inputs):
             inputs = replace(inputs, refused=known[1])
         decision = None if key in self.long else await self._briefly(inputs)
+        decision = decision or await with_answers(partial(self._in_slices, inputs, urgent))
         if decision is None:
-            if self.postpones(key, urgent):
-                return None
-            decision = await self._in_slices(inputs)
+            return None
         if decision.over_budget:
             self._over_budget[key] = cost_factors(inputs), decision.over_budget
             self.long.discard(key)
@@ -66,13 +66,17 @@ class Decider:
             self.long.add(inputs.key)
             return None
 
-    async def _in_slices(self, inputs: Inputs) -> Decision:
-        key, run = inputs.key, SlicedRun(partial(decide, inputs))
+    async def _in_slices(self, inputs: Inputs, urgent: bool) -> Decision | None:
+        if self.postpones(key := inputs.key, urgent):
+            return None
+        run = SlicedRun(partial(decide, inputs))
         self._busy.add(key.namespace)
         try:
             decision = await run.result()
         finally:
             self._busy.remove(key.namespace)
+            if inputs.interpreter.blocking:  # It may wait for a webhook now, and others need not.
+                self.wake_next(key.namespace)
         if run.spent <= BRIEF_UNITS or decision.binding is None:
             self.long.discard(key)
         return decision

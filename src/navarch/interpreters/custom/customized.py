@@ -1,40 +1,50 @@
-"""An interpreter that runs Lua scripts."""
+"""An interpreter that runs Lua scripts and asks webhooks."""
 
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
-from navarch.api.kinds.bindings import Dependency, ReplicaRequirements
+from navarch.api.kinds.bindings import Component, Dependency
 from navarch.api.kinds.copies import CopyStatus, Health
 from navarch.api.model import dump
+from navarch.api.webhooks.calls import WebhookRef
 from navarch.interpreters.causes.symptoms import Symptoms
+from navarch.interpreters.components.kind import ComponentKind
 from navarch.interpreters.custom import operations
 from navarch.interpreters.custom.conventions import Custom, whole_status
 from navarch.interpreters.custom.described import Described
-from navarch.interpreters.custom.operations import Component, Operation
+from navarch.interpreters.custom.operations import Operation
 from navarch.interpreters.custom.scripts import Script
 from navarch.interpreters.interpreter import Interpreter, Share, Workload
+from navarch.interpreters.webhooks.asking import Asker, Webhooks
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig, pick
-from navarch.objects.quantities import Resources, add_resources, parse_resources, write_amounts
+from navarch.objects.quantities import Resources
 
 T = TypeVar("T")
 
 
-class Scripted(Interpreter):
-    """Runs a script for each operation that has one, and the native interpreter for the others."""
+class Customized(Interpreter):
+    """Uses for each operation a script, else a webhook, else the native interpreter."""
 
     blocking = True
 
-    def __init__(self, native: Described, scripts: Sequence[Script[Any]]) -> None:
-        self._native = native
-        self._scripts = scripts
+    def __init__(
+        self,
+        native: Described,
+        scripts: Sequence[Script[Any]],
+        webhooks: Webhooks,
+        refs: Sequence[WebhookRef],
+    ) -> None:
+        self._native, self._scripts, self._webhooks, self._refs = native, scripts, webhooks, refs
         self.member_fields = native.member_fields
         self.replica_field = native.replica_field
 
-    def scripts(self, operation: Operation[T], obj: Obj) -> list[Script[T]]:
-        """The operation's scripts for the object's version or, if there are none, for any other."""
-        found = [script for script in self._scripts if script.source.operation is operation]
+    def handlers(self, operation: Operation[T], obj: Obj) -> Sequence[Script[T] | Asker[T]]:
+        """The operation's scripts for the object's version, else those for any other, else its webhook."""
+        if not (found := [script for script in self._scripts if script.source.operation is operation]):
+            asker = self._webhooks.handler(self._refs, operation, obj)
+            return [asker] if asker else []
         version = obj.get("apiVersion")
         return [script for script in found if script.source.target.api_version == version] or found
 
@@ -46,7 +56,7 @@ class Scripted(Interpreter):
         self._native.prune(template)
 
     def symptoms(self, copy: Obj, health: Health) -> Symptoms | None:
-        if health == "Healthy" and self.scripts(operations.HEALTH, copy):
+        if health == "Healthy" and self.handlers(operations.HEALTH, copy):
             return None
         return self._native.symptoms(copy, health) or (None if health == "Healthy" else Symptoms())
 
@@ -60,55 +70,59 @@ class Scripted(Interpreter):
         return self._native.finished(obj)
 
     def workload(self, template: Obj) -> Workload | None:
-        counting = self.scripts(operations.REPLICAS, template)
-        workload = counting[0].run(template) if counting else self._native.workload(template)
-        listing = self.scripts(operations.COMPONENTS, template)
-        if not listing or (counting and workload and workload.requirements):
-            return workload
-        if not (components := listing[0].run(template)):
-            return workload
-        # With nothing to count by, the components are one replica, which stays together.
-        replicas = workload.replicas if workload else 1
-        return Workload(replicas, _per_replica(components, replicas))
+        if components := self._listed(template):
+            return Workload.of_components(components)
+        if handlers := self.handlers(operations.REPLICAS, template):
+            return handlers[0].run(template)
+        return self._native.workload(template)
+
+    def _listed(self, obj: Obj) -> list[Component]:
+        handlers = self.handlers(operations.COMPONENTS, obj)
+        return handlers[0].run(obj) if handlers else []
 
     def revise(self, manifest: Obj, share: Share) -> Obj:
-        if scripts := self.scripts(operations.REVISE, manifest):
-            return scripts[0].run(manifest, share.replicas)
+        is_whole = isinstance(self._native, ComponentKind) and not self.handlers(
+            operations.REPLICAS, manifest
+        )
+        if is_whole or self._listed(manifest):
+            return manifest
+        if handlers := self.handlers(operations.REVISE, manifest):
+            return handlers[0].run(manifest, share.replicas)
         return self._native.revise(manifest, share)
 
     def dependencies(self, manifest: Obj) -> Sequence[Dependency]:
-        if not (scripts := self.scripts(operations.DEPENDENCIES, manifest)):
+        if not (handlers := self.handlers(operations.DEPENDENCIES, manifest)):
             return self._native.dependencies(manifest)
-        return list({repr(found): found for script in scripts for found in script.run(manifest)}.values())
+        return list({repr(found): found for one in handlers for found in one.run(manifest)}.values())
 
     def retain(self, manifest: Obj, copy: Obj) -> Obj:
         # What a member cannot change is kept first, so that a script need not know of it.
         manifest = self._native.retain(manifest, copy)
-        scripts = self.scripts(operations.RETAIN, manifest)
-        return scripts[0].run(manifest, copy) if scripts else manifest
+        handlers = self.handlers(operations.RETAIN, manifest)
+        return handlers[0].run(manifest, copy) if handlers else manifest
 
     def reflect(self, copy: Obj) -> Obj | None:
-        if scripts := self.scripts(operations.REFLECT, copy):
-            return scripts[0].run(copy)
-        if not self.scripts(operations.AGGREGATE, copy):
+        if handlers := self.handlers(operations.REFLECT, copy):
+            return handlers[0].run(copy)
+        if not self.handlers(operations.AGGREGATE, copy):
             return self._native.reflect(copy)
-        # There is no telling which fields that script reads.
+        # There is no telling which fields that one reads.
         known = None if isinstance(self._native, Custom) else self._native.reflect(copy)
         return (known or {}) | (whole_status(copy) or {}) or None
 
     def health(self, copy: Obj) -> Health:
-        if scripts := self.scripts(operations.HEALTH, copy):
-            return "Healthy" if scripts[0].run(copy) else "Unhealthy"
+        if handlers := self.handlers(operations.HEALTH, copy):
+            return "Healthy" if handlers[0].run(copy) else "Unhealthy"
         return self._native.health(copy)
 
     def aggregate(
         self, template: Obj, copies: Sequence[CopyStatus], *, per_cluster: bool, now: datetime
     ) -> Obj | None:
-        if not (scripts := self.scripts(operations.AGGREGATE, template)):
+        if not (handlers := self.handlers(operations.AGGREGATE, template)):
             return self._native.aggregate(template, copies, per_cluster=per_cluster, now=now)
         if not self._native.definition.version_of(template).has_status:
             return None
-        status: Obj | None = scripts[0].run(template, [_item(copy) for copy in copies] or None).get("status")
+        status: Obj | None = handlers[0].run(template, [_item(copy) for copy in copies] or None).get("status")
         are_current = all(copy.applied and not copy.stale for copy in copies)
         if isinstance(status, dict) and "observedGeneration" in status and not are_current:
             # A script compares generations, and cannot see a missing override or an unfinished rollout.
@@ -120,14 +134,3 @@ def _item(copy: CopyStatus) -> Obj:
     if copy.stale:
         return {"clusterName": copy.cluster_name, "health": "Unknown"}
     return pick(dump(copy), "clusterName", "applied", "appliedMessage", "status", "health")
-
-
-def _per_replica(components: Sequence[Component], replicas: int) -> ReplicaRequirements | None:
-    """The total requests of all components, divided by the replicas."""
-    total = add_resources(
-        {name: amount * part.replicas for name, amount in parse_resources(needs.resource_request).items()}
-        for part in components
-        if (needs := part.replica_requirements)
-    )
-    requests = {name: -(-amount // max(replicas, 1)) for name, amount in total.items()}
-    return ReplicaRequirements(resource_request=write_amounts(requests)) if requests else None
