@@ -56,6 +56,7 @@ nav:
       - reference/status.md
       - reference/events.md
       - reference/interpreters.md
+      - reference/webhooks.md
       - reference/helm-releases.md
       - reference/overlap.md
       - reference/admission.md

@@ -98,6 +98,7 @@ async def explain(client: Client, key: Key) -> Explanation:
         found = await explain_in(simulation, key)
         stale = [] if snapshot.hub.is_current else [snapshot.hub.notice]
         warnings = snapshot.warnings(_kinds_used(simulation, key))
+        warnings += simulation.state.interpreters.webhooks.warnings()
         return replace(found, problems=stale + found.problems, warnings=warnings)
 
 
