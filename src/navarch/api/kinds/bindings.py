@@ -342,7 +342,7 @@ class BindingSpec(Model, frozen=True, kw_only=True):
     components: tuple[Component, ...] = ()
     """Pod templates of a workload that has several. It has no replicas, and each cluster gets all of it."""
     previous_components: tuple[Component, ...] = ()
-    """Pods that the clusters had room for, while they may still run those and the template asks for others."""
+    """Pods that the clusters had room for and may still run, while the template asks for others."""
     placement: Placement | None = None
     """Placement of the propagation policy, as last activated."""
     failover: Failover | None = None
