@@ -3,7 +3,7 @@
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import aclosing
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 from msgspec.structs import replace
@@ -87,26 +87,20 @@ async def _without_ticks(overviews: AsyncIterator[Overview]) -> AsyncIterator[Ov
 def status_lines(overview: Overview, height: int | None, namespace: str = "") -> Iterator[Text]:
     """The fleet's tables. To fit a `height`, the last rows are dropped, since problems come first."""
     notices = list(_notices(overview))
-    clusters, objects, policies, quotas = (
-        overview.clusters,
-        overview.objects,
-        overview.policies,
-        overview.quotas,
+    tables: tuple[tuple[str, Sequence[Any], Callable[[Any], list[Part]]], ...] = (
+        ("CLUSTER READY MODE VERSION NODES CPU MEMORY PROBLEMS", overview.clusters, _cluster_cells),
+        ("OBJECT APPLIED HEALTHY CLUSTERS PROBLEMS", overview.objects, _object_cells),
+        ("POLICY PROBLEMS", overview.policies, _policy_cells),
+        ("QUOTA USED PROBLEMS", overview.quotas, _quota_cells),
+        ("AUTOSCALER TARGET REPLICAS METRICS PROBLEMS", overview.autoscalers, _autoscaler_cells),
+        (SERVICE_HEADINGS, overview.services, service_cells),
     )
-    room = list(map(len, (clusters, objects, policies, quotas, overview.autoscalers, overview.services)))
+    room = [len(rows) for _, rows, _ in tables]
     if height:
         room = _shares(room, height - len(notices) - 2 - _LINES_AROUND_A_TABLE * sum(map(bool, room)))
-    body = [
-        _summary(overview, namespace),
-        *_table("CLUSTER READY MODE VERSION NODES CPU MEMORY PROBLEMS", clusters, _cluster_cells, room[0]),
-        *_table("OBJECT APPLIED HEALTHY CLUSTERS PROBLEMS", objects, _object_cells, room[1]),
-        *_table("POLICY PROBLEMS", policies, _policy_cells, room[2]),
-        *_table("QUOTA USED PROBLEMS", quotas, _quota_cells, room[3]),
-        *_table(
-            "AUTOSCALER TARGET REPLICAS METRICS PROBLEMS", overview.autoscalers, _autoscaler_cells, room[4]
-        ),
-        *_table(SERVICE_HEADINGS, overview.services, service_cells, room[5]),
-    ]
+    body = [_summary(overview, namespace)]
+    for (headings, rows, cells), shown in zip(tables, room, strict=True):
+        body += _table(headings, rows, cells, shown)
     yield from notices
     yield from (Text(text.plain, "dim") for text in body) if overview.stale else body
 
