@@ -256,7 +256,7 @@ class Proposer:
         self._proposal.value = MetricValue(average_value=average)
         self._say(self._against_target(f"{shown} / {divisor} pods = {average}", ratio))
         if pods and self.tolerance.covers(ratio):
-            return self._replicas_for(Fraction(pods), f"that is within the tolerance: {pods} pods", weight)
+            return self._replicas_for(Fraction(pods), "within the tolerance, so the present pods", weight)
         working = f"{shown} / {describe_target(self.metric)}"
         working = f"({working} - {fixed} other pods)" if fixed else working
         return self._replicas_for(Fraction(value, target) - fixed, working, weight)

@@ -57,7 +57,7 @@ class Scaler:
         """Raises ScaleError. It starts no watch, and asks the API server only if the kind is not cached."""
         templates, crd = self._templates, self._definitions.crd_of(key.group_kind)
         if (resource := templates.catalog.preferred(key.group_kind)) is None:
-            raise MissingTargetError(f"the hub does not serve {key.group_kind}")
+            raise MissingTargetError(f"the hub serves no {key.kind} in {key.group or 'the core API group'}")
         unscalable = ScaleError(f"{key.group_kind} is no namespaced kind with a scale subresource")
         if not (resource.namespaced and (crd or key.group_kind in _BUILT_IN)):
             raise unscalable
