@@ -59,11 +59,14 @@ class Plan(Struct, frozen=True, kw_only=True):
     """The copies that stay for their data, though they are no longer placed there."""
     unscheduled: list[Unscheduled] = []
     """The templates that the change leaves without the clusters or the quota that they ask for."""
+    unanswered: list[str] = []
+    """The interpreter webhooks that gave no answer, so that there may be more changes than these."""
 
     @property
     def is_quiet(self) -> bool:
         """Whether members would see no change, and nothing newly stands in the way of one."""
-        return not (self.changes or self.unscheduled or any(change.refused for change in self.held))
+        is_refused = any(change.refused for change in self.held)
+        return not (self.changes or self.unscheduled or self.unanswered or is_refused)
 
     @property
     def broken_charts(self) -> list[str]:
@@ -307,14 +310,15 @@ async def simulate_change(
         remarks += [*order_remarks(passing, before, after), *role_remarks(comparison, changed)]
         bindings = list(changed.state.bindings.store.values())
         kinds = _kinds_affected(changed, [*objects.values(), *former])
-    mask = comparison.mask
+    mask, webhooks = comparison.mask, changed.state.interpreters.webhooks
     said = summarised(remark.masked(mask) for remark in (*remarks, *comparison.remarks))
     found = Plan(
         changes=in_order(change.masked(mask) for change in comparison.changes),
         held=in_order(change.masked(mask) for change in comparison.held),
         retained=in_order(comparison.retained),
         unscheduled=comparison.unscheduled,
-        warnings=[*snapshot.warnings(kinds), *warnings, *said],
+        unanswered=sorted(webhooks.outages),
+        warnings=[*snapshot.warnings(kinds), *webhooks.warnings(), *warnings, *said],
     )
     return found, bindings
 
