@@ -121,7 +121,10 @@ def test_a_tenant_overrides_a_custom_kind_only_once_admin_may_write_it(hub, name
         return hub.kubectl(verb, "--as=owner", "--dry-run=server", "-f", "-", stdin=json.dumps(manifest))
 
     becomes(lambda: as_owner("create", override_policy(config_map(namespace))).returncode, 0)
-    for refused in (as_owner("create", owners), as_owner("delete", admins)):
+    state = {"statePreservation": {"rules": [{"aliasLabelName": "a", "jsonPath": "{.a}"}]}}
+    assert as_owner("create", propagation_policy(widget)).returncode == 0
+    labelling = as_owner("create", propagation_policy(widget, failover={"cluster": state}))
+    for refused in (as_owner("create", owners), as_owner("delete", admins), labelling):
         assert f"Widget.{group}: the role admin may not write this kind" in refused.stderr
     rules = [{"apiGroups": [group], "resources": ["widgets"], "verbs": ["*"]}]
     role = resource(
