@@ -24,6 +24,7 @@ class Backlog:
 
     def __init__(self, client: Client, is_bound: Callable[[Key], object]) -> None:
         self._client, self._is_bound = client, is_bound
+        self.begun = Signal[[Key]]()
         self.settled = Signal[[Key]]()
         """The template's decision is recorded, or keeps failing."""
         self._unfinished: set[Key] = set()
@@ -40,6 +41,7 @@ class Backlog:
         return iter({*self._unfinished, *self.queue})
 
     def begin(self, key: Key) -> None:
+        self.begun(key)
         if self._is_bound(key):
             self._unfinished.add(key)
         if key in self._awaited:

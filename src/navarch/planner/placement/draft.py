@@ -243,9 +243,7 @@ def _schedule(
         return amend(
             result, scheduled=condition(SCHEDULED, False, "SchedulingSuspended", "scheduling is suspended")
         )
-    if (awaited := missing_class(spec, inputs.priority_classes)) and not binding_metadata.was_scheduled(
-        binding
-    ):
+    if awaited := missing_class(binding, inputs.priority_classes):
         return amend(result, scheduled=condition(SCHEDULED, False, *awaited))
     # A release's hook has finished on the hub while later waves, and clusters that join them, still wait.
     is_awaited = spec.rollout and spec.rollout.part_of == "Release" and spec.rollout.phase != "Complete"

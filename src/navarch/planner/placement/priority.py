@@ -10,6 +10,7 @@ from navarch.api.problems import ProblemReason
 from navarch.objects.quantities import parse_resources
 from navarch.planner.model.inputs import Hold
 from navarch.planner.model.workloads import is_workload
+from navarch.planner.placement.binding_metadata import was_scheduled
 from navarch.planner.scheduling.placements import method_of
 
 
@@ -45,10 +46,15 @@ def with_priority(spec: BindingSpec, classes: Mapping[str, int | None]) -> Bindi
     return replace(spec, schedule_priority=replace(priority, priority=value))
 
 
-def missing_class(spec: BindingSpec, classes: Mapping[str, int | None]) -> Hold | None:
+def missing_class(binding: Binding, classes: Mapping[str, int | None]) -> Hold | None:
     """What a template that was never placed waits for, since it might take what a higher one needs."""
-    name = spec.schedule_priority.priority_class_name if spec.schedule_priority else ""
-    if name in classes and classes[name] is None:
-        message = f"waiting for the PriorityClass {name}, which its policy's schedulePriority names"
-        return Hold(ProblemReason.UNKNOWN_PRIORITY_CLASS.value, message)
+    if (priority := binding.spec.schedule_priority) is None or was_scheduled(binding):
+        return None
+    name, reason = priority.priority_class_name, ProblemReason.UNKNOWN_PRIORITY_CLASS.value
+    # A tenant's preview cannot read the classes, and goes by what the hub last found.
+    was_missing = any(found.reason == reason for found in binding.status.conditions)
+    if classes[name] is None if name in classes else was_missing:
+        return Hold(
+            reason, f"waiting for the PriorityClass {name}, which its policy's schedulePriority names"
+        )
     return None

@@ -146,6 +146,12 @@ def test_a_rebalance_or_other_pods_end_the_ceiling():
     assert (hub.settle().spec.ceilings, hub.replicas(SHOP)) == ((), {"a": 4, "b": 4})
 
 
+def test_a_rebalance_does_not_wait_for_blocked_replicas():
+    hub = Hub(wait=3600).block(a=1)
+    hub.bindings[KEY] = replace(hub.bindings[KEY], spec=replace(hub.spec, reschedule_triggered_at=NOW))
+    assert hub.settle().replicas(SHOP) == {"b": 8}
+
+
 def test_no_cluster_takes_replicas_while_its_own_are_blocked():
     hub = Hub(scaled(9), rooms={"a": 50, "b": 50, "c": 50}).block(a=1, b=2)
     assert hub.replicas(SHOP) == {"a": 1, "b": 2, "c": 6}

@@ -66,6 +66,7 @@ class PriorityGate(Controller):
     def subscribe(self) -> None:
         self._queue = self.backlog.queue
         self._queue.added.connect(self._note_queued)
+        self.backlog.begun.connect(self._note_begun)
         self.backlog.settled.connect(self._note_settled)
         self.priorities.reranked.connect(self._invalidate)
         self.bindings.store.indexed.connect(self._binding_changed)
@@ -132,6 +133,11 @@ class PriorityGate(Controller):
 
     def _note_queued(self, key: Key) -> None:
         if not self._is_stale:
+            self._unranked.add(key)
+
+    def _note_begun(self, key: Key) -> None:
+        """While its kind loads, a template is undecided without being in the queue."""
+        if self.priorities.are_used:
             self._unranked.add(key)
 
     def _note_settled(self, key: Key) -> None:

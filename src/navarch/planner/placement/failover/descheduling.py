@@ -67,6 +67,9 @@ class _Descheduler:
         self._blocked = {name: wait for name in scaled if (wait := self._wait_on(name, waits.get(name)))}
 
     def decide(self) -> Descheduling:
+        if self._demand.fresh and not self._spec.job:  # A rebalance counts no blocked replica as room.
+            running = self._shares | {name: wait.running for name, wait in self._blocked.items()}
+            self._shares = running if self._schedule(self._capped(running)).succeeded else self._shares
         demand = self._with_least_excess()
         if self._is_steady(demand):
             for name in self._overdue()[:_MAX_TRIALS]:
@@ -113,8 +116,7 @@ class _Descheduler:
         limits = {
             name: max(ceiling.replicas, shares.get(name, 0)) for name, ceiling in self._ceilings.items()
         }
-        for name, wait in self._blocked.items():
-            limits[name] = wait.running if self._demand.fresh else shares.get(name, 0)
+        limits |= {name: shares.get(name, 0) for name in self._blocked}
         given_up = {name for name, replicas in shares.items() if not replicas and name in limits}
         if self._spec.job:  # A Job's part leaves as it does any cluster that it may not be on.
             left = (name for name, ceiling in self._ceilings.items() if not ceiling.replicas)
