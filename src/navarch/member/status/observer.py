@@ -20,9 +20,15 @@ class Observer:
     """Reports a copy's digest, status and health, and why it does not work."""
 
     def __init__(
-        self, interpreters: Interpreters, diagnoser: Diagnoser, sync_after: Callable[[Key, float], None]
+        self,
+        interpreters: Interpreters,
+        diagnoser: Diagnoser,
+        sync_after: Callable[[Key, float], None],
+        *,
+        asks_webhooks: bool = True,
     ) -> None:
-        self._interpreters, self._diagnoser, self._sync_after = interpreters, diagnoser, sync_after
+        self._interpreter_of = interpreters.get if asks_webhooks else interpreters.without_webhooks
+        self._diagnoser, self._sync_after = diagnoser, sync_after
 
     async def observe(self, intent: Intent, live: Obj | None) -> Report:
         report = Report(key=intent.key, action=intent.action)
@@ -37,7 +43,7 @@ class Observer:
             created=intent.handling.adopt and marks.ADOPTED not in annotations_of(live),
             can_keep_claims=is_stateful_set(intent.key),
         )
-        interpreter = self._interpreters.get(intent.key.group_kind)
+        interpreter = self._interpreter_of(intent.key.group_kind)
         try:
             report = await run_interpreter(interpreter, partial(_with_status, report, interpreter, live))
         except InterpreterError as error:
