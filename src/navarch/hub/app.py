@@ -55,6 +55,8 @@ async def run_hub(connection: Connection, options: HubOptions) -> None:
 async def _run_term(client: Client, hub_id: str, options: HubOptions, metrics: Metrics) -> None:
     """Runs from loading the caches to losing the lead. All that a deposed leader believed is thrown away."""
     state, over = HubState(client, hub_id), asyncio.Event()
+    webhooks = state.definitions.webhook_endpoints
+    state.interpreters.webhooks.caller = webhooks.call  # A simulation of the hub calls none itself.
     manager, fleet, members = Manager(state, options), state.fleet, state.member_clients
     peer = options.gateway_peer or (options.gateway_listen if options.gateway_listen.port else None)
     lease = Lease(client, marks.SYSTEM_NAMESPACE, marks.HUB_LEASE, address=str(peer) if peer else "")
@@ -63,7 +65,7 @@ async def _run_term(client: Client, hub_id: str, options: HubOptions, metrics: M
     access, names = Access(client), options.proxy_system_names
     view = TenantView(client, access, state.templates, state.bindings, state.interpreters)
     routes = Routes(
-        client, hub_id, access, fleet, members, agents, search, view, metrics, names, state.routes
+        client, hub_id, access, fleet, members, agents, search, view, metrics, names, state.routes, webhooks
     )
     gateway = Gateway(client, options.gateway_listen, options.gateway_advertise, routes.serve)
     gauges = Gauges(lease, queues, fleet, members, state.bindings, state.dispatch, state.brake, state.restore)

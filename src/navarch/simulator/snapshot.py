@@ -141,9 +141,9 @@ async def simulate_hub(hub: Client, hub_id: str) -> AsyncIterator[Simulation]:
 
 
 def replicas_of(interpreter: Interpreter, copies: Mapping[str, Obj]) -> dict[str, int]:
-    """Each copy's replicas, by cluster. Empty for a kind that has none."""
+    """Each copy's replicas, by cluster. Empty for a kind that has none, or that has components."""
     workloads = {name: interpreter.workload(copy) for name, copy in copies.items()}
-    return {name: workload.replicas for name, workload in workloads.items() if workload}
+    return {name: found.replicas for name, found in workloads.items() if found and not found.components}
 
 
 def start_from_value(placement: Placement, interpreter: Interpreter, copies: Mapping[str, Obj]) -> str:

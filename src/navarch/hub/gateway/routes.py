@@ -9,6 +9,7 @@ import msgspec
 from aiohttp import web
 
 from navarch.admin.checkup import HUB_ITSELF, Checkup, HubCheckup
+from navarch.admin.webhooks.endpoints import WebhookEndpoints
 from navarch.api.gateway import GROUP, MAX_VIEWED_NAMESPACES, PREFIX, SERVICE_SHARING, VIEW_PROXY
 from navarch.hub.cache.clusters import Clusters
 from navarch.hub.connections.agent import Agents
@@ -19,6 +20,7 @@ from navarch.hub.gateway.paths import only_reads
 from navarch.hub.gateway.proxy import MemberProxy
 from navarch.hub.gateway.sharing import serve_sharing
 from navarch.hub.gateway.view import TenantView
+from navarch.hub.gateway.webhooks import serve_call
 from navarch.hub.metrics import Metrics
 from navarch.hub.search.api import Search
 from navarch.hub.state.member_clients import MemberClient, MemberClients
@@ -55,6 +57,7 @@ class Routes:
     metrics: Metrics
     system_names: tuple[str, ...]
     services: ServiceRoutes
+    webhooks: WebhookEndpoints
 
     async def serve(self, request: web.Request, caller: Caller) -> web.StreamResponse:
         path = request.rel_url.raw_path
@@ -88,6 +91,11 @@ class Routes:
             case namespace, "views", name, "proxy", rest if name.partition(".")[0] == namespace != "":
                 await self._authorize(request, caller, "views", namespace, name)
                 return await self.view.serve(request, caller, await self._viewed(caller, name), rest)
+            case namespace, "interpreters", "webhooks", "proxy", "":
+                await self._authorize(request, caller, "interpreters", namespace, "webhooks")
+                return await serve_call(
+                    request, self.webhooks, namespace, partial(self.view.may_read, caller)
+                )
         raise RefusalError(404, "the gateway serves no such path")
 
     def _member(self, cluster: str) -> MemberClient | None:

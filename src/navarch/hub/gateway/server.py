@@ -21,6 +21,7 @@ from navarch.api.gateway import (
     VERSION,
     VIEW_PROXY,
 )
+from navarch.api.webhooks.calls import INTERPRETER_PROXY
 from navarch.errors import NavarchError
 from navarch.hub.gateway.apiservice import ApiService, withdraw
 from navarch.hub.gateway.callers import Caller, FrontProxy
@@ -43,12 +44,13 @@ _SERVED = {
     "clusters/checkup": ("ClusterCheckup", ["get"]),
     "clusters/link": ("ClusterLink", ["get"]),
     CLUSTER_PROXY: ("ClusterProxy", ["create", "delete", "get", "patch", "update"]),
+    INTERPRETER_PROXY: ("InterpreterProxy", ["create"]),
     MEMBER_PROXY: ("MemberProxy", ["create", "delete", "get", "patch", "update"]),
     SEARCH_PROXY: ("SearchProxy", ["get"]),
     SERVICE_SHARING: ("ServiceSharing", ["get"]),
     VIEW_PROXY: ("ViewProxy", ["get"]),
 }
-_NAMESPACED = MEMBER_PROXY, SERVICE_SHARING, VIEW_PROXY
+_NAMESPACED = INTERPRETER_PROXY, MEMBER_PROXY, SERVICE_SHARING, VIEW_PROXY
 _DISCOVERY = {
     "apiVersion": "v1",
     "kind": "APIResourceList",
