@@ -67,7 +67,7 @@ def _holds(rule: str, value: bytes) -> bool:
 
     try:
         return bool(_program(rule).evaluate({"self": json_to_cel(json.decode(value))}))
-    except CELEvalError:
+    except (CELEvalError, OSError):  # To celpy, the time zone `America` is a folder that it cannot open.
         return False
 
 

@@ -1,0 +1,1 @@
+"""Decides what CronFederatedHPAs do at a given time."""
