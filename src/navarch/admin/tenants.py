@@ -32,6 +32,7 @@ _NOT_PREVIEWED = (
     served.COMBINED_STATUS,
     served.HELM_CHART,
     served.FEDERATED_HPA,
+    served.CRON_FEDERATED_HPA,
 )
 _PREVIEWED = [kind for kind in served.SERVED if kind not in _NOT_PREVIEWED]
 

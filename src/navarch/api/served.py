@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+from navarch.api.autoscaling.cron import CronFederatedHPA
 from navarch.api.autoscaling.federated_hpa import FederatedHPA
 from navarch.api.helm_charts import HelmChart
 from navarch.api.kinds.bindings import Binding
@@ -351,6 +352,21 @@ FEDERATED_HPA = ServedKind(
         Column("Limited", _condition("ScalingLimited", "reason"), wide=True),
     ),
 )
+CRON_FEDERATED_HPA = ServedKind(
+    group="autoscaling.karmada.io",
+    kind="CronFederatedHPA",
+    short_names=("cronfhpa",),
+    namespaced=True,
+    namespace_local=True,
+    model=CronFederatedHPA,
+    columns=(
+        Column("Reference-Kind", ".spec.scaleTargetRef.kind"),
+        Column("Reference-Name", ".spec.scaleTargetRef.name"),
+        Column("Ready", _condition("Ready")),
+        Column("Last-Tick", _condition("LastTickSucceeded", "reason")),
+        Column("Next", _condition("Ready", "message")),
+    ),
+)
 MULTI_CLUSTER_SERVICE = ServedKind(
     group="networking.karmada.io",
     kind="MultiClusterService",
@@ -393,5 +409,6 @@ SERVED: tuple[ServedKind[Model], ...] = (
     FEDERATED_RESOURCE_QUOTA,
     CLUSTER_SET,
     FEDERATED_HPA,
+    CRON_FEDERATED_HPA,
     MULTI_CLUSTER_SERVICE,
 )

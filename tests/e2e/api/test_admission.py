@@ -273,6 +273,6 @@ def test_roles(server, role):
 
         return {kind.kind for kind in SERVED if allowed(kind)}
 
-    policies = {"PropagationPolicy", "OverridePolicy", "RolloutPolicy"}
+    policies = {"PropagationPolicy", "OverridePolicy", "RolloutPolicy", "FederatedHPA", "CronFederatedHPA"}
     becomes(lambda: may("list"), policies | {"ResourceBinding", "FederatedResourceQuota"})
     becomes(lambda: may("patch"), policies if role == "admin" else set())

@@ -7,6 +7,7 @@ from navarch.api.admission.cel import admission_policy, enforcement, literal, re
 from navarch.api.admission.hub_guard import api_service_guard
 from navarch.api.admission.tenants import QUOTA_RULES
 from navarch.api.autoscaling.federated_hpa import RIGHTS_RULES
+from navarch.api.autoscaling.references import MAY_SCALE_RULE
 from navarch.api.delivery import ANNOTATION_CHOICES
 from navarch.api.fields import LABEL_KEY, LABEL_VALUE
 from navarch.api.kinds.envelopes import CONTENT_RULES, PROTECTED_MANIFEST_CEL
@@ -37,6 +38,9 @@ def admission_manifests(hub_user: str) -> list[Obj]:
         admission_policy("envelopes", _requests([served.ENVELOPE]), CONTENT_RULES),
         admission_policy("quotas", _requests([served.FEDERATED_RESOURCE_QUOTA]), QUOTA_RULES),
         admission_policy("federated-hpas", _requests([served.FEDERATED_HPA]), RIGHTS_RULES, "Forbidden"),
+        admission_policy(
+            "cron-federated-hpas", _requests([served.CRON_FEDERATED_HPA]), [MAY_SCALE_RULE], "Forbidden"
+        ),
         _helm_charts(),
         _chart_feeds(),
         api_service_guard(),

@@ -4,6 +4,8 @@ from navarch.admin.archives import Archives
 from navarch.hub.connections.agent import Agents
 from navarch.hub.connections.context import InterpreterConfigs, SessionContext
 from navarch.hub.controllers.autoscaling.controller import FederatedHPAController
+from navarch.hub.controllers.autoscaling.cron import CronController
+from navarch.hub.controllers.autoscaling.cron_targets import CronTargets
 from navarch.hub.controllers.autoscaling.members import MemberLoads
 from navarch.hub.controllers.autoscaling.passes import ScalingDecider
 from navarch.hub.controllers.autoscaling.scaler import Scaler
@@ -120,6 +122,9 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
         ChartStatusController(templates, bindings, state.charts, expected, undecided),
         # Autoscaling.
         federated_hpas,
+        CronController(
+            client, CronTargets(client, scaler, state.admin_role), templates, federated_hpas.store, events
+        ),
         # Services across clusters.
         relay,
         MultiClusterServiceController(

@@ -36,6 +36,10 @@ class MissingTargetError(ScaleError):
     """The template does not exist."""
 
 
+class NotAllowedError(ScaleError):
+    """Scaling the template would lend the namespace's team a right."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class ScaleTarget:
     """A template that can be scaled, as it was read."""
@@ -83,7 +87,7 @@ class Scaler:
         key, client = Key.of(target.template), self._client.as_manager(FIELD_MANAGER)
         change: Obj = {"metadata": pick(target.template["metadata"], "resourceVersion")}
         if name := envelope_of(target.template):
-            await self._check_consent(key, target.template)
+            await self.check_consent(target)
             if (envelope := await client.get(ENVELOPES, name)) is None:
                 raise MissingTargetError(f"{key} does not exist")
             change["metadata"]["annotations"] = {SCALED: scale_record(envelope, target.field, replicas)}
@@ -97,10 +101,12 @@ class Scaler:
         grants = await self._client.list(_ROLE_BINDINGS, namespace)
         return any(pick(grant["roleRef"], "kind", "name") != _VIEW for grant in grants)
 
-    async def _check_consent(self, key: Key, wrapped: Obj) -> None:
+    async def check_consent(self, target: ScaleTarget) -> None:
         """Admission asked whether the author may scale the kind, and could not know of the Envelope."""
-        if annotations_of(wrapped).get(SCALABLE) != "true" and await self.has_team(key.namespace):
-            raise ScaleError(
+        key, wrapped = Key.of(target.template), target.template
+        needs_consent = envelope_of(wrapped) and annotations_of(wrapped).get(SCALABLE) != "true"
+        if needs_consent and await self.has_team(key.namespace):
+            raise NotAllowedError(
                 f"{key} is in the Envelope {envelope_of(wrapped)}, which the namespace's team may not write; "
                 f'to let their autoscalers scale it, annotate the Envelope with {SCALABLE}="true"'
             )
