@@ -26,6 +26,7 @@ nav:
       - guides/teams.md
       - guides/quotas.md
       - guides/autoscaling.md
+      - guides/scheduled-scaling.md
       - guides/add-ons.md
       - guides/plan.md
       - guides/pipeline.md

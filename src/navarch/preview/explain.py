@@ -34,6 +34,7 @@ from navarch.planner.placement.access import closed_to_policy
 from navarch.planner.placement.draft import make_draft
 from navarch.planner.status.charts import pins_of
 from navarch.planner.status.copy_state import CopyHealth, copy_health, describe_dropped, describe_health
+from navarch.preview.autoscaling.cron import cron_verdicts
 from navarch.preview.autoscaling.explain import AutoscalerVerdict, autoscaler_verdicts
 from navarch.preview.near_misses import find_near_misses, policy_mistakes, title_of
 from navarch.preview.unrecorded import missing_dependencies, scheduler_reasons
@@ -132,7 +133,7 @@ async def explain_in(simulation: Simulation, key: Key) -> Explanation:
     )
     is_policy = not is_template_kind(key.group_kind)
     likely = [] if is_claimed else [miss for miss in near if miss.would_place][:_MAX_LIKELY]
-    autoscalers = await autoscaler_verdicts(simulation, key)
+    autoscalers = [*await autoscaler_verdicts(simulation, key), *await cron_verdicts(simulation, key)]
     if own := next((it for it in autoscalers if it.autoscaler == str(key)), None):
         summary, clusters = own.summary, []
     problems = [

@@ -23,6 +23,7 @@ from navarch.objects.text import name_some
 from navarch.planner.model.eligibility import is_template_kind
 from navarch.planner.model.order import PREREQUISITE_FOR
 from navarch.preview.adoption import Adoptions
+from navarch.preview.autoscaling.cron import cron_remarks
 from navarch.preview.autoscaling.plan import autoscale
 from navarch.preview.changes import Change, Comparison, Remark, Unscheduled
 from navarch.preview.charts.diffs import ChartDiffs
@@ -298,6 +299,7 @@ async def simulate_change(
         remarks = await autoscale(changed, objects, hub)
         after = await play_out(changed)
         remarks += await file_remarks(changed, objects, hub)
+        remarks += await cron_remarks(changed, objects, hub)
         async with Simulation.of(hub.fork(), hub_id) as unchanged:
             new = {key for key in objects if not hub.peek(key) and not unchanged.state.bindings.of(key)}
             before = await play_out(unchanged, (key for key in after if key not in new))

@@ -1,7 +1,8 @@
-"""Reads a FederatedHPA's latest decision."""
+"""Reads a FederatedHPA's latest decision, and a CronFederatedHPA's next tick."""
 
 from msgspec import Struct
 
+from navarch.api.autoscaling.cron import SCHEDULES_READY, CronFederatedHPA
 from navarch.api.autoscaling.federated_hpa import SCALING_LIMITED, FederatedHPA
 from navarch.api.conditions import find_condition
 from navarch.api.model import load
@@ -39,6 +40,34 @@ class AutoscalerRow(Struct, frozen=True, kw_only=True, rename="camel"):
     note: str
     """What keeps the count from following the metrics, if that is no fault."""
     problems: list[PolicyProblem]
+
+
+class ScheduleRow(Struct, frozen=True, kw_only=True):
+    """A CronFederatedHPA in `navarch status`. The fields are its `-o json` output."""
+
+    namespace: str
+    name: str
+    target: str
+    """Kind/name."""
+    next: str
+    """What its next tick does, and when. Empty if something stands in the way."""
+    problems: list[PolicyProblem]
+
+
+def schedule_row(obj: Obj) -> ScheduleRow:
+    cron = load(CronFederatedHPA, obj)
+    ready = find_condition(cron.status.conditions, SCHEDULES_READY)
+    if ready is None or cron.status.observed_generation != cron.metadata.generation:
+        upcoming = "the hub has yet to read it as it is now"
+    else:
+        upcoming = ready.message if ready.status == "True" else ""
+    return ScheduleRow(
+        namespace=cron.metadata.namespace,
+        name=cron.metadata.name,
+        target=f"{cron.target.kind}/{cron.target.name}",
+        next=upcoming,
+        problems=problems_of(obj),
+    )
 
 
 def autoscaler_row(obj: Obj) -> AutoscalerRow:

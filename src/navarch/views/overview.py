@@ -15,7 +15,7 @@ from navarch.api.served import ServedKind
 from navarch.kube import Client, Informer, KubeError
 from navarch.kube.errors import is_forbidden
 from navarch.objects.identity import GroupKind, Key, Obj
-from navarch.views.autoscalers import AutoscalerRow, autoscaler_row
+from navarch.views.autoscalers import AutoscalerRow, ScheduleRow, autoscaler_row, schedule_row
 from navarch.views.clusters import ClusterRow, cluster_row
 from navarch.views.envelopes import envelope_row
 from navarch.views.liveness import HubStatus, read_hub_status
@@ -25,7 +25,7 @@ from navarch.views.quotas import QuotaRow, quota_row
 from navarch.views.services import ServiceRow, Sharing, follow_sharing, read_sharing
 from navarch.views.watches import Freshness, Watches, is_in_scope
 
-Row: TypeAlias = ClusterRow | ObjectRow | PolicyRow | QuotaRow | AutoscalerRow | None
+Row: TypeAlias = ClusterRow | ObjectRow | PolicyRow | QuotaRow | AutoscalerRow | ScheduleRow | None
 
 _READERS: tuple[tuple[ServedKind[Model], Callable[[Obj], Row]], ...] = (
     (served.RESOURCE_BINDING, object_row),
@@ -34,7 +34,8 @@ _READERS: tuple[tuple[ServedKind[Model], Callable[[Obj], Row]], ...] = (
     (served.ENVELOPE, envelope_row),
     (served.FEDERATED_RESOURCE_QUOTA, quota_row),
     (served.FEDERATED_HPA, autoscaler_row),
-    *((kind, policy_row) for kind in POLICY_KINDS if kind is not served.FEDERATED_HPA),
+    (served.CRON_FEDERATED_HPA, schedule_row),
+    *((kind, policy_row) for kind in POLICY_KINDS if kind.group != served.FEDERATED_HPA.group),
 )
 _REDRAW_SECONDS = 0.5
 
@@ -49,6 +50,7 @@ class Overview(Struct, frozen=True, kw_only=True, rename="camel"):
     """Only those with problems."""
     quotas: list[QuotaRow]
     autoscalers: list[AutoscalerRow]
+    schedules: list[ScheduleRow]
     stale: str
     """Why all this is not current, if it is not."""
     restore: str
@@ -80,6 +82,10 @@ def overview(rows: Iterable[Row], freshness: Freshness, namespace: str = "") -> 
         ),
         autoscalers=sorted(
             (row for row in rows if isinstance(row, AutoscalerRow)),
+            key=lambda row: (not row.problems, row.namespace, row.name),
+        ),
+        schedules=sorted(
+            (row for row in rows if isinstance(row, ScheduleRow)),
             key=lambda row: (not row.problems, row.namespace, row.name),
         ),
         stale=freshness.notice,

@@ -18,7 +18,7 @@ from navarch.cli.output import Part, TextOrData, count, line, show_as, table
 from navarch.kube import Client
 from navarch.objects.identity import Key
 from navarch.objects.text import name_some
-from navarch.views.autoscalers import AutoscalerRow
+from navarch.views.autoscalers import AutoscalerRow, ScheduleRow
 from navarch.views.clusters import ClusterRow
 from navarch.views.liveness import Liveness
 from navarch.views.objects import ObjectRow
@@ -28,7 +28,7 @@ from navarch.views.quotas import QuotaRow
 from navarch.views.services import ServiceRow
 from navarch.views.watches import open_view
 
-R = TypeVar("R", ClusterRow, ObjectRow, PolicyRow, QuotaRow, AutoscalerRow, ServiceRow)
+R = TypeVar("R", ClusterRow, ObjectRow, PolicyRow, QuotaRow, AutoscalerRow, ScheduleRow, ServiceRow)
 
 commands = typer.Typer()
 
@@ -93,6 +93,7 @@ def status_lines(overview: Overview, height: int | None, namespace: str = "") ->
         ("POLICY PROBLEMS", overview.policies, _policy_cells),
         ("QUOTA USED PROBLEMS", overview.quotas, _quota_cells),
         ("AUTOSCALER TARGET REPLICAS METRICS PROBLEMS", overview.autoscalers, _autoscaler_cells),
+        ("SCHEDULE TARGET NEXT PROBLEMS", overview.schedules, _schedule_cells),
         (SERVICE_HEADINGS, overview.services, service_cells),
     )
     room = [len(rows) for _, rows, _ in tables]
@@ -148,7 +149,9 @@ def _summary(overview: Overview, namespace: str) -> Text:
         parts += [", ", (f"{busy} in progress", "cyan")]
     if faulty := len(overview.policies) + sum(bool(row.problems) for row in overview.quotas):
         parts += ["; ", (f"{faulty} {'policy' if faulty == 1 else 'policies'} with problems", "bold red")]
-    if failing := sum(bool(row.problems) for row in overview.autoscalers):
+    if failing := sum(
+        bool(row.problems) for rows in (overview.autoscalers, overview.schedules) for row in rows
+    ):
         parts += ["; ", (f"{count(failing, 'autoscaler')} with problems", "bold red")]
     if cut := sum(bool(row.problems) for row in overview.services):
         parts += ["; ", (f"{count(cut, 'shared Service')} with problems", "bold red")]
@@ -185,6 +188,10 @@ def _autoscaler_cells(row: AutoscalerRow) -> list[Part]:
     replicas = f"{'?' if row.replicas is None else row.replicas} ({row.min_replicas}-{row.max_replicas})"
     account = (_joined(row.problems), "red") if row.problems else (row.note and f"none: {row.note}", "cyan")
     return [f"{row.namespace}/{row.name}", row.target, replicas, ", ".join(map(str, row.metrics)), account]
+
+
+def _schedule_cells(row: ScheduleRow) -> list[Part]:
+    return [f"{row.namespace}/{row.name}", row.target, row.next or "-", (_joined(row.problems), "red")]
 
 
 def _title(row: ObjectRow | PolicyRow) -> str:
