@@ -15,6 +15,7 @@ from benchmarks.delivery import delivery
 from benchmarks.figures import Figure
 from benchmarks.large import large
 from benchmarks.planner import planner
+from benchmarks.services import services
 from benchmarks.tenants import tenants
 from navarch.errors import NavarchError
 
@@ -26,6 +27,7 @@ SCENARIOS: tuple[Callable[..., AsyncIterator[Figure]], ...] = (
     large,
     tenants,
     charts,
+    services,
     autoscalers,
 )
 
