@@ -82,6 +82,10 @@ def overriding(**overriders):
     return override(overrideRules=[{"overriders": {name: [each] for name, each in overriders.items()}}])
 
 
+def grade(number, least, most, name="cpu"):
+    return {"grade": number, "ranges": [{"name": name, "min": least, "max": most}]}
+
+
 def member(name="member", **spec):
     return resource("cluster.karmada.io/v1alpha1", "Cluster", name, spec={"syncMode": "Push", **spec})
 
@@ -162,7 +166,7 @@ FULL = {
         provider="metal",
         region="eu",
         zones=["a"],
-        resourceModels=[],
+        resourceModels=[grade(1, 1, "9223372036854775807"), grade(0, "0", "1000m")],
         taints=[TAINT | {"timeAdded": TIME}, TAINT | {"effect": "NoSchedule"}],
     ),
     "ClusterTaintPolicy": tainting(targetClusters={}, addOnConditions=[READY]),
@@ -382,7 +386,17 @@ REFUSED = {
     "a keyless taint": (member(taints=[TAINT | {"key": ""}]), "taints[0].key"),
     "a taint twice": (member(taints=[TAINT, TAINT | {"value": "no"}]), "same key and effect"),
     "the year zero": (member(taints=[TAINT | {"timeAdded": "0000-01-01T00:00:00Z"}]), "timeAdded"),
-    "resourceModels": (member(resourceModels=[{"grade": 0}]), "resourceModels is not supported"),
+    "a grade twice": (member(resourceModels=[{"grade": 0}, {}]), "two resourceModels have the same grade"),
+    "an empty range": (member(resourceModels=[grade(0, "1Gi", "1G")]), "min must be below max"),
+    "a range of words": (member(resourceModels=[grade(0, "few", "many")]), "must be quantities"),
+    "grades of other resources": (
+        member(resourceModels=[grade(0, 0, 1), grade(1, 1, 2, "memory")]),
+        "every grade must name the same resources",
+    ),
+    "a gap between grades": (
+        member(resourceModels=[grade(0, 0, 1), grade(1, 2, 4)]),
+        "min must be the max of the grade before",
+    ),
     "no taints": (tainting(taints=[]), "spec.taints"),
     "no statuses": (tainting(addOnConditions=[READY | {"statusValues": []}]), "statusValues"),
     "no workloads": (rebalancer(workloads=[]), "spec.workloads"),

@@ -8,6 +8,7 @@ from navarch.api.admission.hub_guard import api_service_guard
 from navarch.api.admission.tenants import QUOTA_RULES
 from navarch.api.autoscaling.federated_hpa import RIGHTS_RULES
 from navarch.api.autoscaling.references import MAY_SCALE_RULE
+from navarch.api.capacity.resource_models import RESOURCE_MODEL_RULES
 from navarch.api.delivery import ANNOTATION_CHOICES
 from navarch.api.fields import LABEL_KEY, LABEL_VALUE
 from navarch.api.kinds.envelopes import CONTENT_RULES, PROTECTED_MANIFEST_CEL
@@ -41,6 +42,7 @@ def admission_manifests(hub_user: str) -> list[Obj]:
         admission_policy(
             "cron-federated-hpas", _requests([served.CRON_FEDERATED_HPA]), [MAY_SCALE_RULE], "Forbidden"
         ),
+        admission_policy("resource-models", _requests([served.CLUSTER]), RESOURCE_MODEL_RULES),
         _helm_charts(),
         _chart_feeds(),
         api_service_guard(),

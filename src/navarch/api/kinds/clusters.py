@@ -7,10 +7,12 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, field
 
 from navarch.api import marks
+from navarch.api.capacity.resource_models import AllocatableModeling, ResourceModels
+from navarch.api.capacity.summary import RoomSummary
 from navarch.api.conditions import Condition, find_condition
 from navarch.api.fields import DNS_LABEL, SHORT, LabelKey, LabelValue, Name, checked, filled
 from navarch.api.kinds.selectors import ClusterAffinity
-from navarch.api.model import Metadata, Model, Rule, Unsupported
+from navarch.api.model import Metadata, Model, Rule
 
 NOT_READY_TAINT = "cluster.karmada.io/not-ready"
 """Taint on Clusters. `NoSchedule`, while `Ready` is False or absent."""
@@ -132,9 +134,10 @@ class ClusterSpec(Model, frozen=True, kw_only=True):
     """Zone of the cluster: the older form of zones, which it cannot be used with."""
     taints: Annotated[tuple[Taint, ...], _TAINTS, _UNIQUE_TAINTS] = ()
     """Taints of the cluster. They keep off templates that do not tolerate them."""
+    resource_models: ResourceModels = ()
+    """Karmada's grades of nodes. They have no effect, since room is counted node by node."""
 
     rules = (Rule(f"!({_BOTH_ZONE_FORMS})", "zone and zones cannot be used together", "zone"),)
-    unsupported = (Unsupported("resourceModels", "capacity is taken from the resource summary", "array"),)
 
     @property
     def all_zones(self) -> tuple[str, ...]:
@@ -172,11 +175,13 @@ class ResourceSummary(Model, frozen=True, kw_only=True):
     """ResourceSummary holds a member's compute resources and their use."""
 
     allocatable: dict[str, str | int] = {}
-    """Allocatable resources of all nodes, summed."""
+    """Allocatable resources of the nodes that are Ready and schedulable, summed."""
     allocated: dict[str, str | int] = {}
-    """Resources requested by unfinished pods that are bound to nodes."""
+    """Resources requested by unfinished pods that are bound to those nodes."""
     allocating: dict[str, str | int] = {}
     """Resources requested by pods that are waiting for a node."""
+    allocatable_modelings: tuple[AllocatableModeling, ...] = ()
+    """Number of nodes in each grade of spec.resourceModels. Only Karmada sets it."""
 
 
 class ClusterStatus(Model, frozen=True, kw_only=True):
@@ -194,6 +199,10 @@ class ClusterStatus(Model, frozen=True, kw_only=True):
     """Counts of the member's nodes."""
     resource_summary: ResourceSummary | None = None
     """Compute resources of the member, and how much of them is requested."""
+    room: RoomSummary | None = None
+    """What each node and ResourceQuota has left. Without it, room is counted from resourceSummary."""
+    remedy_actions: tuple[str, ...] = ()
+    """Actions that Karmada's Remedies call for. Only Karmada sets it."""
 
 
 class Cluster(Model, frozen=True, kw_only=True):

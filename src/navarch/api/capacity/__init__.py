@@ -1,0 +1,1 @@
+"""What members report of their room, and the models of it that Karmada keeps."""
