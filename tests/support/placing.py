@@ -2,18 +2,19 @@
 
 from datetime import UTC, datetime, timedelta
 
-from navarch.api.kinds.bindings import TargetCluster
+from navarch.api.kinds.bindings import ReplicaRequirements, TargetCluster
 from navarch.api.kinds.clusters import Cluster
 from navarch.api.kinds.placement import Placement
 from navarch.api.model import load
 from navarch.objects.identity import GroupKind
-from navarch.planner.scheduling import Candidate, Demand, schedule
+from navarch.planner.scheduling import Candidate, Demand, Needs, schedule
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 DEPLOYMENTS = {"groupVersion": "apps/v1", "resources": [{"name": "deployments", "kind": "Deployment"}]}
 EQUAL = {"replicaScheduling": {}}
 DYNAMIC = {"replicaScheduling": {"weightPreference": {"dynamicWeight": "AvailableReplicas"}}}
 AGGREGATED = {"replicaScheduling": {"replicaDivisionPreference": "Aggregated"}}
+ONE_CPU = Needs.of("", ReplicaRequirements(resource_request={"cpu": 1}))
 
 
 def at(seconds):
@@ -85,7 +86,7 @@ def shares_of(result):
 
 def place(candidates, placement, replicas, current=None, assumed=None, **options):
     demand = Demand(
-        **{"seed": "", "versions": ("v1",), "request": {"cpu": 1000}, "now": NOW} | options,
+        **{"seed": "", "versions": ("v1",), "needs": ONE_CPU, "now": NOW} | options,
         group_kind=GroupKind("apps", "Deployment"),
         placement=load(Placement, placement),
         replicas=replicas,

@@ -1,6 +1,9 @@
 """Sends the hub the cluster's status, and the credentials that `--report-secrets` names."""
 
 import asyncio
+import math
+
+from msgspec.structs import replace
 
 from navarch.agent.options import AgentOptions
 from navarch.api.conditions import CLUSTER_READY, condition, find_condition
@@ -45,6 +48,9 @@ class StatusReporter:
             lease = f"{self._options.namespace}/{self._options.prefix}"
             cause = f"its agent writes nothing, since it cannot renew the Lease {lease}; its log says why"
             status = ClusterStatus(conditions=(condition(CLUSTER_READY, False, "ClusterNotReady", cause),))
+        if room := status.room:
+            lag = room.lag_seconds + math.ceil(self._options.status_frequency)
+            status = replace(status, room=replace(room, lag_seconds=lag))
         before, self._status = self._status, status
         if (status.conditions, status.api_enablements) != (before.conditions, before.api_enablements):
             self._post(Status(status))

@@ -11,6 +11,14 @@ from navarch.objects.quantities import add_resources, highest, parse_resources, 
 
 _CONTAINER_LISTS = ("initContainers", "containers", "ephemeralContainers")
 _DRIVERS_WITH_SECRETS = ("cephfs", "cinder", "flexVolume", "iscsi", "rbd", "scaleIO", "storageos")
+_POD_AFFINITY_TERMS = tuple(
+    f"affinity.{rule}.{terms}"
+    for rule in ("podAffinity", "podAntiAffinity")
+    for terms in (
+        "requiredDuringSchedulingIgnoredDuringExecution.*",
+        "preferredDuringSchedulingIgnoredDuringExecution.*.podAffinityTerm",
+    )
+)
 
 VOLUME_REFERENCES = (
     Reference("ConfigMap", "volumes.*.configMap.name"),
@@ -40,16 +48,16 @@ _POD_REFERENCES = (
 
 def pod_requests(pod_spec: Obj) -> dict[str, int]:
     """What the scheduler reserves for a pod, in thousandths. A limit stands in for a missing request."""
-    peak = _peak(pod_spec, _requests)
+    peak = _peak(pod_spec, container_requests)
     # A pod's own request replaces that of its containers. Its limit counts only where they ask for nothing.
-    whole = _limits(pod_spec) | peak | _amounts(pod_spec, "resources", "requests")
+    whole = container_limits(pod_spec) | peak | _amounts(pod_spec, "resources", "requests")
     total = add_resources((whole, _amounts(pod_spec, "overhead")))
     return {name: amount for name, amount in total.items() if amount > 0}
 
 
 def pod_limits(pod_spec: Obj) -> dict[str, int]:
     """The most that a pod may use, in thousandths, as far as it has limits."""
-    return _peak(pod_spec, _limits) | _limits(pod_spec)
+    return _peak(pod_spec, container_limits) | container_limits(pod_spec)
 
 
 def _peak(pod_spec: Obj, amounts: Callable[[Any], dict[str, int]]) -> dict[str, int]:
@@ -65,15 +73,37 @@ def _peak(pod_spec: Obj, amounts: Callable[[Any], dict[str, int]]) -> dict[str, 
     return highest((running, *peaks))
 
 
-def pod_requirements(pod_spec: Obj) -> ReplicaRequirements | None:
-    """A pod's requests and node constraints, or None if it has neither."""
+def pod_requirements(pod_spec: Obj) -> ReplicaRequirements:
+    """A pod's requests and node constraints, and what a member's admission would act on."""
     affinity = dig(pod_spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution")
     constraints = {"hardNodeAffinity": affinity} | pick(pod_spec, "nodeSelector", "tolerations")
     claim = {name: value for name, value in constraints.items() if value}
-    requests = pod_requests(pod_spec)
-    if not claim and not requests:
-        return None
-    return ReplicaRequirements(resource_request=write_amounts(requests), node_claim=claim or None)
+    return ReplicaRequirements(
+        resource_request=write_amounts(pod_requests(pod_spec)),
+        node_claim=claim or None,
+        priority_class_name=str(pod_spec.get("priorityClassName") or ""),
+        pod_spec=_for_admission(pod_spec),
+    )
+
+
+def _for_admission(pod_spec: Obj) -> Obj:
+    lists = {
+        name: [
+            _present(container, "resources", "restartPolicy") for container in collect(pod_spec, f"{name}.*")
+        ]
+        for name in ("initContainers", "containers")
+    }
+    rest = _present(pod_spec, "resources", "overhead", "runtimeClassName", "activeDeadlineSeconds")
+    terms = (term for path in _POD_AFFINITY_TERMS for term in collect(pod_spec, path))
+    if "affinity" in pod_spec and any(
+        dig(t, "namespaces") or dig(t, "namespaceSelector") is not None for t in terms
+    ):
+        rest["crossNamespacePodAffinity"] = True
+    return {name: containers for name, containers in lists.items() if containers} | rest
+
+
+def _present(holder: Any, *fields: str) -> Obj:
+    return {field: value for field in fields if (value := dig(holder, field))}
 
 
 def pod_dependencies(pod_spec: Obj, namespace: str, own_claims: Collection[str] = ()) -> list[Dependency]:
@@ -85,11 +115,11 @@ def pod_dependencies(pod_spec: Obj, namespace: str, own_claims: Collection[str] 
     ]
 
 
-def _requests(container: Any) -> dict[str, int]:
-    return _limits(container) | _amounts(container, "resources", "requests")
+def container_requests(container: Any) -> dict[str, int]:
+    return container_limits(container) | _amounts(container, "resources", "requests")
 
 
-def _limits(holder: Any) -> dict[str, int]:
+def container_limits(holder: Any) -> dict[str, int]:
     return _amounts(holder, "resources", "limits")
 
 

@@ -25,6 +25,7 @@ from navarch.planner.model.budget import over_budget, spend_on_template, work_bu
 from navarch.planner.model.inputs import Hold, Inputs
 from navarch.planner.model.results import ExpectedState, Rendered, Role, Target, Targets
 from navarch.planner.model.revisions import Revision
+from navarch.planner.model.sizes import without_replaced_pods
 from navarch.planner.model.workloads import CRON_JOB
 from navarch.planner.placement import binding_metadata
 from navarch.planner.placement.autoscaling import leave_replicas_to_members, record_scale_targets
@@ -181,6 +182,7 @@ def _follow(inputs: Inputs, draft: Draft) -> Decision:
     if inputs.template is None and not inputs.hold and not spec.leaving:
         return Decision()
     spec = record_scale_targets(inputs, record_stops(inputs, spec, found), found)
+    spec = without_replaced_pods(spec, found.copies)
     try:
         used = account(inputs, spec, found, settings) if inputs.quota else None
     except NavarchError as error:
@@ -352,6 +354,7 @@ def _awaits_reports(spec: BindingSpec) -> bool:
         or spec.retained
         or spec.kept_shares
         or spec.blocked
+        or spec.previous_components
         or spec.rollout
         or spec.graceful_eviction_tasks
         or any(use.propagate or use.pinned for use in spec.dependencies)

@@ -9,7 +9,7 @@ from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.clusters import DRAINING
 from navarch.dialects.karmada import ClaimMarks
 from navarch.objects.identity import Key
-from navarch.planner.model.workloads import is_drained
+from navarch.planner.model.workloads import is_counted, is_drained
 from navarch.planner.placement.neighbours import is_stranded
 from navarch.planner.removal.moves import has_nowhere_to_go
 from navarch.planner.scheduling.taints import seconds_left
@@ -52,7 +52,7 @@ def _is_drained_from(cluster: str, binding: Binding) -> bool:
     spec = binding.spec
     is_deleted = binding.metadata.deletion_timestamp and not spec.wanted_clusters()
     is_there = cluster in spec.wanted_clusters() | spec.outgoing_clusters()
-    return is_there and not is_deleted and is_drained(spec.resource.key, spec.replicas)
+    return is_there and not is_deleted and is_drained(spec.resource.key, runs_pods=is_counted(spec))
 
 
 def _stranded_user(binding: Binding, stranded: list[Key]) -> Key | None:

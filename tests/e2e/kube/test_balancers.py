@@ -14,6 +14,7 @@ from navarch.kube.resources import CONFIG_MAPS
 from navarch.kube.runtime.cursor import WatchCursor
 from navarch.kube.runtime.lease import Lease
 from navarch.member import prober
+from navarch.member.capacity import watch
 from navarch.member.status.pods import PodIndex
 from tests.support.manifests import config_map, unique
 from tests.support.peers import Balancer, serving, until
@@ -194,7 +195,7 @@ def test_a_member_stays_ready_through_a_slow_list_cuts_and_throttling(behind, mo
         monkeypatch.setattr(prober, "_MAX_THROTTLED_SECONDS", 0)
         await until(lambda: statuses[-1] and statuses[-1].conditions[0].status == "False")
 
-    monkeypatch.setattr(prober, "_FIRST_LIST_SECONDS", 0.1)
+    monkeypatch.setattr(watch, "_FIRST_LIST_SECONDS", 0.1)
     for interval in "_PROBE_INTERVAL_SECONDS", "_MIN_INTERVAL_SECONDS":
         monkeypatch.setattr(prober, interval, 0.05)
     behind(scenario)

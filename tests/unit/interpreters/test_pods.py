@@ -38,11 +38,22 @@ def test_requirements_keep_the_usual_spelling_of_quantities():
     assert dump(pod_requirements(spec)) == {
         "resourceRequest": requests | {"cpu": "500m"},
         "nodeClaim": {"nodeSelector": {"disk": "fast"}},
+        "podSpec": {"containers": spec["containers"]},
     }
 
 
-def test_a_pod_that_asks_for_nothing_has_no_requirements():
-    assert pod_requirements({"containers": [{"name": "main"}]}) is None
+def test_requirements_keep_only_what_admission_acts_on():
+    apart = {"requiredDuringSchedulingIgnoredDuringExecution": [{"namespaceSelector": {}}]}
+    spec = {
+        "containers": [{"name": "main", "env": [{"name": "PASSWORD", "value": "secret"}]}],
+        "runtimeClassName": "sandbox",
+        "priorityClassName": "high",
+        "affinity": {"podAntiAffinity": apart},
+    }
+    assert dump(pod_requirements(spec)) == {
+        "priorityClassName": "high",
+        "podSpec": {"containers": [{}], "runtimeClassName": "sandbox", "crossNamespacePodAffinity": True},
+    }
 
 
 def test_every_kind_of_reference_is_found_once():

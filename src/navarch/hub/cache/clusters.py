@@ -70,8 +70,12 @@ class Clusters:
             return
         for group_kind in {kind for kind, _ in old.versions.items() ^ new.versions.items()}:
             self.kind_changed(group_kind)
-        if old.free != new.free:
+        if _capacity(old.cluster) != _capacity(new.cluster):
             self.capacity_changed()
+
+
+def _capacity(cluster: Cluster) -> object:
+    return cluster.status.room or cluster.status.resource_summary
 
 
 def _placement_facts(cluster: Cluster) -> object:

@@ -12,6 +12,8 @@ from msgspec.structs import replace
 
 from navarch.api import marks, served
 from navarch.api.admission.policies import PROTECTED_OBJECT
+from navarch.api.capacity.summary import RoomSummary
+from navarch.api.capacity.tables import for_namespaces
 from navarch.api.kinds.clusternet import Feed
 from navarch.api.kinds.clusters import REGISTRATION
 from navarch.api.kinds.envelopes import DATA_SECRET_TYPE, wrapped_key
@@ -116,10 +118,12 @@ def _nothing(_: Obj, __: Tenant) -> None:
     return None
 
 
-def _cluster(obj: Obj, _: Tenant) -> Obj:
-    """Messages quote endpoints, and name orphans."""
+def _cluster(obj: Obj, tenant: Tenant) -> Obj:
+    """Messages quote endpoints, and name orphans. The summary of its room has every namespace's quotas."""
     spec = pick(obj["spec"], *_PLACEMENT_FIELDS)
     status = obj.get("status") or {}
+    if room := status.get("room"):
+        status = status | {"room": dump(for_namespaces(load(RoomSummary, room), tenant.namespaces))}
     conditions = [found | {"message": found.get("reason", "")} for found in status.get("conditions") or ()]
     return _with_all_marks(obj, REGISTRATION, spec=spec, status=status | {"conditions": conditions})
 

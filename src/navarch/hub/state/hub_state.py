@@ -111,7 +111,7 @@ class HubState:
         self.dispatch.changed.connect(self.epochs.note_change)
         self.revisions = Revisions(client, self.rollouts)
         self.member_clients = MemberClients()
-        self.assumed = AssumedCapacity()
+        self.assumed = AssumedCapacity(self.fleet)
 
     @property
     def caches(self) -> list[Cache]:

@@ -8,6 +8,7 @@ from navarch.api.model import dump
 from navarch.errors import NavarchError
 from navarch.interpreters.pods import pod_dependencies, pod_requirements
 from navarch.objects.identity import Obj
+from navarch.objects.pointers import pick
 from navarch.objects.quantities import parse_quantity, write_binary, write_decimal
 
 
@@ -24,8 +25,7 @@ def _quantity(text: Any) -> Fraction:
 
 
 def _requirements(template: Any = None, *_: Any) -> Obj | None:
-    requirements = pod_requirements(_pod_spec(template))
-    return dump(requirements) if requirements else None
+    return pick(dump(pod_requirements(_pod_spec(template))), "resourceRequest", "nodeClaim") or None
 
 
 def _dependencies(template: Any = None, namespace: Any = None, *_: Any) -> list[Obj]:

@@ -20,14 +20,13 @@ from navarch.dialects.karmada import PolicyMatch
 from navarch.interpreters.interpreter import Interpreter
 from navarch.objects.identity import Key, Obj, annotations_of
 from navarch.objects.pointers import Path
-from navarch.objects.quantities import Resources
 from navarch.planner.model.charts import ChartInputs
 from navarch.planner.model.groups import NO_PEERS, Peers
 from navarch.planner.model.order import Order
 from navarch.planner.model.quotas import QuotaState
 from navarch.planner.model.releases import Related
 from navarch.planner.model.revisions import Revision
-from navarch.planner.scheduling import Candidate
+from navarch.planner.scheduling import Candidate, Pods
 
 SETTLING_TIME = timedelta(seconds=3)
 """One `kubectl apply` or Helm release reaches the hub as many changes, within about this time."""
@@ -151,8 +150,8 @@ class Inputs:
     reports: Mapping[str, Report] = field(default_factory=dict)
     unhealthy_since: Mapping[str, datetime] = field(default_factory=dict)
     """When each cluster's copy last stopped being healthy, which the stored status may have missed."""
-    assumed: Mapping[str, Resources] = field(default_factory=dict)
-    """By cluster, capacity that is given out and not yet reported."""
+    assumed: Mapping[str, Pods] = field(default_factory=dict)
+    """By cluster, the pods that are scheduled there and not yet reported."""
     cut_off: bool = False
     """So many clusters are unreachable that the hub itself may be the one that is cut off."""
     deschedule_after: int = DESCHEDULE_AFTER_SECONDS

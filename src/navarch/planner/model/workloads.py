@@ -13,9 +13,14 @@ _WITHOUT_REPLICAS = {CRON_JOB, GroupKind("", "ReplicationController"), *_DAEMON_
 _READY_COUNTS = ("readyReplicas", "availableReplicas", "numberReady", "ready")
 
 
+def is_counted(spec: BindingSpec) -> bool:
+    """Whether the binding says how many pods the template runs, by its replicas or its components."""
+    return spec.replicas is not None or bool(spec.components)
+
+
 def is_workload(spec: BindingSpec) -> bool:
     """Whether the template runs pods."""
-    return spec.replicas is not None or spec.resource.key.group_kind in _WITHOUT_REPLICAS
+    return is_counted(spec) or spec.resource.key.group_kind in _WITHOUT_REPLICAS
 
 
 def may_serve(inputs: Inputs, spec: BindingSpec) -> bool:
@@ -23,9 +28,9 @@ def may_serve(inputs: Inputs, spec: BindingSpec) -> bool:
     return is_workload(spec) or bool(inputs.defined_by) or inputs.key.group_kind == HELM_CHART
 
 
-def is_drained(key: Key, replicas: int | None) -> bool:
+def is_drained(key: Key, *, runs_pods: bool) -> bool:
     """Whether a drain moves the template. As with kubectl, a DaemonSet stays: it is part of its cluster."""
-    return replicas is not None or key.group_kind in _WITHOUT_REPLICAS - _DAEMON_SETS
+    return runs_pods or key.group_kind in _WITHOUT_REPLICAS - _DAEMON_SETS
 
 
 def finished_clusters(inputs: Inputs) -> set[str]:

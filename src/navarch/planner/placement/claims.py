@@ -6,18 +6,18 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from navarch.api import marks
-from navarch.api.kinds.bindings import PlacedClaim, TargetCluster
+from navarch.api.kinds.bindings import BindingSpec, PlacedClaim, TargetCluster
 from navarch.api.kinds.clusters import DRAINING, NOT_READY_TAINT, UNREACHABLE_TAINT
 from navarch.dialects.claims import Claim, Division
 from navarch.interpreters.interpreter import Workload
 from navarch.objects.apportion import Ties
 from navarch.objects.digests import digest
-from navarch.objects.quantities import parse_resources
 from navarch.objects.work import spend
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import ClaimSchedule
+from navarch.planner.model.sizes import present_pods
 from navarch.planner.model.workloads import finished_clusters, is_drained
-from navarch.planner.scheduling import Candidate
+from navarch.planner.scheduling import Candidate, Needs
 from navarch.planner.scheduling.affinity import label_objections
 from navarch.planner.scheduling.costs import SCHEDULING, label_cost
 from navarch.planner.scheduling.division import ClusterShare, Divider, round_down_within
@@ -29,14 +29,16 @@ _CORDONS = (marks.CORDONED, marks.KARMADA_CORDONED)
 _MAX_EXPLAINED = 3
 
 
-def schedule_claim(claim: Claim, inputs: Inputs, workload: Workload | None) -> ClaimSchedule:
+def schedule_claim(
+    claim: Claim, inputs: Inputs, spec: BindingSpec, workload: Workload | None
+) -> ClaimSchedule:
     held = _held(claim, inputs)
     if claim.waiting:
         verdicts = dict.fromkeys(inputs.candidates, (claim.waiting,))
         return ClaimSchedule(claim=claim, record=_record(claim, held), shares=held, verdicts=verdicts)
     spend(2 * len(inputs.candidates) * sum(label_cost(group.selector) for group in claim.groups), SCHEDULING)
     bound = claim.bound.union(held)
-    is_moved = is_drained(inputs.key, workload.replicas if workload else None)
+    is_moved = is_drained(inputs.key, runs_pods=workload is not None)
     reasons = {
         name: tuple(_obstacles(claim, candidate, inputs.now, bound=name in bound, drains=is_moved))
         for name, candidate in inputs.candidates.items()
@@ -58,8 +60,8 @@ def schedule_claim(claim: Claim, inputs: Inputs, workload: Workload | None) -> C
     weights = _weights(claim, inputs, fit, bound) | dict.fromkeys(left, 0)
     lost = _lost(claim, inputs, weights.keys(), held)
     shares = dict.fromkeys(weights, ClusterShare(None))
-    if workload and claim.division is not Division.WHOLE and weights:
-        shares |= _divide(claim, inputs, workload, weights, lost, held)
+    if workload and not workload.components and claim.division is not Division.WHOLE and weights:
+        shares |= _divide(claim, inputs, spec, workload, weights, lost, held)
     reasons |= dict.fromkeys(fit, ("its subgroup has enough clusters without it",))
     for name, share in shares.items():
         is_withheld = name in lost and share.replicas == 0
@@ -153,6 +155,7 @@ def _weights(claim: Claim, inputs: Inputs, fit: list[str], bound: Collection[str
 def _divide(
     claim: Claim,
     inputs: Inputs,
+    spec: BindingSpec,
     workload: Workload,
     weights: Mapping[str, int],
     lost: set[str],
@@ -171,17 +174,22 @@ def _divide(
             return {}
         living = {name: 0 if name in lost else weight for name, weight in weights.items()}
         among = living if any(living.values()) else weights
-        present = {} if is_fresh else {name: count or 0 for name, count in held.items()}
-        return round_down_within(workload.replicas, among, limits, Ties(ties.seed, present))
-    request = parse_resources(workload.requirements.resource_request if workload.requirements else None)
+        counts = {} if is_fresh else {name: count or 0 for name, count in held.items()}
+        return round_down_within(workload.replicas, among, limits, Ties(ties.seed, counts))
+    needs = Needs.of(inputs.key.namespace, workload.requirements)
     names = sorted(weights.keys() - lost)
     has = {name: held.get(name) or 0 for name in names}
-    room = {
-        name: 0 if name in limits else inputs.candidates[name].room(request, inputs.assumed.get(name, {}))
-        for name in names
-    }
+    present = present_pods(inputs, spec, {name: count for name, count in has.items() if count})
     if is_fresh:
-        has, room = dict.fromkeys(names, 0), {name: room[name] + has[name] for name in names}
+        present = {name: needs.pods(count) for name, count in has.items()} | present
+    room = {}
+    for name in names:
+        count = inputs.candidates[name].room(needs, inputs.assumed.get(name, {}), present.get(name, {}))
+        has_now = has[name] if name in present else 0
+        capacity = has_now if name in limits else count
+        room[name] = capacity if is_fresh else max(0, capacity - has_now)
+    if is_fresh:
+        has = dict.fromkeys(names, 0)
     total = min(workload.replicas, sum(has.values()) + sum(room.values()))
     if claim.division is Division.PACKED:
         shares = Divider(ties=ties).by_room(total, [names], has, room, pack=True)

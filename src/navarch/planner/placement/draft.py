@@ -29,6 +29,7 @@ from navarch.planner.model.options import (
     with_opt_out,
 )
 from navarch.planner.model.results import ClaimSchedule
+from navarch.planner.model.sizes import OUTGROWN, undividable, with_size
 from navarch.planner.overrides.clusternet import patches_in_force
 from navarch.planner.placement import binding_metadata, dependencies
 from navarch.planner.placement.access import reserved_holds, without_closed
@@ -54,7 +55,7 @@ class Draft:
     hold: Hold | None = None
     """A hold that applies to every cluster."""
     unclaimed: Mapping[str, Hold] = field(default_factory=dict)
-    """Clusters that keep a copy which nothing asks for any more."""
+    """Clusters that keep a copy which nothing asks for any more, or which has no room to grow."""
     options: CopyOptions = field(default_factory=CopyOptions)
     claim_schedules: tuple[ClaimSchedule, ...] = ()
     """Where each BindingPolicy and Subscription puts the template, in order of name."""
@@ -87,9 +88,12 @@ def make_draft(inputs: Inputs) -> Draft | None:
         if inputs.refused:
             result = _held_everywhere(inputs, binding, inputs.refused, unscheduled=True)
         else:
+            before = binding
             binding, claim_schedules = _with_claim_schedules(inputs, template, binding)
             result = _schedule(inputs, template, binding, [parent for parent, _ in needs], claim_schedules)
             result = _with_patches(inputs, template, result)
+            if stored and (hold := undividable(stored.spec, result.binding.spec)):
+                result = _held_everywhere(inputs, before, hold, unscheduled=True)
     except NavarchError as error:
         reason = "InterpreterError" if isinstance(error, InterpreterError) else "InvalidAnnotation"
         result = _held_everywhere(inputs, binding, Hold(reason, str(error)), unscheduled=True)
@@ -165,13 +169,15 @@ def _with_claim_schedules(
             raise
         workload = None  # A whole copy can go without being counted.
     if spec.placement is None:  # Otherwise its propagation policy keeps these.
+        by_room = any(claim.division not in (Division.WHOLE, Division.WEIGHTED) for claim in claims)
+        spec = with_size(spec, workload, by_room=by_room)
         spec = replace(
             spec,
-            replicas=workload.replicas if workload else None,
-            replica_requirements=workload.requirements if workload and divided else None,
+            replica_requirements=spec.replica_requirements if divided else None,
+            previous_components=() if spec.components else spec.previous_components,
             rescheduled_for=spec.reschedule_triggered_at,
         )
-    claim_schedules = tuple(schedule_claim(claim, inputs, workload) for claim in claims)
+    claim_schedules = tuple(schedule_claim(claim, inputs, spec, workload) for claim in claims)
     automatic = (claim for claim in spec.claims if claim.source == _NAMESPACE_CLAIM)
     spec = replace(spec, claims=(*automatic, *(schedule.record for schedule in claim_schedules)))
     return replace(binding, spec=spec), claim_schedules
@@ -253,6 +259,10 @@ def _schedule(
     sets_replicas = replica_field(inputs.interpreter) not in options.handling.member_fields
     binding, outcome, wake_at = place(inputs, binding, spec.placement, workload, sets_replicas=sets_replicas)
     scheduled = condition(SCHEDULED, outcome.succeeded, outcome.reason, outcome.message)
+    if outcome.is_outgrown:
+        result = amend(
+            result, unclaimed={target.name: OUTGROWN for target in outcome.clusters} | dict(result.unclaimed)
+        )
     return amend(result, binding=binding, schedule=outcome, scheduled=scheduled, wake_at=wake_at)
 
 

@@ -19,7 +19,7 @@ from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.placement import Placement
 from navarch.api.kinds.propagation import ClusterFailover, Failover
 from navarch.objects.clock import full_seconds
-from navarch.planner.model.workloads import is_drained
+from navarch.planner.model.workloads import is_counted, is_drained
 from navarch.planner.scheduling import Candidate, divides
 from navarch.planner.scheduling.affinity import matches
 from navarch.planner.scheduling.placements import Term, terms_from
@@ -166,7 +166,7 @@ class _EvictionFinder:
         taints = self.clusters[target.name].cluster.spec.taints
         if not taints:
             return None
-        if not is_drained(self.spec.resource.key, self.spec.replicas):
+        if not is_drained(self.spec.resource.key, runs_pods=is_counted(self.spec)):
             taints = tuple(taint for taint in taints if taint.key != marks.DRAINING)
         tolerations = self.placement.cluster_tolerations
         limits = [
@@ -218,7 +218,7 @@ class _EvictionFinder:
 
     @property
     def _divided(self) -> bool:
-        return self.spec.replicas is not None and divides(self.placement)
+        return is_counted(self.spec) and divides(self.placement)
 
     def _takes_every_cluster(self) -> bool:
         """Whether every cluster that fits gets a copy. Then none can replace a purged one."""

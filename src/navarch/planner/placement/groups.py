@@ -15,14 +15,13 @@ from navarch.api.kinds.bindings import Binding, BindingSpec, TargetCluster
 from navarch.api.scheduling import AffinityGroups
 from navarch.dialects.karmada import author_of
 from navarch.objects.identity import Key
-from navarch.objects.quantities import parse_resources
 from navarch.objects.text import name_some
 from navarch.objects.work import spend
 from navarch.planner.model.groups import Peers, running_clusters
 from navarch.planner.model.inputs import SETTLING_TIME, Inputs
 from navarch.planner.model.workloads import is_workload
 from navarch.planner.placement.binding_metadata import applied_placement
-from navarch.planner.scheduling import Demand, divides, placement_differs, schedule
+from navarch.planner.scheduling import Demand, Needs, divides, placement_differs, schedule
 from navarch.planner.scheduling.costs import SCHEDULING
 from navarch.planner.scheduling.filters import tiers_of
 from navarch.planner.scheduling.placements import terms_from
@@ -207,15 +206,8 @@ class _Member:
 
 
 def _all_fit(inputs: Inputs, cluster: str, workloads: Sequence[tuple[BindingSpec, int]]) -> bool:
-    assumed = Counter(inputs.assumed.get(cluster, {}))
-    for spec, replicas in workloads:
-        request = parse_resources(
-            spec.replica_requirements.resource_request if spec.replica_requirements else None
-        )
-        if inputs.candidates[cluster].room(request, assumed) < replicas:
-            return False
-        assumed.update({name: amount * replicas for name, amount in (request | {"pods": 1000}).items()})
-    return True
+    needs = Needs.together((Needs.of_binding(spec), replicas) for spec, replicas in workloads)
+    return inputs.candidates[cluster].room(needs, inputs.assumed.get(cluster, {})) > 0
 
 
 def _present(spec: BindingSpec, cluster: str) -> int:

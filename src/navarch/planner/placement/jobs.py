@@ -23,11 +23,12 @@ from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Targets
 from navarch.planner.model.workloads import JOB
 from navarch.planner.placement import binding_metadata
-from navarch.planner.scheduling import Demand, Schedule, divides, schedule
-from navarch.planner.scheduling.attempt import AttemptResult, Problem
+from navarch.planner.scheduling import Demand, Needs, Schedule, divides, schedule
+from navarch.planner.scheduling.attempt import AttemptResult
 from navarch.planner.scheduling.filters import limiting_taint
 from navarch.planner.scheduling.model import NO_CLUSTER_FIT, SUCCESS, UNSCHEDULABLE
 from navarch.planner.scheduling.placements import Method, Term, terms_from
+from navarch.planner.scheduling.problem import Problem
 from navarch.planner.scheduling.verdicts import Verdicts
 
 _COUNTING_TIME = timedelta(seconds=2)
@@ -73,7 +74,7 @@ def _is_indexed(job: Obj) -> bool:
 def _as_one(demand: Demand) -> Demand:
     """The whole Job as a single replica, which no method can divide."""
     pods = max(demand.replicas or 0, 1)
-    return amend(demand, replicas=1, request={name: amount * pods for name, amount in demand.request.items()})
+    return amend(demand, replicas=1, needs=Needs.together([(demand.needs, pods)]))
 
 
 def _divided(completions: int, clusters: Collection[TargetCluster], job: Obj) -> JobDivision:

@@ -15,9 +15,9 @@ from navarch.api.kinds.placement import Placement
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import Workload
 from navarch.objects.identity import annotations_of
-from navarch.objects.quantities import parse_resources
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Target
+from navarch.planner.model.sizes import with_needs, with_size
 from navarch.planner.model.workloads import finished_clusters, may_serve
 from navarch.planner.placement import binding_metadata
 from navarch.planner.placement.access import closed_to_policy
@@ -28,7 +28,7 @@ from navarch.planner.placement.groups import describe_groups, rebalance_due, wit
 from navarch.planner.placement.jobs import place_job
 from navarch.planner.scheduling import Candidate, Demand, Schedule, placement_differs, schedule
 from navarch.planner.scheduling.filters import tiers_of
-from navarch.planner.scheduling.placements import terms_from
+from navarch.planner.scheduling.placements import method_of, terms_from
 from navarch.planner.status.binding import copy_status
 from navarch.planner.status.scheduling import describe_ceiling
 
@@ -44,7 +44,7 @@ def place(
     sets_replicas: bool = True,
 ) -> tuple[Binding, Schedule, datetime | None]:
     """The binding with its policy's clusters, the schedule that chose them, and when to look again."""
-    spec = with_workload(binding.spec, workload)
+    spec = with_size(binding.spec, workload, by_room=method_of(placement).needs_room)
     rebalance_at = rebalance_due(inputs, spec)
     evictions = start_evictions(
         _without_purged(spec if may_serve(inputs, spec) else always_graceful(spec), inputs),
@@ -53,7 +53,6 @@ def place(
         cut_off=inputs.cut_off,
         now=inputs.now,
     )
-    requirements = spec.replica_requirements
     applied = binding_metadata.applied_placement(binding.metadata)
     demand = Demand(
         seed=str(inputs.key),
@@ -61,9 +60,8 @@ def place(
         versions=tuple(inputs.versions),
         placement=placement,
         replicas=spec.replicas
-        if inputs.max_replicas is None
+        if inputs.max_replicas is None or spec.components
         else min(spec.replicas or 0, inputs.max_replicas),
-        request=parse_resources(requirements.resource_request if requirements else None),
         current=evictions.clusters,
         placement_changed=placement_differs(applied, placement, spec.affinity_name),
         affinity_name=spec.affinity_name,
@@ -73,6 +71,7 @@ def place(
         failed=spec.unscheduled,
         now=inputs.now,
     )
+    demand = with_needs(demand, inputs, spec, workload) if workload else demand
     start = annotations_of(inputs.template or {}).get(marks.START_FROM)
     if start and not spec.clusters and applied is None:
         demand = starting_from(start, demand, inputs.candidates)
@@ -91,6 +90,8 @@ def place(
         ceilings=ceilings,
     )
     spec = preserve_state(inputs, binding.spec, evictions, spec)
+    if spec.components and not result.is_outgrown:
+        spec = replace(spec, previous_components=())
     metadata = binding.metadata
     if result.succeeded:
         spec = spec if rebalance_at else replace(spec, rescheduled_for=spec.reschedule_triggered_at)
@@ -99,14 +100,6 @@ def place(
         result = amend(result, verdicts=_Annotated(result.verdicts, inputs, spec))
     wake_times = evictions.wake_at, job.wake_at if job else None, overdue_at, rebalance_at
     return replace(binding, metadata=metadata, spec=spec), result, min(filter(None, wake_times), default=None)
-
-
-def with_workload(spec: BindingSpec, workload: Workload | None) -> BindingSpec:
-    return replace(
-        spec,
-        replicas=workload.replicas if workload else None,
-        replica_requirements=workload.requirements if workload else None,
-    )
 
 
 @dataclass(eq=False)

@@ -41,7 +41,7 @@ class Account:
 
 @dataclass(frozen=True)
 class _Pods:
-    """So many pods of one size."""
+    """So many pods of one size. All the components of a workload count as one."""
 
     count: int
     size: Resources
@@ -151,6 +151,9 @@ def _pods_of(inputs: Inputs, manifest: Obj) -> _Pods:
         requests = pod_requests(dig(manifest, *POD_SPEC) or {})
         return _Pods(read_replicas(manifest, ("spec", field)), _pod_size(requests, limits))
     workload = inputs.interpreter.workload(manifest)
+    if workload and workload.components:
+        pods = sum(part.replicas for part in workload.components)
+        return _Pods(1, {**_pod_size(workload.requests, limits), PODS: pods * _ONE})
     needs = workload.requirements.resource_request if workload and workload.requirements else None
     return _Pods(workload.replicas if workload else 0, _pod_size(parse_resources(needs), limits))
 

@@ -1,98 +1,14 @@
 """Tries to place one template within one affinity term."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from navarch.objects.apportion import Ties
-from navarch.objects.quantities import Resources
 from navarch.planner.scheduling import spread
-from navarch.planner.scheduling.division import ClusterShare, Divider, within_limits
-from navarch.planner.scheduling.filters import describe_limit, limiting_taint, matching, obstacles, tiers_of
-from navarch.planner.scheduling.model import NO_CLUSTER_FIT, UNSCHEDULABLE, Candidate, Demand, UnplacedError
-from navarch.planner.scheduling.placements import Method, Term, method_of, static_weights, terms_from
-
-MAX_NAMED_CLUSTERS = 3
-
-
-class Problem:
-    """The scheduler's arguments, with what follows from them for every term."""
-
-    def __init__(
-        self, demand: Demand, candidates: Mapping[str, Candidate], assumed: Mapping[str, Resources]
-    ) -> None:
-        self.demand = demand
-        self.candidates = candidates
-        self.assumed = assumed
-        self.total = demand.replicas or 0
-        self.method = Method.WHOLE if demand.replicas is None else method_of(demand.placement)
-        self.held = {
-            target.name: target.replicas or 0
-            for target in demand.current
-            if target.name in candidates
-            and not candidates[target.name].leaving
-            and target.name not in demand.evicted
-            and target.name not in demand.closed
-        }
-        tolerations = demand.placement.cluster_tolerations
-        self.taints = {
-            name: taint for name in self.held if (taint := limiting_taint(candidates[name], tolerations))
-        }
-        self.limits = {name: self.held[name] for name in self.taints if self.method is not Method.WHOLE}
-        """The most replicas that each tainted cluster may have."""
-
-    @property
-    def ties(self) -> Ties:
-        return Ties(self.demand.seed)
-
-    def tiers(self, term: Term) -> dict[str, int]:
-        """The term's clusters, each with its tier. Whole copies do not overflow, so get only the first."""
-        tiers = term.tiers if self.method.needs_room else term.tiers[:1]
-        return tiers_of(Term(term.name, tiers), self.candidates)
-
-    def obstacles(self, name: str) -> Iterable[str]:
-        return obstacles(self.candidates[name], self.demand, held=name in self.held)
-
-    def room(self, names: Iterable[str]) -> dict[str, int]:
-        request, assumed = self.demand.request, self.assumed
-        room = {
-            name: 0 if name in self.limits else self.candidates[name].room(request, assumed.get(name, {}))
-            for name in names
-        }
-        for name in self.demand.ceilings.keys() & room.keys():
-            room[name] = min(room[name], max(0, self.demand.ceilings[name] - self.held.get(name, 0)))
-        return room
-
-    def by_weight(
-        self, divider: Divider, weights: Mapping[str, int], kept: Mapping[str, int], basis: str = "weight"
-    ) -> dict[str, ClusterShare]:
-        """Split the replicas. Raises UnplacedError if only tainted clusters could take the rest."""
-        if not self.demand.fresh:
-            divider = replace(divider, ties=Ties(self.demand.seed, self.held))
-
-        def split(total: int, among: Mapping[str, int]) -> dict[str, ClusterShare]:
-            return divider.by_weight(total, among, {name: kept.get(name, 0) for name in among}, basis)
-
-        # A cluster with no weight takes no part in the excess, and must still keep what it has.
-        unweighted = {name: kept.get(name, 0) for name, weight in weights.items() if not weight}
-        limits = self.limits | unweighted if self.limits and any(weights.values()) else self.limits
-        shares = within_limits(self.total, weights, limits, split)
-        if sum(share.replicas or 0 for share in shares.values()) < self.total:
-            raise self.taint_error(f"no other cluster can take the rest of {self.total} replicas", weights)
-        return shares
-
-    def taint_error(self, message: str, clusters: Iterable[str]) -> UnplacedError:
-        named = sorted(self.limits.keys() & clusters)[:MAX_NAMED_CLUSTERS]
-        causes = "; ".join(f"{name}: {describe_limit(self.taints[name])}" for name in named)
-        return UnplacedError(UNSCHEDULABLE, f"{message} ({causes})" if causes else message)
-
-    def weights(self, names: Collection[str]) -> dict[str, int]:
-        """The static weights of these clusters. If the list has none of them, they weigh the same."""
-        weights = dict.fromkeys(names, 0)
-        for entry in static_weights(self.demand.placement):
-            for name in matching(entry.target_cluster, self.candidates):
-                if name in weights:
-                    weights[name] = max(weights[name], entry.weight)
-        return weights if any(weights.values()) else dict.fromkeys(names, 1)
+from navarch.planner.scheduling.components import choose_for_components
+from navarch.planner.scheduling.division import ClusterShare, Divider
+from navarch.planner.scheduling.model import NO_CLUSTER_FIT, UnplacedError
+from navarch.planner.scheduling.placements import Method, Term, terms_from
+from navarch.planner.scheduling.problem import MAX_NAMED_CLUSTERS, Problem
 
 
 @dataclass
@@ -122,6 +38,8 @@ def attempt(problem: Problem, term: Term) -> AttemptResult:
     fit = sorted(name for name in tiers if not any(problem.obstacles(name)))
     if not fit:
         raise UnplacedError(NO_CLUSTER_FIT, _why_none_fits(problem, tiers))
+    if problem.fits_components:
+        return AttemptResult.each(choose_for_components(problem, tiers, fit), None)
     if problem.method is Method.WHOLE:
         return _whole(problem, fit)
     carried = _tainted_in_other_terms(problem, tiers)
@@ -174,8 +92,11 @@ def _by_weight(problem: Problem, fit: list[str], carried: list[str]) -> AttemptR
 
 
 def _by_room(problem: Problem, tier_of: dict[str, int]) -> AttemptResult:
-    room = problem.room(tier_of)
-    capacity = {name: room[name] + problem.held.get(name, 0) for name in tier_of}
+    if problem.demand.fresh:
+        room = capacity = problem.capacity(tier_of)
+    else:
+        room = problem.room(tier_of)
+        capacity = {name: room[name] + problem.held.get(name, 0) for name in tier_of}
     chosen = _spread(problem, tier_of, capacity, total=problem.total)
     divider = _divider(problem, chosen)
     pack = problem.method is Method.AGGREGATED
@@ -189,6 +110,7 @@ def _by_room(problem: Problem, tier_of: dict[str, int]) -> AttemptResult:
     held = {name: problem.held.get(name, 0) for name in chosen}
     empty = sum(1 for name in divider.anchors[: problem.total] if capacity[name] and not held[name])
     if problem.demand.fresh or empty > max(0, problem.total - sum(held.values())):
+        capacity = capacity if problem.demand.fresh else problem.capacity(chosen)
         held = {name: count for name, count in held.items() if name in problem.limits}
         room = {name: capacity[name] - held.get(name, 0) for name in capacity}
     try:

@@ -1,17 +1,16 @@
 """The scheduler's inputs and results."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from navarch.api.kinds.bindings import TargetCluster
-from navarch.api.kinds.clusters import Cluster, ResourceSummary
+from navarch.api.kinds.clusters import Cluster
 from navarch.api.kinds.placement import Placement
 from navarch.dialects.claims import selector_labels
-from navarch.errors import NavarchError
 from navarch.objects.identity import GroupKind
-from navarch.objects.quantities import Resources, thousandths
+from navarch.planner.scheduling.room.cluster import NO_PODS, ClusterRoom
+from navarch.planner.scheduling.room.needs import Needs, Pods
 
 SUCCESS = "Success"
 NO_CLUSTER_FIT = "NoClusterFit"
@@ -25,7 +24,7 @@ class Candidate:
 
     cluster: Cluster
     versions: Mapping[GroupKind, frozenset[str]]
-    free: Resources
+    capacity: ClusterRoom = field(compare=False)
     labels: Mapping[str, str]
     """The labels that BindingPolicies, Subscriptions and their patches select by."""
 
@@ -37,31 +36,20 @@ class Candidate:
             for resource in enablement.resources:
                 kind = GroupKind(group, resource.kind)
                 versions[kind] = versions.get(kind, frozenset()) | {version}
-        summary = cluster.status.resource_summary or ResourceSummary()
-        return cls(cluster=cluster, versions=versions, free=_free(summary), labels=selector_labels(cluster))
+        return cls(
+            cluster=cluster,
+            versions=versions,
+            capacity=ClusterRoom(cluster.status),
+            labels=selector_labels(cluster),
+        )
 
     @property
     def leaving(self) -> bool:
         return self.cluster.metadata.deletion_timestamp is not None
 
-    def room(self, request: Resources, assumed: Resources) -> int:
-        """How many more replicas fit, given the capacity that is assumed to be taken."""
-        needs = {**request, "pods": 1000}
-        fits = (
-            (self.free.get(name, 0) - assumed.get(name, 0)) // amount
-            for name, amount in needs.items()
-            if amount > 0
-        )
-        return max(0, min(fits))
-
-
-def _free(summary: ResourceSummary) -> Resources:
-    free = {}
-    for name, offered in summary.allocatable.items():
-        with suppress(NavarchError):  # An unreadable amount offers nothing, and stops no other cluster.
-            used = thousandths(summary.allocated.get(name, 0)) + thousandths(summary.allocating.get(name, 0))
-            free[name] = thousandths(offered) - used
-    return free
+    def room(self, needs: Needs, assumed: Pods = NO_PODS, released: Pods = NO_PODS) -> int:
+        """How many more replicas fit, once the `assumed` pods run and the `released` ones have ended."""
+        return self.capacity.count(needs, assumed, released)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,9 +64,13 @@ class Demand:
     placement: Placement
     replicas: int | None = None
     """The replicas to place, or None for what is not a workload."""
-    request: Resources = field(default_factory=dict)
-    """The resources that one replica requests."""
+    needs: Needs = field(default_factory=Needs)
+    """What one replica needs, or all the components of a workload that has them and no replicas."""
     current: tuple[TargetCluster, ...] = ()
+    present: Mapping[str, Pods] = field(default_factory=dict)
+    """The pods of each current cluster that may not yet run what `needs` describes."""
+    has_grown: bool = False
+    """Whether the components need more than the current clusters were chosen for."""
     placement_changed: bool = False
     """Whether the placement differs from that of the last schedule that succeeded."""
     affinity_name: str = ""
@@ -108,6 +100,8 @@ class Schedule:
     affinity_name: str
     verdicts: Mapping[str, tuple[str, ...]]
     """For every cluster, why it is or is not there. Worked out when read, from the scheduler's arguments."""
+    is_outgrown: bool = False
+    """Whether the components no longer fit a cluster that is kept, so that its copy must not grow."""
 
     @property
     def succeeded(self) -> bool:

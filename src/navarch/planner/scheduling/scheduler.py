@@ -2,24 +2,24 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from navarch.api.conditions import clip
 from navarch.api.kinds.bindings import TargetCluster
-from navarch.objects.quantities import Resources
-from navarch.planner.scheduling.attempt import MAX_NAMED_CLUSTERS, AttemptResult, Problem, attempt
+from navarch.planner.scheduling.attempt import AttemptResult, attempt
 from navarch.planner.scheduling.division import ClusterShare, Divider
 from navarch.planner.scheduling.filters import missing_api, serves
 from navarch.planner.scheduling.model import SUCCESS, Candidate, Demand, Schedule, UnplacedError
-from navarch.planner.scheduling.placements import Method, terms_from
+from navarch.planner.scheduling.placements import Method, divides, terms_from
+from navarch.planner.scheduling.problem import MAX_NAMED_CLUSTERS, Problem
+from navarch.planner.scheduling.room.needs import Pods
 from navarch.planner.scheduling.verdicts import Verdicts
 
 
-def schedule(
-    demand: Demand, candidates: Mapping[str, Candidate], assumed: Mapping[str, Resources]
-) -> Schedule:
+def schedule(demand: Demand, candidates: Mapping[str, Candidate], assumed: Mapping[str, Pods]) -> Schedule:
     """Choose clusters and replicas. Idempotent: given its own result as `current`, it moves nothing.
 
-    `assumed` is the capacity of each cluster that has been given out and that the member has yet to report.
+    `assumed` is the pods that each cluster has been given and that its member has yet to report.
     """
     problem = Problem(demand, candidates, assumed)
     terms = terms_from(demand.placement, "" if demand.fresh else demand.affinity_name)
@@ -36,13 +36,19 @@ def schedule(
     message = f"affinity {terms[0].name}: {first.message}" if terms[0].name else first.message
     if len(terms) > 1:
         message += "; no other affinity will do either"
-    return _result(verdicts, first.reason, message, demand.affinity_name)
+    failed = _result(verdicts, first.reason, message, demand.affinity_name)
+    return replace(failed, is_outgrown=bool(problem.outgrown))
 
 
 def _settled(problem: Problem) -> bool:
     """Whether divided replicas stay put, as they do until the count, placement or clusters change."""
     demand = problem.demand
-    if problem.method is Method.WHOLE or demand.placement_changed or demand.fresh or demand.failed:
+    if demand.placement_changed or demand.fresh or demand.failed:
+        return False
+    if problem.fits_components and divides(demand.placement):
+        needed = max((rule.min_groups for rule in demand.placement.spread_constraints), default=1)
+        return len(problem.held) >= max(1, needed) and not demand.evicted and not problem.outgrown
+    if problem.method is Method.WHOLE:
         return False
     return bool(problem.held) and problem.total in (0, sum(problem.held.values()))
 

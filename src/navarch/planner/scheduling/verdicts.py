@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from navarch.planner.scheduling.affinity import objections
-from navarch.planner.scheduling.attempt import AttemptResult, Problem
+from navarch.planner.scheduling.attempt import AttemptResult
 from navarch.planner.scheduling.model import UnplacedError
-from navarch.planner.scheduling.placements import Method, Term, terms_from
+from navarch.planner.scheduling.placements import Method, Term, method_of, terms_from
+from navarch.planner.scheduling.problem import Problem
 from navarch.planner.scheduling.spread import groups_of, subject
 from navarch.planner.scheduling.taints import describe
 
@@ -32,7 +33,18 @@ class Verdicts(Mapping[str, tuple[str, ...]]):
     def __getitem__(self, name: str) -> tuple[str, ...]:
         if name not in self.problem.candidates:
             raise KeyError(name)
-        return tuple(self._present(name) if name in self.outcome.shares else self._absent(name))
+        reasons = tuple(self._present(name) if name in self.outcome.shares else self._absent(name))
+        return (*reasons, *self.problem.describe_room(name)) if self._goes_by_room(name) else reasons
+
+    def _goes_by_room(self, name: str) -> bool:
+        problem = self.problem
+        if not (problem.method.needs_room or problem.fits_components) or name in problem.limits:
+            return False
+        return name in self.outcome.shares or (name in self._tiers and not any(problem.obstacles(name)))
+
+    @property
+    def _is_divided(self) -> bool:
+        return self.problem.demand.replicas is not None or self.problem.fits_components
 
     @cached_property
     def _tiers(self) -> dict[str, int]:
@@ -97,8 +109,16 @@ class Verdicts(Mapping[str, tuple[str, ...]]):
         problem = self.problem
         if self.term.name in self.failures:
             return f"it fits, but scheduling failed: {self.failures[self.term.name].message}"
-        if problem.method is Method.STATIC and not self._weights[name]:
+        if (
+            method_of(problem.demand.placement) is Method.STATIC
+            and self._is_divided
+            and not self._weights[name]
+        ):
             return "no entry of staticWeightList matches it"
+        if problem.fits_components:
+            if not problem.capacity([name])[name]:
+                return "it has no room for all the components"
+            return "it has room for all the components, but they go whole to another cluster"
         if self.settled or (not problem.total and problem.method.needs_room):
             return "it fits, but the replicas are all placed, and stay until they are next scheduled"
         share = self.outcome.passed_over.get(name)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.dialects import OneTemplateHub, binding_policy, named, subscription
 from tests.support.manifests import deployment, job
-from tests.support.placing import at, cluster, fleet, taint, tolerate
+from tests.support.placing import ONE_CPU, at, cluster, fleet, taint, tolerate
 
 SHOP = deployment("team", replicas=5)
 SHOP["spec"]["template"]["spec"]["containers"][0]["resources"] = {"requests": {"cpu": "1"}}
@@ -50,7 +50,7 @@ class Promised:
         self._hub = hub
 
     def get(self, name, _):
-        return {"cpu": 1000 * self._hub.replicas.get(name, 0)}
+        return ONE_CPU.pods(self._hub.replicas.get(name, 0))
 
 
 def test_other_feeds_go_whole_to_every_bound_cluster():

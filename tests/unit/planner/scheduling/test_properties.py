@@ -10,6 +10,7 @@ from tests.support.placing import (
     AGGREGATED,
     DYNAMIC,
     EQUAL,
+    ONE_CPU,
     cluster,
     fleet,
     place,
@@ -67,7 +68,7 @@ def test_shares_sum_to_the_total(candidates, split, bounds, total, current, fres
 @given(FLEETS, st.sampled_from([DYNAMIC, AGGREGATED]), SPREADS, COUNTS, CURRENT)
 def test_no_cluster_is_given_more_than_it_has_room_for(candidates, split, bounds, total, current):
     for name, share in shares_of(place(candidates, split | bounds, total, current, failed=True)).items():
-        assert share <= current.get(name, 0) + candidates[name].room({"cpu": 1000}, {})
+        assert share <= current.get(name, 0) + candidates[name].room(ONE_CPU)
 
 
 @given(FLEETS, FLEETS, SPLITS, COUNTS, COUNTS, SEEDS)

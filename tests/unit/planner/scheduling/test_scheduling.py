@@ -3,11 +3,13 @@ import pytest
 from navarch.api.kinds.placement import Placement
 from navarch.api.model import load
 from navarch.planner.scheduling import placement_differs
+from tests.support.nodes import GPU, asking, needs
 from tests.support.placing import (
     AGGREGATED,
     DEPLOYMENTS,
     DYNAMIC,
     EQUAL,
+    ONE_CPU,
     cluster,
     fleet,
     on,
@@ -72,8 +74,10 @@ DIVISION = {
     ),
     "a rebalance starts again": case(ABC, EQUAL, 6, {"a": 2, "b": 2, "c": 2}, current={"a": 6}, fresh=True),
     "dynamic weights follow room": case(ABC, DYNAMIC, 23, {"a": 10, "b": 8, "c": 5}),
-    "promised capacity is taken": case(ABC, DYNAMIC, 13, {"b": 8, "c": 5}, assumed={"a": {"cpu": 10_000}}),
-    "a missing resource means no room": case(ABC, DYNAMIC, 1, {}, "Unschedulable", request={"gpu": 1000}),
+    "promised capacity is taken": case(ABC, DYNAMIC, 13, {"b": 8, "c": 5}, assumed={"a": ONE_CPU.pods(10)}),
+    "a missing resource means no room": case(
+        ABC, DYNAMIC, 1, {}, "Unschedulable", needs=needs(asking(1, {GPU: "1"}))
+    ),
     "dynamic growth goes on top": case(ABC, DYNAMIC, 11, {"a": 1, "b": 1, "c": 9}, current={"c": 9}),
     "dynamic shrinking keeps proportions": case(ABC, DYNAMIC, 4, {"a": 1, "c": 3}, current={"a": 2, "c": 6}),
     "Aggregated takes the fewest": case(ABC, AGGREGATED, 12, {"a": 7, "b": 5}),

@@ -6,7 +6,18 @@ from navarch.errors import NavarchError
 from navarch.objects.identity import GroupKind
 from navarch.planner.placement.policy import starting_from
 from navarch.planner.scheduling import Demand, schedule
-from tests.support.placing import AGGREGATED, DYNAMIC, NOW, fleet, on, shares_of, spread, terms, weighted
+from tests.support.placing import (
+    AGGREGATED,
+    DYNAMIC,
+    NOW,
+    ONE_CPU,
+    fleet,
+    on,
+    shares_of,
+    spread,
+    terms,
+    weighted,
+)
 
 CANDIDATES = fleet(a=100, b=50, c=10)
 
@@ -31,7 +42,7 @@ def demand(placement):
         versions=("v1",),
         placement=load(Placement, placement),
         replicas=6,
-        request={"cpu": 1000},
+        needs=ONE_CPU,
         now=NOW,
     )
 

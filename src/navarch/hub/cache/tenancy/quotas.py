@@ -18,6 +18,7 @@ from navarch.objects.quantities import Resources, add_resources, highest, parse_
 from navarch.planner.decide import Decision
 from navarch.planner.model.inputs import Hold, Inputs
 from navarch.planner.model.quotas import QuotaState
+from navarch.planner.model.workloads import is_counted
 from navarch.planner.quota.assignments import is_assignment, with_assignments
 from navarch.planner.quota.limits import refusal
 
@@ -141,7 +142,7 @@ class Quotas(PolicySource):
             ledger.charged[key] = new
         ledger.used = add_resources((ledger.used, new, _negated(old)))
         was_counting = bool(ledger.uncounted)
-        is_uncounted = binding is not None and binding.spec.replicas is not None and usage is None
+        is_uncounted = binding is not None and is_counted(binding.spec) and usage is None
         (ledger.uncounted.add if is_uncounted else ledger.uncounted.discard)(key)
         if highest((old, new)) != new or (was_counting and not ledger.uncounted):
             self._requeue(ledger.waiting - {key})

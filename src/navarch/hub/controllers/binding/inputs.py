@@ -22,7 +22,6 @@ from navarch.objects.built_in import is_built_in
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import CRD, NAMESPACE, Key, Obj, labels_of
 from navarch.objects.pointers import dig
-from navarch.objects.quantities import Resources
 from navarch.planner.lookup import (
     TemplateLookup,
     can_be_placed,
@@ -34,6 +33,7 @@ from navarch.planner.model.inputs import Hold, Inputs
 from navarch.planner.placement.binding_metadata import binding_name, has_moved
 from navarch.planner.render import version_for
 from navarch.planner.rollout.deletions import unless_over
+from navarch.planner.scheduling import Pods
 
 _ORPHANED = Hold(
     "Orphaned", "the template was deleted with --cascade=orphan; delete this binding to remove the copies"
@@ -171,7 +171,7 @@ class InputReader:
     ) -> Inputs:
         state, policy = self._state, policy_match.policy
         binding, interpreter = state.bindings.of(key), state.interpreters.get(key.group_kind)
-        assumed: Mapping[str, Resources] = state.assumed.by_cluster
+        assumed: Mapping[str, Pods] = state.assumed.by_cluster
         if interpreter.blocking:  # Scripts run beside the event loop, so the decision needs a snapshot.
             assumed = {name: dict(used) for name, used in assumed.items()}
         users = binding.spec.required_by if binding else ()

@@ -103,7 +103,12 @@ def updated_status(before: ClusterStatus, found: ClusterStatus, now: datetime) -
     kept = {c.type: c for c in before.conditions if c.type != SAME_CLUSTER or not was_probed}
     status = replace(found if was_probed else before, conditions=tuple((kept | fresh).values()))
     if status.resource_summary is None:  # The member's pods are still being listed.
-        return replace(status, node_summary=before.node_summary, resource_summary=before.resource_summary)
+        return replace(
+            status,
+            node_summary=before.node_summary,
+            resource_summary=before.resource_summary,
+            room=before.room,
+        )
     return status
 
 

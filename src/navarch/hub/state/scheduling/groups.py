@@ -21,8 +21,8 @@ from navarch.kube import Name
 from navarch.objects.identity import GroupKind, Key, Obj, labels_of
 from navarch.planner.model.groups import Peers, groups_of, running_clusters
 from navarch.planner.model.inputs import Inputs
+from navarch.planner.model.sizes import with_size
 from navarch.planner.placement.groups import MAX_FOLLOWERS, is_outdated
-from navarch.planner.placement.policy import with_workload
 
 
 class _Group(NamedTuple):
@@ -135,7 +135,11 @@ class GroupIndex(PolicySource):
             self._interpreters.get(key.group_kind),
         )
         with suppress(InterpreterError):
-            return spec if interpreter.blocking else with_workload(spec, interpreter.workload(template))
+            return (
+                spec
+                if interpreter.blocking
+                else with_size(spec, interpreter.workload(template), by_room=True)
+            )
         return spec
 
     def _binding_changed(self, _: Name, old: Binding | None, new: Binding | None) -> None:

@@ -1,0 +1,1 @@
+"""Watches what a member has room for, and summarises it for its Cluster."""

@@ -1,0 +1,123 @@
+"""Records a workload's size in its binding, and tells which pods its copies run while that size changes."""
+
+from collections.abc import Mapping
+from dataclasses import replace as amend
+
+from msgspec.structs import replace
+
+from navarch.api.kinds.bindings import BindingSpec, Component, ReplicaRequirements
+from navarch.api.kinds.copies import CopyStatus
+from navarch.interpreters.interpreter import Workload
+from navarch.interpreters.status import count
+from navarch.planner.model.inputs import Hold, Inputs
+from navarch.planner.scheduling import Demand, Needs, Pods, divides
+
+OUTGROWN = Hold(
+    "Unschedulable", "no cluster has room for its components as they have grown, so it stays as it is"
+)
+_WAS_DIVIDED = Hold(
+    "CannotDivide",
+    "it now has several pod templates and cannot stay divided; `navarch rebalance` places it whole",
+)
+
+
+def with_size(spec: BindingSpec, workload: Workload | None, *, by_room: bool) -> BindingSpec:
+    """The spec with the workload's size. What admission acts on is stored only if it goes `by_room`."""
+    if workload is None:
+        return replace(spec, replicas=None, replica_requirements=None, components=(), previous_components=())
+    if workload.components:
+        before = spec.previous_components or spec.components
+        return replace(
+            spec,
+            replicas=None,
+            replica_requirements=None,
+            components=workload.components,
+            previous_components=before if spec.components and before != workload.components else (),
+        )
+    requirements, previous = workload.requirements, tuple[Component, ...]()
+    if not by_room:
+        requirements = _basics(requirements)
+    elif spec.replicas is not None and spec.wanted_clusters():
+        old = (
+            spec.previous_components[0].replica_requirements
+            if spec.previous_components
+            else spec.replica_requirements
+        )
+        if _basics(old) != _basics(requirements):
+            previous = (Component(name="replica", replicas=1, replica_requirements=old),)
+    return replace(
+        spec,
+        replicas=workload.replicas,
+        replica_requirements=requirements,
+        components=(),
+        previous_components=previous,
+    )
+
+
+def _basics(requirements: ReplicaRequirements | None) -> ReplicaRequirements | None:
+    if requirements is None or requirements.pod_spec is None:
+        return requirements
+    request, claim = requirements.resource_request, requirements.node_claim
+    return ReplicaRequirements(resource_request=request, node_claim=claim) if request or claim else None
+
+
+def previous_needs(spec: BindingSpec) -> Needs | None:
+    return (
+        Needs.of(spec.resource.namespace, None, spec.previous_components)
+        if spec.previous_components
+        else None
+    )
+
+
+def with_needs(demand: Demand, inputs: Inputs, spec: BindingSpec, workload: Workload) -> Demand:
+    """The demand with what the workload's pods need, and what those on its clusters needed before."""
+    needs = Needs.of(inputs.key.namespace, workload.requirements, workload.components)
+    if (previous := previous_needs(spec)) is None:
+        return amend(demand, needs=needs)
+    present = present_pods(inputs, spec, {target.name: target.replicas for target in demand.current})
+    return amend(
+        demand, needs=needs, present=present, has_grown=needs.has_components and needs.outgrows(previous)
+    )
+
+
+def present_pods(inputs: Inputs, spec: BindingSpec, shares: Mapping[str, int | None]) -> dict[str, Pods]:
+    """The pods that each share runs, for those that may not all be as the template now has them."""
+    if (previous := previous_needs(spec)) is None:
+        return {}
+    if spec.components:
+        return dict.fromkeys(shares, previous.pods())
+    needs, stored = Needs.of_binding(spec), inputs.stored_copies()
+    # In the decision that first sees a change, what the members call updated is still the old size.
+    is_sent = inputs.binding and _basics(inputs.binding.spec.replica_requirements) == _basics(
+        spec.replica_requirements
+    )
+    present: dict[str, Pods] = {}
+    for name, share in shares.items():
+        copy = inputs.reports.get(name) or stored.get(name)
+        updated = min(share or 0, count(copy.status, "updatedReplicas")) if is_sent and copy else 0
+        total = max(share or 0, count(copy.status, "replicas")) if updated and copy else share or 0
+        waiting = copy.blockage.unschedulable if copy and copy.blockage else 0
+        pods = needs.pods(updated - waiting)
+        for pod, number in previous.pods(total - updated).items():
+            pods[pod] = pods.get(pod, 0) + number
+        present[name] = pods
+    return present
+
+
+def without_replaced_pods(spec: BindingSpec, copies: Mapping[str, CopyStatus]) -> BindingSpec:
+    """Forgets the previous size of a replica once every copy is healthy at the new one."""
+    if not spec.previous_components or spec.components:
+        return spec
+    is_done = all(copy.applied and copy.health == "Healthy" for copy in copies.values())
+    return replace(spec, previous_components=()) if is_done else spec
+
+
+def undividable(stored: BindingSpec, spec: BindingSpec) -> Hold | None:
+    """A hold for a workload that has gained components while several clusters each run a part of it."""
+    if not spec.components or stored.components or stored.is_rebalanced:
+        return None
+    lists = [claim.clusters for claim in stored.claims]
+    if stored.placement and divides(stored.placement) and spec.placement and divides(spec.placement):
+        lists.append(stored.clusters)
+    is_divided = any(sum(1 for target in targets if target.replicas) > 1 for targets in lists)
+    return _WAS_DIVIDED if is_divided else None

@@ -1,0 +1,95 @@
+"""Puts the count of a cluster's room into words, for `navarch explain`."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from navarch.api.capacity.summary import Coarsening
+from navarch.errors import NavarchError
+from navarch.objects.quantities import write_amounts
+from navarch.objects.text import name_some
+from navarch.planner.scheduling.room.cluster import ClusterRoom, Fit
+from navarch.planner.scheduling.room.labels import NodeLabels
+from navarch.planner.scheduling.room.needs import Needs, PodGroup, PodNeeds, Pods
+from navarch.planner.scheduling.room.nodes import PODS, Nodes
+
+_MAX_TERMS = 5
+_COARSENINGS: dict[str, str] = {
+    Coarsening.AMOUNTS: "rounds free amounts down",
+    Coarsening.NODES: "leaves out some nodes",
+    Coarsening.RESOURCES: "leaves out the rarest resources",
+    Coarsening.QUOTAS: "merges the loosest quotas",
+    Coarsening.RUNTIME_CLASSES: "leaves out some RuntimeClasses",
+}
+
+
+def describe_room(room: ClusterRoom, needs: Needs, assumed: Pods, released: Pods) -> list[str]:
+    """The steps that lead to `room.count` of the same arguments."""
+    try:
+        return list(_steps(room, room.fit(needs, assumed, released), assumed, released))
+    except NavarchError as error:
+        return [f"it can run no such pod: {error}"]
+
+
+def _steps(room: ClusterRoom, fit: Fit, assumed: Pods, released: Pods) -> Iterator[str]:
+    if count := sum(assumed.values()):
+        yield f"room is set aside for {_some(count, 'pod')} placed there and not yet started"
+    if count := sum(released.values()):
+        yield f"what its present {_some(count, 'pod')} would free counts as room"
+    for group in fit.groups:
+        yield _describe_group(fit.nodes, group)
+    if len(fit.groups) > 1 and all(fit.nodes.count([group]) for group in fit.groups):
+        yield f"these pods {'also' if fit.nodes.count(fit.groups) else 'do not'} fit together"
+    if fit.quotas:
+        quota = min(fit.quotas)
+        left, needed = write_amounts({"left": quota.left, "needed": quota.needed}).values()
+        yield f"ResourceQuota {quota.quota} allows {quota.times}: {left} of {quota.resource} left / {needed}"
+    cuts = [
+        _COARSENINGS[cut] for cut in (room.summary.coarsened if room.summary else ()) if cut in _COARSENINGS
+    ]
+    if cuts:
+        yield f"there may be more room, since its summary {' and '.join(cuts)}"
+
+
+def _describe_group(nodes: Nodes, group: PodGroup) -> str:
+    request = write_amounts(dict(group.pod.request)).items()
+    size = ", ".join(f"{name} {amount}" for name, amount in request) or "no request"
+    subject = f"{group.component} needs {group.size}, and " if group.component else ""
+    fits = nodes.fits(group.pod)
+    if nodes.labels is None:
+        return f"{subject}its totals have room for {_some(sum(fits), 'pod')} ({size}); it reports no nodes"
+    sizes = sorted(Counter(filter(None, fits)).items(), reverse=True)
+    terms = [f"{_some(count, 'node')} x {fit}" for fit, count in sizes[:_MAX_TERMS]]
+    if rest := sizes[_MAX_TERMS:]:
+        terms.append(f"{sum(fit * count for fit, count in rest)} on the others")
+    total = f"{subject}its nodes have room for {_some(sum(fits), 'pod')} ({size})"
+    total += f": {' + '.join(terms)}" if terms else ""
+    if not fits:
+        return f"{total}; none is Ready and schedulable"
+    if not (causes := list(_why_not(nodes, nodes.labels, group.pod))):
+        return total
+    return f"{total}; of {len(fits)} Ready and schedulable, {', '.join(causes)}"
+
+
+def _why_not(nodes: Nodes, labels: NodeLabels, pod: PodNeeds) -> Iterator[str]:
+    """Counts the nodes that take no pod, each under the first test that it fails."""
+    left = labels.everything
+    omitted = name_some([key.removeprefix(".") for key in labels.omitted(pod.claim)])
+    unknown = f" (the summary is too large to hold {omitted})" if omitted else ""
+    for test, passed in ("nodeSelector", labels.selected(pod.claim)), ("affinity", labels.affine(pod.claim)):
+        if failed := left & ~passed:
+            yield f"{failed.bit_count()} outside the {test}{unknown}"
+        left &= passed
+    if failed := left & ~labels.tolerated(pod.claim):
+        keys = sorted({taint.key for taint in labels.barring_taints(pod.claim, failed)})
+        yield f"{failed.bit_count()} tainted {name_some(keys)}"
+    short: Counter[str] = Counter()
+    for node, is_allowed in enumerate(labels.allowed(pod.claim)):
+        for name, request in (*pod.request, (PODS, 1)) if is_allowed else ():
+            if name not in nodes.free or nodes.free[name][node] < request:
+                short[name] += 1
+                break
+    yield from (f"{count} short of {name}" for name, count in sorted(short.items()))
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
