@@ -1,13 +1,18 @@
 """What deciding and reporting cost, against the number of clusters. No server runs."""
 
 import gc
+import itertools
+import random
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from dataclasses import replace
+
+from msgspec import structs
 
 from benchmarks.figures import Figure, require
 from benchmarks.simulated import cluster_name, cluster_status
 from benchmarks.workloads import DEPLOYMENTS, policy, workload
+from navarch.api.capacity.tables import NODE_NAME, NodeTaint
 from navarch.api.delivery import Report
 from navarch.api.kinds.clusters import Cluster, ClusterSpec
 from navarch.api.kinds.kubestellar import BindingPolicy
@@ -19,8 +24,11 @@ from navarch.dialects.karmada import match_policy
 from navarch.dialects.kubestellar.claims import Subject, claim_of
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Catalog, Resource
+from navarch.member.capacity.nodes import MemberNode, pack_labels
+from navarch.member.capacity.summary import room_summary
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key, Obj
+from navarch.objects.quantities import parse_resources
 from navarch.planner.decide import decide
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.scheduling import Candidate
@@ -35,6 +43,8 @@ _DIVIDED = {
 _ROUNDS = 3
 _MAX_GROWTH = 1.5
 """Sorting and the processor's caches account for this much."""
+_BY_ROOM = {"replicaScheduling": {"weightPreference": {"dynamicWeight": "AvailableReplicas"}}}
+_NODES, _MAX_COST_OF_NODES = 100, 2.0
 
 
 async def planner(clusters: int = 2000, objects: int = 20) -> AsyncIterator[Figure]:
@@ -49,6 +59,54 @@ async def planner(clusters: int = 2000, objects: int = 20) -> AsyncIterator[Figu
         yield Figure(f"{name}: as a multiple of that on {clusters // 10}", after / before, _MAX_GROWTH)
     more, fewer = (_cost(_duplicated, small, count) for count in (10 * objects, objects))
     yield Figure(f"per copy, {10 * objects} objects as a multiple of {objects}", more / fewer, _MAX_GROWTH)
+    for figure in room_figures(large):
+        yield figure
+
+
+def room_figures(by_totals: Candidates) -> Iterator[Figure]:
+    """What it costs to count room node by node, against counting it from each cluster's totals."""
+    by_nodes = {name: _with_nodes(candidate) for name, candidate in by_totals.items()}
+    sizes = itertools.count(100)
+    for name, replicas in ("on every cluster", 5 * len(by_totals) // 2), ("of ten replicas", 10):
+        costs: tuple[list[float], list[float]] = [], []
+        for _ in range(2 * _ROUNDS):
+            for fleet, taken in zip((by_totals, by_nodes), costs, strict=True):
+                # A size of its own for each, so that no cluster can answer from memory.
+                inputs, start = _by_room(fleet, replicas, next(sizes)), time.process_time()
+                decide_and_report(inputs, everywhere=False)
+                taken.append((time.process_time() - start) * 1000)
+        totals, nodes = map(min, costs)
+        yield Figure(f"by room, {name}: ms on {len(by_nodes)} clusters of {_NODES} nodes", nodes)
+        yield Figure(f"by room, {name}: as a multiple of that by totals", nodes / totals, _MAX_COST_OF_NODES)
+
+
+def _with_nodes(candidate: Candidate) -> Candidate:
+    """The cluster with nodes of several types, some of them tainted, each with a load of its own."""
+    cluster = candidate.cluster
+    chance, nodes, requested = random.Random(cluster.name), [], {}
+    for number in range(_NODES):
+        name, cpus = f"node-{number}", chance.choice((8, 16, 32, 64))
+        labels = {
+            NODE_NAME: name,
+            "kubernetes.io/os": "linux",
+            "type": f"m{cpus}",
+            "zone": chance.choice("abc"),
+        }
+        offered = parse_resources({"cpu": cpus, "memory": f"{4 * cpus}Gi", "pods": 110})
+        taints = (NodeTaint("dedicated", "NoSchedule"),) if chance.random() < 0.05 else ()
+        nodes.append(MemberNode(True, True, offered, labels, taints))
+        used = {"cpu": f"{chance.randrange(1000 * cpus)}m", "memory": f"{chance.randrange(4096 * cpus)}Mi"}
+        requested[name] = parse_resources(used | {"pods": chance.randrange(5, 100)})
+    room = room_summary(pack_labels(nodes), requested)
+    return Candidate.of(structs.replace(cluster, status=structs.replace(cluster.status, room=room)))
+
+
+def _by_room(fleet: Candidates, replicas: int, size: int) -> Inputs:
+    template = workload("placed", 0)
+    template["spec"]["replicas"], pod = replicas, template["spec"]["template"]["spec"]
+    pod["containers"][0]["resources"] = {"requests": {"cpu": f"{size}m", "memory": f"{4 * size}Mi"}}
+    pod["nodeSelector"] = {"kubernetes.io/os": "linux"}
+    return inputs_for(template, fleet, placement=_BY_ROOM)
 
 
 def _cost(case: Callable[[Obj, Candidates], Inputs], fleet: Candidates, objects: int) -> float:
@@ -62,10 +120,10 @@ def _cost(case: Callable[[Obj, Candidates], Inputs], fleet: Candidates, objects:
     return min(costs) * 1e6 / (objects * len(fleet))
 
 
-def decide_and_report(inputs: Inputs) -> None:
+def decide_and_report(inputs: Inputs, *, everywhere: bool = True) -> None:
     """Two decisions, the second with a binding and reports, and one status."""
     first, fleet = decide(inputs), inputs.candidates
-    assert len(first.intents) == len(fleet)
+    assert len(first.intents) == len(fleet) if everywhere else first.intents
     assert first.binding is not None
     reports = {c: Report(key=i.key, action=i.action, digest=i.digest) for c, i in first.intents.items()}
     second = decide(replace(inputs, binding=first.binding, reports=reports, revisions=first.revisions))
