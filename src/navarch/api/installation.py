@@ -7,6 +7,7 @@ from navarch.api.admission.policies import admission_manifests
 from navarch.api.model import Model
 from navarch.api.schema import object_schema
 from navarch.api.served import SERVED, Column, ServedKind
+from navarch.api.webhooks.calls import INTERPRETER_PROXY
 from navarch.objects.identity import Obj
 from navarch.objects.rbac import RBAC_GROUP
 
@@ -66,6 +67,7 @@ def _roles() -> list[Obj]:
     reading = [_rule(kind.group, kind.plural, _READ) for kind in namespaced]
     views = gateway.VIEW_PROXY, gateway.MEMBER_PROXY, gateway.SERVICE_SHARING
     reading += [_rule(gateway.GROUP, name, ["get"]) for name in views]
+    reading.append(_rule(gateway.GROUP, INTERPRETER_PROXY, ["create"]))
     acting = _rule(gateway.GROUP, gateway.MEMBER_PROXY, ["create", "update", "patch", "delete"])
     writable = [kind for kind in namespaced if not (kind.hub_written or kind.binds_tenants)]
     writing = [_rule(kind.group, kind.plural, _WRITE) for kind in writable]
