@@ -88,7 +88,11 @@ class Copy:
                 raise ForeignOwnerError(OTHER_HUB + owner)
             if is_karmadas(live):
                 await karmada.check_revoked()
-            elif not (self.intent.handling.adopt or ownership.was_unjoined(live, self.hub_id)):
+            elif not (
+                self.intent.handling.adopt
+                or ownership.was_unjoined(live, self.hub_id)
+                or ownership.was_generated(live, self.hub_id)
+            ):
                 raise ConflictingObjectError(
                     f"{CONFLICT}the member already has an object of this name that Navarch does not manage; "
                     "set conflictResolution: Overwrite to adopt it"

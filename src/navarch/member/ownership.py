@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from navarch.api import marks
+from navarch.api.services.exports import GENERATED_BY
 from navarch.member.karmada_takeover import is_karmadas, karmadas_managers
 from navarch.objects.identity import Obj, annotations_of, clone, labels_of, managed_fields
 from navarch.objects.pointers import dig, drop
@@ -40,7 +41,7 @@ def adoption(obj: Obj, hub_id: str) -> Obj:
     else:
         patch = takeover(obj, hub_id, body)
     works = dict.fromkeys(sorted(marks.KARMADA_ONLY))
-    patch["metadata"]["labels"] = works | {marks.HUB: hub_id}
+    patch["metadata"]["labels"] = works | {marks.HUB: hub_id, GENERATED_BY: None}
     patch["metadata"]["annotations"] = works | {marks.ADOPTED: "true", marks.LAST_APPLIED: None}
     return patch
 
@@ -121,6 +122,11 @@ def was_unjoined(obj: Obj, hub_id: str) -> bool:
     """Whether this hub released the object when its cluster left, and nobody has taken it since."""
     is_marked = annotations_of(obj).get(marks.RELEASED_BY) == _release_mark(obj, hub_id)
     return is_marked and owner_of(obj) is None and not is_karmadas(obj)
+
+
+def was_generated(obj: Obj, hub_id: str) -> bool:
+    """Whether this hub made the object for a ClusterSet. A template of its name takes it over."""
+    return labels_of(obj).get(GENERATED_BY) == hub_id
 
 
 def reclamation(obj: Obj, hub_id: str) -> Obj:

@@ -1,0 +1,1 @@
+"""The controllers of ClusterSets, ServiceExports and ServiceImports."""

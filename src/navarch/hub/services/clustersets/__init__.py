@@ -1,0 +1,1 @@
+"""Reads the exports of members, and writes their imports."""
