@@ -11,6 +11,8 @@ from navarch.admin.discovery import resource_of
 from navarch.admin.restore import begin_restore, check_name
 from navarch.api import marks, served
 from navarch.api.installation import HUB_RECORD, hub_manifests
+from navarch.api.services.definitions import mcs_crd
+from navarch.api.services.exports import MCS_CRDS, PREINSTALLED
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, Resource, UnreachableError, discover
 from navarch.kube.resources import CONFIG_MAPS, CRDS, NAMESPACES, NODES
@@ -78,6 +80,7 @@ async def _prepare(client: Client, wanted_id: str | None, allow_nodes: bool, res
                 f"the API server does not serve {manifest['kind']}; a hub needs Kubernetes 1.30 or later"
             )
         await install(client, resource, manifest)
+    await _install_mcs_crds(client)
     await _until_served(client)
     if restore and not (await begin_restore(client, restore)).holds:
         log.warning("this restore has been released, so --restore holds nothing", restore=restore)
@@ -100,6 +103,13 @@ def marked(manifest: Obj) -> Obj:
     labels = metadata.get("labels", {}) | {marks.SYSTEM: "true"}
     annotations = metadata.get("annotations", {}) | {marks.DIGEST: digest(manifest)}
     return manifest | {"metadata": metadata | {"labels": labels, "annotations": annotations}}
+
+
+async def _install_mcs_crds(client: Client) -> None:
+    """One that is there stays as it is, since it may be a user's own, and of another version."""
+    for kind, name in MCS_CRDS.items():
+        if await client.get(CRDS, name) is None:
+            await client.create(CRDS, mcs_crd(kind, {PREINSTALLED: "true"}))
 
 
 async def _until_served(client: Client) -> None:

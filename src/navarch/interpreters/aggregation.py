@@ -135,7 +135,7 @@ def carry(statuses: Sequence[Obj], fields: Iterable[str]) -> Obj:
     return carried
 
 
-_ABNORMAL_TRUE = frozenset({"Reconciling", "Stalled", "Degraded", "Failed", "ScalingLimited"})
+_ABNORMAL_TRUE = frozenset({"Reconciling", "Stalled", "Degraded", "Failed", "ScalingLimited", "Conflict"})
 """Conditions that are True for the template if they are on any copy. Others must be True on all."""
 
 

@@ -5,10 +5,12 @@ from functools import partial
 
 from navarch.api.kinds.bindings import Dependency
 from navarch.api.kinds.selectors import LabelSelector
+from navarch.api.services.exports import derived_name
 from navarch.interpreters.aggregation import CopySet
 from navarch.interpreters.causes import built_in
 from navarch.interpreters.custom.described import Described, filled_in
 from navarch.interpreters.references import Reference, collect
+from navarch.interpreters.status import conditions_of, status_of
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig, drop, is_declared, put
 
@@ -84,7 +86,7 @@ class _Service(_Ingress):
 class _ServiceImport(Described):
     def dependencies(self, manifest: Obj) -> Sequence[Dependency]:
         namespace = dig(manifest, "metadata", "namespace") or ""
-        name = f"derived-{dig(manifest, 'metadata', 'name')}"
+        name = derived_name(dig(manifest, "metadata", "name") or "")
         slices = LabelSelector(match_labels={"kubernetes.io/service-name": name})
         derived = partial(Dependency, namespace=namespace)
         return [
@@ -111,4 +113,9 @@ INGRESS = _Ingress(
     healthy=(_has_address,),
     examine=built_in.of_load_balancer,
 )
-SERVICE_IMPORT = _ServiceImport()
+SERVICE_IMPORT = _ServiceImport(
+    member_fields=(filled_in("ips"), filled_in("ipFamilies")),
+    carried=("clusters", "endpointSliceObjects"),
+    conditions=("Ready",),
+    healthy=(lambda copy: dig(conditions_of(status_of(copy)), "Ready", "status") != "False",),
+)
