@@ -22,6 +22,9 @@ from navarch.hub.controllers.charts.fetcher import ChartFetcher
 from navarch.hub.controllers.charts.status import ChartStatusController
 from navarch.hub.controllers.cluster.controller import ClusterController
 from navarch.hub.controllers.cluster.orphans import OrphanController
+from navarch.hub.controllers.clustersets.derived import DerivedServiceController
+from navarch.hub.controllers.clustersets.imports import ImportController
+from navarch.hub.controllers.clustersets.sets import ClusterSetController
 from navarch.hub.controllers.collectors.combined_status import CombinedStatusController
 from navarch.hub.controllers.collectors.controller import CollectorController
 from navarch.hub.controllers.crd_protection import CrdProtectionController
@@ -43,6 +46,8 @@ from navarch.hub.controllers.status.problems import PolicyProblemController
 from navarch.hub.controllers.status.template import TemplateStatusWriter
 from navarch.hub.search.cache import SearchCache
 from navarch.hub.search.watch_cache import MemoryBudget
+from navarch.hub.services.clustersets.scope import ExportScope
+from navarch.hub.services.clustersets.watches import ExportWatches
 from navarch.hub.state.hub_state import HubState
 from navarch.planner.brake import BrakeCount
 
@@ -130,6 +135,7 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
         MultiClusterServiceController(
             state.multi_cluster_services, routes, templates, fleet, access, dispatch, expected
         ),
+        *_export_controllers(state, relay),
         # Kinds.
         CustomizationController(state.definitions.customizations, interpreters, dispatch),
         CrdProtectionController(client, state.definitions),
@@ -138,4 +144,15 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
         OrphanController(state.hub_id, fleet.store, bindings, members, state.member_epochs, undecided),
         CsrController(client, state.hub_id, fleet.store),
         RegistryController(SearchCache(client, templates, fleet, members, budget, options.search_secrets)),
+    ]
+
+
+def _export_controllers(state: HubState, relay: RelayController) -> list[Controller]:
+    scope = ExportScope(state.client, state.fleet, state.bindings)
+    watches = ExportWatches(state.hub_id, scope, state.fleet, state.member_clients, relay.verify)
+    imports = ImportController(state.hub_id, scope, watches, state.access, state.routes)
+    return [
+        imports,
+        ClusterSetController(scope, watches, imports, state.fleet, state.member_clients),
+        DerivedServiceController(state.client, state.templates, state.bindings),
     ]
