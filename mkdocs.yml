@@ -23,6 +23,7 @@ nav:
       - guides/overrides.md
       - guides/order.md
       - guides/failover.md
+      - guides/cluster-sets.md
       - guides/teams.md
       - guides/quotas.md
       - guides/autoscaling.md
