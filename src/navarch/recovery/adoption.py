@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass, field
+from functools import partial
 
 from navarch.admin.discovery import resource_of
 from navarch.admin.wrapping import envelope_for, is_only_placed_wrapped
@@ -12,7 +13,7 @@ from navarch.api.kinds.envelopes import unwrap
 from navarch.api.kinds.propagation import PropagationPolicy
 from navarch.errors import NavarchError
 from navarch.hub.cache.sources import claims_on
-from navarch.interpreters.interpreter import Interpreter, Share
+from navarch.interpreters.interpreter import Interpreter, Share, run_interpreter
 from navarch.kube import Catalog, Client, KubeError
 from navarch.kube.resources import NAMESPACES
 from navarch.kube.runtime.queue import gather_bounded
@@ -192,15 +193,18 @@ async def _objects_for(simulation: Simulation, key: Key, copies: Mapping[str, Ob
     if why := ineligibility(unwrap(envelope_for(first)[-1]) if needs_envelope else first, named=True):
         raise NavarchError(f"it cannot be a template: {why}")
     interpreter, placement = state.interpreters.get(key.group_kind), simulation.placement_of(first)
-    replicas = replicas_of(interpreter, copies)
+    replicas = await run_interpreter(interpreter, partial(replicas_of, interpreter, copies))
     objects: list[Obj] = []
     template = next(iter(state.templates.envelopes.holding(key)), None)
     if template is None and resource and not needs_envelope:
         template = await simulation.overlay.get(resource, key.name, key.namespace)
     if template is None:
         divided = divides(placement) if placement else len(set(replicas.values())) > 1
-        template = template_from(copies, interpreter, manager_name(state.hub_id), divided=divided)
-        start = start_from_value(placement, interpreter, copies) if placement else ""
+        make = partial(template_from, copies, interpreter, manager_name(state.hub_id), divided=divided)
+        template = await run_interpreter(interpreter, make)
+        start = await run_interpreter(
+            interpreter, lambda: start_from_value(placement, interpreter, copies) if placement else ""
+        )
         *objects, stored = envelope_for(template) if needs_envelope else [template]
         objects.append(starting_from(stored, start) if start else stored)
         template = unwrap(stored) if needs_envelope else template

@@ -73,7 +73,7 @@ class ReleaseObjects:
     ) -> None:
         self._client, self._interpreters, self._diagnoser = client, interpreters, diagnoser
         self._tasks, self._wake = tasks, wake
-        self._observer = Observer(interpreters, diagnoser, self.changed)
+        self._observer = Observer(interpreters, diagnoser, self.changed, asks_webhooks=False)
         self._contents: dict[Key, Contents] = {}
         self._watches: dict[Resource, tuple[Informer[bool], asyncio.Task[None]]] = {}
 
@@ -170,7 +170,7 @@ class ReleaseObjects:
             repair = Repair(
                 client=self._client,
                 resource=resource,
-                interpreter=self._interpreters.get(key.group_kind),
+                interpreter=self._interpreters.without_webhooks(key.group_kind),
                 handling=handling,
                 memory=obj.memory,
                 confirm=confirm,
