@@ -11,13 +11,20 @@ from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.envelopes import envelope_named_by
 from navarch.api.model import load
+from navarch.api.scheduling import REPLICAS_BLOCKED
 from navarch.objects.identity import GroupKind, Obj
 from navarch.objects.text import name_some
 from navarch.planner.status.copy_state import CopyHealth, CopyState, copy_health, copy_state, describe_health
 from navarch.views.copies import repeated_conditions, replicas_by_cluster
 from navarch.views.rollouts import UNDER_WAY, describe_rollout
 
-_BAD_IF_TRUE = (conditions.DRIFTED, conditions.REMOVAL_HELD, conditions.CLAIMS_DISAGREE, conditions.MOVING)
+_BAD_IF_TRUE = (
+    conditions.DRIFTED,
+    conditions.REMOVAL_HELD,
+    conditions.CLAIMS_DISAGREE,
+    conditions.MOVING,
+    REPLICAS_BLOCKED,
+)
 _JOB = GroupKind("batch", "Job")
 _MAX_CAUSES = 3
 

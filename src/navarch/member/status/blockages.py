@@ -31,10 +31,7 @@ async def find_blockage(
     status = status_of(live)
     waiting = [pod for pod in index.owned_by(key) if pod.state.stage is PodStage.UNSCHEDULED]
     unschedulable = sum(_is_refused(pod.state) for pod in waiting)
-    messages = [cause.message for cause in causes]
-    if not is_built_in(key.group):  # No cause is read from most of an operator's conditions.
-        messages += [str(found.get("message")) for found in conditions_of(status).values()]
-    over_quota = any(map(_QUOTA_REFUSAL.search, messages))
+    over_quota = _is_over_quota(key, status, causes)
     if not (unschedulable or over_quota):
         return None
     existing = count(status, "active" if key.group_kind == JOB else "replicas")
@@ -58,28 +55,45 @@ async def find_blockage(
     )
 
 
+def _is_over_quota(key: Key, status: Obj, causes: Sequence[Cause]) -> bool:
+    messages = [cause.message for cause in causes]
+    if not is_built_in(key.group):
+        if "replicas" not in status:
+            return False  # Without that count, replicas that run would pass for refused ones.
+        messages += [str(found.get("message")) for found in conditions_of(status).values()]
+    return any(map(_QUOTA_REFUSAL.search, messages))
+
+
 def _is_refused(pod: PodState) -> bool:
     is_overdue = time.time() - pod.since >= GRACE_SECONDS
     return pod.cause is not None and pod.cause.reason == "Unschedulable" and is_overdue
 
 
 async def _pinned_ordinals(client: Client, stateful_set: Obj) -> int | None:
-    """How many it must keep, as it shrinks from its last ordinal. None if its pods share a bound claim."""
-    name, namespace = stateful_set["metadata"]["name"], stateful_set["metadata"]["namespace"]
-    shared, own = mounted_claims(stateful_set), claim_templates(stateful_set)
-    bound = await _bound_claims(client, namespace) if shared or own else set()
-    if bound.intersection(shared):
-        return None
+    namespace = stateful_set["metadata"]["namespace"]
+    has_claims = mounted_claims(stateful_set) or claim_templates(stateful_set)
     labels = dig(stateful_set, "spec", "selector", "matchLabels") or {}
     pods = await client.list(PODS, namespace, labels=",".join(f"{k}={v}" for k, v in labels.items()))
-    used = {pod["metadata"]["name"] for pod in pods if pod["spec"].get("nodeName")}
-    used |= {
-        claim.removeprefix(f"{part}-") for part in own for claim in bound if claim.startswith(f"{part}-")
-    }
-    ordinals = (re.fullmatch(rf"{re.escape(name)}-(\d{{1,9}})", pod) for pod in used)
+    scheduled = {pod["metadata"]["name"] for pod in pods if pod["spec"].get("nodeName")}
+    return pinned_replicas(
+        stateful_set, scheduled, await _bound_claims(client, namespace) if has_claims else set()
+    )
+
+
+def pinned_replicas(stateful_set: Obj, scheduled: set[str], bound: set[str]) -> int | None:
+    """How many it must keep, as it shrinks from its last ordinal. None if its pods share a bound claim.
+
+    `scheduled` names the pods that have a node, and `bound` the claims that have a volume.
+    """
+    if bound.intersection(mounted_claims(stateful_set)):
+        return None
+    name = re.escape(stateful_set["metadata"]["name"])
+    prefixes = "|".join(map(re.escape, claim_templates(stateful_set)))
+    pod, claim = re.compile(rf"{name}-(\d{{1,9}})"), re.compile(rf"(?:{prefixes})-{name}-(\d{{1,9}})")
     start, wanted = count(stateful_set, "spec", "ordinals", "start"), count(stateful_set, "spec", "replicas")
-    needed = (int(found[1]) - start + 1 for found in ordinals if found)
-    return max((size for size in needed if 0 < size <= wanted), default=0)
+    used = (*map(pod.fullmatch, scheduled), *map(claim.fullmatch, bound))
+    sizes = (int(found[1]) - start + 1 for found in used if found)
+    return max((size for size in sizes if 0 < size <= wanted), default=0)
 
 
 async def _bound_claims(client: Client, namespace: str) -> set[str]:

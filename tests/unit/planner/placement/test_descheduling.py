@@ -9,8 +9,10 @@ from msgspec.structs import replace
 from navarch.api import marks
 from navarch.api.conditions import find_condition
 from navarch.api.kinds.copies import Blockage
+from navarch.api.model import dump
 from navarch.hub.controllers.status.story import of_decision
 from navarch.objects.identity import Key
+from navarch.views.objects import object_row
 from tests.support.manifests import job, labelled, propagation_policy
 from tests.support.model_hub import ModelHub, member
 from tests.support.placing import AGGREGATED, DYNAMIC, EQUAL, NOW, fleet, on, spread
@@ -99,6 +101,7 @@ def test_they_wait_first_and_a_restart_keeps_the_time():
     assert hub.decisions[KEY].wake_at == wait.due == hub.now - timedelta(minutes=4) + timedelta(seconds=601)
     found = find_condition(hub.binding(SHOP).status.conditions, "ReplicasBlocked")
     assert found.message.startswith("a: 3 of its replicas cannot start beside the 1 that run, since no node")
+    assert f"ReplicasBlocked=True: {found.message}" in object_row(dump(hub.binding(SHOP))).problems
     assert (hub.restart().spec.blocked, hub.replicas(SHOP)) == ((wait,), {"a": 4, "b": 4})
     assert hub.restart().replicas(SHOP) == {"a": 1, "b": 7}
     assert hub.events == [
