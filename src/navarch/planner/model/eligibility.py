@@ -11,9 +11,11 @@ from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.envelopes import envelope_of
 from navarch.api.problems import ProblemReason
 from navarch.api.served import SERVED
+from navarch.api.services.exports import PREINSTALLED
 from navarch.errors import NavarchError
 from navarch.objects.identity import (
     CONFIG_MAP,
+    CRD,
     NAMESPACE,
     SECRET,
     GroupKind,
@@ -123,6 +125,8 @@ def needs_name(key: Key, obj: Obj) -> str:
     """What the object is, if it belongs to the hub's own running, and a broad selector must pass it over."""
     if _is_helms_record(key, obj):
         return "Helm's record of a release"
+    if key.group_kind == CRD and PREINSTALLED in labels_of(obj):
+        return "a CRD that the hub installed"
     if key.group_kind == _SIGNING_REQUEST and _AGENT_GROUPS.intersection(dig(obj, "spec", "groups") or ()):
         return "an agent's certificate request"
     return "the namespace default" if key == _DEFAULT_NAMESPACE and not envelope_of(obj) else ""
