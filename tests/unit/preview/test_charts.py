@@ -20,6 +20,7 @@ from tests.support.manifests import (
 )
 from tests.support.planning import actions, binding_policy, clusters, edits, plan_offline
 from tests.support.repositories import helm_chart, http_repository, put_helm_on_path
+from tests.support.stateful import volume_claim
 
 FLEET = clusters("east", "west")
 _DERIVED = """
@@ -94,12 +95,13 @@ def test_a_new_chart_shows_its_objects_in_every_dialect(chart):
 
 
 def test_an_upgrade_shows_only_what_changes(chart):
-    old = chart(values={"image": "paint:1", "extra": [config_map("store", "old")]})
+    old = chart(values={"image": "paint:1", "extra": [config_map("store", "old"), volume_claim("store")]})
     east, _ = plan_offline(
         chart(version="1.1.0", values={"image": "paint:2"}), base=[*FLEET, old, placing(old)]
     ).changes
     found = sections(east)
     assert "-name: old" in found.pop("ConfigMap old: removed")
+    assert found.pop("PersistentVolumeClaim data: removed")  # From the release, and not from the member.
     assert found == {
         "ConfigMap paint: changed": ["-version: 1.0.0", "+version: 1.1.0"],
         "Deployment paint: changed": ["-- image: paint:1", "+- image: paint:2"],

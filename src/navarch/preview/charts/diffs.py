@@ -16,7 +16,7 @@ from navarch.api.helm import HELM_CHART, HelmRelease
 from navarch.api.kinds.bindings import PendingDrop
 from navarch.errors import NavarchError
 from navarch.helm.program import HelmError
-from navarch.interpreters.chart_secrets import without_words, words_in
+from navarch.interpreters.chart_secrets import without_words
 from navarch.interpreters.masking import MASK, Mask
 from navarch.kube import Catalog, discover
 from navarch.kube.errors import is_forbidden
@@ -143,12 +143,11 @@ class ChartDiffs:
             else _Objects(old_rendering if old else _NOTHING, old or new)
         )
         text = ("" if adopted else change.diff) + "".join(_sections(before, after))
-        change = replace(
-            change, diff=text, restarts=_restarts(before, after), note=_note(change, before, after)
-        )
         keep_data = new.metadata.annotations.get(marks.RETAIN_DATA) != "false"
         going = dropped(before.installed, after.installed if stays else (), keep_data=keep_data)
         self._drops[change.cluster, change.key] = size_of(going, "")
+        note = "; ".join(filter(None, (change.note, _warning(before, after, going))))
+        change = replace(change, diff=text, restarts=_restarts(before, after), note=note)
         places = zip(after.plain, outputs, strict=True)
         changed = [it for at, it in places if not stays or before.plain.get(at) != after.plain[at]]
         return await self._checked(change, old, new, changed, upgrade=stays)
@@ -192,8 +191,8 @@ class ChartDiffs:
         if refusal is None:
             return change
         cluster = state.fleet.candidates[change.cluster].cluster
-        plain, shown = await self._renderer.render(new, cluster, upgrade=upgrade)
-        message = without_words(refusal.message, words_in(plain) - words_in(shown))
+        hidden = await self._renderer.secret_words(new, cluster, upgrade=upgrade)
+        message = without_words(refusal.message, hidden)
         return replace(change, waits=message, refused=True, invalid=refusal.is_invalid)
 
     async def _existing(self, change: Change, new: HelmRelease) -> ExistingRelease:
@@ -252,14 +251,12 @@ def _restarts(before: _Objects, after: _Objects) -> bool:
     return any(not is_hook(new) and restarts_pods(old, new) for old, new in pairs)
 
 
-def _note(change: Change, before: _Objects, after: _Objects) -> str:
+def _warning(before: _Objects, after: _Objects, going: Sequence[Obj]) -> str:
     """What a reader who skips the diff must not miss."""
     if before.plain and before.namespace != after.namespace:
-        warning = f"the release in {before.namespace} is uninstalled"
-    else:
-        gone = (place for place, old in before.plain.items() if place not in after.plain and not is_hook(old))
-        warning = f"it removes {names}" if (names := name_some([str(key) for key, _ in gone])) else ""
-    return "; ".join(filter(None, (change.note, warning)))
+        return f"the release in {before.namespace} is uninstalled"
+    names = [str(key) for (key, _), manifest in before.plain.items() if manifest in going]
+    return f"it removes {name_some(names)}" if names else ""
 
 
 def _is_test(manifest: Obj) -> bool:

@@ -1,7 +1,6 @@
 """Lets a preview's Helm read a member for `lookup`, as the user and through the hub's proxy."""
 
 import base64
-import gzip
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,13 +14,6 @@ from navarch.objects.identity import Obj
 from navarch.preview.charts.variation import shifted
 
 _SECRETS = re.compile(r"/api/v1(/namespaces/[^/]+)?/secrets(/[^/]+)?")
-_LOOKUP = re.compile(rb"\blookup\b|\.tgz\0")
-"""A subchart that is an archive of its own may call it too."""
-
-
-def may_look_up(archive: bytes, values: bytes) -> bool:
-    """Whether the chart may call `lookup`. If not, clusters with the same values share one rendering."""
-    return bool(_LOOKUP.search(values) or _LOOKUP.search(gzip.decompress(archive)))
 
 
 @dataclass(kw_only=True)

@@ -37,7 +37,7 @@ from navarch.objects.documents import parse_documents
 from navarch.objects.identity import SECRET, Key, Obj
 from navarch.objects.pointers import dig, pick
 from navarch.preview.adoption import MemberReader
-from navarch.preview.charts.lookups import LookupRelay, may_look_up
+from navarch.preview.charts.lookups import LookupRelay
 from navarch.preview.charts.variation import RANDOM, Output, shifted, without_variation
 
 NO_LOOKUP = "the chart's `lookup` finds nothing in this preview, since "
@@ -45,6 +45,7 @@ _ON_A_MEMBER = "--dry-run=server", "--take-ownership", "--disable-openapi-valida
 """`refusals` checks owners and fields, and names the object."""
 _MAX_AT_ONCE = 4
 _TIMEOUT_SECONDS = 60
+_LOOKUP, _CLOCK = re.compile(rb"lookup\b"), re.compile(rb"(now|ago)\b|\b(date|htmlDate|durationRound)")
 _SOURCE = re.compile(rb"^---\n# Source: (.*)\n", re.MULTILINE)
 
 
@@ -98,6 +99,14 @@ class ChartRenderer:
         """As Helm gives it, with nothing hidden."""
         return (await self._first_run(release, cluster, upgrade=upgrade)).outputs
 
+    async def secret_words(self, release: HelmRelease, cluster: Cluster, *, upgrade: bool) -> set[str]:
+        """The words in the release's objects that come of Secrets."""
+        first = await self._first_run(release, cluster, upgrade=upgrade)
+        if not (release.spec.secret_values or first.has_read_secrets):
+            return set()
+        plain, shown = await self.render(release, cluster, upgrade=upgrade)
+        return words_in(plain) - words_in(shown)
+
     async def _once(self, key: object, work: Callable[[], Awaitable[Any]]) -> Any:
         if key not in self._results:
             self._results[key] = asyncio.ensure_future(work())
@@ -111,11 +120,9 @@ class ChartRenderer:
         """Helm asks a member only about kinds that it serves, which those of a new CRD are not."""
         spec, values = release.spec, msgspec.json.encode(release.spec.values)
         likeness = release.metadata.name, spec.digest, spec.secret_values, values
-        alone, place = (
-            _Job(likeness, _flags(release, cluster, upgrade=upgrade), "", release),
-            (cluster.name, likeness[0]),
-        )
-        if self._proxy is None or not await self._looks_up(release, values):
+        alone = _Job(likeness, _flags(release, cluster, upgrade=upgrade), "", release)
+        place = cluster.name, release.metadata.name
+        if self._proxy is None or not await self._may_call(release, _LOOKUP):
             return await self._checked_run(alone)
         if not cluster.ready:
             self.blind[place] = "the member is not ready"
@@ -134,9 +141,16 @@ class ChartRenderer:
                     return run
             raise
 
-    async def _looks_up(self, release: HelmRelease, values: bytes) -> bool:
-        search = partial(asyncio.to_thread, may_look_up, await self._archive(release), values)
-        return bool(await self._once(("lookup", release.spec.digest, values), search))
+    async def _may_call(self, release: HelmRelease, function: re.Pattern[bytes]) -> bool:
+        """Whether the chart names the function, or its values do for `tpl`, or it has a packed subchart."""
+        archive = await self._archive(release)
+
+        def search() -> bool:
+            files = gzip.decompress(archive)
+            return b".tgz\0" in files or bool(function.search(files))
+
+        in_chart = await self._once((function, release.spec.digest), partial(asyncio.to_thread, search))
+        return bool(in_chart or function.search(msgspec.json.encode(release.spec.values)))
 
     async def _checked_run(self, job: _Job) -> _Run:
         run: _Run = await self._once(job, partial(self._run_hiding_errors, job))
@@ -158,7 +172,8 @@ class ChartRenderer:
 
     async def _render(self, first: _Run) -> Rendering:
         job, spec = first.job, first.job.release.spec
-        await asyncio.sleep(1 - time.time() % 1)  # A time of day then differs too.
+        if await self._may_call(job.release, _CLOCK):
+            await asyncio.sleep(1 - time.time() % 1)  # A time of day then differs too.
         second = (await self._run_hiding_errors(job)).outputs
         plain = without_variation(first.outputs, second, RANDOM)
         if not (spec.secret_values or first.has_read_secrets):
