@@ -15,6 +15,7 @@ CHART_READY = "Ready"
 - `Progressing`: the chart is being fetched, or some release is on its way.
 - `ChartNotFound`: the chart cannot be fetched. The hub keeps trying.
 - `Failing`: Helm or an object of the release fails. The message names the clusters and causes.
+- `RemovalHeld`: the deletion brake holds an edit that removes objects.
 - `NoPolicy`: nothing places the chart.
 - Any reason of the binding's `Scheduled` or `Dispatching`, such as `RenderFailed` for bad values.
 """

@@ -152,8 +152,10 @@ async def brake(
         print(f"\n{len(held)} removals are held. Undo the change, or run `navarch brake release`.")
     else:
         result = "removed" if action == "release" else "left in place, unmanaged"
-        what = "copies" if not any(copy.detail for copy in held) else "copies, or parts of releases,"
-        print(f"{len(held)} {what} will be {result}.")
+        if copies := [copy for copy in held if not copy.detail]:
+            print(f"{len(copies)} copies will be {result}.")
+        if edits := len(held) - len(copies):
+            print(f"What edits take out of {count(edits, 'release')} will be {result}.")
 
 
 def _used_by(users: list[SelectedCopy], bindings: list[Binding]) -> list[SelectedCopy]:

@@ -3,14 +3,22 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from navarch.api.conditions import DISPATCHING, ROLLED_OUT, SCHEDULED, Condition, condition, find_condition
+from navarch.api.conditions import (
+    DISPATCHING,
+    REMOVAL_HELD,
+    ROLLED_OUT,
+    SCHEDULED,
+    Condition,
+    condition,
+    find_condition,
+)
 from navarch.api.kinds.bindings import BindingStatus
 from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.envelopes import CLASH, ENVELOPE_READY, envelope_of
 from navarch.interpreters.status import conditions_of, status_of, whole_number
 from navarch.objects.identity import GroupKind, Key, Obj
 from navarch.objects.pointers import dig
-from navarch.planner.model.results import ExpectedState
+from navarch.planner.model.results import ExpectedState, Role
 from navarch.planner.status.binding import by_cluster, placed_copies
 from navarch.planner.status.copy_state import CopyHealth, copy_health, copy_state, describe_health
 
@@ -27,6 +35,10 @@ def ready_condition(expected: ExpectedState, status: BindingStatus) -> Condition
     for type_ in (SCHEDULED, DISPATCHING):
         if (found := find_condition(status.conditions, type_)) and found.status == "False":
             return not_ready(found.reason, found.message)
+    if (held := find_condition(status.conditions, REMOVAL_HELD)) and any(
+        target.hold and target.role is Role.PLACED for target in expected.targets
+    ):
+        return not_ready(REMOVAL_HELD, held.message)
     if not (copies := placed_copies(expected, status.aggregated_status)):
         return not_ready("NoClusterFit", "no cluster is targeted")
     if failing := [copy for copy in copies if _is_failing(copy, status)]:

@@ -6,6 +6,7 @@ from navarch.api import marks
 from navarch.api.conditions import REMOVAL_HELD, find_condition
 from navarch.api.delivery import Drop
 from navarch.objects.identity import Key
+from navarch.planner.status.envelope import ready_condition
 from tests.support.dialects import binding_policy
 from tests.support.staged_fleet import chart, definition_of, rollout_policy, wave
 
@@ -39,6 +40,8 @@ def test_an_edit(staged, drops, versions):
     held = [name for name, version in zip("abc", versions, strict=True) if version == "1"]
     assert (staged.versions(PAINT), [drop.name for drop in binding.spec.drops]) == (versions, held)
     assert bool(find_condition(binding.status.conditions, REMOVAL_HELD)) == bool(held)
+    ready = ready_condition(staged.hub.state.expected_states[Key.of(PAINT)], binding.status)
+    assert ready.reason == ("RemovalHeld" if held else "Available")
 
 
 def test_the_first_answer_stands_for_the_clusters_that_have_yet_to_give_one(staged):
