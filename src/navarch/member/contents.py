@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 
 import structlog
 
+from navarch.api.services.exports import GENERATED_BY
 from navarch.api.services.slices import RELAYED_BY
 from navarch.errors import NavarchError
 from navarch.interpreters.custom.definitions import defined_kind
@@ -107,7 +108,7 @@ def _is_made_for_account(secret: Obj) -> bool:
 def _is_incidental(obj: Obj, catalog: Catalog) -> bool:
     """Whether the object is there only because another in its namespace is or was, or is a mere mirror."""
     metadata = obj["metadata"]
-    if metadata.get("deletionTimestamp"):
+    if metadata.get("deletionTimestamp") or GENERATED_BY in labels_of(obj):
         return True
     if obj["kind"] == "ClusterServiceVersion" and "olm.copiedFrom" in labels_of(obj):
         return True
