@@ -23,11 +23,13 @@ nav:
       - guides/overrides.md
       - guides/order.md
       - guides/failover.md
+      - guides/capacity.md
+      - guides/autoscaling.md
+      - guides/scheduled-scaling.md
+      - guides/services.md
       - guides/cluster-sets.md
       - guides/teams.md
       - guides/quotas.md
-      - guides/autoscaling.md
-      - guides/scheduled-scaling.md
       - guides/add-ons.md
       - guides/plan.md
       - guides/pipeline.md
