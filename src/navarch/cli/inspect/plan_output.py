@@ -104,8 +104,10 @@ def _summary(plan: Plan) -> str:
         held = f" {len(plan.retained)} retained.{held}"
     if plan.unscheduled:
         held += f" {count(len(plan.unscheduled), 'object')} cannot be scheduled."
+    if plan.unanswered:
+        held += f" The plan is incomplete: {count(len(plan.unanswered), 'webhook')} gave no answer."
     if not plan.changes:
-        return f"No changes.{held}"
+        return f"No {'known ' if plan.unanswered else ''}changes.{held}"
     totals = Counter(change.action for change in plan.changes)
     clusters = {change.cluster for change in plan.changes}
     parts = ", ".join(f"{totals[action]} to {action}" for action in ("create", "update", "delete"))
