@@ -94,6 +94,9 @@ def _of_claims(inputs: Inputs, binding: Binding, before: BindingSpec) -> Iterato
 def _of_schedule(decision: Decision, before: BindingSpec, spec: BindingSpec) -> Iterator[Occurrence]:
     if spec.replicas is not None and spec.replicas != before.replicas:
         yield Occurrence("GetReplicasSucceed", f"its replica count is {spec.replicas}")
+    if spec.components and spec.components != before.components:
+        parts = [f"{part.replicas} {part.name}" for part in spec.components]
+        yield Occurrence("GetComponentsSucceed", f"its components are {_some(parts)}")
     if (needed := _dependencies(spec)) and needed != _dependencies(before):
         yield Occurrence("GetDependenciesSucceed", f"it depends on {_some(needed)}")
     placed, scheduled = _placement(spec), decision.expected.scheduled
