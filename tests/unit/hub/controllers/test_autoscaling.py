@@ -20,6 +20,10 @@ def test_many_share_a_few_queries_by_the_label_that_tells_them_apart():
         assert all(test.passes(selection.required) for test in label_tests(query.selector))
 
 
+def test_a_few_that_join_many_share_a_query_too():
+    assert len(set(plan_queries(MANY[:5], others=20).values())) == 1
+
+
 def test_one_more_selection_restarts_one_watch():
     before, after = (set(plan_queries(selections).values()) for selections in (MANY[1:], MANY))
     assert len(after - before) == 1

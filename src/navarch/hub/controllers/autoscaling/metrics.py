@@ -35,7 +35,7 @@ UNREACHABLE = "it cannot be reached"
 
 _RESOURCE_API, _CUSTOM_API, _EXTERNAL_API = (f"{name}metrics.k8s.io" for name in ("", "custom.", "external."))
 _POD_METRICS = Resource(_RESOURCE_API, "v1beta1", "PodMetrics", "pods")
-_MAX_AT_ONCE = 16
+_MAX_AT_ONCE = 8
 _MAX_ERROR_LENGTH = 200
 _DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|h|m|s)")
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}

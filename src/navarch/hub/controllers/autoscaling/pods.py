@@ -4,12 +4,18 @@ import asyncio
 from collections.abc import Collection
 
 from navarch.hub.controllers.autoscaling.metrics import READ_TIMEOUT_SECONDS, UNREACHABLE, ReadError
-from navarch.hub.controllers.autoscaling.selections import PodQuery, PodSelection, plan_queries
+from navarch.hub.controllers.autoscaling.selections import (
+    SHARING_THRESHOLD,
+    PodQuery,
+    PodSelection,
+    plan_queries,
+)
 from navarch.kube import Client, Informer, KubeError, Name
 from navarch.kube.resources import PODS
 from navarch.planner.autoscaling.readings import Pod
 
-_BATCH_SECONDS = 0.1
+_BATCH_SECONDS, _BULK_BATCH_SECONDS = 0.1, 1.0
+"""How long new selections gather. Each watch is a connection, so many must not get one each."""
 
 
 class PodWatch:
@@ -60,7 +66,8 @@ class PodWatches:
             if self._is_closed:
                 raise ReadError(UNREACHABLE)
             self._new.add(selection)
-            await asyncio.sleep(_BATCH_SECONDS)
+            is_bulk = len(self._by_selection) >= SHARING_THRESHOLD
+            await asyncio.sleep(_BULK_BATCH_SECONDS if is_bulk else _BATCH_SECONDS)
             if selection in self._new and not self._is_closed:
                 self._cover(self._new)
                 self._new.clear()
@@ -79,7 +86,7 @@ class PodWatches:
             watch.task.cancel()
 
     def _cover(self, selections: Collection[PodSelection]) -> None:
-        for selection, query in plan_queries(selections).items():
+        for selection, query in plan_queries(selections, len(self._by_selection)).items():
             if query not in self._by_query:
                 self._by_query[query] = PodWatch(self._client, query)
             self._by_selection[selection] = self._by_query[query]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from navarch.hub.search.selectors import LabelTest, label_tests
 
-_SHARING_THRESHOLD = 8
+SHARING_THRESHOLD = 8
 _SELECTIONS_PER_QUERY = 64
 
 
@@ -45,10 +45,13 @@ class PodQuery(NamedTuple):
     """The label whose value tells the selections of a shared query apart."""
 
 
-def plan_queries(selections: Collection[PodSelection]) -> dict[PodSelection, PodQuery]:
-    """The query for each selection. One more selection seldom changes any query but its own."""
+def plan_queries(selections: Collection[PodSelection], others: int = 0) -> dict[PodSelection, PodQuery]:
+    """The query for each selection, on a member that has so many `others` already.
+
+    One more selection seldom changes any query but its own.
+    """
     queries = {it: PodQuery(it.namespace, it.selector) for it in selections}
-    if len(selections) <= _SHARING_THRESHOLD:
+    if len(selections) + others <= SHARING_THRESHOLD:
         return queries
     values = defaultdict[str, set[str]](set)
     for selection in selections:
