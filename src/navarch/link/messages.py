@@ -199,4 +199,6 @@ def fingerprint(value: object) -> bytes:
         # The order of a manifest's keys depends on whether the hub listed or watched its template.
         covered = bool(value.digest) and not value.handling.create_only  # Its digest spares the parsing.
         value = replace(value, manifest=b""), covered or msgspec.json.decode(value.manifest)
+    elif isinstance(value, InterpreterConfig) and not value.webhooks:
+        value = msgspec.to_builtins(value)[:-1]  # As an agent that lacks that field has it.
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).digest()[:8]

@@ -2,17 +2,23 @@
 
 import asyncio
 import json
+import runpy
+import ssl
+import threading
 from base64 import b64encode
 from contextlib import closing
+from http.server import ThreadingHTTPServer
 
 import msgspec
 import pytest
+from typer.testing import CliRunner
 
 from navarch.admin.webhooks.endpoints import TimeoutBreaker, WebhookEndpoints
 from navarch.api.kinds.copies import CopyStatus
 from navarch.api.model import load
 from navarch.api.webhooks.calls import WebhookCall, refs_of
 from navarch.api.webhooks.configuration import WebhookConfiguration
+from navarch.cli.main import app
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import InterpreterError, Share, run_interpreter
 from navarch.interpreters.registry import Interpreters
@@ -22,6 +28,7 @@ from navarch.objects.identity import GroupKind, Key, clone
 from navarch.simulator.apiserver.validation import validated
 from tests.support.interpreter_webhooks import (
     ACCEPTED,
+    EXAMPLE,
     REFUSED,
     RawReply,
     configuration,
@@ -380,3 +387,23 @@ def test_refused_without_a_hub(manifest, words):
     with pytest.raises(NavarchError) as refusal:
         validated(manifest, None)
     assert words in str(refusal.value)
+
+
+def test_the_example_works_with_navarch_interpret(tmp_path):
+    certificate, key = self_signed(tmp_path, "localhost")
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with ThreadingHTTPServer(("127.0.0.1", 0), runpy.run_path(str(EXAMPLE / "server.py"))["Handler"]) as http:
+        http.socket = tls.wrap_socket(http.socket, server_side=True)
+        threading.Thread(target=http.serve_forever, args=(0.02,), daemon=True).start()
+        text = (EXAMPLE / "configuration.yaml").read_text().replace("9443", str(http.server_port))
+        text = text.replace("CA_BUNDLE", b64encode(certificate.read_bytes()).decode())
+        desired = str(EXAMPLE.parent / "interpreters" / "farm.yaml")
+        revising = ["--operation", "ReviseReplica", "--desired-file", desired, "--desired-replica", "2"]
+        revised, checked = (
+            CliRunner().invoke(app, ["interpret", "-f", "-", *flags], input=text, catch_exceptions=False)
+            for flags in (revising, ["--check"])
+        )
+        http.shutdown()
+    assert "workers: 2" in revised.stdout
+    assert (checked.exit_code, checked.stdout.count("NOT CALLED")) == (0, 7)

@@ -29,7 +29,9 @@ def hub(monkeypatch):
     key, dispatch = Key(*HELM_CHART, "shop", "paint"), Dispatcher()
     for cluster, digest in (("a", "ours"), ("b", "theirs")):
         spec = {"chart": "paint", "version": "1.0.0", "digest": digest, "targetNamespace": "shop"}
-        manifest = json.dumps({"metadata": {"name": "paint"}, "spec": spec}).encode()
+        manifest = json.dumps(
+            {"metadata": {"name": "paint"}, "spec": spec | {"timeoutSeconds": 300}}
+        ).encode()
         dispatch.send(key, {cluster: Intent(key=key, action=Action.APPLY, manifest=manifest)})
     return SimpleNamespace(client=None, dispatch=dispatch)
 
