@@ -71,7 +71,7 @@ class Claim:
     division: Division = Division.WHOLE
     create_only: bool = False
     yields: bool = False
-    """It only wants a copy to be there. Alone it adopts a local object, and otherwise the others say how."""
+    """It only wants a copy to be there, so where something else wants one too, that says how."""
     single_status: bool = False
     merged_status: bool = False
     collectors: tuple[str, ...] = ()

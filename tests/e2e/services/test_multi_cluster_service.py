@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from navarch.api import marks
 from tests.support.manifests import binding_of, condition_of, deployment, pod, propagation_policy, service
 from tests.support.server import Refused
 from tests.support.shared_services import (
@@ -89,7 +90,7 @@ def test_a_consumer_has_its_providers_endpoints_for_as_long_as_they_are_shared(
     assert provider.get(front)
 
 
-def test_conditions_and_screens_say_what_is_missing(fleet, hub, namespace):
+def test_conditions_and_screens_say_what_is_missing(fleet, hub, members, namespace):
     shared = multi_cluster_service(
         namespace, providers=["member2", "nowhere"], consumers=["member3"], ports=[{"port": 443}]
     )
@@ -99,7 +100,11 @@ def test_conditions_and_screens_say_what_is_missing(fleet, hub, namespace):
 
     hub.create(shared)
     becomes(lambda: message("ServiceApplied"), f"the hub has no Service {namespace}/shop")
+    members[1].create(service(namespace))
     hub.create(service(namespace))
+    eventually(lambda: "member2: conflict: the cluster has its own Service" in message("ServiceApplied"))
+    eventually(lambda: "member2: the Service there is not the hub's" in message("EndpointSliceDispatched"))
+    hub.patch(service(namespace), {"metadata": {"annotations": {marks.CONFLICT_RESOLUTION: "overwrite"}}})
     becomes(lambda: message("ServiceApplied"), "nowhere: the fleet has no such cluster")
     becomes(
         lambda: message("EndpointSliceDispatched"),

@@ -27,7 +27,7 @@ class ProviderState(StrEnum):
     EXPIRED = "Expired"
     """It has been unreachable for so long that consumers drop its endpoints, unless they are the last."""
     EXCLUDED = "Excluded"
-    """It is no member, or is closed to the namespace."""
+    """It is no member, is closed to the namespace, or has someone else's Service of that name."""
 
 
 class ConsumerState(StrEnum):

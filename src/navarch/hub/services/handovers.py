@@ -7,25 +7,29 @@ from dataclasses import dataclass
 
 import structlog
 
+from navarch.api.helm import HELM_CHART
 from navarch.api.kinds.bindings import Binding
 from navarch.api.services.sharing import ProviderState
 from navarch.hub.services.relay import EndpointRelay
 from navarch.hub.state.member_clients import MemberClients
 from navarch.hub.state.services.routes import ServiceRoutes
-from navarch.kube import KubeError, Name
-from navarch.kube.resources import PODS
+from navarch.kube import Client, KubeError, Name, Resource
+from navarch.kube.resources import DEPLOYMENTS, PODS, STATEFUL_SETS
 from navarch.objects.identity import Key, Obj, labels_of
 from navarch.objects.text import name_some
 from navarch.planner.decide import Decision
-from navarch.planner.services.moves import moving_off, pod_selector
+from navarch.planner.services.moves import is_of_release, moving_off, pod_namespace, pod_selector
 from navarch.planner.services.routes import ServiceRoute
 
 _TIMEOUT_SECONDS, _POLL_SECONDS = 30.0, 0.1
+_CHART_WORKLOADS = DEPLOYMENTS, STATEFUL_SETS, Resource("apps", "v1", "DaemonSet", "daemonsets")
 log = structlog.get_logger()
 
 
 @dataclass
 class _Handover:
+    namespace: str
+    """That of the pods."""
     task: asyncio.Task[None] | None = None
     pods: frozenset[str] = frozenset()
     is_done: bool = False
@@ -46,16 +50,17 @@ class Handovers:
             await asyncio.Future()
 
     def waits(self, key: Key, decision: Decision) -> dict[str, str]:
-        """What each copy that the decision removes has to wait for. `wake` is called when that ends."""
+        """What each copy that the decision empties has to wait for. `wake` is called when that ends."""
         if not (self._routes or self._handovers) or self._tasks is None:
             return {}
-        clusters = [name for name in _moving_off(decision) if self._provided_by(name, key.namespace)]
+        template = decision.expected.template or {}
+        namespace = pod_namespace(key, template)
+        clusters = [name for name in _moving_off(decision) if self._provided_by(name, namespace)]
         self._end(key, set(self._handovers.get(key, ())).difference(clusters))
         for name in clusters:
             if name not in (handovers := self._handovers.setdefault(key, {})):
-                handover = handovers[name] = _Handover()
-                shifting = self._shift(key, name, decision.expected.template or {}, handover)
-                handover.task = self._tasks.create_task(shifting)
+                handover = handovers[name] = _Handover(namespace)
+                handover.task = self._tasks.create_task(self._shift(key, name, template, handover))
         waiting = (name for name in clusters if not self._handovers[key][name].is_done)
         return dict.fromkeys(waiting, "waiting until other clusters call other pods of its shared Services")
 
@@ -66,15 +71,16 @@ class Handovers:
 
     def _end(self, key: Key, clusters: set[str]) -> None:
         for name in clusters:
-            if task := self._handovers[key].pop(name).task:
-                task.cancel()
+            handover = self._handovers[key].pop(name)
+            if handover.task:
+                handover.task.cancel()
             if not self._handovers[key]:
                 del self._handovers[key]
-            self._announce(name, key.namespace)
+            self._announce(name, handover.namespace)
 
     def _announce(self, cluster: str, namespace: str) -> None:
-        here = (found.get(cluster) for key, found in self._handovers.items() if key.namespace == namespace)
-        pods = frozenset(pod for handover in here if handover for pod in handover.pods)
+        here = (found.get(cluster) for found in self._handovers.values())
+        pods = frozenset(pod for it in here if it and it.namespace == namespace for pod in it.pods)
         self._relay.set_leaving(cluster, namespace, pods)
 
     def _provided_by(self, cluster: str, namespace: str) -> list[ServiceRoute]:
@@ -84,11 +90,12 @@ class Handovers:
         return [route for route in routes if cluster in route.providers]
 
     async def _shift(self, key: Key, cluster: str, template: Obj, handover: _Handover) -> None:
-        pods = await self._pods(key, cluster, template)
-        handover.pods = pods
-        self._announce(cluster, key.namespace)
+        if (member := self._clients.get(cluster)) and not self._relay.member(cluster).trouble:
+            with suppress(KubeError):
+                handover.pods = await _pods_of(member.client, key, template)
+        self._announce(cluster, handover.namespace)
         for _ in range(round(_TIMEOUT_SECONDS / _POLL_SECONDS)):
-            if not (callers := self._callers(cluster, key.namespace, pods)):
+            if not (callers := self._callers(cluster, handover.namespace, handover.pods)):
                 break
             await asyncio.sleep(_POLL_SECONDS)
         else:
@@ -97,17 +104,9 @@ class Handovers:
             )
         handover.is_done = True
         self._wake(key)
-
-    async def _pods(self, key: Key, cluster: str, template: Obj) -> frozenset[str]:
-        """The UIDs of the workload's pods there, as far as they can be found."""
-        selector, member = pod_selector(template), self._clients.get(cluster)
-        if selector is None or member is None or self._relay.member(cluster).trouble:
-            return frozenset()
-        with suppress(KubeError):
-            labels = ",".join(f"{name}={value}" for name, value in selector.match_labels.items())
-            pods = await member.client.list(PODS, key.namespace, labels=labels, metadata_only=True)
-            return frozenset(pod["metadata"]["uid"] for pod in pods if selector.matches(labels_of(pod)))
-        return frozenset()
+        await asyncio.sleep(_TIMEOUT_SECONDS)
+        handover.pods = frozenset()  # Any that still run and are ready may as well be called.
+        self._announce(cluster, handover.namespace)
 
     def _callers(self, cluster: str, namespace: str, pods: frozenset[str]) -> list[str]:
         """The consumers that would lose something if the pods went now."""
@@ -124,4 +123,20 @@ class Handovers:
 
 
 def _moving_off(decision: Decision) -> list[str]:
-    return moving_off(decision.binding.spec, decision.intents) if decision.binding else []
+    if decision.binding is None:
+        return []
+    return moving_off(decision.binding.spec, decision.intents, decision.expected.targets, decision.copies)
+
+
+async def _pods_of(member: Client, key: Key, template: Obj) -> frozenset[str]:
+    """The UIDs of the pods that a workload, or the workloads of a chart's release, have on the member."""
+    namespace, workloads = pod_namespace(key, template), [template]
+    if key.group_kind == HELM_CHART:
+        lists = await asyncio.gather(*(member.list(kind, namespace) for kind in _CHART_WORKLOADS))
+        workloads = [found for listed in lists for found in listed if is_of_release(found, key)]
+    uids: set[str] = set()
+    for selector in filter(None, map(pod_selector, workloads)):
+        labels = ",".join(f"{name}={value}" for name, value in selector.match_labels.items())
+        pods = await member.list(PODS, namespace, labels=labels, metadata_only=True)
+        uids.update(pod["metadata"]["uid"] for pod in pods if selector.matches(labels_of(pod)))
+    return frozenset(uids)

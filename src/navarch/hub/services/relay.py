@@ -157,7 +157,7 @@ class EndpointRelay:
         return self.member(name)
 
     def _offer(self, route: ServiceRoute, name: str) -> Offer:
-        if why := self._exclusion(name, route.key):
+        if why := self._exclusion(name, route.key) or route.providers[name].refused:
             return Offer(state=ProviderState.EXCLUDED, message=why)
         member, waiting = self._observe(name), route.providers[name].waiting
         read = None if waiting else member.provided.slices((route.key.namespace, route.key.name))

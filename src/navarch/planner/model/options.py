@@ -73,7 +73,7 @@ def replica_field(interpreter: Interpreter) -> Path:
 
 
 def claim_handling(template: Obj, claim: Claim, interpreter: Interpreter) -> Handling:
-    handling = read_options(template, claim.annotations, interpreter, overwrite=claim.yields).handling
+    handling = read_options(template, claim.annotations, interpreter, overwrite=False).handling
     return replace(handling, create_only=claim.create_only, whole_status=claim.whole_status)
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from navarch.api import marks
 from navarch.api.conditions import Condition, condition
 from navarch.api.delivery import Report
 from navarch.api.kinds.bindings import Binding
+from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.selectors import LabelRequirement, LabelSelector
 from navarch.api.services.multi_cluster import (
     SERVICE_APPLIED,
@@ -21,11 +23,15 @@ from navarch.objects.pointers import dig
 from navarch.objects.text import name_some
 from navarch.planner.model.options import validated_claim
 from navarch.planner.services.routes import Consumer, Provider, RouteKey, ServiceRoute
-from navarch.planner.status.copy_state import PENDING
+from navarch.planner.status.copy_state import PENDING, CopyState, copy_state
 from navarch.planner.status.policy import ClaimStatus
 
 ORIGIN = Origin.MULTI_CLUSTER_SERVICE
 _MAX_PROBLEMS = 8
+_LOCAL_SERVICE = (
+    "conflict: the cluster has its own Service of this name; "
+    f"to adopt it, annotate the hub's with {marks.CONFLICT_RESOLUTION}=overwrite"
+)
 _HELD = "it is deleted, so the Service's copies are held as they are until a policy claims it"
 
 
@@ -62,10 +68,10 @@ def route_of(
 
     metadata, spec = shared.metadata, shared.spec
     exposed = {name: name for wanted in spec.ports for name in _port_names(wanted, service)}
-    provider = Provider(ports=exposed if spec.ports else None)
+    ports = exposed if spec.ports else None
     return ServiceRoute(
         key=RouteKey(ORIGIN, "", metadata.namespace, metadata.name),
-        providers=dict.fromkeys(chosen(spec.provider_clusters), provider),
+        providers={name: _provider(reports.get(name), ports) for name in chosen(spec.provider_clusters)},
         consumers={name: _consumer(reports.get(name)) for name in chosen(spec.consumer_clusters)},
         labels={SERVICE_NAME_KEY: metadata.name, MANAGED_BY_KEY: KARMADA_DISPATCHER},
         joins_local=True,
@@ -76,6 +82,15 @@ def route_of(
 def why_unshareable(service: Obj) -> str:
     is_alias = dig(service, "spec", "type") == "ExternalName"
     return "a Service of type ExternalName has no endpoints" if is_alias else ""
+
+
+def _provider(report: Report | None, ports: Mapping[str, str] | None) -> Provider:
+    """A Service of that name that belongs to someone else is not published."""
+    if report is None:
+        return Provider(ports=ports, waiting="waiting for the Service")
+    state = copy_state(CopyStatus(cluster_name="", health="Unknown", applied_message=report.error))
+    is_foreign = state in (CopyState.LOCAL_CONFLICT, CopyState.OWNER_CONFLICT)
+    return Provider(ports=ports, refused="the Service there is not the hub's" if is_foreign else "")
 
 
 def _consumer(report: Report | None) -> Consumer:
@@ -115,6 +130,8 @@ def applied_condition(
 
 def _why_unapplied(cluster: str, status: ClaimStatus) -> str:
     if copy := status.copies.get(cluster):
+        if copy_state(copy) is CopyState.LOCAL_CONFLICT:
+            return _LOCAL_SERVICE
         return "" if copy.applied else copy.applied_message or PENDING
     if status.claim_schedule:
         return ", ".join(status.claim_schedule.verdicts.get(cluster, ())) or PENDING

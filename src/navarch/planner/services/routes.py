@@ -30,6 +30,8 @@ class Provider:
     """For the slices that are made from this provider's."""
     waiting: str = ""
     """Why its `ports` are not known. Its slices stay as they are, and expire if it is unreachable."""
+    refused: str = ""
+    """Why its endpoints are not published at all."""
 
 
 @dataclass(frozen=True, kw_only=True)

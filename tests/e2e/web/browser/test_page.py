@@ -6,8 +6,10 @@ import pytest
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
+from navarch.api.services.sharing import ConsumerState, ConsumerStatus, ProviderState, ProviderStatus
 from navarch.views.findings import row_of
 from navarch.views.liveness import HubStatus, Liveness
+from navarch.views.services import ServiceRow, Sharing
 from navarch.views.watches import Freshness
 from navarch.web.board import Board, HubSource
 from navarch.web.server import listening
@@ -47,6 +49,9 @@ class Served:
     def describe(self, **changes):
         source = replace(CURRENT, freshness=replace(CURRENT.freshness, **changes))
         self._background.call(self._board.describe, source)
+
+    def share(self, sharing):
+        self._background.call(self._board.share, sharing)
 
     async def _status(self, name, _):
         return status_of(self._bindings[name])
@@ -154,3 +159,23 @@ def test_an_outage_is_named_with_an_age_that_outlasts_a_reload(page, served):
         expect(page).to_have_title(f"Navarch: {word.lower()}")
     served.describe()
     expect(page.locator("#outage")).to_be_hidden()
+
+
+def test_shared_services_have_a_table_while_there_are_some(page, served):
+    section = page.get_by_role("region", name="Shared Services")
+    row = ServiceRow(
+        namespace="shop",
+        name="web",
+        via="ClusterSet eu",
+        providers=(ProviderStatus(cluster="east", state=ProviderState.PUBLISHING, ready=2, total=3),),
+        consumers=(
+            ConsumerStatus(cluster="north", state=ConsumerState.CURRENT, ready=2, local=1),
+            ConsumerStatus(cluster="west", state=ConsumerState.UNREACHABLE),
+        ),
+        problems=["consumer west: <b>gone</b>"],
+    )
+    served.share(Sharing(rows=(row,)))
+    cells = ["ClusterSet eu", "east (2)", "north (3), west (?)", *row.problems]
+    expect(section.get_by_role("cell")).to_have_text(cells)
+    served.share(Sharing())
+    expect(section).to_be_hidden()
