@@ -42,10 +42,7 @@ def within_groups(inputs: Inputs, binding: Binding, demand: Demand) -> Demand:
     """The demand, with the clusters that its groups bar among the closed ones."""
     if (groups := binding.spec.workload_affinity_groups) is None:
         return demand
-    *preferred, last = _Member(inputs, binding, groups, demand).demands()
-    return next(
-        (found for found in preferred if schedule(found, inputs.candidates, inputs.assumed).succeeded), last
-    )
+    return _Member(inputs, binding, groups, demand).choose()
 
 
 def is_outdated(inputs: Inputs, binding: Binding, now: Peers) -> bool:
@@ -93,14 +90,39 @@ class _Member:
         peers = *inputs.peers.together, *inputs.peers.apart
         spend(sum(5 + len(peer.spec.clusters) for peer in peers), SCHEDULING)
 
-    def demands(self) -> list[Demand]:
-        """The demands to try, the strictest first."""
+    def choose(self) -> Demand:
+        """The strictest demand that can be met. One that replaces a copy comes before one that loses it."""
+        demands, inputs = self._demands(), self._inputs
+        if len(demands) == 1:
+            return demands[0]
+        results = [(demand, schedule(demand, inputs.candidates, inputs.assumed)) for demand in demands]
+        met = [(demand, min(len(it.clusters), self._copies)) for demand, it in results if it.succeeded]
+        return max(met, key=lambda pair: pair[1])[0] if met else demands[-1]
+
+    @property
+    def _copies(self) -> int:
+        """How many whole copies it had before its move, if spread lets another cluster replace one."""
         demand = self._demand
+        is_divided = demand.replicas is not None and divides(demand.placement)
+        if demand.fresh or is_divided or not demand.placement.spread_constraints:
+            return 0
+        return len(self._held.difference(self._binding.spec.replacements) | self._leaving)
+
+    @cached_property
+    def _leaving(self) -> frozenset[str]:
+        """The clusters that it is evicted from, and those of its own that it may no longer be on."""
+        demand = self._demand
+        own = {name: self._inputs.candidates[name] for name in self._held}
+        selected = {name for term in terms_from(demand.placement, "") for name in tiers_of(term, own)}
+        return demand.evicted | (self._held - selected) | (self._held & demand.closed.keys())
+
+    def _demands(self) -> list[Demand]:
+        """The demands to try, the strictest first."""
         leaders = [peer for peer in self._inputs.peers.together if not self._is_moving_too(peer)]
         demands = [self._following(leaders, exempt=self._held)]
-        if demand.fresh:
+        if self._demand.fresh:
             demands.insert(0, self._following(leaders, exempt=()))
-        if demand.evicted:
+        if self._leaving:
             staying = [peer for peer in leaders if not self._is_left_behind(peer)]
             demands += [self._following(staying, exempt=self._held)] if len(staying) < len(leaders) else []
         return demands
@@ -117,14 +139,14 @@ class _Member:
         return placement is not None and placement_differs(applied, placement, spec.affinity_name)
 
     def _is_left_behind(self, peer: Binding) -> bool:
-        """Whether the peer is on a cluster that this member is evicted from, and has no other for it yet."""
+        """Whether the peer is on a cluster that this member leaves, and has no other for it yet."""
         stranded = peer.spec.evicting_clusters() if peer.spec.unscheduled else set()
-        return not self._demand.evicted.isdisjoint(stranded | _targets(peer))
+        return not self._leaving.isdisjoint(stranded | _targets(peer))
 
     def _following(self, leaders: Sequence[Binding], *, exempt: Collection[str]) -> Demand:
         places: dict[Key, frozenset[str]] = {}
         for peer in leaders:
-            if clusters := frozenset(filter(self._inputs.is_member, _targets(peer))) - self._demand.evicted:
+            if clusters := frozenset(filter(self._inputs.is_member, _targets(peer))) - self._leaving:
                 places[peer.spec.resource.key] = clusters
         barred = self._occupied | self._deserted(places)
         closed = {name: why for name, why in barred.items() if name not in exempt}
@@ -147,7 +169,7 @@ class _Member:
         If every cluster lacks one, a member that has to move may join the largest part of the group.
         """
         counts = Counter(name for clusters in places.values() for name in clusters)
-        must_move = self._demand.fresh or self._demand.evicted
+        must_move = self._demand.fresh or self._leaving
         enough = max(counts.values(), default=0) if must_move else len(places)
         group = self._groups.affinity_group
         reasons = {key: f"it lacks {key}, of the same affinity group {group}" for key in places}
@@ -160,7 +182,7 @@ class _Member:
     def _with_room_for_followers(self, demand: Demand) -> Demand:
         """The demand of a group's first member, narrowed to where the others fit too, if they do."""
         inputs = self._inputs
-        is_choosing = not self._held or demand.evicted or demand.fresh or demand.placement_changed
+        is_choosing = not self._held or self._leaving or demand.fresh or demand.placement_changed
         if not (is_choosing and self._followers):
             return demand
         first = schedule(demand, inputs.candidates, inputs.assumed)

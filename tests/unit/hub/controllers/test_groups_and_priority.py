@@ -28,9 +28,11 @@ class Hub:
     def __init__(self, simulation):
         self.simulation, self.state = simulation, simulation.state
 
-    async def join(self, name, cpus=100, **spec):
+    async def join(self, name, cpus=100, labels=None, **spec):
         summary = {"allocatable": {"cpu": str(cpus), "pods": "1000"}}
-        found = housekeeping.joined(cluster(name) | {"spec": {"syncMode": "Push", **spec}}, ASSUMED)
+        found = housekeeping.joined(
+            labelled(cluster(name), labels or {}) | {"spec": {"syncMode": "Push", **spec}}, ASSUMED
+        )
         found["status"] = found["status"] | {"resourceSummary": summary}
         await housekeeping.apply(self.simulation, {Key.of(found): found})
 
@@ -135,6 +137,23 @@ async def test_a_group_leaves_a_cluster_together(hub):
     await hub.apply(*double, policy(double, spread(cluster=(2, 2)) | TOGETHER, "q"))
     await hub.join("a", taints=DOWN)
     assert (hub.places(*single), hub.places(*double)) == (["b"] * 3, ["bc"] * 3)
+
+
+@scenario(a=100, b=90, c=80)
+async def test_a_group_on_several_clusters_gets_a_replacement(hub):
+    apps = group(2)
+    await hub.apply(*apps, policy(apps, spread(cluster=(1, 2)) | TOGETHER))
+    await hub.join("a", taints=DOWN)
+    assert hub.places(*apps) == ["bc"] * 2
+
+
+@scenario(a=100, b=90)
+async def test_a_group_leaves_a_cluster_that_is_no_longer_selected(hub):
+    apps, current = group(2), {"matchExpressions": [{"key": "retired", "operator": "DoesNotExist"}]}
+    await hub.apply(*apps, policy(apps, ONE | TOGETHER | {"clusterAffinity": {"labelSelector": current}}))
+    assert hub.places(*apps) == ["a"] * 2
+    await hub.join("a", labels={"retired": "true"})
+    assert hub.places(*apps) == ["b"] * 2
 
 
 @scenario(a=100, b=100, c=100)
