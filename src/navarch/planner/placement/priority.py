@@ -22,6 +22,8 @@ class Appetite(Enum):
     """Quota or a group's clusters, which only its own namespace competes for."""
     ROOM = auto()
     """Those, and room that it would do without if another had taken it."""
+    REPLACEMENT = auto()
+    """The same, for a workload that is being evicted and may be down meanwhile."""
 
 
 def appetite_of(stored: Binding | None, binding: Binding) -> Appetite:
@@ -31,6 +33,8 @@ def appetite_of(stored: Binding | None, binding: Binding) -> Appetite:
         return Appetite.NONE
     old, new = ({target.name: target.replicas or 0 for target in it.clusters} for it in (before, spec))
     if any(replicas > old.get(name, -1) for name, replicas in new.items()):
+        if spec.graceful_eviction_tasks:
+            return Appetite.REPLACEMENT
         placement = spec.placement
         goes_by_room = placement and (method_of(placement).needs_room or placement.spread_constraints)
         return Appetite.ROOM if goes_by_room else Appetite.LOCAL

@@ -5,6 +5,7 @@ Each kind has its own workers, and they run side by side, so an order of the que
 
 import time
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import NamedTuple
 
 from navarch.api.kinds.bindings import Binding
@@ -22,8 +23,8 @@ from navarch.planner.model.inputs import Inputs
 from navarch.planner.placement.priority import Appetite, appetite_of
 
 _MAX_WAIT_SECONDS = 60.0
-_MAX_FOREIGN_WAIT_SECONDS = 5.0
-"""For other namespaces, so that none can starve the rest by giving all its templates a high priority."""
+_MAX_BRIEF_WAIT_SECONDS = 5.0
+"""In a failover, and for other namespaces, so that none can starve the rest by ranking itself high."""
 
 
 class _Rank(NamedTuple):
@@ -56,6 +57,8 @@ class PriorityGate(Controller):
     def __post_init__(self) -> None:
         self._undecided: dict[_Rank, set[Key]] = {}
         self._ranks: dict[Key, _Rank] = {}
+        self._ranked_at: dict[Key, float] = {}
+        """When each was first found undecided, the earliest first."""
         self._unranked: set[Key] = set()
         """Undecided too. They are ranked when it matters, since their policies may come after them."""
         self._short: set[Key] = set()
@@ -80,6 +83,7 @@ class PriorityGate(Controller):
         if not self.priorities.are_used:
             return False
         key, now = inputs.key, time.monotonic()
+        self._give_up(now - _MAX_WAIT_SECONDS)
         self._unranked.add(key)
         self._rank()
         since = self._waits[key].since if key in self._waits else now
@@ -106,11 +110,11 @@ class PriorityGate(Controller):
         if wait.appetite is Appetite.NONE:
             return 0
         ahead = {rank.namespace for rank in self._undecided if rank.priority > wait.rank.priority}
-        if wait.rank.namespace in ahead:
+        if wait.rank.namespace in ahead and wait.appetite is not Appetite.REPLACEMENT:
             return _MAX_WAIT_SECONDS
-        has_rivals = bool(ahead) and wait.appetite is Appetite.ROOM
+        has_rivals = bool(ahead) and wait.appetite is not Appetite.LOCAL
         # A kind that is loading may bring any priority.
-        return _MAX_FOREIGN_WAIT_SECONDS if has_rivals or self.templates.is_loading(EVERY_KIND) else 0
+        return _MAX_BRIEF_WAIT_SECONDS if has_rivals or self.templates.is_loading(EVERY_KIND) else 0
 
     def _rank(self) -> None:
         if self._is_stale:
@@ -120,9 +124,17 @@ class PriorityGate(Controller):
         for key in keys:
             self._drop(key)
             rank = self._ranks[key] = _Rank(self.priorities.of(key), key.namespace)
+            self._ranked_at.setdefault(key, time.monotonic())
             self._undecided.setdefault(rank, set()).add(key)
             if rank.priority > 0 and key not in self._waits:
                 self._queue.hasten(key)
+
+    def _give_up(self, before: float) -> None:
+        """Forgets the templates that have been undecided since then, so that none is waited for twice."""
+        for key in list(takewhile(lambda key: self._ranked_at[key] <= before, self._ranked_at)):
+            del self._ranked_at[key]
+            if self._drop(key):
+                self._wake()
 
     def _drop(self, key: Key) -> bool:
         """Returns whether it was the last of its rank."""
@@ -141,9 +153,10 @@ class PriorityGate(Controller):
             self._unranked.add(key)
 
     def _note_settled(self, key: Key) -> None:
-        if not (self._ranks or self._unranked):
+        if not (self._ranks or self._unranked or self._waits):
             return
         self._waits.pop(key, None)
+        self._ranked_at.pop(key, None)
         if not self._queue.is_waiting(key):
             self._unranked.discard(key)
             if self._drop(key):
