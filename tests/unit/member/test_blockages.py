@@ -1,8 +1,13 @@
-"""How far a StatefulSet with blocked replicas can be scaled down."""
+"""How far a copy with blocked replicas can be scaled down."""
+
+import asyncio
 
 import pytest
 
-from navarch.member.status.blockages import pinned_replicas
+from navarch.member.status.blockages import find_blockage, pinned_replicas
+from navarch.member.status.pods import PodIndex, owned_pod
+from navarch.objects.identity import Key
+from tests.support.manifests import pod, resource
 from tests.support.stateful import stateful_set
 
 SHARED = {"template": {"spec": {"volumes": [{"persistentVolumeClaim": {"claimName": "shared"}}]}}}
@@ -26,3 +31,22 @@ def test_it_keeps_all_up_to_the_last_with_a_node_or_data(spec, scheduled, bound,
     store = stateful_set("team", replicas=4)
     store["spec"] |= spec
     assert pinned_replicas(store, set(scheduled.split()), set(bound.split())) == pinned
+
+
+@pytest.mark.parametrize(
+    ("status", "running", "immovable"),
+    [({"phase": "Updating"}, 0, True), ({"replicas": 4}, 3, False), ({"readyReplicas": 2}, 2, False)],
+)
+def test_a_custom_kind_has_to_say_how_many_replicas_it_has(status, running, immovable):
+    app, waiting, index = (
+        resource("x.io/v1", "App", "app", "team", status=status),
+        pod("team"),
+        PodIndex(None),
+    )
+    waiting["metadata"]["ownerReferences"] = [{"apiVersion": "x.io/v1", "kind": "App", "name": "app"}]
+    waiting["status"] = {
+        "conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]
+    }
+    index.update(("team", "shop"), None, owned_pod(waiting))
+    found = asyncio.run(find_blockage(None, index, Key.of(app), app, ()))
+    assert (found.unschedulable, found.running, found.immovable) == (1, running, immovable)

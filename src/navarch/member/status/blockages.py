@@ -8,8 +8,10 @@ import time
 from collections.abc import Sequence
 
 from navarch.api.kinds.copies import Blockage, Cause
+from navarch.errors import PendingError
 from navarch.interpreters.causes.diagnosis import GRACE_SECONDS
 from navarch.interpreters.causes.pods import PodStage, PodState
+from navarch.interpreters.causes.symptoms import seconds_of
 from navarch.interpreters.status import conditions_of, count, status_of
 from navarch.interpreters.volumes import claim_templates, is_bound, is_stateful_set, mounted_claims
 from navarch.kube import Client
@@ -22,21 +24,29 @@ from navarch.planner.model.workloads import JOB
 
 _QUOTA_REFUSAL = re.compile(r"\b(exceeded|failed) quota: |\binsufficient quota to ")
 """The API server has no reason for it, and controllers pass on only the message."""
+_COUNTS = ("replicas", "readyReplicas", "availableReplicas")
 
 
 async def find_blockage(
     client: Client, index: PodIndex, key: Key, live: Obj, causes: Sequence[Cause]
 ) -> Blockage | None:
-    """None unless some pods are blocked. Raises KubeError if its pods or claims cannot be read."""
+    """None unless some pods are blocked.
+
+    Raises KubeError if its pods or claims cannot be read, and PendingError if it is too early to tell.
+    """
     status = status_of(live)
     waiting = [pod for pod in index.owned_by(key) if pod.state.stage is PodStage.UNSCHEDULED]
     unschedulable = sum(_is_refused(pod.state) for pod in waiting)
     over_quota = _is_over_quota(key, status, causes)
     if not (unschedulable or over_quota):
         return None
+    if not unschedulable and await _has_ending_pods(client, live):
+        raise PendingError("the quota may be taken by pods that are ending")
     existing = count(status, "active" if key.group_kind == JOB else "replicas")
     running = max(existing - len(waiting), count(status, "readyReplicas"), count(status, "availableReplicas"))
-    if is_stateful_set(key):
+    if not is_built_in(key.group) and status.keys().isdisjoint(_COUNTS):
+        pinned = None  # The pods that wait may be helpers, and nothing tells how many replicas run.
+    elif is_stateful_set(key):
         if unschedulable and dig(live, "spec", "podManagementPolicy") != "Parallel":
             unschedulable += max(0, count(live, "spec", "replicas") - existing)
         pinned = await _pinned_ordinals(client, live)
@@ -69,11 +79,22 @@ def _is_refused(pod: PodState) -> bool:
     return pod.cause is not None and pod.cause.reason == "Unschedulable" and is_overdue
 
 
+def _selector(workload: Obj) -> str:
+    labels = dig(workload, "spec", "selector", "matchLabels")
+    return ",".join(f"{key}={value}" for key, value in labels.items()) if isinstance(labels, dict) else ""
+
+
+async def _has_ending_pods(client: Client, live: Obj) -> bool:
+    """A quota counts a deleted pod until its grace period is over, and the workload's status does not."""
+    namespace, selector = live["metadata"].get("namespace"), _selector(live)
+    pods = await client.list(PODS, namespace, labels=selector) if namespace and selector else ()
+    return any(seconds_of(pod["metadata"].get("deletionTimestamp")) > time.time() for pod in pods)
+
+
 async def _pinned_ordinals(client: Client, stateful_set: Obj) -> int | None:
     namespace = stateful_set["metadata"]["namespace"]
     has_claims = mounted_claims(stateful_set) or claim_templates(stateful_set)
-    labels = dig(stateful_set, "spec", "selector", "matchLabels") or {}
-    pods = await client.list(PODS, namespace, labels=",".join(f"{k}={v}" for k, v in labels.items()))
+    pods = await client.list(PODS, namespace, labels=_selector(stateful_set))
     scheduled = {pod["metadata"]["name"] for pod in pods if pod["spec"].get("nodeName")}
     return pinned_replicas(
         stateful_set, scheduled, await _bound_claims(client, namespace) if has_claims else set()

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.delivery import Intent, Report
+from navarch.errors import PendingError
 from navarch.interpreters.interpreter import RETRY_SECONDS, Interpreter, InterpreterError, run_interpreter
 from navarch.interpreters.registry import Interpreters
 from navarch.interpreters.volumes import is_stateful_set
@@ -55,7 +56,7 @@ class Observer:
         if _may_be_blocked(report, interpreter):
             try:
                 report = replace(report, blockage=await self._diagnoser.blockage(intent.key, live, causes))
-            except KubeError:
+            except (KubeError, PendingError):
                 self._sync_after(intent.key, RETRY_SECONDS)
         if intent.handling.whole_status:
             status = live["status"] if isinstance(live.get("status"), dict) else None

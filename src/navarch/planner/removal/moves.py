@@ -10,6 +10,7 @@ from navarch.api.kinds.bindings import BindingSpec, PendingRemoval, TargetCluste
 from navarch.api.kinds.copies import CopyStatus
 from navarch.interpreters.status import count
 from navarch.interpreters.volumes import is_storage
+from navarch.objects.built_in import is_built_in
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.workloads import JOB, is_serving, may_serve
 from navarch.planner.placement.eviction import is_direct, purges_directly
@@ -107,9 +108,13 @@ def _replicas(size: int | None, spec: BindingSpec) -> int:
     return (spec.replicas or 0) if size is None else size
 
 
-def _is_rolling(report: Report) -> bool:
-    """Whether it may have old pods. A Deployment that is scaled down then loses old and new ones alike."""
-    return count(report.status, "updatedReplicas") < count(report.status, "replicas")
+def _may_lose_pods(report: Report) -> bool:
+    """Whether a smaller share may stop pods that run, although others are blocked.
+
+    A Deployment that is rolling out loses old and new ones alike, and an operator chooses as it likes.
+    """
+    is_rolling = count(report.status, "updatedReplicas") < count(report.status, "replicas")
+    return is_rolling or not is_built_in(report.key.group)
 
 
 def _kept_shares(
@@ -123,7 +128,7 @@ def _kept_shares(
         if not removal.is_due and (report := inputs.reports.get(removal.name)):
             running[removal.name] = count(report.status, "replicas")
     for ceiling in after.ceilings:
-        if (report := inputs.reports.get(ceiling.name)) and report.blockage and not _is_rolling(report):
+        if (report := inputs.reports.get(ceiling.name)) and report.blockage and not _may_lose_pods(report):
             # Replicas that never started need no replacement.
             running[ceiling.name] = min(running.get(ceiling.name, 0), report.blockage.pinned)
     candidates = running.keys() if is_move else {kept.name for kept in before.kept_shares}
