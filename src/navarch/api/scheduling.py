@@ -16,7 +16,9 @@ REPLICAS_BLOCKED = "ReplicasBlocked"
 STATE_PRESERVED = "StatePreserved"
 """Condition on a binding. Whether the copies that took over in a failover got all of the old ones' state.
 
-The reason is `Preserved`, or `ValueMissing` with the rule and the cause in the message.
+- `Preserved`: they did.
+- `ValueMissing`: the message names the rule and the cause.
+- `NotTakenOver`: the values were read, but no new copy was made that could get them.
 """
 
 BlockReason = Literal["Unschedulable", "QuotaExceeded"]
@@ -80,3 +82,7 @@ class ShareCeiling(Model, frozen=True, kw_only=True):
     """Most replicas that it gets while other clusters have room."""
     reason: BlockReason
     """Why further ones could not start there."""
+    retry_at: datetime | None = None
+    """Time from which replicas that are blocked elsewhere may try it again, if no other cluster has room."""
+    retries: int = 0
+    """Number of times that replicas went above the ceiling and could not start. Each doubles the wait."""

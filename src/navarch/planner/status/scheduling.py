@@ -24,7 +24,7 @@ _CAUSES: Mapping[BlockReason, str] = {
 }
 _OUTLOOKS: Mapping[BlockPhase, str] = {
     "NoRoom": "they move once another cluster can take them, and none of those that run has to move too",
-    "Pinned": "they stay, since moving them would leave a bound claim behind or stop a pod that runs",
+    "Pinned": "they stay, since moving them could leave a bound claim behind or stop a pod that runs",
     "Paused": "they stay while dispatching is suspended or a staged rollout is incomplete",
 }
 
@@ -40,6 +40,9 @@ def scheduling_conditions(spec: BindingSpec) -> Iterator[Condition]:
         yield condition(REPLICAS_BLOCKED, True, stuck.phase, message)
     if lacking := [state for state in spec.preserved_state if state.missing]:
         yield condition(STATE_PRESERVED, False, "ValueMissing", "; ".join(map(describe_missing, lacking)))
+    elif unused := [state.from_cluster for state in spec.preserved_state if not state.clusters]:
+        message = f"no new copy has been made that could get the values from {name_some(unused)}"
+        yield condition(STATE_PRESERVED, False, "NotTakenOver", message)
     elif spec.preserved_state:
         sources = name_some([state.from_cluster for state in spec.preserved_state])
         yield condition(STATE_PRESERVED, True, "Preserved", f"every value was read from {sources}")

@@ -2,6 +2,7 @@
 
 from dataclasses import replace as amend
 from datetime import timedelta
+from itertools import pairwise
 
 import pytest
 from msgspec.structs import replace
@@ -15,7 +16,7 @@ from navarch.objects.identity import Key
 from navarch.views.objects import object_row
 from tests.support.manifests import job, labelled, propagation_policy
 from tests.support.model_hub import ModelHub, member
-from tests.support.placing import AGGREGATED, DYNAMIC, EQUAL, NOW, fleet, on, spread
+from tests.support.placing import AGGREGATED, DYNAMIC, EQUAL, NOW, fleet, on, spread, terms
 from tests.support.tenancy import sized
 
 SHOP = sized("team", replicas=8)
@@ -153,6 +154,33 @@ def test_a_rebalance_does_not_wait_for_blocked_replicas():
     hub = Hub(wait=3600).block(a=1)
     hub.bindings[KEY] = replace(hub.bindings[KEY], spec=replace(hub.spec, reschedule_triggered_at=NOW))
     assert hub.settle().replicas(SHOP) == {"b": 8}
+    assert hub.apply(scaled(16)).replicas(SHOP).get("a", 0) <= 1
+
+
+def test_replicas_with_nowhere_else_to_go_try_a_ceiling_again_after_a_back_off():
+    hub = Hub().block(a=1).block(b=0)
+    assert (hub.replicas(SHOP), hub.phases) == ({"a": 1, "b": 7}, {"b": "NoRoom"})
+    assert hub.decisions[KEY].wake_at == hub.spec.ceilings[0].retry_at
+    assert hub.settle().replicas(SHOP) == {"a": 8}
+
+
+def test_the_back_off_doubles_when_they_fail_there_again():
+    hub, spans = Hub(), {}
+    for _ in range(15):
+        for ceiling in hub.block(a=1, b=4).spec.ceilings:
+            if ceiling.name == "a":
+                spans.setdefault(ceiling.retries, ceiling.retry_at)
+    gaps = [later - earlier for earlier, later in pairwise(spans.values())]
+    assert list(spans)[:3] == [0, 1, 2]
+    assert timedelta(minutes=16) <= gaps[0] < gaps[1]
+
+
+@pytest.mark.parametrize(
+    "bound", [terms(first="ab", second="c"), spread(cluster=(1, 2))], ids=["terms", "spread"]
+)
+def test_a_ceiling_gives_way_before_a_running_replica_moves(bound):
+    hub = Hub(placement=DYNAMIC | bound).block(a=1).block().join("b", room=0).join("c")
+    assert hub.apply(scaled(9)).replicas(SHOP) == {"a": 2, "b": 7}
 
 
 def test_no_cluster_takes_replicas_while_its_own_are_blocked():

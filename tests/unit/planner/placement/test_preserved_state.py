@@ -111,6 +111,10 @@ def test_the_value_waits_for_a_cluster_and_is_the_latest(mode, expected):
     assert carried(hub.settle().restart().join("d")) == {"d": expected}
 
 
+def test_values_that_no_copy_got_do_not_count_as_preserved():
+    assert preserved(evicted(started(placement=on("a")))).reason == "NotTakenOver"
+
+
 def test_an_eviction_that_is_called_off_leaves_nothing():
     hub = evicted(started(placement=on("a"))).join("a")
     assert (carried(hub), hub.binding(SHOP).spec.preserved_state) == ({"a": None}, ())

@@ -2,11 +2,12 @@
 
 A share shrinks only in the decision that places what it loses, and never below what runs. The cluster then
 has a ceiling, which keeps later growth away while any other cluster can take it, since the cause may be one
-that room does not show. The binding stores the waits and the ceilings, so a restart resets neither.
+that room does not show. Replicas that are blocked elsewhere may try it again after a back-off. The binding
+stores the waits and the ceilings, so a restart resets neither.
 """
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace as amend
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -26,6 +27,8 @@ from navarch.planner.scheduling.placements import method_of
 
 _MAX_TRIALS = 8
 """For how many clusters one decision looks for room. The rest wait for the next, which a move brings."""
+_FIRST_BACK_OFF, _MAX_DOUBLINGS = 4, 4
+"""A ceiling holds against blocked replicas for 4 waits at first, and for 64 at the most."""
 
 
 class Descheduling(NamedTuple):
@@ -67,21 +70,31 @@ class _Descheduler:
         self._blocked = {name: wait for name in scaled if (wait := self._wait_on(name, waits.get(name)))}
 
     def decide(self) -> Descheduling:
-        if self._demand.fresh and not self._spec.job:  # A rebalance counts no blocked replica as room.
-            running = self._shares | {name: wait.running for name, wait in self._blocked.items()}
-            self._shares = running if self._schedule(self._capped(running)).succeeded else self._shares
+        if self._demand.fresh and not self._spec.job:
+            self._give_up_blocked()
         demand = self._with_least_excess()
         if self._is_steady(demand):
             for name in self._overdue()[:_MAX_TRIALS]:
                 self._move(name)
             demand = self._capped(self._shares)
         blocked, now = tuple(self._blocked[name] for name in sorted(self._blocked)), self._inputs.now
+        times = [wait.due for wait in blocked]
+        if any(wait.phase == "NoRoom" for wait in blocked):
+            times += filter(None, (ceiling.retry_at for ceiling in self._ceilings.values()))
         return Descheduling(
             demand=demand,
             blocked=blocked,
             ceilings=tuple(self._ceilings[name] for name in sorted(self._ceilings)),
-            wake_at=min((wait.due for wait in blocked if wait.due > now), default=None),
+            wake_at=min((time for time in times if time > now), default=None),
         )
+
+    def _give_up_blocked(self) -> None:
+        """A rebalance does not wait for blocked replicas, if the rest of the fleet can take them."""
+        running = self._shares | {name: wait.running for name, wait in self._blocked.items()}
+        if self._blocked and self._schedule(self._capped(running)).succeeded:
+            for wait in self._blocked.values():
+                self._set_ceiling(wait, wait.running)
+            self._shares, self._blocked = running, {}
 
     def _blockage(self, name: str) -> Blockage | None:
         """What the cluster reports now of its present share."""
@@ -111,15 +124,14 @@ class _Descheduler:
         due = self._inputs.now + timedelta(seconds=full_seconds(seconds))
         return BlockedShare(name=name, reason=reason, replicas=count, running=blockage.running, due=due)
 
-    def _capped(self, shares: Mapping[str, int], excess: int = 0) -> Demand:
+    def _capped(self, shares: Mapping[str, int], excess: int = 0, lifted: Collection[str] = ()) -> Demand:
         """The demand from these shares. A cluster that has blocked replicas now takes no more either."""
-        limits = {
-            name: max(ceiling.replicas, shares.get(name, 0)) for name, ceiling in self._ceilings.items()
-        }
+        standing = {name: it.replicas for name, it in self._ceilings.items() if name not in lifted}
+        limits = {name: max(replicas, shares.get(name, 0)) for name, replicas in standing.items()}
         limits |= {name: shares.get(name, 0) for name in self._blocked}
         given_up = {name for name, replicas in shares.items() if not replicas and name in limits}
         if self._spec.job:  # A Job's part leaves as it does any cluster that it may not be on.
-            left = (name for name, ceiling in self._ceilings.items() if not ceiling.replicas)
+            left = (name for name, replicas in standing.items() if not replicas)
             closed = dict.fromkeys(left, "none of the Job's pods could start there")
             return amend(self._demand, ceilings=limits, closed={**closed, **self._demand.closed})
         current = (
@@ -130,15 +142,26 @@ class _Descheduler:
         return amend(self._demand, current=tuple(current), ceilings=ceilings)
 
     def _with_least_excess(self) -> Demand:
-        """The demand within the ceilings, or if the others are full, above them by as little as will do."""
-        total = self._demand.replicas or 0
+        """The demand within the ceilings, or above them by as little as will do.
+
+        To go above one is better than to move replicas that run, as another term or a spread constraint may.
+        """
+        total, term = self._demand.replicas or 0, self._demand.affinity_name
 
         def fits(excess: int) -> bool:
             return self._schedule(self._capped(self._shares, excess)).succeeded
 
-        if self._spec.job or fits(0) or not fits(total):
-            return self._capped(self._shares)
-        return self._capped(self._shares, bisect_left(range(total), True, lo=1, key=fits))
+        def only_adds(excess: int) -> bool:
+            result = self._schedule(self._capped(self._shares, excess))
+            return _keeps(result, self._shares) and result.affinity_name == term
+
+        tests: list[Callable[[int], bool]] = [fits] if self._demand.fresh else [only_adds, fits]
+        for test in () if self._spec.job else tests:
+            if test(0):
+                break
+            if test(total):
+                return self._capped(self._shares, bisect_left(range(total), True, lo=1, key=test))
+        return self._capped(self._shares)
 
     def _is_steady(self, demand: Demand) -> bool:
         """Whether this decision changes no share anyway. If it does, the next one looks again."""
@@ -180,42 +203,61 @@ class _Descheduler:
 
     def _move(self, name: str) -> None:
         """Moves as many of the cluster's blocked replicas as the others have room for."""
-        wait, most = self._blocked[name], self._movable(name)
+        wait, now = self._blocked[name], self._inputs.now
+        retried = {other for other, it in self._ceilings.items() if (it.retry_at or now) <= now}
+        retried -= self._blocked.keys()
         if self._spec.job:
-            if self._part_can_leave(name):
-                self._ceilings[name] = ShareCeiling(name=name, replicas=0, reason=wait.reason)
-                del self._blocked[name]
+            self._move_part(wait, retried)
             return
-        moved, shares = most, self._without(name, most)
-        if shares is None:
-            moved = bisect_left(range(1, most), True, key=lambda count: self._without(name, count) is None)
-            shares = self._without(name, moved) if moved else None
-        if shares is None:
-            return
-        self._shares = shares
-        self._ceilings[name] = ShareCeiling(name=name, replicas=shares.get(name, 0), reason=wait.reason)
+        most, share = self._movable(name), self._shares[name]
+        moved = self._give_away(name, most, lifted=())
+        if retried and moved < most:
+            moved += self._give_away(name, most - moved, lifted=retried)
+        if moved:
+            self._set_ceiling(wait, share - moved, share)
         if moved < wait.replicas:
             self._blocked[name] = replace(wait, replicas=wait.replicas - moved)
         else:
             del self._blocked[name]
 
-    def _without(self, name: str, count: int) -> dict[str, int] | None:
-        """The shares after so many replicas have left the cluster. None unless only those would move."""
-        rest = self._shares | {name: self._shares[name] - count}
-        result = self._schedule(self._to_running_clusters(self._capped(rest)))
-        shares = _shares_of(result)
-        keeps_the_rest = all(shares.get(cluster, 0) >= replicas for cluster, replicas in rest.items())
-        if not (result.succeeded and keeps_the_rest):
-            return None
-        self._demand = amend(self._demand, affinity_name=result.affinity_name)
-        return shares
+    def _give_away(self, name: str, most: int, *, lifted: Collection[str]) -> int:
+        """Gives as many of the cluster's replicas to others as moves no further one, and returns how many."""
 
-    def _part_can_leave(self, name: str) -> bool:
-        demand = self._to_running_clusters(self._capped(self._shares))
-        job = place_job(
-            self._inputs, self._spec, amend(demand, closed={**demand.closed, name: "it is leaving"})
+        def without(count: int) -> Schedule | None:
+            rest = self._shares | {name: self._shares[name] - count}
+            result = self._schedule(self._to_running_clusters(self._capped(rest, lifted=lifted)))
+            return result if _keeps(result, rest) else None
+
+        moved, result = most, without(most)
+        if result is None:
+            moved = bisect_left(range(1, most), True, key=lambda count: without(count) is None)
+            result = without(moved) if moved else None
+        if result is None:
+            return 0
+        self._shares = {name: 0} | _shares_of(result)
+        self._demand = amend(self._demand, affinity_name=result.affinity_name)
+        return moved
+
+    def _move_part(self, wait: BlockedShare, retried: Collection[str]) -> None:
+        for lifted in ((), retried) if retried else ((),):
+            demand = self._to_running_clusters(self._capped(self._shares, lifted=lifted))
+            leaving = amend(demand, closed={**demand.closed, wait.name: "it is leaving"})
+            if (job := place_job(self._inputs, self._spec, leaving)) and job.schedule.succeeded:
+                for name in lifted:  # The part moves in a later decision, which must find them open.
+                    self._ceilings[name] = replace(self._ceilings[name], replicas=demand.replicas or 1)
+                self._set_ceiling(wait, 0)
+                del self._blocked[wait.name]
+                return
+
+    def _set_ceiling(self, wait: BlockedShare, replicas: int, share: int | None = None) -> None:
+        """A retry has failed if the cluster has a ceiling already, unless its `share` was within that."""
+        old = self._ceilings.get(wait.name)
+        retries = old.retries + (share is None or share > old.replicas) if old else 0
+        seconds = self._inputs.deschedule_after * _FIRST_BACK_OFF * 2 ** min(retries, _MAX_DOUBLINGS)
+        retry_at = self._inputs.now + timedelta(seconds=seconds)
+        self._ceilings[wait.name] = ShareCeiling(
+            name=wait.name, replicas=replicas, reason=wait.reason, retry_at=retry_at, retries=retries
         )
-        return job is not None and job.schedule.succeeded
 
     def _to_running_clusters(self, demand: Demand) -> Demand:
         """The demand with no growth where a new share would not start: the copy is held, or out of reach."""
@@ -225,6 +267,12 @@ class _Descheduler:
 
     def _schedule(self, demand: Demand) -> Schedule:
         return schedule(demand, self._inputs.candidates, self._inputs.assumed)
+
+
+def _keeps(result: Schedule, shares: Mapping[str, int]) -> bool:
+    """Whether it succeeded, and took no replica from any of these shares."""
+    after = _shares_of(result)
+    return result.succeeded and all(after.get(name, 0) >= replicas for name, replicas in shares.items())
 
 
 def _shares_of(result: Schedule) -> dict[str, int]:
