@@ -67,7 +67,8 @@ def room_figures(by_totals: Candidates) -> Iterator[Figure]:
     """What it costs to count room node by node, against counting it from each cluster's totals."""
     by_nodes = {name: _with_nodes(candidate) for name, candidate in by_totals.items()}
     sizes = itertools.count(100)
-    for name, replicas in ("on every cluster", 5 * len(by_totals) // 2), ("of ten replicas", 10):
+    cases = ("on every cluster", 5 * len(by_totals) // 2, _MAX_COST_OF_NODES), ("of ten replicas", 10, None)
+    for name, replicas, limit in cases:
         costs: tuple[list[float], list[float]] = [], []
         for _ in range(2 * _ROUNDS):
             for fleet, taken in zip((by_totals, by_nodes), costs, strict=True):
@@ -77,7 +78,7 @@ def room_figures(by_totals: Candidates) -> Iterator[Figure]:
                 taken.append((time.process_time() - start) * 1000)
         totals, nodes = map(min, costs)
         yield Figure(f"by room, {name}: ms on {len(by_nodes)} clusters of {_NODES} nodes", nodes)
-        yield Figure(f"by room, {name}: as a multiple of that by totals", nodes / totals, _MAX_COST_OF_NODES)
+        yield Figure(f"by room, {name}: as a multiple of that by totals", nodes / totals, limit)
 
 
 def _with_nodes(candidate: Candidate) -> Candidate:

@@ -30,7 +30,9 @@ def apportion(total: int, weights: Mapping[str, int], ties: Ties = BY_NAME) -> d
     going to whoever has fewer, then by `ties`. A name of weight zero gets nothing, unless all weigh zero:
     then they count as equal. The cost does not depend on the total.
     """
-    names = sorted((name for name, weight in weights.items() if weight > 0), key=ties.rank)
+    # With fewer units than names, a name that is lighter than that many others gets none.
+    least = max(1, sorted(weights.values())[-total]) if 0 < total < len(weights) else 1
+    names = sorted((name for name, weight in weights.items() if weight >= least), key=ties.rank)
     if not names:
         return apportion(total, dict.fromkeys(weights, 1), ties) if weights else {}
 

@@ -127,19 +127,21 @@ class Divider:
     def _resize(
         self, change: int, has: dict[str, int], free: dict[str, int], *, pack: bool
     ) -> dict[str, ClusterShare]:
-        unchanged = {name: ClusterShare(replicas) for name, replicas in has.items()}
         if change == 0:
-            return unchanged
+            return {name: ClusterShare(replicas) for name, replicas in has.items()}
         if change < 0:
             total = sum(has.values()) + change
             weights = self._fewest(total, has, has) if pack else has
             return dict.fromkeys(has, ClusterShare(0)) | self.by_weight(total, weights, {}, "present share")
         growth = replace(self, anchors=[name for name in self.anchors if not has.get(name)])
         weights = growth._fewest(change, free, has) if pack else free
-        return unchanged | {
-            name: share._replace(replicas=has[name] + (share.replicas or 0), kept=has[name])
-            for name, share in growth.by_weight(change, weights, {}, "room for replicas").items()
-        }
+        shares = growth.by_weight(change, weights, {}, "room for replicas")
+        for name, had in has.items():
+            if name not in shares:
+                shares[name] = ClusterShare(had)
+            elif had:
+                shares[name] = shares[name]._replace(replicas=had + (shares[name].replicas or 0), kept=had)
+        return shares
 
     def _fewest(self, amount: int, weights: Mapping[str, int], has: Mapping[str, int]) -> dict[str, int]:
         """The anchors and as few other clusters as will hold the amount: those in use, then the largest."""

@@ -108,10 +108,14 @@ class ClusterRoom:
 
     def _may_change(self, needs: Needs) -> bool:
         """Whether the member's admission may change or refuse one of the pods."""
-        return self.summary is not None and any(
-            pod.runtime_class or self._limits_of(pod.namespace) is not _NO_LIMITS
-            for pod, _, _ in needs.groups
-        )
+        if self.summary is None:
+            return False
+        for pod, _, _ in needs.groups:
+            if pod.runtime_class or (
+                self.summary.admission and self._limits_of(pod.namespace) is not _NO_LIMITS
+            ):
+                return True
+        return False
 
     def _admitted(self, pod: PodNeeds) -> PodNeeds:
         containers, runtime = self._limits_of(pod.namespace).containers, None

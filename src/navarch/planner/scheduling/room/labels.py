@@ -19,7 +19,7 @@ from navarch.api.capacity.tables import (
 from navarch.errors import NavarchError
 from navarch.planner.scheduling.room.needs import NodeClaim, NodeRequirement, NodeTerm
 
-_MAX_CACHED_KEYS = 16
+_MAX_CACHED = 16
 _INTEGER = re.compile(r"[-+]?[0-9]{1,19}")
 
 
@@ -37,12 +37,16 @@ class NodeLabels:
     def __init__(self, packed: bytes, count: int) -> None:
         self._packed, self._count = packed, count
         self._labels: dict[str, _Label | None] = {}
+        self._allowed: dict[NodeClaim, bytes] = {}
         self.everything = int.from_bytes(b"\1" * count)
 
     def allowed(self, claim: NodeClaim) -> bytes:
         """For each node, 1 if the claim allows it and 0 if not."""
-        nodes = self.tolerated(claim) & self.selected(claim) & self.affine(claim)
-        return nodes.to_bytes(self._count)
+        if (allowed := self._allowed.get(claim)) is None:
+            nodes = self.tolerated(claim) & self.selected(claim) & self.affine(claim)
+            allowed = nodes.to_bytes(self._count)
+            self._allowed = {**(self._allowed if len(self._allowed) < _MAX_CACHED else {}), claim: allowed}
+        return allowed
 
     def tolerated(self, claim: NodeClaim) -> int:
         if not any(taints := self._pools[1]):
@@ -94,7 +98,7 @@ class NodeLabels:
             return self._labels[key]
         except KeyError:
             label = _read_label(self._table(), key)
-        self._labels = {**(self._labels if len(self._labels) < _MAX_CACHED_KEYS else {}), key: label}
+        self._labels = {**(self._labels if len(self._labels) < _MAX_CACHED else {}), key: label}
         return label
 
     def _table(self) -> LabelTable:

@@ -1,8 +1,10 @@
 """Fits pods to nodes by their requests, as kube-scheduler does."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
+from math import floor
 from operator import mul
 from typing import TypeAlias
 
@@ -21,6 +23,8 @@ MAX_SORTS = 8
 """More sorts of pod than this are placed by their average size, which bounds the work."""
 _MAX_TRIALS = 3
 """Up to so many times, pods of several sorts are placed for a trial, since the sure count can be too low."""
+_ONE_PLACE = ((PODS, 1), (PODS, 1))
+"""Stands in for the first two resources of a request that has fewer."""
 _ANYWHERE = NodeClaim(tolerations=(NodeToleration(operator="Exists"),))
 
 
@@ -35,13 +39,13 @@ class Nodes:
 
     def fits(self, pod: PodNeeds) -> list[int]:
         """How many more such pods each node can run."""
-        return list(map(int, self._quotients(pod)))
+        return list(map(floor, self._quotients(pod)))
 
     def count(self, groups: Sequence[PodGroup]) -> int:
         """How many times all these pods fit. For pods of several sorts, how many times they surely do."""
-        rooms = [sum(map(int, self._quotients(group.pod))) for group in groups]
         if len(groups) == 1:
-            return rooms[0] // groups[0].size
+            return self._total(groups[0].pod) // groups[0].size
+        rooms = [self._total(group.pod) for group in groups]
         sure = min(
             room // sum(other.size * _displaced(group.pod, other.pod) for other in groups)
             for group, room in zip(groups, rooms, strict=True)
@@ -86,18 +90,33 @@ class Nodes:
             nodes = nodes._changed(pod, _evenly({node: running[node] for node in emptiest}, count), 1)
         return nodes
 
+    def _total(self, pod: PodNeeds) -> int:
+        """The sum of `fits`, in one pass: this is the inner loop of a decision over a whole fleet."""
+        free = self.free
+        (first, size), (second, other_size), *rest = *pod.request, *_ONE_PLACE[len(pod.request) :]
+        if first not in free or second not in free:
+            return 0
+        rows = zip(self._most(rest), free[first], free[second], strict=False)
+        total, divisor, other_divisor = 0, float(size), float(other_size)
+        for most, one, other in compress(rows, self.labels.allowed(pod.claim)) if self.labels else rows:
+            one /= divisor
+            other /= other_divisor
+            least = one if one < other else other
+            total += floor(most if most < least else least)
+        return total
+
     def _quotients(self, pod: PodNeeds) -> Sequence[float]:
-        """This is the inner loop of a decision over a whole fleet, and rounds nothing."""
+        most = self._most(pod.request)
+        return list(map(mul, most, self.labels.allowed(pod.claim))) if self.labels else most
+
+    def _most(self, request: Iterable[tuple[str, int]]) -> Sequence[float]:
+        """How many pods of this request each node has the places and the resources for, unrounded."""
         fits = self.free.get(PODS, ())
-        if self.labels and 0 in (allowed := self.labels.allowed(pod.claim)):
-            fits = list(map(mul, fits, allowed))
-        for name, request in pod.request:
+        for name, amount in request:
             if (column := self.free.get(name)) is None:
                 return [0] * len(fits)
-            size = float(request)
-            fits = [
-                n if (n := free / size) < most else most for free, most in zip(column, fits, strict=False)
-            ]
+            size = float(amount)
+            fits = [n if (n := free / size) < most else most for most, free in zip(fits, column, strict=True)]
         return fits
 
     def _hold(self, groups: Sequence[PodGroup], times: int) -> bool:
