@@ -1,7 +1,8 @@
 """Capacity that is given out, but that the members' own summaries do not show yet."""
 
 import asyncio
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from navarch.api.kinds.bindings import BindingSpec
 from navarch.api.kinds.copies import CopyStatus
@@ -15,7 +16,16 @@ from navarch.planner.status.binding import unstarted_replicas
 
 # A member's summary trails its pods, so replicas that have started still count for as long as it says.
 _MIN_LAG_SECONDS, _MAX_LAG_SECONDS = 1.5, 600
-_NOTHING = Needs(())
+
+
+class _Assumption(NamedTuple):
+    needs: Needs
+    targets: Sequence[Target]
+    counts: Mapping[str, int]
+    """The replicas of each target that have not started."""
+
+
+_NOTHING = _Assumption(Needs(()), (), {})
 
 
 class AssumedCapacity:
@@ -25,41 +35,37 @@ class AssumedCapacity:
         self.freed = Signal[[]]()
         self.by_cluster: dict[str, dict[PodNeeds, int]] = {}
         self._fleet = fleet
-        self._assumed: dict[Key, tuple[Needs, dict[str, int]]] = {}
+        self._assumed: dict[Key, _Assumption] = {}
 
     def assume(
-        self, key: Key, spec: BindingSpec, targets: Iterable[Target], copies: Collection[CopyStatus]
+        self, key: Key, spec: BindingSpec, targets: Sequence[Target], copies: Collection[CopyStatus]
     ) -> None:
         """Counts the shares that a decision gave out."""
         if spec.replicas is None and not spec.components:
             self.forget(key)
             return
         needs = (previous_needs(spec) if spec.components else None) or Needs.of_binding(spec)
-        counts = _unstarted(needs, targets, copies)
-        old_needs, before = self._assumed.get(key, (_NOTHING, {}))
-        if old_needs == needs:  # A decision can hear of started replicas before the status controller does.
-            self._keep_for_lag(needs, before, counts, _with_pods(copies))
-        self._set(key, needs, counts)
+        if key in self._assumed:  # A decision can hear of started replicas before the status controller does.
+            self.observe(key, self._assumed[key].targets, copies)
+        self._set(key, _Assumption(needs, targets, _unstarted(needs, targets, copies)))
 
     def observe(self, key: Key, targets: Iterable[Target], copies: Iterable[CopyStatus]) -> None:
         """Stops counting the replicas that members report as started."""
         if key not in self._assumed:
             return
-        needs, before = self._assumed[key]
+        needs, decided, before = self._assumed[key]
         left = _unstarted(needs, targets, copies)
         counts = {cluster: min(count, left.get(cluster, count)) for cluster, count in before.items()}
-        self._keep_for_lag(needs, before, counts, before)
-        self._set(key, needs, counts)
+        self._keep_for_lag(needs, before, counts)
+        self._set(key, _Assumption(needs, decided, counts))
 
     def forget(self, key: Key) -> None:
-        self._set(key, _NOTHING, {})
+        self._set(key, _NOTHING)
 
-    def _keep_for_lag(
-        self, needs: Needs, before: Mapping[str, int], after: Mapping[str, int], clusters: Iterable[str]
-    ) -> None:
+    def _keep_for_lag(self, needs: Needs, before: Mapping[str, int], after: Mapping[str, int]) -> None:
         by_lag: dict[float, dict[str, int]] = {}
-        for cluster in clusters:
-            if cluster in after and (started := before.get(cluster, 0) - after[cluster]) > 0:
+        for cluster, count in before.items():
+            if started := count - after[cluster]:
                 by_lag.setdefault(self._lag(cluster), {})[cluster] = started
         for seconds, counts in by_lag.items():
             self._add(needs, counts, 1)
@@ -70,11 +76,11 @@ class AssumedCapacity:
         room = candidate.cluster.status.room if candidate else None
         return min(max(_MIN_LAG_SECONDS, room.lag_seconds if room else 0), _MAX_LAG_SECONDS)
 
-    def _set(self, key: Key, needs: Needs, counts: Mapping[str, int]) -> None:
-        counts = {cluster: count for cluster, count in counts.items() if count}
-        old_needs, old_counts = self._assumed.pop(key, (_NOTHING, {}))
+    def _set(self, key: Key, new: _Assumption) -> None:
+        needs, counts = new.needs, {cluster: count for cluster, count in new.counts.items() if count}
+        old_needs, _, old_counts = self._assumed.pop(key, _NOTHING)
         if counts:
-            self._assumed[key] = needs, counts
+            self._assumed[key] = new._replace(counts=counts)
         if (old_needs, old_counts) != (needs, counts):
             self._add(old_needs, old_counts, -1)
             self._add(needs, counts, 1)
@@ -93,10 +99,6 @@ class AssumedCapacity:
                     pods[pod] = total
             if not pods:
                 del self.by_cluster[cluster]
-
-
-def _with_pods(copies: Iterable[CopyStatus]) -> list[str]:
-    return [copy.cluster_name for copy in copies if copy.status]
 
 
 def _unstarted(needs: Needs, targets: Iterable[Target], copies: Iterable[CopyStatus]) -> dict[str, int]:

@@ -1,0 +1,97 @@
+"""Pods count as placed from the decision until their member's summary must have them."""
+
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+from msgspec.structs import replace
+
+from navarch.api.kinds.bindings import Component
+from navarch.api.kinds.copies import Cause, CopyStatus
+from navarch.hub.state.assumed import AssumedCapacity
+from navarch.interpreters.pods import pod_requirements
+from navarch.objects.identity import Key
+from navarch.planner.model.inputs import Hold
+from navarch.planner.model.results import Role, Target
+from tests.support.decisions import binding_for
+from tests.support.manifests import deployment
+from tests.support.nodes import TEAM, asking, candidate, node, summary_of
+
+KEY, POD = Key.of(deployment(TEAM)), pod_requirements(asking())
+SHOP = replace(binding_for(deployment(TEAM)).spec, replicas=5, replica_requirements=POD)
+TARGETS = Target(cluster="a", replicas=3), Target(cluster="slow", replicas=2)
+
+
+@pytest.fixture
+def timers(monkeypatch):
+    """The calls that are put off, as (seconds, call)."""
+    put_off = []
+    loop = SimpleNamespace(
+        call_later=lambda seconds, call, *args: put_off.append((seconds, lambda: call(*args)))
+    )
+    monkeypatch.setattr(asyncio, "get_running_loop", lambda: loop)
+    return put_off
+
+
+@pytest.fixture
+def assumed():
+    slow = candidate(replace(summary_of(node("n")), lag_seconds=11))
+    return AssumedCapacity(SimpleNamespace(candidates={"slow": slow}))
+
+
+def counts(assumed):
+    return {name: sum(pods.values()) for name, pods in assumed.by_cluster.items()}
+
+
+def started(**replicas):
+    return [
+        CopyStatus(cluster_name=c, health="Unhealthy", status={"replicas": n}) for c, n in replicas.items()
+    ]
+
+
+@pytest.mark.parametrize("heard_by", ["status", "decision"])
+def test_started_replicas_count_for_as_long_as_their_summary_may_lag(assumed, timers, heard_by):
+    assumed.assume(KEY, SHOP, TARGETS, ())
+    if heard_by == "status":
+        assumed.observe(KEY, TARGETS, started(a=2, slow=2))
+    else:
+        assumed.assume(KEY, SHOP, TARGETS, started(a=2, slow=2))
+    assert counts(assumed) == {"a": 3, "slow": 2}
+    assert [seconds for seconds, _ in timers] == [1.5, 11]
+    for _, call in timers:
+        call()
+    assert counts(assumed) == {"a": 1}
+    assumed.forget(KEY)
+    assert assumed.by_cluster == {}
+
+
+def test_a_share_that_shrinks_is_freed_at_once(assumed, timers):
+    assumed.assume(KEY, SHOP, TARGETS, ())
+    assumed.assume(KEY, SHOP, [Target(cluster="a", replicas=1)], started(a=0))
+    assert (counts(assumed), timers) == ({"a": 1}, [])
+
+
+SETS = {
+    "not reported": ({}, {"health": "Unknown"}, 3),
+    "no pods yet": ({}, {"health": "Unhealthy", "applied": True}, 3),
+    "pods that fail": (
+        {},
+        {"health": "Unhealthy", "applied": True, "causes": (Cause(reason="E", pods=1),)},
+        0,
+    ),
+    "healthy": ({}, {"health": "Healthy", "applied": True}, 0),
+    "healthy before an edit": ({}, {"health": "Healthy"}, 3),
+    "held": ({"hold": Hold("Unschedulable", "")}, {"health": "Healthy"}, 0),
+    "finished": ({}, {"health": "Unhealthy", "finished": True}, 0),
+    "leaving": ({"role": Role.LEAVING}, {"health": "Unknown"}, 0),
+}
+
+
+@pytest.mark.parametrize(("target", "copy", "expected"), SETS.values(), ids=SETS)
+def test_components_count_until_their_pods_exist(assumed, target, copy, expected):
+    parts = tuple(
+        Component(name=name, replicas=n, replica_requirements=POD) for name, n in (("x", 1), ("y", 2))
+    )
+    spec = replace(SHOP, replicas=None, replica_requirements=None, components=parts)
+    assumed.assume(KEY, spec, [Target(cluster="a", **target)], [CopyStatus(cluster_name="a", **copy)])
+    assert counts(assumed).get("a", 0) == expected
