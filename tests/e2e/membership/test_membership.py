@@ -33,6 +33,7 @@ from tests.support.waits import becomes, eventually
 HUB_ID = "blue"
 RBAC = "rbac.authorization.k8s.io/v1"
 HIDDEN = "member.invalid"
+HUB_RECORD = resource("v1", "ConfigMap", "navarch-hub", "navarch-system")
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +50,7 @@ def planes(tmp_path_factory):
         ]
         with subprocess.Popen([sys.executable, "-m", "navarch", "hub", *flags], stderr=log) as hub:
             try:
+                eventually(lambda: started.hub.get(HUB_RECORD), "the hub's record")
                 yield started
             finally:
                 hub.terminate()
