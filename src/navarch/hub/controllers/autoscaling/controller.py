@@ -1,6 +1,7 @@
 """Runs every FederatedHPA each 15 seconds, scales its target, and keeps its status."""
 
 import asyncio
+import random
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -99,7 +100,9 @@ class FederatedHPAController(Controller):
                         next_round = time.monotonic() + PERIOD_SECONDS
                         loads.tidy()
                         self._due.update(self.store)
-                    for name in sorted(self._due - self._running):
+                    due = list(self._due - self._running)
+                    random.shuffle(due)  # So a slow adapter does not always fail the same ones.
+                    for name in due:
                         self._due.discard(name)
                         self._running.add(name)
                         tasks.create_task(self._attempt(name, round_))

@@ -21,6 +21,7 @@ from navarch.api.autoscaling.metrics import (
 from navarch.api.autoscaling.references import CrossVersionObjectReference
 from navarch.errors import NavarchError
 from navarch.hub.controllers.autoscaling.selections import PodQuery, PodSelection
+from navarch.hub.controllers.autoscaling.slots import RequestSlots
 from navarch.kube import ApiError, Client, KubeError, Name, NotFoundError, Resource
 from navarch.kube.client import JSON
 from navarch.objects.identity import NAMESPACE
@@ -35,7 +36,6 @@ UNREACHABLE = "it cannot be reached"
 
 _RESOURCE_API, _CUSTOM_API, _EXTERNAL_API = (f"{name}metrics.k8s.io" for name in ("", "custom.", "external."))
 _POD_METRICS = Resource(_RESOURCE_API, "v1beta1", "PodMetrics", "pods")
-_MAX_AT_ONCE = 8
 _MAX_ERROR_LENGTH = 200
 _DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|h|m|s)")
 _SECONDS_IN = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -102,16 +102,21 @@ class MemberApi:
 
     def __init__(self, client: Client) -> None:
         self.client = client
-        self._slots: dict[str, asyncio.Semaphore] = {}
+        self._slots: dict[str, RequestSlots] = {}
 
     async def get(
         self, api: str, path: str, type_: type[T], deadline: float, query: Mapping[str, str] | None = None
     ) -> T:
         """Raises ReadError. `api` names what is asked, for the message."""
-        slots = self._slots.get(api) or self._slots.setdefault(api, asyncio.Semaphore(_MAX_AT_ONCE))
+        if api not in self._slots:  # Only an adapter is asked once for each autoscaler in every pass.
+            self._slots[api] = RequestSlots(grows=api in (_CUSTOM_API, _EXTERNAL_API))
         request = partial(self.client.transport.open, headers={"Accept": JSON}, query=query, compress=True)
         try:
-            async with asyncio.timeout_at(deadline), slots, request("GET", path) as response:
+            async with (
+                asyncio.timeout_at(deadline),
+                self._slots[api].taken(),
+                request("GET", path) as response,
+            ):
                 return msgspec.json.decode(await response.read(), type=type_)
         except TimeoutError:
             raise ReadError(f"{api} did not answer in {READ_TIMEOUT_SECONDS:.0f} s") from None
