@@ -53,7 +53,7 @@ SCALING_LIMITED = "ScalingLimited"
 METRICS_COMPLETE = "MetricsComplete"
 """Condition on a FederatedHPA. Whether every cluster that holds the target gave every metric.
 
-- `AllClustersAnswered`: they did.
+- `AllClustersAnswered`: they did. An external metric that all see alike needs only one cluster that has it.
 - `ClustersNotAnswering`: the message names each cluster that did not, and why. The target is not scaled down.
 """
 

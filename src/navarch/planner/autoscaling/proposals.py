@@ -5,6 +5,7 @@ which is divided by the pods that one replica of the template makes.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -80,8 +81,13 @@ class Proposer:
     def propose(self, loads: Sequence[ClusterLoad], index: int) -> Proposal:
         """`index` is the metric's place among each cluster's readings."""
         proposal, errors = self._proposal, {}
+        unserved = self._unserved(loads, index)
+        if unserved:
+            self._say(f"the other clusters' value stands for {describe_silence(unserved)}")
         for load in loads:
-            if error := load.error or load.readings[index].error:
+            if load.copy.cluster in unserved:
+                self._answers.append((load, Reading()))
+            elif error := load.error or load.readings[index].error:
                 errors[load.copy.cluster] = error
                 if load.copy.is_needed:
                     proposal.silent[load.copy.cluster] = error
@@ -97,6 +103,15 @@ class Proposer:
         except _UnusableMetricError as error:
             proposal.error = str(error)
         return proposal
+
+    def _unserved(self, loads: Sequence[ClusterLoad], index: int) -> dict[str, str]:
+        """The clusters that say they have no such external metric, if another gives the whole of it."""
+        if not (isinstance(self._source, ExternalMetricSource) and self._source.aggregation == "Max"):
+            return {}
+        readings = {load.copy.cluster: load.readings[index] for load in loads if not load.error}
+        if all(reading.value is None for reading in readings.values()):
+            return {}
+        return {cluster: reading.error for cluster, reading in readings.items() if reading.is_absent}
 
     def _weight(self) -> Fraction:
         """The pods that one replica makes on the clusters that answered. The others are taken to be alike.
@@ -115,7 +130,24 @@ class Proposer:
         replicas = max(0, math.ceil(pods / weight))
         per_replica = "" if weight == 1 else f" / {write_number(weight)} pods a replica"
         self._say(f"{working}{per_replica} = {write_number(pods / weight)}, so it asks for {replicas}")
-        return replicas
+        return self._sparing_ready_pods(replicas, pods) if replicas < self.current else replicas
+
+    def _sparing_ready_pods(self, replicas: int, needed: Fraction) -> int:
+        """One cluster drops its unready pods first. A lower count over several takes pods from them all."""
+        shares = [(load.copy.weight, load.ready_pods) for load, _ in self._answers if load.copy.weight]
+        needed = min(needed, Fraction(sum(ready for _, ready in shares)))
+
+        def is_enough(count: int) -> bool:
+            kept = [min(weight * count, Fraction(ready)) for weight, ready in shares]
+            return sum(kept) >= needed
+
+        enough = bisect_left(range(self.current), True, lo=replicas, key=is_enough)
+        if enough > replicas:
+            self._say(
+                f"that would leave under {write_number(needed)} ready pods, since some clusters lack theirs, "
+                f"so it asks for {enough}"
+            )
+        return enough
 
     def _keep(self, why: str) -> int:
         self._say(f"{why}, so it asks for the present {self.current}")
@@ -235,10 +267,7 @@ class Proposer:
             return self._by_average(value, thousandths(target.average_value or 0), is_shared=is_shared)
         ratio, self._proposal.value = Fraction(value, thousandths(target.value)), MetricValue(value=shown)
         self._say(self._against_target(shown, ratio))
-        pods = (
-            pod for load, _ in self._answers for pod in load.pods if not (pod.is_ending or pod.is_pending)
-        )
-        if not (ready := sum(pod.ready == "True" for pod in pods)):
+        if not (ready := sum(load.ready_pods for load, _ in self._answers)):
             raise _UnusableMetricError("no pod is ready")
         return self._scaled_by(ratio, ready)
 

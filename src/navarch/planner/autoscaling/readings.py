@@ -71,6 +71,8 @@ class Reading:
     value: int | None = None
     """For any other metric. None if the cluster does not hold the object that it describes."""
     error: str = ""
+    is_absent: bool = False
+    """The error is the cluster's own answer that it has no such API or metric."""
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -87,3 +89,7 @@ class ClusterLoad:
     pods: Sequence[Pod] = ()
     readings: Sequence[Reading] = ()
     """One for each metric."""
+
+    @property
+    def ready_pods(self) -> int:
+        return sum(pod.ready == "True" and not (pod.is_ending or pod.is_pending) for pod in self.pods)

@@ -1,8 +1,20 @@
 """How autoscalers share their queries of a member, and find each other's pods."""
 
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from navarch.api.delivery import Action, Report
+from navarch.hub.controllers.autoscaling.members import LoadRequest, MemberLoads, Round
+from navarch.hub.controllers.autoscaling.metrics import AbsentError, MemberApi
 from navarch.hub.controllers.autoscaling.rivals import Rivals
 from navarch.hub.controllers.autoscaling.selections import PodQuery, PodSelection, plan_queries
+from navarch.hub.controllers.autoscaling.slots import MAX_SLOTS, USUAL_SLOTS, RequestSlots
 from navarch.hub.search.selectors import label_tests
+from navarch.kube import Resource
+from navarch.objects.identity import Key
+from navarch.planner.autoscaling.copies import ScaledCopy
 from tests.support.scaling import cluster
 
 MANY = [PodSelection(f"team-{number % 100}", f"app=service-{number},tier=web") for number in range(500)]
@@ -32,6 +44,60 @@ def test_one_more_selection_restarts_one_watch():
 def test_a_selector_with_no_fixed_label_keeps_its_own_query():
     odd = PodSelection("team", "app in (a,b),!canary")
     assert plan_queries([*MANY, odd])[odd] == PodQuery(odd.namespace, odd.selector)
+
+
+def test_slow_requests_make_room_for_others_up_to_a_limit():
+    async def scenario():
+        slots, started = RequestSlots(grows=True), []
+        is_full, answered = asyncio.Event(), asyncio.Event()
+
+        async def request(answer):
+            async with slots.taken():
+                started.append(answer)
+                if len(started) == MAX_SLOTS:
+                    is_full.set()
+                await answer.wait()
+
+        async def open_at_once(answer):
+            started.clear()
+            requests = asyncio.gather(*(request(answer) for _ in range(2 * MAX_SLOTS)))
+            await asyncio.sleep(0)
+            assert len(started) == USUAL_SLOTS
+            return requests
+
+        requests = await open_at_once(answered)
+        await is_full.wait()
+        assert len(started) == MAX_SLOTS
+        answered.set()
+        await requests
+        requests = await open_at_once(again := asyncio.Event())  # No slot was given back twice.
+        again.set()
+        await requests
+
+    asyncio.run(asyncio.wait_for(scenario(), 30))
+
+
+@pytest.mark.parametrize(("digest", "is_needed"), [("", False), ("1f", True)], ids=["no copy", "a copy"])
+def test_a_missing_scale_is_partial_data_if_the_cluster_has_a_copy(monkeypatch, digest, is_needed):
+    async def not_found(*_):
+        raise AbsentError("its API server is not served")
+
+    async def read():
+        key, resource = (
+            Key("example.com", "Farm", "team", "web"),
+            Resource("example.com", "v1", "Farm", "farms"),
+        )
+        report = Report(key=key, action=Action("apply"), digest=digest)
+        loads = MemberLoads(
+            {"a": SimpleNamespace(client=None)},
+            SimpleNamespace(is_ready=lambda _: True),
+            SimpleNamespace(reports=lambda _: {"a": report}, intents=lambda _: {}),
+        )
+        request = LoadRequest(key=key, resource=resource, metrics=(), holders=(), round=Round())
+        return await loads.read(ScaledCopy("a"), request)
+
+    monkeypatch.setattr(MemberApi, "get", not_found)
+    assert asyncio.run(read()).copy.is_needed == is_needed
 
 
 def test_rivals_share_a_pod_of_one_cluster_and_namespace():

@@ -14,7 +14,8 @@ from navarch.planner.model.quotas import QuotaState
 from tests.support.dialects import binding_policy, subscription
 from tests.support.manifests import labelled, override_policy, propagation_policy, resource
 from tests.support.model_hub import ModelHub
-from tests.support.scaling import cluster, decided, reasons
+from tests.support.placing import taint
+from tests.support.scaling import cluster, decided, reasons, silent
 from tests.support.tenancy import quota, sized
 
 SHOP = sized("team", replicas=2)
@@ -126,6 +127,31 @@ def test_a_copy_that_waits_for_its_replacement_is_read_and_gets_no_replicas():
     hub.apply(placing(clusters="b"))
     assert [copy[:3] for copy in copies_on(hub).scaled] == [("a", 0, True), ("b", 1, True)]
     assert [copy.cluster for copy in copies_on(hub.heal()).scaled] == ["b"]
+
+
+@pytest.mark.parametrize(
+    "policy", [placing(weights=EVEN), placing(clusters="ab")], ids=["Divided", "Duplicated"]
+)
+def test_a_dead_cluster_holds_the_count_only_until_it_has_failed_over(policy):
+    hub = ModelHub(sized("team", replicas=8), policy)
+
+    def idle_without_a():
+        copies = copies_on(hub)
+        loads = [
+            replace(silent("a") if it.cluster == "a" else cluster(it.cluster, *[0] * 8), copy=it)
+            for it in copies.scaled
+        ]
+        decision = decided(8, *loads, copies=copies)
+        return decision.desired, reasons(decision)["MetricsComplete"]
+
+    hub.stuck, hub.broken = {"a"}, {("b", "shop")}
+    assert idle_without_a() == (8, "ClustersNotAnswering")
+    hub.join("a", conditions=[{"type": "Ready", "status": "False"}], taints=[taint()])
+    assert [target.name for target in hub.binding(SHOP).spec.clusters] == ["b"]
+    assert idle_without_a() == (8, "ClustersNotAnswering")
+    hub.heal()
+    assert "a" in hub.binding(SHOP).spec.named_clusters()
+    assert idle_without_a() == (1, "AllClustersAnswered")
 
 
 FIXED = {

@@ -39,6 +39,10 @@ CPU = {
     "a pending pod is idle on the way up": (4, [cluster("a", 100, 100, 100, PENDING)], 6),
     "pending pods keep it from rising": (4, [cluster("a", 100, 100, PENDING, PENDING)], 4),
     "a pending pod is ignored on the way down": (4, [cluster("a", 20, 20, 20, PENDING)], 2),
+    "a cluster of pending pods costs the other none that it needs": (8, halves([40] * 4, [PENDING] * 4), 7),
+    "nor does an overloaded cluster shrink beside one with no pods": (8, halves([75] * 4, []), 8),
+    "nor when duplicated": (4, [cluster("a", *[40] * 4), cluster("b", *[PENDING] * 4)], 4),
+    "but an idle one does": (8, halves([10] * 4, [PENDING] * 4), 2),
     "an unsampled pod is idle on the way up": (4, [cluster("a", 100, 100, 100, None)], 6),
     "an unsampled pod is busy on the way down": (4, [cluster("a", 10, 10, 10, None)], 3),
     "unsampled pods could tip the balance": (4, [cluster("a", 40, None, None, None)], 4),
@@ -127,6 +131,39 @@ OTHERS = {
 @pytest.mark.parametrize(("metric", "current", "loads", "desired"), OTHERS.values(), ids=OTHERS)
 def test_the_other_types(metric, current, loads, desired):
     assert decided(current, *loads, by=autoscaler(metric)).desired == desired
+
+
+UNSERVED = Reading(error="external.metrics.k8s.io is not served", is_absent=True)
+QUEUE = external("queue", average(10))
+LACKING = {
+    "one cluster gives the whole of a shared queue": (QUEUE, 20, UNSERVED, 2, "AllClustersAnswered"),
+    "the pods of both work on it": (external("queue", total(10)), 5, UNSERVED, 2, "AllClustersAnswered"),
+    "an adapter that fails": (QUEUE, 20, Reading(error="it says: 503"), 4, "ClustersNotAnswering"),
+    "a part of a sum": (
+        external("queue", average(10), aggregation="Sum"),
+        1,
+        UNSERVED,
+        4,
+        "ClustersNotAnswering",
+    ),
+    "an object's latency": (
+        of_object("delay", total(10), aggregation="Max"),
+        1,
+        UNSERVED,
+        4,
+        "ClustersNotAnswering",
+    ),
+    "no cluster serves it": (QUEUE, None, UNSERVED, 4, "ClustersNotAnswering"),
+}
+
+
+@pytest.mark.parametrize(("metric", "value", "other", "desired", "reason"), LACKING.values(), ids=LACKING)
+def test_a_cluster_that_lacks_the_metric(metric, value, other, desired, reason):
+    first, second = seeing(value, None, **DIVIDED)
+    first = replace(first, readings=[other]) if value is None else first
+    decision = decided(4, first, replace(second, readings=[other]), by=autoscaler(metric))
+    assert (decision.desired, reasons(decision)["MetricsComplete"]) == (desired, reason)
+    assert any(f"b: {other.error}" in step for step in decision.steps)
 
 
 def test_a_fixed_copys_pods_work_on_a_shared_queue_too():

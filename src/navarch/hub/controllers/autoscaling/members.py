@@ -166,7 +166,12 @@ class MemberLoads:
         if intent and intent.api_version:
             resource = replace(resource, version=intent.api_version.rpartition("/")[2])
         path = resource.path(key.namespace, key.name, "scale")
-        scale = (await member.api.get("its API server", path, _Scale, request.round.deadline)).status
+        try:
+            scale = (await member.api.get("its API server", path, _Scale, request.round.deadline)).status
+        except AbsentError:
+            if report and report.digest:  # Its pods may be busy, so the others' load is not the whole.
+                raise ReadError("it serves no scale for its copy") from None
+            raise
         if not (report and report.digest):  # What is there may be somebody else's.
             raise ReadError("it has not reported a copy")
         selection = PodSelection(key.namespace, scale.selector)
@@ -195,7 +200,7 @@ async def _read(
         container = metric.container_resource.container if metric.container_resource else ""
         return await metrics.of_resource(source, container, query, namespace, pods)
     except ReadError as error:
-        return Reading(error=str(error))
+        return Reading(error=str(error), is_absent=isinstance(error, AbsentError))
 
 
 async def _nothing() -> Reading:
