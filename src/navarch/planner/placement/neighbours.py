@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from navarch.api.compaction.ledger import copies_of
 from navarch.api.kinds.bindings import Binding, BindingSpec
 from navarch.api.kinds.clusters import Cluster
+from navarch.api.services.exports import MCS_CRDS
 from navarch.dialects.karmada import author_of
 from navarch.objects.identity import Key
 from navarch.planner.model.groups import running_clusters
@@ -86,9 +87,11 @@ def followed_workloads(inputs: Inputs, binding: Binding) -> list[tuple[Binding, 
     """The workloads of the template's own policy that are on clusters which it was not given, with those.
 
     Only built-in kinds follow. A custom kind may stand for something that must exist once, as a database.
+    Exports and imports follow too, or the pods could not be called, or call, where they now run.
     """
     spec, policy, neighbours = binding.spec, author_of(binding), inputs.neighbours
-    if inputs.defined_by or not inputs.key.namespace or is_workload(spec):
+    is_custom = inputs.defined_by and inputs.key.group_kind not in MCS_CRDS
+    if is_custom or not inputs.key.namespace or is_workload(spec):
         return []
     before = inputs.binding.spec if inputs.binding else spec
     given = {target.name for target in (*spec.clusters, *(t for c in spec.required_by for t in c.clusters))}
