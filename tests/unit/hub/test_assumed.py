@@ -1,13 +1,14 @@
 """Pods count as placed from the decision until their member's summary must have them."""
 
 import asyncio
+import time
 from types import SimpleNamespace
 
 import pytest
 from msgspec.structs import replace
 
 from navarch.api.kinds.bindings import Component
-from navarch.api.kinds.copies import Cause, CopyStatus
+from navarch.api.kinds.copies import Blockage, Cause, CopyStatus
 from navarch.hub.state.assumed import AssumedCapacity
 from navarch.interpreters.pods import pod_requirements
 from navarch.objects.identity import Key
@@ -26,15 +27,18 @@ TARGETS = Target(cluster="a", replicas=3), Target(cluster="slow", replicas=2)
 def timers(monkeypatch):
     """The calls that are put off, as (seconds, call)."""
     put_off = []
-    loop = SimpleNamespace(
-        call_later=lambda seconds, call, *args: put_off.append((seconds, lambda: call(*args)))
-    )
+
+    def call_later(seconds, call, *args):
+        put_off.append((seconds, lambda: call(*args)))
+        return put_off[-1]
+
+    loop = SimpleNamespace(call_later=call_later)
     monkeypatch.setattr(asyncio, "get_running_loop", lambda: loop)
     return put_off
 
 
 @pytest.fixture
-def assumed():
+def assumed(timers):
     slow = candidate(replace(summary_of(node("n")), lag_seconds=11))
     return AssumedCapacity(SimpleNamespace(candidates={"slow": slow}))
 
@@ -57,8 +61,8 @@ def test_started_replicas_count_for_as_long_as_their_summary_may_lag(assumed, ti
     else:
         assumed.assume(KEY, SHOP, TARGETS, started(a=2, slow=2))
     assert counts(assumed) == {"a": 3, "slow": 2}
-    assert [seconds for seconds, _ in timers] == [1.5, 11]
-    for _, call in timers:
+    assert [seconds for seconds, _ in timers[1:]] == [1.5, 11]
+    for _, call in timers[1:]:
         call()
     assert counts(assumed) == {"a": 1}
     assumed.forget(KEY)
@@ -68,7 +72,36 @@ def test_started_replicas_count_for_as_long_as_their_summary_may_lag(assumed, ti
 def test_a_share_that_shrinks_is_freed_at_once(assumed, timers):
     assumed.assume(KEY, SHOP, TARGETS, ())
     assumed.assume(KEY, SHOP, [Target(cluster="a", replicas=1)], started(a=0))
-    assert (counts(assumed), timers) == ({"a": 1}, [])
+    assert (counts(assumed), timers[1:]) == ({"a": 1}, [])
+
+
+def test_replicas_that_never_start_stop_counting_for_good_and_further_ones_count(
+    assumed, timers, monkeypatch
+):
+    def sweep_after(seconds):
+        now = time.monotonic()
+        monkeypatch.setattr(time, "monotonic", lambda: now + seconds)
+        timers.pop()[1]()
+        assumed.assume(KEY, SHOP, TARGETS, ())
+        return counts(assumed)
+
+    assumed.assume(KEY, SHOP, TARGETS, ())
+    assert sweep_after(200) == {"a": 3, "slow": 2}
+    assert (sweep_after(200), timers) == ({}, [])
+    assumed.assume(KEY, SHOP, [Target(cluster="a", replicas=4)], ())
+    assert counts(assumed) == {"a": 1}
+
+
+STUCK = {
+    "over a quota": {"applied": True, "blockage": Blockage(over_quota=True)},
+    "refused": {"applied_message": "forbidden"},
+}
+
+
+@pytest.mark.parametrize("copy", STUCK.values(), ids=STUCK)
+def test_a_stuck_copy_takes_no_room(assumed, copy):
+    assumed.assume(KEY, SHOP, TARGETS, [CopyStatus(cluster_name="a", health="Unhealthy", **copy)])
+    assert counts(assumed) == {"slow": 2}
 
 
 SETS = {

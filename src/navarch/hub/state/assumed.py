@@ -1,6 +1,7 @@
 """Capacity that is given out, but that the members' own summaries do not show yet."""
 
 import asyncio
+import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,9 +14,12 @@ from navarch.planner.model.results import Role, Target
 from navarch.planner.model.sizes import previous_needs
 from navarch.planner.scheduling import Needs, PodNeeds
 from navarch.planner.status.binding import unstarted_replicas
+from navarch.planner.status.copy_state import CopyState, copy_state
 
 # A member's summary trails its pods, so replicas that have started still count for as long as it says.
 _MIN_LAG_SECONDS, _MAX_LAG_SECONDS = 1.5, 600
+_START_TIMEOUT_SECONDS, _SWEEP_SECONDS = 300, 15
+"""Replicas stop counting when none of a workload's has started for so long."""
 
 
 class _Assumption(NamedTuple):
@@ -23,19 +27,30 @@ class _Assumption(NamedTuple):
     targets: Sequence[Target]
     counts: Mapping[str, int]
     """The replicas of each target that have not started."""
+    overdue: Mapping[str, int] = {}
+    """Those of them that are no longer expected to."""
+    changed_at: float = 0
+
+    @property
+    def expected(self) -> dict[str, int]:
+        return {name: n for name, count in self.counts.items() if (n := count - self.overdue.get(name, 0))}
 
 
 _NOTHING = _Assumption(Needs(()), (), {})
 
 
 class AssumedCapacity:
-    """Counts, by cluster, the pods that are scheduled there and have not started."""
+    """Counts, by cluster, the pods that are scheduled there and have not started.
+
+    Pods that may never come stop counting, or one stuck workload would take everybody's room.
+    """
 
     def __init__(self, fleet: Clusters) -> None:
         self.freed = Signal[[]]()
         self.by_cluster: dict[str, dict[PodNeeds, int]] = {}
         self._fleet = fleet
         self._assumed: dict[Key, _Assumption] = {}
+        self._sweep: asyncio.TimerHandle | None = None
 
     def assume(
         self, key: Key, spec: BindingSpec, targets: Sequence[Target], copies: Collection[CopyStatus]
@@ -53,11 +68,11 @@ class AssumedCapacity:
         """Stops counting the replicas that members report as started."""
         if key not in self._assumed:
             return
-        needs, decided, before = self._assumed[key]
-        left = _unstarted(needs, targets, copies)
-        counts = {cluster: min(count, left.get(cluster, count)) for cluster, count in before.items()}
-        self._keep_for_lag(needs, before, counts)
-        self._set(key, _Assumption(needs, decided, counts))
+        old = self._assumed[key]
+        left = _unstarted(old.needs, targets, copies)
+        counts = {cluster: min(count, left.get(cluster, count)) for cluster, count in old.counts.items()}
+        self._keep_for_lag(old.needs, old.counts, counts)
+        self._set(key, _Assumption(old.needs, old.targets, counts))
 
     def forget(self, key: Key) -> None:
         self._set(key, _NOTHING)
@@ -76,16 +91,34 @@ class AssumedCapacity:
         room = candidate.cluster.status.room if candidate else None
         return min(max(_MIN_LAG_SECONDS, room.lag_seconds if room else 0), _MAX_LAG_SECONDS)
 
-    def _set(self, key: Key, new: _Assumption) -> None:
-        needs, counts = new.needs, {cluster: count for cluster, count in new.counts.items() if count}
-        old_needs, _, old_counts = self._assumed.pop(key, _NOTHING)
-        if counts:
-            self._assumed[key] = new._replace(counts=counts)
-        if (old_needs, old_counts) != (needs, counts):
-            self._add(old_needs, old_counts, -1)
-            self._add(needs, counts, 1)
-            if old_counts:
+    def _set(self, key: Key, given: _Assumption) -> None:
+        old = self._assumed.get(key, _NOTHING)
+        counts = {cluster: count for cluster, count in given.counts.items() if count}
+        is_same_pod = old.needs == given.needs
+        overdue = {
+            name: min(n, counts[name]) for name, n in old.overdue.items() if is_same_pod and name in counts
+        }
+        changed_at = old.changed_at if is_same_pod and counts == old.counts else time.monotonic()
+        self._replace(key, old, _Assumption(given.needs, given.targets, counts, overdue, changed_at))
+
+    def _replace(self, key: Key, old: _Assumption, new: _Assumption) -> None:
+        if new.counts:
+            self._assumed[key] = new
+        else:
+            self._assumed.pop(key, None)
+        before, after = old.expected, new.expected
+        if after and self._sweep is None:
+            self._sweep = asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._drop_overdue)
+        if (old.needs, before) != (new.needs, after):
+            self._add(old.needs, before, -1)
+            self._add(new.needs, after, 1)
+            if before:
                 self.freed()
+
+    def _drop_overdue(self) -> None:
+        self._sweep, deadline = None, time.monotonic() - _START_TIMEOUT_SECONDS
+        for key, old in list(self._assumed.items()):
+            self._replace(key, old, old._replace(overdue=old.counts) if old.changed_at <= deadline else old)
 
     def _expire(self, needs: Needs, counts: Mapping[str, int]) -> None:
         self._add(needs, counts, -1)
@@ -104,7 +137,17 @@ class AssumedCapacity:
 def _unstarted(needs: Needs, targets: Iterable[Target], copies: Iterable[CopyStatus]) -> dict[str, int]:
     by_cluster = {copy.cluster_name: copy for copy in copies}
     unstarted = _unstarted_sets if needs.has_components else unstarted_replicas
-    return {target.cluster: unstarted(target, by_cluster.get(target.cluster)) for target in targets}
+    pairs = ((target, by_cluster.get(target.cluster)) for target in targets)
+    return {
+        target.cluster: 0 if copy and _is_stuck(copy) else unstarted(target, copy) for target, copy in pairs
+    }
+
+
+def _is_stuck(copy: CopyStatus) -> bool:
+    """Whether the member refuses the copy or its further pods, or the hub does not send it."""
+    if copy.applied:
+        return bool(copy.blockage and copy.blockage.over_quota)
+    return copy_state(copy) is not CopyState.PENDING
 
 
 def _unstarted_sets(target: Target, copy: CopyStatus | None) -> int:
