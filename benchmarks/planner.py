@@ -31,7 +31,7 @@ from navarch.objects.identity import Key, Obj
 from navarch.objects.quantities import parse_resources
 from navarch.planner.decide import decide
 from navarch.planner.model.inputs import Inputs
-from navarch.planner.scheduling import Candidate
+from navarch.planner.scheduling import Candidate, PodNeeds, Pods
 from navarch.planner.status.binding import binding_status, summarised
 
 Candidates = Mapping[str, Candidate]
@@ -67,18 +67,28 @@ def room_figures(by_totals: Candidates) -> Iterator[Figure]:
     """What it costs to count room node by node, against counting it from each cluster's totals."""
     by_nodes = {name: _with_nodes(candidate) for name, candidate in by_totals.items()}
     sizes = itertools.count(100)
-    cases = ("on every cluster", 5 * len(by_totals) // 2, _MAX_COST_OF_NODES), ("of ten replicas", 10, None)
-    for name, replicas, limit in cases:
+    everywhere, in_flight = 5 * len(by_totals) // 2, {name: _starting_pods() for name in by_totals}
+    cases: list[tuple[str, int, Mapping[str, Pods], float | None]] = [
+        ("on every cluster", everywhere, {}, _MAX_COST_OF_NODES),
+        ("with pods starting on each", everywhere, in_flight, _MAX_COST_OF_NODES),
+        ("of ten replicas", 10, {}, None),
+    ]
+    for name, replicas, assumed, limit in cases:
         costs: tuple[list[float], list[float]] = [], []
         for _ in range(2 * _ROUNDS):
             for fleet, taken in zip((by_totals, by_nodes), costs, strict=True):
                 # A size of its own for each, so that no cluster can answer from memory.
-                inputs, start = _by_room(fleet, replicas, next(sizes)), time.process_time()
+                inputs = replace(_by_room(fleet, replicas, next(sizes)), assumed=assumed)
+                start = time.process_time()
                 decide_and_report(inputs, everywhere=False)
                 taken.append((time.process_time() - start) * 1000)
         totals, nodes = map(min, costs)
         yield Figure(f"by room, {name}: ms on {len(by_nodes)} clusters of {_NODES} nodes", nodes)
         yield Figure(f"by room, {name}: as a multiple of that by totals", nodes / totals, limit)
+
+
+def _starting_pods() -> Pods:
+    return {PodNeeds((("cpu", 50 * size),)): 2 for size in range(1, 9)}
 
 
 def _with_nodes(candidate: Candidate) -> Candidate:

@@ -49,7 +49,7 @@ def limit_range(namespace=TEAM, **limits):
     )
 
 
-def summary_of(*objects, running=(), waiting=None):
+def summary_of(*objects, running=(), waiting=None, default_priority=""):
     """`running` is the specs of pods that name their nodes."""
 
     def read(kind, reader) -> dict[Name, object]:
@@ -63,7 +63,7 @@ def summary_of(*objects, running=(), waiting=None):
     labels = pack_labels([found for found in read("Node", MemberNode.of).values() if found.is_usable])
     classes = {name: found for (_, name), found in read("RuntimeClass", read_runtime_class).items()}
     admission = pack_admission(
-        read("ResourceQuota", read_quota), read("LimitRange", read_limit_range), classes
+        read("ResourceQuota", read_quota), read("LimitRange", read_limit_range), classes, default_priority
     )
     return room_summary(labels, requested, waiting or {}, admission)
 

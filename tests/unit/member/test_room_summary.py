@@ -7,7 +7,7 @@ import pytest
 
 from navarch.api.capacity.tables import MAX_PACKED_BYTES, AdmissionTable, for_namespaces, unpack
 from navarch.planner.scheduling.room.arithmetic import describe_room
-from tests.support.nodes import GPU, asking, candidate, needs, node, quota, summary_of
+from tests.support.nodes import GPU, asking, candidate, limit_range, needs, node, quota, summary_of
 
 
 def varied(count, seed=0, labels=lambda _: {}):
@@ -97,6 +97,25 @@ def test_too_many_quotas_are_merged_into_the_strictest():
     rooms = {name: cluster.room(needs(asking(0), name)) for name in left}
     assert all(0 < rooms[name] <= left[name] for name in left)
     assert all(rooms[name] == left[name] for name in left if left[name] < 10)
+
+
+def test_merged_quotas_keep_their_scopes_and_defaults_and_bind_no_other_namespace():
+    chance = random.Random(0)
+    names = [f"{chance.getrandbits(200):x}" for _ in range(1500)]
+    ban = quota({"pods": "0"}, scopes=["BestEffort"])
+    objects = [
+        made
+        for name in names
+        for made in (
+            quota({"limits.cpu": "4"}, namespace=name),
+            ban | {"metadata": {"namespace": name, "name": "ban"}},
+            limit_range(name, default={"cpu": "2"}),
+        )
+    ]
+    summary = summary_of(node("a"), *objects)
+    assert summary.coarsened == ("Quotas",)
+    for shown in summary, for_namespaces(summary, [max(names), "free"]):
+        assert [candidate(shown).room(needs(asking("80m"), name)) for name in (max(names), "free")] == [2, 50]
 
 
 def test_a_quota_on_other_things_changes_no_summary():

@@ -8,7 +8,7 @@ VERSION = 1
 
 
 class Coarsening(StrEnum):
-    """A way in which a summary is cut down to its size limit. None of them adds room."""
+    """A way in which a summary is cut down to its size limit. Each errs on the side of less room."""
 
     AMOUNTS = "Amounts"
     LABELS = "Labels"

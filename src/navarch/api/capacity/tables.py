@@ -4,7 +4,7 @@ They stay compressed in the hub's caches, and only a decision that goes by room 
 """
 
 import zlib
-from collections.abc import Container
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Annotated, TypeAlias, TypeVar
 
@@ -134,6 +134,18 @@ class AdmissionTable(_Part, frozen=True):
 
     namespaces: dict[str, NamespaceLimits] = {}
     runtime_classes: dict[str, PodRuntime] = {}
+    default_priority_class: str = ""
+    merged: tuple[int, ...] = ()
+    """The `short_hash` of each namespace that the entry OTHERS stands for. Empty if they are too many."""
+
+    def limits_of(self, namespace: str) -> NamespaceLimits | None:
+        if namespace in self.namespaces or (self.merged and short_hash(namespace) not in self.merged):
+            return self.namespaces.get(namespace)
+        return self.namespaces.get(OTHERS)
+
+
+def short_hash(namespace: str) -> int:
+    return zlib.crc32(namespace.encode()) % 2**20
 
 
 def pack(table: LabelTable | AmountTable | AdmissionTable) -> bytes | None:
@@ -154,12 +166,10 @@ def unpack(packed: bytes, table: type[T]) -> T:
         raise NavarchError("its summary of nodes cannot be read") from None
 
 
-def for_namespaces(summary: RoomSummary, namespaces: Container[str]) -> RoomSummary:
+def for_namespaces(summary: RoomSummary, namespaces: Iterable[str]) -> RoomSummary:
     """The summary without the quotas and LimitRanges of any other namespace."""
     with suppress(NavarchError):
         table = unpack(summary.admission, AdmissionTable)
-        kept = {
-            name: found for name, found in table.namespaces.items() if name in namespaces or name == OTHERS
-        }
-        return replace(summary, admission=pack(replace(table, namespaces=kept)) or b"")
+        kept = {name: found for name in namespaces if (found := table.limits_of(name))}
+        return replace(summary, admission=pack(replace(table, namespaces=kept, merged=())) or b"")
     return replace(summary, admission=b"")

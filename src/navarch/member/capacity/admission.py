@@ -1,13 +1,14 @@
 """Packs a member's ResourceQuotas, LimitRanges and RuntimeClasses into the table of its summary."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 
 import msgspec
+from msgspec.structs import astuple
 
 from navarch.api.capacity.summary import Coarsening
 from navarch.api.capacity.tables import (
     MAX_AMOUNT,
-    MAX_RESOURCES,
     OTHERS,
     AdmissionTable,
     Amounts,
@@ -18,6 +19,7 @@ from navarch.api.capacity.tables import (
     PodRuntime,
     QuotaScope,
     pack,
+    short_hash,
 )
 from navarch.kube import Name
 from navarch.objects.identity import Obj
@@ -25,6 +27,7 @@ from navarch.objects.pointers import dig
 from navarch.objects.quantities import Resources, highest, parse_resources
 
 _LIMITED = ("cpu", "memory", "ephemeral-storage")
+_MAX_MERGED_NAMES, _MAX_MERGED_RESOURCES, _MAX_MERGED_SCOPES, _MAX_SCOPE_LENGTH = 6000, 16, 4, 500
 
 
 def read_quota(quota: Obj) -> MemberQuota | None:
@@ -81,23 +84,32 @@ def read_runtime_class(runtime_class: Obj) -> PodRuntime:
     )
 
 
+def read_default_priority(priority_class: Obj) -> int | None:
+    """The value of a PriorityClass that pods without one get."""
+    return int(priority_class.get("value", 0)) if priority_class.get("globalDefault") else None
+
+
 def pack_admission(
     quotas: Mapping[Name, MemberQuota | None],
     ranges: Mapping[Name, ContainerRange | None],
     runtime_classes: Mapping[str, PodRuntime],
+    default_priority_class: str = "",
 ) -> tuple[bytes, frozenset[Coarsening]]:
     """If there are too many namespaces, those with most left share one entry, which has the least of each."""
     limits, classes = _by_namespace(quotas, ranges), sorted(runtime_classes)
-    tightest = sorted(limits, key=lambda name: (_share_left(limits[name]), name))
+    tightest = sorted(limits, key=lambda name: (_tightness(limits[name]), name))
     kept = len(tightest)
     while True:
-        namespaces = {name: limits[name] for name in tightest[:kept]}
-        if rest := [limits[name] for name in tightest[kept:]]:
-            namespaces[OTHERS] = _strictest(rest)
-        table = AdmissionTable(namespaces, {name: runtime_classes[name] for name in classes})
-        if (packed := pack(table)) is not None:
-            are_classes_cut = len(classes) < len(runtime_classes)
-            cuts = {Coarsening.QUOTAS: bool(rest), Coarsening.RUNTIME_CLASSES: are_classes_cut}
+        namespaces, rest = {name: limits[name] for name in tightest[:kept]}, tightest[kept:]
+        if rest:
+            namespaces[OTHERS] = _strictest([limits[name] for name in rest])
+        merged = tuple(sorted(set(map(short_hash, rest)))) if len(rest) <= _MAX_MERGED_NAMES else ()
+        listed = {name: runtime_classes[name] for name in classes}
+        if (packed := pack(AdmissionTable(namespaces, listed, default_priority_class, merged))) is not None:
+            cuts = {
+                Coarsening.QUOTAS: bool(rest),
+                Coarsening.RUNTIME_CLASSES: len(listed) < len(runtime_classes),
+            }
             return packed, frozenset(filter(cuts.get, cuts))
         if kept:
             kept = kept * 2 // 3
@@ -122,23 +134,31 @@ def _left(quota: MemberQuota) -> Resources:
     return {name: max(0, hard - quota.used.get(name, 0)) for name, hard in quota.hard.items()}
 
 
-def _share_left(limits: NamespaceLimits) -> float:
-    """The part of its tightest limit that a namespace has left. A ban on a resource does not count."""
-    shares = (
-        left / quota.hard[name]
-        for quota in limits.quotas
-        for name, left in _left(quota).items()
-        if quota.hard[name]
-    )
-    return min(shares, default=1)
+def _tightness(limits: NamespaceLimits) -> tuple[bool, float]:
+    """Those that ban a resource come first, then those with the least share of some limit left."""
+    amounts = [(left, quota.hard[name]) for quota in limits.quotas for name, left in _left(quota).items()]
+    return all(hard for _, hard in amounts), min((left / hard for left, hard in amounts if hard), default=1)
 
 
 def _strictest(namespaces: list[NamespaceLimits]) -> NamespaceLimits:
-    left = _lowest(_left(quota) for limits in namespaces for quota in limits.quotas)
-    common = dict(sorted(left.items(), key=lambda item: ("/" in item[0], item))[:MAX_RESOURCES])
-    defaults = highest(dict(limits.containers.default_request) for limits in namespaces if limits.containers)
-    requests = _amounts({name: amount for name, amount in defaults.items() if name in _LIMITED})
-    return NamespaceLimits((MemberQuota(OTHERS, common),), ContainerRange(requests) if requests else None)
+    """The least that any of them has left in each scope, within bounds that leave the entry small."""
+    quotas = [quota for limits in namespaces for quota in limits.quotas]
+    counts = Counter(quota.scopes for quota in quotas if len(repr(quota.scopes)) <= _MAX_SCOPE_LENGTH)
+    common = dict(counts.most_common(_MAX_MERGED_SCOPES))
+    by_scope: dict[tuple[QuotaScope, ...], list[Resources]] = {}
+    for quota in quotas:
+        by_scope.setdefault(quota.scopes if quota.scopes in common else (), []).append(_left(quota))
+    merged = (
+        MemberQuota(OTHERS, dict(_few(_lowest(left).items())), {}, scopes)
+        for scopes, left in by_scope.items()
+    )
+    ranges = _merged(limits.containers for limits in namespaces if limits.containers)
+    return NamespaceLimits(tuple(merged), ranges and ContainerRange(*map(_few, astuple(ranges))))
+
+
+def _few(amounts: Iterable[tuple[str, int]]) -> Amounts:
+    """Kubernetes' own resources, and as many others as a merged entry takes."""
+    return tuple(sorted(sorted(amounts, key=lambda item: ("/" in item[0], item))[:_MAX_MERGED_RESOURCES]))
 
 
 def _lowest(parts: Iterable[Resources]) -> dict[str, int]:

@@ -17,7 +17,13 @@ from navarch.interpreters.references import collect
 from navarch.interpreters.status import conditions_of, status_of
 from navarch.kube import Client, Informer, Name, Resource
 from navarch.kube.resources import NODES, PODS
-from navarch.member.capacity.admission import pack_admission, read_limit_range, read_quota, read_runtime_class
+from navarch.member.capacity.admission import (
+    pack_admission,
+    read_default_priority,
+    read_limit_range,
+    read_quota,
+    read_runtime_class,
+)
 from navarch.member.capacity.nodes import MemberNode, PackedLabels, pack_labels
 from navarch.member.capacity.summary import room_summary
 from navarch.member.status.pods import OwnedPod, PodIndex, owned_pod
@@ -30,6 +36,7 @@ T = TypeVar("T")
 _QUOTAS = Resource("", "v1", "ResourceQuota", "resourcequotas")
 _LIMIT_RANGES = Resource("", "v1", "LimitRange", "limitranges")
 _RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "RuntimeClass", "runtimeclasses", namespaced=False)
+_PRIORITY_CLASSES = Resource("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses", namespaced=False)
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 _FIRST_LIST_SECONDS = 10.0
 _NODES_PER_SECOND, _MAX_PAUSE_SECONDS = 500, 10.0
@@ -64,12 +71,14 @@ class Capacity:
         self._quotas = Informer(client, _QUOTAS, read_quota, self._admission_changed)
         self._ranges = Informer(client, _LIMIT_RANGES, read_limit_range, self._admission_changed)
         self._classes = Informer(client, _RUNTIME_CLASSES, read_runtime_class, self._admission_changed)
+        self._priorities = Informer(client, _PRIORITY_CLASSES, read_default_priority, self._admission_changed)
         self._watches: list[Informer[Any]] = [
             self._nodes,
             self._pods,
             self._quotas,
             self._ranges,
             self._classes,
+            self._priorities,
         ]
         self._requested: dict[str, Resources] = {}
         """By node. Pods that have none are under the empty name."""
@@ -142,7 +151,9 @@ class Capacity:
         if self._is_admission_stale or self._admission is None:
             self._is_admission_stale = False
             classes = {name: runtime for (_, name), runtime in self._classes.items()}
-            packing = partial(pack_admission, dict(self._quotas), dict(self._ranges), classes)
+            defaults = ((value, name) for (_, name), value in self._priorities.items() if value is not None)
+            default = min(defaults, default=(0, ""))[1]
+            packing = partial(pack_admission, dict(self._quotas), dict(self._ranges), classes, default)
             self._admission = await _run(len(self._quotas) + len(self._ranges), packing)
         packing_all = partial(
             room_summary, self._labels, requested, waiting, self._admission, 1 + round(pause)

@@ -7,10 +7,12 @@ from msgspec.structs import replace
 
 from navarch.api.kinds.bindings import BindingSpec, Component, ReplicaRequirements
 from navarch.api.kinds.copies import CopyStatus
+from navarch.api.kinds.placement import Placement
 from navarch.interpreters.interpreter import Workload
 from navarch.interpreters.status import count
 from navarch.planner.model.inputs import Hold, Inputs
 from navarch.planner.scheduling import Demand, Needs, Pods, divides
+from navarch.planner.scheduling.placements import method_of
 
 OUTGROWN = Hold(
     "Unschedulable", "no cluster has room for its components as they have grown, so it stays as it is"
@@ -19,6 +21,11 @@ _WAS_DIVIDED = Hold(
     "CannotDivide",
     "it now has several pod templates and cannot stay divided; `navarch rebalance` places it whole",
 )
+
+
+def goes_by_room(placement: Placement) -> bool:
+    """Whether room decides the shares, or ranks the clusters."""
+    return method_of(placement).needs_room or bool(placement.spread_constraints)
 
 
 def with_size(spec: BindingSpec, workload: Workload | None, *, by_room: bool) -> BindingSpec:
@@ -72,26 +79,32 @@ def previous_needs(spec: BindingSpec) -> Needs | None:
 def with_needs(demand: Demand, inputs: Inputs, spec: BindingSpec, workload: Workload) -> Demand:
     """The demand with what the workload's pods need, and what those on its clusters needed before."""
     needs = Needs.of(inputs.key.namespace, workload.requirements, workload.components)
-    if (previous := previous_needs(spec)) is None:
+    if (previous := previous_needs(spec)) is None and not spec.components:
         return amend(demand, needs=needs)
     present = present_pods(inputs, spec, {target.name: target.replicas for target in demand.current})
     return amend(
-        demand, needs=needs, present=present, has_grown=needs.has_components and needs.outgrows(previous)
+        demand,
+        needs=needs,
+        present=present,
+        has_grown=bool(previous and spec.components and needs.outgrows(previous)),
     )
 
 
 def present_pods(inputs: Inputs, spec: BindingSpec, shares: Mapping[str, int | None]) -> dict[str, Pods]:
     """The pods that each share runs, for those that may not all be as the template now has them."""
-    if (previous := previous_needs(spec)) is None:
-        return {}
+    previous = previous_needs(spec)
     if spec.components:
-        return dict.fromkeys(shares, previous.pods())
+        # Nothing says which of its pods have a node, and to count all would free the room of others.
+        present: dict[str, Pods] = dict.fromkeys(shares, previous.pods()) if previous else {}
+        return present | {name: {} for name in shares if _has_pending_pods(inputs, name)}
+    if previous is None:
+        return {}
     needs, stored = Needs.of_binding(spec), inputs.stored_copies()
     # In the decision that first sees a change, what the members call updated is still the old size.
     is_sent = inputs.binding and _basics(inputs.binding.spec.replica_requirements) == _basics(
         spec.replica_requirements
     )
-    present: dict[str, Pods] = {}
+    present = {}
     for name, share in shares.items():
         copy = inputs.reports.get(name) or stored.get(name)
         updated = min(share or 0, count(copy.status, "updatedReplicas")) if is_sent and copy else 0
@@ -102,6 +115,11 @@ def present_pods(inputs: Inputs, spec: BindingSpec, shares: Mapping[str, int | N
             pods[pod] = pods.get(pod, 0) + number
         present[name] = pods
     return present
+
+
+def _has_pending_pods(inputs: Inputs, cluster: str) -> bool:
+    copy = inputs.reports.get(cluster) or inputs.stored_copies().get(cluster)
+    return copy is not None and any(cause.reason == "Unschedulable" for cause in copy.causes)
 
 
 def without_replaced_pods(spec: BindingSpec, copies: Mapping[str, CopyStatus]) -> BindingSpec:

@@ -66,10 +66,16 @@ def _why_none_fits(problem: Problem, selected: Collection[str]) -> str:
     return f"no cluster fits ({causes}{'; and others' if len(selected) > len(named) else ''})"
 
 
+def _capacity(problem: Problem, names: Iterable[str]) -> dict[str, int]:
+    """The replicas that each cluster could have. Unless all are placed anew, those that it has stay."""
+    if problem.demand.fresh:
+        return problem.capacity(names)
+    return {name: room + problem.held.get(name, 0) for name, room in problem.room(names).items()}
+
+
 def _whole(problem: Problem, fit: list[str]) -> AttemptResult:
     if problem.demand.placement.spread_constraints:
-        room = dict.fromkeys(fit, 0) if problem.demand.replicas is None else problem.room(fit)
-        capacity = {name: room[name] + problem.held.get(name, 0) for name in fit}
+        capacity = dict.fromkeys(fit, 0) if problem.demand.replicas is None else _capacity(problem, fit)
         fit = _spread(problem, dict.fromkeys(fit, 0), capacity, enough=problem.total)
     return AttemptResult.each(fit, problem.demand.replicas)
 
@@ -92,11 +98,7 @@ def _by_weight(problem: Problem, fit: list[str], carried: list[str]) -> AttemptR
 
 
 def _by_room(problem: Problem, tier_of: dict[str, int]) -> AttemptResult:
-    if problem.demand.fresh:
-        room = capacity = problem.capacity(tier_of)
-    else:
-        room = problem.room(tier_of)
-        capacity = {name: room[name] + problem.held.get(name, 0) for name in tier_of}
+    capacity = _capacity(problem, tier_of)
     chosen = _spread(problem, tier_of, capacity, total=problem.total)
     divider = _divider(problem, chosen)
     pack = problem.method is Method.AGGREGATED
@@ -112,7 +114,7 @@ def _by_room(problem: Problem, tier_of: dict[str, int]) -> AttemptResult:
     if problem.demand.fresh or empty > max(0, problem.total - sum(held.values())):
         capacity = capacity if problem.demand.fresh else problem.capacity(chosen)
         held = {name: count for name, count in held.items() if name in problem.limits}
-        room = {name: capacity[name] - held.get(name, 0) for name in capacity}
+    room = {name: count - held.get(name, 0) for name, count in capacity.items()}
     try:
         return AttemptResult.of(divider.by_room(problem.total, list(tiers.values()), held, room, pack=pack))
     except UnplacedError as error:

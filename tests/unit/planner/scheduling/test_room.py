@@ -175,6 +175,14 @@ def test_a_scripts_bare_request_is_not_refused_for_limits_that_it_may_well_have(
     assert cluster.room(Needs.of(TEAM, ReplicaRequirements(resource_request={"cpu": 2}))) == 5
 
 
+def test_a_pod_without_a_priority_is_in_the_scope_of_the_members_default():
+    summary = summary_of(BIG, quota({"pods": "1"}, scopeSelector=HIGH), default_priority="high")
+    assert [candidate(summary).room(needs(asking(8, priorityClassName=name))) for name in ("", "low")] == [
+        1,
+        8,
+    ]
+
+
 def test_running_and_waiting_pods_take_room_on_their_nodes():
     nodes = node("a"), node("b", labels={"disk": "ssd"})
     waiting = needs(asking(2, nodeSelector={"disk": "ssd"})).pods() | needs(asking(99)).pods()
@@ -182,13 +190,19 @@ def test_running_and_waiting_pods_take_room_on_their_nodes():
     assert cluster.room(needs(asking())) == 2
 
 
-TWO = summary_of(node("a"), node("b", labels={"disk": "ssd"}), quota({"pods": "7"}))
+TWO = summary_of(
+    node("a"),
+    node("b", labels={"disk": "ssd"}),
+    quota({"pods": "7"}),
+    quota({"pods": "2"}, namespace="small"),
+)
 ASSUMED = {
     "pods of the same size": (needs(asking()).pods(3), asking(), 4),
     "small pods spread, and leave no whole node": (needs(asking()).pods(2), asking(4), 0),
     "pods keep to their own nodes": (needs(asking(nodeSelector={"disk": "ssd"})).pods(4), asking(4), 1),
     "pods that fit nowhere take nothing": (needs(asking(5), "other").pods(9), asking(2), 4),
     "another namespace's take no quota": (needs(asking(0), "other").pods(9), asking(), 7),
+    "pods that their own quota refuses take nothing": (needs(asking(), "small").pods(99), asking(), 6),
     "many sorts": ({needs(asking(f"{n}m"), "other").groups[0].pod: 1 for n in range(91, 111)}, asking(), 4),
 }
 
@@ -196,6 +210,14 @@ ASSUMED = {
 @pytest.mark.parametrize(("assumed", "spec", "expected"), ASSUMED.values(), ids=ASSUMED)
 def test_assumed_pods(assumed, spec, expected):
     assert candidate(TWO).room(needs(spec), assumed) == expected
+
+
+def test_answers_are_not_remembered_past_a_change_of_the_assumed_pods():
+    cluster, wanted, assumed = candidate(TWO), needs(asking(2)), {}
+    for count, expected in (0, 4), (1, 3), (1, 3), (3, 1), (0, 4):
+        assumed.clear()
+        assumed.update(wanted.pods(count))
+        assert cluster.room(wanted, assumed) == expected
 
 
 CROWDED = summary_of(node("a"), node("b"), running=[asking(nodeName=name) for name in "ab" * 4])

@@ -1,13 +1,14 @@
 """Does to a pod what a member's API server would: LimitRanges, then its RuntimeClass, then ResourceQuotas."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from navarch.api.capacity.tables import OTHERS, ContainerRange, MemberQuota, PodRuntime, QuotaScope
+from navarch.api.capacity.tables import ContainerRange, MemberQuota, PodRuntime, QuotaScope
 from navarch.errors import NavarchError
 from navarch.interpreters.pods import container_limits, container_requests, pod_limits, pod_requests
 from navarch.interpreters.references import collect
@@ -148,8 +149,25 @@ def quota_rooms(
                 yield QuotaRoom(left // needed[name], quota.name, name, left, needed[name])
 
 
+def within_quotas(quotas: Sequence[MemberQuota], pods: Pods) -> Pods:
+    """As many of these pods as the quotas admit."""
+    if not quotas:
+        return pods
+    taken: dict[PodNeeds, int] = {}
+    for pod in sorted(pods, key=lambda pod: pod.request, reverse=True):
+        with suppress(NavarchError):
+            count = min([pods[pod], *(room.times for room in quota_rooms(quotas, [PodGroup(pod)], {}, {}))])
+            if count:
+                taken[pod] = count
+                quotas = [
+                    replace(quota, used=add_resources((quota.used, _usage(quota, {pod: count}))))
+                    for quota in quotas
+                ]
+    return taken
+
+
 def _check_stated(quota: MemberQuota, pods: Mapping[PodNeeds, int]) -> None:
-    for pod in pods if quota.name != OTHERS else ():
+    for pod in pods:
         if _covers(quota, pod) and (missing := sorted(_charge(pod).unstated & quota.hard.keys())):
             raise RefusedError(
                 f"ResourceQuota {quota.name} needs every container to state {', '.join(missing)}"

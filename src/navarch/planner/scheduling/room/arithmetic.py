@@ -32,7 +32,7 @@ def describe_room(room: ClusterRoom, needs: Needs, assumed: Pods, released: Pods
 
 def _steps(room: ClusterRoom, fit: Fit, assumed: Pods, released: Pods) -> Iterator[str]:
     if count := sum(assumed.values()):
-        yield f"room is set aside for {_some(count, 'pod')} placed there and not yet started"
+        yield f"room is set aside for up to {_some(count, 'pod')} placed there and not yet started"
     if count := sum(released.values()):
         yield f"what its present {_some(count, 'pod')} would free counts as room"
     for group in fit.groups:

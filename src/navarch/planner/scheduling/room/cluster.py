@@ -7,10 +7,11 @@ from functools import cached_property, lru_cache
 from types import MappingProxyType
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from navarch.api.capacity.summary import VERSION
 from navarch.api.capacity.tables import (
     MAX_NODES,
-    OTHERS,
     AdmissionTable,
     AmountColumn,
     AmountTable,
@@ -22,7 +23,13 @@ from navarch.errors import NavarchError
 from navarch.objects.quantities import thousandths
 from navarch.objects.work import spend
 from navarch.planner.scheduling.costs import SCHEDULING
-from navarch.planner.scheduling.room.admission import QuotaRoom, RefusedError, admitted, quota_rooms
+from navarch.planner.scheduling.room.admission import (
+    QuotaRoom,
+    RefusedError,
+    admitted,
+    quota_rooms,
+    within_quotas,
+)
 from navarch.planner.scheduling.room.labels import NodeLabels
 from navarch.planner.scheduling.room.needs import Needs, PodGroup, PodNeeds, Pods
 from navarch.planner.scheduling.room.nodes import MAX_SORTS, PODS, Columns, Nodes
@@ -47,6 +54,15 @@ class Fit(NamedTuple):
         return min([self.nodes.count(self.groups), *(quota.times for quota in self.quotas)])
 
 
+class _Load(NamedTuple):
+    """A cluster with some pods assumed, and the answers that hold while those stay the same."""
+
+    given: Pods
+    admitted: Pods
+    nodes: Nodes
+    answers: dict[Needs, int]
+
+
 class ClusterRoom:
     """Counts the room on one cluster. It opens the summary on first use, and remembers its last answers.
 
@@ -57,7 +73,7 @@ class ClusterRoom:
         self._totals = status.resource_summary or ResourceSummary()
         is_known = status.room and status.room.version == VERSION and 0 <= status.room.nodes <= MAX_NODES
         self.summary = status.room if is_known else None
-        self._answers: dict[Needs, int] = {}
+        self._load: _Load | None = None
         self._limits: dict[str, NamespaceLimits] = {}
 
     def count(self, needs: Needs, assumed: Pods = NO_PODS, released: Pods = NO_PODS) -> int:
@@ -67,33 +83,47 @@ class ClusterRoom:
         sorts, nodes = len(needs.groups), self.summary.nodes if self.summary else 1
         passes = sorts + 3 * (min(len(assumed), MAX_SORTS) + len(released))
         spend(passes * (2 + nodes // _NODES_PER_UNIT) + sorts * sorts + 2 * len(assumed), SCHEDULING)
-        if assumed or released:
-            return self._count(needs, assumed, released)
-        if (answer := self._answers.get(needs)) is None:
-            if len(self._answers) >= _MAX_CACHED:
-                self._answers = {}
-            answer = self._answers[needs] = self._count(needs, assumed, released)
-        return answer
-
-    def _count(self, needs: Needs, assumed: Pods, released: Pods) -> int:
         try:
-            if not (assumed or released or self._may_change(needs)):
-                return self.nodes.count(needs.groups)
-            return self.fit(needs, assumed, released).times
+            if released:
+                return self.fit(needs, assumed, released).times
+            load = self._with(assumed)
+            if (answer := load.answers.get(needs)) is None:
+                is_plain = not self._may_change(needs)
+                answer = (
+                    load.nodes.count(needs.groups) if is_plain else self.fit(needs, assumed, released).times
+                )
+                if len(load.answers) >= _MAX_CACHED:
+                    load.answers.clear()
+                load.answers[needs] = answer
         except NavarchError:  # An unreadable summary offers nothing, and stops no other cluster.
             return 0
+        return answer
 
     def fit(self, needs: Needs, assumed: Pods, released: Pods) -> Fit:
         """Raises NavarchError if the member would refuse the pods, or its summary cannot be read."""
         groups = [group._replace(pod=self._admitted(group.pod)) for group in needs.groups]
-        assumed, released = self._all_admitted(assumed), self._all_admitted(released)
-        nodes = self.nodes.with_pods(assumed) if assumed else self.nodes
+        load, released = self._with(assumed), self._all_admitted(released)
         rooms: list[QuotaRoom] = []
         for namespace in sorted({group.pod.namespace for group in groups}):
             if quotas := self._limits_of(namespace).quotas:
                 own = [group for group in groups if group.pod.namespace == namespace]
-                rooms += quota_rooms(quotas, own, _within(namespace, assumed), _within(namespace, released))
-        return Fit(groups, nodes.without_pods(released) if released else nodes, rooms)
+                rooms += quota_rooms(
+                    quotas, own, _within(namespace, load.admitted), _within(namespace, released)
+                )
+        return Fit(groups, load.nodes.without_pods(released) if released else load.nodes, rooms)
+
+    def _with(self, assumed: Pods) -> _Load:
+        """Only the pods that the member would admit take room."""
+        if (load := self._load) is None or load.given != assumed:
+            given = dict(assumed)
+            by_namespace: dict[str, dict[PodNeeds, int]] = {}
+            for pod, count in self._all_admitted(given).items():
+                by_namespace.setdefault(pod.namespace, {})[pod] = count
+            pods: dict[PodNeeds, int] = {}
+            for namespace, own in by_namespace.items():
+                pods |= within_quotas(self._limits_of(namespace).quotas, own)
+            load = self._load = _Load(given, pods, self.nodes.with_pods(pods), {})
+        return load
 
     @cached_property
     def nodes(self) -> Nodes:
@@ -118,12 +148,14 @@ class ClusterRoom:
         return False
 
     def _admitted(self, pod: PodNeeds) -> PodNeeds:
-        containers, runtime = self._limits_of(pod.namespace).containers, None
+        limits, runtime = self._limits_of(pod.namespace), None
+        if self.summary and not pod.priority_class and any(quota.scopes for quota in limits.quotas):
+            pod = replace(pod, priority_class=_admission(self.summary.admission).default_priority_class)
         if self.summary and pod.runtime_class:
             runtime = _admission(self.summary.admission).runtime_classes.get(pod.runtime_class)
             if runtime is None:
                 raise RefusedError(f"it has no RuntimeClass {pod.runtime_class}")
-        return admitted(pod, containers, runtime) if containers or runtime else pod
+        return admitted(pod, limits.containers, runtime) if limits.containers or runtime else pod
 
     def _all_admitted(self, pods: Pods) -> Pods:
         found: dict[PodNeeds, int] = {}
@@ -139,8 +171,8 @@ class ClusterRoom:
         if (limits := self._limits.get(namespace)) is None:
             if len(self._limits) >= _MAX_CACHED:
                 self._limits = {}
-            listed = _admission(self.summary.admission).namespaces
-            limits = self._limits[namespace] = listed.get(namespace) or listed.get(OTHERS, _NO_LIMITS)
+            found = _admission(self.summary.admission).limits_of(namespace)
+            limits = self._limits[namespace] = found or _NO_LIMITS
         return limits
 
 

@@ -1,5 +1,6 @@
 """Fits pods to nodes by their requests, as kube-scheduler does."""
 
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -138,7 +139,7 @@ class Nodes:
         free = dict(self.free)
         for name, request in ((PODS, 1), *pod.request):
             if name in free:
-                free[name] = column = list(free[name])
+                free[name] = column = array("d", free[name])
                 for node, count in counts.items():
                     column[node] += sign * count * request
         return replace(self, free=free)
