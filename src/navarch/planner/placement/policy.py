@@ -17,7 +17,7 @@ from navarch.interpreters.interpreter import Workload
 from navarch.objects.identity import annotations_of
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.results import Target
-from navarch.planner.model.sizes import with_needs, with_size
+from navarch.planner.model.sizes import goes_by_room, with_needs, with_size
 from navarch.planner.model.workloads import finished_clusters, may_serve
 from navarch.planner.placement import binding_metadata
 from navarch.planner.placement.access import closed_to_policy
@@ -28,7 +28,7 @@ from navarch.planner.placement.groups import describe_groups, rebalance_due, wit
 from navarch.planner.placement.jobs import place_job
 from navarch.planner.scheduling import Candidate, Demand, Schedule, placement_differs, schedule
 from navarch.planner.scheduling.filters import tiers_of
-from navarch.planner.scheduling.placements import method_of, terms_from
+from navarch.planner.scheduling.placements import terms_from
 from navarch.planner.status.binding import copy_status
 from navarch.planner.status.scheduling import describe_ceiling
 
@@ -44,7 +44,7 @@ def place(
     sets_replicas: bool = True,
 ) -> tuple[Binding, Schedule, datetime | None]:
     """The binding with its policy's clusters, the schedule that chose them, and when to look again."""
-    spec = with_size(binding.spec, workload, by_room=method_of(placement).needs_room)
+    spec = with_size(binding.spec, workload, by_room=goes_by_room(placement))
     rebalance_at = rebalance_due(inputs, spec)
     evictions = start_evictions(
         _without_purged(spec if may_serve(inputs, spec) else always_graceful(spec), inputs),
