@@ -1,11 +1,13 @@
 """Workloads whose pods change their size, and those with several pod templates."""
 
+from collections.abc import Mapping
 from dataclasses import replace as amend
 
 import pytest
 from msgspec.structs import replace
 
 from navarch.api.kinds.bindings import Component, TargetCluster
+from navarch.api.kinds.copies import Cause
 from navarch.interpreters.interpreter import Interpreter, Workload
 from navarch.interpreters.pods import pod_requirements
 from navarch.objects.identity import GroupKind, Key
@@ -31,6 +33,11 @@ class TrainingInterpreter(Interpreter):
 
 class TrainingHub(ModelHub):
     """A hub that also has a kind with components, and only Karmada's policies."""
+
+    causes: Mapping[str, tuple[Cause, ...]] = {}
+
+    def _sync(self, name, intent):
+        return replace(super()._sync(name, intent), causes=self.causes.get(name, ()))
 
     def _claims(self, *_):
         return []
@@ -79,6 +86,13 @@ def test_a_rebalance_counts_a_share_at_todays_requests():
     assert hub.replicas(shop(4, 2)) == {"a": 4}
     edit_binding(hub, shop(4, 2), reschedule_triggered_at=NOW)
     assert [target.replicas for target in hub.binding(shop(4, 2)).spec.clusters] == [2, 2]
+
+
+def test_a_rebalance_ranks_clusters_for_a_whole_copy_at_todays_requests():
+    hub = hub_with(shop(4, 1), spread(cluster=(1, 1)), member("a", 4))
+    hub.candidates, hub.broken = member("a", 4, running=[1] * 4) | member("b", 6), {("a", "shop")}
+    edit_binding(hub.apply(shop(4, 2)), shop(4, 2), reschedule_triggered_at=NOW)
+    assert hub.binding(shop(4, 2)).spec.wanted_clusters() == {"b"}
 
 
 def test_replicas_that_are_about_to_grow_leave_no_room_for_more():
@@ -166,6 +180,14 @@ def test_components_move_only_if_they_outgrow_their_cluster(cpus, edited, expect
     hub = running_on_a(cpus, member("b", 64), placement=placement).apply(edited)
     assert hub.holders(edited) == expected
     assert not hub.binding(edited).spec.previous_components
+
+
+@pytest.mark.parametrize(("causes", "expected"), [((), "a"), ((Cause(reason="Unschedulable", pods=3),), "b")])
+def test_a_rebalance_does_not_count_pending_components_as_room(causes, expected):
+    hub = running_on_a(8, member("b", 8), placement=weighted(a=9, b=1))
+    hub.causes = {"a": causes}
+    edit_binding(hub.settle(), training(), reschedule_triggered_at=NOW)
+    assert hub.holders(training()) == expected
 
 
 def test_growth_that_fits_nowhere_waits_for_room():
