@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from navarch.api import served
 from navarch.kube import Client
 from navarch.objects.identity import Key
 from navarch.preview.explain import Explanation, explain
@@ -17,6 +18,8 @@ async def explain_with_sharing(client: Client, key: Key) -> Explanation:
         if not sharing.rows:
             raise
         found = _without_template(key)
+    if sharing.rows and key.group_kind == served.MULTI_CLUSTER_SERVICE.group_kind:
+        found = replace(found, summary=f"it shares the Service {key.name}", clusters=[], problems=[])
     problems = [*found.problems, *(text for row in sharing.rows for text in row.problems)]
     warnings = [*found.warnings, *filter(None, [sharing.unknown])]
     return replace(found, problems=problems, warnings=warnings, sharing=sharing.rows)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from navarch.api import marks
+from navarch.api.gateway import sharing_path
 from tests.support.manifests import binding_of, condition_of, deployment, pod, propagation_policy, service
 from tests.support.server import Refused
 from tests.support.shared_services import (
@@ -74,7 +75,7 @@ def test_a_consumer_has_its_providers_endpoints_for_as_long_as_they_are_shared(
     for damage in ({"endpoints": []}, {"metadata": {"labels": None}}, {"metadata": {"annotations": None}}):
         consumer.patch(sent, damage)
         becomes(lambda: relayed(consumer, namespace), addresses)
-    provider.create(endpoint_slice(namespace, "192.0.2.2"))
+    provider.create(endpoint_slice(namespace, "192.0.2.2", ports=["http"]))
     becomes(lambda: relayed(consumer, namespace), {*addresses, "192.0.2.2"})
     assert consumer.get(endpoint_slice(namespace, name="member3-shop-1")) == squatter
     assert len(relayed_slices(consumer, namespace)) == 2
@@ -100,6 +101,8 @@ def test_conditions_and_screens_say_what_is_missing(fleet, hub, members, namespa
 
     hub.create(shared)
     becomes(lambda: message("ServiceApplied"), f"the hub has no Service {namespace}/shop")
+    [blocked] = hub.request("GET", sharing_path(namespace))["items"]
+    assert blocked["warnings"] == [message("EndpointSliceDispatched")]
     members[1].create(service(namespace))
     hub.create(service(namespace))
     eventually(lambda: "member2: conflict: the cluster has its own Service" in message("ServiceApplied"))
@@ -136,4 +139,4 @@ def test_a_move_shifts_the_endpoints_before_the_old_pods_go(hub, members, namesp
     assert after >= ready_addresses(held.values())
     assert old.get(service(namespace))
     becomes(lambda: relayed(old, namespace), after)
-    assert relayed_slices(new, namespace) == []
+    becomes(lambda: relayed_slices(new, namespace), [])

@@ -10,24 +10,25 @@ import structlog
 from navarch.api.helm import HELM_CHART
 from navarch.api.kinds.bindings import Binding
 from navarch.api.services.sharing import ProviderState
+from navarch.hub.cache.clusters import Clusters
 from navarch.hub.services.relay import EndpointRelay
 from navarch.hub.state.member_clients import MemberClients
 from navarch.hub.state.services.routes import ServiceRoutes
 from navarch.kube import Client, KubeError, Name, Resource
 from navarch.kube.resources import DEPLOYMENTS, PODS, STATEFUL_SETS
 from navarch.objects.identity import Key, Obj, labels_of
-from navarch.objects.text import name_some
 from navarch.planner.decide import Decision
 from navarch.planner.services.moves import is_of_release, moving_off, pod_namespace, pod_selector
 from navarch.planner.services.routes import ServiceRoute
 
-_TIMEOUT_SECONDS, _POLL_SECONDS = 30.0, 0.1
+_TIMEOUT_SECONDS, _POLL_SECONDS, _RETRY_SECONDS = 30.0, 0.1, 1.0
 _CHART_WORKLOADS = DEPLOYMENTS, STATEFUL_SETS, Resource("apps", "v1", "DaemonSet", "daemonsets")
 log = structlog.get_logger()
 
 
 @dataclass
 class _Handover:
+    template: Obj
     namespace: str
     """That of the pods."""
     task: asyncio.Task[None] | None = None
@@ -39,28 +40,47 @@ class Handovers:
     """Shifts the endpoints of shared Services off a cluster, just before a workload is removed there."""
 
     def __init__(
-        self, routes: ServiceRoutes, relay: EndpointRelay, clients: MemberClients, wake: Callable[[Key], None]
+        self,
+        routes: ServiceRoutes,
+        relay: EndpointRelay,
+        fleet: Clusters,
+        clients: MemberClients,
+        wake: Callable[[Key], None],
     ) -> None:
-        self._routes, self._relay, self._clients, self._wake = routes, relay, clients, wake
+        self._routes, self._relay, self._fleet, self._clients, self._wake = (
+            routes,
+            relay,
+            fleet,
+            clients,
+            wake,
+        )
         self._handovers: dict[Key, dict[str, _Handover]] = {}
-        self._tasks: asyncio.TaskGroup | None = None
+        self._new = asyncio.Event()
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as self._tasks:
-            await asyncio.Future()
+        async with asyncio.TaskGroup() as tasks:
+            while await self._new.wait():
+                self._new.clear()
+                for key, handovers in self._handovers.items():
+                    for cluster, handover in handovers.items():
+                        handover.task = handover.task or tasks.create_task(
+                            self._shift(key, cluster, handover)
+                        )
 
     def waits(self, key: Key, decision: Decision) -> dict[str, str]:
         """What each copy that the decision empties has to wait for. `wake` is called when that ends."""
-        if not (self._routes or self._handovers) or self._tasks is None:
+        if not (moving := _moving_off(decision)) and key not in self._handovers:
             return {}
         template = decision.expected.template or {}
         namespace = pod_namespace(key, template)
-        clusters = [name for name in _moving_off(decision) if self._provided_by(name, namespace)]
+        clusters = [
+            name for name in moving if self._provided_by(name, namespace) or self._is_unsure(name, namespace)
+        ]
         self._end(key, set(self._handovers.get(key, ())).difference(clusters))
         for name in clusters:
             if name not in (handovers := self._handovers.setdefault(key, {})):
-                handover = handovers[name] = _Handover(namespace)
-                handover.task = self._tasks.create_task(self._shift(key, name, template, handover))
+                handovers[name] = _Handover(template, namespace)
+                self._new.set()
         waiting = (name for name in clusters if not self._handovers[key][name].is_done)
         return dict.fromkeys(waiting, "waiting until other clusters call other pods of its shared Services")
 
@@ -89,37 +109,46 @@ class Handovers:
         )
         return [route for route in routes if cluster in route.providers]
 
-    async def _shift(self, key: Key, cluster: str, template: Obj, handover: _Handover) -> None:
-        if (member := self._clients.get(cluster)) and not self._relay.member(cluster).trouble:
-            with suppress(KubeError):
-                handover.pods = await _pods_of(member.client, key, template)
-        self._announce(cluster, handover.namespace)
-        for _ in range(round(_TIMEOUT_SECONDS / _POLL_SECONDS)):
-            if not (callers := self._callers(cluster, handover.namespace, handover.pods)):
-                break
-            await asyncio.sleep(_POLL_SECONDS)
-        else:
-            log.warning(
-                "consumers lose their last endpoints", template=str(key), consumers=name_some(callers)
-            )
+    def _is_unsure(self, cluster: str, namespace: str) -> bool:
+        """Whether a route may be about to be declared, as just after the hub has started."""
+        return self._routes.is_loading(namespace, cluster) or self._relay.has_strays(namespace)
+
+    async def _shift(self, key: Key, cluster: str, handover: _Handover) -> None:
+        try:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                await self._until_unused(key, cluster, handover)
+        except TimeoutError:
+            log.warning("pods go while other clusters may call them", template=str(key), cluster=cluster)
         handover.is_done = True
         self._wake(key)
         await asyncio.sleep(_TIMEOUT_SECONDS)
         handover.pods = frozenset()  # Any that still run and are ready may as well be called.
         self._announce(cluster, handover.namespace)
 
-    def _callers(self, cluster: str, namespace: str, pods: frozenset[str]) -> list[str]:
-        """The consumers that would lose something if the pods went now."""
-        callers: set[str] = set()
-        for route in self._provided_by(cluster, namespace):
+    async def _until_unused(self, key: Key, cluster: str, handover: _Handover) -> None:
+        """A cluster that is not Ready cannot be asked for its pods, and its endpoints expire instead."""
+        is_listed = False
+        while self._fleet.is_ready(cluster):
+            if not is_listed and (member := self._clients.get(cluster)):
+                with suppress(KubeError):
+                    handover.pods, is_listed = await _pods_of(member.client, key, handover.template), True
+                    self._announce(cluster, handover.namespace)
+            if is_listed and not (handover.pods and self._may_be_called(cluster, handover)):
+                return
+            await asyncio.sleep(_POLL_SECONDS if is_listed else _RETRY_SECONDS)
+
+    def _may_be_called(self, cluster: str, handover: _Handover) -> bool:
+        for route in self._provided_by(cluster, handover.namespace):
             offer = self._relay.supply(route).offers[cluster]
-            if pods and offer.state is ProviderState.LOADING:
-                callers.update(route.consumers)
-            elif offer.state is ProviderState.PUBLISHING:
-                ready = (found for it in offer.published for found in it.endpoints if found.is_ready)
-                if any(endpoint.pod_uid in pods for endpoint in ready):
-                    callers.update(self._relay.dependents(route))
-        return sorted(callers)
+            if offer.state in (ProviderState.LOADING, ProviderState.UNREACHABLE):
+                return True
+            ready = (
+                endpoint for found in offer.published for endpoint in found.endpoints if endpoint.is_ready
+            )
+            is_backed = any(endpoint.pod_uid in handover.pods for endpoint in ready)
+            if is_backed and any(self._relay.needs_pods(route, name) for name in route.consumers):
+                return True
+        return self._is_unsure(cluster, handover.namespace)
 
 
 def _moving_off(decision: Decision) -> list[str]:

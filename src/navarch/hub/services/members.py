@@ -13,10 +13,13 @@ from navarch.hub.services.consumers import RelayedSlices
 from navarch.hub.services.providers import PodRanges, ProviderWatch
 from navarch.kube import ApiError, Client, Name
 from navarch.kube.resources import ENDPOINT_SLICES
-from navarch.kube.runtime.retry import Backoff
+from navarch.kube.runtime.retry import Backoff, ErrorLog
 from navarch.planner.services.routes import RouteKey
 
 T = TypeVar("T")
+
+_UNREADABLE = "the hub cannot read its EndpointSlices, and logs why"
+"""Tenants see this, so it has neither the member's address nor words that change with each attempt."""
 
 
 @dataclass(frozen=True)
@@ -60,11 +63,13 @@ class RelayMember:
     @property
     def trouble(self) -> str:
         """Why its own slices cannot be read. Empty also while they are loading."""
-        return self._away or self._error or self.provided.error
+        return self._away or (_UNREADABLE if self._error or self.provided.error else "")
 
     @property
     def write_trouble(self) -> str:
-        return self._away or self._error or (self._held.informer.error if self._held else "")
+        return self._away or (
+            _UNREADABLE if self._error or (self._held and self._held.informer.error) else ""
+        )
 
     def set_away(self, why: str) -> None:
         self._away, self._error = why, ""
@@ -135,11 +140,14 @@ class RelayMember:
 
     async def _retrying(self, call: Callable[[], Awaitable[T]]) -> T:
         backoff = Backoff(shortest=0.2, longest=15.0)
+        errors = ErrorLog("cannot share Services", cluster=self.name)
         while True:
             try:
                 result = await call()
             except NavarchError as error:
                 self._error = str(error)
+                if self.routes:
+                    errors.warn(error)
                 await backoff.sleep()
             else:
                 self._error = ""

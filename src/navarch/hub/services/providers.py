@@ -1,7 +1,7 @@
 """Watches a member's own EndpointSlices of shared Services, and the pod ranges of its nodes."""
 
 import asyncio
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 
 from navarch.api.services import slices as api
@@ -11,6 +11,7 @@ from navarch.objects.identity import Obj, labels_of
 from navarch.objects.pointers import dig
 from navarch.planner.services.addresses import PodRange, pod_ranges
 from navarch.planner.services.slices import ProvidedSlice
+from navarch.planner.services.supply import SliceBudget
 
 _MAX_SELECTOR = 3000
 """In characters. Proxies refuse URLs of over 8 KiB."""
@@ -86,12 +87,17 @@ class ProviderWatch:
         if not (services := frozenset(self._followed)):
             self._informer, self._slices = None, {}
             return None
+        budgets = {service: SliceBudget() for service in services}
+
+        def changed(name: Name, old: ProvidedSlice | None, new: ProvidedSlice | None) -> None:
+            if old and (new is None or new.service != old.service):
+                budgets[name[0], old.service].release(old.name)
+            if informer is self._informer:
+                self._update(name, old, new)
+
+        read = partial(_read, budgets)
         informer: _SliceInformer = Informer(
-            client,
-            ENDPOINT_SLICES,
-            partial(_read, services),
-            lambda *change: self._update(*change) if informer is self._informer else None,
-            labels=_selector(services),
+            client, ENDPOINT_SLICES, read, changed, labels=_selector(services)
         )
         self._loading, task = informer, tasks.create_task(informer.run())
         await informer.synced.wait()
@@ -122,9 +128,9 @@ def _selector(services: Collection[Name]) -> str:
     return f"{api.SERVICE_NAME_KEY}{named},{_NOT_IMPORTED}"
 
 
-def _read(services: Collection[Name], obj: Obj) -> ProvidedSlice | None:
-    service = obj["metadata"]["namespace"], labels_of(obj).get(api.SERVICE_NAME_KEY)
-    return ProvidedSlice.read(obj) if service in services else None
+def _read(budgets: Mapping[Name, SliceBudget], obj: Obj) -> ProvidedSlice | None:
+    service = obj["metadata"]["namespace"], labels_of(obj).get(api.SERVICE_NAME_KEY, "")
+    return budgets[service].admit(ProvidedSlice.read(obj)) if service in budgets else None
 
 
 class PodRanges:

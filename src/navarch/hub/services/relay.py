@@ -5,7 +5,9 @@ can only ever count as its own, and none is stored on the hub.
 """
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 from navarch.api.services.sharing import ConsumerState, Origin, ProviderState, SharedService
@@ -15,14 +17,15 @@ from navarch.hub.cache.tenancy.access import ClusterAccess
 from navarch.hub.services.members import RelayHooks, RelayMember
 from navarch.hub.state.member_clients import MemberClients
 from navarch.hub.state.services.routes import ServiceRoutes
-from navarch.kube import Client, ConflictError, Name, WorkQueue
+from navarch.kube import ApiError, Client, ConflictError, Name, WorkQueue
 from navarch.planner.services.changes import ConsumerInputs, SliceChanges, plan_slices
-from navarch.planner.services.outcome import Receipt, describe_route
+from navarch.planner.services.outcome import Receipt, describe_route, find_collision
 from navarch.planner.services.routes import RouteKey, ServiceRoute
-from navarch.planner.services.slices import HeldSlice
 from navarch.planner.services.supply import Offer, Supply
 
 _TICK_SECONDS, _REVIEW_SECONDS = 1.0, 0.3
+_COLLISION_SECONDS = 3600.0
+"""How long two pods with one address are remembered, so that pod churn does not flip a condition."""
 _LOADING = "its endpoints are being read"
 
 
@@ -71,6 +74,8 @@ class EndpointRelay:
         self._strays: set[_Delivery] = set()
         """Those with slices that stay only because a source has yet to say whether they are wanted."""
         self._gists: dict[RouteKey, object] = {}
+        self._collisions: dict[RouteKey, tuple[str, float]] = {}
+        """What `find_collision` said, and until when that is reported."""
         self._leaving: dict[tuple[str, str], frozenset[str]] = {}
         self._states: dict[str, object] = {}
         self._active = asyncio.Event()
@@ -118,7 +123,8 @@ class EndpointRelay:
         receipts = {name: self._receipt(route, name) for name in route.consumers}
         included = (name for name in _clusters_of(route) if not self._exclusion(name, key))
         ranges = {name: self.member(name).ranges.get() for name in included}
-        return describe_route(route, self.supply(route), receipts, ranges)
+        collision = self._collisions.get(key)
+        return describe_route(route, self.supply(route), receipts, ranges, collision[0] if collision else "")
 
     def set_leaving(self, cluster: str, namespace: str, pods: frozenset[str]) -> None:
         """Has consumers stop using these pods of the cluster, as soon as they have others."""
@@ -127,15 +133,19 @@ class EndpointRelay:
         if pods:
             self._leaving[cluster, namespace] = pods
 
-    def dependents(self, route: ServiceRoute) -> list[str]:
-        """The consumers within reach that still use leaving pods, or have no others."""
-        served = (name for name, consumer in route.consumers.items() if not consumer.waiting)
-        plans = ((name, self._plan(_Delivery.of(name, route.key))) for name in served)
-        return [
-            name
-            for name, plan in plans
-            if plan and not self._exclusion(name, route.key) and (plan.writes or not plan.has_others)
-        ]
+    def needs_pods(self, route: ServiceRoute, consumer: str) -> bool:
+        """Whether the consumer may still be using leaving pods, or has no others."""
+        if self._exclusion(consumer, route.key) or not self._fleet.is_ready(consumer):
+            return False
+        plan = self._plan(_Delivery.of(consumer, route.key))
+        return plan is None or bool(plan.writes) or plan.awaits_others
+
+    def has_strays(self, namespace: str) -> bool:
+        """Whether some consumer holds slices in the namespace whose route has yet to be declared."""
+        return any(
+            found.namespace == namespace and found.key not in self.member(found.consumer).consumed
+            for found in self._strays
+        )
 
     # What is known of a cluster.
 
@@ -162,15 +172,16 @@ class EndpointRelay:
         member, waiting = self._observe(name), route.providers[name].waiting
         read = None if waiting else member.provided.slices((route.key.namespace, route.key.name))
         slices = None if read is None else list(read)
+        offer = partial(Offer, slices=slices, ports=route.providers[name].ports)
         if member.is_expired:
             message = f"{member.trouble or _LOADING}; its endpoints are withdrawn, unless they are the last"
-            return Offer(state=ProviderState.EXPIRED, message=message, slices=slices)
+            return offer(state=ProviderState.EXPIRED, message=message)
         if member.trouble:
             message = f"{member.trouble}; consumers keep its endpoints for now"
-            return Offer(state=ProviderState.UNREACHABLE, message=message, slices=slices)
+            return offer(state=ProviderState.UNREACHABLE, message=message)
         if slices is None:
             return Offer(state=ProviderState.LOADING, message=waiting or _LOADING)
-        return Offer(slices=slices, leaving=self._leaving.get((name, route.key.namespace), frozenset()))
+        return offer(leaving=self._leaving.get((name, route.key.namespace), frozenset()))
 
     def _receipt(self, route: ServiceRoute, name: str) -> Receipt:
         if why := self._exclusion(name, route.key):
@@ -179,12 +190,11 @@ class EndpointRelay:
         if member.write_trouble:
             return Receipt(ConsumerState.UNREACHABLE, member.write_trouble)
         held = member.held.of(_Delivery.of(name, route.key).key) if member.held else None
-        ready = None if held is None else sum(found.ready for found in held)
         if error:
-            return Receipt(ConsumerState.FAILED, error, ready)
+            return Receipt(ConsumerState.FAILED, error, held)
         if (waiting := route.consumers[name].waiting) or error is None or held is None:
-            return Receipt(ConsumerState.PENDING, waiting or "the endpoints are on their way", ready)
-        return Receipt(ConsumerState.CURRENT, "", ready)
+            return Receipt(ConsumerState.PENDING, waiting or "the endpoints are on their way", held)
+        return Receipt(ConsumerState.CURRENT, "", held)
 
     # Writing.
 
@@ -199,22 +209,26 @@ class EndpointRelay:
             return SliceChanges(deletes=held)
         route = self._routes.get(member.consumed[key]) if key in member.consumed else None
         supply = self.supply(route) if route else Supply()
-        unsettled = self._unsettled(delivery, (it for it in held if it.source.provider not in supply.offers))
+        unnamed = {found.source.provider for found in held} - supply.offers.keys()
+        excluded = {provider for provider in unnamed if self._exclusion(provider, key)}
+        unsettled = {
+            provider: ProviderState.EXPIRED if self.member(provider).is_expired else ProviderState.LOADING
+            for provider in unnamed - excluded
+            if not self._routes.is_settled(key, provider, name)
+        }
         if unsettled:
             self._strays.add(delivery)
         return plan_slices(
             ConsumerInputs(
-                hub_id=self._hub_id, cluster=name, route=route, supply=supply, held=held, unsettled=unsettled
+                hub_id=self._hub_id,
+                cluster=name,
+                route=route,
+                supply=supply,
+                held=held,
+                unsettled=unsettled,
+                excluded=excluded,
             )
         )
-
-    def _unsettled(self, delivery: _Delivery, strays: Iterable[HeldSlice]) -> dict[str, ProviderState]:
-        return {
-            provider: ProviderState.EXPIRED if self.member(provider).is_expired else ProviderState.LOADING
-            for provider in {found.source.provider for found in strays}
-            if not self._exclusion(provider, delivery.key)
-            and not self._routes.is_settled(delivery.key, provider, delivery.consumer)
-        }
 
     async def _deliver(self, delivery: _Delivery) -> None:
         if (changes := self._plan(delivery)) is None:
@@ -225,10 +239,11 @@ class EndpointRelay:
             await member.held.carry_out(delivery.key, changes)
         except NavarchError as error:
             if not isinstance(error, PendingError | ConflictError):
-                self._note_result(member, delivery, f"cannot write its slices: {error}")
+                cause = error if isinstance(error, ApiError) else "it does not answer"
+                self._note_result(member, delivery, f"cannot write its slices: {cause}")
             raise
         self._note_result(member, delivery, "")
-        if changes.writes and not changes.has_others:
+        if changes.writes and changes.awaits_others:
             self.queue.add(delivery)  # What had to stay until now may go.
 
     def _note_result(self, member: RelayMember, delivery: _Delivery, error: str) -> None:
@@ -240,11 +255,20 @@ class EndpointRelay:
 
     async def _review(self, key: RouteKey) -> None:
         """Tells the sources of a change in a route's states or problems, which counts are no part of."""
+        self._review_collision(key)
         if shared := self.outcome(key):
             states = [it.state for it in shared.providers], [it.state for it in shared.consumers]
             if self._gists.get(key) != (gist := (states, shared.problems)):
                 self._gists[key] = gist
                 self._routes.outcome_changed(key)
+
+    def _review_collision(self, key: RouteKey) -> None:
+        now, (known, until) = time.monotonic(), self._collisions.pop(key, ("", 0.0))
+        if key in self._routes and (found := find_collision(self.supply(self._routes[key]))):
+            known, until = known or found, now + _COLLISION_SECONDS
+        if until > now:
+            self._collisions[key] = known, until
+            self._reviews.add_after(key, until - now)
 
     # Changes.
 
@@ -256,7 +280,7 @@ class EndpointRelay:
             self.queue.add(_Delivery.of(name, key))
         for name in new.consumers if new else ():
             self.member(name).consumed[local_key] = key
-        for known in (self._supplies, self._results, self._gists):
+        for known in (self._supplies, self._results, self._gists, self._collisions):
             known.pop(key, None)
         keys = self._by_service.setdefault(service, set())
         (keys.add if new else keys.discard)(key)

@@ -79,6 +79,15 @@ def route_of(
     )
 
 
+def blocked_route(shared: MultiClusterService, everyone: Collection[str], obstacle: str) -> ServiceRoute:
+    """A route that gives no endpoints, so that screens say why."""
+    consumers = [cluster.name for cluster in shared.spec.consumer_clusters] or everyone
+    key = RouteKey(ORIGIN, "", shared.metadata.namespace, shared.metadata.name)
+    return ServiceRoute(
+        key=key, providers={}, consumers=dict.fromkeys(consumers, Consumer()), labels={}, notes=(obstacle,)
+    )
+
+
 def why_unshareable(service: Obj) -> str:
     is_alias = dig(service, "spec", "type") == "ExternalName"
     return "a Service of type ExternalName has no endpoints" if is_alias else ""
@@ -139,7 +148,7 @@ def _why_unapplied(cluster: str, status: ClaimStatus) -> str:
 
 
 def dispatched_condition(obstacle: str, outcome: SharedService | None) -> Condition:
-    problems = outcome.problems if outcome else [obstacle]
+    problems = outcome.problems if outcome and not obstacle else [obstacle]
     return _condition(SLICES_DISPATCHED, problems, "every consumer is given every provider's endpoints")
 
 

@@ -61,6 +61,6 @@ class ServiceRoute:
     joins_local: bool = False
     """The slices join the consumer's own Service, so a cluster is not sent its own endpoints."""
     keeps_hostnames: bool = False
-    """DNS tells the providers apart. Otherwise a hostname that several have gets its cluster as a suffix."""
+    """DNS tells the providers apart. Otherwise, if there are several, a hostname ends in its cluster."""
     notes: tuple[str, ...] = ()
     """What its source knows to be wrong, for screens. They join the warnings."""

@@ -46,6 +46,9 @@ class ProvidedSlice:
     endpoints: tuple[Endpoint, ...] = ()
     refused: frozenset[str] = frozenset()
     """The kinds of address that were left out."""
+    is_headless: bool = False
+    is_over_limit: bool = False
+    """All its endpoints were left out."""
 
     @classmethod
     def read(cls, obj: Obj) -> Self:
@@ -62,36 +65,37 @@ class ProvidedSlice:
             ports=body.ports or (),
             endpoints=tuple(kept),
             refused=frozenset(refused),
+            is_headless="service.kubernetes.io/headless" in labels_of(obj),
         )
 
     @cached_property
     def ready(self) -> int:
         return sum(endpoint.is_ready for endpoint in self.endpoints)
 
-    @cached_property
-    def hostnames(self) -> frozenset[str]:
-        return frozenset(endpoint.hostname for endpoint in self.endpoints if endpoint.hostname)
+    def sent(self, *, at_home: bool, suffix: str, leaving: Collection[str]) -> EndpointList:
+        """The endpoints for one consumer. `suffix` is for hostnames, and `leaving` has the UIDs of pods."""
+        if at_home or leaving:
+            return self._encode(at_home, suffix, leaving)
+        if suffix not in self._abroad:
+            self._abroad[suffix] = self._encode(at_home, suffix, leaving)
+        return self._abroad[suffix]
 
-    def sent(
-        self, provider: str, *, at_home: bool, ambiguous: Collection[str], leaving: Collection[str]
-    ) -> EndpointList:
-        """The endpoints for one consumer. `ambiguous` has hostnames, and `leaving` the UIDs of pods."""
-        if not (at_home or leaving or any(name in ambiguous for name in self.hostnames)):
-            return self._abroad
+    @cached_property
+    def _abroad(self) -> dict[str, EndpointList]:
+        return {}
+
+    def _encode(self, at_home: bool, suffix: str, leaving: Collection[str]) -> EndpointList:
         endpoints = []
         for endpoint in self.endpoints:
             changed = endpoint if at_home else _without_local_names(endpoint)
-            if endpoint.hostname in ambiguous:
-                hostname = _shortened(f"{endpoint.hostname}-{provider}", _MAX_HOSTNAME)
-                changed = replace(changed, hostname=hostname)
+            if endpoint.hostname and suffix:
+                changed = replace(
+                    changed, hostname=_shortened(f"{endpoint.hostname}-{suffix}", _MAX_HOSTNAME)
+                )
             if endpoint.is_ready and endpoint.pod_uid in leaving:
                 changed = replace(changed, conditions=_TERMINATING)
             endpoints.append(changed)
         return EndpointList.of(endpoints)
-
-    @cached_property
-    def _abroad(self) -> EndpointList:
-        return EndpointList.of(map(_without_local_names, self.endpoints))
 
 
 def _without_local_names(endpoint: Endpoint) -> Endpoint:

@@ -1,15 +1,35 @@
 """What a route's providers have to offer at one moment. It is worked out once for all consumers."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from navarch.api.services.sharing import ProviderState
 from navarch.planner.services.slices import ProvidedSlice
 
 MAX_ENDPOINTS, MAX_SLICES = 10_000, 500
-"""Of one Service on one provider. Consumers get the first so many."""
+"""Of one Service on one provider."""
+
+
+class SliceBudget:
+    """Keeps one Service's slices on one provider within the limits, as they are read."""
+
+    def __init__(self) -> None:
+        self._sizes: dict[str, int] = {}
+
+    def admit(self, found: ProvidedSlice) -> ProvidedSlice:
+        """The slice, without its endpoints if there is no room for them."""
+        self.release(found.name)
+        if not (size := len(found.endpoints)):
+            return found
+        if len(self._sizes) >= MAX_SLICES or sum(self._sizes.values()) + size > MAX_ENDPOINTS:
+            return replace(found, endpoints=(), is_over_limit=True)
+        self._sizes[found.name] = size
+        return found
+
+    def release(self, name: str) -> None:
+        self._sizes.pop(name, None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,26 +39,21 @@ class Offer:
     state: ProviderState = ProviderState.PUBLISHING
     message: str = ""
     slices: Sequence[ProvidedSlice] | None = None
-    """The last that were read. None if there are none, so that consumers keep what they have."""
+    """The last that were read. None if they never were, so that consumers keep what they have."""
+    ports: Collection[str] | None = None
+    """The names of the ports to publish. None is all."""
     leaving: frozenset[str] = frozenset()
     """The UIDs of pods that are about to be removed."""
 
     @cached_property
     def published(self) -> list[ProvidedSlice]:
-        """The slices that have endpoints, within the limits."""
-        room, published = MAX_ENDPOINTS, []
-        for found in self._filled[:MAX_SLICES]:
-            if (room := room - len(found.endpoints)) >= 0:
-                published.append(found)
-        return published
-
-    @property
-    def is_over_limit(self) -> bool:
-        return len(self.published) < len(self._filled)
-
-    @cached_property
-    def _filled(self) -> list[ProvidedSlice]:
-        return sorted((found for found in self.slices or () if found.endpoints), key=lambda found: found.name)
+        """The slices that are of use to a consumer. Without a port, only DNS has a use for one."""
+        return [
+            found
+            for found in self.slices or ()
+            if found.endpoints
+            and (self.ports is None or found.is_headless or any(it.name in self.ports for it in found.ports))
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,19 +73,16 @@ class Supply:
     def is_loading(self) -> bool:
         return any(offer.state is ProviderState.LOADING for offer in self.offers.values())
 
-    @cached_property
-    def ambiguous_hostnames(self) -> frozenset[str]:
-        """Those that more than one cluster has, as the pods of a StatefulSet do."""
-        owned = ({name for found in slices for name in found.hostnames} for _, slices in self.by_cluster())
-        counts = Counter(name for names in owned for name in names)
-        return frozenset(name for name, count in counts.items() if count > 1)
-
-    def local_ready(self, consumer: str) -> int:
-        """How many of the consumer's own endpoints are ready, and stay."""
+    def has_local(self, consumer: str, family: str) -> bool:
+        """Whether one of the consumer's own endpoints is ready, and stays."""
         leaving = self.offers[consumer].leaving if consumer in self.offers else ()
-        endpoints = (endpoint for found in self.local.get(consumer, ()) for endpoint in found.endpoints)
-        return sum(endpoint.is_ready and endpoint.pod_uid not in leaving for endpoint in endpoints)
+        slices = (found for found in self.local.get(consumer, ()) if found.address_type == family)
+        return any(it.is_ready and it.pod_uid not in leaving for found in slices for it in found.endpoints)
 
-    def by_cluster(self) -> Iterator[tuple[str, Sequence[ProvidedSlice]]]:
-        yield from ((name, offer.published) for name, offer in self.publishers.items())
-        yield from ((name, slices) for name, slices in self.local.items() if name not in self.publishers)
+
+def count_pods(counts: Iterable[tuple[str, int]]) -> int:
+    """Adds up slices' counts, given with their IP family. A pod that has both families counts once."""
+    by_family = Counter[str]()
+    for family, count in counts:
+        by_family[family] += count
+    return max(by_family.values(), default=0)

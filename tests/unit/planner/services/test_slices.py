@@ -9,13 +9,13 @@ from navarch.api.model import OwnerReference
 from navarch.api.services.sharing import ConsumerState, Origin, ProviderState
 from navarch.planner.services.addresses import overlaps, pod_ranges, why_refused
 from navarch.planner.services.changes import ConsumerInputs, plan_slices
-from navarch.planner.services.outcome import Receipt, describe_route
+from navarch.planner.services.outcome import Receipt, describe_route, find_collision
 from navarch.planner.services.routes import Consumer, Provider, RouteKey, ServiceRoute
 from navarch.planner.services.slices import HeldSlice, ProvidedSlice
-from navarch.planner.services.supply import MAX_ENDPOINTS, Offer, Supply
+from navarch.planner.services.supply import MAX_ENDPOINTS, Offer, SliceBudget, Supply
 from tests.support.shared_services import SERVICE_NAME, endpoint, endpoint_slice, ready_addresses
 
-A, B, C = "10.1.0.1", "10.2.0.1", "10.3.0.1"
+A, B, C, SIX = "10.1.0.1", "10.2.0.1", "10.3.0.1", "fd00::1"
 EXPIRED, LOADING = ProviderState.EXPIRED, ProviderState.LOADING
 ROUTE = ServiceRoute(
     key=RouteKey(Origin.MULTI_CLUSTER_SERVICE, "", "team", "shop"),
@@ -47,7 +47,7 @@ class Member(dict):
         self.serve(offers)
         self.history.clear()
 
-    def serve(self, offers, *, route=ROUTE, local=(), unsettled=None):
+    def serve(self, offers, *, route=ROUTE, local=(), unsettled=None, excluded=()):
         supply = Supply(offers=offers, local={"here": provided(*local)} if local else {})
         for _ in range(3):
             held = list(map(HeldSlice.read, self.values()))
@@ -59,6 +59,7 @@ class Member(dict):
                     supply=supply,
                     held=held,
                     unsettled=unsettled or {},
+                    excluded=excluded,
                 )
             )
             for wanted, _ in changes.writes:
@@ -124,6 +125,26 @@ HISTORIES = {
     ),
     "a provider is closed": ({"b": offer(B)}, {"b": Offer(state=ProviderState.EXCLUDED)}, {}, [set()]),
     "a provider's successor is loading": ({"a": offer(A)}, {"b": Offer(state=LOADING)}, {}, []),
+    "a provider's successor cannot be written": (
+        {"a": offer(A)},
+        {"b": offer(B)},
+        {"route": replace(ROUTE, consumers={"here": Consumer(waiting="no Service")})},
+        [],
+    ),
+    "a provider is succeeded": ({"a": offer(A)}, {"b": offer(B)}, {}, [{A, B}, {B}]),
+    "it is closed meanwhile": ({"a": offer(A)}, {"b": Offer(state=LOADING)}, {"excluded": ["a"]}, [set()]),
+    "the others are of another family": (
+        {"a": offer(A)},
+        {"a": Offer(state=EXPIRED), "b": offer(SIX, family="IPv6")},
+        {},
+        [{A, SIX}],
+    ),
+    "the others have no shared port": (
+        {"a": offer(A)},
+        {"a": Offer(state=EXPIRED), "b": replace(offer(B), ports=["web"])},
+        {},
+        [],
+    ),
     "the route is gone": ({"a": offer(A)}, {}, {"route": None}, [set()]),
     "the route may yet be declared": (
         BOTH,
@@ -174,21 +195,15 @@ def test_names_of_nodes_and_pods_stay_at_home():
     ]
 
 
-def test_a_hostname_that_several_clusters_have_gets_its_clusters_name():
-    first = offer(endpoint(A, hostname="db-0"), endpoint(C, hostname="db-1"))
-    both = {"a": first, "b": offer(endpoint(B, hostname="db-0"))}
+def test_a_hostname_ends_in_its_cluster_if_the_route_has_several_providers():
+    offers = {"a": offer(endpoint(A, hostname="db-0"))}
 
     def hostnames(member):
         return [found["hostname"] for found in member.endpoints]
 
-    assert hostnames(Member(**both)) == ["db-0-a", "db-1", "db-0-b"]
-    assert hostnames(Member().serve({"a": first}, local=[endpoint(B, hostname="db-1")])) == ["db-0", "db-1-a"]
-    assert hostnames(Member().serve(both, route=replace(ROUTE, keeps_hostnames=True))) == [
-        "db-0",
-        "db-1",
-        "db-0",
-    ]
-    assert Member(**both).serve({"a": first, "b": Offer(state=LOADING)}).history == []
+    assert hostnames(Member(**offers)) == ["db-0-a"]
+    for route in (replace(ROUTE, keeps_hostnames=True), replace(ROUTE, providers={"a": Provider()})):
+        assert hostnames(Member().serve(offers, route=route)) == ["db-0"]
     longest = offer(endpoint(A, hostname="x" * 63))
     assert [len(name) for name in set(hostnames(Member(a=longest, b=longest)))] == [63, 63]
 
@@ -245,14 +260,18 @@ def test_pod_ranges_that_are(cidrs, found):
 
 
 def described(offers):
-    return describe_route(ROUTE, Supply(offers=offers), {"here": Receipt(ConsumerState.CURRENT, ready=0)}, {})
+    return describe_route(ROUTE, Supply(offers=offers), {"here": Receipt(ConsumerState.CURRENT, held=())}, {})
 
 
 LACKS = {
     "no cluster provides the Service": {},
-    "a, b: no pod backs the Service": {"a": offer(), "b": offer()},
-    "a: no pod of the Service is ready": {"a": offer(endpoint(A, ready=False))},
-    "a: every address is refused": {"a": offer("239.1.1.1")},
+    "no pod backs the Service": {"a": offer(), "b": offer()},
+    "the pods have none of the ports that are shared": {"a": replace(offer(A), ports=["web"])},
+    "a: no pod of the Service is ready; b: no pod backs the Service": {
+        "a": offer(endpoint(A, ready=False)),
+        "b": offer(),
+    },
+    "every address is refused": {"a": offer("239.1.1.1")},
     "a: it is reserved": {"a": Offer(state=ProviderState.EXCLUDED, message="it is reserved")},
 }
 
@@ -262,11 +281,31 @@ def test_a_consumer_without_endpoints_is_told_that(why, offers):
     assert described(offers).consumers[0].why_none == why
 
 
-def test_problems_name_shared_addresses_and_limits_but_no_counts():
+def test_counts_are_of_the_pods_that_a_consumer_can_call():
+    both = Offer(slices=[*provided(A), *provided(SIX, name="six", family="IPv6")])
+    assert described({"a": both}).providers[0].ready == 1
+    offers = {"b": offer(SIX, family="IPv6")}
+    receipt = Receipt(ConsumerState.CURRENT, held=list(map(HeldSlice.read, Member(**offers).values())))
+    [consumer] = describe_route(
+        ROUTE, Supply(offers=offers, local={"here": provided()}), {"here": receipt}, {}
+    ).consumers
+    assert (consumer.ready, consumer.why_none) == (
+        0,
+        "the providers have only IPv6 endpoints, which it cannot use",
+    )
+
+
+def test_only_pods_with_one_address_are_an_overlap():
+    assert find_collision(Supply(offers={"a": offer(A), "b": offer(A)})) == ""  # Both lead to one database.
+    assert "a and here overlap" in find_collision(
+        Supply(offers={"a": offer(pod(A))}, local={"here": provided(pod(A))})
+    )
+
+
+def test_endpoints_past_the_limit_are_not_kept_and_problems_have_no_counts():
     assert described({"a": offer()}).problems == described(BOTH).problems == []
-    assert described({"a": offer(A), "b": offer(A)}).problems == []  # Both lead to one database.
-    [overlap] = described({"a": offer(pod(A)), "b": offer(pod(A))}).problems
-    assert "a and b overlap" in overlap
-    [full] = provided(*[A] * 1000)
-    many = described({"a": Offer(slices=[replace(full, name=str(number)) for number in range(11)])})
+    budget, [full] = SliceBudget(), provided(*[A] * 1000)
+    many = described({"a": Offer(slices=[budget.admit(replace(full, name=str(at))) for at in range(11)])})
     assert (many.providers[0].total, "over 10,000 endpoints" in many.problems[0]) == (MAX_ENDPOINTS, True)
+    budget.release("0")
+    assert budget.admit(full) == full

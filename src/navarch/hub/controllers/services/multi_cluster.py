@@ -29,7 +29,7 @@ _START_SECONDS = 15.0
 
 @dataclass
 class MultiClusterServiceController(Controller):
-    """Keeps a route for each MultiClusterService whose Service can be shared."""
+    """Keeps a route for each MultiClusterService. One whose Service cannot be shared has no providers."""
 
     shared: MultiClusterServices
     routes: ServiceRoutes
@@ -44,7 +44,7 @@ class MultiClusterServiceController(Controller):
         self._statuses = WorkQueue[Name]("MultiClusterService status", self._update_status, workers=2)
         self.queues = (self._routing, self._statuses)
         self._obstacles: dict[Name, str] = {}
-        """For each that has been looked at, why it has no route. Empty if it has one."""
+        """For each that has been looked at, why its Service cannot be shared, if it cannot."""
         self._inherited: dict[Name, int] = {}
         self._started = 0.0
 
@@ -65,8 +65,12 @@ class MultiClusterServiceController(Controller):
         await super().run()
 
     def _is_settled(self, key: RouteKey, *_: str) -> bool:
-        name = key.namespace, key.name
-        return name in self._obstacles or self.shared.get(name) is None
+        names = (
+            [(key.namespace, key.name)]
+            if key.name
+            else [it for it in self.shared.store if it[0] == key.namespace]
+        )
+        return all(name in self._obstacles or self.shared.get(name) is None for name in names)
 
     def _service_changed(self, key: Key) -> None:
         if key.kind == SERVICE.kind and (key.namespace, key.name) in self.shared.store:
@@ -93,13 +97,11 @@ class MultiClusterServiceController(Controller):
             return  # It is queued again once Services have loaded.
         is_first = name not in self._obstacles
         self._obstacles[name] = self._obstacle(key)
+        closed = self.access.closed_to(key.namespace)
+        everyone = [it for it, found in self.fleet.candidates.items() if not (found.leaving or it in closed)]
         if service is None or self._obstacles[name]:
-            self.routes.retract(route_key)
+            self.routes.declare(multi_cluster.blocked_route(shared, everyone, self._obstacles[name]))
         else:
-            closed = self.access.closed_to(key.namespace)
-            everyone = [
-                it for it, found in self.fleet.candidates.items() if not (found.leaving or it in closed)
-            ]
             self.routes.declare(multi_cluster.route_of(shared, service, everyone, self.dispatch.reports(key)))
         if is_first:
             self.routes.settled(ORIGIN)

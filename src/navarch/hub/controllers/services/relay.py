@@ -34,7 +34,7 @@ class RelayController(Controller):
     ) -> None:
         self._hub_id, self._fleet, self._epochs, self._bindings = hub_id, fleet, epochs, bindings
         self._relay = EndpointRelay(hub_id, routes, fleet, clients, access, self.verify, timeout)
-        self.handovers = Handovers(routes, self._relay, clients, lambda key: backlog.queue.add(key))
+        self.handovers = Handovers(routes, self._relay, fleet, clients, lambda key: backlog.queue.add(key))
         self.queues = (self._relay.queue,)
 
     def subscribe(self) -> None:

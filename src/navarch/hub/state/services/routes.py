@@ -8,7 +8,7 @@ from navarch.kube.runtime.signals import Signal
 from navarch.planner.services.routes import RouteKey, ServiceRoute
 
 IsSettled: TypeAlias = Callable[[RouteKey, str, str], bool]
-"""Takes a route's key without its cluster set, a provider and a consumer."""
+"""Takes a route's key without its cluster set, a provider and a consumer. No name means any."""
 
 
 class ServiceRoutes(Mapping[RouteKey, ServiceRoute]):
@@ -47,6 +47,11 @@ class ServiceRoutes(Mapping[RouteKey, ServiceRoute]):
 
     def is_settled(self, key: RouteKey, provider: str, consumer: str) -> bool:
         return key.origin in self._sources and self._sources[key.origin](key, provider, consumer)
+
+    def is_loading(self, namespace: str, cluster: str) -> bool:
+        """Whether some source has yet to read what the cluster shares in the namespace."""
+        keys = (RouteKey(origin, "", namespace, "") for origin in self._sources)
+        return not all(self.is_settled(key, cluster, cluster) for key in keys)
 
     def declare(self, route: ServiceRoute) -> None:
         """Adds or replaces a route. Declaring the same again costs one comparison."""
