@@ -51,6 +51,10 @@ def describe_route(
         consumers.append(
             ConsumerStatus(cluster=name, state=state, message=message, ready=count, local=local, why_none=why)
         )
+    consumers += (
+        ConsumerStatus(cluster=name, state=ConsumerState.EXCLUDED, ready=0, why_none=why)
+        for name, why in sorted(route.bystanders.items())
+    )
     overlapping = list(islice(overlaps(ranges, supply.offers.keys()), _MAX_OVERLAPS))
     return SharedService(
         origin=route.key.origin,

@@ -62,5 +62,7 @@ class ServiceRoute:
     """The slices join the consumer's own Service, so a cluster is not sent its own endpoints."""
     keeps_hostnames: bool = False
     """DNS tells the providers apart. Otherwise, if there are several, a hostname ends in its cluster."""
+    bystanders: Mapping[str, str] = field(default_factory=dict)
+    """Clusters that would be consumers but for a reason that is no problem, each with that reason."""
     notes: tuple[str, ...] = ()
     """What its source knows to be wrong, for screens. They join the warnings."""

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import msgspec
 from msgspec.structs import replace
 
+from navarch.api import marks
 from navarch.api.model import Metadata, OwnerReference, load
 from navarch.api.services import slices as api
 from navarch.api.services.sharing import Origin
@@ -175,6 +176,8 @@ class WantedSlice:
             return False
         if relayed_from := annotations_of(obj).get(api.RELAYED_FROM):
             return relayed_from == self._relayed_from
+        if marks.HUB in labels:  # A template's copy is its syncer's to remove.
+            return False
         is_for_service = labels.get(api.SERVICE_NAME_KEY) == self.labels.get(api.SERVICE_NAME_KEY)
         return is_for_service and labels.get(api.MANAGED_BY_KEY) in api.KARMADA_MANAGERS
 
