@@ -77,6 +77,10 @@ COMPONENTS = {
         flink(flinkConfiguration={"jobmanager": {"memory": {"process": {"size": "1 gb"}}}}),
         {"jobmanager": (1, "cpu=1 memory=1Gi"), "taskmanager": (0, "cpu=1")},
     ),
+    "Flink's newer resources win": (
+        flink(jobManager=SIZED | {"resources": {"requests": {"cpu": 8}, "limits": {"memory": "2048m"}}}),
+        {"jobmanager": (1, "cpu=8 memory=2Gi"), "taskmanager": (0, "cpu=1")},
+    ),
     "Spark's defaults": (
         spark(),
         {"driver": (1, "cpu=1 memory=1408Mi"), "executor": (1, "cpu=1 memory=1408Mi")},
@@ -132,6 +136,35 @@ def test_components(template, expected):
 def test_a_set_asks_for_the_sum_of_its_pods():
     template = pytorch(pytorchReplicaSpecs=ROLES)
     assert interpreter_of(template).workload(template).requests == {"cpu": 13_000}
+
+
+LIMITS = {
+    "Flink's are its requests, times a factor": (
+        flink(jobManager=SIZED, flinkConfiguration={"kubernetes.jobmanager.cpu.limit-factor": "4"}),
+        {"cpu": "2", "memory": "2Gi"},
+    ),
+    "Spark's memory limit is its request, unless it has one": (
+        spark(
+            driver={"coreLimit": "2", "env": [{"name": "A"}]},
+            executor={"coreLimit": "1", "memoryLimit": "640m"},
+        ),
+        {"cpu": "3", "memory": "2Gi"},
+    ),
+}
+
+
+@pytest.mark.parametrize(("template", "expected"), LIMITS.values(), ids=LIMITS)
+def test_a_quota_finds_limits_and_every_container_states_them(template, expected):
+    interpreter = interpreter_of(template)
+    assert interpreter.limits(template) == parse_resources(expected)
+    (container,) = interpreter.workload(template).components[0].replica_requirements.pod_spec["containers"]
+    assert [set(side) for side in container["resources"].values()] == [{"cpu", "memory"}] * 2
+
+
+def test_sparks_priority_class_is_known():
+    template = spark(executor={"priorityClassName": "low"})
+    parts = interpreter_of(template).workload(template).components
+    assert [part.replica_requirements.priority_class_name for part in parts] == ["", "low"]
 
 
 def test_names_are_made_short_and_unique():
@@ -209,6 +242,12 @@ STATES = {
         ray(),
         {"state": "ready", "conditions": conditions(HeadPodReady="False")},
         "failing",
+    ),
+    "Ray lacks workers": (ray(), {"state": "ready", "desiredWorkerReplicas": 8}, "starting"),
+    "Ray scales up": (
+        ray(enableInTreeAutoscaling=True),
+        {"state": "ready", "desiredWorkerReplicas": 8},
+        "healthy",
     ),
     "Ray cannot make pods": (ray(), {"conditions": conditions(ReplicaFailure="True")}, "failing"),
     "Ray is suspended": (ray(suspend=True), {"state": "suspended"}, "healthy"),
@@ -290,6 +329,11 @@ KEPT = {
     ),
     "Ray without one": (scaled(1), scaled(5), False),
     "elastic training": (elastic(1, **METRICS), elastic(5, **METRICS), True),
+    "Volcano's defaults": (
+        volcano(tasks=[{"template": pod()}]),
+        volcano(tasks=[{"name": "default0", "maxRetry": 3, "template": pod(dnsPolicy="Default")}]),
+        True,
+    ),
     "fixed training": (elastic(1), elastic(5), False),
     "Volcano's claims": (volcano(volumes=[CLAIM]), volcano(volumes=[CLAIM | {"volumeClaimName": "x"}]), True),
 }

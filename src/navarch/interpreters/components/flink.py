@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from fractions import Fraction
 from itertools import zip_longest
 from typing import Any
 
@@ -18,8 +19,10 @@ from navarch.interpreters.components.kind import (
 from navarch.interpreters.references import Reference
 from navarch.interpreters.status import count, is_behind, status_of
 from navarch.objects.identity import Obj
-from navarch.objects.pointers import dig
+from navarch.objects.pointers import dig, pick
+from navarch.objects.quantities import write_decimal
 
+_OLDER_NAMES = "cpu", "memory", "ephemeral-storage"
 _MERGE_BY_NAME = "kubernetes.operator.pod-template.merge-arrays-by-name"
 
 
@@ -38,16 +41,31 @@ def _pod_sets(deployment: Obj) -> Iterator[PodSet]:
 
 
 def _pod(spec: Obj, field: str, default_cores: int) -> Obj:
-    configuration, resource = map_at(spec, "flinkConfiguration"), map_at(spec, field, "resource")
-    role = field.lower()
-    requests = {"cpu": resource.get("cpu") or setting(configuration, f"kubernetes.{role}.cpu", default_cores)}
-    if memory := resource.get("memory") or setting(configuration, f"{role}.memory.process.size"):
-        requests["memory"] = size_in_bytes(memory)
-    if storage := resource.get("ephemeralStorage"):
-        requests["ephemeral-storage"] = storage
+    configuration = map_at(spec, "flinkConfiguration")
     common, own = map_at(spec, "podTemplate", "spec"), map_at(spec, field, "podTemplate", "spec")
     pod = _merged(common, own, by_name=is_on(configuration, _MERGE_BY_NAME))
-    return with_main_container(pod, "flink-main-container", {"requests": requests})
+    return with_main_container(pod, "flink-main-container", _resources(spec, field, default_cores))
+
+
+def _resources(spec: Obj, field: str, default_cores: int) -> Obj:
+    """From `resources`, else the older `resource`, else the configuration. Flink always sets limits."""
+    configuration, role = map_at(spec, "flinkConfiguration"), field.lower()
+    limits = map_at(spec, field, "resources", "limits")
+    requests = limits | map_at(spec, field, "resources", "requests")
+    if not requests:
+        older = map_at(spec, field, "resource")
+        requests = pick(older | {"ephemeral-storage": older.get("ephemeralStorage")}, *_OLDER_NAMES)
+    cores = requests.get("cpu") or setting(configuration, f"kubernetes.{role}.cpu", default_cores)
+    memory = requests.get("memory") or setting(configuration, f"{role}.memory.process.size", 0)
+    asked = {"cpu": number(cores), "memory": Fraction(size_in_bytes(memory))}
+    allowed = {
+        name: amount * number(setting(configuration, f"kubernetes.{role}.{name}.limit-factor", 1))
+        for name, amount in asked.items()
+    }
+    if "memory" in limits:
+        limits = limits | {"memory": size_in_bytes(limits["memory"])}
+    written = ({name: write_decimal(n) for name, n in side.items() if n} for side in (asked, allowed))
+    return {"requests": requests | next(written), "limits": next(written) | limits}
 
 
 def _merged(common: Any, own: Any, *, by_name: bool) -> Any:

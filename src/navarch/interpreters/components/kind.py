@@ -169,12 +169,13 @@ def count_at(root: Obj, *path: str, default: int) -> int:
     return default if dig(root, *path) is None else read_replicas(root, path)
 
 
-def with_main_container(pod: Obj, name: str, resources: Obj) -> Obj:
-    """The pod with the resources that its operator gives the container of this name, which it may add."""
+def with_main_container(pod: Obj, name: str, resources: Obj, **lists: list[Obj]) -> Obj:
+    """The pod with what its operator gives the container of this name, which it may add."""
     containers = maps_at(pod, "containers")
     main = next((container for container in containers if container.get("name") == name), {})
     sized = {
         side: map_at(main, "resources", side) | map_at(resources, side) for side in ("requests", "limits")
     }
+    longer = {field: maps_at(main, field) + items for field, items in lists.items()}
     others = (container for container in containers if container is not main)
-    return pod | {"containers": [main | {"resources": sized}, *others]}
+    return pod | {"containers": [main | longer | {"resources": sized}, *others]}

@@ -13,7 +13,7 @@ from navarch.interpreters.components.kind import (
 )
 from navarch.interpreters.custom.described import MAX_REPLICAS, filled_in
 from navarch.interpreters.references import Reference
-from navarch.interpreters.status import conditions_of, holds, status_of
+from navarch.interpreters.status import conditions_of, count, holds, status_of
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig, pick
 
@@ -84,6 +84,11 @@ def _cluster_status(cluster: Obj) -> RunStatus:
     if (head := conditions.get("HeadPodReady")) and not holds(status, "HeadPodReady"):
         state = RunState.FAILING if is_provisioned else RunState.STARTING
         return RunStatus(state, head.get("reason") or "HeadPodNotReady", head.get("message"))
+    # Older operators count only the workers that run. An autoscaler's new workers are not waited for.
+    ready = count(status, "readyWorkerReplicas" if head else "availableWorkerReplicas")
+    is_autoscaled = dig(cluster, "spec", "enableInTreeAutoscaling")
+    if ready < (needed := count(status, "minWorkerReplicas" if is_autoscaled else "desiredWorkerReplicas")):
+        return RunStatus(RunState.STARTING, "WorkersNotReady", f"{ready} of {needed} workers are ready")
     return RunStatus(RunState.RUNNING if is_provisioned else RunState.STARTING)
 
 

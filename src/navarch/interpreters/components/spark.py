@@ -13,6 +13,7 @@ from navarch.interpreters.components.kind import (
     maps_at,
     with_main_container,
 )
+from navarch.interpreters.custom.described import filled_in
 from navarch.interpreters.references import Reference, collect
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig, pick
@@ -55,17 +56,24 @@ def _pod(spec: Obj, role: str) -> Obj:
     pod = map_at(own, "template", "spec")
     cores = own.get("coreRequest") or setting(conf, f"spark.kubernetes.{role}.request.cores")
     cores = cores or own.get("cores") or setting(conf, f"spark.{role}.cores", 1)
-    limits = {"cpu": own["coreLimit"]} if own.get("coreLimit") else {}
+    memory, ceiling = _memory(spec, role), own.get("memoryLimit")
+    limits: Obj = {"memory": size_in_bytes(ceiling) if ceiling else memory}
+    if most := own.get("coreLimit") or setting(conf, f"spark.kubernetes.{role}.limit.cores"):
+        limits["cpu"] = most
     if gpu := map_at(own, "gpu"):
         limits[str(gpu.get("name"))] = gpu.get("quantity")
     names = [str(container.get("name")) for container in maps_at(pod, "containers")]
     main = f"spark-kubernetes-{role}"
-    resources = {"requests": {"cpu": cores, "memory": _memory(spec, role)}, "limits": limits}
-    pod = with_main_container(pod, main if main in names or not names else names[0], resources)
     by_key = [{"valueFrom": {"secretKeyRef": ref}} for ref in map_at(own, "envSecretKeyRefs").values()]
+    pod = with_main_container(
+        pod,
+        main if main in names or not names else names[0],
+        {"requests": {"cpu": cores, "memory": memory}, "limits": limits},
+        env=maps_at(own, "env") + by_key,
+        envFrom=maps_at(own, "envFrom"),
+    )
     added = {
-        # The first two request nothing. They hold the variables of the main container.
-        "containers": [{"env": by_key}, pick(own, "env", "envFrom"), *maps_at(own, "sidecars")],
+        "containers": maps_at(own, "sidecars"),
         "initContainers": maps_at(own, "initContainers"),
         "tolerations": maps_at(own, "tolerations"),
         "volumes": maps_at(spec, "volumes"),
@@ -73,7 +81,7 @@ def _pod(spec: Obj, role: str) -> Obj:
     }
     selector = map_at(pod, "nodeSelector") | map_at(spec, "nodeSelector") | map_at(own, "nodeSelector")
     lists = {field: maps_at(pod, field) + items for field, items in added.items()}
-    return pod | lists | pick(own, "affinity") | {"nodeSelector": selector}
+    return pod | lists | pick(own, "affinity", "priorityClassName") | {"nodeSelector": selector}
 
 
 def _memory(spec: Obj, role: str) -> int:
@@ -105,6 +113,7 @@ def _run_status(application: Obj) -> RunStatus:
 SPARK_APPLICATION = ComponentKind(
     pod_sets=_pod_sets,
     run_status=_run_status,
+    member_fields=(filled_in("suspend"),),
     references=(
         Reference("ConfigMap", "spec.sparkConfigMap"),
         Reference("ConfigMap", "spec.hadoopConfigMap"),

@@ -13,8 +13,9 @@ from navarch.interpreters.components.kind import (
 )
 from navarch.interpreters.references import Reference
 from navarch.objects.identity import Obj
-from navarch.objects.pointers import pick
+from navarch.objects.pointers import dig, pick, put
 
+_TASK_DEFAULTS = ("name",), ("maxRetry",), ("template", "spec", "dnsPolicy")
 _STATES = {
     "Running": RunState.RUNNING,
     "Completing": RunState.RUNNING,
@@ -42,8 +43,12 @@ def _run_status(job: Obj) -> RunStatus:
     )
 
 
-def _keep_claim_names(manifest: Obj, copy: Obj) -> None:
-    """The controller makes a claim for each volume that describes one, and writes its name into the job."""
+def _keep_filled_in(manifest: Obj, copy: Obj) -> None:
+    """Volcano fills these in, inside lists that an apply replaces whole, and refuses to have them changed."""
+    for task, stored in zip(maps_at(manifest, "spec", "tasks"), maps_at(copy, "spec", "tasks"), strict=False):
+        for path in _TASK_DEFAULTS:
+            if not dig(task, *path) and (value := dig(stored, *path)):
+                put(task, path, value)
     live = {str(volume.get("mountPath")): volume for volume in maps_at(copy, "spec", "volumes")}
     for volume in maps_at(manifest, "spec", "volumes"):
         if not volume.get("volumeClaimName"):
@@ -53,7 +58,7 @@ def _keep_claim_names(manifest: Obj, copy: Obj) -> None:
 VOLCANO_JOB = ComponentKind(
     pod_sets=_pod_sets,
     run_status=_run_status,
-    keep=_keep_claim_names,
+    keep=_keep_filled_in,
     references=(Reference("PersistentVolumeClaim", "spec.volumes.*.volumeClaimName"),),
     counts=("pending", "running", "succeeded", "failed", "terminating", "unknown", "taskStatusCount"),
 )
