@@ -179,7 +179,7 @@ class IntentManager:
         self.syncer.reinterpret(config.group_kind)
 
     def _reported(self, report: Report) -> None:
-        if report.digest and not (report.error or report.status_error):
+        if report.digest and not report.error and (report.finished or not report.status_error):
             self._checkpoint.record_report(report)
         elif not (report.digest or report.error) and (last := self._checkpoint.finished_report(report.key)):
             report = replace(last, action=report.action)

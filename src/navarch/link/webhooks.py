@@ -5,9 +5,13 @@ An agent often has no route to a webhook, and this way it never learns an addres
 
 import asyncio
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
+from msgspec.structs import replace
+
+from navarch.api.delivery import Report
 from navarch.api.kinds.customizations import (
     Customization,
     CustomizationSpec,
@@ -17,9 +21,11 @@ from navarch.api.kinds.customizations import (
 )
 from navarch.api.model import Metadata
 from navarch.api.webhooks.calls import MEMBER_OPERATIONS, WebhookCall, WebhookCaller, WebhookResult
-from navarch.interpreters.custom.operations import OPERATIONS
+from navarch.interpreters.custom import operations
+from navarch.interpreters.custom.operations import Operation
 from navarch.link.channel import Channel
 from navarch.link.messages import InterpreterConfig, WebhookQuery, WebhookReply
+from navarch.objects.identity import GroupKind, Key
 
 _MAX_PENDING_BYTES, _MIN_CALL_BYTES = 32 * 2**20, 32 * 2**10
 _LINK_DOWN = WebhookResult(error="not asked, since the link to the hub is down")
@@ -79,17 +85,49 @@ class WebhookRelay:
             self._pending_bytes -= size
 
 
-def for_older_agent(config: InterpreterConfig) -> InterpreterConfig:
-    """The config with a failing script for each webhook's operation, so that the agent does not guess."""
-    rules = [rule for ref in config.webhooks for rule in ref.rules]
-    scripts = {
-        operation.field: LuaScript(lua_script=f"function {operation.function}() error('{_TOO_OLD}', 0) end")
-        for operation in OPERATIONS
-        if operation.name in MEMBER_OPERATIONS
-        and any(rule.covers_operation(operation.name) for rule in rules)
-        and not any(getattr(own.spec.customizations, operation.field) for own in config.customizations)
-    }
-    target = CustomizationTarget(api_version=config.group_kind.api_version("v1"), kind=config.group_kind.kind)
-    spec = CustomizationSpec(target=target, customizations=Scripts(**scripts))
-    stand_in = Customization(metadata=Metadata(name=config.webhooks[0].name), spec=spec)
-    return InterpreterConfig(config.group_kind, config.definition, (*config.customizations, stand_in))
+class OlderAgent:
+    """Keeps an agent that cannot ask webhooks from guessing their answers.
+
+    Retain fails there, by a script. Status and health are taken out of its reports, and not made to fail,
+    since such an agent would then miss that a copy has finished, and run it again.
+    """
+
+    def __init__(self, report: Callable[[Report], None]) -> None:
+        self._report = report
+        self._guessed_kinds: set[GroupKind] = set()
+        self._guesses: dict[Key, Report] = {}
+
+    def adapt(self, config: InterpreterConfig, reports: Iterable[Report]) -> InterpreterConfig:
+        """The config to send instead. `reports` are the kind's latest, which may count differently now."""
+        kind, asked = config.group_kind, partial(_is_asked, config)
+        is_guessed = asked(operations.REFLECT) or asked(operations.HEALTH)
+        if is_guessed != (kind in self._guessed_kinds):
+            self._guessed_kinds ^= {kind}
+            for report in list(reports):
+                self.pass_on(self._guesses.get(report.key, report))
+        scripts = config.customizations
+        if asked(operations.RETAIN):
+            failing = LuaScript(lua_script=f"function Retain() error('{_TOO_OLD}') end")
+            target = CustomizationTarget(api_version=kind.api_version("v1"), kind=kind.kind)
+            spec = CustomizationSpec(target=target, customizations=Scripts(retention=failing))
+            scripts += (Customization(metadata=Metadata(name=config.webhooks[0].name), spec=spec),)
+        return InterpreterConfig(kind, config.definition, scripts)
+
+    def pass_on(self, report: Report) -> None:
+        self.forget(report.key)
+        if report.digest and report.key.group_kind in self._guessed_kinds:
+            self._guesses[report.key] = report
+            report = replace(
+                report, status=None, health="Unknown", progressing=False, causes=(), status_error=_TOO_OLD
+            )
+        self._report(report)
+
+    def forget(self, key: Key) -> None:
+        self._guesses.pop(key, None)
+
+
+def _is_asked(config: InterpreterConfig, operation: Operation[Any]) -> bool:
+    """Whether a webhook has the operation, and no script beats it."""
+    is_covered = any(rule.covers_operation(operation.name) for ref in config.webhooks for rule in ref.rules)
+    scripts = (getattr(own.spec.customizations, operation.field) for own in config.customizations)
+    return is_covered and not any(scripts)

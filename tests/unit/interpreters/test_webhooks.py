@@ -8,22 +8,25 @@ import threading
 from base64 import b64encode
 from contextlib import closing
 from http.server import ThreadingHTTPServer
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 from typer.testing import CliRunner
 
 from navarch.admin.webhooks.endpoints import TimeoutBreaker, WebhookEndpoints
+from navarch.api.delivery import Action, Report
 from navarch.api.kinds.copies import CopyStatus
 from navarch.api.model import load
 from navarch.api.webhooks.calls import WebhookCall, refs_of
 from navarch.api.webhooks.configuration import WebhookConfiguration
 from navarch.cli.main import app
 from navarch.errors import NavarchError
+from navarch.hub.gateway.webhooks import serve_call
 from navarch.interpreters.interpreter import InterpreterError, Share, run_interpreter
 from navarch.interpreters.registry import Interpreters
 from navarch.link.messages import InterpreterConfig, WebhookQuery
-from navarch.link.webhooks import WebhookRelay, for_older_agent
+from navarch.link.webhooks import OlderAgent, WebhookRelay
 from navarch.objects.identity import GroupKind, Key, clone
 from navarch.simulator.apiserver.validation import validated
 from tests.support.interpreter_webhooks import (
@@ -40,7 +43,7 @@ from tests.support.interpreter_webhooks import (
     webhook_server,
 )
 from tests.support.interpreting import NOW, customization
-from tests.support.manifests import config_map, propagation_policy, secret
+from tests.support.manifests import config_map, deployment, propagation_policy, secret
 from tests.support.planning import clusters, plan_offline
 from tests.support.webhooks import patching
 
@@ -291,7 +294,7 @@ def test_without_a_bundle_the_systems_roots_verify(server, monkeypatch):
 
 def test_a_slow_webhook_times_out(server):
     server.is_answering.clear()
-    with pytest.raises(InterpreterError, match="no answer within 1 s"):
+    with pytest.raises(InterpreterError, match="does not answer within 1 s"):
         ask(for_all(server, timeoutSeconds=1), health)
 
 
@@ -356,17 +359,62 @@ def test_the_hub_relays_only_a_syncers_calls_within_the_rules(server, name):
     assert NOT_RELAYED[name][1] in reply.result.error
 
 
-def test_an_older_agent_fails_where_it_would_have_to_ask():
-    covered = rule(operations="InterpretHealth,InterpretStatus")
-    (ref,) = refs_of(loaded(configuration("c", webhook({"url": "https://a"}, covered))))
-    script = customization("own", FARM, statusReflection="function ReflectStatus() return {a = 1} end")
-    config = for_older_agent(InterpreterConfig(KIND, b"", (script,), (ref.for_agents(KIND),)))
+def config_for(operations):
+    (ref,) = refs_of(loaded(configuration("c", webhook({"url": "https://a"}, rule(operations=operations)))))
+    return InterpreterConfig(KIND, b"", (), (ref.for_agents(KIND),))
+
+
+def test_an_older_agent_does_not_update_what_a_webhook_would_retain():
+    config = OlderAgent(print).adapt(config_for("Retain"), ())
     with closing(Interpreters()) as interpreters:
         interpreters.set_customizations(config.customizations)
-        interpreter = interpreters.get(KIND)
-        assert (interpreter.reflect(FARM), interpreter.retain(FARM, FARM)) == ({"a": 1}, FARM)
-        with pytest.raises(InterpreterError, match=r"InterpretHealth: .*too old to ask a webhook; upgrade"):
-            health(interpreter)
+        with pytest.raises(InterpreterError, match=r"Retain: .*too old to ask a webhook; upgrade"):
+            interpreters.get(KIND).retain(FARM, FARM)
+
+
+def test_an_older_agents_guess_counts_only_while_no_webhook_has_the_operation():
+    passed = []
+    guess = Report(key=Key.of(FARM), action=Action.APPLY, digest="d", health="Healthy", finished=True)
+    (older := OlderAgent(passed.append)).pass_on(guess)
+    assert older.adapt(config_for("InterpretHealth"), passed[-1:]) == InterpreterConfig(KIND)
+    assert (passed[-1].health, passed[-1].finished, "too old" in passed[-1].status_error) == (
+        "Unknown",
+        True,
+        True,
+    )
+    older.adapt(InterpreterConfig(KIND), passed[-1:])
+    assert passed[-1] == guess
+
+
+def test_an_agent_reports_what_the_hubs_syncer_would_for_a_webhook_to_aggregate():
+    interpreters, web = Interpreters(), deployment("n") | {"status": {"collisionCount": 1}}
+    (ref,) = refs_of(
+        loaded(configuration("c", webhook({"url": "https://a"}, rule("apps", "*", "AggregateStatus"))))
+    )
+    interpreters.set_webhooks([ref.for_agents(kind := Key.of(web).group_kind)])
+    assert interpreters.get(kind).reflect(web)["collisionCount"] == 1
+
+
+def test_the_gateway_bounds_the_calls_that_wait_and_one_namespace_gets_half():
+    async def run():
+        endpoints, release = WebhookEndpoints(), asyncio.Event()
+
+        async def post(namespace):
+            async def body():
+                yield msgspec.json.encode(call_about(farm(namespace)))
+
+            request = SimpleNamespace(
+                method="POST", content_length=5 * 2**20, content=SimpleNamespace(iter_any=body)
+            )
+            response = await serve_call(request, endpoints, namespace, lambda _: release.wait())
+            return "too many" in json.loads(response.body)["error"]
+
+        posts = asyncio.gather(*map(post, "aabcd"))
+        await asyncio.sleep(0)
+        release.set()
+        return await posts, endpoints.command_bytes
+
+    assert asyncio.run(run()) == ([False, True, False, False, True], {})
 
 
 def test_an_offline_plan_calls_nothing_and_says_so(server):

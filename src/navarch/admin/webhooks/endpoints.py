@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
@@ -33,6 +33,10 @@ class TimeoutBreaker:
         self._clock, self._slots = clock, asyncio.Semaphore(_MAX_CONCURRENT)
         self._timed_out: set[Key] = set()
         self._is_probing, self._failed_at = False, 0.0
+
+    @property
+    def is_closed(self) -> bool:
+        return not self._timed_out
 
     async def run(self, key: Key, call: Callable[[], Awaitable[bytes]]) -> bytes:
         async with self._slots:
@@ -72,6 +76,8 @@ class WebhookEndpoints:
         self._hub = hub
         self._endpoints: dict[str, _Endpoint] = {}
         self._retired: list[_Endpoint] = []
+        self.command_bytes = Counter[str]()
+        """By namespace, the size of the calls from commands that the gateway is serving."""
 
     def configure(self, configurations: Collection[WebhookConfiguration]) -> None:
         webhooks = {name: hook for found in configurations for name, hook in found.by_name().items()}
@@ -108,9 +114,14 @@ class WebhookEndpoints:
                 post = partial(endpoint.client.post, call.operation, key, arguments)
                 return WebhookResult(response=await endpoint.breakers[origin].run(key, post))
             except TimeoutError:
-                return WebhookResult(error=f"no answer within {endpoint.client.webhook.timeout_seconds} s")
+                return WebhookResult(
+                    error=f"it does not answer within {endpoint.client.webhook.timeout_seconds} s"
+                )
             finally:
                 endpoint.calls -= 1
+                if not endpoint.calls:
+                    for idle in [name for name, breaker in endpoint.breakers.items() if breaker.is_closed]:
+                        del endpoint.breakers[idle]
         except NavarchError as error:
             return WebhookResult(error=str(error))
 

@@ -38,11 +38,12 @@ class WebhookRef(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return any(rule.covers_kind(group_kind) for rule in self.rules)
 
     def for_agents(self, group_kind: GroupKind) -> "WebhookRef":
-        """Only what a syncer needs for one kind."""
+        """Only what a syncer needs for one kind. It reports whole statuses for AggregateStatus to read."""
+        needed = *MEMBER_OPERATIONS, "AggregateStatus"
         rules = (
             replace(rule, api_groups=(group_kind.group,), kinds=(group_kind.kind,))
             for rule in self.rules
-            if rule.covers_kind(group_kind) and any(map(rule.covers_operation, MEMBER_OPERATIONS))
+            if rule.covers_kind(group_kind) and any(map(rule.covers_operation, needed))
         )
         return replace(self, rules=tuple(rules), target="")
 

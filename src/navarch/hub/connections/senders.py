@@ -11,7 +11,7 @@ from navarch.kube.runtime.fair import FairSet
 from navarch.link.channel import Channel
 from navarch.link.codec import UnsendableError, encode
 from navarch.link.messages import Answer, Confirm, Forget, Want, fingerprint
-from navarch.link.webhooks import for_older_agent
+from navarch.link.webhooks import OlderAgent
 from navarch.member.syncer import Syncer
 from navarch.objects.identity import GroupKind, Key
 
@@ -43,6 +43,7 @@ class LinkSender:
         self.stalled = False
         """The member cannot be written to, so nobody should wait for this sender."""
         self.takes_charts = self.takes_webhooks = True
+        self._older = OlderAgent(report)
         self._channel, self._configs, self._last_report, self._report = channel, configs, last_report, report
         self._holdings = holdings
         """What the agent came with, and the hub has yet to mention."""
@@ -91,6 +92,7 @@ class LinkSender:
                 self._end_delay(intent, urgent)
 
     def forget(self, key: Key) -> None:
+        self._older.forget(key)
         self._queue(key, None, False)
 
     def reinterpret(self, group_kind: GroupKind) -> None:
@@ -101,7 +103,7 @@ class LinkSender:
     def receive(self, answer: Answer) -> None:
         if self._serials.get(answer.report.key) == answer.serial:
             self._unanswered.discard(answer.report.key)
-            self._report(answer.report)
+            self._older.pass_on(answer.report)
 
     def _end_delay(self, intent: Intent, urgent: bool) -> None:
         if self._delayed.get(intent.key) is intent:
@@ -125,8 +127,9 @@ class LinkSender:
     def _outbox(self) -> Iterator[bytes]:
         while self._outdated:
             config, current = self._configs.get(kind := self._outdated.pop())
-            if current and config.webhooks and not self.takes_webhooks:
-                current = fingerprint(config := for_older_agent(config))
+            if not self.takes_webhooks:
+                config = self._older.adapt(config, self._reports_on_copies(kind))
+                current = fingerprint(config) if config.definition or config.customizations else b""
             if current != self._sent_configs[kind]:
                 self._sent_configs[kind] = current
                 yield encode(config if current else Forget(config.key))
@@ -139,6 +142,11 @@ class LinkSender:
                 self._turn_bytes = 0
                 queue.lines.move_to_end(namespace)
             yield message
+
+    def _reports_on_copies(self, group_kind: GroupKind) -> Iterator[Report]:
+        for key in (*self._serials, *self._holdings):
+            if key.group_kind == group_kind and (last := self._last_report(key)) and last.action in _PLACING:
+                yield last
 
     def _encode(self, intent: Intent, held: bytes | None, urgent: bool) -> bytes:
         key = intent.key
