@@ -4,6 +4,8 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
 
+from navarch.api.conditions import SCHEDULED, find_condition
+from navarch.api.kinds.bindings import Binding
 from navarch.kube import Client, WorkQueue
 from navarch.kube.runtime.informer import catch_up
 from navarch.kube.runtime.signals import Signal
@@ -40,6 +42,14 @@ class Backlog:
     def __iter__(self) -> Iterator[Key]:
         return iter({*self._unfinished, *self.queue})
 
+    def is_uninterpreted(self, key: Key) -> bool:
+        """Whether its interpreter failed last time. Each retry may wait long for a webhook, in vain."""
+        binding = self._is_bound(key)
+        scheduled = (
+            find_condition(binding.status.conditions, SCHEDULED) if isinstance(binding, Binding) else None
+        )
+        return scheduled is not None and scheduled.reason == "InterpreterError"
+
     def begin(self, key: Key) -> None:
         self.begun(key)
         if self._is_bound(key):
@@ -75,7 +85,7 @@ class Backlog:
             await catch_up(self._client)
 
     async def _decide_waiting(self, namespaces: Container[str]) -> set[Key]:
-        self._awaited = set(filter(self._is_bound, self))
+        self._awaited = {key for key in self if self._is_bound(key) and not self.is_uninterpreted(key)}
         self._restarted, self._stuck = set(), set()
         for key in self._awaited:
             self.queue.add(key)

@@ -45,6 +45,8 @@ class Observer:
             can_keep_claims=is_stateful_set(intent.key),
         )
         interpreter = self._interpreter_of(intent.key.group_kind)
+        # Neither needs a script or a webhook, and a copy that is not known to have finished would run again.
+        report = replace(report, wanted=interpreter.wanted(live), finished=interpreter.finished(live))
         try:
             report = await run_interpreter(interpreter, partial(_with_status, report, interpreter, live))
         except InterpreterError as error:
@@ -71,10 +73,4 @@ def _may_be_blocked(report: Report, interpreter: Interpreter) -> bool:
 
 
 def _with_status(report: Report, interpreter: Interpreter, live: Obj) -> Report:
-    return replace(
-        report,
-        status=interpreter.reflect(live),
-        health=interpreter.health(live),
-        wanted=interpreter.wanted(live),
-        finished=interpreter.finished(live),
-    )
+    return replace(report, status=interpreter.reflect(live), health=interpreter.health(live))

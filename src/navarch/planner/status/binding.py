@@ -118,7 +118,7 @@ def _reported(target: Target, report: Report, stored: CopyStatus, now: datetime)
         digest=report.digest,
         drift=stored.drift if report.action is Action.HOLD else report.drift,
         dropped=stored.dropped if report.action is Action.HOLD else report.dropped,
-        finished=report.finished,
+        finished=report.finished or bool(report.status_error and stored.finished),
         unhealthy_since=(stored.unhealthy_since or now) if report.health == "Unhealthy" else None,
     )
     # A held copy has no newer form to be compared with, so its reported health counts.

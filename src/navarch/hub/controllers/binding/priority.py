@@ -123,7 +123,10 @@ class PriorityGate(Controller):
         keys, self._unranked = self._unranked, set()
         for key in keys:
             self._drop(key)
-            rank = self._ranks[key] = _Rank(self.priorities.of(key), key.namespace)
+            priority = self.priorities.of(key)
+            if self.backlog.is_uninterpreted(key):  # A webhook that hangs must hold up no other kind.
+                priority = min(priority, 0)
+            rank = self._ranks[key] = _Rank(priority, key.namespace)
             self._ranked_at.setdefault(key, time.monotonic())
             self._undecided.setdefault(rank, set()).add(key)
             if rank.priority > 0 and key not in self._waits:
