@@ -64,7 +64,8 @@ IMPORT_READY = "Ready"
 """Condition on a ServiceImport. Whether the Service can be called in this cluster.
 
 - `Ready`: it can.
-- `Pending`: its derived Service is not there yet, or nothing exports it.
+- `Pending`: its derived Service is not there or has other ports, or nothing exports it to this cluster.
+- `NoLocalEndpoints`: its `internalTrafficPolicy` is `Local`, and this cluster does not export it.
 - `IPFamilyNotSupported`: the cluster has no Service addresses of the import's IP family.
 - `Conflict`: a Service that is not Navarch's has the derived Service's name.
 - `Failed`: the cluster refused the derived Service.

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from navarch.api.kinds.bindings import Dependency
-from navarch.api.kinds.selectors import LabelSelector
+from navarch.api.kinds.selectors import LabelRequirement, LabelSelector
 from navarch.api.services.exports import derived_name
+from navarch.api.services.slices import KARMADA_MANAGERS, MANAGED_BY_KEY, SERVICE_NAME_KEY
 from navarch.interpreters.aggregation import CopySet
 from navarch.interpreters.causes import built_in
 from navarch.interpreters.custom.described import Described, filled_in
@@ -87,7 +88,11 @@ class _ServiceImport(Described):
     def dependencies(self, manifest: Obj) -> Sequence[Dependency]:
         namespace = dig(manifest, "metadata", "namespace") or ""
         name = derived_name(dig(manifest, "metadata", "name") or "")
-        slices = LabelSelector(match_labels={"kubernetes.io/service-name": name})
+        # Slices that Karmada left on the hub are out of date, and the relay writes their successors.
+        written = LabelRequirement(
+            key=MANAGED_BY_KEY, operator="NotIn", values=tuple(sorted(KARMADA_MANAGERS))
+        )
+        slices = LabelSelector(match_labels={SERVICE_NAME_KEY: name}, match_expressions=(written,))
         derived = partial(Dependency, namespace=namespace)
         return [
             derived(api_version="v1", kind="Service", name=name),

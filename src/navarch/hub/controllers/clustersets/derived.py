@@ -4,13 +4,19 @@ from navarch.admin.discovery import ENVELOPES
 from navarch.api import marks
 from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.envelopes import envelope_of
-from navarch.api.services.exports import DERIVED_FROM, DERIVED_PREFIX, SERVICE_IMPORT, derived_name
+from navarch.api.services.exports import (
+    DERIVED_FROM,
+    DERIVED_PREFIX,
+    SERVICE_IMPORT,
+    ServiceImportSpec,
+    derived_name,
+)
 from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.templates import Templates
 from navarch.hub.controllers.base import Controller
 from navarch.hub.services.clustersets.caches import SERVICES
 from navarch.kube import Client, Name, WorkQueue
-from navarch.objects.identity import GroupKind, Key, Obj, annotations_of
+from navarch.objects.identity import GroupKind, Key, Obj, labels_of
 from navarch.objects.pointers import pick
 from navarch.planner.services.clustersets.derived import derived_service, must_replace, service_patch
 from navarch.planner.services.clustersets.observed import SeenService, import_spec
@@ -19,7 +25,7 @@ from navarch.planner.services.clustersets.observed import SeenService, import_sp
 class DerivedServiceController(Controller):
     """The Service is a template and a dependency of the import, which owns it, so it also goes with no hub.
 
-    One of that name that somebody else wrote is delivered as it is.
+    One that came from Karmada is taken over. Any other of that name is delivered as it is.
     """
 
     simulated = True
@@ -67,21 +73,30 @@ class DerivedServiceController(Controller):
         ):
             return
         owners = [_owner(template)]
+        # A headless Service cannot be changed into another, nor one IP family into the other.
+        marked = {DERIVED_FROM: name[1], marks.ON_IMMUTABLE_CHANGE: "recreate"}
         if (live := self._templates.get(Key(*SERVICES.group_kind, *derived))) is None:
-            # A headless Service cannot be changed into another, nor one IP family into the other.
-            metadata = {"ownerReferences": owners, "annotations": {marks.ON_IMMUTABLE_CHANGE: "recreate"}}
+            if self._templates.is_namespace_terminating(name[0]):
+                return
+            metadata: Obj = {"ownerReferences": owners, "annotations": marked}
             await self._client.create(SERVICES, derived_service(*name, spec, metadata))
             return
-        if annotations_of(live).get(DERIVED_FROM) != name[1] or envelope_of(live):
-            return
         seen = SeenService.of(live, "")
+        if envelope_of(live) or not (seen.derived_from == name[1] or _is_left_by_karmada(live, seen, spec)):
+            return
         if must_replace(seen, spec):
             await self._client.delete(SERVICES, derived[1], derived[0], uid=seen.uid)
         elif (change := service_patch(seen, spec)) or live["metadata"].get("ownerReferences") != owners:
-            metadata = {"resourceVersion": seen.version, "ownerReferences": owners}
+            metadata = {"resourceVersion": seen.version, "ownerReferences": owners, "annotations": marked}
             await self._client.patch(
                 SERVICES, derived[1], derived[0], (change or {}) | {"metadata": metadata}
             )
+
+
+def _is_left_by_karmada(service: Obj, seen: SeenService, spec: ServiceImportSpec) -> bool:
+    """Whether it is what Karmada derives: a plain Service with no selector, that no policy has claimed."""
+    is_plain = seen.type == "ClusterIP" and not (seen.has_selector or seen.derived_from)
+    return is_plain and marks.CLAIM_LABELS.isdisjoint(labels_of(service)) and not must_replace(seen, spec)
 
 
 def _owner(template: Obj) -> Obj:

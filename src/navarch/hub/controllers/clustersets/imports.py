@@ -157,6 +157,7 @@ class ImportController(Controller):
             namespace=name[0],
             name=name[1],
             sets=self._scope.sets,
+            listed=self._scope.listed,
             seen={cluster: caches.seen(name) for cluster, caches in self._watches.loaded().items()},
             exports_placed=self._scope.placed(SERVICE_EXPORT, name),
             imports_placed=self._scope.placed(SERVICE_IMPORT, name),

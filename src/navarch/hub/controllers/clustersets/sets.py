@@ -1,5 +1,6 @@
 """Keeps each ClusterSet's status and finalizer, which record the members that may hold imports."""
 
+import time
 from contextlib import suppress
 
 from navarch.api.services.cluster_sets import SET_FINALIZER, ClusterSet, SetMember, SetMemberState
@@ -17,6 +18,8 @@ from navarch.planner.services.clustersets.membership import set_status
 _DEBOUNCE_SECONDS = 0.2
 _RECHECK_SECONDS = 5.0
 """A watch that fails sends no signal."""
+_GRACE_SECONDS = 30.0
+"""Agents take a while to find a restarted hub, and that is no news."""
 _MAX_MESSAGE = 500
 
 
@@ -38,6 +41,7 @@ class ClusterSetController(Controller):
         self.caches, self.queues = (scope.store,), (self._sets, self._leavers)
         self._caught_up: set[str] = set()
         """The members whose imports have all been looked at since their caches last loaded."""
+        self._troubled_at: dict[str, float] = {}
 
     def subscribe(self) -> None:
         self._scope.changed.connect(self._scope_changed)
@@ -68,6 +72,7 @@ class ClusterSetController(Controller):
             return
         if self._is_clean(cluster):
             self._watches.release(cluster)
+            self._troubled_at.pop(cluster, None)
         else:
             self._leavers.add_after(cluster, _RECHECK_SECONDS)
 
@@ -120,17 +125,20 @@ class ClusterSetController(Controller):
         if not self._fleet.is_ready(cluster):
             return SetMember(name=cluster, state=SetMemberState.UNREACHABLE, message="it is not Ready")
         caches = self._watches.caches(cluster)
-        is_read = caches is not None and caches.is_loaded and caches.imports.objects is not None
-        if is_read and not self._imports.is_busy(cluster):
-            self._caught_up.add(cluster)
+        trouble = caches.trouble if caches else "the hub has no connection to it"
+        if not trouble:
+            self._troubled_at.pop(cluster, None)
+            if not self._imports.is_busy(cluster):
+                self._caught_up.add(cluster)
         if problem := self._problem(cluster, of_imports=cluster in self._caught_up):
             return SetMember(name=cluster, state=SetMemberState.FAILED, message=problem)
-        is_defined = caches is not None and caches.exports.objects is not None
-        return (
-            SetMember(name=cluster, state=SetMemberState.ACTIVE)
-            if is_defined and cluster in self._caught_up
-            else None
-        )
+        if not trouble:
+            return (
+                SetMember(name=cluster, state=SetMemberState.ACTIVE) if cluster in self._caught_up else None
+            )
+        if time.monotonic() - self._troubled_at.setdefault(cluster, time.monotonic()) < _GRACE_SECONDS:
+            return None
+        return SetMember(name=cluster, state=SetMemberState.UNREACHABLE, message=trouble[:_MAX_MESSAGE])
 
     def _problem(self, cluster: str, *, of_imports: bool = True) -> str:
         caches = self._watches.caches(cluster)

@@ -151,6 +151,17 @@ class ExportCaches:
         return ""
 
     @property
+    def trouble(self) -> str:
+        """Why the caches are not current, or cannot load. It may pass in a moment."""
+        for informer in self._informers:
+            if informer.error:
+                return f"cannot watch {informer.resource.plural}: {informer.error}"
+        for cache in (self.exports, self.imports):
+            if cache.objects is None:
+                return f"the CRD {MCS_CRDS[cache.kind]} is not served"
+        return "" if self.is_loaded else "its exports and imports are still being read"
+
+    @property
     def _informers(self) -> list[Informer[Any]]:
         return [self.services, self._namespaces, *self.exports.informers, *self.imports.informers]
 

@@ -72,7 +72,7 @@ class ImportWriter:
             manifest = cache.resource.manifest(metadata, spec=wanted["spec"])
             cache.absorb(await self.caches.client.create(cache.resource, manifest))
         if refusal is None:
-            await self._report(writes.import_readiness(self.name[1], self.orders, service))
+            await self._report(writes.import_readiness(self.name[1], spec, self.orders, service))
             return self.orders.conflict
         if _is_about(refusal, "spec.ipFamilies"):
             why = f"the cluster has no {' or '.join(spec.ip_families)} addresses for Services"
@@ -113,7 +113,7 @@ class ImportWriter:
         service = None if self.orders.conflict else self.seen.derived
         change = writes.delivered_patch(live, self.orders.merged, service, imports.schema)
         await self._patch(imports.objects, self.name, change)
-        await self._report(writes.import_readiness(self.name[1], self.orders, service))
+        await self._report(writes.import_readiness(self.name[1], live.spec, self.orders, service))
 
     async def _remove(self) -> None:
         """The import goes first, so that DNS never gives an address that is free for another Service."""

@@ -19,6 +19,10 @@ from navarch.planner.services.clustersets.merge import (
 )
 from navarch.planner.services.clustersets.observed import Provenance, SeenObjects
 
+LOCAL_ONLY = (
+    "internalTrafficPolicy is Local, so calls go to no other cluster's pods, and this one exports none"
+)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ExportInputs:
@@ -30,6 +34,8 @@ class ExportInputs:
     """The set of each cluster that has one."""
     seen: Mapping[str, SeenObjects]
     """What the members have that can be read at present."""
+    listed: Set[str] = frozenset()
+    """The clusters that are in a set, or are leaving one."""
     exports_placed: Set[str] = frozenset()
     """The clusters to which the hub delivers a ServiceExport of this name."""
     imports_placed: Set[str] = frozenset()
@@ -66,8 +72,12 @@ class MemberOrders:
     """The exports that it imports."""
     conflict: str = ""
     """Which object that is not Navarch's is in the way."""
-    conditions: tuple[Condition, ...] = ()
-    """Those of its export. None if the export is not Navarch's to report on."""
+    withheld: str = ""
+    """Which exports its delivered import does not get, since they are for another set."""
+    is_local_only: bool = False
+    """Whether the import's traffic must stay on the caller's node, though the member exports nothing."""
+    conditions: tuple[Condition, ...] | None = None
+    """Those of its export, or None if that is not Navarch's to report on."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,12 +106,15 @@ def decide_imports(inputs: ExportInputs) -> ExportDecision:
         if conflict and seen.imported and seen.imported.provenance is not _OWNS[action]:
             action = ImportAction.REMOVE
         peers = merged_for(cluster, delivered=cluster not in inputs.sets)
+        is_delivered = action is ImportAction.COMPLETE
+        own = merged_for(cluster, delivered=is_delivered) if action in _OWNS else None
+        barred = withheld_exporters(inputs, inputs.sets.get(cluster, "")) if is_delivered else {}
         orders[cluster] = MemberOrders(
             action=action,
-            merged=merged_for(cluster, delivered=action is ImportAction.COMPLETE)
-            if action in _OWNS
-            else None,
+            merged=own,
             conflict=conflict,
+            withheld="; ".join(f"{name}: {why}" for name, why in sorted(barred.items())),
+            is_local_only=_is_local_only(cluster, seen, own, is_delivered),
             conditions=_export_conditions(inputs, cluster, seen, peers),
         )
     return ExportDecision(exports=exports, orders=orders)
@@ -120,8 +133,28 @@ def sources(
 
 
 def is_source(inputs: ExportInputs, cluster: str, cluster_set: str, delivered: bool) -> bool:
-    is_linked = inputs.sets.get(cluster) == cluster_set or (delivered and cluster in inputs.exports_placed)
-    return is_linked and cluster not in inputs.closed
+    """An exporter that is in a set provides only to that set. One in none, to any delivered import."""
+    if cluster in inputs.closed:
+        return False
+    if cluster in inputs.sets:
+        return inputs.sets[cluster] == cluster_set
+    return delivered and cluster in inputs.exports_placed
+
+
+def withheld_exporters(inputs: ExportInputs, cluster_set: str) -> dict[str, str]:
+    """The clusters with a delivered export that is not for this set's members, each with the reason."""
+    return {
+        cluster: f"it exports only to its ClusterSet {inputs.sets[cluster]}"
+        for cluster in inputs.exports_placed
+        if inputs.sets.get(cluster, cluster_set) != cluster_set
+    }
+
+
+def _is_local_only(cluster: str, seen: SeenObjects, merged: MergedService | None, is_delivered: bool) -> bool:
+    if merged is None or any(export.cluster == cluster for export in merged.exports):
+        return False
+    spec = seen.imported.spec if is_delivered and seen.imported else merged.service.spec
+    return spec is not None and not spec.is_headless and spec.internal_traffic_policy == "Local"
 
 
 def _known_exports(inputs: ExportInputs) -> dict[str, ValidExport]:
@@ -129,14 +162,24 @@ def _known_exports(inputs: ExportInputs) -> dict[str, ValidExport]:
 
     If this term has not read it at all, that is the one which the other members' imports record.
     """
-    imports = (seen.imported for _, seen in sorted(inputs.seen.items()) if seen.imported)
-    recorded = (export for found in imports for export in found.exports if export.cluster not in inputs.heard)
+    recorded = (export for cluster in sorted(inputs.seen) for export in _recorded(inputs, cluster))
     known = {export.cluster: export for export in sorted(recorded, key=lambda export: export.created)}
     known = {name: it for name, it in (known | dict(inputs.remembered)).items() if name not in inputs.seen}
     for cluster, seen in inputs.seen.items():
         if seen.export and not seen.export.is_terminating and _validity(inputs, seen).status == "True":
             known[cluster] = ValidExport(cluster, seen.export.created, _exported(seen)[0])
     return {cluster: export for cluster, export in known.items() if inputs.may_export(cluster)}
+
+
+def _recorded(inputs: ExportInputs, importer: str) -> Iterable[ValidExport]:
+    """What a member's import records of exporters that have not been read. It speaks only for its sources."""
+    imported, cluster_set = inputs.seen[importer].imported, inputs.sets.get(importer, "")
+    unread = (
+        export for export in (imported.exports if imported else ()) if export.cluster not in inputs.heard
+    )
+    return (
+        it for it in unread if is_source(inputs, it.cluster, cluster_set, importer in inputs.imports_placed)
+    )
 
 
 def _exported(seen: SeenObjects) -> tuple[ExportedService, list[str]]:
@@ -196,9 +239,12 @@ def _validity(inputs: ExportInputs, seen: SeenObjects) -> Condition:
 
 def _export_conditions(
     inputs: ExportInputs, cluster: str, seen: SeenObjects, peers: MergedService | None
-) -> tuple[Condition, ...]:
-    if seen.export is None or not inputs.may_export(cluster):
-        return ()
+) -> tuple[Condition, ...] | None:
+    if seen.export is None:
+        return None
+    if not inputs.may_export(cluster):
+        # What it was told would go on saying that all is well. Not every export has managedFields to ask.
+        return () if cluster in inputs.listed or seen.export.is_reported else None
     if (valid := _validity(inputs, seen)).status != "True":
         reason = "Failed" if seen.service else "Pending"
         return valid, condition(EXPORT_READY, False, reason, valid.message), NO_CONFLICT

@@ -33,17 +33,13 @@ def derived_ports(ports: Sequence[ImportedPort]) -> tuple[ImportedPort, ...]:
     return united(named)
 
 
-def port_names(
-    exported: Sequence[ImportedPort], imported: Sequence[ImportedPort], *, by_name: bool
-) -> dict[str, str]:
+def port_names(exported: Sequence[ImportedPort], imported: Sequence[ImportedPort]) -> dict[str, str]:
     """The name on the derived Service of each exported port that the import has.
 
-    A merged port leads only to Services that expose its number. An import that a person wrote matches
-    `by_name` first, and so may give a port another number.
+    Ports match as they merge: first by name, and then by protocol and number.
     """
-    ports = derived_ports(imported)
-    by_socket = {port.socket: port.name for port in ports}
-    named = {(port.name, port.socket[0]): by_socket.get(port.socket) for port in imported} if by_name else {}
+    by_socket = {port.socket: port.name for port in derived_ports(imported)}
+    named = {(port.name, port.socket[0]): by_socket.get(port.socket) for port in imported}
     found = {
         port.name: name for port in exported if (name := named.get((port.name, port.socket[0]))) is not None
     }
@@ -62,6 +58,14 @@ def derived_service(namespace: str, name: str, spec: ServiceImportSpec, metadata
     if spec.is_headless:
         body["clusterIP"] = "None"
     return {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": body}
+
+
+def serves(live: SeenService, spec: ServiceImportSpec) -> bool:
+    """Whether calls to the import get through the Service, which may be one that somebody else wrote."""
+    have = {(port.name, port.socket) for port in live.spec.ports}
+    return live.spec.type == spec.type and all(
+        (it.name, it.socket) in have for it in derived_ports(spec.ports)
+    )
 
 
 def must_replace(live: SeenService, spec: ServiceImportSpec) -> bool:

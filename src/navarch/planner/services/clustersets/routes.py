@@ -13,12 +13,15 @@ from navarch.api.services.exports import (
     derived_name,
 )
 from navarch.api.services.sharing import Origin
+from navarch.api.services.slices import MANAGED_BY_KEY, SERVICE_NAME_KEY
 from navarch.planner.services.clustersets.decide import (
+    LOCAL_ONLY,
     ExportDecision,
     ExportInputs,
     ImportAction,
     is_source,
     sources,
+    withheld_exporters,
 )
 from navarch.planner.services.clustersets.derived import port_names
 from navarch.planner.services.clustersets.merge import merge
@@ -79,19 +82,24 @@ def _route(
     ports: Sequence[ImportedPort] | None,
 ) -> ServiceRoute:
     delivered = key.origin is Origin.SERVICE_IMPORT
-    unread = (inputs.exports_placed - inputs.heard) if delivered else ()
-    providers = {cluster: Provider(waiting=_UNREAD) for cluster in unread}
-    for export in sources(inputs, decision.exports, cluster_set, delivered):
-        names = port_names(export.service.spec.ports, ports or (), by_name=delivered)
-        waiting = "no import has been read" if ports is None else ""
-        providers[export.cluster] = Provider(
-            ports=names, labels={SOURCE_CLUSTER: export.cluster}, waiting=waiting
+    unread = (
+        name for name in inputs.exports_placed - inputs.heard if is_source(inputs, name, cluster_set, True)
+    )
+    providers = {cluster: Provider(waiting=_UNREAD) for cluster in (unread if delivered else ())}
+    for cluster, why in withheld_exporters(inputs, cluster_set).items() if delivered else ():
+        providers[cluster] = Provider(refused=why)
+    for cluster, _, service in sources(inputs, decision.exports, cluster_set, delivered):
+        # Another member's record can keep an exporter's slices, but never start new ones.
+        waiting = (
+            _UNREAD if cluster not in inputs.heard else "no import has been read" if ports is None else ""
         )
+        names = port_names(service.spec.ports, ports or ())
+        providers[cluster] = Provider(ports=names, labels={SOURCE_CLUSTER: cluster}, waiting=waiting)
     consumers = {name: found for name in importers if (found := _consumer(inputs, decision, name))}
     labels = {
         IMPORT_NAME: inputs.name,
-        "kubernetes.io/service-name": derived_name(inputs.name),
-        "endpointslice.kubernetes.io/managed-by": _MANAGERS[key.origin],
+        SERVICE_NAME_KEY: derived_name(inputs.name),
+        MANAGED_BY_KEY: _MANAGERS[key.origin],
     }
     return ServiceRoute(
         key=key,
@@ -100,6 +108,11 @@ def _route(
         labels=labels,
         name_prefix="imported-",
         keeps_hostnames=True,
+        bystanders={
+            name: f"it has no namespace {inputs.namespace}"
+            for name in importers
+            if name not in consumers and not inputs.seen[name].has_namespace
+        },
         notes=_notes(inputs, decision, cluster_set, delivered, importers),
     )
 
@@ -136,8 +149,10 @@ def _notes(
     for cluster, orders in sorted(decision.orders.items()):
         if orders.conflict and cluster in importers:
             notes.append(f"consumer {cluster}: {orders.conflict}")
+        if orders.is_local_only and cluster in importers:
+            notes.append(f"consumer {cluster}: {LOCAL_ONLY}")
         is_linked = inputs.sets.get(cluster) == cluster_set or is_source(inputs, cluster, "", delivered)
-        for found in orders.conditions if is_linked else ():
+        for found in (orders.conditions or ()) if is_linked else ():
             if found.status != wanted.get(found.type, found.status):
                 notes.append(
                     f"provider {cluster}: {found.message}" if found.type == EXPORT_READY else found.message

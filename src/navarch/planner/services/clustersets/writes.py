@@ -14,13 +14,15 @@ from navarch.api.services.exports import (
     EXPORTS,
     GENERATED_BY,
     IMPORT_READY,
+    ServiceImportSpec,
     derived_name,
 )
 from navarch.objects.clock import format_time
 from navarch.objects.identity import Obj
 from navarch.objects.patches import merge_patch
 from navarch.objects.pointers import pick
-from navarch.planner.services.clustersets.decide import MemberOrders
+from navarch.planner.services.clustersets.decide import LOCAL_ONLY, MemberOrders
+from navarch.planner.services.clustersets.derived import serves
 from navarch.planner.services.clustersets.merge import MergedService, encode_record, merge
 from navarch.planner.services.clustersets.observed import SeenExport, SeenImport, SeenService, as_stored
 
@@ -63,15 +65,28 @@ def delivered_patch(
     return _patch(live, {"annotations": annotations}, spec)
 
 
-def import_readiness(name: str, orders: MemberOrders, derived: SeenService | None) -> Condition:
+def import_readiness(
+    name: str, spec: ServiceImportSpec | None, orders: MemberOrders, derived: SeenService | None
+) -> Condition:
     """The condition Ready of an import whose derived Service the member has not refused."""
+    service = f"the Service {derived_name(name)}"
     if orders.conflict:
         return condition(IMPORT_READY, False, "Conflict", orders.conflict)
-    if derived is None:
-        return condition(IMPORT_READY, False, "Pending", f"waiting for the Service {derived_name(name)}")
+    if derived is None or spec is None:
+        return condition(IMPORT_READY, False, "Pending", f"waiting for {service}")
+    if not serves(derived, spec):
+        return condition(
+            IMPORT_READY, False, "Pending", f"waiting for {service} to have this type and these ports"
+        )
     if orders.merged is None:
-        return condition(IMPORT_READY, False, "Pending", "no cluster exports the Service to this one")
-    return condition(IMPORT_READY, True, "Ready", f"served by the Service {derived_name(name)}")
+        return condition(
+            IMPORT_READY, False, "Pending", orders.withheld or "no cluster exports the Service to this one"
+        )
+    if orders.is_local_only:
+        return condition(IMPORT_READY, False, "NoLocalEndpoints", LOCAL_ONLY)
+    return condition(
+        IMPORT_READY, True, "Ready", "; ".join(filter(None, (f"served by {service}", orders.withheld)))
+    )
 
 
 def import_status_patch(
@@ -88,10 +103,9 @@ def import_status_patch(
 
 
 def export_status_patch(
-    live: SeenExport, conditions: Sequence[Condition], schema: Obj, now: datetime
+    live: SeenExport, conditions: Sequence[Condition] | None, schema: Obj, now: datetime
 ) -> Obj | None:
-    """With no conditions, it removes those that this hub wrote, which would go on saying that all is well."""
-    if not conditions and not live.is_reported:
+    if conditions is None:
         return None
     status = {
         "conditions": _conditions(live.conditions, conditions, _EXPORT_CONDITIONS, live.generation, now)

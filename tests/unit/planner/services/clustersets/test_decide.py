@@ -97,6 +97,10 @@ IMPORTS = {
     "unless it was seen to have none since": (inputs(heard="a", b=importing(GENERATED, OF_A)), "b=REMOVE"),
     "or has left the set": (inputs("b", b=importing(GENERATED, OF_A)), "b=REMOVE"),
     "an import that lost its record is held": (inputs(b=importing(GENERATED, **LISTS_A)), "b=HOLD"),
+    "another set's record is not believed": (
+        inputs("ac x", c=NOTHING, x=importing(GENERATED, OF_A)),
+        "c=REMOVE x=REMOVE",
+    ),
     "a foreign record is not believed": (inputs(b=importing({}, OF_A)), "b=REMOVE"),
     "the hub's templates need no set": (
         inputs("", exports="a", imports="b", a=EXPORT, b=importing(DELIVERED), c=EXPORT),
@@ -189,14 +193,73 @@ CONDITIONS = {
 
 @pytest.mark.parametrize(("given", "expected"), CONDITIONS.values(), ids=CONDITIONS)
 def test_an_export_is_told_whether_it_is_valid_ready_and_in_conflict(given, expected):
-    conditions = decide_imports(given).orders["a"].conditions
+    conditions = decide_imports(given).orders["a"].conditions or ()
     assert " ".join(f"{found.status}:{found.reason}" for found in conditions) == expected
     assert all(found.message for found in conditions)  # The API's own CRD requires one.
 
 
-def test_another_implementations_conditions_are_left_alone():
-    theirs = service_export("shop") | {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
-    assert writes.export_status_patch(seen(SeenExport, theirs), (), {}, NOW) is None
+def test_conditions_go_with_the_set_and_another_implementations_are_left_alone():
+    export = service_export("shop") | {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+
+    def patch(listed):
+        given = replace(inputs("", a=exporting(export=export)), listed=set(listed))
+        conditions = decide_imports(given).orders["a"].conditions
+        return writes.export_status_patch(given.seen["a"].export, conditions, {}, NOW)
+
+    assert (patch(""), patch("a")["status"]) == (None, {"conditions": None})
+
+
+def served(objects, labels=GENERATED, ports=(HTTP,)):
+    return with_derived(objects, labels, ports=list(ports))
+
+
+LOCAL, HUBS = exporting(internalTrafficPolicy="Local"), served(importing(DELIVERED), DELIVERED)
+READINESS = {
+    "ready": (inputs(a=EXPORT, b=served(importing(GENERATED))), "Ready", "served by the Service derived-web"),
+    "no Service yet": (
+        inputs("", exports="a", imports="b", a=EXPORT, b=importing(DELIVERED)),
+        "Pending",
+        "waiting",
+    ),
+    "somebody's Service with other ports": (
+        inputs(a=EXPORT, b=served(importing(GENERATED), DELIVERED, [{"port": 80}])),
+        "Pending",
+        "these ports",
+    ),
+    "no export": (inputs("", imports="b", b=HUBS), "Pending", "no cluster exports"),
+    "an export for another set": (
+        inputs("a", exports="a", imports="b", a=EXPORT, b=HUBS),
+        "Pending",
+        "a: it exports only to its ClusterSet a",
+    ),
+    "traffic that may not leave the node": (
+        inputs(a=LOCAL, b=served(importing(GENERATED))),
+        "NoLocalEndpoints",
+        "Local",
+    ),
+    "which an exporter can serve": (
+        inputs(b=served(replace(LOCAL, imported=importing(GENERATED).imported))),
+        "Ready",
+        "",
+    ),
+}
+
+
+@pytest.mark.parametrize(("given", "reason", "said"), READINESS.values(), ids=READINESS)
+def test_an_import_is_ready_only_if_calls_get_through(given, reason, said):
+    own = given.seen["b"]
+    ready = writes.import_readiness("web", own.imported.spec, decide_imports(given).orders["b"], own.derived)
+    assert (ready.status, ready.reason) == (str(reason == "Ready"), reason)
+    assert said in ready.message
+
+
+def test_a_route_says_who_is_left_out_and_starts_no_slice_from_a_record():
+    members = {"b": importing(GENERATED, OF_A), "c": SeenObjects(has_namespace=False), "x": HUBS}
+    given = inputs("abc", exports="a", imports="x", **members)
+    in_set, delivered = import_routes(given, decide_imports(given))
+    assert in_set.providers["a"].waiting
+    assert in_set.bystanders == {"c": "it has no namespace shop"}
+    assert delivered.providers["a"].refused == "it exports only to its ClusterSet abc"
 
 
 IN_THE_WAY = {

@@ -140,21 +140,21 @@ def test_a_damaged_record_is_none(text):
 
 
 PORT_NAMES = {
-    "as they are": ("a:1 b:2", "a:1 b:2", False, {"a": "a", "b": "b"}),
-    "a Service that lacks the number gets no traffic": ("a:2", "a:1", False, {}),
-    "one that has it under another name does": ("b:1", "a:1", False, {"b": "a"}),
-    "the only port needs no name": (":1", ":1", False, {"": ""}),
-    "one of several does": (":1", ":1 b:2", False, {"": "tcp-1"}),
-    "which is no other's": (":1", ":1 tcp-1:2", False, {"": "tcp-1-1"}),
-    "a written import may renumber": ("a:1", "a:8080", True, {"a": "a"}),
-    "or rename": ("a:1", ":1", True, {"a": ""}),
-    "names come before numbers": ("b:2 a:1", "a:2", True, {"a": "a"}),
+    "as they are": ("a:1 b:2", "a:1 b:2", {"a": "a", "b": "b"}),
+    "a port that the import lacks is left out": ("a:1 b:2", "a:1", {"a": "a"}),
+    "by name, whatever the number": ("a:2", "a:1", {"a": "a"}),
+    "but not whatever the protocol": ("a:1/UDP", "a:1", {}),
+    "by number, under another name": ("b:1", "a:1", {"b": "a"}),
+    "names come before numbers": ("b:2 a:1", "a:2", {"a": "a"}),
+    "the only port needs no name": ("a:1", ":1", {"a": ""}),
+    "one of several does": (":1", ":1 b:2", {"": "tcp-1"}),
+    "which is no other's": (":1", ":1 tcp-1:2", {"": "tcp-1-1"}),
 }
 
 
-@pytest.mark.parametrize(("exported", "imported", "by_name", "expected"), PORT_NAMES.values(), ids=PORT_NAMES)
-def test_a_port_leads_only_to_services_that_expose_it(exported, imported, by_name, expected):
-    assert derived.port_names(ports(exported), ports(imported), by_name=by_name) == expected
+@pytest.mark.parametrize(("exported", "imported", "expected"), PORT_NAMES.values(), ids=PORT_NAMES)
+def test_a_port_leads_only_to_services_that_expose_it(exported, imported, expected):
+    assert derived.port_names(ports(exported), ports(imported)) == expected
 
 
 def test_every_import_has_a_derived_name_of_its_own():
