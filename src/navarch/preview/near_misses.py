@@ -17,7 +17,7 @@ from navarch.objects.pointers import dig
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.status.problems.clusters import cluster_selectors, named_clusters
 from navarch.planner.status.problems.near_misses import label_suggestion, likeness, nearest, suggestion
-from navarch.planner.status.problems.policy import path_faults
+from navarch.planner.status.problems.policy import no_priority_class, path_faults
 from navarch.planner.status.problems.review import HubFacts, Policy
 from navarch.simulator.apiserver.admission import PLACING_KINDS
 from navarch.simulator.simulation import Simulation
@@ -102,21 +102,21 @@ def policy_mistakes(simulation: Simulation, inputs: Inputs) -> Iterator[str]:
                 )
         elif policy and title in placing:
             yield from _typos(policy, title, inputs)
-            yield from (f"{title}: {fault}" for fault in _unusable_settings(policy, inputs))
+            yield from (f"{title}: {fault}" for fault in _unusable_settings(policy, inputs, state.reviewer))
         elif isinstance(policy, PropagationPolicy) and holder and outranks(policy, holder, key, labels):
             is_overruled = at.namespace and not rights.may_write_template(inputs.template or {})
             shut_out = f"{title} is stronger, but {policy_name(holder)} claimed it first, and keeps it"
             yield from [] if is_overruled else [shut_out]
 
 
-def _unusable_settings(policy: Policy, inputs: Inputs) -> Iterator[str]:
+def _unusable_settings(policy: Policy, inputs: Inputs, hub: HubFacts) -> Iterator[str]:
     if isinstance(policy, PropagationPolicy):
         yield from (fault for _, fault in path_faults(policy))
         yield from (
             [f"statePreservation does not apply: {inputs.state_objection}"] if inputs.state_objection else []
         )
         missing = (name for name, value in inputs.priority_classes.items() if value is None)
-        yield from (f"the hub has no PriorityClass {name}" for name in missing)
+        yield from (no_priority_class(name, hub) for name in missing)
 
 
 def _typos(policy: Policy, title: str, inputs: Inputs) -> Iterator[str]:

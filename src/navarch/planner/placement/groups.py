@@ -12,6 +12,7 @@ from datetime import datetime
 from functools import cached_property
 
 from navarch.api.kinds.bindings import Binding, BindingSpec, TargetCluster
+from navarch.api.kinds.placement import WorkloadAffinity
 from navarch.api.scheduling import AffinityGroups
 from navarch.dialects.karmada import author_of
 from navarch.objects.identity import Key
@@ -61,6 +62,12 @@ def is_outdated(inputs: Inputs, binding: Binding, now: Peers) -> bool:
 def describe_groups(inputs: Inputs, spec: BindingSpec, cluster: str) -> Iterator[str]:
     """Which members of its groups share one of the template's clusters."""
     groups, peers = spec.workload_affinity_groups or AffinityGroups(), inputs.peers
+    rules = (spec.placement and spec.placement.workload_affinity) or WorkloadAffinity()
+    if rules.affinity and not groups.affinity_group:
+        yield f"the template has no label {rules.affinity.group_by_label_key}, so it is in no affinity group"
+    if rules.anti_affinity and not groups.anti_affinity_group:
+        label = rules.anti_affinity.group_by_label_key
+        yield f"the template has no label {label}, so it is in no anti-affinity group"
     if group := groups.affinity_group:
         beside = [peer for peer in peers.together if cluster in _targets(peer)]
         yield f"of its affinity group {group}, {_describe_members(beside, peers.together)}"

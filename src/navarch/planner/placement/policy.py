@@ -96,7 +96,7 @@ def place(
     if result.succeeded:
         spec = spec if rebalance_at else replace(spec, rescheduled_for=spec.reschedule_triggered_at)
         metadata = binding_metadata.with_applied_placement(metadata, placement)
-    if spec.workload_affinity_groups or spec.ceilings:
+    if placement.workload_affinity or spec.ceilings:
         result = amend(result, verdicts=_Annotated(result.verdicts, inputs, spec))
     wake_times = evictions.wake_at, job.wake_at if job else None, overdue_at, rebalance_at
     return replace(binding, metadata=metadata, spec=spec), result, min(filter(None, wake_times), default=None)

@@ -23,7 +23,7 @@ _CAUSES: Mapping[BlockReason, str] = {
     "QuotaExceeded": "a ResourceQuota refuses them",
 }
 _OUTLOOKS: Mapping[BlockPhase, str] = {
-    "NoRoom": "they move once another cluster can take them, and none of those that run has to move too",
+    "NoRoom": "they move once another cluster that the placement allows has room for them alone",
     "Pinned": "they stay, since moving them could leave a bound claim behind or stop a pod that runs",
     "Paused": "they stay while dispatching is suspended or a staged rollout is incomplete",
 }
@@ -60,8 +60,8 @@ def scheduling_notes(spec: BindingSpec, cluster: str) -> Iterator[str]:
 
 def describe_blocked(wait: BlockedShare) -> str:
     outlook = _OUTLOOKS.get(wait.phase) or f"from {format_time(wait.due)} they may move to another cluster"
-    counts = f"{wait.replicas} of its replicas cannot start beside the {wait.running} that run"
-    return f"{counts}, since {_CAUSES[wait.reason]}; {outlook}"
+    counts = f"{wait.replicas} of its replicas cannot start ({wait.running} run)"
+    return f"{counts}, since {_CAUSES[wait.reason]}, so it counts as having no room; {outlook}"
 
 
 def describe_ceiling(ceiling: ShareCeiling) -> str:

@@ -4,6 +4,7 @@ import asyncio
 
 from navarch.objects.clock import format_time, utc_now
 from navarch.objects.identity import Key, clone
+from navarch.preview.explain import explain_in
 from navarch.simulator.apiserver import housekeeping
 from navarch.simulator.apiserver.catalogs import default_catalog
 from navarch.simulator.apiserver.overlay import Overlay
@@ -109,6 +110,14 @@ async def test_a_group_is_of_one_namespace_or_of_none(hub):
     await hub.apply(*here, *there, *classes, policy(here, placement), policy(there, placement))
     await hub.apply(policy(classes, ONE | APART))
     assert (hub.places(*here, *there), sorted(hub.places(*classes))) == (["a", "a"], ["a", "b"])
+
+
+@scenario(a=100)
+async def test_explain_says_that_a_template_lacks_the_label(hub):
+    app = sized("team")
+    await hub.apply(app, policy([app], TOGETHER))
+    (verdict,) = (await explain_in(hub.simulation, Key.of(app))).clusters
+    assert "the template has no label g, so it is in no affinity group" in verdict.reasons
 
 
 @scenario(a=3, b=10)
@@ -247,6 +256,8 @@ async def test_a_missing_class_stops_only_a_first_placement(hub):
     await hub.apply(app, wanting := ranked([app], "high"))
     assert (hub.places(app), hub.scheduled(app).reason) == ([""], "UnknownPriorityClass")
     assert [it.reason for it in hub.state.reviewer.problems(Key.of(wanting))] == ["UnknownPriorityClass"]
+    await hub.apply(priority_class("hihg", 1))
+    assert hub.state.reviewer.problems(Key.of(wanting))[0].message.endswith("did you mean hihg?")
     await hub.apply(high)
     assert hub.state.reviewer.problems(Key.of(wanting)) == ()
     await hub.delete(high)

@@ -101,7 +101,7 @@ def test_they_wait_first_and_a_restart_keeps_the_time():
     (wait,) = hub.spec.blocked
     assert hub.decisions[KEY].wake_at == wait.due == hub.now - timedelta(minutes=4) + timedelta(seconds=601)
     found = find_condition(hub.binding(SHOP).status.conditions, "ReplicasBlocked")
-    assert found.message.startswith("a: 3 of its replicas cannot start beside the 1 that run, since no node")
+    assert found.message.startswith("a: 3 of its replicas cannot start (1 run), since no node")
     assert f"ReplicasBlocked=True: {found.message}" in object_row(dump(hub.binding(SHOP))).problems
     assert (hub.restart().spec.blocked, hub.replicas(SHOP)) == ((wait,), {"a": 4, "b": 4})
     assert hub.restart().replicas(SHOP) == {"a": 1, "b": 7}

@@ -64,13 +64,17 @@ def _review_clusters(review: Review, policy: Policy) -> None:
 def _review_priority(review: Review, policy: PropagationPolicy) -> None:
     if policy.spec.schedule_priority and review.hub.is_known(PRIORITY_CLASS):
         name = policy.spec.schedule_priority.priority_class_name
-        # A wrapped class is no tenant's to see, so no near miss is named.
         if not review.find(Key(*PRIORITY_CLASS, "", name)):
-            message = (
-                f"the hub has no PriorityClass {name}, so a template that is not placed yet waits for it"
-            )
             field = "spec.schedulePriority.priorityClassName"
-            review.add(ProblemReason.UNKNOWN_PRIORITY_CLASS, field, partial(str, message))
+            review.add(
+                ProblemReason.UNKNOWN_PRIORITY_CLASS, field, partial(no_priority_class, name, review.hub)
+            )
+
+
+def no_priority_class(name: str, hub: HubFacts) -> str:
+    names = (key.name for key, _ in hub.within(Key(*PRIORITY_CLASS, "", "")))
+    effect = "so a template that is not placed yet waits for it"
+    return f"the hub has no PriorityClass {name}, {effect}{suggestion(name, names)}"
 
 
 def _review_state_rules(review: Review, policy: PropagationPolicy) -> None:
