@@ -92,6 +92,25 @@ def test_replicas_that_never_start_stop_counting_for_good_and_further_ones_count
     assert counts(assumed) == {"a": 1}
 
 
+RESIZED = {
+    "larger, and not yet sent": ("500m", {"status": {"replicas": 3, "updatedReplicas": 3}}, 3),
+    "larger, and partly replaced": (
+        "500m",
+        {"applied": True, "status": {"replicas": 4, "updatedReplicas": 1}},
+        2,
+    ),
+    "smaller": (2, {"status": {"replicas": 3}}, 0),
+}
+
+
+@pytest.mark.parametrize(("old_cpu", "copy", "expected"), RESIZED.values(), ids=RESIZED)
+def test_running_replicas_that_grow_count_until_they_are_replaced(assumed, old_cpu, copy, expected):
+    before = Component(name="replica", replicas=1, replica_requirements=pod_requirements(asking(old_cpu)))
+    spec = replace(SHOP, previous_components=(before,))
+    assumed.assume(KEY, spec, TARGETS, [CopyStatus(cluster_name="a", health="Unhealthy", **copy)])
+    assert counts(assumed).get("a", 0) == expected
+
+
 STUCK = {
     "over a quota": {"applied": True, "blockage": Blockage(over_quota=True)},
     "refused": {"applied_message": "forbidden"},

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from navarch.api.kinds.bindings import BindingSpec
 from navarch.api.kinds.copies import CopyStatus
 from navarch.hub.cache.clusters import Clusters
+from navarch.interpreters.status import count as count_in
 from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import Key
 from navarch.planner.model.results import Role, Target
@@ -27,6 +28,8 @@ class _Assumption(NamedTuple):
     targets: Sequence[Target]
     counts: Mapping[str, int]
     """The replicas of each target that have not started."""
+    is_growing: bool = False
+    """Whether its pods are being replaced by larger ones, so that only those count as started."""
     overdue: Mapping[str, int] = {}
     """Those of them that are no longer expected to."""
     changed_at: float = 0
@@ -59,20 +62,23 @@ class AssumedCapacity:
         if spec.replicas is None and not spec.components:
             self.forget(key)
             return
-        needs = (previous_needs(spec) if spec.components else None) or Needs.of_binding(spec)
+        needs, previous = Needs.of_binding(spec), previous_needs(spec)
+        if spec.components:
+            needs = previous or needs
+        given = _Assumption(needs, targets, {}, is_growing=bool(previous and needs.outgrows(previous)))
         if key in self._assumed:  # A decision can hear of started replicas before the status controller does.
             self.observe(key, self._assumed[key].targets, copies)
-        self._set(key, _Assumption(needs, targets, _unstarted(needs, targets, copies)))
+        self._set(key, given._replace(counts=_unstarted(given, targets, copies)))
 
     def observe(self, key: Key, targets: Iterable[Target], copies: Iterable[CopyStatus]) -> None:
         """Stops counting the replicas that members report as started."""
         if key not in self._assumed:
             return
         old = self._assumed[key]
-        left = _unstarted(old.needs, targets, copies)
+        left = _unstarted(old, targets, copies)
         counts = {cluster: min(count, left.get(cluster, count)) for cluster, count in old.counts.items()}
         self._keep_for_lag(old.needs, old.counts, counts)
-        self._set(key, _Assumption(old.needs, old.targets, counts))
+        self._set(key, old._replace(counts=counts))
 
     def forget(self, key: Key) -> None:
         self._set(key, _NOTHING)
@@ -99,7 +105,7 @@ class AssumedCapacity:
             name: min(n, counts[name]) for name, n in old.overdue.items() if is_same_pod and name in counts
         }
         changed_at = old.changed_at if is_same_pod and counts == old.counts else time.monotonic()
-        self._replace(key, old, _Assumption(given.needs, given.targets, counts, overdue, changed_at))
+        self._replace(key, old, given._replace(counts=counts, overdue=overdue, changed_at=changed_at))
 
     def _replace(self, key: Key, old: _Assumption, new: _Assumption) -> None:
         if new.counts:
@@ -134,9 +140,11 @@ class AssumedCapacity:
                 del self.by_cluster[cluster]
 
 
-def _unstarted(needs: Needs, targets: Iterable[Target], copies: Iterable[CopyStatus]) -> dict[str, int]:
+def _unstarted(of: _Assumption, targets: Iterable[Target], copies: Iterable[CopyStatus]) -> dict[str, int]:
     by_cluster = {copy.cluster_name: copy for copy in copies}
-    unstarted = _unstarted_sets if needs.has_components else unstarted_replicas
+    unstarted = (
+        _unstarted_sets if of.needs.has_components else _unreplaced if of.is_growing else unstarted_replicas
+    )
     pairs = ((target, by_cluster.get(target.cluster)) for target in targets)
     return {
         target.cluster: 0 if copy and _is_stuck(copy) else unstarted(target, copy) for target, copy in pairs
@@ -148,6 +156,13 @@ def _is_stuck(copy: CopyStatus) -> bool:
     if copy.applied:
         return bool(copy.blockage and copy.blockage.over_quota)
     return copy_state(copy) is not CopyState.PENDING
+
+
+def _unreplaced(target: Target, copy: CopyStatus | None) -> int:
+    share = target.replicas or 0
+    if copy is None or not copy.applied:
+        return share
+    return 0 if copy.health == "Healthy" else max(0, share - count_in(copy.status, "updatedReplicas"))
 
 
 def _unstarted_sets(target: Target, copy: CopyStatus | None) -> int:

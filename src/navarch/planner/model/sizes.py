@@ -69,11 +69,9 @@ def _basics(requirements: ReplicaRequirements | None) -> ReplicaRequirements | N
 
 
 def previous_needs(spec: BindingSpec) -> Needs | None:
-    return (
-        Needs.of(spec.resource.namespace, None, spec.previous_components)
-        if spec.previous_components
-        else None
-    )
+    if not (parts := spec.previous_components):
+        return None
+    return Needs.of(spec.resource.namespace, parts[0].replica_requirements, parts if spec.components else ())
 
 
 def with_needs(demand: Demand, inputs: Inputs, spec: BindingSpec, workload: Workload) -> Demand:
@@ -81,13 +79,24 @@ def with_needs(demand: Demand, inputs: Inputs, spec: BindingSpec, workload: Work
     needs = Needs.of(inputs.key.namespace, workload.requirements, workload.components)
     if (previous := previous_needs(spec)) is None and not spec.components:
         return amend(demand, needs=needs)
-    present = present_pods(inputs, spec, {target.name: target.replicas for target in demand.current})
-    return amend(
-        demand,
-        needs=needs,
-        present=present,
-        has_grown=bool(previous and spec.components and needs.outgrows(previous)),
-    )
+    shares = {target.name: target.replicas for target in demand.current}
+    demand = amend(demand, needs=needs, present=present_pods(inputs, spec, shares))
+    if not (previous and needs.outgrows(previous)):
+        return demand
+    if spec.components:
+        return amend(demand, has_grown=True)
+    if not _is_sent(inputs, spec):
+        return demand
+    stored = inputs.stored_copies()
+    copies = {name: inputs.reports.get(name) or stored.get(name) for name in shares}
+    updated = {name: count(copy.status, "updatedReplicas") for name, copy in copies.items() if copy}
+    return amend(demand, resizing={name: (n or 0) - updated.get(name, 0) for name, n in shares.items()})
+
+
+def _is_sent(inputs: Inputs, spec: BindingSpec) -> bool:
+    """False in the decision that first sees a new size, when the updated replicas still have the old one."""
+    stored = inputs.binding.spec if inputs.binding else None
+    return stored is not None and _basics(stored.replica_requirements) == _basics(spec.replica_requirements)
 
 
 def present_pods(inputs: Inputs, spec: BindingSpec, shares: Mapping[str, int | None]) -> dict[str, Pods]:
@@ -100,10 +109,7 @@ def present_pods(inputs: Inputs, spec: BindingSpec, shares: Mapping[str, int | N
     if previous is None:
         return {}
     needs, stored = Needs.of_binding(spec), inputs.stored_copies()
-    # In the decision that first sees a change, what the members call updated is still the old size.
-    is_sent = inputs.binding and _basics(inputs.binding.spec.replica_requirements) == _basics(
-        spec.replica_requirements
-    )
+    is_sent = _is_sent(inputs, spec)
     present = {}
     for name, share in shares.items():
         copy = inputs.reports.get(name) or stored.get(name)

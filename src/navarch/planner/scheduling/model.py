@@ -69,6 +69,8 @@ class Demand:
     current: tuple[TargetCluster, ...] = ()
     present: Mapping[str, Pods] = field(default_factory=dict)
     """The pods of each current cluster that may not yet run what `needs` describes."""
+    resizing: Mapping[str, int] = field(default_factory=dict)
+    """The replicas of each cluster that are assumed at their new size, and still run at the old."""
     has_grown: bool = False
     """Whether the components need more than the current clusters were chosen for."""
     placement_changed: bool = False
