@@ -118,7 +118,7 @@ def _by_room(problem: Problem, tier_of: dict[str, int]) -> AttemptResult:
     try:
         return AttemptResult.of(divider.by_room(problem.total, list(tiers.values()), held, room, pack=pack))
     except UnplacedError as error:
-        raise problem.taint_error(error.message, chosen) from None
+        raise problem.taint_error(problem.with_obstacle(error.message, tier_of), chosen) from None
 
 
 def _spread(

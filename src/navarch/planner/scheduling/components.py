@@ -22,7 +22,7 @@ def choose_for_components(problem: Problem, tier_of: Mapping[str, int], fit: Seq
         weights = problem.weights(fit)
         able = {name: weights[name] or 1 for name in able if weights[name] or name in held}
     if not able:
-        raise _no_room(outgrown)
+        raise UnplacedError(UNSCHEDULABLE, problem.with_obstacle(_no_room(outgrown), fit))
     ranked = sorted(able, key=problem.ties.rank)
     ranked.sort(key=lambda name: (name not in problem.held or demand.fresh, tier_of[name], -able[name]))
     constraints = placement.spread_constraints
@@ -39,7 +39,7 @@ def choose_for_components(problem: Problem, tier_of: Mapping[str, int], fit: Seq
             ) from None
     wanted = 1 if demand.placement_changed else max(1, len(held))
     if outgrown and len(ranked) < wanted:
-        raise _no_room(outgrown)
+        raise UnplacedError(UNSCHEDULABLE, _no_room(outgrown))
     if not divides(placement):
         return ranked
     chosen = dict.fromkeys(spread.anchors(constraints, [clusters[name] for name in ranked]))
@@ -48,6 +48,6 @@ def choose_for_components(problem: Problem, tier_of: Mapping[str, int], fit: Seq
     return [*chosen, *[name for name in ranked if name not in chosen][: max(0, wanted - len(chosen))]]
 
 
-def _no_room(outgrown: Collection[str]) -> UnplacedError:
+def _no_room(outgrown: Collection[str]) -> str:
     subject = "its components as they have grown" if outgrown else "all its components"
-    return UnplacedError(UNSCHEDULABLE, f"no cluster has room for {subject}")
+    return f"no cluster has room for {subject}"

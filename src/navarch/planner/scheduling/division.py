@@ -114,7 +114,9 @@ class Divider:
         """Divide by free capacity, changing as little as possible: grow the first tiers, shrink the last."""
         excess = sum(held.get(name, 0) for tier in tiers for name in tier) - total
         if sum(room[name] for tier in tiers for name in tier) < -excess:
-            raise UnplacedError(UNSCHEDULABLE, f"not enough free capacity for {total} replicas")
+            raise UnplacedError(
+                UNSCHEDULABLE, f"not enough free capacity for {total} replica{'s' * (total != 1)}"
+            )
         shares: dict[str, ClusterShare] = {}
         for tier in reversed(tiers) if excess > 0 else tiers:
             has = {name: held.get(name, 0) for name in tier}

@@ -9,7 +9,7 @@ from navarch.planner.scheduling.division import ClusterShare, Divider, within_li
 from navarch.planner.scheduling.filters import describe_limit, limiting_taint, matching, obstacles, tiers_of
 from navarch.planner.scheduling.model import UNSCHEDULABLE, Candidate, Demand, UnplacedError
 from navarch.planner.scheduling.placements import Method, Term, divides, method_of, static_weights
-from navarch.planner.scheduling.room.arithmetic import describe_room
+from navarch.planner.scheduling.room.arithmetic import describe_room, lasting_obstacle
 from navarch.planner.scheduling.room.cluster import NO_PODS
 from navarch.planner.scheduling.room.needs import Pods
 
@@ -82,9 +82,21 @@ class Problem:
         """How many replicas each cluster could run in place of those that it has, at today's requests."""
         needs, capacity = self.demand.needs, {}
         for name in names:
-            count = self.candidates[name].room(needs, self.assumed.get(name, NO_PODS), self._present(name))
+            count = self.candidates[name].room(needs, self._assumed_of_others(name), self._present(name))
             capacity[name] = min(count, self.demand.ceilings.get(name, count))
         return capacity | {name: limit for name, limit in self.limits.items() if name in capacity}
+
+    def _assumed_of_others(self, name: str) -> Pods:
+        """The assumed pods, without those that are to replace the workload's own at another size."""
+        assumed, own = (
+            self.assumed.get(name, NO_PODS),
+            self.demand.needs.pods(self.demand.resizing.get(name, 0)),
+        )
+        return (
+            {pod: n - own.get(pod, 0) for pod, n in assumed.items() if n > own.get(pod, 0)}
+            if own
+            else assumed
+        )
 
     def _present(self, name: str) -> Pods:
         if name not in self.held:
@@ -98,13 +110,20 @@ class Problem:
         capacity = self.capacity(self.held) if self.fits_components and self.demand.has_grown else {}
         return frozenset(name for name, count in capacity.items() if not count)
 
+    def with_obstacle(self, message: str, names: Collection[str]) -> str:
+        """The message, and why no node of these clusters could ever run one of the pods, if none could."""
+        for pod, _, component in self.demand.needs.groups:
+            if obstacle := lasting_obstacle((self.candidates[name].capacity for name in names), pod):
+                return f"{message}: {f'for {component}, ' if component else ''}{obstacle}"
+        return message
+
     def describe_room(self, name: str) -> list[str]:
         """The arithmetic of a cluster's room, with its present pods if they are to be replaced."""
         demand = self.demand
         is_replaced = demand.fresh or name in demand.present or demand.needs.has_components
         released = self._present(name) if is_replaced else NO_PODS
         return describe_room(
-            self.candidates[name].capacity, demand.needs, self.assumed.get(name, NO_PODS), released
+            self.candidates[name].capacity, demand.needs, self._assumed_of_others(name), released
         )
 
     def by_weight(

@@ -107,6 +107,10 @@ class Verdicts(Mapping[str, tuple[str, ...]]):
     def _left_out(self, name: str) -> str:
         """Why a cluster that passed every filter has no copy."""
         problem = self.problem
+        if problem.method.needs_room and not problem.room([name])[name]:
+            return "it has no room for a replica"
+        if problem.fits_components and not problem.capacity([name])[name]:
+            return "it has no room for all the components"
         if self.term.name in self.failures:
             return f"it fits, but scheduling failed: {self.failures[self.term.name].message}"
         if (
@@ -116,8 +120,6 @@ class Verdicts(Mapping[str, tuple[str, ...]]):
         ):
             return "no entry of staticWeightList matches it"
         if problem.fits_components:
-            if not problem.capacity([name])[name]:
-                return "it has no room for all the components"
             return "it has room for all the components, but they go whole to another cluster"
         if self.settled or (not problem.total and problem.method.needs_room):
             return "it fits, but the replicas are all placed, and stay until they are next scheduled"
@@ -127,9 +129,7 @@ class Verdicts(Mapping[str, tuple[str, ...]]):
             return f"it fits, but spreadConstraints are met by clusters that rank higher ({groups})"
         if share.basis:
             return str(share)
-        if room := problem.room([name])[name]:
-            return f"it has room for {room} replicas, but is not needed"
-        return "it has no room for a replica"
+        return f"it has room for {problem.room([name])[name]} replicas, but is not needed"
 
     def _groups(self, name: str) -> str:
         cluster = self.problem.candidates[name].cluster

@@ -11,9 +11,10 @@ from navarch.api.kinds.copies import Cause
 from navarch.interpreters.interpreter import Interpreter, Workload
 from navarch.interpreters.pods import pod_requirements
 from navarch.objects.identity import GroupKind, Key
+from navarch.planner.scheduling import Pods
 from tests.support.manifests import POLICY_API, deployment, propagation_policy, resource
 from tests.support.model_hub import ModelHub
-from tests.support.nodes import TEAM, asking, candidate, node, summary_of
+from tests.support.nodes import TEAM, asking, candidate, needs, node, summary_of
 from tests.support.placing import AGGREGATED, DYNAMIC, EQUAL, NOW, on, spread, taint, weighted
 
 TRAINING = GroupKind("kubeflow.org", "PyTorchJob")
@@ -36,6 +37,8 @@ class TrainingHub(ModelHub):
 
     causes: Mapping[str, tuple[Cause, ...]] = {}
 
+    assumed: Mapping[str, Pods] = {}
+
     def _sync(self, name, intent):
         return replace(super()._sync(name, intent), causes=self.causes.get(name, ()))
 
@@ -43,7 +46,7 @@ class TrainingHub(ModelHub):
         return []
 
     def _inputs(self, key):
-        inputs = super()._inputs(key)
+        inputs = amend(super()._inputs(key), assumed=self.assumed)
         return amend(inputs, interpreter=TrainingInterpreter()) if key.group_kind == TRAINING else inputs
 
 
@@ -93,6 +96,35 @@ def test_a_rebalance_ranks_clusters_for_a_whole_copy_at_todays_requests():
     hub.candidates, hub.broken = member("a", 4, running=[1] * 4) | member("b", 6), {("a", "shop")}
     edit_binding(hub.apply(shop(4, 2)), shop(4, 2), reschedule_triggered_at=NOW)
     assert hub.binding(shop(4, 2)).spec.wanted_clusters() == {"b"}
+
+
+def test_a_workloads_own_larger_pods_are_not_counted_against_it():
+    hub = hub_with(shop(4, 1), AGGREGATED, member("a", 10))
+    hub.candidates, hub.broken = member("a", 10, running=[1] * 4), {("a", "shop")}
+    hub.apply(shop(4, 2)).assumed = {"a": needs(asking(2)).pods(4)}
+    assert hub.apply(shop(5, 2)).replicas(shop(5, 2)) == {"a": 5}
+
+
+OBSTACLES = {
+    "a selector": (asking(nodeSelector={"gpu": "yes"}), ": no node matches its nodeSelector (gpu=yes)"),
+    "a taint": (
+        asking(nodeSelector={"pool": "ml"}),
+        ": every node that it selects has a taint that it does not tolerate",
+    ),
+    "its size": (asking(500), ": no node that it may run on offers cpu 500"),
+    "only other pods": (asking(), ""),
+}
+
+
+@pytest.mark.parametrize(("spec", "cause"), OBSTACLES.values(), ids=OBSTACLES)
+def test_a_failure_names_what_no_free_capacity_would_cure(spec, cause):
+    reserved = node("n", labels={"pool": "ml"}, taints=[{"key": "ml", "effect": "NoSchedule"}])
+    template = shop(1, 1)
+    template["spec"]["template"]["spec"] = spec
+    others = {"b": candidate(summary_of(reserved), "b")}
+    hub = hub_with(template, DYNAMIC, member("a", 1, running=[1]), others)
+    assert hub.scheduled(template).message == f"not enough free capacity for 1 replica{cause}"
+    assert hub.decisions[Key.of(template)].verdicts["a"][0] == "it has no room for a replica"
 
 
 def test_replicas_that_are_about_to_grow_leave_no_room_for_more():

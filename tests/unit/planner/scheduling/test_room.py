@@ -307,7 +307,7 @@ def test_the_arithmetic_is_put_into_words():
     wanted = needs(asking(3, {"memory": "1Gi"}, nodeSelector={"disk": "ssd"}))
     assert describe_room(cluster.capacity, wanted, {}, {}) == [
         "its nodes have room for 7 pods (cpu 3, memory 1Gi): 1 node x 3 + 2 nodes x 2; of 6 Ready and "
-        "schedulable, 1 outside the nodeSelector, 1 tainted dedicated, 1 short of cpu",
+        "schedulable, 1 outside the nodeSelector (disk=ssd), 1 tainted dedicated, 1 short of cpu",
         "ResourceQuota budget allows 5: 16 of requests.cpu left / 3",
     ]
     assert cluster.room(wanted) == 5

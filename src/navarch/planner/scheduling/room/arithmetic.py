@@ -1,7 +1,10 @@
 """Puts the count of a cluster's room into words, for `navarch explain`."""
 
+import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import accumulate
+from operator import and_
 
 from navarch.api.capacity.summary import Coarsening
 from navarch.errors import NavarchError
@@ -30,6 +33,45 @@ def describe_room(room: ClusterRoom, needs: Needs, assumed: Pods, released: Pods
         return [f"it can run no such pod: {error}"]
 
 
+def lasting_obstacle(rooms: Iterable[ClusterRoom], pod: PodNeeds) -> str:
+    """Why no node of these clusters would take the pod even if it were empty. Empty if one would.
+
+    It does not change as pods come and go, so it can be part of a condition.
+    """
+    obstacles = (
+        "no node is Ready and schedulable",
+        f"no node matches its {_selector(pod)}",
+        "no node matches its node affinity",
+        "every node that it selects has a taint that it does not tolerate",
+        f"no node that it may run on offers {_size(pod)}",
+    )
+    furthest = -1
+    for room in rooms:
+        if (furthest := max(furthest, _tests_passed(room, pod))) >= len(obstacles):
+            break
+    return obstacles[furthest] if 0 <= furthest < len(obstacles) else ""
+
+
+def _tests_passed(room: ClusterRoom, given: PodNeeds) -> int:
+    """How many of the tests of `lasting_obstacle` the best node passes. All of them, if that is not known."""
+    try:
+        pod, nodes = room.admitted(given), room.nodes
+        if not (labels := nodes.labels) or not nodes.allocatable or (room.summary and room.summary.coarsened):
+            return sys.maxsize
+        claim = pod.claim
+        sets = labels.everything, labels.selected(claim), labels.affine(claim), labels.tolerated(claim)
+        if (passed := sum(map(bool, accumulate(sets, and_)))) < len(sets):
+            return passed
+        return sys.maxsize if Nodes(nodes.allocatable(), labels).count([PodGroup(pod)]) else passed
+    except NavarchError:
+        return sys.maxsize
+
+
+def _size(pod: PodNeeds) -> str:
+    request = write_amounts(dict(pod.request)).items()
+    return ", ".join(f"{name} {amount}" for name, amount in request) or "no request"
+
+
 def _steps(room: ClusterRoom, fit: Fit, assumed: Pods, released: Pods) -> Iterator[str]:
     if count := sum(assumed.values()):
         yield f"room is set aside for up to {_some(count, 'pod')} placed there and not yet started"
@@ -51,8 +93,7 @@ def _steps(room: ClusterRoom, fit: Fit, assumed: Pods, released: Pods) -> Iterat
 
 
 def _describe_group(nodes: Nodes, group: PodGroup) -> str:
-    request = write_amounts(dict(group.pod.request)).items()
-    size = ", ".join(f"{name} {amount}" for name, amount in request) or "no request"
+    size = _size(group.pod)
     subject = f"{group.component} needs {group.size}, and " if group.component else ""
     fits = nodes.fits(group.pod)
     if nodes.labels is None:
@@ -75,7 +116,8 @@ def _why_not(nodes: Nodes, labels: NodeLabels, pod: PodNeeds) -> Iterator[str]:
     left = labels.everything
     omitted = name_some([key.removeprefix(".") for key in labels.omitted(pod.claim)])
     unknown = f" (the summary is too large to hold {omitted})" if omitted else ""
-    for test, passed in ("nodeSelector", labels.selected(pod.claim)), ("affinity", labels.affine(pod.claim)):
+    tests = (_selector(pod), labels.selected(pod.claim)), ("affinity", labels.affine(pod.claim))
+    for test, passed in tests:
         if failed := left & ~passed:
             yield f"{failed.bit_count()} outside the {test}{unknown}"
         left &= passed
@@ -89,6 +131,10 @@ def _why_not(nodes: Nodes, labels: NodeLabels, pod: PodNeeds) -> Iterator[str]:
                 short[name] += 1
                 break
     yield from (f"{count} short of {name}" for name, count in sorted(short.items()))
+
+
+def _selector(pod: PodNeeds) -> str:
+    return f"nodeSelector ({name_some([f'{key}={value}' for key, value in pod.claim.selector])})"
 
 
 def _some(count: int, noun: str) -> str:

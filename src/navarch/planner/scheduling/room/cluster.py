@@ -101,7 +101,7 @@ class ClusterRoom:
 
     def fit(self, needs: Needs, assumed: Pods, released: Pods) -> Fit:
         """Raises NavarchError if the member would refuse the pods, or its summary cannot be read."""
-        groups = [group._replace(pod=self._admitted(group.pod)) for group in needs.groups]
+        groups = [group._replace(pod=self.admitted(group.pod)) for group in needs.groups]
         load, released = self._with(assumed), self._all_admitted(released)
         rooms: list[QuotaRoom] = []
         for namespace in sorted({group.pod.namespace for group in groups}):
@@ -147,7 +147,8 @@ class ClusterRoom:
                 return True
         return False
 
-    def _admitted(self, pod: PodNeeds) -> PodNeeds:
+    def admitted(self, pod: PodNeeds) -> PodNeeds:
+        """The pod as the member's scheduler would see it. Raises NavarchError if it would be refused."""
         limits, runtime = self._limits_of(pod.namespace), None
         if self.summary and not pod.priority_class and any(quota.scopes for quota in limits.quotas):
             pod = replace(pod, priority_class=_admission(self.summary.admission).default_priority_class)
@@ -161,7 +162,7 @@ class ClusterRoom:
         found: dict[PodNeeds, int] = {}
         for given, count in list(pods.items()):
             with suppress(NavarchError):  # A pod that is refused takes no room.
-                pod = self._admitted(given)
+                pod = self.admitted(given)
                 found[pod] = found.get(pod, 0) + count
         return {pod: count for pod, count in found.items() if count > 0}
 
