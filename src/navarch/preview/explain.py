@@ -354,7 +354,11 @@ def _verdicts(inputs: Inputs, decision: Decision) -> list[PolicyVerdict]:
     holder = policy_name(policy_match.policy) if policy_match.policy else ""
     detail = _LAZY if policy_match.awaiting_activation else ""
     if priority := decision.binding and decision.binding.spec.schedule_priority:
-        detail += f"; the PriorityClass {priority.priority_class_name} ranks it at {priority.priority}"
+        name = priority.priority_class_name
+        if inputs.priority_classes.get(name) is not None:
+            detail += f"; the PriorityClass {name} ranks it at {priority.priority}"
+        elif decision.binding and decision.binding.spec.clusters:  # The class is missing, or cannot be read.
+            detail += f"; its last known priority is {priority.priority}"
     found = [
         PolicyVerdict(policy=name, verdict=text + (detail if name == holder else ""), claims=name == holder)
         for name, text in policy_match.verdicts.items()
