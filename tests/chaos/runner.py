@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
-from tests.chaos import charts, checks, manifests, releases
+from tests.chaos import charts, checks, manifests, releases, services
 from tests.chaos.administrator import Administrator
 from tests.chaos.faults import FAULTS, cordoned_node
 from tests.chaos.model import MEMBERS, World
@@ -22,6 +22,7 @@ MAX_FAULTS_AT_ONCE = 3
 STEP_SECONDS = 0.3
 _STEPS_SHOWN = 40
 _TIDY_SECONDS = 2
+_UNPACED = charts.ChartEdit, charts.ChartDrift, services.Backends
 _STALLED_MOVE_SECONDS = 8
 """Well beyond the time for which the hub delays any removal, to see what else changes with it."""
 
@@ -45,7 +46,7 @@ class Runner:
         self._room = threading.Semaphore(MAX_FAULTS_AT_ONCE)
         self._victims = defaultdict(threading.Lock)
         self._pending, self._tidied = [], 0
-        self._upgrade = releases.Upgrade()
+        self._upgrade, self._backends = releases.Upgrade(), services.Backends()
         self._charts, self._servers = {}, ExitStack()
         self._repository = self._servers.enter_context(http_repository(*charts.VERSIONS)).url
 
@@ -68,6 +69,8 @@ class Runner:
         self._edit_charts(self.script.charts.start)
         rig.hub.create(namespace_named(releases.NAMESPACE))
         releases.install(rig.hub)
+        rig.hub.create(namespace_named(services.NAMESPACE))
+        services.declare(rig.hub, self._backends)
         self.settle()
         self.forget_the_past()
 
@@ -78,7 +81,7 @@ class Runner:
                 self._finish()
             for step in round_.steps:
                 self.take(step)
-                time.sleep(0 if isinstance(step, charts.ChartEdit | charts.ChartDrift) else STEP_SECONDS)
+                time.sleep(0 if isinstance(step, _UNPACED) else STEP_SECONDS)
             self._finish()
             healed = time.monotonic()
             self.settle()
@@ -119,6 +122,11 @@ class Runner:
                 self.changes["release upgrade"] += 1
                 self._upgrade = step
                 self._submit(releases.ON_HUB, releases.upgrade, self.rig.hub, step)
+            case services.Backends():
+                self._step(step)
+                self.changes["shared Service"] += 1
+                self._backends = step
+                self._submit(services.ON_HUB, services.declare, self.rig.hub, step)
             case Order():
                 self._step(step)
                 self.changes["order"] += 1
@@ -237,6 +245,7 @@ class Runner:
         yield from checks.in_the_hubs_records(self.rig.hub, self.world, held)
         yield from charts.problems(self.rig, self._charts)
         yield from releases.problems(self.rig, self._upgrade, self.watcher.release.approved)
+        yield from services.problems(self.rig, self._backends)
         self.watcher.catch_up()
         if exited := [name for name in self.rig.programs if not self.rig.pid(name)]:
             raise self._violation(f"{', '.join(exited)} exited")

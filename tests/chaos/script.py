@@ -24,6 +24,7 @@ from tests.chaos.model import (
     World,
 )
 from tests.chaos.releases import ReleaseScript, Upgrade
+from tests.chaos.services import Backends, ServiceScript
 
 FAULTS_PER_ROUND = 25
 ROUNDS_PER_RESTORE = 3
@@ -160,7 +161,7 @@ class StalledMove:
 class Round:
     opening: list[Restore | StalledMove | Edit]
     """Made on the settled fleet, since what these lead to depends on what the members hold."""
-    steps: list[Fault | Edit | Drift | Order | ChartEdit | ChartDrift | Upgrade]
+    steps: list[Fault | Edit | Drift | Order | ChartEdit | ChartDrift | Upgrade | Backends]
 
 
 class Script:
@@ -171,6 +172,7 @@ class Script:
         self._odds = [odds for odds in ODDS if not (brief and odds.fault in ("strand", "fail over"))]
         self._brief, self._spared = brief, set()
         self.charts, self._whole_release = ChartScript(seed), ReleaseScript(seed)
+        self._shared_service = ServiceScript(seed)
         self._world = self.start = self._first_world()
         sizes = (min(FAULTS_PER_ROUND, faults - done) for done in range(0, faults, FAULTS_PER_ROUND))
         self.rounds = [self._round(number, size) for number, size in enumerate(sizes)]
@@ -207,6 +209,7 @@ class Script:
         steps = []
         for fault in faults:
             steps += fault, self._change(), self._change(), self.charts.step(), *self._whole_release.steps()
+            steps += self._shared_service.steps()
         return Round(opening, steps)
 
     def _restore(self):

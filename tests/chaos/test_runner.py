@@ -7,14 +7,15 @@ from dataclasses import replace
 
 import pytest
 
-from tests.chaos import manifests
+from tests.chaos import manifests, services
 from tests.chaos.administrator import awaiting_replacement, bindings
 from tests.chaos.manifests import vandalism
-from tests.chaos.model import CLAIM, EDITION, MEMBERS, PUSH, Place
+from tests.chaos.model import CLAIM, EDITION, MEMBERS, PULL, PUSH, Place
 from tests.chaos.rig import rigged
 from tests.chaos.runner import Runner, ViolationError
 from tests.chaos.script import Script
 from tests.support.manifests import annotated, labelled, resource
+from tests.support.shared_services import endpoint_slice, relayed_slices
 from tests.support.waits import eventually
 
 SEED, FAULTS = 237, 12
@@ -110,6 +111,13 @@ def test_the_deletion_of_a_wanted_copy_is_caught_though_it_is_repaired(runner):
     report = is_caught(runner, f"a wanted copy was deleted: {place}")
     assert f"steps of seed {SEED}" in report
     assert f"FAILED: a wanted copy was deleted: {place}" in (runner.rig.folder / "logs/steps.log").read_text()
+
+
+def test_a_consumer_that_loses_its_last_endpoints_is_caught_though_they_come_back(runner):
+    servers = (runner.rig.servers[name] for name in (PUSH, PULL))
+    consumer, found = next((it, found) for it in servers for found in relayed_slices(it, services.NAMESPACE))
+    consumer.delete(endpoint_slice(services.NAMESPACE, name=found["metadata"]["name"]))
+    is_caught(runner, "a consumer lost its last endpoints while they were ready")
 
 
 def test_a_copy_that_goes_back_to_an_older_form_is_caught(runner):

@@ -9,9 +9,10 @@ from contextlib import contextmanager, suppress
 
 import urllib3
 
-from tests.chaos import charts, releases
+from tests.chaos import charts, releases, services
 from tests.chaos.invariants import Judge, edition_of, ready_pods
 from tests.chaos.model import CLAIM, KINDS, Place
+from tests.support.shared_services import ready_addresses
 from tests.support.waits import eventually
 
 _JUDGED_KINDS = {*KINDS, "Pod"}
@@ -26,6 +27,7 @@ class Watcher:
         self._judge, self._lock = Judge(world), threading.Lock()
         self._places = {}
         self.charts, self.release = charts.ChartJudge(), releases.ReleaseJudge()
+        self.service = services.ServiceJudge()
         """To be used, like the judge, only while that is held."""
         self._revision = rig.store.tick()
         threading.Thread(target=self._follow, daemon=True).start()
@@ -61,6 +63,8 @@ class Watcher:
             self._read_chart_change(change)
         elif f"/{releases.NAMESPACE}/" in change.key and not change.key.startswith("/hub/"):
             self._read_release_change(change)
+        elif f"/endpointslices/{services.NAMESPACE}/" in change.key and not change.key.startswith("/hub/"):
+            self._read_slice_change(change)
         elif change.value is None:
             if place := self._places.pop(change.key, None):
                 self._see(place, None)
@@ -85,6 +89,13 @@ class Watcher:
             with self.judge():
                 new = change.value and json.loads(change.value)
                 self.violations += self.release.see(Place(server, kind, name), new)
+
+    def _read_slice_change(self, change):
+        _, server, *_, name = change.key.split("/")
+        place, new = Place(server, "EndpointSlice", name), change.value and json.loads(change.value)
+        self._note(f"  saw {place}: {sorted(ready_addresses([new])) if new else 'nothing'}")
+        with self.judge() as judge:
+            self.violations += self.service.see(place, new, is_hub_held=judge.is_hub_held)
 
     def _may_matter(self, key):
         folders = ("clusters",) if key.startswith("/hub/") else (self._namespace, "persistentvolumes")
