@@ -7,11 +7,13 @@ import msgspec
 from navarch.api.delivery import Action, Intent
 from navarch.api.hub_effects import API_SERVICE
 from navarch.api.kinds.envelopes import DATA_SECRET_TYPE
+from navarch.api.model import load
 from navarch.api.problems import ProblemReason
-from navarch.api.served import CUSTOM_TRANSFORM
+from navarch.api.served import CUSTOM_TRANSFORM, WEBHOOK_CONFIGURATION
 from navarch.errors import NavarchError
 from navarch.objects.identity import EVERY_KIND, NAMESPACE, Key, Obj
 from navarch.objects.rbac import ROLE, role_of
+from navarch.planner.status.problems.webhooks import webhook_problems
 from navarch.preview.changes import Comparison, Remark, final_intent
 from navarch.preview.diffs import without_marks
 from navarch.simulator.apiserver import housekeeping
@@ -39,6 +41,9 @@ async def _policy_remarks(simulation: Simulation, key: Key, policy: Obj) -> list
     state = simulation.state
     if key.group_kind == CUSTOM_TRANSFORM.group_kind:
         return [Remark(message, key) for message in await _transform_faults(simulation, policy)]
+    if key.group_kind == WEBHOOK_CONFIGURATION.group_kind:
+        found = webhook_problems(load(WEBHOOK_CONFIGURATION.model, policy), state.reviewer)
+        return [Remark(problem.message, key) for problem in found]
     if (problems := state.reviewer.problems(key)) is None:
         await simulation.settle()
         problems = state.reviewer.problems(key) or ()
@@ -107,6 +112,15 @@ def order_remarks(
 
 def _content(intent: Intent) -> Obj:
     return without_marks(msgspec.json.decode(intent.manifest))
+
+
+def count_remarks(before: Mapping[Key, Outcome], after: Mapping[Key, Outcome]) -> Iterator[Remark]:
+    """A kind that loses its script or webhook may lose its replica count, and so its shares."""
+    for key, new in after.items():
+        had = [copy.replicas for copy in before.get(key, Outcome()).copies.values()]
+        sent = [copy for copy in new.copies.values() if copy.intent.action is Action.APPLY]
+        if sent and any(had) and all(copy.replicas is None for copy in sent):
+            yield Remark("its replicas are no longer counted or divided, so each copy is all of it", key)
 
 
 def role_remarks(comparison: Comparison, simulation: Simulation) -> Iterator[Remark]:

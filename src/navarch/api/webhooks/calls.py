@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from navarch.api.model import Metadata
 from navarch.api.webhooks.configuration import WebhookClientConfig, WebhookConfiguration, WebhookRule
 from navarch.errors import NavarchError
 from navarch.objects.digests import digest
@@ -54,11 +55,16 @@ def refs_of(configurations: Iterable[WebhookConfiguration]) -> list[WebhookRef]:
             name=name,
             rules=webhook.rule_list,
             target="" if webhook.client_config == WebhookClientConfig() else digest(webhook.client_config),
-            edition=configuration.metadata.resource_version,
+            edition=_edition(configuration.metadata),
         )
         for configuration in configurations
         for name, webhook in configuration.by_name().items()
     ]
+
+
+def _edition(metadata: Metadata) -> str:
+    """Not the resourceVersion, which the hub's own status writes change."""
+    return digest((metadata.uid, metadata.generation, metadata.annotations))
 
 
 class WebhookArguments(Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):

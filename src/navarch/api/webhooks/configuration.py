@@ -7,6 +7,7 @@ from msgspec import Meta, field
 from navarch.api import fields
 from navarch.api.helm import HELM_CHART
 from navarch.api.model import Metadata, Model, Rule
+from navarch.api.problems import PolicyStatus
 from navarch.objects.built_in import is_built_in
 from navarch.objects.identity import SECRET, GroupKind
 
@@ -157,6 +158,8 @@ class WebhookConfiguration(Model, frozen=True, kw_only=True):
         fields.checked("self.all(a, self.exists_one(b, a.name == b.name))", "a name is used twice"),
     ]
     """Webhooks, each with its rules."""
+    status: PolicyStatus = PolicyStatus()
+    """Problems of the rules, such as a kind that the hub does not serve."""
 
     def by_name(self) -> dict[str, Webhook]:
         """The webhooks by their full names, which decide their precedence."""
