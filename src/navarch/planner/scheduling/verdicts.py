@@ -126,7 +126,8 @@ class Verdicts(Mapping[str, tuple[str, ...]]):
         share = self.outcome.passed_over.get(name)
         if share is None:
             groups = self._groups(name)
-            return f"it fits, but spreadConstraints are met by clusters that rank higher ({groups})"
+            own = f" (it has {groups})" if groups else ""
+            return f"it fits, but spreadConstraints are met by clusters that rank higher{own}"
         if share.basis:
             return str(share)
         return f"it has room for {problem.room([name])[name]} replicas, but is not needed"
@@ -136,4 +137,5 @@ class Verdicts(Mapping[str, tuple[str, ...]]):
         return "; ".join(
             f"{subject(constraint)} {', '.join(groups_of(constraint, cluster))}"
             for constraint in self.problem.demand.placement.spread_constraints
+            if subject(constraint) != "cluster"
         )

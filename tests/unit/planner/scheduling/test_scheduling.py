@@ -171,7 +171,7 @@ VERDICTS = {
     "a settled share": (place(ABC, weighted(a=2, b=1), 6, {"a": 4, "b": 2}), "4 of 6, by a weight of 2 in 3"),
     "no weight": (place(ABC, weighted(b=1), 6), "no entry of staticWeightList"),
     "a newcomer": (place(ABC, EQUAL, 6, {"b": 6}), "the replicas are all placed"),
-    "the spread": (place(WORLD, spread(rack=(1, 1)), 1), "rank higher (label rack 1)"),
+    "the spread": (place(WORLD, spread(rack=(1, 1)), 1), "rank higher (it has label rack 1)"),
     "a failed term": (place(CORDONED, TWO_TERMS, 1), "affinity first, which failed"),
     "a kept copy": (place(ABC, NOWHERE, 1, {"a": 1}), "scheduling failed: no cluster matches"),
 }
