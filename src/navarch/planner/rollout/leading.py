@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from navarch.api.delivery import Action
 from navarch.api.kinds.bindings import Dependency
 from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.rollouts import ABSENT, PinnedTemplate, Rollout, RolloutPolicy, RolloutStatus
@@ -76,6 +77,8 @@ class Leading(ByRevision):
             self.wake_at = last_chance(rollout, self._inputs.now)
         else:
             rollout, self.wake_at = waves.advance(rollout, self._context.blaming(culprits), healthy)
+        if rollout.phase == "RolledBack" and rollout.stable == ABSENT:
+            rollout = waves.withdrawn(rollout, self.rollout, filter(self._may_be_adopted, before))
         self._set_rollout(history.with_outcome(pins.pruned(rollout, self._is_used)))
         proven = {name: is_healthy and before[name] == rollout.target for name, is_healthy in healthy.items()}
         self.status = waves.status_of(rollout, self._policy, stages, proven)
@@ -91,6 +94,11 @@ class Leading(ByRevision):
         if not target.hold and target.replicas == 0 and revision.replicas:
             return None  # With no pods, a bad revision looks as healthy as a good one.
         return super()._health(target, copy)
+
+    def _may_be_adopted(self, cluster: str) -> bool:
+        """Whether the cluster has yet to say if the hub made its copy. Only the report of an apply does."""
+        report = self._inputs.reports.get(cluster)
+        return self._settings[cluster].handling.adopt and not (report and report.action is Action.APPLY)
 
     def _changes_only_dependencies(self, rollout: Rollout) -> bool:
         good = self._inputs.revisions.get(rollout.stable)

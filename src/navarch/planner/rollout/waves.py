@@ -1,6 +1,6 @@
 """Advances a staged rollout, as a state machine over revision names and health."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as amend
 from datetime import datetime, timedelta
@@ -112,6 +112,13 @@ def assign_new_clusters(rollout: Rollout, context: RolloutContext, clusters: Seq
     have = revision_by_cluster(rollout)
     fallback = rollout.stable or rollout.target
     return _assign(rollout, {c: have.get(c, rollout.target if c in ahead else fallback) for c in clusters})
+
+
+def withdrawn(rollout: Rollout, before: Rollout, waiting: Iterable[str]) -> Rollout:
+    """A rollback to no copy at all, in which the `waiting` clusters still have their revision."""
+    have = revision_by_cluster(before)
+    wanted = dict.fromkeys(have, ABSENT) | {name: have[name] for name in waiting}
+    return _assign(replace(rollout, revisions=before.revisions), wanted)
 
 
 def complete(rollout: Rollout) -> Rollout:
