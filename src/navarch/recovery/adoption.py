@@ -14,8 +14,8 @@ from navarch.api.kinds.propagation import PropagationPolicy
 from navarch.errors import NavarchError
 from navarch.hub.cache.sources import claims_on
 from navarch.interpreters.interpreter import Interpreter, Share, run_interpreter
-from navarch.kube import Catalog, Client, KubeError
-from navarch.kube.resources import NAMESPACES
+from navarch.kube import Catalog, Client, KubeError, Resource
+from navarch.kube.resources import NAMESPACES, SECRETS
 from navarch.kube.runtime.queue import gather_bounded
 from navarch.member.contents import is_container
 from navarch.member.ownership import manager_name
@@ -109,12 +109,19 @@ async def adopt(hub: Client, adoption: Adoption) -> dict[Key, str]:
     """Creates the objects, each template before its policy. Returns why the hub refused any."""
     refusals: dict[Key, str] = {}
 
+    def served_as(obj: Obj) -> Resource:
+        resource = adoption.catalog.find(obj["apiVersion"], obj["kind"])
+        assert resource, "the simulation served it"
+        return resource
+
     async def create(key: Key) -> None:
+        objects, is_chart = adoption.objects[key], key.group_kind == HELM_CHART
         try:
-            for obj in adoption.objects[key]:
-                resource = adoption.catalog.find(obj["apiVersion"], obj["kind"])
-                assert resource, "the simulation served it"
-                await hub.create(resource, obj)
+            for obj in (obj for obj in objects if is_chart and Key.of(obj) == key):
+                await hub.create(served_as(obj), obj, dry_run=True)  # Or its Secret would be left behind.
+            for obj in objects:
+                if not (is_chart and await _has_secret(hub, obj)):
+                    await hub.create(served_as(obj), obj)
         except KubeError as error:
             # The server's words can quote a Secret's values.
             is_secret = Key.of(obj).group_kind == SECRET
@@ -124,6 +131,13 @@ async def adopt(hub: Client, adoption: Adoption) -> dict[Key, str]:
         batch = (key for key in adoption.objects if is_container(key) is containers)
         await gather_bounded(create, batch, MAX_CONCURRENT)
     return refusals
+
+
+async def _has_secret(hub: Client, obj: Obj) -> bool:
+    """Whether the object is a Secret that an earlier try has created."""
+    key = Key.of(obj)
+    live = await hub.get(SECRETS, key.name, key.namespace) if key.group_kind == SECRET else None
+    return live is not None and live.get("data") == obj["data"]
 
 
 def template_from(copies: Mapping[str, Obj], interpreter: Interpreter, manager: str, *, divided: bool) -> Obj:

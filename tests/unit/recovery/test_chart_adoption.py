@@ -1,5 +1,9 @@
 """The HelmChart that is made of an orphan's release."""
 
+import asyncio
+
+import pytest
+
 from navarch.api.helm import HELM_CHART, HelmReleaseSpec
 from navarch.api.helm_charts import Pin
 from navarch.api.model import load
@@ -7,8 +11,10 @@ from navarch.objects.identity import Key
 from navarch.planner.model.charts import ChartInputs, SecretValues
 from navarch.planner.overrides.charts import describe_release
 from navarch.planner.status.charts import own_source
-from navarch.recovery.adoption import policy_for
+from navarch.recovery.adoption import Adoption, adopt, policy_for
 from navarch.recovery.charts import chart_from
+from navarch.simulator.apiserver.catalogs import default_catalog
+from navarch.simulator.apiserver.overlay import Overlay
 
 KEY = Key(*HELM_CHART, "add-ons", "paint")
 DEPLOYED = HelmReleaseSpec(
@@ -39,3 +45,18 @@ def test_a_cluster_policy_places_it():
     policy = policy_for(chart_from(KEY, DEPLOYED)[-1], "adopted", ["a"], {})
     assert (policy["kind"], policy["metadata"]) == ("ClusterPropagationPolicy", {"name": "adopted"})
     assert policy["spec"]["resourceSelectors"][0]["namespace"] == "add-ons"
+
+
+@pytest.mark.parametrize("is_equal", [True, False])
+def test_a_retry_accepts_the_secret_only_if_it_is_equal(is_equal):
+    hub, (secret, chart) = Overlay(default_catalog()), chart_from(KEY, DEPLOYED)
+    hub.put(secret if is_equal else secret | {"data": {"values.yaml": "e30="}})
+    refusals = asyncio.run(adopt(hub, Adoption(hub.catalog, {KEY: [secret, chart]})))
+    assert (not refusals, hub.peek(KEY) is not None) == (is_equal, is_equal)
+
+
+def test_a_chart_that_is_refused_leaves_no_secret():
+    hub, (secret, chart) = Overlay(default_catalog()), chart_from(KEY, DEPLOYED)
+    hub.put(chart)
+    refusals = asyncio.run(adopt(hub, Adoption(hub.catalog, {KEY: [secret, chart]})))
+    assert (list(refusals), hub.peek(Key.of(secret))) == ([KEY], None)
