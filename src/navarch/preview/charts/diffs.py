@@ -193,6 +193,9 @@ class ChartDiffs:
         cluster = state.fleet.candidates[change.cluster].cluster
         hidden = await self._renderer.secret_words(new, cluster, upgrade=upgrade)
         message = without_words(refusal.message, hidden)
+        if not refusal.is_certain:
+            self._remark(change, message)
+            return change
         return replace(change, waits=message, refused=True, invalid=refusal.is_invalid)
 
     async def _existing(self, change: Change, new: HelmRelease) -> ExistingRelease:

@@ -32,6 +32,8 @@ class Refusal(NamedTuple):
     message: str
     is_invalid: bool = True
     """False if the chart is sound, and something on the member is in its way."""
+    is_certain: bool = True
+    """False if what is in its way may leave with the release of an earlier targetNamespace."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +54,8 @@ class ReleaseCheck:
         defined = {defined_kind(crd) for crd in crds if isinstance(crd.get("spec"), dict)}
         templated = (found for found in changed if "/templates/" in found.source)
         tried = [found for found in templated if Key.of(found.manifest).group_kind not in defined]
-        return next(filter(None, await gather_bounded(self._refusal, tried, _MAX_AT_ONCE)), None)
+        refusals = filter(None, await gather_bounded(self._refusal, tried, _MAX_AT_ONCE))
+        return max(refusals, key=lambda refusal: refusal.is_certain, default=None)
 
     async def _refusal(self, output: Output) -> Refusal | None:
         obj, release = output.manifest, self.release
@@ -73,8 +76,13 @@ class ReleaseCheck:
         try:
             await (self._update(resource, obj) if live else self._create(resource, obj))
         except ApiError as error:
-            if lacks_right(error) or error.code > HTTPStatus.INTERNAL_SERVER_ERROR:
+            if lacks_right(error) or is_servers_trouble(error):
                 raise
+            if self.former and is_allocated(error):
+                message = (
+                    f"the member may refuse {key}, unless the old release frees what it asks for: {error}"
+                )
+                return Refusal(message, is_invalid=False, is_certain=False)
             # A pod's account or class may be yet to come, with this very release.
             if error.code in _INVALID or key.kind != "Pod":
                 return Refusal(f"the member would refuse {key}: {describe(key, error)}")
@@ -86,7 +94,7 @@ class ReleaseCheck:
         await self.release.client.call("PATCH", path, apply_body(obj), query=query, media=media)
 
     async def _create(self, resource: Resource, obj: Obj) -> None:
-        """A dry run needs a namespace that exists. In another one, only validation says anything."""
+        """A dry run needs a namespace that exists. In another one, only the API's own validation counts."""
         try:
             await self._post(resource, obj)
         except NotFoundError:
@@ -95,7 +103,7 @@ class ReleaseCheck:
                     resource, obj | {"metadata": obj["metadata"] | {"namespace": _STAND_IN_NAMESPACE}}
                 )
             except ApiError as error:
-                if error.code in _INVALID or lacks_right(error):
+                if names_fields(error) or lacks_right(error):
                     raise
 
     async def _post(self, resource: Resource, obj: Obj) -> None:
@@ -103,3 +111,21 @@ class ReleaseCheck:
             await self.release.client.call(
                 "POST", resource.path(Key.of(obj).namespace), apply_body(obj), query=_OPTIONS
             )
+
+
+def is_servers_trouble(error: ApiError) -> bool:
+    """Whether the error says nothing of the object. An apply that does not fit its schema gets a 500 too."""
+    is_busy = error.code == HTTPStatus.TOO_MANY_REQUESTS
+    return is_busy or (
+        error.code >= HTTPStatus.INTERNAL_SERVER_ERROR and "typed patch object" not in str(error)
+    )
+
+
+def names_fields(error: ApiError) -> bool:
+    """Whether validation refused the object. A policy's denial has the same codes, but names no field."""
+    return error.code in _INVALID and any(cause.get("field") for cause in error.causes)
+
+
+def is_allocated(error: ApiError) -> bool:
+    """Whether all that is wrong is a port or an address that another Service has."""
+    return bool(error.causes) and all("already allocated" in it.get("message", "") for it in error.causes)
