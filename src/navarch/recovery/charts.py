@@ -16,10 +16,10 @@ from navarch.interpreters.volumes import is_storage, may_own_claims
 from navarch.kube.resources import SECRETS
 from navarch.member.failures import ConflictingObjectError, ForeignOwnerError
 from navarch.member.helm import steps
-from navarch.member.helm.commands import HelmCommands, known_objects, masked
+from navarch.member.helm.commands import HelmCommands, masked
 from navarch.member.helm.disposal import Disposal
 from navarch.member.helm.history import StoredRelease
-from navarch.member.helm.records import Records, current_record
+from navarch.member.helm.records import Records, current_record, known_objects
 from navarch.member.helm.removal import finish_removal
 from navarch.member.ownership import owner_of
 from navarch.objects.identity import Key, Obj, clone

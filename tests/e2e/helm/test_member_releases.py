@@ -255,6 +255,10 @@ def test_crds_that_exist_are_replaced_only_on_request(syncer, member, namespace)
             syncer.apply(namespace, archive=chart_archive("2.0.0", group=group), replaceCRDs=True, force=True)
         )
         assert member.get(crd)["metadata"]["annotations"] == {"chart": "2.0.0"}
+        newest = {"archive": chart_archive("3.0.0", group=group, files={"templates/password.yaml": ""})}
+        syncer.apply(namespace, **newest, replaceCRDs=True, drop={"objects": 0})
+        syncer.failed(key, "waiting for the deletion brake")
+        assert member.get(crd)["metadata"]["annotations"] == {"chart": "2.0.0"}
     becomes(lambda: member.serves(f"{group}/v1", "Palette"), False)
     syncer.withdraw(key)  # Helm alone cannot, now that the Palette's kind is gone.
     assert (revisions(member, namespace), member.get(config_map(namespace, "paint"))) == ({}, None)
@@ -311,3 +315,45 @@ def test_what_is_slipped_into_helms_secret_is_neither_created_nor_run(syncer, me
     syncer.report(key, lambda report: report.drift == ("revision 1 of the release",))
     syncer.withdraw(key)
     assert member.get(added) is None
+
+
+def test_the_brake_holds_for_a_release_that_was_never_deployed(syncer, member, namespace):
+    stray, invalid = config_map(namespace, "stray"), resource("v1", "Service", "bad", spec={"type": "Wrong"})
+    syncer.failed(key := syncer.apply(namespace, values={"extra": [stray, invalid]}), "Wrong")
+    syncer.apply(namespace, targetNamespace=f"{namespace}-new", drop={"objects": 0})
+    assert syncer.failed(key, "waiting for the deletion brake").drop.objects == 4
+    syncer.apply(namespace, drop={"objects": 0}, atomic=True)
+    assert syncer.report(key, lambda report: report.drop and report.drop.objects == 1)
+    assert member.get(stray)
+    assert not any(b"brake" in b64decode(record["data"]["state"]) for record in records(member, namespace))
+    syncer.applied(syncer.apply(namespace, drop={"objects": 1}))
+    assert member.get(stray) is None
+    syncer.withdraw(key)
+
+
+def test_a_release_that_the_brake_keeps_gives_up_what_the_new_one_needs(syncer, member, namespace):
+    kind, new = ("rbac.authorization.k8s.io/v1", "ClusterRole"), f"{namespace}-new"
+    shared, own = resource(*kind, namespace), resource(*kind, f"{namespace}-own")
+    syncer.applied(key := syncer.apply(namespace, values={"extra": [shared, own]}))
+    keep = {"objects": 0, "keep": True}
+    syncer.applied(syncer.apply(namespace, targetNamespace=new, values={"extra": [shared]}, drop=keep))
+    homes = [
+        member.get(it)["metadata"]["annotations"]["meta.helm.sh/release-namespace"] for it in (shared, own)
+    ]
+    assert (homes, revisions(member, namespace)) == ([new, namespace], {1: "deployed"})
+    syncer.withdraw(key)
+    member.delete(own)
+
+
+def test_an_error_hides_what_was_looked_up_and_shows_a_refused_crd(syncer, member, namespace):
+    member.create(namespace_named(namespace), secret(namespace, "vault", {"pin": "hunter2"}))
+    pin = '(lookup "v1" "Secret" .Release.Namespace "vault").data.pin | b64dec | upper'
+    files = {"templates/pin.yaml": f'{{{{ fail (printf "%s is short" ({pin})) }}}}'}
+    key = syncer.apply(namespace, archive=chart_archive(files=files))
+    assert syncer.failed(key, "is short").error.endswith("): *** is short")
+    crd = palette_crd(f"{namespace}.example.com")
+    crd["spec"]["scope"] = "Wrong"
+    archive = chart_archive(files={"crds/palette.yaml": json.dumps(crd)})
+    syncer.apply(namespace, archive=archive, values={"pin": "hunter2"}, secretValues=["/pin"])
+    syncer.failed(key, 'spec.scope: Unsupported value: "Wrong"')
+    syncer.withdraw(key)

@@ -2,7 +2,15 @@
 
 import pytest
 
-from navarch.interpreters.chart_secrets import shared_part, with_stand_ins, without_words, words_in
+from navarch.api.helm import HelmReleaseSpec
+from navarch.interpreters.chart_secrets import (
+    public_words,
+    shared_part,
+    with_stand_ins,
+    without_words,
+    words_in,
+)
+from tests.support.helm_charts import chart_archive
 
 AT = "execution error at (paint/templates/a.yaml:3:4):"
 HIDDEN = "Helm's message is hidden, since it depends on values from a Secret"
@@ -43,3 +51,28 @@ def test_stand_ins_do_not_depend_on_the_secret_values():
     one, other = ({"a": {"b": text, "c": "plain"}, "d": [len(text), True]} for text in ("x", "longer"))
     assert with_stand_ins(one, ["/a/b", "/d"]) == with_stand_ins(other, ["/a/b", "/d"])
     assert with_stand_ins(one, ["/a/b"])["a"]["c"] == "plain"
+
+
+UNSERVED = 'no matches for kind "Palette" in version "example.com/v1"'
+PUBLIC = {
+    "the chart's own words": (UNSERVED, UNSERVED),
+    "a plain value": ("namespace teal not found", "namespace teal not found"),
+    "what comes of a secret": ("at '/pin': 'RED' does not match", "at '/pin': *** does not match"),
+    "a secret that the chart has too": ("'red' does not match", "*** does not match"),
+    "one that was looked up": ("'brush' does not match", "*** does not match"),
+}
+
+
+@pytest.mark.parametrize(("error", "shown"), PUBLIC.values(), ids=PUBLIC)
+def test_an_error_keeps_its_public_words_when_the_stand_ins_fail_the_schema(error, shown):
+    spec = HelmReleaseSpec(
+        chart="paint",
+        version="1.0.0",
+        digest="",
+        timeout_seconds=60,
+        target_namespace="shop",
+        values={"colour": "teal", "pin": "red"},
+        secret_values=("/pin",),
+    )
+    public = public_words(chart_archive(group="example.com"), spec, "paint", ["brush"])
+    assert shared_part(error, "minLength: got 16, want 32", public) == shown

@@ -5,17 +5,25 @@ import contextlib
 import re
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
 from navarch.api.helm import HelmReleaseSpec, as_secret
 from navarch.errors import NavarchError
 from navarch.helm.program import HelmError, InMemory, run_helm
-from navarch.interpreters.chart_secrets import outlines, shared_part, with_stand_ins, without_words, words_in
+from navarch.interpreters.chart_secrets import (
+    outlines,
+    public_words,
+    shared_part,
+    with_stand_ins,
+    without_words,
+    words_in,
+)
 from navarch.interpreters.masking import Mask
 from navarch.kube import discover
 from navarch.kube.client import apply_body
-from navarch.kube.resources import NAMESPACES
+from navarch.kube.resources import CRDS, NAMESPACES
 from navarch.member.helm.disposal import Disposal
 from navarch.member.helm.history import (
     INPUTS,
@@ -27,8 +35,7 @@ from navarch.member.helm.history import (
     content_of,
     objects_in,
 )
-from navarch.member.helm.records import ReleaseState
-from navarch.member.helm.relay import Relay, kubeconfig_for, write_crd
+from navarch.member.helm.relay import Relay, kubeconfig_for, served_versions, write_crd
 from navarch.member.helm.steps import MAX_HISTORY, Step, flags_for, inputs_of
 from navarch.objects.identity import CRD, SECRET, Key, Obj
 
@@ -48,7 +55,7 @@ class HelmCommands:
     permit: asyncio.Event | None = None
     prefix: str = ""
     admit: Callable[[Sequence[Obj]], Awaitable[None]] | None = None
-    """Is given the objects of an upgrade before Helm writes any, and raises to stop it."""
+    """Is given the objects of a new revision before Helm writes any, and raises to stop it."""
 
     @property
     def release(self) -> StoredRelease:
@@ -65,8 +72,14 @@ class HelmCommands:
     ) -> str:
         """Installs or upgrades, and returns the checksum of what Helm has rendered."""
         release, is_install = self.release, step is Step.INSTALL
-        if spec.replace_crds and not spec.skip_crds:
-            await self._replace_crds(archive)
+        crds = await self._crds_to_replace(archive) if spec.replace_crds and not spec.skip_crds else []
+
+        async def admit(objects: Sequence[Obj]) -> None:
+            if self.admit:
+                await self.admit(objects)
+            for crd in crds:
+                await write_crd(release.client, crd)
+
         label = f"{INPUTS}={inputs_of(spec)}.{history[-1].number + 1 if history else 1}"
         flags = [*flags_for(step, spec, adopt=adopt), f"--labels={label}"]
         if is_install:
@@ -80,15 +93,18 @@ class HelmCommands:
             ]
             if not await self._trusted(worked[-1:]):
                 flags.remove("--rollback-on-failure")
-        output = await self._with_chart("install" if is_install else "upgrade", spec, archive, flags, history)
+        relay = self._relay(before_revision=True, admit=admit if history or crds else None)
+        verb = "install" if is_install else "upgrade"
+        output = await self._with_chart(relay, verb, spec, archive, flags, before=history)
         return checksum_of(_printed(output))
 
     async def rehearse(
         self, spec: HelmReleaseSpec, archive: bytes, former: StoredRelease, *, adopt: bool
-    ) -> None:
-        """Checks that an install would go through once the `former` release is gone, and writes nothing."""
+    ) -> tuple[Key, ...]:
+        """Checks that an install would go through without the `former` release, and returns its objects."""
         flags = "--dry-run=server", "--take-ownership"
-        output = await self._with_chart("install", spec, archive, flags, await self.release.history())
+        relay, history = self._relay(before_revision=True), await self.release.history()
+        output = await self._with_chart(relay, "install", spec, archive, flags, before=history)
         client, catalog = self.release.client, await discover(self.release.client)
         content = await asyncio.to_thread(content_of, _printed(output), self.release.namespace)
         for key in () if adopt else map(Key.of, content.objects):
@@ -96,6 +112,7 @@ class HelmCommands:
             live = resource and await client.get(resource, key.name, key.namespace)
             if live and not (former.owns(live) or self.release.owns(live)):
                 raise NavarchError(f"{Key.of(live)} exists, and is no part of the release")
+        return tuple(map(Key.of, content.objects))
 
     async def uninstall(self) -> None:
         """Runs the hooks and deletes the objects. The caller has recorded those, sweeps up, and waits.
@@ -107,7 +124,9 @@ class HelmCommands:
         for revision in history[history.index(trusted) + 1 :] if trusted else ():
             await release.delete(revision)
         try:
-            await self._helm("uninstall", "--ignore-not-found", *([] if trusted else ["--no-hooks"]))
+            await self._helm(
+                self._relay(), "uninstall", "--ignore-not-found", *([] if trusted else ["--no-hooks"])
+            )
         except HelmError:
             # Past its pre-delete hooks, Helm gives up for good on a kind that is no longer served.
             for last in (history := await release.history())[-1:]:
@@ -125,52 +144,60 @@ class HelmCommands:
                 return revision
         return None
 
-    async def _replace_crds(self, archive: bytes) -> None:
+    async def _crds_to_replace(self, archive: bytes) -> list[Obj]:
+        """Those that can wait for the brake. Helm needs a new kind or version, so its CRD is written now."""
         output = await run_helm("show", "crds", InMemory(archive), seconds=_EXTRA_SECONDS)
+        client, later = self.release.client, []
         for obj in await asyncio.to_thread(lambda: list(objects_in(output))):
-            if Key.of(obj).group_kind == CRD:
-                await write_crd(self.release.client, obj)
+            if (key := Key.of(obj)).group_kind == CRD:
+                if set(served_versions(obj)) <= set(served_versions(await client.get(CRDS, key.name))):
+                    later.append(obj)
+                else:
+                    await write_crd(client, obj)
+        return later
 
     async def _with_chart(
         self,
+        relay: Relay,
         verb: str,
         spec: HelmReleaseSpec,
         archive: bytes,
         flags: Sequence[str],
+        *,
         before: Sequence[StoredRevision],
     ) -> bytes:
-        """Its error has nothing that a template made of secret values. A dry run without them tells what."""
+        """Its error has nothing that a template made of Secrets. A dry run with other values tells what."""
         try:
-            return await self._helm(verb, *_chart(spec.values, archive), *flags)
+            return await self._helm(relay, verb, *_chart(spec.values, archive), *flags)
         except HelmError as error:
-            if not spec.secret_values:
+            if not (spec.secret_values or relay.looked_up):
                 raise
+            if relay.was_unanswered and relay.before_revision:
+                raise HelmError("the member did not answer Helm") from None
             message, release = str(error), self.release
         stand_ins, safe, other_error = with_stand_ins(spec.values, spec.secret_values), None, ""
         try:
-            output = await self._helm(verb, *_chart(stand_ins, archive), *flags, "--dry-run=server")
+            other = self._relay(before_revision=True, changes_secrets=True)
+            output = await self._helm(other, verb, *_chart(stand_ins, archive), *flags, "--dry-run=server")
             safe = await asyncio.to_thread(content_of, _printed(output), release.namespace)
         except HelmError as error:
             other_error = str(error)
+        public = await asyncio.to_thread(public_words, archive, spec, release.name, relay.looked_up)
         old = {revision.uid for revision in before}
         made = [await release.content(found) for found in await release.history() if found.uid not in old]
         if not made:
             is_storage_error = f'"{STORAGE_PREFIX}{release.name}.v' in message
-            raise HelmError(message if is_storage_error else shared_part(message, other_error))
+            raise HelmError(message if is_storage_error else shared_part(message, other_error, public))
         rendered = [*made[0].objects, *made[0].hooks]
-        known = (safe.objects, safe.hooks) if safe else outlines(rendered)
-        raise HelmError(without_words(message, words_in(rendered) - words_in(known)))
+        known = words_in((safe.objects, safe.hooks)) if safe else words_in(outlines(rendered)) | public
+        raise HelmError(without_words(message, words_in(rendered) - known))
 
-    async def _helm(self, verb: str, *arguments: str | InMemory) -> bytes:
+    def _relay(self, **options: Any) -> Relay:
+        client = self.release.client
+        return Relay(client=client, disposal=self.disposal, prefix=self.prefix, permit=self.permit, **options)
+
+    async def _helm(self, relay: Relay, verb: str, *arguments: str | InMemory) -> bytes:
         release = self.release
-        relay = Relay(
-            client=release.client,
-            disposal=self.disposal,
-            prefix=self.prefix,
-            permit=self.permit,
-            before_revision=verb == "install",
-            admit=self.admit if verb == "upgrade" else None,
-        )
         async with relay.serve() as url:
             try:
                 return await run_helm(
@@ -195,15 +222,6 @@ def _printed(output: bytes) -> Obj:
 
 def _chart(values: Obj, archive: bytes) -> tuple[str | InMemory, ...]:
     return InMemory(archive), "--values", InMemory(apply_body(values)), "--output=json"
-
-
-async def known_objects(release: StoredRelease, state: ReleaseState) -> tuple[Key, ...]:
-    """The recorded objects, and those of each revision that no later one has cleaned up after."""
-    keys = set(state.objects)
-    for revision in await release.history():
-        if revision.phase is not Phase.SUPERSEDED:
-            keys.update(map(Key.of, (await release.content(revision)).objects))
-    return tuple(sorted(keys))
 
 
 async def masked(text: str, release: StoredRelease, pointers: Iterable[str], values: Obj | None) -> str:

@@ -179,7 +179,8 @@ def objects_in(text: bytes) -> Iterator[Obj]:
 
 
 def runs_pods(obj: Obj) -> bool:
-    return bool(dig(obj, "spec", "template", "spec", "containers") or dig(obj, "spec", "jobTemplate"))
+    paths = ("containers",), ("template", "spec", "containers"), ("jobTemplate",)
+    return any(dig(obj, "spec", *path) for path in paths)
 
 
 def _revision(secret: Obj) -> StoredRevision:

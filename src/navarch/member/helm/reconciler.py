@@ -16,14 +16,14 @@ from navarch.kube import Client, ConflictError, Informer, Name
 from navarch.kube.resources import SECRETS
 from navarch.member.helm import steps
 from navarch.member.helm.claiming import ChartRequest, check_namespace, claim
-from navarch.member.helm.commands import HelmCommands, known_objects
+from navarch.member.helm.commands import HelmCommands
 from navarch.member.helm.disposal import Disposal
 from navarch.member.helm.drops import AWAITS_BRAKE, DropGate, is_allowed
 from navarch.member.helm.health import describe_failures, is_made_since, summarise
 from navarch.member.helm.history import INPUTS, Phase, StoredRelease, StoredRevision
 from navarch.member.helm.objects import ReleaseObjects
-from navarch.member.helm.records import CHART, Record, Records, current_record, release_of
-from navarch.member.helm.removal import finish_removal, pass_on_survivors
+from navarch.member.helm.records import CHART, Record, Records, current_record, known_objects, release_of
+from navarch.member.helm.removal import finish_removal, pass_on, pass_on_survivors
 from navarch.member.helm.runs import HelmRun
 from navarch.member.helm.slots import STARTING_SECONDS
 from navarch.member.helm.steps import UNINSTALL, Step
@@ -49,9 +49,10 @@ class ReleaseReconciler:
     _runs: dict[Key, HelmRun] = field(default_factory=dict)
     _refusals: dict[Key, str] = field(default_factory=dict)
     """Why a chart's last run could not start."""
-    _rehearsed: dict[Key, str] = field(default_factory=dict)
+    _rehearsed: dict[Key, tuple[str, tuple[Key, ...]]] = field(default_factory=dict)
+    """The goal of a chart's last rehearsal, and the objects that it rendered."""
     _drops: dict[Key, Drop] = field(default_factory=dict)
-    """What a chart's last upgrade was stopped from taking out of the release."""
+    """What a chart's last run was stopped from taking out of the release."""
     _charts: dict[Key, set[str]] = field(default_factory=dict)
     """For each chart, the namespaces that it has or wants a release in."""
     _watches: list[tuple[Informer[str], asyncio.Task[None]]] = field(default_factory=list)
@@ -131,7 +132,7 @@ class ReleaseReconciler:
         if run.task.done():
             self._runs.pop(key, None)
             if run.succeeded and run.is_rehearsal:
-                self._rehearsed[key] = run.goal
+                self._rehearsed[key] = run.goal, run.rehearsed
             if not run.refusal:
                 return None
             self._refusals[key] = run.refusal
@@ -178,13 +179,11 @@ class ReleaseReconciler:
         for old in (old for old in former if not old.state.removed):
             report = await self._leave_namespace(request, old, record, step)
             return report or await self._apply(request, wanted, await self._records.of(request.key))
-        if (drop := self._drops.pop(request.key, None)) and step is Step.UPGRADE:
-            if drop.digest == intent.digest and not is_allowed(intent, drop):
+        drop = self._drops.pop(request.key, None)
+        if step in (Step.INSTALL, Step.UPGRADE):
+            if drop and drop.digest == intent.digest and not is_allowed(intent, drop):
                 self._drops[request.key] = drop
                 return await self._await_brake(request, record, drop)
-            await request.allow(record.live)  # The last attempt was no failure, so none is waited out.
-            record = await self._records.save(record, replace(record.state, attempt=None))
-        if step in (Step.INSTALL, Step.UPGRADE):
             return await self._start(request, step, record, seen=record)
         if record.state.attempt or (record.digest, record.state.adopted) != (intent.digest, False):
             record = await self._settle(request, wanted, record, history[-1], step)
@@ -205,10 +204,11 @@ class ReleaseReconciler:
         """
         disposal = self._disposal(request, old)
         history = await disposal.release.history()
+        goal, rendered = self._rehearsed.get(request.key, ("", ()))
         if history and steps.is_ours(old.state, history):
-            if step is Step.INSTALL and self._rehearsed.get(request.key) != request.goal:
+            if step is Step.INSTALL and goal != request.goal:
                 return await self._start(request, step, new, seen=old, former=disposal.release)
-            drop = await DropGate(disposal, request.intent, self._drops).of_uninstall()
+            drop = await DropGate(disposal, old.state, request.intent, self._drops).of_uninstall()
             if not is_allowed(request.intent, drop):
                 return await self._await_brake(request, old, drop)
             if not (request.intent.may_drop and request.intent.may_drop.keep):
@@ -216,6 +216,8 @@ class ReleaseReconciler:
         await request.allow(old.live)
         if not history:
             await pass_on_survivors(self._records, old, new, disposal)
+        elif goal == request.goal and steps.is_ours(old.state, history):  # It is kept, beside the new one.
+            await pass_on(self._records, rendered, disposal.release, new)
         await finish_removal(self._records, old, disposal, history, wait=True)
         return None
 
@@ -303,7 +305,7 @@ class ReleaseReconciler:
             records=self._records,
             commands=HelmCommands(
                 disposal=disposal,
-                admit=DropGate(disposal, request.intent, self._drops).admit,
+                admit=DropGate(disposal, record.state, request.intent, self._drops).admit,
                 timeout_seconds=timeout,
                 checksum=record.state.checksum,
                 permit=self.permit,

@@ -20,7 +20,7 @@ from navarch.errors import NavarchError
 from navarch.kube import Client, Name
 from navarch.kube.resources import NAMESPACES, SECRETS
 from navarch.member import ownership
-from navarch.member.helm.history import STORAGE_PREFIX
+from navarch.member.helm.history import STORAGE_PREFIX, Phase, StoredRelease
 from navarch.objects.digests import digest
 from navarch.objects.identity import SECRET, Key, Obj, annotations_of, labels_of
 
@@ -161,6 +161,15 @@ class Records:
 async def list_records(client: Client, chart: Key) -> list[Obj]:
     """The records of all hubs' HelmCharts of this namespace and name."""
     return await client.list(SECRETS, _NAMESPACE, labels=f"{CHART}={digest(chart)}")
+
+
+async def known_objects(release: StoredRelease, state: ReleaseState) -> tuple[Key, ...]:
+    """The recorded objects, and those of each revision that no later one has cleaned up after."""
+    keys = set(state.objects)
+    for revision in await release.history():
+        if revision.phase is not Phase.SUPERSEDED:
+            keys.update(map(Key.of, (await release.content(revision)).objects))
+    return tuple(sorted(keys))
 
 
 def current_record(records: Iterable[Record]) -> Record | None:

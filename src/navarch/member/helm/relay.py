@@ -5,8 +5,10 @@ ended or lost its lease. Its deletions are carried out by `Disposal`.
 """
 
 import asyncio
+import base64
 import contextlib
 import hmac
+import re
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
@@ -16,19 +18,22 @@ import msgspec
 from aiohttp import web
 
 from navarch.errors import NavarchError, PendingError
+from navarch.interpreters.chart_secrets import shifted
 from navarch.interpreters.custom.definitions import defined_kind
-from navarch.kube import ApiError, Client, ConflictError, NotFoundError, Resource, discover
+from navarch.kube import ApiError, Client, ConflictError, NotFoundError, Resource, UnreachableError, discover
 from navarch.kube.forward import failure, forward
-from navarch.kube.resources import CRDS
+from navarch.kube.resources import CRDS, NAMESPACES
 from navarch.kube.transport import may_write
 from navarch.member.helm.disposal import Disposal
-from navarch.member.helm.history import STORAGE_TYPE
+from navarch.member.helm.history import STORAGE_PREFIX, STORAGE_TYPE
 from navarch.objects.identity import GroupKind, Obj
 from navarch.objects.pointers import dig
 
 HELM_MANAGER = "helm"
 _MAX_BODY_BYTES = 8 * 2**20
 _PATIENCE_SECONDS, _POLL_SECONDS = 60.0, 0.1
+_SECRETS = re.compile(rf"/api/v1(/namespaces/[^/]+)?/secrets(/(?!{re.escape(STORAGE_PREFIX)})[^/]+)?")
+_CONTAINERS = re.compile(f"({CRDS.path()}|{NAMESPACES.path()})(/[^/]+)?")
 _DELETED = {"apiVersion": "v1", "kind": "Status", "metadata": {}, "status": "Success"}
 
 
@@ -43,11 +48,17 @@ class Relay:
     permit: asyncio.Event | None = None
     """Requests wait while it is not set."""
     before_revision: bool = False
-    """Helm is to install, and has yet to store its revision. Until then it writes only `crds/`."""
+    """Helm has yet to store its revision. Until then it writes only `crds/` and its namespace."""
+    changes_secrets: bool = False
+    """`lookup` finds other data in Secrets, which shows what a template makes of theirs."""
+    looked_up: set[str] = field(default_factory=set, repr=False)
+    """The data of the Secrets that Helm has read until then."""
+    was_unanswered: bool = False
+    """Some request did not reach the member."""
     admit: Callable[[Sequence[Obj]], Awaitable[None]] | None = None
     """Is given the objects of the first revision that Helm stores, which comes before any other write."""
     refusal: NavarchError | None = None
-    """Why that revision was not stored."""
+    """Why Helm did not get to store that revision, in words that no template has had a part in."""
     _secret: str = field(default_factory=secrets.token_hex, repr=False)
 
     @contextlib.asynccontextmanager
@@ -82,24 +93,54 @@ class Relay:
         except ApiError as error:
             return failure(error.code, str(error))
         except NavarchError as error:
+            self.was_unanswered |= isinstance(error, UnreachableError)
             return failure(500, str(error))
         if answer is not None:
             return web.Response(body=msgspec.json.encode(answer), content_type="application/json")
-        return await forward(request, self.client.transport, f"{self.prefix}/{rest}", request.headers)
+        response = await forward(request, self.client.transport, f"{self.prefix}/{rest}", request.headers)
+        self.was_unanswered |= isinstance(response, web.Response)  # A member's own answer is streamed.
+        return response
 
     async def _intercept(self, request: web.Request, path: str) -> Obj | None:
         """The answer to a request that is not to be passed on."""
         if request.method == "DELETE":
             return await self._delete(path)
         if request.method == "POST" and path.endswith("/secrets"):
-            self.before_revision = False
+            self.before_revision, self.refusal = False, None
             if self.admit:
                 return await self._store_if_admitted(request, path, self.admit)
-        elif self.before_revision and request.method == "PATCH" and path.startswith(f"{CRDS.path()}/"):
-            # Helm 4 would overwrite a CRD that exists, and use a new one before it is served.
-            crd = msgspec.json.decode(await request.read())
-            return await self.client.get(CRDS, crd["metadata"]["name"]) or await write_crd(self.client, crd)
+        elif self.before_revision and request.method == "GET":
+            return await self._look_up(request, path)
+        elif self.before_revision and _CONTAINERS.fullmatch(path) and "dryRun" not in request.query:
+            try:
+                return await self._write_container(request, path)
+            except NavarchError as error:
+                self.refusal = None if isinstance(error, ConflictError) else error  # Helm accepts that.
+                raise
         return None
+
+    async def _look_up(self, request: web.Request, path: str) -> Obj | None:
+        """Answers a read of Secrets, unless it is of Helm's own, which it selects by label."""
+        if not _SECRETS.fullmatch(path) or request.query.keys() & {"labelSelector", "watch"}:
+            return None
+        answer = await self.client.call("GET", path, query=request.query)
+        for secret in answer.get("items", [answer]) or ():
+            data = secret.get("data") or {}
+            for key, encoded in data.items():
+                self.looked_up.add(text := base64.b64decode(encoded).decode("latin-1"))
+                if self.changes_secrets:
+                    data[key] = base64.b64encode(shifted(text).encode("latin-1")).decode()
+        return answer
+
+    async def _write_container(self, request: web.Request, path: str) -> Obj:
+        body = await request.read()
+        if request.method == "PATCH" and path.startswith(CRDS.path()):
+            # Helm 4 would overwrite a CRD that exists, and use a new one before it is served.
+            crd = msgspec.json.decode(body)
+            return await self.client.get(CRDS, crd["metadata"]["name"]) or await write_crd(self.client, crd)
+        return await self.client.call(
+            request.method, path, body, query=request.query, media=request.content_type
+        )
 
     async def _store_if_admitted(
         self, request: web.Request, path: str, admit: Callable[[Sequence[Obj]], Awaitable[None]]
@@ -150,11 +191,14 @@ def _resource_at(path: str, live: Obj) -> Resource:
     return Resource(group, version, live["kind"], path.split("/")[-2], "namespace" in live["metadata"])
 
 
+def served_versions(crd: Obj | None) -> list[str]:
+    return [dig(version, "name") for version in dig(crd, "spec", "versions") or () if dig(version, "served")]
+
+
 async def write_crd(client: Client, crd: Obj) -> Obj:
     """Applies a CRD of a chart's `crds/`, and waits until the member serves its kind."""
     stored = await client.as_manager(HELM_MANAGER).apply(CRDS, crd)
-    served = [version["name"] for version in dig(stored, "spec", "versions") if version["served"]]
-    kind = defined_kind(stored)
+    served, kind = served_versions(stored), defined_kind(stored)
     try:
         async with asyncio.timeout(_PATIENCE_SECONDS):
             while served and not (await discover(client)).find(kind.api_version(served[-1]), kind.kind):  # noqa: ASYNC110

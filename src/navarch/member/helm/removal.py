@@ -1,6 +1,6 @@
 """The end of a release's removal, after Helm has uninstalled it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -9,6 +9,7 @@ from navarch.member.helm.disposal import Disposal
 from navarch.member.helm.history import StoredRelease, StoredRevision
 from navarch.member.helm.records import Record, Records, ReleaseState
 from navarch.member.helm.relay import HELM_MANAGER
+from navarch.objects.identity import Key
 
 
 async def finish_removal(
@@ -30,10 +31,15 @@ async def finish_removal(
 
 async def pass_on_survivors(records: Records, old: Record, new: Record, disposal: Disposal) -> None:
     """Gives the new release what has outlived that of an earlier targetNamespace, or Helm refuses it."""
-    former, client = disposal.release, records.client
     await disposal.sweep(old.state.objects, (), wait=True)
+    await pass_on(records, old.state.objects, disposal.release, new)
+
+
+async def pass_on(records: Records, keys: Iterable[Key], former: StoredRelease, new: Record) -> None:
+    """Gives the new release those of these objects that are the former's."""
+    client = records.client
     catalog, survivors = await discover(client), []
-    for key in old.state.objects:
+    for key in keys:
         resource = catalog.preferred(key.group_kind)
         if resource and (live := await client.get(resource, key.name, key.namespace)) and former.owns(live):
             survivors.append((resource, key, live["metadata"]["resourceVersion"]))

@@ -14,11 +14,13 @@ from navarch.api.helm import ArchiveSource, HelmRelease, archive_digest
 from navarch.errors import NavarchError
 from navarch.kube import ConflictError
 from navarch.member.failures import describe
-from navarch.member.helm.commands import HelmCommands, known_objects, masked
+from navarch.member.helm.commands import HelmCommands, masked
+from navarch.member.helm.drops import DropRefusedError
 from navarch.member.helm.history import StoredRelease
-from navarch.member.helm.records import Record, Records
+from navarch.member.helm.records import Record, Records, known_objects
 from navarch.member.helm.slots import STARTING_SECONDS, shared_slots
 from navarch.member.helm.steps import Step, next_attempt
+from navarch.objects.identity import Key
 
 _RELEASE_GRACE_SECONDS = 20.0
 log = structlog.get_logger()
@@ -49,6 +51,8 @@ class HelmRun:
 
     started_at: float | None = None
     succeeded: bool = False
+    rehearsed: tuple[Key, ...] = ()
+    """The objects that a rehearsal has rendered."""
     refusal: str = ""
     """Why Helm could not be started, or its outcome not be recorded."""
     is_stuck: bool = False
@@ -112,7 +116,7 @@ class HelmRun:
 
     async def _attempt(self, archive: bytes) -> None:
         release, state, wanted = self.commands.release, self.record.state, self.wanted
-        attempt = next_attempt(state.attempt, self.goal, time.time())
+        earlier, attempt = state.attempt, next_attempt(state.attempt, self.goal, time.time())
         state = replace(state, attempt=attempt, objects=await known_objects(release, state), removed=False)
         if wanted:
             spec, pointers = wanted.spec, {*state.secret_values, *wanted.spec.secret_values}
@@ -126,6 +130,8 @@ class HelmRun:
         log.info("running Helm", step=step, release=str(release), member=release.client.server)
         try:
             await self._helm(archive)
+        except DropRefusedError:  # Helm has done nothing, so this was no attempt.
+            await self.records.save(self.record, replace(state, attempt=earlier))
         except NavarchError as error:
             cause = await masked(
                 str(error), release, state.secret_values, wanted.spec.values if wanted else None
@@ -149,7 +155,7 @@ class HelmRun:
         if self.wanted is None:
             await commands.uninstall()
         elif self.former:
-            await commands.rehearse(self.wanted.spec, archive, self.former, adopt=self.adopt)
+            self.rehearsed = await commands.rehearse(self.wanted.spec, archive, self.former, adopt=self.adopt)
         else:
             history = await commands.release.history()
             checksum = await commands.deploy(self.step, self.wanted.spec, archive, history, adopt=self.adopt)

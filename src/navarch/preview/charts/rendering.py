@@ -4,7 +4,7 @@ import asyncio
 import gzip
 import re
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -16,13 +16,15 @@ from navarch.admin.archives import Archives
 from navarch.admin.discovery import resource_of
 from navarch.api import served
 from navarch.api.gateway import proxy_path
-from navarch.api.helm import HelmRelease, as_secret
+from navarch.api.helm import HelmRelease
 from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
 from navarch.errors import NavarchError
 from navarch.helm.program import HelmError, InMemory, run_helm
 from navarch.interpreters.chart_secrets import (
+    public_words,
     shared_part,
+    shifted,
     with_secrets_changed,
     with_stand_ins,
     without_words,
@@ -38,7 +40,7 @@ from navarch.objects.identity import SECRET, Key, Obj
 from navarch.objects.pointers import dig, pick
 from navarch.preview.adoption import MemberReader
 from navarch.preview.charts.lookups import LookupRelay
-from navarch.preview.charts.variation import RANDOM, Output, shifted, without_variation
+from navarch.preview.charts.variation import RANDOM, Output, without_variation
 
 NO_LOOKUP = "the chart's `lookup` finds nothing in this preview, since "
 _ON_A_MEMBER = "--dry-run=server", "--take-ownership", "--disable-openapi-validation"
@@ -72,11 +74,20 @@ class _Job:
 class _Run(NamedTuple):
     job: _Job
     outputs: list[Output]
-    has_read_secrets: bool = False
+    looked_up: Set[str] = frozenset()
+    """The data of the Secrets that it has read."""
 
 
 class _UnansweredError(HelmError):
     """Helm failed, and the member had not answered all that it was asked."""
+
+
+class _LookupError(HelmError):
+    """Helm failed on a member. Its message may quote, in any form, the data that it has `looked_up` there."""
+
+    def __init__(self, message: str, looked_up: Set[str]) -> None:
+        super().__init__(message)
+        self.looked_up = looked_up
 
 
 class ChartRenderer:
@@ -102,7 +113,7 @@ class ChartRenderer:
     async def secret_words(self, release: HelmRelease, cluster: Cluster, *, upgrade: bool) -> set[str]:
         """The words in the release's objects that come of Secrets."""
         first = await self._first_run(release, cluster, upgrade=upgrade)
-        if not (release.spec.secret_values or first.has_read_secrets):
+        if not (release.spec.secret_values or first.looked_up):
             return set()
         plain, shown = await self.render(release, cluster, upgrade=upgrade)
         return words_in(plain) - words_in(shown)
@@ -161,14 +172,19 @@ class ChartRenderer:
         try:
             return await self._run(job, spec.values)
         except HelmError as error:
-            if not spec.secret_values or isinstance(error, _UnansweredError):
+            looked_up = error.looked_up if isinstance(error, _LookupError) else frozenset()
+            if not (spec.secret_values or looked_up) or isinstance(error, _UnansweredError):
                 raise
             message, other_error = str(error), ""
         try:
-            await self._run(job, with_stand_ins(spec.values, spec.secret_values))
+            await self._run(job, with_stand_ins(spec.values, spec.secret_values), changes_secrets=True)
         except HelmError as error:
             other_error = str(error)
-        raise HelmError(shared_part(message, other_error))
+        raise HelmError(shared_part(message, other_error, await self._public_words(job.release, looked_up)))
+
+    async def _public_words(self, release: HelmRelease, looked_up: Set[str]) -> set[str]:
+        archive = await self._archive(release)
+        return await asyncio.to_thread(public_words, archive, release.spec, release.metadata.name, looked_up)
 
     async def _render(self, first: _Run) -> Rendering:
         job, spec = first.job, first.job.release.spec
@@ -176,23 +192,20 @@ class ChartRenderer:
             await asyncio.sleep(1 - time.time() % 1)  # A time of day then differs too.
         second = (await self._run_hiding_errors(job)).outputs
         plain = without_variation(first.outputs, second, RANDOM)
-        if not (spec.secret_values or first.has_read_secrets):
+        if not (spec.secret_values or first.looked_up):
             return Rendering(plain, plain)
         others = with_secrets_changed(spec.values, spec.secret_values, shifted)
         try:
             third = (await self._run(job, others, changes_secrets=True)).outputs
         except HelmError:  # The chart takes only certain values.
-            shown = await self._only_known_words(job.release, plain)
+            shown = await self._only_known_words(first, plain)
         else:
             shown = without_variation(plain, without_variation(third, second, RANDOM), MASK)
         return Rendering(plain, list(map(_with_data, shown, plain)))
 
-    async def _only_known_words(self, release: HelmRelease, outputs: list[Output]) -> list[Output]:
+    async def _only_known_words(self, run: _Run, outputs: list[Output]) -> list[Output]:
         """The outputs with only those words that the chart's files or its plain values have."""
-        spec, files = release.spec, gzip.decompress(await self._archive(release)).decode(errors="replace")
-        values = with_stand_ins(spec.values, spec.secret_values)
-        known = words_in([files, values, release.metadata.name, spec.target_namespace, RANDOM])
-        known -= words_in(list(as_secret(spec.values, spec.secret_values)["stringData"].values()))
+        known = await self._public_words(run.job.release, run.looked_up) | words_in(RANDOM)
         hide = partial(without_words, hidden=words_in([found.manifest for found in outputs]) - known)
         return [output._replace(manifest=_searched(output.manifest, hide)) for output in outputs]
 
@@ -218,8 +231,8 @@ class ChartRenderer:
                 except HelmError as error:
                     if relay.was_refused:
                         raise _UnansweredError("the member did not answer Helm") from None
-                    raise HelmError(str(error).replace(url, "")) from None
-        return _Run(job, _outputs(text), relay.has_read_secrets)
+                    raise _LookupError(str(error).replace(url, ""), relay.looked_up) from None
+        return _Run(job, _outputs(text), relay.looked_up)
 
 
 async def rendered_objects(

@@ -3,7 +3,6 @@
 No search could find those: a template may hash a password, or cut it short.
 """
 
-import string
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -13,8 +12,6 @@ from navarch.objects.pointers import dig
 
 RANDOM = "(random)"
 HOOK = "helm.sh/hook"
-_ALPHABETS = (string.ascii_lowercase, string.ascii_uppercase, string.digits, "!#%&*+-.=?@^_~")
-_SHIFT = str.maketrans("".join(_ALPHABETS), "".join(letters[1:] + letters[0] for letters in _ALPHABETS))
 
 
 class Output(NamedTuple):
@@ -30,13 +27,6 @@ class Output(NamedTuple):
 
 def is_hook(manifest: Obj | None) -> bool:
     return bool(dig(manifest, "metadata", "annotations", HOOK))
-
-
-def shifted(value: Any) -> Any:
-    """Another string or number of the same form, so that a chart takes it in the place of a secret one."""
-    if isinstance(value, str):
-        return "".join(char.translate(_SHIFT) if char.isascii() else chr(ord(char) ^ 1) for char in value)
-    return value + 1
 
 
 def without_variation(outputs: Sequence[Output], others: Sequence[Output], label: str) -> list[Output]:

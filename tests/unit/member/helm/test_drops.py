@@ -3,7 +3,7 @@
 import pytest
 
 from navarch.member.helm.drops import dropped, size_of
-from tests.support.manifests import annotated, config_map, deployment
+from tests.support.manifests import annotated, config_map, deployment, resource
 from tests.support.stateful import volume_claim
 
 SHOP, SETTINGS, CLAIM = deployment("team"), config_map("team"), volume_claim("team")
@@ -11,6 +11,7 @@ CASES = {
     "an object that changes": ([SHOP], [deployment("team", replicas=0)], True, (0, 0)),
     "a workload and its settings": ([SHOP, SETTINGS], [], True, (2, 1)),
     "a workload under a new name": ([SHOP], [deployment("team", "store")], True, (1, 1)),
+    "a bare pod": ([resource("v1", "Pod", "one", spec={"containers": [{"name": "app"}]})], [], True, (1, 1)),
     "what Helm is told to keep": ([annotated(SHOP, {"helm.sh/resource-policy": "keep"})], [], True, (0, 0)),
     "a claim that is retained": ([CLAIM], [], True, (0, 0)),
     "one that is not": ([CLAIM], [], False, (1, 0)),
