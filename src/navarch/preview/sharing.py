@@ -1,11 +1,16 @@
-"""Adds to an explanation how a Service is shared, which only the running hub knows."""
+"""What `explain` and `plan` say of shared Services. Only the running hub knows their endpoints."""
+
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from navarch.api import served
 from navarch.kube import Client
-from navarch.objects.identity import Key
+from navarch.objects.identity import SERVICE, Key
+from navarch.planner.services.multi_cluster import unknown_clusters
+from navarch.preview.changes import Remark
 from navarch.preview.explain import Explanation, explain
+from navarch.simulator.simulation import Simulation
 from navarch.simulator.snapshot import MissingTemplateError
 from navarch.views.services import sharing_of
 
@@ -40,3 +45,26 @@ def _without_template(key: Key) -> Explanation:
         conditions=[],
         warnings=[],
     )
+
+
+async def sharing_remarks(simulation: Simulation, written: Iterable[Key]) -> list[Remark]:
+    """Warns about the MultiClusterServices of each namespace that the change reaches."""
+    state, remarks = simulation.state, list[Remark]()
+    source = state.multi_cluster_services
+    namespaces = {key.namespace for key in (*written, *simulation.decided)}
+    if not (names := sorted(name for name in source.store if name[0] in namespaces)):
+        return remarks
+    state.templates.watch(SERVICE)
+    await simulation.settle()
+    for name in names:
+        if shared := source.get(name):
+            service, obstacle = (
+                state.templates.get(Key(*SERVICE, *name)),
+                source.why_unshared(Key(*SERVICE, *name)),
+            )
+            mistakes = source.mistakes(shared, service) if service and not obstacle else [obstacle]
+            key = Key(*served.MULTI_CLUSTER_SERVICE.group_kind, *name)
+            remarks += [
+                Remark(text, key) for text in (*unknown_clusters(shared, state.fleet.candidates), *mistakes)
+            ]
+    return remarks

@@ -1,6 +1,6 @@
 """Translates a MultiClusterService into a claim on its Service, a route and conditions."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from navarch.api import marks
 from navarch.api.conditions import Condition, condition
@@ -25,6 +25,7 @@ from navarch.planner.model.options import validated_claim
 from navarch.planner.services.routes import Consumer, Provider, RouteKey, ServiceRoute
 from navarch.planner.status.copy_state import PENDING, CopyState, copy_state
 from navarch.planner.status.policy import ClaimStatus
+from navarch.planner.status.problems.near_misses import suggestion
 
 ORIGIN = Origin.MULTI_CLUSTER_SERVICE
 _MAX_PROBLEMS = 8
@@ -59,7 +60,11 @@ def outlived_claims(binding: Binding) -> list[Claim]:
 
 
 def route_of(
-    shared: MultiClusterService, service: Obj, everyone: Collection[str], reports: Mapping[str, Report]
+    shared: MultiClusterService,
+    service: Obj,
+    everyone: Collection[str],
+    reports: Mapping[str, Report],
+    notes: Iterable[str],
 ) -> ServiceRoute:
     """`everyone` is what an empty list of clusters stands for, and `reports` are on the Service's copies."""
 
@@ -75,7 +80,7 @@ def route_of(
         consumers={name: _consumer(reports.get(name)) for name in chosen(spec.consumer_clusters)},
         labels={SERVICE_NAME_KEY: metadata.name, MANAGED_BY_KEY: KARMADA_DISPATCHER},
         joins_local=True,
-        notes=tuple(_notes(shared, service)),
+        notes=tuple(notes),
     )
 
 
@@ -91,6 +96,29 @@ def blocked_route(shared: MultiClusterService, everyone: Collection[str], obstac
 def why_unshareable(service: Obj) -> str:
     is_alias = dig(service, "spec", "type") == "ExternalName"
     return "a Service of type ExternalName has no endpoints" if is_alias else ""
+
+
+def stray_pods(
+    service: Obj, providers: Collection[str], workloads: Iterable[tuple[Obj, Collection[str]]]
+) -> str:
+    """Says so if the Service's workloads, each given with its clusters, are placed on no provider."""
+    if not (selector := dig(service, "spec", "selector")):
+        return ""
+    clusters = {
+        name
+        for template, placed in workloads
+        if selector.items() <= (dig(template, "spec", "template", "metadata", "labels") or {}).items()
+        for name in placed
+    }
+    if not clusters or not clusters.isdisjoint(providers):
+        return ""
+    return f"its pods are placed on {name_some(sorted(clusters))}, which providerClusters does not name"
+
+
+def unknown_clusters(shared: MultiClusterService, fleet: Collection[str]) -> Iterator[str]:
+    named = {cluster.name for cluster in (*shared.spec.provider_clusters, *shared.spec.consumer_clusters)}
+    for name in sorted(named.difference(fleet)):
+        yield f"no cluster is named {name}{suggestion(name, fleet)}"
 
 
 def _provider(report: Report | None, ports: Mapping[str, str] | None) -> Provider:
@@ -116,7 +144,7 @@ def _port_names(wanted: ExposedPort, service: Obj) -> list[str]:
     return [port.get("name", "") for port in ports if wanted.name in ("", port.get("name"))]
 
 
-def _notes(shared: MultiClusterService, service: Obj) -> Iterator[str]:
+def service_mistakes(shared: MultiClusterService, service: Obj) -> Iterator[str]:
     for at, wanted in enumerate(shared.spec.ports):
         if not _port_names(wanted, service):
             named = f" named {wanted.name}" if wanted.name else ""

@@ -54,6 +54,7 @@ class MultiClusterServiceController(Controller):
         self.templates.changed.connect(lambda key, *_: self._service_changed(key))
         self.expected.progressed.connect(self._service_changed)
         self.templates.kind_changed.connect(lambda kind: self._route_all() if kind == SERVICE else None)
+        self.shared.placement_changed.connect(self._route_all)
         self.fleet.changed.connect(self._route_all)
         self.access.closed_changed.connect(self._route_all)
         self.routes.outcome_changed.connect(self._outcome_changed)
@@ -96,22 +97,17 @@ class MultiClusterServiceController(Controller):
         if service is None and (cache is None or not cache.synced.is_set()):
             return  # It is queued again once Services have loaded.
         is_first = name not in self._obstacles
-        self._obstacles[name] = self._obstacle(key)
+        self._obstacles[name] = self.shared.why_unshared(key)
         closed = self.access.closed_to(key.namespace)
         everyone = [it for it, found in self.fleet.candidates.items() if not (found.leaving or it in closed)]
         if service is None or self._obstacles[name]:
             self.routes.declare(multi_cluster.blocked_route(shared, everyone, self._obstacles[name]))
         else:
-            self.routes.declare(multi_cluster.route_of(shared, service, everyone, self.dispatch.reports(key)))
+            reports, notes = self.dispatch.reports(key), self.shared.mistakes(shared, service)
+            self.routes.declare(multi_cluster.route_of(shared, service, everyone, reports, notes))
         if is_first:
             self.routes.settled(ORIGIN)
         self._statuses.add_after(name, _DEBOUNCE_SECONDS)
-
-    def _obstacle(self, key: Key) -> str:
-        if (service := self.templates.get(key)) is None:
-            return f"the hub has no {key}"
-        why = self.shared.why_unclaimed(key, service) or multi_cluster.why_unshareable(service)
-        return why and f"{key} cannot be shared: {why}"
 
     async def _update_status(self, name: Name) -> None:
         if (shared := self.shared.get(name)) is None or name not in self._obstacles:
