@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from difflib import get_close_matches
 
 from msgspec.structs import replace
 
@@ -63,7 +64,7 @@ def set_status(
     }
     members |= {cluster: _member(cluster, SetMemberState.LEAVING, why) for cluster, why in leaving.items()}
     listed = tuple(members[cluster] for cluster in sorted(members))
-    problems = tuple(_problems(cluster_set, assigned, candidates))[:_MAX_PROBLEMS]
+    problems = tuple(set_problems(cluster_set, assigned, candidates))[:_MAX_PROBLEMS]
     ready = replace(_readiness(listed, problems), observed_generation=cluster_set.metadata.generation)
     conditions = set_transition_times([ready], before.conditions, now)
     return ClusterSetStatus(members=listed, problems=problems, conditions=conditions)
@@ -90,7 +91,7 @@ def _selected(cluster_set: ClusterSet, candidates: Mapping[str, Candidate]) -> l
     )
 
 
-def _problems(
+def set_problems(
     cluster_set: ClusterSet, assigned: Mapping[str, str], candidates: Mapping[str, Candidate]
 ) -> Iterator[PolicyProblem]:
     if cluster_set.metadata.deletion_timestamp:
@@ -105,17 +106,19 @@ def _problems(
     affinity = cluster_set.spec.clusters
     for field, names in (("clusterNames", affinity.cluster_names), ("exclude", affinity.exclude)):
         if unknown := [name for name in names if name not in candidates]:
-            reason, message = ProblemReason.UNKNOWN_CLUSTER, f"no cluster is named {name_some(unknown)}"
+            meant = get_close_matches(unknown[0], candidates, n=1)
+            hint = f"; did you mean {meant[0]}?" if meant else ""
+            reason, message = ProblemReason.UNKNOWN_CLUSTER, f"no cluster is named {name_some(unknown)}{hint}"
             yield PolicyProblem(reason=reason, field=f"spec.clusters.{field}", message=message)
     if not selected:
         yield PolicyProblem(reason="NoClusters", field="spec.clusters", message="it selects no cluster")
 
 
 def _readiness(members: Sequence[SetMember], problems: Sequence[PolicyProblem]) -> Condition:
-    if problems:
-        return condition(SET_READY, False, problems[0].reason, problems[0].message)
     if behind := [
         f"{found.name}: {found.message}" for found in members if found.state != SetMemberState.ACTIVE
     ]:
         return condition(SET_READY, False, "MembersNotReady", "; ".join(behind))
+    if problems:
+        return condition(SET_READY, False, problems[0].reason, problems[0].message)
     return condition(SET_READY, True, "Sharing")

@@ -102,7 +102,18 @@ def _disagreements(
     for reason, (what, read) in _PROPERTIES.items():
         compared = alike if what == "sessionAffinityConfig" else others
         if clusters := sorted(export.cluster for export in compared if read(export.service) != read(oldest)):
-            yield reason, what, clusters
+            yield reason, _describe_ports(oldest, compared) if what == "ports" else what, clusters
+
+
+def _describe_ports(oldest: ExportedService, others: Sequence[ValidExport]) -> str:
+    def text(ports: Iterable[ImportedPort]) -> str:
+        words = (f"{it.name} {it.port}/{it.socket[0]} {it.app_protocol}".strip() for it in ports)
+        return name_some(sorted(set(words))) or "none"
+
+    theirs = (
+        port for it in others if it.service.spec.ports != oldest.spec.ports for port in it.service.spec.ports
+    )
+    return f"ports ({text(theirs)}, against {text(oldest.spec.ports)})"
 
 
 def exportable(service: ExportedService) -> tuple[ExportedService, list[str]]:

@@ -76,12 +76,14 @@ READINESS = {
         "b: soon",
     ),
     "a second set": (
-        status_of(a_set("x", clusterNames=["a", "b"]), a_set("old", 9, clusterNames=["b"])),
+        status_of(
+            a_set("x", clusterNames=["a", "b"]), a_set("old", 9, clusterNames=["b"]), found={"a": "Active"}
+        ),
         "InAnotherSet",
         "the ClusterSet old has b",
     ),
     "a misspelt name": (
-        status_of(a_set("x", clusterNames=["a", "z"])),
+        status_of(a_set("x", clusterNames=["a", "z"]), found={"a": "Active"}),
         "UnknownCluster",
         "no cluster is named z",
     ),

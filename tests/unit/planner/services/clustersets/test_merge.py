@@ -64,6 +64,10 @@ def test_ports_are_united_by_name_and_then_by_protocol_and_number(exposed, expec
     assert merged.conflict.status == str(conflicts)
 
 
+def test_a_port_conflict_names_the_ports():
+    assert "(http 81/TCP, against http 80/TCP)" in merge(exports(offer(), offer("http:81"))).conflict.message
+
+
 def sticky(seconds):
     return {"sessionAffinity": "ClientIP", "sessionAffinityConfig": {"clientIP": {"timeoutSeconds": seconds}}}
 

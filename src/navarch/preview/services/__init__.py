@@ -1,0 +1,1 @@
+"""What `explain` and `plan` say of shared Services."""
