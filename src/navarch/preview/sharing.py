@@ -10,6 +10,7 @@ from navarch.objects.identity import SERVICE, Key
 from navarch.planner.services.multi_cluster import unknown_clusters
 from navarch.preview.changes import Remark
 from navarch.preview.explain import Explanation, explain
+from navarch.preview.services.cluster_sets import with_members
 from navarch.simulator.simulation import Simulation
 from navarch.simulator.snapshot import MissingTemplateError
 from navarch.views.services import sharing_of
@@ -18,7 +19,7 @@ from navarch.views.services import sharing_of
 async def explain_with_sharing(client: Client, key: Key) -> Explanation:
     sharing = await sharing_of(client, key)
     try:
-        found = await explain(client, key)
+        found = await with_members(client, key, await explain(client, key))
     except MissingTemplateError:
         if not sharing.rows:
             raise

@@ -11,7 +11,7 @@ from msgspec import Struct
 from navarch.admin.discovery import resource_of
 from navarch.api import gateway, served
 from navarch.api.model import Model
-from navarch.api.services.sharing import ConsumerStatus, Origin, ProviderStatus, SharedService
+from navarch.api.services.sharing import ConsumerState, ConsumerStatus, Origin, ProviderStatus, SharedService
 from navarch.kube import Client, KubeError
 from navarch.kube.errors import is_forbidden
 from navarch.objects.identity import SERVICE, GroupKind, Key
@@ -92,7 +92,8 @@ async def _may_be_shared(client: Client, namespace: str) -> bool:
 def service_row(shared: SharedService) -> ServiceRow:
     lacking: dict[str, list[str]] = {}
     for consumer in shared.consumers:
-        if consumer.why_none and not consumer.message:
+        # One that is left out with no message is a bystander, such as a member without the namespace.
+        if consumer.why_none and not consumer.message and consumer.state is not ConsumerState.EXCLUDED:
             lacking.setdefault(consumer.why_none, []).append(consumer.cluster)
     return ServiceRow(
         namespace=shared.namespace,
