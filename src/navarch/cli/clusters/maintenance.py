@@ -52,7 +52,10 @@ async def drain(
     hub: Client,
     name: ClusterName,
     force: Annotated[
-        bool, typer.Option("--force", help="Go ahead even if a workload has nowhere to go. That one stays.")
+        bool,
+        typer.Option(
+            "--force", help="Go ahead even if a workload has nowhere to go. It stays, with what it may need."
+        ),
     ] = False,
     dry_run: DryRun = False,
     seconds: Annotated[
@@ -77,8 +80,16 @@ async def drain(
     _print_list("Staying", [*progress.stuck, *progress.staying])
     if left := progress.moving + ([] if force else progress.stuck):
         raise NavarchError(f"{len(left)} objects are still on {name} after {seconds:g} s")
-    exception = f", except for {count(len(progress.stuck), 'workload')} with nowhere to go"
-    print(f"cluster {name} drained{exception if progress.stuck else ''}")
+    print(describe_drained(name, progress))
+
+
+def describe_drained(name: str, progress: DrainProgress) -> str:
+    """The last line of a drain. If it names an exception, it counts all that are listed as staying."""
+    if not progress.stuck:
+        return f"cluster {name} drained"
+    others = f", and {len(progress.staying)} more listed above" if progress.staying else ""
+    stuck = count(len(progress.stuck), "workload")
+    return f"cluster {name} drained, except for {stuck} with nowhere to go{others}"
 
 
 async def _show_plan(hub: Client, name: str) -> DrainProgress:
