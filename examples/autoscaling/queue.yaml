@@ -1,5 +1,5 @@
-# One worker for each 30 messages of a queue that every cluster sees. Each member needs an adapter for
-# external.metrics.k8s.io. On the local fleet, this gives member1 the metric:
+# One worker for each 30 messages of a queue that every cluster sees. One member with an adapter for
+# external.metrics.k8s.io is enough. On the local fleet, this gives member1 the metric:
 #
 #   kubectl --kubeconfig member1.kubeconfig annotate namespace default \
 #     'simulated.navarch.io/external-metrics=queue_length{queue=orders}=200'
