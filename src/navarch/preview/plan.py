@@ -24,7 +24,7 @@ from navarch.planner.model.eligibility import is_template_kind
 from navarch.planner.model.order import PREREQUISITE_FOR
 from navarch.preview.adoption import Adoptions
 from navarch.preview.autoscaling.cron import cron_remarks
-from navarch.preview.autoscaling.plan import autoscale
+from navarch.preview.autoscaling.plan import autoscale, possible_targets
 from navarch.preview.changes import Change, Comparison, Remark, Unscheduled
 from navarch.preview.charts.diffs import ChartDiffs
 from navarch.preview.dry_runs import DryRuns, read_live
@@ -293,13 +293,15 @@ async def simulate_change(
     async with Simulation.of(hub.fork(), hub_id) as changed:
         await changed.consider(changed.waiting_for_quota())
         passing = await apply_in_order(changed, objects, pauses)
+        deleted: set[Key] = set()
         if removed:
             await changed.consider(filter(None, map(template_of, former)))
+            deleted = await possible_targets(changed, filter(None, map(hub.peek, removed)))
             await housekeeping.delete(changed, removed)
-        remarks = await autoscale(changed, objects, hub)
+        remarks = await autoscale(changed, objects, hub, deleted)
         after = await play_out(changed)
         remarks += await file_remarks(changed, objects, hub)
-        remarks += await cron_remarks(changed, objects, hub)
+        remarks += await cron_remarks(changed, objects, hub, deleted)
         async with Simulation.of(hub.fork(), hub_id) as unchanged:
             new = {key for key in objects if not hub.peek(key) and not unchanged.state.bindings.of(key)}
             before = await play_out(unchanged, (key for key in after if key not in new))

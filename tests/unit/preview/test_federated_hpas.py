@@ -9,7 +9,15 @@ from navarch.objects.documents import parse_objects
 from navarch.objects.identity import clone
 from navarch.simulator.apiserver.validation import validated
 from tests.support.envelopes import envelope
-from tests.support.federated_hpas import ACCEPTED, REFUSED, federated_hpa
+from tests.support.federated_hpas import (
+    ACCEPTED,
+    REFUSED,
+    average,
+    federated_hpa,
+    of_container,
+    of_resource,
+    utilization,
+)
 from tests.support.manifests import deployment, job, propagation_policy
 from tests.support.planning import actions, clusters, edits, plan_offline
 
@@ -43,7 +51,11 @@ def test_the_same_files_change_nothing():
 
 
 MISTAKES = {
-    "no target": ([federated_hpa(deployment("store", "shpo"))], "Deployment store/shpo does not exist"),
+    "no target": (
+        [federated_hpa(deployment("store", "shpo"))],
+        "Deployment store/shpo does not exist; did you mean shop?",
+    ),
+    "no such kind": ([federated_hpa(SHOP | {"kind": "deployment"})], "in apps; did you mean Deployment?"),
     "no scale": ([REPORT, federated_hpa(REPORT)], "Job.batch is no namespaced kind with a scale subresource"),
     "no policy": (
         [deployment("store", "cart"), federated_hpa(deployment("store", "cart"))],
@@ -65,3 +77,41 @@ def test_an_example_is_placed(example):
     plan = plan_offline(*objects, base=clusters("member1", "member2", "member3"))
     assert plan.changes
     assert [warning for warning in plan.warnings if "below minReplicas" not in warning] == []
+
+
+@pytest.mark.parametrize("stored", [SHOP, envelope(SHOP, "shop")], ids=["live", "wrapped"])
+def test_a_plan_warns_of_an_autoscaler_that_loses_its_target(stored):
+    base = [*BASE, stored, AT_LEAST_THREE]
+    assert plan_offline(stored, base=base, delete=True).warnings == [
+        "FederatedHPA store/shop: it loses its target, Deployment store/shop"
+    ]
+    assert plan_offline(stored, AT_LEAST_THREE, base=base, delete=True).warnings == []
+
+
+def with_resources(resources, **pod):
+    changed = clone(SHOP)
+    changed["spec"]["template"]["spec"] |= pod
+    changed["spec"]["template"]["spec"]["containers"][0]["resources"] = resources
+    return changed
+
+
+CPU, HALF = {"requests": {"cpu": "100m"}}, of_resource("cpu", utilization(50))
+SIDECAR = {"name": "proxy", "image": "proxy:1", "restartPolicy": "Always"}
+REQUESTS = {
+    "the request is removed": (SHOP, HALF, "main"),
+    "a limit stands for it": (with_resources({"limits": {"cpu": "1"}}), HALF, None),
+    "an average needs none": (SHOP, of_resource("cpu", average("50m")), None),
+    "a sidecar has none": (with_resources(CPU, initContainers=[SIDECAR]), HALF, "proxy"),
+    "nor needs one, if another container is measured": (
+        with_resources(CPU, initContainers=[SIDECAR]),
+        of_container("main", "cpu", utilization(50)),
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize(("edited", "metric", "container"), REQUESTS.values(), ids=REQUESTS)
+def test_a_plan_warns_of_a_request_that_utilization_needs(edited, metric, container):
+    plan = plan_offline(edited, base=[*BASE, with_resources(CPU), federated_hpa(SHOP, metric)])
+    fault = f"FederatedHPA store/shop: Deployment store/shop requests no cpu for the container {container}"
+    assert [warning.partition(",")[0] for warning in plan.warnings] == ([fault] if container else [])

@@ -21,6 +21,7 @@ SCHEDULES_READY = "Ready"
 - `TargetNotFound`, `TargetNotScalable`: the target does not exist, or cannot be scaled.
 - `NotAllowed`: the rules would scale something that the namespace's team may not write.
 - `BoundsConflict`: a rule would put the FederatedHPA's minimum above its maximum.
+- `AutoscalerConflict`: a FederatedHPA scales the same target, and will undo each tick. The ticks still run.
 """
 LAST_TICK_SUCCEEDED = "LastTickSucceeded"
 """Condition on a CronFederatedHPA. Whether its latest tick took effect. An edit of the spec clears a failure.

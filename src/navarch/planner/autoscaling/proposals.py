@@ -25,7 +25,7 @@ from navarch.objects.quantities import thousandths
 from navarch.objects.text import name_some
 from navarch.planner.autoscaling.copies import TargetCopies
 from navarch.planner.autoscaling.readings import ClusterLoad, Pod, Reading, Sample
-from navarch.planner.autoscaling.wording import describe_target, write_amount, write_number
+from navarch.planner.autoscaling.wording import describe_target, write_amount, write_average, write_number
 
 _CPU_INITIALIZATION, _READINESS_DELAY = timedelta(minutes=5), timedelta(seconds=30)
 _MAX_CLUSTERS_SHOWN = 8
@@ -246,7 +246,8 @@ class Proposer:
             working = f"{total} / {write_amount(requested, self.metric)} requested = {percent}%"
         else:
             ratio = Fraction(average, thousandths(target.average_value or 0))
-            value, working = MetricValue(average_value=shown), f"{total} / {len(uses)} pods = {shown}"
+            value = MetricValue(average_value=shown)
+            working = f"{total} / {len(uses)} pods = {write_average(average, self.metric)}"
         return ratio, value, self._against_target(working, ratio)
 
     def _against_target(self, working: str, ratio: Fraction) -> str:
@@ -281,9 +282,10 @@ class Proposer:
         else:
             weight = self._weight()
         shown, divisor = write_amount(value, self.metric), max(pods + fixed, 1)
-        average, ratio = write_amount(-(-value // divisor), self.metric), Fraction(value, target * divisor)
-        self._proposal.value = MetricValue(average_value=average)
-        self._say(self._against_target(f"{shown} / {divisor} pods = {average}", ratio))
+        average, ratio = -(-value // divisor), Fraction(value, target * divisor)
+        self._proposal.value = MetricValue(average_value=write_amount(average, self.metric))
+        working = f"{shown} / {divisor} pods = {write_average(average, self.metric)}"
+        self._say(self._against_target(working, ratio))
         if pods and self.tolerance.covers(ratio):
             return self._replicas_for(Fraction(pods), "within the tolerance, so the present pods", weight)
         working = f"{shown} / {describe_target(self.metric)}"

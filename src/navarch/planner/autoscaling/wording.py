@@ -45,5 +45,12 @@ def write_amount(amount: int, metric: MetricSpec) -> str:
     return format_quantity(amount - amount % (1024 * 1000) if is_memory and amount > _MEBIBYTE else amount)
 
 
+def write_average(amount: int, metric: MetricSpec) -> str:
+    """For a step: 28.6 messages, not 28572m. Resources keep the units in which they are requested."""
+    if isinstance(metric.source, ResourceMetricSource) or amount < 1000 or amount % 1000 == 0:
+        return write_amount(amount, metric)
+    return write_number(round(Fraction(amount, 1000), 2 if amount < 10_000 else 1))
+
+
 def write_number(number: Fraction) -> str:
     return f"{float(number):.3f}".rstrip("0").rstrip(".")

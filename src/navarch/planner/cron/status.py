@@ -83,8 +83,14 @@ def with_readiness(
             return condition(SCHEDULES_READY, True, "Suspended", "no rule is active")
         if target.obstacle:
             return target.obstacle
-        if failing := [_failure(result) for result in conflicts if result.tick.owner == name]:
+        if failing := [_failure(it, "will fail") for it in conflicts if it.tick.owner == name]:
             return condition(SCHEDULES_READY, False, "BoundsConflict", "; ".join(failing))
+        if target.autoscaler and not _wakes_autoscaler(upcoming, target):
+            message = (
+                f"the FederatedHPA {target.autoscaler} scales the same target, and will undo each tick; "
+                "make it the scaleTargetRef, and set targetMinReplicas or targetMaxReplicas"
+            )
+            return condition(SCHEDULES_READY, False, "AutoscalerConflict", message)
         winner = max(tick for tick in own if tick.time == own[0].time)
         return condition(SCHEDULES_READY, True, "Scheduled", describe_tick(winner))
 
@@ -128,15 +134,20 @@ def _history(
 
 
 def _outcome(results: Sequence[TickResult]) -> Condition:
-    if failures := [_failure(result) for result in results if result.error]:
+    if failures := [_failure(result, "failed") for result in results if result.error]:
         return condition(LAST_TICK_SUCCEEDED, False, "ScaleFailed", "; ".join(failures))
     last = results[-1].tick
     message = f"the rule {last.rule.name} was due at {format_time(last.time)}"
     return condition(LAST_TICK_SUCCEEDED, True, "Succeeded", message)
 
 
-def _failure(result: TickResult) -> str:
-    return f"the rule {result.tick.rule.name}, at {format_time(result.tick.time)}: {result.error}"
+def _failure(result: TickResult, verb: str) -> str:
+    return f"the rule {result.tick.rule.name} {verb} at {format_time(result.tick.time)}: {result.error}"
+
+
+def _wakes_autoscaler(upcoming: Sequence[Tick], target: TargetState) -> bool:
+    """A FederatedHPA rests at zero replicas, so rules may stop its target and start it again."""
+    return any(counts.get(REPLICAS) == 0 for counts in (target.counts, *(tick.counts for tick in upcoming)))
 
 
 def _schedule_faults(cron: CronFederatedHPA, now: datetime) -> Iterator[str]:

@@ -24,6 +24,8 @@ class TargetState:
     counts: Counts = field(default_factory=dict)
     obstacle: Condition | None = None
     """The condition Ready, if the target cannot be scaled."""
+    autoscaler: str = ""
+    """The name of a FederatedHPA that scales the target too."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,7 @@
 """Says which schedules will change an object, and what stands in their way, for `explain` and `plan`."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from navarch.admin.discovery import resource_of
@@ -8,7 +9,7 @@ from navarch.api import served
 from navarch.api.autoscaling.cron import SCHEDULES_READY, CronFederatedHPA
 from navarch.api.autoscaling.federated_hpa import FederatedHPA
 from navarch.api.model import load
-from navarch.hub.controllers.autoscaling.cron_targets import CronTargets
+from navarch.hub.controllers.autoscaling.cron_targets import CronTargets, autoscaler_of
 from navarch.kube import ApiError
 from navarch.kube.errors import is_forbidden
 from navarch.objects.clock import format_time, utc_now
@@ -46,11 +47,15 @@ async def cron_verdicts(simulation: Simulation, key: Key) -> list[AutoscalerVerd
     return verdicts
 
 
-async def cron_remarks(simulation: Simulation, objects: Mapping[Key, Obj], before: Overlay) -> list[Remark]:
+async def cron_remarks(
+    simulation: Simulation, objects: Mapping[Key, Obj], before: Overlay, deleted: Collection[Key]
+) -> list[Remark]:
     """When a new or edited schedule is due, which rules would fail, and which ticks the files undo."""
     now, remarks = utc_now(), list[Remark]()
-    for target, crons in (await _by_target(simulation, objects)).items():
-        if target not in objects and not any(_key(cron) in objects for cron in crons):
+    autoscalers = (obj for key, obj in objects.items() if key.group_kind == served.FEDERATED_HPA.group_kind)
+    touched = {*objects, *deleted, *(load(FederatedHPA, obj).target for obj in autoscalers)}
+    for target, crons in (await _by_target(simulation, objects, deleted)).items():
+        if target not in touched and not any(_key(cron) in objects for cron in crons):
             continue
         state = await _read(simulation, target)
         for cron in _reviewed(crons, state, now):
@@ -63,9 +68,12 @@ async def cron_remarks(simulation: Simulation, objects: Mapping[Key, Obj], befor
     return remarks
 
 
-async def _by_target(simulation: Simulation, keys: Collection[Key]) -> dict[Key, list[CronFederatedHPA]]:
+async def _by_target(
+    simulation: Simulation, keys: Collection[Key], deleted: Collection[Key] = ()
+) -> dict[Key, list[CronFederatedHPA]]:
     """The schedules of each namespace in which one could bear on these objects."""
     homes = {key.namespace for key in keys if key.group_kind in _AUTOSCALERS}
+    homes |= {key.namespace for key in deleted}
     for key in keys:
         if key.namespace and key.namespace not in homes and await is_scalable(simulation, key):
             homes.add(key.namespace)
@@ -80,11 +88,13 @@ async def _by_target(simulation: Simulation, keys: Collection[Key]) -> dict[Key,
 async def _read(simulation: Simulation, target: Key) -> TargetState:
     targets = CronTargets(simulation.overlay, scaler_in(simulation), simulation.state.admin_role)
     try:
-        return (await targets.read(target)).state
+        state = (await targets.read(target)).state
+        autoscalers = [load(FederatedHPA, obj) for obj in await federated_hpas(simulation, target.namespace)]
     except ApiError as error:
         if not is_forbidden(error):
             raise
         return TargetState()
+    return replace(state, autoscaler=autoscaler_of(target, autoscalers))
 
 
 def _reviewed(

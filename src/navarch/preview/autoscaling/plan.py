@@ -1,6 +1,6 @@
 """Does in a plan what a FederatedHPA would do without metrics, and warns of what it would undo."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from navarch.api import served
 from navarch.api.autoscaling.federated_hpa import FederatedHPA
@@ -10,6 +10,7 @@ from navarch.hub.controllers.autoscaling.passes import decide_without_metrics
 from navarch.hub.controllers.autoscaling.scaler import ScaleError, ScaleTarget
 from navarch.objects.identity import Key, Obj
 from navarch.objects.pointers import dig
+from navarch.planner.autoscaling.requests import missing_requests
 from navarch.preview.autoscaling.explain import federated_hpas, is_scalable, scaler_in
 from navarch.preview.changes import Remark
 from navarch.simulator.apiserver.housekeeping import ENVELOPE
@@ -18,10 +19,22 @@ from navarch.simulator.order import template_of
 from navarch.simulator.simulation import Simulation
 
 
-async def autoscale(simulation: Simulation, objects: Mapping[Key, Obj], before: Overlay) -> list[Remark]:
-    """Runs the autoscalers that are among the objects, or whose target is."""
+async def possible_targets(simulation: Simulation, objects: Iterable[Obj]) -> set[Key]:
+    """What an autoscaler of either kind could scale among the objects. Ask before they are deleted."""
+    return {
+        key
+        for key in (template_of(obj) or Key.of(obj) for obj in objects)
+        if key.group_kind == served.FEDERATED_HPA.group_kind or await is_scalable(simulation, key)
+    }
+
+
+async def autoscale(
+    simulation: Simulation, objects: Mapping[Key, Obj], before: Overlay, deleted: Collection[Key] = ()
+) -> list[Remark]:
+    """Runs the autoscalers that are among the objects, or whose target is among them or is deleted."""
     templates = {template: key for key, obj in objects.items() if (template := template_of(obj))}
     homes = {key.namespace for key in objects if key.group_kind == served.FEDERATED_HPA.group_kind}
+    homes |= {key.namespace for key in deleted}
     for template in templates:
         if template.namespace not in homes and await is_scalable(simulation, template):
             homes.add(template.namespace)
@@ -34,7 +47,11 @@ async def autoscale(simulation: Simulation, objects: Mapping[Key, Obj], before: 
         key: found for key, found in by_target.items() if key in templates or found.keys() & objects.keys()
     }
     await simulation.consider(key for key in touched if simulation.state.bindings.of(key))
-    remarks = []
+    remarks: list[Remark] = []
+    for target in sorted(by_target.keys() & set(deleted)):
+        if not await is_scalable(simulation, target):
+            remarks += (Remark(f"it loses its target, {target}", key) for key in by_target[target])
+            touched.pop(target, None)
     for target, autoscalers in touched.items():
         # Offline, the base does not know what the autoscaler has done.
         stored = before.peek(templates[target]) if before.reader and target in templates else None
@@ -61,6 +78,10 @@ async def _run(
             messages.append(f"it scales {autoscaler.target} to {decision.desired}, since {decision.cause}")
         except ScaleError as error:
             messages.append(str(error))
+    messages += (
+        f"{fault}, so its utilization cannot be read unless an override or a member sets a request"
+        for fault in missing_requests(autoscaler.spec.effective_metrics, target.template)
+    )
     return [*_overwrites(key, target, stored), *(Remark(message, key) for message in messages)]
 
 

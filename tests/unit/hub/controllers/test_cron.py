@@ -17,7 +17,7 @@ from navarch.kube import ApiError, ConflictError, UnreachableError
 from navarch.objects.identity import Key
 from navarch.simulator.apiserver.catalogs import default_catalog
 from navarch.simulator.apiserver.overlay import Overlay
-from tests.support.cron_cases import WORKLOAD, cron, rule
+from tests.support.cron_cases import AUTOSCALER, WORKLOAD, cron, rule
 from tests.support.manifests import condition_of
 
 EARLIER = cron(WORKLOAD, rule(schedule="0 7 * * *", replicas=0), name="z")
@@ -76,7 +76,7 @@ async def hub(overlay):
     now = datetime.fromisoformat("2030-01-01T09:00:00Z")
     controller = CronController(overlay, targets, state.templates, autoscalers, events, lambda: now)
     controller.subscribe()
-    caches = state.templates, *controller.caches
+    caches = state.templates, autoscalers, *controller.caches
     tasks = [asyncio.create_task(cache.run()) for cache in caches]
     try:
         for cache in caches:
@@ -155,5 +155,16 @@ def test_a_refused_write_is_a_failure_and_is_not_retried():
             "at most 5 replicas",
         )
         assert condition_of(overlay.peek(Key.of(LATER)), "LastTickSucceeded")["status"] == "False"
+
+    asyncio.run(scenario())
+
+
+def test_the_status_names_an_autoscaler_that_undoes_the_ticks():
+    async def scenario():
+        overlay = Faulty(0)
+        overlay.put(AUTOSCALER)
+        overlay.put(cron(WORKLOAD, rule(schedule="0 7 * * *", replicas=3), name="z"))
+        await run_until(overlay, lambda: overlay.peek(Key.of(LATER)).get("status", {}).get("conditions"))
+        assert condition_of(overlay.peek(Key.of(LATER)), "Ready")["reason"] == "AutoscalerConflict"
 
     asyncio.run(scenario())

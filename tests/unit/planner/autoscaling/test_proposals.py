@@ -238,3 +238,8 @@ def test_a_native_sidecar_has_requests_and_an_init_container_has_none():
     sized = {"resources": {"requests": {"cpu": "1"}}}
     starters = [{"name": "setup", **sized}, {"name": "proxy", "restartPolicy": "Always", **sized}]
     assert Pod.of(pod("store", initContainers=starters)).requests == {"main": {}, "proxy": {"cpu": 1000}}
+
+
+def test_an_average_of_messages_is_written_as_a_decimal():
+    queue = autoscaler(external("queue", average(30)))
+    assert "200 / 7 pods = 28.6," in str(decided(7, cluster("a", *[1] * 7, value=200), by=queue))

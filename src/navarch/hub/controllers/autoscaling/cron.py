@@ -12,7 +12,7 @@ from navarch.api.conditions import find_condition
 from navarch.errors import PendingError
 from navarch.hub.cache.store import Store
 from navarch.hub.cache.templates import Templates
-from navarch.hub.controllers.autoscaling.cron_targets import CronTarget, CronTargets
+from navarch.hub.controllers.autoscaling.cron_targets import CronTarget, CronTargets, autoscaler_of
 from navarch.hub.controllers.autoscaling.scaler import ScaleError
 from navarch.hub.controllers.base import Controller
 from navarch.hub.controllers.status.events import EventRecorder
@@ -74,8 +74,10 @@ class CronController(Controller):
 
     def _autoscaler_changed(self, name: Name, old: FederatedHPA | None, new: FederatedHPA | None) -> None:
         key = Key(*served.FEDERATED_HPA.group_kind, *name)
-        if key in self._by_target and not (old and new and old.spec == new.spec):
-            self._queue.add(key)
+        if not (old and new and old.spec == new.spec):
+            for target in {key, *(version.target for version in (old, new) if version)}:
+                if target in self._by_target:
+                    self._queue.add(target)
 
     async def _reconcile(self, key: Key) -> None:
         if key not in self._by_target:
@@ -89,6 +91,7 @@ class CronController(Controller):
             holder = next(cron for cron in crons if cron.metadata.name == step.holder)
             step = await self._write(target, holder, step, now)
             state = replace(state, counts=step.pending.after) if step.pending else state
+        state = replace(state, autoscaler=autoscaler_of(key, self._autoscalers.values()))
         done = with_readiness([with_results(cron, step, now) for cron in crons], state, now)
         for cron in sorted(done, key=lambda cron: cron.metadata.name == step.holder):
             await self._store.update_status(self._still(cron), cron.status)

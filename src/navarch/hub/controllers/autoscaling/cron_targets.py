@@ -1,6 +1,6 @@
 """Reads and writes what a CronFederatedHPA scales: a template's replicas, or a FederatedHPA's bounds."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
 from navarch.admin.discovery import resource_of
@@ -31,6 +31,12 @@ class CronTarget:
 
     state: TargetState
     write: Callable[[Counts], Awaitable[None]] | None = None
+
+
+def autoscaler_of(target: Key, autoscalers: Iterable[FederatedHPA]) -> str:
+    """The name of a FederatedHPA that scales the target. Empty if none does."""
+    nearby = (it for it in autoscalers if it.metadata.namespace == target.namespace)
+    return min((it.metadata.name for it in nearby if it.target == target), default="")
 
 
 class CronTargets:

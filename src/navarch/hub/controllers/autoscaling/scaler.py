@@ -16,6 +16,7 @@ from navarch.kube import Client, Resource
 from navarch.objects.identity import GroupKind, Key, Obj, annotations_of
 from navarch.objects.pointers import Path, dig, pick, put
 from navarch.objects.rbac import RBAC_GROUP
+from navarch.planner.status.problems.near_misses import suggestion
 
 FIELD_MANAGER = "navarch-autoscaler"
 """It owns only the replica count, so a GitOps tool can be told to leave its fields alone."""
@@ -61,7 +62,9 @@ class Scaler:
         """Raises ScaleError. It starts no watch, and asks the API server only if the kind is not cached."""
         templates, crd = self._templates, self._definitions.crd_of(key.group_kind)
         if (resource := templates.catalog.preferred(key.group_kind)) is None:
-            raise MissingTargetError(f"the hub serves no {key.kind} in {key.group or 'the core API group'}")
+            meant = suggestion(key.kind, (it.kind for it in templates.catalog.kinds if it.group == key.group))
+            group = key.group or "the core API group"
+            raise MissingTargetError(f"the hub serves no {key.kind} in {group}{meant}")
         unscalable = ScaleError(f"{key.group_kind} is no namespaced kind with a scale subresource")
         if not (resource.namespaced and (crd or key.group_kind in _BUILT_IN)):
             raise unscalable
@@ -70,7 +73,9 @@ class Scaler:
         if template is None and not is_cached and templates.served.preferred(key.group_kind):
             template = await templates.read_as(resource, key)
         if template is None or template["metadata"].get("deletionTimestamp"):
-            raise MissingTargetError(f"{key} does not exist")
+            others = () if template else templates.within(key._replace(name=""))
+            meant = suggestion(key.name, (other.name for other in others))
+            raise MissingTargetError(f"{key} does not exist{meant}")
         field = _definition(crd.outline).version_of(template).spec_replicas if crd else ("spec", "replicas")
         if field is None:
             raise unscalable
