@@ -76,7 +76,9 @@ def test_an_example_is_placed(example):
     objects = parse_objects(example.read_bytes(), example.name)
     plan = plan_offline(*objects, base=clusters("member1", "member2", "member3"))
     assert plan.changes
-    assert [warning for warning in plan.warnings if "below minReplicas" not in warning] == []
+    rules = [rule for obj in objects if obj["kind"] == "CronFederatedHPA" for rule in obj["spec"]["rules"]]
+    said = [warning for warning in plan.warnings if "below minReplicas" not in warning]
+    assert [", next at " in warning for warning in said] == [True] * len(rules)
 
 
 @pytest.mark.parametrize("stored", [SHOP, envelope(SHOP, "shop")], ids=["live", "wrapped"])
