@@ -31,6 +31,7 @@ from navarch.preview.dry_runs import DryRuns, read_live
 from navarch.preview.files import Namespaces, Proposal, propose
 from navarch.preview.prune import Prune, read_selected
 from navarch.preview.remarks import file_remarks, order_remarks, role_remarks
+from navarch.preview.services.cluster_sets import set_remarks
 from navarch.preview.tools import as_applied, hook_events
 from navarch.simulator.apiserver import housekeeping
 from navarch.simulator.apiserver.admission import check_deletion
@@ -302,6 +303,7 @@ async def simulate_change(
         after = await play_out(changed)
         remarks += await file_remarks(changed, objects, hub)
         remarks += await cron_remarks(changed, objects, hub, deleted)
+        remarks += await set_remarks(changed, [*objects, *removed], hub)
         async with Simulation.of(hub.fork(), hub_id) as unchanged:
             new = {key for key in objects if not hub.peek(key) and not unchanged.state.bindings.of(key)}
             before = await play_out(unchanged, (key for key in after if key not in new))

@@ -51,6 +51,8 @@ def problems_of(obj: Obj) -> list[PolicyProblem]:
     unmet = [found for found in status.conditions if found.status == "False" and found.type not in repeated]
     if Key.of(obj).group_kind == served.FEDERATED_HPA.group_kind:
         unmet = failures(unmet)
+    listed = {(problem.reason, problem.message) for problem in status.problems}
+    unmet = [found for found in unmet if (found.reason, found.message) not in listed]
     return [
         *status.problems,
         *(PolicyProblem(reason=found.reason or found.type, message=found.message) for found in unmet),
