@@ -16,6 +16,7 @@ from navarch.objects.rbac import ROLE, role_of
 from navarch.planner.status.problems.webhooks import webhook_problems
 from navarch.preview.changes import Comparison, Remark, final_intent
 from navarch.preview.diffs import without_marks
+from navarch.preview.sharing import sharing_remarks
 from navarch.simulator.apiserver import housekeeping
 from navarch.simulator.apiserver.admission import PLACING_KINDS
 from navarch.simulator.apiserver.overlay import Overlay
@@ -34,7 +35,7 @@ async def file_remarks(simulation: Simulation, objects: Mapping[Key, Obj], befor
             remarks += await _policy_remarks(simulation, key, obj)
         elif obj.get("type") != DATA_SECRET_TYPE:
             remarks += _template_remarks(simulation, template, is_written=key in changed)
-    return remarks
+    return remarks + await sharing_remarks(simulation, objects)
 
 
 async def _policy_remarks(simulation: Simulation, key: Key, policy: Obj) -> list[Remark]:
