@@ -187,7 +187,7 @@ WEBHOOK_CONFIGURATION = ServedKind(
     group="config.karmada.io",
     kind="ResourceInterpreterWebhookConfiguration",
     model=WebhookConfiguration,
-    columns=(Column("Webhooks", ".webhooks[*].name"),),
+    columns=(Column("Webhooks", ".webhooks[*].name"), _PROBLEM),
 )
 RESOURCE_REGISTRY = ServedKind(
     group="search.karmada.io",

@@ -30,8 +30,8 @@ from navarch.preview.charts.diffs import ChartDiffs
 from navarch.preview.dry_runs import DryRuns, read_live
 from navarch.preview.files import Namespaces, Proposal, propose
 from navarch.preview.prune import Prune, read_selected
-from navarch.preview.remarks import file_remarks, order_remarks, role_remarks
 from navarch.preview.services.cluster_sets import set_remarks
+from navarch.preview.remarks import count_remarks, file_remarks, order_remarks, role_remarks
 from navarch.preview.tools import as_applied, hook_events
 from navarch.simulator.apiserver import housekeeping
 from navarch.simulator.apiserver.admission import check_deletion
@@ -314,6 +314,7 @@ async def simulate_change(
         if options and comparison.releases:
             await ChartDiffs(changed, comparison).revise()
         remarks += [*order_remarks(passing, before, after), *role_remarks(comparison, changed)]
+        remarks += count_remarks(before, after)
         bindings = list(changed.state.bindings.store.values())
         kinds = _kinds_affected(changed, [*objects.values(), *former])
     mask, webhooks = comparison.mask, changed.state.interpreters.webhooks

@@ -50,8 +50,9 @@ def test_a_webhook_interprets_its_kind_and_holds_it_while_it_hangs(hub, members,
         return [copy["health"] for copy in hub.get(binding_of(template))["status"]["aggregatedStatus"]]
 
     with webhook_server(tmp_path, [f"hook.{namespace}.svc"]) as server:
+        rules = rule(group), rule(group, "Renderfarm")
         reference = {"namespace": namespace, "name": "hook", "port": server.server_port}
-        hook = webhook({"service": reference, "caBundle": server.ca_bundle}, rule(group), timeoutSeconds=2)
+        hook = webhook({"service": reference, "caBundle": server.ca_bundle}, *rules, timeoutSeconds=2)
         hooks = configuration(group, hook)
         with (
             existing(pushed, definition),
@@ -85,5 +86,6 @@ def test_a_webhook_interprets_its_kind_and_holds_it_while_it_hangs(hub, members,
 
             server.is_answering.set()
             becomes(lambda: specs("workers"), [3, 6])
+            eventually(lambda: "did you mean RenderFarm?" in str(hub.get(hooks).get("status")), "the typo")
             assert specs("licenseSeat") == [pushed.name, pulled.name]
             assert (uid(pushed, template), uid(pulled, template)) == before

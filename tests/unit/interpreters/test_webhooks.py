@@ -43,7 +43,14 @@ from tests.support.interpreter_webhooks import (
     webhook_server,
 )
 from tests.support.interpreting import NOW, customization
-from tests.support.manifests import config_map, deployment, propagation_policy, secret
+from tests.support.manifests import (
+    config_map,
+    custom_resource_definition,
+    deployment,
+    propagation_policy,
+    resource,
+    secret,
+)
 from tests.support.planning import clusters, plan_offline
 from tests.support.webhooks import patching
 
@@ -423,6 +430,31 @@ def test_an_offline_plan_calls_nothing_and_says_so(server):
     plan = plan_offline(config_map("n", data={"a": "new"}), base=base)
     assert (plan.unanswered, plan.is_quiet, server.requests) == (["c/hook.example.com"], False, [])
     assert any("nothing is called offline" in warning for warning in plan.warnings)
+
+
+TYPOS = {
+    "a kind": (rule("apps", "Deploymnet"), "did you mean Deployment?"),
+    "a group": (rule("bacth"), "did you mean batch?"),
+    "a version": (rule("apps", "Deployment", versions="v2"), "only in apps/v1"),
+    "a Secret by a wildcard": (rule(kinds="Secret"), "is not sent a Secret"),
+}
+
+
+@pytest.mark.parametrize(("covered", "words"), TYPOS.values(), ids=TYPOS)
+def test_a_rule_that_covers_nothing_is_a_problem(covered, words):
+    hook = webhook({"url": "https://a"}, rule(), rule("apps", "Deployment"), covered)
+    (warning,) = plan_offline(*clusters("one"), configuration("c", hook)).warnings
+    assert words in warning
+
+
+def test_a_plan_warns_when_a_kind_loses_its_replica_count():
+    counting = {"replicaResource": {"luaScript": "function GetReplicas(o) return o.spec.workers end"}}
+    target = {"apiVersion": "example.com/v1", "kind": "RenderFarm"}
+    spec = {"target": target, "customizations": counting}
+    script = resource("config.karmada.io/v1alpha1", "ResourceInterpreterCustomization", "c", spec=spec)
+    definition = custom_resource_definition("example.com", "RenderFarm")
+    base = [*clusters("one"), definition, script, FARM, propagation_policy(FARM, weights={"one": 1})]
+    assert "no longer counted or divided" in str(plan_offline(script, base=base, delete=True).warnings)
 
 
 @pytest.mark.parametrize("name", ACCEPTED)

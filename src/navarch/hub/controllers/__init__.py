@@ -44,6 +44,7 @@ from navarch.hub.controllers.status.binding import BindingStatusController
 from navarch.hub.controllers.status.events import EventRecorder
 from navarch.hub.controllers.status.problems import PolicyProblemController
 from navarch.hub.controllers.status.template import TemplateStatusWriter
+from navarch.hub.controllers.status.webhooks import WebhookProblemController
 from navarch.hub.search.cache import SearchCache
 from navarch.hub.search.watch_cache import MemoryBudget
 from navarch.hub.services.clustersets.scope import ExportScope
@@ -117,6 +118,7 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
         ),
         policy.TransformStatusController(state.transforms),
         PolicyProblemController(state.reviewer, state.admin_role),
+        WebhookProblemController(state.definitions.webhook_configurations, state.reviewer),
         EnvelopeStatusController(templates, bindings, expected, undecided),
         collectors,
         CombinedStatusController(client, templates, bindings, sources, expected, collectors),
