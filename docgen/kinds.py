@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from docgen.markdown import codes, inline, table
 from navarch.api.model import Model
 from navarch.api.schema import object_schema
-from navarch.api.served import SERVED, ServedKind
+from navarch.api.served import SERVED
+from navarch.api.served_kind import ServedKind
 from navarch.objects.identity import Obj
 
 _INTRODUCTION = """\

@@ -8,7 +8,7 @@ from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.clusters import Cluster
 from navarch.api.kinds.envelopes import envelope_named_by, envelope_of, unwrap, wrapped_key
 from navarch.api.model import Model, load
-from navarch.api.served import ServedKind
+from navarch.api.served_kind import ServedKind
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Catalog, Client, Resource, discover
 from navarch.kube.errors import is_forbidden

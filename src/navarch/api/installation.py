@@ -6,7 +6,8 @@ from navarch.api import gateway, marks
 from navarch.api.admission.policies import admission_manifests
 from navarch.api.model import Model
 from navarch.api.schema import object_schema
-from navarch.api.served import SERVED, Column, ServedKind
+from navarch.api.served import SERVED
+from navarch.api.served_kind import Column, ServedKind
 from navarch.api.webhooks.calls import INTERPRETER_PROXY
 from navarch.objects.identity import Obj
 from navarch.objects.rbac import RBAC_GROUP

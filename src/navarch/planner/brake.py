@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.helm import HELM_CHART
-from navarch.api.kinds.bindings import Binding, BindingSpec, PendingDrop, PendingRemoval, Unplaced
+from navarch.api.kinds.bindings import Binding, BindingSpec
+from navarch.api.removals import PendingDrop, PendingRemoval, Unplaced
 from navarch.interpreters.status import count
 from navarch.objects.digests import digest
 from navarch.objects.identity import Key

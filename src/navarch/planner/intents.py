@@ -5,8 +5,9 @@ from dataclasses import replace as amend
 from msgspec.structs import replace
 
 from navarch.api.delivery import Action, Handling, Intent
-from navarch.api.kinds.bindings import BindingSpec, PendingRemoval
+from navarch.api.kinds.bindings import BindingSpec
 from navarch.api.kinds.copies import CopyStatus
+from navarch.api.removals import PendingRemoval
 from navarch.interpreters.volumes import is_storage, may_own_claims
 from navarch.objects.identity import NAMESPACE
 from navarch.planner.model.inputs import Inputs, new_hub_for

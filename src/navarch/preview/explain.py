@@ -1,4 +1,4 @@
-"""Answers `explain` and `render` for one template: why it is where it is, and what each cluster is sent."""
+"""Answers `explain` for one template: why it is where it is."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -98,12 +98,12 @@ async def explain(client: Client, key: Key) -> Explanation:
     async with simulate_template(client, key) as (simulation, snapshot):
         found = await explain_in(simulation, key)
         stale = [] if snapshot.hub.is_current else [snapshot.hub.notice]
-        warnings = snapshot.warnings(_kinds_used(simulation, key))
+        warnings = snapshot.warnings(kinds_used(simulation, key))
         warnings += simulation.state.interpreters.webhooks.warnings()
         return replace(found, problems=stale + found.problems, warnings=warnings)
 
 
-def _kinds_used(simulation: Simulation, key: Key) -> set[GroupKind]:
+def kinds_used(simulation: Simulation, key: Key) -> set[GroupKind]:
     """The template's kind, and those of the dependencies that go with it."""
     binding = simulation.state.bindings.of(key)
     uses = binding.spec.dependencies if binding else ()
@@ -123,7 +123,7 @@ async def explain_in(simulation: Simulation, key: Key) -> Explanation:
         state.bindings, inputs, decision, reasons, ineligible, modified, inputs.stored_copies()
     )
     clusters = [explainer.verdict(name, targets.get(name)) for name in sorted(inputs.candidates)]
-    mask = _mask(simulation, inputs, decision)
+    mask = mask_of(simulation, inputs, decision)
     clusters = [replace(it, reasons=[mask.message(text, key) for text in it.reasons]) for it in clusters]
     conditions = binding.status.conditions if binding else ()
     summary, policies = explainer.summary(clusters), _verdicts(inputs, decision)
@@ -369,46 +369,8 @@ def _verdicts(inputs: Inputs, decision: Decision) -> list[PolicyVerdict]:
     return sorted(found, key=lambda verdict: (not verdict.claims, verdict.policy))
 
 
-@dataclass(frozen=True, kw_only=True)
-class Copies:
-    """The answer of `navarch render`."""
-
-    manifests: dict[str, Obj]
-    """By cluster. Secret values are not masked."""
-    template: Obj | None
-    mask: Mask
-    """Hides the Secret values of the template and of all its copies."""
-    held: dict[str, str]
-    """Why a cluster is not being sent its copy, or why none can be rendered."""
-    clusters: list[str]
-    """The whole fleet."""
-    warnings: list[str]
-
-
-def _mask(simulation: Simulation, inputs: Inputs, decision: Decision) -> Mask:
+def mask_of(simulation: Simulation, inputs: Inputs, decision: Decision) -> Mask:
     sent = simulation.state.dispatch.intents(inputs.key).values()
     copies = {copy.manifest for copy in decision.rendered.values()} | {intent.manifest for intent in sent}
     secrets = copies - {b""} if holds_secrets(inputs.key) else ()
     return Mask([inputs.template, *map(msgspec.json.decode, secrets)], inputs.candidates)
-
-
-async def read_copies(client: Client, key: Key) -> Copies:
-    async with simulate_template(client, key) as (simulation, snapshot):
-        state, inputs = simulation.state, await simulation.inputs(key)
-        decision = await decision_in(inputs)
-        manifests = {name: copy.manifest for name, copy in decision.rendered.items()}
-        manifests |= {
-            name: intent.manifest for name, intent in state.dispatch.intents(key).items() if intent.manifest
-        }
-        mask = _mask(simulation, inputs, decision)
-        targets = state.expected_states.get(key, decision.expected).targets
-        return Copies(
-            manifests={name: msgspec.json.decode(manifests[name]) for name in sorted(manifests)},
-            template=inputs.template,
-            mask=mask,
-            held={
-                target.cluster: mask.message(target.hold.message, key) for target in targets if target.hold
-            },
-            clusters=sorted(state.fleet.candidates),
-            warnings=snapshot.warnings(_kinds_used(simulation, key)),
-        )

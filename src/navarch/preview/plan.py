@@ -30,8 +30,8 @@ from navarch.preview.charts.diffs import ChartDiffs
 from navarch.preview.dry_runs import DryRuns, read_live
 from navarch.preview.files import Namespaces, Proposal, propose
 from navarch.preview.prune import Prune, read_selected
-from navarch.preview.services.cluster_sets import set_remarks
 from navarch.preview.remarks import count_remarks, file_remarks, order_remarks, role_remarks
+from navarch.preview.services.cluster_sets import set_remarks
 from navarch.preview.tools import as_applied, hook_events
 from navarch.simulator.apiserver import housekeeping
 from navarch.simulator.apiserver.admission import check_deletion

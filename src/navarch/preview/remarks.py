@@ -16,7 +16,7 @@ from navarch.objects.rbac import ROLE, role_of
 from navarch.planner.status.problems.webhooks import webhook_problems
 from navarch.preview.changes import Comparison, Remark, final_intent
 from navarch.preview.diffs import without_marks
-from navarch.preview.sharing import sharing_remarks
+from navarch.preview.services.sharing import sharing_remarks
 from navarch.simulator.apiserver import housekeeping
 from navarch.simulator.apiserver.admission import PLACING_KINDS
 from navarch.simulator.apiserver.overlay import Overlay

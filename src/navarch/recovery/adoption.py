@@ -11,6 +11,7 @@ from navarch.api import served
 from navarch.api.helm import HELM_CHART
 from navarch.api.kinds.envelopes import unwrap
 from navarch.api.kinds.propagation import PropagationPolicy
+from navarch.api.served_kind import ServedKind
 from navarch.errors import NavarchError
 from navarch.hub.cache.sources import claims_on
 from navarch.interpreters.interpreter import Interpreter, Share, run_interpreter
@@ -263,7 +264,7 @@ async def _policy_name(simulation: Simulation, key: Key) -> str:
     return binding_name(named, taken=existing is not None)
 
 
-def _policy_kind(key: Key) -> served.ServedKind[PropagationPolicy]:
+def _policy_kind(key: Key) -> ServedKind[PropagationPolicy]:
     is_teams = key.namespace and key.group_kind != HELM_CHART
     return served.PROPAGATION_POLICY if is_teams else served.CLUSTER_PROPAGATION_POLICY
 

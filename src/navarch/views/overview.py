@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from navarch.admin.discovery import resource_of
 from navarch.api import served
 from navarch.api.model import Model
-from navarch.api.served import ServedKind
+from navarch.api.served_kind import ServedKind
 from navarch.kube import Client, Informer, KubeError
 from navarch.kube.errors import is_forbidden
 from navarch.objects.identity import GroupKind, Key, Obj

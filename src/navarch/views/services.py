@@ -11,6 +11,7 @@ from msgspec import Struct
 from navarch.admin.discovery import resource_of
 from navarch.api import gateway, served
 from navarch.api.model import Model
+from navarch.api.served_kind import ServedKind
 from navarch.api.services.sharing import ConsumerState, ConsumerStatus, Origin, ProviderStatus, SharedService
 from navarch.kube import Client, KubeError
 from navarch.kube.errors import is_forbidden
@@ -79,7 +80,7 @@ async def follow_sharing(client: Client, namespace: str, show: Callable[[Sharing
 async def _may_be_shared(client: Client, namespace: str) -> bool:
     """Whether the user can see anything that shares Services. A hub without a gateway usually has nothing."""
 
-    async def exists(kind: served.ServedKind[Model]) -> bool:
+    async def exists(kind: ServedKind[Model]) -> bool:
         with suppress(KubeError):
             return bool(await client.list(resource_of(kind), namespace, metadata_only=True))
         return False

@@ -11,7 +11,8 @@ import msgspec
 from navarch.admin.discovery import hub_catalog
 from navarch.admin.tenants import OVERVIEW_READS, for_caller, tenant_namespace
 from navarch.api.model import Model
-from navarch.api.served import CLUSTER, ENVELOPE, ServedKind
+from navarch.api.served import CLUSTER, ENVELOPE
+from navarch.api.served_kind import ServedKind
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, Informer
 from navarch.kube.errors import is_forbidden

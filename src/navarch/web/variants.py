@@ -7,7 +7,7 @@ import msgspec
 
 from navarch.objects.identity import Obj
 from navarch.preview.diffs import diff, without_marks
-from navarch.preview.explain import Copies
+from navarch.preview.render import Copies
 from navarch.preview.yaml_lines import yaml_lines
 from navarch.views.copies import Cell, CellState
 

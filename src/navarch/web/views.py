@@ -14,8 +14,8 @@ from navarch.api.served import ENVELOPE, FEDERATED_RESOURCE_QUOTA, SERVED
 from navarch.errors import NavarchError
 from navarch.kube import Client, Resource
 from navarch.objects.identity import Key, Obj
-from navarch.preview.explain import read_copies
-from navarch.preview.sharing import explain_with_sharing
+from navarch.preview.render import read_copies
+from navarch.preview.services.sharing import explain_with_sharing
 from navarch.views.copies import CellState, cells_of
 from navarch.views.events import EventEntry, read_events
 from navarch.views.findings import findings_of, policy_findings

@@ -11,7 +11,7 @@ from navarch.api import served
 from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import Model, load
-from navarch.api.served import ServedKind
+from navarch.api.served_kind import ServedKind
 from navarch.kube import Client, Informer
 from navarch.objects.identity import Obj
 from navarch.views.clusters import Card, card_of

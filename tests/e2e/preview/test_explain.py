@@ -10,7 +10,8 @@ import yaml
 
 from navarch.errors import NavarchError
 from navarch.objects.identity import Key
-from navarch.preview.explain import explain, read_copies
+from navarch.preview.explain import explain
+from navarch.preview.render import read_copies
 from tests.support.copies import existing, wait_applied, wait_for_condition
 from tests.support.envelopes import envelope
 from tests.support.manifests import (

@@ -7,7 +7,8 @@ import pytest
 
 from navarch.errors import NavarchError
 from navarch.objects.identity import Key
-from navarch.preview.explain import explain, read_copies
+from navarch.preview.explain import explain
+from navarch.preview.render import read_copies
 from tests.support.copies import existing, holders, wait_applied, wait_for_condition
 from tests.support.dashboards import kubeconfig_like
 from tests.support.manifests import (

@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from navarch.api.delivery import Action, Report
-from navarch.api.kinds.bindings import Retention
+from navarch.api.removals import Retention
 from navarch.objects.identity import Key
 from navarch.planner.decide import Requeue, requeue_for
 from navarch.planner.model.inputs import Hold

@@ -3,7 +3,7 @@
 import pytest
 
 from navarch.interpreters.masking import Mask
-from navarch.preview.explain import Copies
+from navarch.preview.render import Copies
 from navarch.views.copies import Cell, CellState
 from navarch.web.variants import variants_of
 from tests.support.manifests import annotated, config_map, resource

@@ -13,6 +13,7 @@ from navarch.api.delivery import ANNOTATION_CHOICES
 from navarch.api.fields import LABEL_KEY, LABEL_VALUE
 from navarch.api.kinds.envelopes import CONTENT_RULES, PROTECTED_MANIFEST_CEL
 from navarch.api.model import Model, Rule
+from navarch.api.served_kind import ServedKind
 from navarch.objects.identity import Obj
 
 PROTECTED_OBJECT = "navarch.io/protected-object"
@@ -214,7 +215,7 @@ def _hub_writes_bindings(hub_user: str) -> Obj:
 
 
 def _requests(
-    kinds: Iterable[served.ServedKind[Model]],
+    kinds: Iterable[ServedKind[Model]],
     operations: Sequence[str] = ("CREATE", "UPDATE"),
     suffixes: Sequence[str] = ("",),
 ) -> Obj:

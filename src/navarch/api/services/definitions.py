@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from navarch.api.installation import crd_manifest
-from navarch.api.served import Column, ServedKind
+from navarch.api.served_kind import Column, ServedKind
 from navarch.api.services import exports
 from navarch.objects.identity import GroupKind, Obj
 

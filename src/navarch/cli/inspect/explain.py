@@ -18,8 +18,9 @@ from navarch.kube import Client
 from navarch.objects.identity import Key, Obj
 from navarch.objects.text import name_some
 from navarch.preview.charts.rendering import rendered_objects
-from navarch.preview.explain import Explanation, PolicyVerdict, read_copies
-from navarch.preview.sharing import explain_with_sharing
+from navarch.preview.explain import Explanation, PolicyVerdict
+from navarch.preview.render import read_copies
+from navarch.preview.services.sharing import explain_with_sharing
 
 commands = typer.Typer()
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from navarch.admin.discovery import resource_of
 from navarch.api.model import Metadata, Model, dump, load
-from navarch.api.served import ServedKind
+from navarch.api.served_kind import ServedKind
 from navarch.kube import Client, Informer, Name, Resource
 from navarch.kube.runtime.own_writes import OwnWrites
 from navarch.kube.runtime.signals import Signal

@@ -20,6 +20,7 @@ from navarch.api.installation import HUB_RECORD
 from navarch.api.kinds.envelopes import wrapped_key
 from navarch.api.kinds.overrides import OverridePolicy
 from navarch.api.model import Model, dump, load
+from navarch.api.served_kind import ServedKind
 from navarch.dialects.kubestellar.expansion import wants_expansion
 from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.templates import Templates
@@ -132,7 +133,7 @@ class TenantView:
             return replace(tenant, related=self._labels(Key.of(obj).namespace for obj in policies))
         return replace(tenant, properties=self._expanded(tenant)) if kind == CONFIG_MAP else tenant
 
-    async def _shown(self, tenant: Tenant, *kinds: served.ServedKind[Model]) -> list[Obj]:
+    async def _shown(self, tenant: Tenant, *kinds: ServedKind[Model]) -> list[Obj]:
         stored = [obj for kind in kinds for obj in await self.client.list(resource_of(kind))]
         return [obj for obj in stored if CUTS[Key.of(obj).group_kind](obj, tenant)]
 

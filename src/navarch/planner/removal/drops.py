@@ -12,7 +12,8 @@ from navarch.api import marks
 from navarch.api.conditions import REMOVAL_HELD
 from navarch.api.delivery import Drop
 from navarch.api.helm import HELM_CHART
-from navarch.api.kinds.bindings import BindingSpec, PendingDrop
+from navarch.api.kinds.bindings import BindingSpec
+from navarch.api.removals import PendingDrop
 from navarch.planner.model.inputs import Hold, Inputs, Ruling
 from navarch.planner.model.results import Targets
 from navarch.planner.removal.orders import orders_on

@@ -6,8 +6,9 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from navarch.api.delivery import Report
-from navarch.api.kinds.bindings import BindingSpec, PendingRemoval, TargetCluster
+from navarch.api.kinds.bindings import BindingSpec, TargetCluster
 from navarch.api.kinds.copies import CopyStatus
+from navarch.api.removals import PendingRemoval
 from navarch.interpreters.status import count
 from navarch.interpreters.volumes import is_storage
 from navarch.objects.built_in import is_built_in

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.helm import HELM_CHART
-from navarch.api.kinds.bindings import Binding, BindingSpec, Dependent, PendingRemoval, PlacedClaim, Retention
+from navarch.api.kinds.bindings import Binding, BindingSpec, Dependent, PlacedClaim
+from navarch.api.removals import PendingRemoval, Retention
 from navarch.interpreters.interpreter import Share
 from navarch.interpreters.volumes import is_storage, may_own_claims
 from navarch.objects.identity import NAMESPACE

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from navarch.api import marks
 from navarch.api.delivery import Action, Handling
 from navarch.api.helm import HELM_CHART
-from navarch.api.kinds.bindings import BindingSpec, PendingRemoval, Retention
+from navarch.api.kinds.bindings import BindingSpec
+from navarch.api.removals import PendingRemoval, Retention
 from navarch.interpreters import volumes
 from navarch.objects.identity import NAMESPACE, Key, Obj, annotations_of
 from navarch.objects.text import name_some

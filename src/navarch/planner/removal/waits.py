@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from navarch.api import marks
 from navarch.api.delivery import Action
-from navarch.api.kinds.bindings import Awaited, Binding, EvictionTask, PendingRemoval
+from navarch.api.kinds.bindings import Binding, EvictionTask
+from navarch.api.removals import Awaited, PendingRemoval
 from navarch.interpreters.volumes import claim_templates, is_stateful_set, is_storage
 from navarch.objects.identity import Key
 from navarch.objects.text import name_some

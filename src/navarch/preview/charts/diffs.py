@@ -13,7 +13,7 @@ from navarch.api import marks
 from navarch.api.delivery import Drop
 from navarch.api.gateway import proxy_path
 from navarch.api.helm import HELM_CHART, HelmRelease
-from navarch.api.kinds.bindings import PendingDrop
+from navarch.api.removals import PendingDrop
 from navarch.errors import NavarchError
 from navarch.helm.program import HelmError
 from navarch.interpreters.chart_secrets import without_words

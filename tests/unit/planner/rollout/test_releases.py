@@ -7,7 +7,7 @@ import pytest
 from navarch.api import marks
 from navarch.api.conditions import RETAINED, find_condition
 from navarch.api.installation import hub_manifests
-from navarch.api.kinds.bindings import Retention
+from navarch.api.removals import Retention
 from navarch.api.served import ENVELOPE
 from navarch.objects.identity import Key
 from navarch.planner.status.binding import copies_to_aggregate

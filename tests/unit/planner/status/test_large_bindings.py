@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from navarch.api.compaction.ledger import copies_of
 from navarch.api.compaction.masks import masked, unmasked
-from navarch.api.kinds.bindings import Binding, Dependent, PendingRemoval, PlacedClaim, TargetCluster
+from navarch.api.kinds.bindings import Binding, Dependent, PlacedClaim, TargetCluster
 from navarch.api.kinds.propagation import Failover
 from navarch.api.model import dump, load
+from navarch.api.removals import PendingRemoval
 from navarch.planner.status.binding import MAX_IN_TROUBLE
 from navarch.views.copies import cells_of
 from navarch.views.drain import drain_progress

@@ -14,7 +14,7 @@ from navarch.api.kinds.bindings import Binding, ObjectReference
 from navarch.api.kinds.clusters import Cluster
 from navarch.api.kinds.envelopes import envelope_named_by
 from navarch.api.model import Metadata, dump
-from navarch.api.served import ServedKind
+from navarch.api.served_kind import ServedKind
 from navarch.hub.cache.store import Store
 from navarch.hub.controllers.base import Controller
 from navarch.hub.controllers.status.story import Occurrence, Subject, of_cluster
