@@ -14,13 +14,13 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
 from navarch.sandbox.credentials import component_kubeconfig, write_credentials
-from navarch.sandbox.folder import create_fleet
+from navarch.sandbox.folder import FleetFolder, create_fleet
 from navarch.sandbox.pki import Authority, ensure_key
 from navarch.sandbox.processes import Process, running, stop_all
 from navarch.sandbox.programs import Programs
 from tests.node.images import FILES, STAND_INS
 from tests.node.machine import ADDRESS, HOST_ADDRESS, PATIENCE_SECONDS, Machine, booted, free_port
-from tests.node.runtime import start_containerd, write_disk
+from tests.node.runtime import POD_RANGE, start_containerd, write_disk
 from tests.support.fleets import binaries
 from tests.support.manifests import annotated, condition_of, resource
 from tests.support.server import Server
@@ -28,9 +28,10 @@ from tests.support.waits import becomes, eventually
 
 NODE = "localhost"
 """The API server dials a kubelet by its node's name, and a port on loopback leads to this one."""
-API_SERVICE_ADDRESS, DNS_ADDRESS, POD_RANGE = "10.97.0.1", "10.97.0.10", "10.244.0.0/24"
+API_SERVICE_ADDRESS, DNS_ADDRESS = "10.97.0.1", "10.97.0.10"
 VOLUMES = 6
 _MEMBER = "member1"
+_NODE_FLAGS = f"--kubeconfig=/etc/kubernetes/kubeconfig --hostname-override={NODE}"
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,12 @@ class NodeCluster:
 
     server: Server
     machine: Machine
+    control_plane: FleetFolder
+
+    def fail(self):
+        """The node loses power, and the control plane ends."""
+        self.machine.power_off()
+        asyncio.run(stop_all(running(self.control_plane)))
 
     def describe(self):
         """What a person would look at after a failure."""
@@ -64,10 +71,21 @@ def serve_at(fleet, cluster, *addresses):
 
 
 @contextmanager
-def node_cluster(images, names, folder, *, host_ports=(), node_ports=None):
+def node_cluster(
+    images,
+    names,
+    folder,
+    *,
+    host_ports=(),
+    node_ports=None,
+    pod_range=POD_RANGE,
+    calls_services=True,
+    **hardware,
+):
     """A cluster whose node has the named images.
 
-    Its pods reach `host_ports` at HOST_ADDRESS. `node_ports` maps ports on loopback to NodePorts.
+    Its pods reach `host_ports` at HOST_ADDRESS. `node_ports` maps ports on loopback to NodePorts. Unless it
+    `calls_services`, it has no kube-proxy and no DNS. `hardware` is for `booted`.
     """
     folder.mkdir(exist_ok=True)
     write_disk(images, [STAND_INS["pause"], STAND_INS["coredns"], *names], disk := folder / "disk.qcow2")
@@ -77,13 +95,15 @@ def node_cluster(images, names, folder, *, host_ports=(), node_ports=None):
     try:
         server = _start_control_plane(fleet)
         with booted(
-            images, disk, folder / "machine", host_ports=host_ports, guest_ports=guest_ports
+            images, disk, folder / "machine", host_ports=host_ports, guest_ports=guest_ports, **hardware
         ) as machine:
-            cluster = NodeCluster(server, machine)
-            start_containerd(machine)
+            cluster = NodeCluster(server, machine, fleet)
+            start_containerd(machine, pod_range)
             _join(cluster, fleet, kubelet_port)
             _add_volumes(cluster)
-            _add_dns(cluster)
+            if calls_services:
+                machine.start("kube-proxy", f"kube-proxy {_NODE_FLAGS} --cluster-cidr={pod_range}")
+                _add_dns(cluster)
             yield cluster
     finally:
         asyncio.run(stop_all(running(fleet)))
@@ -138,10 +158,8 @@ def _join(cluster, fleet, kubelet_port):
         "featureGates": {"KubeletCrashLoopBackOffMax": True},
     }
     machine.write("/etc/kubernetes/kubelet.json", json.dumps(settings))
-    shared = f"--kubeconfig=/etc/kubernetes/kubeconfig --hostname-override={NODE}"
     kubelet = f"--config=/etc/kubernetes/kubelet.json --node-ip={ADDRESS} --housekeeping-interval=1m"
-    machine.start("kubelet", f"kubelet {shared} {kubelet}")
-    machine.start("kube-proxy", f"kube-proxy {shared} --cluster-cidr={POD_RANGE}")
+    machine.start("kubelet", f"kubelet {_NODE_FLAGS} {kubelet}")
     node = resource("v1", "Node", NODE)
     becomes(
         lambda: condition_of(cluster.server.get(node), "Ready")["status"], "True", seconds=PATIENCE_SECONDS

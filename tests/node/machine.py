@@ -1,6 +1,7 @@
 """A virtual machine under QEMU's software emulation, which keeps the kubelet and its rules off the host.
 
-Its network is closed. It reaches the loopback ports that it was given, at HOST_ADDRESS, and nothing else.
+Its network is closed. It reaches the loopback ports that it was given, at HOST_ADDRESS, the machines that
+it is cabled to, and nothing else.
 """
 
 import json
@@ -29,11 +30,24 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def cable():
+    """The two ends of an Ethernet cable between machines. Its frames are datagrams on the host's loopback."""
+    with socket.socket(type=socket.SOCK_DGRAM) as one, socket.socket(type=socket.SOCK_DGRAM) as other:
+        for end in (one, other):
+            end.bind(("127.0.0.1", 0))
+        ports = one.getsockname()[1], other.getsockname()[1]
+    return ports, ports[::-1]
+
+
 class Machine:
     """Runs commands in the machine, through QEMU's guest agent."""
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, qemu):
+        self.folder, self._qemu = folder, qemu
+
+    def power_off(self):
+        self._qemu.kill()
+        self._qemu.wait()
 
     def run(self, script, stdin=b""):
         """What the shell script prints. It must succeed."""
@@ -67,16 +81,17 @@ class Machine:
 
 
 @contextmanager
-def booted(images, disk, folder, *, host_ports, guest_ports=None):
+def booted(images, disk, folder, *, host_ports, guest_ports=None, cables=(), memory=MEMORY):
     """A machine that writes to this qcow2 disk, and is switched off without warning after the block.
 
     `host_ports` are what it may reach. `guest_ports` maps a port on the host's loopback to one of its own.
+    `cables` are ends from `cable`, which become eth1, eth2 and so on.
     """
     folder.mkdir(parents=True, exist_ok=True)
     console = folder / "console.log"
     with ExitStack() as stack:
         output = stack.enter_context(console.open("wb"))
-        command = _qemu(images, disk, folder, _network(host_ports, guest_ports or {}))
+        command = _qemu(images, disk, folder, _network(host_ports, guest_ports or {}), cables, memory)
         qemu = stack.enter_context(
             subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         )
@@ -88,7 +103,7 @@ def booted(images, disk, folder, *, host_ports, guest_ports=None):
             return "/dev/vport" in text
 
         eventually(takes_commands, "the machine to boot", seconds=PATIENCE_SECONDS)
-        machine = Machine(folder)
+        machine = Machine(folder, qemu)
         machine.run((FILES / "tune.sh").read_text())
         yield machine
 
@@ -103,13 +118,13 @@ def _network(host_ports, guest_ports):
     return ",".join(["user,id=net,restrict=on,ipv6=off", *outward, *inward])
 
 
-def _qemu(images, disk, folder, network):
+def _qemu(images, disk, folder, network, cables, memory):
     options = [
         ("-accel", "tcg"),
         # Wider vectors than this model's are slower to emulate than to do without.
         ("-cpu", "Westmere"),
         ("-smp", "1"),
-        ("-m", MEMORY),
+        ("-m", memory),
         ("-display", "none"),
         ("-serial", "stdio"),
         ("-kernel", images.folder / "kernel"),
@@ -123,6 +138,12 @@ def _qemu(images, disk, folder, network):
         ("-chardev", f"socket,id=agent,path={folder / 'agent.sock'},server=on,wait=off"),
         ("-device", "virtserialport,chardev=agent"),
     ]
+    for number, (own, peer) in enumerate(cables):
+        mac = f"52:54:00:01:{own >> 8:02x}:{own & 255:02x}"
+        options += [
+            ("-netdev", f"socket,id=cable{number},localaddr=127.0.0.1:{own},udp=127.0.0.1:{peer}"),
+            ("-device", f"virtio-net-pci,netdev=cable{number},mac={mac},romfile="),
+        ]
     return [
         "qemu-system-x86_64",
         "-nodefaults",

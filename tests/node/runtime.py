@@ -15,12 +15,14 @@ from filelock import FileLock
 from tests.node.images import FILES, run
 from tests.node.machine import HOST_ADDRESS, booted
 
+POD_RANGE = "10.244.0.0/24"
 _CTR = "ctr --namespace k8s.io"
 
 
-def start_containerd(machine):
+def start_containerd(machine, pod_range=POD_RANGE):
     machine.write("/etc/containerd/config.toml", (FILES / "containerd.toml").read_text())
-    machine.write("/etc/cni/net.d/pods.conflist", (FILES / "pods.conflist").read_text())
+    network = (FILES / "pods.conflist").read_text().replace(POD_RANGE, pod_range)
+    machine.write("/etc/cni/net.d/pods.conflist", network)
     machine.run("modprobe --all overlay br_netfilter; echo 1 > /proc/sys/net/ipv4/ip_forward")
     machine.start("containerd", "containerd")
     machine.run("until ctr version; do sleep 1; done")

@@ -1,4 +1,5 @@
 # The cluster's DNS. It forwards nothing, as there is nowhere to forward to.
+# This CoreDNS is too old for the option `multicluster`, so it has the rewrite of docs/guides/cluster-sets.md.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: coredns, namespace: kube-system}
@@ -17,6 +18,10 @@ data:
     .:53 {
         errors
         ready
+        rewrite stop {
+            name regex ^([^.]+)\.([^.]+)\.svc\.clusterset\.local\.$ derived-{1}.{2}.svc.cluster.local.
+            answer name ^derived-([^.]+)\.([^.]+)\.svc\.cluster\.local\.$ {1}.{2}.svc.clusterset.local.
+        }
         kubernetes cluster.local in-addr.arpa
     }
 ---
