@@ -5,7 +5,7 @@ from pathlib import Path
 from mkdocs.config.defaults import MkDocsConfig
 from mkdocs.structure.files import File, Files
 
-_LINKED = ("examples/**/*.yaml", "charts/*/values.yaml")
+_LINKED = ("examples/**/*.yaml", "examples/**/*.py", "charts/*/values.yaml")
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:

@@ -41,6 +41,6 @@ def cost_factors(inputs: Inputs) -> object:
         {(found.metadata.uid, found.metadata.generation) for found in inputs.rollout_policies},
         (inputs.claims, inputs.patches, inputs.removals, dict(inputs.properties), inputs.existing_overrides),
         (inputs.closed, inputs.quota is None),
-        spec and (spec.required_by, spec.reschedule_triggered_at),
+        (spec.required_by, spec.reschedule_triggered_at) if spec else ((), None),
         {name: (own, metadata.labels, metadata.annotations) for name, (own, metadata) in clusters.items()},
     )

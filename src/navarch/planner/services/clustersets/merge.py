@@ -91,7 +91,8 @@ def _conflict(exports: Sequence[ValidExport]) -> Condition:
         return NO_CONFLICT
     clauses = "; ".join(f"{name_some(clusters)} in {what}" for _, what, clusters in found)
     message = f"the export in {exports[0].cluster} is the oldest and wins. These differ from it: {clauses}"
-    return condition(EXPORT_CONFLICT, True, ",".join(reason for reason, _, _ in found), message)
+    reasons = ",".join(reason for reason, _, _ in found)
+    return condition(EXPORT_CONFLICT, True, reasons, message)
 
 
 def _disagreements(
