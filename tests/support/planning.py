@@ -5,7 +5,7 @@ import json
 
 from navarch.kube import Client, load_kubeconfig
 from navarch.objects.identity import clone
-from navarch.preview.diffs import without_marks
+from navarch.preview.diffs.objects import without_marks
 from navarch.preview.files import Namespaces
 from navarch.preview.plan import PlanOptions, make_plan, make_plan_offline
 from tests.support.manifests import cluster, config_map, deployment, labelled, resource, secret, service

@@ -13,13 +13,12 @@ from navarch.api import gateway, marks
 from navarch.doctor.findings import HUB, Check, Finding, Severity
 from navarch.interpreters.status import conditions_of, status_of
 from navarch.kube import ApiError, Client, KubeError, Resource, discover
-from navarch.kube.resources import CRDS
+from navarch.kube.resources import CRDS, SERVICES
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig
 
 _API_SERVICES = Resource("apiregistration.k8s.io", "v1", "APIService", "apiservices", namespaced=False)
 _POD_TEMPLATES = Resource("", "v1", "PodTemplate", "podtemplates")
-_SERVICES = Resource("", "v1", "Service", "services")
 _PLUGIN_CALLS = "apiserver_admission_controller_admission_duration_seconds_count"
 _POLICY_PLUGIN = "ValidatingAdmissionPolicy"
 _PROBE = {"generateName": "navarch-doctor-", "namespace": marks.SYSTEM_NAMESPACE}
@@ -55,15 +54,15 @@ async def _refuses_privileged(hub: Client) -> bool:
 
 
 async def _refuses_dual_stack(hub: Client) -> bool:
-    probe = _SERVICES.manifest(_PROBE, spec={"ipFamilyPolicy": "RequireDualStack", "ports": [{"port": 80}]})
-    return bool(await _objection(hub, _SERVICES, probe, "ipFamilyPolicy"))
+    probe = SERVICES.manifest(_PROBE, spec={"ipFamilyPolicy": "RequireDualStack", "ports": [{"port": 80}]})
+    return bool(await _objection(hub, SERVICES, probe, "ipFamilyPolicy"))
 
 
 async def _refuses_node_ports(hub: Client) -> bool:
     """A dry run skips the range. The refusal of a port beyond every range names it, and allocates nothing."""
     spec = {"type": "NodePort", "clusterIP": "None", "ports": [{"port": 80, "nodePort": 2**16}]}
     objection = await _objection(
-        hub, _SERVICES, _SERVICES.manifest(_PROBE, spec=spec), "nodePort", dry_run=False
+        hub, SERVICES, SERVICES.manifest(_PROBE, spec=spec), "nodePort", dry_run=False
     )
     return NODE_PORTS not in objection.split()
 

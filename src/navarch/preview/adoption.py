@@ -28,7 +28,7 @@ from navarch.member.ownership import manager_name, owner_of
 from navarch.objects.identity import SERVER_SET, Key, Obj
 from navarch.objects.pointers import pick
 from navarch.preview.changes import ADOPTED, Change, Comparison, Remark, Replicas, restarts_pods
-from navarch.preview.diffs import diff
+from navarch.preview.diffs.objects import diff
 from navarch.preview.dry_runs import lacks_right
 from navarch.simulator.apiserver.applying import applied
 from navarch.simulator.apiserver.built_in import changed_immutable_field

@@ -18,7 +18,7 @@ from navarch.objects.pointers import Path, dig
 from navarch.objects.text import name_some
 from navarch.planner.model.results import Role
 from navarch.planner.status.copy_state import copy_state
-from navarch.preview.diffs import diff, without_marks
+from navarch.preview.diffs.objects import diff, without_marks
 from navarch.simulator.outcomes import Outcome, PredictedCopy
 
 Verb = Literal["create", "update", "delete", "retain"]

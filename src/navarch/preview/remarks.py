@@ -15,7 +15,7 @@ from navarch.objects.identity import EVERY_KIND, NAMESPACE, Key, Obj
 from navarch.objects.rbac import ROLE, role_of
 from navarch.planner.status.problems.webhooks import webhook_problems
 from navarch.preview.changes import Comparison, Remark, final_intent
-from navarch.preview.diffs import without_marks
+from navarch.preview.diffs.objects import without_marks
 from navarch.preview.services.sharing import sharing_remarks
 from navarch.simulator.apiserver import housekeeping
 from navarch.simulator.apiserver.admission import PLACING_KINDS

@@ -22,7 +22,7 @@ from navarch.member.ownership import owner_of
 from navarch.objects.identity import SECRET, SERVER_SET, Key, Obj, annotations_of
 from navarch.objects.pointers import dig
 from navarch.preview.changes import CONTAINER_NOTE, Change, Replicas, Verb
-from navarch.preview.diffs import diff
+from navarch.preview.diffs.objects import diff
 from navarch.preview.plan import in_order
 from navarch.recovery.charts import effect_on_release
 from navarch.recovery.inventory import MAX_CONCURRENT, MemberInventory

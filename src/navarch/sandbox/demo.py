@@ -10,7 +10,7 @@ from pathlib import Path
 
 from navarch.errors import NavarchError
 from navarch.kube import Client, KubeError, Resource
-from navarch.kube.resources import DEPLOYMENTS, NAMESPACES
+from navarch.kube.resources import DEPLOYMENTS, NAMESPACES, SERVICES
 from navarch.objects.identity import Obj
 from navarch.sandbox.folder import HUB, FleetFolder
 from navarch.sandbox.programs import Programs
@@ -18,7 +18,6 @@ from navarch.sandbox.startup import admin_clients
 
 NAMESPACE = "demo"
 APP = "storefront"
-SERVICES = Resource("", "v1", "Service", "services")
 POLICIES = Resource("policy.karmada.io", "v1alpha1", "PropagationPolicy", "propagationpolicies")
 TIMEOUT_SECONDS = 60
 POLL_SECONDS = 0.02

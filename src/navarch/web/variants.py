@@ -6,9 +6,9 @@ from typing import Literal
 import msgspec
 
 from navarch.objects.identity import Obj
-from navarch.preview.diffs import diff, without_marks
+from navarch.preview.diffs.objects import diff, without_marks
+from navarch.preview.diffs.yaml_lines import yaml_lines
 from navarch.preview.render import Copies
-from navarch.preview.yaml_lines import yaml_lines
 from navarch.views.copies import Cell, CellState
 
 _MAX_LINES, _MAX_LINE_LENGTH = 1000, 1000

@@ -4,7 +4,7 @@ import random
 from contextlib import contextmanager
 
 from navarch.api.marks import LAST_APPLIED
-from navarch.preview.diffs import diff
+from navarch.preview.diffs.objects import diff
 from tests.support.manifests import (
     binding_of,
     config_map,

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from navarch.objects.documents import parse_yaml
-from navarch.preview.unified import unified_diff
-from navarch.preview.yaml_lines import yaml_lines
+from navarch.preview.diffs.unified import unified_diff
+from navarch.preview.diffs.yaml_lines import yaml_lines
 
 TEXTS = st.text(st.sampled_from("ab1 \n\t\r:#-'\"|.é😀\x85\x1b"), max_size=8) | st.sampled_from(
     ["yes", "null", "1e3", "0x1f", "2026-01-02", "12:30", "<<", "=", ".inf", "--flag", "---"]

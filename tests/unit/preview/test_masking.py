@@ -9,7 +9,7 @@ import pytest
 
 from navarch.interpreters.masking import Mask
 from navarch.objects.identity import Key
-from navarch.preview.diffs import diff
+from navarch.preview.diffs.objects import diff
 from tests.support.manifests import (
     annotated,
     config_map,

@@ -12,10 +12,10 @@ from navarch.api.webhooks.calls import WebhookCall, WebhookRef, WebhookResult, r
 from navarch.api.webhooks.configuration import WebhookConfiguration, WebhookService
 from navarch.errors import NavarchError
 from navarch.interpreters.custom.operations import OPERATIONS
-from navarch.kube import Client, KubeError, Resource
+from navarch.kube import Client, KubeError
+from navarch.kube.resources import SERVICES
 from navarch.objects.identity import Key, Obj
 
-_SERVICES = Resource("", "v1", "Service", "services")
 _OPERATION_NAMES = {operation.name for operation in OPERATIONS}
 _MAX_CONCURRENT = 16
 _TIMEOUT_THRESHOLD, _MAX_REMEMBERED, _COOLDOWN_SECONDS = 3, 1000, 5.0
@@ -147,6 +147,6 @@ class WebhookEndpoints:
 
     async def _service(self, service: WebhookService) -> Obj | None:
         try:
-            return await self._hub.get(_SERVICES, service.name, service.namespace) if self._hub else None
+            return await self._hub.get(SERVICES, service.name, service.namespace) if self._hub else None
         except KubeError:
             raise NavarchError("its Service cannot be looked up on the hub") from None

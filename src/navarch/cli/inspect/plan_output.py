@@ -13,8 +13,8 @@ from rich.text import Text
 from navarch.cli.output import Part, PlanFormat, count, line, printable, show_as, table, warn
 from navarch.objects.text import name_some
 from navarch.preview.changes import Change
+from navarch.preview.diffs.yaml_lines import yaml_lines
 from navarch.preview.plan import Plan
-from navarch.preview.yaml_lines import yaml_lines
 
 EXIT_CHANGES, EXIT_ERROR = 1, 2
 _SIGNS = {

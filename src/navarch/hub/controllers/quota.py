@@ -9,12 +9,12 @@ from navarch.hub.cache.clusters import Clusters
 from navarch.hub.cache.templates import Templates
 from navarch.hub.cache.tenancy.quotas import RESOURCE_QUOTA, Quotas
 from navarch.hub.controllers.base import Controller
-from navarch.kube import Client, Name, Resource, WorkQueue
+from navarch.kube import Client, Name, WorkQueue
+from navarch.kube.resources import RESOURCE_QUOTAS
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key, Obj
 from navarch.planner.quota.assignments import is_assignment, quota_status, template_of
 
-_RESOURCE_QUOTAS = Resource("", "v1", "ResourceQuota", "resourcequotas")
 _STATUS_DELAY_SECONDS = 0.5
 
 
@@ -74,8 +74,8 @@ class QuotaController(Controller):
     async def _keep_template(self, present: Obj | None, wanted: Obj | None) -> None:
         metadata = present["metadata"] if present else {}
         if wanted and metadata.get("ownerReferences") != wanted["metadata"]["ownerReferences"]:
-            await self.client.apply(_RESOURCE_QUOTAS, wanted)
+            await self.client.apply(RESOURCE_QUOTAS, wanted)
         elif present and not wanted:
             await self.client.delete(
-                _RESOURCE_QUOTAS, metadata["name"], metadata["namespace"], uid=metadata["uid"]
+                RESOURCE_QUOTAS, metadata["name"], metadata["namespace"], uid=metadata["uid"]
             )

@@ -11,6 +11,7 @@ from navarch.api import marks
 from navarch.api.gateway import GROUP, VERSION
 from navarch.hub.gateway.certificate import NAME
 from navarch.kube import Client, Informer, KubeError, Resource
+from navarch.kube.resources import SERVICES
 from navarch.kube.runtime.address import Address
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Obj
@@ -18,7 +19,6 @@ from navarch.objects.pointers import dig
 
 API_SERVICES = Resource("apiregistration.k8s.io", "v1", "APIService", "apiservices", namespaced=False)
 API_SERVICE = f"{VERSION}.{GROUP}"
-_SERVICES = Resource("", "v1", "Service", "services")
 _SETTLE_SECONDS = 2.0
 log = structlog.get_logger()
 
@@ -49,7 +49,7 @@ class ApiService:
         }
 
     async def install(self) -> None:
-        await install(self._client, _SERVICES, self._service)
+        await install(self._client, SERVICES, self._service)
         await install(self._client, API_SERVICES, self._api_service)
 
     async def keep_available(self) -> None:
@@ -86,9 +86,9 @@ class ApiService:
     async def _register_again(self) -> None:
         api_service = marked(self._api_service)
         api_service["metadata"]["annotations"][marks.REMINDED] = utc_now().isoformat()
-        service = await self._client.get(_SERVICES, NAME, marks.SYSTEM_NAMESPACE)
+        service = await self._client.get(SERVICES, NAME, marks.SYSTEM_NAMESPACE)
         if dig(service, "spec", "externalName") != self._service["spec"]["externalName"]:
-            await self._client.apply(_SERVICES, marked(self._service))
+            await self._client.apply(SERVICES, marked(self._service))
         await self._client.apply(API_SERVICES, api_service)
 
 

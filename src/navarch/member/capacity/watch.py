@@ -16,7 +16,7 @@ from navarch.interpreters.pods import pod_requests, pod_requirements
 from navarch.interpreters.references import collect
 from navarch.interpreters.status import conditions_of, status_of
 from navarch.kube import Client, Informer, Name, Resource
-from navarch.kube.resources import NODES, PODS
+from navarch.kube.resources import NODES, PODS, RESOURCE_QUOTAS
 from navarch.member.capacity.admission import (
     pack_admission,
     read_default_priority,
@@ -33,7 +33,6 @@ from navarch.planner.scheduling.room.needs import PodNeeds
 
 T = TypeVar("T")
 
-_QUOTAS = Resource("", "v1", "ResourceQuota", "resourcequotas")
 _LIMIT_RANGES = Resource("", "v1", "LimitRange", "limitranges")
 _RUNTIME_CLASSES = Resource("node.k8s.io", "v1", "RuntimeClass", "runtimeclasses", namespaced=False)
 _PRIORITY_CLASSES = Resource("scheduling.k8s.io", "v1", "PriorityClass", "priorityclasses", namespaced=False)
@@ -68,7 +67,7 @@ class Capacity:
         self._changed, self._index = changed, index
         self._nodes = Informer(client, NODES, MemberNode.of, self._node_changed)
         self._pods = Informer(client, PODS, _pod, self._pod_changed, fields=_UNFINISHED)
-        self._quotas = Informer(client, _QUOTAS, read_quota, self._admission_changed)
+        self._quotas = Informer(client, RESOURCE_QUOTAS, read_quota, self._admission_changed)
         self._ranges = Informer(client, _LIMIT_RANGES, read_limit_range, self._admission_changed)
         self._classes = Informer(client, _RUNTIME_CLASSES, read_runtime_class, self._admission_changed)
         self._priorities = Informer(client, _PRIORITY_CLASSES, read_default_priority, self._admission_changed)

@@ -32,7 +32,7 @@ from navarch.preview.charts.adoption import ExistingRelease, find_existing
 from navarch.preview.charts.refusals import ReleaseCheck
 from navarch.preview.charts.rendering import NO_LOOKUP, ChartRenderer, Rendering
 from navarch.preview.charts.variation import HOOK, RANDOM, Output, is_hook, labelled_like
-from navarch.preview.diffs import diff
+from navarch.preview.diffs.objects import diff
 from navarch.simulator.simulation import Simulation
 
 _MAX_MEMBERS_AT_ONCE = 8

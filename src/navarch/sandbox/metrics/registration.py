@@ -11,7 +11,7 @@ from navarch.api import marks
 from navarch.errors import PendingError
 from navarch.kube import Client, KubeError, Resource, WorkQueue
 from navarch.kube.discovery import discover_if_ready
-from navarch.kube.resources import CLUSTER_ROLES
+from navarch.kube.resources import CLUSTER_ROLES, SERVICES
 from navarch.kube.runtime.retry import Backoff
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Obj
@@ -25,7 +25,6 @@ HOSTNAME = "{name}.{namespace}.svc".format_map(_SERVICE)
 """The name that the aggregation layer verifies, wherever the Service leads."""
 
 _API_SERVICES = Resource("apiregistration.k8s.io", "v1", "APIService", "apiservices", namespaced=False)
-_SERVICES = Resource("", "v1", "Service", "services")
 _NAMES = {api: ".".join(reversed(api.split("/"))) for api in (RESOURCE_API, CUSTOM_API, EXTERNAL_API)}
 _WITHDRAWAL_TIMEOUT_SECONDS = 5
 
@@ -89,7 +88,7 @@ class MetricsRegistration:
         if api == RESOURCE_API:
             await self._client.apply(CLUSTER_ROLES, _reader_role(group))
         leads_here = {"type": "ExternalName", "externalName": "localhost"}
-        await self._client.apply(_SERVICES, _SERVICES.manifest(_SERVICE, spec=leads_here))
+        await self._client.apply(SERVICES, SERVICES.manifest(_SERVICE, spec=leads_here))
         spec = {
             "group": group,
             "version": version,

@@ -14,8 +14,8 @@ from navarch.api.services.exports import (
 from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.templates import Templates
 from navarch.hub.controllers.base import Controller
-from navarch.hub.services.clustersets.caches import SERVICES
 from navarch.kube import Client, Name, WorkQueue
+from navarch.kube.resources import SERVICES
 from navarch.objects.identity import GroupKind, Key, Obj, labels_of
 from navarch.objects.pointers import pick
 from navarch.planner.services.clustersets.derived import derived_service, must_replace, service_patch

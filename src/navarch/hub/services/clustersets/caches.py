@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from navarch.api.services.exports import MCS_CRDS, MCS_GROUP, SERVICE_EXPORT, SERVICE_IMPORT, derived_name
 from navarch.kube import Client, Informer, Name, Resource
-from navarch.kube.resources import CRDS, NAMESPACES
+from navarch.kube.resources import CRDS, NAMESPACES, SERVICES
 from navarch.objects.identity import GroupKind, Obj
 from navarch.planner.services.clustersets.observed import (
     Provenance,
@@ -19,7 +19,6 @@ from navarch.planner.services.clustersets.observed import (
     import_manager,
 )
 
-SERVICES = Resource("", "v1", "Service", "services")
 T = TypeVar("T")
 
 

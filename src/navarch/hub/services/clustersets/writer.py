@@ -7,8 +7,9 @@ from typing import Any
 from navarch.api.conditions import Condition, condition
 from navarch.api.services.exports import GENERATED_BY, IMPORT_READY, MCS_CRDS, ServiceImportSpec, derived_name
 from navarch.errors import NavarchError
-from navarch.hub.services.clustersets.caches import SERVICES, ExportCaches
+from navarch.hub.services.clustersets.caches import ExportCaches
 from navarch.kube import ApiError, Informer, Name
+from navarch.kube.resources import SERVICES
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Obj
 from navarch.planner.services.clustersets import derived, writes

@@ -6,8 +6,8 @@ from navarch.api import marks
 from navarch.interpreters.masking import Mask
 from navarch.objects.identity import Obj, clone
 from navarch.objects.pointers import Path, drop
-from navarch.preview.unified import unified_diff
-from navarch.preview.yaml_lines import yaml_lines
+from navarch.preview.diffs.unified import unified_diff
+from navarch.preview.diffs.yaml_lines import yaml_lines
 
 
 def without_marks(manifest: Obj, member_fields: Iterable[Path] = ()) -> Obj:

@@ -1,0 +1,1 @@
+"""Shows how two versions of an object differ."""
