@@ -273,6 +273,7 @@ def test_roles(server, role):
 
         return {kind.kind for kind in SERVED if allowed(kind)}
 
-    policies = {"PropagationPolicy", "OverridePolicy", "RolloutPolicy", "FederatedHPA", "CronFederatedHPA"}
+    policies = {"PropagationPolicy", "OverridePolicy", "RolloutPolicy"}
+    policies |= {"FederatedHPA", "CronFederatedHPA", "MultiClusterService"}
     becomes(lambda: may("list"), policies | {"ResourceBinding", "FederatedResourceQuota"})
     becomes(lambda: may("patch"), policies if role == "admin" else set())
