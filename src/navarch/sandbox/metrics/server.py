@@ -21,8 +21,8 @@ from navarch.sandbox.metrics.registration import CUSTOM_API, EXTERNAL_API, RESOU
 from navarch.sandbox.metrics.series import CUSTOM_METRICS, EXTERNAL_METRICS, Series, series_of
 from navarch.sandbox.metrics.usage import NoSampleError, as_quantities, container_usage, node_usage
 
-_WINDOW_SECONDS = 1
-"""An autoscaler ignores the CPU of a new pod until it has been ready for one window."""
+_WINDOW_SECONDS = 20
+"""About metrics-server's. An autoscaler ignores a new pod's CPU until it has been ready for one window."""
 _SERVED = {
     RESOURCE_API: {"nodes": "NodeMetrics", "pods": "PodMetrics"},
     CUSTOM_API: {"pods/*": "MetricValueList"},
