@@ -5,8 +5,9 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
+from functools import lru_cache
 from http import HTTPStatus
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeAlias, TypeVar
 from urllib.parse import urlencode
 from weakref import WeakSet
 
@@ -26,8 +27,14 @@ _PROBE_TIMEOUT_SECONDS = 1.5
 _MAX_RETRIES = 10
 _USER_AGENT = {"User-Agent": "navarch"}
 
-may_write = ContextVar[Callable[[], bool]]("may_write", default=lambda: True)
-"""The write fence: called before every write by this task, or by any task that it starts."""
+WriteFence: TypeAlias = Callable[[], Awaitable[bool]]
+write_fence = ContextVar[WriteFence | None]("write_fence", default=None)
+"""Is awaited before every write by this task, or by any task that it starts, and says if it may go."""
+
+
+async def pass_write_fence() -> None:
+    if (may_write := write_fence.get()) and not await may_write():
+        raise UnreachableError("this process may no longer be the leader")
 
 
 class _RetryLaterError(Exception):
@@ -199,10 +206,10 @@ class Transport:
         *,
         decompress: bool = True,
     ) -> aiohttp.ClientResponse:
+        if method != "GET":
+            await pass_write_fence()
         if self._session.closed:
             raise UnreachableError(f"the connection to {self.connection.server} was closed")
-        if method != "GET" and not may_write.get()():
-            raise UnreachableError("this process may no longer be the leader")
         responses = self._responses[self._session]
         try:
             with self._hiding_token():
@@ -258,7 +265,10 @@ class Transport:
 
 
 def _target(path: str, query: Mapping[str, str] | None) -> str:
-    return f"{path}?{urlencode(query)}" if query else path
+    return f"{path}?{_encoded_query(tuple(query.items()))}" if query else path
+
+
+_encoded_query = lru_cache(maxsize=64)(urlencode)  # All writes have one of a few.
 
 
 async def _require_upgrade(

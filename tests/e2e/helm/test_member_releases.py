@@ -10,7 +10,7 @@ import pytest
 
 from navarch.api.delivery import Action, DriftMode, Handling
 from navarch.kube import Client, load_kubeconfig
-from navarch.kube.transport import may_write
+from navarch.kube.transport import write_fence
 from navarch.member.helm.disposal import Disposal
 from navarch.member.helm.history import StoredRelease
 from navarch.member.helm.relay import Relay
@@ -266,7 +266,7 @@ def test_crds_that_exist_are_replaced_only_on_request(syncer, member, namespace)
 
 def test_the_relay_wants_its_secret_and_passes_no_write_without_the_lease(member):
     async def statuses():
-        may_write.set(lambda: False)
+        write_fence.set(lambda: asyncio.sleep(0, False))
         async with (
             Client(await load_kubeconfig(member.kubeconfig)) as client,
             aiohttp.ClientSession() as caller,

@@ -1,12 +1,15 @@
 import asyncio
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 from dataclasses import replace
 
-from navarch.kube import Client, load_kubeconfig
-from navarch.kube.resources import LEASES
+import pytest
+
+from navarch.kube import Client, UnreachableError, load_kubeconfig
+from navarch.kube.resources import CONFIG_MAPS, LEASES
 from navarch.kube.runtime.lease import Lease
 from tests.support.links import Network
-from tests.support.manifests import unique
+from tests.support.manifests import config_map, unique
 
 
 def elect(api_server, scenario):
@@ -31,9 +34,13 @@ def elect(api_server, scenario):
             await scenario(client, name, start, events)
             for task in tasks:
                 task.cancel()
-            await asyncio.wait(tasks)
+            await asyncio.gather(*tasks, return_exceptions=True)
 
     asyncio.run(run())
+
+
+def lease_named(name):
+    return LEASES.manifest({"name": name, "namespace": "default"})
 
 
 async def until(holds):
@@ -62,6 +69,50 @@ def test_a_leader_that_cannot_renew_stops_before_another_leads(api_server):
         await failing.close()
         assert [await events.get(), await events.get()] == ["a stops", "b leads"]
         assert (await client.get(LEASES, name, "default"))["spec"]["leaseTransitions"] == 1
+
+    elect(api_server, scenario)
+
+
+def test_a_leader_whose_event_loop_was_held_goes_on_if_no_other_has_led(api_server):
+    async def scenario(client, name, start, events):
+        lease, _ = start(client, "a", 3)
+        assert await events.get() == "a leads"
+        time.sleep(3.5)  # noqa: ASYNC251
+        await asyncio.sleep(0.001)  # Its overdue timers run.
+        await lease.held.wait()
+        assert events.empty()
+        assert (await client.get(LEASES, name, "default"))["spec"]["leaseTransitions"] == 0
+
+    elect(api_server, scenario)
+
+
+@pytest.mark.parametrize("another_led", [False, True])
+def test_a_write_after_a_pause_waits_for_the_renewal_and_is_dropped_if_another_led(api_server, another_led):
+    async def scenario(client, name, *_):
+        settings, terms = config_map("default", name), []
+
+        async def work():
+            terms.append("began")
+            if len(terms) == 1:
+                if another_led:
+                    api_server.patch(lease_named(name), {"spec": {"holderIdentity": None}})
+                time.sleep(3.5)  # noqa: ASYNC251
+                with suppress(UnreachableError):
+                    await client.create(CONFIG_MAPS, settings)
+
+        await Lease(client, "default", name, seconds=3).lead(work)
+        assert (api_server.get(settings) is None) == another_led
+
+    elect(api_server, scenario)
+
+
+def test_a_leader_whose_event_loop_was_held_starts_over_if_another_came_and_went(api_server):
+    async def scenario(client, name, start, events):
+        start(client, "a", 3)
+        assert await events.get() == "a leads"
+        api_server.patch(lease_named(name), {"spec": {"holderIdentity": None, "leaseTransitions": 1}})
+        time.sleep(3.5)  # noqa: ASYNC251
+        assert [await events.get(), await events.get()] == ["a stops", "a leads"]
 
     elect(api_server, scenario)
 

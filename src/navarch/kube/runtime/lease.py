@@ -11,21 +11,24 @@ import secrets
 import socket
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
+from http import HTTPStatus
 from pathlib import Path
 
 import psutil
 import structlog
 
 from navarch.kube.client import Client
-from navarch.kube.errors import ConflictError, KubeError
+from navarch.kube.errors import ApiError, ConflictError, KubeError
 from navarch.kube.resources import LEASES
 from navarch.kube.runtime.informer import Informer
 from navarch.kube.runtime.retry import ErrorLog
-from navarch.kube.transport import may_write
+from navarch.kube.transport import write_fence
 from navarch.objects.clock import utc_now
 from navarch.objects.digests import digest
 from navarch.objects.identity import Obj
 
+_HOLDER = "/spec/holderIdentity"
 log = structlog.get_logger()
 
 
@@ -54,6 +57,9 @@ class Lease:
         self._expiry: asyncio.TimerHandle | None = None
         self._errors = ErrorLog("cannot use the lease", lease=name)
         self._sure_until = 0.0
+        self._acquired_at = ""
+        """When it was last taken after a time in which another may have led."""
+        self._holder_test = {"op": "test", "path": _HOLDER, "value": self.identity}
 
     @property
     def leader_address(self) -> str:
@@ -62,8 +68,8 @@ class Lease:
     async def lead(self, work: Callable[[], Awaitable[None]], *, keep_running: bool = False) -> None:
         """Run `work` whenever this process leads, until it returns or raises. Then hand over at once.
 
-        It is cancelled when the lease cannot be renewed in time. With `keep_running` it runs on until another
-        leader is seen, and must itself wait for `held` before it writes.
+        Its writes wait while a renewal is late, and it is cancelled if that lasts. With `keep_running` it
+        runs on until another leader is seen, and must itself wait for `held` before it writes.
         """
         try:
             while True:
@@ -87,8 +93,14 @@ class Lease:
     async def _fenced(self, work: Callable[[], Awaitable[None]], keep_running: bool) -> None:
         """Runs the work behind the write fence: after a long pause, a write can outrun the cancellation."""
         if not keep_running:
-            may_write.set(lambda: time.monotonic() < self._sure_until)
+            write_fence.set(partial(self._may_write, self._acquired_at))
         await work()
+
+    async def _may_write(self, acquired_at: str) -> bool:
+        while acquired_at == self._acquired_at and time.monotonic() >= self._sure_until:
+            self.held.clear()
+            await self.held.wait()
+        return acquired_at == self._acquired_at
 
     async def _acquire(self) -> None:
         self.held.clear()
@@ -114,26 +126,30 @@ class Lease:
         return left if 0 < left < usual else usual
 
     async def _renew(self, keep_running: bool) -> None:
-        """Renews the Lease, and returns when it is lost."""
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(None) as deadline:
-                renewed = True
-                while self.holder == self.identity or (keep_running and not self.holder):
-                    if self._expiry and not keep_running:
-                        deadline.reschedule(self._expiry.when())
-                    await asyncio.sleep(self._seconds / (5 if renewed else 30))
-                    renewed = await self._try()
-                    if self.holder != self.identity:  # Even a vacant Lease may be taken at any moment.
-                        self.held.clear()
+        """Renews the Lease, and returns when it is lost.
+
+        A busy process or server can make a renewal late. Writes then wait, but all is lost only if another
+        has led meanwhile, or if one more try fails.
+        """
+        pause = self._seconds / 5
+        while self.holder == self.identity or (keep_running and not self.holder):
+            await asyncio.sleep(pause)
+            began, acquired_at = time.monotonic(), self._acquired_at
+            is_late = began >= self._sure_until
+            is_renewed = await self._try(is_patient=is_late and not keep_running)
+            if not keep_running and (self._acquired_at != acquired_at or (is_late and not is_renewed)):
+                break
+            if self.holder != self.identity:  # Even a vacant Lease may be taken at any moment.
+                self.held.clear()
+            pause = max(self._seconds / 30, began + self._seconds / 5 - time.monotonic() if is_renewed else 0)
         self.held.clear()
 
-    async def _try(self) -> bool:
-        loop = asyncio.get_running_loop()
-        sure_for = self._seconds * 2 / 3
-        sure_until, began = loop.time() + sure_for, time.monotonic()
+    async def _try(self, *, is_patient: bool = False) -> bool:
+        sure_for, began = self._seconds * 2 / 3, time.monotonic()
         try:
-            async with asyncio.timeout(sure_for / 2):  # Which leaves a leader time for a second try.
-                if not await self._acquire_or_renew():
+            # Half leaves a leader time for a second try.
+            async with asyncio.timeout(sure_for if is_patient else sure_for / 2):
+                if not (await self._extend() or await self._acquire_or_renew()):
                     return False
         except TimeoutError:
             if self._client.transport.is_throttled(LEASES.path(self._namespace, self._name)):
@@ -148,22 +164,38 @@ class Lease:
             return False
         if self._expiry:
             self._expiry.cancel()
-        self._expiry = loop.call_at(sure_until, self.held.clear)
         self.holder, self._sure_until = self.identity, began + sure_for
+        left = self._sure_until - time.monotonic()
+        self._expiry = asyncio.get_running_loop().call_later(max(0, left), self.held.clear)
         self._errors.clear()
-        self.held.set()
+        if left > 0:
+            self.held.set()
+        return True
+
+    async def _extend(self) -> bool:
+        """Renews in one request, which an earlier one that lands late cannot make fail."""
+        if self.holder != self.identity:
+            return False
+        change = self._holder_test, {"op": "add", "path": "/spec/renewTime", "value": _now()}
+        try:
+            await self._client.patch(LEASES, self._name, self._namespace, change)
+        except ApiError as error:
+            if error.code not in (HTTPStatus.NOT_FOUND, HTTPStatus.UNPROCESSABLE_ENTITY):
+                raise
+            return False
         return True
 
     async def _acquire_or_renew(self) -> bool:
         lease = await self._client.get(LEASES, self._name, self._namespace)
         spec: Obj = (lease or {}).get("spec") or {}
-        self.holder = spec.get("holderIdentity") or ""
-        now = utc_now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        self.holder, now = spec.get("holderIdentity") or "", _now()
         if self.holder != self.identity:
             if self.holder and not self._has_expired(spec) and not _has_exited(self.holder):
                 return False
             transitions = spec.get("leaseTransitions", -1) + 1
             spec = {"holderIdentity": self.identity, "acquireTime": now, "leaseTransitions": transitions}
+            if time.monotonic() >= self._sure_until:
+                self._acquired_at = now
         spec |= {"renewTime": now, "leaseDurationSeconds": self._seconds}
         if lease:
             await self._client.replace(LEASES, lease | {"spec": spec})
@@ -181,11 +213,14 @@ class Lease:
         self.held.clear()
         if self.holder != self.identity:
             return
-        holder = "/spec/holderIdentity"
-        change = {"op": "test", "path": holder, "value": self.identity}, {"op": "remove", "path": holder}
+        change = self._holder_test, {"op": "remove", "path": _HOLDER}
         with contextlib.suppress(KubeError, TimeoutError):  # Then the next leader waits it out.
             async with asyncio.timeout(2):
                 await self._client.patch(LEASES, self._name, self._namespace, change)
+
+
+def _now() -> str:
+    return utc_now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def _process_space() -> str:

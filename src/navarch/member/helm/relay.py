@@ -23,7 +23,7 @@ from navarch.interpreters.custom.definitions import defined_kind
 from navarch.kube import ApiError, Client, ConflictError, NotFoundError, Resource, UnreachableError, discover
 from navarch.kube.forward import failure, forward
 from navarch.kube.resources import CRDS, NAMESPACES
-from navarch.kube.transport import may_write
+from navarch.kube.transport import WriteFence, write_fence
 from navarch.member.helm.disposal import Disposal
 from navarch.member.helm.history import STORAGE_PREFIX, STORAGE_TYPE
 from navarch.objects.identity import GroupKind, Obj
@@ -64,7 +64,7 @@ class Relay:
     @contextlib.asynccontextmanager
     async def serve(self) -> AsyncIterator[str]:
         """Yields the URL. It has a secret path, since client-go sends no token without TLS."""
-        fence = may_write.get()
+        fence = write_fence.get()
         app = web.Application(client_max_size=_MAX_BODY_BYTES)
 
         async def handle(request: web.Request) -> web.StreamResponse:
@@ -81,11 +81,11 @@ class Relay:
         finally:
             await runner.cleanup()
 
-    async def _handle(self, request: web.Request, fence: Callable[[], bool]) -> web.StreamResponse:
+    async def _handle(self, request: web.Request, fence: WriteFence | None) -> web.StreamResponse:
         secret, _, rest = request.rel_url.raw_path_qs[1:].partition("/")
         if not hmac.compare_digest(secret.encode(), self._secret.encode()):
             return failure(401, "Unauthorized")
-        may_write.set(fence)
+        write_fence.set(fence)
         if self.permit:
             await self.permit.wait()
         try:

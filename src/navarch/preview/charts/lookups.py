@@ -1,12 +1,12 @@
 """Lets a preview's Helm read a member for `lookup`, as the user and through the hub's proxy."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from http import HTTPStatus
 
 from aiohttp import web
 
 from navarch.errors import NavarchError
+from navarch.kube.transport import WriteFence
 from navarch.member.helm.relay import Relay
 from navarch.objects.identity import Obj
 
@@ -18,7 +18,7 @@ class LookupRelay(Relay):
     was_refused: bool = False
     """Some read was forbidden, or the member did not answer it."""
 
-    async def _handle(self, request: web.Request, fence: Callable[[], bool]) -> web.StreamResponse:
+    async def _handle(self, request: web.Request, fence: WriteFence | None) -> web.StreamResponse:
         response = await super()._handle(request, fence)
         self.was_refused |= (
             response.status > HTTPStatus.BAD_REQUEST and response.status != HTTPStatus.NOT_FOUND

@@ -15,6 +15,7 @@ from navarch.hub.state.revisions import Revisions
 from navarch.hub.state.scheduling.groups import GroupIndex
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import ApiError, ConflictError, NotFoundError
+from navarch.kube.transport import pass_write_fence
 from navarch.objects.identity import Key
 from navarch.planner.decide import Decision
 from navarch.planner.model.inputs import Inputs
@@ -35,6 +36,7 @@ class DecisionRecorder:
     groups: GroupIndex
 
     async def record(self, inputs: Inputs, decision: Decision, binding: Binding, urgent: bool) -> None:
+        await pass_write_fence()  # An intent that goes down a link meets no other.
         key, stored, last = inputs.key, inputs.binding, self.expected.get(inputs.key)
         self.groups.check(inputs, binding)
         self.quotas.reserve(inputs, decision)
