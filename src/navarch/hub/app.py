@@ -22,6 +22,7 @@ from navarch.hub.search.api import Search
 from navarch.hub.state.hub_state import HubState
 from navarch.kube import Client, Connection
 from navarch.kube.runtime.address import LOOPBACK, Address
+from navarch.kube.runtime.lag import measure_lag
 from navarch.kube.runtime.lease import Lease
 from navarch.kube.runtime.probes import serve_probes
 
@@ -84,10 +85,11 @@ async def _run_term(client: Client, hub_id: str, options: HubOptions, metrics: M
 
     async with asyncio.TaskGroup() as tasks:
         caches = tasks.create_task(manager.run_caches())
+        lag = tasks.create_task(measure_lag(metrics.lag.observe))
         await manager.synced()  # Nothing is decided from a cache that has not loaded.
         standby = tasks.create_task(relay_to_leader(options.gateway_listen, lease))
         election = tasks.create_task(lease.lead(lead))
         with metrics.reading(gauges):
             await over.wait()
-        for task in (caches, standby, election):
+        for task in (caches, lag, standby, election):
             task.cancel()

@@ -17,6 +17,7 @@ from navarch.hub.state.brake import Brake
 from navarch.hub.state.dispatcher import Dispatcher
 from navarch.hub.state.member_clients import MemberClients
 from navarch.kube import WorkQueue
+from navarch.kube.runtime.lag import LAG_BUCKETS
 from navarch.kube.runtime.lease import Lease
 from navarch.kube.runtime.probes import ProbeState
 
@@ -32,6 +33,12 @@ class Metrics(ProbeState):
             "navarch_delivery_seconds",
             "The time from deciding on a new form of a copy until its member reports it.",
             buckets=_BUCKETS,
+            registry=self.registry,
+        )
+        self.lag = Histogram(
+            "navarch_event_loop_lag_seconds",
+            "How late a timer fires, 20 times a second. All the hub's work waits as long.",
+            buckets=LAG_BUCKETS,
             registry=self.registry,
         )
 
