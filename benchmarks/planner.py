@@ -68,12 +68,12 @@ def room_figures(by_totals: Candidates) -> Iterator[Figure]:
     by_nodes = {name: _with_nodes(candidate) for name, candidate in by_totals.items()}
     sizes = itertools.count(100)
     everywhere, in_flight = 5 * len(by_totals) // 2, {name: _starting_pods() for name in by_totals}
-    cases: list[tuple[str, int, Mapping[str, Pods], float | None]] = [
-        ("on every cluster", everywhere, {}, _MAX_COST_OF_NODES),
-        ("with pods starting on each", everywhere, in_flight, _MAX_COST_OF_NODES),
-        ("of ten replicas", 10, {}, None),
+    cases: list[tuple[str, int, Mapping[str, Pods]]] = [
+        ("on every cluster", everywhere, {}),
+        ("with pods starting on each", everywhere, in_flight),
+        ("of ten replicas", 10, {}),
     ]
-    for name, replicas, assumed, limit in cases:
+    for name, replicas, assumed in cases:
         costs: tuple[list[float], list[float]] = [], []
         for _ in range(2 * _ROUNDS):
             for fleet, taken in zip((by_totals, by_nodes), costs, strict=True):
@@ -84,7 +84,7 @@ def room_figures(by_totals: Candidates) -> Iterator[Figure]:
                 taken.append((time.process_time() - start) * 1000)
         totals, nodes = map(min, costs)
         yield Figure(f"by room, {name}: ms on {len(by_nodes)} clusters of {_NODES} nodes", nodes)
-        yield Figure(f"by room, {name}: as a multiple of that by totals", nodes / totals, limit)
+        yield Figure(f"by room, {name}: as a multiple of that by totals", nodes / totals, _MAX_COST_OF_NODES)
 
 
 def _starting_pods() -> Pods:

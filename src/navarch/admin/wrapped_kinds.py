@@ -46,7 +46,9 @@ def with_wrapped_kinds(served: Catalog, templates: Iterable[Obj], clusters: Iter
 
     A kind's names come from the hub, a wrapped CRD or a member. Until one has them, its plural is a guess.
     """
-    templates, clusters, kinds = list(templates), list(clusters), dict(served.kinds)
+    if not (templates := list(templates)):
+        return served
+    clusters, kinds = list(clusters), dict(served.kinds)
     crds = (found for found in templates if Key.of(found).group_kind == CRD)
     defined = {found.group_kind: found for found in map(_defined_by, filter(is_readable_crd, crds))}
     for template in templates:
@@ -55,7 +57,7 @@ def with_wrapped_kinds(served: Catalog, templates: Iterable[Obj], clusters: Iter
         if all(resource.version != version for resource in versions):
             known = next(iter(versions), None) or defined.get(key.group_kind) or _from_members(key, clusters)
             kinds[key.group_kind] = (*versions, replace(known, version=version))
-    return Catalog(kinds, served.failed) if templates else served
+    return Catalog(kinds, served.failed)
 
 
 def _defined_by(crd: Obj) -> Resource:

@@ -1,8 +1,9 @@
 """Aggregates the reports of a template's copies: which have caught up, and what they add up to."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
+
+from msgspec import Struct
 
 from navarch.api.conditions import clip
 from navarch.api.kinds.copies import CopyStatus
@@ -22,8 +23,7 @@ _TOOL_MARKS = frozenset(
 )
 
 
-@dataclass(frozen=True)
-class ReportedCopy:
+class ReportedCopy(Struct, frozen=True):
     """One cluster's report of its copy."""
 
     cluster: str

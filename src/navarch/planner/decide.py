@@ -109,7 +109,7 @@ class Decision:
             name: as_hold(intent) if name in holds else intent for name, intent in self.intents.items()
         }
         targets = tuple(
-            amend(target, waiting=holds.get(target.cluster, target.waiting))
+            replace(target, waiting=holds.get(target.cluster, target.waiting))
             for target in self.expected.targets
         )
         return amend(self, intents=intents, expected=amend(self.expected, targets=targets))
@@ -298,9 +298,9 @@ def _expected(
     listed = dict(found.targets)
     for outgoing in (*leaving, *retained):  # A rollback leaves data on a cluster that is still placed.
         placed = listed.get(outgoing.cluster)
-        listed[outgoing.cluster] = amend(placed, retention=outgoing.retention) if placed else outgoing
+        listed[outgoing.cluster] = replace(placed, retention=outgoing.retention) if placed else outgoing
     targets = (
-        amend(target, move=waits[name]) if name in waits else target for name, target in listed.items()
+        replace(target, move=waits[name]) if name in waits else target for name, target in listed.items()
     )
     last_rollout = draft.binding.status.rollout if spec.rollout else None
     return ExpectedState(

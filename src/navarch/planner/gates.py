@@ -1,8 +1,10 @@
 """Delivery order between templates: which clusters must wait for another template before they get a copy."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import replace as amend
 from typing import NamedTuple, Protocol
+
+from msgspec.structs import replace
 
 from navarch.api.delivery import Action, Intent, Report
 from navarch.api.kinds.bindings import Dependency
@@ -72,8 +74,8 @@ def with_removals_waiting(decision: Decision, waits: Mapping[str, str]) -> Decis
     targets = tuple(
         replace(target, move=waits.get(target.cluster, target.move)) for target in decision.expected.targets
     )
-    expected = replace(decision.expected, targets=targets)
-    return replace(decision, intents={**decision.intents, **intents}, expected=expected)
+    expected = amend(decision.expected, targets=targets)
+    return amend(decision, intents={**decision.intents, **intents}, expected=expected)
 
 
 def unready_scale_targets(

@@ -6,6 +6,8 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from navarch.api.conditions import Condition
 from navarch.api.delivery import Action
 from navarch.api.kinds.bindings import Dependency, JobDivision, PlacedClaim
@@ -65,9 +67,8 @@ class Staged(NamedTuple):
     """The template was deleted and created again, so the copy may be too."""
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Target:
-    """What one cluster is expected to have."""
+class Target(Struct, frozen=True, kw_only=True, gc=False):
+    """What one cluster is expected to have. The hub keeps one for each copy."""
 
     cluster: str
     role: Role = Role.PLACED

@@ -5,7 +5,6 @@ decision about the workload needs only bindings, which a restarted hub loads bef
 """
 
 from collections.abc import Mapping
-from dataclasses import replace as amend
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -27,7 +26,7 @@ def leave_replicas_to_members(inputs: Inputs, settings: dict[str, CopySettings])
         handling = settings[cluster].handling
         if field not in handling.member_fields:
             handling = replace(handling, member_fields=(*handling.member_fields, field))
-            settings = settings | {cluster: amend(settings[cluster], handling=handling)}
+            settings = settings | {cluster: replace(settings[cluster], handling=handling)}
     return settings
 
 

@@ -1,9 +1,8 @@
 """Merges the claims on one cluster into one copy's settings. No rule depends on their order."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from dataclasses import replace as amend
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from navarch.api.delivery import DriftMode, Handling
@@ -25,8 +24,7 @@ _OPTIONS = {
 }
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class CopySettings:
+class CopySettings(Struct, frozen=True, kw_only=True, cache_hash=True):
     """The share, handling and authors of one cluster's copy."""
 
     share: Share | None
@@ -50,15 +48,19 @@ def merge_settings(draft: Draft) -> dict[str, CopySettings]:
     own = _own_shares(spec)
     pulled = {target.name for dependent in spec.required_by for target in dependent.clusters}
     states = {name: tuple(it.values.items()) for it in spec.preserved_state for name in it.clusters}
+    own_authors: tuple[Author, ...] = (policy,) if policy else ()
     settings = {}
     for name, share in shares(spec).items():
-        authors = {*draft.pulled_by.get(name, ()), *([policy] if policy and name in own else ())}
+        authors = own_authors if name in own else ()
+        governed = bool(authors)
+        if name in draft.pulled_by:
+            authors = tuple(sorted({*draft.pulled_by[name], *authors}))
         settings[name] = CopySettings(
             share=share,
             handling=draft.options.handling,
-            authors=tuple(sorted(authors)),
-            governed=policy is not None and name in own,
-            propagated=name in pulled or (policy is not None and name in own),
+            authors=authors,
+            governed=governed,
+            propagated=governed or name in pulled,
             state=states.get(name, ()),
         )
     if not draft.claim_schedules:
@@ -136,7 +138,7 @@ def _with_claims(
     handling = _most_careful(list(handlings.values()))
     if any(count is not None for count in counts.values()):
         counts = {source: draft.binding.spec.replicas if n is None else n for source, n in counts.items()}
-    return amend(
+    return replace(
         settings,
         handling=handling,
         authors=tuple(sorted([*settings.authors, *(schedule.claim.author for schedule in claim_schedules)])),

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 
 from navarch.api.kinds.bindings import TargetCluster
-from navarch.api.kinds.clusters import Cluster
+from navarch.api.kinds.clusters import ApiEnablement, Cluster
 from navarch.api.kinds.placement import Placement
 from navarch.dialects.claims import selector_labels
 from navarch.objects.identity import GroupKind
@@ -30,15 +31,9 @@ class Candidate:
 
     @classmethod
     def of(cls, cluster: Cluster) -> "Candidate":
-        versions: dict[GroupKind, frozenset[str]] = {}
-        for enablement in cluster.status.api_enablements:
-            group, _, version = enablement.group_version.rpartition("/")
-            for resource in enablement.resources:
-                kind = GroupKind(group, resource.kind)
-                versions[kind] = versions.get(kind, frozenset()) | {version}
         return cls(
             cluster=cluster,
-            versions=versions,
+            versions=_versions(cluster.status.api_enablements),
             capacity=ClusterRoom(cluster.status),
             labels=selector_labels(cluster),
         )
@@ -50,6 +45,17 @@ class Candidate:
     def room(self, needs: Needs, assumed: Pods = NO_PODS, released: Pods = NO_PODS) -> int:
         """How many more replicas fit, once the `assumed` pods run and the `released` ones have ended."""
         return self.capacity.count(needs, assumed, released)
+
+
+@lru_cache(maxsize=64)  # Most clusters of a large fleet serve the same kinds.
+def _versions(enablements: tuple[ApiEnablement, ...]) -> Mapping[GroupKind, frozenset[str]]:
+    versions: dict[GroupKind, frozenset[str]] = {}
+    for enablement in enablements:
+        group, _, version = enablement.group_version.rpartition("/")
+        for resource in enablement.resources:
+            kind = GroupKind(group, resource.kind)
+            versions[kind] = versions.get(kind, frozenset()) | {version}
+    return versions
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -100,10 +100,12 @@ class Nodes:
         rows = zip(self._most(rest), free[first], free[second], strict=False)
         total, divisor, other_divisor = 0, float(size), float(other_size)
         for most, one, other in compress(rows, self.labels.allowed(pod.claim)) if self.labels else rows:
-            one /= divisor
-            other /= other_divisor
-            least = one if one < other else other
-            total += floor(most if most < least else least)
+            if most * divisor <= one and most * other_divisor <= other:
+                total += floor(most)
+            else:
+                one /= divisor
+                other /= other_divisor
+                total += floor(one if one < other else other)
         return total
 
     def _quotients(self, pod: PodNeeds) -> Sequence[float]:
