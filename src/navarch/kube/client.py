@@ -187,7 +187,7 @@ class Client:
         media = f"application/{'merge' if isinstance(change, dict) else 'json'}-patch+json"
         path = resource.path(namespace, name, subresource)
         body = msgspec.json.encode(change)
-        return await self.call("PATCH", path, body, query={"fieldManager": self.manager}, media=media)
+        return await self.call("PATCH", path, body, query=self._write_query(dry_run=False), media=media)
 
     async def delete(
         self,
@@ -210,12 +210,16 @@ class Client:
         return resource.path(namespace, name)
 
     def _write_query(self, dry_run: bool) -> dict[str, str]:
-        return {"fieldManager": self.manager} | ({"dryRun": "All"} if dry_run else {})
+        # By default the server parses each body twice, for warnings that nothing here reads.
+        query = {"fieldManager": self.manager, "fieldValidation": "Ignore"}
+        return query | {"dryRun": "All"} if dry_run else query
 
 
 def apply_body(obj: Obj) -> bytes:
-    text = msgspec.json.encode(obj).decode()
-    return _UNSAFE_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text).encode()
+    body = msgspec.json.encode(obj)
+    if body.isascii() and b"\x7f" not in body:
+        return body
+    return _UNSAFE_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", body.decode()).encode()
 
 
 def _path_of(resource: Resource, obj: Obj, subresource: str) -> str:

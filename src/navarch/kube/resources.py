@@ -1,6 +1,7 @@
 """API resources, and the built-in ones that Navarch uses."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from urllib.parse import quote
 
 from navarch.objects.identity import GroupKind, Obj
@@ -36,11 +37,15 @@ class Resource:
         return {**self.type_meta, "metadata": metadata, **body}
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
-        parts = ["/apis" if self.group else "/api", self.api_version]
-        if namespace and self.namespaced:
-            parts += ["namespaces", quote(namespace, safe="")]
-        parts += [self.plural, quote(name, safe=":@"), subresource]
-        return "/".join(filter(None, parts))
+        path = _collection_path(self.group, self.version, self.plural, namespace if self.namespaced else "")
+        return "/".join(filter(None, (path, quote(name, safe=":@"), subresource)))
+
+
+@lru_cache(maxsize=1024)
+def _collection_path(group: str, version: str, plural: str, namespace: str) -> str:
+    root = f"/apis/{group}" if group else "/api"
+    within = f"namespaces/{quote(namespace, safe='')}" if namespace else ""
+    return "/".join(filter(None, (root, version, within, plural)))
 
 
 CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps")

@@ -61,6 +61,8 @@ class Copy:
     """What `update` left as it was."""
     dropped: tuple[str, ...] = ()
     """The fields that `update` found the member not to store."""
+    _as_sent: Obj | None = None
+    """The answer to the last apply, if the member stored just what the manifest says."""
 
     async def fetch(self) -> Obj | None:
         return await self.client.get(self.resource, self.intent.key.name, self.intent.key.namespace)
@@ -129,6 +131,8 @@ class Copy:
 
     async def update(self, live: Obj) -> Obj:
         """Apply a hub edit, or deal with drift. Writes nothing if there is neither."""
+        if live is self._as_sent:
+            return live
         manifest: Obj = msgspec.json.decode(self.intent.manifest)
         mode, edited = self.intent.handling.drift, self._is_edited(live)
         if is_karmadas(live):
@@ -151,7 +155,7 @@ class Copy:
         if edited or (drift.changed and mode is DriftMode.REPAIR and self._begin_repair(drift, manifest)):
             live = await self._take_over(live, self._removed_by_edit(drift, live) if edited else [])
             live = await self._sync_marks(await self._overwrite(manifest, live, drift.added), manifest)
-            stored = self._compare(manifest, live)
+            stored = Drift() if live is self._as_sent else self._compare(manifest, live)
             drift, self.dropped = Drift(added=stored.added), dropped_fields(manifest, stored.changed)
         if mode is not DriftMode.IGNORE:
             self.drift = drift
@@ -322,8 +326,9 @@ class Copy:
 
     async def _apply(self, manifest: Obj, live: Obj | None, *, sent: Obj | None = None) -> Obj:
         stored = await self._write(sent or manifest, live, dry_run=False)
-        changed = self._compare(manifest, stored).changed
-        self.memory.rewrites = Rewrites.seen(manifest, changed, _recheck_time())
+        drift = self._compare(manifest, stored)
+        self.memory.rewrites = Rewrites.seen(manifest, drift.changed, _recheck_time())
+        self._as_sent = None if drift or is_karmadas(stored) else stored
         return stored
 
     async def _write(self, manifest: Obj, live: Obj | None, dry_run: bool) -> Obj:

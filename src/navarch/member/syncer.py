@@ -17,6 +17,7 @@ from navarch.interpreters.registry import Interpreters
 from navarch.interpreters.volumes import is_bound, is_storage, may_own_claims
 from navarch.kube import Catalog, Client, WorkQueue, discover
 from navarch.kube.errors import ConflictError, NotFoundError, UnreachableError
+from navarch.kube.runtime.own_writes import OwnWrites
 from navarch.member import contents
 from navarch.member.claims import OwnedClaims
 from navarch.member.copies import DROPPED_RECHECK_SECONDS, Copy
@@ -29,14 +30,14 @@ from navarch.member.status.diagnoser import Diagnoser
 from navarch.member.status.observer import Observer
 from navarch.member.status.pacing import pace
 from navarch.member.status.tracking import Tracked
-from navarch.member.watches import CopyWatches, parse_cached
+from navarch.member.watches import CachedCopy, CopyWatches, parse_cached
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, annotations_of
 from navarch.objects.rbac import ROLE, role_of
 
 if TYPE_CHECKING:
     from navarch.member.helm.reconciler import ReleaseReconciler
 
-_WORKERS_PER_KIND = 8
+_WORKERS_PER_KIND = 16
 _UNWATCHED_RECHECK_SECONDS = 15.0
 _CONFLICT_RECHECK_SECONDS = 3.0
 _ROLE_GRACE_SECONDS = 3.0
@@ -71,6 +72,7 @@ class Syncer:
         self._queue = WorkQueue[Key](
             "sync", self._sync, workers=_WORKERS_PER_KIND, lane=lambda key: key.group_kind
         )
+        self._own_writes = OwnWrites[Key]()
         self._watches = CopyWatches(client, hub_id, self._tasks, self._copy_changed)
         self.diagnoser = Diagnoser(client, self._tasks, self._diagnosis_changed)
         self._observer = Observer(interpreters, self.diagnoser, self._queue.add_after)
@@ -230,7 +232,7 @@ class Syncer:
             if wait := entry.recreations.seconds_to_wait(time.monotonic()):
                 self._queue.add_after(key, wait)
                 return Report(key=key, action=intent.action, error=KEEPS_DELETING)
-            live = await self._create_or_adopt(copy, entry)
+            live = await self._own_writes.write(key, self._create_or_adopt(copy, entry))
             if not copy.is_ours(live):  # Namespaces are shared: one that exists is all that is wanted.
                 self._queue.add_after(key, _UNWATCHED_RECHECK_SECONDS)
                 return Report(key=key, action=intent.action, digest=intent.digest, health="Healthy")
@@ -241,7 +243,7 @@ class Syncer:
             return await self._observer.observe(intent, live)
         if annotations_of(live).get(marks.DIGEST) != intent.digest:
             await self._await_guard(entry, intent, live)
-        live = await copy.update(live)
+        live = await self._own_writes.write(key, copy.update(live))
         entry.applied_digest, entry.last_copy = intent.digest, None
         entry.memory.uid, entry.memory.manifest = live["metadata"]["uid"], intent.manifest
         watch.absorb(live)
@@ -390,8 +392,9 @@ class Syncer:
             memory=entry.memory,
         )
 
-    def _copy_changed(self, key: Key, old: bytes | None, new: bytes | None) -> None:
+    def _copy_changed(self, key: Key, old: CachedCopy | None, new: CachedCopy | None) -> None:
         if entry := self._entries.get(key):
             if new is None:
                 entry.last_copy = old
-            self._queue.add(key, urgent=new is None)
+            sync = partial(self._queue.add, key, urgent=new is None)
+            self._own_writes.notify_unless_own(key, new.version if new else "", sync)

@@ -11,15 +11,26 @@ from navarch.kube import Catalog, Client, Informer, Name, Resource
 from navarch.objects.identity import GroupKind, Key, Obj
 
 
+class CachedCopy(msgspec.Struct, frozen=True, gc=False):
+    """A copy as JSON, which is a fifth of the size of the parsed form."""
+
+    version: str
+    json: bytes
+
+    @classmethod
+    def of(cls, copy: Obj) -> "CachedCopy":
+        return cls(copy["metadata"]["resourceVersion"], msgspec.json.encode(copy))
+
+
 class CopyWatches:
-    """One informer for each kind in use. It caches JSON, which is a fifth of the size of the parsed form."""
+    """One informer for each kind in use."""
 
     def __init__(
         self,
         client: Client,
         hub_id: str,
         tasks: asyncio.TaskGroup,
-        changed: Callable[[Key, bytes | None, bytes | None], None],
+        changed: Callable[[Key, CachedCopy | None, CachedCopy | None], None],
     ) -> None:
         self._client, self._labels, self._tasks, self._changed = (
             client,
@@ -27,12 +38,12 @@ class CopyWatches:
             tasks,
             changed,
         )
-        self._watches: dict[Resource, tuple[Informer[bytes], asyncio.Task[None]]] = {}
+        self._watches: dict[Resource, tuple[Informer[CachedCopy], asyncio.Task[None]]] = {}
 
-    def watch(self, resource: Resource) -> Informer[bytes]:
+    def watch(self, resource: Resource) -> Informer[CachedCopy]:
         if resource not in self._watches:
             changed = partial(self._notify, resource.group_kind)
-            informer = Informer(self._client, resource, msgspec.json.encode, changed, labels=self._labels)
+            informer = Informer(self._client, resource, CachedCopy.of, changed, labels=self._labels)
             self._watches[resource] = informer, self._tasks.create_task(informer.run())
         return self._watches[resource][0]
 
@@ -49,9 +60,11 @@ class CopyWatches:
             self._watches.pop(resource)[1].cancel()
         return [resource.group_kind for resource in outdated]
 
-    def _notify(self, group_kind: GroupKind, name: Name, old: bytes | None, new: bytes | None) -> None:
+    def _notify(
+        self, group_kind: GroupKind, name: Name, old: CachedCopy | None, new: CachedCopy | None
+    ) -> None:
         self._changed(Key(*group_kind, *name), old, new)
 
 
-def parse_cached(cached: bytes | None) -> Obj | None:
-    return msgspec.json.decode(cached) if cached else None
+def parse_cached(cached: CachedCopy | None) -> Obj | None:
+    return msgspec.json.decode(cached.json) if cached else None

@@ -2,7 +2,7 @@ import asyncio
 
 from navarch.errors import NavarchError
 from navarch.kube import WorkQueue
-from navarch.kube.transport import may_write
+from navarch.kube.transport import write_fence
 
 
 def run(scenario, **options):
@@ -75,10 +75,10 @@ def test_workers_write_by_the_right_of_whoever_runs_the_queue_not_of_whoever_add
         rights = asyncio.Queue()
 
         async def work(_):
-            rights.put_nowait(may_write.get()())
+            rights.put_nowait(await write_fence.get()())
 
         async def deposed():
-            may_write.set(lambda: False)
+            write_fence.set(lambda: asyncio.sleep(0, False))
             await queue.run()
 
         queue = WorkQueue("test", work, lane=lambda key: key)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from navarch.api.delivery import Action, Intent, Report
 from navarch.member.copies import CopyMemory
 from navarch.member.recreations import Recreations
+from navarch.member.watches import CachedCopy
 
 
 @dataclass(slots=True)
@@ -15,7 +16,7 @@ class Tracked:
     intent: Intent
     memory: CopyMemory = field(default_factory=CopyMemory)
     report: Report | None = None
-    last_copy: bytes | None = None
+    last_copy: CachedCopy | None = None
     """The copy as it was when it vanished."""
     failures: int = 0
     answered: bool = False
