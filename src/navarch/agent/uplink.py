@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import random
 import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ from navarch.link.tunnel import Tunnel
 from navarch.objects.clock import utc_now
 
 _DIAL_TIMEOUT_SECONDS, _WELCOME_TIMEOUT_SECONDS = 15.0, 3.0
+_MAX_REDIAL_SECONDS = 60.0
 _CLOSE_QUICKLY = ClientWSTimeout(ws_close=1)
 _HEADER_LIMITS: dict[str, Any] = {"max_line_size": 2**16, "max_field_size": 2**16, "max_headers": 2048}
 log = structlog.get_logger()
@@ -48,6 +50,7 @@ class Uplink:
     leading: asyncio.Event
     was_up: bool = False
     _last_cause: str = ""
+    _redial_seconds: float = 0
 
     async def run(self) -> None:
         """Dials again and again. Raises UnjoinedError when the hub says that the cluster has left."""
@@ -67,7 +70,8 @@ class Uplink:
                     offline_timer.cancel()
                 self.status_reporter.disconnect()
                 self.intent_manager.go_offline()
-                await backoff.sleep()
+                spread = random.uniform(0, self._redial_seconds)
+                await asyncio.gather(backoff.sleep(), asyncio.sleep(spread))
 
     async def _dial(
         self, serve: Callable[[socket.socket], Awaitable[object]], welcomed: Callable[[], None]
@@ -93,6 +97,7 @@ class Uplink:
         if not isinstance(welcome, messages.Welcome) or welcome.hub_id != self.credentials.hub_id:
             raise LinkError(f"this is not hub {self.credentials.hub_id}, which the cluster joined")
         welcomed()
+        self._redial_seconds = min(welcome.redial_seconds, _MAX_REDIAL_SECONDS)
         await self.intent_manager.go_online(channel, welcome.mode, epochs=welcome.epochs)
         self.status_reporter.connect(channel, welcome.known)
         self.was_up, self._last_cause = True, ""

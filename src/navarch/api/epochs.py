@@ -53,6 +53,8 @@ class NewerCopy(Struct, frozen=True, array_like=True):
     generation: int
     written_at: float
     """Unix time, by the member's clock."""
+    is_claimed: bool = False
+    """It has a propagation policy's marks, which its template may not have got yet."""
 
 
 class EpochQuery(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -1,10 +1,9 @@
 """Messages over one WebSocket: batched, in order of importance, and no faster than the socket drains."""
 
 import asyncio
-import contextlib
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from typing import Any, Protocol
 
 import aiohttp
 from aiohttp import web
@@ -13,9 +12,22 @@ from navarch.link import codec
 from navarch.link.codec import LinkError
 from navarch.link.messages import Message
 
-_HEARTBEAT_SECONDS, _SILENCE_TIMEOUT_SECONDS = 5.0, 20.0
+_HEARTBEAT_SECONDS, _SILENCE_TIMEOUT_SECONDS = 8.0, 20.0
+_TICK_SECONDS = 0.5
+"""Heartbeats go out on these ticks, and are answered at once. So a hub handles many links in one wake-up."""
 _BATCH_BYTES, _TUNNEL_BYTES = 256 * 2**10, 64 * 2**10
 _LINGER_SECONDS = 0.02
+
+
+class LinkThrottle(Protocol):
+    """Shares one process among many links."""
+
+    @property
+    def linger_seconds(self) -> float:
+        """How much longer than usual a busy link collects messages for a frame."""
+
+    async def admit(self) -> None:
+        """Returns when the link may handle a frame, in either direction."""
 
 
 class Channel:
@@ -24,9 +36,8 @@ class Channel:
     def __init__(
         self,
         socket: web.WebSocketResponse | aiohttp.ClientWebSocketResponse,
-        throttle: Callable[[], Awaitable[None]] | None = None,
+        throttle: LinkThrottle | None = None,
     ) -> None:
-        """`throttle` is awaited before each batch of messages, in either direction."""
         self.outbox: Callable[[], Iterator[bytes]] = lambda: iter(())
         """Asked for encoded messages whenever there is room. What waits in it can still be superseded."""
         self.sent = self.received = 0
@@ -52,11 +63,16 @@ class Channel:
 
     def wake(self, *, urgent: bool = False) -> None:
         """Notes that the outbox has messages. They go at once on a quiet link, and batched on a busy one."""
-        if urgent or self._loop.time() - self._sent_at > _LINGER_SECONDS:
+        if urgent:
             self._due.set()
         elif not self._lingering:
+            linger = _LINGER_SECONDS + (self._throttle.linger_seconds if self._throttle else 0)
             self._lingering = True
-            self._loop.call_later(_LINGER_SECONDS, self._due.set)
+            self._loop.call_later(max(0, self._sent_at + linger - self._loop.time()), self._due.set)
+
+    async def take_turn(self) -> None:
+        if self._throttle:
+            await self._throttle.admit()
 
     async def receive(self) -> Message:
         while not self._inbox:
@@ -68,9 +84,10 @@ class Channel:
                 broken = frame.type in (aiohttp.WSMsgType.ERROR, aiohttp.WSMsgType.TEXT)
                 raise LinkError("the connection broke" if broken else "the connection was closed")
             self.received += len(frame.data)
+            await self.take_turn()
             self._inbox.extend(codec.decode(frame.data))
-            if self._throttle and self._inbox:
-                await self._throttle()
+            if not self._inbox and self._is_quiet:
+                self._due.set()
         return self._inbox.popleft()
 
     async def __aiter__(self) -> AsyncIterator[Message]:
@@ -79,6 +96,7 @@ class Channel:
 
     async def carry(self, handler: Coroutine[Any, Any, None]) -> None:
         """Transmit for as long as the handler runs. Raises the LinkError that ends either."""
+        self._schedule_heartbeat()
         try:
             async with asyncio.TaskGroup() as tasks:
                 transmitting = tasks.create_task(self._transmit())
@@ -89,18 +107,29 @@ class Channel:
             while isinstance(cause, ExceptionGroup):
                 cause = cause.exceptions[0]
             raise cause from None
+        finally:
+            self._heartbeat.cancel()
+
+    @property
+    def _is_quiet(self) -> bool:
+        return self._loop.time() - self._sent_at > _HEARTBEAT_SECONDS / 2
+
+    def _schedule_heartbeat(self) -> None:
+        now, due = self._loop.time(), self._sent_at + _HEARTBEAT_SECONDS
+        if due < now + _TICK_SECONDS:
+            self._due.set()
+            due = now + _HEARTBEAT_SECONDS
+        tick = max(due - due % _TICK_SECONDS, now + _TICK_SECONDS / 10)
+        self._heartbeat = self._loop.call_at(tick, self._schedule_heartbeat)
 
     async def _transmit(self) -> None:
         while True:
-            with contextlib.suppress(TimeoutError):  # An empty frame is the heartbeat.
-                async with asyncio.timeout(_HEARTBEAT_SECONDS):
-                    await self._due.wait()
-            if self._throttle and self._due.is_set():
-                await self._throttle()
+            await self._due.wait()
+            await self.take_turn()
             self._due.clear()
             self._lingering = False
             batch = self._batch()
-            if not batch and self._loop.time() - self._sent_at < _HEARTBEAT_SECONDS / 2:
+            if not batch and not self._is_quiet:  # An empty frame is the heartbeat.
                 continue
             data, self._sent_at = codec.frame(batch), self._loop.time()
             try:

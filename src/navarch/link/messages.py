@@ -41,6 +41,8 @@ class Welcome(_Message, frozen=True):
     """Fingerprints of the Status and Credentials that the hub has already."""
     epochs: bool = False
     """The hub takes Queries."""
+    redial_seconds: float = 0
+    """If this link ends, the agent waits a random part of this long before each dial."""
 
 
 class Holding(_Message, frozen=True):

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import gc
 import logging
+import resource
 import signal
 import sys
 from collections.abc import Coroutine
@@ -52,9 +53,18 @@ def serve(program: Coroutine[Any, Any, None], level: LogLevel, log_format: LogFo
         logger_factory=structlog.PrintLoggerFactory(sys.stderr),
     )
     logging.basicConfig(level=logging.WARNING, handlers=[_LibraryLog()])
+    _raise_file_limit()
     gc.freeze()  # What has been imported is never garbage.
+    gc.set_threshold(10_000, 4, 200)  # Each collection holds the event loop, so young ones stay small.
     sys.setswitchinterval(0.001)  # The event loop waits this long for a busy thread, at each system call.
     uvloop.run(_until_signalled(program))
+
+
+def _raise_file_limit() -> None:
+    """Raises the limit on open files as Go's runtime does. The usual 1,024 would allow too few links."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError):  # macOS reports no hard limit, and refuses that as a soft one.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 async def _until_signalled(program: Coroutine[Any, Any, None]) -> None:

@@ -17,6 +17,7 @@ from navarch.errors import NavarchError
 from navarch.hub.cache.store import Store
 from navarch.hub.connections.context import InterpreterConfigs, SessionContext
 from navarch.hub.connections.link import LinkHandler
+from navarch.hub.connections.reconnects import Reconnects
 from navarch.hub.state.pacing import Throttle
 from navarch.kube import Client, Name, WorkQueue
 from navarch.kube.errors import RefusalError
@@ -30,7 +31,6 @@ from navarch.objects.identity import GroupKind, Obj
 
 _FIRST_LINK_TIMEOUT_SECONDS = 25.0
 _SECRETS_CHECK_SECONDS = 10.0
-_MAX_LINKS_PER_TURN = 16
 _PROBED_CONDITIONS = ("Ready", "CompleteAPIEnablements", SAME_CLUSTER)
 log = structlog.get_logger()
 
@@ -42,7 +42,8 @@ class Agents:
         self.hub, self.clusters, self.configs = hub, clusters, configs
         self.sessions: dict[str, AgentSession] = {}
         self.uploads = WorkQueue[str]("reported secrets", self._upload)
-        self._throttle = Throttle(_MAX_LINKS_PER_TURN)
+        self.reconnects = Reconnects(self.sessions)
+        self._throttle = Throttle(self.sessions)
         configs.changed.connect(self._resend)
         clusters.changed.connect(self._cluster_changed)
 
@@ -63,7 +64,7 @@ class Agents:
         if not socket.can_prepare(request):
             raise RefusalError(426, "a link is a WebSocket")
         await socket.prepare(request)
-        await session.serve(Channel(socket, lambda: self._throttle.admit(len(self.sessions))))
+        await session.serve(Channel(socket, self._throttle))
         if request.transport and request.transport.get_write_buffer_size():
             request.transport.abort()  # A close frame would wait on a peer that has stopped reading.
         return socket
@@ -110,6 +111,8 @@ class AgentSession:
     async def run(self) -> None:
         sessions, name = self._agents.sessions, self.cluster.name
         sessions[name] = self
+        if self.cluster.ready:  # The last leader had its link.
+            self._agents.reconnects.note_lost(name)
         try:
             await asyncio.sleep(_FIRST_LINK_TIMEOUT_SECONDS)
             if self._link is None:
@@ -123,6 +126,11 @@ class AgentSession:
                 del sessions[name]
             if self._link:
                 self._link.cancel()
+
+    @property
+    def is_unheard(self) -> bool:
+        """Whether the agent has no link, or has yet to say how its cluster is."""
+        return self.handler is None or self._status is None
 
     async def clean_up(self) -> None:
         """Does nothing: the agent cleans up after itself, once its link is refused."""
@@ -156,6 +164,7 @@ class AgentSession:
             name, sent, received = self.cluster.name, channel.sent, channel.received
             log.info("a link is down", cluster=name, cause=cause, sent=sent, received=received)
             if not self._over:
+                self._agents.reconnects.note_lost(name)
                 self._publish(_unknown("ClusterStatusUnknown", f"its agent's link is down: {cause}"))
 
     async def _run_link(self, channel: Channel) -> None:
@@ -165,7 +174,8 @@ class AgentSession:
         if hello.cluster_id != cluster.spec.id:
             raise LinkError(f"the agent runs in cluster {hello.cluster_id[:64]}, not in {cluster.spec.id}")
         await self._follow_mode(hello)
-        channel.send(Welcome(hub.hub_id, cluster.spec.sync_mode, tuple(self._known.values()), epochs=True))
+        known, spread = tuple(self._known.values()), self._agents.reconnects.spread_seconds
+        channel.send(Welcome(hub.hub_id, cluster.spec.sync_mode, known, epochs=True, redial_seconds=spread))
         self.handler = LinkHandler(hub, self._agents.configs, cluster.name, channel, self._received)
         if self._status:
             self._set_status(self._status)

@@ -88,6 +88,7 @@ class LinkSender:
             self._has_new.clear()
             batch, self._new = self._new, []
             await self._check_store()
+            await self._channel.take_turn()
             for intent, urgent in batch:
                 self._end_delay(intent, urgent)
 

@@ -13,6 +13,7 @@ from navarch.hub.controllers.base import Controller, ControllerOptions
 from navarch.hub.controllers.binding.controller import BindingController
 from navarch.hub.controllers.binding.gates import Gates
 from navarch.hub.controllers.binding.inputs import InputReader
+from navarch.hub.controllers.binding.marker import TemplateMarker
 from navarch.hub.controllers.binding.priority import PriorityGate
 from navarch.hub.controllers.binding.recorder import DecisionRecorder
 from navarch.hub.controllers.binding.watches import BindingWatches
@@ -50,6 +51,7 @@ from navarch.hub.search.watch_cache import MemoryBudget
 from navarch.hub.services.clustersets.scope import ExportScope
 from navarch.hub.services.clustersets.watches import ExportWatches
 from navarch.hub.state.hub_state import HubState
+from navarch.hub.state.pacing import is_bulk
 from navarch.planner.brake import BrakeCount
 
 
@@ -72,7 +74,10 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
     )
     reader = InputReader(state, options.deschedule_after)
     priority_gate = PriorityGate(state.priorities, backlog, templates, bindings, fleet, assumed)
-    binding = BindingController(client, reader, gates, priority_gate, recorder, templates, backlog, revisions)
+    marker = TemplateMarker(templates, lambda: paced and is_bulk(backlog.queue, dispatch))
+    binding = BindingController(
+        client, reader, marker, gates, priority_gate, recorder, templates, backlog, revisions
+    )
     undecided = binding.queue
     writer = TemplateStatusWriter(templates, interpreters, dispatch)
     collectors = CollectorController(client)
@@ -108,7 +113,7 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
         CustomKindsGuardController(client, state.admin_role),
         # From reports to status.
         BindingStatusController(
-            templates, bindings, fleet, dispatch, expected, assumed, undecided, writer, events
+            templates, bindings, fleet, dispatch, expected, assumed, undecided, marker, writer, events
         ),
         policy.BindingPolicyStatusController(
             templates, bindings, expected, undecided, policies.store, policies, collectors

@@ -6,6 +6,7 @@ import contextlib
 from msgspec.structs import replace
 
 from navarch.api.conditions import CUSTOMIZATION_READY, condition, set_transition_times
+from navarch.api.delivery import Report
 from navarch.api.kinds.customizations import Customization, CustomizationStatus
 from navarch.hub.cache.store import Store
 from navarch.hub.controllers.base import Controller
@@ -29,7 +30,7 @@ class CustomizationController(Controller):
 
     def subscribe(self) -> None:
         self._store.indexed.connect(self._changed)
-        self._dispatch.reported.connect(self._note_report)
+        self._dispatch.received.connect(self._note_report)
 
     async def run(self) -> None:
         while True:
@@ -48,9 +49,9 @@ class CustomizationController(Controller):
         if not (old and new and old.spec == new.spec):
             self._edited.set()
 
-    def _note_report(self, key: Key) -> None:
-        if self._store and self._reported_errors(key):
-            self._failing.add(key)
+    def _note_report(self, _: str, report: Report) -> None:
+        if any(error and failed_customization(error) for error in (report.status_error, report.error)):
+            self._failing.add(report.key)
 
     def _reported_errors(self, key: Key) -> dict[str, str]:
         """By customization. An agent runs some scripts itself, and only its reports tell how that went."""

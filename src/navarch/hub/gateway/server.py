@@ -29,7 +29,7 @@ from navarch.hub.gateway.certificate import load_serving, store_serving
 from navarch.kube import ApiError, Client, Informer
 from navarch.kube.forward import failure
 from navarch.kube.resources import CONFIG_MAPS
-from navarch.kube.runtime.address import Address, advertised, listen
+from navarch.kube.runtime.address import BACKLOG, Address, advertised, listen
 from navarch.kube.runtime.retry import ErrorLog
 
 Handler: TypeAlias = Callable[[web.Request, Caller], Awaitable[web.StreamResponse]]
@@ -117,7 +117,8 @@ class Gateway:
             )
             await runner.setup()
             try:
-                await web.SockSite(runner, listener.dup(), ssl_context=serving.tls(front_proxy.ca)).start()
+                tls = serving.tls(front_proxy.ca)
+                await web.SockSite(runner, listener.dup(), ssl_context=tls, backlog=BACKLOG).start()
                 address = advertised(bound, self._advertise)
                 registration = ApiService(self._client, address, serving.certificate)
                 await registration.install()

@@ -9,7 +9,7 @@ import contextlib
 import socket
 
 from navarch.errors import NavarchError
-from navarch.kube.runtime.address import Address, listen
+from navarch.kube.runtime.address import BACKLOG, Address, listen
 from navarch.kube.runtime.lease import Lease
 
 _CONNECT_TIMEOUT_SECONDS = 3.0
@@ -40,7 +40,7 @@ async def _serve(listener: socket.socket, lease: Lease) -> None:
         connections.add(task := asyncio.create_task(_relay(reader, writer, lease)))
         task.add_done_callback(connections.discard)
 
-    server = await asyncio.start_server(accept, sock=listener)
+    server = await asyncio.start_server(accept, sock=listener, backlog=BACKLOG)
     try:
         while _is_led_from_elsewhere(lease):  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)

@@ -11,6 +11,7 @@ from navarch.admin.restore import RestoreWatch
 from navarch.api import marks
 from navarch.api.epochs import Epoch, EpochQuery, EpochReply, History, NewerCopy
 from navarch.api.kinds.envelopes import envelope_named_by
+from navarch.dialects.late_marks import generation_once_marked
 from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.templates import Templates
 from navarch.hub.state.member_epochs import MemberEpochs
@@ -164,7 +165,8 @@ class Epochs:
             return
         metadata = await self._template_metadata(copy.key)
         generation = metadata.get("generation", 0)
-        if metadata.get("uid") == copy.template_uid and generation < copy.generation:
+        reached = generation_once_marked(copy.key, {"metadata": metadata}) if copy.is_claimed else generation
+        if metadata.get("uid") == copy.template_uid and reached < copy.generation:
             cause = (
                 f"{cluster} has generation {copy.generation} of {copy.key}, "
                 f"and the hub only {generation}: {_WHY}"

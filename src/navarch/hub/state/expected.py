@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 
 from navarch.api.compaction.ledger import copies_of
+from navarch.api.delivery import Report
 from navarch.api.kinds.bindings import Binding, BindingStatus
 from navarch.dialects.claims import Claim
 from navarch.hub.cache.bindings import Bindings
@@ -29,22 +30,25 @@ class HealthTracker:
         self._bindings, self._dispatch = bindings, dispatch
         self._healthy: dict[Key, set[str]] = {}
         self._lost_at: dict[Key, dict[str, datetime]] = {}
-        dispatch.reported.connect(self._note_reports)
+        dispatch.received.connect(self._note_report)
         bindings.store.indexed.connect(self._forget_deleted)
 
     def unhealthy_since(self, key: Key) -> Mapping[str, datetime]:
         """When each cluster's copy last stopped being healthy, if this process saw that."""
         return dict(self._lost_at.get(key, {}))
 
-    def _note_reports(self, key: Key) -> None:
-        binding = self._bindings.of(key)
+    def _note_report(self, cluster: str, report: Report) -> None:
+        key, binding = report.key, self._bindings.of(report.key)
         if not (binding and binding.spec.failover and binding.spec.failover.application):
-            return
-        reports = self._dispatch.reports(key)
-        healthy = {cluster for cluster, report in reports.items() if report.health == "Healthy"}
-        if lost := self._healthy.get(key, set()) - healthy:
-            self._lost_at.setdefault(key, {}).update(dict.fromkeys(lost, utc_now()))
-        self._healthy[key] = healthy
+            self._healthy.pop(key, None)
+        elif (healthy := self._healthy.get(key)) is None:
+            reports = self._dispatch.reports(key)
+            self._healthy[key] = {name for name, found in reports.items() if found.health == "Healthy"}
+        elif report.health == "Healthy":
+            healthy.add(cluster)
+        elif cluster in healthy:
+            healthy.remove(cluster)
+            self._lost_at.setdefault(key, {})[cluster] = utc_now()
 
     def _forget_deleted(self, _: Name, old: Binding | None, new: Binding | None) -> None:
         if old and new is None:

@@ -1,20 +1,30 @@
 """Debouncing. Reconciling a template is O(clusters), so many reports are batched into one run."""
 
 import asyncio
-from collections import Counter
-from collections.abc import Callable, Hashable
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Hashable, Sized
 from typing import Generic, TypeVar
+
+from navarch.hub.state.dispatcher import Dispatcher
 
 K = TypeVar("K", bound=Hashable)
 
+BULK_THRESHOLD = 32
 _BURST_THRESHOLD, _BURST_SECONDS = 10, 1.0
 _CLUSTER_THRESHOLD = 20
 _SECONDS_PER_CLUSTER = 0.002
+_SHARE_SECONDS, _MAX_WOKEN = 0.02, 256
 
 
 def pause_for(clusters: int) -> float:
     """How long to debounce news from so many clusters. A few are never kept waiting."""
     return max(0, clusters - _CLUSTER_THRESHOLD) * _SECONDS_PER_CLUSTER
+
+
+def is_bulk(undecided: Sized, dispatch: Dispatcher) -> bool:
+    """Whether so much waits to be decided or synced that all else should give way."""
+    return dispatch.backlog_exceeds(BULK_THRESHOLD - len(undecided))
 
 
 class Debouncer(Generic[K]):
@@ -39,15 +49,46 @@ class Debouncer(Generic[K]):
 
 
 class Throttle:
-    """Admits so many callers per turn of the event loop, since long turns would cost the hub its lease."""
+    """Gives the links a share of each turn of the event loop, in the order in which they came.
 
-    def __init__(self, per_turn: int = 1) -> None:
-        self._slots = asyncio.Semaphore(per_turn)
+    Thousands of links can have work at once. Done in one turn, it would hold up all else, the Lease included.
+    """
 
-    async def admit(self, clusters: int) -> None:
-        if clusters > _CLUSTER_THRESHOLD:
-            async with self._slots:
-                await asyncio.sleep(0)
+    def __init__(self, links: Sized) -> None:
+        self._links = links
+        self._waiting = deque[asyncio.Future[None]]()
+        self._share_ends: float | None = None
+
+    @property
+    def linger_seconds(self) -> float:
+        """How much longer a busy link gathers messages. Each frame costs more than its messages do."""
+        return pause_for(len(self._links)) / 4
+
+    async def admit(self) -> None:
+        if self._waiting or not self._has_time():
+            await self._wait(self._waiting.append)
+            while not self._has_time():
+                await self._wait(self._waiting.appendleft)
+
+    def _has_time(self) -> bool:
+        if self._share_ends is None:
+            self._share_ends = time.monotonic() + _SHARE_SECONDS
+            asyncio.get_running_loop().call_soon(self._next_turn)
+        return time.monotonic() < self._share_ends
+
+    async def _wait(self, enqueue: Callable[[asyncio.Future[None]], None]) -> None:
+        enqueue(woken := asyncio.get_running_loop().create_future())
+        self._has_time()  # So that there is a next turn.
+        await woken
+
+    def _next_turn(self) -> None:
+        self._share_ends, count = None, 0
+        while self._waiting and count < _MAX_WOKEN:
+            if not (woken := self._waiting.popleft()).done():
+                woken.set_result(None)
+                count += 1
+        if self._waiting:
+            asyncio.get_running_loop().call_soon(self._has_time)
 
 
 class Bursts:

@@ -38,6 +38,8 @@ class Address(NamedTuple):
 
 
 LOOPBACK = Address("127.0.0.1")
+BACKLOG = 4096
+"""How many connections may wait to be accepted. Every agent can dial at once."""
 
 
 def listen(address: Address, last_port: int) -> socket.socket:

@@ -18,7 +18,7 @@ from navarch.kube.resources import LEASES, NAMESPACES
 from navarch.kube.runtime.retry import ErrorLog
 from navarch.member.epochs.record import LeaseRecord
 from navarch.member.identity import check_cluster
-from navarch.objects.identity import Key, Obj, annotations_of, managed_fields
+from navarch.objects.identity import Key, Obj, annotations_of, labels_of, managed_fields
 from navarch.objects.pointers import dig
 
 Ask: TypeAlias = Callable[[EpochQuery], Awaitable[EpochReply]]
@@ -212,7 +212,10 @@ def _as_newer(key: Key, live: Obj, manager: str) -> NewerCopy | None:
     for entry in managed_fields(live):
         owned = dig(entry, "fieldsV1", "f:metadata", "f:annotations") or ()
         if entry.get("manager") == manager and f"f:{marks.TEMPLATE_GENERATION}" in owned and "time" in entry:
-            return NewerCopy(key, *_source(live), datetime.fromisoformat(entry["time"]).timestamp())
+            written_at = datetime.fromisoformat(entry["time"]).timestamp()
+            return NewerCopy(
+                key, *_source(live), written_at, not marks.CLAIM_LABELS.isdisjoint(labels_of(live))
+            )
     return None
 
 

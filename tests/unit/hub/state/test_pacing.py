@@ -1,5 +1,9 @@
 import asyncio
+from types import SimpleNamespace
 
+import pytest
+
+from navarch.hub.state import pacing
 from navarch.hub.state.pacing import Bursts, Debouncer, Throttle
 
 
@@ -17,24 +21,25 @@ def test_news_from_many_clusters_is_acted_on_once_and_from_a_few_at_once():
     asyncio.run(asyncio.wait_for(scenario(), 30))
 
 
-def test_other_work_runs_between_long_computations():
-    async def order(clusters):
-        throttle, log = Throttle(), []
+@pytest.mark.parametrize(("seconds", "longest_run"), [(0.03, 1), (0.007, 3), (0, 8)])
+def test_other_work_runs_whenever_the_links_have_had_their_share(monkeypatch, seconds, longest_run):
+    throttle, log = Throttle(links=()), []
+    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: seconds * log.count("c")))
 
-        async def compute():
-            await throttle.admit(clusters)
-            log.append("c")
+    async def compute():
+        await throttle.admit()
+        log.append("c")
 
-        async def serve():
-            while log.count("c") < 8:
-                log.append(".")
-                await asyncio.sleep(0)
+    async def serve():
+        while log.count("c") < 8:
+            log.append(".")
+            await asyncio.sleep(0)
 
+    async def scenario():
         await asyncio.gather(serve(), *(compute() for _ in range(8)))
-        return "".join(log)
 
-    assert "cc" not in asyncio.run(order(500))
-    assert asyncio.run(order(3)) == ".cccccccc"
+    asyncio.run(asyncio.wait_for(scenario(), 30))
+    assert max(map(len, "".join(log).split("."))) == longest_run
 
 
 def test_a_flood_of_changes_loses_its_priority_in_its_own_namespace_only():

@@ -2,28 +2,24 @@
 
 from dataclasses import dataclass
 
-import structlog
-
-from navarch.dialects.karmada import PolicyMatch
-from navarch.errors import PendingError
 from navarch.hub.cache.templates import Templates
 from navarch.hub.controllers.base import Controller
 from navarch.hub.controllers.binding.decider import Decider
 from navarch.hub.controllers.binding.gates import Gates
 from navarch.hub.controllers.binding.inputs import InputReader
+from navarch.hub.controllers.binding.marker import TemplateMarker
 from navarch.hub.controllers.binding.priority import PriorityGate
 from navarch.hub.controllers.binding.recorder import DecisionRecorder
 from navarch.hub.controllers.binding.removal_check import RemovalCheck
 from navarch.hub.state.backlog import Backlog
 from navarch.hub.state.revisions import Revisions
-from navarch.kube import ApiError, Client, ConflictError, NotFoundError, WorkQueue
+from navarch.kube import Client, WorkQueue
 from navarch.objects.clock import utc_now
-from navarch.objects.identity import Key, Obj
+from navarch.objects.identity import Key
 from navarch.planner.decide import Decision, Requeue
 
 _WORKERS_PER_KIND = 16
 _MIN_DELAY_SECONDS, _POLL_SECONDS = 0.2, 1.0
-log = structlog.get_logger()
 
 
 @dataclass
@@ -32,6 +28,7 @@ class BindingController(Controller):
 
     client: Client
     reader: InputReader
+    marker: TemplateMarker
     gates: Gates
     priority_gate: PriorityGate
     recorder: DecisionRecorder
@@ -79,11 +76,13 @@ class BindingController(Controller):
         if self.reader.is_loading(key):
             return False  # Every key of the kind is queued again once it has loaded.
         is_verified = self.removal_check.is_verified(key)
-        inputs = await self.reader.read(key, self._mark)
+        inputs = await self.reader.read(key, self.marker)
         if (decision := await self._decider.decide(inputs, urgent)) is None:
             return False
         if decision.binding is None:
             self.requeues.pop(key, None)
+            await self.marker.write_late_marks(key)  # No status will follow.
+            self.marker.forget(key)
             await self.recorder.close(inputs)
         elif (
             not is_verified and self.removal_check.postpones(inputs, decision.binding.spec)
@@ -97,22 +96,6 @@ class BindingController(Controller):
         self.gates.note_decided(key)
         await self.revisions.update_saved_template(inputs, decision.binding)
         return True
-
-    async def _mark(self, template: Obj, policy_match: PolicyMatch) -> Obj:
-        """Marks a template with its policy. That can raise its generation, so it precedes rendering."""
-        key = Key.of(template)
-        if (patch := policy_match.template_patch(template)) is None:
-            return template
-        try:
-            return await self.templates.patch(template, patch)
-        except (ConflictError, NotFoundError):
-            raise PendingError("the template has changed") from None
-        except ApiError as error:
-            if error.code >= 500:
-                raise
-            # The binding has the claim too, so a template that cannot take the marks is still delivered.
-            log.warning("cannot mark a template", template=str(key), reason=error.reason)
-            return template
 
     def _requeue(self, key: Key, decision: Decision) -> None:
         if decision.wake_at:

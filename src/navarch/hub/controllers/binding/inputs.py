@@ -1,6 +1,6 @@
 """Gathers what a decision depends on. A template counts as deleted only once the API server confirms it."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,6 +12,7 @@ from navarch.dialects.karmada import PolicyMatch
 from navarch.errors import PendingError
 from navarch.hub.cache.index import EVERY_KIND, Scope
 from navarch.hub.cache.sources import claims_on
+from navarch.hub.controllers.binding.marker import TemplateMarker
 from navarch.hub.controllers.binding.stand_ins import StandIns
 from navarch.hub.state.hub_state import HubState
 from navarch.kube import ApiError, NotFoundError
@@ -51,14 +52,14 @@ class InputReader:
         state = self._state
         return state.templates.is_loading(key.group_kind) or any(s.is_loading(key) for s in state.sources)
 
-    async def read(
-        self, key: Key, mark: Callable[[Obj, PolicyMatch], Awaitable[Obj]] | None = None
-    ) -> Inputs:
-        """The key's kind must be watched. `mark` may write to the template, once its policy is known."""
+    async def read(self, key: Key, marker: TemplateMarker | None = None) -> Inputs:
+        """The key's kind must be watched. A `marker` may write to the template once its policy is known."""
         state, found = self._state, await self._look_up(key)
         policy_match = await run_without_blocking(partial(state.policies.match, key, found.template))
-        if mark and found.template:
-            found = TemplateLookup(await mark(found.template, policy_match))
+        if marker and (template := found.template):
+            is_placed = state.bindings.of(key) or state.bindings.dependents(key)
+            is_first = not (is_placed or claims_on(state.sources, key, template))
+            found = TemplateLookup(await marker.mark(key, template, policy_match, is_only_claim=is_first))
         inputs = await self._with_conversions(self._from_caches(key, found, policy_match))
         if inputs.is_deleted and (template := await self._stand_ins.template_for(inputs)):
             match = await run_without_blocking(partial(state.policies.match, key, template))

@@ -46,6 +46,7 @@ class BindingWatches(Controller):
     def __post_init__(self) -> None:
         self._queue, self._bursts = self.controller.queue, Bursts()
         self._unscheduled: set[Key] = set()
+        self._decided_cut_off: set[Key] = set()
 
     def subscribe(self) -> None:
         self.templates.changed.connect(self._template_changed)
@@ -58,6 +59,8 @@ class BindingWatches(Controller):
         self.bindings.store.indexed.connect(self._note_unscheduled)
         self.bindings.store.changed.connect(self._binding_changed)
         self.fleet.capacity_changed.connect(self._capacity_appeared)
+        self.fleet.cut_off_changed.connect(self._cut_off_changed)
+        self.controller.backlog.begun.connect(self._note_begun)
         self.assumed.freed.connect(self._capacity_appeared)
         # Clusters join, fail, return, report and are upgraded many at a time.
         add_bound = Debouncer(self._add_bound, lambda _: len(self.fleet.candidates) if self.paced else 0)
@@ -109,6 +112,15 @@ class BindingWatches(Controller):
     def _capacity_appeared(self) -> None:
         for key in self._unscheduled:
             self._queue.add_after(key, _CAPACITY_DELAY_SECONDS)
+
+    def _note_begun(self, key: Key) -> None:
+        if self.fleet.cut_off:
+            self._decided_cut_off.add(key)
+
+    def _cut_off_changed(self) -> None:
+        """Being cut off only stops evictions, so only what was decided meanwhile is decided again."""
+        self._add(self._decided_cut_off)
+        self._decided_cut_off = set(self.controller.backlog) if self.fleet.cut_off else set()
 
     def _reported(self, key: Key) -> None:
         requeue = self.controller.requeues.get(key)

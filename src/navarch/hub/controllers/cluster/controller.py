@@ -161,10 +161,17 @@ class ClusterController(Controller):
                 await self._finalize(cluster, member)
             if member.found is None:
                 return
-            if (left := member.outages.seconds_until_shown(time.monotonic(), ready=cluster.ready)) > 0:
+            if (left := self._seconds_until_shown(cluster, member)) > 0:
                 self._queue.add_after(name, left)
             else:
                 await self._update_status(cluster, member.found)
+
+    def _seconds_until_shown(self, cluster: Cluster, member: _Member) -> float:
+        now, reconnects = time.monotonic(), self.agents.reconnects
+        if cluster.ready and isinstance(member.session, AgentSession) and member.session.is_unheard:
+            left = member.outages.seconds_until_shown(now - reconnects.spread_seconds, ready=True)
+            return max(left, reconnects.grace_seconds)
+        return member.outages.seconds_until_shown(now, ready=cluster.ready)
 
     def _member(self, cluster: Cluster) -> _Member:
         name, wanted = cluster.name, _route(cluster)
@@ -200,7 +207,7 @@ class ClusterController(Controller):
         """An older Cluster for the same member. Two names for one member would undo each other's work."""
         if not cluster.spec.id or cluster.metadata.deletion_timestamp:
             return None
-        twins = (other for other in self._clusters.values() if other.spec.id == cluster.spec.id)
+        twins = self._fleet.with_id(cluster.spec.id)
         first = min(twins, key=lambda twin: (twin.metadata.creation_timestamp, not twin.ready, twin.name))
         return None if first.name == cluster.name else first.name
 

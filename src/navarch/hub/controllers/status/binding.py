@@ -14,13 +14,14 @@ from navarch.hub.cache.bindings import Bindings, only_binding_status_changed
 from navarch.hub.cache.clusters import Clusters
 from navarch.hub.cache.templates import Templates, only_status_changed
 from navarch.hub.controllers.base import Controller
+from navarch.hub.controllers.binding.marker import TemplateMarker
 from navarch.hub.controllers.status.events import EventRecorder
 from navarch.hub.controllers.status.story import of_status
 from navarch.hub.controllers.status.template import TemplateStatusWriter
 from navarch.hub.state.assumed import AssumedCapacity
 from navarch.hub.state.dispatcher import Dispatcher
 from navarch.hub.state.expected import ExpectedStates
-from navarch.hub.state.pacing import Bursts, pause_for
+from navarch.hub.state.pacing import BULK_THRESHOLD, Bursts, is_bulk, pause_for
 from navarch.interpreters.interpreter import RETRY_SECONDS
 from navarch.kube import ApiError, ConflictError, Name, NotFoundError, UnreachableError, WorkQueue
 from navarch.objects.clock import utc_now
@@ -32,7 +33,7 @@ _DEBOUNCE_SECONDS = 0.05
 """Reports come in bursts. Waiting this long makes one write of them."""
 _WRITE_INTERVAL_SECONDS, _REPORT_TIMEOUT_SECONDS = 0.3, 2.0
 _STARTUP_TIMEOUT_SECONDS, _MAX_YIELD_SECONDS = 30.0, 5.0
-_BACKLOG_THRESHOLD, _REPORTS_PER_SECOND_THRESHOLD = 32, 16
+_REPORTS_PER_SECOND_THRESHOLD = 16
 
 
 @dataclass
@@ -46,6 +47,7 @@ class BindingStatusController(Controller):
     expected: ExpectedStates
     assumed: AssumedCapacity
     undecided: WorkQueue[Key]
+    marker: TemplateMarker
     writer: TemplateStatusWriter
     events: EventRecorder
     metric_label = "status"
@@ -137,6 +139,14 @@ class BindingStatusController(Controller):
             deadline = time.monotonic() + _MAX_YIELD_SECONDS
             while self._is_delivering_in_bulk() and time.monotonic() < deadline:  # noqa: ASYNC110
                 await asyncio.sleep(0.1)
+        problem = ""
+        try:
+            if not await self.marker.write_late_marks(key):
+                self.undecided.add(key)
+                return
+        except ApiError as error:
+            problem = f"cannot mark the template with its policy: {error}"
+            self._queue.add_after(key, RETRY_SECONDS)
         if self._postpone_while_reports_come(key):
             return
         binding, expected = self.bindings.of(key), self.expected.get(key)
@@ -144,7 +154,7 @@ class BindingStatusController(Controller):
             self._awaited.pop(key, None)
         elif self._awaits_first_reports(key, binding.status):
             self._schedule(key)
-        elif await self._write(key, binding, expected):
+        elif await self._write(key, binding, expected, problem):
             self._just_written.add(key)
             interval = _WRITE_INTERVAL_SECONDS + pause_for(len(expected.targets))
             asyncio.get_running_loop().call_later(interval, self._just_written.discard, key)
@@ -153,19 +163,20 @@ class BindingStatusController(Controller):
         """A backlog that barely moves is one slow member's, and is no reason for the others to wait."""
         times = self._report_times
         moving = len(times) == times.maxlen and time.monotonic() - times[0] < 1
-        return moving and len(self.undecided) + self.dispatch.backlog > _BACKLOG_THRESHOLD
+        return moving and is_bulk(self.undecided, self.dispatch)
 
     def _is_bystander(self, namespace: str) -> bool:
         """Whether the bulk is another namespace's. Few are let through, in case it is spread over many."""
         waiting = self._queue.waiting_in(namespace) + self.undecided.waiting_in(namespace)
-        return waiting <= _BACKLOG_THRESHOLD and self._bystanders.is_isolated("")
+        return waiting <= BULK_THRESHOLD and self._bystanders.is_isolated("")
 
-    async def _write(self, key: Key, binding: Binding, expected: ExpectedState) -> bool:
+    async def _write(self, key: Key, binding: Binding, expected: ExpectedState, problem: str) -> bool:
         """Updates the template's status, and then the binding's. Returns whether it wrote either."""
         status, reports, wrote = self.expected.binding_status(binding), self.dispatch.reports(key), False
         self.assumed.observe(key, expected.targets, status.aggregated_status)
-        problem = next((report.status_error for report in reports.values() if report.status_error), "")
+        problem = next((report.status_error for report in reports.values() if report.status_error), problem)
         if not problem:
+            await asyncio.sleep(0)  # With thousands of copies, each of these steps is long.
             try:
                 copies = copies_to_aggregate(expected, status.aggregated_status)
                 wrote = await self.writer.update(key, expected, copies)
@@ -184,6 +195,6 @@ class BindingStatusController(Controller):
             return wrote
         news = of_status(binding, status, self.dispatch.reports(key))
         # While status gives way to delivery, it is written too slowly to be seen as bulk work.
-        is_bulk = self._queue.waiting_in(key.namespace) > _BACKLOG_THRESHOLD
-        self.events.record(binding, (found for found in news if found.is_warning or not is_bulk))
+        is_backlogged = self._queue.waiting_in(key.namespace) > BULK_THRESHOLD
+        self.events.record(binding, (found for found in news if found.is_warning or not is_backlogged))
         return True

@@ -157,8 +157,10 @@ def with_other_ending(job_status: Obj) -> Obj:
     return job_status
 
 
-def _edition(template: Obj) -> tuple[str, int | None]:
-    return template["metadata"]["uid"], template["metadata"].get("generation")
+def _edition(template: Obj) -> object:
+    """What tells edits apart. Late marks can give the same generation as an edit, so they count too."""
+    metadata = template["metadata"]
+    return metadata["uid"], metadata.get("generation"), marks.CLAIM_LABELS.isdisjoint(labels_of(template))
 
 
 def _without_empty(value: Any) -> Any:

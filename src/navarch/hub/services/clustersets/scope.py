@@ -51,7 +51,7 @@ class ExportScope:
         return frozenset(cluster for cluster in named if cluster not in self.unjoining)
 
     def _refresh(self) -> None:
-        self.unjoining = {name for name, found in self._fleet.candidates.items() if found.leaving}
+        self.unjoining = self._fleet.leaving
         self.listed = listed_clusters(self.store.values())
         self.assigned = assign(self.store.values(), self._fleet.candidates)
         self.sets = {cluster: name for cluster, name in self.assigned.items() if cluster in self.listed}
