@@ -12,6 +12,7 @@ from benchmarks.autoscalers import autoscalers
 from benchmarks.bulk import bulk
 from benchmarks.charts import charts
 from benchmarks.delivery import delivery
+from benchmarks.distance import distance
 from benchmarks.figures import Figure
 from benchmarks.large import large
 from benchmarks.planner import planner
@@ -21,6 +22,7 @@ from navarch.errors import NavarchError
 
 SCENARIOS: tuple[Callable[..., AsyncIterator[Figure]], ...] = (
     delivery,
+    distance,
     bulk,
     agents,
     planner,

@@ -1,4 +1,4 @@
-"""One hub with hundreds of simulated agents, which reach it through its real API server."""
+"""One hub with thousands of simulated agents, which reach it through its real API server."""
 
 import asyncio
 import gc
@@ -23,7 +23,7 @@ _FAILURE_SECONDS = 45.0
 """Long enough for the hub to find a link silent, and to take its cluster for lost."""
 
 
-async def agents(agents: int = 500, objects: int = 200) -> AsyncIterator[Figure]:
+async def agents(agents: int = 2000, objects: int = 200) -> AsyncIterator[Figure]:
     """Every object on every simulated agent: writes per edit, a reconnection, a restart, and dead agents."""
     require(2 * _BASELINE_AGENTS, agents=agents)
     require(1, objects=objects)
@@ -33,10 +33,13 @@ async def agents(agents: int = 500, objects: int = 200) -> AsyncIterator[Figure]
     seen = Sightings()
     async with local_rig(members=0) as rig, Crowd(rig, seen) as crowd:
         trial = _Trial(rig, crowd, seen, objects)
-        for stage in trial.deliver(agents), trial.reconnect(), trial.restart(), trial.lose(agents // 10):
+        for stage in trial.deliver(agents), trial.reconnect(), trial.steadiness(), trial.restart():
             async for figure in stage:
                 yield figure
-        yield Figure("hub memory at its peak, MiB", rig.peak_mib, 1024)
+        for stage in trial.lose(agents // 10), trial.steadiness(" since the restart"):
+            async for figure in stage:
+                yield figure
+        yield Figure("hub memory at its peak, MiB", rig.peak_mib, 1.2 * 1024)
 
 
 class _Trial:
@@ -71,15 +74,21 @@ class _Trial:
         bindings = await rig.hub.list(resource_of(served.RESOURCE_BINDING))
         yield Figure("largest binding, KiB", max(len(msgspec.json.encode(b)) for b in bindings) / 2**10, 256)
         yield Figure(f"hub writes per edit, {count} agents", await self._writes_per_edit(), baseline)
-        yield Figure("hub at rest, % of a core", await rig.percent_of_a_core(), 2)
+        yield Figure("hub at rest, % of a core", await rig.percent_of_a_core(), 5)
 
     async def reconnect(self) -> AsyncIterator[Figure]:
         async def hang_up() -> None:
             for agent in self._agents:
                 agent.hang_up()
 
-        async for figure in self._catch_up("all reconnect at once", hang_up):
+        async for figure in self._catch_up("all reconnect at once", hang_up, limit=60):
             yield figure
+
+    async def steadiness(self, when: str = "") -> AsyncIterator[Figure]:
+        yield Figure(
+            f"the event loop's worst lag{when} is at most, ms", await self._rig.event_loop_lag(), 250
+        )
+        yield Figure(f"times that the Lease was lost{when}", self._rig.lease_losses, 0)
 
     async def restart(self) -> AsyncIterator[Figure]:
         async def restart_hub() -> None:
@@ -93,16 +102,14 @@ class _Trial:
         """Half of them vanish, and half fall silent with their connections open."""
         before = await self._edit_for(10, len(self._agents))
         yield Figure("one edit reaches all, median, s", statistics.median(before))
-        yield Figure("one edit reaches all, slowest, s", max(before))
+        yield Figure("one edit reaches all, slowest, s", max(before), 1)
         for number, agent in enumerate(list(self._agents)[::10][:count]):
             agent.freeze() if number % 2 else self._agents[agent].cancel()
         living = len(self._agents) - count
         after = await self._edit_for(_FAILURE_SECONDS, living)
         await self._crowd.until_ready(living)
-        yield Figure(
-            f"with {count} dead, median, s", statistics.median(after), 1.5 * statistics.median(before)
-        )
-        yield Figure(f"with {count} dead, slowest, s", max(after))
+        yield Figure(f"with {count} dead, median, s", statistics.median(after))
+        yield Figure(f"with {count} dead, slowest, s", max(after), 1)
 
     async def _edit(self, copies: int) -> float:
         release = next(self._releases)
@@ -131,7 +138,9 @@ class _Trial:
             for template in await self._rig.hub.list(DEPLOYMENTS, "placed")
         )
 
-    async def _catch_up(self, event: str, cause: Callable[[], Awaitable[None]]) -> AsyncIterator[Figure]:
+    async def _catch_up(
+        self, event: str, cause: Callable[[], Awaitable[None]], limit: float | None = None
+    ) -> AsyncIterator[Figure]:
         (writes, _), start = await self._rig.until_quiet(), time.perf_counter()
         for agent in self._agents:
             agent.manifests = agent.confirmations = 0
@@ -141,6 +150,6 @@ class _Trial:
 
         await cause()
         await until(all_are_told, "the agents to catch up", 0.1)
-        yield Figure(f"{event}: until all have caught up, s", time.perf_counter() - start)
+        yield Figure(f"{event}: until all have caught up, s", time.perf_counter() - start, limit)
         yield Figure(f"{event}: hub writes", (await self._rig.until_quiet())[0] - writes, 0)
         yield Figure(f"{event}: manifests sent again", sum(agent.manifests for agent in self._agents), 0)

@@ -8,15 +8,16 @@ from typing import Self
 from benchmarks.rig import Rig
 from benchmarks.sightings import Sightings
 from benchmarks.simulated import CLUSTERS, SimulatedAgent, cluster_status
-from benchmarks.workloads import write
 from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
 from navarch.errors import NavarchError
-from navarch.kube import discover
+from navarch.kube import Informer, discover
+from navarch.kube.runtime.queue import gather_bounded
 from navarch.sandbox.folder import HUB
 from navarch.sandbox.pki import Authority
 
 _TIMEOUT_SECONDS = 300.0
+_JOINING_AT_ONCE = 4
 
 
 class Crowd:
@@ -25,30 +26,35 @@ class Crowd:
     def __init__(self, rig: Rig, seen: Sightings) -> None:
         self.agents: dict[SimulatedAgent, asyncio.Task[None]] = {}
         self._rig, self._seen = rig, seen
+        self._readiness = Informer(rig.hub, CLUSTERS, lambda obj: load(Cluster, obj).ready)
 
     async def __aenter__(self) -> Self:
+        self._watching = asyncio.create_task(self._readiness.run())
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for task in self.agents.values():
+        for task in (tasks := [self._watching, *self.agents.values()]):
             task.cancel()
-        await asyncio.gather(*self.agents.values(), return_exceptions=True)
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     async def grow(self, count: int) -> None:
         hub, authority = self._rig.hub, Authority(self._rig.fleet.pki(HUB))
         status = cluster_status(await discover(hub))
         new = [SimulatedAgent(number, status, self._seen) for number in range(len(self.agents), count)]
-        connections = [agent.credentials(hub.transport.connection, authority) for agent in new]
-        await write([hub], [agent.cluster for agent in new], CLUSTERS)
-        for agent, connection in zip(new, connections, strict=True):
+
+        async def join(agent: SimulatedAgent) -> None:
+            connection = agent.credentials(hub.transport.connection, authority)
+            await hub.apply(CLUSTERS, agent.cluster)
             self.agents[agent] = asyncio.create_task(agent.run(connection))
+
+        await gather_bounded(join, new, _JOINING_AT_ONCE)
         await self.until_ready(count)
 
     async def until_ready(self, count: int) -> None:
         async def is_so() -> bool:
-            return sum(load(Cluster, obj).ready for obj in await self._rig.hub.list(CLUSTERS)) == count
+            return sum(self._readiness.values()) == count
 
-        await until(is_so, f"exactly {count} clusters to be ready", count / 200)
+        await until(is_so, f"exactly {count} clusters to be ready", 0.5)
 
 
 async def until(holds: Callable[[], Awaitable[bool]], what: str, pause: float) -> None:

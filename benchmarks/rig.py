@@ -1,6 +1,7 @@
 """A new local fleet, and the meters on its hub."""
 
 import asyncio
+import math
 import re
 import sys
 import tempfile
@@ -12,7 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
+from navarch.admin.discovery import resource_of
+from navarch.api.gateway import PREFIX
+from navarch.api.served import SERVED
 from navarch.errors import NavarchError
 from navarch.kube import Client, load_kubeconfig
 from navarch.kube.resources import NAMESPACES
@@ -24,7 +29,7 @@ _WRITES = re.compile(
     r'.*verb="(?:APPLY|DELETE|PATCH|POST|PUT)".*\} (\S+)$',
     re.MULTILINE,
 )
-_QUIET_SECONDS, _POLL_SECONDS, _REST_SECONDS = 4.0, 1.0, 30.0
+_QUIET_SECONDS, _POLL_SECONDS, _REST_SECONDS = 4.0, 1.0, 20.0
 
 
 async def writes_to(*clients: Client) -> int:
@@ -74,6 +79,22 @@ class Rig:
                 count, since = now, time.perf_counter()
         return count, since
 
+    async def stored_bytes(self) -> int:
+        """The size as JSON of all that the hub keeps beside the templates."""
+        return sum([len(await self.hub.read(resource_of(kind).path(""))) for kind in SERVED])
+
+    async def event_loop_lag(self) -> float:
+        """The bound of the lowest bucket that holds every lag of the hub's event loop so far, in ms."""
+        families = text_string_to_metric_families((await self.hub.read(f"{PREFIX}/metrics")).decode())
+        [lag] = (family for family in families if family.name == "navarch_event_loop_lag_seconds")
+        counts = {float(found.labels["le"]): found.value for found in lag.samples if "le" in found.labels}
+        return 1000 * min(bound for bound, count in counts.items() if count == counts[math.inf])
+
+    @property
+    def lease_losses(self) -> int:
+        """How often the running hub has stopped leading."""
+        return self.fleet.log(HUB).read_text().count("no longer leading")
+
     async def percent_of_a_core(self) -> float:
         before = self.cpu_seconds
         await asyncio.sleep(_REST_SECONDS)
@@ -94,10 +115,24 @@ class Rig:
 
 @asynccontextmanager
 async def local_rig(members: int, pull: int = 0) -> AsyncIterator[Rig]:
+    async with fleet_folder() as folder, rig_in(folder, "--members", members, "--pull", pull) as rig:
+        yield rig
+
+
+@asynccontextmanager
+async def fleet_folder() -> AsyncIterator[Path]:
+    """An empty folder. A fleet that is started in it is stopped on exit."""
+    with tempfile.TemporaryDirectory(prefix="navarch-bench-") as folder:
+        try:
+            yield Path(folder)
+        finally:
+            await _navarch("down", "--dir", folder, check=False)
+
+
+@asynccontextmanager
+async def rig_in(folder: Path, *flags: object) -> AsyncIterator[Rig]:
     async with AsyncExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="navarch-bench-")))
-        stack.push_async_callback(_navarch, "down", "--dir", folder, check=False)
-        await _navarch("up", "--bare", "--dir", folder, "--members", members, "--pull", pull)
+        await _navarch("up", "--bare", "--dir", folder, *flags)
         fleet = read_fleet(folder)
         assert fleet is not None
         hub, *others = [

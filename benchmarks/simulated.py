@@ -36,6 +36,8 @@ from navarch.sandbox.pki import Authority
 
 CLUSTERS = resource_of(served.CLUSTER)
 _START_UP_SECONDS = 0.5
+_NOT_FOUND = b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n"
+"""The answer to any request through the tunnel."""
 _cached_fingerprint = lru_cache(maxsize=4096)(fingerprint)
 
 
@@ -75,6 +77,7 @@ class SimulatedAgent:
         self._channel: Channel | None = None
         self._link: asyncio.Task[None] | None = None
         self._frozen = False
+        self._spread = 0.0
 
     @property
     def cluster(self) -> Obj:
@@ -100,7 +103,7 @@ class SimulatedAgent:
                 self._link = tasks.create_task(self._dial(hub))
                 await asyncio.wait([self._link])
                 wait, self.linked = 0.2 if self.linked else min(2 * wait, 2.5), False
-                await asyncio.sleep(wait * random.uniform(0.25, 1))
+                await asyncio.sleep(max(wait * random.uniform(0.25, 1), self._spread * random.random()))
 
     def hang_up(self) -> None:
         if self._link:
@@ -130,6 +133,7 @@ class SimulatedAgent:
         channel.send(messages.Hello(str(self._id), "Pull"))
         welcome = await channel.receive()
         assert isinstance(welcome, messages.Welcome)
+        self._spread = welcome.redial_seconds
         self._serials.clear()
         self._answers.clear()
         for key, (intent, _) in self._held.items():
@@ -148,6 +152,8 @@ class SimulatedAgent:
                     self._serials[message.key] = message.serial
                     if message.heard != fingerprint(report := self._held[message.key][1]):
                         self._answer(report)
+                case messages.Data():
+                    channel.send(messages.Data(message.stream, _NOT_FOUND))
                 case messages.Forget():
                     for known in (self._held, self._serials, self._answers):
                         known.pop(message.key, None)
