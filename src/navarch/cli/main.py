@@ -1,63 +1,35 @@
 """The command tree, and the one place where an error becomes a message and an exit code."""
 
 import gc
-import importlib
 import io
 import sys
-from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 from typer.main import get_group
 
+from navarch.cli.commands import COMMANDS
+from navarch.cli.imports import import_command
 from navarch.errors import NavarchError
-
-_MODULES = (
-    ("programs.fleet", ("demo", "up", "down")),
-    ("programs.hub", ("hub",)),
-    ("clusters.members", ("join", "unjoin")),
-    ("programs.agent", ("agent",)),
-    ("clusters.join_requests", ("token", "requests", "approve", "deny")),
-    ("clusters.maintenance", ("cordon", "uncordon", "drain")),
-    ("workloads.rebalance", ("rebalance",)),
-    ("workloads.orders", ("moves", "retained")),
-    ("workloads.wrap", ("wrap",)),
-    ("workloads.promote", ("promote",)),
-    ("inspect.plan", ("plan",)),
-    ("inspect.explain", ("explain", "render")),
-    ("inspect.status", ("status",)),
-    ("workloads.rollouts", ("rollout",)),
-    ("workloads.orders", ("brake",)),
-    ("inspect.doctor", ("doctor",)),
-    ("workloads.restore", ("restore", "export")),
-    ("workloads.orphans", ("orphans",)),
-    ("live.get", ("get", "events")),
-    ("live.describe", ("describe",)),
-    ("live.top", ("top",)),
-    ("live.logs", ("logs",)),
-    ("live.execute", ("exec",)),
-    ("clusters.access", ("kubeconfig", "credential")),
-    ("programs.dashboard", ("ui",)),
-    ("inspect.interpret", ("interpret",)),
-    ("programs.chart", ("chart",)),
-)
-_MODULE_OF = {name: module for module, names in _MODULES for name in names}
 
 
 class _LazyGroup(TyperGroup):
     """Imports only the command that is run, so that none pays for the libraries of the others."""
 
     def list_commands(self, ctx: Any) -> list[str]:
-        return list(_MODULE_OF)
+        return list(COMMANDS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        if cmd_name not in _MODULE_OF:
+        if cmd_name not in COMMANDS:
             return None
-        module = importlib.import_module(f"navarch.cli.{_MODULE_OF[cmd_name]}")
         holder = typer.Typer(rich_markup_mode=None)
-        holder.add_typer(module.commands)
+        holder.add_typer(import_command(COMMANDS[cmd_name].module).commands)
         return get_group(holder).commands[cmd_name]
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        summaries = [TyperCommand(name, help=entry.summary) for name, entry in COMMANDS.items()]
+        TyperGroup(commands=summaries).format_commands(ctx, formatter)
 
 
 app = typer.Typer(cls=_LazyGroup, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -65,6 +37,8 @@ app = typer.Typer(cls=_LazyGroup, no_args_is_help=True, pretty_exceptions_enable
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version  # It would be a fifth of the time that --help takes.
+
         print(f"navarch {version('navarch')}")
         raise typer.Exit
 
@@ -78,21 +52,12 @@ def navarch(
     """Run one set of Kubernetes objects across many clusters."""
 
 
-def _import_structlog_alone() -> None:
-    """structlog would import Rich and Pygments for tracebacks that are never used, at 3 MiB and 0.1 s."""
-    if "rich" not in sys.modules:
-        sys.modules["rich"] = None  # type: ignore[assignment]
-        importlib.import_module("structlog")
-        del sys.modules["rich"]
-
-
 def main() -> None:
     # Caches and manifests are large and hold no cycles, so frequent collections would walk them in vain.
     gc.set_threshold(20_000, 20, 20)
     # Output is UTF-8 in any locale, as kubectl's is. Escapes would corrupt JSON and YAML.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
-    _import_structlog_alone()
     try:
         app(prog_name="navarch")
     except NavarchError as error:

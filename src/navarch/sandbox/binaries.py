@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import AsyncFileLock
 from platformdirs import user_cache_path
 
 from navarch.errors import NavarchError
@@ -101,6 +100,8 @@ async def install_packages(specs: Sequence[str]) -> Path:
     prefix = _prefix(specs)
     finished = prefix / "installed"
     if not finished.exists():
+        from filelock import AsyncFileLock  # Imported late, since it is slow to load.
+
         prefix.parent.mkdir(parents=True, exist_ok=True)
         async with AsyncFileLock(f"{prefix}.lock"):
             if not finished.exists():

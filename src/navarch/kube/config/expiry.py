@@ -3,12 +3,12 @@
 import asyncio
 import base64
 import contextlib
+import ssl
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import aiohttp
 import msgspec
-from cryptography import x509
 
 from navarch.kube.config.connection import Connection
 from navarch.kube.route import Route
@@ -21,6 +21,8 @@ class _JwtPayload(msgspec.Struct):
 
 
 def certificate_expiries(pem: bytes) -> list[datetime]:
+    from cryptography import x509  # Imported late, since most commands need no more than `token_expiry`.
+
     try:
         return [certificate.not_valid_after_utc for certificate in x509.load_pem_x509_certificates(pem)]
     except ValueError:
@@ -56,5 +58,7 @@ async def _server_expiry(connection: Connection) -> datetime | None:
     with contextlib.suppress(aiohttp.ClientError, OSError, ValueError):
         async with asyncio.timeout(_HANDSHAKE_TIMEOUT_SECONDS):
             der = await Route(replace(connection.with_token(""), insecure=True)).peer_certificate()
-        return x509.load_der_x509_certificate(der).not_valid_after_utc if der else None
+        return (
+            min(certificate_expiries(ssl.DER_cert_to_PEM_cert(der).encode()), default=None) if der else None
+        )
     return None
