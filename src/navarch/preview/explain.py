@@ -39,7 +39,7 @@ from navarch.preview.autoscaling.explain import AutoscalerVerdict, autoscaler_ve
 from navarch.preview.near_misses import find_near_misses, policy_mistakes, title_of
 from navarch.preview.unrecorded import missing_dependencies, scheduler_reasons
 from navarch.simulator.simulation import Simulation, decision_in
-from navarch.simulator.snapshot import simulate_template
+from navarch.simulator.snapshot import HubSnapshot, simulate_template
 from navarch.views.copies import CellState, cells_of
 from navarch.views.findings import Level, findings_of
 from navarch.views.policies import problems_of
@@ -95,12 +95,14 @@ class Explanation(Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 async def explain(client: Client, key: Key) -> Explanation:
-    async with simulate_template(client, key) as (simulation, snapshot):
+    async def ask(simulation: Simulation, snapshot: HubSnapshot) -> Explanation:
         found = await explain_in(simulation, key)
         stale = [] if snapshot.hub.is_current else [snapshot.hub.notice]
         warnings = snapshot.warnings(kinds_used(simulation, key))
         warnings += simulation.state.interpreters.webhooks.warnings()
         return replace(found, problems=stale + found.problems, warnings=warnings)
+
+    return await simulate_template(client, key, ask)
 
 
 def kinds_used(simulation: Simulation, key: Key) -> set[GroupKind]:

@@ -40,6 +40,7 @@ from navarch.simulator.apiserver.housekeeping import CLUSTER, ENVELOPE, assumed_
 from navarch.simulator.apiserver.overlay import Overlay
 from navarch.simulator.apiserver.reader import ListQuery, Reader
 from navarch.simulator.apiserver.validation import validated
+from navarch.simulator.narrow.attempts import simulate_narrowly
 from navarch.simulator.order import apply_in_order, find_pauses, template_of
 from navarch.simulator.outcomes import play_out
 from navarch.simulator.simulation import Simulation
@@ -162,9 +163,12 @@ async def _simulate_files(
     """Simulates a second time if prerequisites turn out to be in namespaces that were not read."""
 
     async def simulate(through: Reader) -> tuple[Plan, list[Binding]]:
-        snapshot = await read_snapshot(through)
-        snapshot.overlay.catalog = proposal.catalog
-        return await simulate_change(snapshot, results, removed, proposal.warnings, options)
+        async def attempt() -> tuple[Plan, list[Binding]]:
+            snapshot = await read_snapshot(through)
+            snapshot.overlay.catalog = proposal.catalog
+            return await simulate_change(snapshot, results, removed, proposal.warnings, options)
+
+        return await simulate_narrowly(through, attempt, results, removed)
 
     found, bindings = await simulate(reader)
     read = reader.focus or {binding.metadata.namespace for binding in bindings}

@@ -8,8 +8,8 @@ from navarch.interpreters.masking import Mask
 from navarch.kube import Client
 from navarch.objects.identity import Key, Obj
 from navarch.preview.explain import kinds_used, mask_of
-from navarch.simulator.simulation import decision_in
-from navarch.simulator.snapshot import simulate_template
+from navarch.simulator.simulation import Simulation, decision_in
+from navarch.simulator.snapshot import HubSnapshot, simulate_template
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +29,7 @@ class Copies:
 
 
 async def read_copies(client: Client, key: Key) -> Copies:
-    async with simulate_template(client, key) as (simulation, snapshot):
+    async def ask(simulation: Simulation, snapshot: HubSnapshot) -> Copies:
         state, inputs = simulation.state, await simulation.inputs(key)
         decision = await decision_in(inputs)
         manifests = {name: copy.manifest for name, copy in decision.rendered.items()}
@@ -48,3 +48,5 @@ async def read_copies(client: Client, key: Key) -> Copies:
             clusters=sorted(state.fleet.candidates),
             warnings=snapshot.warnings(kinds_used(simulation, key)),
         )
+
+    return await simulate_template(client, key, ask)

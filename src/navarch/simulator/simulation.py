@@ -27,6 +27,7 @@ from navarch.planner.quota.limits import QUOTA_EXCEEDED
 from navarch.planner.status.envelope import clash_condition
 from navarch.simulator.apiserver.overlay import Overlay
 from navarch.simulator.members import Delivery, SimulatedMember, SimulatedProgress
+from navarch.simulator.narrow.caches import NarrowBindings, NarrowTemplates
 
 _POLL_SECONDS = 0.002
 _QUIET_TURNS = 20
@@ -35,11 +36,18 @@ _MAX_ATTEMPTS = 3
 _TIMEOUT_SECONDS = 900
 
 
+class _NarrowState(HubState):
+    bindings: NarrowBindings
+    templates: NarrowTemplates
+    bindings_class, templates_class = NarrowBindings, NarrowTemplates
+
+
 class Simulation:
     """A hub that starts as after a restart, but decides only what it is asked about or a write bears on."""
 
     def __init__(self, overlay: Overlay, hub_id: str, also: tuple[type[Controller], ...]) -> None:
-        self.overlay, self.state = overlay, HubState(overlay, hub_id)
+        self._excerpt = overlay.reader.excerpt if overlay.reader else None
+        self.overlay, self.state = overlay, (_NarrowState if self._excerpt else HubState)(overlay, hub_id)
         if overlay.reader:
             self.state.interpreters.webhooks.caller = partial(call_through_hub, overlay.reader.client)
         self.decided: set[Key] = set()
@@ -145,6 +153,9 @@ class Simulation:
         for group_kind in self.state.bindings.kinds():
             self.state.templates.watch(group_kind)
         await self._until_quiet(working=False)
+        if self._excerpt and isinstance(self.state, _NarrowState):
+            # Until now the caches were only searched for templates to queue, and the queues are cleared.
+            self.state.templates.excerpt = self.state.bindings.store.excerpt = self._excerpt
         for source in self.state.sources:
             source.warm_up()
         self._manager.clear_queues()
@@ -192,6 +203,8 @@ class Simulation:
     async def _until(self, holds: Callable[[], bool], deadline: float | None = None) -> None:
         deadline = deadline or time.monotonic() + _TIMEOUT_SECONDS
         while True:
+            if self._excerpt:
+                self._excerpt.check()
             if self.overlay.failure:
                 raise self.overlay.failure
             for task in self._tasks:

@@ -1,8 +1,9 @@
 """Starts a simulation from the hub as it is now: of one template, or of all, with their placements."""
 
-from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager, closing
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from navarch.admin.discovery import ENVELOPES, binding_resource, hub_catalog, resource_of
 from navarch.admin.install import stored_hub_id
@@ -24,8 +25,13 @@ from navarch.objects.text import name_some
 from navarch.planner.scheduling import divides
 from navarch.simulator.apiserver.overlay import Overlay
 from navarch.simulator.apiserver.reader import ListQuery, Reader
+from navarch.simulator.narrow.attempts import many_outlines, simulate_narrowly
+from navarch.simulator.narrow.listing import NotListedError
+from navarch.simulator.narrow.outlines import Outline
 from navarch.simulator.simulation import Simulation
 from navarch.views.liveness import RUNNING, HubStatus, read_hub_status
+
+T = TypeVar("T")
 
 UNKNOWN_HUB = "unknown"
 
@@ -70,9 +76,10 @@ async def read_snapshot(reader: Reader) -> HubSnapshot:
     return HubSnapshot(Overlay(reader.catalog, reader), hub_id or UNKNOWN_HUB, status)
 
 
-@asynccontextmanager
-async def simulate_template(client: Client, key: Key) -> AsyncIterator[tuple[Simulation, HubSnapshot]]:
-    """A simulation that has decided one template, with members that report only what they really did."""
+async def simulate_template(
+    client: Client, key: Key, ask: Callable[[Simulation, HubSnapshot], Awaitable[T]]
+) -> T:
+    """Asks a simulation that has decided one template, with members that report only what they really did."""
     catalog, home = await hub_catalog(client), {key.namespace} - {""}
     resource = catalog.preferred(key.group_kind)
     client = await for_caller(client, PREVIEW_READS, home, also=filter(None, [resource]))
@@ -87,12 +94,16 @@ async def simulate_template(client: Client, key: Key) -> AsyncIterator[tuple[Sim
         # A copy that leaves may be waiting for workloads of any namespace.
         is_wide = binding is not None and bool(binding.spec.outgoing_clusters() or binding.spec.retained)
         with closing(Reader(client, catalog, home=home, focus=None if is_wide else home | others)) as wider:
-            used = wider if others or is_wide else reader
+            used, wider.cached = wider if others or is_wide else reader, reader.cached
             used.seen |= {key: template} if template else {}
-            snapshot = replace(await read_snapshot(used), gaps=unseen)
-            async with Simulation.of(snapshot.overlay, snapshot.hub_id) as simulation:
-                await simulation.consider([key])
-                yield simulation, snapshot
+
+            async def simulate() -> T:
+                snapshot = replace(await read_snapshot(used), gaps=unseen)
+                async with Simulation.of(snapshot.overlay, snapshot.hub_id) as simulation:
+                    await simulation.consider([key])
+                    return await ask(simulation, snapshot)
+
+            return await simulate_narrowly(used, simulate, [key])
 
 
 async def feed_namespaces(reader: Reader, keys: Collection[Key]) -> set[str]:
@@ -119,7 +130,13 @@ async def prerequisite_namespaces(
 
 
 async def _binding_of(reader: Reader, key: Key) -> Binding | None:
-    stored = await reader.select(ListQuery(binding_resource(key.namespace)))
+    outlines: list[Outline] = []
+    with suppress(NotListedError):
+        outlines = await many_outlines(reader)
+    if outlines:
+        stored = [obj for it in outlines if it.template == key for obj in await reader.current_binding(it)]
+    else:
+        stored = await reader.select(ListQuery(binding_resource(key.namespace)))
     same_name = (load(Binding, obj) for obj in stored if obj["spec"]["resource"]["name"] == key.name)
     return next((binding for binding in same_name if binding.spec.resource.key == key), None)
 

@@ -19,7 +19,7 @@ from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import GroupKind, Key, Obj
 
 
-class _BindingStore(Store[Binding]):
+class BindingStore(Store[Binding]):
     """Stores bindings masked, and can make one again without showing that it was gone."""
 
     def __init__(self, client: Client) -> None:
@@ -55,8 +55,10 @@ class _BindingStore(Store[Binding]):
 class Bindings:
     """Caches the bindings of both scopes, with their masks expanded."""
 
+    store_class = BindingStore
+
     def __init__(self, client: Client) -> None:
-        self.store, self._client = _BindingStore(client), client
+        self.store, self._client = self.store_class(client), client
         self.needs_changed = Signal[[Scope]]()
         """Some binding needs the templates in this scope somewhere else, or with other settings."""
         self.scaling_changed = Signal[[Key]]()

@@ -43,13 +43,15 @@ from navarch.objects.identity import GroupKind, Key
 class HubState:
     """All that the hub knows during one term. A controller is given only the parts that it uses."""
 
+    bindings_class, templates_class = Bindings, Templates
+
     def __init__(self, client: Client, hub_id: str) -> None:
         self.client, self.hub_id = client, hub_id
         self.interpreters = Interpreters()
         self.definitions = Definitions(client, self.interpreters)
-        self.bindings = Bindings(client)
+        self.bindings = self.bindings_class(client)
         self.fleet = Clusters(client)
-        self.templates = Templates(
+        self.templates = self.templates_class(
             client, self.interpreters, self.definitions, self.needed_kinds, self.bindings, self.fleet
         )
         self.restore = RestoreWatch(client)

@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from navarch.api import served
@@ -10,9 +11,13 @@ from navarch.errors import NavarchError
 from navarch.kube import ApiError, Catalog, Client, Resource
 from navarch.kube.errors import is_forbidden
 from navarch.objects.identity import CRD, EVERY_KIND, NAMESPACE, GroupKind, Key, Obj, labels_of
+from navarch.objects.nesting import decode_any_depth
 from navarch.objects.pointers import dig
 from navarch.objects.text import name_some
 from navarch.planner.model.eligibility import is_template_kind
+from navarch.simulator.narrow.excerpt import Excerpt
+from navarch.simulator.narrow.listing import BINDINGS, CachedLists
+from navarch.simulator.narrow.outlines import Outline
 
 _TERM = re.compile(r"([^,= ]+)(?:=([^,]*)| in \(([^)]*)\))?")
 _BINDINGS = {served.RESOURCE_BINDING.group_kind, served.CLUSTER_RESOURCE_BINDING.group_kind}
@@ -62,6 +67,8 @@ class Reader:
         self, client: Client, catalog: Catalog, *, home: Collection[str], focus: Collection[str] | None
     ) -> None:
         self.client, self.catalog, self.focus = client, catalog, focus
+        self.cached = CachedLists(client)
+        self.excerpt: Excerpt | None = None
         self.seen: dict[Key, Obj] = {}
         self.unreadable: set[GroupKind] = set()
         self._confined: set[str] = set()
@@ -73,7 +80,19 @@ class Reader:
         """A new reader whose focus has these namespaces too."""
         wider = Reader(self.client, self.catalog, home=self._home, focus={*(self.focus or ()), *namespaces})
         wider.seen |= self.seen
+        wider.cached = self.cached
         return wider
+
+    @contextmanager
+    def narrowed(self, excerpt: Excerpt) -> Iterator[None]:
+        """For this while, lists have only the excerpt's templates and bindings."""
+        self.excerpt = excerpt
+        try:
+            yield
+        finally:
+            self.excerpt = None
+            for outline in excerpt.shown:
+                self.seen.pop(Key(*BINDINGS.group_kind, *outline.name), None)
 
     def warnings(self, kinds: Collection[GroupKind]) -> list[str]:
         """What could not be read. Of templates, only these `kinds` bear on the answer."""
@@ -100,9 +119,35 @@ class Reader:
         return await self.client.get(resource, key.name, key.namespace)
 
     async def select(self, query: ListQuery) -> list[Obj]:
+        if self.excerpt and query == ListQuery(BINDINGS):
+            return await self._shown_bindings(self.excerpt)
+        if self.excerpt and query.is_for_templates and query.resource.group_kind in self.excerpt.kinds:
+            keys = (key for key in sorted(self.excerpt.named) if key.group_kind == query.resource.group_kind)
+            lists = await asyncio.gather(*(self._by_name(query.resource, *key[2:]) for key in keys))
+            return [obj for objects in lists for obj in objects]
         if query not in self._lists:
             self._lists[query] = asyncio.ensure_future(self._select(query))
         return await asyncio.shield(self._lists[query])
+
+    async def current_binding(self, outline: Outline) -> list[Obj]:
+        """The binding as it is in etcd, unless it has gone."""
+        return await self._by_name(BINDINGS, *outline.name)
+
+    async def _shown_bindings(self, excerpt: Excerpt) -> list[Obj]:
+        named = [outline for outline in excerpt.shown if outline.template in excerpt.named]
+        lists = await asyncio.gather(*map(self.current_binding, named))
+        current = {outline.name: found for outline, found in zip(named, lists, strict=True)}
+        objects = []
+        for outline in excerpt.shown:
+            is_named = outline.name in current
+            objects += current[outline.name] if is_named else [decode_any_depth(bytes(outline.stored))]
+        self.seen.update((Key.of(obj), obj) for obj in objects)
+        return objects
+
+    async def _by_name(self, resource: Resource, namespace: str, name: str) -> list[Obj]:
+        """A list, since the user is known to have the right to that, and may not have it to a get."""
+        escaped = re.sub(r"[\\,=]", r"\\\g<0>", name)
+        return await self.select(ListQuery(resource, namespace, fields=f"metadata.name={escaped}"))
 
     async def _select(self, query: ListQuery) -> list[Obj]:
         resource = query.resource
