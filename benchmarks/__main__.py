@@ -11,6 +11,7 @@ from benchmarks.agents import agents
 from benchmarks.autoscalers import autoscalers
 from benchmarks.bulk import bulk
 from benchmarks.charts import charts
+from benchmarks.commands import commands
 from benchmarks.delivery import delivery
 from benchmarks.distance import distance
 from benchmarks.figures import Figure
@@ -31,6 +32,7 @@ SCENARIOS: tuple[Callable[..., AsyncIterator[Figure]], ...] = (
     charts,
     services,
     autoscalers,
+    commands,
 )
 
 

@@ -26,6 +26,7 @@ from tests.support.manifests import (
     resource,
     secret,
 )
+from tests.support.narrow_reads import ask_both_ways
 from tests.support.planning import ask, binding_policy
 from tests.support.waits import becomes
 
@@ -95,6 +96,11 @@ def test_plan_foretells_what_it_does_for_an_admin(hub, shop, owner):
     own, full = (ask(who.kubeconfig, make_plan, files, Namespaces()) for who in (owner, hub))
     assert own == full
     assert {change.name for change in own.changes} == {"web", "fed"}
+
+
+def test_a_tenant_reads_narrowly_with_the_same_answer(shop, viewer):
+    _, listed = ask_both_ways(viewer.kubeconfig, explain, Key.of(deployment(shop, "web")))
+    assert not listed
 
 
 def test_a_plan_spans_the_namespaces_that_the_tenant_may_view(hub, shop, namespace, owner):

@@ -78,7 +78,8 @@ class Excerpt:
         is_any_kind = scope.group_kind == EVERY_KIND
         if scope.namespace and scope.name and not is_any_kind:
             self.note_template(Key(*scope))
-        elif is_any_kind or scope.group_kind in self.kinds:
+        elif not self._missed and (is_any_kind or scope.group_kind in self.kinds):
+            # After a miss, it may only be looking for a near miss of that name.
             self.needs_all |= not scope.namespace or self._reads(scope.namespace)
 
     def _is_cut(self, key: Key) -> bool:

@@ -2,7 +2,7 @@
 
 Those decisions find a binding by its name, by an object that it uses, or through an index of all bindings.
 An index either needs each binding, as a quota's sum does, or only asks whether any is of some sort, or which
-is the first. Bindings that only the second kind of index reads are *alike* if they differ just in names.
+is the first. Bindings that only the second kind of index reads are of one sort if they differ just in names.
 """
 
 from collections.abc import Hashable
@@ -114,7 +114,7 @@ class Outline(NamedTuple):
     uses: tuple[Key, ...]
     """The scopes of its dependencies."""
     sort: Hashable
-    """Equal for bindings that are alike."""
+    """Equal for bindings that can stand for each other."""
     stored: Raw
 
 
