@@ -137,7 +137,7 @@ class Reader:
         named = [outline for outline in excerpt.shown if outline.template in excerpt.named]
         lists = await asyncio.gather(*map(self.current_binding, named))
         current = {outline.name: found for outline, found in zip(named, lists, strict=True)}
-        objects = []
+        objects: list[Obj] = []
         for outline in excerpt.shown:
             is_named = outline.name in current
             objects += current[outline.name] if is_named else [decode_any_depth(bytes(outline.stored))]
