@@ -25,7 +25,7 @@ from navarch.objects.text import name_some
 from navarch.planner.scheduling import divides
 from navarch.simulator.apiserver.overlay import Overlay
 from navarch.simulator.apiserver.reader import ListQuery, Reader
-from navarch.simulator.narrow.attempts import many_outlines, simulate_narrowly
+from navarch.simulator.narrow.attempts import has_many_bindings, read_outlines, simulate_narrowly
 from navarch.simulator.narrow.listing import NotListedError
 from navarch.simulator.narrow.outlines import Outline
 from navarch.simulator.simulation import Simulation
@@ -132,7 +132,7 @@ async def prerequisite_namespaces(
 async def _binding_of(reader: Reader, key: Key) -> Binding | None:
     outlines: list[Outline] = []
     with suppress(NotListedError):
-        outlines = await many_outlines(reader)
+        outlines = await read_outlines(reader) if await has_many_bindings(reader) else []
     if outlines:
         stored = [obj for it in outlines if it.template == key for obj in await reader.current_binding(it)]
     else:

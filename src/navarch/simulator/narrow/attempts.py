@@ -56,32 +56,47 @@ async def _checked(simulate: Callable[[], Awaitable[T]], excerpt: Excerpt) -> T:
     return found
 
 
-async def many_outlines(reader: Reader) -> list[Outline]:
-    """The ResourceBindings that the reader would list. Empty if they are few enough to be read whole."""
-    namespaces = _namespaces(reader)
-    if sum(await asyncio.gather(*map(reader.cached.count, namespaces))) < MIN_BINDINGS:
-        return []
-    return [it for found in await asyncio.gather(*map(reader.cached.outlines, namespaces)) for it in found]
+async def has_many_bindings(reader: Reader) -> bool:
+    return sum(await asyncio.gather(*map(reader.cached.count, _namespaces(reader)))) >= MIN_BINDINGS
+
+
+async def read_outlines(reader: Reader) -> list[Outline]:
+    """The ResourceBindings that the reader would list."""
+    found = await asyncio.gather(*map(reader.cached.outlines, _namespaces(reader)))
+    return [outline for outlines in found for outline in outlines]
 
 
 async def _first_excerpt(reader: Reader, keys: Collection[Key], removed: Collection[Key]) -> Excerpt | None:
-    namespaces, outlines = _namespaces(reader), await many_outlines(reader)
+    if not await has_many_bindings(reader):
+        return None
+    # The garbage collector follows owners, which only the templates name. The deleted ones' own kinds are
+    # likely to be cut, so the server is asked for those at once.
+    likely = await _cuttable(reader, {key.group_kind for key in removed})
+    outlines, owned = await asyncio.gather(read_outlines(reader), _owned(reader, likely))
     counts = Counter(outline.template[:2] for outline in outlines)
-    many = {GroupKind(*kind) for kind, count in counts.items() if count >= MIN_BINDINGS} - _READ_WHOLE
-    resources = [found for found in map(reader.catalog.preferred, many) if found and found.namespaced]
-    resources = [resource for resource in resources if await _may_list(reader, resource, namespaces)]
+    resources = await _cuttable(reader, {GroupKind(*kind) for kind in counts if counts[kind] >= MIN_BINDINGS})
     if not resources:
         return None
-    # The garbage collector follows owners, which only the templates name.
-    owned = [await reader.cached.owned(resource, namespaces) for resource in resources if removed]
-    excerpt = Excerpt(outlines, {resource.group_kind for resource in resources}, namespaces)
-    excerpt.widen([*keys, *removed, *(key for found in owned for key in found)])
+    if removed:
+        owned += await _owned(reader, resources - likely)
+    excerpt = Excerpt(outlines, {resource.group_kind for resource in resources}, _namespaces(reader))
+    excerpt.widen([*keys, *removed, *owned])
     return excerpt
 
 
-async def _may_list(reader: Reader, resource: Resource, namespaces: Collection[str]) -> bool:
+async def _cuttable(reader: Reader, kinds: set[GroupKind]) -> set[Resource]:
+    resources = filter(None, map(reader.catalog.preferred, kinds - _READ_WHOLE))
+    return {found for found in resources if found.namespaced and await _may_list(reader, found)}
+
+
+async def _owned(reader: Reader, resources: Collection[Resource]) -> list[Key]:
+    lists = (reader.cached.owned(resource, name) for resource in resources for name in _namespaces(reader))
+    return [key for keys in await asyncio.gather(*lists) for key in keys]
+
+
+async def _may_list(reader: Reader, resource: Resource) -> bool:
     """If not, it is for the refusal of an ordinary list to shape the answer."""
-    return not await lacking(reader.client, (Right.to_list(resource, name) for name in namespaces))
+    return not await lacking(reader.client, (Right.to_list(resource, name) for name in _namespaces(reader)))
 
 
 def _namespaces(reader: Reader) -> Collection[str]:

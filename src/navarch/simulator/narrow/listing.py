@@ -1,7 +1,4 @@
-"""Reads long lists from the API server's watch cache, which takes it a sixth of the time that etcd does."""
-
-import asyncio
-from collections.abc import Collection
+"""Reads long lists from the API server's watch cache, which costs it a fraction of a list from etcd."""
 
 from msgspec import Raw, Struct, json
 
@@ -62,10 +59,10 @@ class CachedLists:
                 raise NotListedError("a binding is not valid") from None
         return self._outlines[namespace]
 
-    async def owned(self, resource: Resource, namespaces: Collection[str]) -> list[Key]:
+    async def owned(self, resource: Resource, namespace: str) -> list[Key]:
         """The objects that have an owner."""
-        lists = await asyncio.gather(*(self._list(resource, name, _METADATA_ONLY) for name in namespaces))
-        found = (json.decode(stored, type=_Object).metadata for items in lists for stored in items)
+        items = await self._list(resource, namespace, _METADATA_ONLY)
+        found = (json.decode(stored, type=_Object).metadata for stored in items)
         return [Key(*resource.group_kind, it.namespace, it.name) for it in found if it.owner_references]
 
     async def _list(self, resource: Resource, namespace: str, accept: str) -> list[Raw]:
