@@ -1,5 +1,6 @@
 """Large and costly objects, all of which a namespace's admin may write."""
 
+import secrets
 from collections.abc import Sequence
 
 from benchmarks.workloads import workload
@@ -72,6 +73,11 @@ def megabytes(namespace: str, scale: int = 1, objects: int = 50) -> list[Obj]:
     """Objects of 1 MB."""
     texts = ("".join(f"{number:9}{n:90}\n" for n in range(10_000)) for number in range(objects * scale))
     return [placing(namespace), *(config_map(namespace, n, text) for n, text in enumerate(texts))]
+
+
+def random_config_maps(namespace: str, count: int, size: int) -> list[Obj]:
+    """Objects of about `size` bytes, which do not compress."""
+    return [config_map(namespace, number, secrets.token_urlsafe(size * 3 // 4)) for number in range(count)]
 
 
 def many_policies(namespace: str) -> list[Obj]:

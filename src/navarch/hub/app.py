@@ -55,7 +55,7 @@ async def run_hub(connection: Connection, options: HubOptions) -> None:
 
 async def _run_term(client: Client, hub_id: str, options: HubOptions, metrics: Metrics) -> None:
     """Runs from loading the caches to losing the lead. All that a deposed leader believed is thrown away."""
-    state, over = HubState(client, hub_id), asyncio.Event()
+    state, over = HubState(client, hub_id, summarizes=True), asyncio.Event()
     webhooks = state.definitions.webhook_endpoints
     state.interpreters.webhooks.caller = webhooks.call  # A simulation of the hub calls none itself.
     manager, fleet, members = Manager(state, options), state.fleet, state.member_clients

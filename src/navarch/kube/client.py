@@ -17,9 +17,9 @@ from navarch.objects.identity import Obj
 from navarch.objects.nesting import decode_any_depth
 
 JSON = "application/json"
-_METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
+METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 _METADATA_EVENTS = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
-_PAGE_SIZE = 500
+PAGE_SIZE = 500
 MIN_WATCH_SECONDS = 300
 
 # The server reads an apply body as YAML, which refuses or folds these characters unless they are escaped.
@@ -104,8 +104,8 @@ class Client:
         metadata_only: bool = False,
     ) -> AsyncIterator[Obj]:
         """A consistent list, a page at a time. Its items carry their apiVersion and kind."""
-        query = {"limit": str(_PAGE_SIZE), **_selectors(labels, fields)}
-        accept = _METADATA_ONLY if metadata_only or self._reads_metadata else JSON
+        query = {"limit": str(PAGE_SIZE), **_selectors(labels, fields)}
+        accept = METADATA_ONLY if metadata_only or self._reads_metadata else JSON
         identity, path = resource.type_meta, self._read_path(resource, namespace, fields=fields)
         while True:
             page = await self.call("GET", path, query=query, accept=accept)

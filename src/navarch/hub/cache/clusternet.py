@@ -61,6 +61,9 @@ class Subscriptions(PolicySource):
         names = self._by_feed.get(key, ())
         return [self.claim(name, key) for name in names] if names and not self.obstacle(key, template) else []
 
+    def wants(self, key: Key, template: Obj) -> bool:
+        return key in self._by_feed
+
     def claim(self, name: Name, key: Key) -> Claim:
         claim = clusternet.claim_of(self.store[name], key.group_kind, waiting=self.blocker(name))
         return validated_claim(replace(claim, bound=frozenset(self._bound.get(name, ()))))

@@ -19,6 +19,7 @@ from navarch.hub.cache.index import EVERY_KIND, Scope, ScopeIndex
 from navarch.hub.cache.selector_index import SelectorIndex
 from navarch.hub.cache.sources import PolicySource, claims_on, is_same_edition
 from navarch.hub.cache.store import Store
+from navarch.hub.cache.summaries.summary import selectable_part
 from navarch.hub.cache.templates import Templates
 from navarch.hub.cache.tenancy.teams import changes_teams
 from navarch.kube import Client, Name
@@ -75,12 +76,18 @@ class Policies(PolicySource):
         self._templates.watch(ROLE_BINDING)
         return self._templates.is_loading(ROLE_BINDING)
 
+    def wants(self, key: Key, template: Obj) -> bool:
+        return bool(self._selecting(key, template)) and not self.obstacle(key, template)
+
+    def winner(self, key: Key) -> PropagationPolicy | None:
+        """The policy that holds the cached template, or will. A summary is enough to tell."""
+        template = self._templates.get(key)
+        return self.match(key, template and selectable_part(template)).policy
+
     def match(self, key: Key, template: Obj | None) -> PolicyMatch:
         if template is None or self.obstacle(key, template):
             return PolicyMatch()
-        binding, matching = self._bindings.of(key), self._matching(key, template)
-        if needs_name(key, template):
-            matching = {name: found for name, found in matching.items() if any(s.name for s in found)}
+        binding, matching = self._bindings.of(key), self._selecting(key, template)
         policies = {name: _narrowed(self.propagation[name], found) for name, found in matching.items()}
         edited_at, version = self._templates.edited_at(key), template["metadata"].get("resourceVersion", "")
         is_untouched = binding is None and marks.AWAITING_ACTIVATION not in annotations_of(template)
@@ -94,6 +101,12 @@ class Policies(PolicySource):
     def rival(self, key: Key, template: Obj) -> str:
         """The policy that overrules the template's namespaced ones, since `admin` may not write it."""
         return self._rival(key, template, self._matching(key, template, among=lambda name: not name[0]))
+
+    def _selecting(self, key: Key, template: Obj) -> dict[Name, list[ResourceSelector]]:
+        matching = self._matching(key, template)
+        if matching and needs_name(key, template):
+            return {name: found for name, found in matching.items() if any(s.name for s in found)}
+        return matching
 
     def _matching(
         self, key: Key, template: Obj, among: Callable[[Name], object] = lambda _: True

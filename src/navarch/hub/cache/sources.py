@@ -47,6 +47,10 @@ class PolicySource:
         """Its placements of the template, which add to that of a propagation policy."""
         return []
 
+    def wants(self, key: Key, template: Obj) -> bool:
+        """Whether it may claim the object, or reads it for another. Only the metadata is sure to be there."""
+        return bool(self.claims(key, template))
+
     def api_versions(self, key: Key) -> list[str]:
         """The apiVersions by which the policies that claim the template name it."""
         return []

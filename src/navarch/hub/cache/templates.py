@@ -14,10 +14,13 @@ from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.clusters import Clusters
 from navarch.hub.cache.definitions import Definitions
 from navarch.hub.cache.envelopes import Envelopes
+from navarch.hub.cache.summaries.informer import SummarizingInformer
+from navarch.hub.cache.summaries.summary import Summary, can_summarize
 from navarch.hub.cache.wildcards import WildcardKinds, Wildcards
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Catalog, Client, Informer, KubeError, Name, NotFoundError, Resource
 from navarch.kube.discovery import CatalogWatch
+from navarch.kube.runtime.memory import share_unchanged
 from navarch.kube.runtime.own_writes import OwnWrites
 from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import CRD, EVERY_KIND, NAMESPACE, SECRET, GroupKind, Key, Obj
@@ -32,7 +35,10 @@ _NEEDED_VERBS = {"list", "watch", "delete"}
 
 
 class Templates:
-    """One informer for each watched kind. A watch that is no longer `needed` ends within a minute."""
+    """One informer for each watched kind. A watch that is no longer `needed` ends within a minute.
+
+    With `is_wanted`, an object that is not wanted is a `Summary`, to readers and in `changed` alike.
+    """
 
     def __init__(
         self,
@@ -42,6 +48,7 @@ class Templates:
         needed: Callable[[], set[GroupKind]],
         bindings: Bindings,
         fleet: Clusters,
+        is_wanted: Callable[[Key, Obj], bool] | None = None,
     ) -> None:
         self.changed = Signal[[Key, Obj | None, Obj | None]]()
         self.kind_changed = Signal[[GroupKind]]()
@@ -51,7 +58,7 @@ class Templates:
         self.catalog = Catalog()
         """The kinds that a template can have: those that the hub serves, and those in Envelopes."""
         self._client, self._interpreters, self._needed = client, interpreters, needed
-        self._bindings, self._fleet = bindings, fleet
+        self._bindings, self._fleet, self._is_wanted = bindings, fleet, is_wanted
         self._definitions, self._own_writes = definitions, OwnWrites[Key]()
         self._kinds = CatalogWatch(client, self._catalog_changed)
         self._wanted = {NAMESPACE}
@@ -112,6 +119,21 @@ class Templates:
             return True
         cache = self.cache(group_kind)
         return cache is not None and not cache.synced.is_set() and not cache.error
+
+    def expect(self, key: Key) -> None:
+        """Notes that the template is queued, so that those which are wanted can be fetched together."""
+        if isinstance(cache := self.cache(key.group_kind), SummarizingInformer):
+            cache.expect((key.namespace, key.name))
+
+    def fetch_if_wanted(self, key: Key) -> bool:
+        """Returns whether the template is a summary that is being fetched. `changed` says when it has been."""
+        cache = self.cache(key.group_kind)
+        return isinstance(cache, SummarizingInformer) and cache.fetch_if_wanted((key.namespace, key.name))
+
+    def is_fetching(self, namespace: str = "") -> bool:
+        """Whether a template in the namespace, or in any, cannot be decided until it has been fetched."""
+        caches = (cache for cache, _ in self._caches.values() if isinstance(cache, SummarizingInformer))
+        return any(namespace in ("", name[0]) for cache in caches for name in cache.awaited)
 
     def get(self, key: Key) -> Obj | None:
         """The template, whether it is live or wrapped."""
@@ -293,12 +315,24 @@ class Templates:
             if running:
                 self._caches.pop(group_kind)[1].cancel()
             if resource:
-                changed = partial(self._template_changed, group_kind)
-                informer = Informer(self._client, resource, self._trimmed, changed)
+                informer = self._new_informer(resource)
                 self._caches[group_kind] = informer, self._tasks.create_task(self._fill(informer))
             elif group_kind in self._wanted:
                 self.kind_changed(group_kind)
         self.wildcards.refresh()
+
+    def _new_informer(self, resource: Resource) -> Informer[Obj]:
+        kind, is_wanted = resource.group_kind, self._is_wanted
+        changed = partial(self._template_changed, kind)
+        if is_wanted is None or not can_summarize(resource):
+            return Informer(self._client, resource, self._trimmed, changed)
+        return SummarizingInformer(
+            self._client,
+            resource,
+            self._trimmed,
+            changed,
+            lambda name, obj: is_wanted(Key(*kind, *name), obj),
+        )
 
     def _wildcard_kinds(self) -> WildcardKinds:
         served = self.served.kinds
@@ -327,19 +361,26 @@ class Templates:
     def _note_edit(self, key: Key, old: Obj | None, new: Obj | None) -> None:
         if new is None:
             self._edited_at.pop(key, None)
-        elif old is not None and declared(old) != declared(new):
+        elif old is not None and _are_whole(old, new) and declared(old) != declared(new):
             version = new["metadata"]["resourceVersion"]
             self._edited_at[key] = int(version) if version.isdecimal() else 0
 
     def _trimmed(self, template: Obj) -> Obj:
         """Drops managedFields, half of an object, unless the kind needs them to recognise defaults."""
-        if not self._interpreters.get(Key.of(template).group_kind).reads_managed_fields:
+        key = Key.of(template)
+        if not self._interpreters.get(key.group_kind).reads_managed_fields:
             template["metadata"].pop("managedFields", None)
+        if (cached := self.live(key)) and _are_whole(cached):
+            share_unchanged(cached, template)  # The last decision still holds an older version.
         return template
 
 
 def only_status_changed(old: Obj | None, new: Obj | None) -> bool:
-    return bool(old and new and _without_status(old) == _without_status(new))
+    return bool(old and new and _are_whole(old, new) and _without_status(old) == _without_status(new))
+
+
+def _are_whole(*templates: Obj) -> bool:
+    return not any(isinstance(template, Summary) for template in templates)
 
 
 def _without_status(template: Obj) -> Obj:

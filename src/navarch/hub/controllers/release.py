@@ -168,4 +168,5 @@ class ReleaseController(Controller):
         if any(self.templates.is_loading(scope.group_kind) for scope in scopes):
             return True
         namespaces = {follower.key.namespace for follower in release.followers}
-        return any(key.namespace in namespaces for key in self.backlog.queue)
+        is_queued = any(key.namespace in namespaces for key in self.backlog.queue)
+        return is_queued or any(map(self.templates.is_fetching, namespaces))

@@ -10,6 +10,7 @@ from navarch.errors import PendingError
 from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.index import Scope
 from navarch.hub.cache.sources import PolicySource
+from navarch.hub.cache.summaries.summary import Summary, require_whole
 from navarch.hub.cache.templates import Templates
 from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import SECRET, GroupKind, Key, Obj
@@ -43,8 +44,15 @@ class Charts(PolicySource):
         return {HELM_CHART, *(kind for needs in self.needs.values() for kind in _kinds_read(needs))}
 
     def secret(self, chart: Key, name: str) -> Obj | None:
-        """A Secret in the chart's own namespace, which is all that a chart can reach."""
-        return self._templates.live(Key(*SECRET, chart.namespace, name))
+        """A Secret in the chart's own namespace, which is all that a chart can reach.
+
+        Raises PendingError while it is being fetched.
+        """
+        require_whole(found := self._templates.live(Key(*SECRET, chart.namespace, name)))
+        return found
+
+    def wants(self, key: Key, template: Obj) -> bool:
+        return self.uses(key)
 
     def uses(self, secret: Key) -> bool:
         """Whether a chart that has been decided takes values or credentials from this object."""
@@ -59,6 +67,8 @@ class Charts(PolicySource):
         if hold := self._why_unknown(_kinds_read(needs)):
             return replace(inputs, template=None, hold=hold)
         self.needs[key] = needs
+        live = self._templates.live
+        require_whole(*(live(Key(*SECRET, key.namespace, name)) for name in needs.secret_names()))
         self.needed(key)
         pins = pins_of(template)
         # A revision without the archive would fail its first wave, so the decision waits for the attempt.
@@ -99,7 +109,7 @@ class Charts(PolicySource):
                 self.needs.pop(key, None)
             elif dig(old, "status", "pins") != dig(new, "status", "pins"):
                 self._requeue([key])
-        elif key.group_kind == SECRET and dig(old, "data") != dig(new, "data"):
+        elif key.group_kind == SECRET and _may_differ(old, new):
             self._requeue_users(key.namespace, key.name)
         elif key.group_kind == ROLE_BINDING:
             self._requeue_users(key.namespace, None)
@@ -115,6 +125,10 @@ class Charts(PolicySource):
                 needs = self.needs.get(key)
                 if needs is None or any(secret in (None, name) for name in needs.secret_names()):
                     self._requeue([key])
+
+
+def _may_differ(old: Obj | None, new: Obj | None) -> bool:
+    return isinstance(old, Summary) or isinstance(new, Summary) or dig(old, "data") != dig(new, "data")
 
 
 def _kinds_read(needs: ChartNeeds) -> list[GroupKind]:

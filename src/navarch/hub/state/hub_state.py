@@ -13,6 +13,7 @@ from navarch.hub.cache.karmada import Policies
 from navarch.hub.cache.kubestellar import BindingPolicies, Transforms
 from navarch.hub.cache.reviewer import PolicyReviewer
 from navarch.hub.cache.store import Cache
+from navarch.hub.cache.summaries.demand import is_wanted
 from navarch.hub.cache.templates import Templates
 from navarch.hub.cache.tenancy.access import ClusterAccess
 from navarch.hub.cache.tenancy.quotas import Quotas
@@ -37,7 +38,7 @@ from navarch.hub.state.services.multi_cluster import MultiClusterServices
 from navarch.hub.state.services.routes import ServiceRoutes
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client
-from navarch.objects.identity import GroupKind, Key
+from navarch.objects.identity import GroupKind, Key, Obj
 
 
 class HubState:
@@ -45,14 +46,16 @@ class HubState:
 
     bindings_class, templates_class = Bindings, Templates
 
-    def __init__(self, client: Client, hub_id: str) -> None:
+    def __init__(self, client: Client, hub_id: str, *, summarizes: bool = False) -> None:
+        """Only a real hub `summarizes` unselected objects. A simulation has them all in memory anyway."""
         self.client, self.hub_id = client, hub_id
         self.interpreters = Interpreters()
         self.definitions = Definitions(client, self.interpreters)
         self.bindings = self.bindings_class(client)
         self.fleet = Clusters(client)
+        wanted = self._is_wanted if summarizes else None
         self.templates = self.templates_class(
-            client, self.interpreters, self.definitions, self.needed_kinds, self.bindings, self.fleet
+            client, self.interpreters, self.definitions, self.needed_kinds, self.bindings, self.fleet, wanted
         )
         self.restore = RestoreWatch(client)
         self.dispatch = Dispatcher(self._complete)
@@ -128,6 +131,9 @@ class HubState:
         binding = self.bindings.of(key)
         custom = binding is not None and marks.DEFINED_BY in binding.metadata.annotations
         return self.templates.terminating_parent(key, custom=custom)
+
+    def _is_wanted(self, key: Key, template: Obj) -> bool:
+        return is_wanted(key, template, self.bindings, self.sources)
 
     def _complete(self, cluster: str, intent: Intent) -> Intent:
         """Adds to an intent what a syncer must know of the binding and the Cluster."""

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from typing import Any, Generic, TypeAlias, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -19,6 +19,8 @@ from navarch.objects.identity import Obj
 T = TypeVar("T")
 Name: TypeAlias = tuple[str, str]
 """A namespace and a name."""
+Entries: TypeAlias = dict[Name, tuple[int, T]]
+"""What is kept of each object, after its version."""
 
 _USUAL_LAG_SECONDS = 1.0
 _SILENCE_TIMEOUT_SECONDS = 90.0
@@ -57,7 +59,7 @@ class Informer(Mapping[Name, T], Generic[T]):
         """Whether the error is the server's own answer, and whether that is about rights."""
         self._client, self._keep, self._changed = client, keep, changed
         self._scope: Obj = {"namespace": namespace, "labels": labels, "fields": fields}
-        self._entries: dict[Name, tuple[int, T]] = {}
+        self._entries: Entries[T] = {}
         self._cursor = WatchCursor(client, resource, namespace)
         self._absorbed: set[Name] = set()
         self._tried = asyncio.Event()
@@ -83,7 +85,7 @@ class Informer(Mapping[Name, T], Generic[T]):
 
         `changed` is called neither now nor when the watch delivers this version.
         """
-        name, order = _name(obj), version_order(obj["metadata"]["resourceVersion"])
+        name, order = name_of(obj), version_order(obj["metadata"]["resourceVersion"])
         if order > version_order(self._version) and not self._has_seen(name, order):
             self._entries[name] = order, self._keep(obj)
             if not self._version:
@@ -126,9 +128,11 @@ class Informer(Mapping[Name, T], Generic[T]):
     async def _is_keeping_up(self) -> bool:
         """Whether the watch reaches the versions in a metadata list, which is cheaper than a reload."""
         listed: dict[Name, int] = {}
-        async for page in self._client.pages(self.resource, metadata_only=True, **self._scope):
+        async for page in self._pages(metadata_only=True):
             taken_at = version_order(page["metadata"]["resourceVersion"])
-            listed |= {_name(obj): version_order(obj["metadata"]["resourceVersion"]) for obj in page["items"]}
+            listed |= {
+                name_of(obj): version_order(obj["metadata"]["resourceVersion"]) for obj in page["items"]
+            }
         newest, deadline = max(listed.values(), default=1), time.monotonic() + _USUAL_LAG_SECONDS
         gone = self._entries.keys() - listed.keys()
         while taken_at and time.monotonic() < deadline:
@@ -167,15 +171,23 @@ class Informer(Mapping[Name, T], Generic[T]):
         self.is_forbidden = is_forbidden(error)
         self._tried.set()
 
-    async def _list(self) -> None:
-        self._absorbed.clear()
-        listed: dict[Name, tuple[int, T]] = {}
-        async for page in self._client.pages(self.resource, **self._scope):
+    def _pages(self, *, metadata_only: bool = False) -> AsyncIterator[Obj]:
+        return self._client.pages(self.resource, metadata_only=metadata_only, **self._scope)
+
+    async def _read_all(self) -> tuple[str, Entries[T]]:
+        """The version of a new list, and its entries."""
+        listed: Entries[T] = {}
+        async for page in self._pages():
             version = page["metadata"]["resourceVersion"]
             for obj in page["items"]:
                 self._cursor.note_listed(obj)
                 if entry := self._unchanged(obj) or self._entry(obj):
-                    listed[_name(obj)] = entry
+                    listed[name_of(obj)] = entry
+        return version, listed
+
+    async def _list(self) -> None:
+        self._absorbed.clear()
+        version, listed = await self._read_all()
         previous = self._entries
         listed |= {
             name: previous[name] for name in self._absorbed if previous[name][0] > version_order(version)
@@ -202,7 +214,7 @@ class Informer(Mapping[Name, T], Generic[T]):
             self._cursor.advance(event, obj["metadata"]["resourceVersion"], obj)
             if event == "BOOKMARK":
                 continue
-            name, order = _name(obj), version_order(self._version)
+            name, order = name_of(obj), version_order(self._version)
             old = self.get(name)
             if event == "DELETED":
                 if name in self._entries and self._entries[name][0] <= order:
@@ -223,7 +235,7 @@ class Informer(Mapping[Name, T], Generic[T]):
 
     def _unchanged(self, obj: Obj) -> tuple[int, T] | None:
         """The cached entry, if it has this version. Listeners are not told, so they must keep sharing it."""
-        entry = self._entries.get(_name(obj))
+        entry = self._entries.get(name_of(obj))
         return entry if entry and 0 < entry[0] == version_order(obj["metadata"]["resourceVersion"]) else None
 
     def _entry(self, obj: Obj) -> tuple[int, T] | None:
@@ -231,11 +243,11 @@ class Informer(Mapping[Name, T], Generic[T]):
         try:
             return version_order(obj["metadata"]["resourceVersion"]), self._keep(obj)
         except Exception:
-            log.exception("cannot read an object", kind=self.resource.kind, name="/".join(_name(obj)))
-            return self._entries.get(_name(obj))
+            log.exception("cannot read an object", kind=self.resource.kind, name="/".join(name_of(obj)))
+            return self._entries.get(name_of(obj))
 
 
-def _name(obj: Obj) -> Name:
+def name_of(obj: Obj) -> Name:
     return obj["metadata"].get("namespace", ""), obj["metadata"]["name"]
 
 

@@ -37,7 +37,11 @@ class RoleLimits(PolicySource):
         if key.group_kind != ROLE_BINDING:
             return False
         role = self._follow(key, self._templates.live(key))
-        return role is not None and self._templates.is_loading(role.group_kind)
+        templates = self._templates
+        return role is not None and (templates.is_loading(role.group_kind) or templates.fetch_if_wanted(role))
+
+    def wants(self, key: Key, template: Obj) -> bool:
+        return key in self._index.roles
 
     def add_inputs(self, inputs: Inputs) -> Inputs:
         template, binding = inputs.template, inputs.binding

@@ -9,6 +9,7 @@ from navarch.admin.discovery import ENVELOPES
 from navarch.api.kinds.envelopes import SCALABLE, SCALED, envelope_of, scale_record
 from navarch.errors import NavarchError
 from navarch.hub.cache.definitions import Definitions
+from navarch.hub.cache.summaries.summary import Summary
 from navarch.hub.cache.templates import Templates
 from navarch.interpreters.custom.definitions import Definition
 from navarch.interpreters.status import whole_number
@@ -59,7 +60,7 @@ class Scaler:
         self._client, self._templates, self._definitions = client, templates, definitions
 
     async def read(self, key: Key) -> ScaleTarget:
-        """Raises ScaleError. It starts no watch, and asks the API server only if the kind is not cached."""
+        """Raises ScaleError. It starts no watch, and asks the API server only for what is not cached."""
         templates, crd = self._templates, self._definitions.crd_of(key.group_kind)
         if (resource := templates.catalog.preferred(key.group_kind)) is None:
             meant = suggestion(key.kind, (it.kind for it in templates.catalog.kinds if it.group == key.group))
@@ -70,7 +71,8 @@ class Scaler:
             raise unscalable
         template, cache = templates.get(key), templates.cache(key.group_kind)
         is_cached = cache is not None and cache.synced.is_set()
-        if template is None and not is_cached and templates.served.preferred(key.group_kind):
+        is_unknown = template is None and not is_cached and templates.served.preferred(key.group_kind)
+        if is_unknown or isinstance(template, Summary):
             template = await templates.read_as(resource, key)
         if template is None or template["metadata"].get("deletionTimestamp"):
             others = () if template else templates.within(key._replace(name=""))

@@ -43,7 +43,7 @@ class BindingController(Controller):
             "place", self._reconcile, workers=_WORKERS_PER_KIND, lane=lambda key: key.group_kind
         )
         self.queues = (self.queue,)
-        self.removal_check = RemovalCheck(self.client, self.queue)
+        self.removal_check = RemovalCheck(self.client, self.queue, self.templates.is_fetching)
         self.requeues: dict[Key, Requeue] = {}
         """What the latest decision about each bound template asks for."""
         self._urgent: set[Key] = set()

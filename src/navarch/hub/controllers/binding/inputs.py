@@ -12,6 +12,7 @@ from navarch.dialects.karmada import PolicyMatch
 from navarch.errors import PendingError
 from navarch.hub.cache.index import EVERY_KIND, Scope
 from navarch.hub.cache.sources import claims_on
+from navarch.hub.cache.summaries.summary import Summary
 from navarch.hub.controllers.binding.marker import TemplateMarker
 from navarch.hub.controllers.binding.stand_ins import StandIns
 from navarch.hub.state.hub_state import HubState
@@ -39,6 +40,7 @@ from navarch.planner.scheduling import Pods
 _ORPHANED = Hold(
     "Orphaned", "the template was deleted with --cascade=orphan; delete this binding to remove the copies"
 )
+_UNSELECTED = Hold("TemplateUnknown", "nothing selects the template, so the hub has only its metadata")
 
 
 class InputReader:
@@ -50,7 +52,9 @@ class InputReader:
 
     def is_loading(self, key: Key) -> bool:
         state = self._state
-        return state.templates.is_loading(key.group_kind) or any(s.is_loading(key) for s in state.sources)
+        if state.templates.is_loading(key.group_kind) or state.templates.fetch_if_wanted(key):
+            return True
+        return any(source.is_loading(key) for source in state.sources)
 
     async def read(self, key: Key, marker: TemplateMarker | None = None) -> Inputs:
         """The key's kind must be watched. A `marker` may write to the template once its policy is known."""
@@ -74,6 +78,8 @@ class InputReader:
     async def _look_up(self, key: Key) -> TemplateLookup:
         state = self._state
         template, binding = state.templates.get(key), state.bindings.of(key)
+        if isinstance(template, Summary):
+            return TemplateLookup(hold=_UNSELECTED)
         if template is not None and self._is_present(template, binding):
             if binding and not self._may_have(binding, template):
                 return TemplateLookup()

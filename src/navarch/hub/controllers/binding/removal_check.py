@@ -6,6 +6,7 @@ was wanted all along.
 
 import asyncio
 import time
+from collections.abc import Callable
 
 from navarch.api.kinds.bindings import BindingSpec
 from navarch.hub.controllers.base import Controller
@@ -21,8 +22,8 @@ _DEPENDENCY_TIMEOUT_SECONDS = 10.0
 class RemovalCheck(Controller):
     """Catches the caches up, and queues the template again. It holds nothing back in a simulation."""
 
-    def __init__(self, client: Client, queue: WorkQueue[Key]) -> None:
-        self._client, self._queue = client, queue
+    def __init__(self, client: Client, queue: WorkQueue[Key], is_fetching: Callable[[], bool]) -> None:
+        self._client, self._queue, self._is_fetching = client, queue, is_fetching
         self._templates: set[Key] = set()
         self._dependencies: dict[Key, float] = {}
         self._verified: set[Key] = set()
@@ -73,7 +74,7 @@ class RemovalCheck(Controller):
         if dependencies:
             self._queue.retry_failed()
         await catch_up(self._client)
-        is_settled = self._queue.idle and not self._templates
+        is_settled = self._queue.idle and not self._templates and not self._is_fetching()
         overdue = time.monotonic() - _DEPENDENCY_TIMEOUT_SECONDS
         for key in templates.union(k for k, since in dependencies.items() if is_settled or since < overdue):
             self._templates.discard(key)

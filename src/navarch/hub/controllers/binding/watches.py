@@ -49,6 +49,7 @@ class BindingWatches(Controller):
         self._decided_cut_off: set[Key] = set()
 
     def subscribe(self) -> None:
+        self._queue.added.connect(self.templates.expect)
         self.templates.changed.connect(self._template_changed)
         self.templates.kind_changed.connect(self._kind_changed)
         for source in self.sources:

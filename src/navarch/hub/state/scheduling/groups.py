@@ -1,6 +1,5 @@
 """Indexes the members of affinity and anti-affinity groups, as they were last decided."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.index import EVERY_KIND, Scope
 from navarch.hub.cache.karmada import Policies
 from navarch.hub.cache.sources import PolicySource
+from navarch.hub.cache.summaries.summary import require_whole
 from navarch.hub.cache.templates import Templates
 from navarch.interpreters.interpreter import InterpreterError
 from navarch.interpreters.registry import Interpreters
@@ -82,7 +82,7 @@ class GroupIndex(PolicySource):
         peers = self._peers(inputs.key, groups)
         is_first = not any(binding and binding.spec.clusters for binding in (stored, *peers.together))
         if groups.affinity_group and is_first:
-            peers = replace(peers, expected=list(self._expected(inputs.key, groups.affinity_group)))
+            peers = replace(peers, expected=self._expected(inputs.key, groups.affinity_group))
         return replace(inputs, peers=peers)
 
     def check(self, inputs: Inputs, binding: Binding) -> None:
@@ -111,19 +111,21 @@ class GroupIndex(PolicySource):
             together=others(groups.affinity_group, False), apart=others(groups.anti_affinity_group, True)
         )
 
-    def _expected(self, key: Key, group: str) -> Iterator[BindingSpec]:
+    def _expected(self, key: Key, group: str) -> list[BindingSpec]:
         label, _, value = group.partition("=")
         if label not in self._labelled:
             self._labelled[label] = {}
             for other in self._templates.within(Scope.of_kind(EVERY_KIND)):
                 self._template_changed(other, None, self._templates.get(other))
         undecided = self._labelled[label].get((key.namespace, value), set()) - self._indexed.keys() - {key}
+        followers = []
         for other in sorted(undecided)[:MAX_FOLLOWERS]:
-            template = self._templates.get(other)
-            if template and (policy := self._policies.match(other, template).policy):
+            if (template := self._templates.get(other)) and (policy := self._policies.winner(other)):
                 groups = groups_of(template, policy.spec.placement)
                 if groups and groups.affinity_group == group:
-                    yield self._spec_for(other, template, policy.spec.placement)
+                    followers.append((other, template, policy.spec.placement))
+        require_whole(*(template for _, template, _ in followers))
+        return [self._spec_for(*follower) for follower in followers]
 
     def _spec_for(self, key: Key, template: Obj, placement: Placement) -> BindingSpec:
         """What the template's binding will ask for. No script is waited for, so its size may be unknown."""

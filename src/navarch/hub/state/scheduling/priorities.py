@@ -62,7 +62,7 @@ class Priorities(PolicySource):
         return stored.priority if stored and (name or self._templates.get(key) is None) else 0
 
     def _class_of(self, key: Key) -> str | None:
-        policy = self._policies.match(key, self._templates.get(key)).policy
+        policy = self._policies.winner(key)
         wanted = policy.spec.schedule_priority if policy else None
         return wanted.priority_class_name if wanted else None
 

@@ -53,6 +53,9 @@ class MultiClusterServices(PolicySource):
         shared = self.get((key.namespace, key.name)) if key.group_kind == SERVICE else None
         return [claim_of(shared)] if shared and not self.why_unclaimed(key, template) else []
 
+    def wants(self, key: Key, template: Obj) -> bool:
+        return key.group_kind == SERVICE and (key.namespace, key.name) in self.store
+
     def add_inputs(self, inputs: Inputs) -> Inputs:
         binding = inputs.binding if inputs.key.group_kind == SERVICE and inputs.template else None
         if binding is None or inputs.policy_match.policy or inputs.claims:
