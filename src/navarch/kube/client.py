@@ -150,12 +150,11 @@ class Client:
                 pending += chunk
                 if b"\n" not in chunk:
                     continue
-                *lines, pending = pending.split(b"\n")
-                for line in filter(None, lines):
-                    event = decode_any_depth(line)
-                    if event["type"] == "ERROR":
-                        raise ApiError(event["object"].get("code", 500), event["object"])
-                    yield event["type"], event["object"]
+                pending, *lines = reversed(pending.split(b"\n"))
+                while lines:  # No variable keeps an event, which may be large, until the next one comes.
+                    if lines[-1]:
+                        yield _watch_event(lines[-1])
+                    lines.pop()
 
     async def create(self, resource: Resource, obj: Obj, *, dry_run: bool = False) -> Obj:
         path = resource.path(obj.get("metadata", {}).get("namespace", ""))
@@ -220,6 +219,13 @@ def apply_body(obj: Obj) -> bytes:
     if body.isascii() and b"\x7f" not in body:
         return body
     return _UNSAFE_IN_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", body.decode()).encode()
+
+
+def _watch_event(line: bytearray) -> tuple[str, Obj]:
+    event = decode_any_depth(line)
+    if event["type"] == "ERROR":
+        raise ApiError(event["object"].get("code", 500), event["object"])
+    return event["type"], event["object"]
 
 
 def _path_of(resource: Resource, obj: Obj, subresource: str) -> str:

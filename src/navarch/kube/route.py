@@ -2,18 +2,23 @@
 
 import os
 import socket
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
+from aiohttp.client_reqrep import ConnectionKey
+from aiohttp.connector import Connection as PooledConnection
 from yarl import URL
 
 from navarch.kube.config.connection import Connection
 from navarch.kube.config.proxies import SOCKS, proxy_for
 
 _IDLE_TIMEOUT_SECONDS = 60.0
+_LARGE_BYTES, _LARGE_IDLE_TIMEOUT_SECONDS = 128 * 2**10, 5.0
 _KEEPALIVE_SECONDS = 15
 _SOCKS_PORT = 1080
 # macOS has its own name for the first.
@@ -67,9 +72,36 @@ class Route:
 
 
 class _NetworkConnector(aiohttp.TCPConnector):
+    """A pool that closes a connection soon after its last large message.
+
+    TLS buffers keep the size of the largest, and heartbeats take turns on all connections, so none expires.
+    """
+
     def __init__(self, socks: URL | None) -> None:
         super().__init__(limit=0, keepalive_timeout=_IDLE_TIMEOUT_SECONDS)
         self._socks = socks
+        self._large_at = WeakKeyDictionary[ResponseHandler, float]()
+
+    async def connect(self, req: aiohttp.ClientRequest, *args: Any, **options: Any) -> PooledConnection:
+        opened = await super().connect(req, *args, **options)
+        if opened.protocol and req.body and (req.body.size or 0) > _LARGE_BYTES:
+            self._large_at[opened.protocol] = time.monotonic()
+        return opened
+
+    def _release(self, key: ConnectionKey, protocol: ResponseHandler, *, should_close: bool = False) -> None:
+        if getattr(protocol._payload, "total_bytes", 0) > _LARGE_BYTES:  # A WebSocket counts none.
+            self._large_at[protocol] = time.monotonic()
+        super()._release(key, protocol, should_close=should_close)
+        if protocol in self._large_at:
+            self._close_when_due(protocol)
+
+    def _close_when_due(self, protocol: ResponseHandler) -> None:
+        if protocol in self._acquired or not protocol.is_connected():
+            return
+        if (left := self._large_at[protocol] + _LARGE_IDLE_TIMEOUT_SECONDS - time.monotonic()) > 0:
+            self._loop.call_later(left, self._close_when_due, protocol)
+        else:
+            protocol.close()
 
     async def _create_connection(
         self,

@@ -285,7 +285,10 @@ async def _raise_refusal(response: aiohttp.ClientResponse) -> NoReturn:
     async with response:
         answer = api_error(response.status, await response.read())
     delay = retry_delay(response.method, answer.code, response.headers.get("Retry-After", ""), time.time())
-    raise answer if delay is None else _RetryLaterError(delay, answer)
+    try:
+        raise answer if delay is None else _RetryLaterError(delay, answer)
+    finally:
+        del answer  # Its traceback has this frame, and that cycle would keep every caller's variables.
 
 
 def _cause(error: Exception) -> str:

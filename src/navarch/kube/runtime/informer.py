@@ -212,17 +212,20 @@ class Informer(Mapping[Name, T], Generic[T]):
                 yield_at = time.monotonic() + _MAX_BATCH_SECONDS
             silence.reschedule(asyncio.get_running_loop().time() + _SILENCE_TIMEOUT_SECONDS)
             self._cursor.advance(event, obj["metadata"]["resourceVersion"], obj)
-            if event == "BOOKMARK":
-                continue
-            name, order = name_of(obj), version_order(self._version)
-            old = self.get(name)
-            if event == "DELETED":
-                if name in self._entries and self._entries[name][0] <= order:
-                    del self._entries[name]
-                    self._notify(name, old, None)
-            elif not self._has_seen(name, order) and (entry := self._entry(obj)):
-                self._entries[name] = entry
-                self._notify(name, old, entry[1])
+            if event != "BOOKMARK":
+                self._take(event, obj)
+            del obj  # It may be large, and the next event far off.
+
+    def _take(self, event: str, obj: Obj) -> None:
+        name, order = name_of(obj), version_order(self._version)
+        old = self.get(name)
+        if event == "DELETED":
+            if name in self._entries and self._entries[name][0] <= order:
+                del self._entries[name]
+                self._notify(name, old, None)
+        elif not self._has_seen(name, order) and (entry := self._entry(obj)):
+            self._entries[name] = entry
+            self._notify(name, old, entry[1])
 
     def _notify(self, name: Name, old: T | None, new: T | None) -> None:
         try:
