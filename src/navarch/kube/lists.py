@@ -47,7 +47,7 @@ class ListDecoder:
             if (end := pending.rfind(separator, start, end)) < 0:
                 break
             with suppress(ValueError):
-                items: list[Obj] = decode_any_depth(b"[%b]" % pending[start:end])
+                items: list[Obj] = decode_any_depth(b"[" + pending[start:end] + b"]")
                 del pending[start : end + 1]
                 return items
         return []

@@ -126,7 +126,7 @@ class Templates:
             cache.expect((key.namespace, key.name))
 
     def fetch_if_wanted(self, key: Key) -> bool:
-        """Returns whether the template is a summary that is being fetched. `changed` says when it has been."""
+        """Returns whether the template is a summary that is being fetched. `changed` follows."""
         cache = self.cache(key.group_kind)
         return isinstance(cache, SummarizingInformer) and cache.fetch_if_wanted((key.namespace, key.name))
 
@@ -322,17 +322,10 @@ class Templates:
         self.wildcards.refresh()
 
     def _new_informer(self, resource: Resource) -> Informer[Obj]:
-        kind, is_wanted = resource.group_kind, self._is_wanted
-        changed = partial(self._template_changed, kind)
-        if is_wanted is None or not can_summarize(resource):
+        changed = partial(self._template_changed, resource.group_kind)
+        if self._is_wanted is None or not can_summarize(resource):
             return Informer(self._client, resource, self._trimmed, changed)
-        return SummarizingInformer(
-            self._client,
-            resource,
-            self._trimmed,
-            changed,
-            lambda name, obj: is_wanted(Key(*kind, *name), obj),
-        )
+        return SummarizingInformer(self._client, resource, self._trimmed, changed, self._is_wanted)
 
     def _wildcard_kinds(self) -> WildcardKinds:
         served = self.served.kinds

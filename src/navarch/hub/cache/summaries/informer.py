@@ -15,7 +15,7 @@ from navarch.kube.lists import list_in_pieces
 from navarch.kube.runtime.cursor import version_order
 from navarch.kube.runtime.informer import Entries, name_of
 from navarch.kube.runtime.queue import gather_bounded
-from navarch.objects.identity import Obj
+from navarch.objects.identity import Key, Obj
 
 T = TypeVar("T")
 
@@ -39,7 +39,7 @@ class SummarizingInformer(Informer[Any]):
         resource: Resource,
         keep: Callable[[Obj], Obj],
         changed: Callable[[Name, Obj | None, Obj | None], None],
-        is_wanted: Callable[[Name, Obj], bool],
+        is_wanted: Callable[[Key, Obj], bool],
     ) -> None:
         super().__init__(client, resource, self._whole_or_packed, changed)
         self.awaited: set[Name] = set()
@@ -78,7 +78,11 @@ class SummarizingInformer(Informer[Any]):
 
     def _needs_whole(self, name: Name, obj: Obj) -> bool:
         """Versions that are no numbers cannot be matched with a later fetch."""
-        return name in self.awaited or not _order(obj) or self._is_wanted(name, obj)
+        return (
+            name in self.awaited
+            or not _order(obj)
+            or self._is_wanted(Key(*self.resource.group_kind, *name), obj)
+        )
 
     def _whole_or_packed(self, obj: Obj) -> Obj | bytes:
         return self._keep_whole(obj) if self._needs_whole(name_of(obj), obj) else pack(obj)
