@@ -27,6 +27,7 @@ _LOADS: dict[str, Callable[[str], list[Obj]]] = {
     "100 templates of 1 s each": lambda namespace: loads.embedded(namespace, 3, objects=100),
 }
 _WRITERS, _SETTLING_SECONDS = 4, 25
+_MAX_KEPT_MIB = {"hub": 18, "agent": 10}
 _releases = itertools.count(1)
 
 
@@ -93,7 +94,7 @@ async def _memory(rig: Rig) -> AsyncIterator[Figure]:
     for name, process in programs.items():
         yield Figure(f"{name} memory at first, MiB", before[name])
         yield Figure(f"{name} memory with 30 objects of 1 MB", during[name])
-        yield Figure(f"{name} memory after their deletion", _mib(process), before[name] + 35)
+        yield Figure(f"{name} memory after their deletion", _mib(process), before[name] + _MAX_KEPT_MIB[name])
 
 
 async def _apply(hub: Client, objects: Sequence[Obj]) -> None:

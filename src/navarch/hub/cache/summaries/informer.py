@@ -48,6 +48,7 @@ class SummarizingInformer(Informer[Any]):
         self._due: set[Name] = set()
         self._expected: set[Name] = set()
         self._asked = asyncio.Event()
+        self._retry_causes: dict[Name, str] = {}
 
     def __getitem__(self, name: Name) -> Any:
         return self._unpacked(name, self._entries[name][1])
@@ -186,13 +187,16 @@ class SummarizingInformer(Informer[Any]):
                 self._fetch(name)
 
         cause = str(error) if isinstance(error, KubeError) else type(error).__name__
-        log.warning("cannot read templates", kind=self.resource.kind, count=len(names), error=cause)
+        if self._retry_causes.get(first := min(names)) != cause:
+            log.warning("cannot read a template", kind=self.resource.kind, name="/".join(first), error=cause)
+        self._retry_causes[first] = cause
         asyncio.get_running_loop().call_later(_RETRY_SECONDS, again)
 
     async def _keep_sweeping(self) -> None:
         """Lets go of what is no longer wanted. Nothing has changed, so nobody is told."""
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
+            self._retry_causes.clear()
             self.awaited = set(filter(self._is_summary, self.awaited))
             async for name in _in_slices(list(self._entries)):
                 order, kept = self._entries.get(name, (0, b""))
