@@ -11,6 +11,7 @@ from tests.support.manifests import (
     deployment,
     labelled,
     propagation_policy,
+    resource,
 )
 from tests.support.waits import becomes, stays
 
@@ -88,3 +89,21 @@ def test_a_lazy_policy_does_not_take_the_fetch_for_an_edit(hub, members, namespa
     stays(lambda: holders(members, config), [], seconds=0.7)
     hub.patch(config, {"data": {"greeting": "new"}})
     assert_whole(members[0], config | {"data": {"greeting": "new"}})
+
+
+def test_a_group_with_a_priority_is_placed_together(hub, members, namespace):
+    parts = [labelled(deployment(namespace, name, replicas=0), {"part-of": "shop"}) for name in "abc"]
+    later = deployment(namespace, "later", replicas=0)
+    hub.create(*parts, later, propagation_policy(later, name="later", clusters=["member2"]))
+    wait_applied(hub, later)
+    rank = resource("scheduling.k8s.io/v1", "PriorityClass", namespace, value=10)
+    priority = {"priorityClassSource": "KubePriorityClass", "priorityClassName": namespace}
+    policy = propagation_policy(*parts, schedulePriority=priority)
+    policy["spec"]["placement"] = {
+        "spreadConstraints": [{"spreadByField": "cluster", "minGroups": 1, "maxGroups": 1}],
+        "workloadAffinity": {"affinity": {"groupByLabelKey": "part-of"}},
+    }
+    with existing(hub, rank, policy):
+        wait_applied(hub, *parts)
+        [homes] = {tuple(holders(members, part)) for part in parts}
+        assert len(homes) == 1

@@ -58,6 +58,8 @@ class InputReader:
 
     async def read(self, key: Key, marker: TemplateMarker | None = None) -> Inputs:
         """The key's kind must be watched. A `marker` may write to the template once its policy is known."""
+        if isinstance(self._state.templates.get(key), Summary):
+            return self._unselected(key)
         state, found = self._state, await self._look_up(key)
         policy_match = await run_without_blocking(partial(state.policies.match, key, found.template))
         if marker and (template := found.template):
@@ -75,11 +77,23 @@ class InputReader:
             return await state.revisions.after_move(replace(inputs, revisions=revisions))
         return inputs
 
+    def _unselected(self, key: Key) -> Inputs:
+        """The little that it takes to decide on nothing. The hold keeps it from passing for deleted."""
+        state = self._state
+        return Inputs(
+            key=key,
+            now=utc_now(),
+            hub_id=state.hub_id,
+            interpreter=state.interpreters.get(key.group_kind),
+            candidates=state.fleet.candidates,
+            hold=_UNSELECTED,
+            binding=state.bindings.of(key),
+            dependents=state.bindings.dependents(key),
+        )
+
     async def _look_up(self, key: Key) -> TemplateLookup:
         state = self._state
         template, binding = state.templates.get(key), state.bindings.of(key)
-        if isinstance(template, Summary):
-            return TemplateLookup(hold=_UNSELECTED)
         if template is not None and self._is_present(template, binding):
             if binding and not self._may_have(binding, template):
                 return TemplateLookup()
