@@ -19,6 +19,7 @@ from benchmarks.large import large
 from benchmarks.planner import planner
 from benchmarks.services import services
 from benchmarks.tenants import tenants
+from benchmarks.unselected import unselected
 from navarch.errors import NavarchError
 
 SCENARIOS: tuple[Callable[..., AsyncIterator[Figure]], ...] = (
@@ -32,6 +33,7 @@ SCENARIOS: tuple[Callable[..., AsyncIterator[Figure]], ...] = (
     charts,
     services,
     autoscalers,
+    unselected,
     commands,
 )
 

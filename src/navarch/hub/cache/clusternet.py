@@ -99,9 +99,10 @@ class Subscriptions(PolicySource):
         return self._blockers[name]
 
     def _find_blockers(self, name: Name) -> Iterator[str]:
-        for feed in self.store[name].spec.feeds:
-            key = self.key_of(feed, name[0])
-            if (template := self._templates.get(key)) is None:
+        feeds = [(feed, self.key_of(feed, name[0])) for feed in self.store[name].spec.feeds]
+        templates = {key: self._templates.get(key) for _, key in feeds}  # A preview learns of all at once.
+        for feed, key in feeds:
+            if (template := templates[key]) is None:
                 yield f"waiting for the feed {key}, which is missing"
             elif self._templates.catalog.find(feed.api_version, feed.kind) is None:
                 yield f"waiting for the feed {key}, which is missing: the hub has none in {feed.api_version}"

@@ -6,13 +6,12 @@ from navarch.admin.discovery import resource_of
 from navarch.api import served
 from navarch.errors import NavarchError
 from navarch.kube import ApiError, Client, Resource
-from navarch.kube.client import JSON
+from navarch.kube.client import JSON, METADATA_ONLY
 from navarch.kube.runtime.cursor import version_order
 from navarch.objects.identity import Key
 from navarch.simulator.narrow.outlines import Outline, outline_of
 
 BINDINGS = resource_of(served.RESOURCE_BINDING)
-_METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 
 
 class _Metadata(Struct, rename="camel", gc=False):
@@ -61,12 +60,15 @@ class CachedLists:
 
     async def owned(self, resource: Resource, namespace: str) -> list[Key]:
         """The objects that have an owner."""
-        items = await self._list(resource, namespace, _METADATA_ONLY)
+        items = await self._list(resource, namespace, METADATA_ONLY)
         found = (json.decode(stored, type=_Object).metadata for stored in items)
         return [Key(*resource.group_kind, it.namespace, it.name) for it in found if it.owner_references]
 
     async def _list(self, resource: Resource, namespace: str, accept: str) -> list[Raw]:
-        """A cache's version is that of its last change, so an older one than etcd's need not be behind."""
+        """The list as the hub's own watches know it, since the same cache feeds them.
+
+        A cache's version is that of its last change, so an older one than etcd's need not be behind.
+        """
         current = await self._read(resource, namespace, accept, limit="1")
         cached = await self._read(resource, namespace, accept, resourceVersion="0")
         wanted, reached = (version_order(it.metadata.resource_version) for it in (current, cached))
