@@ -8,7 +8,7 @@ import pytest
 from navarch.hub.cache.summaries import informer
 from navarch.hub.cache.summaries.informer import SummarizingInformer
 from navarch.hub.cache.summaries.summary import Summary
-from navarch.kube import Client, Resource, UnreachableError, load_kubeconfig
+from navarch.kube import Client, KubeError, Resource, UnreachableError, load_kubeconfig
 from navarch.kube.lists import list_in_pieces
 from navarch.kube.resources import CONFIG_MAPS
 from tests.support.manifests import config_map, custom_resource_definition, namespace_named, resource, unique
@@ -132,6 +132,38 @@ def test_a_fetch_that_fails_is_tried_again_and_loses_nothing(follow, monkeypatch
         assert (follower.gets, follower.gone) == (["c0"] * 3, [])
 
     monkeypatch.setattr(informer, "_RETRY_SECONDS", 0.01)
+    follow(scenario)
+
+
+def test_a_fetch_that_keeps_failing_fails_its_reader_and_holds_up_nobody(follow, crowded):
+    async def scenario(follower):
+        def fail():
+            raise UnreachableError("the connection broke")
+
+        follower.before_get = fail
+        follower.want("c0")
+        assert follower.cache.is_fetching(crowded)
+        await until(lambda: not follower.cache.is_fetching())
+        with pytest.raises(KubeError, match="the connection broke"):
+            follower.cache.fetch_if_wanted((crowded, "c0"))
+
+    follow(scenario)
+
+
+def test_a_fetch_that_hangs_delays_no_other(follow):
+    async def scenario(follower):
+        async def hang_on_first(kind, name, namespace):
+            if name == "c0":
+                hanging.set()
+                await asyncio.Future()
+            return await get(kind, name, namespace)
+
+        hanging, get, follower.client.get = asyncio.Event(), follower.client.get, hang_on_first
+        follower.want("c0")
+        await hanging.wait()
+        follower.want("c1")
+        await until(lambda: follower.whole() == {"c1": "hello"})
+
     follow(scenario)
 
 

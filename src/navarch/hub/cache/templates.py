@@ -133,7 +133,7 @@ class Templates:
     def is_fetching(self, namespace: str = "") -> bool:
         """Whether a template in the namespace, or in any, cannot be decided until it has been fetched."""
         caches = (cache for cache, _ in self._caches.values() if isinstance(cache, SummarizingInformer))
-        return any(namespace in ("", name[0]) for cache in caches for name in cache.awaited)
+        return any(cache.is_fetching(namespace) for cache in caches)
 
     def get(self, key: Key) -> Obj | None:
         """The template, whether it is live or wrapped."""

@@ -164,7 +164,7 @@ def _is_made_by_hub(key: Key, obj: Obj) -> bool:
         is_builtin = key.name == "default" or key.name.endswith(_CONTROLLER_ACCOUNTS)
         is_bare = not labels_of(obj) and not annotations_of(obj)
         is_account = key.kind == "ServiceAccount" and is_builtin and is_bare
-        if is_account or obj.get("type") == "bootstrap.kubernetes.io/token":
+        if is_account or (key.group_kind == SECRET and key.name.startswith("bootstrap-token-")):
             return True
     labels = labels_of(obj)
     return (

@@ -60,3 +60,8 @@ def test_an_edit_never_passes_for_a_change_of_status():
     old, new = (config_map("team", data={"greeting": text}) for text in ("old", "new"))
     assert not only_status_changed(summary(old), summary(new))
     assert not only_status_changed(summary(new), new)
+
+
+def test_a_bootstrap_token_is_known_without_its_type():
+    token = secret("kube-system", "bootstrap-token-abcdef")
+    assert ineligibility(summary(token)) == "every cluster generates its own"

@@ -7,8 +7,6 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any, TypeVar
 
-import structlog
-
 from navarch.hub.cache.summaries.summary import Summary, pack
 from navarch.kube import Client, Informer, KubeError, Name, Resource
 from navarch.kube.lists import list_in_pieces
@@ -23,7 +21,6 @@ _MAX_CONCURRENT_GETS, _MAX_GETS = 16, 250
 _LISTED_PER_GET = 20
 """A GET costs about as much as this many objects in a list."""
 _RETRY_SECONDS, _SLICE_SECONDS, _SWEEP_SECONDS = 1.0, 0.01, 60.0
-log = structlog.get_logger()
 
 
 class SummarizingInformer(Informer[Any]):
@@ -47,8 +44,9 @@ class SummarizingInformer(Informer[Any]):
         self._keep_whole, self._is_wanted = keep, is_wanted
         self._due: set[Name] = set()
         self._expected: set[Name] = set()
+        self._in_flight: set[Name] = set()
         self._asked = asyncio.Event()
-        self._retry_causes: dict[Name, str] = {}
+        self._failures: dict[Name, str] = {}
 
     def __getitem__(self, name: Name) -> Any:
         return self._unpacked(name, self._entries[name][1])
@@ -62,17 +60,29 @@ class SummarizingInformer(Informer[Any]):
             self._expected.add(name)
 
     def fetch_if_wanted(self, name: Name) -> bool:
-        """Returns whether the object is a summary that is wanted now, and so is being fetched."""
+        """Returns whether the object is a summary that is wanted now, and so is being fetched.
+
+        Raises KubeError while the last attempt has failed.
+        """
+        if (is_missed := self._start_if_wanted(name)) and name in self._failures:
+            raise KubeError(f"cannot read the template: {self._failures[name]}")
+        return is_missed
+
+    def is_fetching(self, namespace: str = "") -> bool:
+        """Whether a fetch in the namespace, or in any, is under way. One that fails holds nothing up."""
+        return any(namespace in ("", name[0]) and name not in self._failures for name in self.awaited)
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_fetching(tasks))
+            tasks.create_task(self._keep_sweeping())
+            await super().run()
+
+    def _start_if_wanted(self, name: Name) -> bool:
         self._expected.discard(name)
         if is_missed := self._is_summary(name) and self._needs_whole(name, self[name]):
             self._fetch(name)
         return is_missed
-
-    async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._keep_fetching())
-            tasks.create_task(self._keep_sweeping())
-            await super().run()
 
     def _is_summary(self, name: Name) -> bool:
         return name in self._entries and isinstance(self._entries[name][1], bytes)
@@ -94,6 +104,7 @@ class SummarizingInformer(Informer[Any]):
     def _notify(self, name: Name, old: Any, new: Any) -> None:
         if not isinstance(new, bytes):
             self.awaited.discard(name)
+            self._failures.pop(name, None)
         super()._notify(name, self._unpacked(name, old), self._unpacked(name, new))
 
     async def _pages(self, *, metadata_only: bool = False, namespace: str = "") -> AsyncGenerator[Obj, None]:
@@ -141,19 +152,27 @@ class SummarizingInformer(Informer[Any]):
             self._due.add(name)
             self._asked.set()
 
-    async def _keep_fetching(self) -> None:
+    async def _keep_fetching(self, tasks: asyncio.TaskGroup) -> None:
+        """Each batch is a task of its own, so that a slow one delays no other."""
         while await self._asked.wait():
             async for name in _in_slices(list(self._expected)):
                 if name in self._expected:
-                    self.fetch_if_wanted(name)
+                    self._start_if_wanted(name)
             self._asked.clear()
-            names, self._due = list(filter(self._is_summary, self._due)), set()
-            namespaces = {namespace for namespace, _ in names}
-            namespace = namespaces.pop() if len(namespaces) == 1 else ""
-            if len(names) > _MAX_CONCURRENT_GETS and _is_list_cheaper(len(names), self._count(namespace)):
-                await self._complete_by_list(namespace, names)
-            else:
-                await gather_bounded(self._complete_by_get, names, _MAX_CONCURRENT_GETS)
+            names, self._due = self._due - self._in_flight, self._due & self._in_flight
+            if names := set(filter(self._is_summary, names)):
+                self._in_flight |= names
+                tasks.create_task(self._complete_batch(names))
+
+    async def _complete_batch(self, names: set[Name]) -> None:
+        namespaces = {namespace for namespace, _ in names}
+        namespace = namespaces.pop() if len(namespaces) == 1 else ""
+        if len(names) > _MAX_CONCURRENT_GETS and _is_list_cheaper(len(names), self._count(namespace)):
+            await self._complete_by_list(namespace, names)
+        else:
+            await gather_bounded(self._complete_by_get, names, _MAX_CONCURRENT_GETS)
+        self._in_flight -= names
+        self._asked.set()
 
     def _count(self, namespace: str) -> int:
         return sum(namespace in ("", name[0]) for name in self._entries)
@@ -187,17 +206,18 @@ class SummarizingInformer(Informer[Any]):
                 self._fetch(name)
 
         cause = str(error) if isinstance(error, KubeError) else type(error).__name__
-        if self._retry_causes.get(first := min(names)) != cause:
-            log.warning("cannot read a template", kind=self.resource.kind, name="/".join(first), error=cause)
-        self._retry_causes[first] = cause
+        for name in filter(self._is_summary, names):
+            if self._failures.get(name) != cause:
+                self._failures[name] = cause
+                self._notify(name, self._entries[name][1], self._entries[name][1])  # Its reader is to fail.
         asyncio.get_running_loop().call_later(_RETRY_SECONDS, again)
 
     async def _keep_sweeping(self) -> None:
         """Lets go of what is no longer wanted. Nothing has changed, so nobody is told."""
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
-            self._retry_causes.clear()
             self.awaited = set(filter(self._is_summary, self.awaited))
+            self._failures = {name: cause for name, cause in self._failures.items() if name in self.awaited}
             async for name in _in_slices(list(self._entries)):
                 order, kept = self._entries.get(name, (0, b""))
                 if not isinstance(kept, bytes) and not self._needs_whole(name, kept):

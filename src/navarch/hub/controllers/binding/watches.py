@@ -9,6 +9,7 @@ from navarch.hub.cache.bindings import Bindings, only_binding_status_changed
 from navarch.hub.cache.clusters import Clusters
 from navarch.hub.cache.index import EVERY_KIND, Scope
 from navarch.hub.cache.sources import PolicySource
+from navarch.hub.cache.summaries.summary import Summary
 from navarch.hub.cache.templates import Templates, only_status_changed
 from navarch.hub.controllers.base import Controller
 from navarch.hub.controllers.binding.controller import BindingController
@@ -78,7 +79,9 @@ class BindingWatches(Controller):
         self._add(self.bindings.within(Scope.of_kind(group_kind, namespace)))
 
     def _template_changed(self, key: Key, old: Obj | None, new: Obj | None) -> None:
-        if not only_status_changed(old, new):
+        if isinstance(new, Summary):
+            self._queue.add(key)  # It may be only its status, which must not use up the turns of edits.
+        elif not only_status_changed(old, new):
             if new and (old or _is_new(new)) and self._bursts.is_isolated(key.namespace):
                 self.controller.add_urgent(key)
             else:
