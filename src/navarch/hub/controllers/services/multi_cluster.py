@@ -96,15 +96,16 @@ class MultiClusterServiceController(Controller):
         service, cache = self.templates.get(key), self.templates.cache(SERVICE)
         if service is None and (cache is None or not cache.synced.is_set()):
             return  # It is queued again once Services have loaded.
-        is_first = name not in self._obstacles
-        self._obstacles[name] = self.shared.why_unshared(key)
+        is_first, obstacle = name not in self._obstacles, self.shared.why_unshared(key)
         closed = self.access.closed_to(key.namespace)
         everyone = [it for it, found in self.fleet.candidates.items() if not (found.leaving or it in closed)]
-        if service is None or self._obstacles[name]:
-            self.routes.declare(multi_cluster.blocked_route(shared, everyone, self._obstacles[name]))
+        if service is None or obstacle:
+            route = multi_cluster.blocked_route(shared, everyone, obstacle)
         else:
             reports, notes = self.dispatch.reports(key), self.shared.mistakes(shared, service)
-            self.routes.declare(multi_cluster.route_of(shared, service, everyone, reports, notes))
+            route = multi_cluster.route_of(shared, service, everyone, reports, notes)
+        self._obstacles[name] = obstacle  # Only now: slices that are settled with no route are deleted.
+        self.routes.declare(route)
         if is_first:
             self.routes.settled(ORIGIN)
         self._statuses.add_after(name, _DEBOUNCE_SECONDS)
