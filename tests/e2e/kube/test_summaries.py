@@ -146,6 +146,8 @@ def test_a_fetch_that_keeps_failing_fails_its_reader_and_holds_up_nobody(follow,
         await until(lambda: not follower.cache.is_fetching())
         with pytest.raises(KubeError, match="the connection broke"):
             follower.cache.fetch_if_wanted((crowded, "c0"))
+        follower.wanted.clear()
+        await until(lambda: not follower.cache.awaited)
 
     follow(scenario)
 

@@ -8,6 +8,7 @@ from http import HTTPStatus
 from navarch.admin.discovery import ENVELOPES
 from navarch.admin.wrapped_kinds import with_wrapped_kinds
 from navarch.api import marks
+from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.envelopes import DATA_SECRET_TYPE, envelope_named_by, envelope_of
 from navarch.dialects.karmada import declared
 from navarch.hub.cache.bindings import Bindings
@@ -74,6 +75,7 @@ class Templates:
         self.envelopes.changed.connect(self._wrapped_changed)
         self.envelopes.kinds_changed.connect(self._update_catalog)
         self.envelopes.secrets_loaded.connect(partial(self.kind_changed, SECRET))
+        bindings.store.indexed.connect(self._fetch_bound)
         fleet.changed.connect(self._update_catalog)
         fleet.kind_changed.connect(lambda kind: self._update_catalog() if self.envelopes.keys(kind) else None)
 
@@ -226,6 +228,13 @@ class Templates:
         """The version of the last edit that this process saw, or zero."""
         return self._edited_at.get(key, 0)
 
+    async def whole(self, key: Key) -> Obj | None:
+        """As `get`, but it asks the API server in place of returning a summary."""
+        template = self.get(key)
+        return (
+            await self.read_as(self._resource(template), key) if isinstance(template, Summary) else template
+        )
+
     async def read_as(self, resource: Resource, key: Key) -> Obj | None:
         """Reads a template from the API server, bypassing the cache."""
         found = await self._client.get(resource, key.name, key.namespace)
@@ -320,6 +329,12 @@ class Templates:
             elif group_kind in self._wanted:
                 self.kind_changed(group_kind)
         self.wildcards.refresh()
+
+    def _fetch_bound(self, _: Name, old: Binding | None, new: Binding | None) -> None:
+        """No decision asks for a newly bound template on a standby."""
+        key = new.spec.resource.key if new and not old else None
+        if key and isinstance(cache := self.cache(key.group_kind), SummarizingInformer):
+            cache.start_if_wanted((key.namespace, key.name))
 
     def _new_informer(self, resource: Resource) -> Informer[Obj]:
         changed = partial(self._template_changed, resource.group_kind)

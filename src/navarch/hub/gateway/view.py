@@ -131,7 +131,7 @@ class TenantView:
         if kind in (NAMESPACE, served.CLUSTER_ACCESS_POLICY.group_kind):
             policies = await self._shown(tenant, served.SUBSCRIPTION, served.LOCALIZATION)
             return replace(tenant, related=self._labels(Key.of(obj).namespace for obj in policies))
-        return replace(tenant, properties=self._expanded(tenant)) if kind == CONFIG_MAP else tenant
+        return replace(tenant, properties=await self._expanded(tenant)) if kind == CONFIG_MAP else tenant
 
     async def _shown(self, tenant: Tenant, *kinds: ServedKind[Model]) -> list[Obj]:
         stored = [obj for kind in kinds for obj in await self.client.list(resource_of(kind))]
@@ -140,13 +140,14 @@ class TenantView:
     def _labels(self, namespaces: Iterable[str]) -> dict[str, dict[str, str]]:
         return {name: labels_of(self.templates.namespace(name) or {}) for name in namespaces}
 
-    def _expanded(self, tenant: Tenant) -> set[str]:
+    async def _expanded(self, tenant: Tenant) -> set[str]:
         """The properties that the tenant's templates get from ConfigMaps, which takes a claim."""
         names: set[str] = set()
         for key in [key for key in self.bindings.templates() if key.namespace in tenant.namespaces]:
             binding, template = self.bindings.of(key), self.templates.get(key) or {}
             if binding and binding.spec.claims and wants_expansion(template) and tenant.may_see_changes(key):
-                names.update(_PROPERTY.findall(msgspec.json.encode(template).decode()))
+                whole = await self.templates.whole(key)
+                names.update(_PROPERTY.findall(msgspec.json.encode(whole).decode()))
         return names
 
     async def _record(self, caller: Caller, tenant: Tenant, resource: Resource, name: str) -> Obj | None:

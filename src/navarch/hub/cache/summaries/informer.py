@@ -20,7 +20,8 @@ T = TypeVar("T")
 _MAX_CONCURRENT_GETS, _MAX_GETS = 16, 250
 _LISTED_PER_GET = 20
 """A GET costs about as much as this many objects in a list."""
-_RETRY_SECONDS, _SLICE_SECONDS, _SWEEP_SECONDS = 1.0, 0.01, 60.0
+_RETRY_SECONDS, _MAX_RETRY_SECONDS = 1.0, 15.0
+_SLICE_SECONDS, _SWEEP_SECONDS = 0.01, 60.0
 
 
 class SummarizingInformer(Informer[Any]):
@@ -45,6 +46,7 @@ class SummarizingInformer(Informer[Any]):
         self._due: set[Name] = set()
         self._expected: set[Name] = set()
         self._in_flight: set[Name] = set()
+        """Those that are being fetched, or wait after a failure."""
         self._asked = asyncio.Event()
         self._failures: dict[Name, str] = {}
 
@@ -59,12 +61,16 @@ class SummarizingInformer(Informer[Any]):
         if self._is_summary(name):
             self._expected.add(name)
 
-    def fetch_if_wanted(self, name: Name) -> bool:
-        """Returns whether the object is a summary that is wanted now, and so is being fetched.
+    def start_if_wanted(self, name: Name) -> bool:
+        """Returns whether the object is a summary that is wanted now, and so is being fetched."""
+        self._expected.discard(name)
+        if is_missed := self._is_summary(name) and self._needs_whole(name, self[name]):
+            self._fetch(name)
+        return is_missed
 
-        Raises KubeError while the last attempt has failed.
-        """
-        if (is_missed := self._start_if_wanted(name)) and name in self._failures:
+    def fetch_if_wanted(self, name: Name) -> bool:
+        """As `start_if_wanted`, but raises KubeError while the last attempt has failed."""
+        if (is_missed := self.start_if_wanted(name)) and name in self._failures:
             raise KubeError(f"cannot read the template: {self._failures[name]}")
         return is_missed
 
@@ -77,12 +83,6 @@ class SummarizingInformer(Informer[Any]):
             tasks.create_task(self._keep_fetching(tasks))
             tasks.create_task(self._keep_sweeping())
             await super().run()
-
-    def _start_if_wanted(self, name: Name) -> bool:
-        self._expected.discard(name)
-        if is_missed := self._is_summary(name) and self._needs_whole(name, self[name]):
-            self._fetch(name)
-        return is_missed
 
     def _is_summary(self, name: Name) -> bool:
         return name in self._entries and isinstance(self._entries[name][1], bytes)
@@ -157,9 +157,9 @@ class SummarizingInformer(Informer[Any]):
         while await self._asked.wait():
             async for name in _in_slices(list(self._expected)):
                 if name in self._expected:
-                    self._start_if_wanted(name)
+                    self.start_if_wanted(name)
             self._asked.clear()
-            names, self._due = self._due - self._in_flight, self._due & self._in_flight
+            names, self._due = (self._due & self.awaited) - self._in_flight, self._due & self._in_flight
             if names := set(filter(self._is_summary, names)):
                 self._in_flight |= names
                 tasks.create_task(self._complete_batch(names))
@@ -171,6 +171,18 @@ class SummarizingInformer(Informer[Any]):
             await self._complete_by_list(namespace, names)
         else:
             await gather_bounded(self._complete_by_get, names, _MAX_CONCURRENT_GETS)
+        failed = names & self._failures.keys()
+        self._release(names - failed)
+        if failed:
+            rounds = 1 + len(failed) // _MAX_CONCURRENT_GETS  # A server that fails gets no more load.
+            await asyncio.sleep(min(rounds * _RETRY_SECONDS, _MAX_RETRY_SECONDS))
+            self._release(failed)
+            self.awaited -= failed
+            for name in failed:
+                if not self.start_if_wanted(name):
+                    self._failures.pop(name, None)
+
+    def _release(self, names: set[Name]) -> None:
         self._in_flight -= names
         self._asked.set()
 
@@ -183,14 +195,14 @@ class SummarizingInformer(Informer[Any]):
                 async for obj in _in_slices(page["items"]):
                     self._complete(obj)
         except Exception as error:
-            self._retry(names, error)
+            self._note_failure(names, error)
 
     async def _complete_by_get(self, name: Name) -> None:
         try:
             if found := await self._get(name):
                 self._complete(found)
         except Exception as error:
-            self._retry([name], error)
+            self._note_failure([name], error)
 
     def _complete(self, obj: Obj) -> None:
         """If the object has changed or gone since its summary, the watch is about to say so."""
@@ -200,24 +212,18 @@ class SummarizingInformer(Informer[Any]):
             self._entries[name] = order, self._keep_whole(obj)
             self._notify(name, packed, self._entries[name][1])
 
-    def _retry(self, names: Collection[Name], error: Exception) -> None:
-        def again() -> None:
-            for name in names:
-                self._fetch(name)
-
+    def _note_failure(self, names: Collection[Name], error: Exception) -> None:
         cause = str(error) if isinstance(error, KubeError) else type(error).__name__
         for name in filter(self._is_summary, names):
             if self._failures.get(name) != cause:
                 self._failures[name] = cause
                 self._notify(name, self._entries[name][1], self._entries[name][1])  # Its reader is to fail.
-        asyncio.get_running_loop().call_later(_RETRY_SECONDS, again)
 
     async def _keep_sweeping(self) -> None:
         """Lets go of what is no longer wanted. Nothing has changed, so nobody is told."""
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
             self.awaited = set(filter(self._is_summary, self.awaited))
-            self._failures = {name: cause for name, cause in self._failures.items() if name in self.awaited}
             async for name in _in_slices(list(self._entries)):
                 order, kept = self._entries.get(name, (0, b""))
                 if not isinstance(kept, bytes) and not self._needs_whole(name, kept):

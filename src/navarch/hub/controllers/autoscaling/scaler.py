@@ -9,7 +9,6 @@ from navarch.admin.discovery import ENVELOPES
 from navarch.api.kinds.envelopes import SCALABLE, SCALED, envelope_of, scale_record
 from navarch.errors import NavarchError
 from navarch.hub.cache.definitions import Definitions
-from navarch.hub.cache.summaries.summary import Summary
 from navarch.hub.cache.templates import Templates
 from navarch.interpreters.custom.definitions import Definition
 from navarch.interpreters.status import whole_number
@@ -69,10 +68,9 @@ class Scaler:
         unscalable = ScaleError(f"{key.group_kind} is no namespaced kind with a scale subresource")
         if not (resource.namespaced and (crd or key.group_kind in _BUILT_IN)):
             raise unscalable
-        template, cache = templates.get(key), templates.cache(key.group_kind)
+        template, cache = await templates.whole(key), templates.cache(key.group_kind)
         is_cached = cache is not None and cache.synced.is_set()
-        is_unknown = template is None and not is_cached and templates.served.preferred(key.group_kind)
-        if is_unknown or isinstance(template, Summary):
+        if template is None and not is_cached and templates.served.preferred(key.group_kind):
             template = await templates.read_as(resource, key)
         if template is None or template["metadata"].get("deletionTimestamp"):
             others = () if template else templates.within(key._replace(name=""))
