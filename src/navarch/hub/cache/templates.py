@@ -230,10 +230,8 @@ class Templates:
 
     async def whole(self, key: Key) -> Obj | None:
         """As `get`, but it asks the API server in place of returning a summary."""
-        template = self.get(key)
-        return (
-            await self.read_as(self._resource(template), key) if isinstance(template, Summary) else template
-        )
+        found = self.get(key)
+        return await self.read_as(self._resource(found), key) if isinstance(found, Summary) else found
 
     async def read_as(self, resource: Resource, key: Key) -> Obj | None:
         """Reads a template from the API server, bypassing the cache."""
