@@ -32,6 +32,7 @@ from tests.support.waits import becomes, eventually
 
 HUB_ID = "blue"
 RBAC = "rbac.authorization.k8s.io/v1"
+LOCAL_FLEETS_OWN = {"navarch-admin", "navarch-simulated-metrics"}
 HIDDEN = "member.invalid"
 HUB_RECORD = resource("v1", "ConfigMap", "navarch-hub", "navarch-system")
 
@@ -91,6 +92,7 @@ def everything(hub, member):
     on_member = [resource("v1", kind, "") for kind in ("Namespace", "ServiceAccount", "Secret")]
     on_member += [resource(RBAC, kind, "") for kind in ("ClusterRole", "ClusterRoleBinding")]
     found = [obj for like in on_member for obj in member.list(like) if "navarch-" in obj["metadata"]["name"]]
+    found = [obj for obj in found if obj["metadata"]["name"] not in LOCAL_FLEETS_OWN]
     return {
         obj["metadata"]["uid"]: (
             obj["metadata"]["name"],
@@ -104,8 +106,7 @@ def everything(hub, member):
 
 def leave(hub, member, name):
     succeed(hub, "unjoin", name, "--purge")
-    staying = ["navarch-system", "navarch-admin"]  # The second is the local fleet's own role binding.
-    becomes(lambda: [found[0] for found in everything(hub, member).values()], staying)
+    becomes(lambda: [found[0] for found in everything(hub, member).values()], ["navarch-system"])
 
 
 @contextmanager
