@@ -139,6 +139,9 @@ def _misses(hub: HubFacts, selector: ResourceSelector, key: Key, template: Obj) 
     labels = labels_of(template)
 
     def is_for_another() -> bool:
+        is_same_kind = selector.is_wildcard or selector.group_kind == key.group_kind
+        if not is_same_kind or selector.namespace not in ("", key.namespace):
+            return False  # It misses twice, and so is not near. A look could cost a list of the kind.
         others = hub.within(key._replace(name=selector.name))
         return any(selector.precision(other, labels_of(obj)) for other, obj in others)
 
@@ -156,7 +159,8 @@ def _misses(hub: HubFacts, selector: ResourceSelector, key: Key, template: Obj) 
     if selector.name != key.name and fnmatchcase(key.name, selector.name):
         yield _Miss(f"it selects the name {selector.name}, and a name takes no wildcards", 1)
     elif selector.name not in ("", key.name):
-        odds = 0 if is_for_another() else likeness(selector.name, key.name)
+        odds = likeness(selector.name, key.name)
+        odds = 0 if odds and is_for_another() else odds
         yield _Miss(f"it selects the name {selector.name}, not {key.name}", odds)
     if not selector.name and selector.label_selector and not selector.label_selector.matches(labels):
         yield _label_miss(selector.label_selector, labels, is_for_another)

@@ -6,6 +6,7 @@ from navarch.objects.identity import Key, clone
 from navarch.preview.explain import explain
 from navarch.preview.files import Namespaces
 from navarch.preview.plan import PlanOptions, make_plan
+from tests.support.copies import existing
 from tests.support.manifests import (
     annotated,
     autoscaler,
@@ -88,6 +89,13 @@ EXPLAINED = {
 def test_an_explanation_needs_no_whole_list(hub, shop, template):
     found, listed = ask_both_ways(hub.kubeconfig, explain, Key.of(template(shop)))
     assert (found.summary, listed) == ("placed on 1 of 3 clusters", NARROW)
+
+
+def test_selectors_for_other_objects_cost_an_explanation_no_whole_list(hub, shop):
+    others = [deployment(shop, f"elsewhere-{number}") for number in range(150)]
+    with existing(hub, propagation_policy(*others, name="others", clusters=["member2"])):
+        _, listed = ask_both_ways(hub.kubeconfig, explain, Key.of(deployment(shop, "web")))
+    assert listed == NARROW
 
 
 def tiered(shop):
