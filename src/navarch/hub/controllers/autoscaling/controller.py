@@ -98,8 +98,9 @@ class FederatedHPAController(Controller):
                     round_ = Round()
                     if time.monotonic() >= next_round:
                         next_round = time.monotonic() + PERIOD_SECONDS
-                        loads.tidy()
-                        self._due.update(self.store)
+                        loads.tidy({autoscaler.target for autoscaler in self.store.values()})
+                        # One that is late skips a period. In a round of its own it would share no request.
+                        self._due.update(self.store.keys() - self._running)
                     due = list(self._due - self._running)
                     random.shuffle(due)  # So a slow adapter does not always fail the same ones.
                     for name in due:

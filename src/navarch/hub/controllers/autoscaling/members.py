@@ -3,9 +3,10 @@
 import asyncio
 import random
 import time
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import partial
 
 from msgspec import Struct
 
@@ -77,7 +78,6 @@ class _KnownCopy:
     replicas: int
     selection: PodSelection
     expires_at: float
-    used_at: float
 
 
 class _Member:
@@ -88,9 +88,8 @@ class _Member:
         self.copies: dict[Key, _KnownCopy] = {}
         self.used_at = time.monotonic()
 
-    def tidy(self) -> None:
-        oldest = time.monotonic() - _UNUSED_SECONDS
-        self.copies = {key: copy for key, copy in self.copies.items() if copy.used_at > oldest}
+    def tidy(self, is_scaled: Callable[[Key], bool]) -> None:
+        self.copies = {key: copy for key, copy in self.copies.items() if is_scaled(key)}
         self.watches.regroup({copy.selection for copy in self.copies.values() if copy.selection.selector})
 
 
@@ -112,13 +111,18 @@ class MemberLoads:
         for cluster in list(self._members):
             self.forget(cluster)
 
-    def tidy(self) -> None:
-        """Merges watches, and ends those that no recent pass has used."""
+    def tidy(self, targets: Container[Key]) -> None:
+        """Merges watches, and ends those that serve none of the `targets`.
+
+        A late pass must still find what it knew, or catching up would cost more than keeping up.
+        """
         for cluster, member in list(self._members.items()):
-            if member.used_at < time.monotonic() - _UNUSED_SECONDS:
+            member.tidy(partial(self._is_scaled, targets, cluster))
+            if not member.copies and member.used_at < time.monotonic() - _UNUSED_SECONDS:
                 self.forget(cluster)
-            else:
-                member.tidy()
+
+    def _is_scaled(self, targets: Container[Key], cluster: str, key: Key) -> bool:
+        return key in targets and cluster in self._dispatch.intents(key)
 
     async def read(self, copy: ScaledCopy, request: LoadRequest) -> ClusterLoad:
         """Returns by the round's deadline, with any failure in the result."""
@@ -160,7 +164,6 @@ class MemberLoads:
         key, now = request.key, time.monotonic()
         report, known = self._dispatch.reports(key).get(cluster), member.copies.get(key)
         if known and known.report is report and now < known.expires_at:
-            known.used_at = now
             return known
         intent, resource = self._dispatch.intents(key).get(cluster), request.resource
         if intent and intent.api_version:
@@ -180,7 +183,7 @@ class MemberLoads:
         except NavarchError:
             selection = PodSelection(key.namespace, "")
         lifetime = _SCALE_LIFETIME_SECONDS * random.uniform(0.5, 1) if selection.selector else 0
-        known = member.copies[key] = _KnownCopy(report, scale.replicas, selection, now + lifetime, now)
+        known = member.copies[key] = _KnownCopy(report, scale.replicas, selection, now + lifetime)
         return known
 
 
