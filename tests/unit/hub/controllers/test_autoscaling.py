@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from navarch.api.delivery import Action, Report
+from navarch.hub.controllers.autoscaling import members, pods
 from navarch.hub.controllers.autoscaling.members import LoadRequest, MemberLoads, Round
 from navarch.hub.controllers.autoscaling.metrics import AbsentError, MemberApi
 from navarch.hub.controllers.autoscaling.rivals import Rivals
@@ -98,6 +99,39 @@ def test_a_missing_scale_is_partial_data_if_the_cluster_has_a_copy(monkeypatch, 
 
     monkeypatch.setattr(MemberApi, "get", not_found)
     assert asyncio.run(read()).copy.is_needed == is_needed
+
+
+def test_a_scale_is_kept_however_late_a_pass_is_until_its_autoscaler_goes(monkeypatch):
+    async def scale(*_):
+        gets.append(key)
+        return SimpleNamespace(status=SimpleNamespace(replicas=1, selector="app=web"))
+
+    async def no_pods(*_):
+        return []
+
+    async def play():
+        report = Report(key=key, action=Action("apply"), digest="1f")
+        intents = {"a": SimpleNamespace(api_version="")}
+        loads = MemberLoads(
+            {"a": SimpleNamespace(client=None)},
+            SimpleNamespace(is_ready=lambda _: True),
+            SimpleNamespace(reports=lambda _: {"a": report}, intents=lambda _: intents),
+        )
+        resource = Resource("apps", "v1", "Deployment", "deployments")
+        request = LoadRequest(key=key, resource=resource, metrics=(), holders=(), round=Round())
+        await loads.read(ScaledCopy("a"), request)
+        loads.tidy({key})
+        await loads.read(ScaledCopy("a"), request)
+        assert gets == [key]
+        loads.tidy(set())
+        assert not loads
+
+    key, gets = Key("apps", "Deployment", "team", "web"), []
+    task = SimpleNamespace(cancel=lambda: None)
+    monkeypatch.setattr(pods, "PodWatch", lambda _, it: SimpleNamespace(pods=no_pods, query=it, task=task))
+    monkeypatch.setattr(members, "_UNUSED_SECONDS", -1)
+    monkeypatch.setattr(MemberApi, "get", scale)
+    asyncio.run(play())
 
 
 def test_rivals_share_a_pod_of_one_cluster_and_namespace():

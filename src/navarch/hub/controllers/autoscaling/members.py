@@ -147,7 +147,7 @@ class MemberLoads:
             else _nothing()
             for metric, holders in zip(request.metrics, request.holders, strict=True)
         ]
-        readings = await asyncio.gather(*reads) if len(reads) > 1 else [await reads[0]]
+        readings = [await reads[0]] if len(reads) == 1 else await asyncio.gather(*reads)
         return ClusterLoad(copy=copy, replicas=known.replicas, pods=pods, readings=readings)
 
     def _member(self, cluster: str) -> _Member:
