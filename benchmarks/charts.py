@@ -27,7 +27,7 @@ _TIMEOUT_SECONDS = 300
 
 
 async def charts(
-    members: int = 10, pull: int = 0, objects: int = 10, trials: int = 5
+    members: int = 10, pull: int = 0, objects: int = 10, trials: int = 9
 ) -> AsyncIterator[Figure]:
     """The time from a new HelmChart until its release is deployed on every member, against Helm's own."""
     require(1, members=members, objects=objects, trials=trials)

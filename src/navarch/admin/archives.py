@@ -4,8 +4,10 @@ They are ControllerRevisions in Navarch's own namespace. That kind is immutable,
 Secrets it is hardly ever a template, so no cache of the hub's holds the archives in memory.
 """
 
+import asyncio
 import base64
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from navarch.api import marks
@@ -22,6 +24,7 @@ _PARTS = "navarch.io/helm-archive-parts"
 """Annotation on what Navarch stores. On a part of a HelmChart's archive, how many parts there are."""
 _PART_SIZE = 768 * 1024
 _ID_LENGTH = 40
+_SHARED_SECONDS = 1.0
 
 
 class MissingArchiveError(NavarchError):
@@ -39,13 +42,26 @@ class StoredArchive(NamedTuple):
 
 
 class Archives:
-    """Reads and writes archives. It holds nothing in memory, so any number may exist."""
+    """Reads and writes archives. It keeps one in memory only for a moment, so any number may exist."""
 
     def __init__(self, client: Client) -> None:
         self._client = client
+        self._reads: dict[str, asyncio.Task[bytes]] = {}
 
     async def get(self, digest: str) -> bytes:
-        """This is an `ArchiveSource`."""
+        """This is an `ArchiveSource`. The members of one rollout ask together, and share one read."""
+        if digest not in self._reads:
+            self._reads[digest] = asyncio.create_task(self._read(digest))
+            self._reads[digest].add_done_callback(partial(self._forget_read, digest))
+        return await asyncio.shield(self._reads[digest])
+
+    def _forget_read(self, digest: str, read: asyncio.Task[bytes]) -> None:
+        if read.cancelled() or read.exception():
+            del self._reads[digest]
+        else:
+            read.get_loop().call_later(_SHARED_SECONDS, self._reads.pop, digest)
+
+    async def _read(self, digest: str) -> bytes:
         archive, index, count = b"", 0, 1
         while index < count:
             part = await self._client.get(ARCHIVE_PARTS, _part_name(digest, index), marks.SYSTEM_NAMESPACE)

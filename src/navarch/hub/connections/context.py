@@ -99,6 +99,7 @@ class SessionContext:
     member_clients: MemberClients
     epochs: Epochs
     restore: RestoreWatch
+    archives: Archives
 
     def member_client(self, connection: Connection) -> Client:
         return Client(connection, manager=manager_name(self.hub_id))
@@ -115,11 +116,11 @@ class SessionContext:
             msgspec.json.decode(manifest, type=HelmRelease).spec.digest == digest for manifest in manifests
         ):
             raise NavarchError("waiting for the hub to place this version of the chart on the cluster")
-        return await Archives(self.client).get(digest)
+        return await self.archives.get(digest)
 
     def syncer(self, cluster: str, member: Client, guard: EpochGuard) -> Syncer:
-        archives = Archives(self.client).get
-        return Syncer(member, self.hub_id, self.interpreters, self.reporter(cluster), guard, archives)
+        report = self.reporter(cluster)
+        return Syncer(member, self.hub_id, self.interpreters, report, guard, self.archives.get)
 
 
 def _trimmed(customization: Customization) -> Customization:

@@ -81,11 +81,11 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
     undecided = binding.queue
     writer = TemplateStatusWriter(templates, interpreters, dispatch)
     collectors = CollectorController(client)
+    archives = Archives(client)
     sessions = SessionContext(
-        client, state.hub_id, interpreters, bindings, dispatch, members, state.epochs, state.restore
+        client, state.hub_id, interpreters, bindings, dispatch, members, state.epochs, state.restore, archives
     )
     agents = Agents(sessions, fleet.store, InterpreterConfigs(state.definitions))
-    archives = Archives(client)
     fetcher = ChartFetcher(templates, state.charts, archives, retries=paced)
     budget = MemoryBudget(options.search_cache_mib * 2**20)
     scaler, loads = Scaler(client, templates, state.definitions), MemberLoads(members, fleet, dispatch)

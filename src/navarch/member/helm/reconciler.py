@@ -184,7 +184,7 @@ class ReleaseReconciler:
             if drop and drop.digest == intent.digest and not is_allowed(intent, drop):
                 self._drops[request.key] = drop
                 return await self._await_brake(request, record, drop)
-            return await self._start(request, step, record, seen=record)
+            return await self._start(request, step, record, seen=record if history else None)
         if record.state.attempt or (record.digest, record.state.adopted) != (intent.digest, False):
             record = await self._settle(request, wanted, record, history[-1], step)
         report = await self._observe(request, record, repair=True)

@@ -6,6 +6,7 @@ runs, so that after a crash the syncer knows what was under way.
 
 import base64
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -17,10 +18,10 @@ from navarch.api.helm import HELM_CHART, HelmReleaseSpec
 from navarch.api.helm_charts import DEFAULT_TIMEOUT_SECONDS
 from navarch.api.model import Metadata
 from navarch.errors import NavarchError
-from navarch.kube import Client, Name
+from navarch.kube import Client, Name, NotFoundError
 from navarch.kube.resources import NAMESPACES, SECRETS
 from navarch.member import ownership
-from navarch.member.helm.history import STORAGE_PREFIX, Phase, StoredRelease
+from navarch.member.helm.history import STORAGE_PREFIX, Phase, StoredRelease, StoredRevision
 from navarch.objects.digests import digest
 from navarch.objects.identity import SECRET, Key, Obj, annotations_of, labels_of
 
@@ -115,8 +116,9 @@ class Records:
         secret = _secret(metadata | {"labels": labels, "annotations": annotations}, state)
         if over:
             await self._delete(over)
-        if await self.client.get(NAMESPACES, _NAMESPACE) is None:
-            await self.client.as_manager("navarch").create(NAMESPACES, {"metadata": {"name": _NAMESPACE}})
+        with suppress(NotFoundError):
+            return Record.of(await self.client.create(SECRETS, secret))
+        await self.client.as_manager("navarch").create(NAMESPACES, {"metadata": {"name": _NAMESPACE}})
         return Record.of(await self.client.create(SECRETS, secret))
 
     async def save(
@@ -163,10 +165,12 @@ async def list_records(client: Client, chart: Key) -> list[Obj]:
     return await client.list(SECRETS, _NAMESPACE, labels=f"{CHART}={digest(chart)}")
 
 
-async def known_objects(release: StoredRelease, state: ReleaseState) -> tuple[Key, ...]:
+async def known_objects(
+    release: StoredRelease, state: ReleaseState, history: Iterable[StoredRevision] | None = None
+) -> tuple[Key, ...]:
     """The recorded objects, and those of each revision that no later one has cleaned up after."""
     keys = set(state.objects)
-    for revision in await release.history():
+    for revision in await release.history() if history is None else history:
         if revision.phase is not Phase.SUPERSEDED:
             keys.update(map(Key.of, (await release.content(revision)).objects))
     return tuple(sorted(keys))

@@ -16,7 +16,7 @@ from navarch.kube import ConflictError
 from navarch.member.failures import describe
 from navarch.member.helm.commands import HelmCommands, masked
 from navarch.member.helm.drops import DropRefusedError
-from navarch.member.helm.history import StoredRelease
+from navarch.member.helm.history import StoredRelease, StoredRevision
 from navarch.member.helm.records import Record, Records, known_objects
 from navarch.member.helm.slots import STARTING_SECONDS, shared_slots
 from navarch.member.helm.steps import Step, next_attempt
@@ -117,7 +117,9 @@ class HelmRun:
     async def _attempt(self, archive: bytes) -> None:
         release, state, wanted = self.commands.release, self.record.state, self.wanted
         earlier, attempt = state.attempt, next_attempt(state.attempt, self.goal, time.time())
-        state = replace(state, attempt=attempt, objects=await known_objects(release, state), removed=False)
+        history = await release.history()
+        objects = await known_objects(release, state, history)
+        state = replace(state, attempt=attempt, objects=objects, removed=False)
         if wanted:
             spec, pointers = wanted.spec, {*state.secret_values, *wanted.spec.secret_values}
             state = replace(state, wait=spec.wait, secret_values=tuple(sorted(pointers)))
@@ -129,7 +131,7 @@ class HelmRun:
         step = "rehearsal" if self.is_rehearsal else self.verb
         log.info("running Helm", step=step, release=str(release), member=release.client.server)
         try:
-            await self._helm(archive)
+            await self._helm(archive, history)
         except DropRefusedError:  # Helm has done nothing, so this was no attempt.
             await self.records.save(self.record, replace(state, attempt=earlier))
         except NavarchError as error:
@@ -150,14 +152,13 @@ class HelmRun:
             if self.is_rehearsal:
                 await self.records.save(self.record, replace(state, attempt=None))
 
-    async def _helm(self, archive: bytes) -> None:
+    async def _helm(self, archive: bytes, history: list[StoredRevision]) -> None:
         commands = self.commands
         if self.wanted is None:
             await commands.uninstall()
         elif self.former:
             self.rehearsed = await commands.rehearse(self.wanted.spec, archive, self.former, adopt=self.adopt)
         else:
-            history = await commands.release.history()
             checksum = await commands.deploy(self.step, self.wanted.spec, archive, history, adopt=self.adopt)
             self.record = await self.records.save(self.record, replace(self.record.state, checksum=checksum))
 
