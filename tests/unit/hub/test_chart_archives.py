@@ -116,11 +116,12 @@ def test_a_large_archive_is_stored_in_parts_and_never_read_in_part():
         overlay, archive = Overlay(default_catalog()), os.urandom(2 * 2**20)
         archives = Archives(overlay)
         digest = await archives.put(archive)
-        assert await archives.get(digest) == archive
+        first, second = await asyncio.gather(archives.get(digest), archives.get(digest))
+        assert first == archive and second is first
         [stored] = (await archives.stored()).values()
         overlay.erase(Key.of(stored.parts[1]))
         assert not (await archives.stored())[archive_id(digest)].is_whole
         with pytest.raises(MissingArchiveError):
-            await archives.get(digest)
+            await Archives(overlay).get(digest)
 
     asyncio.run(run())
