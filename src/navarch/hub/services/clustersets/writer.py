@@ -1,5 +1,6 @@
 """Carries out a member's orders for one Service: its derived Service, its import and its export's status."""
 
+import asyncio
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -17,6 +18,7 @@ from navarch.planner.services.clustersets.decide import ImportAction, MemberOrde
 from navarch.planner.services.clustersets.observed import Provenance, SeenImport, SeenObjects, SeenService
 
 _REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+_ADDRESS_WAITS_SECONDS = (0, 0.1, 0.4, 1, 2)
 
 
 @dataclass(frozen=True)
@@ -98,14 +100,20 @@ class ImportWriter:
         return SeenService.of(created, self.hub_id)
 
     async def _create_derived(self, manifest: Obj, addresses: list[str]) -> Obj:
-        """At the addresses, unless another Service has taken them since."""
-        if addresses:
+        """At the addresses, unless another Service has taken them since.
+
+        An API server frees a Service's addresses only after it has announced the deletion.
+        """
+        for wait in _ADDRESS_WAITS_SECONDS if addresses else ():
+            await asyncio.sleep(wait)
             spec = manifest["spec"] | {"clusterIP": addresses[0], "clusterIPs": addresses}
             try:
                 return await self.caches.client.create(SERVICES, manifest | {"spec": spec})
             except ApiError as error:
                 if error.code != HTTPStatus.UNPROCESSABLE_ENTITY:
                     raise
+                if not _is_about(error, "spec.clusterIP"):
+                    break
         return await self.caches.client.create(SERVICES, manifest)
 
     async def _complete(self) -> None:
