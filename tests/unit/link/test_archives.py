@@ -19,13 +19,12 @@ ARCHIVE = os.urandom(200_000)
 
 
 @pytest.fixture
-def hub(monkeypatch):
+def hub():
     """It has placed the archive `ours` on the cluster `a`, and `theirs` on `b`."""
 
     async def stored(_):
         return ARCHIVE
 
-    monkeypatch.setattr(context, "Archives", lambda _: SimpleNamespace(get=stored))
     key, dispatch = Key(*HELM_CHART, "shop", "paint"), Dispatcher()
     for cluster, digest in (("a", "ours"), ("b", "theirs")):
         spec = {"chart": "paint", "version": "1.0.0", "digest": digest, "targetNamespace": "shop"}
@@ -33,7 +32,7 @@ def hub(monkeypatch):
             {"metadata": {"name": "paint"}, "spec": spec | {"timeoutSeconds": 300}}
         ).encode()
         dispatch.send(key, {cluster: Intent(key=key, action=Action.APPLY, manifest=manifest)})
-    return SimpleNamespace(client=None, dispatch=dispatch)
+    return SimpleNamespace(archives=SimpleNamespace(get=stored), dispatch=dispatch)
 
 
 def fetch(hub, digest, *, cut=False):
@@ -57,7 +56,8 @@ def fetch(hub, digest, *, cut=False):
             tasks.append(asyncio.create_task(sending))
 
         fetcher.connect(SimpleNamespace(send=ask))
-        return await fetcher.get(digest)
+        async with asyncio.timeout(60):
+            return await fetcher.get(digest)
 
     return asyncio.run(run())
 
