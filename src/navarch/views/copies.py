@@ -9,6 +9,7 @@ from navarch.api.compaction.masks import unmasked
 from navarch.api.conditions import DISPATCHING, FULLY_APPLIED, SCHEDULED, Condition
 from navarch.api.kinds.bindings import Binding, BindingSpec
 from navarch.api.kinds.copies import CopyStatus
+from navarch.planner.placement.eviction import is_direct
 from navarch.planner.placement.overlap import shares
 from navarch.planner.removal.retention import describe_retention
 from navarch.planner.status.copy_state import (
@@ -91,6 +92,20 @@ def replicas_by_cluster(binding: Binding) -> dict[str, int | None]:
     return {
         name: share.replicas if (share := shared.get(name)) else spec.replicas
         for name in sorted(spec.wanted_clusters())
+    }
+
+
+def waiting_copies(binding: Binding) -> dict[str, str]:
+    """What each copy waits for before it leaves or shrinks. The spec has a wait before the status does."""
+    spec = binding.spec
+    recorded = [
+        *(task.from_cluster for task in spec.graceful_eviction_tasks if not is_direct(task)),
+        *(kept.name for kept in spec.kept_shares),
+        *(removal.name for removal in spec.leaving if removal.waiting_for and not removal.brake),
+    ]
+    copies = copies_of(binding.status).items()
+    return dict.fromkeys(recorded, "waiting") | {
+        name: it.waiting_for for name, it in copies if it.waiting_for
     }
 
 

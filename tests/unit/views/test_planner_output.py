@@ -3,12 +3,13 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from navarch.api import marks
 from navarch.api.compaction.masks import masked
-from navarch.api.kinds.bindings import Binding
+from navarch.api.kinds.bindings import Binding, BindingStatus
 from navarch.api.model import dump, load
-from navarch.views.copies import CellState, cells_of
+from navarch.views.copies import CellState, cells_of, waiting_copies
 from navarch.views.findings import Level, findings_of
 from navarch.views.objects import object_row
 from tests.support.dialects import binding_policy, subscription
@@ -91,6 +92,15 @@ def test_a_kind_without_replicas_has_no_share():
     assert shown_shares(ModelHub(config, propagation_policy(config, clusters="a")).binding(config)) == {
         "a": None
     }
+
+
+@pytest.mark.parametrize(("weights", "waiting"), [({"b": 1, "c": 1}, "a"), ({"a": 1, "b": 1, "c": 1}, "ab")])
+def test_a_move_is_known_to_wait_before_its_status_is_written(weights, waiting):
+    hub = ModelHub(SHOP, DIVIDED)
+    hub.broken = {("c", "shop")}
+    binding = hub.apply(propagation_policy(SHOP, name="shop", weights=weights)).binding(SHOP)
+    assert waiting_copies(binding) == dict.fromkeys(waiting, "waiting until it is healthy on c")
+    assert waiting_copies(replace(binding, status=BindingStatus())) == dict.fromkeys(waiting, "waiting")
 
 
 def stuck_in_first_wave():

@@ -11,7 +11,6 @@ import typer
 from navarch.admin.discovery import binding_resource, find_binding, list_bindings, template_keys
 from navarch.admin.tenants import OVERVIEW_READS, Reads, for_caller, tenant_namespace
 from navarch.api import marks
-from navarch.api.compaction.ledger import copies_of
 from navarch.api.compaction.masks import unmasked
 from navarch.api.kinds.bindings import Binding
 from navarch.api.model import load
@@ -25,6 +24,7 @@ from navarch.kube.runtime.retry import retry_on_conflict
 from navarch.objects.identity import NAMESPACE, Obj
 from navarch.planner.removal.orders import KEEP_WHEN_UNUSED, orders_on
 from navarch.planner.removal.retention import describe_retention
+from navarch.views.copies import waiting_copies
 
 commands = typer.Typer()
 
@@ -201,11 +201,11 @@ async def moves(
     """List the copies that wait before they leave a cluster or shrink, or end their wait."""
     if action == "finish":
         options.require_names_or_all("finish", names, everything)
-    waiting = _select_copies(await read_bindings(hub, namespace, names), _waiting_clusters, clusters)
+    waiting = _select_copies(await read_bindings(hub, namespace, names), waiting_copies, clusters)
     if action == "finish":
         if names and not waiting:
             raise NavarchError("none of those copies is waiting; `navarch moves` lists the ones that are")
-        await _give_order(hub, waiting, _waiting_clusters, marks.FINISH_MOVE, "remove")
+        await _give_order(hub, waiting, waiting_copies, marks.FINISH_MOVE, "remove")
     if output == "json":
         show_data({"moves": [move.as_data() | {"waitingFor": move.detail} for move in waiting]}, output)
     elif not waiting:
@@ -216,10 +216,6 @@ async def moves(
     else:
         for move in waiting:
             print(f"{move.binding.spec.resource.key} on {move.cluster} no longer waits")
-
-
-def _waiting_clusters(binding: Binding) -> dict[str, str]:
-    return {name: copy.waiting_for for name, copy in copies_of(binding.status).items() if copy.waiting_for}
 
 
 @commands.command()
