@@ -26,8 +26,8 @@ class LinkThrottle(Protocol):
     def linger_seconds(self) -> float:
         """How much longer than usual a busy link collects messages for a frame."""
 
-    async def admit(self) -> None:
-        """Returns when the link may handle a frame, in either direction."""
+    async def admit(self, *, first: bool = False) -> None:
+        """Returns when the link may handle a frame, in either direction. `first` skips the queue."""
 
 
 class Channel:
@@ -46,7 +46,7 @@ class Channel:
         self._control: deque[bytes] = deque()
         self._bulk: deque[tuple[bytes, asyncio.Future[None]]] = deque()
         self._inbox: deque[Message] = deque()
-        self._due = asyncio.Event()
+        self._due, self._heartbeat_due = asyncio.Event(), asyncio.Event()
         self._lingering = False
         self._sent_at = self._loop.time()
 
@@ -70,9 +70,9 @@ class Channel:
             self._lingering = True
             self._loop.call_later(max(0, self._sent_at + linger - self._loop.time()), self._due.set)
 
-    async def take_turn(self) -> None:
+    async def take_turn(self, *, first: bool = False) -> None:
         if self._throttle:
-            await self._throttle.admit()
+            await self._throttle.admit(first=first)
 
     async def receive(self) -> Message:
         while not self._inbox:
@@ -87,7 +87,7 @@ class Channel:
             await self.take_turn()
             self._inbox.extend(codec.decode(frame.data))
             if not self._inbox and self._is_quiet:
-                self._due.set()
+                self._heartbeat_due.set()
         return self._inbox.popleft()
 
     async def __aiter__(self) -> AsyncIterator[Message]:
@@ -99,9 +99,10 @@ class Channel:
         self._schedule_heartbeat()
         try:
             async with asyncio.TaskGroup() as tasks:
-                transmitting = tasks.create_task(self._transmit())
+                sending = [tasks.create_task(self._transmit()), tasks.create_task(self._send_heartbeats())]
                 await handler
-                transmitting.cancel()
+                for task in sending:
+                    task.cancel()
         except ExceptionGroup as errors:
             cause: Exception = errors
             while isinstance(cause, ExceptionGroup):
@@ -117,7 +118,7 @@ class Channel:
     def _schedule_heartbeat(self) -> None:
         now, due = self._loop.time(), self._sent_at + _HEARTBEAT_SECONDS
         if due < now + _TICK_SECONDS:
-            self._due.set()
+            self._heartbeat_due.set()
             due = now + _HEARTBEAT_SECONDS
         tick = max(due - due % _TICK_SECONDS, now + _TICK_SECONDS / 10)
         self._heartbeat = self._loop.call_at(tick, self._schedule_heartbeat)
@@ -128,16 +129,26 @@ class Channel:
             await self.take_turn()
             self._due.clear()
             self._lingering = False
-            batch = self._batch()
-            if not batch and not self._is_quiet:  # An empty frame is the heartbeat.
-                continue
-            data, self._sent_at = codec.frame(batch), self._loop.time()
-            try:
-                await self._socket.send_bytes(data)
-            except (aiohttp.ClientError, OSError):
-                raise LinkError("the connection broke") from None
-            self.sent += len(data)
-            await asyncio.sleep(0)
+            if batch := self._batch():
+                await self._send_frame(batch)
+                await asyncio.sleep(0)
+
+    async def _send_heartbeats(self) -> None:
+        """Sends empty frames, ahead of other links' work. A hub that is merely busy must not look dead."""
+        while True:
+            await self._heartbeat_due.wait()
+            await self.take_turn(first=True)
+            self._heartbeat_due.clear()
+            if self._is_quiet:
+                await self._send_frame([])
+
+    async def _send_frame(self, batch: list[bytes]) -> None:
+        data, self._sent_at = codec.frame(batch), self._loop.time()
+        try:
+            await self._socket.send_bytes(data)
+        except (aiohttp.ClientError, OSError):
+            raise LinkError("the connection broke") from None
+        self.sent += len(data)
 
     def _batch(self) -> list[bytes]:
         batch = []

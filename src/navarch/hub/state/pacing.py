@@ -64,11 +64,11 @@ class Throttle:
         """How much longer a busy link gathers messages. Each frame costs more than its messages do."""
         return pause_for(len(self._links)) / 4
 
-    async def admit(self) -> None:
-        if self._waiting or not self._has_time():
+    async def admit(self, *, first: bool = False) -> None:
+        if not first and (self._waiting or not self._has_time()):
             await self._wait(self._waiting.append)
-            while not self._has_time():
-                await self._wait(self._waiting.appendleft)
+        while not self._has_time():
+            await self._wait(self._waiting.appendleft)
 
     def _has_time(self) -> bool:
         if self._share_ends is None:

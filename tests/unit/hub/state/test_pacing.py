@@ -42,6 +42,21 @@ def test_other_work_runs_whenever_the_links_have_had_their_share(monkeypatch, se
     assert max(map(len, "".join(log).split("."))) == longest_run
 
 
+def test_a_heartbeat_goes_ahead_of_the_links_that_wait(monkeypatch):
+    throttle, log = Throttle(links=()), []
+    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: len(log)))
+
+    async def handle(name, first=False):
+        await throttle.admit(first=first)
+        log.append(name)
+
+    async def scenario():
+        await asyncio.gather(*map(handle, "abcd"), handle("heartbeat", first=True))
+
+    asyncio.run(asyncio.wait_for(scenario(), 30))
+    assert log[:2] == ["a", "heartbeat"]
+
+
 def test_a_flood_of_changes_loses_its_priority_in_its_own_namespace_only():
     async def scenario():
         bursts = Bursts()

@@ -56,20 +56,22 @@ class BindingController(Controller):
         self.queue.add(key, urgent=True)
 
     async def _reconcile(self, key: Key) -> None:
+        urgent, is_decided = key in self._urgent, False
+        self._urgent.discard(key)
         self.backlog.begin(key)
         try:
-            if await self._decide(key):
+            if is_decided := await self._decide(key, urgent):
                 self.backlog.finish(key)
         except Exception:
             self.backlog.fail(key)
             raise
         finally:
+            if urgent and not is_decided:  # An edit that lost a race must not go behind the bulk.
+                self._urgent.add(key)
             self._decider.wake_next(key.namespace)
 
-    async def _decide(self, key: Key) -> bool:
+    async def _decide(self, key: Key, urgent: bool) -> bool:
         """Returns False if the decision is put off, in which case the key is queued again."""
-        urgent = key in self._urgent
-        self._urgent.discard(key)
         if self._decider.postpones(key, urgent):
             return False
         self.templates.watch(key.group_kind)
