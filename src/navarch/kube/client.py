@@ -106,10 +106,9 @@ class Client:
         """A consistent list, a page at a time. Its items carry their apiVersion and kind."""
         query = {"limit": str(PAGE_SIZE), **_selectors(labels, fields)}
         accept = METADATA_ONLY if metadata_only or self._reads_metadata else JSON
-        identity, path = resource.type_meta, self._read_path(resource, namespace, fields=fields)
+        path = self._read_path(resource, namespace, fields=fields)
         while True:
-            page = await self.call("GET", path, query=query, accept=accept)
-            page["items"] = [item | identity for item in page.get("items") or ()]
+            page = checked_page(await self.call("GET", path, query=query, accept=accept), resource)
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
@@ -212,6 +211,15 @@ class Client:
         # By default the server parses each body twice, for warnings that nothing here reads.
         query = {"fieldManager": self.manager, "fieldValidation": "Ignore"}
         return query | {"dryRun": "All"} if dry_run else query
+
+
+def checked_page(page: Obj, resource: Resource) -> Obj:
+    """The page, with apiVersion and kind on its items. Raises KubeError if it is not part of a list."""
+    if isinstance(page.get("metadata"), dict):
+        identity = resource.type_meta
+        with suppress(TypeError):
+            return page | {"items": [item | identity for item in page.get("items") or ()]}
+    raise KubeError(f"the server's answer is not a list of {resource.plural}")
 
 
 def apply_body(obj: Obj) -> bytes:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
-from navarch.kube.client import JSON, METADATA_ONLY, PAGE_SIZE, Client
+from navarch.kube.client import JSON, METADATA_ONLY, PAGE_SIZE, Client, checked_page
 from navarch.kube.errors import KubeError
 from navarch.kube.resources import Resource
 from navarch.objects.identity import Obj
@@ -57,19 +57,19 @@ async def list_in_pieces(
     client: Client, resource: Resource, namespace: str = "", *, metadata_only: bool = False
 ) -> AsyncGenerator[Obj, None]:
     """As `Client.pages`, in smaller pages. Only the last is sure to have the list's resourceVersion."""
-    query, identity = {"limit": str(PAGE_SIZE)}, resource.type_meta
+    query = {"limit": str(PAGE_SIZE)}
     path, headers = resource.path(namespace), {"Accept": METADATA_ONLY if metadata_only else JSON}
     while True:
         decoder = ListDecoder()
         async with client.transport.open("GET", path, query=query, headers=headers, compress=True) as reply:
             async for chunk in reply.content.iter_any():
                 if items := decoder.feed(chunk):
-                    yield {"metadata": {"resourceVersion": ""}, "items": [item | identity for item in items]}
+                    yield checked_page({"metadata": {"resourceVersion": ""}, "items": items}, resource)
         try:
             page = decoder.finish()
         except ValueError:
             raise KubeError(f"{client.server} is not a Kubernetes API server") from None
-        yield page | {"items": [item | identity for item in page.get("items") or ()]}
+        yield checked_page(page, resource)
         if not (token := page["metadata"].get("continue")):
             return
         query["continue"] = token

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
 
@@ -16,6 +17,7 @@ from navarch.hub.state.member_clients import MemberClients
 from navarch.hub.state.services.routes import ServiceRoutes
 from navarch.kube import Client, KubeError, Name, Resource
 from navarch.kube.resources import DEPLOYMENTS, PODS, STATEFUL_SETS
+from navarch.kube.runtime.retry import supervise
 from navarch.objects.identity import Key, Obj, labels_of
 from navarch.planner.decide import Decision
 from navarch.planner.services.moves import is_of_release, moving_off, pod_namespace, pod_selector
@@ -116,7 +118,7 @@ class Handovers:
     async def _shift(self, key: Key, cluster: str, handover: _Handover) -> None:
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
-                await self._until_unused(key, cluster, handover)
+                await supervise(partial(self._until_unused, key, cluster, handover), cluster)
         except TimeoutError:
             log.warning("pods go while other clusters may call them", template=str(key), cluster=cluster)
         handover.is_done = True

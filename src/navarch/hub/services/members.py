@@ -13,7 +13,7 @@ from navarch.hub.services.consumers import RelayedSlices
 from navarch.hub.services.providers import PodRanges, ProviderWatch
 from navarch.kube import ApiError, Client, Name
 from navarch.kube.resources import ENDPOINT_SLICES
-from navarch.kube.runtime.retry import Backoff, ErrorLog
+from navarch.kube.runtime.retry import Backoff, ErrorLog, supervise
 from navarch.planner.services.routes import RouteKey
 
 T = TypeVar("T")
@@ -89,6 +89,12 @@ class RelayMember:
 
     async def run(self, client: Client) -> None:
         """Serves one connection, until cancelled."""
+        await supervise(partial(self._serve, client), self.name, self._note_failure)
+
+    def _note_failure(self) -> None:
+        self._error = "its session failed"
+
+    async def _serve(self, client: Client) -> None:
         self._may_hold = await self._retrying(partial(self._has_slices, client))
         while not (self.provided or self._needs_held()):
             await self._next_need()

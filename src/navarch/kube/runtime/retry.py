@@ -1,4 +1,4 @@
-"""Retrying: back-off, conflicts, a server that is not up yet, and logging a repeated error once."""
+"""Retrying: back-off, conflicts, a server that is not up yet, a failed task, and a repeated error."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ from navarch.kube.errors import ApiError, ConflictError, KubeError, UnreachableE
 T = TypeVar("T")
 
 REFUSALS = (401, 403)
-_RETRY_SECONDS = 1.0
+_RETRY_SECONDS, _RESTART_SECONDS = 1.0, 5.0
 _REFUSAL_GRACE_SECONDS, _READY_REFUSAL_GRACE_SECONDS = 15.0, 1.5
 log = structlog.get_logger()
 
@@ -63,6 +63,19 @@ class ErrorLog:
     def clear(self) -> None:
         """Forgets the last error after a success, so that it is logged again if it returns."""
         self._last = ""
+
+
+async def supervise(
+    run: Callable[[], Awaitable[None]], cluster: str, on_failure: Callable[[], None] = lambda: None
+) -> None:
+    """Restarts work on a cluster until it returns, so that no cluster's answer can end the program."""
+    while True:
+        try:
+            return await run()
+        except Exception:
+            log.exception("a member's session failed", cluster=cluster)
+            on_failure()
+            await asyncio.sleep(_RESTART_SECONDS)
 
 
 async def retry_on_conflict(

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 
-import structlog
 from msgspec.structs import replace
 
 from navarch.api import marks, served
@@ -20,6 +19,7 @@ from navarch.hub.connections.agent import Agents, AgentSession
 from navarch.hub.connections.push import PushSession, not_ready, route
 from navarch.hub.controllers.base import Controller
 from navarch.kube import NotFoundError, WorkQueue
+from navarch.kube.runtime.retry import supervise
 from navarch.member.prober import PROBE_TIMEOUT
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Obj
@@ -28,10 +28,8 @@ from navarch.planner.placement.eviction import is_unreachable
 from navarch.planner.scheduling.taints import wanted_taints
 
 _FINALIZE_POLL_SECONDS = 0.3
-_RESTART_SECONDS = 5.0
 _RECOVERY_RATE = 1 / 3
 """Seconds of failure that one second of success makes up for."""
-log = structlog.get_logger()
 
 
 @dataclass
@@ -183,20 +181,10 @@ class ClusterController(Controller):
                 if _has_agent(cluster)
                 else PushSession(self._hub, name, cluster.spec, publish)
             )
-            task = self._tasks.create_task(self._supervise(name, session))
+            failed = partial(publish, not_ready("StatusCollectionFailed", "see the hub's log"))
+            task = self._tasks.create_task(supervise(session.run, name, failed))
             self._members[name] = _Member(wanted, session, task, Outages(self._failure_threshold))
         return self._members[name]
-
-    async def _supervise(self, name: str, session: PushSession | AgentSession) -> None:
-        """Restarts a session that fails, so that no member's answer can bring the hub down."""
-        while True:
-            try:
-                await session.run()
-                return
-            except Exception:
-                log.exception("a member's session failed", cluster=name)
-                self._found(name, not_ready("StatusCollectionFailed", "see the hub's log"))
-                await asyncio.sleep(_RESTART_SECONDS)
 
     def _stop(self, name: str) -> None:
         if member := self._members.pop(name, None):
