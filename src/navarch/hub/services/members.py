@@ -13,7 +13,7 @@ from navarch.hub.services.consumers import RelayedSlices
 from navarch.hub.services.providers import PodRanges, ProviderWatch
 from navarch.kube import ApiError, Client, Name
 from navarch.kube.resources import ENDPOINT_SLICES
-from navarch.kube.runtime.retry import Backoff, ErrorLog, supervise
+from navarch.kube.runtime.retry import Backoff, ErrorLog, retry_if_forbidden, supervise
 from navarch.planner.services.routes import RouteKey
 
 T = TypeVar("T")
@@ -137,8 +137,9 @@ class RelayMember:
 
     async def _has_slices(self, client: Client) -> bool:
         labels = f"{RELAYED_BY}={self._hub_id}"
+        read = partial(client.list, ENDPOINT_SLICES, labels=labels, metadata_only=True)
         try:
-            return bool(await client.list(ENDPOINT_SLICES, labels=labels, metadata_only=True))
+            return bool(await retry_if_forbidden(client, read))
         except ApiError as error:
             if error.code not in (403, 404):  # Then the hub cannot have written any.
                 raise

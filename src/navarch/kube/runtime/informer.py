@@ -13,7 +13,7 @@ from navarch.kube.client import Client
 from navarch.kube.errors import ApiError, KubeError, UnreachableError, is_forbidden
 from navarch.kube.resources import Resource
 from navarch.kube.runtime.cursor import WatchCursor, version_order
-from navarch.kube.runtime.retry import Backoff
+from navarch.kube.runtime.retry import Backoff, ForbiddenStreak, is_server_ready
 from navarch.objects.identity import Obj
 
 T = TypeVar("T")
@@ -62,6 +62,7 @@ class Informer(Mapping[Name, T], Generic[T]):
         self._entries: Entries[T] = {}
         self._cursor = WatchCursor(client, resource, namespace)
         self._absorbed: set[Name] = set()
+        self._forbidden = ForbiddenStreak()
         self._tried = asyncio.Event()
         self._attempt: asyncio.Task[None] | None = None
 
@@ -73,6 +74,11 @@ class Informer(Mapping[Name, T], Generic[T]):
 
     def __len__(self) -> int:
         return len(self._entries)
+
+    @property
+    def lacks_rights(self) -> bool:
+        """Whether the watch is forbidden, and has been for longer than a server takes to load its roles."""
+        return bool(self.error) and self.is_forbidden and self._forbidden.has_lasted
 
     async def current(self) -> None:
         """Wait for the first list. Raises while the cache is not being kept current."""
@@ -169,6 +175,8 @@ class Informer(Mapping[Name, T], Generic[T]):
             log.warning("cannot watch", kind=self.resource.kind, error=str(error))
         self.error, self.is_refused = str(error), not isinstance(error, UnreachableError)
         self.is_forbidden = is_forbidden(error)
+        if self.is_forbidden:
+            self._forbidden.note()
         self._tried.set()
 
     def _pages(self, *, metadata_only: bool = False) -> AsyncIterator[Obj]:
@@ -276,7 +284,7 @@ async def catch_up(client: Client) -> None:
         done = await asyncio.gather(*(_attempt(cache, is_ready=is_ready) for cache in behind))
         if behind := [cache for cache, is_done in zip(behind, done, strict=True) if not is_done]:
             await asyncio.sleep(_RETRY_SECONDS)
-            is_ready = await _is_ready(client)
+            is_ready = await is_server_ready(client)
 
 
 async def _attempt(cache: Informer[Any], *, is_ready: bool) -> bool:
@@ -288,9 +296,3 @@ async def _attempt(cache: Informer[Any], *, is_ready: bool) -> bool:
             return await cache.catch_up() or (is_failing and cache.is_refused)
     except TimeoutError:
         return True
-
-
-async def _is_ready(client: Client) -> bool:
-    with contextlib.suppress(KubeError):
-        return bool(await client.read("/readyz"))
-    return False

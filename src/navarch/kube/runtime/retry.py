@@ -14,7 +14,7 @@ import structlog
 from navarch.errors import NavarchError
 from navarch.kube.client import Client
 from navarch.kube.config.connection import Connection
-from navarch.kube.errors import ApiError, ConflictError, KubeError, UnreachableError
+from navarch.kube.errors import ApiError, ConflictError, KubeError, UnreachableError, is_forbidden
 
 T = TypeVar("T")
 
@@ -65,6 +65,23 @@ class ErrorLog:
         self._last = ""
 
 
+class ForbiddenStreak:
+    """Tells 403s that go on from the brief ones of a server that is starting, and knows no role yet."""
+
+    def __init__(self) -> None:
+        self._first = self._last = -math.inf
+
+    def note(self) -> None:
+        now = time.monotonic()
+        if now - self._last > _REFUSAL_GRACE_SECONDS:
+            self._first = now
+        self._last = now
+
+    @property
+    def has_lasted(self) -> bool:
+        return self._last - self._first >= _REFUSAL_GRACE_SECONDS
+
+
 async def supervise(
     run: Callable[[], Awaitable[None]], cluster: str, on_failure: Callable[[], None] = lambda: None
 ) -> None:
@@ -110,6 +127,27 @@ async def retry_until_available(server: Client, call: Callable[[], Awaitable[T]]
             else:
                 raise
         await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def retry_if_forbidden(server: Client, call: Callable[[], Awaitable[T]]) -> T:
+    """Raises a 403 only if it lasts, as `retry_until_available` does, and any other error at once."""
+    give_up_at = math.inf
+    while True:
+        asked = time.monotonic()
+        try:
+            return await call()
+        except ApiError as error:
+            if not is_forbidden(error) or asked >= give_up_at:
+                raise
+        grace = _READY_REFUSAL_GRACE_SECONDS if await is_server_ready(server) else _REFUSAL_GRACE_SECONDS
+        give_up_at = min(give_up_at, time.monotonic() + grace)
+        await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def is_server_ready(server: Client) -> bool:
+    with contextlib.suppress(KubeError):
+        return bool(await server.read("/readyz"))
+    return False
 
 
 async def _is_ready(server: Connection) -> bool:

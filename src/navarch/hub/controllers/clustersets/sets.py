@@ -116,7 +116,7 @@ class ClusterSetController(Controller):
         """Whether nothing of the hub's making is left. Without rights there, the hub can do no more."""
         if (caches := self._watches.caches(cluster)) is None:
             return False
-        if caches.is_forbidden:
+        if caches.lacks_rights:
             return True
         return caches.is_loaded and not self._imports.is_busy(cluster) and not caches.generated()
 

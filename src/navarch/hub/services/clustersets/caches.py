@@ -134,8 +134,8 @@ class ExportCaches:
         return built_in and self.exports.is_loaded and self.imports.is_loaded
 
     @property
-    def is_forbidden(self) -> bool:
-        return any(informer.error and informer.is_forbidden for informer in self._informers)
+    def lacks_rights(self) -> bool:
+        return any(informer.lacks_rights for informer in self._informers)
 
     @property
     def refusal(self) -> str:
