@@ -267,9 +267,11 @@ def _is_expired(error: ApiError) -> bool:
 
 
 def relist(client: Client) -> None:
-    """Has all the client's caches start over, after they may have followed another cluster."""
-    for cache in _running.get(client, {}).values():
-        cache.relist()
+    """Has all caches on the client's connections start over, after they may have followed another cluster."""
+    for reader, caches in _running.items():
+        if getattr(reader, "transport", None) is client.transport:  # A client that works in memory has none.
+            for cache in caches.values():
+                cache.relist()
 
 
 async def catch_up(client: Client) -> None:
@@ -278,6 +280,9 @@ async def catch_up(client: Client) -> None:
     Each kind has a watch of its own, and a watch that lags does not say so. Between them, the caches can show
     a state that never was. A kind that a ready server will not list is left behind, so that it holds up
     no other.
+
+    Caches of a copy of the client, as from `for_metadata`, are left out. Each costs a list, and those that
+    look through every kind hold nothing that a removal is decided from.
     """
     behind, is_ready = list(_running.get(client, {}).values()), False
     while behind:
