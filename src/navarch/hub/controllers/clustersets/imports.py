@@ -31,9 +31,9 @@ _SETTLE_SECONDS = 0.2
 
 
 class _ImportKey(NamedTuple):
+    cluster: str
     namespace: str
     name: str
-    cluster: str
 
 
 @dataclass(frozen=True)
@@ -148,7 +148,7 @@ class ImportController(Controller):
             self._by_derived.pop(derived, None)
         for cluster, orders in decision.orders.items():
             if cluster in changed or not before or orders != before.decision.orders.get(cluster):
-                self._writes.add(_ImportKey(*name, cluster))
+                self._writes.add(_ImportKey(cluster, *name))
         self._settle()
 
     def _read(self, name: Name) -> ExportInputs:
