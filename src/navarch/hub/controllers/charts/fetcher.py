@@ -17,7 +17,8 @@ from navarch.errors import NavarchError, PendingError
 from navarch.hub.cache.templates import Templates
 from navarch.hub.controllers.base import Controller
 from navarch.hub.state.charts import Charts
-from navarch.kube import ConflictError, NotFoundError, WorkQueue
+from navarch.kube import ApiError, ConflictError, NotFoundError, WorkQueue
+from navarch.kube.errors import is_transient
 from navarch.objects.identity import Key, Obj
 from navarch.objects.pointers import dig
 from navarch.planner.overrides.chart_needs import Access, ChartNeeds, edition_of
@@ -127,7 +128,12 @@ class ChartFetcher(Controller):
         except NavarchError as error:
             return replace(pin, error=clip(f"cannot fetch {source}: {error}"))
         self.unpinned[key] = digest
-        await self.archives.put(archive)
+        try:
+            await self.archives.put(archive)
+        except ApiError as error:
+            if is_transient(error):
+                raise
+            return replace(pin, error=clip(f"cannot store {source} on the hub: {error}"))
         self.lost.discard(digest)
         return Pin(source=source, version=version, digest=digest)
 
