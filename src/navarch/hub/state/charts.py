@@ -35,6 +35,9 @@ class Charts(PolicySource):
         super().__init__(templates, bindings)
         self.needs: dict[Key, ChartNeeds] = {}
         """As of each chart's latest decision."""
+        self.holds: dict[Key, Hold] = {}
+        """Why a chart's latest decision did not get as far as its needs."""
+        self.held = Signal[[Key]]()
         self.needed = Signal[[Key]]()
         """This chart's needs were worked out anew."""
         templates.changed.connect(self._template_changed)
@@ -61,10 +64,15 @@ class Charts(PolicySource):
 
     def add_inputs(self, inputs: Inputs) -> Inputs:
         key, template = inputs.key, inputs.template
-        if key.group_kind != HELM_CHART or template is None or inputs.is_stand_in:
+        if key.group_kind != HELM_CHART:
+            return inputs
+        self.holds.pop(key, None)
+        if template is None or inputs.is_stand_in:
+            self._note_hold(key, inputs.hold)
             return inputs
         needs = chart_needs(inputs, template)
         if hold := self._why_unknown(_kinds_read(needs)):
+            self._note_hold(key, hold)
             return replace(inputs, template=None, hold=hold)
         self.needs[key] = needs
         live = self._templates.live
@@ -87,6 +95,11 @@ class Charts(PolicySource):
         found = (structs.replace(pins[source], error="") for source in needs.sources if pins[source].digest)
         return replace(inputs, chart=ChartInputs(pins=tuple(found), secrets=secrets))
 
+    def _note_hold(self, key: Key, hold: Hold | None) -> None:
+        if hold and self._templates.live(key):
+            self.holds[key] = hold
+            self.held(key)
+
     def _has_team(self, namespace: str) -> bool:
         """Any role but view may let its holders write a Secret, now or after an edit of the role."""
         grants = map(self._templates.live, self._templates.within(Scope.of_kind(ROLE_BINDING, namespace)))
@@ -107,6 +120,7 @@ class Charts(PolicySource):
         if key.group_kind == HELM_CHART:
             if new is None:
                 self.needs.pop(key, None)
+                self.holds.pop(key, None)
             elif dig(old, "status", "pins") != dig(new, "status", "pins"):
                 self._requeue([key])
         elif key.group_kind == SECRET and _may_differ(old, new):

@@ -46,6 +46,7 @@ class ChartStatusController(Controller):
     def subscribe(self) -> None:
         self.templates.changed.connect(lambda key, *_: self._refresh(key))
         self.charts.needed.connect(self._refresh)
+        self.charts.held.connect(self._refresh)
         self.expected.progressed.connect(self._refresh)
         self.bindings.store.indexed.connect(self._binding_changed)
 
@@ -78,8 +79,11 @@ class ChartStatusController(Controller):
         needs = self.charts.needs.get(key)
         if why := ineligibility(template, named=True):
             return not_ready("Ineligible", why), _NO_RELEASES
-        if key in self.undecided or needs is None or needs.edition != edition_of(template):
+        if key in self.undecided:
             return None
+        if needs is None or needs.edition != edition_of(template):
+            hold = self.charts.holds.get(key)
+            return (not_ready(*hold), None) if hold else None
         if binding is None:
             ready, counts = not_ready("NoPolicy", _NO_POLICY), _NO_RELEASES
         elif binding.spec.resource.uid != template["metadata"]["uid"]:
