@@ -89,12 +89,16 @@ class ReleaseController(Controller):
             kept = after and after.pinned_template(entry.key)
             if not kept or not set(entry.revisions.values()) <= set(kept.revisions.values()):
                 self._unpinned.setdefault(name, []).append(entry)
+        if new is None and not self._is_leading:
+            self._deleted.pop(name, None)
         self._refresh(name)
 
     def _binding_changed(self, _: Name, __: Binding | None, new: Binding | None) -> None:
         rollout, name = new and new.spec.rollout, policy_name_of(new)
         if new and rollout and name and rollout.deleted_at and rollout.part_of is None:
             self._deleted.setdefault(name, []).append(new.spec.resource.key)
+            if not self._is_leading:  # A standby writes none of them, and keeps only what a status can hold.
+                self._deleted[name] = list(dict.fromkeys(self._deleted[name]))[-_MAX_DELETED:]
             self._queue.add(name)
 
     async def _reconcile(self, name: Name) -> None:
