@@ -89,7 +89,10 @@ class Gauges(Collector):
         yield _by("navarch_clusters", "Clusters, by whether they are Ready.", "ready", by_readiness)
         yield _by("navarch_links", "Agents' links, by whether they are up or down.", "state", links)
         yield _by(
-            "navarch_queue_depth", "Keys that wait in the queues place, status and sync.", "queue", depths
+            "navarch_queue_depth",
+            "Keys that wait in the queues place, status, sync, charts, releases and endpoints.",
+            "queue",
+            depths,
         )
         yield _by("navarch_errors", "Keys whose last attempt failed.", "queue", failing)
         yield GaugeMetricFamily("navarch_bindings", "Placed templates.", len(self.bindings.store))

@@ -48,6 +48,7 @@ class ReleaseController(Controller):
     revisions: Revisions
     paced: bool
     simulated = True
+    metric_label = "releases"
 
     def __post_init__(self) -> None:
         self._policies = self.index.policies

@@ -56,6 +56,7 @@ class ChartFetcher(Controller):
     retries: bool
     """False in a simulation, which takes the hub's word for what cannot be fetched."""
     simulated = True
+    metric_label = "charts"
 
     def __post_init__(self) -> None:
         self.queue = WorkQueue[Key]("charts", self._reconcile, workers=_WORKERS, longest_retry=_POLL_SECONDS)

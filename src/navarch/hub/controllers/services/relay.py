@@ -20,6 +20,8 @@ from navarch.member.identity import check_cluster
 class RelayController(Controller):
     """Lets the relay act on a member only if that is the cluster that joined, and no newer than the hub."""
 
+    metric_label = "endpoints"
+
     def __init__(
         self,
         hub_id: str,
