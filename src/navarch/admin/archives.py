@@ -73,11 +73,9 @@ class Archives:
             raise MissingArchiveError(f"the hub no longer has the chart's archive {digest}")
         return archive
 
-    async def put(self, archive: bytes) -> str:
-        """Returns the digest."""
+    async def put(self, archive: bytes) -> None:
         for part in archive_parts(archive):
             await self._client.apply(ARCHIVE_PARTS, part)
-        return archive_digest(archive)
 
     async def stored(self) -> dict[str, StoredArchive]:
         """By `archive_id`. No content is read."""

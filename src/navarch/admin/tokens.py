@@ -7,7 +7,7 @@ from datetime import datetime
 from navarch.admin.install import marked, stored_hub_id
 from navarch.errors import NavarchError
 from navarch.kube import Client, Resource
-from navarch.kube.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CONFIG_MAPS, SECRETS
+from navarch.kube.resources import CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CONFIG_MAPS, ROLE_BINDINGS, SECRETS
 from navarch.link.identity import AGENTS, CA_NAME, CA_NAMESPACE, CSRS, LINK_RULE, ca_hash, only_certificates
 from navarch.objects.clock import format_time
 from navarch.objects.identity import Obj
@@ -17,7 +17,6 @@ AUTO_APPROVED = f"{APPLICANTS}:auto-approve"
 _TOKEN_TYPE = "bootstrap.kubernetes.io/token"
 _RBAC = CLUSTER_ROLES.group
 _ROLES = Resource(_RBAC, "v1", "Role", "roles")
-_ROLE_BINDINGS = Resource(_RBAC, "v1", "RoleBinding", "rolebindings")
 
 
 async def create_token(hub: Client, ca: bytes, expires: datetime, *, auto_approve: bool) -> str:
@@ -47,7 +46,7 @@ def rights() -> list[tuple[Resource, Obj]]:
     ask = {"apiGroups": [CSRS.group], "resources": [CSRS.plural], "verbs": ["create", "get"]}
     read_ca = {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [CA_NAME], "verbs": ["get"]}
     grants = (
-        (_ROLES, _ROLE_BINDINGS, "navarch:ca-reader", "system:unauthenticated", [read_ca]),
+        (_ROLES, ROLE_BINDINGS, "navarch:ca-reader", "system:unauthenticated", [read_ca]),
         (CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS, "navarch:applicant", APPLICANTS, [ask]),
         (CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS, "navarch:agent", AGENTS, [ask, LINK_RULE]),
     )

@@ -24,6 +24,11 @@ def role_of(binding: Obj) -> Key:
     return Key(*ROLE, dig(binding, "metadata", "namespace") or "", name)
 
 
+def makes_team(role_binding: Obj) -> bool:
+    """Whether it may let somebody write in its namespace. Any role but view may, now or after an edit."""
+    return role_of(role_binding) != Key(*CLUSTER_ROLE, "", "view")
+
+
 def is_user_facing(role: Key) -> bool:
     """Whether it is one of Kubernetes' own roles for people, which each cluster extends to its own kinds."""
     return role in _USER_FACING

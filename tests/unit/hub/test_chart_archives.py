@@ -97,7 +97,8 @@ def test_an_exported_pin_gets_that_very_archive_or_none(is_republished):
 def test_an_imported_archive_stays_before_its_chart_is_decided():
     async def run():
         async with simulated_hub() as hub:
-            digest = await Archives(hub.overlay).put(chart_archive())
+            await Archives(hub.overlay).put(chart_archive())
+            digest = archive_digest(chart_archive())
             source = {"repo": "http://127.0.0.1:1", "chart": "paint", "version": "1.0.0"}
             pins = json.dumps([{"source": source, "version": "1.0.0", "digest": digest}])
             chart = annotated(helm_chart("store", source["repo"]), {"navarch.io/pins": pins})
@@ -114,8 +115,8 @@ def test_an_imported_archive_stays_before_its_chart_is_decided():
 def test_a_large_archive_is_stored_in_parts_and_never_read_in_part():
     async def run():
         overlay, archive = Overlay(default_catalog()), os.urandom(2 * 2**20)
-        archives = Archives(overlay)
-        digest = await archives.put(archive)
+        archives, digest = Archives(overlay), archive_digest(archive)
+        await archives.put(archive)
         first, second = await asyncio.gather(archives.get(digest), archives.get(digest))
         assert first == archive and second is first
         [stored] = (await archives.stored()).values()

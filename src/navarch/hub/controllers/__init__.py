@@ -130,7 +130,7 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
         events,
         # Charts.
         fetcher,
-        ArchiveCollector(templates, bindings, revisions, dispatch, archives, fetcher),
+        ArchiveCollector(templates, bindings, revisions, dispatch, archives, state.charts, fetcher),
         ChartStatusController(templates, bindings, state.charts, expected, undecided),
         # Autoscaling.
         federated_hpas,

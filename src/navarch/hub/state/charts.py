@@ -15,7 +15,7 @@ from navarch.hub.cache.templates import Templates
 from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import SECRET, GroupKind, Key, Obj
 from navarch.objects.pointers import dig, pick
-from navarch.objects.rbac import ROLE_BINDING
+from navarch.objects.rbac import ROLE_BINDING, makes_team
 from navarch.planner.model.charts import ChartInputs, SecretValues
 from navarch.planner.model.inputs import Hold, Inputs
 from navarch.planner.overrides.chart_needs import ChartNeeds, chart_needs
@@ -23,7 +23,6 @@ from navarch.planner.status.charts import pins_of
 
 FETCHING = "FetchingChart"
 """The reason of the hold on a chart whose archive is on its way."""
-_VIEW = {"kind": "ClusterRole", "name": "view"}
 
 
 class Charts(PolicySource):
@@ -101,9 +100,9 @@ class Charts(PolicySource):
             self.held(key)
 
     def _has_team(self, namespace: str) -> bool:
-        """Any role but view may let its holders write a Secret, now or after an edit of the role."""
+        """Whether somebody who is no admin of the hub may write the namespace's Secrets."""
         grants = map(self._templates.live, self._templates.within(Scope.of_kind(ROLE_BINDING, namespace)))
-        return any(grant and pick(grant["roleRef"], "kind", "name") != _VIEW for grant in grants)
+        return any(grant and makes_team(grant) for grant in grants)
 
     def _why_unknown(self, kinds: Sequence[GroupKind]) -> Hold | None:
         for kind in kinds:
@@ -121,7 +120,7 @@ class Charts(PolicySource):
             if new is None:
                 self.needs.pop(key, None)
                 self.holds.pop(key, None)
-            elif dig(old, "status", "pins") != dig(new, "status", "pins"):
+            elif pins_differ(old, new):
                 self._requeue([key])
         elif key.group_kind == SECRET and _may_differ(old, new):
             self._requeue_users(key.namespace, key.name)
@@ -139,6 +138,10 @@ class Charts(PolicySource):
                 needs = self.needs.get(key)
                 if needs is None or any(secret in (None, name) for name in needs.secret_names()):
                     self._requeue([key])
+
+
+def pins_differ(old: Obj | None, new: Obj | None) -> bool:
+    return bool(dig(old, "status", "pins") != dig(new, "status", "pins"))
 
 
 def _may_differ(old: Obj | None, new: Obj | None) -> bool:

@@ -13,9 +13,10 @@ from navarch.hub.cache.templates import Templates
 from navarch.interpreters.custom.definitions import Definition
 from navarch.interpreters.status import whole_number
 from navarch.kube import Client, Resource
+from navarch.kube.resources import ROLE_BINDINGS
 from navarch.objects.identity import GroupKind, Key, Obj, annotations_of
 from navarch.objects.pointers import Path, dig, pick, put
-from navarch.objects.rbac import RBAC_GROUP
+from navarch.objects.rbac import makes_team
 from navarch.planner.status.problems.near_misses import suggestion
 
 FIELD_MANAGER = "navarch-autoscaler"
@@ -25,8 +26,6 @@ _BUILT_IN = {
     GroupKind("", "ReplicationController"),
     *(GroupKind("apps", kind) for kind in ("Deployment", "ReplicaSet", "StatefulSet")),
 }
-_ROLE_BINDINGS = Resource(RBAC_GROUP, "v1", "RoleBinding", "rolebindings")
-_VIEW = {"kind": "ClusterRole", "name": "view"}
 
 
 class ScaleError(NavarchError):
@@ -103,8 +102,7 @@ class Scaler:
 
     async def has_team(self, namespace: str) -> bool:
         """Whether somebody who is no admin of the hub may have written the namespace's autoscalers."""
-        grants = await self._client.list(_ROLE_BINDINGS, namespace)
-        return any(pick(grant["roleRef"], "kind", "name") != _VIEW for grant in grants)
+        return any(map(makes_team, await self._client.list(ROLE_BINDINGS, namespace)))
 
     async def check_consent(self, target: ScaleTarget) -> None:
         """Admission asked whether the author may scale the kind, and could not know of the Envelope."""

@@ -15,12 +15,12 @@ from navarch.hub.cache.index import Scope
 from navarch.hub.cache.templates import Templates
 from navarch.hub.controllers.base import Controller
 from navarch.hub.controllers.charts.fetcher import ChartFetcher
+from navarch.hub.state.charts import Charts, pins_differ
 from navarch.hub.state.dispatcher import Dispatcher
 from navarch.hub.state.revisions import Revisions
 from navarch.kube import Name, WorkQueue
 from navarch.objects.clock import format_time, utc_now
 from navarch.objects.identity import GroupKind, Key, Obj
-from navarch.objects.pointers import dig
 from navarch.planner.status.charts import exported_pins, pins_of
 
 _CHARTS = Scope.of_kind(HELM_CHART)
@@ -38,6 +38,7 @@ class ArchiveCollector(Controller):
     revisions: Revisions
     dispatch: Dispatcher
     archives: Archives
+    charts: Charts
     fetcher: ChartFetcher
 
     def __post_init__(self) -> None:
@@ -55,7 +56,7 @@ class ArchiveCollector(Controller):
             self._queue.add_after(kind, _DEBOUNCE_SECONDS)
 
     def _template_changed(self, key: Key, old: Obj | None, new: Obj | None) -> None:
-        if key.group_kind == HELM_CHART and dig(old, "status", "pins") != dig(new, "status", "pins"):
+        if key.group_kind == HELM_CHART and pins_differ(old, new):
             self._schedule(HELM_CHART)
 
     def _binding_changed(self, _: Name, old: Binding | None, new: Binding | None) -> None:
@@ -68,10 +69,7 @@ class ArchiveCollector(Controller):
         pinned = self._pinned()  # These were stored before the list is made.
         stored = await self.archives.stored()
         whole = {name for name, archive in stored.items() if archive.is_whole}
-        self.fetcher.lost = {digest for _, digest in pinned if archive_id(digest) not in whole}
-        for key, digest in pinned:
-            if digest in self.fetcher.lost:
-                self.fetcher.queue.add(key)
+        self.fetcher.fetch_again([(key, digest) for key, digest in pinned if archive_id(digest) not in whole])
         staged = await self._in_revisions()
         unused = stored.keys() - set(map(archive_id, staged | self._in_use()))
         for name, archive in stored.items():
@@ -93,7 +91,7 @@ class ArchiveCollector(Controller):
 
     def _pins(self, key: Key, chart: Obj) -> Iterable[Pin]:
         """An export's pins count until the status has them, or the chart is known not to need them."""
-        needs, exported = self.fetcher.charts.needs.get(key), exported_pins(chart)
+        needs, exported = self.charts.needs.get(key), exported_pins(chart)
         awaited = {
             source: pin for source, pin in exported.items() if needs is None or source in needs.sources
         }
@@ -103,7 +101,7 @@ class ArchiveCollector(Controller):
         intents = (it for key in self.bindings.within(_CHARTS) for it in self.dispatch.intents(key).values())
         manifests = {intent.manifest for intent in intents if intent.manifest}
         sent = (msgspec.json.decode(manifest, type=HelmRelease).spec.digest for manifest in manifests)
-        return {*sent, *(digest for _, digest in self._pinned()), *self.fetcher.unpinned.values()}
+        return {*sent, *(digest for _, digest in self._pinned()), *self.fetcher.unpinned_digests}
 
     async def _in_revisions(self) -> set[str]:
         digests: set[str] = set()

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -59,21 +59,32 @@ class ChartFetcher(Controller):
     metric_label = "charts"
 
     def __post_init__(self) -> None:
-        self.queue = WorkQueue[Key]("charts", self._reconcile, workers=_WORKERS, longest_retry=_POLL_SECONDS)
-        self.queues = (self.queue,)
-        self.lost: set[str] = set()
+        self._queue = WorkQueue[Key]("charts", self._reconcile, workers=_WORKERS, longest_retry=_POLL_SECONDS)
+        self.queues = (self._queue,)
+        self._lost: set[str] = set()
         """The digests of pinned archives that somebody has deleted."""
-        self.unpinned: dict[Key, str] = {}
+        self._unpinned: dict[Key, str] = {}
         """By chart, the digest of an archive that is being stored."""
         self._failures: dict[Key, dict[ChartSource, _Failure]] = {}
 
     def subscribe(self) -> None:
-        self.charts.needed.connect(self.queue.add)
+        self.charts.needed.connect(self._queue.add)
+
+    @property
+    def unpinned_digests(self) -> Collection[str]:
+        """The archives that are being stored, and that no status names yet."""
+        return self._unpinned.values()
+
+    def fetch_again(self, lost: Collection[tuple[Key, str]]) -> None:
+        """Takes every chart whose pinned archive is gone, with that archive's digest."""
+        self._lost = {digest for _, digest in lost}
+        for key, _ in lost:
+            self._queue.add(key)
 
     async def _reconcile(self, key: Key) -> None:
         failures = self._failures.pop(key, {})
         if (current := self._current(key)) is None:
-            self.unpinned.pop(key, None)
+            self._unpinned.pop(key, None)
             return
         needs, template = current
         pins, failing = exported_pins(template) | pins_of(template), self._failures.setdefault(key, {})
@@ -81,7 +92,7 @@ class ChartFetcher(Controller):
             await self._record(key, needs, {})  # The phase of the last version no longer holds.
         for source, access in needs.sources.items():
             pin = pins.get(source)
-            if pin is None or pin.error or pin.digest in self.lost:
+            if pin is None or pin.error or pin.digest in self._lost:
                 secret = self.charts.secret(key, access.secret_name)
                 occasion, failure = (needs.edition, access, dig(secret, "metadata", "resourceVersion")), None
                 if source in failures and failures[source].occasion == occasion:
@@ -93,7 +104,7 @@ class ChartFetcher(Controller):
             if not pin.error:
                 failing.pop(source, None)
             await self._record(key, needs, {source: pin})
-            self.unpinned.pop(key, None)
+            self._unpinned.pop(key, None)
         if not failing:
             del self._failures[key]
         elif self.retries:  # The queue has other workers for what has failed, so new charts do not wait.
@@ -128,14 +139,14 @@ class ChartFetcher(Controller):
                 )
         except NavarchError as error:
             return replace(pin, error=clip(f"cannot fetch {source}: {error}"))
-        self.unpinned[key] = digest
+        self._unpinned[key] = digest
         try:
             await self.archives.put(archive)
         except ApiError as error:
             if is_transient(error):
                 raise
             return replace(pin, error=clip(f"cannot store {source} on the hub: {error}"))
-        self.lost.discard(digest)
+        self._lost.discard(digest)
         return Pin(source=source, version=version, digest=digest)
 
     async def _record(self, key: Key, needs: ChartNeeds, pins: Mapping[ChartSource, Pin]) -> None:
