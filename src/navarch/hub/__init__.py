@@ -1,1 +1,1 @@
-"""The hub process: it watches templates and policies, and carries out what `plan` decides."""
+"""The hub process: it watches templates and policies, and carries out what `planner` decides."""

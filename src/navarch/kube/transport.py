@@ -178,9 +178,9 @@ class Transport:
             async with session, await self._send_with_retries(path, 0, connect) as websocket:
                 yield websocket
 
-    async def _send_with_retries(self, path: str, patience: float, send: Callable[[], Awaitable[T]]) -> T:
-        """Repeats a request once with new credentials, and for `patience` seconds as `Retry-After` asks."""
-        deadline, retries, may_renew = time.monotonic() + patience, _MAX_RETRIES, True
+    async def _send_with_retries(self, path: str, seconds: float, send: Callable[[], Awaitable[T]]) -> T:
+        """Repeats a request once with new credentials, and for up to `seconds` as `Retry-After` asks."""
+        deadline, retries, may_renew = time.monotonic() + seconds, _MAX_RETRIES, True
         while True:
             await self._retry_after.wait(path, deadline)
             await self._renew()

@@ -8,11 +8,11 @@ from navarch.admin.discovery import resource_of
 from navarch.admin.tenants import tenant_namespace
 from navarch.api import marks, served
 from navarch.errors import NavarchError
-from navarch.hub.search.selectors import label_tests
 from navarch.kube import ApiError, Resource
 from navarch.kube.errors import is_forbidden
 from navarch.kube.rights import Right, may
 from navarch.objects.identity import CRD, NAMESPACE, GroupKind, Key, Obj, annotations_of, labels_of
+from navarch.objects.selectors import label_tests
 from navarch.objects.text import name_some
 from navarch.preview.files import Proposal
 from navarch.preview.tools import (

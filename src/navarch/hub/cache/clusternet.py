@@ -18,7 +18,7 @@ from navarch.hub.cache.index import ScopeIndex
 from navarch.hub.cache.sources import PolicySource, is_same_edition, policy_named
 from navarch.hub.cache.store import Store
 from navarch.hub.cache.templates import Templates
-from navarch.hub.cache.tenancy.teams import changes_teams, with_role_bindings
+from navarch.hub.cache.tenancy.lent_accounts import changes_lending, with_role_bindings
 from navarch.kube import Client, Name
 from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, labels_of
@@ -143,7 +143,7 @@ class Subscriptions(PolicySource):
                 self._requeue_feeds(_feeds(self.store.get(name)))
 
     def _template_changed(self, key: Key, old: Obj | None, new: Obj | None) -> None:
-        if changes_teams(key, old, new):
+        if changes_lending(key, old, new):
             self._kind_changed(ROLE_BINDING)
         if key in self._by_feed and not (
             old and new and self._state_of(key, old) == self._state_of(key, new)

@@ -21,7 +21,7 @@ from navarch.hub.cache.sources import PolicySource, claims_on, is_same_edition
 from navarch.hub.cache.store import Store
 from navarch.hub.cache.summaries.summary import selectable_part
 from navarch.hub.cache.templates import Templates
-from navarch.hub.cache.tenancy.teams import changes_teams
+from navarch.hub.cache.tenancy.lent_accounts import changes_lending
 from navarch.kube import Client, Name
 from navarch.objects.built_in import is_built_in
 from navarch.objects.identity import GroupKind, Key, Obj, annotations_of, labels_of
@@ -155,7 +155,7 @@ class Policies(PolicySource):
         return [structs.replace(found, namespace=key.namespace or found.namespace) for found in selectors]
 
     def _template_changed(self, key: Key, old: Obj | None, new: Obj | None) -> None:
-        if changes_teams(key, old, new):
+        if changes_lending(key, old, new):
             self._kind_changed(ROLE_BINDING)
 
     def _kind_changed(self, group_kind: GroupKind) -> None:

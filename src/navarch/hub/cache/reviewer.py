@@ -18,7 +18,7 @@ from navarch.hub.cache.kubestellar import BindingPolicies
 from navarch.hub.cache.sources import PolicySource, policy_named
 from navarch.hub.cache.store import Store
 from navarch.hub.cache.templates import Templates
-from navarch.hub.cache.tenancy.teams import with_role_bindings
+from navarch.hub.cache.tenancy.lent_accounts import with_role_bindings
 from navarch.kube import Resource
 from navarch.objects.identity import EVERY_KIND, NAMESPACE, GroupKind, Key, Obj, labels_of
 from navarch.planner.model.eligibility import Obstacle

@@ -12,7 +12,7 @@ from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.index import EVERY_KIND, Scope
 from navarch.hub.cache.store import Cache, Store
 from navarch.hub.cache.templates import Templates
-from navarch.hub.cache.tenancy.teams import team_namespaces
+from navarch.hub.cache.tenancy.lent_accounts import lending_namespaces
 from navarch.kube import Name
 from navarch.kube.runtime.signals import Signal
 from navarch.objects.identity import GroupKind, Key, Obj, labels_of
@@ -76,7 +76,7 @@ class PolicySource:
 
     def obstacle(self, key: Key, template: Obj, *, named: bool = True) -> Obstacle | None:
         """What keeps the template from being claimed, by default even by a policy that names it."""
-        teams = team_namespaces(self._templates) if key.group_kind == CLUSTER_ROLE_BINDING else ()
+        teams = lending_namespaces(self._templates) if key.group_kind == CLUSTER_ROLE_BINDING else ()
         return find_obstacle(template, self._bindings.of(key), named=named, teams=teams)
 
     def _requeue(self, keys: Iterable[Key], *, urgent: bool = False) -> None:

@@ -68,7 +68,7 @@ def all_controllers(state: HubState, options: ControllerOptions, *, paced: bool)
     relay = RelayController(
         state.hub_id, routes, fleet, members, access, state.epochs, bindings, backlog, timeout
     )
-    gates = Gates(templates, interpreters, dispatch, state.order, backlog, relay.handovers, paced)
+    gates = Gates(templates, interpreters, dispatch, state.order, backlog, relay.drains, paced)
     recorder = DecisionRecorder(
         bindings, dispatch, expected, assumed, revisions, interpreters, events, state.quotas, state.groups
     )

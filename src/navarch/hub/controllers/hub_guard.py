@@ -13,8 +13,8 @@ from navarch.api.kinds.propagation import PropagationPolicy
 from navarch.dialects.guarded import guarded_selectors
 from navarch.hub.cache.store import Store
 from navarch.hub.cache.templates import Templates
+from navarch.hub.cache.tenancy.lent_accounts import changes_lending, lending_namespaces
 from navarch.hub.cache.tenancy.rights import AdminRole
-from navarch.hub.cache.tenancy.teams import changes_teams, team_namespaces
 from navarch.hub.controllers.base import Controller
 from navarch.kube import Client, Name, Resource, WorkQueue
 from navarch.objects.identity import GroupKind, Key, Obj
@@ -61,7 +61,7 @@ class HubGuardController(Controller):
             self._selectors[entry] = selectors
 
     def _template_changed(self, key: Key, old: Obj | None, new: Obj | None) -> None:
-        if self._selectors and changes_teams(key, old, new):
+        if self._selectors and changes_lending(key, old, new):
             self._queue.add(SELECTED_TEMPLATES)
 
     def _kind_changed(self, group_kind: GroupKind) -> None:
@@ -75,7 +75,7 @@ class HubGuardController(Controller):
             self.templates.watch(ROLE_BINDING)
             if self.templates.is_loading(ROLE_BINDING):
                 return
-            teams = team_namespaces(self.templates)
+            teams = lending_namespaces(self.templates)
         if policy := selected_templates_guard(selectors, teams):
             await _enforce(self.client, policy)
             return

@@ -9,10 +9,10 @@ import msgspec
 
 from navarch.api.gateway import CLUSTER_FIELD
 from navarch.errors import NavarchError
-from navarch.hub.search.selectors import FieldTest, LabelTest, field_tests, label_tests
 from navarch.hub.search.watch_cache import Entry, Place
 from navarch.objects.identity import GroupKind
 from navarch.objects.pointers import dig
+from navarch.objects.selectors import FieldTest, LabelTest, field_tests, label_tests
 
 _PLACE_FIELDS = CLUSTER_FIELD, "metadata.namespace", "metadata.name"
 _TOKEN_FORMAT = 1
@@ -51,7 +51,7 @@ class SearchQuery:
         version, after = _resume(token) if token else (number("resourceVersion"), None)
         return cls(
             labels=label_tests(options.get("labelSelector", "")),
-            fields=[*fields, *field_tests(options.get("fieldSelector", ""), kind)],
+            fields=[*fields, *field_tests(options.get("fieldSelector", ""), kind, CLUSTER_FIELD)],
             watch=flag("watch"),
             version=version,
             exact=bool(token) or options.get("resourceVersionMatch") == "Exact",

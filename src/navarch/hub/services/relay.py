@@ -73,7 +73,8 @@ class EndpointRelay:
         """For each consumer that has been served since its route changed, the error, if any."""
         self._strays: set[_Delivery] = set()
         """Those with slices that stay only because a source has yet to say whether they are wanted."""
-        self._gists: dict[RouteKey, object] = {}
+        self._announced: dict[RouteKey, object] = {}
+        """The states and problems that each route's sources were last told of."""
         self._collisions: dict[RouteKey, tuple[str, float]] = {}
         """What `find_collision` said, and until when that is reported."""
         self._leaving: dict[tuple[str, str], frozenset[str]] = {}
@@ -258,8 +259,8 @@ class EndpointRelay:
         self._review_collision(key)
         if shared := self.outcome(key):
             states = [it.state for it in shared.providers], [it.state for it in shared.consumers]
-            if self._gists.get(key) != (gist := (states, shared.problems)):
-                self._gists[key] = gist
+            if self._announced.get(key) != (summary := (states, shared.problems)):
+                self._announced[key] = summary
                 self._routes.outcome_changed(key)
 
     def _review_collision(self, key: RouteKey) -> None:
@@ -280,7 +281,7 @@ class EndpointRelay:
             self.queue.add(_Delivery.of(name, key))
         for name in new.consumers if new else ():
             self.member(name).consumed[local_key] = key
-        for known in (self._supplies, self._results, self._gists, self._collisions):
+        for known in (self._supplies, self._results, self._announced, self._collisions):
             known.pop(key, None)
         keys = self._by_service.setdefault(service, set())
         (keys.add if new else keys.discard)(key)

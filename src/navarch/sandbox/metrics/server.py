@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager, suppress
 from aiohttp import web
 
 from navarch.errors import NavarchError
-from navarch.hub.search.selectors import field_tests, label_tests
 from navarch.kube import Client, Informer, KubeError, discover
 from navarch.kube.forward import failure
 from navarch.kube.names import resource_named
@@ -17,6 +16,7 @@ from navarch.objects.clock import format_time, utc_now
 from navarch.objects.identity import GroupKind, Obj, labels_of
 from navarch.objects.pointers import dig, pick
 from navarch.objects.quantities import parse_quantity, write_decimal
+from navarch.objects.selectors import field_tests, label_tests
 from navarch.sandbox.metrics.registration import CUSTOM_API, EXTERNAL_API, RESOURCE_API
 from navarch.sandbox.metrics.series import CUSTOM_METRICS, EXTERNAL_METRICS, Series, series_of
 from navarch.sandbox.metrics.usage import NoSampleError, as_quantities, container_usage, node_usage

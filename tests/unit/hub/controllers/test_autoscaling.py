@@ -7,14 +7,14 @@ import pytest
 
 from navarch.api.delivery import Action, Report
 from navarch.hub.controllers.autoscaling import members, pods
+from navarch.hub.controllers.autoscaling.conflicts import AutoscalerConflicts
 from navarch.hub.controllers.autoscaling.members import LoadRequest, MemberLoads, Round
 from navarch.hub.controllers.autoscaling.metrics import AbsentError, MemberApi
-from navarch.hub.controllers.autoscaling.rivals import Rivals
 from navarch.hub.controllers.autoscaling.selections import PodQuery, PodSelection, plan_queries
 from navarch.hub.controllers.autoscaling.slots import MAX_SLOTS, USUAL_SLOTS, RequestSlots
-from navarch.hub.search.selectors import label_tests
 from navarch.kube import Resource
 from navarch.objects.identity import Key
+from navarch.objects.selectors import label_tests
 from navarch.planner.autoscaling.copies import ScaledCopy
 from tests.support.scaling import cluster
 
@@ -135,11 +135,11 @@ def test_a_scale_is_kept_however_late_a_pass_is_until_its_autoscaler_goes(monkey
 
 
 def test_rivals_share_a_pod_of_one_cluster_and_namespace():
-    rivals = Rivals()
-    assert rivals.for_pods(("team", "web"), [cluster("a", 1, 1)]) == []
-    assert rivals.for_pods(("team", "elsewhere"), [cluster("b", 1)]) == []
-    assert rivals.for_pods(("other", "web"), [cluster("a", 1)]) == []
-    assert rivals.for_pods(("team", "canary"), [cluster("a", 1)]) == ["web"]
-    assert rivals.for_pods(("team", "web"), [cluster("a", 1, 1)]) == ["canary"]
-    rivals.release_pods(("team", "canary"))
-    assert rivals.for_pods(("team", "web"), [cluster("a", 1, 1)]) == []
+    conflicts = AutoscalerConflicts()
+    assert conflicts.for_pods(("team", "web"), [cluster("a", 1, 1)]) == []
+    assert conflicts.for_pods(("team", "elsewhere"), [cluster("b", 1)]) == []
+    assert conflicts.for_pods(("other", "web"), [cluster("a", 1)]) == []
+    assert conflicts.for_pods(("team", "canary"), [cluster("a", 1)]) == ["web"]
+    assert conflicts.for_pods(("team", "web"), [cluster("a", 1, 1)]) == ["canary"]
+    conflicts.release_pods(("team", "canary"))
+    assert conflicts.for_pods(("team", "web"), [cluster("a", 1, 1)]) == []

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from navarch.errors import NavarchError
 from navarch.hub.search.api import warnings
-from navarch.hub.search.selectors import MAX_TESTS, FieldTest, field_tests, label_tests
 from navarch.kube.tables import TableColumn, age, align
 from navarch.objects.identity import GroupKind
+from navarch.objects.selectors import MAX_TESTS, FieldTest, field_tests, label_tests
 
 POD = GroupKind("", "Pod")
 LABELS = {"app": "web", "example.com/tier": "2", "blank": ""}

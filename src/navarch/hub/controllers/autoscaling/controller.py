@@ -63,7 +63,7 @@ class FederatedHPAController(Controller):
         self._started_at = 0.0
 
     def subscribe(self) -> None:
-        self.store.indexed.connect(self._decider.rivals.index)
+        self.store.indexed.connect(self._decider.conflicts.index)
         self.store.changed.connect(self._changed)
         self._members.changed.connect(self._decider.loads.forget)
 
@@ -71,7 +71,7 @@ class FederatedHPAController(Controller):
         self._add(name)
         if (old and old.target) != (new and new.target):
             for autoscaler in filter(None, (old, new)):
-                for rival in self._decider.rivals.for_target(autoscaler):
+                for rival in self._decider.conflicts.for_target(autoscaler):
                     self._add((name[0], rival))
 
     def _add(self, name: Name) -> None:

@@ -9,8 +9,8 @@ from navarch.api.autoscaling.metrics import MetricSpec
 from navarch.errors import PendingError
 from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.tenancy.quotas import Quotas
+from navarch.hub.controllers.autoscaling.conflicts import AutoscalerConflicts
 from navarch.hub.controllers.autoscaling.members import LoadRequest, MemberLoads, Round
-from navarch.hub.controllers.autoscaling.rivals import Rivals
 from navarch.hub.controllers.autoscaling.scaler import MissingTargetError, ScaleError, Scaler, ScaleTarget
 from navarch.hub.state.dispatcher import Dispatcher
 from navarch.hub.state.expected import ExpectedStates
@@ -52,7 +52,7 @@ class ScalingDecider:
     dispatch: Dispatcher
     quotas: Quotas
     loads: MemberLoads
-    rivals: Rivals = field(default_factory=Rivals)
+    conflicts: AutoscalerConflicts = field(default_factory=AutoscalerConflicts)
 
     async def decide(
         self,
@@ -64,7 +64,7 @@ class ScalingDecider:
         """Raises PendingError if the target changes meanwhile, or the hub has yet to decide about it."""
         key, name = autoscaler.target, (autoscaler.metadata.namespace, autoscaler.metadata.name)
         target, decision = await decide_without_metrics(
-            self.scaler, autoscaler, self.rivals.for_target(autoscaler)
+            self.scaler, autoscaler, self.conflicts.for_target(autoscaler)
         )
         current, copies = (target and target.replicas) or 0, TargetCopies()
         if target and not decision:
@@ -73,7 +73,7 @@ class ScalingDecider:
             else:
                 decision = without_copies(copies := found, current)
         if decision:
-            self.rivals.release_pods(name)
+            self.conflicts.release_pods(name)
             return target, decision
 
         assert target is not None
@@ -83,7 +83,7 @@ class ScalingDecider:
             key=key, resource=target.resource, metrics=metrics, holders=holders, round=round_
         )
         loads = await asyncio.gather(*(self.loads.read(copy, request) for copy in copies.scaled))
-        if rivals := self.rivals.for_pods(name, loads):
+        if rivals := self.conflicts.for_pods(name, loads):
             return target, ambiguous(rivals, "pods", current)
         target, _ = await decide_without_metrics(self.scaler, autoscaler, ())
         binding, expected = self.bindings.of(key), self.expected.get(key)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from navarch.hub.search.selectors import LabelTest, label_tests
+from navarch.objects.selectors import LabelTest, label_tests
 
 SHARING_THRESHOLD = 8
 _SELECTIONS_PER_QUERY = 64

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from navarch.api.kinds.bindings import Dependency
 from navarch.hub.cache.templates import Templates
 from navarch.hub.controllers.base import Controller
-from navarch.hub.services.handovers import Handovers
+from navarch.hub.services.drains import EndpointDrains
 from navarch.hub.state.backlog import Backlog
 from navarch.hub.state.dispatcher import Dispatcher
 from navarch.hub.state.order import OrderIndex
@@ -48,7 +48,7 @@ class Gates(Controller):
     dispatch: Dispatcher
     order: OrderIndex
     backlog: Backlog
-    handovers: Handovers
+    drains: EndpointDrains
     paced: bool
     simulated = True
 
@@ -65,7 +65,7 @@ class Gates(Controller):
     def apply(self, key: Key, decision: Decision) -> Decision:
         missing = missing_dependencies(key, decision, self._watch_dependency, self.dispatch)
         decision = self._dependencies.hold(key, decision, missing)
-        if waits := self.handovers.waits(key, decision):
+        if waits := self.drains.waits(key, decision):
             decision = with_removals_waiting(decision, waits)
         unready = unready_scale_targets(key, decision, self.interpreters.get, self.dispatch)
         return self._autoscalers.hold(key, decision, unready)

@@ -6,7 +6,7 @@ from navarch.hub.cache.bindings import Bindings
 from navarch.hub.cache.clusters import Clusters
 from navarch.hub.cache.tenancy.access import ClusterAccess
 from navarch.hub.controllers.base import Controller
-from navarch.hub.services.handovers import Handovers
+from navarch.hub.services.drains import EndpointDrains
 from navarch.hub.services.relay import EndpointRelay
 from navarch.hub.state.backlog import Backlog
 from navarch.hub.state.epochs import Epochs
@@ -36,15 +36,15 @@ class RelayController(Controller):
     ) -> None:
         self._hub_id, self._fleet, self._epochs, self._bindings = hub_id, fleet, epochs, bindings
         self._relay = EndpointRelay(hub_id, routes, fleet, clients, access, self.verify, timeout)
-        self.handovers = Handovers(routes, self._relay, fleet, clients, lambda key: backlog.queue.add(key))
+        self.drains = EndpointDrains(routes, self._relay, fleet, clients, lambda key: backlog.queue.add(key))
         self.queues = (self._relay.queue,)
 
     def subscribe(self) -> None:
         self._relay.subscribe()
-        self._bindings.store.indexed.connect(self.handovers.forget_deleted)
+        self._bindings.store.indexed.connect(self.drains.forget_deleted)
 
     async def run(self) -> None:
-        await asyncio.gather(self._relay.run(), self.handovers.run())
+        await asyncio.gather(self._relay.run(), self.drains.run())
 
     async def verify(self, name: str, member: Client) -> None:
         cluster = self._fleet.store.get(("", name))

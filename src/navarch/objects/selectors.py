@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from navarch.api.gateway import CLUSTER_FIELD
 from navarch.errors import NavarchError
 from navarch.objects.built_in import is_built_in
 from navarch.objects.identity import GroupKind
@@ -20,7 +19,7 @@ _LABEL_TERM = re.compile(r"(?:^|,)((?:[^,(]|\([^)]*\)?)*)")
 _FIELD_TERM = re.compile(r"(?:\\.?|[^,\\])+", re.DOTALL)
 _FIELD_TEST = re.compile(r"([-\w.]+)(!=|==?)((?:\\[\\,=]|[^\\=])*)")
 
-_EVERY_KIND = (CLUSTER_FIELD, "metadata.name", "metadata.namespace")
+_EVERY_KIND = ("metadata.name", "metadata.namespace")
 _SUBJECT = ("apiVersion", "fieldPath", "kind", "name", "namespace", "resourceVersion", "uid")
 _POD_SPEC = ("hostNetwork", "nodeName", "restartPolicy", "schedulerName", "serviceAccountName")
 _POD_STATUS = ("nominatedNodeName", "phase", "podIP")
@@ -83,10 +82,10 @@ def label_tests(selector: str) -> list[LabelTest]:
     return [_label_test(term.strip()) for term in _within_limit(_LABEL_TERM.findall(selector))]
 
 
-def field_tests(selector: str, kind: GroupKind) -> Iterator[FieldTest]:
+def field_tests(selector: str, kind: GroupKind, *extra_fields: str) -> Iterator[FieldTest]:
     """Parses a selector. Built-in kinds offer the fields that they offer on a cluster, custom kinds any."""
     built_in = is_built_in(kind.group)
-    offered = (*_EVERY_KIND, *_SELECTABLE.get(kind.kind, ()))
+    offered = (*extra_fields, *_EVERY_KIND, *_SELECTABLE.get(kind.kind, ()))
     for term in _within_limit(_FIELD_TERM.findall(selector)):
         if not (found := _FIELD_TEST.fullmatch(term)):
             raise NavarchError(f"the field selector has {term[:80]!r} where it needs field=value")

@@ -29,7 +29,7 @@ log = structlog.get_logger()
 
 
 @dataclass
-class _Handover:
+class _Drain:
     template: Obj
     namespace: str
     """That of the pods."""
@@ -38,7 +38,7 @@ class _Handover:
     is_done: bool = False
 
 
-class Handovers:
+class EndpointDrains:
     """Shifts the endpoints of shared Services off a cluster, just before a workload is removed there."""
 
     def __init__(
@@ -56,52 +56,50 @@ class Handovers:
             clients,
             wake,
         )
-        self._handovers: dict[Key, dict[str, _Handover]] = {}
+        self._drains: dict[Key, dict[str, _Drain]] = {}
         self._new = asyncio.Event()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             while await self._new.wait():
                 self._new.clear()
-                for key, handovers in self._handovers.items():
-                    for cluster, handover in handovers.items():
-                        handover.task = handover.task or tasks.create_task(
-                            self._shift(key, cluster, handover)
-                        )
+                for key, drains in self._drains.items():
+                    for cluster, drain in drains.items():
+                        drain.task = drain.task or tasks.create_task(self._shift(key, cluster, drain))
 
     def waits(self, key: Key, decision: Decision) -> dict[str, str]:
         """What each copy that the decision empties has to wait for. `wake` is called when that ends."""
-        if not (moving := _moving_off(decision)) and key not in self._handovers:
+        if not (moving := _moving_off(decision)) and key not in self._drains:
             return {}
         template = decision.expected.template or {}
         namespace = pod_namespace(key, template)
         clusters = [
             name for name in moving if self._provided_by(name, namespace) or self._is_unsure(name, namespace)
         ]
-        self._end(key, set(self._handovers.get(key, ())).difference(clusters))
+        self._end(key, set(self._drains.get(key, ())).difference(clusters))
         for name in clusters:
-            if name not in (handovers := self._handovers.setdefault(key, {})):
-                handovers[name] = _Handover(template, namespace)
+            if name not in (drains := self._drains.setdefault(key, {})):
+                drains[name] = _Drain(template, namespace)
                 self._new.set()
-        waiting = (name for name in clusters if not self._handovers[key][name].is_done)
+        waiting = (name for name in clusters if not self._drains[key][name].is_done)
         return dict.fromkeys(waiting, "waiting until other clusters call other pods of its shared Services")
 
     def forget_deleted(self, _: Name, old: Binding | None, new: Binding | None) -> None:
         if old and new is None:
             key = old.spec.resource.key
-            self._end(key, set(self._handovers.get(key, ())))
+            self._end(key, set(self._drains.get(key, ())))
 
     def _end(self, key: Key, clusters: set[str]) -> None:
         for name in clusters:
-            handover = self._handovers[key].pop(name)
-            if handover.task:
-                handover.task.cancel()
-            if not self._handovers[key]:
-                del self._handovers[key]
-            self._announce(name, handover.namespace)
+            drain = self._drains[key].pop(name)
+            if drain.task:
+                drain.task.cancel()
+            if not self._drains[key]:
+                del self._drains[key]
+            self._announce(name, drain.namespace)
 
     def _announce(self, cluster: str, namespace: str) -> None:
-        here = (found.get(cluster) for found in self._handovers.values())
+        here = (found.get(cluster) for found in self._drains.values())
         pods = frozenset(pod for it in here if it and it.namespace == namespace for pod in it.pods)
         self._relay.set_leaving(cluster, namespace, pods)
 
@@ -115,42 +113,42 @@ class Handovers:
         """Whether a route may be about to be declared, as just after the hub has started."""
         return self._routes.is_loading(namespace, cluster) or self._relay.has_strays(namespace)
 
-    async def _shift(self, key: Key, cluster: str, handover: _Handover) -> None:
+    async def _shift(self, key: Key, cluster: str, drain: _Drain) -> None:
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
-                await supervise(partial(self._until_unused, key, cluster, handover), cluster)
+                await supervise(partial(self._until_unused, key, cluster, drain), cluster)
         except TimeoutError:
             log.warning("pods go while other clusters may call them", template=str(key), cluster=cluster)
-        handover.is_done = True
+        drain.is_done = True
         self._wake(key)
         await asyncio.sleep(_TIMEOUT_SECONDS)
-        handover.pods = frozenset()  # Any that still run and are ready may as well be called.
-        self._announce(cluster, handover.namespace)
+        drain.pods = frozenset()  # Any that still run and are ready may as well be called.
+        self._announce(cluster, drain.namespace)
 
-    async def _until_unused(self, key: Key, cluster: str, handover: _Handover) -> None:
+    async def _until_unused(self, key: Key, cluster: str, drain: _Drain) -> None:
         """A cluster that is not Ready cannot be asked for its pods, and its endpoints expire instead."""
         is_listed = False
         while self._fleet.is_ready(cluster):
             if not is_listed and (member := self._clients.get(cluster)):
                 with suppress(KubeError):
-                    handover.pods, is_listed = await _pods_of(member.client, key, handover.template), True
-                    self._announce(cluster, handover.namespace)
-            if is_listed and not (handover.pods and self._may_be_called(cluster, handover)):
+                    drain.pods, is_listed = await _pods_of(member.client, key, drain.template), True
+                    self._announce(cluster, drain.namespace)
+            if is_listed and not (drain.pods and self._may_be_called(cluster, drain)):
                 return
             await asyncio.sleep(_POLL_SECONDS if is_listed else _RETRY_SECONDS)
 
-    def _may_be_called(self, cluster: str, handover: _Handover) -> bool:
-        for route in self._provided_by(cluster, handover.namespace):
+    def _may_be_called(self, cluster: str, drain: _Drain) -> bool:
+        for route in self._provided_by(cluster, drain.namespace):
             offer = self._relay.supply(route).offers[cluster]
             if offer.state in (ProviderState.LOADING, ProviderState.UNREACHABLE):
                 return True
             ready = (
                 endpoint for found in offer.published for endpoint in found.endpoints if endpoint.is_ready
             )
-            is_backed = any(endpoint.pod_uid in handover.pods for endpoint in ready)
+            is_backed = any(endpoint.pod_uid in drain.pods for endpoint in ready)
             if is_backed and any(self._relay.needs_pods(route, name) for name in route.consumers):
                 return True
-        return self._is_unsure(cluster, handover.namespace)
+        return self._is_unsure(cluster, drain.namespace)
 
 
 def _moving_off(decision: Decision) -> list[str]:

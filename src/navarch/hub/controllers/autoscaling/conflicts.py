@@ -12,7 +12,7 @@ _PodName = tuple[str, str]
 """A cluster, and a pod's name there."""
 
 
-class Rivals:
+class AutoscalerConflicts:
     """Indexes the autoscalers by target, and by the pods that each found in its last pass."""
 
     def __init__(self) -> None:
