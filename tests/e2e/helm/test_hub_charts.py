@@ -6,8 +6,10 @@ import json
 import pytest
 import yaml
 
-from navarch.admin.archives import archive_id
+from navarch.admin.archives import ARCHIVE, ARCHIVE_PARTS, archive_id
+from navarch.admin.archives import archive_parts as parts_of
 from navarch.api import marks
+from navarch.api.helm import archive_digest
 from navarch.helm.program import run_helm
 from tests.support.dialects import binding_policy, globalization, named, override, subscription
 from tests.support.helm_charts import chart_archive
@@ -117,6 +119,39 @@ def test_a_new_version_and_a_secret_go_in_waves_and_a_lost_archive_returns(fleet
         hub.delete(*archive_parts(hub, pin["digest"]))
         hub.create(helm_chart(namespace, repository.url, "other"))  # A new pin has the archives checked.
         eventually(lambda: archive_parts(hub, pin["digest"]), "the archive's return")
+
+
+def test_a_chart_says_that_the_hub_refuses_its_archive(hub, namespace):
+    archive = chart_archive("7.7.7")
+    api, name = "admissionregistration.k8s.io/v1", unique("no-archive")
+    rule = {"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": [ARCHIVE_PARTS.plural]}
+    spec = {
+        "matchConstraints": {
+            "resourceRules": [rule | {"operations": ["CREATE"]}],
+            "objectSelector": {"matchLabels": {ARCHIVE: archive_id(archive_digest(archive))}},
+        },
+        "validations": [{"expression": "false", "message": "no room"}],
+    }
+    policy = resource(api, "ValidatingAdmissionPolicy", name, spec=spec)
+    denying = {"policyName": name, "validationActions": ["Deny"]}
+    hub.create(policy, binding := resource(api, "ValidatingAdmissionPolicyBinding", name, spec=denying))
+
+    def is_refused():
+        try:
+            hub.create(*parts_of(archive), dryRun="All")
+        except Refused as refused:
+            return "no room" in str(refused)
+        return False
+
+    with http_repository("7.7.7") as repository:
+        try:
+            eventually(is_refused)
+            hub.create(chart := helm_chart(namespace, repository.url, version="7.7.7"))
+            becomes(lambda: state(hub, chart), ("NotFound", "ChartNotFound"))
+            assert "no room" in hub.get(chart)["status"]["reason"]
+        finally:
+            hub.delete(binding, policy)
+        hub.delete(chart)
 
 
 def test_only_the_hubs_admins_write_a_chart(hub, namespace):

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from navarch.kube import Client, Informer, Resource, UnreachableError, load_kubeconfig
+from navarch.kube import Client, Informer, KubeError, Resource, UnreachableError, load_kubeconfig
+from navarch.kube.lists import list_in_pieces
 from navarch.kube.resources import CONFIG_MAPS
 from navarch.kube.runtime import informer
-from navarch.kube.runtime.informer import catch_up
+from navarch.kube.runtime.informer import catch_up, relist
 from tests.support.links import Network
 from tests.support.manifests import config_map, custom_resource_definition, resource, unique
 
@@ -115,4 +116,29 @@ def test_catching_up_does_not_wait_for_a_kind_that_is_gone(follow, api_server):
 
     api_server.create(definition)
     api_server.list(resource(f"{group}/v1", "Thing", "any"))
+    follow(scenario)
+
+
+def test_a_relist_reaches_the_caches_of_a_clients_copies(follow):
+    async def scenario(client, *_):
+        copied = Informer(client.as_manager("other").for_metadata(), CONFIG_MAPS, bool)
+        running = asyncio.create_task(copied.run())
+        await copied.current()
+        attempt = copied._attempt
+        relist(client)
+        await copied.current()
+        assert copied._attempt is not attempt
+        running.cancel()
+
+    follow(scenario)
+
+
+def test_an_answer_that_is_no_list_is_an_error_of_the_server(follow):
+    async def scenario(client, *_):
+        discovery = Resource("apps", "v1", "Nothing", "")  # Its path gives JSON with no metadata.
+        with pytest.raises(KubeError, match="not a list"):
+            await client.list(discovery)
+        with pytest.raises(KubeError, match="not a list"):
+            await anext(list_in_pieces(client, discovery))
+
     follow(scenario)

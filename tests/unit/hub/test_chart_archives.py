@@ -9,8 +9,13 @@ import pytest
 
 from navarch.admin.archives import Archives, MissingArchiveError, archive_id
 from navarch.api.helm import archive_digest
+from navarch.hub.controllers import all_controllers
+from navarch.hub.controllers.base import ControllerOptions
 from navarch.hub.controllers.charts import collector
+from navarch.hub.controllers.charts.status import ChartStatusController
+from navarch.kube.discovery import Catalog
 from navarch.objects.identity import Key
+from navarch.objects.rbac import ROLE_BINDING
 from navarch.simulator.apiserver import housekeeping
 from navarch.simulator.apiserver.catalogs import default_catalog
 from navarch.simulator.apiserver.overlay import Overlay
@@ -39,13 +44,13 @@ async def store(simulation, *manifests):
     return set(await Archives(simulation.overlay).stored())
 
 
-def simulated_hub():
-    overlay = Overlay(default_catalog())
+def simulated_hub(*also, catalog=None):
+    overlay = Overlay(catalog or default_catalog())
     overlay.put(validated(namespace_named("store"), None))
     for name in ("east", "west"):
         joining = cluster(name) | {"spec": {"syncMode": "Push"}}
         overlay.put(housekeeping.joined(joining, housekeeping.assumed_status(overlay.catalog, [])))
-    return Simulation.of(overlay, "hub", collector.ArchiveCollector)
+    return Simulation.of(overlay, "hub", collector.ArchiveCollector, *also)
 
 
 def test_an_archive_stays_while_a_wave_needs_it_and_no_longer():
@@ -110,6 +115,29 @@ def test_an_imported_archive_stays_before_its_chart_is_decided():
             assert "status" not in hub.overlay.peek(Key.of(chart))
 
     asyncio.run(run())
+
+
+def test_a_held_chart_says_why():
+    async def run():
+        kinds = {kind: served for kind, served in default_catalog().kinds.items() if kind != ROLE_BINDING}
+        chart = helm_chart("store", "http://127.0.0.1:1", valuesFrom=[{"secretName": "vault"}])
+        async with simulated_hub(ChartStatusController, catalog=Catalog(kinds)) as hub, asyncio.timeout(20):
+            await store(hub, chart)
+            while "status" not in (stored := hub.overlay.peek(Key.of(chart))):  # noqa: ASYNC110
+                await asyncio.sleep(0.02)
+            return stored["status"]["conditions"]
+
+    [ready] = asyncio.run(run())
+    assert (ready["status"], ready["reason"]) == ("False", "TemplateUnknown")
+    assert "RoleBindings" in ready["message"]
+
+
+def test_metrics_count_failed_fetches_releases_and_endpoint_writes():
+    async def run():
+        async with simulated_hub() as hub:
+            return {it.metric_label for it in all_controllers(hub.state, ControllerOptions(), paced=True)}
+
+    assert asyncio.run(run()) >= {"charts", "releases", "endpoints"}
 
 
 def test_a_large_archive_is_stored_in_parts_and_never_read_in_part():

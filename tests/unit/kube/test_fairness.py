@@ -6,7 +6,9 @@ import time
 
 import pytest
 
+from navarch.hub.controllers.clustersets.imports import _ImportKey
 from navarch.kube import WorkQueue
+from navarch.kube.runtime.fair import namespace_of
 from navarch.kube.runtime.slices import BRIEF_UNITS, SlicedRun, run_without_blocking
 from navarch.kube.runtime.turns import in_turn
 from navarch.objects.work import spend
@@ -28,6 +30,10 @@ def test_namespaces_take_turns_however_many_keys_each_has():
         return order
 
     assert run(scenario) == ["busy", "quiet", "busy", "quiet", "busy"]
+
+
+def test_an_import_waits_in_the_line_of_its_namespace():
+    assert namespace_of(_ImportKey(cluster="east", namespace="team", name="web")) == "team"
 
 
 def test_a_namespace_that_has_every_worker_holds_up_no_other_and_gets_no_more():

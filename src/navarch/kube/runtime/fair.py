@@ -8,7 +8,7 @@ K = TypeVar("K", bound=Hashable)
 
 
 def namespace_of(key: Hashable) -> str:
-    """The namespace in a tuple that ends with a namespace and a name. Any other key counts as cluster-scoped."""
+    """The last field but one of a tuple, as of a Key or a Name. Any other key counts as cluster-scoped."""
     namespace = key[-2] if isinstance(key, tuple) and len(key) >= 2 else ""
     return namespace if isinstance(namespace, str) else ""
 
