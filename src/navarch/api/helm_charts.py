@@ -13,7 +13,7 @@ CHART_READY = "Ready"
 
 - `Available`: it has.
 - `Progressing`: the chart is being fetched, or some release is on its way.
-- `ChartNotFound`: the chart cannot be fetched. The hub keeps trying.
+- `ChartNotFound`: the chart cannot be fetched, or the hub cannot store it. The hub keeps trying.
 - `Failing`: Helm or an object of the release fails. The message names the clusters and causes.
 - `RemovalHeld`: the deletion brake holds an edit that removes objects.
 - `NoPolicy`: nothing places the chart.
