@@ -13,7 +13,7 @@ from navarch.hub.services.consumers import RelayedSlices
 from navarch.hub.services.providers import PodRanges, ProviderWatch
 from navarch.kube import ApiError, Client, Name
 from navarch.kube.resources import ENDPOINT_SLICES
-from navarch.kube.runtime.retry import Backoff, ErrorLog
+from navarch.kube.runtime.retry import Backoff, ErrorLog, retry_if_forbidden, supervise
 from navarch.planner.services.routes import RouteKey
 
 T = TypeVar("T")
@@ -89,6 +89,12 @@ class RelayMember:
 
     async def run(self, client: Client) -> None:
         """Serves one connection, until cancelled."""
+        await supervise(partial(self._serve, client), self.name, self._note_failure)
+
+    def _note_failure(self) -> None:
+        self._error = "its session failed"
+
+    async def _serve(self, client: Client) -> None:
         self._may_hold = await self._retrying(partial(self._has_slices, client))
         while not (self.provided or self._needs_held()):
             await self._next_need()
@@ -131,8 +137,9 @@ class RelayMember:
 
     async def _has_slices(self, client: Client) -> bool:
         labels = f"{RELAYED_BY}={self._hub_id}"
+        read = partial(client.list, ENDPOINT_SLICES, labels=labels, metadata_only=True)
         try:
-            return bool(await client.list(ENDPOINT_SLICES, labels=labels, metadata_only=True))
+            return bool(await retry_if_forbidden(client, read))
         except ApiError as error:
             if error.code not in (403, 404):  # Then the hub cannot have written any.
                 raise
