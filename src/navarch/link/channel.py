@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from typing import Any, Protocol
 
 import aiohttp
@@ -38,7 +38,7 @@ class Channel:
         socket: web.WebSocketResponse | aiohttp.ClientWebSocketResponse,
         throttle: LinkThrottle | None = None,
     ) -> None:
-        self.outbox: Callable[[], Iterator[bytes]] = lambda: iter(())
+        self.outbox: Callable[[], Iterable[bytes]] = tuple
         """Asked for encoded messages whenever there is room. What waits in it can still be superseded."""
         self.sent = self.received = 0
         self._socket, self._throttle = socket, throttle
@@ -104,12 +104,16 @@ class Channel:
                 for task in sending:
                     task.cancel()
         except ExceptionGroup as errors:
-            cause: Exception = errors
-            while isinstance(cause, ExceptionGroup):
-                cause = cause.exceptions[0]
-            raise cause from None
+            raise _first_of(errors) from None
         finally:
             self._heartbeat.cancel()
+            self._break_cycles()
+
+    def _break_cycles(self) -> None:
+        """Lets a link's memory go when it ends. A full collection is rare, and holds the event loop."""
+        self.outbox = tuple
+        if error := self._socket.exception():
+            error.__traceback__ = None
 
     @property
     def _is_quiet(self) -> bool:
@@ -174,3 +178,10 @@ class Channel:
             if not taken.done():
                 taken.set_result(None)
                 yield message
+
+
+def _first_of(error: Exception) -> Exception:
+    """The first error in nested groups. Their tracebacks go, since each makes a cycle with its TaskGroup."""
+    while isinstance(error, ExceptionGroup):
+        error = error.with_traceback(None).exceptions[0]
+    return error

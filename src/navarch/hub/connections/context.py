@@ -1,6 +1,6 @@
 """The parts of the hub that a session with one member works with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import partial
 
@@ -60,12 +60,12 @@ class InterpreterConfigs:
         return self._configs[group_kind]
 
     async def call_webhook(
-        self, cluster: str, has_intent: Callable[[Key], bool], call: WebhookCall
+        self, cluster: str, intents: Callable[[Key], Container[str]], call: WebhookCall
     ) -> WebhookResult:
         """Makes an agent's call, if it is about an object that the agent's own cluster has an intent for."""
 
         async def authorize(key: Key) -> None:
-            if not has_intent(key):
+            if cluster not in intents(key):
                 raise NavarchError("not asked, since the hub has not placed this object on the cluster")
 
         return await self._definitions.webhook_endpoints.call(call, origin=cluster, authorize=authorize)

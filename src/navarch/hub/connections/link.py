@@ -49,11 +49,8 @@ class LinkHandler:
         """The member is not newer than the hub, so its agent may be given intents to remember."""
         self._replying: asyncio.Task[None] | None = None
         self._sending_archive: asyncio.Task[None] | None = None
-        call = partial(self.configs.call_webhook, self.cluster, self._has_intent)
+        call = partial(self.configs.call_webhook, self.cluster, self.hub.dispatch.intents)
         self._webhooks = WebhookRelay(self.channel.send, call)
-
-    def _has_intent(self, key: Key) -> bool:
-        return self.cluster in self.hub.dispatch.intents(key)
 
     def note_status(self, status: ClusterStatus) -> None:
         self._status = status
@@ -118,9 +115,7 @@ class LinkHandler:
         return syncer if mode == "Push" else DualSender(syncer, self._link_sender)
 
     def _link_sender(self, report: Callable[[Report], None]) -> LinkSender:
-        def last_report(key: Key) -> Report | None:
-            return self.hub.dispatch.reports(key).get(self.cluster)
-
+        last_report = partial(self.hub.dispatch.last_report, self.cluster)
         sender = self.sender = LinkSender(
             self.channel, self.configs, self._holdings, last_report, report, self.hub.epochs.current
         )

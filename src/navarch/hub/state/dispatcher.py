@@ -71,6 +71,9 @@ class Dispatcher:
     def reports(self, key: Key) -> Mapping[str, Report]:
         return self._reports.get(key, {})
 
+    def last_report(self, cluster: str, key: Key) -> Report | None:
+        return self.reports(key).get(cluster)
+
     def send(self, key: Key, intents: Mapping[str, Intent], *, urgent: bool = False) -> None:
         is_news, now, shared = False, time.monotonic(), None
         for cluster, decided in intents.items():

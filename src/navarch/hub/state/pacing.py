@@ -1,9 +1,11 @@
 """Debouncing. Reconciling a template is O(clusters), so many reports are batched into one run."""
 
 import asyncio
+import itertools
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Hashable, Sized
+from heapq import heappop, heappush
 from typing import Generic, TypeVar
 
 from navarch.hub.state.dispatcher import Dispatcher
@@ -56,7 +58,9 @@ class Throttle:
 
     def __init__(self, links: Sized) -> None:
         self._links = links
-        self._waiting = deque[asyncio.Future[None]]()
+        self._waiting: list[tuple[tuple[bool, int], asyncio.Future[None]]] = []
+        """A heap, so that one who is woken in vain keeps its place."""
+        self._arrivals = itertools.count()
         self._share_ends: float | None = None
 
     @property
@@ -65,30 +69,32 @@ class Throttle:
         return pause_for(len(self._links)) / 4
 
     async def admit(self, *, first: bool = False) -> None:
-        if not first and (self._waiting or not self._has_time()):
-            await self._wait(self._waiting.append)
-        while not self._has_time():
-            await self._wait(self._waiting.appendleft)
+        place, is_behind = (not first, next(self._arrivals)), bool(self._waiting) and not first
+        while is_behind or not self._has_time():
+            heappush(self._waiting, (place, woken := asyncio.get_running_loop().create_future()))
+            await woken
+            is_behind = False
 
     def _has_time(self) -> bool:
-        if self._share_ends is None:
-            self._share_ends = time.monotonic() + _SHARE_SECONDS
-            asyncio.get_running_loop().call_soon(self._next_turn)
-        return time.monotonic() < self._share_ends
+        share_ends = self._begin_share() if self._share_ends is None else self._share_ends
+        return time.monotonic() < share_ends
 
-    async def _wait(self, enqueue: Callable[[asyncio.Future[None]], None]) -> None:
-        enqueue(woken := asyncio.get_running_loop().create_future())
-        self._has_time()  # So that there is a next turn.
-        await woken
+    def _begin_share(self) -> float:
+        self._share_ends = time.monotonic() + _SHARE_SECONDS
+        asyncio.get_running_loop().call_soon(self._end_share)
+        return self._share_ends
 
-    def _next_turn(self) -> None:
-        self._share_ends, count = None, 0
+    def _end_share(self) -> None:
+        """The next share begins just before those who are woken run, so that other work cannot use it up."""
+        if not self._waiting:
+            self._share_ends = None
+            return
+        self._share_ends, count = 0.0, 0
+        asyncio.get_running_loop().call_soon(self._begin_share)
         while self._waiting and count < _MAX_WOKEN:
-            if not (woken := self._waiting.popleft()).done():
+            if not (woken := heappop(self._waiting)[1]).done():
                 woken.set_result(None)
                 count += 1
-        if self._waiting:
-            asyncio.get_running_loop().call_soon(self._has_time)
 
 
 class Bursts:

@@ -42,6 +42,26 @@ def test_other_work_runs_whenever_the_links_have_had_their_share(monkeypatch, se
     assert max(map(len, "".join(log).split("."))) == longest_run
 
 
+def test_links_are_served_in_order_whatever_slow_work_runs_beside_them(monkeypatch):
+    throttle, clock, served = Throttle(links=()), [0.0], []
+    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+
+    async def handle(number):
+        await throttle.admit()
+        clock[0] += 0.007
+        served.append(number)
+
+    async def scenario():
+        links = [asyncio.create_task(handle(number)) for number in range(30)]
+        for _ in range(30):
+            links.append(asyncio.create_task(handle("late")))
+            asyncio.get_running_loop().call_soon(lambda: clock.append(clock.pop() + 0.05))
+            await asyncio.sleep(0)
+        return served[:30]
+
+    assert asyncio.run(scenario()) == list(range(30))
+
+
 def test_a_heartbeat_goes_ahead_of_the_links_that_wait(monkeypatch):
     throttle, log = Throttle(links=()), []
     monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: len(log)))
