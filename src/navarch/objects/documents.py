@@ -23,6 +23,7 @@ MAX_ALIASED_BYTES = 16 * 2**20
 """How much the aliases of one source may add to it, counting each value as at least `_VALUE_BYTES`."""
 
 _VALUE_BYTES = 16
+_TYPE_FIELDS = "apiVersion", "kind"
 _TAG = "tag:yaml.org,2002:"
 _MERGE = object()
 _NO_KEY = object()
@@ -75,6 +76,15 @@ def parse_objects(data: bytes, source: str) -> list[Obj]:
     return [obj for line, value in documents for obj in _flatten(value, f"{source}, line {line}")]
 
 
+def objects_of(document: Any) -> Iterator[Obj]:
+    """The objects in one parsed document, as `parse_objects` finds them. What it refuses is passed over."""
+    if _is_list(document):
+        for item in _typed_items(document) if isinstance(document.get("items"), list) else ():
+            yield from objects_of(item)
+    elif isinstance(document, dict) and all(_has_text(document, field) for field in _TYPE_FIELDS):
+        yield document
+
+
 def dump_yaml(value: Any) -> str:
     """Block-style YAML, in the order given, that reads back as the same value."""
     text = yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=2**30)
@@ -84,22 +94,34 @@ def dump_yaml(value: Any) -> str:
 def _flatten(value: Any, place: str) -> Iterator[Obj]:
     if not isinstance(value, dict):
         raise NavarchError(f"{place}: expected a Kubernetes object, which is a map")
-    for field in ("apiVersion", "kind"):
-        if not value.get(field) or not isinstance(value[field], str):
+    for field in _TYPE_FIELDS:
+        if not _has_text(value, field):
             raise NavarchError(f"{place}: the object has no {field}")
     if not isinstance(value.get("metadata", {}), dict):
         raise NavarchError(f"{place}: the object's metadata is not a map")
-    if value["kind"] != "List" and not (value["kind"].endswith("List") and "items" in value):
+    if not _is_list(value):
         yield value
         return
-    items = value.get("items") or []
-    if not isinstance(items, list):
+    if not isinstance(value.get("items") or [], list):
         raise NavarchError(f"{place}: the items of a List must be a list")
-    # The items of a typed list, as an API server returns it, do not repeat their type.
-    item_type = {"apiVersion": value["apiVersion"], "kind": value["kind"].removesuffix("List")}
-    for number, item in enumerate(items, start=1):
-        typed = item_type | item if item_type["kind"] and isinstance(item, dict) else item
-        yield from _flatten(typed, f"{place}, item {number}")
+    for number, item in enumerate(_typed_items(value), start=1):
+        yield from _flatten(item, f"{place}, item {number}")
+
+
+def _has_text(obj: Obj, field: str) -> bool:
+    return isinstance(obj.get(field), str) and bool(obj[field])
+
+
+def _is_list(value: Any) -> bool:
+    kind = value["kind"] if isinstance(value, dict) and _has_text(value, "kind") else ""
+    return kind == "List" or (kind.endswith("List") and "items" in value)
+
+
+def _typed_items(listing: Obj) -> Iterator[Any]:
+    """The items of a typed list, as an API server returns it, do not repeat their type."""
+    item_type = {"apiVersion": listing.get("apiVersion"), "kind": listing["kind"].removesuffix("List")}
+    for item in listing.get("items") or ():
+        yield item_type | item if item_type["kind"] and isinstance(item, dict) else item
 
 
 def _documents(data: bytes, source: str, *, for_manifests: bool = False) -> list[tuple[int, Any]]:

@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from navarch.errors import NavarchError
+from navarch.objects.documents import dump_yaml
 from navarch.preview.charts.variation import Output, without_variation
 from tests.support.dialects import globalization, named, override, subscription
 from tests.support.helm_charts import chart_archive
@@ -107,6 +108,27 @@ def test_an_upgrade_shows_only_what_changes(chart):
         "Deployment paint: changed": ["-- image: paint:1", "+- image: paint:2"],
     }
     assert (east.restarts, east.note) == (True, "it removes ConfigMap old")
+
+
+def listing(kind, *items):
+    return {"apiVersion": "v1", "kind": kind, "items": list(items)}
+
+
+def test_the_items_of_any_list_are_objects_and_their_secrets_are_hidden(chart, repository):
+    def untyped(name):
+        return {"metadata": {"name": name}, "stringData": {"pin": "hunter2"}}
+
+    nested = listing("List", listing("List", listing("SecretList", untyped("nested"))))
+    typed = listing("SecretList", untyped("bare"), untyped("typed") | {"apiVersion": "v1", "kind": "Secret"})
+    malformed = listing("SecretList") | {"items": untyped("malformed")}
+    lists = nested, typed, malformed, listing("ConfigMapList", {"metadata": {"name": "plain"}})
+    archive = chart_archive("4.0.0", files={"templates/lists.yaml": "\n---\n".join(map(dump_yaml, lists))})
+    repository.archives["4.0.0"] = archive
+    new = chart(version="4.0.0")
+    [east] = plan_offline(*FLEET, new, for_all_namespaces(propagation_policy(new, clusters=["east"]))).changes
+    assert "hunter2" not in east.diff
+    names = "Secret nested", "Secret bare", "Secret typed", "ConfigMap plain"
+    assert {f"{name}: added" for name in names} <= sections(east).keys()
 
 
 def test_random_values_are_no_change_and_secret_ones_are_hidden(chart):

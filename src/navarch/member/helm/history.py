@@ -16,7 +16,7 @@ from navarch.interpreters.causes.symptoms import last_change
 from navarch.kube import Client
 from navarch.kube.resources import SECRETS
 from navarch.objects.digests import digest
-from navarch.objects.documents import parse_documents
+from navarch.objects.documents import objects_of, parse_documents
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
 from navarch.objects.pointers import dig
 
@@ -172,10 +172,7 @@ class StoredRelease:
 def objects_in(text: bytes) -> Iterator[Obj]:
     """The named objects in Helm's output. What Helm has accepted is not checked again."""
     for document in parse_documents(text, "the release's manifest"):
-        is_list = isinstance(dig(document, "items"), list) and str(document.get("kind")).endswith("List")
-        for obj in document["items"] if is_list else [document]:
-            if dig(obj, "apiVersion") and dig(obj, "kind") and dig(obj, "metadata", "name"):
-                yield obj
+        yield from (obj for obj in objects_of(document) if dig(obj, "metadata", "name"))
 
 
 def runs_pods(obj: Obj) -> bool:

@@ -35,9 +35,9 @@ from navarch.kube import Client
 from navarch.member.helm.disposal import Disposal
 from navarch.member.helm.history import StoredRelease
 from navarch.member.helm.relay import kubeconfig_for
-from navarch.objects.documents import parse_documents
+from navarch.objects.documents import objects_of, parse_documents
 from navarch.objects.identity import SECRET, Key, Obj
-from navarch.objects.pointers import dig, pick
+from navarch.objects.pointers import pick
 from navarch.preview.adoption import MemberReader
 from navarch.preview.charts.lookups import LookupRelay
 from navarch.preview.charts.variation import RANDOM, Output, without_variation
@@ -280,11 +280,10 @@ def _outputs(text: bytes) -> list[Output]:
         except NavarchError:  # The parser's words might quote a Secret.
             raise NavarchError(f"{source} gives YAML that cannot be read") from None
         for document in documents:
-            for obj in dig(document, "items") or () if dig(document, "kind") == "List" else [document]:
-                if isinstance(dig(obj, "kind"), str) and isinstance(dig(obj, "apiVersion"), str):
-                    metadata = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
-                    name = metadata.get("name") or metadata.get("generateName") or ""
-                    outputs.append(Output(source, obj | {"metadata": metadata | {"name": str(name)}}))
+            for obj in objects_of(document):
+                metadata = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
+                name = metadata.get("name") or metadata.get("generateName") or ""
+                outputs.append(Output(source, obj | {"metadata": metadata | {"name": str(name)}}))
     return outputs
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from navarch.member.helm.drops import dropped, size_of
+from navarch.member.helm.history import objects_in
 from tests.support.manifests import annotated, config_map, deployment, resource
 from tests.support.stateful import volume_claim
 
@@ -22,3 +23,9 @@ CASES = {
 def test_objects_and_workloads(before, after, keep_data, size):
     drop = size_of(dropped(before, after, keep_data=keep_data), "digest")
     assert (drop.objects, drop.workloads) == size
+
+
+def test_a_stored_manifest_has_the_items_of_nested_and_typed_lists():
+    typed = "{apiVersion: v1, kind: SecretList, items: [{metadata: {name: pin}}, {}]}"
+    found = objects_in(f"{{apiVersion: v1, kind: List, items: [{typed}, 7]}}".encode())
+    assert list(found) == [{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "pin"}}]
