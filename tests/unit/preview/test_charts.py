@@ -96,11 +96,12 @@ def test_a_new_chart_shows_its_objects_in_every_dialect(chart):
 
 
 def test_an_upgrade_shows_only_what_changes(chart):
-    old = chart(values={"image": "paint:1", "extra": [config_map("store", "old"), volume_claim("store")]})
-    east, _ = plan_offline(
-        chart(version="1.1.0", values={"image": "paint:2"}), base=[*FLEET, old, placing(old)]
-    ).changes
+    extra = [config_map("store", "old"), volume_claim("store"), config_map(None, "stays")]
+    old = chart(values={"image": "paint:1", "extra": extra})
+    new = chart(version="1.1.0", values={"image": "paint:2", "extra": [config_map("store", "stays")]})
+    east, _ = plan_offline(new, base=[*FLEET, old, placing(old)]).changes
     found = sections(east)
+    assert found.pop("ConfigMap stays: changed") == ["+namespace: store"]
     assert "-name: old" in found.pop("ConfigMap old: removed")
     assert found.pop("PersistentVolumeClaim data: removed")  # From the release, and not from the member.
     assert found == {

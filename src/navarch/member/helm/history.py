@@ -175,6 +175,11 @@ def objects_in(text: bytes) -> Iterator[Obj]:
         yield from (obj for obj in objects_of(document) if dig(obj, "metadata", "name"))
 
 
+def with_namespace(obj: Obj, default: str) -> Obj:
+    """The object in the release's namespace unless it names one, even if its kind is cluster-scoped."""
+    return obj | {"metadata": obj["metadata"] | {"namespace": obj["metadata"].get("namespace") or default}}
+
+
 def runs_pods(obj: Obj) -> bool:
     paths = ("containers",), ("template", "spec", "containers"), ("jobTemplate",)
     return any(dig(obj, "spec", *path) for path in paths)
@@ -203,10 +208,7 @@ def checksum_of(release: Obj) -> str:
 
 def content_of(release: Obj, namespace: str) -> RevisionContent:
     def read(part: Obj) -> list[Obj]:
-        objects = list(objects_in((part.get("manifest") or "").encode()))
-        for obj in objects:
-            obj["metadata"]["namespace"] = obj["metadata"].get("namespace") or namespace
-        return objects
+        return [with_namespace(obj, namespace) for obj in objects_in((part.get("manifest") or "").encode())]
 
     hooks = [
         (dig(hook, "last_run", "phase"), obj) for hook in release.get("hooks") or () for obj in read(hook)

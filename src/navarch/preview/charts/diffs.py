@@ -21,7 +21,7 @@ from navarch.interpreters.masking import MASK, Mask
 from navarch.kube import Catalog, discover
 from navarch.kube.errors import is_forbidden
 from navarch.member.helm.drops import dropped, size_of
-from navarch.member.helm.history import RevisionContent, StoredRelease
+from navarch.member.helm.history import RevisionContent, StoredRelease, with_namespace
 from navarch.objects.identity import CRD, Key, Obj
 from navarch.objects.pointers import dig, drop
 from navarch.objects.text import name_some
@@ -57,8 +57,9 @@ class _Objects:
             self.plain[place], self.shown[place] = plain.manifest, shown.manifest
 
     @property
-    def installed(self) -> list[Obj]:
-        return [manifest for manifest in self.plain.values() if not is_hook(manifest)]
+    def installed(self) -> dict[_Place, Obj]:
+        """What is no hook, with its namespace filled in as the member does."""
+        return {at: with_namespace(obj, self.namespace) for at, obj in self.plain.items() if not is_hook(obj)}
 
 
 @dataclass
@@ -144,7 +145,8 @@ class ChartDiffs:
         )
         text = ("" if adopted else change.diff) + "".join(_sections(before, after))
         keep_data = new.metadata.annotations.get(marks.RETAIN_DATA) != "false"
-        going = dropped(before.installed, after.installed if stays else (), keep_data=keep_data)
+        staying = list(after.installed.values()) if stays else []
+        going = dropped(list(before.installed.values()), staying, keep_data=keep_data)
         self._drops[change.cluster, change.key] = size_of(going, "")
         note = "; ".join(filter(None, (change.note, _warning(before, after, going))))
         change = replace(change, diff=text, restarts=_restarts(before, after), note=note)
@@ -258,7 +260,7 @@ def _warning(before: _Objects, after: _Objects, going: Sequence[Obj]) -> str:
     """What a reader who skips the diff must not miss."""
     if before.plain and before.namespace != after.namespace:
         return f"the release in {before.namespace} is uninstalled"
-    names = [str(key) for (key, _), manifest in before.plain.items() if manifest in going]
+    names = [str(key) for (key, _), manifest in before.installed.items() if manifest in going]
     return f"it removes {name_some(names)}" if names else ""
 
 
