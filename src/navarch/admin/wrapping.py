@@ -11,6 +11,7 @@ from navarch.admin.discovery import ENVELOPES
 from navarch.admin.wrapped_kinds import is_readable_crd
 from navarch.api import marks
 from navarch.api.fields import DNS_LABEL
+from navarch.api.helm import HOOK
 from navarch.api.hub_effects import ALSO_ON_HUB, CLUSTER_ROLE_BINDING
 from navarch.api.kinds.envelopes import API_VERSION, DATA_SECRET_TYPE, KIND, SECRET_FIELDS, unwrap
 from navarch.api.served import SERVED
@@ -54,7 +55,7 @@ _BUILT_IN = {
     for kind in kinds.replace("*", "").split()
 }
 _HELM_SOURCE = "postrenderer.helm.sh/postrender-filename"
-_HOOK, _HOOK_DELETION = "helm.sh/hook", "helm.sh/hook-delete-policy"
+_HOOK_DELETION = "helm.sh/hook-delete-policy"
 _INSTALLERS = ("helm.sh/", "argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/", "helm.toolkit.fluxcd.io/")
 """The prefixes of annotations that tell an installer how to treat what it applies, which is the Envelope."""
 _MAX_NAMESPACE_LENGTH, _MIN_TELLING_LENGTH = 63, 8
@@ -147,13 +148,13 @@ class _Stream:
         live = [self._stays_live(obj) for obj in self._objects]
         pairs = list(zip(self._objects, live, strict=True))
         inhabited = {dig(obj, "metadata", "namespace") for obj, stays in pairs if stays}
-        wrapped_hooks = [obj for obj, stays in pairs if not stays and _HOOK in annotations_of(obj)]
+        wrapped_hooks = [obj for obj, stays in pairs if not stays and HOOK in annotations_of(obj)]
         unawaited = [str(Key.of(hook)) for hook in wrapped_hooks if hook["kind"] in ("Job", "Pod")]
         if unawaited:
             self._warn(f"Helm does not wait for a hook in an Envelope: {name_some(unawaited)}")
         for obj, stays in pairs:
             is_home = _kind(obj) == NAMESPACE and dig(obj, "metadata", "name") in inhabited
-            if unawaited and _HOOK in annotations_of(obj):
+            if unawaited and HOOK in annotations_of(obj):
                 obj = _outlasting_success(obj)
             self._result.objects += (
                 [obj] if stays or (is_home and not self._needs_it(obj)) else self._wrap(obj)
@@ -184,7 +185,7 @@ class _Stream:
         # Helm waits for a hook only if it is a Job or a Pod, and tells no hook the release's namespace.
         # An upgrade that wrapped a Namespace or a CRD would delete the hub's, with all that it holds.
         is_container = _kind(obj) in (NAMESPACE, CRD) and _HELM_SOURCE in annotations
-        return (self._options.only_needed or _HOOK in annotations or is_container) and not self._needs_it(obj)
+        return (self._options.only_needed or HOOK in annotations or is_container) and not self._needs_it(obj)
 
     def _needs_it(self, obj: Obj) -> bool:
         kind = _kind(obj)

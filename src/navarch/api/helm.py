@@ -1,6 +1,7 @@
 """The copy of a HelmChart: what one cluster's Helm release is to be.
 
 It is no object on the member. It travels in an ordinary intent, so holds, waves and the brake apply to it.
+The annotations by which Helm marks hooks and a release's objects are here too.
 """
 
 import hashlib
@@ -15,6 +16,11 @@ from navarch.objects.identity import GroupKind, Obj
 from navarch.objects.pointers import dig, parse_pointer
 
 HELM_CHART = GroupKind("apps.clusternet.io", "HelmChart")
+
+HELM_MANAGER = "helm"
+HOOK, ARGO_CD_HOOK = "helm.sh/hook", "argocd.argoproj.io/hook"
+RESOURCE_POLICY = "helm.sh/resource-policy"
+RELEASE_NAME, RELEASE_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 
 ArchiveSource: TypeAlias = Callable[[str], Awaitable[bytes]]
 """Returns the chart archive that has a digest, or raises a NavarchError that says why it cannot."""
@@ -50,6 +56,18 @@ class HelmRelease(Model, frozen=True, kw_only=True):
 
 def archive_digest(archive: bytes) -> str:
     return f"sha256:{hashlib.sha256(archive).hexdigest()}"
+
+
+def hook_events(obj: Obj, annotations: Iterable[str] = (HOOK, ARGO_CD_HOOK)) -> list[str]:
+    """When a hook runs, as in `pre-install`. Empty for an object that is part of the release."""
+    values = (dig(obj, "metadata", "annotations", name) for name in annotations)
+    return [event.strip() for value in values if isinstance(value, str) for event in value.split(",")]
+
+
+def is_test_hook(obj: Obj) -> bool:
+    """Whether only `helm test` runs it. Helm runs a `test,post-install` hook after an install too."""
+    events = hook_events(obj, [HOOK])
+    return bool(events) and all(event.lower().startswith("test") for event in events)
 
 
 def as_secret(values: Obj, pointers: Iterable[str]) -> Obj:

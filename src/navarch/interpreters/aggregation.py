@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from navarch.api.conditions import clip
+from navarch.api.helm import RELEASE_NAME
 from navarch.api.kinds.copies import CopyStatus
 from navarch.interpreters.status import conditions_of, count, is_behind, status_of, whole_number
 from navarch.objects.clock import format_time
@@ -14,7 +15,7 @@ from navarch.objects.text import name_some
 
 _TOOL_MARKS = frozenset(
     {
-        "meta.helm.sh/release-name",
+        RELEASE_NAME,
         "helm.toolkit.fluxcd.io/name",
         "kustomize.toolkit.fluxcd.io/name",
         "argocd.argoproj.io/tracking-id",

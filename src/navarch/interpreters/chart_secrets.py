@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Set
 from itertools import groupby
 from typing import Any
 
-from navarch.api.helm import HelmReleaseSpec, as_secret
+from navarch.api.helm import HOOK, HelmReleaseSpec, as_secret
 from navarch.interpreters.masking import MASK
 from navarch.objects.identity import Obj, clone
 from navarch.objects.pointers import dig, parse_pointer, put
@@ -21,7 +21,6 @@ _WORD = re.compile(r"\w+")
 _TOKEN = re.compile(r"""[^\s"']+""")
 _ESCAPED_SPACE = re.compile(r"\\[nrt]")
 _PLACE = re.compile(r"[\w./-]+/templates/[\w./-]+(:\d+){0,2}")
-_HOOK = "helm.sh/hook"
 _HIDDEN = "Helm's message is hidden, since it depends on values from a Secret"
 _ALPHABETS = (string.ascii_lowercase, string.ascii_uppercase, string.digits, "!#%&*+-.=?@^_~")
 _SHIFT = str.maketrans("".join(_ALPHABETS), "".join(letters[1:] + letters[0] for letters in _ALPHABETS))
@@ -113,7 +112,7 @@ def without_words(text: str, hidden: Set[str]) -> str:
 
 def outlines(objects: Iterable[Obj]) -> list[Any]:
     """What a message needs to name these objects, for when no stand-ins can tell what else is safe."""
-    names = (("kind",), ("metadata", "name"), ("metadata", "namespace"), ("metadata", "annotations", _HOOK))
+    names = (("kind",), ("metadata", "name"), ("metadata", "namespace"), ("metadata", "annotations", HOOK))
     return [dig(obj, *path) for obj in objects for path in names]
 
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from navarch.api import marks, served
+from navarch.api.helm import ARGO_CD_HOOK, RELEASE_NAME, RELEASE_NAMESPACE, RESOURCE_POLICY, is_test_hook
+from navarch.api.helm import hook_events as hook_events
 from navarch.objects.identity import CRD, Key, Obj, annotations_of, labels_of, managed_fields
 from navarch.objects.patches import apply_merge_patch
 from navarch.objects.pointers import dig, pick
@@ -12,19 +14,17 @@ from navarch.planner.model.eligibility import is_template_kind
 from navarch.preview.files import Proposal
 from navarch.simulator.apiserver.applying import HELM
 
-_HOOKS = "helm.sh/hook", "argocd.argoproj.io/hook"
-_RELEASE_NAME, _RELEASE_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 _TRACKING_ID = "argocd.argoproj.io/tracking-id"
 _HELM_LABEL = {"app.kubernetes.io/managed-by": "Helm"}
 HELM_SELECTOR = "app.kubernetes.io/managed-by=Helm"
-_ANNOTATIONS = _RELEASE_NAME, _RELEASE_NAMESPACE, _TRACKING_ID
+_ANNOTATIONS = RELEASE_NAME, RELEASE_NAMESPACE, _TRACKING_ID
 _LABELS = (
     *(f"{tool}.toolkit.fluxcd.io/{part}" for tool in ("helm", "kustomize") for part in ("name", "namespace")),
     "applyset.kubernetes.io/part-of",
 )
 _ARGO_CD, _ARGO_CD_LABEL = "argocd-controller", "app.kubernetes.io/instance"
 _NEVER_PRUNED = {
-    "helm.sh/resource-policy": "keep",
+    RESOURCE_POLICY: "keep",
     "kustomize.toolkit.fluxcd.io/prune": "disabled",
     "argocd.argoproj.io/sync-options": "Prune=false",
 }
@@ -40,30 +40,19 @@ class HelmRelease(NamedTuple):
         return f"{self.namespace}/{self.name}"
 
 
-def hook_events(obj: Obj) -> list[str]:
-    """When a hook runs, as in `pre-install`. Empty for an object that is part of the release."""
-    values = (dig(obj, "metadata", "annotations", name) for name in _HOOKS)
-    return [event.strip() for value in values if isinstance(value, str) for event in value.split(",")]
-
-
-def is_test(obj: Obj) -> bool:
-    events = hook_events(obj)
-    return bool(events) and all(event.startswith("test") for event in events)
-
-
 def release_of(obj: Obj) -> tuple[str, ...]:
     """What tells the object's Helm release, Flux object or Argo CD application. Empty if it has none."""
     annotations = annotations_of(obj)
     application = annotations.get(_TRACKING_ID, "").partition(":")[0]
-    helm = (annotations.get(name, "") for name in (_RELEASE_NAME, _RELEASE_NAMESPACE))
+    helm = (annotations.get(name, "") for name in (RELEASE_NAME, RELEASE_NAMESPACE))
     found = (*helm, application, *(labels_of(obj).get(name, "") for name in _LABELS))
     return found if any(found) else ()
 
 
 def helm_release_of(obj: Obj) -> HelmRelease | None:
     annotations = annotations_of(obj)
-    name = annotations.get(_RELEASE_NAME)
-    return HelmRelease(annotations.get(_RELEASE_NAMESPACE, ""), name) if name else None
+    name = annotations.get(RELEASE_NAME)
+    return HelmRelease(annotations.get(RELEASE_NAMESPACE, ""), name) if name else None
 
 
 def is_applied_by_kubectl(obj: Obj) -> bool:
@@ -83,17 +72,18 @@ def as_applied(proposal: Proposal, live: Mapping[Key, Obj], *, helm_namespace: s
     `helm_namespace` is that of the release, if Helm rendered the files.
     """
     hooks, definitions = [], []
-    releases = {annotations_of(obj).get(_RELEASE_NAME) for obj in live.values()} - {None}
+    releases = {annotations_of(obj).get(RELEASE_NAME) for obj in live.values()} - {None}
     for key, obj in list(proposal.objects.items()):
         stored = live.get(key)
         if hook_events(obj) and not (stored and is_applied_by_kubectl(stored)):
             del proposal.objects[key]
-            hooks += [] if is_test(obj) else [str(key)]
+            is_test = is_test_hook(obj) and not hook_events(obj, [ARGO_CD_HOOK])
+            hooks += [] if is_test else [str(key)]
         elif stored is None:
             is_marked = is_template_kind(key.group_kind) or key.group_kind == served.ENVELOPE.group_kind
             if helm_namespace and is_marked:
-                name = {_RELEASE_NAME: min(map(str, releases))} if len(releases) == 1 else {}
-                annotations = {_RELEASE_NAMESPACE: helm_namespace, **name}
+                name = {RELEASE_NAME: min(map(str, releases))} if len(releases) == 1 else {}
+                annotations = {RELEASE_NAMESPACE: helm_namespace, **name}
                 proposal.objects[key] = _marked(obj, _HELM_LABEL, annotations)
         elif helm_namespace and _is_installed_once(key, stored):
             del proposal.objects[key]
@@ -109,7 +99,7 @@ def as_applied(proposal: Proposal, live: Mapping[Key, Obj], *, helm_namespace: s
 def with_marks_of(stored: Obj, obj: Obj) -> Obj:
     """The file's object, with those marks of ownership that it lacks, and a tool put on the stored one."""
     labels, annotations = pick(labels_of(stored), *_LABELS), pick(annotations_of(stored), *_ANNOTATIONS)
-    if _RELEASE_NAMESPACE in annotations:
+    if RELEASE_NAMESPACE in annotations:
         obj = _marked(obj, _HELM_LABEL, {})
     if _is_written_by(_ARGO_CD, stored):
         labels |= pick(labels_of(stored), _ARGO_CD_LABEL)
@@ -132,7 +122,7 @@ def _is_map(value: object) -> bool:
 
 
 def _is_installed_once(key: Key, stored: Obj) -> bool:
-    is_released = _RELEASE_NAMESPACE in annotations_of(stored)
+    is_released = RELEASE_NAMESPACE in annotations_of(stored)
     return key.group_kind == CRD and not is_released and _is_written_by(HELM, stored)
 
 

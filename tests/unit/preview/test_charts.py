@@ -12,6 +12,7 @@ from navarch.preview.charts.variation import Output, without_variation
 from tests.support.dialects import globalization, named, override, subscription
 from tests.support.helm_charts import chart_archive
 from tests.support.manifests import (
+    annotated,
     config_map,
     labelled,
     override_policy,
@@ -79,7 +80,9 @@ def sections(change):
 
 
 def test_a_new_chart_shows_its_objects_in_every_dialect(chart):
-    new = chart(version="~1")
+    hooks = {"probe": "test", "check": "test, post-install"}
+    extra = [annotated(config_map(None, name), {"helm.sh/hook": events}) for name, events in hooks.items()]
+    new = chart(version="~1", values={"extra": extra})
     policies = (
         for_all_namespaces(propagation_policy(new, clusters=["east"])),
         binding_policy("charts", "store", "west", resources=["helmcharts"]),
@@ -88,6 +91,7 @@ def test_a_new_chart_shows_its_objects_in_every_dialect(chart):
     assert (east.cluster, east.action, west.cluster) == ("east", "create", "west")
     assert "+version: 1.1.0" in sections(east)["ConfigMap paint: added"]
     assert sections(west).keys() == {
+        "ConfigMap check (hook): added",
         "ConfigMap paint: added",
         "ConfigMap paint-brush: added",
         "ConfigMap paint-hook (hook): added",

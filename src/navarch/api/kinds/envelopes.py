@@ -11,6 +11,7 @@ from msgspec import Meta
 from navarch.api import marks
 from navarch.api.conditions import Condition
 from navarch.api.fields import DNS_LABEL, Count, Name, stored_default
+from navarch.api.helm import RELEASE_NAMESPACE
 from navarch.api.model import Metadata, Model, Rule
 from navarch.objects.built_in import is_built_in, is_namespaced
 from navarch.objects.identity import CRD, NAMESPACE, SECRET, Key, Obj, annotations_of, clone, labels_of
@@ -56,7 +57,6 @@ SECRET_FIELDS = ("data", "stringData")
 
 API_VERSION, KIND = f"([-.a-z0-9]+/)?{DNS_LABEL}", "[A-Za-z][-A-Za-z0-9]*"
 
-_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 _HUB_MARKS = marks.CLAIM_LABELS | marks.CLAIM_ANNOTATIONS | marks.RETURN_LABELS | {marks.AWAITING_ACTIVATION}
 _FROM_ENVELOPE = "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp"
 
@@ -192,7 +192,7 @@ def wrapped_key(envelope: Obj) -> Key:
     if is_namespaced(key.group_kind) is False:
         return key._replace(namespace="")
     if not key.namespace and envelope["spec"].get("useReleaseNamespace"):
-        return key._replace(namespace=annotations_of(envelope).get(_RELEASE_NAMESPACE, ""))
+        return key._replace(namespace=annotations_of(envelope).get(RELEASE_NAMESPACE, ""))
     return key
 
 

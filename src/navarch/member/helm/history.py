@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from navarch.api.helm import RELEASE_NAME, RELEASE_NAMESPACE
 from navarch.errors import NavarchError, PendingError
 from navarch.interpreters.causes.symptoms import last_change
 from navarch.kube import Client
@@ -29,7 +30,6 @@ of them. Helm passes it on to revisions that others make, whose number then diff
 STORAGE_PREFIX = "sh.helm.release.v1."
 STORAGE_TYPE = "helm.sh/release.v1"
 MANAGED_BY_HELM = "app.kubernetes.io/managed-by", "Helm"
-_RELEASE_NAME, _RELEASE_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 _MAX_RELEASE_BYTES = 64 * 2**20
 
 
@@ -105,7 +105,7 @@ class StoredRelease:
     @property
     def annotations(self) -> dict[str, str]:
         """What Helm puts on each object of the release."""
-        return {_RELEASE_NAME: self.name, _RELEASE_NAMESPACE: self.namespace}
+        return {RELEASE_NAME: self.name, RELEASE_NAMESPACE: self.namespace}
 
     def owns(self, live: Obj) -> bool:
         return self.annotations.items() <= annotations_of(live).items()
@@ -113,8 +113,8 @@ class StoredRelease:
     def rival(self, live: Obj) -> str:
         """The other release that the object belongs to, if any."""
         found = annotations_of(live)
-        is_taken = _RELEASE_NAME in found and not self.owns(live)
-        return f"{found.get(_RELEASE_NAMESPACE, '')}/{found[_RELEASE_NAME]}" if is_taken else ""
+        is_taken = RELEASE_NAME in found and not self.owns(live)
+        return f"{found.get(RELEASE_NAMESPACE, '')}/{found[RELEASE_NAME]}" if is_taken else ""
 
     async def history(self) -> list[StoredRevision]:
         """The oldest first."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec import ValidationError, convert
 
 from navarch.api.delivery import Action, Intent
-from navarch.api.helm import HELM_CHART
+from navarch.api.helm import HELM_CHART, RELEASE_NAME
 from navarch.api.kinds.bindings import BindingSpec
 from navarch.api.kinds.copies import CopyStatus
 from navarch.api.kinds.selectors import LabelSelector
@@ -15,8 +15,6 @@ from navarch.objects.identity import Key, Obj, annotations_of, labels_of
 from navarch.objects.pointers import dig
 from navarch.planner.model.results import Target
 from navarch.planner.model.workloads import is_workload
-
-_RELEASE_NAME = "meta.helm.sh/release-name"
 
 
 def moving_off(
@@ -52,7 +50,7 @@ def pod_namespace(key: Key, template: Obj) -> str:
 
 
 def is_of_release(workload: Obj, chart: Key) -> bool:
-    return annotations_of(workload).get(_RELEASE_NAME) == chart.name
+    return annotations_of(workload).get(RELEASE_NAME) == chart.name
 
 
 def pod_selector(template: Obj) -> LabelSelector | None:

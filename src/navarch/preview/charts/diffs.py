@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from navarch.api import marks
 from navarch.api.delivery import Drop
 from navarch.api.gateway import proxy_path
-from navarch.api.helm import HELM_CHART, HelmRelease
+from navarch.api.helm import HELM_CHART, HelmRelease, is_test_hook
 from navarch.api.removals import PendingDrop
 from navarch.errors import NavarchError
 from navarch.helm.program import HelmError
@@ -31,7 +31,7 @@ from navarch.preview.changes import ADOPTED, Change, Comparison, Remark, restart
 from navarch.preview.charts.adoption import ExistingRelease, find_existing
 from navarch.preview.charts.refusals import ReleaseCheck
 from navarch.preview.charts.rendering import NO_LOOKUP, ChartRenderer, Rendering
-from navarch.preview.charts.variation import HOOK, RANDOM, Output, is_hook, labelled_like
+from navarch.preview.charts.variation import RANDOM, Output, is_hook, labelled_like
 from navarch.preview.diffs.objects import diff
 from navarch.simulator.simulation import Simulation
 
@@ -230,7 +230,7 @@ async def _unless_refused(rendering: Awaitable[Rendering]) -> Rendering | None:
 
 def _adopted(content: RevisionContent, after: _Objects, release: HelmRelease) -> _Objects:
     """The objects that a member's release has, hidden wherever their successors are."""
-    outputs = [Output("", obj) for obj in (*content.objects, *content.hooks) if not _is_test(obj)]
+    outputs = [Output("", obj) for obj in (*content.objects, *content.hooks) if not is_test_hook(obj)]
     before = _Objects(Rendering(outputs, outputs), release)
     for place, manifest in before.plain.items():
         if not dig(after.plain.get(place), "metadata", "namespace"):
@@ -262,7 +262,3 @@ def _warning(before: _Objects, after: _Objects, going: Sequence[Obj]) -> str:
         return f"the release in {before.namespace} is uninstalled"
     names = [str(key) for (key, _), manifest in before.installed.items() if manifest in going]
     return f"it removes {name_some(names)}" if names else ""
-
-
-def _is_test(manifest: Obj) -> bool:
-    return str(dig(manifest, "metadata", "annotations", HOOK)).startswith("test")

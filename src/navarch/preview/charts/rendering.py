@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,7 +17,7 @@ from navarch.admin.archives import Archives
 from navarch.admin.discovery import resource_of
 from navarch.api import served
 from navarch.api.gateway import proxy_path
-from navarch.api.helm import HelmRelease
+from navarch.api.helm import HelmRelease, is_test_hook
 from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
 from navarch.errors import NavarchError
@@ -262,7 +263,6 @@ def _flags(release: HelmRelease, cluster: Cluster, *, upgrade: bool) -> tuple[st
     switches = {
         f"--namespace={spec.target_namespace}": True,
         f"--kube-version={status.kubernetes_version}": status.kubernetes_version,
-        "--skip-tests": True,
         "--is-upgrade": upgrade,
         "--no-hooks": spec.disable_hooks,
         "--include-crds": not spec.skip_crds and (spec.replace_crds or not upgrade),
@@ -272,6 +272,7 @@ def _flags(release: HelmRelease, cluster: Cluster, *, upgrade: bool) -> tuple[st
 
 
 def _outputs(text: bytes) -> list[Output]:
+    """Leaves out tests. Helm's `--skip-tests` would also drop a hook that runs at other events too."""
     parts, outputs = _SOURCE.split(text), []
     for name, content in zip(parts[1::2], parts[2::2], strict=True):
         source = name.decode(errors="replace")
@@ -279,7 +280,7 @@ def _outputs(text: bytes) -> list[Output]:
             documents = parse_documents(content, source)
         except NavarchError:  # The parser's words might quote a Secret.
             raise NavarchError(f"{source} gives YAML that cannot be read") from None
-        for document in documents:
+        for document in filterfalse(is_test_hook, documents):
             for obj in objects_of(document):
                 metadata = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
                 name = metadata.get("name") or metadata.get("generateName") or ""

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from navarch.api.helm import HOOK
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import dig
 
 RANDOM = "(random)"
-HOOK = "helm.sh/hook"
 
 
 class Output(NamedTuple):

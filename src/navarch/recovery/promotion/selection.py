@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from navarch.api.helm import hook_events
 from navarch.api.kinds.envelopes import envelope_of
 from navarch.interpreters.aggregation import is_managed_by_tool
 from navarch.interpreters.builtin import BUILT_IN
@@ -23,7 +24,7 @@ from navarch.objects.identity import (
 )
 from navarch.planner.model.eligibility import ineligibility
 from navarch.planner.model.wildcards import why_passed_over
-from navarch.preview.tools import helm_release_of, hook_events
+from navarch.preview.tools import helm_release_of
 
 _ENDPOINTS, _SERVICE = GroupKind("", "Endpoints"), GroupKind("", "Service")
 _INJECTED_CONFIG_MAPS = ("istio-ca-root-cert", "openshift-service-ca.crt")
