@@ -233,12 +233,10 @@ class Copy:
         known = self.memory.rewrites
         if known is None or not known.can_judge(drift, time.monotonic()):
             if (stored := await self._probe(manifest, live)) is None:
-                known = Rewrites.inferred(manifest, live, drift, self.client.manager, _recheck_time())
+                known = Rewrites.inferred(manifest, live, drift, self.client.manager, recheck_time())
             else:
-                grown = {path: dig(stored, *path) for path in drift.grown}
-                known = Rewrites.seen(
-                    manifest, self._compare(manifest, stored).changed | grown, _recheck_time()
-                )
+                changed = self._compare(manifest, stored).changed
+                known = Rewrites.probed(manifest, stored, changed, drift, recheck_time())
             self.memory.rewrites = known
         return known
 
@@ -327,17 +325,16 @@ class Copy:
     async def _apply(self, manifest: Obj, live: Obj | None, *, sent: Obj | None = None) -> Obj:
         stored = await self._write(sent or manifest, live, dry_run=False)
         drift = self._compare(manifest, stored)
-        self.memory.rewrites = Rewrites.seen(manifest, drift.changed, _recheck_time())
+        self.memory.rewrites = Rewrites.seen(manifest, drift.changed, recheck_time())
         self._as_sent = None if drift or is_karmadas(stored) else stored
         return stored
 
     async def _write(self, manifest: Obj, live: Obj | None, dry_run: bool) -> Obj:
         """Applies the manifest, or writes it whole if it is valid and server-side apply refuses it."""
-        client, version = self.client, live["metadata"]["resourceVersion"] if live else _CREATE_ONLY
+        client = self.client
         if live is None or not ownership.was_replaced(live, client.manager):
-            guarded = manifest | {"metadata": manifest["metadata"] | {"resourceVersion": version}}
             try:
-                return await client.apply(self.resource, guarded, dry_run=dry_run)
+                return await client.apply(self.resource, guarded(manifest, live), dry_run=dry_run)
             except ApiError as error:
                 if _UNKNOWN_FIELD in str(error) and (older := without_newer_defaults(manifest)) != manifest:
                     return await self._write(older, live, dry_run)
@@ -350,7 +347,14 @@ class Copy:
         return await client.replace(self.resource, whole, dry_run=dry_run)
 
 
-def _recheck_time() -> float:
+def guarded(manifest: Obj, live: Obj | None) -> Obj:
+    """The manifest for an apply that can only change this version of the object, or only create it."""
+    version = live["metadata"]["resourceVersion"] if live else _CREATE_ONLY
+    return manifest | {"metadata": manifest["metadata"] | {"resourceVersion": version}}
+
+
+def recheck_time() -> float:
+    """When what has just been learned of a dropped field expires."""
     return time.monotonic() + DROPPED_RECHECK_SECONDS - 1  # Just before the syncer's timer.
 
 

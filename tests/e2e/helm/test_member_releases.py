@@ -18,7 +18,15 @@ from tests.support.charts import helm
 from tests.support.copies import existing, image, set_image, uid
 from tests.support.disks import volume
 from tests.support.helm_charts import chart_archive, migration, palette, palette_crd, revisions, workload
-from tests.support.manifests import annotated, config_map, namespace_named, resource, secret, unique
+from tests.support.manifests import (
+    annotated,
+    config_map,
+    custom_resource_definition,
+    namespace_named,
+    resource,
+    secret,
+    unique,
+)
 from tests.support.repositories import put_helm_on_path
 from tests.support.stateful import stateful_set, volume_claim
 from tests.support.syncers import chart_syncer
@@ -262,6 +270,23 @@ def test_crds_that_exist_are_replaced_only_on_request(syncer, member, namespace)
     becomes(lambda: member.serves(f"{group}/v1", "Palette"), False)
     syncer.withdraw(key)  # Helm alone cannot, now that the Palette's kind is gone.
     assert (revisions(member, namespace), member.get(config_map(namespace, "paint"))) == ({}, None)
+
+
+def test_a_field_that_a_crd_pruned_is_stored_once_the_crd_takes_it(syncer, member, namespace, monkeypatch):
+    """Version v2 takes a field for which the stored version has no place."""
+    for module in ("copies", "helm.reconciler"):
+        monkeypatch.setattr(f"navarch.member.{module}.DROPPED_RECHECK_SECONDS", 0.2)
+    group = f"{namespace}.example.com"
+    crd, narrow = (custom_resource_definition(group, "Palette", versions=("v1", "v2")) for _ in range(2))
+    schema = {"type": "object", "properties": {"spec": {"type": "object"}}}
+    narrow["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": schema}
+    pruned = palette(group, namespace) | {"apiVersion": f"{group}/v2"}
+    with existing(member, narrow):
+        key = syncer.apply(namespace, values={"extra": [pruned]})
+        syncer.report(key, lambda report: report.dropped and report.digest)
+        member.patch(crd, {"spec": crd["spec"]})
+        syncer.report(key, lambda report: not report.dropped)
+        assert member.get(pruned)["spec"] == pruned["spec"]
 
 
 def test_the_relay_wants_its_secret_and_passes_no_write_without_the_lease(member):

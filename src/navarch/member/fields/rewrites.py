@@ -42,6 +42,14 @@ class Rewrites:
         return Rewrites(changed, recheck_at if dropped_fields(manifest, changed) else math.inf)
 
     @staticmethod
+    def probed(
+        manifest: Obj, stored: Obj, changed: Mapping[Path, Any], drift: Drift, recheck_at: float
+    ) -> "Rewrites":
+        """From a dry run that was made to judge this drift. Its answer, `stored`, has these changes."""
+        grown = {path: dig(stored, *path) for path in drift.grown}
+        return Rewrites.seen(manifest, {**changed, **grown}, recheck_at)
+
+    @staticmethod
     def inferred(manifest: Obj, copy: Obj, drift: Drift, manager: str, recheck_at: float) -> "Rewrites":
         """From managedFields, with no request: whoever else changes a field takes it from the manager."""
         untouched = {

@@ -137,7 +137,7 @@ class ReleaseObjects:
         obj.is_stale, is_done = False, False  # A change from here on makes it stale again.
         try:
             obj.finding = await self._examine(contents, _resource(obj, catalog), confirm, obj)
-            is_done = obj.finding.is_watched
+            is_done = obj.finding.is_watched and not obj.finding.dropped  # No watch shows a new schema.
         except (UnreachableError, ConflictError, PendingError):
             raise
         except NavarchError as error:

@@ -14,6 +14,7 @@ from navarch.api.helm import ArchiveSource, HelmRelease
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client, ConflictError, Informer, Name
 from navarch.kube.resources import SECRETS
+from navarch.member.copies import DROPPED_RECHECK_SECONDS
 from navarch.member.helm import steps
 from navarch.member.helm.claiming import ChartRequest, check_namespace, claim
 from navarch.member.helm.commands import HelmCommands
@@ -346,6 +347,8 @@ class ReleaseReconciler:
         findings = await self.objects.examine(contents, handling, confirm)
         if not all(finding.is_watched for finding in findings):
             self.wake(key, _RETRY_SECONDS)
+        elif any(finding.dropped for finding in findings):
+            self.wake(key, DROPPED_RECHECK_SECONDS)
         status: Obj = {"namespace": release.namespace, "version": contents.chart_version}
         status |= {"retained": list(state.retained)} if state.retained else {}
         created = intent.handling.adopt and not state.adopted

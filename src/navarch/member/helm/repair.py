@@ -1,6 +1,5 @@
 """Compares one object of a release with Helm's stored manifest, and undoes what was changed on the member."""
 
-import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from navarch.api.delivery import DriftMode, Handling
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import Interpreter, run_interpreter
 from navarch.kube import ApiError, Client, Resource
+from navarch.member.copies import guarded, recheck_time
 from navarch.member.drift import Drift, find_drift
 from navarch.member.fields.contests import Contests
 from navarch.member.fields.rewrites import Rewrites
@@ -91,23 +91,23 @@ class Repair:
             except ApiError as error:
                 if error.code != 422:
                     raise
-                known = Rewrites.inferred(manifest, live, drift, HELM_MANAGER, math.inf)
+                known = Rewrites.inferred(manifest, live, drift, HELM_MANAGER, recheck_time())
             else:
-                grown = {path: dig(stored, *path) for path in drift.grown}
-                known = Rewrites(self._compare(manifest, stored).changed | grown)
+                changed = self._compare(manifest, stored).changed
+                known = Rewrites.probed(manifest, stored, changed, drift, recheck_time())
             self.memory.rewrites = known
         return known
 
     async def _apply(self, manifest: Obj, live: Obj | None) -> Obj:
         stored = await self._write(manifest, live, dry_run=False)
-        self.memory.rewrites = Rewrites(self._compare(manifest, stored).changed)
+        self.memory.rewrites = Rewrites.seen(
+            manifest, self._compare(manifest, stored).changed, recheck_time()
+        )
         return stored
 
     async def _write(self, manifest: Obj, live: Obj | None, *, dry_run: bool) -> Obj:
-        # No object has version 1, so with it an apply can only create.
-        version = live["metadata"]["resourceVersion"] if live else "1"
-        guarded = manifest | {"metadata": manifest["metadata"] | {"resourceVersion": version}}
-        return await self.client.as_manager(HELM_MANAGER).apply(self.resource, guarded, dry_run=dry_run)
+        client = self.client.as_manager(HELM_MANAGER)
+        return await client.apply(self.resource, guarded(manifest, live), dry_run=dry_run)
 
 
 def as_applied(rendered: Obj, release: StoredRelease, *, namespaced: bool) -> Obj:
