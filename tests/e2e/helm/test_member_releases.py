@@ -252,6 +252,22 @@ def test_data_and_foreign_content_outlive_an_upgrade_and_an_uninstall(syncer, me
     member.delete(crd)
 
 
+def test_what_is_retained_is_named_once_and_only_while_it_exists(syncer, member, namespace, monkeypatch):
+    monkeypatch.setattr("navarch.member.helm.reconciler._RECHECK_SECONDS", 0.2)
+    other, disks = f"{namespace}-other", [volume(f"{namespace}-{n}") for n in range(2)]
+    for disk in disks:
+        disk["spec"]["storageClassName"] = namespace
+    near, far = (volume_claim(home, storageClassName=namespace) for home in (namespace, other))
+    member.create(namespace_named(other))
+    with existing(member, disks[1]):
+        key = syncer.apply(namespace, values={"extra": [disks[0], near, far]})
+        becomes(lambda: [member.get(it)["status"]["phase"] for it in (near, far, disks[0])], ["Bound"] * 3)
+        report = syncer.applied(syncer.apply(namespace, targetNamespace=f"{namespace}-new"))
+        assert set(report.status["retained"]) == {f"{namespace}-0", f"{namespace}/data", f"{other}/data"}
+        member.delete(near, far, disks[0])
+        syncer.report(key, lambda report: "retained" not in report.status)
+
+
 def test_crds_that_exist_are_replaced_only_on_request(syncer, member, namespace):
     crd = palette_crd(group := f"{namespace}.example.com")
     with existing(member, crd):

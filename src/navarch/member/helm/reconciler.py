@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -25,6 +25,7 @@ from navarch.member.helm.history import INPUTS, Phase, StoredRelease, StoredRevi
 from navarch.member.helm.objects import ReleaseObjects
 from navarch.member.helm.records import CHART, Record, Records, current_record, known_objects, release_of
 from navarch.member.helm.removal import finish_removal, pass_on, pass_on_survivors
+from navarch.member.helm.retained import still_retained
 from navarch.member.helm.runs import HelmRun
 from navarch.member.helm.slots import STARTING_SECONDS
 from navarch.member.helm.steps import UNINSTALL, Step
@@ -188,10 +189,7 @@ class ReleaseReconciler:
             return await self._start(request, step, record, seen=record if history else None)
         if record.state.attempt or (record.digest, record.state.adopted) != (intent.digest, False):
             record = await self._settle(request, wanted, record, history[-1], step)
-        report = await self._observe(request, record, repair=True)
-        if left := [f"{old.state.namespace}/{claim}" for old in former for claim in old.state.retained]:
-            retained = [*record.state.retained, *left]
-            report = replace(report, status=(report.status or {}) | {"retained": retained})
+        report = await self._observe(request, record, repair=True, former=former)
         if step is Step.TOLERATE and intent.handling.drift is DriftMode.REPORT:
             return replace(report, drift=(f"revision {history[-1].number} of the release", *report.drift))
         return report
@@ -325,9 +323,18 @@ class ReleaseReconciler:
         return report
 
     async def _observe(
-        self, request: ChartRequest, record: Record | None, *, repair: bool = False, waits: bool = True
+        self,
+        request: ChartRequest,
+        record: Record | None,
+        *,
+        repair: bool = False,
+        waits: bool = True,
+        former: Sequence[Record] = (),
     ) -> Report:
-        """The report on a record's release. Only a deployed revision is whole, and so repaired."""
+        """The report on a record's release. Only a deployed revision is whole, and so repaired.
+
+        The `former` records are those of earlier namespaces, whose data is listed too.
+        """
         key, intent = request.key, request.intent
         report = Report(key=key, action=intent.action)
         history = await self._stored(record).history() if record else []
@@ -350,7 +357,10 @@ class ReleaseReconciler:
         elif any(finding.dropped for finding in findings):
             self.wake(key, DROPPED_RECHECK_SECONDS)
         status: Obj = {"namespace": release.namespace, "version": contents.chart_version}
-        status |= {"retained": list(state.retained)} if state.retained else {}
+        states = state, *(old.state for old in former)
+        if retained := await still_retained(self.client, states, release.namespace):
+            status["retained"] = retained
+            self.wake(key, _RECHECK_SECONDS)  # No watch shows their deletion.
         created = intent.handling.adopt and not state.adopted
         created = created and is_made_since(findings, record.live["metadata"]["creationTimestamp"])
         report = replace(report, digest=record.digest, status=status, created=created)
