@@ -53,6 +53,8 @@ class Contents:
     secret: Obj = field(repr=False)
     """The values that came from Secrets."""
     objects: dict[Key, _Object] = field(repr=False)
+    keys: tuple[Key, ...] = field(repr=False)
+    """Of the objects that are no hooks, as the record stores them: each with a namespace."""
     handling: Handling | None = None
     resources: set[Resource] = field(default_factory=set)
 
@@ -104,7 +106,8 @@ class ReleaseObjects:
         ]
         secret = as_secret(content.values, secret_values)
         by_key = {obj.key: obj for obj in found}
-        new = Contents(release, revision, content.chart_version, content.checksum, secret, by_key)
+        keys = tuple(map(Key.of, content.objects))
+        new = Contents(release, revision, content.chart_version, content.checksum, secret, by_key, keys)
         if old:
             new.resources = old.resources  # Their watches go on until the new revision has been looked at.
             for key in old.objects.keys() - new.objects.keys():

@@ -188,7 +188,7 @@ class ReleaseReconciler:
                 return await self._await_brake(request, record, drop)
             return await self._start(request, step, record, seen=record if history else None)
         if record.state.attempt or (record.digest, record.state.adopted) != (intent.digest, False):
-            record = await self._settle(request, wanted, record, history[-1], step)
+            record = await self._settle(request, wanted, record, history, step)
         report = await self._observe(request, record, repair=True, former=former)
         if step is Step.TOLERATE and intent.handling.drift is DriftMode.REPORT:
             return replace(report, drift=(f"revision {history[-1].number} of the release", *report.drift))
@@ -224,7 +224,12 @@ class ReleaseReconciler:
         return replace(await self._observe(request, record, repair=True), error=AWAITS_BRAKE, drop=drop)
 
     async def _settle(
-        self, request: ChartRequest, wanted: HelmRelease, record: Record, last: StoredRevision, step: Step
+        self,
+        request: ChartRequest,
+        wanted: HelmRelease,
+        record: Record,
+        history: list[StoredRevision],
+        step: Step,
     ) -> Record:
         """Records that the intent is met, after deleting what the release no longer contains."""
         await request.allow(record.live)
@@ -232,8 +237,10 @@ class ReleaseReconciler:
         spec, disposal = wanted.spec, self._disposal(request, record)
         state = replace(record.state, attempt=None, wait=spec.wait, timeout_seconds=spec.timeout_seconds)
         if step is Step.NOTHING:
-            current = list(map(Key.of, (await disposal.release.content(last)).objects))
-            left = await disposal.sweep(await known_objects(disposal.release, state), current, wait=False)
+            *earlier, last = history
+            current = (await self.objects.load(request.key, disposal.release, last, state.secret_values)).keys
+            known = await known_objects(disposal.release, state, earlier)
+            left = await disposal.sweep(known, current, wait=False)
             state = replace(
                 state,
                 inputs=last.inputs,
