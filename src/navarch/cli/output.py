@@ -109,7 +109,3 @@ def errors_exit_with(code: int) -> Iterator[None]:
         if not isinstance(error, BrokenPipeError):
             traceback.print_exc()
         raise typer.Exit(code) from None
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

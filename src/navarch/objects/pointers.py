@@ -55,6 +55,13 @@ def pick(source: Obj, *fields: str) -> Obj:
     return {field: source[field] for field in fields if source.get(field) is not None}
 
 
+def without_nulls(value: Any) -> Any:
+    """The value without the fields that are null, which templates leave and an API server drops."""
+    if isinstance(value, dict):
+        return {name: without_nulls(item) for name, item in value.items() if item is not None}
+    return list(map(without_nulls, value)) if isinstance(value, list) else value
+
+
 def is_declared(obj: Obj, *path: str | Obj) -> bool:
     """Whether any manager owns the field. Without managedFields, as in a file, every field is declared.
 

@@ -15,7 +15,7 @@ from navarch.api.helm import RELEASE_NAMESPACE
 from navarch.api.model import Metadata, Model, Rule
 from navarch.objects.built_in import is_built_in, is_namespaced
 from navarch.objects.identity import CRD, NAMESPACE, SECRET, Key, Obj, annotations_of, clone, labels_of
-from navarch.objects.pointers import Path, dig, pick, put
+from navarch.objects.pointers import Path, dig, pick, put, without_nulls
 
 ENVELOPE = "navarch.io/envelope"
 """Annotation on bindings. The name of the Envelope that holds the template."""
@@ -203,7 +203,7 @@ def unwrap(envelope: Obj) -> Obj:
     """
     manifest, key = envelope["spec"]["object"], wrapped_key(envelope)
     if is_built_in(key.group) and key.group_kind != CRD:
-        manifest = _without_nulls(manifest)
+        manifest = without_nulls(manifest)
     if scale := _scale_in_force(envelope):
         put(manifest := clone(manifest), scale.field, scale.replicas)
     metadata = pick(envelope["metadata"], *_FROM_ENVELOPE, "finalizers")
@@ -258,10 +258,3 @@ def status_record(key: Key, status: Obj) -> Obj:
 def _is_ours(name: str) -> bool:
     domain = name.rpartition("/")[0]
     return name != SCALED and (name in _HUB_MARKS or f".{domain}".endswith((".navarch.io", ".karmada.io")))
-
-
-def _without_nulls(value: Any) -> Any:
-    """Drops the fields that a chart left empty, as an API server does for its own kinds."""
-    if isinstance(value, dict):
-        return {name: _without_nulls(item) for name, item in value.items() if item is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value

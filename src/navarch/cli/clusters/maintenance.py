@@ -14,12 +14,13 @@ from navarch.api.model import dump
 from navarch.cli.inspect.plan_output import print_plan
 from navarch.cli.liveness import relying_on_hub
 from navarch.cli.options import ClusterName, DryRun, hub_command
-from navarch.cli.output import count, line, show
+from navarch.cli.output import line, show
 from navarch.cli.workloads.orders import read_bindings
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.kube.runtime.retry import retry_on_conflict
 from navarch.objects.identity import Obj
+from navarch.objects.text import count
 from navarch.preview.plan import plan_storing
 from navarch.views.drain import DrainProgress, drain_progress
 

@@ -9,11 +9,12 @@ import typer
 from rich.text import Text
 
 from navarch.cli.options import Context, Kubeconfig, MemberTimeout, OnlyClusters, on_hub
-from navarch.cli.output import TextOrJson, count, errors_exit_with, line, show_as
+from navarch.cli.output import TextOrJson, errors_exit_with, line, show_as
 from navarch.doctor.checks import run_checks
 from navarch.doctor.expiries import ExpiryCheck
 from navarch.doctor.findings import Check, Finding, Severity, worst
 from navarch.objects.clock import utc_now
+from navarch.objects.text import count
 from navarch.recovery.inventory import LIST_TIMEOUT_SECONDS
 
 commands = typer.Typer()

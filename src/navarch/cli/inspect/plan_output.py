@@ -10,8 +10,8 @@ from itertools import groupby
 import msgspec
 from rich.text import Text
 
-from navarch.cli.output import Part, PlanFormat, count, line, printable, show_as, table, warn
-from navarch.objects.text import name_some
+from navarch.cli.output import Part, PlanFormat, line, printable, show_as, table, warn
+from navarch.objects.text import count, name_some
 from navarch.preview.changes import Change
 from navarch.preview.diffs.yaml_lines import yaml_lines
 from navarch.preview.plan import Plan

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from rich.text import Text
 
 from navarch.api.services.sharing import ConsumerStatus, ProviderStatus
-from navarch.cli.output import Part, count, line, table
-from navarch.objects.text import name_some
+from navarch.cli.output import Part, line, table
+from navarch.objects.text import count, name_some
 from navarch.views.services import ServiceRow
 
 SERVICE_HEADINGS = "SERVICE VIA PROVIDERS CONSUMERS PROBLEMS"

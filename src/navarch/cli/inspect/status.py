@@ -14,10 +14,10 @@ from rich.text import Text
 from navarch.api.problems import PolicyProblem
 from navarch.cli.inspect.services import SERVICE_HEADINGS, service_cells
 from navarch.cli.options import hub_command
-from navarch.cli.output import Part, TextOrData, count, line, show_as, table
+from navarch.cli.output import Part, TextOrData, line, show_as, table
 from navarch.kube import Client
 from navarch.objects.identity import Key
-from navarch.objects.text import name_some
+from navarch.objects.text import count, name_some
 from navarch.views.autoscalers import AutoscalerRow, ScheduleRow
 from navarch.views.clusters import ClusterRow
 from navarch.views.liveness import Liveness

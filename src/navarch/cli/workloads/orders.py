@@ -16,12 +16,13 @@ from navarch.api.kinds.bindings import Binding
 from navarch.api.model import load
 from navarch.cli import options
 from navarch.cli.liveness import relying_on_hub
-from navarch.cli.output import TextOrJson, confirm, count, show, show_data, table
+from navarch.cli.output import TextOrJson, confirm, show, show_data, table
 from navarch.errors import NavarchError
 from navarch.kube import Client, ConflictError, NotFoundError
 from navarch.kube.runtime.queue import gather_bounded
 from navarch.kube.runtime.retry import retry_on_conflict
 from navarch.objects.identity import NAMESPACE, Obj
+from navarch.objects.text import count
 from navarch.planner.removal.orders import KEEP_WHEN_UNUSED, orders_on
 from navarch.planner.removal.retention import describe_retention
 from navarch.views.copies import waiting_copies

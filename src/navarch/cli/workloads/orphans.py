@@ -10,11 +10,12 @@ from navarch.api.helm import HELM_CHART
 from navarch.cli import options
 from navarch.cli.inspect import plan_output
 from navarch.cli.inspect.helm import prefer_cached_helm
-from navarch.cli.output import TextOrJson, confirm, count, line, show, show_data, table, warn
+from navarch.cli.output import TextOrJson, confirm, line, show, show_data, table, warn
 from navarch.errors import NavarchError
 from navarch.kube import Catalog, Client, Resource
 from navarch.kube.names import key_named
 from navarch.objects.identity import Key
+from navarch.objects.text import count
 from navarch.preview.plan import Plan
 from navarch.recovery.adoption import adopt, plan_adoption
 from navarch.recovery.inventory import LIST_TIMEOUT_SECONDS, read_clusters

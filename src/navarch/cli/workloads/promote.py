@@ -18,14 +18,14 @@ from navarch.api.webhooks.calls import refs_of
 from navarch.api.webhooks.configuration import WebhookConfiguration
 from navarch.cli import options
 from navarch.cli.inspect import plan_output
-from navarch.cli.output import confirm, count, line, show, show_data, warn
+from navarch.cli.output import confirm, line, show, show_data, warn
 from navarch.errors import NavarchError
 from navarch.interpreters.masking import Mask
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client, KubeError
 from navarch.objects.documents import dump_yaml
 from navarch.objects.identity import SECRET, Key
-from navarch.objects.text import name_some
+from navarch.objects.text import count, name_some
 from navarch.recovery.promotion.member import SourceMember
 from navarch.recovery.promotion.plan import PromoteOptions, Promoter, Promotion, as_file, objections
 from navarch.recovery.promotion.store import await_adoption, check_unchanged, store

@@ -15,12 +15,12 @@ from navarch.api.model import dump, load
 from navarch.cli.inspect.plan_output import print_plan
 from navarch.cli.liveness import relying_on_hub
 from navarch.cli.options import DryRun, Everything, Names, OnlyNamespace, hub_command, require_names_or_all
-from navarch.cli.output import count
 from navarch.cli.workloads.orders import read_bindings
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.objects.identity import Obj
 from navarch.objects.pointers import pick
+from navarch.objects.text import count
 from navarch.planner.model.workloads import is_workload
 from navarch.preview.plan import plan_storing
 

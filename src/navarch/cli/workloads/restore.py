@@ -9,21 +9,12 @@ import typer
 from navarch.admin.restore import Phase, Restore, begin_restore, read_restore
 from navarch.cli.inspect.plan_output import EXIT_CHANGES, EXIT_ERROR, print_plan
 from navarch.cli.options import Context, Full, Kubeconfig, MemberTimeout, Yes, hub_command, on_hub
-from navarch.cli.output import (
-    PlanFormat,
-    TextOrJson,
-    confirm,
-    count,
-    errors_exit_with,
-    line,
-    show,
-    show_data,
-    warn,
-)
+from navarch.cli.output import PlanFormat, TextOrJson, confirm, errors_exit_with, line, show, show_data, warn
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.objects.clock import format_time, utc_now
 from navarch.objects.documents import dump_yaml
+from navarch.objects.text import count
 from navarch.recovery import restore_plan
 from navarch.recovery.export import export_objects, left_behind
 from navarch.recovery.inventory import LIST_TIMEOUT_SECONDS, read_hub_id

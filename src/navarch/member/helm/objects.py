@@ -24,6 +24,7 @@ from navarch.member.status.diagnoser import Diagnoser
 from navarch.member.status.observer import Observer
 from navarch.objects.identity import Key, Obj, labels_of
 from navarch.objects.pointers import dig
+from navarch.planner.rollout.hooks import runs_once
 
 _MAX_CONCURRENT = 8
 
@@ -218,14 +219,13 @@ class ReleaseObjects:
 
 def _object(rendered: Obj, catalog: Catalog, *, is_hook: bool) -> _Object:
     key = scoped(Key.of(rendered), catalog)
-    ends = key.group_kind == ("", "Pod") and dig(rendered, "spec", "restartPolicy") in ("Never", "OnFailure")
     return _Object(
         key=key,
         api_version=rendered["apiVersion"],
         rendered=msgspec.json.encode(rendered),
         is_hook=is_hook,
         runs_pods=runs_pods(rendered) and not is_hook,
-        runs_once=is_hook or ends or key.group_kind == ("batch", "Job"),
+        runs_once=is_hook or runs_once(key, rendered),
     )
 
 

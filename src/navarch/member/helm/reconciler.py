@@ -31,6 +31,7 @@ from navarch.member.helm.slots import STARTING_SECONDS
 from navarch.member.helm.steps import UNINSTALL, Step
 from navarch.member.status.diagnoser import Diagnoser
 from navarch.objects.identity import Key, Obj
+from navarch.planner.model.options import opts_out
 
 _DEFER_SECONDS, _POLL_SECONDS, _RETRY_SECONDS, _RECHECK_SECONDS = 0.25, 2.0, 3.0, 15.0
 
@@ -380,9 +381,7 @@ class ReleaseReconciler:
         """A removal says what becomes of data. Anything else keeps it, unless the HelmChart opts out."""
         handling = request.intent.handling
         if request.wanted:
-            handling = Handling(
-                keep_data=request.wanted.metadata.annotations.get(marks.RETAIN_DATA) != "false"
-            )
+            handling = Handling(keep_data=not opts_out(request.wanted.metadata.annotations))
         return Disposal(
             self._stored(record), self.hub_id, handling.keep_data, handling.delete_claims, handling.foreground
         )

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from navarch.api.delivery import DriftMode, Handling
 from navarch.errors import NavarchError
@@ -17,7 +16,7 @@ from navarch.member.helm.history import MANAGED_BY_HELM, StoredRelease
 from navarch.member.helm.relay import HELM_MANAGER
 from navarch.member.recreations import Recreations
 from navarch.objects.identity import SECRET, Key, Obj, annotations_of, clone, labels_of, managed_fields
-from navarch.objects.pointers import Path, dig, drop, put
+from navarch.objects.pointers import Path, dig, drop, put, without_nulls
 from navarch.planner.render import fold_string_data
 
 _REPLICAS = ("spec", "replicas")
@@ -119,15 +118,8 @@ def as_applied(rendered: Obj, release: StoredRelease, *, namespaced: bool) -> Ob
     }
     if not namespaced:
         del metadata["namespace"]
-    applied: Obj = _without_nulls({**obj, "metadata": metadata, "status": None})
+    applied: Obj = without_nulls({**obj, "metadata": metadata, "status": None})
     return applied
-
-
-def _without_nulls(value: Any) -> Any:
-    """Templates leave many keys with no value, which declare nothing."""
-    if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def with_member_values(manifest: Obj, live: Obj, member_fields: tuple[Path, ...]) -> Obj:

@@ -9,7 +9,6 @@ from itertools import count
 import msgspec
 from msgspec.structs import replace
 
-from navarch.api import marks
 from navarch.api.delivery import Drop
 from navarch.api.gateway import proxy_path
 from navarch.api.helm import HELM_CHART, HelmRelease, is_test_hook
@@ -26,6 +25,7 @@ from navarch.objects.identity import CRD, Key, Obj
 from navarch.objects.pointers import dig, drop
 from navarch.objects.text import name_some
 from navarch.planner.brake import Removal, holds
+from navarch.planner.model.options import opts_out
 from navarch.preview.adoption import MemberReader
 from navarch.preview.changes import ADOPTED, Change, Comparison, Remark, restarts_pods
 from navarch.preview.charts.adoption import ExistingRelease, find_existing
@@ -144,7 +144,7 @@ class ChartDiffs:
             else _Objects(old_rendering if old else _NOTHING, old or new)
         )
         text = ("" if adopted else change.diff) + "".join(_sections(before, after))
-        keep_data = new.metadata.annotations.get(marks.RETAIN_DATA) != "false"
+        keep_data = not opts_out(new.metadata.annotations)
         staying = list(after.installed.values()) if stays else []
         going = dropped(list(before.installed.values()), staying, keep_data=keep_data)
         self._drops[change.cluster, change.key] = size_of(going, "")

@@ -15,7 +15,7 @@ from navarch.api.served import ENVELOPE, SERVED
 from navarch.errors import NavarchError
 from navarch.objects.built_in import is_built_in
 from navarch.objects.identity import NAMESPACE, SECRET, Key, Obj, labels_of
-from navarch.objects.pointers import dig
+from navarch.objects.pointers import dig, without_nulls
 from navarch.simulator.apiserver.admission import refusals
 from navarch.simulator.apiserver.built_in import BuiltIn, check_type
 from navarch.simulator.apiserver.rules import broken_rules
@@ -45,7 +45,7 @@ def validated(obj: Obj, definition: Obj | None, schemas: Schemas | None = None) 
         if definition:
             return _conforming(obj, _version_schema(definition, obj["apiVersion"]))
         if (schema := reader.schemas.get(kind_name(obj))) is None:
-            return dict(_without_nulls(obj))
+            return dict(without_nulls(obj))
         if not is_built_in(key.group):
             return _conforming(obj, schema)
         return _stored_secret(reader.stored(obj)) if key.group_kind == SECRET else reader.stored(obj)
@@ -110,12 +110,6 @@ def _conform_object(value: Obj, schema: Obj, prefix: str) -> Obj:
         if name not in fields:
             raise ValidationError(f"{prefix}{name} is required")
     return {name: _conform(fields[name], properties.get(name, rest), prefix + name) for name in fields}
-
-
-def _without_nulls(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _without_nulls(item) for name, item in value.items() if item is not None}
-    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
 
 
 def _stored_secret(secret: Obj) -> Obj:

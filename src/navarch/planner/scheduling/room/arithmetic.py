@@ -9,7 +9,7 @@ from operator import and_
 from navarch.api.capacity.summary import Coarsening
 from navarch.errors import NavarchError
 from navarch.objects.quantities import write_amounts
-from navarch.objects.text import name_some
+from navarch.objects.text import count, name_some
 from navarch.planner.scheduling.room.cluster import ClusterRoom, Fit
 from navarch.planner.scheduling.room.labels import NodeLabels
 from navarch.planner.scheduling.room.needs import Needs, PodGroup, PodNeeds, Pods
@@ -73,10 +73,10 @@ def _size(pod: PodNeeds) -> str:
 
 
 def _steps(room: ClusterRoom, fit: Fit, assumed: Pods, released: Pods) -> Iterator[str]:
-    if count := sum(assumed.values()):
-        yield f"room is set aside for up to {_some(count, 'pod')} placed there and not yet started"
-    if count := sum(released.values()):
-        yield f"what its present {_some(count, 'pod')} would free counts as room"
+    if pods := sum(assumed.values()):
+        yield f"room is set aside for up to {count(pods, 'pod')} placed there and not yet started"
+    if pods := sum(released.values()):
+        yield f"what its present {count(pods, 'pod')} would free counts as room"
     for group in fit.groups:
         yield _describe_group(fit.nodes, group)
     if len(fit.groups) > 1 and all(fit.nodes.count([group]) for group in fit.groups):
@@ -97,12 +97,12 @@ def _describe_group(nodes: Nodes, group: PodGroup) -> str:
     subject = f"{group.component} needs {group.size}, and " if group.component else ""
     fits = nodes.fits(group.pod)
     if nodes.labels is None:
-        return f"{subject}its totals have room for {_some(sum(fits), 'pod')} ({size}); it reports no nodes"
+        return f"{subject}its totals have room for {count(sum(fits), 'pod')} ({size}); it reports no nodes"
     sizes = sorted(Counter(filter(None, fits)).items(), reverse=True)
-    terms = [f"{_some(count, 'node')} x {fit}" for fit, count in sizes[:_MAX_TERMS]]
+    terms = [f"{count(alike, 'node')} x {fit}" for fit, alike in sizes[:_MAX_TERMS]]
     if rest := sizes[_MAX_TERMS:]:
-        terms.append(f"{sum(fit * count for fit, count in rest)} on the others")
-    total = f"{subject}its nodes have room for {_some(sum(fits), 'pod')} ({size})"
+        terms.append(f"{sum(fit * alike for fit, alike in rest)} on the others")
+    total = f"{subject}its nodes have room for {count(sum(fits), 'pod')} ({size})"
     total += f": {' + '.join(terms)}" if terms else ""
     if not fits:
         return f"{total}; none is Ready and schedulable"
@@ -130,12 +130,8 @@ def _why_not(nodes: Nodes, labels: NodeLabels, pod: PodNeeds) -> Iterator[str]:
             if name not in nodes.free or nodes.free[name][node] < request:
                 short[name] += 1
                 break
-    yield from (f"{count} short of {name}" for name, count in sorted(short.items()))
+    yield from (f"{number} short of {name}" for name, number in sorted(short.items()))
 
 
 def _selector(pod: PodNeeds) -> str:
     return f"nodeSelector ({name_some([f'{key}={value}' for key, value in pod.claim.selector])})"
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
