@@ -13,7 +13,7 @@ from navarch.kube import Client, load_kubeconfig
 from navarch.kube.transport import write_fence
 from navarch.member.helm.disposal import Disposal
 from navarch.member.helm.history import StoredRelease
-from navarch.member.helm.relay import Relay
+from navarch.member.helm.writes import WritingProxy
 from tests.support.charts import helm
 from tests.support.copies import existing, image, set_image, uid
 from tests.support.disks import volume
@@ -305,15 +305,15 @@ def test_a_field_that_a_crd_pruned_is_stored_once_the_crd_takes_it(syncer, membe
         assert member.get(pruned)["spec"] == pruned["spec"]
 
 
-def test_the_relay_wants_its_secret_and_passes_no_write_without_the_lease(member):
+def test_the_proxy_wants_its_secret_and_passes_no_write_without_the_lease(member):
     async def statuses():
         write_fence.set(lambda: asyncio.sleep(0, False))
         async with (
             Client(await load_kubeconfig(member.kubeconfig)) as client,
             aiohttp.ClientSession() as caller,
         ):
-            relay = Relay(client=client, disposal=Disposal(StoredRelease(client, "default", "paint"), "hub"))
-            async with relay.serve() as url:
+            disposal = Disposal(StoredRelease(client, "default", "paint"), "hub")
+            async with WritingProxy(client=client, disposal=disposal).serve() as url:
                 path = "/api/v1/namespaces/default/configmaps"
                 calls = (
                     caller.get(url + path),

@@ -24,6 +24,7 @@ from navarch.interpreters.masking import Mask
 from navarch.kube import discover
 from navarch.kube.client import apply_body
 from navarch.kube.resources import CRDS, NAMESPACES
+from navarch.member.helm.crds import served_versions, write_crd
 from navarch.member.helm.disposal import Disposal
 from navarch.member.helm.history import (
     INPUTS,
@@ -35,8 +36,9 @@ from navarch.member.helm.history import (
     content_of,
     objects_in,
 )
-from navarch.member.helm.relay import Relay, kubeconfig_for, served_versions, write_crd
+from navarch.member.helm.proxy import kubeconfig_for
 from navarch.member.helm.steps import MAX_HISTORY, Step, flags_for, inputs_of
+from navarch.member.helm.writes import WritingProxy
 from navarch.objects.identity import CRD, SECRET, Key, Obj
 
 _PREAMBLE = re.compile("^(INSTALLATION|UPGRADE) FAILED: ")
@@ -93,9 +95,9 @@ class HelmCommands:
             ]
             if not await self._trusted(worked[-1:]):
                 flags.remove("--rollback-on-failure")
-        relay = self._relay(before_revision=True, admit=admit if history or crds else None)
+        proxy = self._proxy(before_revision=True, admit=admit if history or crds else None)
         verb = "install" if is_install else "upgrade"
-        output = await self._with_chart(relay, verb, spec, archive, flags, before=history)
+        output = await self._with_chart(proxy, verb, spec, archive, flags, before=history)
         return checksum_of(_printed(output))
 
     async def rehearse(
@@ -103,8 +105,8 @@ class HelmCommands:
     ) -> tuple[Key, ...]:
         """Checks that an install would go through without the `former` release, and returns its objects."""
         flags = "--dry-run=server", "--take-ownership"
-        relay, history = self._relay(before_revision=True), await self.release.history()
-        output = await self._with_chart(relay, "install", spec, archive, flags, before=history)
+        proxy, history = self._proxy(before_revision=True), await self.release.history()
+        output = await self._with_chart(proxy, "install", spec, archive, flags, before=history)
         client, catalog = self.release.client, await discover(self.release.client)
         content = await asyncio.to_thread(content_of, _printed(output), self.release.namespace)
         for key in () if adopt else map(Key.of, content.objects):
@@ -125,7 +127,7 @@ class HelmCommands:
             await release.delete(revision)
         try:
             await self._helm(
-                self._relay(), "uninstall", "--ignore-not-found", *([] if trusted else ["--no-hooks"])
+                self._proxy(), "uninstall", "--ignore-not-found", *([] if trusted else ["--no-hooks"])
             )
         except HelmError:
             # Past its pre-delete hooks, Helm gives up for good on a kind that is no longer served.
@@ -158,7 +160,7 @@ class HelmCommands:
 
     async def _with_chart(
         self,
-        relay: Relay,
+        proxy: WritingProxy,
         verb: str,
         spec: HelmReleaseSpec,
         archive: bytes,
@@ -168,21 +170,21 @@ class HelmCommands:
     ) -> bytes:
         """Its error has nothing that a template made of Secrets. A dry run with other values tells what."""
         try:
-            return await self._helm(relay, verb, *_chart(spec.values, archive), *flags)
+            return await self._helm(proxy, verb, *_chart(spec.values, archive), *flags)
         except HelmError as error:
-            if not (spec.secret_values or relay.looked_up):
+            if not (spec.secret_values or proxy.looked_up):
                 raise
-            if relay.was_unanswered and relay.before_revision:
+            if proxy.was_unanswered and proxy.before_revision:
                 raise HelmError("the member did not answer Helm") from None
             message, release = str(error), self.release
         stand_ins, safe, other_error = with_stand_ins(spec.values, spec.secret_values), None, ""
         try:
-            other = self._relay(before_revision=True, changes_secrets=True)
+            other = self._proxy(before_revision=True, changes_secrets=True)
             output = await self._helm(other, verb, *_chart(stand_ins, archive), *flags, "--dry-run=server")
             safe = await asyncio.to_thread(content_of, _printed(output), release.namespace)
         except HelmError as error:
             other_error = str(error)
-        public = await asyncio.to_thread(public_words, archive, spec, release.name, relay.looked_up)
+        public = await asyncio.to_thread(public_words, archive, spec, release.name, proxy.looked_up)
         old = {revision.uid for revision in before}
         made = [await release.content(found) for found in await release.history() if found.uid not in old]
         if not made:
@@ -192,13 +194,15 @@ class HelmCommands:
         known = words_in((safe.objects, safe.hooks)) if safe else words_in(outlines(rendered)) | public
         raise HelmError(without_words(message, words_in(rendered) - known))
 
-    def _relay(self, **options: Any) -> Relay:
+    def _proxy(self, **options: Any) -> WritingProxy:
         client = self.release.client
-        return Relay(client=client, disposal=self.disposal, prefix=self.prefix, permit=self.permit, **options)
+        return WritingProxy(
+            client=client, disposal=self.disposal, prefix=self.prefix, permit=self.permit, **options
+        )
 
-    async def _helm(self, relay: Relay, verb: str, *arguments: str | InMemory) -> bytes:
+    async def _helm(self, proxy: WritingProxy, verb: str, *arguments: str | InMemory) -> bytes:
         release = self.release
-        async with relay.serve() as url:
+        async with proxy.serve() as url:
             try:
                 return await run_helm(
                     verb,
@@ -210,7 +214,7 @@ class HelmCommands:
                     seconds=self.timeout_seconds * _TIMEOUTS_PER_RUN + _EXTRA_SECONDS,
                 )
             except HelmError as error:
-                raise relay.refusal or HelmError(_PREAMBLE.sub("", str(error).replace(url, ""))) from None
+                raise proxy.refusal or HelmError(_PREAMBLE.sub("", str(error).replace(url, ""))) from None
 
 
 def _printed(output: bytes) -> Obj:

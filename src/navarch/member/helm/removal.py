@@ -4,11 +4,11 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from navarch.api.helm import HELM_MANAGER
 from navarch.kube import discover
 from navarch.member.helm.disposal import Disposal
 from navarch.member.helm.history import StoredRelease, StoredRevision
 from navarch.member.helm.records import Record, Records, ReleaseState
-from navarch.member.helm.relay import HELM_MANAGER
 from navarch.objects.identity import Key
 
 

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from navarch.api.delivery import DriftMode, Handling
+from navarch.api.helm import HELM_MANAGER
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import Interpreter, run_interpreter
 from navarch.kube import ApiError, Client, Resource
@@ -13,7 +14,6 @@ from navarch.member.drift import Drift, find_drift
 from navarch.member.fields.contests import Contests
 from navarch.member.fields.rewrites import Rewrites
 from navarch.member.helm.history import MANAGED_BY_HELM, StoredRelease
-from navarch.member.helm.relay import HELM_MANAGER
 from navarch.member.recreations import Recreations
 from navarch.objects.identity import SECRET, Key, Obj, annotations_of, clone, labels_of, managed_fields
 from navarch.objects.pointers import Path, dig, drop, put, without_nulls

@@ -7,12 +7,12 @@ from aiohttp import web
 
 from navarch.errors import NavarchError
 from navarch.kube.transport import WriteFence
-from navarch.member.helm.relay import Relay
+from navarch.member.helm.proxy import HelmProxy
 from navarch.objects.identity import Obj
 
 
 @dataclass(kw_only=True)
-class LookupRelay(Relay):
+class LookupProxy(HelmProxy):
     """Passes on reads only."""
 
     was_refused: bool = False

@@ -7,6 +7,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from navarch.api.delivery import CONFLICT
+from navarch.api.helm import HELM_MANAGER
 from navarch.interpreters.custom.definitions import defined_kind
 from navarch.kube import ApiError, Catalog, ConflictError, NotFoundError, Resource
 from navarch.kube.client import apply_body
@@ -14,7 +15,6 @@ from navarch.kube.runtime.queue import gather_bounded
 from navarch.member.failures import describe
 from navarch.member.helm.disposal import scoped
 from navarch.member.helm.history import StoredRelease
-from navarch.member.helm.relay import HELM_MANAGER
 from navarch.member.helm.repair import as_applied
 from navarch.objects.identity import CRD, Key, Obj
 from navarch.preview.charts.variation import Output

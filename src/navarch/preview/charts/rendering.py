@@ -33,14 +33,12 @@ from navarch.interpreters.chart_secrets import (
 )
 from navarch.interpreters.masking import MASK, Mask
 from navarch.kube import Client
-from navarch.member.helm.disposal import Disposal
-from navarch.member.helm.history import StoredRelease
-from navarch.member.helm.relay import kubeconfig_for
+from navarch.member.helm.proxy import kubeconfig_for
 from navarch.objects.documents import objects_of, parse_documents
 from navarch.objects.identity import SECRET, Key, Obj
 from navarch.objects.pointers import pick
 from navarch.preview.adoption import MemberReader
-from navarch.preview.charts.lookups import LookupRelay
+from navarch.preview.charts.lookups import LookupProxy
 from navarch.preview.charts.variation import RANDOM, Output, without_variation
 
 NO_LOOKUP = "the chart's `lookup` finds nothing in this preview, since "
@@ -220,20 +218,15 @@ class ChartRenderer:
             if not (job.member and self._proxy):
                 return _Run(job, _outputs(await helm()))
             member = MemberReader(self._proxy, prefix := proxy_path(job.member), "")
-            disposal = Disposal(
-                StoredRelease(member, release.spec.target_namespace, release.metadata.name), ""
-            )
-            relay = LookupRelay(
-                client=member, disposal=disposal, prefix=prefix, changes_secrets=changes_secrets
-            )
-            async with relay.serve() as url:
+            lookups = LookupProxy(client=member, prefix=prefix, changes_secrets=changes_secrets)
+            async with lookups.serve() as url:
                 try:
                     text = await helm(*_ON_A_MEMBER, env={"KUBECONFIG": InMemory(kubeconfig_for(url))})
                 except HelmError as error:
-                    if relay.was_refused:
+                    if lookups.was_refused:
                         raise _UnansweredError("the member did not answer Helm") from None
-                    raise _LookupError(str(error).replace(url, ""), relay.looked_up) from None
-        return _Run(job, _outputs(text), relay.looked_up)
+                    raise _LookupError(str(error).replace(url, ""), lookups.looked_up) from None
+        return _Run(job, _outputs(text), lookups.looked_up)
 
 
 async def rendered_objects(
