@@ -11,11 +11,11 @@ from navarch.admin.membership import CLUSTERS, get_cluster
 from navarch.api import marks
 from navarch.api.kinds.clusters import DRAINING, Cluster, Taint
 from navarch.api.model import dump
+from navarch.cli.bindings import read_bindings
 from navarch.cli.inspect.plan_output import print_plan
 from navarch.cli.liveness import relying_on_hub
 from navarch.cli.options import ClusterName, DryRun, hub_command
 from navarch.cli.output import line, show
-from navarch.cli.workloads.orders import read_bindings
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.kube.runtime.retry import retry_on_conflict

@@ -8,13 +8,12 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 
-from navarch.admin.discovery import binding_resource, find_binding, list_bindings, template_keys
-from navarch.admin.tenants import OVERVIEW_READS, Reads, for_caller, tenant_namespace
+from navarch.admin.discovery import binding_resource
 from navarch.api import marks
-from navarch.api.compaction.masks import unmasked
 from navarch.api.kinds.bindings import Binding
 from navarch.api.model import load
 from navarch.cli import options
+from navarch.cli.bindings import read_bindings
 from navarch.cli.liveness import relying_on_hub
 from navarch.cli.output import TextOrJson, confirm, show, show_data, table
 from navarch.errors import NavarchError
@@ -47,21 +46,6 @@ class SelectedCopy(NamedTuple):
         template = self.binding.spec.resource
         identity = {"kind": template.kind, "namespace": template.namespace, "name": template.name}
         return {"cluster": self.cluster, "apiVersion": template.api_version, **identity}
-
-
-async def read_bindings(
-    hub: Client, namespace: str | None, names: Sequence[str] | None = None
-) -> list[Binding]:
-    """The bindings of the named templates, or with no names, all those in the namespace or on the hub."""
-    if not names:
-        reader = await for_caller(hub, Reads(OVERVIEW_READS.needed), [namespace or ""])
-        return list(map(unmasked, await list_bindings(reader, namespace or tenant_namespace(reader))))
-    home, bindings = namespace or hub.transport.connection.namespace, []
-    for key in dict.fromkeys(await template_keys(hub, ([name] for name in names), home)):
-        if (binding := await find_binding(hub, key)) is None:
-            raise NavarchError(f"{key} is not placed on any cluster")
-        bindings.append(unmasked(binding))
-    return bindings
 
 
 def _select_copies(

@@ -12,10 +12,10 @@ from navarch.api import served
 from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.rebalancers import MAX_WORKLOADS, WorkloadRebalancer
 from navarch.api.model import dump, load
+from navarch.cli.bindings import read_bindings
 from navarch.cli.inspect.plan_output import print_plan
 from navarch.cli.liveness import relying_on_hub
 from navarch.cli.options import DryRun, Everything, Names, OnlyNamespace, hub_command, require_names_or_all
-from navarch.cli.workloads.orders import read_bindings
 from navarch.errors import NavarchError
 from navarch.kube import Client
 from navarch.objects.identity import Obj
