@@ -35,7 +35,7 @@ from navarch.objects.identity import NAMESPACE, GroupKind, Key, Obj, annotations
 from navarch.objects.rbac import ROLE, role_of
 
 if TYPE_CHECKING:
-    from navarch.member.helm.reconciler import ReleaseReconciler
+    from navarch.member.helm.reconciler import HelmReconciler
 
 _WORKERS_PER_KIND = 16
 _UNWATCHED_RECHECK_SECONDS = 15.0
@@ -60,7 +60,7 @@ class Syncer:
     ) -> None:
         """Each intent gets at least one report. Work waits while there is a `permit` that is not set."""
         self._guard, self._archives, self._permit = guard, archives, permit
-        self._releases: ReleaseReconciler | None = None
+        self._releases: HelmReconciler | None = None
         self._in_flight = 0
         self._idle = asyncio.Event()
         self._client, self._hub_id, self._interpreters, self._send = client, hub_id, interpreters, report
@@ -167,10 +167,10 @@ class Syncer:
     async def _reconcile_release(self, entry: Tracked) -> Report | None:
         if self._releases is None:
             from navarch.member.helm.reconciler import (
-                ReleaseReconciler,  # Only a hub with charts pays for it.
+                HelmReconciler,  # Only a hub with charts pays for it.
             )
 
-            self._releases = ReleaseReconciler(
+            self._releases = HelmReconciler(
                 self._client, self._hub_id, self._interpreters, self.diagnoser,
                 self._archives, self._tasks, self._queue.add_after, self._permit,
             )  # fmt: skip

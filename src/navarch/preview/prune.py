@@ -17,7 +17,7 @@ from navarch.objects.text import name_some
 from navarch.preview.files import Proposal
 from navarch.preview.tools import (
     HELM_SELECTOR,
-    HelmRelease,
+    ReleaseName,
     helm_release_of,
     is_applied_by_kubectl,
     is_kept_by_tools,
@@ -39,7 +39,7 @@ class Prune:
     """Empty for all."""
     release: str = ""
     """The name of the Helm release that the files are, if the user gave it."""
-    owners: Collection[HelmRelease] = ()
+    owners: Collection[ReleaseName] = ()
     """If there are any, only their objects go. `for_files` finds them."""
 
     @classmethod
@@ -63,7 +63,7 @@ class Prune:
         existing = [stored[key] for key in proposal.objects.keys() & stored]
         owners = set(filter(None, map(helm_release_of, existing)))
         if self.release:
-            named = HelmRelease(helm_namespace, self.release)
+            named = ReleaseName(helm_namespace, self.release)
             if others := owners - {named}:
                 raise NavarchError(f"the files have objects of the Helm release {min(others)}, not {named}")
             if not owners and any(Key.of(obj).namespace for obj in existing):

@@ -30,7 +30,7 @@ _NEVER_PRUNED = {
 }
 
 
-class HelmRelease(NamedTuple):
+class ReleaseName(NamedTuple):
     """A release, as Helm records it on every object that it installs."""
 
     namespace: str
@@ -49,10 +49,10 @@ def release_of(obj: Obj) -> tuple[str, ...]:
     return found if any(found) else ()
 
 
-def helm_release_of(obj: Obj) -> HelmRelease | None:
+def helm_release_of(obj: Obj) -> ReleaseName | None:
     annotations = annotations_of(obj)
     name = annotations.get(RELEASE_NAME)
-    return HelmRelease(annotations.get(RELEASE_NAMESPACE, ""), name) if name else None
+    return ReleaseName(annotations.get(RELEASE_NAMESPACE, ""), name) if name else None
 
 
 def is_applied_by_kubectl(obj: Obj) -> bool:

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from navarch.api.capacity.tables import MAX_PACKED_BYTES, AdmissionTable, for_namespaces, unpack
-from navarch.planner.scheduling.room.arithmetic import describe_room
+from navarch.planner.scheduling.room.wording import describe_room
 from tests.support.nodes import GPU, asking, candidate, limit_range, needs, node, quota, summary_of
 
 

@@ -100,7 +100,7 @@ class HelmCommands:
         output = await self._with_chart(proxy, verb, spec, archive, flags, before=history)
         return checksum_of(_printed(output))
 
-    async def rehearse(
+    async def dry_run_install(
         self, spec: HelmReleaseSpec, archive: bytes, former: StoredRelease, *, adopt: bool
     ) -> tuple[Key, ...]:
         """Checks that an install would go through without the `former` release, and returns its objects."""

@@ -21,7 +21,7 @@ class DropRefusedError(NavarchError):
     """Helm was stopped before its first write, until the hub has ruled."""
 
 
-def dropped(before: Sequence[Obj], after: Sequence[Obj], *, keep_data: bool) -> list[Obj]:
+def removed_objects(before: Sequence[Obj], after: Sequence[Obj], *, keep_data: bool) -> list[Obj]:
     """The objects that Helm would delete on the way from one manifest to the other. Pure."""
     staying = set(map(Key.of, after))
     gone = (obj for obj in before if Key.of(obj) not in staying and not is_kept(obj))
@@ -63,7 +63,7 @@ class DropGate:
         objects = deployed.objects if (deployed := await release.deployed()) else []
         known = await known_objects(release, self.state)
         strays = await self._still_there(known, set(map(Key.of, (*objects, *remaining))))
-        return dropped([*objects, *strays], remaining, keep_data=self.disposal.keep_data)
+        return removed_objects([*objects, *strays], remaining, keep_data=self.disposal.keep_data)
 
     async def _still_there(self, known: Collection[Key], others: Set[Key]) -> list[Obj]:
         """What the sweep would find of failed revisions, whose objects may never have been made."""

@@ -37,7 +37,7 @@ _DEFER_SECONDS, _POLL_SECONDS, _RETRY_SECONDS, _RECHECK_SECONDS = 0.25, 2.0, 3.0
 
 
 @dataclass
-class ReleaseReconciler:
+class HelmReconciler:
     """Decides anew each time from the member's records and Helm's history, so it may stop at any moment."""
 
     client: Client
@@ -52,8 +52,8 @@ class ReleaseReconciler:
     _runs: dict[Key, HelmRun] = field(default_factory=dict)
     _refusals: dict[Key, str] = field(default_factory=dict)
     """Why a chart's last run could not start."""
-    _rehearsed: dict[Key, tuple[str, tuple[Key, ...]]] = field(default_factory=dict)
-    """The goal of a chart's last rehearsal, and the objects that it rendered."""
+    _dry_runs: dict[Key, tuple[str, tuple[Key, ...]]] = field(default_factory=dict)
+    """The goal of a chart's last dry run, and the objects that it rendered."""
     _drops: dict[Key, Drop] = field(default_factory=dict)
     """What a chart's last run was stopped from taking out of the release."""
     _charts: dict[Key, set[str]] = field(default_factory=dict)
@@ -85,7 +85,7 @@ class ReleaseReconciler:
         records = await self._records.of(intent.key)
         namespaces.update(record.state.namespace for record in records)
         if intent.action is Action.RELEASE:
-            return await self._release(request, records)
+            return await self._stop_managing(request, records)
         if intent.action is Action.REMOVE:
             return await self._remove(request, records)
         if request.wanted is None or from_checkpoint:
@@ -97,7 +97,7 @@ class ReleaseReconciler:
     def forget(self, key: Key) -> None:
         if (run := self._runs.pop(key, None)) and run.task:
             run.task.cancel()
-        for by_chart in (self._rehearsed, self._refusals, self._drops, self._charts):
+        for by_chart in (self._dry_runs, self._refusals, self._drops, self._charts):
             by_chart.pop(key, None)
         self.objects.forget(key)
         while self._watches and not self._charts:
@@ -134,15 +134,15 @@ class ReleaseReconciler:
             return replace(run.report, action=action)
         if run.task.done():
             self._runs.pop(key, None)
-            if run.succeeded and run.is_rehearsal:
-                self._rehearsed[key] = run.goal, run.rehearsed
+            if run.succeeded and run.is_dry_run:
+                self._dry_runs[key] = run.goal, run.dry_run_objects
             if not run.refusal:
                 return None
             self._refusals[key] = run.refusal
             self.wake(key, _RETRY_SECONDS)
             return replace(run.report, action=action, error=run.refusal)
         self.wake(key, _POLL_SECONDS)
-        if run.seconds > STARTING_SECONDS and run.wanted and not run.is_rehearsal:
+        if run.seconds > STARTING_SECONDS and run.wanted and not run.is_dry_run:
             seen = await self._observe(request, run.record, waits=steps.waits(run.step, run.wanted.spec))
             failures = (
                 describe_failures(seen) if seen.status and Phase(seen.status["phase"]).is_pending else ""
@@ -204,7 +204,7 @@ class ReleaseReconciler:
         """
         disposal = self._disposal(request, old)
         history = await disposal.release.history()
-        goal, rendered = self._rehearsed.get(request.key, ("", ()))
+        goal, rendered = self._dry_runs.get(request.key, ("", ()))
         if history and steps.is_ours(old.state, history):
             if step is Step.INSTALL and goal != request.goal:
                 return await self._start(request, step, new, seen=old, former=disposal.release)
@@ -254,7 +254,7 @@ class ReleaseReconciler:
             )
         return await self._records.save(record, state, wanted.metadata, request.intent.digest)
 
-    async def _release(self, request: ChartRequest, records: list[Record]) -> Report:
+    async def _stop_managing(self, request: ChartRequest, records: list[Record]) -> Report:
         for record in records:
             await request.allow(record.live)
             release = self._stored(record)

@@ -45,14 +45,14 @@ class HelmRun:
     wanted: HelmRelease | None = None
     adopt: bool = False
     former: StoredRelease | None = None
-    """The release that this one is to replace. While there is one, the install is only rehearsed."""
+    """The release that this one is to replace. While there is one, the install is only a dry run."""
     last_error: str = ""
     """How the attempt before this one failed. It is reported until this one has ended."""
 
     started_at: float | None = None
     succeeded: bool = False
-    rehearsed: tuple[Key, ...] = ()
-    """The objects that a rehearsal has rendered."""
+    dry_run_objects: tuple[Key, ...] = ()
+    """The objects that a dry run has rendered."""
     refusal: str = ""
     """Why Helm could not be started, or its outcome not be recorded."""
     is_stuck: bool = False
@@ -64,7 +64,7 @@ class HelmRun:
         return 0 if self.started_at is None else time.monotonic() - self.started_at
 
     @property
-    def is_rehearsal(self) -> bool:
+    def is_dry_run(self) -> bool:
         return self.former is not None
 
     @property
@@ -128,7 +128,7 @@ class HelmRun:
         if self.step is Step.INSTALL:  # Whatever was deployed before is gone.
             state, digest = replace(state, inputs="", checksum=""), ""
         self.record = await self.records.save(self.record, state, wanted.metadata if wanted else None, digest)
-        step = "rehearsal" if self.is_rehearsal else self.verb
+        step = "dry run" if self.is_dry_run else self.verb
         log.info("running Helm", step=step, release=str(release), member=release.client.server)
         try:
             await self._helm(archive, history)
@@ -144,12 +144,12 @@ class HelmRun:
             log.warning("Helm failed", step=step, release=str(release), member=release.client.server)
             state = replace(self.record.state, attempt=failed, objects=await known_objects(release, state))
             self.record = await self.records.save(self.record, state)
-            is_new = self.step is Step.INSTALL and not (self.is_rehearsal or state.adopted)
+            is_new = self.step is Step.INSTALL and not (self.is_dry_run or state.adopted)
             if is_new and wanted and wanted.spec.atomic:
                 await self._undo_install()
         else:
             self.succeeded = True
-            if self.is_rehearsal:
+            if self.is_dry_run:
                 await self.records.save(self.record, replace(state, attempt=None))
 
     async def _helm(self, archive: bytes, history: list[StoredRevision]) -> None:
@@ -157,7 +157,9 @@ class HelmRun:
         if self.wanted is None:
             await commands.uninstall()
         elif self.former:
-            self.rehearsed = await commands.rehearse(self.wanted.spec, archive, self.former, adopt=self.adopt)
+            self.dry_run_objects = await commands.dry_run_install(
+                self.wanted.spec, archive, self.former, adopt=self.adopt
+            )
         else:
             checksum = await commands.deploy(self.step, self.wanted.spec, archive, history, adopt=self.adopt)
             self.record = await self.records.save(self.record, replace(self.record.state, checksum=checksum))

@@ -21,7 +21,7 @@ from navarch.objects.quantities import parse_quantity
 from navarch.objects.text import name_some
 from navarch.planner.autoscaling.behavior import Recommendation, rate_limited, stabilized, still_relevant
 from navarch.planner.autoscaling.copies import QuotaCeiling, TargetCopies
-from navarch.planner.autoscaling.proposals import Proposal, Proposer, Tolerance, describe_silence
+from navarch.planner.autoscaling.proposals import Proposal, Proposer, Tolerance, describe_errors
 from navarch.planner.autoscaling.readings import ClusterLoad
 from navarch.planner.autoscaling.wording import metric_title
 from navarch.planner.quota.limits import QUOTA_EXCEEDED
@@ -119,7 +119,7 @@ def without_copies(copies: TargetCopies, current: int) -> ScalingDecision | None
     if copies.weight:
         return None
     if copies.fixed:
-        why = describe_silence({copy.cluster: copy.why for copy in copies.fixed})
+        why = describe_errors({copy.cluster: copy.why for copy in copies.fixed})
         return inactive("ReplicasOwnedByMembers", f"no copy follows the target's replicas: {why}", current)
     return unable(
         "FailedGetTargetClusters", "the target is on no cluster; `navarch explain` says why", current
@@ -237,10 +237,10 @@ def _reading_steps(
     copies: TargetCopies, titles: Sequence[str], proposals: Sequence[Proposal]
 ) -> Iterator[str]:
     if copies.fixed:
-        yield f"left out: {describe_silence({copy.cluster: copy.why for copy in copies.fixed})}"
+        yield f"left out: {describe_errors({copy.cluster: copy.why for copy in copies.fixed})}"
     for title, proposal in zip(titles, proposals, strict=True):
         if proposal.silent and not proposal.error:
-            yield f"{title}: no answer from {describe_silence(proposal.silent)}"
+            yield f"{title}: no answer from {describe_errors(proposal.silent)}"
         yield from (f"{title}: {step}" for step in proposal.steps)
         if proposal.error:
             yield f"{title} cannot be used: {proposal.error}"
@@ -262,5 +262,5 @@ def _activity(inputs: ScalingInputs, titles: Sequence[str], proposals: Sequence[
 def _completeness(silent: dict[str, str]) -> Condition:
     if not silent:
         return condition(METRICS_COMPLETE, True, "AllClustersAnswered", "every cluster answered")
-    message = f"it does not scale down without metrics from {describe_silence(silent)}"
+    message = f"it does not scale down without metrics from {describe_errors(silent)}"
     return condition(METRICS_COMPLETE, False, "ClustersNotAnswering", message)

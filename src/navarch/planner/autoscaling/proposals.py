@@ -83,7 +83,7 @@ class Proposer:
         proposal, errors = self._proposal, {}
         unserved = self._unserved(loads, index)
         if unserved:
-            self._say(f"the other clusters' value stands for {describe_silence(unserved)}")
+            self._say(f"the other clusters' value stands for {describe_errors(unserved)}")
         for load in loads:
             if load.copy.cluster in unserved:
                 self._answers.append((load, Reading()))
@@ -95,7 +95,7 @@ class Proposer:
                 self._answers.append((load, load.readings[index]))
         try:
             if not self._answers:
-                raise _UnusableMetricError(describe_silence(errors))
+                raise _UnusableMetricError(describe_errors(errors))
             if isinstance(self._source, ObjectMetricSource | ExternalMetricSource):
                 proposal.replicas = self._by_value(is_shared=self._source.aggregation == "Max")
             else:
@@ -257,7 +257,7 @@ class Proposer:
         """A shared value is one that each cluster sees whole."""
         values = {load.copy.cluster: it.value for load, it in self._answers if it.value is not None}
         if not values:
-            raise _UnusableMetricError(describe_silence(self._proposal.silent) or "no cluster has a value")
+            raise _UnusableMetricError(describe_errors(self._proposal.silent) or "no cluster has a value")
         value = max(values.values()) if is_shared else sum(values.values())
         shown = write_amount(value, self.metric)
         parts = [f"{write_amount(part, self.metric)} on {cluster}" for cluster, part in values.items()]
@@ -303,7 +303,7 @@ def _is_starting(pod: Pod, sample: Sample, now: datetime) -> bool:
     return pod.ready == "False" and changed_at - pod.started_at < _READINESS_DELAY
 
 
-def describe_silence(errors: dict[str, str]) -> str:
+def describe_errors(errors: dict[str, str]) -> str:
     """Each error once, after the clusters that have it."""
     alike: dict[str, list[str]] = {}
     for cluster in sorted(errors):

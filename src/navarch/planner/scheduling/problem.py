@@ -9,9 +9,9 @@ from navarch.planner.scheduling.division import ClusterShare, Divider, within_li
 from navarch.planner.scheduling.filters import describe_limit, limiting_taint, matching, obstacles, tiers_of
 from navarch.planner.scheduling.model import UNSCHEDULABLE, Candidate, Demand, UnplacedError
 from navarch.planner.scheduling.placements import Method, Term, divides, method_of, static_weights
-from navarch.planner.scheduling.room.arithmetic import describe_room, lasting_obstacle
 from navarch.planner.scheduling.room.cluster import NO_PODS
 from navarch.planner.scheduling.room.needs import Pods
+from navarch.planner.scheduling.room.wording import describe_room, lasting_obstacle
 
 MAX_NAMED_CLUSTERS = 3
 

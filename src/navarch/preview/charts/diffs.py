@@ -19,7 +19,7 @@ from navarch.interpreters.chart_secrets import without_words
 from navarch.interpreters.masking import MASK, Mask
 from navarch.kube import Catalog, discover
 from navarch.kube.errors import is_forbidden
-from navarch.member.helm.drops import dropped, size_of
+from navarch.member.helm.drops import removed_objects, size_of
 from navarch.member.helm.history import RevisionContent, StoredRelease, with_namespace
 from navarch.objects.identity import CRD, Key, Obj
 from navarch.objects.pointers import dig, drop
@@ -146,7 +146,7 @@ class ChartDiffs:
         text = ("" if adopted else change.diff) + "".join(_sections(before, after))
         keep_data = not opts_out(new.metadata.annotations)
         staying = list(after.installed.values()) if stays else []
-        going = dropped(list(before.installed.values()), staying, keep_data=keep_data)
+        going = removed_objects(list(before.installed.values()), staying, keep_data=keep_data)
         self._drops[change.cluster, change.key] = size_of(going, "")
         note = "; ".join(filter(None, (change.note, _warning(before, after, going))))
         change = replace(change, diff=text, restarts=_restarts(before, after), note=note)

@@ -20,7 +20,7 @@ from navarch.objects.identity import GroupKind, Key, Obj, labels_of, managed_fie
 from navarch.objects.text import name_some
 from navarch.planner.model.wildcards import wildcard_kinds
 from navarch.planner.status.problems.near_misses import suggestion
-from navarch.preview.tools import HelmRelease, helm_release_of
+from navarch.preview.tools import ReleaseName, helm_release_of
 from navarch.recovery.inventory import MAX_CONCURRENT
 
 _ANY_NAME = "navarch-promote"
@@ -36,7 +36,7 @@ class SourceMember:
     hub_catalog: Catalog
     is_tenants: bool
     warnings: list[str] = field(default_factory=list)
-    _charts: dict[HelmRelease, Key | None] = field(default_factory=dict)
+    _charts: dict[ReleaseName, Key | None] = field(default_factory=dict)
 
     def key_named(self, words: Sequence[str], namespace: str) -> Key:
         try:

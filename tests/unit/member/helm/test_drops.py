@@ -2,7 +2,7 @@
 
 import pytest
 
-from navarch.member.helm.drops import dropped, size_of
+from navarch.member.helm.drops import removed_objects, size_of
 from navarch.member.helm.history import objects_in
 from tests.support.manifests import annotated, config_map, deployment, resource
 from tests.support.stateful import volume_claim
@@ -21,7 +21,7 @@ CASES = {
 
 @pytest.mark.parametrize(("before", "after", "keep_data", "size"), CASES.values(), ids=CASES)
 def test_objects_and_workloads(before, after, keep_data, size):
-    drop = size_of(dropped(before, after, keep_data=keep_data), "digest")
+    drop = size_of(removed_objects(before, after, keep_data=keep_data), "digest")
     assert (drop.objects, drop.workloads) == size
 
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from navarch.api.kinds.bindings import ReplicaRequirements
 from navarch.planner.scheduling import Needs
-from navarch.planner.scheduling.room.arithmetic import describe_room
+from navarch.planner.scheduling.room.wording import describe_room
 from tests.support.manifests import resource
 from tests.support.nodes import (
     GPU,
