@@ -11,6 +11,7 @@ from navarch.errors import NavarchError
 
 Resources: TypeAlias = Mapping[str, int]
 """Amounts by resource name, in thousandths: one CPU, one byte and one pod are each 1000."""
+ONE_POD = 1000
 
 _QUANTITY = re.compile(r"([+-]?(?:\d{1,30}\.?\d{0,30}|\.\d{1,30}))(?:[eE]([+-]?\d{1,2})|([A-Za-z]{0,2}))")
 _BINARY = {f"{letter}i": 1024**power for power, letter in enumerate("KMGTPE", start=1)}

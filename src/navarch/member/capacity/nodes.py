@@ -25,7 +25,7 @@ from navarch.api.capacity.tables import (
 from navarch.interpreters.status import holds
 from navarch.objects.identity import Obj, labels_of
 from navarch.objects.pointers import dig
-from navarch.objects.quantities import Resources, parse_resources
+from navarch.objects.quantities import ONE_POD, Resources, parse_resources
 from navarch.planner.scheduling.room.labels import NodeLabels
 from navarch.planner.scheduling.room.needs import Pods
 from navarch.planner.scheduling.room.nodes import PODS, Nodes
@@ -165,10 +165,10 @@ def pack_amounts(
 
 
 def _after(waiting: Pods, free: dict[str, list[int]], labels: NodeLabels) -> dict[str, list[int]]:
-    slots = [amount // 1000 for amount in free[PODS]]
+    slots = [amount // ONE_POD for amount in free[PODS]]
     left = Nodes(free | {PODS: slots}, labels).with_pods(waiting).free
     return {
-        name: [max(0, int(n)) * (1000 if name == PODS else 1) for n in column]
+        name: [max(0, int(n)) * (ONE_POD if name == PODS else 1) for n in column]
         for name, column in left.items()
     }
 

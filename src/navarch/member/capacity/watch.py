@@ -28,7 +28,7 @@ from navarch.member.capacity.nodes import MemberNode, PackedLabels, pack_labels
 from navarch.member.capacity.summary import room_summary
 from navarch.member.status.pods import OwnedPod, PodIndex, owned_pod
 from navarch.objects.identity import Obj
-from navarch.objects.quantities import Resources, add_resources, format_resources, highest
+from navarch.objects.quantities import ONE_POD, Resources, add_resources, format_resources, highest
 from navarch.planner.scheduling.room.needs import PodNeeds
 
 T = TypeVar("T")
@@ -213,7 +213,7 @@ def _pod(pod: Obj) -> _Pod:
     requests = pod_requests(spec)
     if "PodResizePending" in conditions or "PodResizeInProgress" in conditions or status.get("resize"):
         requests = highest((requests, pod_requests(_before_resize(spec, status))))  # As the scheduler counts.
-    return _Pod(node, requests | {"pods": 1000}, waiting, owned_pod(pod))
+    return _Pod(node, requests | {"pods": ONE_POD}, waiting, owned_pod(pod))
 
 
 def _before_resize(spec: Obj, status: Obj) -> Obj:

@@ -12,13 +12,12 @@ from navarch.api.kinds.bindings import BindingSpec, TargetCluster
 from navarch.api.kinds.tenancy import PODS, counted_limits
 from navarch.interpreters.status import whole_number
 from navarch.objects.pointers import Path, dig
-from navarch.objects.quantities import parse_resources
+from navarch.objects.quantities import ONE_POD, parse_resources
 from navarch.planner.model.quotas import QuotaState
 from navarch.planner.model.results import Target
 from navarch.planner.scheduling import divides
 
 _NONE, _WHOLE = Fraction(0), Fraction(1)
-_ONE_POD = 1000
 
 
 class ScaledCopy(NamedTuple):
@@ -126,7 +125,7 @@ class QuotaCeiling(NamedTuple):
 def quota_ceiling(state: QuotaState, spec: BindingSpec, copies: TargetCopies) -> QuotaCeiling | None:
     """The hub refuses all of a growth that does not fit, so an autoscaler asks only for what does."""
     own = parse_resources(spec.usage.total if spec.usage else None)
-    pods, weight = own.get(PODS, 0) // _ONE_POD, copies.weight
+    pods, weight = own.get(PODS, 0) // ONE_POD, copies.weight
     rooms = [
         (
             max(0, limit - state.used.get(name, 0) - own[name]) * pods // own[name],

@@ -14,7 +14,14 @@ from navarch.interpreters.pods import pod_requests
 from navarch.interpreters.status import count
 from navarch.objects.identity import GroupKind, Obj
 from navarch.objects.pointers import dig
-from navarch.objects.quantities import Resources, add_resources, highest, parse_resources, write_amounts
+from navarch.objects.quantities import (
+    ONE_POD,
+    Resources,
+    add_resources,
+    highest,
+    parse_resources,
+    write_amounts,
+)
 from navarch.objects.work import BYTES_PER_UNIT, spend
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.model.options import replica_field
@@ -22,7 +29,6 @@ from navarch.planner.model.results import Rendered, Role, Targets
 from navarch.planner.model.workloads import JOB
 from navarch.planner.placement.overlap import CopySettings, placed_sizes
 
-_ONE = 1000
 _NOTHING: Resources = {}
 _POD_COUNTS = {JOB: "parallelism", GroupKind("", "ReplicationController"): "replicas"}
 """Kinds that can run more pods than the scheduler counts. A Job's copy keeps the completions that it has."""
@@ -48,7 +54,7 @@ class _Pods:
 
     @classmethod
     def of(cls, usage: Resources) -> "_Pods":
-        pods = usage.get(PODS, 0) // _ONE
+        pods = usage.get(PODS, 0) // ONE_POD
         return cls(pods, {name: -(-amount // pods) for name, amount in usage.items()} if pods else {})
 
     def times(self, pods: int) -> Resources:
@@ -153,7 +159,7 @@ def _pods_of(inputs: Inputs, manifest: Obj) -> _Pods:
     workload = inputs.interpreter.workload(manifest)
     if workload and workload.components:
         pods = sum(part.replicas for part in workload.components)
-        return _Pods(1, {**_pod_size(workload.requests, limits), PODS: pods * _ONE})
+        return _Pods(1, {**_pod_size(workload.requests, limits), PODS: pods * ONE_POD})
     needs = workload.requirements.resource_request if workload and workload.requirements else None
     return _Pods(workload.replicas if workload else 0, _pod_size(parse_resources(needs), limits))
 
@@ -162,7 +168,7 @@ def _pod_size(requests: Resources, limits: Resources) -> Resources:
     """A pod's usage by the names that quotas use. No limit counts as less than its request."""
     parts = {"requests": requests, "limits": highest((requests, limits))}
     sizes = {f"{side}.{name}": n for side, part in parts.items() for name, n in part.items() if n > 0}
-    return sizes | {PODS: _ONE}
+    return sizes | {PODS: ONE_POD}
 
 
 def _assumed(stored: BindingSpec | None, spec: BindingSpec, now: Mapping[str, _Pods]) -> dict[str, Resources]:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from navarch.objects.apportion import BY_NAME, Ties, apportion_above
+from navarch.objects.text import count
 from navarch.planner.scheduling.model import UNSCHEDULABLE, UnplacedError
 
 
@@ -56,7 +57,7 @@ def _round_down(total: int, weights: Mapping[str, int], ties: Ties) -> dict[str,
     ]:
         counts[name] += 1
     return {
-        name: ClusterShare(count, "weight", weights[name], whole, total) for name, count in counts.items()
+        name: ClusterShare(share, "weight", weights[name], whole, total) for name, share in counts.items()
     }
 
 
@@ -114,9 +115,7 @@ class Divider:
         """Divide by free capacity, changing as little as possible: grow the first tiers, shrink the last."""
         excess = sum(held.get(name, 0) for tier in tiers for name in tier) - total
         if sum(room[name] for tier in tiers for name in tier) < -excess:
-            raise UnplacedError(
-                UNSCHEDULABLE, f"not enough free capacity for {total} replica{'s' * (total != 1)}"
-            )
+            raise UnplacedError(UNSCHEDULABLE, f"not enough free capacity for {count(total, 'replica')}")
         shares: dict[str, ClusterShare] = {}
         for tier in reversed(tiers) if excess > 0 else tiers:
             has = {name: held.get(name, 0) for name in tier}

@@ -13,10 +13,10 @@ from navarch.errors import NavarchError
 from navarch.interpreters.pods import container_limits, container_requests, pod_limits, pod_requests
 from navarch.interpreters.references import collect
 from navarch.objects.identity import Obj
-from navarch.objects.quantities import Resources, add_resources, format_quantity, format_resources
+from navarch.objects.quantities import ONE_POD, Resources, add_resources, format_quantity, format_resources
 from navarch.planner.scheduling.room.needs import PodGroup, PodNeeds, Pods, amounts_of
 
-_COUNTS = {"pods": 1000, "count/pods": 1000}
+_COUNTS = {"pods": ONE_POD, "count/pods": ONE_POD}
 _MANDATORY = frozenset(f"{side}.{name}" for side in ("requests", "limits") for name in ("cpu", "memory"))
 """A quota on one of these refuses a pod with a container that does not state it."""
 

@@ -20,7 +20,7 @@ from navarch.api.capacity.tables import (
 )
 from navarch.api.kinds.clusters import ClusterStatus, ResourceSummary
 from navarch.errors import NavarchError
-from navarch.objects.quantities import thousandths
+from navarch.objects.quantities import ONE_POD, thousandths
 from navarch.objects.work import spend
 from navarch.planner.scheduling.costs import SCHEDULING
 from navarch.planner.scheduling.room.admission import (
@@ -191,7 +191,7 @@ def _columns(stored: dict[str, AmountColumn], nodes: int) -> Columns:
         raise NavarchError("its summary of nodes contradicts itself")
     columns = {PODS: array("d", bytes(8 * nodes))}
     for name, column in stored.items():
-        unit = column.unit / 1000 if name == PODS else column.unit
+        unit = column.unit / ONE_POD if name == PODS else column.unit
         columns[name] = array("d", [value * unit for value in column.values])
     return columns
 
@@ -201,5 +201,5 @@ def _as_one_node(totals: ResourceSummary) -> Columns:
     for name, offered in totals.allocatable.items():
         with suppress(NavarchError):  # An unreadable amount offers nothing.
             used = thousandths(totals.allocated.get(name, 0)) + thousandths(totals.allocating.get(name, 0))
-            free[name] = [max(0, thousandths(offered) - used) / (1000 if name == PODS else 1)]
+            free[name] = [max(0, thousandths(offered) - used) / (ONE_POD if name == PODS else 1)]
     return free
