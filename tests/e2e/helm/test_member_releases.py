@@ -72,6 +72,11 @@ def password(member, namespace):
     return b64decode(member.get(secret(namespace, "paint"))["data"]["password"]).decode()
 
 
+def two_volumes(storage_class):
+    disks = (volume(f"{storage_class}-{n}") for n in range(2))
+    return [disk | {"spec": disk["spec"] | {"storageClassName": storage_class}} for disk in disks]
+
+
 def records(member, namespace):
     found = member.list(secret("navarch-system"), labelSelector="navarch.io/helm-chart")
     return [record for record in found if namespace in record["metadata"]["name"]]
@@ -215,13 +220,9 @@ def test_a_new_target_namespace_leaves_no_old_release(syncer, member, namespace)
 
 
 def test_data_and_foreign_content_outlive_an_upgrade_and_an_uninstall(syncer, member, namespace):
-    group, disks = f"{namespace}.example.com", [volume(f"{namespace}-{n}") for n in range(2)]
-    for disk in disks:
-        disk["spec"]["storageClassName"] = namespace
-    claim, own_claim = (
-        volume_claim(namespace, storageClassName=namespace),
-        volume_claim(namespace, "data-store-0"),
-    )
+    group, disks = f"{namespace}.example.com", two_volumes(namespace)
+    claim = volume_claim(namespace, storageClassName=namespace)
+    own_claim = volume_claim(namespace, "data-store-0")
     store = stateful_set(namespace, storage_class=namespace, whenDeleted="Delete")
     shared, empty, crd = (
         namespace_named(f"{namespace}-shared"),
@@ -254,16 +255,15 @@ def test_data_and_foreign_content_outlive_an_upgrade_and_an_uninstall(syncer, me
 
 def test_what_is_retained_is_named_once_and_only_while_it_exists(syncer, member, namespace, monkeypatch):
     monkeypatch.setattr("navarch.member.helm.reconciler._RECHECK_SECONDS", 0.2)
-    other, disks = f"{namespace}-other", [volume(f"{namespace}-{n}") for n in range(2)]
-    for disk in disks:
-        disk["spec"]["storageClassName"] = namespace
-    near, far = (volume_claim(home, storageClassName=namespace) for home in (namespace, other))
+    other, disks = f"{namespace}-other", two_volumes(namespace)
+    store = stateful_set(other, storage_class=namespace)
+    near, far = volume_claim(namespace, storageClassName=namespace), volume_claim(other, "data-store-0")
     member.create(namespace_named(other))
     with existing(member, disks[1]):
-        key = syncer.apply(namespace, values={"extra": [disks[0], near, far]})
+        key = syncer.apply(namespace, values={"extra": [disks[0], near, store]})
         becomes(lambda: [member.get(it)["status"]["phase"] for it in (near, far, disks[0])], ["Bound"] * 3)
         report = syncer.applied(syncer.apply(namespace, targetNamespace=f"{namespace}-new"))
-        assert set(report.status["retained"]) == {f"{namespace}-0", f"{namespace}/data", f"{other}/data"}
+        assert report.status["retained"] == [f"{namespace}-0", f"{namespace}/data", f"{other}/data-store-0"]
         member.delete(near, far, disks[0])
         syncer.report(key, lambda report: "retained" not in report.status)
 
