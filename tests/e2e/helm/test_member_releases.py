@@ -13,12 +13,20 @@ from navarch.kube import Client, load_kubeconfig
 from navarch.kube.transport import write_fence
 from navarch.member.helm.disposal import Disposal
 from navarch.member.helm.history import StoredRelease
-from navarch.member.helm.relay import Relay
+from navarch.member.helm.writes import WritingProxy
 from tests.support.charts import helm
 from tests.support.copies import existing, image, set_image, uid
 from tests.support.disks import volume
 from tests.support.helm_charts import chart_archive, migration, palette, palette_crd, revisions, workload
-from tests.support.manifests import annotated, config_map, namespace_named, resource, secret, unique
+from tests.support.manifests import (
+    annotated,
+    config_map,
+    custom_resource_definition,
+    namespace_named,
+    resource,
+    secret,
+    unique,
+)
 from tests.support.repositories import put_helm_on_path
 from tests.support.stateful import stateful_set, volume_claim
 from tests.support.syncers import chart_syncer
@@ -62,6 +70,11 @@ def settings(member, namespace):
 
 def password(member, namespace):
     return b64decode(member.get(secret(namespace, "paint"))["data"]["password"]).decode()
+
+
+def two_volumes(storage_class):
+    disks = (volume(f"{storage_class}-{n}") for n in range(2))
+    return [disk | {"spec": disk["spec"] | {"storageClassName": storage_class}} for disk in disks]
 
 
 def records(member, namespace):
@@ -207,13 +220,9 @@ def test_a_new_target_namespace_leaves_no_old_release(syncer, member, namespace)
 
 
 def test_data_and_foreign_content_outlive_an_upgrade_and_an_uninstall(syncer, member, namespace):
-    group, disks = f"{namespace}.example.com", [volume(f"{namespace}-{n}") for n in range(2)]
-    for disk in disks:
-        disk["spec"]["storageClassName"] = namespace
-    claim, own_claim = (
-        volume_claim(namespace, storageClassName=namespace),
-        volume_claim(namespace, "data-store-0"),
-    )
+    group, disks = f"{namespace}.example.com", two_volumes(namespace)
+    claim = volume_claim(namespace, storageClassName=namespace)
+    own_claim = volume_claim(namespace, "data-store-0")
     store = stateful_set(namespace, storage_class=namespace, whenDeleted="Delete")
     shared, empty, crd = (
         namespace_named(f"{namespace}-shared"),
@@ -244,6 +253,21 @@ def test_data_and_foreign_content_outlive_an_upgrade_and_an_uninstall(syncer, me
     member.delete(crd)
 
 
+def test_what_is_retained_is_named_once_and_only_while_it_exists(syncer, member, namespace, monkeypatch):
+    monkeypatch.setattr("navarch.member.helm.reconciler._RECHECK_SECONDS", 0.2)
+    other, disks = f"{namespace}-other", two_volumes(namespace)
+    store = stateful_set(other, storage_class=namespace)
+    near, far = volume_claim(namespace, storageClassName=namespace), volume_claim(other, "data-store-0")
+    member.create(namespace_named(other))
+    with existing(member, disks[1]):
+        key = syncer.apply(namespace, values={"extra": [disks[0], near, store]})
+        becomes(lambda: [member.get(it)["status"]["phase"] for it in (near, far, disks[0])], ["Bound"] * 3)
+        report = syncer.applied(syncer.apply(namespace, targetNamespace=f"{namespace}-new"))
+        assert report.status["retained"] == [f"{namespace}-0", f"{namespace}/data", f"{other}/data-store-0"]
+        member.delete(near, far, disks[0])
+        syncer.report(key, lambda report: "retained" not in report.status)
+
+
 def test_crds_that_exist_are_replaced_only_on_request(syncer, member, namespace):
     crd = palette_crd(group := f"{namespace}.example.com")
     with existing(member, crd):
@@ -264,15 +288,32 @@ def test_crds_that_exist_are_replaced_only_on_request(syncer, member, namespace)
     assert (revisions(member, namespace), member.get(config_map(namespace, "paint"))) == ({}, None)
 
 
-def test_the_relay_wants_its_secret_and_passes_no_write_without_the_lease(member):
+def test_a_field_that_a_crd_pruned_is_stored_once_the_crd_takes_it(syncer, member, namespace, monkeypatch):
+    """Version v2 takes a field for which the stored version has no place."""
+    for module in ("copies", "helm.reconciler"):
+        monkeypatch.setattr(f"navarch.member.{module}.DROPPED_RECHECK_SECONDS", 0.2)
+    group = f"{namespace}.example.com"
+    crd, narrow = (custom_resource_definition(group, "Palette", versions=("v1", "v2")) for _ in range(2))
+    schema = {"type": "object", "properties": {"spec": {"type": "object"}}}
+    narrow["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": schema}
+    pruned = palette(group, namespace) | {"apiVersion": f"{group}/v2"}
+    with existing(member, narrow):
+        key = syncer.apply(namespace, values={"extra": [pruned]})
+        syncer.report(key, lambda report: report.dropped and report.digest)
+        member.patch(crd, {"spec": crd["spec"]})
+        syncer.report(key, lambda report: not report.dropped)
+        assert member.get(pruned)["spec"] == pruned["spec"]
+
+
+def test_the_proxy_wants_its_secret_and_passes_no_write_without_the_lease(member):
     async def statuses():
         write_fence.set(lambda: asyncio.sleep(0, False))
         async with (
             Client(await load_kubeconfig(member.kubeconfig)) as client,
             aiohttp.ClientSession() as caller,
         ):
-            relay = Relay(client=client, disposal=Disposal(StoredRelease(client, "default", "paint"), "hub"))
-            async with relay.serve() as url:
+            disposal = Disposal(StoredRelease(client, "default", "paint"), "hub")
+            async with WritingProxy(client=client, disposal=disposal).serve() as url:
                 path = "/api/v1/namespaces/default/configmaps"
                 calls = (
                     caller.get(url + path),

@@ -7,10 +7,12 @@ import msgspec
 import pytest
 
 from navarch.errors import NavarchError
+from navarch.objects.documents import dump_yaml
 from navarch.preview.charts.variation import Output, without_variation
 from tests.support.dialects import globalization, named, override, subscription
 from tests.support.helm_charts import chart_archive
 from tests.support.manifests import (
+    annotated,
     config_map,
     labelled,
     override_policy,
@@ -78,7 +80,9 @@ def sections(change):
 
 
 def test_a_new_chart_shows_its_objects_in_every_dialect(chart):
-    new = chart(version="~1")
+    hooks = {"probe": "test", "check": "test, post-install"}
+    extra = [annotated(config_map(None, name), {"helm.sh/hook": events}) for name, events in hooks.items()]
+    new = chart(version="~1", values={"extra": extra})
     policies = (
         for_all_namespaces(propagation_policy(new, clusters=["east"])),
         binding_policy("charts", "store", "west", resources=["helmcharts"]),
@@ -87,6 +91,7 @@ def test_a_new_chart_shows_its_objects_in_every_dialect(chart):
     assert (east.cluster, east.action, west.cluster) == ("east", "create", "west")
     assert "+version: 1.1.0" in sections(east)["ConfigMap paint: added"]
     assert sections(west).keys() == {
+        "ConfigMap check (hook): added",
         "ConfigMap paint: added",
         "ConfigMap paint-brush: added",
         "ConfigMap paint-hook (hook): added",
@@ -95,11 +100,12 @@ def test_a_new_chart_shows_its_objects_in_every_dialect(chart):
 
 
 def test_an_upgrade_shows_only_what_changes(chart):
-    old = chart(values={"image": "paint:1", "extra": [config_map("store", "old"), volume_claim("store")]})
-    east, _ = plan_offline(
-        chart(version="1.1.0", values={"image": "paint:2"}), base=[*FLEET, old, placing(old)]
-    ).changes
+    extra = [config_map("store", "old"), volume_claim("store"), config_map(None, "stays")]
+    old = chart(values={"image": "paint:1", "extra": extra})
+    new = chart(version="1.1.0", values={"image": "paint:2", "extra": [config_map("store", "stays")]})
+    east, _ = plan_offline(new, base=[*FLEET, old, placing(old)]).changes
     found = sections(east)
+    assert found.pop("ConfigMap stays: changed") == ["+namespace: store"]
     assert "-name: old" in found.pop("ConfigMap old: removed")
     assert found.pop("PersistentVolumeClaim data: removed")  # From the release, and not from the member.
     assert found == {
@@ -107,6 +113,27 @@ def test_an_upgrade_shows_only_what_changes(chart):
         "Deployment paint: changed": ["-- image: paint:1", "+- image: paint:2"],
     }
     assert (east.restarts, east.note) == (True, "it removes ConfigMap old")
+
+
+def listing(kind, *items):
+    return {"apiVersion": "v1", "kind": kind, "items": list(items)}
+
+
+def test_the_items_of_any_list_are_objects_and_their_secrets_are_hidden(chart, repository):
+    def untyped(name):
+        return {"metadata": {"name": name}, "stringData": {"pin": "hunter2"}}
+
+    nested = listing("List", listing("List", listing("SecretList", untyped("nested"))))
+    typed = listing("SecretList", untyped("bare"), untyped("typed") | {"apiVersion": "v1", "kind": "Secret"})
+    malformed = listing("SecretList") | {"items": untyped("malformed")}
+    lists = nested, typed, malformed, listing("ConfigMapList", {"metadata": {"name": "plain"}})
+    archive = chart_archive("4.0.0", files={"templates/lists.yaml": "\n---\n".join(map(dump_yaml, lists))})
+    repository.archives["4.0.0"] = archive
+    new = chart(version="4.0.0")
+    [east] = plan_offline(*FLEET, new, for_all_namespaces(propagation_policy(new, clusters=["east"]))).changes
+    assert "hunter2" not in east.diff
+    names = "Secret nested", "Secret bare", "Secret typed", "ConfigMap plain"
+    assert {f"{name}: added" for name in names} <= sections(east).keys()
 
 
 def test_random_values_are_no_change_and_secret_ones_are_hidden(chart):

@@ -11,10 +11,11 @@ from msgspec import Meta
 from navarch.api import marks
 from navarch.api.conditions import Condition
 from navarch.api.fields import DNS_LABEL, Count, Name, stored_default
+from navarch.api.helm import RELEASE_NAMESPACE
 from navarch.api.model import Metadata, Model, Rule
 from navarch.objects.built_in import is_built_in, is_namespaced
 from navarch.objects.identity import CRD, NAMESPACE, SECRET, Key, Obj, annotations_of, clone, labels_of
-from navarch.objects.pointers import Path, dig, pick, put
+from navarch.objects.pointers import Path, dig, pick, put, without_nulls
 
 ENVELOPE = "navarch.io/envelope"
 """Annotation on bindings. The name of the Envelope that holds the template."""
@@ -56,7 +57,6 @@ SECRET_FIELDS = ("data", "stringData")
 
 API_VERSION, KIND = f"([-.a-z0-9]+/)?{DNS_LABEL}", "[A-Za-z][-A-Za-z0-9]*"
 
-_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 _HUB_MARKS = marks.CLAIM_LABELS | marks.CLAIM_ANNOTATIONS | marks.RETURN_LABELS | {marks.AWAITING_ACTIVATION}
 _FROM_ENVELOPE = "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp"
 
@@ -192,7 +192,7 @@ def wrapped_key(envelope: Obj) -> Key:
     if is_namespaced(key.group_kind) is False:
         return key._replace(namespace="")
     if not key.namespace and envelope["spec"].get("useReleaseNamespace"):
-        return key._replace(namespace=annotations_of(envelope).get(_RELEASE_NAMESPACE, ""))
+        return key._replace(namespace=annotations_of(envelope).get(RELEASE_NAMESPACE, ""))
     return key
 
 
@@ -203,7 +203,7 @@ def unwrap(envelope: Obj) -> Obj:
     """
     manifest, key = envelope["spec"]["object"], wrapped_key(envelope)
     if is_built_in(key.group) and key.group_kind != CRD:
-        manifest = _without_nulls(manifest)
+        manifest = without_nulls(manifest)
     if scale := _scale_in_force(envelope):
         put(manifest := clone(manifest), scale.field, scale.replicas)
     metadata = pick(envelope["metadata"], *_FROM_ENVELOPE, "finalizers")
@@ -258,10 +258,3 @@ def status_record(key: Key, status: Obj) -> Obj:
 def _is_ours(name: str) -> bool:
     domain = name.rpartition("/")[0]
     return name != SCALED and (name in _HUB_MARKS or f".{domain}".endswith((".navarch.io", ".karmada.io")))
-
-
-def _without_nulls(value: Any) -> Any:
-    """Drops the fields that a chart left empty, as an API server does for its own kinds."""
-    if isinstance(value, dict):
-        return {name: _without_nulls(item) for name, item in value.items() if item is not None}
-    return list(map(_without_nulls, value)) if isinstance(value, list) else value

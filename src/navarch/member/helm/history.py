@@ -11,12 +11,13 @@ from typing import Any
 
 import msgspec
 
+from navarch.api.helm import RELEASE_NAME, RELEASE_NAMESPACE
 from navarch.errors import NavarchError, PendingError
 from navarch.interpreters.causes.symptoms import last_change
 from navarch.kube import Client
 from navarch.kube.resources import SECRETS
 from navarch.objects.digests import digest
-from navarch.objects.documents import parse_documents
+from navarch.objects.documents import objects_of, parse_documents
 from navarch.objects.identity import Key, Obj, annotations_of, labels_of
 from navarch.objects.pointers import dig
 
@@ -29,7 +30,6 @@ of them. Helm passes it on to revisions that others make, whose number then diff
 STORAGE_PREFIX = "sh.helm.release.v1."
 STORAGE_TYPE = "helm.sh/release.v1"
 MANAGED_BY_HELM = "app.kubernetes.io/managed-by", "Helm"
-_RELEASE_NAME, _RELEASE_NAMESPACE = "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"
 _MAX_RELEASE_BYTES = 64 * 2**20
 
 
@@ -105,7 +105,7 @@ class StoredRelease:
     @property
     def annotations(self) -> dict[str, str]:
         """What Helm puts on each object of the release."""
-        return {_RELEASE_NAME: self.name, _RELEASE_NAMESPACE: self.namespace}
+        return {RELEASE_NAME: self.name, RELEASE_NAMESPACE: self.namespace}
 
     def owns(self, live: Obj) -> bool:
         return self.annotations.items() <= annotations_of(live).items()
@@ -113,8 +113,8 @@ class StoredRelease:
     def rival(self, live: Obj) -> str:
         """The other release that the object belongs to, if any."""
         found = annotations_of(live)
-        is_taken = _RELEASE_NAME in found and not self.owns(live)
-        return f"{found.get(_RELEASE_NAMESPACE, '')}/{found[_RELEASE_NAME]}" if is_taken else ""
+        is_taken = RELEASE_NAME in found and not self.owns(live)
+        return f"{found.get(RELEASE_NAMESPACE, '')}/{found[RELEASE_NAME]}" if is_taken else ""
 
     async def history(self) -> list[StoredRevision]:
         """The oldest first."""
@@ -172,10 +172,12 @@ class StoredRelease:
 def objects_in(text: bytes) -> Iterator[Obj]:
     """The named objects in Helm's output. What Helm has accepted is not checked again."""
     for document in parse_documents(text, "the release's manifest"):
-        is_list = isinstance(dig(document, "items"), list) and str(document.get("kind")).endswith("List")
-        for obj in document["items"] if is_list else [document]:
-            if dig(obj, "apiVersion") and dig(obj, "kind") and dig(obj, "metadata", "name"):
-                yield obj
+        yield from (obj for obj in objects_of(document) if dig(obj, "metadata", "name"))
+
+
+def with_namespace(obj: Obj, default: str) -> Obj:
+    """The object in the release's namespace unless it names one, even if its kind is cluster-scoped."""
+    return obj | {"metadata": obj["metadata"] | {"namespace": obj["metadata"].get("namespace") or default}}
 
 
 def runs_pods(obj: Obj) -> bool:
@@ -206,10 +208,7 @@ def checksum_of(release: Obj) -> str:
 
 def content_of(release: Obj, namespace: str) -> RevisionContent:
     def read(part: Obj) -> list[Obj]:
-        objects = list(objects_in((part.get("manifest") or "").encode()))
-        for obj in objects:
-            obj["metadata"]["namespace"] = obj["metadata"].get("namespace") or namespace
-        return objects
+        return [with_namespace(obj, namespace) for obj in objects_in((part.get("manifest") or "").encode())]
 
     hooks = [
         (dig(hook, "last_run", "phase"), obj) for hook in release.get("hooks") or () for obj in read(hook)

@@ -24,6 +24,7 @@ from navarch.member.status.diagnoser import Diagnoser
 from navarch.member.status.observer import Observer
 from navarch.objects.identity import Key, Obj, labels_of
 from navarch.objects.pointers import dig
+from navarch.planner.rollout.hooks import runs_once
 
 _MAX_CONCURRENT = 8
 
@@ -53,6 +54,8 @@ class Contents:
     secret: Obj = field(repr=False)
     """The values that came from Secrets."""
     objects: dict[Key, _Object] = field(repr=False)
+    keys: tuple[Key, ...] = field(repr=False)
+    """Of the objects that are no hooks, as the record stores them: each with a namespace."""
     handling: Handling | None = None
     resources: set[Resource] = field(default_factory=set)
 
@@ -104,7 +107,8 @@ class ReleaseObjects:
         ]
         secret = as_secret(content.values, secret_values)
         by_key = {obj.key: obj for obj in found}
-        new = Contents(release, revision, content.chart_version, content.checksum, secret, by_key)
+        keys = tuple(map(Key.of, content.objects))
+        new = Contents(release, revision, content.chart_version, content.checksum, secret, by_key, keys)
         if old:
             new.resources = old.resources  # Their watches go on until the new revision has been looked at.
             for key in old.objects.keys() - new.objects.keys():
@@ -137,7 +141,7 @@ class ReleaseObjects:
         obj.is_stale, is_done = False, False  # A change from here on makes it stale again.
         try:
             obj.finding = await self._examine(contents, _resource(obj, catalog), confirm, obj)
-            is_done = obj.finding.is_watched
+            is_done = obj.finding.is_watched and not obj.finding.dropped  # No watch shows a new schema.
         except (UnreachableError, ConflictError, PendingError):
             raise
         except NavarchError as error:
@@ -215,14 +219,13 @@ class ReleaseObjects:
 
 def _object(rendered: Obj, catalog: Catalog, *, is_hook: bool) -> _Object:
     key = scoped(Key.of(rendered), catalog)
-    ends = key.group_kind == ("", "Pod") and dig(rendered, "spec", "restartPolicy") in ("Never", "OnFailure")
     return _Object(
         key=key,
         api_version=rendered["apiVersion"],
         rendered=msgspec.json.encode(rendered),
         is_hook=is_hook,
         runs_pods=runs_pods(rendered) and not is_hook,
-        runs_once=is_hook or ends or key.group_kind == ("batch", "Job"),
+        runs_once=is_hook or runs_once(key, rendered),
     )
 
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -14,6 +14,7 @@ from navarch.api.helm import ArchiveSource, HelmRelease
 from navarch.interpreters.registry import Interpreters
 from navarch.kube import Client, ConflictError, Informer, Name
 from navarch.kube.resources import SECRETS
+from navarch.member.copies import DROPPED_RECHECK_SECONDS
 from navarch.member.helm import steps
 from navarch.member.helm.claiming import ChartRequest, check_namespace, claim
 from navarch.member.helm.commands import HelmCommands
@@ -24,17 +25,19 @@ from navarch.member.helm.history import INPUTS, Phase, StoredRelease, StoredRevi
 from navarch.member.helm.objects import ReleaseObjects
 from navarch.member.helm.records import CHART, Record, Records, current_record, known_objects, release_of
 from navarch.member.helm.removal import finish_removal, pass_on, pass_on_survivors
+from navarch.member.helm.retained import still_retained
 from navarch.member.helm.runs import HelmRun
 from navarch.member.helm.slots import STARTING_SECONDS
 from navarch.member.helm.steps import UNINSTALL, Step
 from navarch.member.status.diagnoser import Diagnoser
 from navarch.objects.identity import Key, Obj
+from navarch.planner.model.options import opts_out
 
 _DEFER_SECONDS, _POLL_SECONDS, _RETRY_SECONDS, _RECHECK_SECONDS = 0.25, 2.0, 3.0, 15.0
 
 
 @dataclass
-class ReleaseReconciler:
+class HelmReconciler:
     """Decides anew each time from the member's records and Helm's history, so it may stop at any moment."""
 
     client: Client
@@ -49,8 +52,8 @@ class ReleaseReconciler:
     _runs: dict[Key, HelmRun] = field(default_factory=dict)
     _refusals: dict[Key, str] = field(default_factory=dict)
     """Why a chart's last run could not start."""
-    _rehearsed: dict[Key, tuple[str, tuple[Key, ...]]] = field(default_factory=dict)
-    """The goal of a chart's last rehearsal, and the objects that it rendered."""
+    _dry_runs: dict[Key, tuple[str, tuple[Key, ...]]] = field(default_factory=dict)
+    """The goal of a chart's last dry run, and the objects that it rendered."""
     _drops: dict[Key, Drop] = field(default_factory=dict)
     """What a chart's last run was stopped from taking out of the release."""
     _charts: dict[Key, set[str]] = field(default_factory=dict)
@@ -82,7 +85,7 @@ class ReleaseReconciler:
         records = await self._records.of(intent.key)
         namespaces.update(record.state.namespace for record in records)
         if intent.action is Action.RELEASE:
-            return await self._release(request, records)
+            return await self._stop_managing(request, records)
         if intent.action is Action.REMOVE:
             return await self._remove(request, records)
         if request.wanted is None or from_checkpoint:
@@ -94,7 +97,7 @@ class ReleaseReconciler:
     def forget(self, key: Key) -> None:
         if (run := self._runs.pop(key, None)) and run.task:
             run.task.cancel()
-        for by_chart in (self._rehearsed, self._refusals, self._drops, self._charts):
+        for by_chart in (self._dry_runs, self._refusals, self._drops, self._charts):
             by_chart.pop(key, None)
         self.objects.forget(key)
         while self._watches and not self._charts:
@@ -131,15 +134,15 @@ class ReleaseReconciler:
             return replace(run.report, action=action)
         if run.task.done():
             self._runs.pop(key, None)
-            if run.succeeded and run.is_rehearsal:
-                self._rehearsed[key] = run.goal, run.rehearsed
+            if run.succeeded and run.is_dry_run:
+                self._dry_runs[key] = run.goal, run.dry_run_objects
             if not run.refusal:
                 return None
             self._refusals[key] = run.refusal
             self.wake(key, _RETRY_SECONDS)
             return replace(run.report, action=action, error=run.refusal)
         self.wake(key, _POLL_SECONDS)
-        if run.seconds > STARTING_SECONDS and run.wanted and not run.is_rehearsal:
+        if run.seconds > STARTING_SECONDS and run.wanted and not run.is_dry_run:
             seen = await self._observe(request, run.record, waits=steps.waits(run.step, run.wanted.spec))
             failures = (
                 describe_failures(seen) if seen.status and Phase(seen.status["phase"]).is_pending else ""
@@ -186,11 +189,8 @@ class ReleaseReconciler:
                 return await self._await_brake(request, record, drop)
             return await self._start(request, step, record, seen=record if history else None)
         if record.state.attempt or (record.digest, record.state.adopted) != (intent.digest, False):
-            record = await self._settle(request, wanted, record, history[-1], step)
-        report = await self._observe(request, record, repair=True)
-        if left := [f"{old.state.namespace}/{claim}" for old in former for claim in old.state.retained]:
-            retained = [*record.state.retained, *left]
-            report = replace(report, status=(report.status or {}) | {"retained": retained})
+            record = await self._settle(request, wanted, record, history, step)
+        report = await self._observe(request, record, repair=True, former=former)
         if step is Step.TOLERATE and intent.handling.drift is DriftMode.REPORT:
             return replace(report, drift=(f"revision {history[-1].number} of the release", *report.drift))
         return report
@@ -204,7 +204,7 @@ class ReleaseReconciler:
         """
         disposal = self._disposal(request, old)
         history = await disposal.release.history()
-        goal, rendered = self._rehearsed.get(request.key, ("", ()))
+        goal, rendered = self._dry_runs.get(request.key, ("", ()))
         if history and steps.is_ours(old.state, history):
             if step is Step.INSTALL and goal != request.goal:
                 return await self._start(request, step, new, seen=old, former=disposal.release)
@@ -225,7 +225,12 @@ class ReleaseReconciler:
         return replace(await self._observe(request, record, repair=True), error=AWAITS_BRAKE, drop=drop)
 
     async def _settle(
-        self, request: ChartRequest, wanted: HelmRelease, record: Record, last: StoredRevision, step: Step
+        self,
+        request: ChartRequest,
+        wanted: HelmRelease,
+        record: Record,
+        history: list[StoredRevision],
+        step: Step,
     ) -> Record:
         """Records that the intent is met, after deleting what the release no longer contains."""
         await request.allow(record.live)
@@ -233,8 +238,10 @@ class ReleaseReconciler:
         spec, disposal = wanted.spec, self._disposal(request, record)
         state = replace(record.state, attempt=None, wait=spec.wait, timeout_seconds=spec.timeout_seconds)
         if step is Step.NOTHING:
-            current = list(map(Key.of, (await disposal.release.content(last)).objects))
-            left = await disposal.sweep(await known_objects(disposal.release, state), current, wait=False)
+            *earlier, last = history
+            current = (await self.objects.load(request.key, disposal.release, last, state.secret_values)).keys
+            known = await known_objects(disposal.release, state, earlier)
+            left = await disposal.sweep(known, current, wait=False)
             state = replace(
                 state,
                 inputs=last.inputs,
@@ -247,7 +254,7 @@ class ReleaseReconciler:
             )
         return await self._records.save(record, state, wanted.metadata, request.intent.digest)
 
-    async def _release(self, request: ChartRequest, records: list[Record]) -> Report:
+    async def _stop_managing(self, request: ChartRequest, records: list[Record]) -> Report:
         for record in records:
             await request.allow(record.live)
             release = self._stored(record)
@@ -324,9 +331,18 @@ class ReleaseReconciler:
         return report
 
     async def _observe(
-        self, request: ChartRequest, record: Record | None, *, repair: bool = False, waits: bool = True
+        self,
+        request: ChartRequest,
+        record: Record | None,
+        *,
+        repair: bool = False,
+        waits: bool = True,
+        former: Sequence[Record] = (),
     ) -> Report:
-        """The report on a record's release. Only a deployed revision is whole, and so repaired."""
+        """The report on a record's release. Only a deployed revision is whole, and so repaired.
+
+        The `former` records are those of earlier namespaces, whose data is listed too.
+        """
         key, intent = request.key, request.intent
         report = Report(key=key, action=intent.action)
         history = await self._stored(record).history() if record else []
@@ -346,8 +362,13 @@ class ReleaseReconciler:
         findings = await self.objects.examine(contents, handling, confirm)
         if not all(finding.is_watched for finding in findings):
             self.wake(key, _RETRY_SECONDS)
+        elif any(finding.dropped for finding in findings):
+            self.wake(key, DROPPED_RECHECK_SECONDS)
         status: Obj = {"namespace": release.namespace, "version": contents.chart_version}
-        status |= {"retained": list(state.retained)} if state.retained else {}
+        states = state, *(old.state for old in former)
+        if retained := await still_retained(self.client, states, release.namespace):
+            status["retained"] = retained
+            self.wake(key, _RECHECK_SECONDS)  # No watch shows their deletion.
         created = intent.handling.adopt and not state.adopted
         created = created and is_made_since(findings, record.live["metadata"]["creationTimestamp"])
         report = replace(report, digest=record.digest, status=status, created=created)
@@ -360,9 +381,7 @@ class ReleaseReconciler:
         """A removal says what becomes of data. Anything else keeps it, unless the HelmChart opts out."""
         handling = request.intent.handling
         if request.wanted:
-            handling = Handling(
-                keep_data=request.wanted.metadata.annotations.get(marks.RETAIN_DATA) != "false"
-            )
+            handling = Handling(keep_data=not opts_out(request.wanted.metadata.annotations))
         return Disposal(
             self._stored(record), self.hub_id, handling.keep_data, handling.delete_claims, handling.foreground
         )

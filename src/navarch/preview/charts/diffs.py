@@ -9,10 +9,9 @@ from itertools import count
 import msgspec
 from msgspec.structs import replace
 
-from navarch.api import marks
 from navarch.api.delivery import Drop
 from navarch.api.gateway import proxy_path
-from navarch.api.helm import HELM_CHART, HelmRelease
+from navarch.api.helm import HELM_CHART, HelmRelease, is_test_hook
 from navarch.api.removals import PendingDrop
 from navarch.errors import NavarchError
 from navarch.helm.program import HelmError
@@ -20,18 +19,19 @@ from navarch.interpreters.chart_secrets import without_words
 from navarch.interpreters.masking import MASK, Mask
 from navarch.kube import Catalog, discover
 from navarch.kube.errors import is_forbidden
-from navarch.member.helm.drops import dropped, size_of
-from navarch.member.helm.history import RevisionContent, StoredRelease
+from navarch.member.helm.drops import removed_objects, size_of
+from navarch.member.helm.history import RevisionContent, StoredRelease, with_namespace
 from navarch.objects.identity import CRD, Key, Obj
 from navarch.objects.pointers import dig, drop
 from navarch.objects.text import name_some
 from navarch.planner.brake import Removal, holds
+from navarch.planner.model.options import opts_out
 from navarch.preview.adoption import MemberReader
 from navarch.preview.changes import ADOPTED, Change, Comparison, Remark, restarts_pods
 from navarch.preview.charts.adoption import ExistingRelease, find_existing
 from navarch.preview.charts.refusals import ReleaseCheck
 from navarch.preview.charts.rendering import NO_LOOKUP, ChartRenderer, Rendering
-from navarch.preview.charts.variation import HOOK, RANDOM, Output, is_hook, labelled_like
+from navarch.preview.charts.variation import RANDOM, Output, is_hook, labelled_like
 from navarch.preview.diffs.objects import diff
 from navarch.simulator.simulation import Simulation
 
@@ -57,8 +57,9 @@ class _Objects:
             self.plain[place], self.shown[place] = plain.manifest, shown.manifest
 
     @property
-    def installed(self) -> list[Obj]:
-        return [manifest for manifest in self.plain.values() if not is_hook(manifest)]
+    def installed(self) -> dict[_Place, Obj]:
+        """What is no hook, with its namespace filled in as the member does."""
+        return {at: with_namespace(obj, self.namespace) for at, obj in self.plain.items() if not is_hook(obj)}
 
 
 @dataclass
@@ -143,8 +144,9 @@ class ChartDiffs:
             else _Objects(old_rendering if old else _NOTHING, old or new)
         )
         text = ("" if adopted else change.diff) + "".join(_sections(before, after))
-        keep_data = new.metadata.annotations.get(marks.RETAIN_DATA) != "false"
-        going = dropped(before.installed, after.installed if stays else (), keep_data=keep_data)
+        keep_data = not opts_out(new.metadata.annotations)
+        staying = list(after.installed.values()) if stays else []
+        going = removed_objects(list(before.installed.values()), staying, keep_data=keep_data)
         self._drops[change.cluster, change.key] = size_of(going, "")
         note = "; ".join(filter(None, (change.note, _warning(before, after, going))))
         change = replace(change, diff=text, restarts=_restarts(before, after), note=note)
@@ -228,7 +230,7 @@ async def _unless_refused(rendering: Awaitable[Rendering]) -> Rendering | None:
 
 def _adopted(content: RevisionContent, after: _Objects, release: HelmRelease) -> _Objects:
     """The objects that a member's release has, hidden wherever their successors are."""
-    outputs = [Output("", obj) for obj in (*content.objects, *content.hooks) if not _is_test(obj)]
+    outputs = [Output("", obj) for obj in (*content.objects, *content.hooks) if not is_test_hook(obj)]
     before = _Objects(Rendering(outputs, outputs), release)
     for place, manifest in before.plain.items():
         if not dig(after.plain.get(place), "metadata", "namespace"):
@@ -258,9 +260,5 @@ def _warning(before: _Objects, after: _Objects, going: Sequence[Obj]) -> str:
     """What a reader who skips the diff must not miss."""
     if before.plain and before.namespace != after.namespace:
         return f"the release in {before.namespace} is uninstalled"
-    names = [str(key) for (key, _), manifest in before.plain.items() if manifest in going]
+    names = [str(key) for (key, _), manifest in before.installed.items() if manifest in going]
     return f"it removes {name_some(names)}" if names else ""
-
-
-def _is_test(manifest: Obj) -> bool:
-    return str(dig(manifest, "metadata", "annotations", HOOK)).startswith("test")

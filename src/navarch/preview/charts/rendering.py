@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,7 +17,7 @@ from navarch.admin.archives import Archives
 from navarch.admin.discovery import resource_of
 from navarch.api import served
 from navarch.api.gateway import proxy_path
-from navarch.api.helm import HelmRelease
+from navarch.api.helm import HelmRelease, is_test_hook
 from navarch.api.kinds.clusters import Cluster
 from navarch.api.model import load
 from navarch.errors import NavarchError
@@ -32,14 +33,12 @@ from navarch.interpreters.chart_secrets import (
 )
 from navarch.interpreters.masking import MASK, Mask
 from navarch.kube import Client
-from navarch.member.helm.disposal import Disposal
-from navarch.member.helm.history import StoredRelease
-from navarch.member.helm.relay import kubeconfig_for
-from navarch.objects.documents import parse_documents
+from navarch.member.helm.proxy import kubeconfig_for
+from navarch.objects.documents import objects_of, parse_documents
 from navarch.objects.identity import SECRET, Key, Obj
-from navarch.objects.pointers import dig, pick
+from navarch.objects.pointers import pick
 from navarch.preview.adoption import MemberReader
-from navarch.preview.charts.lookups import LookupRelay
+from navarch.preview.charts.lookups import LookupProxy
 from navarch.preview.charts.variation import RANDOM, Output, without_variation
 
 NO_LOOKUP = "the chart's `lookup` finds nothing in this preview, since "
@@ -219,20 +218,15 @@ class ChartRenderer:
             if not (job.member and self._proxy):
                 return _Run(job, _outputs(await helm()))
             member = MemberReader(self._proxy, prefix := proxy_path(job.member), "")
-            disposal = Disposal(
-                StoredRelease(member, release.spec.target_namespace, release.metadata.name), ""
-            )
-            relay = LookupRelay(
-                client=member, disposal=disposal, prefix=prefix, changes_secrets=changes_secrets
-            )
-            async with relay.serve() as url:
+            lookups = LookupProxy(client=member, prefix=prefix, changes_secrets=changes_secrets)
+            async with lookups.serve() as url:
                 try:
                     text = await helm(*_ON_A_MEMBER, env={"KUBECONFIG": InMemory(kubeconfig_for(url))})
                 except HelmError as error:
-                    if relay.was_refused:
+                    if lookups.was_refused:
                         raise _UnansweredError("the member did not answer Helm") from None
-                    raise _LookupError(str(error).replace(url, ""), relay.looked_up) from None
-        return _Run(job, _outputs(text), relay.looked_up)
+                    raise _LookupError(str(error).replace(url, ""), lookups.looked_up) from None
+        return _Run(job, _outputs(text), lookups.looked_up)
 
 
 async def rendered_objects(
@@ -262,7 +256,6 @@ def _flags(release: HelmRelease, cluster: Cluster, *, upgrade: bool) -> tuple[st
     switches = {
         f"--namespace={spec.target_namespace}": True,
         f"--kube-version={status.kubernetes_version}": status.kubernetes_version,
-        "--skip-tests": True,
         "--is-upgrade": upgrade,
         "--no-hooks": spec.disable_hooks,
         "--include-crds": not spec.skip_crds and (spec.replace_crds or not upgrade),
@@ -272,6 +265,7 @@ def _flags(release: HelmRelease, cluster: Cluster, *, upgrade: bool) -> tuple[st
 
 
 def _outputs(text: bytes) -> list[Output]:
+    """Leaves out tests. Helm's `--skip-tests` would also drop a hook that runs at other events too."""
     parts, outputs = _SOURCE.split(text), []
     for name, content in zip(parts[1::2], parts[2::2], strict=True):
         source = name.decode(errors="replace")
@@ -279,12 +273,11 @@ def _outputs(text: bytes) -> list[Output]:
             documents = parse_documents(content, source)
         except NavarchError:  # The parser's words might quote a Secret.
             raise NavarchError(f"{source} gives YAML that cannot be read") from None
-        for document in documents:
-            for obj in dig(document, "items") or () if dig(document, "kind") == "List" else [document]:
-                if isinstance(dig(obj, "kind"), str) and isinstance(dig(obj, "apiVersion"), str):
-                    metadata = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
-                    name = metadata.get("name") or metadata.get("generateName") or ""
-                    outputs.append(Output(source, obj | {"metadata": metadata | {"name": str(name)}}))
+        for document in filterfalse(is_test_hook, documents):
+            for obj in objects_of(document):
+                metadata = obj["metadata"] if isinstance(obj.get("metadata"), dict) else {}
+                name = metadata.get("name") or metadata.get("generateName") or ""
+                outputs.append(Output(source, obj | {"metadata": metadata | {"name": str(name)}}))
     return outputs
 
 
