@@ -156,7 +156,7 @@ class AgentSession:
         try:
             await channel.carry(self._run_link(channel))
         except NavarchError as error:
-            cause = str(error)
+            cause = str(error.with_traceback(None))  # Its frames would keep the link's memory in a cycle.
         except Exception:
             log.exception("a link failed", cluster=self.cluster.name)
         finally:

@@ -26,7 +26,7 @@ _USUAL_LAG_SECONDS = 1.0
 _SILENCE_TIMEOUT_SECONDS = 90.0
 """A server sends a bookmark every minute. A connection that has died silently sends nothing."""
 _running: "WeakKeyDictionary[Client, dict[int, Informer[Any]]]" = WeakKeyDictionary()
-_RETRY_SECONDS, _MAX_BATCH_SECONDS = 0.2, 0.02
+_RETRY_SECONDS, _MAX_BATCH_SECONDS = 0.2, 0.01
 _FAILING_CACHE_TIMEOUT_SECONDS = 5.0
 log = structlog.get_logger()
 
@@ -213,16 +213,18 @@ class Informer(Mapping[Name, T], Generic[T]):
                 self._notify(name, previous[name][1], value)
 
     async def _watch(self, silence: asyncio.Timeout) -> None:
-        yield_at = 0.0
+        spent = 0.0
         async for event, obj in self._client.watch(self.resource, self._version, **self._scope):
-            if time.monotonic() > yield_at:  # One read can bring hundreds of events, each with listeners.
-                await asyncio.sleep(0)
-                yield_at = time.monotonic() + _MAX_BATCH_SECONDS
+            began = time.monotonic()
             silence.reschedule(asyncio.get_running_loop().time() + _SILENCE_TIMEOUT_SECONDS)
             self._cursor.advance(event, obj["metadata"]["resourceVersion"], obj)
             if event != "BOOKMARK":
                 self._take(event, obj)
             del obj  # It may be large, and the next event far off.
+            # One read can bring hundreds of events, each with listeners. A few are taken without a pause.
+            if (spent := spent + time.monotonic() - began) > _MAX_BATCH_SECONDS:
+                spent = 0.0
+                await asyncio.sleep(0)
 
     def _take(self, event: str, obj: Obj) -> None:
         name, order = name_of(obj), version_order(self._version)

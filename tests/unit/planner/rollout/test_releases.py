@@ -309,14 +309,15 @@ KEPT_BY_AN_UNDO = {
 
 @pytest.mark.parametrize(("added", "spec"), KEPT_BY_AN_UNDO.values(), ids=KEPT_BY_AN_UNDO)
 def test_undoing_an_addition_leaves(staged, added, spec):
-    installed(staged).apply(added, propagation_policy(added, **spec), settings(2))
+    installed(staged).apply(propagation_policy(added, **spec)).apply(added, settings(2))
     assert staged.order(RELEASE, RELEASE, undo=True).versions(added, SETTINGS) == "1-- 111"
 
 
 def test_under_overwrite_an_undo_leaves_only_what_was_adopted(staged):
     made, adopted = deployment("team", "cart"), deployment("team", "search")
     staged.members["a"].adopted.add(Key.of(adopted))
-    installed(staged).apply(made, adopted, propagation_policy(made, adopted, conflictResolution="Overwrite"))
+    installed(staged).apply(propagation_policy(made, adopted, conflictResolution="Overwrite"))
+    staged.apply(made, adopted)
     assert staged.versions(made, adopted) == "1-- 1--"
     assert staged.order(RELEASE, RELEASE, undo=True).restart().versions(made, adopted) == "--- 1--"
 
