@@ -10,7 +10,7 @@ from navarch.admin.discovery import hub_catalog, resource_of
 from navarch.admin.tenants import PREVIEW_READS, for_caller, tenant_namespace
 from navarch.admin.wrapped_kinds import with_wrapped_kinds
 from navarch.api import marks, served
-from navarch.api.helm import HELM_CHART
+from navarch.api.helm import HELM_CHART, hook_events
 from navarch.api.kinds.bindings import Binding
 from navarch.api.kinds.envelopes import unwrap
 from navarch.errors import NavarchError
@@ -32,7 +32,7 @@ from navarch.preview.files import Namespaces, Proposal, propose
 from navarch.preview.prune import Prune, read_selected
 from navarch.preview.remarks import count_remarks, file_remarks, order_remarks, role_remarks
 from navarch.preview.services.cluster_sets import set_remarks
-from navarch.preview.tools import as_applied, hook_events
+from navarch.preview.tools import as_applied
 from navarch.simulator.apiserver import housekeeping
 from navarch.simulator.apiserver.admission import check_deletion
 from navarch.simulator.apiserver.catalogs import default_catalog

@@ -4,8 +4,14 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from navarch.api import marks, served
-from navarch.api.helm import ARGO_CD_HOOK, RELEASE_NAME, RELEASE_NAMESPACE, RESOURCE_POLICY, is_test_hook
-from navarch.api.helm import hook_events as hook_events
+from navarch.api.helm import (
+    ARGO_CD_HOOK,
+    RELEASE_NAME,
+    RELEASE_NAMESPACE,
+    RESOURCE_POLICY,
+    hook_events,
+    is_test_hook,
+)
 from navarch.objects.identity import CRD, Key, Obj, annotations_of, labels_of, managed_fields
 from navarch.objects.patches import apply_merge_patch
 from navarch.objects.pointers import dig, pick
