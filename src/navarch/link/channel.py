@@ -80,11 +80,11 @@ class Channel:
                 frame = await self._socket.receive(_SILENCE_TIMEOUT_SECONDS)
             except TimeoutError:
                 raise LinkError(f"no heartbeat for {_SILENCE_TIMEOUT_SECONDS:g} s") from None
+            await self.take_turn()  # To end a link is work too, and all may end at once.
             if frame.type is not aiohttp.WSMsgType.BINARY:
                 broken = frame.type in (aiohttp.WSMsgType.ERROR, aiohttp.WSMsgType.TEXT)
                 raise LinkError("the connection broke" if broken else "the connection was closed")
             self.received += len(frame.data)
-            await self.take_turn()
             self._inbox.extend(codec.decode(frame.data))
             if not self._inbox and self._is_quiet:
                 self._heartbeat_due.set()

@@ -61,7 +61,11 @@ def _read(packed: bytes) -> dict[str, CopyStatus]:
         items = _decoder.decode(zlib.decompressobj().decompress(packed, _MAX_INFLATED_BYTES))
     except (zlib.error, msgspec.DecodeError):
         return {}
-    return {item.cluster_name: item for item in items}
+    copies, shared = {}, None
+    for item in items:  # Most say the same, and each object that stays lengthens the collector's pauses.
+        shared = shared if item.status == shared else item.status
+        copies[item.cluster_name] = replace(item, status=shared)
+    return copies
 
 
 def _without_statuses(items: Sequence[CopyStatus]) -> list[CopyStatus]:

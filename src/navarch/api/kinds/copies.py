@@ -34,7 +34,7 @@ class Blockage(Model, frozen=True, kw_only=True):
     """Whether no smaller count is known to be safe, as when all replicas share a bound claim."""
 
 
-class CopyStatus(Model, frozen=True, kw_only=True):
+class CopyStatus(Model, frozen=True, kw_only=True, gc=False):
     """CopyStatus is the observed state of the copy on one cluster."""
 
     cluster_name: str

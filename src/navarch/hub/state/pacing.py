@@ -16,7 +16,7 @@ BULK_THRESHOLD = 32
 _BURST_THRESHOLD, _BURST_SECONDS = 10, 1.0
 _CLUSTER_THRESHOLD = 20
 _SECONDS_PER_CLUSTER = 0.002
-_SHARE_SECONDS, _MAX_WOKEN = 0.02, 256
+_SHARE_SECONDS, _MIN_WOKEN = 0.02, 16
 
 
 def pause_for(clusters: int) -> float:
@@ -60,7 +60,7 @@ class Throttle:
         self._links = links
         self._waiting: list[tuple[tuple[bool, int], asyncio.Future[None]]] = []
         """A heap, so that one who is woken in vain keeps its place."""
-        self._arrivals = itertools.count()
+        self._arrivals, self._admitted = itertools.count(), 0
         self._share_ends: float | None = None
 
     @property
@@ -74,13 +74,14 @@ class Throttle:
             heappush(self._waiting, (place, woken := asyncio.get_running_loop().create_future()))
             await woken
             is_behind = False
+        self._admitted += 1
 
     def _has_time(self) -> bool:
         share_ends = self._begin_share() if self._share_ends is None else self._share_ends
         return time.monotonic() < share_ends
 
     def _begin_share(self) -> float:
-        self._share_ends = time.monotonic() + _SHARE_SECONDS
+        self._share_ends, self._admitted = time.monotonic() + _SHARE_SECONDS, 0
         asyncio.get_running_loop().call_soon(self._end_share)
         return self._share_ends
 
@@ -89,12 +90,12 @@ class Throttle:
         if not self._waiting:
             self._share_ends = None
             return
-        self._share_ends, count = 0.0, 0
+        self._share_ends, left = 0.0, 2 * self._admitted + _MIN_WOKEN  # Waking in vain costs too.
         asyncio.get_running_loop().call_soon(self._begin_share)
-        while self._waiting and count < _MAX_WOKEN:
+        while self._waiting and left:
             if not (woken := heappop(self._waiting)[1]).done():
                 woken.set_result(None)
-                count += 1
+                left -= 1
 
 
 class Bursts:

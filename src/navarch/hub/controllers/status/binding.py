@@ -186,6 +186,7 @@ class BindingStatusController(Controller):
                 problem = str(error)
                 if not isinstance(error, ApiError) or error.code >= 500:
                     self._queue.add_after(key, RETRY_SECONDS)
+        await asyncio.sleep(0)
         status = summarised(with_aggregation_error(binding, status, problem, utc_now()))
         if status == binding.status:
             return wrote
