@@ -19,7 +19,7 @@ from navarch.member.helm import steps
 from navarch.member.helm.commands import HelmCommands, masked
 from navarch.member.helm.disposal import Disposal
 from navarch.member.helm.history import StoredRelease
-from navarch.member.helm.records import Records, current_record, known_objects
+from navarch.member.helm.records import Record, Records, current_record, known_objects
 from navarch.member.helm.removal import finish_removal
 from navarch.member.ownership import owner_of
 from navarch.objects.identity import Key, Obj, clone
@@ -47,7 +47,10 @@ async def effect_on_release(member: MemberInventory, hub_id: str, intent: Intent
         )
     if record is None:
         if (other := await records.fetch(release.namespace, release.name)) and (owner := owner_of(other)):
-            raise ForeignOwnerError(OTHER_HUB + owner)
+            if owner != hub_id:
+                raise ForeignOwnerError(OTHER_HUB + owner)
+            if refusal := steps.rivalry(Record.of(other), adopt=intent.handling.adopt):
+                raise ForeignOwnerError(refusal)
         if refusal := steps.conflict(history, str(release), spec, intent.handling):
             raise ConflictingObjectError(refusal)
     if steps.is_replaceable(history):
@@ -102,7 +105,8 @@ async def remove_or_release_chart(
         if not may_erase and any(is_storage(key) or may_own_claims(key) for key in state.objects):
             raise NavarchError("a volume's data may go with it, so it is removed only if you name it")
         # Stored first, in case the command is interrupted.
-        record, disposal = await records.save(found, state), Disposal(release, hub_id, keep_data=False)
+        record = await records.save(found, state)
+        disposal = Disposal(release, hub_id, keep_data=False, delete_claims=state.removed)
         if (history := await release.history()) and steps.is_ours(state, history):
             helm = HelmCommands(
                 disposal=disposal,

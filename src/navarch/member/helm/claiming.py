@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from navarch.api.delivery import CONFLICT, OTHER_HUB, Action, Intent
+from navarch.api.delivery import OTHER_HUB, Action, Intent
 from navarch.api.helm import HelmRelease, HelmReleaseSpec
 from navarch.errors import NavarchError, PendingError
 from navarch.kube import Client
@@ -67,10 +67,14 @@ async def claim(
     key, spec = request.key, wanted.spec
     release = StoredRelease(records.client, spec.target_namespace, key.name)
     live = None if record else await records.fetch(release.namespace, key.name)
+    left = ReleaseState(namespace=release.namespace)
     if live and (owner := ownership.owner_of(live)):
         if owner != records.hub_id:
             raise ForeignOwnerError(OTHER_HUB + owner)
-        raise ForeignOwnerError(f"{CONFLICT}the release {release} belongs to {Key.of(as_chart(live))}")
+        other = Record.of(live)
+        if refusal := steps.rivalry(other, adopt=request.intent.handling.adopt):
+            raise ForeignOwnerError(refusal)
+        left = other.state
     if live and Key.of(as_chart(live)) == key and ownership.was_unjoined(live, records.hub_id):
         await request.allow(live)
         record = await records.reclaim(live)
@@ -84,6 +88,8 @@ async def claim(
         checksum=(await release.content(history[-1])).checksum if history else "",
         adopted=bool(history),
         timeout_seconds=spec.timeout_seconds,
+        objects=left.objects,
+        retained=left.retained,
     )
     if record:
         return await records.save(record, state, wanted.metadata, digest="")

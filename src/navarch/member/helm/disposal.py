@@ -82,7 +82,8 @@ class Disposal:
             else:
                 left.objects.append(key)
                 left.data.append(self._name_of(key.namespace, key.name))
-        if may_own_claims(key):
+        # An owner of that name which someone else has made since uses the same claims.
+        if may_own_claims(key) and (not live or self.release.owns(live)):
             claims = OwnedClaims(client, key, self.hub_id)
             if self.delete_claims:
                 await claims.delete()

@@ -109,7 +109,7 @@ class Records:
         return await self.client.get(SECRETS, _record_name(namespace, name), _NAMESPACE)
 
     async def create(self, chart: Key, state: ReleaseState, source: Metadata, over: Obj | None) -> Record:
-        """`over` is a record that no hub owns, which this one replaces."""
+        """`over` is a record that no hub owns, or that has only data left, which this one replaces."""
         labels = {CHART: digest(chart)} | _marks(source.labels)
         annotations = {CHART: f"{chart.namespace}/{chart.name}"} | _marks(source.annotations)
         metadata = {"name": _record_name(state.namespace, chart.name), "namespace": _NAMESPACE}

@@ -9,7 +9,7 @@ from navarch.api import marks
 from navarch.api.delivery import CONFLICT, DriftMode, Handling
 from navarch.api.helm import HelmReleaseSpec
 from navarch.member.helm.history import Phase, StoredRevision
-from navarch.member.helm.records import Attempt, ReleaseState
+from navarch.member.helm.records import Attempt, Record, ReleaseState
 from navarch.objects.digests import digest
 
 MAX_HISTORY = 5
@@ -67,6 +67,19 @@ def conflict(history: Sequence[StoredRevision], name: str, spec: HelmReleaseSpec
     return (
         f"{CONFLICT}the member already has a release {name} that Navarch does not manage; "
         f"annotate the HelmChart with {marks.CONFLICT_RESOLUTION}=overwrite to adopt it"
+    )
+
+
+def rivalry(other: Record, *, adopt: bool) -> str:
+    """Why the release of another of this hub's HelmCharts may not be taken over. Empty if it may."""
+    release = f"{other.state.namespace}/{other.chart.name}"
+    if not other.state.removed:
+        return f"{CONFLICT}the release {release} belongs to {other.chart}"
+    if adopt:
+        return ""
+    return (
+        f"{CONFLICT}{other.chart} has left data in the release {release}; "
+        f"annotate the HelmChart with {marks.CONFLICT_RESOLUTION}=overwrite to take it over"
     )
 
 
