@@ -25,6 +25,8 @@ class Chart:
     version: str = VERSIONS[0]
     edition: int = 1
     exists: bool = True
+    was_deleted: bool = False
+    """If so, it may have left a claim that no binding lists."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class ChartScript:
             "chart values": (5, {"edition": chart.edition + 1}),
             "chart version": (3, {"version": next(other for other in VERSIONS if other != chart.version)}),
             "chart retarget": (3, {"targets": self._targets()}),
-            "chart delete": (1, {"exists": False}),
+            "chart delete": (1, {"exists": False, "was_deleted": True}),
             "chart drift": (2, {}),
         }
         if not chart.exists:
@@ -121,8 +123,8 @@ class ChartJudge:
         if _is_living(new):
             if place.kind == "ConfigMap" and int(new["data"]["colour"]) < int(old["data"]["colour"]):
                 yield "a release went back to older values"
-        elif place.kind == CLAIM and old["status"]["phase"] == "Bound" and always_existed:
-            yield "a release's bound claim was deleted while its HelmChart exists"
+        elif place.kind == CLAIM and old["status"]["phase"] == "Bound":
+            yield "a release's bound claim was deleted"
         elif place.kind != "Secret" and always_existed and all(place.server in c.targets for c in past):
             yield "a wanted release was uninstalled"
 
@@ -166,9 +168,8 @@ def _problems_on(member, name, chart, *, is_retained):
     if history or settings:
         yield "should not be there"
     record = secret("navarch-system", f"navarch.release.{NAMESPACE}.{name}")
-    if (left := [bool(member.get(obj)) for obj in (disks.claim(NAMESPACE, name), record)]) != [
-        is_retained
-    ] * 2:
+    left = [bool(member.get(obj)) for obj in (disks.claim(NAMESPACE, name), record)]
+    if left != [is_retained] * 2 and not (chart.was_deleted and all(left)):
         yield f"is {'' if is_retained else 'not '}retained, and has left [claim, record]: {left}"
 
 

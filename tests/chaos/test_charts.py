@@ -20,7 +20,7 @@ CHANGES = {
     "an uninstall": ("ConfigMap", settings(1), None, HERE, "was uninstalled"),
     "one after a move": ("ConfigMap", settings(1), None, MOVED, ""),
     "a claim after a move": (CLAIM, BOUND, None, MOVED, "bound claim was deleted"),
-    "a claim after a deletion": (CLAIM, BOUND, None, DELETED, ""),
+    "a claim after a deletion": (CLAIM, BOUND, None, DELETED, "bound claim was deleted"),
 }
 
 

@@ -36,7 +36,8 @@ Helm, Flux or Argo CD manages the template, and otherwise `sum`.
 RETAIN_DATA = "navarch.io/retain-data"
 """Annotation on a template or its policy.
 
-`true` (default), or `false` to delete bound claims and volumes when their placement leaves a cluster.
+`true` (default), or `false` to delete bound claims and volumes when their placement leaves a cluster, or
+their HelmChart is deleted.
 """
 
 CONFLICT_RESOLUTION = "work.karmada.io/conflict-resolution"

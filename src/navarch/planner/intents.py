@@ -14,7 +14,7 @@ from navarch.planner.model.inputs import Inputs, new_hub_for
 from navarch.planner.model.results import Rendered, Staged, Target
 from navarch.planner.model.workloads import is_workload
 from navarch.planner.removal.drops import allowed_drop
-from navarch.planner.removal.retention import guarding_data
+from navarch.planner.removal.retention import guarding_data, outlives_chart
 
 _UNSTAGED = Staged()
 
@@ -61,7 +61,8 @@ def removal_intent(inputs: Inputs, spec: BindingSpec, removal: PendingRemoval) -
     """
     key, new_hub_id, api_version = inputs.key, new_hub_for(inputs, removal.name), spec.resource.api_version
     is_move = not inputs.is_deleted and inputs.is_member(removal.name)
-    keep_data = is_move and not removal.delete_data and (is_storage(key) or may_own_claims(key))
+    may_keep = is_move or outlives_chart(inputs, spec, removal.name)
+    keep_data = may_keep and not removal.delete_data and (is_storage(key) or may_own_claims(key))
     if not removal.is_due:
         return _hold(inputs, spec, Handling(keep_data=keep_data and is_storage(key)))
     if removal.release and not new_hub_id:

@@ -280,6 +280,8 @@ def _intents(outcome: Outcome) -> dict[str, Intent]:
 def _removal_note(had: Intent, removal: Intent) -> str:
     if is_container(removal.key):
         return CONTAINER_NOTE
+    if removal.key.group_kind == HELM_CHART and removal.handling.keep_data:
+        return "any bound claims stay"
     has_claims = bool(had.manifest and claim_templates(msgspec.json.decode(had.manifest)))
     return "its claims are retained" if removal.handling.keep_data and has_claims else ""
 

@@ -22,6 +22,11 @@ def may_delete_data(before: BindingSpec, after: BindingSpec, cluster: str) -> bo
     return after.delete_data and (before.delete_data or is_own)
 
 
+def outlives_chart(inputs: Inputs, spec: BindingSpec, cluster: str) -> bool:
+    """Whether a HelmChart's data stays even if it is deleted, which may be the first half of a rename."""
+    return inputs.key.group_kind == HELM_CHART and inputs.is_member(cluster) and not spec.delete_data
+
+
 def retention_of(inputs: Inputs, removal: PendingRemoval) -> Retention | None:
     """The retention that takes the place of a removal, if the cluster is known to hold data."""
     key, name = inputs.key, removal.name
@@ -34,7 +39,7 @@ def retention_of(inputs: Inputs, removal: PendingRemoval) -> Retention | None:
         goes = not volumes.is_stateful_set(key) or volumes.deletes_claims(
             inputs.template or {}, "whenDeleted"
         )
-        # A chart's own claims go with it in any case, and those of its StatefulSets only by order.
+        # The claims of a chart's StatefulSets go only by order.
         goes = goes and key.group_kind != HELM_CHART
         return Retention(name=name, claims=report.claims, delete_with_template=goes)
     if key.group_kind == NAMESPACE:
