@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
+from navarch.api.helm import HOOK, RESOURCE_POLICY
 from navarch.errors import NavarchError, PendingError
 from navarch.interpreters.volumes import is_bound, is_storage, may_own_claims
 from navarch.kube import Catalog, NotFoundError, Resource
@@ -12,8 +13,6 @@ from navarch.member.claims import OwnedClaims
 from navarch.member.helm.history import StoredRelease
 from navarch.objects.identity import Key, Obj, annotations_of
 from navarch.objects.text import name_some
-
-_HOOK, _RESOURCE_POLICY = "helm.sh/hook", "helm.sh/resource-policy"
 
 
 @dataclass
@@ -40,7 +39,7 @@ class Disposal:
     async def for_helm(self, resource: Resource, live: Obj) -> None:
         """Namespaces and CRDs are left to the sweep, since their contents may be on the way out."""
         key = Key.of(live)
-        if _HOOK in annotations_of(live):
+        if HOOK in annotations_of(live):
             if not (contents.is_container(key) and await contents.is_occupied(self.release.client, live)):
                 await self._delete(resource, live, "Background")
         elif self._may_delete(live) and not contents.is_container(key):
@@ -120,7 +119,7 @@ class Disposal:
 
 
 def is_kept(obj: Obj) -> bool:
-    return str(annotations_of(obj).get(_RESOURCE_POLICY, "")).strip().lower() == "keep"
+    return str(annotations_of(obj).get(RESOURCE_POLICY, "")).strip().lower() == "keep"
 
 
 def is_hub_copy(live: Obj) -> bool:
