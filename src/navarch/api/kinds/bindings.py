@@ -354,6 +354,10 @@ class BindingSpec(Model, frozen=True, kw_only=True):
     def wanted_clusters(self) -> set[str]:
         return {target.name for target in (*self.clusters, *self.added_targets())}
 
+    def waits_for_room(self) -> bool:
+        """Whether more capacity on some cluster could change the placement."""
+        return bool(self.unscheduled or self.blocked or any(claim.unplaced for claim in self.claims))
+
     def evicting_clusters(self) -> set[str]:
         return {task.from_cluster for task in self.graceful_eviction_tasks}
 

@@ -72,7 +72,7 @@ async def claim(
         if owner != records.hub_id:
             raise ForeignOwnerError(OTHER_HUB + owner)
         other = Record.of(live)
-        if refusal := steps.rivalry(other, adopt=request.intent.handling.adopt):
+        if refusal := steps.conflict_with(other, adopt=request.intent.handling.adopt):
             raise ForeignOwnerError(refusal)
         left = other.state
     if live and Key.of(as_chart(live)) == key and ownership.was_unjoined(live, records.hub_id):

@@ -70,7 +70,7 @@ def conflict(history: Sequence[StoredRevision], name: str, spec: HelmReleaseSpec
     )
 
 
-def rivalry(other: Record, *, adopt: bool) -> str:
+def conflict_with(other: Record, *, adopt: bool) -> str:
     """Why the release of another of this hub's HelmCharts may not be taken over. Empty if it may."""
     release = f"{other.state.namespace}/{other.chart.name}"
     if not other.state.removed:

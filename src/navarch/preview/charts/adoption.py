@@ -9,7 +9,7 @@ from navarch.kube import Client
 from navarch.member import ownership
 from navarch.member.helm.history import RevisionContent, StoredRelease
 from navarch.member.helm.records import Record, Records, as_chart
-from navarch.member.helm.steps import is_replaceable, rivalry
+from navarch.member.helm.steps import conflict_with, is_replaceable
 from navarch.objects.identity import Key
 from navarch.preview.adoption import MemberReader
 
@@ -32,7 +32,7 @@ async def find_existing(
         owner, chart = ownership.owner_of(record), Key.of(as_chart(record))
         if owner and owner != hub_id:
             return ExistingRelease(conflict=OTHER_HUB + owner)
-        if owner and chart != key and (refusal := rivalry(Record.of(record), adopt=adopt)):
+        if owner and chart != key and (refusal := conflict_with(Record.of(record), adopt=adopt)):
             return ExistingRelease(conflict=refusal)
         if chart == key and (owner or ownership.was_unjoined(record, hub_id)):
             return ExistingRelease()

@@ -177,7 +177,7 @@ class PriorityGate(Controller):
     def _binding_changed(self, _: Name, old: Binding | None, new: Binding | None) -> None:
         if old and self._short:
             self._short.discard(old.spec.resource.key)
-        if new and (new.spec.unscheduled or new.spec.blocked):
+        if new and new.spec.waits_for_room():
             self._short.add(new.spec.resource.key)
 
     def _room_appeared(self) -> None:

@@ -108,9 +108,7 @@ class BindingWatches(Controller):
     def _note_unscheduled(self, _: Name, old: Binding | None, new: Binding | None) -> None:
         if old:
             self._unscheduled.discard(old.spec.resource.key)
-        if new and (
-            new.spec.unscheduled or new.spec.blocked or any(claim.unplaced for claim in new.spec.claims)
-        ):
+        if new and new.spec.waits_for_room():
             self._unscheduled.add(new.spec.resource.key)
 
     def _capacity_appeared(self) -> None:
