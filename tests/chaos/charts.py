@@ -108,24 +108,25 @@ class ChartJudge:
     def declare(self, charts):
         self._declared.append(charts)
 
-    def see(self, place, new, *, is_hub_held):
-        """Take note of a change, and return the violations in it."""
+    def see(self, place, new, *, is_hub_held, tainted=()):
+        """Take note of a change, and return the violations in it. A taint may evict a release."""
         old, self._held[place] = self._held.get(place), new
-        return [f"{violation}: {place}" for violation in self._violations(place, old, new, is_hub_held)]
+        found = self._violations(place, old, new, is_hub_held, place.server in tainted)
+        return [f"{violation}: {place}" for violation in found]
 
-    def _violations(self, place, old, new, is_hub_held):
+    def _violations(self, place, old, new, is_hub_held, is_tainted):
         if is_hub_held and place.name.startswith("sh.helm.release."):
             yield "a restored hub ran Helm before it was released"
         past = [charts[place.name] for charts in self._declared if place.name in charts]
         if not (past and _is_living(old)):
             return
-        always_existed = all(chart.exists for chart in past)
+        always_wanted = not is_tainted and all(it.exists and place.server in it.targets for it in past)
         if _is_living(new):
             if place.kind == "ConfigMap" and int(new["data"]["colour"]) < int(old["data"]["colour"]):
                 yield "a release went back to older values"
         elif place.kind == CLAIM and old["status"]["phase"] == "Bound":
             yield "a release's bound claim was deleted"
-        elif place.kind != "Secret" and always_existed and all(place.server in c.targets for c in past):
+        elif place.kind != "Secret" and always_wanted:
             yield "a wanted release was uninstalled"
 
 

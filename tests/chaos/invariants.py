@@ -54,7 +54,12 @@ class Judge:
         self._disturbed.add(obj["metadata"]["name"])
 
     def was_tainted(self):
-        return bool(self._periods[0].tainted)
+        return bool(self.tainted)
+
+    @property
+    def tainted(self):
+        """The members that have had a taint since the fleet settled."""
+        return self._periods[0].tainted
 
     def see(self, place, new):
         """Take note of a change, and return the violations in it."""
@@ -97,7 +102,7 @@ class Judge:
         return [period.world for period in self._periods]
 
     def _was_always_wanted(self, place):
-        is_tainted = place.server in self._periods[0].tainted
+        is_tainted = place.server in self.tainted
         return all(place in world.guarded(is_tainted=is_tainted) for world in self._worlds)
 
     def _always_had_template(self, place):

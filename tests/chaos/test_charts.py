@@ -33,3 +33,11 @@ def test_what_the_judge_says_of(kind, old, new, chart, violation):
     assert [violation in found for found in judge.see(place, new, is_hub_held=False)] == [True] * bool(
         violation
     )
+
+
+@pytest.mark.parametrize(("tainted", "violations"), [({PUSH}, 0), ({PULL}, 1)])
+def test_only_its_own_members_taint_accounts_for_an_uninstall(tainted, violations):
+    judge, place = ChartJudge(), Place(PUSH, "ConfigMap", "paint")
+    judge.declare({"paint": HERE})
+    judge.see(place, settings(1), is_hub_held=False)
+    assert len(judge.see(place, None, is_hub_held=False, tainted=tainted)) == violations

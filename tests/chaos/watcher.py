@@ -81,7 +81,9 @@ class Watcher:
             phase = new and new["metadata"].get("labels", {}).get("status")
             self._note(f"  saw {place}: {phase or _brief(new)}")
             with self.judge() as judge:
-                self.violations += self.charts.see(place, new, is_hub_held=judge.is_hub_held)
+                self.violations += self.charts.see(
+                    place, new, is_hub_held=judge.is_hub_held, tainted=judge.tainted
+                )
 
     def _read_release_change(self, change):
         _, server, *_, plural, _, name = change.key.split("/")

@@ -111,7 +111,22 @@ def assign_new_clusters(rollout: Rollout, context: RolloutContext, clusters: Seq
     ahead = passed if rollout.phase not in STOPPED else set()
     have = revision_by_cluster(rollout)
     fallback = rollout.stable or rollout.target
-    return _assign(rollout, {c: have.get(c, rollout.target if c in ahead else fallback) for c in clusters})
+    wanted = {name: have.get(name, rollout.target if name in ahead else fallback) for name in clusters}
+    rollout = _assign(rollout, wanted)
+    # It may be coming back to a copy of the target, which a spell on the stable revision would roll back.
+    if late := [name for name in _started_at_once(rollout, context, have) if name not in have]:
+        return _start(rollout, late, context)[0]
+    return rollout
+
+
+def _started_at_once(rollout: Rollout, context: RolloutContext, have: Mapping[str, str]) -> Sequence[str]:
+    """The clusters of the wave that is under way, unless it takes only a few at a time."""
+    if rollout.phase not in ("Progressing", "Soaking") or (index := rollout.wave) is None:
+        return ()
+    for wave, members in context.stages[index : index + 1]:
+        if not wave.max_parallel and any(have.get(name) == rollout.target for name in members):
+            return members
+    return ()
 
 
 def withdrawn(rollout: Rollout, before: Rollout, waiting: Iterable[str]) -> Rollout:

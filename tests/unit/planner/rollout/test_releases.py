@@ -141,6 +141,19 @@ def test_a_cluster_that_joins_gets_the_whole_revision_of_its_wave(staged):
     assert sorted(staged.writes("d")) == ["migrate=2", "settings=2", "shop=2"]
 
 
+@pytest.mark.parametrize("together", [False, True])
+def test_a_cluster_that_comes_back_to_its_wave_is_not_rolled_back(staged, together):
+    policy = rollout_policy("team", SHOP, waves=GATED, together=together)
+    staged.apply(policy, propagation_policy(SETTINGS), propagation_policy(SHOP), SHOP, SETTINGS).wait(10)
+    staged.silent.add("c")  # So the wave does not end.
+    staged.apply(app("shop:2"), settings(2)).wait(10).approve(policy if together else SHOP, policy)
+    assert staged.apply(propagation_policy(SHOP, clusters="ac")).wait(10).versions(SETTINGS) == "221"
+    staged.restart().writes()
+    staged.apply(propagation_policy(SHOP))
+    assert staged.versions(SHOP, SETTINGS) == "221 221"
+    assert set(staged.writes("b")) <= {"shop=2"}
+
+
 def test_a_deleted_workload_is_repaired_at_its_last_size_until_its_wave(staged):
     installed(staged).apply(app(replicas=4)).delete(SHOP).wait(60)
     del staged.members["b"].copies[Key.of(SHOP)]
