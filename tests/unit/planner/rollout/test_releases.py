@@ -144,12 +144,13 @@ def test_a_cluster_that_joins_gets_the_whole_revision_of_its_wave(staged):
 @pytest.mark.parametrize("together", [False, True])
 def test_a_cluster_that_comes_back_to_its_wave_is_not_rolled_back(staged, together):
     policy = rollout_policy("team", SHOP, waves=GATED, together=together)
-    staged.apply(policy, propagation_policy(SETTINGS), propagation_policy(SHOP), SHOP, SETTINGS).wait(10)
+    everywhere, fewer = (propagation_policy(SHOP, name="shop", clusters=names) for names in ("abc", "ac"))
+    staged.apply(policy, propagation_policy(SETTINGS), everywhere, SHOP, SETTINGS).wait(10)
     staged.silent.add("c")  # So the wave does not end.
     staged.apply(app("shop:2"), settings(2)).wait(10).approve(policy if together else SHOP, policy)
-    assert staged.apply(propagation_policy(SHOP, clusters="ac")).wait(10).versions(SETTINGS) == "221"
+    assert "b" not in staged.apply(fewer).wait(10).binding(SHOP).spec.wanted_clusters()
     staged.restart().writes()
-    staged.apply(propagation_policy(SHOP))
+    staged.apply(everywhere)
     assert staged.versions(SHOP, SETTINGS) == "221 221"
     assert set(staged.writes("b")) <= {"shop=2"}
 
