@@ -106,6 +106,12 @@ FINISH_MOVE = "navarch.io/finish-move"
 """Annotation on bindings. An order from `navarch moves finish`, by cluster."""
 REMOVE_RETAINED = "navarch.io/remove-retained"
 """Annotation on bindings. An order from `navarch retained remove`, by cluster."""
+AHEAD = "navarch.io/ahead"
+"""Annotation on bindings.
+
+Clusters whose copies are held until their rollout wave, as in `member2,member3`. `navarch restore release`
+sets it, and the hub takes each out as it is reached.
+"""
 DEFINED_BY = "navarch.io/defined-by"
 """Annotation on bindings. The CRD of the template's kind."""
 

@@ -39,6 +39,7 @@ from navarch.planner.removal.moves import begin_move
 from navarch.planner.removal.orders import without_orders
 from navarch.planner.removal.outgoing import plan_outgoing
 from navarch.planner.removal.retention import describe_retention
+from navarch.planner.rollout.ahead import still_ahead, with_ahead
 from navarch.planner.rollout.choice import stage
 from navarch.planner.rollout.deletions import unless_over
 from navarch.planner.rollout.staging import Staging
@@ -264,6 +265,8 @@ def _as_recorded(inputs: Inputs, draft: Draft, spec: BindingSpec, found: Targets
     prerequisites = spec.prerequisites if inputs.order.named is None else inputs.order.named
     spec = replace(spec, dependencies=record_uses(inputs, spec, found), prerequisites=prerequisites)
     metadata = without_orders(draft.binding.metadata, spec)
+    if marks.AHEAD in metadata.annotations and not draft.hold:
+        metadata = with_ahead(metadata, still_ahead(inputs.binding, spec.rollout))
     is_used = inputs.is_deleted and (spec.required_by or any(d.waiting_for == "Users" for d in spec.leaving))
     if is_used or (inputs.is_stand_in and spec.rollout and spec.rollout.part_of):
         metadata = binding_metadata.without_blocking(metadata)

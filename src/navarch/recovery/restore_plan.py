@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from navarch.admin.discovery import stored_as
+from navarch.admin.discovery import binding_resource, stored_as
 from navarch.admin.restore import Restore, read_restore, release_restore
 from navarch.api import marks
+from navarch.api.model import Metadata
 from navarch.errors import NavarchError
 from navarch.interpreters.interpreter import InterpreterError, run_interpreter
 from navarch.kube import Client, NotFoundError, Resource
@@ -15,15 +16,18 @@ from navarch.kube.runtime.queue import gather_bounded
 from navarch.member.karmada_takeover import is_karmadas
 from navarch.member.ownership import is_copy, owner_of
 from navarch.objects.identity import Key, Obj, annotations_of
+from navarch.planner.rollout.ahead import marked_ahead
 from navarch.preview.changes import Remark
-from navarch.preview.plan import Plan, summarised
+from navarch.preview.plan import Plan, in_order, summarised
 from navarch.recovery.comparison import effects_of
 from navarch.recovery.inventory import MAX_CONCURRENT, read_clusters, read_hub_id, read_inventory
+from navarch.recovery.rollbacks import EarlierRevisions
 from navarch.simulator.outcomes import Outcome, play_out
 from navarch.simulator.simulation import Simulation
 from navarch.simulator.snapshot import simulate_hub, start_from_value, starting_from
 
 _ORPHAN = "the hub does not know this copy, and leaves it alone; see `navarch orphans`"
+_AHEAD = "this is already as the latest revision has it, and is held until its rollout wave"
 _KARMADAS = "Karmada put this here and the hub would not, so it is left alone"
 
 
@@ -44,6 +48,8 @@ class PlannedRestore:
     plan: RestorePlan
     start_from: dict[Key, tuple[Resource, str]]
     """What the plan takes `navarch.io/start-from` to be, on each live template or Envelope."""
+    ahead: list[tuple[Metadata, set[str]]]
+    """Bindings, each with the clusters to add to its `navarch.io/ahead`."""
 
 
 async def plan_restore(hub: Client, seconds: float) -> PlannedRestore:
@@ -55,39 +61,51 @@ async def plan_restore(hub: Client, seconds: float) -> PlannedRestore:
         for key, copies in members.holders().items()
     }
     async with simulate_hub(hub, hub_id) as simulation:
-        keys = simulation.every_template()
+        keys, earlier = simulation.every_template(), EarlierRevisions(simulation)
         start_from = await _start_from_copies(
             simulation, {key: holders[key] for key in keys if holders.get(key)}
         )
         outcomes = await play_out(simulation, keys)
-        effects = await effects_of(outcomes, members.by_cluster, simulation)
+        compare = partial(effects_of, members=members.by_cluster, simulation=simulation)
+        effects = await compare(outcomes)
+        rollbacks = await earlier.rollbacks(outcomes, effects, compare)
+    spared = [Remark(_AHEAD, key, name) for key, names in rollbacks.ahead.items() for name in sorted(names)]
     plan = RestorePlan(
-        changes=effects.changes,
+        changes=in_order([*rollbacks.changes, *effects.changes]),
         held=effects.held,
         warnings=[
             *([restore.notice] if restore.holds and restore.cause else []),
             *members.warnings,
             *sorted(effects.warnings),
-            *summarised(_remarks(outcomes, holders)),
+            *summarised(_remarks(outcomes, holders) + spared),
         ],
         unchanged=effects.unchanged,
         unreached=dict(sorted(members.unreached.items())),
     )
-    return PlannedRestore(restore, plan, start_from)
+    ahead = [(earlier.bindings[key].metadata, names) for key, names in rollbacks.ahead.items()]
+    return PlannedRestore(restore, plan, start_from, ahead)
 
 
 async def release(hub: Client, planned: PlannedRestore) -> None:
-    """Annotates the templates, and ends restore mode. Once the hub decides, the annotation is too late."""
+    """Annotates bindings and templates, and ends restore mode. Once the hub decides, that is too late."""
 
     async def annotate(key: Key) -> None:
         resource, start = planned.start_from[key]
         with suppress(NotFoundError):
             await hub.patch(resource, key.name, key.namespace, starting_from({}, start))
 
+    async def mark(found: tuple[Metadata, set[str]]) -> None:
+        binding, clusters = found
+        annotations = {marks.AHEAD: ",".join(sorted(marked_ahead(binding) | clusters))}
+        patch = {"metadata": {"uid": binding.uid, "annotations": annotations}}
+        with suppress(NotFoundError):
+            await hub.patch(binding_resource(binding.namespace), binding.name, binding.namespace, patch)
+
     try:
+        await gather_bounded(mark, planned.ahead, MAX_CONCURRENT)
         await gather_bounded(annotate, planned.start_from, MAX_CONCURRENT)
     except NavarchError as error:
-        message = f"the restore still holds, since a template cannot be annotated: {error}"
+        message = f"the restore still holds, since a template or a binding cannot be annotated: {error}"
         raise NavarchError(message) from None
     await release_restore(hub, planned.restore)
 

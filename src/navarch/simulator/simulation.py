@@ -77,6 +77,9 @@ class Simulation:
         """The templates that the hub would come back to after a while."""
         return set(self._queue.delayed)
 
+    def on_decision(self, listener: Callable[[Inputs, Decision], None]) -> None:
+        self._manager[BindingController].recording.connect(listener)
+
     def deliveries(self, key: Key) -> dict[str, Delivery]:
         members = self._members.items()
         return {name: member.deliveries[key] for name, member in members if key in member.deliveries}

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import signal
-from collections import Counter
 
 import pytest
 
@@ -27,7 +26,9 @@ from tests.support.manifests import (
     secret,
     unique,
 )
+from tests.support.restores import on_each, orphans, planned, release, restore_status, wait_for_hold, writes
 from tests.support.sites import MODES, command, succeed
+from tests.support.staged_fleet import rollout_policy, wave
 from tests.support.stored_keys import StoredKeys
 from tests.support.waits import becomes, eventually, stays
 
@@ -60,40 +61,6 @@ def place(hub, *templates, **placement):
     policy = hub.create(*templates, propagation_policy(*templates, **placement))
     wait_applied(hub, *templates)
     return policy
-
-
-def on_each(site, read):
-    return [read(member) for member in site.members]
-
-
-def writes(site):
-    """An agent keeps its own state in Secrets."""
-    total = sum(on_each(site, lambda member: member.writes()), Counter())
-    return {name: total[name] for name in ("configmaps", "deployments", "namespaces")}
-
-
-def planned(outcome, home):
-    changes = outcome.json["changes"]
-    return {(c["cluster"], c["action"], c["name"]): c for c in changes if c["namespace"] == home}
-
-
-def orphans(hub, home):
-    found = succeed(hub, "orphans", "-n", home, "-o", "json").json["orphans"]
-    return {(each["cluster"], each["name"]) for each in found}
-
-
-def restore_status(hub):
-    return succeed(hub, "restore", "status", "-o", "json").json
-
-
-def wait_for_hold(hub):
-    becomes(lambda: restore_status(hub)["phase"], "Holding")
-    return restore_status(hub)["cause"]
-
-
-def release(site):
-    site.wait_for_members()
-    eventually(lambda: command(site.hub, "restore", "release", "--yes").code == 0, "a release")
 
 
 def grant(home):
@@ -259,6 +226,42 @@ def test_an_old_snapshot_changes_nothing_until_it_is_released_and_then_just_what
     )
     assert on_each(site, lambda member: (uid(member, shop), uid(member, newer))) == uids
     assert planned(command(hub, "restore", "plan", "-o", "json"), home) == {}
+
+
+def test_a_staged_copy_that_is_the_latest_is_held_and_the_plan_shows_the_others_going_back(site, home):
+    hub, settings, other = site.hub, config_map(home), config_map(home, "other")
+    waves = wave("member1"), wave("member2", "member3", requireApproval=True)
+    hub.create(policy := rollout_policy(home, settings, other, waves=waves))
+    place(hub, settings, other)
+    snapshot, newer = site.keys.snapshot(), {"data": {"greeting": "newer"}}
+
+    def approve(name):
+        eventually(lambda: command(hub, "rollout", "approve", f"configmap/{name}", "-n", home).code == 0)
+
+    for template in settings, other:
+        hub.patch(template, newer)
+        approve(template["metadata"]["name"])
+        becomes(lambda it=template: [m.get(it)["data"] for m in site.members], [newer["data"]] * 3)
+    before = on_each(site, lambda member: member.get(settings))
+    site.kill_hub()
+    site.keys.restore(snapshot)
+    site.start_hub("--restore", "staged")
+    site.wait_for_members()
+    hub.patch(settings, newer)
+    hub.patch(other, {"data": {"greeting": "newest"}})
+    changes = [
+        c for c in command(hub, "restore", "plan", "-o", "json").json["changes"] if c["namespace"] == home
+    ]
+    assert {change["name"] for change in changes} == {"other"}
+    assert [c["cluster"] for c in changes if "earlier revision" in c["note"]] == EVERYWHERE[1:]
+
+    release(site)
+    becomes(lambda: [m.get(other)["data"] for m in site.members[1:]], [other["data"]] * 2)
+    approve(settings["metadata"]["name"])
+    wait_applied(hub, settings)
+    assert on_each(site, lambda member: member.get(settings)) == before
+    hub.delete(policy)  # Later tests expect no rollout under way.
+    wait_applied(hub, other)
 
 
 def test_a_hold_outlasts_the_hub_and_its_links_and_nobody_repairs(site, home):

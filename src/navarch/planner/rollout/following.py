@@ -100,6 +100,8 @@ class Following(ByRevision):
                 is_held=bool(target.hold or target.new_hub_id),
                 cause=first_cause(copy),
             )
+            if name in self._ahead:  # Its hold ends with its wave, so a workload has to wait for it then.
+                copies[name] = copies[name]._replace(is_answered=True, is_held=False)
             if target.new_hub_id:  # The cluster is another hub's to update.
                 copies[name] = copies[name]._replace(is_healthy=True)
         return Progress(

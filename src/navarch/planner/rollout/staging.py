@@ -28,6 +28,7 @@ from navarch.planner.placement.draft import Draft
 from navarch.planner.placement.overlap import CopySettings
 from navarch.planner.render import Renderer
 from navarch.planner.rollout import hooks, pins, waves
+from navarch.planner.rollout.ahead import still_ahead
 from navarch.planner.rollout.deletions import may_be_absent
 from navarch.planner.status.copy_state import ROLLED_BACK
 
@@ -37,7 +38,7 @@ _FAULTS = ("RenderFailed", "InterpreterError")
 
 
 class NoRevisionError(NavarchError):
-    """A cluster's revision is not stored."""
+    """A cluster's revision is not stored, or is not the one on record."""
 
 
 class Staging:
@@ -172,6 +173,7 @@ class ByRevision(Staging, ABC):
         self._removing = set(filter(self._must_remove, self._assigned))
         deleted_at = (rollout.deleted_at or inputs.now) if inputs.is_stand_in else None
         self.rollout = replace(rollout, removing=tuple(sorted(self._removing)), deleted_at=deleted_at)
+        self._ahead = still_ahead(inputs.binding, self.rollout)
 
     def _must_remove(self, cluster: str) -> bool:
         """Whether the copy has to go: the cluster's revision has none, or it is another run of a Job."""
@@ -271,6 +273,8 @@ class ByRevision(Staging, ABC):
         return name
 
     def _render_stored(self, cluster: str, name: str) -> Rendered:
+        if cluster in self._ahead:
+            raise NoRevisionError("it is ahead of the restored hub, so the copy is held until its wave")
         if name not in self._older:
             if name not in self._inputs.revisions:
                 raise NoRevisionError("its revision is not stored, so the copy is held until its wave")

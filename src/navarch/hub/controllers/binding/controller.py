@@ -14,9 +14,11 @@ from navarch.hub.controllers.binding.removal_check import RemovalCheck
 from navarch.hub.state.backlog import Backlog
 from navarch.hub.state.revisions import Revisions
 from navarch.kube import Client, WorkQueue
+from navarch.kube.runtime.signals import Signal
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Key
 from navarch.planner.decide import Decision, Requeue
+from navarch.planner.model.inputs import Inputs
 
 _WORKERS_PER_KIND = 16
 _MIN_DELAY_SECONDS, _POLL_SECONDS = 0.2, 1.0
@@ -46,6 +48,8 @@ class BindingController(Controller):
         self.removal_check = RemovalCheck(self.client, self.queue, self.templates.is_fetching)
         self.requeues: dict[Key, Requeue] = {}
         """What the latest decision about each bound template asks for."""
+        self.recording = Signal[[Inputs, Decision]]()
+        """A decision is about to be recorded. No gate has held any of it back yet."""
         self._urgent: set[Key] = set()
         self._decider = Decider(lambda key, urgent: self.add_urgent(key) if urgent else self.queue.add(key))
         self.backlog.long = self._decider.long
@@ -92,6 +96,7 @@ class BindingController(Controller):
             return False
         else:
             self.requeues[key] = decision.requeue  # Reports may come while the binding is being written.
+            self.recording(inputs, decision)
             await self.recorder.record(inputs, self.gates.apply(key, decision), decision.binding, urgent)
             self._requeue(key, decision)
             await self.revisions.prune(inputs.binding, decision.binding)
