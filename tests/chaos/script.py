@@ -213,10 +213,8 @@ class Script:
         return Round(opening, steps)
 
     def _restore(self):
-        """Each edit is to another app, and none is staged. So declaring them again changes no copy."""
-        staged = {name: app for name, app in self._world.apps.items() if app.staged}
-        used = {name for app in staged.values() for name in app.uses}
-        edits, spared = [self._edit_setting(spared=used)], set(staged)
+        """Each edit is to another app, and only the setting may be staged. Declaring them changes no copy."""
+        edits, spared = [self._edit_setting()], {name for name, app in self._world.apps.items() if app.staged}
         for make in self._edit, self._scale, self._move, self._delete:
             before, self._spared = self._world.apps, spared
             edits.append(make())
@@ -328,8 +326,8 @@ class Script:
     def _restore_policy(self):
         return self._amend("restore policy", lambda app: not app.governed, governed=True)
 
-    def _edit_setting(self, spared=()):
-        name = self._random.choice([name for name in SETTINGS if name not in spared])
+    def _edit_setting(self):
+        name = self._random.choice(list(SETTINGS))
         return self._become("edit", name, settings=self._world.settings | {name: next(self._editions)})
 
     def _delete_setting(self):
