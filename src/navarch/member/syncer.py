@@ -18,6 +18,7 @@ from navarch.interpreters.volumes import is_bound, is_storage, may_own_claims
 from navarch.kube import Catalog, Client, WorkQueue, discover
 from navarch.kube.errors import ConflictError, NotFoundError, UnreachableError
 from navarch.kube.runtime.own_writes import OwnWrites
+from navarch.kube.runtime.tasks import BackgroundTasks
 from navarch.member import contents
 from navarch.member.claims import OwnedClaims
 from navarch.member.copies import DROPPED_RECHECK_SECONDS, Copy
@@ -68,7 +69,7 @@ class Syncer:
         self._catalog = Catalog()
         self._karmada = KarmadaAccess(client)
         self._online = asyncio.Event()
-        self._tasks = asyncio.TaskGroup()
+        self._tasks = BackgroundTasks()
         self._queue = WorkQueue[Key](
             "sync", self._sync, workers=_WORKERS_PER_KIND, lane=lambda key: key.group_kind
         )
@@ -166,9 +167,7 @@ class Syncer:
 
     async def _reconcile_release(self, entry: Tracked) -> Report | None:
         if self._releases is None:
-            from navarch.member.helm.reconciler import (
-                HelmReconciler,  # Only a hub with charts pays for it.
-            )
+            from navarch.member.helm.reconciler import HelmReconciler  # Only charts pay for it.
 
             self._releases = HelmReconciler(
                 self._client, self._hub_id, self._interpreters, self.diagnoser,

@@ -24,6 +24,7 @@ from navarch.kube.discovery import CatalogWatch
 from navarch.kube.runtime.memory import share_unchanged
 from navarch.kube.runtime.own_writes import OwnWrites
 from navarch.kube.runtime.signals import Signal
+from navarch.kube.runtime.tasks import BackgroundTasks
 from navarch.objects.identity import CRD, EVERY_KIND, NAMESPACE, SECRET, GroupKind, Key, Obj
 from navarch.objects.pointers import dig
 from navarch.planner.lookup import choose_template
@@ -65,7 +66,7 @@ class Templates:
         self._wanted = {NAMESPACE}
         self._caches: dict[GroupKind, tuple[Informer[Obj], asyncio.Task[None]]] = {}
         self._edited_at: dict[Key, int] = {}
-        self._tasks = asyncio.TaskGroup()
+        self._tasks = BackgroundTasks()
         self._discovered = asyncio.Event()
         self.wildcards = Wildcards(client, self._tasks.create_task, self._wildcard_kinds)
         self.wildcards.matched.connect(self.watch)

@@ -13,6 +13,7 @@ from navarch.hub.cache.definitions import Definitions
 from navarch.hub.controllers.base import Controller
 from navarch.kube import Client, Informer, NotFoundError, Resource, WorkQueue
 from navarch.kube.resources import CRDS
+from navarch.kube.runtime.tasks import BackgroundTasks
 
 _PROTECTED = f"{marks.DELETION_PROTECTED}=Always"
 _HUB_WRITTEN = {kind.crd_name for kind in served.SERVED if kind.hub_written}
@@ -34,7 +35,7 @@ class CrdProtectionController(Controller):
         # No decision reads these caches. With a client of their own, none waits for them to catch up.
         async with (
             Client(self._client.transport.connection) as self._reader,
-            asyncio.TaskGroup() as self._tasks,
+            BackgroundTasks() as self._tasks,
         ):
             await super().run()
 

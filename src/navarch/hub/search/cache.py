@@ -17,6 +17,7 @@ from navarch.hub.search.watch_cache import MemoryBudget, WatchCache
 from navarch.hub.state.member_clients import MemberClient, MemberClients
 from navarch.kube import Client, Resource
 from navarch.kube.runtime.signals import Signal
+from navarch.kube.runtime.tasks import BackgroundTasks
 from navarch.objects.identity import SECRET, GroupKind
 from navarch.planner.scheduling.affinity import matches
 
@@ -109,7 +110,7 @@ class SearchCache:
                     await reflector.tried.wait()
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as self._tasks:
+        async with BackgroundTasks() as self._tasks:
             while await self._outdated.wait():
                 self._outdated.clear()
                 self._update_watches()

@@ -18,6 +18,7 @@ from navarch.hub.services.members import RelayHooks, RelayMember
 from navarch.hub.state.member_clients import MemberClients
 from navarch.hub.state.services.routes import ServiceRoutes
 from navarch.kube import ApiError, Client, ConflictError, Name, WorkQueue
+from navarch.kube.runtime.tasks import BackgroundTasks
 from navarch.planner.services.changes import ConsumerInputs, SliceChanges, plan_slices
 from navarch.planner.services.outcome import Receipt, describe_route, find_collision
 from navarch.planner.services.routes import RouteKey, ServiceRoute
@@ -93,7 +94,7 @@ class EndpointRelay:
         )
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as self._tasks:
+        async with BackgroundTasks() as self._tasks:
             for queue in (self._sessions, self.queue, self._reviews):
                 self._tasks.create_task(queue.run())
             while await self._active.wait():

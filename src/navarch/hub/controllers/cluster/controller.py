@@ -20,6 +20,7 @@ from navarch.hub.connections.push import PushSession, not_ready, route
 from navarch.hub.controllers.base import Controller
 from navarch.kube import NotFoundError, WorkQueue
 from navarch.kube.runtime.retry import supervise
+from navarch.kube.runtime.tasks import BackgroundTasks
 from navarch.member.prober import PROBE_TIMEOUT
 from navarch.objects.clock import utc_now
 from navarch.objects.identity import Obj
@@ -131,7 +132,7 @@ class ClusterController(Controller):
         self._taint_policies.changed.connect(lambda *_: self._requeue_all())
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as self._tasks:
+        async with BackgroundTasks() as self._tasks:
             await super().run()
 
     def _requeue_all(self, *also: str) -> None:

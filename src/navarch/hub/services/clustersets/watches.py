@@ -14,6 +14,7 @@ from navarch.hub.state.member_clients import MemberClients
 from navarch.kube import Client, ConflictError, Name, WorkQueue
 from navarch.kube.resources import CRDS
 from navarch.kube.runtime.signals import Signal
+from navarch.kube.runtime.tasks import BackgroundTasks
 
 
 class ExportWatches:
@@ -53,7 +54,7 @@ class ExportWatches:
         self._members.changed.connect(self._refresh)
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as self._tasks:
+        async with BackgroundTasks() as self._tasks:
             await self.queue.run()
 
     def caches(self, cluster: str) -> ExportCaches | None:
