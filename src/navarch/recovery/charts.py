@@ -49,7 +49,8 @@ async def effect_on_release(member: MemberInventory, hub_id: str, intent: Intent
         if (other := await records.fetch(release.namespace, release.name)) and (owner := owner_of(other)):
             if owner != hub_id:
                 raise ForeignOwnerError(OTHER_HUB + owner)
-            if refusal := steps.conflict_with(Record.of(other), adopt=intent.handling.adopt):
+            refusal = steps.conflict_with(left := Record.of(other), adopt=intent.handling.adopt)
+            if refusal and left.chart != intent.key:
                 raise ForeignOwnerError(refusal)
         if refusal := steps.conflict(history, str(release), spec, intent.handling):
             raise ConflictingObjectError(refusal)

@@ -189,7 +189,7 @@ class Following(ByRevision):
             return UNKNOWN
         if cluster in self._had:
             return rollout.stable if rollout.phase in ("Complete", "RolledBack") else None
-        is_under_way = bool(rollout.wave) and rollout.phase not in waves.STOPPED
+        is_under_way = rollout.wave is not None and rollout.phase not in waves.STOPPED
         return None if is_under_way and self._part_of == "Release" else rollout.stable
 
     def _choose(self, rollout: Rollout, cluster: str) -> str:

@@ -155,6 +155,13 @@ def test_a_cluster_that_comes_back_to_its_wave_is_not_rolled_back(staged, togeth
     assert set(staged.writes("b")) <= {"shop=2"}
 
 
+def test_a_cluster_that_joins_the_first_wave_of_a_release_gets_no_earlier_revision(staged):
+    policy = rollout_policy("team", waves=[wave("a", "d"), wave("b", "c")], together=True)
+    installed(staged, policy=policy).silent.add("a")  # So the wave does not end.
+    staged.apply(app("shop:2"), settings(2)).wait(10).join("d")
+    assert sorted(staged.writes("d")) == ["old=+", "settings=2", "shop=2"]
+
+
 def test_a_deleted_workload_is_repaired_at_its_last_size_until_its_wave(staged):
     installed(staged).apply(app(replicas=4)).delete(SHOP).wait(60)
     del staged.members["b"].copies[Key.of(SHOP)]
