@@ -1,10 +1,17 @@
 """What becomes of a release's data when its HelmChart changes identity, on a Push and a Pull member."""
 
+import asyncio
 import json
 
+import msgspec
 import pytest
 
 from navarch.api import marks
+from navarch.api.delivery import Action, Intent
+from navarch.kube import Catalog, Client, load_kubeconfig
+from navarch.objects.identity import Key
+from navarch.recovery.charts import effect_on_release
+from navarch.recovery.inventory import MemberInventory, read_hub_id
 from tests.support.copies import wait_applied
 from tests.support.dialects import subscription
 from tests.support.disks import claim, stateful_set, volume
@@ -72,6 +79,18 @@ class Store:
     def orphan_names(self):
         return [orphan["name"] for orphan in json.loads(self.orphans("-o", "json").stdout)["orphans"]]
 
+    async def planned_verb(self):
+        """What `restore plan` says of the chart on the first member."""
+        spec = {"chart": "paint", "version": "1.0.0", "digest": "", "targetNamespace": self.namespace}
+        manifest = {"metadata": {"name": "old"}, "spec": spec | {"timeoutSeconds": 30}}
+        intent = Intent(key=Key.of(self.chart), action=Action.APPLY, manifest=msgspec.json.encode(manifest))
+        async with (
+            Client(await load_kubeconfig(self.fleet.hub.kubeconfig)) as hub,
+            Client(await load_kubeconfig(self.fleet.members[0].kubeconfig)) as member,
+        ):
+            inventory = MemberInventory(member, Catalog())
+            return (await effect_on_release(inventory, await read_hub_id(hub), intent)).verb
+
     def _live(self):
         return filter(None, (member.get(it) for member in self.fleet.members for it in self.claims))
 
@@ -109,6 +128,7 @@ def test_the_same_name_in_another_namespace_adopts_the_data(fleet, store):
 
 def test_the_same_chart_uses_its_data_again_and_may_opt_out(fleet, store):
     store.delete(store.chart)
+    assert asyncio.run(store.planned_verb()) == "create"
     fleet.hub.create(store.chart)
     wait_applied(fleet.hub, store.chart)
     assert (store.uids(), store.orphan_names()) == (store.first, [])
