@@ -63,6 +63,8 @@ class Bindings:
         """Some binding needs the templates in this scope somewhere else, or with other settings."""
         self.scaling_changed = Signal[[Key]]()
         """The clusters where an autoscaler scales this template have changed."""
+        self.waiting_for_room: set[Key] = set()
+        """The templates whose placement more capacity could change."""
         self._scaled = ScopeIndex[Name]()
         self._by_template: dict[Key, Binding] = {}
         self._needs = ScopeIndex[Name]()
@@ -146,6 +148,10 @@ class Bindings:
         if new:
             self._clusters[name] = after
             self._by_template[new.spec.resource.key] = new
+        if old:
+            self.waiting_for_room.discard(old.spec.resource.key)
+        if new and new.spec.waits_for_room():
+            self.waiting_for_room.add(new.spec.resource.key)
         scales = new.spec.scales if new else ()
         if scales != (old.spec.scales if old else ()):
             for target in self._scaled.assign(name, (use.scope for use in scales)):

@@ -17,7 +17,6 @@ from navarch.hub.controllers.base import Controller
 from navarch.hub.state.assumed import AssumedCapacity
 from navarch.hub.state.backlog import Backlog
 from navarch.hub.state.scheduling.priorities import Priorities
-from navarch.kube import Name
 from navarch.objects.identity import Key
 from navarch.planner.model.inputs import Inputs
 from navarch.planner.placement.priority import Appetite, appetite_of
@@ -61,8 +60,6 @@ class PriorityGate(Controller):
         """When each was first found undecided, the earliest first."""
         self._unranked: set[Key] = set()
         """Undecided too. They are ranked when it matters, since their policies may come after them."""
-        self._short: set[Key] = set()
-        """The templates that wait for room, and so are undecided whenever some appears."""
         self._waits: dict[Key, _Wait] = {}
         self._is_stale = True
 
@@ -72,7 +69,6 @@ class PriorityGate(Controller):
         self.backlog.begun.connect(self._note_begun)
         self.backlog.settled.connect(self._note_settled)
         self.priorities.reranked.connect(self._invalidate)
-        self.bindings.store.indexed.connect(self._binding_changed)
         self.templates.kind_changed.connect(lambda _: self._wake())
         self.templates.wildcards.loaded.connect(self._wake)
         self.fleet.capacity_changed.connect(self._room_appeared)
@@ -94,7 +90,7 @@ class PriorityGate(Controller):
         self._waits[key] = wait
         self._come_back(key, wait)
         for rank, keys in self._undecided.items():
-            for short in keys & self._short if rank.priority > wait.rank.priority else ():
+            for short in keys & self.bindings.waiting_for_room if rank.priority > wait.rank.priority else ():
                 if short not in self._queue and short not in self._waits:
                     self._queue.add(short, urgent=True)
         return True
@@ -174,13 +170,7 @@ class PriorityGate(Controller):
         for key in self._waits:
             self._queue.add(key)
 
-    def _binding_changed(self, _: Name, old: Binding | None, new: Binding | None) -> None:
-        if old and self._short:
-            self._short.discard(old.spec.resource.key)
-        if new and new.spec.waits_for_room():
-            self._short.add(new.spec.resource.key)
-
     def _room_appeared(self) -> None:
         """`BindingWatches` queues them after a moment, in which a lower one must not take that room."""
         if self.priorities.are_used:
-            self._unranked |= self._short
+            self._unranked |= self.bindings.waiting_for_room

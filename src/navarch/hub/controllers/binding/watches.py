@@ -46,7 +46,6 @@ class BindingWatches(Controller):
 
     def __post_init__(self) -> None:
         self._queue, self._bursts = self.controller.queue, Bursts()
-        self._unscheduled: set[Key] = set()
         self._decided_cut_off: set[Key] = set()
 
     def subscribe(self) -> None:
@@ -58,7 +57,6 @@ class BindingWatches(Controller):
         for signal in (self.bindings.scaling_changed, self.neighbours.changed, self.brake.ruled):
             signal.connect(self._queue.add)
         self.bindings.needs_changed.connect(self._needs_changed)
-        self.bindings.store.indexed.connect(self._note_unscheduled)
         self.bindings.store.changed.connect(self._binding_changed)
         self.fleet.capacity_changed.connect(self._capacity_appeared)
         self.fleet.cut_off_changed.connect(self._cut_off_changed)
@@ -105,14 +103,8 @@ class BindingWatches(Controller):
         if not only_binding_status_changed(old, new):
             self._add(binding.spec.resource.key for binding in (old, new) if binding)
 
-    def _note_unscheduled(self, _: Name, old: Binding | None, new: Binding | None) -> None:
-        if old:
-            self._unscheduled.discard(old.spec.resource.key)
-        if new and new.spec.waits_for_room():
-            self._unscheduled.add(new.spec.resource.key)
-
     def _capacity_appeared(self) -> None:
-        for key in self._unscheduled:
+        for key in self.bindings.waiting_for_room:
             self._queue.add_after(key, _CAPACITY_DELAY_SECONDS)
 
     def _note_begun(self, key: Key) -> None:
