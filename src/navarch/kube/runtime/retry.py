@@ -15,6 +15,7 @@ from navarch.errors import NavarchError
 from navarch.kube.client import Client
 from navarch.kube.config.connection import Connection
 from navarch.kube.errors import ApiError, ConflictError, KubeError, UnreachableError, is_forbidden
+from navarch.kube.transport import REQUEST_TIMEOUT_SECONDS
 
 T = TypeVar("T")
 
@@ -144,16 +145,13 @@ async def retry_if_forbidden(server: Client, call: Callable[[], Awaitable[T]]) -
         await asyncio.sleep(_RETRY_SECONDS)
 
 
-async def is_server_ready(server: Client) -> bool:
+async def is_server_ready(server: Client, seconds: float = REQUEST_TIMEOUT_SECONDS) -> bool:
     with contextlib.suppress(KubeError):
-        return bool(await server.read("/readyz"))
+        return bool(await server.read("/readyz", seconds=seconds))
     return False
 
 
 async def _is_ready(server: Connection) -> bool:
     """Asks /readyz anonymously, since a wrong token is refused even there."""
     async with Client(server.with_token("")) as anonymous:
-        with contextlib.suppress(KubeError):
-            await anonymous.read("/readyz", seconds=_READY_REFUSAL_GRACE_SECONDS)
-            return True
-    return False
+        return await is_server_ready(anonymous, _READY_REFUSAL_GRACE_SECONDS)
